@@ -1,0 +1,1 @@
+"""Frames, files and Dask, as repeatable chunks of clean columns."""

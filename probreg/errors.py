@@ -1,0 +1,49 @@
+"""Errors and warnings, and the phrases that their messages share."""
+
+import difflib
+import warnings
+from collections.abc import Collection, Iterable
+from inspect import currentframe
+from itertools import islice
+
+
+class ProbregError(ValueError):
+    """Input that cannot give a right answer. The message names the cause and the next step."""
+
+
+class ProbregWarning(UserWarning):
+    """A result that stands, with something about it that its reader must know."""
+
+
+def warn(message: str) -> None:
+    """Warn from the first line outside this package."""
+    frame, level = currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] == "probreg":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ProbregWarning, stacklevel=level)
+
+
+def listing(items: Collection[object], most: int = 5) -> str:
+    """Quote the first few items, and count the rest."""
+    shown = ", ".join(repr(item) for item in islice(items, most))
+    return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def counted(count: float, noun: str) -> str:
+    """Write '1 row' or '2,000 rows'."""
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def nearest(name: object, known: Iterable[str]) -> str:
+    """Suggest what a misspelt name may have meant."""
+    folded = {item.casefold(): item for item in known}
+    close = difflib.get_close_matches(str(name).casefold(), folded, n=3)
+    if close:
+        return f"Did you mean {' or '.join(repr(folded[item]) for item in close)}?"
+    return f"Choose from {listing(folded.values(), 12)}." if folded else "There are none."
+
+
+def check_choice(argument: str, value: object, choices: Collection[object]) -> None:
+    """Refuse a value that is not one of an argument's choices."""
+    if not isinstance(value, str | int | None) or value not in choices:
+        raise ProbregError(f"{argument}={value!r} is not known. Use one of {listing(choices, 20)}.")
