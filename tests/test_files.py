@@ -244,6 +244,12 @@ def test_doubtful_totals_are_refused(load, row):
     assert len(load(CLEAN + row, keep_totals=True)["x"]) == 5
 
 
+@pytest.mark.parametrize("ending", ["Total,,70\n", "Total,,70\nGrand total,,100\n"])
+def test_subtotals_are_refused(load, ending):
+    with pytest.raises(ProbregError, match="subtotals"):
+        load("g,h,y\na,u,10\na,v,20\nTotal,,30\nb,u,30\nb,v,40\n" + ending)
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -261,6 +267,8 @@ def test_ordinary_last_rows_are_data(load, content):
 
 @pytest.mark.usefixtures("small_blocks")
 class TestStreaming:
+    """Files of many batches."""
+
     def test_batches_keep_order_across_a_change_of_reader(self, save):
         files = read(save(LONG.replace(",100\n", ",100\n\n").replace(",200\n", ",200.5,\n \n")))
         assert max(map(len, files.tables(["x"]))) < 100

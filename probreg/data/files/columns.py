@@ -129,15 +129,18 @@ class Column:
         return values
 
     def _text(self, batch: Batch, position: int) -> pa.Array:
-        raw, na = batch.text(position), self.options.na
-        if na is None and (row := _coded_na(clean(raw, ()))) is not None:
+        coded, na = batch.text(position).dictionary_encode(), self.options.na
+        levels = clean(coded.dictionary, ())
+        if na is None and (level := _coded_na(levels)) is not None:
+            row = pc.index(coded.indices, level).as_py()
             raise ProbregError(
                 f"Column {self.name!r} has 'NA' among other codes on {batch.where(row)}. Say "
                 f"{hint(na='NA')} if it means missing, or {hint(na='')} if it is a level."
             )
-        text = clean(raw, MISSING if na is None else na)
-        ascii_only = not pc.string_is_ascii(text).false_count
-        return text if ascii_only else numbers.each(text, tidy, pa.string())
+        levels = clean(levels, MISSING if na is None else na)
+        if pc.string_is_ascii(levels).false_count:
+            levels = numbers.each(levels, tidy, pa.string())
+        return levels.take(coded.indices)
 
 
 def _truths(text: pa.Array) -> pa.Array:

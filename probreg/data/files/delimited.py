@@ -12,6 +12,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -89,8 +90,11 @@ class Delimited:
                     strings_can_be_null=True,
                 ),
             ) as reader,
+            ThreadPoolExecutor(1) as thread,
         ):
-            for batch in reader:
+            coming = thread.submit(next, reader, None)
+            while (batch := coming.result()) is not None:
+                coming = thread.submit(next, reader, None)  # split the next while this one is used
                 for position, cells in enumerate(batch.columns):
                     if position not in self._numeric or position == self.width - 1:
                         self._check_quotes(cells)

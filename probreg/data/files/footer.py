@@ -66,15 +66,11 @@ def _is_labelled(batch: Batch, row: int) -> bool:
         if is_value(top[position]):
             return True
         above = pc.utf8_trim(batch[:row].text(position), SPACE)
-        if pc.equal(above, cell).true_count:
-            continue  # a level, such as the oil company
-        is_key = len(above.unique()) == row
-        leads = not any(cells[:position])
-        if (
-            re.fullmatch(_TOTAL, label)
-            or (leads and gaps)
-            or (is_key and re.fullmatch(_MEAN, label))
-        ):
+        stands_out = gaps and not any(cells[:position])
+        is_new = not pc.equal(above, cell).true_count  # or else a level, such as the oil company
+        if stands_out + is_new + bool(re.fullmatch(_TOTAL, label)) >= 2:
+            return True
+        if is_new and re.fullmatch(_MEAN, label) and len(above.unique()) == row:  # not a rating
             return True
     return False
 

@@ -34,7 +34,8 @@ def each(text: pa.Array, function: Callable[[str], object], kind: pa.DataType) -
 def clean(text: pa.Array, missing: tuple[str, ...] = MISSING) -> pa.Array:
     """Strip cells, and turn markers of missing values into nulls."""
     text = pc.utf8_trim(text, SPACE)
-    return pc.if_else(pc.is_in(text, pa.array(["", *missing])), None, text)
+    absent = pc.is_in(text, pa.array(["", *missing]))
+    return pc.if_else(absent, None, text) if absent.true_count else text
 
 
 def parse(text: pa.Array, decimal: str, thousands: str | None = None) -> pa.Array:

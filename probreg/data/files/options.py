@@ -42,6 +42,8 @@ class Options:
         for name, line in ("header", self.header), ("start", self.start):
             if line is not None and (type(line) is not int or line < 1):
                 raise ProbregError(f"{name}={line!r} must be a line number, counted from 1.")
+        if self.names and not any(self.names):
+            raise ProbregError("names= must name at least one column.")
         if self.header and self.start and self.start <= self.header:
             raise ProbregError(f"start={self.start} must come after header={self.header}.")
         if type(self.skip_footer) is not int or self.skip_footer < 0:
