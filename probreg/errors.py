@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Collection, Iterable
 from inspect import currentframe
 from itertools import islice
+from numbers import Real
 
 
 class ProbregError(ValueError):
@@ -47,3 +48,17 @@ def check_choice(argument: str, value: object, choices: Collection[object]) -> N
     """Refuse a value that is not one of an argument's choices."""
     if not isinstance(value, str | int | None) or value not in choices:
         raise ProbregError(f"{argument}={value!r} is not known. Use one of {listing(choices, 20)}.")
+
+
+def check_whole(argument: str, value: object, least: int, most: int) -> int:
+    """Refuse a value that is not a whole number within limits."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Real)
+        or not least <= value <= most
+        or value % 1
+    ):  # type: ignore[operator]
+        raise ProbregError(
+            f"{argument} must be a whole number from {least} to {most:,}, not {value!r}."
+        )
+    return int(value)  # type: ignore[call-overload]

@@ -1,0 +1,5 @@
+"""`python -m probreg`."""
+
+from probreg.cli import main
+
+main()

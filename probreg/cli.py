@@ -1,0 +1,287 @@
+"""The command line. Bad input gives a message on standard error and exit status 2."""
+
+import json
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from inspect import signature
+from pathlib import Path
+from typing import Annotated, Any, TextIO
+
+import pandas as pd
+import typer
+from typer import Argument, Option
+
+import probreg
+from probreg.data.writing import replacing
+from probreg.errors import ProbregError, check_choice
+from probreg.present.document import printable
+
+app = typer.Typer(
+    help="Linear regression from a formula and a file: fit, diagnose, report and predict.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+Formula = Annotated[str, Argument(help='Such as "y ~ log(x) + g". Put it in quotes.')]
+File = Annotated[
+    str, Argument(help="A CSV, TSV, Parquet or xlsx file, a folder, or a quoted glob.")
+]
+Options = dict[str, Any]
+
+
+def _panel(title: str) -> Callable[..., Any]:
+    return lambda text, *names: Option(*names, help=text, rich_help_panel=title)
+
+
+_model, _shrink, _file = _panel("Model"), _panel("Penalised fits"), _panel("Reading the file")
+
+
+def _modelling(
+    weights: Annotated[
+        str | None, _model('A column, or an expression such as "1 / sd**2".')
+    ] = None,
+    weight_type: Annotated[str | None, _model("relative, known or frequency.")] = None,
+    variance: Annotated[
+        str | None, _model('Estimate the weights: auto, mean or "~ log(x)".')
+    ] = None,
+    cov_type: Annotated[
+        str | None, _model("classical, HC0 to HC4, HAC, cluster or robust.")
+    ] = None,
+    cluster: Annotated[
+        list[str] | None, _model("A column that groups the rows. Give it twice for two.")
+    ] = None,
+    lags: Annotated[int | None, _model("For --cov-type HAC.")] = None,
+    solver: Annotated[str | None, _model("auto, qr, svd or normal.")] = None,
+    missing: Annotated[str | None, _model("drop or raise.")] = None,
+    method: Annotated[str | None, _shrink("ols, ridge, lasso or elastic-net.")] = None,
+    penalty: Annotated[str | None, _shrink("A number, cv or 1se.")] = None,
+    l1_ratio: Annotated[
+        float | None, _shrink("For elastic-net: from 0 (ridge) to 1 (lasso).")
+    ] = None,
+    folds: Annotated[int | None, _shrink("Of the cross-validation.")] = None,
+    seed: Annotated[int | None, _model("For the folds, or a report's sampler.")] = None,
+) -> None: ...
+
+
+def _reading(
+    sep: Annotated[str | None, _file("The character between cells.")] = None,
+    decimal: Annotated[str | None, _file('The decimal mark: "." or ",".')] = None,
+    thousands: Annotated[str | None, _file("The mark between thousands.")] = None,
+    encoding: Annotated[str | None, _file("Such as cp1252. By default UTF-8.")] = None,
+    sheet: Annotated[str | None, _file("The name of a workbook's sheet.")] = None,
+    dayfirst: Annotated[bool | None, _file("Whether 01/02/2024 is 1 February.")] = None,
+    header: Annotated[int | None, _file("The line of the column names, from 1.")] = None,
+    start: Annotated[int | None, _file("The first line of data.")] = None,
+    names: Annotated[
+        list[str] | None, _file("A column's name, for a file with none. Repeat it.")
+    ] = None,
+    na: Annotated[list[str] | None, _file("A further mark of a missing value. Repeat it.")] = None,
+    skip_footer: Annotated[int | None, _file("Rows to leave out at the end.")] = None,
+    keep_totals: Annotated[
+        bool | None, _file("Keep a last row that looks like totals.", "--keep-totals")
+    ] = None,
+    pad: Annotated[
+        bool | None, _file("Treat a short row's absent cells as missing.", "--pad")
+    ] = None,
+) -> None: ...
+
+
+def _command(**groups: Callable[..., None]) -> Callable[[Callable[..., None]], Any]:
+    """Register a command with shared groups of options. It gets those given as a dict each."""
+
+    def register(function: Callable[..., None]) -> Any:
+        shared = {group: signature(options).parameters for group, options in groups.items()}
+
+        @wraps(function)
+        def command(**given: Any) -> None:
+            found = {
+                group: {n: v for n in names if (v := given.pop(n)) not in (None, [])}
+                for group, names in shared.items()
+            }
+            function(**given, **found)
+
+        own = [p for p in signature(function).parameters.values() if p.name not in groups]
+        every = [*own, *(p for parameters in shared.values() for p in parameters.values())]
+        command.__signature__ = signature(function).replace(parameters=every)  # type: ignore[attr-defined]
+        command.__annotations__ = {p.name: p.annotation for p in every}
+        return app.command()(command)
+
+    return register
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"probreg {probreg.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None: ...
+
+
+@_command(model=_modelling, reading=_reading)
+def fit(
+    formula: Formula,
+    file: File,
+    save: Annotated[
+        Path | None, Option(metavar="MODEL", help="Save the model, for predict.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object instead.")] = False,
+    diagnose: Annotated[bool, Option("--diagnose", help="Print all the checks too.")] = False,
+    *,
+    model: Options,
+    reading: Options,
+) -> None:
+    """Fit a model and print its summary."""
+    _check_output(save, file)
+    result = _fitted(formula, file, model, reading)
+    if diagnose and (as_json or isinstance(result, probreg.PenalisedFit)):
+        raise ProbregError("--diagnose goes with neither --json nor a penalised fit. Drop one.")
+    text = json.dumps(_record(result), allow_nan=False) if as_json else repr(result)
+    if diagnose:
+        fits = (
+            [result[name] for name in result] if isinstance(result, probreg.MultiFit) else [result]
+        )
+        text = "\n\n".join([text, *(repr(one.diagnose()) for one in fits)])
+    if save:
+        result.save(save)
+    print(text)
+
+
+@_command(model=_modelling, reading=_reading)
+def report(
+    formula: Formula,
+    file: File,
+    output: Annotated[Path, Option("--output", "-o", help="The HTML file to write.")],
+    bayes: Annotated[bool, Option(help="Sample the posterior too.")] = True,
+    title: Annotated[str | None, Option(help="The report's heading.")] = None,
+    *,
+    model: Options,
+    reading: Options,
+) -> None:
+    """Fit a model and write a report, as one HTML file that works offline."""
+    _check_output(output, file)
+    result = _fitted(formula, file, model, reading)
+    sampling = (
+        {}
+        if isinstance(result, probreg.PenalisedFit)
+        else {"bayes": bayes, "seed": model.get("seed", 0)}
+    )
+    result.report(output, title=title, **sampling)
+    print(f"{result!r}\n\nWrote {printable(output)}")
+
+
+@_command(reading=_reading)
+def predict(
+    model: Annotated[Path, Argument(help="A model saved by fit --save.")],
+    file: File,
+    interval: Annotated[str | None, Option(help="mean or observation.")] = None,
+    alpha: Annotated[float, Option(help="Intervals have the level 1 - alpha.")] = 0.05,
+    weights: Annotated[
+        str | None, Option(help="The new rows' weights: a column or an expression.")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The CSV file to write. By default, print.")
+    ] = None,
+    *,
+    reading: Options,
+) -> None:
+    """Predict from a saved model, as CSV with one row for each row of the file."""
+    _check_output(output, file, model)
+    result, new = probreg.load(model), probreg.read(file, **reading)
+    if isinstance(result, probreg.PenalisedFit | probreg.DescentFit):
+        if interval or weights:
+            raise ProbregError(
+                "This kind of model has no intervals. Drop --interval and --weights."
+            )
+        predicted = result.predict(new)
+    else:
+        predicted = result.predict(new, interval, alpha, weights)
+    if output is None:
+        _write_csv(predicted, sys.stdout)
+    else:
+        with replacing(output) as target:
+            _write_csv(predicted, target)
+
+
+def _fitted(formula: str, file: str, model: Options, reading: Options) -> Any:
+    options = dict(model)
+    method = options.pop("method", "ols").replace("_", "-")
+    functions: dict[str, Any] = {
+        "ols": probreg.fit,
+        "ridge": probreg.ridge,
+        "lasso": probreg.lasso,
+        "elastic-net": probreg.elastic_net,
+    }
+    check_choice("--method", method, functions)
+    if method == "ols":
+        options.pop("seed", None)
+    for name in options.keys() - signature(functions[method]).parameters.keys():
+        raise ProbregError(
+            f"--{name.replace('_', '-')} does not apply to --method {method}. Change one of them."
+        )
+    if len(options.get("cluster", ())) == 1:
+        options["cluster"] = options["cluster"][0]
+    with suppress(KeyError, ValueError):
+        options["penalty"] = float(options["penalty"])
+    return functions[method](formula, probreg.read(file, **reading) if reading else file, **options)
+
+
+def _check_output(output: Path | None, *inputs: str | Path) -> None:
+    for given in map(Path, inputs):
+        if output and output.exists() and given.exists() and output.samefile(given):
+            raise ProbregError(
+                f"Writing {str(output)!r} would overwrite an input. Choose another name."
+            )
+
+
+def _record(result: Any) -> Any:
+    """Give a result's main figures, with null for what JSON cannot hold."""
+    names = (
+        "formula nobs params bse pvalues cov_type df_resid rsquared rsquared_adj sigma fvalue "
+        "f_pvalue llf aic bic aliased dropped"
+    )
+    figures = {
+        name: getattr(result, name)
+        for name in [*names.split(), "penalty", "effective_df", "selected"]
+        if hasattr(result, name)
+    }
+    figures.setdefault("bse", result.params * float("nan"))
+    plain = {
+        name: value.to_dict() if hasattr(value, "to_dict") else value
+        for name, value in figures.items()
+    }
+    return json.loads(json.dumps(plain), parse_constant=lambda _: None)
+
+
+def _write_csv(predicted: pd.Series | pd.DataFrame, target: TextIO) -> None:
+    table = predicted.to_frame("mean") if isinstance(predicted, pd.Series) else predicted
+    names = [
+        printable("_".join(name) if isinstance(name, tuple) else name) for name in table.columns
+    ]
+    # A spreadsheet would run a heading that starts like a formula.
+    header = ["'" + name if name.lstrip()[:1] in tuple("=+-@") else name for name in names]
+    table.to_csv(target, header=header, index=False, lineterminator="\n")
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"{kind}: " + "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
+
+
+def main() -> None:
+    """Run the program."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+        try:
+            app(prog_name="probreg")
+        except ProbregError as error:
+            _say("error", error)
+            sys.exit(2)

@@ -1,0 +1,1 @@
+"""Numerics on arrays alone: no formulas, no labels, no files."""

@@ -1,0 +1,116 @@
+"""Summaries of blocks of rows that add up.
+
+Every pass over the data is a sum: a function summarises one block, and `add` merges the
+summaries of neighbouring blocks. Addition need not commute, since blocks are always merged in
+row order. That one rule serves threads, files and Dask alike.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from probreg.core.arrays import Array, weighted_sum
+
+
+def add(left: Any, right: Any) -> Any:
+    """Merge two summaries: tuples by position, dicts by key, the rest by `+`. None is nothing."""
+    if left is None or right is None:
+        return right if left is None else left
+    if isinstance(left, tuple):
+        return tuple(map(add, left, right))
+    if isinstance(left, dict):
+        return {key: add(left.get(key), right.get(key)) for key in left | right}
+    return left + right
+
+
+def tree_sum(summaries: Iterable[Any]) -> Any:
+    """Add in pairs, so that rounding error and memory grow with the log of their number."""
+    stack: list[Any] = []
+    for count, summary in enumerate(summaries, start=1):
+        while count % 2 == 0:
+            summary, count = add(stack.pop(), summary), count // 2
+        stack.append(summary)
+    total = None
+    for summary in reversed(stack):
+        total = add(summary, total)
+    return total
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Count, mean, sum of squared deviations and range, along the last axis."""
+
+    count: float
+    mean: Any
+    squares: Any
+    low: Any
+    high: Any
+
+    @classmethod
+    def of(cls, values: Array, counts: Array | None = None) -> Self:
+        count = values.shape[-1] if counts is None else counts.sum()
+        mean = weighted_sum(values, counts) / count
+        squares = weighted_sum(np.square(values - mean[..., None]), counts)
+        return cls(count, mean, squares, values.min(axis=-1), values.max(axis=-1))
+
+    def __add__(self, other: "Moments") -> "Moments":
+        # Chan, Golub and LeVeque (1983), eq. 1.5b
+        count, gap = self.count + other.count, other.mean - self.mean
+        return Moments(
+            count,
+            self.mean + gap * (other.count / count),
+            self.squares + other.squares + gap**2 * (self.count * other.count / count),
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+        )
+
+    @property
+    def sd(self) -> Any:
+        return np.sqrt(self.squares / self.count)
+
+
+@dataclass(frozen=True)
+class GroupSums:
+    """The sum of the rows that share a key, for each key."""
+
+    keys: Array
+    sums: Any  # groups × columns, dense or sparse
+
+    @classmethod
+    def of(cls, keys: Array, rows: Any) -> Self:
+        order = np.argsort(keys)
+        ordered = keys[order]
+        starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
+        members = sparse.csr_array((np.ones(len(keys)), order, np.r_[starts, len(keys)]))
+        return cls(ordered[starts], members @ rows)
+
+    def __add__(self, other: "GroupSums") -> "GroupSums":
+        stack = sparse.vstack if sparse.issparse(self.sums) else np.vstack
+        return GroupSums.of(np.r_[self.keys, other.keys], stack([self.sums, other.sums]))
+
+
+@dataclass(frozen=True)
+class Serial:
+    """A sum over pairs of rows at most `lags` apart. Its ends join it to the next block."""
+
+    function: Any  # (columns × rows, lags) -> the sum over the pairs within those rows
+    lags: int
+    total: Array
+    head: Array
+    tail: Array
+
+    @classmethod
+    def of(cls, function: Any, values: Array, lags: int) -> Self:
+        head, tail = values[:, :lags], values[:, max(values.shape[1] - lags, 0) :]
+        return cls(function, lags, function(values, lags), head.copy(), tail.copy())
+
+    def __add__(self, other: "Serial") -> "Serial":
+        function, lags = self.function, self.lags
+        seam = function(np.hstack([self.tail, other.head]), lags)
+        across = seam - function(self.tail, lags) - function(other.head, lags)
+        head, tail = np.hstack([self.head, other.head]), np.hstack([self.tail, other.tail])
+        tail = tail[:, max(tail.shape[1] - lags, 0) :]
+        return Serial(function, lags, self.total + other.total + across, head[:, :lags], tail)

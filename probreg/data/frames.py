@@ -1,0 +1,154 @@
+"""Tables in memory: pandas, Polars, PyArrow, and dicts of arrays."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import copy
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from probreg.core.sums import tree_sum
+from probreg.data.columns import Column, to_column
+from probreg.data.source import Chunk, Source
+from probreg.data.threads import in_parallel, workers
+from probreg.errors import ProbregError, counted, listing
+
+COPIED_CELLS = 4_000_000  # up to here a fit keeps its own copy; above, it shares and watches
+
+
+class Frame(Source):
+    """A table in memory. Later changes to the user's table do not reach its columns."""
+
+    in_memory = True
+
+    def __init__(self, table: Any, labels: Iterable[Any], index: pd.Index) -> None:
+        labels = list(labels)
+        self._table = table
+        self._labels = {str(label): label for label in labels}
+        self.names = list(self._labels)
+        self._repeated = set()
+        if len(self.names) < len(labels):
+            self._repeated = {name for name, n in Counter(map(str, labels)).items() if n > 1}
+        self.rows = Chunk({}, len(index), index)
+        self._marks: dict[str, bytes] = {}
+
+    @classmethod
+    def of(cls, data: Any) -> "Frame | None":
+        """Wrap a table, if it is of a kind that lives in memory."""
+        if isinstance(data, pd.DataFrame):
+            # A shallow copy makes pandas copy a column before the user writes to it.
+            return cls(data.copy(deep=False), data.columns.tolist(), data.index)
+        if isinstance(data, pa.Table | pa.RecordBatch):
+            return cls(data, data.schema.names, pd.RangeIndex(data.num_rows))
+        if type(data).__module__.startswith("polars") and hasattr(data, "get_column"):
+            return cls(data.clone(), data.columns, pd.RangeIndex(data.height))
+        if isinstance(data, Mapping):
+            return cls(dict(data), data, _index_of(data))
+        return None
+
+    @classmethod
+    def holding(cls, rows: Chunk) -> "Frame":
+        frame = cls(None, rows.columns, rows.index)
+        frame.rows = rows
+        return frame
+
+    def find(self, name: str) -> str | None:
+        return name if name in self._labels else None
+
+    def select(self, names: Iterable[str]) -> Self:
+        new = [name for name in names if name not in self.rows.columns]
+        if repeated := self._repeated.intersection(new):
+            raise ProbregError(f"The data has two columns named {listing(repeated)}. Rename one.")
+        own = isinstance(self._table, dict) or self.rows.size * len(new) <= COPIED_CELLS
+        return self._with({name: self._column(name) for name in new}, own)
+
+    def attach(self, name: str, values: Any) -> Self:
+        return self._with({name: self._matched(values, name)}, own=True)
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        self._check_unchanged()
+        return self.rows.split(size)
+
+    def total(self, function: Callable[[Chunk], Any], size: int) -> Any:
+        if self.rows.size <= size:
+            return tree_sum(map(function, self.chunks(size)))
+        self._check_unchanged()
+        with workers() as count:
+            shares = list(pairwise(self.rows.size * part // count for part in range(count + 1)))
+            return tree_sum(
+                in_parallel(
+                    lambda ends: tree_sum(map(function, self.rows.split(size, *ends))), shares
+                )
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the columns that are not in use."""
+        names = list(self.rows.columns)
+        return vars(self) | {"_table": None, "names": names, "_labels": dict.fromkeys(names)}
+
+    def _column(self, name: str) -> Column:
+        values = self._table[self._labels[self.find(name) or name]]
+        return (
+            self._matched(values, name)
+            if isinstance(self._table, dict)
+            else to_column(values, name)
+        )
+
+    def _matched(self, values: Any, name: str) -> Column:
+        """Line values up with the rows: a Series by its index, anything else by position."""
+        index, name = self.rows.labels, name.strip("()")
+        if isinstance(values, pd.Series) and not values.index.equals(index):
+            if not values.index.is_unique:
+                raise ProbregError(
+                    f"{name!r} cannot be aligned with the data: its index differs and repeats "
+                    "labels. Make it a column of the data, or pass an array in row order."
+                )
+            at = values.index.get_indexer(index)
+            if (at < 0).any():
+                raise ProbregError(
+                    f"{name!r} cannot be aligned with the data: its index lacks the rows "
+                    f"{listing(index[at < 0])}. Give it the data's index, or pass an array."
+                )
+            values = values.iloc[at]
+        column = to_column(values, name)
+        if len(column.values) != len(index):
+            raise ProbregError(
+                f"{name!r} has {counted(len(column.values), 'value')} but the data has "
+                f"{counted(len(index), 'row')}. Give one value for each row."
+            )
+        return column
+
+    def _with(self, columns: dict[str, Column], own: bool) -> Self:
+        frame = copy(self)
+        vars(frame).update(vars(self))  # copy() goes through __getstate__
+        if own:
+            columns = {name: c._replace(values=c.values.copy()) for name, c in columns.items()}
+        else:
+            frame._marks = self._marks | {name: _mark(c) for name, c in columns.items()}
+        frame.rows = Chunk(self.rows.columns | columns, self.rows.size, self.rows.labels)
+        return frame
+
+    def _check_unchanged(self) -> None:
+        for name, mark in self._marks.items():
+            if _mark(self.rows.columns[name]) != mark:
+                raise ProbregError(
+                    f"The array behind the column {name!r} was overwritten after the fit, which "
+                    "shares large columns instead of copying them. Fit again."
+                )
+
+
+def _mark(column: Column) -> bytes:
+    return column.values[:: len(column.values) // 32 + 1].tobytes()
+
+
+def _index_of(data: Mapping[Any, Any]) -> pd.Index:
+    for values in data.values():
+        if isinstance(values, pd.Series):
+            return values.index
+    sized = (
+        values for values in data.values() if hasattr(values, "__len__") and not np.isscalar(values)
+    )
+    return pd.RangeIndex(len(next(sized, ())))

@@ -1,0 +1,60 @@
+"""Dask DataFrames as a source: each partition is summarised where it lives."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import dask
+import pandas as pd
+
+from probreg.core.sums import tree_sum
+from probreg.data.columns import to_column
+from probreg.data.source import Chunk, Source
+from probreg.errors import ProbregError, listing
+
+FAN_IN = 8
+
+
+@dataclass
+class Partitions(Source):
+    """A Dask DataFrame, on whichever scheduler is in force."""
+
+    frame: Any
+    selected: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.names = [str(label) for label in self.frame.columns]
+
+    def select(self, names: Iterable[str]) -> Self:
+        selected = tuple(dict.fromkeys([*self.selected, *names]))
+        if repeated := [name for name in selected if self.names.count(name) > 1]:
+            raise ProbregError(f"The data has two columns named {listing(repeated)}. Rename one.")
+        return replace(self, frame=self.frame.copy(), selected=selected)
+
+    @cached_property
+    def _parts(self) -> list[Any]:
+        labels = [self.frame.columns[self.names.index(name)] for name in self.selected]
+        return self.frame[labels].to_delayed()
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        for number, part in enumerate(self._parts):
+            yield from _chunks(part.compute(), number, size)
+
+    def total(self, function: Callable[[Chunk], Any], size: int) -> Any:
+        def summarise(part: pd.DataFrame, number: int) -> Any:
+            return tree_sum(map(function, _chunks(part, number, size)))
+
+        sums = [dask.delayed(summarise)(part, number) for number, part in enumerate(self._parts)]
+        while len(sums) > 1:
+            groups = (sums[at : at + FAN_IN] for at in range(0, len(sums), FAN_IN))
+            sums = [dask.delayed(tree_sum)(group) for group in groups]
+        return sums[0].compute()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_parts"}
+
+
+def _chunks(part: pd.DataFrame, number: int, size: int) -> Iterator[Chunk]:
+    columns = {str(label): to_column(part[label], str(label)) for label in part}
+    return Chunk(columns, len(part), part.index, origin=number).split(size)

@@ -1,0 +1,82 @@
+"""What every kind of data offers: named columns, read again and again in chunks of rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+
+from probreg.core.arrays import Array
+from probreg.data.columns import Column
+from probreg.errors import ProbregError
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """Consecutive rows of some columns, or a selection of them."""
+
+    columns: dict[str, Column]
+    size: int
+    labels: pd.Index  # of the rows that this was taken from
+    steps: tuple[slice | Array, ...] = ()  # how; few passes need the labels, so they wait
+    origin: int = 0  # which part of the source those rows are
+
+    @property
+    def key(self) -> tuple[int, int]:
+        """What tells this from the other chunks of a pass."""
+        first = self.steps[0] if self.steps else None
+        return self.origin, first.start if isinstance(first, slice) else 0
+
+    @property
+    def index(self) -> pd.Index:
+        labels = self.labels
+        for rows in self.steps:
+            labels = labels[rows]
+        return labels
+
+    def take(self, rows: slice | Array) -> "Chunk":
+        """Select a slice of the rows, or those at some positions."""
+        size = len(range(self.size)[rows] if isinstance(rows, slice) else rows)
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return Chunk(columns, size, self.labels, (*self.steps, rows), self.origin)
+
+    def split(self, size: int, start: int = 0, stop: int | None = None) -> Iterator["Chunk"]:
+        """Cut into even chunks of at most `size` rows."""
+        if 0 < self.size <= size and not start and stop is None:
+            yield self
+            return
+        rows = (self.size if stop is None else stop) - start
+        parts = -(-rows // size)
+        for part in range(parts):
+            yield self.take(slice(start + rows * part // parts, start + rows * (part + 1) // parts))
+
+
+class Source(ABC):
+    """A table. `select` says which columns its chunks hold."""
+
+    names: list[str]
+    in_memory = False  # if so, a column's codes mean the same levels in every chunk
+
+    def find(self, name: str) -> str | None:
+        """Give the table's own spelling of a column, if it has that column."""
+        return name if name in self.names else None
+
+    @abstractmethod
+    def select(self, names: Iterable[str]) -> "Source":
+        """Give the same table with these columns too in its chunks, under these spellings."""
+
+    def attach(self, name: str, values: Any) -> Self:
+        """Give the same table with a Series or an array as one more column."""
+        raise ProbregError(
+            f"{name.strip('()')}= cannot be matched to rows that are read in parts. "
+            "Put the values in the data, and give the column's name."
+        )
+
+    @abstractmethod
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        """Yield all the rows in order, in this process."""
+
+    @abstractmethod
+    def total(self, function: Callable[[Chunk], Any], size: int) -> Any:
+        """Sum a function of each chunk, in row order, wherever that is fastest."""

@@ -1,0 +1,115 @@
+"""Files as a source: small ones are read once, large ones again on every pass."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pandas as pd
+import pyarrow as pa
+
+from probreg.core.sums import tree_sum
+from probreg.data.columns import to_column
+from probreg.data.files import Files
+from probreg.data.frames import Frame
+from probreg.data.source import Chunk, Source
+from probreg.data.threads import workers
+
+LOADED_BYTES = 256 * 2**20  # of the columns in use; past this, files are streamed
+
+
+@dataclass
+class Stream(Source):
+    """Files that are read on every pass, in memory that does not depend on their rows."""
+
+    files: Files
+    text: tuple[str, ...] = ()  # columns to read as text, whatever they look like
+    selected: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.names = self.files.names
+
+    def find(self, name: str) -> str | None:
+        return self.files.find(name)
+
+    def select(self, names: Iterable[str]) -> Source:
+        selected = tuple(dict.fromkeys([*self.selected, *names]))
+        stream = replace(self, selected=selected)
+        if self.selected or self.files.nbytes * len(selected) > LOADED_BYTES * len(self.names):
+            return stream
+        return _Loaded(stream).select(selected)
+
+    def tables(self) -> Iterator[pa.Table]:
+        """Read the selected columns, under the spellings that selected them."""
+        own = {name: self.find(name) or name for name in self.selected or self.names[:1]}
+        text = [own[name] for name in self.text if name in own]
+        for table in self.files.tables(list(dict.fromkeys(own.values())), text=text):
+            yield pa.table({name: table[column] for name, column in own.items()})
+
+    def chunks(self, size: int) -> Iterator[Chunk]:
+        start = 0
+        for table in self.tables():
+            columns = {name: to_column(table[name], name) for name in self.selected}
+            index = pd.RangeIndex(start, start + len(table))
+            yield from Chunk(columns, len(table), index, origin=start).split(size)
+            start += len(table)
+
+    def total(self, function: Callable[[Chunk], Any], size: int) -> Any:
+        with workers():
+            return tree_sum(_overlapped(function, _with_progress(self.chunks(size))))
+
+
+class _Loaded(Frame):
+    """Files whose selected columns are held in memory."""
+
+    def __init__(self, stream: Stream) -> None:
+        table = _whole(stream)
+        super().__init__(table, stream.names, pd.RangeIndex(len(table)))
+        self._stream = stream
+
+    def find(self, name: str) -> str | None:
+        return name if name in self.rows.columns else self._stream.find(name)
+
+    def select(self, names: Iterable[str]) -> Self:
+        new = tuple(name for name in names if name not in self.rows.columns)
+        if not new:
+            return self
+        table = self._table or _whole(replace(self._stream, selected=new))
+        frame = self._with({name: to_column(table[name], name) for name in new}, own=False)
+        frame._table = None
+        return frame
+
+
+def _whole(stream: Stream) -> pa.Table:
+    return pa.concat_tables(stream.tables(), promote_options="permissive")
+
+
+def _overlapped(function: Callable[[Chunk], Any], chunks: Iterator[Chunk]) -> Iterator[Any]:
+    """Work on each chunk while the next is read."""
+    with ThreadPoolExecutor(1) as pool:
+        running = []
+        for chunk in chunks:
+            running.append(pool.submit(function, chunk))
+            if len(running) > 8:
+                yield running.pop(0).result()
+        yield from (future.result() for future in running)
+
+
+def _with_progress(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Count the rows on a bar, in terminals and notebooks alone."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    parts = (
+        "Reading",
+        progress.BarColumn(),
+        "{task.completed:,.0f} rows",
+        progress.TimeElapsedColumn(),
+    )
+    quiet = not (console.is_terminal or console.is_jupyter)
+    with progress.Progress(*parts, console=console, transient=True, disable=quiet) as bar:
+        task = bar.add_task("", total=None)
+        for chunk in chunks:
+            yield chunk
+            bar.advance(task, chunk.size)

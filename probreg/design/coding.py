@@ -1,0 +1,174 @@
+"""Which columns each term gets, under which contrasts and names.
+
+patsy decides this, having been shown only each factor's levels or width, never the rows.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+import patsy
+
+from probreg.core.arrays import Array
+from probreg.data.columns import LABELLED, Column
+from probreg.design.expressions import Expression
+from probreg.design.formula import Term
+from probreg.design.functions import numbers
+from probreg.design.limits import MOST_COLUMNS, MOST_CROSSED
+from probreg.errors import ProbregError, listing, nearest
+
+
+@dataclass(frozen=True)
+class Factor:
+    """An expression with what was learned of it: its levels, or its number of columns."""
+
+    expression: Expression
+    levels: tuple[Any, ...] | None
+    width: int = 1
+
+    @cached_property
+    def codes(self) -> dict[Any, int]:
+        return {level: code for code, level in enumerate(self.levels or ())}
+
+    def encode(self, column: Column) -> Array:
+        """Give numbers, or codes of this factor's levels, matched by value."""
+        name = self.expression.name
+        if self.levels is None:
+            if column.kind in LABELLED:
+                raise ProbregError(
+                    f"{name!r} was fitted as numbers, but here holds labels such as "
+                    f"{listing(column.levels[:3])}. Convert it with pd.to_numeric."
+                )
+            return numbers(column)
+        column = column.labelled()
+        present = np.flatnonzero(np.bincount(column.values))
+        recoded = np.zeros(len(column.levels), np.int32)
+        recoded[present] = [self.codes.get(level, -1) for level in column.levels[present]]
+        if len(unseen := column.levels[recoded < 0]):
+            raise ProbregError(
+                f"{name!r} has the level {listing(unseen)}, which the fit has not seen. "
+                f"{nearest(unseen[0], map(str, self.levels))} Or remove those rows."
+            )
+        return recoded.take(column.values)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Neighbouring columns of one term: a product of factors, the leftmost varying fastest."""
+
+    term: Term
+    columns: slice
+    parts: tuple[tuple[str, Array | None], ...]  # a factor, and its contrast as levels × columns
+
+
+@dataclass(frozen=True, eq=False)
+class _StandIn:
+    """What patsy sees of a factor."""
+
+    factor: Factor
+    origin = None
+
+    def name(self) -> str:
+        return self.factor.expression.name
+
+    def memorize_passes_needed(self, state: Any, environment: Any) -> int:
+        return 0
+
+    def eval(self, state: Any, data: Any) -> Any:
+        from patsy.builtins import C
+
+        if self.factor.levels is None:
+            return np.zeros((1, self.factor.width))
+        return C(None, _contrast(self.factor), self.factor.levels)
+
+
+def code(terms: tuple[Term, ...], factors: dict[str, Factor]) -> tuple[list[str], list[Piece]]:
+    """Give the names of the design's columns, and the pieces that fill them."""
+    _check_size(terms, factors)
+    stand_ins = {name: _StandIn(factor) for name, factor in factors.items()}
+    asked = {patsy.Term([stand_ins[name] for name in term]): term for term in terms}
+    try:
+        [info] = patsy.design_matrix_builders(
+            [list(asked)], lambda: [{}], patsy.EvalEnvironment([])
+        )
+    except ValueError as error:
+        raise ProbregError(
+            f"Two columns of the design would share a name ({error}). Rename the column, or "
+            'write it as Q("name").'
+        ) from None
+    pieces, start = [], 0
+    for term, subterms in info.term_codings.items():
+        for subterm in subterms:
+            codings = subterm.contrast_matrices
+            parts = tuple(
+                (f.name(), codings[f].matrix if f in codings else None) for f in subterm.factors
+            )
+            if subterm.num_columns:
+                pieces.append(Piece(asked[term], slice(start, start + subterm.num_columns), parts))
+            start += subterm.num_columns
+    if len(set(info.column_names)) < start:
+        raise ProbregError(
+            "Two columns of the design would share a name, such as 'Intercept'. Put the data's "
+            "column in backticks, or rename it."
+        )
+    return info.column_names, pieces
+
+
+def _contrast(factor: Factor) -> Any:
+    (name, argument), levels, span = (
+        factor.expression.contrast,
+        factor.levels or (),
+        factor.expression.span,
+    )
+    if name in ("Treatment", "Sum") and argument is not None and argument not in levels:
+        # patsy would take a whole number that is no level for a position, which misleads
+        # when the levels are numbers too.
+        by_position = isinstance(argument, int) and -len(levels) <= argument < len(levels)
+        if not by_position or (argument > 0 and not isinstance(levels[0], str)):
+            raise span.error(
+                f"{argument!r} is not a level of the rows in use. "
+                f"{nearest(argument, map(str, levels))}"
+            )
+    if name in ("matrix", "Poly") and argument is not None:
+        try:
+            argument = np.array(argument, dtype=float)
+        except (TypeError, ValueError):
+            argument = np.empty(0)
+        if (
+            argument.shape[:1] != (len(levels),)
+            or argument.ndim != 1 + (name == "matrix")
+            or not np.isfinite(argument).all()
+        ):
+            raise span.error(f"This needs numbers for each of the {len(levels)} levels in use.")
+    if name == "Poly" and len(levels) > 95:
+        raise span.error("Polynomial contrasts of over 95 levels are noise. Use poly(x, degree).")
+    if name == "matrix":
+        return argument
+    return getattr(patsy, name)(*(() if argument is None else (argument,)))
+
+
+def _check_size(terms: tuple[Term, ...], factors: dict[str, Factor]) -> None:
+    """Count the columns that patsy will make, without making them."""
+    covered: set[tuple[frozenset[str], frozenset[str]]] = set()
+    total, sizes = 0, {}
+    for term in terms:
+        crossed = {name: len(levels) for name in term if (levels := factors[name].levels)}
+        if len(crossed) > MOST_CROSSED:
+            raise ProbregError(
+                f"The term {':'.join(term)!r} crosses {len(crossed)} categorical variables; the "
+                f"limit is {MOST_CROSSED}. Use interactions of a lower order."
+            )
+        numeric = frozenset(term).difference(crossed)
+        subsets = [(frozenset[str](), prod(factors[name].width for name in numeric))]
+        for name, count in crossed.items():
+            subsets += [(subset | {name}, size * (count - 1)) for subset, size in subsets]
+        sizes[term] = sum(size for subset, size in subsets if (numeric, subset) not in covered)
+        covered.update((numeric, subset) for subset, _ in subsets)
+        if (total := total + sizes[term]) > MOST_COLUMNS:
+            worst = max(sizes, key=sizes.__getitem__)
+            raise ProbregError(
+                f"The design would have over {MOST_COLUMNS:,} columns, which is the limit. The "
+                f"term {':'.join(worst)!r} alone has {sizes[worst]:,}. Group levels, or drop terms."
+            )

@@ -1,0 +1,197 @@
+"""A frozen design, which fills blocks of the design matrix from chunks of rows."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from probreg.core.arrays import Array
+from probreg.core.block import Block, Dummies
+from probreg.data.source import Chunk
+from probreg.design.coding import Factor, Piece, code
+from probreg.design.expressions import Scope
+from probreg.design.formula import Term
+from probreg.errors import ProbregError
+
+SPARSE_FROM = 24  # dummy columns; fewer are quicker to treat like any others
+Values = dict[str, Array]  # for each factor, its numbers or its codes
+
+
+def term_name(term: Term) -> str:
+    return ":".join(term) or "Intercept"
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Terms, with all that was learned about their factors."""
+
+    terms: tuple[Term, ...]  # as written
+    factors: dict[str, Factor]
+    names: list[str]
+    pieces: list[Piece]
+
+    @classmethod
+    def of(cls, terms: tuple[Term, ...], factors: dict[str, Factor]) -> "Design":
+        factors = {name: factors[name] for term in terms for name in term}
+        names, pieces = code(terms, factors) if terms else ([], [])
+        if not names:
+            raise ProbregError("The formula has no columns right of ~. Add a term, or write y ~ 1.")
+        return cls(terms, factors, names, pieces)
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return pd.Index(self.names)
+
+    @cached_property
+    def uses(self) -> dict[str, list[Factor]]:
+        """The data's columns that the terms are made from, each with the factors that use it."""
+        uses: dict[str, list[Factor]] = {}
+        for factor in self.factors.values():
+            for column in factor.expression.columns:
+                uses.setdefault(column, []).append(factor)
+        return uses
+
+    def baseline(self, name: str) -> Any:
+        """Give the level that a factor's treatment coding leaves out, or None."""
+        for piece in self.pieces:
+            contrast = dict(piece.parts).get(name)
+            if contrast is not None and _is_dummy(contrast) and not contrast.any(axis=1).all():
+                return (self.factors[name].levels or ())[int(contrast.any(axis=1).argmin())]
+        return None
+
+    @cached_property
+    def term_columns(self) -> dict[Term, list[int]]:
+        """The columns of each term, in the design's order."""
+        columns: dict[Term, list[int]] = {}
+        for piece in self.pieces:
+            columns.setdefault(piece.term, []).extend(range(self.width)[piece.columns])
+        return columns
+
+    @cached_property
+    def variable_columns(self) -> dict[str, list[int]]:
+        """The columns that each of the data's variables has a part in."""
+        columns: dict[str, list[int]] = {variable: [] for variable in self.uses}
+        for term, own in self.term_columns.items():
+            for variable in {c for name in term for c in self.factors[name].expression.columns}:
+                columns[variable] += own
+        return columns
+
+    @cached_property
+    def constant(self) -> Array:
+        """The combination of columns that is 1 in every row by construction, or zeros."""
+        constant, first = np.zeros(self.width), self.pieces[0]
+        combination = np.ones(1)
+        for _, contrast in first.parts:
+            if contrast is None:
+                return constant
+            ways = (np.ones(contrast.shape[1]), np.eye(1, contrast.shape[1])[0])
+            way = next((way for way in ways if (contrast @ way == 1).all()), None)
+            if way is None:
+                return constant
+            combination = np.kron(way, combination)
+        constant[first.columns] = combination
+        return constant
+
+    @cached_property
+    def _lookups(self) -> dict[Piece, list[Array | None]]:
+        """For each piece that is held sparse, the column of each level of each part, or -1."""
+        lookups = {}
+        for piece in self.pieces:
+            contrasts = [contrast for _, contrast in piece.parts if contrast is not None]
+            if np.prod([c.shape[1] for c in contrasts]) > 2 and all(map(_is_dummy, contrasts)):
+                lookups[piece] = [
+                    None
+                    if c is None
+                    else np.where(c.any(axis=1), c.argmax(axis=1), -1).astype(np.int32)
+                    for _, c in piece.parts
+                ]
+        width = sum(piece.columns.stop - piece.columns.start for piece in lookups)
+        return lookups if width >= SPARSE_FROM else {}
+
+    @property
+    def sparse(self) -> bool:
+        return bool(self._lookups)
+
+    @cached_property
+    def dense_columns(self) -> Array:
+        dense = np.ones(self.width, bool)
+        for piece in self._lookups:
+            dense[piece.columns] = False
+        return np.flatnonzero(dense)
+
+    def evaluate(self, chunk: Chunk, scope: Scope) -> Values:
+        return {
+            name: factor.encode(factor.expression.evaluate(chunk, scope))
+            for name, factor in self.factors.items()
+        }
+
+    def fill(self, values: Values, size: int, shift: Array, sparse: bool, spare: int = 0) -> Block:
+        """Give the columns less `shift`, followed by `spare` unfilled ones."""
+        lookups = self._lookups if sparse else {}
+        dense = np.empty(((len(self.dense_columns) if lookups else self.width) + spare, size))
+        at, slots = 0, []
+        for piece in self.pieces:
+            if piece in lookups:
+                slots.append(_slots(piece, lookups[piece], values))
+            else:
+                stop = at + piece.columns.stop - piece.columns.start
+                np.subtract(
+                    piece_values(piece, values), shift[piece.columns, None], out=dense[at:stop]
+                )
+                at = stop
+        if not slots:
+            return Block(dense)
+        columns, entries = (np.vstack(part) for part in zip(*slots, strict=True))
+        dense_at = np.r_[self.dense_columns, self.width : self.width + spare]
+        return Block(dense, Dummies(columns, entries, dense_at, self.width + spare))
+
+    def sums(self, piece: Piece, values: Values, weights: Array) -> Array:
+        """Give the weighted sum over the rows of each column of a piece."""
+        if piece not in self._lookups:
+            return piece_values(piece, values) @ weights
+        columns, entries = _slots(piece, self._lookups[piece], values)
+        totals = np.bincount(columns.ravel(), (entries * weights).ravel(), piece.columns.stop)
+        return totals[piece.columns]
+
+
+def piece_values(piece: Piece, values: Values) -> Array | float:
+    """Give a piece's columns, as columns × rows."""
+    if len(piece.parts) == 1 and piece.parts[0][1] is None:
+        return values[piece.parts[0][0]]
+    parts = [
+        np.atleast_2d(values[name]) if contrast is None else contrast[values[name]].T
+        for name, contrast in piece.parts
+    ]
+    return reduce(lambda a, b: _outer(np.multiply, a, b), parts) if parts else 1.0
+
+
+def _outer(combine: np.ufunc, fast: Array, slow: Array) -> Array:
+    both = combine(fast[None], slow[:, None])
+    return both.reshape(-1, both.shape[-1])
+
+
+def _slots(piece: Piece, lookups: list[Array | None], values: Values) -> tuple[Array, Array]:
+    columns, entries, stride = np.full((1, 1), piece.columns.start, np.int32), np.ones((1, 1)), 1
+    for (name, contrast), lookup in zip(piece.parts, lookups, strict=True):
+        if contrast is None or lookup is None:
+            entry = np.atleast_2d(values[name])
+            column, width = np.arange(len(entry), dtype=np.int32)[:, None], len(entry)
+        else:
+            column, width = lookup.take(values[name])[None], contrast.shape[1]
+            column, entry = np.maximum(column, 0), column >= 0
+        columns, entries = (
+            _outer(np.add, columns, column * stride),
+            _outer(np.multiply, entries, entry),
+        )
+        stride *= width
+    return columns, entries
+
+
+def _is_dummy(contrast: Array) -> bool:
+    return bool(((contrast == 0) | (contrast == 1)).all() and contrast.sum(axis=1).max() <= 1)

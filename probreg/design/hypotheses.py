@@ -1,0 +1,114 @@
+"""From hypotheses in words, such as "x1 = x2, g", to linear forms in the coefficients."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from patsy import DesignInfo, PatsyError
+
+from probreg.core.arrays import Array
+from probreg.design.design import Design, term_name
+from probreg.design.words import Span
+from probreg.errors import ProbregError, nearest
+
+_SYNTAX = re.compile(r"\s+|\d*\.?\d+(?:[eE][-+]?\d+)?\.?|==|[-+*/=(),]")
+
+
+def constraints(text: str, design: Design) -> tuple[Array, Array, Array]:
+    """Give L and c of the hypothesis L·β = c, and which of its rows a bare name stood for."""
+    groups = {
+        term_name(term): own for term, own in design.term_columns.items()
+    } | design.variable_columns
+    forms, values, implied = [], [], []
+    for clause in _clauses(text, [*design.names, *groups]):
+        if len(clause) == 1 and clause[0] in groups:
+            form = np.equal.outer(groups[clause[0]], np.arange(design.width)) * 1.0
+            value = np.zeros(len(form))
+        else:
+            form, value = _solved(clause, design.names, text)
+        forms.append(form)
+        values.append(value)
+        implied += [len(clause) == 1 and clause[0] in groups] * len(form)
+    return np.vstack(forms), np.concatenate(values), np.array(implied)
+
+
+def linear_form(text: str, names: list[str]) -> tuple[Array, float]:
+    """Give l and c of one equation l·β = c."""
+    solved = [_solved(clause, names, text) for clause in _clauses(text, names)]
+    if len(solved) > 1 or len(solved[0][1]) > 1:
+        raise ProbregError(f"{text!r} holds several comparisons. Give one.")
+    return solved[0][0][0], float(solved[0][1][0])
+
+
+class _Sign(str):
+    """A number or an operator, as opposed to a name that may look like one."""
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+
+def _clauses(text: str, names: list[str]) -> Iterator[list[str]]:
+    """Split into names and signs, and those at commas. Spaces in a name need not match."""
+    if not isinstance(text, str) or len(text) > 100_000:
+        raise ProbregError("A hypothesis is a short text, such as 'x1 = x2, x3 = 0'.")
+    squeezed = "".join(text.split())
+    spellings = [
+        (
+            re.compile(
+                r"`?" + r"\s*".join(map(re.escape, "".join(name.split()))) + r"`?(?![\w.\[])"
+            ),
+            name,
+        )
+        for name in sorted(set(names), key=len, reverse=True)
+        if "".join(name.split()) in squeezed and name.strip()
+    ]
+    at, clause = 0, list[str]()
+    while at < len(text):
+        found = next(
+            ((m, name) for pattern, name in spellings if (m := pattern.match(text, at))), None
+        )
+        sign = _SYNTAX.match(text, at)
+        if found and not (sign and sign.end() >= found[0].end()):
+            clause.append(found[1])
+            at = found[0].end()
+        elif sign:
+            if sign[0] == ",":
+                yield clause
+                clause = []
+            elif sign[0].strip():
+                clause.append(_Sign(sign[0].replace("==", "=")))
+            at = sign.end()
+        else:
+            word = re.split(r"[\s=,+*/-]", text[at:])[0]
+            raise Span(text, at, at + len(word)).error(
+                f"This is not a coefficient. {nearest(word, names)}"
+            )
+    yield clause
+
+
+def _solved(clause: list[str], names: list[str], text: str) -> tuple[Array, Array]:
+    used = [word for word in dict.fromkeys(clause) if not isinstance(word, _Sign)]
+    for word in used:
+        if word not in names:
+            raise ProbregError(
+                f"{word!r} is not one coefficient, so it can only be tested alone. "
+                f"{nearest(word, names)}"
+            )
+    stand_ins = [f"b{at}_" for at in range(len(used))]
+    line = " ".join(
+        word if isinstance(word, _Sign) else stand_ins[used.index(word)] for word in clause
+    )
+    try:
+        solved = DesignInfo(stand_ins or ["none"]).linear_constraint(line)
+    except (PatsyError, ValueError, RecursionError):
+        solved = None
+    if solved is None or not np.isfinite(np.c_[solved.coefs, solved.constants]).all():
+        raise ProbregError(
+            f"{text!r} is not linear in the coefficients. Write it as 'x1 = 2*x2, x3 = 0'."
+        )
+    form = np.zeros((len(solved.coefs), len(names)))
+    form[:, [names.index(word) for word in used]] = solved.coefs
+    return form, solved.constants[:, 0]

@@ -1,0 +1,110 @@
+"""The levels of a categorical factor, and checks that text is meant to be one."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from probreg.core.arrays import Array
+from probreg.data.columns import Column
+from probreg.design.expressions import Expression, Name
+from probreg.design.limits import MOST_COLUMNS
+from probreg.design.words import quoted
+from probreg.errors import ProbregError, counted, listing
+
+_NUMBER = re.compile(r"\s*[(<>~≈]?\s*[-+−]?[$€£¥₩]?\s*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[)-]?\s*")
+_WITH_UNIT = re.compile(_NUMBER.pattern + r"(?:[%$€£¥₩°]\w?|(?<=\s)[^\W\d]{1,3}|[kmc]?[gml])\s*")
+_DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
+
+
+@dataclass(frozen=True)
+class LevelCounts:
+    """How many rows have each level, and the orders in which chunks declared their levels."""
+
+    counts: dict[Any, float]
+    orders: frozenset[tuple[Any, ...] | None]
+
+    @classmethod
+    def of(cls, column: Column, counts: Array | None) -> "LevelCounts":
+        totals = np.bincount(column.values, counts)
+        present = np.flatnonzero(totals)[: MOST_COLUMNS + 1]
+        declared = column.kind == "category" and len(present) <= MOST_COLUMNS
+        order = tuple(column.levels) if declared else None
+        return cls(
+            dict(zip(column.levels[present], totals[present], strict=True)), frozenset([order])
+        )
+
+    def __add__(self, other: "LevelCounts") -> "LevelCounts":
+        if len(self.counts) > MOST_COLUMNS:  # it will be refused, so stop growing
+            return self
+        counts = {level: n + self.counts.get(level, 0) for level, n in other.counts.items()}
+        return LevelCounts(self.counts | counts, self.orders | other.orders)
+
+    def ordered(self) -> tuple[Any, ...]:
+        """Give the levels that have rows: in their declared order, or else sorted."""
+        if len(self.orders) == 1 and (declared := next(iter(self.orders))):
+            return tuple(level for level in declared if level in self.counts)
+        return tuple(sorted(self.counts, key=lambda level: (isinstance(level, str), level)))
+
+
+def choose_levels(expression: Expression, kind: str, found: LevelCounts) -> tuple[Any, ...]:
+    """Settle a factor's levels, or refuse text that is unlikely to be meant as a factor."""
+    if kind == "text" and isinstance(expression.root, Name):
+        _check_text(expression.root.column, found.counts)
+    if len(found.counts) > MOST_COLUMNS:
+        raise expression.span.error(
+            f"{expression.name} has more than {MOST_COLUMNS:,} levels, the limit on the design's "
+            "columns. Group its levels, or use it as cluster= instead."
+        )
+    if kind == "bool":
+        return (False, True)
+    if expression.levels is None:
+        return found.ordered()
+    if unlisted := [level for level in found.counts if level not in set(expression.levels)]:
+        raise expression.span.error(f"The data has levels {listing(unlisted)} too. List them all.")
+    return tuple(level for level in expression.levels if level in found.counts)
+
+
+def _check_text(name: str, counts: dict[Any, float]) -> None:
+    rows, levels = sum(counts.values()), list(counts)
+    meant = f"If its values are meant as levels, write C({quoted(name)})."
+
+    def matching(pattern: re.Pattern[str]) -> list[Any]:
+        return [level for level in levels if pattern.fullmatch(str(level))]
+
+    def are_most(chosen: list[Any]) -> bool:
+        return sum(counts[level] for level in chosen) > rows / 2
+
+    if are_most(dates := matching(_DATE)):
+        raise ProbregError(
+            f"{name!r} is text that looks like dates: {listing(dates, 3)}. Convert it with "
+            f"pd.to_datetime. {meant}"
+        )
+    numbers = matching(_NUMBER)
+    measured = matching(_WITH_UNIT) if len(levels) > 12 or numbers else []
+    if are_most(numbers + measured):
+        others = [level for level in levels if level not in set(numbers)]
+        found = f", but also {listing(others)}" if others and numbers else ""
+        raise ProbregError(
+            f"{name!r} is text that looks like numbers: {listing(numbers or measured, 3)}{found}. "
+            f"Correct those values, or convert it with pd.to_numeric. {meant}"
+        )
+    if len(levels) >= 10 and len(levels) > 0.75 * rows:
+        raise ProbregError(
+            f"{name!r} looks like an id: it has {len(levels):,} levels in {counted(rows, 'row')}, "
+            f"such as {listing(levels[:3])}. Leave it out of the formula. {meant}"
+        )
+    seen: dict[str, Any] = {}
+    for level in levels:
+        twin = seen.setdefault(_folded(level), level)
+        if twin != level:
+            raise ProbregError(
+                f"{name!r} has levels that differ only in case, spacing or how accents are "
+                f"stored: {twin!r} and {level!r}. Spell them one way. {meant}"
+            )
+
+
+def _folded(level: Any) -> str:
+    return " ".join(unicodedata.normalize("NFC", str(level)).casefold().split())

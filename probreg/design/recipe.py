@@ -1,0 +1,168 @@
+"""How a chunk of rows becomes arrays: the design, responses, weights and clusters together."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from probreg.core.arrays import Array, weighted
+from probreg.core.block import Block
+from probreg.core.factor import Form
+from probreg.data.columns import LABELLED, Column
+from probreg.data.source import Chunk
+from probreg.design.design import Design, Values
+from probreg.design.expressions import Expression, Scope
+from probreg.design.functions import numbers
+from probreg.design.table import WEIGHT
+
+WEIGHT_TYPES = ("relative", "known", "frequency")
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """A model of the log-variance, (z - shift)'gamma, which averages zero over the rows fitted.
+
+    z is a design's columns or, for the power of the mean, 1 and log(mean²).
+    """
+
+    formula: str
+    design: Design | None
+    shift: Array
+    gamma: Array
+    mean: Array | None = None  # coefficients of the shifted columns, then an offset
+
+    @property
+    def names(self) -> list[str]:
+        return self.design.names if self.design else ["Intercept", "log(fitted**2)"]
+
+    def columns(self, batch: "Batch") -> Array:
+        """Give z less the shift, as columns × rows."""
+        if self.design:
+            values = self.design.evaluate(batch.chunk, batch.recipe.scope)
+            return self.design.fill(values, batch.size, self.shift, sparse=False).dense
+        assert self.mean is not None
+        mean = batch.x.times(self.mean[:-1]) + self.mean[-1]
+        return np.array([np.ones(batch.size), 2 * np.log(np.abs(mean)) - self.shift[1]])
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that is needed to turn rows into a model's arrays, and no rows."""
+
+    formula: str
+    design: Design
+    responses: tuple[Expression, ...]
+    scope: Scope
+    shift: Array  # of the design's columns, then the responses
+    kinds: dict[str, str]  # of the data's columns, as they were fitted
+    weights: Expression | None = None
+    weight_type: str = "relative"
+    clusters: tuple[Expression, ...] = ()
+    spread: Spread | None = None
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns that the mean and the variance are modelled on."""
+        modelled = self.spread.design.uses if self.spread and self.spread.design else {}
+        return tuple(self.design.uses | modelled)
+
+    @property
+    def has_precisions(self) -> bool:
+        """Whether the rows differ in variance."""
+        return bool(self.spread or (self.weights and self.weight_type != "frequency"))
+
+    @cached_property
+    def block_shift(self) -> Array:
+        """The shift of a block's columns, which end in ones if the design has no constant."""
+        return self.shift if self.design.constant.any() else np.append(self.shift, 0.0)
+
+
+class Batch:
+    """One chunk under a recipe. Each array is made when first asked for, and never written to."""
+
+    def __init__(self, recipe: Recipe, chunk: Chunk, form: Form = "compact") -> None:
+        self.recipe, self.chunk, self.form, self.size = recipe, chunk, form, chunk.size
+        self._values: Values | None = None
+        self._block: Block | None = None
+
+    @property
+    def values(self) -> Values:
+        if self._values is None:
+            self._values = self.recipe.design.evaluate(self.chunk, self.recipe.scope)
+        return self._values
+
+    @property
+    def block(self) -> Block:
+        """The design's columns, the responses, and ones if the design has no constant."""
+        if self._block is None:
+            self._block = self.filled(self.form)
+        return self._block
+
+    def filled(self, form: Form) -> Block:
+        recipe, k = self.recipe, self.recipe.design.width
+        shift = recipe.block_shift * (form != "raw")
+        spare = len(shift) - k
+        block = recipe.design.fill(self.values, self.size, shift, form == "compact", spare)
+        last = block.dense[len(block.dense) - spare :]
+        for at, response in enumerate(recipe.responses):
+            np.subtract(
+                numbers(response.evaluate(self.chunk, recipe.scope)), shift[k + at], out=last[at]
+            )
+        last[len(recipe.responses) :] = 1
+        return block
+
+    @property
+    def x(self) -> Block:
+        dense = self.block.dense
+        return self.block.resized(dense[: len(dense) - self.block.width + self.recipe.design.width])
+
+    @property
+    def y(self) -> Array:
+        """The shifted responses, as responses × rows."""
+        first = len(self.block.dense) - self.block.width + self.recipe.design.width
+        return self.block.dense[first : first + len(self.recipe.responses)]
+
+    @property
+    def counts(self) -> Array | None:
+        """How often each row occurs."""
+        return self.chunk.columns[WEIGHT].values if self.recipe.weight_type == "frequency" else None
+
+    @property
+    def given_precision(self) -> Array | None:
+        """The user's weights, unless they are counts."""
+        given = self.recipe.weights and self.recipe.weight_type != "frequency"
+        return self.chunk.columns[WEIGHT].values if given else None
+
+    @property
+    def precision(self) -> Array | None:
+        """σ² over the variance of one occurrence of each row."""
+        if (spread := self.recipe.spread) is None:
+            return self.given_precision
+        return weighted(np.exp(-spread.gamma @ spread.columns(self)), self.given_precision)
+
+    @property
+    def weights(self) -> Array | None:
+        """The weight of each row in the sum of squares."""
+        precision = self.precision
+        return self.counts if precision is None else weighted(precision, self.counts)
+
+    def cluster_keys(self, shared_codes: bool) -> list[Array]:
+        """Give for each clustering an integer that is the same for one cluster in every chunk."""
+        columns = [
+            cluster.evaluate(self.chunk, self.recipe.scope) for cluster in self.recipe.clusters
+        ]
+        return [_keys(column, shared_codes) for column in columns]
+
+
+def _keys(column: Column, shared_codes: bool) -> Array:
+    values = column.values
+    if column.kind in LABELLED and not shared_codes:
+        codes, present = pd.factorize(values)
+        return pd.util.hash_array(column.levels[present].astype(str).astype(object))[codes]
+    if values.dtype.kind == "f":  # a whole number may come as an integer in another chunk
+        values = values.astype(np.float64)
+        values = np.where(
+            values == values.astype(np.int64), values.astype(np.int64), values.view(np.int64)
+        )
+    return values.astype(np.uint64)

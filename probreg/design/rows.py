@@ -1,0 +1,100 @@
+"""The rows in use under a recipe: what estimators make their passes over."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from probreg.core.arrays import EPSILON, Array
+from probreg.core.block import Block
+from probreg.core.factor import Form
+from probreg.core.solve import Problem
+from probreg.design.expressions import Name
+from probreg.design.recipe import Batch, Recipe
+from probreg.design.table import CHUNK_ROWS, Table
+
+BLOCK_CELLS = 3_600_000  # under 32 MB, a size that the allocator reuses instead of unmapping
+RAW_CELLS = 100_000  # extended precision makes a dozen temporaries, which should stay in cache
+
+
+class Rows:
+    """A table and a recipe. A function given to `total` may be sent to other machines."""
+
+    def __init__(self, table: Table, recipe: Recipe) -> None:
+        self.table, self.recipe = table, recipe
+        self._only: Batch | None = None  # small data is filled once
+
+    def under(self, **changes: Any) -> "Rows":
+        """Give the same rows under an altered recipe."""
+        return Rows(self.table, replace(self.recipe, **changes))
+
+    def unweighted(self) -> "Rows":
+        """Give the same rows with one variance for all. Frequencies stay."""
+        if self.recipe.weight_type == "frequency":
+            return self.under(spread=None)
+        return self.under(spread=None, weights=None, weight_type="relative")
+
+    def sample(self, most: int) -> "Rows":
+        table = self.table.sample(most)
+        return self if table is self.table else Rows(table, self.recipe)
+
+    def total(
+        self, function: Callable[[Batch], Any], form: Form = "compact", width: int = 0
+    ) -> Any:
+        """Sum a function of each batch. `width` is that of the widest array it makes."""
+        if self._only is not None and self._only.size * width <= BLOCK_CELLS:
+            with np.errstate(all="ignore"):
+                return function(self._only)
+        recipe, design = self.recipe, self.recipe.design
+        stored = len(design.dense_columns) + 4 if form == "compact" else design.width + 2
+        size = (RAW_CELLS if form == "raw" else BLOCK_CELLS) // max(stored, width)
+        size = min(max(size, 256 if width > stored else 2 * stored), CHUNK_ROWS)
+        if design.sparse and form == "compact" and not width:
+            size = max(size, design.width**2 // 32)  # each block makes a whole Gram matrix
+        source = self.table.source
+        if not design.sparse and source.in_memory and source.rows.size <= min(size, 4096):  # type: ignore[attr-defined]
+            self._only = self.table.total(lambda chunk: _filled(Batch(recipe, chunk)), size)
+            return self.total(function)
+        return self.table.total(lambda chunk: function(Batch(recipe, chunk, form)), size)
+
+    def gather(self, function: Callable[[Batch], Array], width: int = 0) -> Array:
+        """Join arrays whose last axis runs over the rows."""
+        return np.concatenate(self.total(lambda batch: [function(batch)], width=width), axis=-1)
+
+    @property
+    def index(self) -> Any:
+        first, *others = self.table.total(lambda chunk: [chunk.index], 2**40)
+        return first.append(others) if others else first
+
+    def scan(self, function: Callable[[Block, Array | None], Any], form: Form) -> Any:
+        def summarise(batch: Batch) -> Any:
+            block = batch.filled(form) if form == "raw" else batch.block
+            return function(block, batch.weights)
+
+        return self.total(summarise, form)
+
+    def problem(self) -> Problem:
+        recipe, design = self.recipe, self.recipe.design
+        precision = np.full(design.width, EPSILON)
+        if "float32" in recipe.kinds.values():
+            for term, columns in design.term_columns.items():
+                roots = [design.factors[name].expression.root for name in term]
+                if (
+                    len(roots) == 1
+                    and isinstance(roots[0], Name)
+                    and recipe.kinds[roots[0].column] == "float32"
+                ):
+                    precision[columns] = np.finfo(np.float32).eps
+        names = design.names + [response.name for response in recipe.responses]
+        return Problem(
+            self.scan, names, recipe.block_shift, design.constant, precision, design.sparse
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_only": None}
+
+
+def _filled(batch: Batch) -> Batch:
+    batch.block  # noqa: B018  (here, so that the table can explain a failure)
+    return batch

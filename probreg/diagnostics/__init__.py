@@ -1,0 +1,1 @@
+"""Checks on a fit. They return records, and draw nothing."""

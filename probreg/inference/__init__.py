@@ -1,0 +1,1 @@
+"""Estimates, and inference on them, by passes over the rows."""

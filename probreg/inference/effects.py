@@ -1,0 +1,205 @@
+"""Average effects: how the mean prediction moves with each source variable.
+
+An effect is linear in the coefficients. Its form is the average over the rows of the change in
+the design's columns, so its standard error is exact for any covariance.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from probreg.core.arrays import Array, weighted
+from probreg.core.block import Block
+from probreg.data.columns import Column, to_column
+from probreg.data.source import Chunk
+from probreg.design.coding import Factor, Piece
+from probreg.design.design import Design, Values
+from probreg.design.expressions import Name, evaluate
+from probreg.design.preparing import with_column
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.errors import ProbregError
+from probreg.inference.covariance import Covariance
+from probreg.inference.estimate import Estimate
+from probreg.inference.records import estimates_table
+from probreg.inference.variables import Variable, grouped
+
+MOST_GROUPS = 100
+
+
+@dataclass(frozen=True)
+class _Effects:
+    """Some effects: their names, and a function giving their forms summed over a batch."""
+
+    names: list[str]
+    sums: Callable[[Batch, Array], Array]
+
+
+def average_effects(
+    estimate: Estimate,
+    covariance: Covariance,
+    rows: Rows,
+    variables: dict[str, Variable],
+    by: str | None,
+    alpha: float,
+) -> pd.DataFrame:
+    design, solution, group = estimate.recipe.design, estimate.solution, None
+    if by is not None:
+        rows = with_column(rows, by)
+        group = grouped(rows, [by])[by]
+        if len(group.levels) > MOST_GROUPS:
+            raise ProbregError(
+                f"{by!r} has over {MOST_GROUPS} distinct values. Cut it into groups."
+            )
+    effects = _all_effects(design, variables)
+    names = [name for effect in effects for name in effect.names]
+    count = len(group.levels) if group else 1
+
+    def summarise(batch: Batch) -> tuple[Array, Array]:
+        codes = group.values(batch.chunk) if group else np.zeros(batch.size)
+        members = [weighted((codes == code) * 1.0, batch.counts) for code in range(count)]
+        sums = [
+            np.vstack([np.zeros((0, design.width)), *(e.sums(batch, w) for e in effects)])
+            for w in members
+        ]
+        return np.stack(sums, axis=1), np.sum(members, axis=1)
+
+    sums, sizes = rows.total(summarise)
+    forms = (sums / sizes[:, None]).reshape(-1, design.width)
+    sizes = (np.abs(forms[:, solution.kept]) / solution.typical[solution.kept]).max(axis=1)
+    estimates = np.where(
+        solution.estimable(Block(forms.T), sizes), forms @ solution.coef[:, 0], np.nan
+    )
+    errors = covariance.errors(solution.basis.T @ forms.T, estimate.scale) + 0 * estimates
+    df = np.array([covariance.least_df(form != 0) for form in forms])
+    index = pd.Index(names, name="effect")
+    if group:
+        index = pd.MultiIndex.from_product([index, group.levels], names=["effect", by])
+    return estimates_table(index, estimates, errors, df, alpha)
+
+
+def _all_effects(design: Design, variables: dict[str, Variable]) -> list[_Effects]:
+    pieces: dict[str, list[Piece]] = {name: [] for name in design.factors}
+    for piece in design.pieces:
+        for name, _ in piece.parts:
+            pieces[name].append(piece)
+    effects, switched = [], set()
+    for name, factors in design.uses.items():
+        variable = variables[name]
+        if variable.factor:
+            effects.append(_level_effects(design, variable, factors, pieces))
+            continue
+        if smooth := [factor for factor in factors if factor.levels is None]:
+            effects.append(_slope(design, variable, smooth, pieces))
+        # A step, such as I(x > 5), has no slope. Its levels are compared like any others.
+        for factor in factors:
+            if factor.levels and factor.expression.name not in switched:
+                switched.add(factor.expression.name)
+                effects.append(_step_effects(design, factor, pieces[factor.expression.name]))
+    return effects
+
+
+def _column_sums(design: Design, pieces: list[Piece], values: Values, weights: Array) -> Array:
+    sums = np.zeros(design.width)
+    for piece in pieces:
+        # A piece whose factors were all set to one value is the same in every row.
+        uniform = all(values[name].shape[-1] == 1 for name, _ in piece.parts)
+        sums[piece.columns] = design.sums(
+            piece, values, weights.sum(keepdims=True) if uniform else weights
+        )
+    return sums
+
+
+def _against_baseline(
+    name: str,
+    levels: tuple[Any, ...],
+    baseline: Any,
+    at_level: Callable[[Batch, int, Array], Array],
+) -> _Effects:
+    first = levels.index(baseline) if baseline in levels else 0
+
+    def sums(batch: Batch, weights: Array) -> Array:
+        totals = np.array([at_level(batch, code, weights) for code in range(len(levels))])
+        return np.delete(totals - totals[first], first, axis=0)
+
+    return _Effects(
+        [f"{name}: {level} - {levels[first]}" for level in levels if level != levels[first]], sums
+    )
+
+
+def _level_effects(
+    design: Design, variable: Variable, factors: list[Factor], pieces: dict[str, list[Piece]]
+) -> _Effects:
+    touched = list(dict.fromkeys(p for factor in factors for p in pieces[factor.expression.name]))
+    settings = to_column(list(variable.levels), variable.name)
+
+    def at_level(batch: Batch, code: int, weights: Array) -> Array:
+        values = dict(batch.values)
+        for factor in factors:
+            size = 1 if len(factor.expression.columns) == 1 else batch.size
+            chunk = _setting(batch.chunk, variable.name, settings.take(np.full(size, code)))
+            if factor.expression.bare and factor.levels:
+                values[factor.expression.name] = np.array([factor.codes[variable.levels[code]]])
+            else:
+                column = factor.expression.evaluate(chunk, batch.recipe.scope)
+                values[factor.expression.name] = factor.encode(column)
+        return _column_sums(design, touched, values, weights)
+
+    baselines = (design.baseline(f.expression.name) for f in factors if f.expression.bare)
+    return _against_baseline(variable.name, variable.levels, next(baselines, None), at_level)
+
+
+def _step_effects(design: Design, factor: Factor, pieces: list[Piece]) -> _Effects:
+    name = factor.expression.name
+
+    def at_level(batch: Batch, code: int, weights: Array) -> Array:
+        return _column_sums(design, pieces, batch.values | {name: np.array([code])}, weights)
+
+    return _against_baseline(name, factor.levels or (), design.baseline(name), at_level)
+
+
+def _slope(
+    design: Design, variable: Variable, factors: list[Factor], pieces: dict[str, list[Piece]]
+) -> _Effects:
+    def sums(batch: Batch, weights: Array) -> Array:
+        total = np.zeros((1, design.width))
+        for factor in factors:  # the product rule
+            name = factor.expression.name
+            values = batch.values | {name: _derivative(factor, variable, batch)}
+            total += _column_sums(design, pieces[name], values, weights)
+        return total
+
+    return _Effects([variable.name], sums)
+
+
+def _setting(chunk: Chunk, name: str, column: Column) -> Chunk:
+    return replace(chunk, columns=chunk.columns | {name: column})
+
+
+def _derivative(factor: Factor, variable: Variable, batch: Batch) -> Array:
+    """Differentiate a factor in each row, by second-order differences from both sides."""
+    expression, moments = factor.expression, variable.moments
+    if isinstance(expression.root, Name):
+        return np.ones(1)
+    assert moments is not None
+    column = batch.chunk.columns[variable.name]
+    x, scale = column.numbers(), moments.sd or abs(moments.mean) or 1.0
+    if moments.low > 0 or moments.high < 0:  # stay clear of zero, for log(x) and its kin
+        scale = np.minimum(scale, np.abs(x))
+    # A power of two, so that x + step is exact.
+    step = np.ldexp(1.0, np.frexp(np.maximum(1e-5 * scale, 4 * np.spacing(np.abs(x))))[1])
+
+    def change(steps: int) -> Array:
+        moved = Column("date" if column.kind == "date" else "float", x + steps * step)
+        value = evaluate(
+            expression.root, _setting(batch.chunk, variable.name, moved), batch.recipe.scope
+        )
+        return value.numbers() - batch.values[expression.name]
+
+    right, left = ((4 * change(side) - change(2 * side)) / (2 * side * step) for side in (1, -1))
+    # Where the sides disagree, one has met a jump or a kink; the gentler one has not.
+    smooth = np.abs(right - left) <= 1e-3 * np.abs(right + left)
+    return np.where(smooth, (right + left) / 2, np.where(np.abs(right) < np.abs(left), right, left))

@@ -1,0 +1,210 @@
+"""Predictions for new rows: one output row for each input row, whatever is missing."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from probreg.core.arrays import Array
+from probreg.core.block import Block
+from probreg.core.distributions import check_alpha, t_critical
+from probreg.data.columns import LABELLED, Column
+from probreg.data.opening import open_source
+from probreg.data.source import Chunk
+from probreg.design.expressions import Expression, Undefined
+from probreg.design.preparing import Binder
+from probreg.design.recipe import Batch, Recipe
+from probreg.design.rows import BLOCK_CELLS
+from probreg.design.table import CHUNK_ROWS, WEIGHT, Mask, Table, label, weights_of
+from probreg.errors import ProbregError, check_choice, listing, nearest
+from probreg.inference.covariance import Covariance
+from probreg.inference.estimate import Estimate
+
+INTERVALS = (None, "mean", "observation")
+Ranges = dict[str, tuple[float, float]]
+
+
+class Noise(NamedTuple):
+    """For new rows: each one's variance over σ², and the variance model's shifted columns."""
+
+    variance: Array
+    z: Array
+
+
+Predictor = Callable[[Block, Noise | None], Array]  # from shifted rows to some values for each
+
+
+def predict(
+    estimate: Estimate,
+    covariance: Covariance,
+    ranges: Callable[[], Ranges],
+    new: Any,
+    interval: str | None,
+    alpha: float,
+    weights: Any,
+) -> pd.Series | pd.DataFrame:
+    solution, whitener = estimate.solution, estimate.whitener
+    form = None
+    if interval and np.ndim(covariance.matrix):
+        form = whitener.lift(whitener.lift(covariance.matrix).T)
+
+    def predictor(x: Block, noise: Noise | None) -> Array:
+        mean = x.times(solution.coef[:, 0]) + solution.shift[-1]
+        if len(solution.aliased):
+            mean[~solution.estimable(x)] = np.nan
+        if interval is None:
+            return mean[None]
+        q = whitener.rows(x)
+        variance = covariance.matrix * whitener.squares(q) if form is None else q.quadratic(form)
+        error = (
+            np.sqrt(
+                np.maximum(variance, 0) + (0 if noise is None else estimate.scale * noise.variance)
+            )
+            + 0 * mean
+        )
+        critical = t_critical(alpha, covariance.df[0])
+        if np.ptp(covariance.df):
+            dfs, which = np.unique(
+                x.least(covariance.df, -solution.shift[:-1]), return_inverse=True
+            )
+            critical = t_critical(alpha, dfs)[which]
+        return np.array([mean, error, mean - critical * error, mean + critical * error])
+
+    return predictions(estimate.recipe, predictor, ranges, new, interval, alpha, weights)
+
+
+def predictions(
+    recipe: Recipe,
+    predictor: Predictor,
+    ranges: Callable[[], Ranges],
+    new: Any,
+    interval: str | None = None,
+    alpha: float = 0.05,
+    weights: Any = None,
+    width: int = 0,
+) -> pd.Series | pd.DataFrame:
+    """Apply a predictor that gives the mean or, with an interval, its error and ends too."""
+    check_choice("interval", interval, INTERVALS)
+    check_alpha(alpha)
+    name, observed = recipe.responses[0].name, interval == "observation"
+    if weights is not None and not observed:
+        raise ProbregError(
+            'weights= sets the variance of new rows, for interval="observation" alone.'
+        )
+    recipe = replace(recipe, responses=(), shift=recipe.shift[: recipe.design.width])
+    needed = recipe.variables if observed else tuple(recipe.design.uses)
+    binder = Binder(open_source(new, _text_columns(recipe)), recipe.scope.context)
+    for column in needed:
+        if not binder.source.find(column):
+            raise ProbregError(
+                f"The new rows have no column {column!r}. {nearest(column, binder.source.names)}"
+            )
+        binder.argument("column", column)
+    weighing = _new_weights(recipe, binder, weights) if observed else None
+    recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")
+    limits = {c: ends for c, ends in ranges().items() if c in needed} if interval else {}
+    mask, source = Mask(tuple(recipe.design.uses), None, False, recipe.scope), binder.selected()
+
+    def summarise(chunk: Chunk) -> tuple[list[Array], list[pd.Index]]:
+        values = np.full((5 if interval else 1, chunk.size), np.nan)
+        with np.errstate(all="ignore"):
+            usable, rows = mask.usable(chunk)
+            if usable.size:
+                _check_kinds(recipe, usable, needed)
+                noise = _noise(recipe, usable, needed, weighing) if observed else None
+                values[:4, rows] = predictor(Batch(recipe, usable).x, noise)
+                if interval:
+                    values[4, rows] = _outside(usable, limits)
+        return [values], [chunk.index]
+
+    size = min(CHUNK_ROWS, BLOCK_CELLS // max(len(recipe.design.dense_columns), width, 1))
+    try:
+        parts, indexes = source.total(summarise, size) or ([np.empty((5, 0))], [pd.RangeIndex(0)])
+    except Undefined as undefined:
+        raise Table(source, mask).explain(undefined) from None
+    values = np.concatenate(parts, axis=1)
+    index = source.rows.labels if source.in_memory else indexes[0].append(indexes[1:])  # type: ignore[attr-defined]
+    if interval is None:
+        return pd.Series(values[0], index, name=name, copy=False)
+    table = pd.DataFrame(values[:4].T, index, ["mean", "std_error", "lower", "upper"], copy=False)
+    return table.assign(extrapolated=values[4] == 1)
+
+
+def _text_columns(recipe: Recipe) -> tuple[str, ...]:
+    """Name the columns whose levels are text, which a file must not turn into numbers."""
+    return tuple(
+        name
+        for name, factors in recipe.design.uses.items()
+        if recipe.kinds[name] in LABELLED
+        and all(
+            isinstance(level, str) for f in factors if f.expression.bare for level in f.levels or ()
+        )
+    )
+
+
+def _new_weights(recipe: Recipe, binder: Binder, weights: Any) -> Expression | float | None:
+    if isinstance(weights, int | float | np.number):
+        return float(weights)
+    if weights is not None:
+        return binder.argument("weights", weights)
+    if recipe.weights is None or recipe.weight_type == "frequency":
+        return None
+    if absent := [
+        label(column) for column in recipe.weights.columns if not binder.source.find(column)
+    ]:
+        raise ProbregError(
+            "An observation's interval depends on its weight, and the new rows do not have "
+            f'{listing(absent)}. Pass weights=, or ask for interval="mean".'
+        )
+    for column in recipe.weights.columns:
+        binder.argument("column", column)
+    return recipe.weights
+
+
+def _noise(
+    recipe: Recipe, chunk: Chunk, needed: tuple[str, ...], weighing: Expression | float | None
+) -> Noise:
+    """Describe each row's error, with NaN where a value that it depends on is missing."""
+    columns = weighing.columns if isinstance(weighing, Expression) else ()
+    noise = np.full((1 + (len(recipe.spread.gamma) if recipe.spread else 0), chunk.size), np.nan)
+    chunk, rows = Mask((*needed, *columns), None, False, recipe.scope).usable(chunk)
+    if chunk.size:
+        given = (
+            weights_of(weighing, chunk, recipe.scope)
+            if isinstance(weighing, Expression)
+            else weighing
+        )
+        weights = np.broadcast_to(1.0 if given is None else given, chunk.size)
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise ProbregError(
+                "The new rows' weights must be finite, and not negative. Correct them."
+            )
+        chunk = replace(chunk, columns=chunk.columns | {WEIGHT: Column("float", weights)})
+        batch = Batch(recipe, chunk)
+        noise[0, rows] = batch.precision
+        if recipe.spread:
+            noise[1:, rows] = recipe.spread.columns(batch)
+    return Noise(1 / noise[0], noise[1:])
+
+
+def _outside(chunk: Chunk, limits: Ranges) -> Array:
+    outside = np.zeros(chunk.size, bool)
+    for name, (low, high) in limits.items():
+        values = chunk.columns[name].values
+        if not low <= values.min() <= values.max() <= high:
+            outside |= (values < low) | (values > high)
+    return outside
+
+
+def _check_kinds(recipe: Recipe, chunk: Chunk, names: tuple[str, ...]) -> None:
+    for name in names:
+        column = chunk.columns[name]
+        if (recipe.kinds[name] == "date") != (column.kind == "date") and not column.missing().all():
+            was, advice = (
+                ("dates", "Convert it with pd.to_datetime")
+                if column.kind != "date"
+                else ("no dates", "Give it as it was")
+            )
+            raise ProbregError(f"{name!r} held {was} in the fit, unlike in the new rows. {advice}.")

@@ -1,0 +1,199 @@
+"""Wald tests under a fit's own covariance: hypotheses, the overall F, ANOVA and MANOVA.
+
+A hypothesis is a subspace of the whitened coordinates. Each test first finds an orthonormal
+basis for it, so no test inverts a matrix that is as ill-conditioned as the design.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from probreg.core.arrays import Array
+from probreg.core.distributions import f_p_value
+from probreg.design.design import term_name
+from probreg.design.formula import Term
+from probreg.design.hypotheses import constraints
+from probreg.errors import ProbregError, check_choice, counted, listing
+from probreg.inference.covariance import Covariance
+from probreg.inference.estimate import Estimate
+from probreg.inference.records import Test
+
+
+def f_test(
+    hypothesis: str, gaps: Array, spread: Any, covariance: Covariance, involved: Any
+) -> Test:
+    """Test that `gaps`, whose covariance is `spread` (a matrix, or a multiple of I), are zero."""
+    count, df_denom = len(gaps), covariance.least_df(involved)
+    values, vectors = (
+        np.linalg.eigh(spread) if np.ndim(spread) and count else (np.full(count, spread), None)
+    )
+    reason = ""
+    if not count:
+        reason = "there is nothing to test"
+    elif not np.max(covariance.matrix) > 0:
+        reason = "the fit is perfect"
+    elif 0 < covariance.clusters <= count:
+        reason = (
+            f"{counted(covariance.clusters, 'cluster')} allow a test of at most "
+            f"{counted(covariance.clusters - 1, 'coefficient')}"
+        )
+    elif values[0] <= 1e-12 * np.max(covariance.matrix):
+        reason = (
+            "the covariance of these coefficients is singular (they vary too little between "
+            "clusters)"
+        )
+    if reason:
+        return Test(hypothesis, df=count, reason=reason)
+    statistic = float(((gaps if vectors is None else gaps @ vectors) ** 2 / values).mean())
+    return Test(hypothesis, statistic, count, f_p_value(statistic, count, df_denom), df_denom)
+
+
+def within(covariance: Covariance, basis: Array) -> Any:
+    return basis.T @ covariance.times(basis) if np.ndim(covariance.matrix) else covariance.matrix
+
+
+def overall(estimate: Estimate, covariance: Covariance) -> Test:
+    """Test all coefficients but the constant."""
+    solution = estimate.solution
+    basis = np.eye(solution.rank)
+    if solution.has_constant:
+        basis = linalg.qr(solution.ones[:, None])[0][:, 1:]
+    is_intercept = solution.constant[solution.kept] * (solution.constant.sum() == 1)
+    involved = solution.kept[is_intercept == 0]
+    return f_test(
+        "all slopes = 0",
+        solution.fitted[:, 0] @ basis,
+        within(covariance, basis),
+        covariance,
+        involved,
+    )
+
+
+def joint(estimate: Estimate, covariance: Covariance, hypothesis: str) -> Test:
+    """Test a hypothesis in words. A bare name stands for its columns that are not aliased."""
+    solution = estimate.solution
+    forms, values, implied = constraints(hypothesis, estimate.recipe.design)
+    lost = forms[:, solution.aliased].any(axis=1)
+    if (lost & ~implied).any() or lost.all():
+        names = [estimate.names[j] for j in solution.aliased if forms[:, j].any()]
+        raise ProbregError(
+            f"{listing(names)} is aliased, so it has no estimate to test. Leave it out."
+        )
+    forms, values = forms[~lost], values[~lost]
+    lengths = np.linalg.norm(forms, axis=1)
+    _, triangle, order = linalg.qr(forms.T / lengths, mode="economic", pivoting=True)
+    needed = order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-12)]
+    if not np.allclose(
+        forms @ linalg.lstsq(forms[needed], values[needed])[0],
+        values,
+        atol=1e-12 * np.abs(values).max(),
+    ):
+        raise ProbregError(f"The parts of {hypothesis!r} contradict each other. Remove one.")
+    gaps = forms[needed] @ solution.params[:, 0] - values[needed]
+    basis, gaps = _orthonormal(forms[needed] @ solution.loadings, gaps)
+    return f_test(hypothesis, gaps, within(covariance, basis), covariance, forms.any(axis=0))
+
+
+def by_variable(estimate: Estimate, covariance: Covariance) -> pd.DataFrame:
+    """Test all the terms of each variable together."""
+    solution, table = estimate.solution, {}
+    for name, columns in estimate.recipe.design.variable_columns.items():
+        kept = np.setdiff1d(columns, solution.aliased)
+        basis, gaps = _orthonormal(solution.loadings[kept], solution.params[kept, 0])
+        test = f_test(name, gaps, within(covariance, basis), covariance, kept)
+        table[name] = test.statistic, test.df, test.p_value
+    return pd.DataFrame.from_dict(
+        table, "index", columns=["statistic", "df", "p_value"]
+    ).rename_axis("variable")
+
+
+def _orthonormal(directions: Array, gaps: Array) -> tuple[Array, Array]:
+    """Give a basis for some whitened rows, taken in order, and the gaps in that basis."""
+    basis, triangle = np.linalg.qr(directions.T)
+    return basis, linalg.solve_triangular(triangle, gaps, trans="T")
+
+
+def _term_spaces(estimate: Estimate, kind: int) -> Iterator[tuple[Term, list[int], Array, Array]]:
+    """Yield each term with its columns, and a basis and gaps that end in its own directions.
+
+    The earlier directions are those of the terms that it is *not* adjusted for: later terms
+    (type 1), the interactions that contain it (type 2), or none (type 3).
+    """
+    solution, design = estimate.solution, estimate.recipe.design
+    kept = set(solution.kept.tolist())
+    columns = {term: [j for j in js if j in kept] for term, js in design.term_columns.items()}
+    terms = [term for term in design.terms if term in columns and (term or kind == 3)]
+    interactions = [term for term in terms if len(term) > 1]
+
+    def space(chosen: list[Term]) -> tuple[Array, Array]:
+        at = [j for term in chosen for j in columns[term]]
+        return _orthonormal(solution.loadings[at], solution.params[at])
+
+    if kind == 1:
+        place = {term: at for at, term in enumerate(terms)}
+        # As written, except that an interaction waits for the terms that it contains.
+        place |= {i: max(place[t] for t in terms if set(t) <= set(i)) for i in interactions}
+        terms.sort(key=lambda term: (place[term], len(term)))
+        basis, gaps = space(terms[::-1])
+        stop = len(gaps)
+        for term in terms:
+            yield term, columns[term], basis[:, :stop], gaps[:stop]
+            stop -= len(columns[term])
+    else:
+        for term in terms:
+            above = [other for other in interactions if kind == 2 and set(term) < set(other)]
+            yield term, columns[term], *space([*above, term])
+
+
+def anova(estimate: Estimate, covariance: Covariance, kind: int) -> pd.DataFrame:
+    check_choice("type", kind, (1, 2, 3))
+    table, reasons = {}, {}
+    for term, columns, basis, gaps in _term_spaces(estimate, kind):
+        split, gaps = len(gaps) - len(columns), gaps[:, 0]
+        own, spread = gaps[split:], within(covariance, basis)
+        sum_sq = own @ own
+        if np.ndim(spread):  # condition on the earlier directions, as car::Anova does
+            slopes = np.linalg.lstsq(spread[:split, :split], spread[:split, split:], rcond=1e-12)[
+                0
+            ].T
+            own, spread = (
+                own - slopes @ gaps[:split],
+                spread[split:, split:] - slopes @ spread[:split, split:],
+            )
+        test = f_test(term_name(term), own, spread, covariance, columns)
+        table[test.hypothesis] = sum_sq, len(columns), test.statistic, test.p_value
+        reasons |= {test.hypothesis: test.reason} if test.reason else {}
+    frame = pd.DataFrame.from_dict(table, "index", columns=["sum_sq", "df", "statistic", "p_value"])
+    frame.attrs["reasons"] = reasons
+    return frame.rename_axis("term")
+
+
+def manova(estimate: Estimate, kind: int) -> pd.DataFrame:
+    """Give the four multivariate statistics of each term, with the F for Pillai's trace."""
+    check_choice("type", kind, (1, 2, 3))
+    products = estimate.solution.products
+    lengths, m = np.sqrt(products.diagonal()), len(products)
+    if not lengths.all() or np.linalg.eigvalsh(products / np.outer(lengths, lengths))[0] < 1e-12:
+        raise ProbregError(
+            "The responses' residuals are collinear, so there is no MANOVA. Drop one."
+        )
+    factor, table = linalg.cholesky(products), {}
+    for term, columns, _, gaps in _term_spaces(estimate, kind):
+        if q := len(columns):
+            roots = linalg.svdvals(linalg.solve_triangular(factor, gaps[-q:].T, trans="T")) ** 2
+            pillai, s = (roots / (1 + roots)).sum(), min(m, q)
+            df, df_denom = m * q, s * (estimate.df_resid - m + s)
+            statistic = df_denom / df * pillai / (1 / (1 + roots)).sum()
+            measures = pillai, 1 / np.prod(1 + roots), roots.sum(), roots[0]
+            table[term_name(term)] = (
+                *measures,
+                statistic,
+                df,
+                df_denom,
+                f_p_value(statistic, df, df_denom),
+            )
+    names = ["pillai", "wilks", "hotelling_lawley", "roy", "statistic", "df", "df_denom", "p_value"]
+    return pd.DataFrame.from_dict(table, "index", columns=names).rename_axis("term")

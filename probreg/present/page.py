@@ -1,0 +1,67 @@
+"""Sections of sentences, tables and plots as one HTML page that needs nothing else."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from probreg.present.document import Part, Table, html
+from probreg.present.drawing import image_source
+from probreg.present.panels import Panel
+
+SHOWN_ROWS = 25  # a longer table is cut, with the whole of it one click away
+
+
+@dataclass(frozen=True)
+class Heading:
+    """A heading within a section."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    """Sentences as a list."""
+
+    items: list[str]
+
+
+Block = Part | Heading | Bullets | list[Panel]
+
+
+@dataclass(frozen=True)
+class Section:
+    """A numbered part of the page. `group` names the response, if there are several."""
+
+    title: str
+    blocks: list[Block]
+    group: str = ""
+
+
+def render(title: str, subtitle: str, sections: list[Section]) -> str:
+    environment = Environment(
+        loader=PackageLoader("probreg.present"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "kind": lambda block: type(block).__name__,
+        "image": image_source,
+        "part": _part,
+        "cut": _cut,
+    }
+    return environment.get_template("report.html").render(
+        title=title, subtitle=subtitle, sections=sections
+    )
+
+
+def _part(part: Part) -> Markup:
+    return Markup(html(part))  # which has escaped all its text
+
+
+def _cut(block: Any) -> Table | None:
+    is_long = isinstance(block, Table) and len(block.frame) > SHOWN_ROWS + 5
+    return replace(block, frame=block.frame.head(SHOWN_ROWS)) if is_long else None
