@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from inspect import currentframe
 from itertools import islice
 from numbers import Real
+from typing import Any
 
 
 class ProbregError(ValueError):
@@ -30,7 +31,7 @@ def listing(items: Collection[object], most: int = 5) -> str:
     return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
-def counted(count: float, noun: str) -> str:
+def counted(count: Any, noun: str) -> str:
     """Write '1 row' or '2,000 rows'."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
@@ -46,19 +47,19 @@ def nearest(name: object, known: Iterable[str]) -> str:
 
 def check_choice(argument: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not one of an argument's choices."""
-    if not isinstance(value, str | int | None) or value not in choices:
+    if not isinstance(value, str | Real | None) or value not in choices:
         raise ProbregError(f"{argument}={value!r} is not known. Use one of {listing(choices, 20)}.")
 
 
-def check_whole(argument: str, value: object, least: int, most: int) -> int:
+def is_number(value: Any) -> bool:
+    """Tell a real number, of Python or NumPy, from everything else, truth values included."""
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def check_whole(argument: str, value: Any, least: int, most: int) -> int:
     """Refuse a value that is not a whole number within limits."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Real)
-        or not least <= value <= most
-        or value % 1
-    ):  # type: ignore[operator]
+    if not is_number(value) or not least <= value <= most or value % 1:
         raise ProbregError(
             f"{argument} must be a whole number from {least} to {most:,}, not {value!r}."
         )
-    return int(value)  # type: ignore[call-overload]
+    return int(value)

@@ -12,9 +12,8 @@ Examples
 
 import math
 from dataclasses import astuple, dataclass, fields
-from numbers import Real
 
-from probreg.errors import ProbregError
+from probreg.errors import ProbregError, is_number
 
 __all__ = [
     "Exponential",
@@ -36,7 +35,7 @@ class Prior:
     def __post_init__(self) -> None:
         for field in fields(self):
             value, least = getattr(self, field.name), -math.inf if field.name == "mu" else 0
-            if not (isinstance(value, Real) and least < value < math.inf):  # type: ignore[operator]
+            if not (is_number(value) and least < value < math.inf):
                 raise ProbregError(
                     f"{type(self).__name__} needs a finite{', positive' * (least == 0)} number for "
                     f"{field.name}, not {value!r}."

@@ -74,7 +74,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         if sample_weight is not None and self.weights is not None:
             raise ProbregError("Both weights= and sample_weight= are given. Use one.")
         data, formula = self._with_response(_frame(X), y)
-        shared = {
+        shared: dict[str, Any] = {
             "weights": self.weights if sample_weight is None else np.asarray(sample_weight),
             "context": self.context,
         }

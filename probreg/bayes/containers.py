@@ -17,7 +17,7 @@ IS_DATATREE = not az.__version__.startswith("0.")
 DRAWS = ("chain", "draw")
 
 
-def container(groups: dict[str, dict[str, Any]], coords: dict[str, Any] | None = None) -> Any:
+def container(groups: dict[str, Any], coords: dict[str, Any] | None = None) -> Any:
     """Give the installed ArviZ's own container. Variables are (dimensions, values)."""
     datasets = {name: xr.Dataset(variables) for name, variables in groups.items() if variables}
     for name, dataset in datasets.items():

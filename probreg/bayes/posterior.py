@@ -92,7 +92,7 @@ class Posterior(Shown):
         )
 
     def table(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Give each term's and σ's posterior mean, sd, equal-tailed interval, R-hat and bulk ESS."""
+        """Give the mean, sd, equal-tailed interval, R-hat and bulk ESS of each term, then σ."""
         return self._all(alpha).reindex([*self._evidence.estimate.names, self._sigma_name])
 
     def error_table(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -187,7 +187,7 @@ class Posterior(Shown):
         )
 
     def summary(self, alpha: float = 0.05) -> Document:
-        """Summarise convergence, the posterior, the priors, and any difference from least squares."""
+        """Summarise convergence, the posterior, the priors, and any gap to least squares."""
         table = Table(
             pd.concat([self.table(alpha), self.error_table(alpha)]),
             {"estimate": "mean", "std_error": "sd", "lower": f"{level(alpha)} lower"},
@@ -210,7 +210,7 @@ class Posterior(Shown):
         from probreg.bayes.containers import DRAWS, container
 
         draws, settings = self._draws, self._settings
-        arrays = {
+        arrays: dict[str, Any] = {
             "coef": (draws.coef(self._evidence.estimate), "term"),
             "sigma": (draws.sigma,),
             "gamma": (draws.gamma, "variance_term"),
@@ -221,7 +221,7 @@ class Posterior(Shown):
                 name: ((*DRAWS, *dims), values.copy())
                 for name, (values, *dims) in arrays.items()
                 if values is not None
-            },  # type: ignore[attr-defined]
+            },
             "sample_stats": {
                 name: (DRAWS, values.astype(bool if name == "diverging" else float))
                 for name, values in draws.statistics.items()
@@ -233,7 +233,7 @@ class Posterior(Shown):
 
     @property
     def model(self) -> Any:
-        """The `pm.Model` that NUTS samples, in whitened coordinates. To extend one, see `Fit.pymc_model`."""
+        """The whitened `pm.Model` that NUTS samples. For one to extend, see `Fit.pymc_model`."""
         import pymc as pm
 
         from probreg.bayes.sampled import sampled_model
@@ -297,7 +297,7 @@ class Posterior(Shown):
         return self._pointwise.result
 
     def check(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Compare the standardised residuals with replicates: their shape, and spread by group.
+        """Compare the standardised residuals with replicates, in shape and spread by group.
 
         A check is `flagged` if its two-sided posterior predictive p-value is under 0.01.
 

@@ -81,7 +81,7 @@ class Checks:
 
 
 def check(evidence: Evidence, settings: Settings, draws: Draws, alpha: float) -> Checks:
-    """Compare standardised residuals with fresh errors, draw by draw (Gelman, Meng and Stern 1996)."""
+    """Compare standardised residuals with fresh errors, draw by draw (Gelman et al. 1996)."""
     estimate, rank = evidence.estimate, draws.theta.shape[-1]
     ranked = [name for name in evidence.verdict.scores.tests if name in evidence.variables]
     variables = [evidence.variables[name] for name in ranked[:MOST_VARIABLES]]
@@ -99,7 +99,7 @@ def check(evidence: Evidence, settings: Settings, draws: Draws, alpha: float) ->
         counts = random.binomial(counts, CHECKED_ROWS / counts.sum())
     stacked = np.repeat(stacked, counts, axis=1)
     e, q, z, keys = stacked[1], *np.split(stacked[2:], [rank, rank + len(settings.gamma)])
-    groups = dict(_groups(FITTED, keys[0], ()) if estimate.df_model else ())
+    groups = dict(_groups(FITTED, keys[0], ()) if len(estimate.recipe.design.uses) > 1 else ())
     for variable, values in zip(variables, keys[1:], strict=True):
         groups |= _groups(variable.name, values, variable.levels)
     averaging = np.array([members / members.sum() for members in groups.values()]).reshape(
@@ -127,7 +127,7 @@ def check(evidence: Evidence, settings: Settings, draws: Draws, alpha: float) ->
         "upper": high,
         "p_value": p_values,
     }
-    index = pd.Index(["sd", "skewness", "kurtosis", "largest", *groups], name="check")
+    index = pd.Index(["sd", "skewness", "kurtosis", "largest residual", *groups], name="check")
     table = pd.DataFrame(columns | {"flagged": p_values < SURPRISING}, index)
 
     edges = np.linspace(-1, 1, min(int(2 * len(e) ** (1 / 3)) + 8, 50)) * max(

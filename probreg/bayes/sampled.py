@@ -90,11 +90,11 @@ def _sigma_prior(family: str, log_sigma: Tensor, ratio: Tensor) -> Tensor:
         return log_sigma + _standard(
             getattr(pm, family), pt.exp(log_sigma) * ratio, **proper[family]
         )
-    return log_sigma * (family == "Flat")
+    return log_sigma if family == "Flat" else pt.zeros(())
 
 
 def _coefficient_priors(data: dict[str, Tensor], theta: Tensor) -> Iterator[Tensor]:
-    parameters = {
+    parameters: dict[str, Any] = {
         "Normal": {},
         "Laplace": {"mu": 0.0, "b": 1.0},
         "StudentT": {"nu": data.get("StudentT_df")},

@@ -70,11 +70,12 @@ class Settings:
         def built(spelt: list[Any]) -> Prior:
             return known[spelt[0]](*spelt[1:])
 
-        groups = {
+        groups: Record = {
             group: {name: built(p) for name, p in record[group].items()}
             for group in ("coef", "gamma")
         }
-        return cls(**record | groups | {"sigma": record["sigma"] and built(record["sigma"])})
+        groups["sigma"] = record["sigma"] and built(record["sigma"])
+        return cls(**record | groups)
 
 
 def settle_priors(
@@ -152,7 +153,8 @@ def _given(estimate: Estimate, priors: Any) -> dict[str, Prior]:
             raise ProbregError(
                 f"{name!r} is aliased and not estimated, so it takes no prior. Remove it."
             )
-        given |= dict.fromkeys(columns, prior)
+        for column in columns:
+            given[column] = prior
     if given.get("Intercept") == Horseshoe():
         raise ProbregError(
             "A horseshoe shrinks slopes, not the intercept. Give that another prior."

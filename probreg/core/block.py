@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy  # which loads a submodule on first use
 
 from probreg.core.arrays import Array, column_squares
 
@@ -24,7 +24,7 @@ class Dummies:
         slots, rows = self.columns.shape
         starts = np.arange(0, slots * rows + 1, slots, dtype=self.columns.dtype)
         entries = (self.values.T.ravel(), self.columns.T.ravel(), starts)
-        return sparse.csr_array(entries, shape=(rows, self.width))
+        return scipy.sparse.csr_array(entries, shape=(rows, self.width))
 
 
 @dataclass(frozen=True)
@@ -107,5 +107,5 @@ class Block:
             return self.dense.T
         at = self.dummies.dense_at
         place = (np.ones(len(at)), at, np.arange(len(at) + 1))
-        placing = sparse.csr_array(place, shape=(len(at), self.width))
-        return self.dummies.matrix + sparse.csr_array(self.dense.T) @ placing
+        placing = scipy.sparse.csr_array(place, shape=(len(at), self.width))
+        return self.dummies.matrix + scipy.sparse.csr_array(self.dense.T) @ placing

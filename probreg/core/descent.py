@@ -58,7 +58,7 @@ def accelerated(bowl: Bowl, start: Array) -> Iterator[Array]:
 def stochastic(
     bowl: Bowl, blocks: Blocks, size: int, rate: float, random: np.random.Generator
 ) -> Iterator[Array]:
-    """The textbook rule, on shuffled batches."""
+    """Follow the textbook rule, on shuffled batches."""
     theta = np.zeros(bowl.r.shape[1])
     while True:
         for x, y, weights in blocks():

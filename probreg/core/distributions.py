@@ -3,34 +3,34 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
+import scipy  # which loads a submodule on first use
 
-from probreg.errors import ProbregError
+from probreg.errors import ProbregError, is_number
 
 
 def check_alpha(alpha: float) -> None:
-    if isinstance(alpha, bool) or not isinstance(alpha, int | float) or not 0 < alpha < 1:
+    if not is_number(alpha) or not 0 < alpha < 1:
         raise ProbregError(f"alpha={alpha!r} must be between 0 and 1. Use 0.05 for 95% intervals.")
 
 
 def t_critical(alpha: float, df: Any) -> Any:
     """Give the half-width of a two-sided interval, in standard errors. df may be infinite."""
     check_alpha(alpha)
-    return -special.stdtrit(df, alpha / 2)
+    return -scipy.special.stdtrit(df, alpha / 2)
 
 
 def t_p_value(statistic: Any, df: Any) -> Any:
-    return 2 * special.stdtr(df, -np.abs(statistic))
+    return 2 * scipy.special.stdtr(df, -np.abs(statistic))
 
 
 def f_p_value(statistic: float, df: float, df_denom: float) -> float:
     if np.isinf(df_denom):
         return chi2_p_value(statistic * df, df)
-    return float(special.fdtrc(df, df_denom, statistic))
+    return float(scipy.special.fdtrc(df, df_denom, statistic))
 
 
 def chi2_p_value(statistic: float, df: float) -> float:
-    return float(special.chdtrc(df, max(statistic, 0.0)))
+    return float(scipy.special.chdtrc(df, max(statistic, 0.0)))
 
 
 def chi2_score(statistic: float, df: float) -> float:

@@ -53,15 +53,15 @@ class Standardised:
             1e-4 if len(self.r) > len(self.sds) else 1e-2
         )
 
-    def path(self, penalties: Array, l1_ratio: float, exact: bool) -> Array:
+    def path(self, penalties: Array, l1_ratio: float) -> Array:
         """Give β for each of some falling penalties, as k × many."""
         if not (self.sds.any() and self.z.any()):
             return np.zeros((len(self.sds), len(penalties)))
         if not l1_ratio:
             u, values, vt = self.svd
             return vt.T @ ((values * (self.z @ u))[:, None] / (values[:, None] ** 2 + penalties))
-        path = self._descend(penalties, l1_ratio, 1e-6, 2_000)
-        for at, penalty in enumerate(penalties) if exact else ():
+        path = self._descend(penalties, l1_ratio)
+        for at, penalty in enumerate(penalties):
             path[:, at] = self._polished(path[:, at], penalty * l1_ratio, penalty * (1 - l1_ratio))
         return path
 
@@ -71,7 +71,7 @@ class Standardised:
         squares = squares[squares > 1e-24]
         return float((squares / (squares + penalty * (1 - l1_ratio))).sum())
 
-    def _descend(self, penalties: Array, l1_ratio: float, tolerance: float, sweeps: int) -> Array:
+    def _descend(self, penalties: Array, l1_ratio: float) -> Array:
         from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import enet_path
 
@@ -88,14 +88,14 @@ class Standardised:
                 y,
                 l1_ratio=l1_ratio,
                 alphas=penalties,
-                tol=tolerance,
-                max_iter=sweeps,
+                tol=1e-4,
+                max_iter=100,
                 check_input=False,
                 **tall,
             )[1]
 
     def _polished(self, beta: Array, l1: float, l2: float) -> Array:
-        """Finish exactly by an active-set method, as coordinate descent crawls on collinear columns.
+        """Finish by an active-set method, as coordinate descent crawls on collinear columns.
 
         Given the signs, the optimum solves a linear system. Go towards it, stopping where a
         coefficient crosses zero; once there, admit the column that most violates optimality.

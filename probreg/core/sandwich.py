@@ -16,6 +16,7 @@ from probreg.core.factor import Triangle
 
 SATURATED = 1 - 1e-9  # a leverage past this is 1: the row's residual is zero whatever its error
 EXACT_DF_COST = 1e9  # rows (or clusters) × k³ up to which Bell-McCaffrey df are exact
+Traces = tuple[Array, Array, Array | None]
 
 
 def squared_errors(kind: str, e: Array, leverage: Array, average: float, pooled: float) -> Array:
@@ -32,7 +33,7 @@ def squared_errors(kind: str, e: Array, leverage: Array, average: float, pooled:
 
 def row_df_sums(
     rows: Block, directions: Array, leverage: Array, counts: Array | None, q: Array | None
-) -> tuple[Array, Array, Array | None]:
+) -> Traces:
     """Sum the traces behind Bell and McCaffrey's (2002) df, for the coefficient in each direction.
 
     With a² = (q·direction)²/(1 - h) and M = I - QQ', df = tr(AMA)² / tr((AMA)²), and
@@ -53,8 +54,9 @@ def row_df_sums(
     return np.concatenate(first), np.concatenate(second), np.array(grams) if grams else None
 
 
-def satterthwaite(first: Array, second: Array, grams: Array | None, most: float) -> Array:
+def satterthwaite(traces: Traces, most: float) -> Array:
     """Finish the df from summed traces, for coefficients scaled to unit variance."""
+    first, second, grams = traces
     if grams is not None:
         second = second + np.square(grams).sum(axis=(1, 2))
     df = np.divide(first**2, second, out=np.full_like(first, most), where=first > 1e-10)
@@ -130,4 +132,4 @@ def cr2(clusters: ClusterRows, groups: int, directions: Array) -> tuple[Array, A
             for j, gram in enumerate(grams):
                 b = np.einsum("grk,gr->gk", q, pull[..., j])
                 gram += b.T @ b
-    return meat, satterthwaite(first, second, grams, groups)
+    return meat, satterthwaite((first, second, grams), groups)

@@ -97,7 +97,7 @@ class Solution:
         """
         noise = 1e-7 * self.typical + 1e-14 * np.abs(self.shift[: self.width])
         slack = (noise @ np.abs(self.null_space))[:, None] * size
-        return (np.abs(x.times(self.null_space)) <= slack).all(axis=0)
+        return np.logical_and.reduce(np.abs(x.times(self.null_space)) <= slack)
 
     @cached_property
     def typical(self) -> Array:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
+import scipy  # which loads a submodule on first use
 
 from probreg.core.arrays import Array, weighted_sum
 
@@ -84,11 +84,11 @@ class GroupSums:
         order = np.argsort(keys)
         ordered = keys[order]
         starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
-        members = sparse.csr_array((np.ones(len(keys)), order, np.r_[starts, len(keys)]))
+        members = scipy.sparse.csr_array((np.ones(len(keys)), order, np.r_[starts, len(keys)]))
         return cls(ordered[starts], members @ rows)
 
     def __add__(self, other: "GroupSums") -> "GroupSums":
-        stack = sparse.vstack if sparse.issparse(self.sums) else np.vstack
+        stack = scipy.sparse.vstack if scipy.sparse.issparse(self.sums) else np.vstack
         return GroupSums.of(np.r_[self.keys, other.keys], stack([self.sums, other.sums]))
 
 

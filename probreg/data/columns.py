@@ -53,7 +53,7 @@ class Column(NamedTuple):
 
     def to_pandas(self) -> pd.Series:
         if self.kind in LABELLED:
-            return pd.Series(np.append(self.levels, None)[self.values])
+            return pd.Series(np.r_[self.levels, [None]][self.values])
         return pd.Series(self.values.astype(bool if self.kind == "bool" else np.float64))
 
 
@@ -69,12 +69,13 @@ def to_column(values: Any, name: str) -> Column:
         column = _from_arrow(values.to_arrow(), name)
         # Only an Enum declares an order. That of a Categorical is an accident of the rows.
         return _sorted(column) if type(values.dtype).__name__ == "Categorical" else column
-    try:
-        if isinstance(values, str | dict | set) or not hasattr(values, "__len__"):
-            raise TypeError
-        return _from_pandas(pd.Series(values), name)
-    except (TypeError, ValueError):
-        raise ProbregError(f"{name!r} must hold one value for each row.") from None
+    if (
+        isinstance(values, str | dict | set)
+        or not hasattr(values, "__len__")
+        or getattr(values, "ndim", 1) != 1
+    ):
+        raise ProbregError(f"{name!r} must hold one value for each row.")
+    return _from_pandas(pd.Series(values), name)
 
 
 def _from_pandas(series: pd.Series, name: str) -> Column:

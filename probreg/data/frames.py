@@ -22,7 +22,7 @@ COPIED_CELLS = 4_000_000  # up to here a fit keeps its own copy; above, it share
 class Frame(Source):
     """A table in memory. Later changes to the user's table do not reach its columns."""
 
-    in_memory = True
+    rows: Chunk
 
     def __init__(self, table: Any, labels: Iterable[Any], index: pd.Index) -> None:
         labels = list(labels)

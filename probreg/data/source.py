@@ -56,7 +56,12 @@ class Source(ABC):
     """A table. `select` says which columns its chunks hold."""
 
     names: list[str]
-    in_memory = False  # if so, a column's codes mean the same levels in every chunk
+    rows: Chunk | None = None  # all of them, if they are in memory
+
+    @property
+    def in_memory(self) -> bool:
+        """If so, a column's codes mean the same levels in every chunk."""
+        return self.rows is not None
 
     def find(self, name: str) -> str | None:
         """Give the table's own spelling of a column, if it has that column."""

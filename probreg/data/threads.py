@@ -14,7 +14,8 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 MOST_THREADS = 8  # past this, memory bandwidth is the limit
-_one_caller = threading.Lock()  # the limit on BLAS is process-wide
+_one_caller = threading.RLock()  # the limit on BLAS is process-wide
+_taken: list[int] = []
 
 
 @cache
@@ -24,15 +25,17 @@ def _blas() -> Any:
 
 @contextmanager
 def workers() -> Iterator[int]:
-    """Take over the threads that BLAS may use, and say how many there are."""
+    """Take over the threads that BLAS may use, and say how many there are. Calls may nest."""
     if not _one_caller.acquire(blocking=False):
         yield 1
         return
+    allowed = min((library.num_threads for library in _blas().lib_controllers), default=1)
+    _taken.append(min(allowed, MOST_THREADS))
     try:
-        count = min((library.num_threads for library in _blas().lib_controllers), default=1)
         with _blas().limit(limits=1):
-            yield min(count, MOST_THREADS)
+            yield _taken[0]
     finally:
+        _taken.pop()
         _one_caller.release()
 
 

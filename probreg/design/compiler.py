@@ -20,14 +20,30 @@ from probreg.design.transforms import TRANSFORMS
 from probreg.design.words import KEYWORDS, Span, mask
 from probreg.errors import ProbregError, nearest
 
-_OPERATORS = {
-    **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"},
-    **{ast.FloorDiv: "floor_divide", ast.Mod: "mod", ast.Pow: "power"},
-    **{ast.USub: "negative", ast.UAdd: "positive", ast.In: "isin", ast.NotIn: "isin"},
-    **{ast.BitAnd: "logical_and", ast.And: "logical_and", ast.Not: "logical_not"},
-    **{ast.BitOr: "logical_or", ast.Or: "logical_or", ast.Invert: "logical_not"},
-    **{ast.Eq: "equal", ast.NotEq: "not_equal", ast.Lt: "less", ast.LtE: "less_equal"},
-    **{ast.Gt: "greater", ast.GtE: "greater_equal"},
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "mod",
+    ast.Pow: "power",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.In: "isin",
+    ast.NotIn: "isin",
+    ast.BitAnd: "logical_and",
+    ast.And: "logical_and",
+    ast.Not: "logical_not",
+    ast.BitOr: "logical_or",
+    ast.Or: "logical_or",
+    ast.Invert: "logical_not",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
 }
 CONTRASTS = {"Treatment": "reference", "Sum": "omit", "Poly": "scores", "Helmert": "", "Diff": ""}
 _CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "np.e": np.e, "np.inf": np.inf, "np.nan": np.nan}

@@ -156,7 +156,8 @@ class Design:
         if piece not in self._lookups:
             return piece_values(piece, values) @ weights
         columns, entries = _slots(piece, self._lookups[piece], values)
-        totals = np.bincount(columns.ravel(), (entries * weights).ravel(), piece.columns.stop)
+        columns, entries = np.broadcast_arrays(columns, entries * weights)
+        totals = np.bincount(columns.ravel(), entries.ravel(), piece.columns.stop)
         return totals[piece.columns]
 
 

@@ -16,6 +16,15 @@ from probreg.core.arrays import Array
 from probreg.data.columns import LABELLED, Column, to_column
 from probreg.errors import ProbregError, listing, nearest
 
+
+def _round(x: Array, decimals: float = 0) -> Array:
+    return np.round(x, int(decimals))
+
+
+def _clip(x: Array, a_min: Any = None, a_max: Any = None) -> Array:
+    return np.clip(x, a_min, a_max)
+
+
 _UFUNCS = """abs absolute fabs sign sqrt cbrt square reciprocal exp exp2 expm1 log log2 log10 log1p
     sin cos tan arcsin arccos arctan arctan2 sinh cosh tanh arcsinh arccosh arctanh hypot deg2rad
     rad2deg radians degrees floor ceil rint trunc minimum maximum negative positive subtract divide
@@ -24,8 +33,8 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {name: getattr(np, name) for name in
 ARITHMETIC |= {
     "add": lambda first, *rest: reduce(np.add, rest, first),
     "multiply": lambda first, *rest: reduce(np.multiply, rest, first),
-    "round": lambda x, decimals=0: np.round(x, int(decimals)),
-    "clip": lambda x, a_min=None, a_max=None: np.clip(x, a_min, a_max),
+    "round": _round,
+    "clip": _clip,
 }
 LOGIC: dict[str, Callable[..., Any]] = {
     "logical_and": lambda a, b: np.sign(np.abs(a * b)),
@@ -129,7 +138,8 @@ def _where(condition: Value, x: Value, y: Value) -> Value:
         if np.ndim(chosen) != 1:
             raise ProbregError("The condition must be about a column.")
         labels = np.where(chosen != 0, *(np.array(_labels(v, None), dtype=object) for v in (x, y)))
-        return to_column(np.where(np.isnan(chosen), None, labels), "where")
+        labels[np.isnan(chosen)] = None
+        return to_column(labels, "where")
     values = np.where(np.isnan(chosen), np.nan, np.where(chosen != 0, numbers(x), numbers(y)))
     whole = _is_whole(x) and _is_whole(y)
     return Column("int" if whole else "float", values) if values.ndim else float(values)

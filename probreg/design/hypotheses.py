@@ -103,7 +103,7 @@ def _solved(clause: list[str], names: list[str], text: str) -> tuple[Array, Arra
     )
     try:
         solved = DesignInfo(stand_ins or ["none"]).linear_constraint(line)
-    except (PatsyError, ValueError, RecursionError):
+    except (PatsyError, IndexError, RecursionError, ValueError):
         solved = None
     if solved is None or not np.isfinite(np.c_[solved.coefs, solved.constants]).all():
         raise ProbregError(

@@ -8,13 +8,14 @@ import numpy as np
 
 from probreg.core.arrays import EPSILON, Array
 from probreg.core.block import Block
-from probreg.core.factor import Form
+from probreg.core.factor import Form, gram_of
 from probreg.core.solve import Problem
 from probreg.design.expressions import Name
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.table import CHUNK_ROWS, Table
 
 BLOCK_CELLS = 3_600_000  # under 32 MB, a size that the allocator reuses instead of unmapping
+FILLED_ONCE = 4_096  # rows; so few are filled once for all passes
 RAW_CELLS = 100_000  # extended precision makes a dozen temporaries, which should stay in cache
 
 
@@ -40,7 +41,11 @@ class Rows:
         return self if table is self.table else Rows(table, self.recipe)
 
     def total(
-        self, function: Callable[[Batch], Any], form: Form = "compact", width: int = 0
+        self,
+        function: Callable[[Batch], Any],
+        form: Form = "compact",
+        width: int = 0,
+        exposes: bool = False,
     ) -> Any:
         """Sum a function of each batch. `width` is that of the widest array it makes."""
         if self._only is not None and self._only.size * width <= BLOCK_CELLS:
@@ -52,11 +57,11 @@ class Rows:
         size = min(max(size, 256 if width > stored else 2 * stored), CHUNK_ROWS)
         if design.sparse and form == "compact" and not width:
             size = max(size, design.width**2 // 32)  # each block makes a whole Gram matrix
-        source = self.table.source
-        if not design.sparse and source.in_memory and source.rows.size <= min(size, 4096):  # type: ignore[attr-defined]
+        whole = self.table.source.rows
+        if not design.sparse and whole and whole.size <= min(size, FILLED_ONCE):
             self._only = self.table.total(lambda chunk: _filled(Batch(recipe, chunk)), size)
             return self.total(function)
-        return self.table.total(lambda chunk: function(Batch(recipe, chunk, form)), size)
+        return self.table.total(lambda chunk: function(Batch(recipe, chunk, form)), size, exposes)
 
     def gather(self, function: Callable[[Batch], Array], width: int = 0) -> Array:
         """Join arrays whose last axis runs over the rows."""
@@ -72,7 +77,21 @@ class Rows:
             block = batch.filled(form) if form == "raw" else batch.block
             return function(block, batch.weights)
 
-        return self.total(summarise, form)
+        return self.total(summarise, form, exposes=function is gram_of and self._is_plain())
+
+    def _is_plain(self) -> bool:
+        """Tell whether the mask is all float columns that go into the blocks as they are."""
+        recipe = self.recipe
+        roots = [
+            e.root
+            for e in (*recipe.responses, *(f.expression for f in recipe.design.factors.values()))
+        ]
+        plain = {
+            root.column
+            for root in roots
+            if isinstance(root, Name) and recipe.kinds[root.column] == "float"
+        }
+        return not recipe.weights and len(plain) == len(roots) == len(self.table.mask.columns)
 
     def problem(self) -> Problem:
         recipe, design = self.recipe, self.recipe.design

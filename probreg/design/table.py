@@ -135,12 +135,22 @@ class Table:
             return chunk
         raise AssertionError(self.census)  # which raises the error that explains it
 
-    def total(self, function: Callable[[Chunk], Any], size: int = CHUNK_ROWS) -> Any:
-        """Sum a function of the rows in use. The first pass also counts and checks them."""
+    def total(
+        self, function: Callable[[Chunk], Any], size: int = CHUNK_ROWS, exposes: bool = False
+    ) -> Any:
+        """Sum a function of the rows in use. The first pass also counts and checks them.
+
+        A function that `exposes` gaps gives an array that is not finite if any value is not. It
+        is tried on whole chunks until one fails, which saves a read of every column.
+        """
         mask, counting = self.mask, self._census is None
+        hopeful = [exposes and counting]
 
         def summarise(chunk: Chunk) -> tuple[Any, Any]:
             with np.errstate(all="ignore"):
+                if hopeful[0] and np.isfinite(result := function(chunk)).all():
+                    return result, {"given": chunk.size, "used": chunk.size}
+                hopeful[0] = False
                 chunk, tally = mask.apply(chunk, counting)
                 return function(chunk) if chunk.size else None, tally
 

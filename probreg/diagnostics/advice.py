@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -82,7 +83,7 @@ def _false_alarms(found: Findings) -> Iterator[str]:
     if alarms := [name for key, name in names.items() if found.tests[key].p_value < found.alpha]:
         rows = found.extremes.outliers
         cause = (
-            f"outliers such as row {listing(rows, 3)} explain that better"
+            f"outliers such as {_rows(rows[:3])} explain that better"
             if rows
             else "such tests often do so by chance, or on heavy tails"
         )
@@ -145,13 +146,13 @@ def on_the_rest(found: Findings, call: Call, cov_type: str) -> Iterator[str]:
         yield (
             f"There {'is' if extremes.outlier_count == 1 else 'are'} "
             f"{counted(extremes.outlier_count, 'outlier')} "
-            f"(row {listing(extremes.outliers[:3])}), up to "
+            f"({_rows(extremes.outliers[:3])}), up to "
             f"{min(extremes.test.statistic, 1e6):.1f} sd from the fit.{expected} "
             'Check them, or discount them with fit.bayes(likelihood="student").'
         )
     if extremes.influential:
         yield (
-            f"Row {listing(extremes.influential)} can move the fit alone (Cook's distance up to "
+            f"The fit leans on {_rows(extremes.influential)} (Cook's distance up to "
             f"{extremes.largest_cooks:.2f}). See fit.influence()."
         )
     odd = abs(errors.skewness) > 0.5 or abs(errors.kurtosis - 3) > 1
@@ -189,6 +190,10 @@ def on_the_rest(found: Findings, call: Call, cov_type: str) -> Iterator[str]:
             "weights say. "
             'Check their units, or use weight_type="relative".'
         )
+
+
+def _rows(labels: list[Any]) -> str:
+    return f"row{'s' * (len(labels) > 1)} {listing(labels)}"
 
 
 def _curve(curvature: Curvature, call: Call) -> str:

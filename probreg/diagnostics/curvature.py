@@ -20,6 +20,8 @@ from probreg.inference.estimate import Estimate, Residuals
 from probreg.inference.records import Test
 
 MOST_SQUARES = 30
+RESET = "the square and cube of the fitted values"
+ROBUST = "a straight mean, robust to changing variance"
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,15 @@ class Curvature:
     share: float = 0.0  # of the residual sum of squares that the bends explain
     straightened: Adjustment | None = None
 
+    @classmethod
+    def untested(cls, reason: str) -> "Curvature":
+        return cls(Test(RESET, reason=reason), Test(ROBUST, reason=reason))
+
 
 def curvature(estimate: Estimate, rows: Rows, suspects: list[Suspect]) -> Curvature:
     """Try the square and cube of the fitted values, and the square of each numeric variable."""
-    names = (
-        "the square and cube of the fitted values",
-        "a straight mean, robust to changing variance",
-    )
     if not has_slopes(estimate):
-        return Curvature(*(Test(name, reason="the fitted values do not vary") for name in names))
+        return Curvature.untested("the fitted values do not vary")
     whitener, rank, n = estimate.whitener, estimate.solution.rank, estimate.nobs
     numeric = [s for s in suspects if s.moments and s.name in estimate.recipe.design.uses][
         :MOST_SQUARES
@@ -71,12 +73,12 @@ def curvature(estimate: Estimate, rows: Rows, suspects: list[Suspect]) -> Curvat
     total, width = auxiliary.explained(every)
     if not df or width >= estimate.df_resid:
         reason = "there are too few rows" if df else "the model already holds these curves"
-        return Curvature(*(Test(name, reason=reason) for name in names))
+        return Curvature.untested(reason)
     statistic = (
         part / df / max(estimate.ssr - part, 1e-16 * estimate.ssr) * (estimate.df_resid - df)
     )
     reset = Test(
-        names[0],
+        RESET,
         statistic,
         df,
         f_p_value(statistic, df, estimate.df_resid - df),
@@ -103,5 +105,5 @@ def curvature(estimate: Estimate, rows: Rows, suspects: list[Suspect]) -> Curvat
     def straightened(at: Residuals) -> Array:
         return at.e - slopes @ bends(at) + at.q.times(along @ slopes)
 
-    test = Test(names[1], statistic, width, chi2_p_value(statistic, width))
+    test = Test(ROBUST, statistic, width, chi2_p_value(statistic, width))
     return Curvature(reset, test, where, total / estimate.ssr, straightened)

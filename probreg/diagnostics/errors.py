@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, special
+import scipy
 
 from probreg.core.arrays import Array, weighted_sum
 from probreg.core.distributions import chi2_p_value
@@ -80,11 +80,11 @@ def examine(estimate: Estimate, rows: Rows) -> Errors:
 def _durbin_watson_p_value(estimate: Estimate, rows: Rows, d: float) -> float:
     n, df = estimate.nobs, estimate.df_resid
     if n * estimate.solution.rank > GATHERED_CELLS:
-        return float(special.ndtr((d - 2) * np.sqrt(n) / 2))
+        return float(scipy.special.ndtr((d - 2) * np.sqrt(n) / 2))
     q = rows.gather(lambda batch: Residuals(estimate, batch).whitened())
     if n < EXACT_ROWS:
         # P(Σ (λ - d)·χ²₁ ≤ 0) by Imhof's (1961) integral, over log u, where it decays both ways.
-        weights = linalg.svdvals(np.diff(linalg.null_space(q), axis=0)) ** 2
+        weights = scipy.linalg.svdvals(np.diff(scipy.linalg.null_space(q), axis=0)) ** 2
         terms = np.exp(np.arange(-32, 32, 0.04))[:, None] * (
             np.pad(weights, (0, df - len(weights))) - d
         )
@@ -100,4 +100,6 @@ def _durbin_watson_p_value(estimate: Estimate, rows: Rows, d: float) -> float:
         - 2 * np.square(np.diff(steps, prepend=0, append=0)).sum()
         + np.square(inner).sum()
     )
-    return float(special.ndtr((d - mean) / np.sqrt(2 * (square - df * mean**2) / (df * (df + 2)))))
+    return float(
+        scipy.special.ndtr((d - mean) / np.sqrt(2 * (square - df * mean**2) / (df * (df + 2))))
+    )

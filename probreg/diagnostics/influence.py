@@ -8,7 +8,7 @@ import pandas as pd
 
 from probreg.core.arrays import Array, column_squares, weighted_sum
 from probreg.core.distributions import t_critical, t_p_value
-from probreg.core.factor import inverse
+from probreg.core.factor import Triangle, inverse
 from probreg.core.sandwich import SATURATED
 from probreg.design.design import term_name
 from probreg.design.recipe import Batch
@@ -63,7 +63,7 @@ def extremes(estimate: Estimate, rows: Rows, alpha: float) -> Extremes:
         sizes = np.nan_to_num(np.abs(measures(at)[1:3]), posinf=1e150)
         tops = np.argpartition(-sizes, min(NAMED_ROWS, batch.size) - 1)[:, :NAMED_ROWS]
         named = (
-            list(zip(size[top], batch.chunk.index[top], strict=True))
+            list(zip(size[top], batch.chunk.index[top].tolist(), strict=True))
             for size, top in zip(sizes, tops, strict=True)
         )
         return weighted_sum(sizes[0] > cutoff, at.counts), *named
@@ -90,16 +90,14 @@ def vif(estimate: Estimate) -> pd.DataFrame:
         shares = np.abs(solution.basis @ solution.ones) * solution.typical
         columns = np.delete(columns, np.argmax(shares[columns] > 1e-8 * shares.max()))
     centred = solution.centred(solution.r[:, columns])
-    r = np.linalg.qr(centred / np.sqrt(column_squares(centred)), mode="r")
+    r = Triangle.of(centred / np.sqrt(column_squares(centred))).r if len(columns) else centred
     dual = inverse(r).T if len(columns) else r
     place, table = {column: at for at, column in enumerate(columns.tolist())}, {}
     for term, own in estimate.recipe.design.term_columns.items():
         if term:
             at = [place[column] for column in own if column in place]
             logs = [
-                np.log(np.abs(np.linalg.qr(m[:, at], mode="r").diagonal())).sum()
-                for m in (r, dual)
-                if at
+                np.log(np.abs(Triangle.of(m[:, at]).r.diagonal())).sum() for m in (r, dual) if at
             ]
             table[term_name(term)] = np.exp(2 * sum(logs)) if at else np.nan, len(at)
     return pd.DataFrame.from_dict(table, "index", columns=["gvif", "df"]).rename_axis("term")

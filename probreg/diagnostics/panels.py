@@ -250,7 +250,8 @@ def _smooth(x: Array, y: Array, frac: float = 0.6) -> tuple[Array, Array]:
     values, codes = np.unique(x, return_inverse=True)
     if len(values) < 12:
         return values, np.bincount(codes, y) / np.bincount(codes)
-    at = values[np.unique(np.linspace(0, len(values) - 1, 60).astype(int))]
+    ends = max(len(values) // 100, 1)  # the last few points would bend the line by themselves
+    at = values[np.unique(np.linspace(ends, len(values) - 1 - ends, 60).astype(int))]
     with np.errstate(all="ignore"):
         return at, lowess(
             y, x - x.mean(), frac=max(frac, min(8 / len(x), 1)), it=0, xvals=at - x.mean()

@@ -174,8 +174,8 @@ def score(
     tests = _ranked(auxiliary, columns, n - base)
     adjusted = dict(zip(tests, _holm([test.p_value for test in tests.values()]), strict=True))
     guilty = [name for name in tests if adjusted[name] < alpha]
-    named = [name for name in guilty if name not in (FITTED, WEIGHTS)]
-    if guilty and not named:  # the variables may share the blame that the fitted values take
+    named = [name for name in guilty if name != FITTED]
+    if guilty == [FITTED]:  # the variables may share the blame that the fitted values take
         named = [
             name for name in tests if name not in (FITTED, WEIGHTS) and tests[name].p_value < alpha
         ]
@@ -212,6 +212,10 @@ def _forward(auxiliary: Auxiliary, columns: dict[str, Array], n: float, alpha: f
     drivers: list[str] = []
     while len(drivers) < MOST_DRIVERS and (tests := _ranked(auxiliary, columns, n)):
         worst = next(iter(tests.values()))
+        if worst.hypothesis == WEIGHTS:  # a variable that the weights are made from is more telling
+            worst = next(
+                (t for t in list(tests.values())[1:] if t.statistic > 0.7 * worst.statistic), worst
+            )
         if drivers and worst.p_value >= alpha:
             break
         drivers.append(worst.hypothesis)

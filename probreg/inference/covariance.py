@@ -1,6 +1,7 @@
 """Covariances of the coefficients, held in whitened coordinates, with their degrees of freedom."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -81,10 +82,22 @@ def covariance_of(estimate: Estimate, rows: Rows, kind: str, lags: int | None = 
     if not estimate.ssr:
         return classical(estimate)
     if rows.recipe.clusters:
-        return (_cr2 if kind == "robust" else _clustered)(estimate, rows)
+        return _with_gaps_noted(
+            (_cr2 if kind == "robust" else _clustered)(estimate, rows), estimate
+        )
     if kind == "HAC":
         return _newey_west(estimate, rows, int(lags or 0))
     return _heteroskedastic(estimate, rows, kind)
+
+
+def _with_gaps_noted(covariance: Covariance, estimate: Estimate) -> Covariance:
+    gaps = np.isnan(covariance.of_coefficients(estimate)) & ~np.isnan(estimate.params)
+    note = (
+        "These clusters give no standard error for "
+        f"{listing(list(compress(estimate.names, gaps)))}: its "
+        "variance comes out zero, as for a cluster's own mean, or negative, as two-way ones can."
+    )
+    return replace(covariance, notes=(note,) * bool(gaps.any()))
 
 
 def _same_df(estimate: Estimate, df: float) -> Array:
@@ -123,7 +136,7 @@ def _heteroskedastic(estimate: Estimate, rows: Rows, kind: str) -> Covariance:
     covariance = Covariance(kind, kind, matrix, _same_df(estimate, estimate.df_resid))
     if traces:
         description = f"HC2 with {'' if exact else 'approximate '}Bell-McCaffrey df"
-        df = sandwich.satterthwaite(*traces, most=estimate.df_resid)
+        df = sandwich.satterthwaite(traces, estimate.df_resid)
         covariance = replace(covariance, description=description, df=df)
     if saturated:
         note = (
@@ -185,19 +198,8 @@ def _clustered(estimate: Estimate, rows: Rows) -> Covariance:
     for sign, group, count in zip((1, 1, -1), groups, counts, strict=False):  # Cameron et al. 2011
         meat = meat + group.sums.T @ group.sums * (sign * count / (count - 1))
     matrix = estimate.whitener.lower_gram(meat) * ((estimate.nobs - 1) / estimate.df_resid)
-    notes: tuple[str, ...] = ()
-    directions = _unit_directions(estimate)
-    if (
-        len(groups) > 1
-        and ((directions @ matrix) * directions).sum(axis=1).min() < -1e-14 * estimate.variance
-    ):
-        values, vectors = np.linalg.eigh(matrix)
-        matrix = (vectors * np.maximum(values, 0)) @ vectors.T
-        notes = (
-            "Two-way clustering gave a negative variance, so negative eigenvalues were set to 0.",
-        )
     return Covariance(
-        "cluster", description, matrix, _same_df(estimate, min(counts) - 1), min(counts), notes
+        "cluster", description, matrix, _same_df(estimate, min(counts) - 1), min(counts)
     )
 
 

@@ -1,5 +1,6 @@
 """A least-squares estimate. It holds no rows, so it can be saved or sent to a worker."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,10 +11,13 @@ from probreg.core.block import Block
 from probreg.core.solution import Solution, Whitener
 from probreg.core.solve import first_gram, solve
 from probreg.core.sums import Moments
+from probreg.data.threads import workers
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
 from probreg.design.table import Census
 from probreg.errors import ProbregError, counted, listing
+
+MIDDLING = range(48, 800)  # columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,9 +131,9 @@ def count_of(recipe: Recipe, census: Census) -> int:
 
 def least_squares(rows: Rows, solver: str = "auto") -> Estimate:
     problem, k = rows.problem(), rows.recipe.design.width
-    source = rows.table.source
+    whole = rows.table.source.rows
     # The rows are counted during the first pass, unless they may be too few for it to be made.
-    gram = None if source.in_memory and source.rows.size < k else first_gram(problem, solver)  # type: ignore[attr-defined]
+    gram = None if whole and whole.size < k else first_gram(problem, solver)
     census = rows.table.census
     if (nobs := count_of(rows.recipe, census)) < k:
         dropped = (
@@ -139,7 +143,9 @@ def least_squares(rows: Rows, solver: str = "auto") -> Estimate:
             f"There are {counted(nobs, 'row')}{dropped} for {counted(k, 'column')}, too few for "
             "least squares. Use probreg.ridge, or fewer terms."
         )
-    return Estimate(rows.recipe, solve(problem, solver, gram, census.used), census)
+    # Woken for a middling matrix, BLAS's threads save nothing, and then spin through the next pass.
+    with workers() if k in MIDDLING else nullcontext():
+        return Estimate(rows.recipe, solve(problem, solver, gram, census.used), census)
 
 
 def aliasing(estimate: Estimate) -> str:
@@ -165,16 +171,20 @@ def cautions(estimate: Estimate) -> list[str]:
 
 
 def _duplicates(solution: Solution, names: list[str], at: int) -> str:
-    column, shift = solution.aliased[at], solution.shift[: solution.width]
-    null = solution.null_space[:, at]
-    null = null - solution.constant * (shift @ null)
-    lengths = np.linalg.norm(
-        solution.r + np.outer(solution.ones, shift * solution.constant.any()), axis=0
+    column, shift, null = (
+        solution.aliased[at],
+        solution.shift[: solution.width],
+        solution.null_space[:, at],
     )
-    shares = np.abs(null) * lengths
-    others = [names[j] for j in solution.kept if shares[j] > 1e-9 * shares.max()]
-    if not lengths[column] or not others:
+    if not solution.typical[column] and not shift[column]:
         return f"{names[column]!r} is zero in every row"
+    # The shifted columns show which slopes take part, and the shifts whether the constant does.
+    shares = np.abs(null) * solution.typical
+    level = np.abs(null - solution.constant * (shift @ null)) / (
+        np.abs(shift) @ np.abs(null) + shares.max()
+    )
+    involved = np.where(solution.constant != 0, level > 1e-6, shares > 1e-6 * shares.max())
+    others = [names[j] for j in solution.kept if involved[j]]
     return (
         f"{names[column]!r} {'duplicates' if len(others) == 1 else 'is a combination of'} "
         f"{listing(others)}"

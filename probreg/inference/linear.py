@@ -38,7 +38,7 @@ def weighted_columns(batch: Batch) -> Array:
 
 
 def user_coefficients(recipe: Recipe, coef: Array) -> Array:
-    """Turn (intercept, slopes) on the shifted columns into the design's own, along the first axis."""
+    """Turn rows of (intercept, slopes) on the shifted columns into the design's own."""
     if not has_intercept(recipe):
         return coef[1:]
     return np.concatenate([coef[:1] + recipe.shift[-1] - recipe.shift[1:-1] @ coef[1:], coef[1:]])

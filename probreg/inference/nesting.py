@@ -21,7 +21,7 @@ def fingerprint(rows: Rows) -> tuple[int, Array]:
     def summarise(batch: Batch) -> tuple[int, Array]:
         marks = pd.util.hash_pandas_object(batch.chunk.index).to_numpy() >> np.uint64(40)
         y = batch.y[0] + batch.recipe.shift[-1]
-        return int(marks.sum()), weighted(
+        return int(marks.sum()) + batch.size, weighted(
             np.array([np.abs(y), np.abs(y) * marks, np.sign(y) + 2]), batch.counts
         ).sum(axis=1)
 

@@ -18,7 +18,7 @@ from probreg.design.preparing import Binder
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import BLOCK_CELLS
 from probreg.design.table import CHUNK_ROWS, WEIGHT, Mask, Table, label, weights_of
-from probreg.errors import ProbregError, check_choice, listing, nearest
+from probreg.errors import ProbregError, check_choice, is_number, listing, nearest
 from probreg.inference.covariance import Covariance
 from probreg.inference.estimate import Estimate
 
@@ -125,7 +125,7 @@ def predictions(
     except Undefined as undefined:
         raise Table(source, mask).explain(undefined) from None
     values = np.concatenate(parts, axis=1)
-    index = source.rows.labels if source.in_memory else indexes[0].append(indexes[1:])  # type: ignore[attr-defined]
+    index = source.rows.labels if source.rows else indexes[0].append(indexes[1:])
     if interval is None:
         return pd.Series(values[0], index, name=name, copy=False)
     table = pd.DataFrame(values[:4].T, index, ["mean", "std_error", "lower", "upper"], copy=False)
@@ -145,7 +145,7 @@ def _text_columns(recipe: Recipe) -> tuple[str, ...]:
 
 
 def _new_weights(recipe: Recipe, binder: Binder, weights: Any) -> Expression | float | None:
-    if isinstance(weights, int | float | np.number):
+    if is_number(weights):
         return float(weights)
     if weights is not None:
         return binder.argument("weights", weights)

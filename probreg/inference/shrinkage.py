@@ -13,7 +13,7 @@ from probreg.core.penalties import Standardised
 from probreg.core.sums import add, tree_sum
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.errors import ProbregError, check_whole, counted
+from probreg.errors import ProbregError, check_whole, counted, is_number
 from probreg.inference.estimate import least_squares
 from probreg.inference.linear import Linear, has_intercept, user_coefficients, weighted_columns
 
@@ -69,25 +69,25 @@ def fold_factors(rows: Rows, folds: int, seed: int) -> list[Triangle]:
 
 def shrink(rows: Rows, l1_ratio: float, penalty: Any, folds: int, seed: int) -> tuple[Linear, Path]:
     rule = penalty if isinstance(penalty, str) else "given"
-    is_number = isinstance(penalty, int | float | np.number) and not isinstance(penalty, bool)
-    if not (0 <= penalty < np.inf if is_number else rule in ("cv", "1se")):
+    given = is_number(penalty)
+    if not (0 <= penalty < np.inf if given else rule in ("cv", "1se")):
         raise ProbregError(f'penalty={penalty!r} is not known. Use a number from 0, "cv" or "1se".')
     folds, seed = check_whole("folds", folds, 2, MOST_FOLDS), check_whole("seed", seed, 0, 2**62)
     recipe, intercept = rows.recipe, has_intercept(rows.recipe)
-    factors = fold_factors(rows, 1 if is_number else folds, seed)
+    factors = fold_factors(rows, 1 if given else folds, seed)
 
     def standardised(factor: Triangle) -> Standardised:
         return Standardised.of(factor.r, intercept, recipe.shift[intercept:-1])
 
     whole = standardised(tree_sum(factors))
     penalties, cv, edge = np.geomspace(*whole.span(l1_ratio), GRID), None, ""
-    if is_number:
+    if given:
         penalties = np.unique(np.append(penalties, penalty or []))[::-1]
     else:
         training = list(map(standardised, _all_but_each(factors)))
         penalties, cv = _validated(training, factors, penalties, l1_ratio)
         penalty, edge = _chosen(penalties, cv, rule)
-    betas = whole.path(penalties, l1_ratio, exact=True)
+    betas = whole.path(penalties, l1_ratio)
     coefs = whole.unscaled(betas)
     if penalty:
         coef = coefs[:, np.flatnonzero(penalties == penalty)[0]]
@@ -127,7 +127,7 @@ def _validated(
     for extension in range(EXTENSIONS + 1):
         if extension:
             penalties = np.r_[penalties, penalties[-1] * np.geomspace(1, 0.01, EXTENSION + 1)[1:]]
-        fits = (fold.unscaled(fold.path(penalties, l1_ratio, exact=False)) for fold in training)
+        fits = (fold.unscaled(fold.path(penalties, l1_ratio)) for fold in training)
         errors = np.array(
             [
                 column_squares(f.r[:, :-1] @ coef - f.r[:, -1:])

@@ -13,7 +13,7 @@ from probreg.core.descent import Blocks, Bowl
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.table import CHUNK_ROWS
-from probreg.errors import ProbregError, check_whole
+from probreg.errors import ProbregError, check_whole, is_number
 from probreg.inference.estimate import Estimate
 from probreg.inference.linear import Linear, has_intercept
 
@@ -74,8 +74,8 @@ class _Scaled:
 def train(
     estimate: Estimate, rows: Rows, rate: Any, batch_size: int | None, epochs: int | None, seed: int
 ) -> tuple[Linear, Run]:
-    is_number = isinstance(rate, int | float | np.number) and not isinstance(rate, bool)
-    if not (0 < rate < np.inf if is_number else isinstance(rate, str) and rate == "auto"):
+    fixed = is_number(rate)
+    if not (0 < rate < np.inf if fixed else isinstance(rate, str) and rate == "auto"):
         raise ProbregError(
             f'learning_rate={rate!r} is not known. Use a positive number, or "auto".'
         )
@@ -86,7 +86,7 @@ def train(
     most = MOST_EPOCHS if size == used else min(max(MOST_ROW_VISITS // used, 20), MOST_EPOCHS // 5)
     most = most if epochs is None else check_whole("epochs", epochs, 1, 10 * MOST_EPOCHS)
     random = np.random.default_rng(check_whole("seed", seed, 0, 2**62))
-    method, rate, safe, steps = _rule(scaled, rows, rate if is_number else None, size, used, random)
+    method, rate, safe, steps = _rule(scaled, rows, rate if fixed else None, size, used, random)
 
     bowl, least = scaled.bowl, estimate.ssr / solution.weight
     # ‖Rθ - z‖ over this bounds every coefficient's distance from the optimum, in standard errors.
@@ -94,7 +94,7 @@ def train(
         np.sqrt(least / max(estimate.df_resid, 1)),
         200 * EPSILON * np.linalg.norm(bowl.z),
     )
-    noisy = is_number and size < used
+    noisy = fixed and size < used
     goal = max((CLOSE if noisy else 1e-3 if size < used else 1e-9) * error, floor) ** 2
     excess, best, start = [], (np.inf, 0), bowl.mse(np.zeros(len(bowl.z))) + least
     with np.errstate(all="ignore"):

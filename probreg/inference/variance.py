@@ -43,7 +43,7 @@ class VarianceModel(Shown):
     >>> import probreg
     >>> fit = probreg.fit("foodexp ~ income", "examples/data/engel.csv", variance="~ log(income)")
     >>> fit.variance_model.params.round(2).to_dict()
-    {'Intercept': -8.45, 'log(income)': 2.52}
+    {'Intercept': -7.43, 'log(income)': 2.37}
     """
 
     formula: str
@@ -148,7 +148,7 @@ def fit_variance(
 
 
 def centred_columns(rows: Rows) -> tuple[Array, Array]:
-    """Give the means of z's slope columns, and the matrix that makes them orthonormal once centred."""
+    """Give the means of z's slope columns, and what makes them orthonormal once centred."""
     assert rows.recipe.spread is not None
     basis = _whitening(rows, rows.recipe.spread)
     r = inverse(basis)

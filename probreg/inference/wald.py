@@ -150,7 +150,7 @@ def _term_spaces(estimate: Estimate, kind: int) -> Iterator[tuple[Term, list[int
 
 def anova(estimate: Estimate, covariance: Covariance, kind: int) -> pd.DataFrame:
     check_choice("type", kind, (1, 2, 3))
-    table, reasons = {}, {}
+    table, reasons = {}, dict[str, str]()
     for term, columns, basis, gaps in _term_spaces(estimate, kind):
         split, gaps = len(gaps) - len(columns), gaps[:, 0]
         own, spread = gaps[split:], within(covariance, basis)

@@ -35,7 +35,7 @@ class Comparison(Document):
     >>> import probreg
     >>> curved = probreg.fit("foodexp ~ income + I(income**2)", "examples/data/engel.csv")
     >>> probreg.compare(fit, curved).tests
-    (Test of (1) against (2): F(1, 232) = 64.90, p = 4.1e-14,)
+    (Test of (1) against (2): F(1, 232) = 64.16, p = 5.5e-14,)
     """
 
     params: pd.DataFrame

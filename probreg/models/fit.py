@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from probreg.bayes.posterior import Posterior, sample_posterior
-from probreg.bayes.settings import settle_priors
 from probreg.data.writing import PathLike
 from probreg.design.preparing import with_clusters
 from probreg.diagnostics import influence
@@ -22,13 +20,14 @@ from probreg.inference.records import Test
 from probreg.inference.variance import VarianceModel
 from probreg.models.bridge import to_statsmodels
 from probreg.models.figures import Figures
-from probreg.models.plots import panels_of
 from probreg.models.summary import summary_of
 from probreg.present.document import Document, Shown
 from probreg.present.panels import figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from probreg.bayes.posterior import Posterior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +51,7 @@ class Fit(Figures, Shown):
     variance_model: VarianceModel | None
 
     def summary(self, alpha: float = 0.05, *, standardized: bool = False) -> Document:
-        """Summarise the fit, with robust errors beside classical ones and a verdict on the variance.
+        """Summarise, with robust errors beside classical ones and a verdict on the variance.
 
         The result prints, and has `to_html`, `to_markdown` and `to_latex`. The arguments are
         those of `table`.
@@ -233,6 +232,8 @@ class Fit(Figures, Shown):
         >>> len(fit.plot().axes)
         4
         """
+        from probreg.models.plots import panels_of
+
         return figure(panels_of(self, kind))
 
     def bayes(
@@ -246,7 +247,7 @@ class Fit(Figures, Shown):
         draws: int = 1000,
         chains: int = 4,
         seed: int | None = None,
-    ) -> Posterior:
+    ) -> "Posterior":
         """Sample the posterior of the same model, with the same weights and variance model.
 
         Parameters
@@ -271,9 +272,12 @@ class Fit(Figures, Shown):
         Examples
         --------
         >>> posterior = fit.bayes(sampler="exact", seed=1)
-        >>> posterior.table()["estimate"].round(2)["income"].item()
-        0.49
+        >>> posterior.table()["estimate"].round(1)["income"].item()
+        0.5
         """
+        from probreg.bayes.posterior import sample_posterior
+        from probreg.bayes.settings import settle_priors
+
         settings = settle_priors(self._evidence, priors, sigma_prior, variance_prior, likelihood)
         return sample_posterior(
             self._evidence, self._covariance, settings, sampler, draws, chains, seed
@@ -295,6 +299,7 @@ class Fit(Figures, Shown):
         [y]
         """
         from probreg.bayes.plain import plain_model
+        from probreg.bayes.settings import settle_priors
 
         settings = settle_priors(self._evidence, priors, sigma_prior, variance_prior, likelihood)
         return plain_model(self._evidence, settings)

@@ -31,7 +31,7 @@ class MultiFit(Shown):
     >>> multi.params.shape, multi["invest"].nobs
     ((2, 2), 220)
     >>> multi.manova()["pillai"].round(3).to_dict()
-    {'capital': 0.454}
+    {'capital': 0.476}
     """
 
     _estimate: Estimate

@@ -23,7 +23,7 @@ def verdict(
         findings.insert(
             0,
             f"The model accounts for {fit.rsquared_unweighted:.1%} of the variation in "
-            f"{response}{about}, and misses it by typically {significant(fit.rmse, 3)}.",
+            f"{response}{about}, with a typical error of {significant(fit.rmse, 3)}.",
         )
     steps = [
         sentence

@@ -9,7 +9,7 @@ import pandas as pd
 
 from probreg.data.writing import PathLike
 from probreg.design.preparing import prepare
-from probreg.errors import ProbregError, check_choice, warn
+from probreg.errors import ProbregError, check_choice, is_number, warn
 from probreg.inference import storage
 from probreg.inference.call import Call
 from probreg.inference.linear import Linear, checked
@@ -36,9 +36,9 @@ class PenalisedFit(PointFit):
     Examples
     --------
     >>> import probreg
-    >>> shrunk = probreg.lasso("invest ~ value + capital + year", "examples/data/grunfeld.csv")
+    >>> shrunk = probreg.lasso("invest ~ .", "examples/data/grunfeld.csv", penalty="1se")
     >>> list(shrunk.cv.columns), shrunk.path.shape[1]
-    (['mse', 'std_error'], 4)
+    (['mse', 'std_error'], 14)
     """
 
     _path: Path
@@ -242,11 +242,7 @@ def elastic_net(
     >>> shrunk.params.round(3)["income"].item()
     0.462
     """
-    if (
-        isinstance(l1_ratio, bool)
-        or not isinstance(l1_ratio, int | float)
-        or not 0 <= l1_ratio <= 1
-    ):
+    if not is_number(l1_ratio) or not 0 <= l1_ratio <= 1:
         raise ProbregError(
             f"l1_ratio={l1_ratio!r} must be from 0, which is ridge, to 1, which is the lasso."
         )
@@ -294,7 +290,8 @@ def ridge(
     Examples
     --------
     >>> import probreg
-    >>> probreg.ridge("foodexp ~ income", "examples/data/engel.csv", penalty=1).params.round(3).tolist()
+    >>> shrunk = probreg.ridge("foodexp ~ income", "examples/data/engel.csv", penalty=1)
+    >>> shrunk.params.round(3).tolist()
     [385.813, 0.243]
     """
     return elastic_net(**locals(), l1_ratio=0)
@@ -317,7 +314,8 @@ def lasso(
     Examples
     --------
     >>> import probreg
-    >>> probreg.lasso("invest ~ value + capital + year", "examples/data/grunfeld.csv", penalty=10).selected
+    >>> formula = "invest ~ value + capital + year"
+    >>> probreg.lasso(formula, "examples/data/grunfeld.csv", penalty=10).selected
     ['value', 'capital']
     """
     return elastic_net(**locals(), l1_ratio=1)

@@ -297,7 +297,9 @@ def _posterior(posterior: Posterior) -> list[Block]:
         "sd_ratio": "sd / se",
     }
     checks = posterior.check()
-    flagged = ", ".join(checks.index[checks["flagged"]])
+    flagged = ", ".join(
+        dict.fromkeys(name.rpartition(": ")[0] or name for name in checks.index[checks["flagged"]])
+    )
     return [
         posterior._convergence(),
         posterior._facts(),

@@ -36,7 +36,7 @@ class Table:
         ]
         for name, values in frame.items():
             precise = scale is not None and str(name).endswith(_LOCATIONS)
-            errors = scale if precise else np.full(len(frame), np.nan)
+            errors: Any = scale if precise else np.full(len(frame), np.nan)
             columns.append([cell(v, str(name), e) for v, e in zip(values, errors, strict=True)])
         header = [str(name or "") for name in index.names]
         header += [(self.headings or {}).get(name, str(name)) for name in frame.columns]
@@ -56,14 +56,14 @@ Part = str | Facts | Table | Code
 
 @dataclass(frozen=True, repr=False)
 class Document:
-    """A summary. It prints as text, shows as HTML in a notebook, and converts.
+    r"""A summary. It prints as text, shows as HTML in a notebook, and converts.
 
     Examples
     --------
     >>> import probreg
     >>> summary = probreg.fit("foodexp ~ income", "examples/data/engel.csv").summary()
     >>> summary.to_markdown().splitlines()[0]
-    '**OLS: foodexp \\\\~ income**'
+    '**OLS: foodexp \\~ income**'
     """
 
     title: str
@@ -218,8 +218,11 @@ def _latex(part: Part) -> str:
     def lines(rows: Any) -> str:
         return "".join(" & ".join(map(_tex, row)) + " \\\\\n" for row in rows)
 
+    def tabular(columns: str, content: str) -> str:
+        return f"\\noindent\\begin{{tabular}}{{{columns}}}\n{content}\\end{{tabular}}"
+
     if isinstance(part, dict):
-        return f"\\noindent\\begin{{tabular}}{{lp{{0.75\\linewidth}}}}\n{lines(part.items())}\\end{{tabular}}"
+        return tabular(r"lp{0.75\linewidth}", lines(part.items()))
     header, body, labels = part.cells()
-    columns = "l" * labels + "r" * (len(header) - labels)
-    return f"\\noindent\\begin{{tabular}}{{{columns}}}\n\\hline\n{lines([header])}\\hline\n{lines(body)}\\hline\n\\end{{tabular}}"
+    ruled = "\\hline\n".join(["", lines([header]), lines(body), ""])
+    return tabular("l" * labels + "r" * (len(header) - labels), ruled)

@@ -10,7 +10,7 @@ from typing import Any
 
 import matplotlib as mpl
 import numpy as np
-from matplotlib import dates, font_manager, ticker
+from matplotlib import dates, font_manager, rcsetup, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -69,7 +69,7 @@ def _style() -> AbstractContextManager[None]:
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.edgecolor": GREY,
-        "axes.prop_cycle": mpl.cycler(color=COLOURS),
+        "axes.prop_cycle": rcsetup.cycler(color=COLOURS),
         "axes.formatter.limits": (-4, 6),
         "legend.frameon": False,
         "legend.fontsize": 8,
@@ -120,7 +120,7 @@ def _plain(text: Any, most: int = 44) -> str:
 def _draw(axes: Axes, panel: Panel) -> None:
     axes.set(xscale="log" if panel.log_x else "linear", yscale="log" if panel.log_y else "linear")
     if not panel.log_x:
-        axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
     legend = []
     for layer in panel.layers:
         legend += _LAYERS[type(layer)](axes, layer)
@@ -213,13 +213,9 @@ def _boxes(axes: Axes, layer: Boxes) -> list[Any]:
         },
     )
     labels = [_plain(label, 14) for label in layer.labels]
-    slanted = max(map(len, labels)) * len(labels) > 40
-    axes.set_xticks(
-        places,
-        labels,
-        fontsize=8,
-        **({"rotation": 55, "ha": "right", "rotation_mode": "anchor"} if slanted else {}),
-    )
+    slant: Any = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
+    crowded = max(map(len, labels)) * len(labels) > 40
+    axes.set_xticks(places, labels, fontsize=8, **(slant if crowded else {}))
     return []
 
 
@@ -244,7 +240,7 @@ def _intervals(axes: Axes, layer: Intervals) -> list[Any]:
     axes.set_yticks(range(len(labels)), [_plain(label, 24) for label in labels], fontsize=8)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(4))
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))
     return legend
 
 

@@ -50,7 +50,7 @@ class Boxes:
 
 @dataclass(frozen=True)
 class Intervals:
-    """Estimates with intervals: for each series, a table with estimate, lower and upper by label."""
+    """For each series, a table with estimate, lower and upper by label."""
 
     series: dict[str, pd.DataFrame]
 
@@ -87,7 +87,7 @@ def interval_panels(
     groups: dict[str, list[str]] = {}
     for label in first.index:
         groups.setdefault(re.sub(r"\[[^\]]*\]|: .*", "", label) or label, []).append(label)
-    panels = []
+    panels: list[Panel] = []
     for name, labels in list(groups.items())[:most]:
         shown = {
             key: table[table.index.isin(labels[:MOST_INTERVALS])] for key, table in series.items()

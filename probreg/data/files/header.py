@@ -26,6 +26,10 @@ _UNIT = re.compile(
 )
 
 
+class NoRows(ProbregError):
+    """A file with only a header. Among other files it is an empty part, and no fault."""
+
+
 class Row(NamedTuple):
     """A row that is not blank: its first line and its stripped cells."""
 
@@ -100,7 +104,7 @@ def layout(rows: Sequence[Row], options: Options, origin: object) -> Layout:
         if below and _is_units(below[0], numeric):
             below = below[1:]
     if not below:
-        raise ProbregError(f"{origin} has a header but no rows of data. Export it again.")
+        raise NoRows(f"{origin} has a header but no rows of data. Export it again.")
     if options.start and options.start <= line:
         raise ProbregError(f"start={options.start} is not below the header of {origin}.")
     return Layout(names, line, options.start or below[0].line, numeric)

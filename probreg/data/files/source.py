@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from probreg.data.files.header import find
+from probreg.data.files.header import NoRows, find
 from probreg.data.files.options import Options
 from probreg.errors import ProbregError, listing, nearest, warn
 
@@ -81,8 +81,8 @@ def read(
 
     Examples
     --------
-    >>> from probreg.data.files import read
-    >>> read("examples/data/engel.csv", decimal=".").names
+    >>> import probreg
+    >>> probreg.read("examples/data/engel.csv", decimal=".").names
     ['income', 'foodexp']
     """
     options = Options(
@@ -149,7 +149,14 @@ class Files:
     @cached_property
     def _files(self) -> list[Any]:
         self._stamps = [_stamp(path) for path in self.paths]
-        return [self._open(path) for path in self.paths]
+        files = []
+        for path in self.paths:
+            try:
+                files.append(self._open(path))
+            except NoRows:
+                if not files and path == self.paths[-1]:
+                    raise
+        return files
 
     def _open(self, path: Path) -> Any:
         with _reaching(path):

@@ -1,0 +1,76 @@
+"""How often the verdict and the repaired intervals are right, in a seeded simulation.
+
+y = 1 + 2x + z + (g is b)/2 + sd·error, where x ~ lognormal(0, 0.6), z is normal and correlated
+with log x, and g has three levels. The sd is 1, or x. The argument is the number of runs.
+"""
+
+import sys
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import pandas as pd
+from common import header, row
+from threadpoolctl import threadpool_limits
+
+import probreg
+
+FORMULA = "y ~ x + z + g"
+ERRORS = {
+    "normal": lambda random, n: random.normal(size=n),
+    "t(5)": lambda random, n: random.standard_t(5, n) * np.sqrt(3 / 5),
+    "exponential": lambda random, n: random.exponential(size=n) - 1,
+}
+THIRDS = np.exp(0.6 * np.array([-0.4307, 0.4307]))
+
+
+def simulate(random, n, errors, power):
+    log_x, g = random.normal(size=n), random.choice(list("abc"), n)
+    x, z = np.exp(0.6 * log_x), 0.5 * log_x + np.sqrt(0.75) * random.normal(size=n)
+    y = 1 + 2 * x + z + (g == "b") / 2 + x**power * ERRORS[errors](random, n)
+    return pd.DataFrame({"x": x, "z": z, "g": g, "y": y})
+
+
+def one(random, n, errors):
+    calm = probreg.fit(FORMULA, simulate(random, n, errors, 0)).diagnose()
+    data, new = simulate(random, n, errors, 1), simulate(random, 300, errors, 1)
+    plain, auto = (
+        probreg.fit(FORMULA, data, cov_type="HC3"),
+        probreg.fit(FORMULA, data, variance="auto"),
+    )
+    (low, high), hc3 = auto.conf_int().loc["x"], np.ptp(plain.conf_int().loc["x"])
+    intervals = auto.predict(new, "observation")
+    inside = (
+        new.y.between(intervals["lower"], intervals["upper"])
+        .groupby(np.searchsorted(THIRDS, new.x))
+        .mean()
+    )
+    named = plain.diagnose().variance_drivers[:1] == ["x"]
+    return calm.status in ("changes", "trivial"), named, low <= 2 <= high, *inside, high - low, hc3
+
+
+def cell(n, errors, runs):
+    warnings.simplefilter("ignore")
+    random = np.random.default_rng([n, list(ERRORS).index(errors)])
+    with threadpool_limits(1):
+        *rates, width, hc3 = np.mean([one(random, n, errors) for _ in range(runs)], axis=0)
+    rates = [f"{rate:.1%}" for rate in rates]
+    return f"{n:,}", errors, *rates[:3], f"{width / hc3:.2f}", " / ".join(rates[3:])
+
+
+if __name__ == "__main__":
+    runs = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
+    header(
+        "n",
+        "errors",
+        "false alarms",
+        "x named first",
+        "slope covered",
+        "width / HC3",
+        "new rows covered, by third of x",
+    )
+    with ProcessPoolExecutor() as pool:
+        for job in [
+            pool.submit(cell, n, errors, runs) for n in (50, 200, 2000) for errors in ERRORS
+        ]:
+            row(*job.result())

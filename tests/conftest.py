@@ -1,0 +1,65 @@
+"""Data that many tests share."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture
+def sample():
+    """Give 120 rows whose sd is proportional to x. data/generate.R makes them."""
+    return pd.read_csv(ROOT / "tests/data/sample.csv")
+
+
+@pytest.fixture(scope="session")
+def r():
+    """Give what R makes of the sample."""
+    return json.loads((ROOT / "tests/data/r_results.json").read_text())
+
+
+@pytest.fixture
+def engel():
+    return pd.read_csv(ROOT / "examples/data/engel.csv")
+
+
+@pytest.fixture
+def line():
+    """Give t = 0..59, a line in t plus noise, and some other columns."""
+    random = np.random.default_rng(0)
+    t = np.arange(60.0)
+    noise, z = random.normal(size=(2, 60))
+    return pd.DataFrame({"t": t, "y": 3 + 0.5 * t + noise, "z": z, "g": list("abc") * 20})
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if not (folder := os.environ.get("PROBREG_REFERENCE")):
+        pytest.skip("set PROBREG_REFERENCE to the folder of NIST's and posteriordb's answers")
+    return Path(folder)
+
+
+@pytest.fixture
+def block_rows(monkeypatch):
+    """Give a function that caps the rows in a block."""
+    from probreg.data.source import Chunk
+
+    split = Chunk.split
+
+    def cap(most):
+        monkeypatch.setattr(
+            Chunk, "split", lambda self, size, *ends: split(self, min(size, most), *ends)
+        )
+        monkeypatch.setattr("probreg.design.rows.FILLED_ONCE", 0)
+
+    return cap

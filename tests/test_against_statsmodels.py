@@ -1,0 +1,92 @@
+"""OLS and WLS against statsmodels, and the bridge to it."""
+
+import numpy as np
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from statsmodels.stats.stattools import jarque_bera
+
+import probreg
+
+FORMULAS = [
+    "y ~ x + z",
+    "y ~ g + h",
+    "y ~ g * x + z:u",
+    "np.log(u) ~ np.sqrt(x) + I(z**2) + C(firm, Sum)",
+    "y ~ 0 + x + z",
+    "y ~ 0 + g + x",
+    "y ~ 0 + I(1.0 * (h == 'p')) + I(1.0 * (h == 'q')) + z",
+    "y ~ 1",
+]
+SCALARS = [
+    "nobs",
+    "df_model",
+    "df_resid",
+    "ssr",
+    "rsquared",
+    "rsquared_adj",
+    "fvalue",
+    "f_pvalue",
+    "llf",
+    "aic",
+    "bic",
+]
+ARRAYS = ["params", "bse", "tvalues", "pvalues", "resid", "wresid", "fittedvalues"]
+
+
+def same(ours, theirs, rtol=1e-10):
+    assert_allclose(
+        ours,
+        theirs,
+        rtol=rtol,
+        atol=1e-12 * np.abs(np.nan_to_num(theirs)).max() + 1e-15 * np.isscalar(theirs),
+    )
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("formula", FORMULAS)
+def test_every_figure(sample, formula, weights, gaps):
+    for name in "xyg" * gaps:
+        sample[name] = sample[name].mask(sample["gap"] == name)
+    fit = probreg.fit(formula, sample, weights=weights)
+    theirs = smf.wls(formula, sample, weights=sample["w"] if weights else 1.0).fit()
+    for name in SCALARS + ARRAYS:
+        same(getattr(fit, name), getattr(theirs, name))
+    assert fit.params.index.equals(theirs.params.index)
+    assert fit.resid.index.equals(theirs.resid.index)
+    same(fit.conf_int(0.1), theirs.conf_int(0.1))
+    same(fit.cov_params(), theirs.cov_params())
+    same([fit.sigma**2, fit.sigma_mle**2], [theirs.scale, theirs.ssr / theirs.nobs])
+    new = sample.dropna(subset=list("xg"))[:9]
+    frame = theirs.get_prediction(new, weights=new["w"] if weights else 1.0).summary_frame()
+    same(fit.predict(new, "mean").iloc[:, :4], frame.iloc[:, :4])
+    same(fit.predict(new, "observation")[["lower", "upper"]], frame.iloc[:, 4:])
+    same(fit.diagnose().table.loc["jarque_bera", "statistic"], jarque_bera(theirs.wresid)[0])
+
+
+def test_engel(engel):
+    fit = probreg.fit("foodexp ~ income", engel)
+    assert_allclose(fit.params, [147.4754, 0.485178], rtol=1e-6)
+    assert_allclose(fit.bse, [15.9571, 0.0143664], rtol=2e-6)
+    checks = fit.diagnose()
+    assert_allclose(checks.table.loc["breusch_pagan", "statistic"], 109.263, rtol=5e-6)
+    assert "variance grows with income" in checks.advice[0]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weights": "w", "cov_type": "HC3"},
+        {"weights": "w", "weight_type": "known"},
+        {"weights": "f", "weight_type": "frequency", "cluster": "firm"},
+        {"variance": "~ log(x)"},
+    ],
+)
+def test_the_bridge_gives_the_same_model(sample, options):
+    fit = probreg.fit("y ~ g + x", sample, **options)
+    theirs = fit.to_statsmodels()
+    for name in ("params", "bse", "pvalues", "nobs", "rsquared", "ssr"):
+        same(getattr(fit, name), getattr(theirs, name), 1e-9)
+    assert "g[T.b]" in str(theirs.summary())

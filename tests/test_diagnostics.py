@@ -1,0 +1,206 @@
+"""The verdict on the variance, and its repair. benchmarks/calibration.py measures their rates."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+import probreg
+from probreg import ProbregError
+
+
+def simulate(sd, rows=600, seed=0, mean=lambda d: 0):
+    random = np.random.default_rng(seed)
+    data = pd.DataFrame(
+        {
+            "x": random.lognormal(0, 0.6, rows),
+            "z": random.normal(size=rows),
+            "g": random.choice(list("abc"), rows),
+        }
+    )
+    data["proxy"] = data.x + 0.4 * random.normal(size=rows)
+    return data.assign(y=9 + data.x + data.z + mean(data) + sd(data) * random.normal(size=rows))
+
+
+FORMULA = "y ~ z + proxy + g + x"
+
+
+@pytest.mark.parametrize(
+    ("sd", "drivers", "words"),
+    [
+        (lambda d: d.x, ["x"], "grows with x"),
+        (lambda d: np.exp(-0.5 * d.z), ["z"], "falls with z"),
+        (lambda d: 0.3 + d.z**2, ["z"], "least in the middle"),
+        (lambda d: 1 + 2 * (d.g == "b"), ["g"], "as large for 'b'"),
+        (lambda d: d.x * np.exp(0.3 * d.z), ["x", "z"], "also changes with z"),
+    ],
+)
+def test_drivers_are_named_and_repaired(sd, drivers, words):
+    df = simulate(sd)
+    checks = probreg.fit(FORMULA, df).diagnose()
+    assert checks.heteroskedastic is True
+    assert checks.variance_drivers == drivers
+    assert words in " ".join(checks.advice)
+    [call] = re.findall(r'probreg\.fit\(.*variance="auto"\)', "\n".join(checks.advice))
+    repaired = eval(call, {"probreg": probreg, "df": df})
+    assert repaired.cov_type == "robust"
+    assert "chosen by BIC" in repr(repaired)
+    assert all(name in repaired.variance_model.formula for name in drivers)
+    assert repaired.diagnose(alpha=0.01).heteroskedastic is False
+
+
+def test_the_size_of_the_change():
+    checks = probreg.fit(FORMULA, simulate(lambda d: 1 + 2 * (d.g == "b"), 20_000)).diagnose()
+    assert_allclose(checks.sd_ratio, 3, rtol=0.04)
+
+
+def test_false_alarms_are_rare_under_skewed_heavy_errors():
+    random, alarms = np.random.default_rng(0), 0
+    for _ in range(300):
+        x = random.lognormal(0, 0.6, 200)
+        alarms += "no evidence" not in probreg.fit(
+            "y ~ x", {"x": x, "y": x + random.exponential(size=200)}
+        )._evidence.sentence.replace("No change", "no evidence")
+    assert alarms <= stats.binom.ppf(0.99, 300, 0.05)
+
+
+def test_constant_variance_is_left_alone():
+    fit = probreg.fit(FORMULA, simulate(lambda d: 1), variance="auto")
+    assert fit.variance_model is None
+    assert "constant, chosen by BIC" in repr(fit)
+    assert fit.diagnose().status == "not found"
+
+
+def test_a_significant_but_tiny_change_is_trivial():
+    checks = probreg.fit("y ~ x + z", simulate(lambda d: 1 + 0.02 * d.z, 300_000)).diagnose()
+    assert checks.table.loc["breusch_pagan", "flagged"]
+    assert not checks.heteroskedastic
+    assert "trivial" in checks.advice[0]
+
+
+def test_few_rows_give_no_all_clear():
+    assert (
+        "not an all-clear"
+        in probreg.fit("y ~ x + z", simulate(lambda d: 1, 20)).diagnose().advice[0]
+    )
+
+
+def test_a_missing_curve_is_told_from_changing_variance():
+    advice = " ".join(
+        probreg.fit(FORMULA, simulate(lambda d: 1, mean=lambda d: d.z**2)).diagnose().advice
+    )
+    assert "missing curve explains" in advice
+    assert "I(center(z)**2)" in advice
+    assert "curve" not in " ".join(probreg.fit(FORMULA, simulate(lambda d: d.x)).diagnose().advice)
+
+
+def test_outliers_are_told_from_changing_variance():
+    data = simulate(lambda d: 1)
+    rows = data.x.nlargest(12).index[::4]
+    data.loc[rows, "y"] += [14, -15, 13]
+    advice = " ".join(probreg.fit(FORMULA, data).diagnose().advice)
+    assert re.search("outliers.* explain", advice)
+    assert all(str(row) in advice for row in rows)
+
+
+def test_other_findings_get_advice():
+    data = simulate(lambda d: 1, mean=lambda d: 2 * np.sin(d.index / 20)).assign(
+        twin=lambda d: d.z + 0.01 * d.proxy
+    )
+    advice = " ".join(probreg.fit("y ~ x + z + twin", data).diagnose().advice)
+    assert 'with_cov("HAC", lags=5)' in advice
+    assert "Collinearity" in advice
+
+
+def test_a_u_shape_survives_a_straight_variance_model():
+    fit = probreg.fit("y ~ x + z", simulate(lambda d: 0.05 + d.z**2), variance="~ z")
+    checks = fit.diagnose()
+    assert checks.variance_drivers == ["z"]
+    assert checks.table.loc[["breusch_pagan", "white"], "df"].tolist() == [1, 4]
+    alone = probreg.fit("y ~ z", simulate(lambda d: 0.05 + d.z**2), variance="~ z").diagnose().table
+    assert "already fits" in alone.loc["breusch_pagan", "note"]
+    assert alone.loc["white", "flagged"]
+
+
+def test_wrong_weights_are_caught():
+    data = simulate(lambda d: 1).assign(w=np.random.default_rng(1).lognormal(size=600))
+    assert probreg.fit(FORMULA, data, weights="w").diagnose().variance_drivers == ["the weights"]
+    assert (
+        not probreg.fit(FORMULA, simulate(lambda d: d.x), weights="1 / x**2")
+        .diagnose()
+        .heteroskedastic
+    )
+
+
+def test_goldfeld_quandt_keeps_ties_together(sample):
+    def variance(part):
+        return probreg.fit("y ~ z", part).sigma ** 2
+
+    for data in (sample, sample.sample(frac=1, random_state=1)):
+        row = probreg.fit("y ~ z", data).diagnose(order_by="f").table.loc["goldfeld_quandt"]
+        assert_allclose(
+            row["statistic"], variance(sample[sample.f > 2]) / variance(sample[sample.f <= 2])
+        )
+        assert "f above 2" in row["note"]
+
+
+def test_white_takes_the_fitted_values_on_a_wide_design():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(200, 31))).add_prefix("x")
+    fit = probreg.fit("x0 ~ .", data)
+    aux = probreg.fit("u ~ f + I(f**2)", {"u": fit.resid**2, "f": fit.fittedvalues})
+    assert_allclose(
+        fit.diagnose().table.loc["white", ["statistic", "df"]].astype(float),
+        [200 * aux.rsquared, 2],
+    )
+
+
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ g", "y ~ 0 + x", "y ~ x + z"])
+@pytest.mark.parametrize("rows", [4, 6, 8, 12])
+@pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
+def test_a_check_that_cannot_run_says_why(sample, formula, rows):
+    checks = probreg.fit(formula, sample[:rows]).diagnose()
+    assert checks.table["note"].str.startswith("not run: ").equals(checks.table["statistic"].isna())
+    assert "nan" not in repr(checks).lower()
+
+
+def test_the_variance_model_maximises_the_likelihood_and_corrects_for_kurtosis(sample):
+    x, z = np.c_[np.ones(120), sample.x], np.c_[np.ones(120), np.log(sample.x), sample.u]
+
+    def minus_log_likelihood(p):
+        return -stats.norm.logpdf(
+            sample.y, x @ p[:2], np.exp(z @ p[2:] / 2) / np.sqrt(sample.w)
+        ).sum()
+
+    best = optimize.minimize(minus_log_likelihood, np.ones(5), tol=1e-9)
+    fit, constant = (
+        probreg.fit("y ~ x", sample, weights="w", variance=v) for v in ("~ log(x) + u", None)
+    )
+    model = fit.variance_model
+    assert_allclose(np.r_[fit.params, model.params], best.x, atol=1e-5)
+    assert_allclose([fit.llf, fit.aic], [-best.fun, 2 * best.fun + 8])
+    inflation = (np.mean(fit.wresid**4) / np.mean(fit.wresid**2) ** 2 - 1) / 2
+    assert_allclose(model.test.statistic, 2 * (fit.llf - constant.llf) / inflation)
+    assert_allclose(model.bse**2, 2 * inflation * np.diag(np.linalg.inv(z.T @ z)))
+    mean, observation = (fit.predict(sample, kind)["std_error"] for kind in ("mean", "observation"))
+    assert_allclose(observation**2 - mean**2, np.exp(z @ model.params) / sample.w * 120 / 118)
+
+
+@pytest.mark.parametrize("size", [1, 5])
+def test_a_group_whose_variance_collapses_is_an_error(sample, size):
+    sample.loc[: size - 1, ["g", "y"]] = "z", 3.0
+    with pytest.raises(ProbregError, match="collapses to 0"):
+        probreg.fit("y ~ g", sample, variance="~ g")
+
+
+def test_engel_is_diagnosed_repaired_and_clean(engel):
+    fit, repaired = (probreg.fit("foodexp ~ income", engel, variance=v) for v in (None, "auto"))
+    assert fit.diagnose().variance_drivers == ["income"]
+    assert repaired.diagnose().status == "not found"
+    assert repaired.aic < fit.aic - 150
+    intervals = repaired.predict(engel, "observation")
+    covered = engel.foodexp.between(intervals["lower"], intervals["upper"])
+    assert covered.groupby(pd.qcut(engel.income, 3)).mean().min() > 0.92

@@ -1,0 +1,140 @@
+"""Hypotheses, effects, comparisons and several responses, against closed forms."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import probreg
+from probreg import ProbregError
+
+
+def wald(fit, forms, values):
+    forms = np.array(forms, float)
+    gaps = forms @ fit.params - values
+    return gaps @ np.linalg.solve(forms @ fit.cov_params().to_numpy() @ forms.T, gaps) / len(gaps)
+
+
+def test_hypotheses_in_words(sample):
+    fit = probreg.fit("y ~ g + x + I(x**2) + z", sample, cov_type="robust")
+    unit = np.eye(6)
+    cases = {
+        "x = z, g[T.b] = 1": ([unit[3] - unit[5], unit[1]], [0, 1]),
+        "2*x + I(x**2)/4 == 3": ([2 * unit[3] + unit[4] / 4], [3]),
+        "x": (unit[3:5], 0),
+        "g, z": (unit[[1, 2, 5]], 0),
+        "g[T.b] = g[T.c] = 0, g": (unit[1:3], 0),
+    }
+    for text, (forms, values) in cases.items():
+        test, df = fit.test(text), fit.table()["df"][np.any(forms, axis=0)].min()
+        assert_allclose(
+            [test.statistic, test.df, test.df_denom], [wald(fit, forms, values), len(forms), df]
+        )
+        assert_allclose(test.p_value, stats.f.sf(test.statistic, len(forms), df))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("xx = 0", "Did you mean 'x'"),
+        ("x * z = 0", "not linear"),
+        ("x = 0, x = 1", "contradict"),
+        ("g = 1", "alone"),
+        ("", "not linear"),
+        ("x / 0", "not linear"),
+    ],
+)
+def test_bad_hypotheses(sample, text, message):
+    with pytest.raises(ProbregError, match=message):
+        probreg.fit("y ~ g + x + z", sample).test(text)
+
+
+def test_type_one_keeps_the_written_order(sample):
+    assert list(probreg.fit("y ~ x:g + x + g + z", sample).anova(1).index) == ["x", "g", "x:g", "z"]
+
+
+def test_effects_are_average_derivatives(sample):
+    fit = probreg.fit("y ~ log(x) * z + exp(u) + maximum(u - 3, 0)", sample, cov_type="HC1")
+    x, z, u = sample.x, sample.z, sample.u
+    forms = np.array(
+        [
+            [0, np.mean(1 / x), 0, np.mean(z / x), 0, 0],
+            [0, 0, 1, np.mean(np.log(x)), 0, 0],
+            [0, 0, 0, 0, np.mean(np.exp(u)), np.mean(u > 3)],
+        ]
+    )
+    table = fit.effects()
+    assert_allclose(table["estimate"], forms @ fit.params, 1e-9)
+    assert_allclose(table["std_error"] ** 2, np.diag(forms @ fit.cov_params() @ forms.T), 1e-9)
+
+
+def test_level_effects_are_average_changes_in_prediction(sample):
+    fit = probreg.fit(
+        "y ~ C(g, Treatment('b')) * bs(x, df=4) + I(z * (g == 'a')) + C(f, Sum) + I(u > 3)", sample
+    )
+    effects = fit.effects(by="h")["estimate"]
+    for name, column, level, base in (
+        ("g: a - b", "g", "a", "b"),
+        ("f: 3 - 1", "f", 3, 1),
+        ("I(u > 3): True - False", "u", 4, 2),
+    ):
+        change = fit.predict(sample.assign(**{column: level})) - fit.predict(
+            sample.assign(**{column: base})
+        )
+        assert_allclose(effects[name], change.groupby(sample.h).mean())
+
+
+def test_a_jump_is_not_a_slope(line):
+    fit = probreg.fit("y ~ t + where(t >= 30, 1, 0)", line)
+    assert_allclose(fit.effects().loc["t", "estimate"], fit.params["t"])
+
+
+def test_standardized_coefficients(sample):
+    table = probreg.fit("y ~ x + z", sample).table(standardized=True)
+    assert_allclose(table, probreg.fit("scale(y) ~ scale(x) + scale(z)", sample).table()[1:])
+
+
+def test_a_prediction_takes_the_least_df_of_its_coefficients(sample):
+    fit = probreg.fit("y ~ 0 + g", sample, cov_type="robust")
+    assert_allclose(fit.predict({"g": list("abc")}, "mean")[["lower", "upper"]], fit.conf_int())
+
+
+def test_each_of_several_responses_is_its_own_fit(sample):
+    data = sample.assign(v=sample.v[1:])
+    multi = probreg.fit("y + log(v + 9) ~ g + x", data, weights="w", cluster="firm")
+    for response in multi:
+        alone = probreg.fit(f"{response} ~ g + x", data[1:], weights="w", cluster="firm")
+        assert multi[response].formula == alone.formula
+        assert_allclose(multi[response].table(), alone.table())
+        assert_allclose(multi[response].resid, alone.resid)
+        assert_allclose(multi.bse[response], alone.bse)
+        assert_allclose(multi.predict(data)[response], alone.predict(data))
+    with pytest.raises(ProbregError, match="no response 'v'"):
+        multi["v"]
+
+
+def test_nested_fits_are_tested_under_the_larger_ones_covariance(sample):
+    small = probreg.fit("y ~ x", sample.sample(frac=1, random_state=0), weights="3 * w")
+    large = probreg.fit("y ~ x + z + g", sample, weights="w", cov_type="HC3")
+    assert_allclose(probreg.compare(large, small).tests[0].statistic, large.test("z, g").statistic)
+
+
+@pytest.mark.parametrize(
+    ("formula", "rows", "options", "reason"),
+    [
+        ("y ~ x + z", slice(1, None), {}, "different rows"),
+        ("y ~ log(x) + z", slice(None), {}, "not nested"),
+        ("y ~ u + z", slice(None), {}, "not nested"),
+        ("v ~ x + z", slice(None), {}, "responses differ"),
+        ("y ~ x + z", slice(None), {"weights": "w"}, "weights"),
+        ("y ~ x + z", slice(None), {"variance": "~ x"}, "weights are estimated"),
+    ],
+)
+def test_other_fits_stand_side_by_side_with_the_reason(sample, formula, rows, options, reason):
+    comparison = probreg.compare(
+        probreg.fit("y ~ x", sample), probreg.fit(formula, sample[rows], **options)
+    )
+    assert np.isnan(comparison.tests[0].statistic)
+    assert reason in comparison.tests[0].reason
+    assert reason in comparison.to_markdown()
+    assert comparison.params.shape[1] == 2
