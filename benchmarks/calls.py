@@ -42,7 +42,7 @@ def calls(rows, folder):
         "Newey-West": lambda: fit(cov_type="HAC", lags=10),
         '`variance="~ x0"`': lambda: fit(variance="~ x0"),
         '`variance="mean"`': lambda: probreg.fit(
-            formula.replace("y", "I(y + 9 * x0)"), data, variance="mean"
+            formula.replace("y", "I(y + 20 * x0 + 99)"), data, variance="mean"
         ),
         '`variance="auto"`': lambda: fit(variance="auto"),
         "`summary`": lambda: repr(fit()),

@@ -29,6 +29,7 @@ Formula = Annotated[str, Argument(help='Such as "y ~ log(x) + g". Put it in quot
 File = Annotated[
     str, Argument(help="A CSV, TSV, Parquet or xlsx file, a folder, or a quoted glob.")
 ]
+Diagnose = Annotated[bool, Option("--diagnose", help="Print all the checks too.")]
 Options = dict[str, Any]
 
 
@@ -134,7 +135,7 @@ def fit(
         Path | None, Option(metavar="MODEL", help="Save the model, for predict.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object instead.")] = False,
-    diagnose: Annotated[bool, Option("--diagnose", help="Print all the checks too.")] = False,
+    diagnose: Diagnose = False,
     *,
     model: Options,
     reading: Options,
@@ -142,14 +143,9 @@ def fit(
     """Fit a model and print its summary."""
     _check_output(save, file)
     result = _fitted(formula, file, model, reading)
-    if diagnose and (as_json or isinstance(result, probreg.PenalisedFit)):
-        raise ProbregError("--diagnose goes with neither --json nor a penalised fit. Drop one.")
-    text = json.dumps(_record(result), allow_nan=False) if as_json else repr(result)
-    if diagnose:
-        fits = (
-            [result[name] for name in result] if isinstance(result, probreg.MultiFit) else [result]
-        )
-        text = "\n\n".join([text, *(repr(one.diagnose()) for one in fits)])
+    if diagnose and as_json:
+        raise ProbregError("--diagnose prints text, so it cannot go with --json. Drop one.")
+    text = json.dumps(_record(result)) if as_json else _text(result, diagnose)
     if save:
         result.save(save)
     print(text)
@@ -162,6 +158,7 @@ def report(
     output: Annotated[Path, Option("--output", "-o", help="The HTML file to write.")],
     bayes: Annotated[bool, Option(help="Sample the posterior too.")] = True,
     title: Annotated[str | None, Option(help="The report's heading.")] = None,
+    diagnose: Diagnose = False,
     *,
     model: Options,
     reading: Options,
@@ -174,8 +171,9 @@ def report(
         if isinstance(result, probreg.PenalisedFit)
         else {"bayes": bayes, "seed": model.get("seed", 0)}
     )
+    text = _text(result, diagnose)
     result.report(output, title=title, **sampling)
-    print(f"{result!r}\n\nWrote {printable(output)}")
+    print(f"{text}\n\nWrote {printable(output)}")
 
 
 @_command(reading=_reading)
@@ -242,6 +240,13 @@ def _check_output(output: Path | None, *inputs: str | Path) -> None:
             )
 
 
+def _text(result: Any, diagnose: bool) -> str:
+    if diagnose and isinstance(result, probreg.PenalisedFit):
+        raise ProbregError("--diagnose checks least-squares fits. Drop it, or drop --method.")
+    fits = [result[name] for name in result] if isinstance(result, probreg.MultiFit) else [result]
+    return "\n\n".join([repr(result), *(repr(one.diagnose()) for one in fits if diagnose)])
+
+
 def _record(result: Any) -> Any:
     """Give a result's main figures, with null for what JSON cannot hold."""
     names = (
@@ -262,13 +267,13 @@ def _record(result: Any) -> Any:
 
 
 def _write_csv(predicted: pd.Series | pd.DataFrame, target: TextIO) -> None:
-    table = predicted.to_frame("mean") if isinstance(predicted, pd.Series) else predicted
-    names = [
-        printable("_".join(name) if isinstance(name, tuple) else name) for name in table.columns
-    ]
+    from pyarrow import csv, table
+
+    frame = predicted.to_frame("mean") if isinstance(predicted, pd.Series) else predicted
+    names = [printable("_".join(name) if isinstance(name, tuple) else name) for name in frame]
     # A spreadsheet would run a heading that starts like a formula.
-    header = ["'" + name if name.lstrip()[:1] in tuple("=+-@") else name for name in names]
-    table.to_csv(target, header=header, index=False, lineterminator="\n")
+    names = ["'" + name if name.lstrip()[:1] in tuple("=+-@") else name for name in names]
+    csv.write_csv(table([column.to_numpy() for _, column in frame.items()], names), target.buffer)
 
 
 def _say(kind: str, message: object) -> None:

@@ -20,7 +20,7 @@ class ProbregWarning(UserWarning):
 def warn(message: str) -> None:
     """Warn from the first line outside this package."""
     frame, level = currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").split(".")[0] == "probreg":
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("probreg", "functools"):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, ProbregWarning, stacklevel=level)
 

@@ -4,6 +4,7 @@ nutpie's own route from PyMC compiles wrappers that Numba cannot cache, which co
 every process. PyTensor's Numba function is cached on disk, so nutpie is given that instead.
 """
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ import nutpie
 import pymc as pm
 import pytensor
 from nutpie.compiled_pyfunc import from_pyfunc
+from pytensor.graph.replace import graph_replace
 
 from probreg.bayes.sampled import free_sizes, sampled_model
 from probreg.core.arrays import Array
@@ -30,10 +32,12 @@ def _compile(model: pm.Model, data_names: list[str]) -> tuple[Callable[..., Any]
         *model.replace_rvs_by_values(model.deterministics),
     ]
     inputs = {model[f"{name}_"]: model[f"{name}_"].type(name) for name in data_names}
-    outputs = pytensor.graph_replace(outputs, inputs, strict=False)
-    function = pytensor.function(
-        [free, *inputs.values()], outputs, mode="NUMBA", on_unused_input="ignore"
-    )
+    outputs = graph_replace(outputs, inputs, strict=False)
+    with warnings.catch_warnings():  # Numba brings its own BLAS
+        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
+        function = pytensor.function(
+            [free, *inputs.values()], outputs, mode="NUMBA", on_unused_input="ignore"
+        )
     # The bare jitted function keeps no state between calls, so any thread may call it.
     return function.vm.jit_fn, [variable.name for variable in model.deterministics]
 

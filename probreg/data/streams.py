@@ -14,6 +14,7 @@ from probreg.data.files import Files
 from probreg.data.frames import Frame
 from probreg.data.source import Chunk, Source
 from probreg.data.threads import workers
+from probreg.present.terminal import with_progress
 
 LOADED_BYTES = 256 * 2**20  # of the columns in use; past this, files are streamed
 
@@ -56,7 +57,9 @@ class Stream(Source):
 
     def total(self, function: Callable[[Chunk], Any], size: int) -> Any:
         with workers():
-            return tree_sum(_overlapped(function, _with_progress(self.chunks(size))))
+            return tree_sum(
+                _overlapped(function, with_progress(self.chunks(size), self.files.rows))
+            )
 
 
 class _Loaded(Frame):
@@ -93,23 +96,3 @@ def _overlapped(function: Callable[[Chunk], Any], chunks: Iterator[Chunk]) -> It
             if len(running) > 8:
                 yield running.pop(0).result()
         yield from (future.result() for future in running)
-
-
-def _with_progress(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """Count the rows on a bar, in terminals and notebooks alone."""
-    from rich import progress
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    parts = (
-        "Reading",
-        progress.BarColumn(),
-        "{task.completed:,.0f} rows",
-        progress.TimeElapsedColumn(),
-    )
-    quiet = not (console.is_terminal or console.is_jupyter)
-    with progress.Progress(*parts, console=console, transient=True, disable=quiet) as bar:
-        task = bar.add_task("", total=None)
-        for chunk in chunks:
-            yield chunk
-            bar.advance(task, chunk.size)

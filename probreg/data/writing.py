@@ -1,5 +1,6 @@
 """Writing a file so that it is either whole or untouched."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -22,7 +23,8 @@ def replacing(path: PathLike) -> Iterator[TextIO]:
             with target.open("w", encoding="utf-8", newline="") as file:
                 yield file
             return
-        target = target.resolve()
+        if (target := target.resolve()).is_dir():
+            raise IsADirectoryError(errno.EISDIR, "It is a folder")
         draft = target.parent / f".probreg-{secrets.token_hex(6)}.tmp"
         try:
             with draft.open("x", encoding="utf-8", newline="") as file:

@@ -1,6 +1,7 @@
 """The search behind `variance="auto"`: forward selection of the log-variance's terms by BIC."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,49 +30,72 @@ def choose_variance(constant: Estimate, rows: Rows) -> str | None:
     """Give the `variance=` with the least kurtosis-corrected BIC, or None for constant variance."""
     if not constant.ssr or constant.df_resid < FEWEST_DF:
         return None
-    variables = describe(rows)
+    unused = describe(rows)
     if constant.census.used > SEARCHED_ROWS:
         rows = rows.sample(SEARCHED_ROWS)
         constant = least_squares(rows)
-    best: tuple[float, str | None, Estimate, Rows] = (0.0, None, constant, rows)
+    best = _Candidate(None, constant, rows, np.nan)
+    tried = [best]
 
-    def attempt(form: str) -> tuple[float, str | None, Estimate, Rows]:
+    def attempt(form: str) -> list[_Candidate]:
         try:
             estimate, weighted_rows, model = fit_variance(constant, with_form(constant, rows, form))
         except ProbregError:  # a form that collapses or diverges is simply not the one
-            return np.inf, form, constant, rows
-        return (
-            model.test.df * np.log(constant.nobs) - model.test.statistic,
-            form,
-            estimate,
-            weighted_rows,
-        )
+            return []
+        return [_Candidate(form, estimate, weighted_rows, model.kurtosis)]
 
-    unused, tried_mean = dict(variables), False
-    rival = best
     for _ in range(MOST_STEPS):
-        _, chosen, estimate, current = best
-        tests = score(estimate, current, suspects_of(estimate, current, unused), 1.0).tests
-        if (
-            not tried_mean
-            and any(t.p_value < PROMISING for t in tests.values())
-            and _mean_keeps_its_sign(constant, rows)
-        ):
-            rival, tried_mean = attempt("mean"), True
-        names = [name for name, t in tests.items() if name in unused and t.p_value < PROMISING][
-            :SCREENED
-        ]
-        start = f"{chosen} + " if chosen else "~ "
-        attempts = [
-            (attempt(start + term), name) for name in names for term in _terms(variables[name])
-        ]
-        found, name = min(attempts, key=lambda pair: pair[0][0], default=(best, ""))
-        if found[0] >= best[0]:
+        suspects = suspects_of(best.estimate, best.rows, unused)
+        tests = score(best.estimate, best.rows, suspects, 1.0).tests
+        names = [name for name, t in tests.items() if name in unused and t.p_value < PROMISING]
+        start = f"{best.form} + " if best.form else "~ "
+        added = {
+            candidate: name
+            for name in names[:SCREENED]
+            for term in _terms(unused[name])
+            for candidate in attempt(start + term)
+            if not (term.endswith("**2)") and _plunges(candidate, unused[name]))
+        }
+        tried += added
+        if (best := _least_bic(tried)) not in added:
             break
-        best = found
-        del unused[name]
-    # The power of the mean leans on the fitted coefficients, so it must win by a clear margin.
-    return rival[1] if rival[0] < best[0] - 2 else best[1]
+        del unused[added[best]]
+    if len(tried) > 1 and _mean_keeps_its_sign(constant, rows):
+        best = _least_bic([best, *attempt("mean")])
+    return best.form
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    form: str | None
+    estimate: Estimate
+    rows: Rows
+    kurtosis: float
+
+
+def _least_bic(candidates: list[_Candidate]) -> _Candidate:
+    """Compare under one kurtosis, that of the best fit: each one's own would only add noise."""
+    kurtosis = max(candidates, key=lambda candidate: candidate.estimate.llf).kurtosis
+    inflation = np.fmax(kurtosis - 1, 1e-3) / 2
+
+    def bic(candidate: _Candidate) -> float:
+        estimate = candidate.estimate
+        # The power of the mean borrows the fitted coefficients, and pays for one of them.
+        count = estimate.parameter_count + (candidate.form == "mean")
+        return count * np.log(estimate.nobs) - 2 * estimate.llf / inflation
+
+    return min(candidates, key=bic)
+
+
+def _plunges(candidate: _Candidate, variable: Variable) -> bool:
+    """Tell whether a parabola peaks out in a tail, and so gives the last few rows a huge weight.
+
+    It then mimics a variance that levels off. In simulation its intervals cover half the time.
+    """
+    spread, moments = candidate.estimate.recipe.spread, variable.moments
+    assert spread and moments
+    slope, bend = spread.gamma[-2:]
+    return bool(bend < 0 and abs(slope / (2 * bend) + moments.mean) > moments.sd)
 
 
 def _terms(variable: Variable) -> Iterator[str]:

@@ -18,7 +18,7 @@ from probreg.inference.records import Test, estimates_table
 from probreg.inference.storage import Record, plain
 from probreg.present.document import Document, Shown, Table
 
-MOST_ALTERNATIONS = 100
+MOST_ALTERNATIONS = 60
 MOST_TERMS = 500
 
 
@@ -126,8 +126,9 @@ def fit_variance(
             "such groups, or use a simpler variance formula."
         ) from None
     except NoConvergence:
+        hint = " It seldom does if fitted values come near 0." * (spread.mean is not None)
         raise ProbregError(
-            f"variance={spread.formula!r} did not converge. Try another form, such as "
+            f"variance={spread.formula!r} did not converge.{hint} Try another form, such as "
             '"~ log(x)" or "auto", or keep constant variance with cov_type="robust".'
         ) from None
     gamma, intercept = spread.gamma, np.eye(len(spread.gamma))[0]

@@ -45,7 +45,7 @@ _WIDE_FONTS = (
 )
 
 
-class _Figure(Figure):
+class ShownFigure(Figure):
     """A figure that a notebook can show without pyplot."""
 
     def _repr_png_(self) -> bytes:
@@ -84,7 +84,7 @@ def figure(panels: list[Panel]) -> Figure:
     across = 2 if len(panels) == 4 else min(len(panels), 3)
     down = -(-len(panels) // across)
     with _style():
-        drawn = _Figure(
+        drawn = ShownFigure(
             figsize=(WIDTH * across, max(map(_height, panels)) * down), layout="constrained"
         )
         for at, panel in enumerate(panels, start=1):

@@ -128,6 +128,11 @@ class Files:
         """The rough size of the data in memory."""
         return sum(file.nbytes for file in self._files)
 
+    @property
+    def rows(self) -> int | None:
+        """The number of rows, if the files state it."""
+        return sum(file.rows for file in self._files) if _is(self.paths[0], _PARQUET) else None
+
     def tables(self, names: Sequence[str], *, text: Collection[str] = ()) -> Iterator[pa.Table]:
         """Make one pass over the columns `names`, in batches. Those in `text` stay strings."""
         if _is(self.paths[0], _PARQUET):

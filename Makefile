@@ -1,0 +1,62 @@
+# Each target sets up what it needs. Only Python 3.11 or later, and make, are assumed.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+PEERS = .venv-peers
+# These two variables can hold OpenBLAS to an old, slow kernel.
+TIMED = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(PEERS)/bin/python
+
+.PHONY: demo test reports notebooks accuracy calibration bench
+
+demo: $(VENV)/.product
+	mkdir -p build
+	$(BIN)/probreg report "foodexp ~ income" examples/data/engel.csv --diagnose -o build/engel.html
+
+test: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q -n auto
+
+reports: $(VENV)/.product
+	$(BIN)/probreg report "foodexp ~ income" examples/data/engel.csv -o reports/engel.html \
+		--title "Food expenditure and income"
+	$(BIN)/probreg report "log(invest) ~ log(value) + log(capital) + firm" examples/data/grunfeld.csv \
+		--cov-type robust -o reports/grunfeld.html --title "Investment by eleven firms"
+	$(BIN)/probreg report "totemp ~ ." examples/data/longley.csv --method ridge --penalty 1se \
+		-o reports/longley.html --title "Employment, by ridge regression"
+
+notebooks: $(VENV)/.dev
+	$(BIN)/pip install -q nbconvert ipykernel
+	$(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False examples/*.ipynb
+
+accuracy: $(VENV)/.product
+	$(BIN)/python benchmarks/accuracy.py
+
+calibration: $(VENV)/.product
+	$(BIN)/python benchmarks/calibration.py
+	$(BIN)/python benchmarks/posterior_calibration.py
+
+# The peers have their own environment: Bambi's dependencies can break PyMC 5's import.
+bench: $(PEERS)/.peers
+	$(PEERS)/bin/pip install -q --force-reinstall --no-deps .
+	$(TIMED) benchmarks/speed.py
+	$(TIMED) benchmarks/posterior_speed.py
+	$(TIMED) benchmarks/memory.py
+	$(TIMED) benchmarks/calls.py
+
+$(VENV)/.product: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@ $(VENV)/.product
+
+$(PEERS)/.peers: pyproject.toml benchmarks/requirements.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install -q . -r benchmarks/requirements.txt
+	touch $@

@@ -1,0 +1,155 @@
+"""The command line."""
+
+import io
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import probreg
+from probreg.cli import main
+
+
+@pytest.fixture
+def run(sample, tmp_path, monkeypatch, capsys):
+    """Give a function that runs the program beside data.csv, for its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    sample.to_csv("data.csv", index=False)
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["probreg", *words])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_fit_prints_the_summary(run, sample):
+    assert run("fit", "y ~ g + x", "data.csv") == (0, f"{probreg.fit('y ~ g + x', sample)!r}\n", "")
+    assert "breusch_pagan" in run("fit", "y + v ~ x", "data.csv", "--diagnose")[1]
+
+
+@pytest.mark.parametrize(
+    ("words", "function", "options"),
+    [
+        ("--weights w --cov-type HC3", probreg.fit, {"weights": "w", "cov_type": "HC3"}),
+        ("--variance auto --cluster firm", probreg.fit, {"variance": "auto", "cluster": "firm"}),
+        ("--cluster firm --cluster year", probreg.fit, {"cluster": ["firm", "year"]}),
+        ("--cov-type HAC --lags 0", probreg.fit, {"cov_type": "HAC", "lags": 0}),
+        ("--method lasso --penalty 0.1", probreg.lasso, {"penalty": 0.1}),
+        (
+            "--method elastic-net --l1-ratio 0.2 --penalty 1se --folds 5",
+            probreg.elastic_net,
+            {"l1_ratio": 0.2, "penalty": "1se", "folds": 5},
+        ),
+    ],
+)
+def test_options_reach_the_fit(run, sample, words, function, options):
+    printed, fit = (
+        json.loads(run("fit", "y ~ x + z", "data.csv", "--json", *words.split())[1]),
+        function("y ~ x + z", sample, **options),
+    )
+    assert printed["params"] == pytest.approx(fit.params.to_dict())
+    assert printed["nobs"] == 120
+    if function is probreg.fit:
+        assert printed["bse"] == pytest.approx(fit.bse.to_dict())
+
+
+@pytest.mark.filterwarnings("default::probreg.ProbregWarning")
+def test_warnings_stay_out_of_the_json(run):
+    status, output, errors = run("fit", "y ~ x + I(2*x)", "data.csv", "--json")
+    assert (status, json.loads(output)["params"]["I(2 * x)"]) == (0, None)
+    assert errors.startswith("warning: Aliased")
+
+
+def test_reading_options(run, sample):
+    sample.assign(g=sample.g.replace("a", "é")).to_csv(
+        "odd.csv", sep=";", decimal=",", encoding="cp1252", index=False
+    )
+    status, _, errors = run("fit", "y ~ x + g", "odd.csv")
+    assert (status, "--encoding" in errors) == (2, True)
+    printed = json.loads(run("fit", "y ~ x + g", "odd.csv", "--encoding", "cp1252", "--json")[1])
+    assert_allclose(printed["params"]["x"], probreg.fit("y ~ x + g", sample).params["x"])
+
+
+def test_save_then_predict(run, sample):
+    run("fit", "y ~ g + x", "data.csv", "--variance", "~ x", "--save", "model.json")
+    new = sample.assign(x=sample.x[1:])
+    new.to_csv("new.csv", index=False)
+    expected = probreg.fit("y ~ g + x", sample, variance="~ x").predict(new, "observation")
+    assert run(
+        "predict", "model.json", "new.csv", "--interval", "observation", "-o", "out.csv"
+    ) == (0, "", "")
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv"), expected)
+    assert_allclose(
+        pd.read_csv(io.StringIO(run("predict", "model.json", "new.csv")[1]))["mean"],
+        expected["mean"],
+    )
+
+
+def test_a_heading_is_never_a_spreadsheet_formula(run, sample):
+    sample.rename(columns={"y": "=1+1"}).to_csv("data.csv", index=False)
+    run("fit", "`=1+1` + v ~ x", "data.csv", "--save", "model.json")
+    assert run("predict", "model.json", "data.csv")[1].startswith('"\'=1+1","v"\n')
+
+
+@pytest.mark.parametrize("words", ["--no-bayes", "--method lasso --penalty 1se"])
+def test_report(run, tmp_path, words):
+    assert (
+        run("report", "y ~ x + z", "data.csv", "-o", "out.html", "--title", "Mine", *words.split())[
+            0
+        ]
+        == 0
+    )
+    assert "<h1>Mine</h1>" in (tmp_path / "out.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit y~nothing data.csv", "no column 'nothing'"),
+        ("fit y~x absent.csv", "No file matches"),
+        ("fit y~x data.csv --cov-type HC9", "'HC9'"),
+        ("fit y~x data.csv --penalty 1", "does not apply"),
+        ("fit y~x data.csv --save data.csv", "overwrite an input"),
+        ("fit y~x data.csv --save no/folder.json", "Cannot write"),
+        ("report y~x data.csv -o .", "Cannot write"),
+        ("predict data.csv data.csv", "damaged"),
+        ("fit y~x data.csv --nonsense", "No such option"),
+    ],
+)
+def test_bad_input_exits_with_2(run, tmp_path, words, message):
+    before = (tmp_path / "data.csv").read_bytes()
+    status, output, errors = run(*words.split())
+    assert (status, output) == (2, "")
+    assert message in errors
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
+
+
+def test_the_module_is_the_program():
+    output = subprocess.check_output([sys.executable, "-m", "probreg", "--version"], text=True)
+    assert output == f"probreg {probreg.__version__}\n"
+
+
+def test_a_plain_fit_loads_no_heavy_library(root):
+    heavy = {
+        "pymc",
+        "arviz",
+        "matplotlib",
+        "statsmodels",
+        "sklearn",
+        "dask",
+        "numba",
+        "scipy.stats",
+    }
+    script = (
+        "import sys, probreg; repr(probreg.fit('foodexp ~ .', "
+        "'examples/data/engel.csv').diagnose()); print(*sys.modules)"
+    )
+    assert not heavy & set(
+        subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).split()
+    )

@@ -1,0 +1,103 @@
+"""Reports, as text and in a real browser."""
+
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import probreg
+
+SECTIONS = [
+    "Verdict",
+    "Data and model",
+    "Effects",
+    "Variance",
+    "Intervals compared",
+    "Other checks",
+    "Posterior",
+    "To reproduce",
+]
+MARKUP = "<img src=x onerror=\"document.title='ran'\">"
+
+
+def report(result, folder, **options):
+    result.report(folder / "report.html", **options)
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.xdist_group("pymc")
+def test_the_report_on_engel(root, tmp_path):
+    page = report(probreg.fit("foodexp ~ income", root / "examples/data/engel.csv"), tmp_path)
+    assert re.findall("<h2>(.*)</h2>", page) == SECTIONS
+    for words in (
+        "147.5",
+        "0.4852",
+        "109.3",
+        "grows with income",
+        "Quote the robust errors",
+        "After weighting",
+        "NUTS",
+        "seed=0",
+    ):
+        assert words in page
+    assert str(root) not in page
+
+
+@pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
+@pytest.mark.parametrize(
+    ("formula", "rows", "options"),
+    [
+        ("y ~ 1", 120, {}),
+        ("y ~ g + x", 10, {}),
+        ("y ~ x", 3, {}),
+        ("I(2 * x) ~ x", 120, {}),
+        ("y ~ 0 + x + I(2 * x)", 120, {"weights": "w", "weight_type": "known"}),
+        ("y ~ C(firm) + x", 120, {"cluster": "firm", "weights": "f", "weight_type": "frequency"}),
+        ("y + v ~ h", 120, {}),
+    ],
+)
+def test_unusual_models(sample, tmp_path, formula, rows, options):
+    page = report(probreg.fit(formula, sample[:rows], **options), tmp_path, bayes=False)
+    assert page.count("Coefficients</h3>") == formula.split("~")[0].count("+") + 1
+    assert not re.search(r"\bnan\b", re.sub('src="[^"]*"', "", page), re.IGNORECASE)
+
+
+def test_five_hundred_terms_stay_readable(tmp_path):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(1500, 501))).add_prefix("x")
+    page = report(probreg.fit("x0 ~ .", data), tmp_path)
+    assert "All 501 rows" in page
+    assert page.count("<img") < 40
+    assert len(page) < 2_000_000
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_in_a_browser(sample, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    data = sample.assign(g=sample.g.replace({"a": "서울", "b": MARKUP})).rename(
+        columns={"x": "<b>소득</b>"}
+    )
+    report(probreg.fit("y ~ g + `<b>소득</b>`", data), tmp_path, title=MARKUP, bayes=False)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, requests, complaints = browser.new_page(), [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", complaints.append)
+        page.on("pageerror", complaints.append)
+        page.goto(address := (tmp_path / "report.html").as_uri())
+        assert [url for url in requests if not url.startswith("data:")] == [address]
+        assert not complaints
+        assert page.title() == page.inner_text("h1") == MARKUP
+        assert all(
+            text in page.inner_text("main")
+            for text in (f"g[T.{MARKUP}]"[4:-1], "<b>소득</b>", "서울")
+        )
+        assert page.locator("b, script, img[onerror]").count() == 0
+        assert page.evaluate(
+            "[...document.images].every(i => i.naturalWidth > 0 && i.alt.length > 20)"
+        )
+        for width in (1200, 360):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
