@@ -75,6 +75,6 @@ elif __name__ == "__main__":
             ours, theirs = run("nuts", 20_000, mine), run("bambi", 20_000, other)
             report(f"20,000 × 10, first model, {caches} caches", ours[0], theirs[0], 3)
         report("20,000 × 10, a later model", ours[1], theirs[1], 20)
-        report("20,000 × 10, exact sampler", run("exact", 20_000, mine)[0], theirs[1], 100)
+        report("20,000 × 10, exact sampler", run("exact", 20_000, mine)[1], theirs[1], 100)
         run("bambi", 200, other)
         report("200 × 10, first model", run("nuts", 200, mine)[0], run("bambi", 200, other)[0], 1)

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 import probreg
 from probreg.core.extended import product
 
-# Digits that an 80-digit solve of the float64 design gets: of the coefficients, and of their errors.
+# The digits that an 80-digit solve of the float64 design gets, of coefficients and of errors.
 CEILINGS = {
     "norris": (14.1, 13.9),
     "pontius": (13.5, 13.8),
@@ -120,7 +120,7 @@ def test_all_solvers_give_the_same_fit(sample, solver, rows):
 
 
 def test_the_normal_equations_refuse_what_they_would_spoil(line):
-    with pytest.raises(probreg.ProbregError, match='lose accuracy.*solver="auto"'):
+    with pytest.raises(probreg.ProbregError, match=r'lose accuracy.*solver="auto"'):
         probreg.fit("y ~ t + I(t + 1e-7 * z)", line, solver="normal")
 
 

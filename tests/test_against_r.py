@@ -1,4 +1,4 @@
-"""Each statistic against R, on a crossed grid of formula, weights, covariance and missing values."""
+"""Each statistic against R, on a grid of formula, weights, covariance and missing values."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Formulas that mislead elsewhere: each gives the right fit, or an error that says what to write."""
+"""Formulas that mislead elsewhere: each gives the right fit, or an error that helps."""
 
 import string
 

@@ -179,7 +179,8 @@ def test_a_fit_and_its_data_leave_each_other_alone(line, monkeypatch, shared):
     assert_frame_equal(frame, line)
     frame.loc[0, "y"] = arrays["y"][0] = weights[1] = 1e6
     for fit in fits:
-        fit.params.iloc[0] = 0
+        params = fit.params
+        params.iloc[0] = 0
         assert_series_equal(
             fit.with_cov("HC3").bse, probreg.fit("y ~ t + g", line, cov_type="HC3").bse
         )

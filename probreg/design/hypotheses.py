@@ -102,7 +102,8 @@ def _solved(clause: list[str], names: list[str], text: str) -> tuple[Array, Arra
         word if isinstance(word, _Sign) else stand_ins[used.index(word)] for word in clause
     )
     try:
-        solved = DesignInfo(stand_ins or ["none"]).linear_constraint(line)
+        with np.errstate(all="ignore"):
+            solved = DesignInfo(stand_ins or ["none"]).linear_constraint(line)
     except (PatsyError, IndexError, RecursionError, ValueError):
         solved = None
     if solved is None or not np.isfinite(np.c_[solved.coefs, solved.constants]).all():

@@ -44,6 +44,10 @@ class Covariance:
     def of_coefficients(self, estimate: Estimate) -> Array:
         return estimate.blanked(self.errors(estimate.solution.loadings.T, estimate.scale))
 
+    @property
+    def df_vary(self) -> bool:
+        return bool((self.df != self.df[0]).any())
+
     def least_df(self, involved: Array) -> float:
         return float(self.df[involved].min(initial=self.df.max()))
 

@@ -65,7 +65,7 @@ def predict(
             + 0 * mean
         )
         critical = t_critical(alpha, covariance.df[0])
-        if np.ptp(covariance.df):
+        if covariance.df_vary:
             dfs, which = np.unique(
                 x.least(covariance.df, -solution.shift[:-1]), return_inverse=True
             )

@@ -105,7 +105,7 @@ def fit_facts(fit: Figures) -> Facts:
 
 def coefficient_table(fit: Figures, alpha: float = 0.05, standardized: bool = False) -> Table:
     table, estimate = fit.table(alpha, standardized=standardized), fit._estimate
-    if not np.ptp(fit._covariance.df):
+    if not fit._covariance.df_vary:
         table = table.drop(columns="df")
     if fit.cov_type == "classical" and estimate.ssr:
         robust = fit._evidence.robust
