@@ -1,6 +1,7 @@
 """The command line. Bad input gives a message on standard error and exit status 2."""
 
 import json
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -141,7 +142,7 @@ def fit(
     reading: Options,
 ) -> None:
     """Fit a model and print its summary."""
-    _check_output(save, file)
+    _check_output(save, ".json", file)
     result = _fitted(formula, file, model, reading)
     if diagnose and as_json:
         raise ProbregError("--diagnose prints text, so it cannot go with --json. Drop one.")
@@ -164,7 +165,7 @@ def report(
     reading: Options,
 ) -> None:
     """Fit a model and write a report, as one HTML file that works offline."""
-    _check_output(output, file)
+    _check_output(output, ".html", file)
     result = _fitted(formula, file, model, reading)
     sampling = (
         {}
@@ -192,7 +193,7 @@ def predict(
     reading: Options,
 ) -> None:
     """Predict from a saved model, as CSV with one row for each row of the file."""
-    _check_output(output, file, model)
+    _check_output(output, ".csv", file, model)
     result, new = probreg.load(model), probreg.read(file, **reading)
     if isinstance(result, probreg.PenalisedFit | probreg.DescentFit):
         if interval or weights:
@@ -226,13 +227,16 @@ def _fitted(formula: str, file: str, model: Options, reading: Options) -> Any:
             f"--{name.replace('_', '-')} does not apply to --method {method}. Change one of them."
         )
     if len(options.get("cluster", ())) == 1:
-        options["cluster"] = options["cluster"][0]
+        [cluster] = options["cluster"]
+        options["cluster"] = cluster.split(",") if re.fullmatch(r"\w+,\w+", cluster) else cluster
     with suppress(KeyError, ValueError):
         options["penalty"] = float(options["penalty"])
     return functions[method](formula, probreg.read(file, **reading) if reading else file, **options)
 
 
-def _check_output(output: Path | None, *inputs: str | Path) -> None:
+def _check_output(output: Path | None, form: str, *inputs: str | Path) -> None:
+    if output and output.suffix.lower() in {".csv", ".html", ".parquet", ".pdf", ".xlsx"} - {form}:
+        raise ProbregError(f"{str(output)!r} would not hold what its name says. End it in {form}.")
     for given in map(Path, inputs):
         if output and output.exists() and given.exists() and output.samefile(given):
             raise ProbregError(

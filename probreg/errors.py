@@ -27,7 +27,9 @@ def warn(message: str) -> None:
 
 def listing(items: Collection[object], most: int = 5) -> str:
     """Quote the first few items, and count the rest."""
-    shown = ", ".join(repr(item) for item in islice(items, most))
+    shown = ", ".join(
+        repr(item) if isinstance(item, str | tuple) else str(item) for item in islice(items, most)
+    )
     return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 

@@ -13,7 +13,13 @@ from probreg.errors import ProbregError, check_choice
 from probreg.models.fitting import fit
 from probreg.models.penalised import elastic_net
 
-_L1_RATIOS = {"ridge": 0.0, "lasso": 1.0}
+_L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
+_IGNORED = {
+    "ols": ("penalty", "l1_ratio"),
+    "ridge": ("variance", "l1_ratio"),
+    "lasso": ("variance", "l1_ratio"),
+    "elastic_net": ("variance",),
+}
 
 
 class FormulaRegressor(RegressorMixin, BaseEstimator):
@@ -25,7 +31,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         Its response is the `y` given to `fit`, or if there is none, a column of `X`. The columns
         of an array are named x0, x1, and so on.
     method : {"ols", "ridge", "lasso", "elastic_net"}
-        By default "ols", or "ridge" once a penalty is given.
+        By default "ols"; with a penalty, "ridge"; with `l1_ratio`, "elastic_net".
     penalty, l1_ratio, folds, seed
         As for `probreg.elastic_net`.
     weights, variance, context
@@ -49,11 +55,11 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
 
     def __init__(
         self,
-        formula: str = "y ~ .",
+        formula: str = "~ .",
         *,
         method: str | None = None,
         penalty: float | str | None = None,
-        l1_ratio: float = 0.5,
+        l1_ratio: float | None = None,
         folds: int = 10,
         seed: int = 0,
         weights: str | None = None,
@@ -66,11 +72,18 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the rows of `X`. `y` and `sample_weight` are matched to them by position."""
-        method = self.method or ("ols" if self.penalty is None else "ridge")
-        check_choice("method", method, ("ols", *_L1_RATIOS, "elastic_net"))
-        unused = "penalty" if method == "ols" else "variance"
-        if getattr(self, unused) is not None:
-            raise ProbregError(f"method={method!r} would ignore {unused}=. Drop one of them.")
+        implied = (
+            "elastic_net"
+            if self.l1_ratio is not None
+            else "ols"
+            if self.penalty is None
+            else "ridge"
+        )
+        method = self.method or implied
+        check_choice("method", method, _IGNORED)
+        for unused in _IGNORED[method]:
+            if getattr(self, unused) is not None:
+                raise ProbregError(f"method={method!r} would ignore {unused}=. Drop one of them.")
         if sample_weight is not None and self.weights is not None:
             raise ProbregError("Both weights= and sample_weight= are given. Use one.")
         data, formula = self._with_response(_frame(X), y)
@@ -82,7 +95,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
             self.result_ = fit(formula, data, variance=self.variance, **shared)
         else:
             penalty = "cv" if self.penalty is None else self.penalty
-            l1_ratio = _L1_RATIOS.get(method, self.l1_ratio)
+            l1_ratio = _L1_RATIOS[method] if self.l1_ratio is None else self.l1_ratio
             self.result_ = elastic_net(
                 formula,
                 data,
@@ -98,6 +111,14 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """Predict the response for each row of `X`."""
         check_is_fitted(self)
+        if (
+            not hasattr(X, "columns")
+            and (count := _frame(X).shape[1]) != self.n_features_in_
+            and not isinstance(X, dict)
+        ):
+            raise ProbregError(
+                f"X has {count} columns, but had {self.n_features_in_} in fit. Give the same ones."
+            )
         return self.result_.predict(_frame(X)).to_numpy(copy=True)
 
     def _with_response(self, data: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, str]:
@@ -118,12 +139,18 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
             raise ProbregError(
                 f"y has {len(values):,} values but X has {len(data):,} rows. Give one for each."
             )
+        if name in data and not np.array_equal(data[name], values):
+            raise ProbregError(
+                f"X has a column {name!r} that is not y. Name the response otherwise, or write "
+                "'~ ...'."
+            )
         data = data.copy(deep=False)
         data[name] = values
         return data, self.formula if responses else f"`(y)` {self.formula}"
 
 
 def _frame(X: Any) -> pd.DataFrame:
+    X = X.compute() if hasattr(X, "to_delayed") else X
     if hasattr(X, "columns") or isinstance(X, dict):
         return X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X)
     return pd.DataFrame(X.toarray() if hasattr(X, "toarray") else X).add_prefix("x")

@@ -56,6 +56,8 @@ def test_flat_priors_give_the_student_t(sample, sampler, options):
             abs(ours[["lower", "upper"]] - exact[["lower", "upper"]]).max(axis=1)
             < 0.12 * exact["std_error"]
         ).all()
+    low, high = fit.conf_int(0.2).loc["x"]
+    assert_allclose(posterior.prob(f"{low} < x <= {high}"), 0.8, atol=0.015)
     assert_allclose(
         posterior.prob(f"x > {fit.params['x'] + fit.bse['x']}"), stats.t.sf(1, df), atol=0.015
     )
@@ -160,25 +162,7 @@ def test_the_sampled_and_plain_models_have_one_density(sample, fitting, sampling
 
     def plain_point(free):
         found = dict(zip(names, whitened(free)[1:], strict=True))
-        coef, centre = (
-            found["coef"],
-            np.average(
-                fit.to_statsmodels().model.exog,
-                0,
-                getattr(fit.to_statsmodels().model, "weights", None),
-            ),
-        )
-        found |= {
-            "sigma_log__": np.log(found["sigma"]),
-            "nu_log__": np.log(found.get("nu", 1)),
-            "centred_intercept": centre @ coef,
-        }
-        found |= {
-            "coef_normal": coef[1:],
-            "coef_horseshoe": coef[1:3],
-            "coef_laplace": coef[3:4],
-            "coef_studentt": coef[4:],
-        }
+        found |= {"sigma_log__": np.log(found["sigma"]), "nu_log__": np.log(found.get("nu", 1))}
         found |= {"tau_log__": free[-3], "lambda_log__": free[-2:]}
         return [np.asarray(found[variable.name]) for variable in plain.value_vars]
 
@@ -323,3 +307,42 @@ def test_a_script_with_no_main_guard_runs_once_and_quietly(root, tmp_path):
         [sys.executable, script], cwd=root, capture_output=True, text=True, check=True
     )
     assert (done.stdout, done.stderr) == ("ran\n", "")
+
+
+@pytest.mark.parametrize("prior", [StudentT(10, 0, 0.01), StudentT(3, 0, 0.05), Laplace(0, 0.01)])
+def test_a_heavy_tailed_prior_in_conflict_with_the_data_equals_quadrature(prior):
+    x, noise = np.random.default_rng(0).normal(size=(2, 50))
+    fit = probreg.fit("y ~ x", {"x": x, "y": 1 + 2 * x + noise})
+    grid = np.linspace(-1, 4, 200_001)
+    family = stats.t(prior.df, 0, prior.sd) if hasattr(prior, "df") else stats.laplace(0, prior.b)
+    density = family.pdf(grid) * stats.t.pdf(grid, 48, fit.params["x"], fit.bse["x"])
+    mean = np.average(grid, weights=density)
+    sd = np.sqrt(np.average((grid - mean) ** 2, weights=density))
+    row = (
+        fit.bayes(priors={"Intercept": Flat(), "x": prior}, sigma_prior=Jeffreys(), seed=1)
+        .table()
+        .loc["x"]
+    )
+    assert abs(row["estimate"] - mean) < 0.1 * sd
+
+
+def test_two_modes_are_not_called_converged():
+    x, noise = np.random.default_rng(0).normal(size=(2, 50))
+    with pytest.warns(ProbregWarning, match="second mode"):
+        probreg.fit("y ~ x", {"x": x, "y": 1 + 2 * x + noise}).bayes(
+            priors=StudentT(7, 0, 0.01), seed=1
+        )
+
+
+@pytest.mark.filterwarnings("ignore:PyTensor could not link")
+def test_the_draws_fit_the_plain_model(line):
+    import pymc as pm
+
+    fit = probreg.fit("y ~ t + g", line)
+    idata, model = fit.bayes(sampler="exact", draws=200, seed=1).idata, fit.pymc_model()
+    replicates = pm.sample_posterior_predictive(
+        idata, model, random_seed=1, progressbar=False
+    ).posterior_predictive["y"]
+    assert_allclose((replicates - fit.fittedvalues.to_numpy()).std(), fit.sigma, rtol=0.1)
+    prior = pm.draw(model["coef"], 2000, random_seed=1)
+    assert_allclose(prior[:, -1].std(), fit.bayes(sampler="exact").priors["t"].sd, rtol=0.1)

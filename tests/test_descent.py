@@ -15,6 +15,8 @@ REAL = [
     ("invest ~ firm + value + capital + year", "grunfeld", {"weights": "1 / value"}),
     ("foodexp ~ I(income + 1e5) + I(income**2)", "engel", {}),
     ("foodexp ~ 0 + income", "engel", {}),
+    ("I(foodexp + 1e12) ~ income", "engel", {}),
+    ("invest ~ year + I(year**2) + I(year**3)", "grunfeld", {}),
 ]
 
 
@@ -29,7 +31,9 @@ def test_defaults_converge_on_badly_scaled_real_data(root, formula, name, option
     distance = (abs(fit.params - exact.params) / exact.bse).max()
     assert fit.converged
     assert distance < 0.1
-    assert_allclose(fit.distance, distance, atol=1e-7)
+    assert_allclose(
+        fit.distance, distance, atol=1e-7 + (np.spacing(exact.params.abs()) / exact.bse).max()
+    )
     assert_allclose(fit.predict(path), exact.fittedvalues, atol=0.01 * exact.rmse)
     if batch_size is None:
         assert_allclose(fit.params, exact.params, 1e-6)

@@ -91,7 +91,7 @@ def test_the_design_equals_patsys_for_any_block_size(seed, block_rows):
     assert rows.recipe.design.names == expected.design_info.column_names
     k, scale = expected.shape[1], max(np.abs(expected).max(), 1)
     assert_allclose(
-        rows.gather(lambda batch: batch.filled("raw").dense[:k]).T,
+        rows.gather(lambda batch: batch.unshifted().dense[:k]).T,
         expected,
         rtol=0,
         atol=1e-13 * scale,
@@ -104,6 +104,7 @@ def test_the_design_survives_saving_and_a_new_process(tmp_path):
     expected = []
     for seed in range(40):
         formula, data = random_case(seed)
+        formula = formula.removesuffix(" - 1").removesuffix(" + 0")
         fit = probreg.ridge(formula, data, penalty=0.1)
         fit.save(tmp_path / f"{seed}.json")
         data.to_pickle(tmp_path / f"{seed}.pickle")

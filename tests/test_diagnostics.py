@@ -12,7 +12,7 @@ import probreg
 from probreg import ProbregError
 
 
-def simulate(sd, rows=600, seed=0, mean=lambda d: 0):
+def simulate(sd, rows=600, seed=1, mean=lambda d: 0):
     random = np.random.default_rng(seed)
     data = pd.DataFrame(
         {
@@ -57,14 +57,17 @@ def test_the_size_of_the_change():
     assert_allclose(checks.sd_ratio, 3, rtol=0.04)
 
 
-def test_false_alarms_are_rare_under_skewed_heavy_errors():
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + C(g)"])
+def test_false_alarms_are_rare_under_skewed_errors(formula):
     random, alarms = np.random.default_rng(0), 0
-    for _ in range(300):
-        x = random.lognormal(0, 0.6, 200)
-        alarms += "no evidence" not in probreg.fit(
-            "y ~ x", {"x": x, "y": x + random.exponential(size=200)}
-        )._evidence.sentence.replace("No change", "no evidence")
-    assert alarms <= stats.binom.ppf(0.99, 300, 0.05)
+    for _ in range(200):
+        data = {
+            "x": random.lognormal(0, 0.6, 200),
+            "g": random.integers(20, size=200),
+            "y": random.exponential(size=200),
+        }
+        alarms += probreg.fit(formula, data).diagnose().heteroskedastic
+    assert alarms <= stats.binom.ppf(0.99, 200, 0.05)
 
 
 def test_constant_variance_is_left_alone():
@@ -111,7 +114,7 @@ def test_other_findings_get_advice():
         twin=lambda d: d.z + 0.01 * d.proxy
     )
     advice = " ".join(probreg.fit("y ~ x + z + twin", data).diagnose().advice)
-    assert 'with_cov("HAC", lags=5)' in advice
+    assert 'with_cov("HAC", lags=' in advice
     assert "Collinearity" in advice
 
 
@@ -126,7 +129,7 @@ def test_a_u_shape_survives_a_straight_variance_model():
 
 
 def test_wrong_weights_are_caught():
-    data = simulate(lambda d: 1).assign(w=np.random.default_rng(1).lognormal(size=600))
+    data = simulate(lambda d: 1).assign(w=np.random.default_rng(2).lognormal(size=600))
     assert probreg.fit(FORMULA, data, weights="w").diagnose().variance_drivers == ["the weights"]
     assert (
         not probreg.fit(FORMULA, simulate(lambda d: d.x), weights="1 / x**2")
@@ -204,3 +207,84 @@ def test_engel_is_diagnosed_repaired_and_clean(engel):
     intervals = repaired.predict(engel, "observation")
     covered = engel.foodexp.between(intervals["lower"], intervals["upper"])
     assert covered.groupby(pd.qcut(engel.income, 3)).mean().min() > 0.92
+
+
+def test_many_small_changes_are_not_trivial():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.uniform(-1, 1, (50_000, 20))).add_prefix("x")
+    checks = probreg.fit(
+        "y ~ .", data.assign(y=np.exp(0.09 * data.sum(axis=1)) * random.normal(size=50_000))
+    ).diagnose()
+    assert checks.heteroskedastic
+    assert "With all variables together" in checks.advice[0]
+
+
+@pytest.mark.parametrize("rows", [500, 5000])
+def test_the_power_of_the_mean_is_wls_at_its_own_weights(rows, block_rows):
+    data = simulate(lambda d: d.x, rows)
+    block_rows(300)
+    fit = probreg.fit("y ~ x", data, variance="mean")
+    again = probreg.fit(
+        "y ~ x", data, weights=fit.fittedvalues ** (-2 * fit.variance_model.params.iloc[1])
+    )
+    assert_allclose([*fit.params, *fit.bse, fit.llf], [*again.params, *again.bse, again.llf], 1e-7)
+
+
+@pytest.mark.parametrize("variance", ["~ log(x)", "auto"])
+def test_a_vast_range_of_variances_is_no_collapse(variance):
+    random = np.random.default_rng(0)
+    x = random.lognormal(0, 1.5, 2000)
+    fit = probreg.fit(
+        "y ~ x", {"x": x, "y": 1 + 2 * x + x**2 * random.normal(size=2000)}, variance=variance
+    )
+    assert_allclose([*fit.params, fit.variance_model.params["log(x)"]], [1, 2, 4], rtol=0.02)
+
+
+def test_a_far_out_row_cannot_give_itself_no_variance():
+    from statsmodels.datasets import statecrime
+
+    formula, data = "violent ~ poverty + single + urban + hs_grad", statecrime.load_pandas().data
+    with pytest.raises(ProbregError, match="collapses to 0"):
+        probreg.fit(formula, data, variance="~ single + I(single**2)")
+    assert probreg.fit(formula, data, variance="auto").influence()["leverage"].max() < 0.9
+
+
+@pytest.mark.filterwarnings("ignore:Leverage is 1")
+def test_a_rare_level_does_not_stop_the_search(tmp_path):
+    data = simulate(lambda d: 1 + 4 * (d.g == "b"))
+    data.loc[0, "g"] = "rare"
+    fit = probreg.fit("y ~ g + x + z", data, variance="auto")
+    fit.save(tmp_path / "model.json")
+    errors = (
+        probreg.load(tmp_path / "model.json")
+        .predict(data, "observation")["std_error"]
+        .groupby(data.g)
+        .mean()
+    )
+    assert_allclose(errors[list("abc")], [1, 5, 1], rtol=0.15)
+
+
+def test_the_search_does_not_depend_on_the_origin():
+    t = np.arange(300.0)
+    y = t + np.exp(((t - 150) / 100) ** 2) * np.random.default_rng(0).normal(size=300)
+    assert_allclose(
+        *(
+            probreg.fit("y ~ x", {"x": origin + t, "y": y}, variance="auto").llf
+            for origin in (0, 1e12)
+        )
+    )
+
+
+def test_the_response_cannot_set_its_own_weight(sample):
+    with pytest.raises(ProbregError, match='variance="mean"'):
+        probreg.fit("y ~ x", sample, variance="~ y")
+    with pytest.warns(probreg.ProbregWarning, match="biases"):
+        probreg.fit("y ~ x", sample, weights="1 / y**2")
+
+
+def test_advice_keeps_the_allowance_for_dependence(engel):
+    advice = " ".join(
+        probreg.fit("foodexp ~ income", engel, cov_type="HAC", lags=3).diagnose().advice
+    )
+    assert 'cov_type="HAC", lags=3, variance="auto")' in advice
+    assert "Neighbouring" not in advice

@@ -87,6 +87,7 @@ def test_a_date_is_one_column_in_days(line):
         "y ~ day", line.assign(day=pd.date_range("2024-01-01", periods=60, freq="12h"))
     )
     assert_allclose(fit.params["day"], 2 * probreg.fit("y ~ t", line).params["t"])
+    assert_allclose(fit.predict({"day": ["2024-01-02"]}), fit.fittedvalues[2])
     with pytest.raises(ProbregError, match="to_datetime"):
         fit.predict({"day": [3.0]})
 
@@ -98,6 +99,7 @@ def test_a_date_is_one_column_in_days(line):
         (["12.5", "13", "7 kg"] * 20, "'7 kg'"),
         ([12.5, 13, "?"] * 20, r"'\?'"),
         (["1", "2", "3"] * 20, "like numbers"),
+        (["a", "b", ""] * 20, "blank"),
         ([f"{i % 20} kg" for i in range(60)], "like numbers"),
         (["2024-01-01", "2024-02-01"] * 30, "like dates"),
         ([f"id{i % 55}" for i in range(60)], "like an id"),

@@ -7,6 +7,7 @@ from scipy import stats
 
 import probreg
 from probreg import ProbregError
+from probreg.design.derivatives import _RULES
 
 
 def wald(fit, forms, values):
@@ -40,6 +41,7 @@ def test_hypotheses_in_words(sample):
         ("x * z = 0", "not linear"),
         ("x = 0, x = 1", "contradict"),
         ("g = 1", "alone"),
+        ("x > 0", "inequality"),
         ("", "not linear"),
         ("x / 0", "not linear"),
     ],
@@ -138,3 +140,63 @@ def test_other_fits_stand_side_by_side_with_the_reason(sample, formula, rows, op
     assert reason in comparison.tests[0].reason
     assert reason in comparison.to_markdown()
     assert comparison.params.shape[1] == 2
+
+
+@pytest.mark.parametrize("name", _RULES)
+def test_each_rule_of_differentiation(name):
+    random, function = np.random.default_rng(0), getattr(np, name)
+    a, b = random.uniform(0.2, 0.8, (2, 30)) + (name == "arccosh")
+    arguments = {"where": "a > 0.5, a * b, b**2"}.get(
+        name, "a, b"[: 3 * getattr(function, "nin", 1) - 2]
+    )
+    fit = probreg.fit(f"y ~ {name}({arguments})", {"a": a, "b": b, "y": random.normal(size=30)})
+    for variable, effect in fit.effects()["estimate"].items():
+        up, down = (
+            fit.predict({"a": a, "b": b} | {variable: {"a": a, "b": b}[variable] + h})
+            for h in (1e-6, -1e-6)
+        )
+        assert_allclose(effect, (up - down).mean() / 2e-6, 1e-6)
+
+
+def test_effects_at_awkward_values():
+    random = np.random.default_rng(0)
+    x, t = np.where(random.random(300) < 0.2, 0, random.lognormal(10, 1, 300)), np.arange(300.0)
+    data = {"x": x, "t": t, "epoch": 1.7e12 + 1000 * t, "y": np.log1p(x) + np.sin(t / 50)}
+    for term, slope in (("log1p(x)", 1 / (1 + x)), ("I(x**1.5)", 1.5 * x**0.5)):
+        fit = probreg.fit(f"y ~ {term}", data)
+        assert_allclose(fit.effects()["estimate"], fit.params.iloc[1] * slope.mean(), 1e-12)
+    near, far = (
+        probreg.fit(f"y ~ {v} + I({v}**2)", data).effects()["statistic"] for v in ("t", "epoch")
+    )
+    assert_allclose(
+        far, near, 1e-3
+    )  # the squares themselves are rounded to a part in 10⁴ of their bend
+    with pytest.warns(probreg.ProbregWarning, match="slope is infinite"):
+        assert probreg.fit("y ~ sqrt(x) + t", data).effects()["estimate"].isna().tolist() == [
+            True,
+            False,
+        ]
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "bs(log(x), df=5)",
+        "poly(x, 3)",
+        "te(cr(x, 3), cr(z, 3), constraints='center')",
+        "center(cr(x, 3, constraints='center'))",
+        "own(x)",
+        "clip(x, 0.5, a_max=2)",
+    ],
+)
+def test_effects_through_bases_and_own_functions(sample, term):
+    fit = probreg.fit(f"y ~ {term}", sample, context={"own": np.tanh})
+    up, down = (fit.predict(sample.assign(x=sample.x + h)) for h in (1e-6, -1e-6))
+    assert_allclose(fit.effects().loc["x", "estimate"], (up - down).mean() / 2e-6, 1e-7)
+
+
+def test_clusters_follow_the_fit(sample):
+    clustered = probreg.fit("y ~ x", sample).with_cov(cluster="firm")
+    assert_allclose(clustered.with_cov("cluster").bse, clustered.bse)
+    with pytest.warns(probreg.ProbregWarning, match="leaves out this fit's clusters"):
+        clustered.with_cov("robust")

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 import probreg
 from probreg import ProbregError, ProbregWarning
 
+pytestmark = pytest.mark.filterwarnings("ignore:with_cov.*leaves out")
+
 
 def findings(fit, ordered=True):
     """Give a wide range of results, all free of the predictors' units."""

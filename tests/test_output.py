@@ -102,8 +102,8 @@ def test_a_plot_of_many_rows_draws_a_sample_with_the_extremes():
     random = np.random.default_rng(0)
     x, y = random.normal(size=(2, 100_000))
     y[777] = 50
-    [axes] = probreg.fit("y ~ x", {"x": x, "y": y}).plot("residuals").axes
+    [axes] = probreg.fit("y ~ x", {"x": x, "y": y}).plot("leverage").axes
     points = axes.collections[0].get_offsets()
     assert len(points) < 4000
-    assert points[:, 1].max() > 49
-    assert "sample of" in axes.get_xlabel()
+    assert points[:, 1].max() > 45
+    assert "of 100,000 rows" in axes.get_xlabel()

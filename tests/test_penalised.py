@@ -113,6 +113,8 @@ def test_constant_and_repeated_columns(line):
         probreg.lasso("y ~ t", data, penalty=0.1).predict(data),
     )
     assert probreg.ridge("y ~ t + one", data, penalty=0.1).params["one"] == 0
+    with pytest.raises(ProbregError, match="keep the intercept"):
+        probreg.ridge("y ~ 0 + one + t", data, penalty=0.1)
 
 
 @pytest.mark.parametrize(
@@ -138,3 +140,6 @@ def test_the_regressor_serves_scikit_learn(sample):
     assert_allclose(piped.score(x[["x", "z"]], y), probreg.fit("y ~ x + z", sample).rsquared)
     with pytest.raises(ProbregError, match="different scales"):
         FormulaRegressor("log(y) ~ x").fit(x, y)
+    with pytest.raises(ProbregError, match="that is not y"):
+        FormulaRegressor("y ~ .").fit(sample[["x", "y"]], sample.v)
+    assert "y" in FormulaRegressor().fit(sample[["x", "y"]], sample.v).result_.params

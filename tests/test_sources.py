@@ -138,3 +138,29 @@ def test_text_levels_that_look_like_numbers_stay_text_in_new_files(sample, tmp_p
     fit = probreg.fit("y ~ C(g)", data)
     data[data.g != "X"].to_csv(path := tmp_path / "new.csv", index=False)
     assert_allclose(fit.predict(path), fit.fittedvalues[data.g != "X"])
+
+
+def test_a_part_in_which_a_column_is_all_missing(sample, tmp_path, monkeypatch):
+    monkeypatch.setattr("probreg.data.streams.LOADED_BYTES", 0)
+    parts = [sample[:40].assign(x=np.nan), sample[40:]]
+    for number, part in enumerate(parts):
+        part.to_csv(tmp_path / f"{number}.csv", index=False)
+    same(lambda data: probreg.fit("y ~ x", data).table(), tmp_path, parts)
+
+
+def test_splines_on_a_frame_that_is_sent_to_the_workers(client, sample):
+    with dask.config.set(scheduler=client):
+        same(
+            lambda data: probreg.fit("y ~ bs(x, df=4)", data).bse,
+            dd.from_pandas(sample, 2),
+            [sample],
+        )
+
+
+def test_serial_dates_are_not_taken_silently(line, tmp_path):
+    line.assign(date=45_000 + line.t).to_csv(tmp_path / "data.csv", index=False)
+    with pytest.warns(probreg.ProbregWarning, match="serial dates"):
+        assert_allclose(
+            probreg.fit("y ~ date", tmp_path / "data.csv").params["date"],
+            probreg.fit("y ~ t", line).params["t"],
+        )

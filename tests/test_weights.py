@@ -151,7 +151,8 @@ def test_a_row_with_leverage_one_spoils_nothing(sample, cov_type):
 
 @pytest.mark.parametrize("cov_type", ["cluster", "robust"])
 def test_dummies_for_the_clusters_fit_but_cannot_all_be_tested(sample, cov_type):
-    fit = probreg.fit("y ~ C(firm) + x", sample, cluster="firm", cov_type=cov_type)
+    with pytest.warns(ProbregWarning, match=r"levels of 'C\(firm\)' are far too small"):
+        fit = probreg.fit("y ~ C(firm) + x", sample, cluster="firm", cov_type=cov_type)
     assert 0 < fit.bse["x"] < 1
     assert np.isnan(fit.fvalue)
     assert "12 clusters allow a test of at most 11" in repr(fit)

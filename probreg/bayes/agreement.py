@@ -39,19 +39,16 @@ def side_by_side(
         widths > NEGLIGIBLE + noise + 2 / df
     )
     columns = {
-        **{"ls_estimate": ls["estimate"], "ls_std_error": ls["std_error"]},
-        **{
-            "posterior_mean": posterior["estimate"],
-            "posterior_sd": posterior["std_error"],
-            "shift": shift,
-            "sd_ratio": ratio,
-        },
-        **{
-            "ls_lower": ls["lower"],
-            "ls_upper": ls["upper"],
-            "posterior_lower": posterior["lower"],
-            "posterior_upper": posterior["upper"],
-        },
+        "ls_estimate": ls["estimate"],
+        "ls_std_error": ls["std_error"],
+        "posterior_mean": posterior["estimate"],
+        "posterior_sd": posterior["std_error"],
+        "shift": shift,
+        "sd_ratio": ratio,
+        "ls_lower": ls["lower"],
+        "ls_upper": ls["upper"],
+        "posterior_lower": posterior["lower"],
+        "posterior_upper": posterior["upper"],
     }
     return pd.DataFrame(columns | {"agrees": ~differs})
 

@@ -28,6 +28,7 @@ class Draws:
     gamma: Array | None
     nu: Array | None
     statistics: dict[str, Array]
+    rivalled: bool  # whether the posterior has a second mode, which these draws miss
 
     def coef(self, estimate: Estimate) -> Array:
         solution = estimate.solution
@@ -74,7 +75,16 @@ def draw(
         geometry.centre + geometry.unit * found["theta"],
         geometry.unit * found["relative_sigma"],
     )
-    return Draws(sampler, seed, theta, sigma, found.get("gamma"), found.get("nu"), statistics)
+    return Draws(
+        sampler,
+        seed,
+        theta,
+        sigma,
+        found.get("gamma"),
+        found.get("nu"),
+        statistics,
+        geometry.rivalled,
+    )
 
 
 def _exact(geometry: Geometry, shape: tuple[int, int], seed: int) -> dict[str, Array]:

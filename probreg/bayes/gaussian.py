@@ -37,19 +37,25 @@ class Gaussian:
         """Give the mean and the variance along each axis."""
         return conditional(sigma, self.strength, self.target)
 
+    def log_evidence(
+        self, sigma: Array, n: float, ssr: float, prior: Prior | None, unit: float
+    ) -> Array:
+        """Give the log-density of log σ, with the coefficients integrated out."""
+        spread = 1 + np.square(sigma[:, None] * self.strength)
+        likelihood = (len(self.axes) - n + 1) * np.log(sigma) - ssr / (2 * sigma**2)
+        return (
+            likelihood
+            + _log_density(prior, sigma * unit)
+            - (np.log(spread) + self.target**2 / spread).sum(axis=1) / 2
+        )
+
     def log_sigma(self, n: float, ssr: float, prior: Prior, unit: float) -> tuple[Array, Array]:
         """Tabulate the distribution function of log(σ/unit), zooming in on where its mass is."""
         low, high = -50.0, 50.0
         for step in range(12):
             grid = np.linspace(low, high, GRID)
             sigma = np.exp(grid)
-            spread = 1 + np.square(sigma[:, None] * self.strength)
-            log = (
-                (len(self.axes) - n + 1) * grid
-                - ssr / (2 * sigma**2)
-                + _log_density(prior, sigma * unit)
-            )
-            log -= (np.log(spread) + self.target**2 / spread).sum(axis=1) / 2
+            log = self.log_evidence(sigma, n, ssr, prior, unit)
             alive = np.flatnonzero(log > log.max() - NEGLIGIBLE)
             if not step and (alive[0] == 0 or alive[-1] == GRID - 1):
                 raise ProbregError(
@@ -70,7 +76,7 @@ def conditional(sigma: Any, strength: Any, target: Any) -> tuple[Any, Any]:
     return variance * strength * target, variance
 
 
-def _log_density(prior: Prior, sigma: Array) -> Array | float:
+def _log_density(prior: Prior | None, sigma: Array) -> Array | float:
     match prior:
         case Jeffreys():
             return -np.log(sigma)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from probreg.bayes.gaussian import Gaussian
+from probreg.bayes.modes import Priors
 from probreg.bayes.settings import Settings
 from probreg.core.arrays import Array, column_squares
 from probreg.design.recipe import Batch
@@ -29,6 +30,7 @@ class Geometry:
     log_sigma: tuple[Array, Array] | None  # its distribution function under `gaussian`
     centre: Array  # whitened, from least squares
     unit: float
+    rivalled: bool  # whether a second mode matters, which the sampler will not reach
 
 
 def row_arrays(estimate: Estimate, settings: Settings, batch: Batch) -> Array:
@@ -79,7 +81,8 @@ def geometry_of(evidence: Evidence, settings: Settings) -> Geometry:
     if shrunk := [at for at, prior in enumerate(priors) if isinstance(prior, Horseshoe)]:
         data |= _horseshoe_data(estimate, rows, values, shrunk, unit)
 
-    gaussian, log_sigma = _reference(offset, standard, df, settings.sigma, n, unit)
+    mode, rivalled = Priors(offset, standard, df, settings.sigma, n, unit).heaviest_mode()
+    gaussian, log_sigma = mode.gaussian, mode.log_sigma
     data |= {"axes": gaussian.axes, "strength": gaussian.strength, "target": gaussian.target}
     data["size"] = np.array([n, estimate.ssr / unit**2])
     if log_sigma:
@@ -87,7 +90,7 @@ def geometry_of(evidence: Evidence, settings: Settings) -> Geometry:
         data["log_sigma"] = np.array(
             [middle, (high - low) / 2, unit / _sigma_scale(settings.sigma, unit)]
         )
-    return Geometry(data, gaussian, log_sigma, centre, float(unit))
+    return Geometry(data, gaussian, log_sigma, centre, float(unit), rivalled)
 
 
 def _standard_form(prior: Prior) -> tuple[float, float, float] | None:
@@ -108,21 +111,6 @@ def _sigma_scale(prior: Any, unit: float) -> float:
         if hasattr(prior, "rate")
         else getattr(prior, "sd", getattr(prior, "scale", unit))
     )
-
-
-def _reference(
-    offset: Array, rows: Array, df: Array, prior: Prior | None, n: float, unit: float
-) -> tuple[Gaussian, Any]:
-    """Replace each heavy-tailed prior by the normal that pulls as hard where the posterior is."""
-    at, log_sigma = offset, None
-    for _ in range(1 if np.isinf(df).all() else 15):
-        widths = np.sqrt(np.where(np.isnan(df), 1 + np.abs(at), (1 + at**2 / df) / (1 + 1 / df)))
-        gaussian, sigma = Gaussian.of(offset / widths, rows / widths[:, None]), 1.0
-        if prior:
-            log_sigma = gaussian.log_sigma(n, n, prior, unit)
-            sigma = np.exp(np.interp(0.5, log_sigma[1], log_sigma[0]))
-        at = offset + rows @ (gaussian.axes @ gaussian.given(sigma)[0])
-    return gaussian, log_sigma
 
 
 def _resistant(q: Array, e: Array, counts: Array, known: bool) -> tuple[Array, float]:

@@ -56,10 +56,11 @@ def panels_of(posterior: "Posterior", kind: str) -> list[Panel]:
 
 
 def _density(name: str, values: np.ndarray, row: pd.Series) -> Panel:
-    heights, edges = np.histogram(
-        values, 30, tuple(np.quantile(values, [0.001, 0.999])), density=True
-    )
-    layers = [Line((edges[1:] + edges[:-1]) / 2, heights, "series")]
+    from scipy.stats import gaussian_kde
+
+    low, high = np.quantile(values, [0.001, 0.999])
+    grid = np.linspace(low, high, 120)
+    layers = [Line(grid, gaussian_kde(values - grid[0])(grid - grid[0]), "series")]
     reading = "The posterior density, with the least-squares estimate dashed."
     return Panel(
         name, "value", "density", layers, reading, marks={"least squares": row["ls_estimate"]}
@@ -93,6 +94,12 @@ def check_panels(checks: predictive.Checks) -> list[Panel]:
             "The data's spread in each group should lie within the interval of the replicates."
         )
         panels.append(
-            Panel("Spread by group", "relative size of residuals", "", [Intervals(series)], reading)
+            Panel(
+                "Spread by group",
+                "relative size of residuals",
+                "",
+                [Intervals(series, neutral=1)],
+                reading,
+            )
         )
     return panels

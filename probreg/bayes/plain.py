@@ -16,13 +16,13 @@ from probreg.diagnostics.evidence import Evidence
 from probreg.priors import Horseshoe, Jeffreys, Prior
 
 _PARAMETERS = {
-    **{
-        "Flat": (),
-        "Normal": ("mu", "sigma"),
-        "StudentT": ("nu", "mu", "sigma"),
-        "Laplace": ("mu", "b"),
-    },
-    **{"HalfNormal": ("sigma",), "HalfCauchy": ("beta",), "Exponential": ("lam",)},
+    "Flat": (),
+    "Normal": ("mu", "sigma"),
+    "StudentT": ("nu", "mu", "sigma"),
+    "Laplace": ("mu", "b"),
+    "HalfNormal": ("sigma",),
+    "HalfCauchy": ("beta",),
+    "Exponential": ("lam",),
 }
 
 
@@ -35,7 +35,7 @@ def plain_model(evidence: Evidence, settings: Settings) -> pm.Model:
         precision = batch.given_precision if settings.gamma else batch.precision
         parts = [
             np.ones(batch.size) if precision is None else precision,
-            batch.filled("raw").dense[np.r_[solution.width, solution.kept]],
+            batch.unshifted().dense[np.r_[solution.width, solution.kept]],
         ]
         if spread and settings.gamma:
             parts.append(spread.columns(batch)[1:] - settings.z_means[:, None])
@@ -69,11 +69,12 @@ def plain_model(evidence: Evidence, settings: Settings) -> pm.Model:
     return model
 
 
-def _variable(name: str, priors: list[Prior], **shape: Any) -> Any:
+def _variable(name: str | None, priors: list[Prior], **shape: Any) -> Any:
     """Make one variable for priors of one family: a vector if given a shape, else a scalar."""
     family = type(priors[0]).__name__
     values = np.array(list(map(astuple, priors))).T if shape else astuple(priors[0])
-    return getattr(pm, family)(name, **dict(zip(_PARAMETERS[family], values, strict=True)), **shape)
+    arguments = dict(zip(_PARAMETERS[family], values, strict=True)) | shape
+    return getattr(pm, family)(name, **arguments) if name else getattr(pm, family).dist(**arguments)
 
 
 def _sigma(prior: Prior | None) -> Any:
@@ -88,22 +89,49 @@ def _sigma(prior: Prior | None) -> Any:
 
 
 def _coefficients(evidence: Evidence, settings: Settings, sigma: Any) -> Any:
+    """Make `coef` one free variable, so that a posterior's `idata` fits this model."""
     solution, priors = evidence.estimate.solution, list(settings.coef.values())
     groups: dict[type, list[int]] = {}
-    for at in range(settings.centred, len(priors)):
-        groups.setdefault(type(priors[at]), []).append(at)
+    for at, prior in enumerate(priors):
+        groups.setdefault(type(prior), []).append(at)
     if len(groups) == 1 and Horseshoe not in groups and not settings.centred:
         return _variable("coef", priors, dims="term")
-    coef = pt.zeros(len(priors))
-    for family, own in groups.items():
-        name = f"coef_{family.__name__.lower()}"
-        if family is Horseshoe:
-            scales = pm.HalfCauchy("tau", 1.0) * pm.HalfCauchy("lambda", 1.0, shape=len(own))
-            part = pm.Normal(name, 0, sigma * scales * horseshoe_scales(evidence.estimate)[own])
-        else:
-            part = _variable(name, [priors[at] for at in own], shape=len(own))
-        coef = coef[own].set(part)
-    if settings.centred:
-        means = (solution.shift + solution.means)[solution.kept]
-        coef = coef[0].set(_variable("centred_intercept", priors[:1]) - means @ coef)
-    return pm.Deterministic("coef", coef, dims="term")
+    scales = pt.ones(1)
+    if shrunk := groups.get(Horseshoe):
+        scales = pm.HalfCauchy("tau", 1.0) * pm.HalfCauchy("lambda", 1.0, shape=len(shrunk))
+        scales = scales * sigma * horseshoe_scales(evidence.estimate)[shrunk]
+    # The prior of a centred intercept is on coef[0] + means·coef.
+    means = (
+        (solution.shift + solution.means)[solution.kept]
+        * (np.arange(len(priors)) > 0)
+        * settings.centred
+    )
+    order = np.argsort(np.concatenate(list(groups.values())))
+
+    def parts(scales: Any) -> list[Any]:
+        return [
+            pm.Normal.dist(0, scales, shape=len(own))
+            if family is Horseshoe
+            else _variable(None, [priors[at] for at in own], shape=len(own))
+            for family, own in groups.items()
+        ]
+
+    def dist(scales: Any, size: Any) -> Any:
+        values = pt.concatenate(parts(scales))[order]
+        return values[0].inc(-means @ values)
+
+    def logp(coef: Any, scales: Any) -> Any:
+        values = coef[0].inc(means @ coef)
+        return pt.add(
+            *(
+                pm.logp(part, values[own]).sum()
+                for part, own in zip(parts(scales), groups.values(), strict=True)
+            )
+        )
+
+    def start(*_: Any) -> Any:
+        return pt.as_tensor(solution.params[solution.kept, 0])
+
+    return pm.CustomDist(
+        "coef", scales, dist=dist, logp=logp, support_point=start, signature="(h)->(k)", dims="term"
+    )

@@ -1,6 +1,5 @@
 """The posterior of a fit."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -17,9 +16,9 @@ from probreg.bayes.settings import ROWWISE_ROWS, Settings
 from probreg.core.arrays import Array
 from probreg.core.distributions import check_alpha
 from probreg.data.writing import PathLike
-from probreg.design.hypotheses import linear_form
+from probreg.design.hypotheses import inequalities
 from probreg.diagnostics.evidence import Evidence
-from probreg.errors import ProbregError, counted, warn
+from probreg.errors import counted, warn
 from probreg.inference import storage
 from probreg.inference.covariance import Covariance
 from probreg.present.document import Document, Facts, Part, Shown, Table
@@ -126,6 +125,9 @@ class Posterior(Shown):
             not r_hat < R_HAT
         )
         troubles += [f"the effective sample size is down to {ess:.0f}"] * bool(ess < ESS)
+        troubles += [
+            "a prior and the data conflict, giving a second mode that was not sampled"
+        ] * self._draws.rivalled
         return troubles + [f"{counted(divergences, 'step')} diverged"] * bool(divergences)
 
     def _convergence(self) -> str:
@@ -189,8 +191,19 @@ class Posterior(Shown):
     def summary(self, alpha: float = 0.05) -> Document:
         """Summarise convergence, the posterior, the priors, and any gap to least squares."""
         table = Table(
-            pd.concat([self.table(alpha), self.error_table(alpha)]),
-            {"estimate": "mean", "std_error": "sd", "lower": f"{level(alpha)} lower"},
+            pd.concat(
+                [
+                    self.table(alpha).join(self.compare(alpha)[["ls_estimate", "shift"]]),
+                    self.error_table(alpha),
+                ]
+            ),
+            {
+                "estimate": "mean",
+                "std_error": "sd",
+                "ls_estimate": "least sq.",
+                "ess_bulk": "ess",
+                "lower": f"{level(alpha)} lower",
+            },
         )
         parts: list[Part] = [
             self._convergence(),
@@ -262,7 +275,7 @@ class Posterior(Shown):
         )
 
     def prob(self, statement: str) -> float:
-        """Give the posterior probability of a linear inequality, such as ``"x1 > 2 * x2"``.
+        """Give the posterior probability of linear inequalities, such as ``"0 < x1 < x2"``.
 
         Examples
         --------
@@ -270,20 +283,8 @@ class Posterior(Shown):
         1.0
         """
         names = [*self._settings.coef, self._sigma_name]
-        # A name may hold a sign too, as I(x > 5)[T.True] does, so each sign is tried in turn.
-        failure = ProbregError(f"{statement!r} is not an inequality. Write it as 'x1 > 0'.")
-        for sign in re.finditer("[<>]=?", str(statement)):
-            try:
-                form, value = linear_form(
-                    f"{statement[: sign.start()]}{'='.ljust(len(sign[0]))}{statement[sign.end() :]}",
-                    names,
-                )
-            except ProbregError as error:
-                failure = error
-                continue
-            gaps = self._values[..., : len(names)] @ form - value
-            return float(np.mean(gaps > 0 if sign[0][0] == ">" else gaps < 0))
-        raise failure
+        forms, values = inequalities(statement, names)
+        return float((self._values[..., : len(names)] @ forms.T > values).all(axis=-1).mean())
 
     @cached_property
     def _pointwise(self) -> "Pointwise":

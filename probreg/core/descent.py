@@ -13,6 +13,7 @@ import numpy as np
 
 from probreg.core.arrays import Array
 
+MEMORY = 30  # moves
 Blocks = Callable[
     [], Iterable[tuple[Array, Array, Array]]
 ]  # rows of [1 X], y, and weights of mean 1
@@ -45,14 +46,18 @@ def plain(bowl: Bowl, rate: float) -> Iterator[Array]:
         yield (theta := theta - rate * bowl.gradient(theta))
 
 
-def accelerated(bowl: Bowl, start: Array) -> Iterator[Array]:
-    """Nesterov's method, with the momentum that suits the two extreme curvatures."""
-    steep, flat = np.sqrt(bowl.curvatures)
-    theta = ahead = start
+def accelerated(bowl: Bowl, start: Array, epoch: Callable[[Array], Array]) -> Iterator[Array]:
+    """Add momentum at its best: give an epoch's move, and the last ones, their optimal lengths.
+
+    With plain gradients as the moves, this is the method of conjugate gradients.
+    """
+    theta, moves = start, list[Array]()
     while True:
-        before, theta = theta, ahead - bowl.gradient(ahead) / steep**2
-        ahead = theta + (steep - flat) / (steep + flat) * (theta - before)
-        yield theta
+        directions = np.array([epoch(theta), *moves]).T
+        directions = directions / np.maximum(np.linalg.norm(bowl.r @ directions, axis=0), 1e-300)
+        lengths = np.linalg.lstsq(bowl.r @ directions, bowl.z - bowl.r @ theta, rcond=1e-12)[0]
+        moves = [directions @ lengths, *moves][: min(MEMORY, len(theta) - 1) + 1]
+        yield (theta := theta + moves[0])
 
 
 def stochastic(
@@ -69,28 +74,19 @@ def stochastic(
 
 
 def variance_reduced(
-    bowl: Bowl, blocks: Blocks, size: int, rate: float, random: np.random.Generator, start: Array
-) -> Iterator[Array]:
-    """SVRG (Johnson and Zhang 2013), with momentum between epochs.
+    bowl: Bowl, blocks: Blocks, size: int, rate: float, random: np.random.Generator, theta: Array
+) -> Array:
+    """Give the move that one epoch of SVRG makes from θ (Johnson and Zhang 2013).
 
     A batch estimates only how the gradient has changed since the epoch began, so its noise dies
-    away and the rate need not. The epoch's move and the last few are then given their best lengths.
+    away and the rate need not.
     """
-    theta, moves = start, list[Array]()
-    while True:
-        move, anchor = np.zeros_like(theta), bowl.gradient(theta)
-        for x, y, weights in blocks():
-            _compiled_steps()(
-                x, np.zeros_like(y), weights, random.permutation(len(y)), size, rate, move, anchor
-            )
-        directions = np.array([move, *moves[:4]]).T
-        directions = directions / np.maximum(np.linalg.norm(bowl.r @ directions, axis=0), 1e-300)
-        move = (
-            directions
-            @ np.linalg.lstsq(bowl.r @ directions, bowl.z - bowl.r @ theta, rcond=1e-10)[0]
+    move, anchor = np.zeros_like(theta), bowl.gradient(theta)
+    for x, y, weights in blocks():
+        _compiled_steps()(
+            x, np.zeros_like(y), weights, random.permutation(len(y)), size, rate, move, anchor
         )
-        theta, moves = theta + move, [move, *moves[:4]]
-        yield theta
+    return move
 
 
 def safe_rate(bowl: Bowl, longest: float, size: int, rows: int) -> float:

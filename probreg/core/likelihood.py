@@ -17,7 +17,7 @@ from probreg.core.solution import Whitener
 from probreg.core.sums import Moments
 
 MOST_PASSES = 200
-COLLAPSED = 36.0  # a range of log-variances: some sds are 10⁻⁸ of the others
+COLLAPSED = -50.0  # a log-variance, where that of OLS is 0: residuals are near rounding error
 
 
 class Collapse(Exception):
@@ -74,7 +74,7 @@ def maximise(evaluate: Callable[[Array], Point], start: Array, rank: int) -> tup
             step = step / 2
             continue
         at, here = at + step, there
-        if here.log_variance.high - here.log_variance.low > COLLAPSED:
+        if here.log_variance.low < COLLAPSED:
             raise Collapse
         if gain < 1e-10:  # Newton's method doubles the digits, so that step was the last needed
             return at, here

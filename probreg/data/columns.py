@@ -74,7 +74,9 @@ def to_column(values: Any, name: str) -> Column:
         or not hasattr(values, "__len__")
         or getattr(values, "ndim", 1) != 1
     ):
-        raise ProbregError(f"{name!r} must hold one value for each row.")
+        raise ProbregError(
+            f"{name!r} must be a list, array or Series, with one value for each row."
+        )
     return _from_pandas(pd.Series(values), name)
 
 

@@ -54,8 +54,13 @@ class Compiler:
     """Compiles expressions against one table, and notes what they use of the context."""
 
     def __init__(
-        self, find: Callable[[str], str | None], names: Collection[str], context: Mapping[str, Any]
+        self,
+        find: Callable[[str], str | None],
+        names: Collection[str],
+        context: Mapping[str, Any],
+        index_names: Collection[Any] = (),
     ) -> None:
+        self.index_names = index_names
         self.find, self.names, self.context = find, names, context
         self.used: dict[str, Any] = {}
 
@@ -64,7 +69,14 @@ class Compiler:
         if text.isidentifier() and self.find(text):
             return Expression(name, span, Name(text), (text,))
         tree = _Tree(self, span)
-        root = tree.read(_syntax(span), 0)
+        syntax = _syntax(span)
+        if isinstance(syntax, ast.BinOp) and isinstance(syntax.op, ast.BitOr):
+            raise span.error(
+                "| does not bring in fixed or random effects here. Add + C(group), or pass "
+                "cluster=. "
+                "For a logical or, write I(a | b)."
+            )
+        root = tree.read(syntax, 0)
         if not tree.columns:
             raise span.error(
                 "This is a constant, not a column. Put values for each row in the data, and a "
@@ -143,7 +155,10 @@ class _Tree:
             case ast.Compare(ops=[operator], comparators=[right]):
                 return apply(operator, node.left, right)
             case ast.Compare():
-                raise span.error("Comparisons cannot be chained. Write (a < x) & (x < b).")
+                raise span.error(
+                    "Each comparison needs its own brackets, as in (a < x) & (x < b), or (k == "
+                    "1) | (k == 2)."
+                )
             case ast.IfExp():
                 args = [self.read(part, depth + 1) for part in (node.test, node.body, node.orelse)]
                 return _folded("where", args, {}, span)
@@ -180,6 +195,8 @@ class _Tree:
                 n for n in names if n != name and name in re.split(r"\W+", n) and n in span.formula
             ]
             advice = f"Write `{awkward[0]}` in backticks." if awkward else nearest(name, names)
+            if name in self.compiler.index_names:
+                advice = "It is the index: make it a column with reset_index()."
             raise span.error(f"The data has no column {name!r}. {advice}")
         self.columns[name] = None
         return Name(name)

@@ -37,9 +37,9 @@ ARITHMETIC |= {
     "clip": _clip,
 }
 LOGIC: dict[str, Callable[..., Any]] = {
-    "logical_and": lambda a, b: np.sign(np.abs(a * b)),
-    "logical_or": lambda a, b: np.sign(np.abs(a) + np.abs(b)),
-    "logical_not": lambda a: 1 - np.sign(np.abs(a)),
+    "logical_and": lambda a, b: a * b,
+    "logical_or": lambda a, b: a + b - a * b,
+    "logical_not": lambda a: 1 - a,
 }
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _KEEP_WHOLE = {"add", "subtract", "multiply", "floor_divide", "mod", "power", "negative", "abs"}
@@ -88,7 +88,13 @@ def _truth(values: Any) -> Value:
 
 
 def _logic(name: str) -> Callable[..., Value]:
-    return lambda *args: _truth(LOGIC[name](*map(numbers, args)))
+    def apply(*args: Value) -> Value:
+        operands = list(map(numbers, args))
+        if any(np.any(np.abs(x * (1 - x)) > 0) for x in operands):
+            raise ProbregError("This needs true or false values. Compare first, as in (x > 0).")
+        return _truth(LOGIC[name](*operands))
+
+    return apply
 
 
 def _comparison(name: str) -> Callable[[Value, Value], Value]:
@@ -99,6 +105,8 @@ def _comparison(name: str) -> Callable[[Value, Value], Value]:
             if name not in COMPARISONS[:2]:
                 raise ProbregError("Labels have no order here. Use ==, or `in` with a list.")
             return Column("bool", compare(_labels(a, b), _labels(b, a)).astype(np.float64))
+        if isinstance(a, Column) and a.values.dtype.kind in "iu" and isinstance(b, int):
+            return _truth(compare(a.values, b).astype(np.float64))  # floats would merge large ids
         a, b = numbers(_dated(a, b)), numbers(_dated(b, a))
         return _truth(np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b)))
 

@@ -11,7 +11,7 @@ from probreg.design.design import Design, term_name
 from probreg.design.words import Span
 from probreg.errors import ProbregError, nearest
 
-_SYNTAX = re.compile(r"\s+|\d*\.?\d+(?:[eE][-+]?\d+)?\.?|==|[-+*/=(),]")
+_SYNTAX = re.compile(r"\s+|\d*\.?\d+(?:[eE][-+]?\d+)?\.?|[=<>]=?|[-+*/=(),]")
 
 
 def constraints(text: str, design: Design) -> tuple[Array, Array, Array]:
@@ -21,6 +21,11 @@ def constraints(text: str, design: Design) -> tuple[Array, Array, Array]:
     } | design.variable_columns
     forms, values, implied = [], [], []
     for clause in _clauses(text, [*design.names, *groups]):
+        if any(map(_is_order, clause)):
+            raise ProbregError(
+                f"{text!r} holds an inequality, and tests are of equations. Use =, or a "
+                "posterior's prob()."
+            )
         if len(clause) == 1 and clause[0] in groups:
             form = np.equal.outer(groups[clause[0]], np.arange(design.width)) * 1.0
             value = np.zeros(len(form))
@@ -32,12 +37,24 @@ def constraints(text: str, design: Design) -> tuple[Array, Array, Array]:
     return np.vstack(forms), np.concatenate(values), np.array(implied)
 
 
-def linear_form(text: str, names: list[str]) -> tuple[Array, float]:
-    """Give l and c of one equation l·β = c."""
-    solved = [_solved(clause, names, text) for clause in _clauses(text, names)]
-    if len(solved) > 1 or len(solved[0][1]) > 1:
-        raise ProbregError(f"{text!r} holds several comparisons. Give one.")
-    return solved[0][0][0], float(solved[0][1][0])
+def inequalities(text: str, names: list[str]) -> tuple[Array, Array]:
+    """Give L and c of L·β > c, from text such as "0 < a < 1, b > a"."""
+    forms, values = [], []
+    for clause in _clauses(text, names):
+        signs = [at for at, word in enumerate(clause) if _is_order(word)]
+        if not signs or any(isinstance(word, _Sign) and word[0] == "=" for word in clause):
+            raise ProbregError(f"{text!r} is not an inequality. Write it as 'x1 > 0'.")
+        for before, at, after in zip([-1, *signs], signs, [*signs[1:], None], strict=False):
+            equation = [*clause[before + 1 : at], _Sign("="), *clause[at + 1 : after]]
+            form, value = _solved(equation, names, text)
+            way = 1 if clause[at][0] == ">" else -1
+            forms.append(way * form)
+            values.append(way * value)
+    return np.vstack(forms), np.concatenate(values)
+
+
+def _is_order(word: str) -> bool:
+    return isinstance(word, _Sign) and word[0] in "<>"
 
 
 class _Sign(str):
@@ -82,7 +99,7 @@ def _clauses(text: str, names: list[str]) -> Iterator[list[str]]:
                 clause.append(_Sign(sign[0].replace("==", "=")))
             at = sign.end()
         else:
-            word = re.split(r"[\s=,+*/-]", text[at:])[0]
+            word = re.split(r"[\s=<>,+*/-]", text[at:])[0]
             raise Span(text, at, at + len(word)).error(
                 f"This is not a coefficient. {nearest(word, names)}"
             )

@@ -96,6 +96,12 @@ def _check_text(name: str, counts: dict[Any, float]) -> None:
             f"{name!r} looks like an id: it has {len(levels):,} levels in {counted(rows, 'row')}, "
             f"such as {listing(levels[:3])}. Leave it out of the formula. {meant}"
         )
+    if blank := [level for level in levels if not str(level).strip()]:
+        raise ProbregError(
+            f"{name!r} has the blank value {blank[0]!r} in {counted(counts[blank[0]], 'row')}. "
+            "If that "
+            f"means missing, replace it with None. {meant}"
+        )
     seen: dict[str, Any] = {}
     for level in levels:
         twin = seen.setdefault(_folded(level), level)

@@ -30,7 +30,8 @@ class Binder:
         if not isinstance(context, Mapping | None):
             raise ProbregError("context must be a dict of functions and constants, by name.")
         self.source = source
-        self.compiler = Compiler(source.find, source.names, context or {})
+        index_names = source.rows.labels.names if source.rows else ()
+        self.compiler = Compiler(source.find, source.names, context or {}, index_names)
         self.columns: dict[str, None] = {}
         self.attached: dict[str, Any] = {}
 
@@ -118,6 +119,8 @@ def prepare(
     spread = _variance_formula(_expanded(variance, binder.source, spoken_for)) if variance else None
     spreading = binder.predictors(spread) if spread else {}
 
+    _check_weighting(responses, predictors, spreading, weighing)
+
     scope = Scope(binder.compiler.used)
     mask = Mask(tuple(binder.columns), weighing, weight_type == "frequency", scope)
     table = Table(binder.selected(), mask, strict=missing == "raise")
@@ -144,6 +147,7 @@ def with_spread(rows: Rows, variance: str) -> Rows:
     table, formula = rows.table, parse(variance)
     expressions = Binder(table.source, None).predictors(formula).values()
     head = table.head()
+    learn_states(table, expressions)
     factors = learn_factors(table, head, expressions)
     return rows.under(spread=_spread(formula, factors, head, rows.recipe.scope))
 
@@ -213,6 +217,23 @@ def _check_not_the_response(
             raise Span.whole(formula.text).error(
                 f"{term[0]!r} is the response, so it cannot be a predictor too. Remove it."
             )
+
+
+def _check_weighting(
+    responses: tuple[Expression, ...],
+    predictors: dict[str, Expression],
+    spreading: dict[str, Expression],
+    weights: Expression | None,
+) -> None:
+    """Weights made from the response are correlated with the errors, which biases the fit."""
+    outcomes = {column for response in responses for column in response.columns}
+    outcomes -= {column for predictor in predictors.values() for column in predictor.columns}
+    advice = 'biases the coefficients. For a variance that follows the mean, use variance="mean".'
+    for term in spreading.values():
+        if len(outcomes) == 1 and outcomes & set(term.columns):
+            raise term.span.error(f"The response as a term of the variance {advice}")
+    if weights and outcomes and outcomes <= set(weights.columns):
+        warn(f"Weighting by the response {advice}")
 
 
 def _check_response(response: Expression, column: Column) -> None:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from probreg.core.arrays import Array, weighted
 from probreg.core.block import Block
-from probreg.core.factor import Form
 from probreg.data.columns import LABELLED, Column
 from probreg.data.source import Chunk
 from probreg.design.design import Design, Values
@@ -81,8 +80,8 @@ class Recipe:
 class Batch:
     """One chunk under a recipe. Each array is made when first asked for, and never written to."""
 
-    def __init__(self, recipe: Recipe, chunk: Chunk, form: Form = "compact") -> None:
-        self.recipe, self.chunk, self.form, self.size = recipe, chunk, form, chunk.size
+    def __init__(self, recipe: Recipe, chunk: Chunk, sparse: bool = True) -> None:
+        self.recipe, self.chunk, self.sparse, self.size = recipe, chunk, sparse, chunk.size
         self._values: Values | None = None
         self._block: Block | None = None
 
@@ -96,14 +95,17 @@ class Batch:
     def block(self) -> Block:
         """The design's columns, the responses, and ones if the design has no constant."""
         if self._block is None:
-            self._block = self.filled(self.form)
+            self._block = self._filled(self.recipe.block_shift, self.sparse)
         return self._block
 
-    def filled(self, form: Form) -> Block:
+    def unshifted(self) -> Block:
+        """Give the same columns as they are, and dense."""
+        return self._filled(np.zeros_like(self.recipe.block_shift), sparse=False)
+
+    def _filled(self, shift: Array, sparse: bool) -> Block:
         recipe, k = self.recipe, self.recipe.design.width
-        shift = recipe.block_shift * (form != "raw")
         spare = len(shift) - k
-        block = recipe.design.fill(self.values, self.size, shift, form == "compact", spare)
+        block = recipe.design.fill(self.values, self.size, shift, sparse, spare)
         last = block.dense[len(block.dense) - spare :]
         for at, response in enumerate(recipe.responses):
             np.subtract(

@@ -61,7 +61,8 @@ class Rows:
         if not design.sparse and whole and whole.size <= min(size, FILLED_ONCE):
             self._only = self.table.total(lambda chunk: _filled(Batch(recipe, chunk)), size)
             return self.total(function)
-        return self.table.total(lambda chunk: function(Batch(recipe, chunk, form)), size, exposes)
+        sparse = form == "compact"
+        return self.table.total(lambda chunk: function(Batch(recipe, chunk, sparse)), size, exposes)
 
     def gather(self, function: Callable[[Batch], Array], width: int = 0) -> Array:
         """Join arrays whose last axis runs over the rows."""
@@ -74,23 +75,19 @@ class Rows:
 
     def scan(self, function: Callable[[Block, Array | None], Any], form: Form) -> Any:
         def summarise(batch: Batch) -> Any:
-            block = batch.filled(form) if form == "raw" else batch.block
+            block = batch.unshifted() if form == "raw" else batch.block
             return function(block, batch.weights)
 
         return self.total(summarise, form, exposes=function is gram_of and self._is_plain())
 
     def _is_plain(self) -> bool:
-        """Tell whether the mask is all float columns that go into the blocks as they are."""
+        """Tell whether the mask is all columns that go into the blocks as they are."""
         recipe = self.recipe
         roots = [
             e.root
             for e in (*recipe.responses, *(f.expression for f in recipe.design.factors.values()))
         ]
-        plain = {
-            root.column
-            for root in roots
-            if isinstance(root, Name) and recipe.kinds[root.column] == "float"
-        }
+        plain = {root.column for root in roots if isinstance(root, Name)}
         return not recipe.weights and len(plain) == len(roots) == len(self.table.mask.columns)
 
     def problem(self) -> Problem:

@@ -140,7 +140,7 @@ class Table:
     ) -> Any:
         """Sum a function of the rows in use. The first pass also counts and checks them.
 
-        A function that `exposes` gaps gives an array that is not finite if any value is not. It
+        A function that `exposes` gaps gives an array that is not finite if any float is not. It
         is tried on whole chunks until one fails, which saves a read of every column.
         """
         mask, counting = self.mask, self._census is None
@@ -148,7 +148,8 @@ class Table:
 
         def summarise(chunk: Chunk) -> tuple[Any, Any]:
             with np.errstate(all="ignore"):
-                if hopeful[0] and np.isfinite(result := function(chunk)).all():
+                all_floats = all(column.kind == "float" for column in chunk.columns.values())
+                if hopeful[0] and all_floats and np.isfinite(result := function(chunk)).all():
                     return result, {"given": chunk.size, "used": chunk.size}
                 hopeful[0] = False
                 chunk, tally = mask.apply(chunk, counting)
@@ -211,6 +212,10 @@ class Table:
             raise ProbregError(
                 f"Frequency weights must be whole numbers, and are not in {counted(count, 'row')}. "
                 'For precision weights, use weight_type="relative".'
+            )
+        if tally["used"] and not 1e-60 < tally.get("weight", 1) < 1e60:
+            raise ProbregError(
+                "The weights sum to over 1e60 or under 1e-60. Put them in other units."
             )
         if missing and self.strict:
             raise ProbregError(f'Values are missing: {gaps}. Fill them, or use missing="drop".')

@@ -117,7 +117,13 @@ def _b_splines(state: State, x: Array) -> Array:
     last = len(knots) - np.count_nonzero(knots == knots[-1])
     basis = np.zeros((len(knots) - degree - 1, len(x)))
     kept = knots[first : last + degree + 1]
-    basis[first:last] = BSpline.design_matrix(x, kept, degree, extrapolate=True).toarray().T
+    basis[first:last] = (
+        BSpline.design_matrix(
+            np.require(x, float, ["C", "ALIGNED"]), kept, degree, extrapolate=True
+        )
+        .toarray()
+        .T
+    )
     return basis[state["skip"] :]
 
 

@@ -52,7 +52,7 @@ def curvature(estimate: Estimate, rows: Rows, suspects: list[Suspect]) -> Curvat
         columns = np.empty((2 + len(numeric), at.batch.size))
         columns[:2] = standard_fitted(at)
         for column, suspect in zip(columns[2:], numeric, strict=True):
-            column[:] = (suspect.values(at) - suspect.moments.mean) / suspect.moments.sd  # type: ignore[union-attr]
+            suspect.standardised(at, out=column)
         columns[1] *= columns[0] * columns[0]
         np.square(columns[0], out=columns[0])
         np.square(columns[2:], out=columns[2:])

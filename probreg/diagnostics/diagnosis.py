@@ -10,7 +10,7 @@ from probreg.core.arrays import Array
 from probreg.core.distributions import check_alpha
 from probreg.design.preparing import with_column
 from probreg.design.rows import Rows
-from probreg.diagnostics.advice import Findings, on_the_rest, on_variance
+from probreg.diagnostics.advice import Findings, advise
 from probreg.diagnostics.curvature import curvature
 from probreg.diagnostics.errors import examine
 from probreg.diagnostics.evidence import Evidence
@@ -19,6 +19,7 @@ from probreg.diagnostics.named_tests import breusch_pagan_and_white, goldfeld_qu
 from probreg.diagnostics.verdict import Verdict, judge
 from probreg.errors import ProbregError
 from probreg.inference.call import Call
+from probreg.inference.covariance import Covariance
 from probreg.inference.estimate import Residuals
 from probreg.inference.records import Test
 from probreg.present.document import Document, Shown, Table
@@ -46,8 +47,7 @@ class Diagnostics(Shown):
     _formula: str
     _verdict: Verdict
     _tests: dict[str, Test]
-    _on_variance: tuple[str, ...]
-    _on_the_rest: tuple[str, ...]
+    _advice: dict[str, str]  # by topic
     _alpha: float
 
     @property
@@ -73,7 +73,7 @@ class Diagnostics(Shown):
     @property
     def advice(self) -> list[str]:
         """The findings as sentences, the verdict on the variance first."""
-        return [*self._on_variance, *self._on_the_rest]
+        return list(self._advice.values())
 
     @property
     def table(self) -> pd.DataFrame:
@@ -122,7 +122,7 @@ class Diagnostics(Shown):
 
 
 def diagnose(
-    evidence: Evidence, call: Call, cov_type: str, order_by: str | None, alpha: float
+    evidence: Evidence, covariance: Covariance, call: Call, order_by: str | None, alpha: float
 ) -> Diagnostics:
     check_alpha(alpha)
     estimate, rows = evidence.estimate, evidence.rows
@@ -134,7 +134,7 @@ def diagnose(
     if not estimate.ssr or estimate.df_resid < 3:
         reason = "there are too few rows" if estimate.ssr else "the fit is perfect"
         tests = {name: Test(name, reason=reason) for name in CHECKS}
-        return Diagnostics(call.formula, verdict, tests, (verdict.sentence,), (), alpha)
+        return Diagnostics(call.formula, verdict, tests, {"verdict": verdict.sentence}, alpha)
     bends, errors, outlying = (
         curvature(estimate, rows, evidence.suspects),
         examine(estimate, rows),
@@ -154,9 +154,10 @@ def diagnose(
         "outliers": outlying.test,
     }
     tests = {name: tests[name] for name in CHECKS}
-    found = Findings(evidence, verdict, tests, bends, errors, outlying, vif(estimate), alpha)
-    advice = (tuple(part(found, call, cov_type)) for part in (on_variance, on_the_rest))
-    return Diagnostics(call.formula, verdict, tests, next(advice), next(advice), alpha)
+    found = Findings(
+        evidence, covariance, call, verdict, tests, bends, errors, outlying, vif(estimate), alpha
+    )
+    return Diagnostics(call.formula, verdict, tests, advise(found), alpha)
 
 
 def _ordering(

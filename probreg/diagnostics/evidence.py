@@ -40,6 +40,12 @@ class Evidence:
     def variables(self) -> dict[str, Variable]:
         return describe(self.rows)
 
+    def on(self, rows: Rows | None) -> "Evidence":
+        """Keep what has been found, for the same rows under other clusters."""
+        evidence = Evidence(self.estimate, rows)
+        vars(evidence).update(vars(self), held=rows)
+        return evidence
+
     def ranges(self) -> Ranges:
         return self.saved["ranges"] if self.saved else ranges(self.variables)
 

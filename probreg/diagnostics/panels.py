@@ -24,11 +24,10 @@ MOST_BOXES = 20
 
 @dataclass(frozen=True)
 class Sample:
-    """Values of the rows to draw: a random sample, and the most extreme of the others."""
+    """Values of the rows to draw."""
 
-    columns: dict[Any, Array]
-    random: Array
-    labels: list[Any]
+    columns: dict[Any, Array]  # of a random sample
+    pulls: dict[str, Array]  # for the leverage plot: of those rows, and the most extreme others
     note: str
 
 
@@ -111,7 +110,7 @@ class Panels:
         return panels
 
     def qq(self) -> list[Panel]:
-        values = self.sample.columns["standard"][self.sample.random]
+        values = self.sample.columns["standard"]
         values = np.sort(values[np.isfinite(values)])
         n = len(values)
         ranks = np.arange(1, n + 1)
@@ -135,10 +134,10 @@ class Panels:
         ]
 
     def leverage(self) -> list[Panel]:
-        columns = self.sample.columns
+        columns, note = self.sample.pulls, self.sample.note.replace("rows.", "rows, and extremes.")
         h, cooks = columns["leverage"], np.nan_to_num(columns["cooks"])
         named = {
-            int(at): str(self.sample.labels[at])
+            int(at): str(columns["label"][at])
             for at in np.argsort(-cooks)[:3]
             if cooks[at] > max(0.1, 0.2 * cooks.max())
         }
@@ -159,7 +158,7 @@ class Panels:
                 "standardised residual",
                 layers,
                 reading,
-                self.sample.note,
+                note,
                 level=0,
             )
         ]
@@ -233,7 +232,7 @@ class Panels:
                 else note
             )
         else:
-            at, mean = _smooth(x[sample.random], y[sample.random] ** power)
+            at, mean = _smooth(x, y**power)
             layers = [Points(x, y), Line(at, mean if power == 1 else np.sqrt(np.maximum(mean, 0)))]
         x_label = f"fitted {self.response}" if name == FITTED and not variable else name
         dated = self.estimate.recipe.kinds.get(name) == "date"
@@ -271,7 +270,7 @@ def _sample(evidence: Evidence, variables: dict[str, Variable]) -> Sample:
         if variable.moments
     }
 
-    def keep(batch: Batch) -> tuple[dict[Any, list[Array]], list[Any]]:
+    def keep(batch: Batch) -> dict[Any, list[Array]]:
         at = Residuals(estimate, batch)
         h, _, cooks, _ = measures(at)
         standard = np.where(np.isnan(cooks), np.nan, at.e / np.sqrt((1 - h) * estimate.scale))
@@ -279,18 +278,15 @@ def _sample(evidence: Evidence, variables: dict[str, Variable]) -> Sample:
         rows = np.union1d(random, [np.nan_to_num(v).argmax() for v in (h, cooks, np.abs(standard))])
         root = np.ones(len(rows)) if at.root is None else at.root[rows]
         columns: dict[Any, Array] = {
-            **{
-                "leverage": h[rows],
-                "cooks": cooks[rows],
-                "standard": standard[rows],
-                "residual": at.e[rows],
-            },
-            **{"size": np.sqrt(np.abs(standard[rows])), "absolute": np.abs(at.raw[rows])},
-            **{
-                "sigma": np.sqrt(estimate.scale) / root,
-                "random": np.isin(rows, random),
-                ("x", FITTED): at.fitted[rows],
-            },
+            "leverage": h[rows],
+            "cooks": cooks[rows],
+            "standard": standard[rows],
+            "residual": at.e[rows],
+            "size": np.sqrt(np.abs(standard[rows])),
+            "absolute": np.abs(at.raw[rows]),
+            "sigma": np.sqrt(estimate.scale) / root,
+            "random": np.isin(rows, random),
+            ("x", FITTED): at.fitted[rows],
         }
         for name, variable in variables.items():
             columns["x", name] = variable.values(batch.chunk)[rows]
@@ -303,13 +299,11 @@ def _sample(evidence: Evidence, variables: dict[str, Variable]) -> Sample:
                     columns.get(("part", name), 0) + solution.coef[piece.columns, 0] @ values
                 )
                 columns["partial", name] = columns["part", name] + at.raw[rows]
-        return {key: [values] for key, values in columns.items()}, batch.chunk.index[rows].tolist()
+        columns["label"] = batch.chunk.index[rows].to_numpy(object)
+        return {key: [values] for key, values in columns.items()}
 
-    parts, labels = evidence.rows.total(keep)
-    columns = {key: np.concatenate(values) for key, values in parts.items()}
-    note = (
-        f"A sample of {len(labels):,} of {used:,} rows, with the most extreme."
-        if len(labels) < used
-        else ""
-    )
-    return Sample(columns, columns["random"], labels, note)
+    columns = {key: np.concatenate(parts) for key, parts in evidence.rows.total(keep).items()}
+    random = columns["random"]
+    pulls = {key: columns[key] for key in ("leverage", "cooks", "standard", "label")}
+    note = f"A random {random.sum():,} of {used:,} rows." if random.sum() < used else ""
+    return Sample({key: values[random] for key, values in columns.items()}, pulls, note)

@@ -17,7 +17,8 @@ from probreg.inference.variance import fit_variance, power_of_the_mean
 SEARCHED_ROWS = 100_000  # the form is chosen on a sample this large, then fitted to all rows
 SCREENED = 3  # variables tried at each step: those that the residuals follow most
 MOST_STEPS = 6
-MOST_LEVELS = 50
+MOST_LEVELS, FEWEST_ROWS = 100, 6  # for levels with a variance of their own
+MOST_LEVERAGE = 0.6  # of a row that also sets its own variance
 PROMISING = 0.2  # a variable with a larger p-value has no chance against BIC
 
 
@@ -31,7 +32,8 @@ def choose_variance(constant: Estimate, rows: Rows) -> str | None:
     if not constant.ssr or constant.df_resid < FEWEST_DF:
         return None
     unused = describe(rows)
-    if constant.census.used > SEARCHED_ROWS:
+    share = min(SEARCHED_ROWS / constant.census.used, 1)
+    if share < 1:
         rows = rows.sample(SEARCHED_ROWS)
         constant = least_squares(rows)
     best = _Candidate(None, constant, rows, np.nan)
@@ -39,7 +41,9 @@ def choose_variance(constant: Estimate, rows: Rows) -> str | None:
 
     def attempt(form: str) -> list[_Candidate]:
         try:
-            estimate, weighted_rows, model = fit_variance(constant, with_form(constant, rows, form))
+            estimate, weighted_rows, model = fit_variance(
+                constant, with_form(constant, rows, form), most_leverage=MOST_LEVERAGE
+            )
         except ProbregError:  # a form that collapses or diverges is simply not the one
             return []
         return [_Candidate(form, estimate, weighted_rows, model.kurtosis)]
@@ -52,7 +56,7 @@ def choose_variance(constant: Estimate, rows: Rows) -> str | None:
         added = {
             candidate: name
             for name in names[:SCREENED]
-            for term in _terms(unused[name])
+            for term in _terms(unused[name], share)
             for candidate in attempt(start + term)
             if not (term.endswith("**2)") and _plunges(candidate, unused[name]))
         }
@@ -80,9 +84,9 @@ def _least_bic(candidates: list[_Candidate]) -> _Candidate:
 
     def bic(candidate: _Candidate) -> float:
         estimate = candidate.estimate
-        # The power of the mean borrows the fitted coefficients, and pays for one of them.
-        count = estimate.parameter_count + (candidate.form == "mean")
-        return count * np.log(estimate.nobs) - 2 * estimate.llf / inflation
+        price = estimate.parameter_count * np.log(estimate.nobs)
+        # The power of the mean borrows the fitted coefficients, so it must win by a margin.
+        return price + 2 * (candidate.form == "mean") - 2 * estimate.llf / inflation
 
     return min(candidates, key=bic)
 
@@ -95,14 +99,21 @@ def _plunges(candidate: _Candidate, variable: Variable) -> bool:
     spread, moments = candidate.estimate.recipe.spread, variable.moments
     assert spread and moments
     slope, bend = spread.gamma[-2:]
-    return bool(bend < 0 and abs(slope / (2 * bend) + moments.mean) > moments.sd)
+    return bool(bend < 0 and abs(slope / (2 * bend)) > moments.sd)
 
 
-def _terms(variable: Variable) -> Iterator[str]:
+def _terms(variable: Variable, share: float) -> Iterator[str]:
     name, moments = quoted(variable.name), variable.moments
     if moments is None:
-        if len(variable.levels) <= MOST_LEVELS:
+        assert variable.counts is not None
+        order = np.argsort(-variable.counts, kind="stable")[:MOST_LEVELS]
+        common = [
+            variable.levels[at] for at in order if variable.counts[at] * share**2 >= FEWEST_ROWS
+        ]
+        if len(common) == len(variable.levels):
             yield f"C({name})"
+        elif len(common) > 1:  # a rare level's variance would collapse, so it takes the commonest's
+            yield f"C(where({name} in {common}, {name}, {common[0]!r}))"
         return
     yield name
     if moments.low > 0:
@@ -112,7 +123,7 @@ def _terms(variable: Variable) -> Iterator[str]:
     else:
         yield f"abs({name})"
         yield f"log(abs({name}))"
-    yield f"{name} + I({name}**2)"
+    yield f"{name} + I(center({name})**2)"
 
 
 def _mean_keeps_its_sign(constant: Estimate, rows: Rows) -> bool:

@@ -2,7 +2,7 @@
 
 Tests on squared residuals are too liberal when errors are heavy-tailed and predictors skewed,
 since a single row can decide them. The verdict uses absolute residuals instead, with Im's (2000)
-correction for skewed errors, against each variable and its square, clipped at 2.5 sd. The
+correction for skewed errors, against each variable and its square; both are clipped at 2.5 sd. The
 p-values are adjusted by Holm's method. benchmarks/calibration.py measures the result.
 """
 
@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from probreg.core.arrays import Array, quantiles, weighted, weighted_sum
+from probreg.core.arrays import Array, quantiles, root, weighted, weighted_sum
 from probreg.core.block import Block, Dummies
 from probreg.core.distributions import chi2_p_value, chi2_score
 from probreg.core.sandwich import SATURATED
@@ -20,14 +20,15 @@ from probreg.core.sums import Moments
 from probreg.design.learning import gather, gathered, sampling_rate
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.diagnostics.auxiliary import Auxiliary, has_slopes, modelled, standard_fitted
+from probreg.diagnostics.auxiliary import Auxiliary, modelled, standard_fitted
 from probreg.inference.estimate import Estimate, Residuals
 from probreg.inference.records import Test
 from probreg.inference.variables import Variable
 
-FITTED, WEIGHTS = "fitted values", "the weights"
+FITTED, WEIGHTS, TOGETHER = "fitted values", "the weights", "all variables together"
 CLIP = 2.5
 FEWEST_DF = 5
+FEWEST_ROWS = 8  # in a group whose spread is tested
 MOST_LEVELS = 100
 MOST_DRIVERS = 10
 Adjustment = Callable[[Residuals], Array]  # other residuals to test; NaN leaves a row out
@@ -43,6 +44,15 @@ class Suspect:
     levels: tuple[Any, ...] = ()
     slots: Array | None = None  # for each level, its place in `levels`, or -1 if it is too rare
 
+    def standardised(self, at: Residuals, out: Array) -> Array:
+        assert self.moments is not None
+        np.subtract(self.values(at), self.moments.mean, out=out)
+        return np.multiply(out, 1 / self.moments.sd, out=out)
+
+    def places(self, at: Residuals) -> Array:
+        assert self.slots is not None
+        return self.slots.take(self.values(at))
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -52,6 +62,7 @@ class Scores:
     adjusted: dict[str, float]
     drivers: list[str]
     kurtosis: float
+    joint_ratio: float = 1.0  # of the sd, between the outer fifths of all suspects' joint index
 
     @property
     def p_value(self) -> float:
@@ -74,7 +85,9 @@ class Profile:
 def suspects_of(estimate: Estimate, rows: Rows, variables: dict[str, Variable]) -> list[Suspect]:
     suspects = [s for variable in variables.values() if (s := _variable_suspect(variable))]
     extra: dict[str, Callable[[Residuals], Array]] = {}
-    if len(estimate.recipe.design.uses) > 1 and has_slopes(estimate):
+    # Weak fitted values are mostly the errors themselves, whose skew would pass for a variance.
+    is_strong = estimate.ess > 10 * estimate.df_model**2 * estimate.variance
+    if len(estimate.recipe.design.uses) > 1 and is_strong:
         extra[FITTED] = standard_fitted
     if estimate.recipe.weights and estimate.recipe.weight_type != "frequency":
         extra[WEIGHTS] = lambda at: np.log(at.batch.given_precision)  # type: ignore[arg-type]
@@ -101,20 +114,32 @@ def _variable_suspect(variable: Variable) -> Suspect | None:
     def values(at: Residuals) -> Array:
         return variable.values(at.batch.chunk)
 
-    if variable.moments:
-        varies = variable.moments.high > variable.moments.low
-        return Suspect(variable.name, values, variable.moments) if varies else None
+    if moments := variable.moments:
+        below, above = moments.mean - moments.low, moments.high - moments.mean
+        is_dummy = below * above <= (1 + 1e-9) * moments.sd**2
+        is_rare = is_dummy and moments.count * min(below, above) <= (FEWEST_ROWS - 0.5) * (
+            below + above
+        )
+        return (
+            None
+            if is_rare or moments.low == moments.high
+            else Suspect(variable.name, values, moments)
+        )
     assert variable.counts is not None
     # Residuals within a small level share its estimated mean, which would pass for a variance.
     # The more levels there are, the larger each must be for that not to add up.
     order = np.argsort(-variable.counts, kind="stable")[:MOST_LEVELS]
-    kept = np.sort(order[variable.counts[order] >= 1 + 2.8 * np.sqrt(np.arange(1, len(order) + 1))])
-    slots = np.full(len(variable.counts), -1, np.int32)
-    slots[kept] = np.arange(len(kept))
-    levels = tuple(variable.levels[at] for at in kept)
-    return (
-        Suspect(variable.name, values, None, levels, slots) if levels and len(slots) > 1 else None
+    kept = np.sort(
+        order[variable.counts[order] >= FEWEST_ROWS * np.sqrt(np.arange(1, len(order) + 1))]
     )
+    is_rest_tested = np.delete(variable.counts, kept).sum() >= FEWEST_ROWS
+    if len(kept) + is_rest_tested < 2:
+        return None
+    slots = np.full(
+        len(variable.counts), -1 if is_rest_tested else variable.counts[kept].argmax(), np.int32
+    )
+    slots[kept] = np.arange(len(kept))
+    return Suspect(variable.name, values, None, tuple(variable.levels[at] for at in kept), slots)
 
 
 def _standardised(at: Residuals, adjust: Adjustment | None) -> tuple[Array, Array | None]:
@@ -141,51 +166,57 @@ def score(
     base = len(spread.gamma) if (spread := estimate.recipe.spread) else 1
     starts = np.cumsum([0] + [len(s.levels) for s in grouped]).tolist()
     columns = {s.name: np.arange(*starts[at : at + 2]) for at, s in enumerate(grouped)}
-    columns |= {s.name: starts[-1] + base + 2 * at + np.arange(2) for at, s in enumerate(numeric)}
-    depth = base + 2 * len(numeric) + 2
+    powers = 2 if base < 3 else 3  # so that something is left to test after a parabola
+    first = starts[-1] + base + powers * np.arange(len(numeric))
+    columns |= {s.name: at + np.arange(powers) for s, at in zip(numeric, first, strict=True)}
+    columns |= {TOGETHER: first} if len(numeric) > 3 else {}
+    depth = base + powers * len(numeric) + 2
 
     def summarise(batch: Batch) -> tuple[Array, Array]:
         at = Residuals(estimate, batch)
         s, counts = _standardised(at, adjust)
         dense = np.empty((depth, batch.size))
-        dense[:base], dense[-2], dense[-1] = modelled(batch), s, np.abs(s)
-        for suspect, (line, square) in zip(
-            numeric, dense[base:-2].reshape(-1, 2, batch.size), strict=True
+        dense[:base], dense[-2], dense[-1] = modelled(batch), s, np.minimum(np.abs(s), CLIP)
+        for suspect, own in zip(
+            numeric, dense[base:-2].reshape(-1, powers, batch.size), strict=True
         ):
-            np.subtract(suspect.values(at), suspect.moments.mean, out=line)  # type: ignore[union-attr]
-            line *= 1 / suspect.moments.sd  # type: ignore[union-attr]
-            np.square(line.clip(-CLIP, CLIP, out=line), out=square)
+            suspect.standardised(at, out=own[0]).clip(-CLIP, CLIP, out=own[0])
+            for power in range(1, powers):
+                np.multiply(own[power - 1], own[0], out=own[power])
         dummies = None
         if grouped:
-            slots = np.array([suspect.slots.take(suspect.values(at)) for suspect in grouped])  # type: ignore[union-attr]
+            slots = np.array([suspect.places(at) for suspect in grouped])
             places = np.maximum(slots, 0) + np.array(starts[:-1], np.int32)[:, None]
             dummies = Dummies(
                 places, (slots >= 0) * 1.0, starts[-1] + np.arange(depth), starts[-1] + depth
             )
-        gram = Block(dense, dummies).scaled(None if counts is None else np.sqrt(counts)).gram()
-        return gram, weighted_sum(np.array([np.sign(s), np.square(s * s)]), counts)
+        gram = Block(dense, dummies).scaled(root(counts)).gram()
+        return gram, weighted_sum(
+            np.array([np.sign(s) * (dense[-1] < CLIP), np.square(s * s)]), counts
+        )
 
     gram, (signs, fourth) = rows.total(summarise, width=depth)
-    n = gram[starts[-1], starts[-1]]
+    n, sizes = gram[starts[-1], [starts[-1], -1]]
     kurtosis = float(n * fourth / gram[-2, -2] ** 2) if gram[-2, -2] else np.nan
     gram[-1] -= signs / n * gram[-2]
     gram[:, -1] -= signs / n * gram[:, -2]
     auxiliary = Auxiliary.of(gram, n).given(starts[-1] + np.arange(base))
     tests = _ranked(auxiliary, columns, n - base)
     adjusted = dict(zip(tests, _holm([test.p_value for test in tests.values()]), strict=True))
-    guilty = [name for name in tests if adjusted[name] < alpha]
-    named = [name for name in guilty if name != FITTED]
-    if guilty == [FITTED]:  # the variables may share the blame that the fitted values take
-        named = [
-            name for name in tests if name not in (FITTED, WEIGHTS) and tests[name].p_value < alpha
-        ]
+    if not (guilty := [name for name in tests if adjusted[name] < alpha]):
+        return Scores(tests, adjusted, [], kurtosis)
+    # Where only a blend is guilty, the variables share its blame.
+    single = [name for name in tests if name not in (FITTED, TOGETHER)]
+    named = [name for name in single if name in guilty] or [
+        name for name in single if tests[name].p_value < alpha
+    ]
+    named = named or [FITTED if FITTED in guilty else single[0]]
     drivers = _forward(
-        auxiliary,
-        {name: columns[name] for name in named or guilty},
-        n - base,
-        alpha / max(len(tests), 1),
+        auxiliary, {name: columns[name] for name in named}, n - base, alpha / len(tests)
     )
-    return Scores(tests, adjusted, drivers, kurtosis)
+    part, df = auxiliary.explained(np.unique(np.concatenate(list(columns.values()))))
+    variation = np.sqrt(max(part - df * auxiliary.left / n, 0) * n) / sizes
+    return Scores(tests, adjusted, drivers, kurtosis, float(np.exp(2.8 * variation)))
 
 
 def _ranked(auxiliary: Auxiliary, columns: dict[str, Array], n: float) -> dict[str, Test]:
@@ -249,11 +280,10 @@ def profile(estimate: Estimate, rows: Rows, suspect: Suspect) -> Profile:
     def summarise(batch: Batch) -> Array:
         at = Residuals(estimate, batch)
         s, counts = _standardised(at, None)
-        values = suspect.values(at)
         bins = (
-            np.searchsorted(edges, values)
-            if suspect.slots is None
-            else suspect.slots[values] % count
+            np.searchsorted(edges, suspect.values(at))
+            if suspect.moments
+            else suspect.places(at) % count
         )
         return np.array([np.bincount(bins, w, count) for w in (counts, weighted(s * s, counts))])
 

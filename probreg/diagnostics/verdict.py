@@ -26,9 +26,9 @@ class Verdict:
     sd_ratio: float = np.nan
 
 
-def error_ratios(estimate: Estimate, robust: Covariance) -> Array:
-    """Give each robust standard error over the classical one."""
-    return robust.of_coefficients(estimate) / classical(estimate).of_coefficients(estimate)
+def error_ratios(estimate: Estimate, covariance: Covariance) -> Array:
+    """Give each standard error over the classical one."""
+    return covariance.of_coefficients(estimate) / classical(estimate).of_coefficients(estimate)
 
 
 def judge(
@@ -36,10 +36,10 @@ def judge(
 ) -> Verdict:
     scores, cause = Scores({}, {}, [], np.nan), "the fit is perfect"
     if estimate.ssr:
-        cause = f"only {estimate.df_resid} residual df are left"
+        cause = f"the residuals have only {estimate.df_resid} df"
         if estimate.df_resid >= FEWEST_DF:
             scores = score(estimate, rows, suspects, alpha)
-            cause = "no variable is left for it to change with"
+            cause = "there is no variable with rows enough to test it against"
     subject = (
         "the variance of the weighted residuals"
         if estimate.recipe.has_precisions
@@ -68,7 +68,7 @@ def judge(
     # Only errors that are estimated well can tell that the classical ones are off.
     firm = error_ratios(estimate, robust)[robust.df >= min(500, robust.df.max())]
     off = np.nanmax(np.abs(firm / np.sqrt(estimate.variance / estimate.scale) - 1), initial=0)
-    if sds.ratio < TRIVIAL_RATIO and off < TRIVIAL_ERROR:
+    if max(sds.ratio, scores.joint_ratio) < TRIVIAL_RATIO and off < TRIVIAL_ERROR:
         sentence = (
             f"The change in {subject} with {driver.name} is detectable ({evidence}) but trivial: "
             f"the sd varies by {sds.ratio - 1:.0%}, and classical errors are within "
@@ -76,6 +76,8 @@ def judge(
         )
         return Verdict("trivial", sentence, scores, sds.ratio)
     sentence = f"{subject.capitalize()} {_course(driver.name, sds)} ({evidence})."
+    if scores.joint_ratio > TRIVIAL_RATIO * sds.ratio and sds.ratio < REASSURING:
+        sentence += f" With all variables together it changes about {scores.joint_ratio:.1f} times."
     return Verdict("changes", sentence, scores, sds.ratio)
 
 

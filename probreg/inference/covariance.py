@@ -30,6 +30,7 @@ class Covariance:
     df: Array  # for each coefficient
     clusters: int = 0  # the fewest in any clustering
     notes: tuple[str, ...] = ()
+    confined: tuple[str, ...] = ()  # factors with a level that lies within one cluster
 
     def times(self, directions: Array) -> Array:
         return self.matrix @ directions if np.ndim(self.matrix) else self.matrix * directions
@@ -86,22 +87,57 @@ def covariance_of(estimate: Estimate, rows: Rows, kind: str, lags: int | None = 
     if not estimate.ssr:
         return classical(estimate)
     if rows.recipe.clusters:
-        return _with_gaps_noted(
-            (_cr2 if kind == "robust" else _clustered)(estimate, rows), estimate
-        )
+        return _noted((_cr2 if kind == "robust" else _clustered)(estimate, rows), estimate, rows)
     if kind == "HAC":
         return _newey_west(estimate, rows, int(lags or 0))
     return _heteroskedastic(estimate, rows, kind)
 
 
-def _with_gaps_noted(covariance: Covariance, estimate: Estimate) -> Covariance:
+def _noted(covariance: Covariance, estimate: Estimate, rows: Rows) -> Covariance:
+    """Say which errors the clusters cannot give."""
+    notes, confined = [], _confined(rows)
+    if confined:
+        notes.append(
+            f"Clustered errors for the levels of {listing(confined)} are far too small, since a "
+            "level lies "
+            "within one cluster. Do not quote those; the other terms' errors stand."
+        )
     gaps = np.isnan(covariance.of_coefficients(estimate)) & ~np.isnan(estimate.params)
-    note = (
-        "These clusters give no standard error for "
-        f"{listing(list(compress(estimate.names, gaps)))}: its "
-        "variance comes out zero, as for a cluster's own mean, or negative, as two-way ones can."
+    if gaps.any():
+        notes.append(
+            "These clusters give no standard error for "
+            f"{listing(list(compress(estimate.names, gaps)))}: its "
+            "variance comes out zero, as for a cluster's own mean, or negative, as two-way ones "
+            "can."
+        )
+    return replace(covariance, notes=tuple(notes), confined=confined)
+
+
+def _confined(rows: Rows) -> tuple[str, ...]:
+    """Name the factors in some level of which a random mark of the cluster does not vary."""
+    sizes = {name: len(f.levels) for name, f in rows.recipe.design.factors.items() if f.levels}
+    shared = rows.table.source.in_memory
+
+    def summarise(batch: Batch) -> dict[str, Array]:
+        marks = [pd.util.hash_array(keys) / 2.0**64 for keys in batch.cluster_keys(shared)]
+        return {
+            name: np.array(
+                [
+                    [np.bincount(batch.values[name], w, size) for w in (None, mark, mark**2)]
+                    for mark in marks
+                ]
+            )
+            for name, size in sizes.items()
+        }
+
+    found = {
+        name: sums.swapaxes(0, 1) for name, sums in (rows.total(summarise) if sizes else {}).items()
+    }
+    return tuple(
+        name
+        for name, (n, first, second) in found.items()
+        if (n * second - first**2 < 1e-11 * n**2).any()
     )
-    return replace(covariance, notes=(note,) * bool(gaps.any()))
 
 
 def _same_df(estimate: Estimate, df: float) -> Array:

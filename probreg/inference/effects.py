@@ -16,12 +16,12 @@ from probreg.core.block import Block
 from probreg.data.columns import Column, to_column
 from probreg.data.source import Chunk
 from probreg.design.coding import Factor, Piece
+from probreg.design.derivatives import derivative
 from probreg.design.design import Design, Values
-from probreg.design.expressions import Name, evaluate
 from probreg.design.preparing import with_column
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.errors import ProbregError
+from probreg.errors import ProbregError, listing, warn
 from probreg.inference.covariance import Covariance
 from probreg.inference.estimate import Estimate
 from probreg.inference.records import estimates_table
@@ -69,10 +69,16 @@ def average_effects(
 
     sums, sizes = rows.total(summarise)
     forms = (sums / sizes[:, None]).reshape(-1, design.width)
+    if len(steep := np.array(names)[~np.isfinite(sums).all(axis=(1, 2))].tolist()):
+        warn(
+            f"{listing(steep)} has no average effect: its slope is infinite in some rows, as "
+            "that of sqrt is at 0."
+        )
+        forms[~np.isfinite(forms).all(axis=1)] = np.nan
+    # An effect that moves no aliased column is that of the model without them.
     sizes = (np.abs(forms[:, solution.kept]) / solution.typical[solution.kept]).max(axis=1)
-    estimates = np.where(
-        solution.estimable(Block(forms.T), sizes), forms @ solution.coef[:, 0], np.nan
-    )
+    known = solution.estimable(Block(forms.T), sizes) | ~forms[:, solution.aliased].any(axis=1)
+    estimates = np.where(known, forms @ solution.coef[:, 0], np.nan)
     errors = covariance.errors(solution.basis.T @ forms.T, estimate.scale) + 0 * estimates
     df = np.array([covariance.least_df(form != 0) for form in forms])
     index = pd.Index(names, name="effect")
@@ -168,8 +174,11 @@ def _slope(
         total = np.zeros((1, design.width))
         for factor in factors:  # the product rule
             name = factor.expression.name
-            values = batch.values | {name: _derivative(factor, variable, batch)}
-            total += _column_sums(design, pieces[name], values, weights)
+            slope = derivative(
+                factor.expression.root, variable.name, batch.chunk, batch.recipe.scope
+            )
+            if slope is not None:
+                total += _column_sums(design, pieces[name], batch.values | {name: slope}, weights)
         return total
 
     return _Effects([variable.name], sums)
@@ -177,29 +186,3 @@ def _slope(
 
 def _setting(chunk: Chunk, name: str, column: Column) -> Chunk:
     return replace(chunk, columns=chunk.columns | {name: column})
-
-
-def _derivative(factor: Factor, variable: Variable, batch: Batch) -> Array:
-    """Differentiate a factor in each row, by second-order differences from both sides."""
-    expression, moments = factor.expression, variable.moments
-    if isinstance(expression.root, Name):
-        return np.ones(1)
-    assert moments is not None
-    column = batch.chunk.columns[variable.name]
-    x, scale = column.numbers(), moments.sd or abs(moments.mean) or 1.0
-    if moments.low > 0 or moments.high < 0:  # stay clear of zero, for log(x) and its kin
-        scale = np.minimum(scale, np.abs(x))
-    # A power of two, so that x + step is exact.
-    step = np.ldexp(1.0, np.frexp(np.maximum(1e-5 * scale, 4 * np.spacing(np.abs(x))))[1])
-
-    def change(steps: int) -> Array:
-        moved = Column("date" if column.kind == "date" else "float", x + steps * step)
-        value = evaluate(
-            expression.root, _setting(batch.chunk, variable.name, moved), batch.recipe.scope
-        )
-        return value.numbers() - batch.values[expression.name]
-
-    right, left = ((4 * change(side) - change(2 * side)) / (2 * side * step) for side in (1, -1))
-    # Where the sides disagree, one has met a jump or a kink; the gentler one has not.
-    smooth = np.abs(right - left) <= 1e-3 * np.abs(right + left)
-    return np.where(smooth, (right + left) / 2, np.where(np.abs(right) < np.abs(left), right, left))

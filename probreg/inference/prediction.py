@@ -1,6 +1,7 @@
 """Predictions for new rows: one output row for each input row, whatever is missing."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import pandas as pd
 from probreg.core.arrays import Array
 from probreg.core.block import Block
 from probreg.core.distributions import check_alpha, t_critical
-from probreg.data.columns import LABELLED, Column
+from probreg.data.columns import LABELLED, Column, to_column
 from probreg.data.opening import open_source
 from probreg.data.source import Chunk
 from probreg.design.expressions import Expression, Undefined
@@ -112,7 +113,7 @@ def predictions(
         with np.errstate(all="ignore"):
             usable, rows = mask.usable(chunk)
             if usable.size:
-                _check_kinds(recipe, usable, needed)
+                usable = _with_dates(recipe, usable, needed)
                 noise = _noise(recipe, usable, needed, weighing) if observed else None
                 values[:4, rows] = predictor(Batch(recipe, usable).x, noise)
                 if interval:
@@ -198,13 +199,20 @@ def _outside(chunk: Chunk, limits: Ranges) -> Array:
     return outside
 
 
-def _check_kinds(recipe: Recipe, chunk: Chunk, names: tuple[str, ...]) -> None:
+def _with_dates(recipe: Recipe, chunk: Chunk, names: tuple[str, ...]) -> Chunk:
+    """Hold dates to dates, reading ISO text where the fit had them."""
     for name in names:
-        column = chunk.columns[name]
-        if (recipe.kinds[name] == "date") != (column.kind == "date") and not column.missing().all():
-            was, advice = (
-                ("dates", "Convert it with pd.to_datetime")
-                if column.kind != "date"
-                else ("no dates", "Give it as it was")
+        column, was_date = chunk.columns[name], recipe.kinds[name] == "date"
+        if was_date and column.kind in LABELLED:
+            with suppress(TypeError, ValueError):
+                column = to_column(
+                    pd.to_datetime(column.to_pandas(), format="ISO8601", utc=True), name
+                )
+                chunk = replace(chunk, columns=chunk.columns | {name: column})
+        if was_date != (column.kind == "date") and not column.missing().all():
+            advice = "Convert it with pd.to_datetime" if was_date else "Give it as it was"
+            raise ProbregError(
+                f"{name!r} held {'dates' if was_date else 'no dates'} in the fit, unlike in the "
+                f"new rows. {advice}."
             )
-            raise ProbregError(f"{name!r} held {was} in the fit, unlike in the new rows. {advice}.")
+    return chunk

@@ -8,6 +8,7 @@ import pandas as pd
 
 from probreg.core.arrays import Array
 from probreg.core.distributions import t_critical, t_p_value
+from probreg.present.document import html
 from probreg.present.numbers import p_text, significant
 
 
@@ -38,6 +39,9 @@ class Test:
             else f"F({self.df:g}, {round(self.df_denom, 1):.12g})"
         )
         return f"{name} = {significant(self.statistic)}, {p_text(self.p_value)}"
+
+    def _repr_html_(self) -> str:
+        return html(repr(self))
 
     def __repr__(self) -> str:
         return f"Test of {self.hypothesis}: {self.outcome}"

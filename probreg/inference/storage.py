@@ -49,7 +49,10 @@ def read(path: PathLike) -> tuple[str, Record]:
             f"Cannot read {str(path)!r}: {error.strerror}. Check the path."
         ) from None
     except (ValueError, RecursionError):
-        raise damaged(path, "it is not whole JSON") from None
+        raise ProbregError(
+            f"{str(path)!r} is not JSON, so it is damaged or is no saved model. Check the path, "
+            "or save again."
+        ) from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ProbregError(f"{str(path)!r} is not a saved probreg model. Make one with save().")
     version = document.get("version")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -39,13 +40,13 @@ class Run:
 class _Scaled:
     """A design's kept columns at unit sd, centred if there is an intercept."""
 
-    def __init__(self, estimate: Estimate) -> None:
+    def __init__(self, estimate: Estimate, from_zero: bool) -> None:
         solution, intercept = estimate.solution, has_intercept(estimate.recipe)
         self.kept, self.weight = solution.kept, solution.weight
         sds, typical = solution.sds[self.kept], solution.typical[self.kept]
         self.means = solution.means[self.kept] * (self.kept > 0) * intercept
         self.sds = np.where(sds > 1e-8 * typical, sds, typical)
-        self.level = solution.shift[-1]
+        self.level = solution.shift[-1] * from_zero  # the textbook rule has the whole way to go
         r = (solution.r[:, self.kept] - np.outer(solution.ones, self.means)) / self.sds
         self.bowl = Bowl(
             r / np.sqrt(self.weight),
@@ -79,7 +80,7 @@ def train(
         raise ProbregError(
             f'learning_rate={rate!r} is not known. Use a positive number, or "auto".'
         )
-    used, scaled, solution = estimate.census.used, _Scaled(estimate), estimate.solution
+    used, scaled, solution = estimate.census.used, _Scaled(estimate, fixed), estimate.solution
     size = (
         used if batch_size is None else min(check_whole("batch_size", batch_size, 1, 2**62), used)
     )
@@ -95,7 +96,7 @@ def train(
         200 * EPSILON * np.linalg.norm(bowl.z),
     )
     noisy = fixed and size < used
-    goal = max((CLOSE if noisy else 1e-3 if size < used else 1e-9) * error, floor) ** 2
+    goal = (CLOSE if noisy else 1e-3 if size < used else 1e-9) ** 2 * error**2 or floor**2
     excess, best, start = [], (np.inf, 0), bowl.mse(np.zeros(len(bowl.z))) + least
     with np.errstate(all="ignore"):
         for epoch, theta in enumerate(islice(steps, most)):
@@ -103,13 +104,13 @@ def train(
             if not excess[-1] <= 1e4 * start + floor**2:
                 raise _diverged(rate, safe)
             best = min(best, (excess[-1], epoch))
-            stalled = epoch - best[1] > (PATIENCE if noisy else max(20 * PATIENCE, epoch // 4))
+            stalled = epoch - best[1] > PATIENCE
             if epochs is None and (excess[-1] <= goal or stalled):
                 break
     coef = scaled.coef(theta, solution.width)
     gaps = solution.loadings[scaled.kept] @ (bowl.r @ theta - bowl.z) * np.sqrt(solution.weight)
-    errors = np.sqrt(column_squares(solution.loadings[scaled.kept].T) * solution.weight) * max(
-        error, 1e6 * floor, 1e-300
+    errors = np.sqrt(column_squares(solution.loadings[scaled.kept].T) * solution.weight) * (
+        error or 1e6 * floor or 1.0
     )
     distance = float(np.abs(gaps / errors).max())
     run = Run(
@@ -139,10 +140,10 @@ def _rule(
     if size == used:
         if rate is None:
             return (
-                "full batch, with Nesterov momentum",
+                "full batch, with momentum",
                 1 / steep,
                 1 / steep,
-                descent.accelerated(bowl, scaled.start),
+                descent.accelerated(bowl, scaled.start, lambda at: -bowl.gradient(at) / steep),
             )
         if rate >= 2 / steep:
             raise _diverged(rate, 1 / steep)
@@ -156,12 +157,8 @@ def _rule(
         return method, rate, safe, descent.stochastic(bowl, blocks, size, rate, random)
     # No faster than it takes to cross the flattest direction in an epoch, as speed adds noise.
     rate = min(safe / 2, 6 * size / (flat * used))
-    return (
-        f"{method}, variance-reduced",
-        rate,
-        safe,
-        descent.variance_reduced(bowl, blocks, size, rate, random, scaled.start),
-    )
+    epoch = partial(descent.variance_reduced, bowl, blocks, size, rate, random)
+    return f"{method}, variance-reduced", rate, safe, descent.accelerated(bowl, scaled.start, epoch)
 
 
 def _blocks(scaled: _Scaled, rows: Rows, used: int) -> Blocks:
@@ -171,7 +168,8 @@ def _blocks(scaled: _Scaled, rows: Rows, used: int) -> Blocks:
         return lambda: whole
     size = min(CHUNK_ROWS, HELD_CELLS // (8 * len(scaled.kept)))
     return lambda: (
-        scaled.rows(Batch(rows.recipe, chunk, "dense"), used) for chunk in rows.table.chunks(size)
+        scaled.rows(Batch(rows.recipe, chunk, sparse=False), used)
+        for chunk in rows.table.chunks(size)
     )
 
 

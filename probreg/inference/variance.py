@@ -101,29 +101,32 @@ def power_of_the_mean(constant: Estimate, rows: Rows) -> Rows:
 
 
 def fit_variance(
-    constant: Estimate, rows: Rows, solver: str = "auto"
+    constant: Estimate, rows: Rows, solver: str = "auto", most_leverage: float = 0.999
 ) -> tuple[Estimate, Rows, VarianceModel]:
     """Estimate the spread that `rows` carries, starting from the constant-variance fit."""
     spread, n = rows.recipe.spread, constant.nobs
     assert spread is not None
-    if not constant.ssr or constant.df_resid <= len(spread.gamma) or len(spread.gamma) > MOST_TERMS:
-        cause = (
-            "there are too many variance terms for these rows"
-            if constant.ssr
-            else "the fit is perfect"
-        )
+    if not constant.ssr or len(spread.gamma) > min(constant.df_resid - 1, MOST_TERMS):
+        cause = "it has too many terms for these rows" if constant.ssr else "the fit is perfect"
         raise ProbregError(
             f"variance={spread.formula!r} cannot be fitted: {cause}. Simplify it, or drop it."
         )
     plain = rows.under(spread=None)
     try:
         spread, point = _maximised(constant, plain, spread)
+        intercept, basis = np.eye(len(spread.gamma))[0], _whitening(plain, spread)
+        gamma = spread.gamma - intercept * point.log_variance.mean
+        rows = rows.under(spread=replace(spread, gamma=gamma))
+        estimate = least_squares(rows, solver)
+        if estimate.solution.rank < constant.solution.rank or _feeds_on_itself(
+            estimate, rows, basis, most_leverage
+        ):
+            raise Collapse
     except Collapse:
         raise ProbregError(
             f"Under variance={spread.formula!r} the variance of some rows collapses to 0: the "
-            "model "
-            "fits them exactly, as it does a group with one row or with equal responses. Merge "
-            "such groups, or use a simpler variance formula."
+            "model fits them exactly, as it does a lone far-out row, or a group with one row or "
+            "equal responses. Merge such groups, or use a simpler variance formula."
         ) from None
     except NoConvergence:
         hint = " It seldom does if fitted values come near 0." * (spread.mean is not None)
@@ -131,21 +134,34 @@ def fit_variance(
             f"variance={spread.formula!r} did not converge.{hint} Try another form, such as "
             '"~ log(x)" or "auto", or keep constant variance with cov_type="robust".'
         ) from None
-    gamma, intercept = spread.gamma, np.eye(len(spread.gamma))[0]
-    rows = rows.under(spread=replace(spread, gamma=gamma - intercept * point.log_variance.mean))
-    estimate = least_squares(rows, solver)
 
     unshift = np.eye(len(gamma)) - np.outer(intercept, spread.shift)
-    gamma = unshift @ (gamma + intercept * (np.log(estimate.ssr / n) - point.log_variance.mean))
+    gamma = unshift @ (gamma + intercept * np.log(estimate.ssr / n))
     inflation = max(point.kurtosis - 1, 1e-3) / 2
-    errors = np.sqrt(2 * inflation * column_squares((unshift @ _whitening(plain, spread)).T))
+    errors = np.sqrt(2 * inflation * column_squares((unshift @ basis).T))
     ratio, df = max(2 * (estimate.llf - constant.llf), 0) / inflation, len(gamma) - 1
     test = Test("constant variance", float(ratio), df, chi2_p_value(ratio, df))
-    return (
-        estimate,
-        rows,
-        VarianceModel(spread.formula, test, float(point.kurtosis), spread.names, gamma, errors),
-    )
+    model = VarianceModel(spread.formula, test, float(point.kurtosis), spread.names, gamma, errors)
+    return estimate, rows, model
+
+
+def _feeds_on_itself(estimate: Estimate, rows: Rows, basis: Array, most_leverage: float) -> bool:
+    """Tell whether some row has a small variance only because its weight lets it be fitted.
+
+    With leverage h in the mean and g in the log-variance, its missing residual lowers its own
+    log-variance by about h·g/(1 - g).
+    """
+    spread = estimate.recipe.spread
+    assert spread is not None
+
+    def count(batch: Batch) -> int:
+        h, g = (
+            Residuals(estimate, batch).leverage(),
+            column_squares(basis.T @ spread.columns(batch)),
+        )
+        return int(np.count_nonzero((h > most_leverage) & (h * g > 1 - g)))
+
+    return bool(rows.total(count, width=len(basis)))
 
 
 def centred_columns(rows: Rows) -> tuple[Array, Array]:

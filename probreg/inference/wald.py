@@ -99,15 +99,23 @@ def joint(estimate: Estimate, covariance: Covariance, hypothesis: str) -> Test:
 
 def by_variable(estimate: Estimate, covariance: Covariance) -> pd.DataFrame:
     """Test all the terms of each variable together."""
-    solution, table = estimate.solution, {}
+    solution, tests = estimate.solution, []
     for name, columns in estimate.recipe.design.variable_columns.items():
         kept = np.setdiff1d(columns, solution.aliased)
         basis, gaps = _orthonormal(solution.loadings[kept], solution.params[kept, 0])
-        test = f_test(name, gaps, within(covariance, basis), covariance, kept)
-        table[name] = test.statistic, test.df, test.p_value
-    return pd.DataFrame.from_dict(
-        table, "index", columns=["statistic", "df", "p_value"]
-    ).rename_axis("variable")
+        tests.append(f_test(name, gaps, within(covariance, basis), covariance, kept))
+    return _tabulated(tests, "variable")
+
+
+def _tabulated(tests: list[Test], heading: str, **first: list[Any]) -> pd.DataFrame:
+    columns = {
+        name: [getattr(test, name) for test in tests] for name in ("df", "statistic", "p_value")
+    }
+    table = pd.DataFrame(
+        first | columns, pd.Index([test.hypothesis for test in tests], name=heading)
+    )
+    table.attrs["reasons"] = {test.hypothesis: test.reason for test in tests if test.reason}
+    return table
 
 
 def _orthonormal(directions: Array, gaps: Array) -> tuple[Array, Array]:
@@ -150,11 +158,11 @@ def _term_spaces(estimate: Estimate, kind: int) -> Iterator[tuple[Term, list[int
 
 def anova(estimate: Estimate, covariance: Covariance, kind: int) -> pd.DataFrame:
     check_choice("type", kind, (1, 2, 3))
-    table, reasons = {}, dict[str, str]()
+    tests, sums = [], []
     for term, columns, basis, gaps in _term_spaces(estimate, kind):
         split, gaps = len(gaps) - len(columns), gaps[:, 0]
         own, spread = gaps[split:], within(covariance, basis)
-        sum_sq = own @ own
+        sums.append(own @ own)
         if np.ndim(spread):  # condition on the earlier directions, as car::Anova does
             slopes = np.linalg.lstsq(spread[:split, :split], spread[:split, split:], rcond=1e-12)[
                 0
@@ -163,12 +171,8 @@ def anova(estimate: Estimate, covariance: Covariance, kind: int) -> pd.DataFrame
                 own - slopes @ gaps[:split],
                 spread[split:, split:] - slopes @ spread[:split, split:],
             )
-        test = f_test(term_name(term), own, spread, covariance, columns)
-        table[test.hypothesis] = sum_sq, len(columns), test.statistic, test.p_value
-        reasons |= {test.hypothesis: test.reason} if test.reason else {}
-    frame = pd.DataFrame.from_dict(table, "index", columns=["sum_sq", "df", "statistic", "p_value"])
-    frame.attrs["reasons"] = reasons
-    return frame.rename_axis("term")
+        tests.append(f_test(term_name(term), own, spread, covariance, columns))
+    return _tabulated(tests, "term", sum_sq=sums)
 
 
 def manova(estimate: Estimate, kind: int) -> pd.DataFrame:

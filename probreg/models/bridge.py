@@ -21,7 +21,7 @@ def to_statsmodels(fit: Figures) -> Any:
         weights = batch.weights
         return np.vstack(
             [
-                batch.filled("raw").dense[np.r_[kept, k]],
+                batch.unshifted().dense[np.r_[kept, k]],
                 np.ones(batch.size) if weights is None else weights,
             ]
         )

@@ -107,7 +107,7 @@ def _described(fit: Fit | Posterior) -> str:
     if isinstance(fit, Posterior):
         details = [f"{fit._settings.likelihood} likelihood"]
     else:
-        details = [method(recipe), f"{fit._covariance.description} errors"]
+        details = [method(recipe), f"errors {fit._covariance.description}"]
     details += [f"variance {recipe.spread.formula}"] if recipe.spread else []
     return f"{shortened(recipe.formula)}; {', '.join(details)}"
 

@@ -83,15 +83,19 @@ class Fit(Figures, Shown):
         )
         if cluster is not None:
             rows = with_clusters(self._evidence.rows, cluster)
-        elif rows and cov_type == "cluster" and rows.recipe.clusters:  # the fit's own clusters
-            call = self._call.changed(cov_type=cov_type)
+        elif cov_type == "cluster" and self._covariance.clusters:  # the fit's own clusters
+            rows, call = self._evidence.rows, self._call.changed(cov_type=cov_type)
         elif rows:
             rows = rows.under(clusters=())
         kind = settle(cov_type, bool(rows and rows.recipe.clusters), lags)
         covariance = self._evidence.covariance(rows, kind, lags)
+        if kind == "robust" and self._covariance.clusters and cluster is None:
+            warn(
+                'with_cov("robust") leaves out this fit\'s clusters. For CR2, pass cluster= again.'
+            )
         for note in covariance.notes:
             warn(note)
-        return replace(self, _covariance=covariance, _call=call)
+        return replace(self, _evidence=self._evidence.on(rows), _covariance=covariance, _call=call)
 
     def test(self, hypothesis: str) -> Test:
         """Test linear hypotheses jointly, by a Wald F test under this fit's covariance.
@@ -196,7 +200,7 @@ class Fit(Figures, Shown):
         >>> fit.diagnose().advice[0]
         'The variance grows with income: ...'
         """
-        return diagnose(self._evidence, self._call, self.cov_type, order_by, alpha)
+        return diagnose(self._evidence, self._covariance, self._call, order_by, alpha)
 
     def influence(self) -> pd.DataFrame:
         """Give each row's leverage, externally studentized residual, Cook's distance and DFFITS.

@@ -1,6 +1,7 @@
 """`probreg.fit`."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from probreg.core.solve import SOLVERS
@@ -144,7 +145,9 @@ def completed(
     """Go on from the constant-variance estimate to the variance model and the covariance."""
     model = None
     if form := choose_variance(estimate, rows) if variance == "auto" else variance:
-        rows = rows if rows.recipe.spread else with_form(estimate, rows, form)
-        estimate, rows, model = fit_variance(estimate, rows, solver)
+        # A form chosen on a sample may yet fail on all the rows. Robust errors then have to do.
+        with suppress(ProbregError) if variance == "auto" else nullcontext():
+            spreading = rows if rows.recipe.spread else with_form(estimate, rows, form)
+            estimate, rows, model = fit_variance(estimate, spreading, solver)
     evidence = Evidence(estimate, rows)
     return Fit(evidence, evidence.covariance(rows, kind, lags), call, model)

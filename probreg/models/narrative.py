@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from probreg.diagnostics.diagnosis import Diagnostics
+from probreg.errors import counted
 from probreg.inference.estimate import cautions
 from probreg.models.fit import Fit
 from probreg.present.numbers import significant
@@ -16,75 +17,109 @@ MOST_FINDINGS = 4
 def verdict(
     fit: Fit, quoted: Fit, effects: pd.DataFrame, checks: Diagnostics, repaired: Fit | None
 ) -> list[Block]:
-    response = fit._estimate.recipe.responses[0].name
-    findings = [*cautions(fit._estimate), *_associations(quoted, effects), checks.advice[0]]
-    if fit.ssr and fit.df_model:
-        about = "" if fit._estimate.solution.has_constant else " about zero"
-        findings.insert(
-            0,
-            f"The model accounts for {fit.rsquared_unweighted:.1%} of the variation in "
-            f"{response}{about}, with a typical error of {significant(fit.rmse, 3)}.",
-        )
-    steps = [
-        sentence
-        for sentence in checks.advice[1:]
-        if 'with_cov("robust")' not in sentence or quoted is fit
+    advice = dict(checks._advice)
+    findings = [
+        *_quality(fit),
+        *cautions(fit._estimate),
+        *_associations(quoted, effects),
+        advice.pop("verdict"),
     ]
+    findings += filter(None, [advice.pop("alarms", "")])
+    if checks.heteroskedastic:  # which errors to use is settled under "Which numbers to quote"
+        del advice["standard errors"]
+    nothing = (
+        "The checks found nothing to mend."
+        if checks.status != "untestable"
+        else "Too little could be checked to give advice."
+    )
     return [
         Heading("Findings"),
         Bullets(findings),
         Heading("Which numbers to quote"),
-        _which_numbers(fit, quoted, repaired),
+        " ".join(_which_numbers(fit, quoted, repaired, "dependence" in advice)),
         Heading("What to do next"),
-        Bullets(steps or ["The checks found nothing to mend."]),
+        Bullets(list(advice.values()) or [nothing]),
     ]
+
+
+def _quality(fit: Fit) -> Iterator[str]:
+    if fit.ssr and fit.df_model:
+        about = "" if fit._estimate.solution.has_constant else " about zero"
+        yield (
+            f"The model accounts for {fit.rsquared_unweighted:.1%} of the variation in "
+            f"{fit._estimate.recipe.responses[0].name}{about}, with a typical error of "
+            f"{significant(fit.rmse, 3)}."
+        )
 
 
 def _associations(fit: Fit, effects: pd.DataFrame) -> Iterator[str]:
     recipe = fit._estimate.recipe
-    response, clear = recipe.responses[0].name, effects[effects["p_value"] < 0.05]
-    others = ", other variables being equal" * (len(recipe.design.uses) > 1)
-    strongest = clear.loc[clear["statistic"].abs().sort_values(ascending=False).index]
+    design, response = recipe.design, recipe.responses[0].name
+    others = ", other variables being equal" * (len(design.uses) > 1)
+    variables = [name if name in design.uses else name.partition(": ")[0] for name in effects.index]
+    doubtful = {
+        c for name in fit._covariance.confined for c in design.factors[name].expression.columns
+    }
+    trusted = (
+        effects.assign(variable=variables, size=effects["statistic"].abs())[
+            [v not in doubtful for v in variables]
+        ]
+        if variables
+        else effects
+    )
+    if not len(trusted) or not fit.ssr:
+        return
     # One finding for each variable, so that the levels of one factor do not take them all.
-    strongest = strongest[~strongest.index.str.replace(": .*", "", regex=True).duplicated()]
-    for name, row in strongest.head(MOST_FINDINGS).iterrows():
-        size, way = (
-            significant(abs(row["estimate"]), 3),
-            "higher" if row["estimate"] > 0 else "lower",
+    clear = (
+        trusted.query("p_value < 0.05")
+        .sort_values("size", ascending=False)
+        .drop_duplicates("variable")
+    )
+    for name, row in clear.head(MOST_FINDINGS).iterrows():
+        size = (
+            f"{significant(abs(row['estimate']), 3)} {'higher' if row['estimate'] > 0 else 'lower'}"
         )
         low, high = (significant(end, 3) for end in sorted(row[["lower", "upper"]].abs()))
+        level, _, baseline = name.partition(": ")[2].rpartition(" - ")
         unit = "day" if recipe.kinds.get(name) == "date" else "unit"
-        subject = (
-            f"One {unit} more of {name}" if name in recipe.design.uses else f"The contrast {name}"
+        where = (
+            f"with one {unit} more of {name}"
+            if name in design.uses
+            else f"where {row['variable']} is {level} than where it is {baseline}"
         )
+        yield f"On average {response} is {size} {where}{others} (95% interval {low} to {high})."
+    if len(clear) > MOST_FINDINGS:
         yield (
-            f"{subject} goes with {response} {way} by {size} on average{others} (95% interval "
-            f"{low} to {high})."
+            "The effects below show an association for "
+            f"{counted(len(clear) - MOST_FINDINGS, 'more variable')}."
         )
-    if len(strongest) > MOST_FINDINGS:
+    if not len(clear):
         yield (
-            f"{len(strongest) - MOST_FINDINGS:,} more variables show an association; see the "
-            "effects."
-        )
-    if len(effects) and not len(clear) and fit.ssr:
-        yield (
-            f"No variable has a clear average association with {response}: every 95% interval "
-            "includes zero."
+            f"No variable has a clear average association with {response}: the 95% intervals "
+            "include zero."
         )
 
 
-def _which_numbers(fit: Fit, quoted: Fit, repaired: Fit | None) -> str:
+def _which_numbers(fit: Fit, quoted: Fit, repaired: Fit | None, dependent: bool) -> Iterator[str]:
     if not fit.ssr:
-        return "Only the coefficients: the fit is perfect, so there are no errors to quote."
-    advice = (
-        "Quote the effects and coefficients below. Their errors are "
-        f"{quoted._covariance.description}."
-    )
-    if quoted is not fit:
-        advice = (
+        yield "Only the coefficients: the fit is perfect, so there are no errors to quote."
+        return
+    if quoted is fit:
+        yield (
+            "Quote the effects and coefficients below. Their errors are "
+            f"{fit._covariance.description}."
+        )
+    else:
+        yield (
             "Quote the robust errors, since the variance is not constant. The findings above and "
             "the effects below use them."
         )
+    if dependent:
+        yield (
+            "But they take the rows to be independent, which is in doubt: if the order of the "
+            "rows means anything, they may be much too small."
+        )
+    yield from quoted._covariance.notes
     if repaired:
-        advice += " For prediction intervals, use the weighted fit in the section on variance."
-    return f"{advice} All of these are associations in this data, and need not be causes."
+        yield "For prediction intervals, use the weighted fit in the section on variance."
+    yield "All of these are associations in this data, and need not be causes."

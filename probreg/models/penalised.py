@@ -173,6 +173,7 @@ class PenalisedFit(PointFit):
                 reading,
                 marks=marks,
                 log_x=True,
+                log_y=bool(mse.max() > 20 * mse.min() > 0),
             )
         return panels
 
@@ -233,7 +234,8 @@ def elastic_net(
         A number; or that with the least cross-validated error; or the largest whose error is
         within one standard error of the least.
     folds, seed : int
-        The number of folds, and the seed that deals the rows to them.
+        The number of folds, and the seed that deals the rows to them. A row's copies under
+        frequency weights stay in one fold.
 
     Examples
     --------

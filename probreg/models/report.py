@@ -41,22 +41,16 @@ if TYPE_CHECKING:
 NUTS_COLUMNS = 100  # past this, exact draws serve where they can
 _VARIANCE_TESTS = ["breusch_pagan", "breusch_pagan_normal", "white", "goldfeld_quandt"]
 _TEST_NAMES = {
-    **{
-        "breusch_pagan": "Breusch-Pagan (Koenker)",
-        "breusch_pagan_normal": "Breusch-Pagan (original)",
-    },
-    **{
-        "white": "White",
-        "goldfeld_quandt": "Goldfeld-Quandt",
-        "reset": "RESET",
-        "curvature": "Curvature (robust)",
-    },
-    **{
-        "jarque_bera": "Jarque-Bera",
-        "outliers": "Largest residual",
-        "durbin_watson": "Durbin-Watson",
-        "ljung_box": "Ljung-Box",
-    },
+    "breusch_pagan": "Breusch-Pagan (Koenker)",
+    "breusch_pagan_normal": "Breusch-Pagan (original)",
+    "white": "White",
+    "goldfeld_quandt": "Goldfeld-Quandt",
+    "reset": "RESET",
+    "curvature": "Curvature (robust)",
+    "jarque_bera": "Jarque-Bera",
+    "outliers": "Largest residual",
+    "durbin_watson": "Durbin-Watson",
+    "ljung_box": "Ljung-Box",
 }
 
 
@@ -140,10 +134,14 @@ class _Analysis:
         fit = replace(fit, _call=fit._call.shareable())
         checks, repaired, posterior, reason = fit.diagnose(), None, None, ""
         if checks.heteroskedastic and not fit.variance_model and not fit._estimate.known:
-            rows, covariance = fit._evidence.rows, fit._covariance
-            kind = covariance.kind if rows.recipe.clusters else "robust"
+            dependent = fit._covariance.clusters or fit.cov_type == "HAC"
+            kind, lags = (
+                fit.cov_type if dependent else "robust",
+                int(fit._call.options.get("lags", 0)),
+            )
+            call = fit._call.changed(variance="auto")
             repaired = completed(
-                fit._estimate, rows, fit._call.changed(variance="auto"), "auto", "auto", kind, None
+                fit._estimate, fit._evidence.rows, call, "auto", "auto", kind, lags
             )
         if bayes and (fit.ssr or fit._estimate.known):
             exact = len(fit.params) > NUTS_COLUMNS and not fit.variance_model
@@ -205,15 +203,20 @@ class _Analysis:
             )
             yield Heading("Joint test of each variable")
             yield "Whether all the terms that hold a variable could be zero together."
-            yield Table(
-                by_variable(quoted._estimate, quoted._covariance), headings() | {"statistic": "F"}
+            joint = by_variable(quoted._estimate, quoted._covariance)
+            yield Table(joint, headings() | {"statistic": "F"})
+            yield " ".join(
+                f"{name} has no test, as {why}."
+                for name, why in list(joint.attrs["reasons"].items())[:5]
             )
         yield Heading("Coefficients")
         yield coefficient_table(self.fit)
 
     def _variance(self, panels: Panels) -> Iterator[Block]:
         fit, checks = self.fit, self.checks
-        yield " ".join(checks._on_variance[: 2 + bool(checks.variance_drivers[1:])])
+        yield " ".join(
+            filter(None, map(checks._advice.get, ("verdict", "alarms", "standard errors")))
+        )
         if len(checks.by_variable):
             yield Table(
                 checks.by_variable, headings() | {"statistic": "χ²", "adjusted_p_value": "Holm's p"}
@@ -255,20 +258,16 @@ class _Analysis:
             for name, result in results.items()
             if result
         }
-        reading = (
-            "Where robust and classical intervals differ, the classical one is wrong. The "
-            "posterior shares the assumptions of "
-            "the classical interval. Weighting moves the estimate too, as it trusts the quieter "
-            "rows more."
+        reading = "Where robust and classical intervals differ, trust the robust one."
+        reading += " Weighting moves the estimate too, as it trusts quiet rows more." * bool(
+            self.repaired
         )
+        reading += " The posterior makes no allowance for robustness." * bool(self.posterior)
         return [interval_panels(series, "coefficient and 95% interval", reading, most=8)]
 
     def _other_checks(self, panels: Panels) -> Iterator[Block]:
         yield from _tests(self.checks.table.drop(index=_VARIANCE_TESTS))
-        yield (
-            "With many rows a test flags departures too small to matter. The verdict names those "
-            "that do."
-        )
+        yield "A test can flag a departure too small to matter. The verdict names those that do."
         yield panels.residuals() + panels.qq() + panels.leverage() + panels.partial()[:3]
         if len(vif := self.fit.vif()) > 1:
             yield Heading("Collinearity")

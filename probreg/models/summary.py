@@ -90,7 +90,9 @@ def fit_facts(fit: Figures) -> Facts:
     quality = (
         f"R2 {fit.rsquared:.4f}, adjusted {fit.rsquared_adj:.4f}, sigma {significant(fit.sigma)}"
     )
-    if not fit._estimate.solution.has_constant:
+    if not fit.df_resid or fit._estimate.is_constant:
+        quality = "exact"
+    elif not fit._estimate.solution.has_constant:
         quality += " (R2 is about zero, as there is no constant)"
     if fit._estimate.recipe.has_precisions:
         quality += f"; unweighted R2 {fit.rsquared_unweighted:.4f}, RMSE {significant(fit.rmse)}"

@@ -17,6 +17,10 @@ from rich.cells import cell_len
 from probreg.present.numbers import cell
 
 LINE = 96
+_STYLE = (
+    "<style>.probreg table{margin:.6em 0;border-collapse:collapse}.probreg th,.probreg td"
+    "{padding:.15em .6em;text-align:right}.probreg th:first-child{text-align:left}</style>"
+)
 _LOCATIONS = ("estimate", "lower", "upper", "mean")
 
 
@@ -78,7 +82,7 @@ class Document:
     def to_html(self) -> str:
         """Give an HTML fragment."""
         parts = [f"<p><strong>{escape(self.title)}</strong></p>", *map(html, self.parts)]
-        return '<div class="probreg">\n' + "\n".join(parts) + "\n</div>"
+        return f'<div class="probreg">{_STYLE}\n' + "\n".join(parts) + "\n</div>"
 
     def to_markdown(self) -> str:
         """Give GitHub-flavoured Markdown."""

@@ -82,13 +82,12 @@ def _style() -> AbstractContextManager[None]:
 def figure(panels: list[Panel]) -> Figure:
     """Draw panels in a grid."""
     across = 2 if len(panels) == 4 else min(len(panels), 3)
-    down = -(-len(panels) // across)
+    heights = [max(map(_height, panels[at : at + across])) for at in range(0, len(panels), across)]
     with _style():
-        drawn = ShownFigure(
-            figsize=(WIDTH * across, max(map(_height, panels)) * down), layout="constrained"
-        )
-        for at, panel in enumerate(panels, start=1):
-            _draw(drawn.add_subplot(down, across, at), panel)
+        drawn = ShownFigure(figsize=(WIDTH * across, sum(heights)), layout="constrained")
+        grid = drawn.add_gridspec(len(heights), across, height_ratios=[h - 0.9 for h in heights])
+        for at, panel in enumerate(panels):
+            _draw(drawn.add_subplot(grid[at]), panel)
     return drawn
 
 
@@ -129,12 +128,12 @@ def _draw(axes: Axes, panel: Panel) -> None:
     for (label, x), dashes in zip(panel.marks.items(), ("--", ":", "-."), strict=False):
         legend.append((axes.axvline(x, color=INK, linewidth=1, linestyle=dashes), label))
     if panel.dates:
-        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=6))
+        axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     is_list = isinstance(panel.layers[0], Intervals)
     x_label = "\n".join([_plain(panel.x_label), *textwrap.wrap(panel.note, 40 if is_list else 56)])
     axes.set(xlabel=x_label, ylabel=_plain(panel.y_label, 36))
-    legend = [(handle, _plain(label, 24)) for handle, label in legend if label]
+    legend = [(handle, _plain(label, 18)) for handle, label in legend if label]
     if is_list and len(legend) > 1:
         axes.legend(
             *zip(*legend, strict=True),
@@ -147,7 +146,8 @@ def _draw(axes: Axes, panel: Panel) -> None:
             handlelength=1.4,
         )
     elif legend and not is_list:
-        axes.legend(*zip(*legend, strict=True), loc="best", ncols=1 + (len(legend) > 6))
+        beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handlelength": 1.2}
+        axes.legend(*zip(*legend, strict=True), **(beside if len(legend) > 3 else {}))
     axes.set_title(
         _plain(panel.title, 32 if is_list else 44), pad=20 if is_list and len(legend) > 1 else None
     )
@@ -235,8 +235,8 @@ def _intervals(axes: Axes, layer: Intervals) -> list[Any]:
     for between in range(len(labels) - 1) if count > 1 else ():
         axes.axhline(between + 0.5, color="#e8e8e8", linewidth=0.6, zorder=0)
     low, high = axes.get_xlim()
-    if low - (high - low) < 0 < high + (high - low):
-        axes.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    if low - (high - low) < layer.neutral < high + (high - low):
+        axes.axvline(layer.neutral, color=GREY, linewidth=0.8, zorder=0)
     axes.set_yticks(range(len(labels)), [_plain(label, 24) for label in labels], fontsize=8)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from probreg.present.document import Part, Table, html
 from probreg.present.drawing import image_source
-from probreg.present.panels import Panel
+from probreg.present.panels import Panel, term_of
 
 SHOWN_ROWS = 25  # a longer table is cut, with the whole of it one click away
 
@@ -63,5 +64,9 @@ def _part(part: Part) -> Markup:
 
 
 def _cut(block: Any) -> Table | None:
-    is_long = isinstance(block, Table) and len(block.frame) > SHOWN_ROWS + 5
-    return replace(block, frame=block.frame.head(SHOWN_ROWS)) if is_long else None
+    """Cut a long table, taking the levels of a factor last, so that they hide no other term."""
+    if not isinstance(block, Table) or len(block.frame) <= SHOWN_ROWS + 5:
+        return None
+    frame = block.frame
+    place = frame.groupby(frame.index.map(term_of)).cumcount().to_numpy()
+    return replace(block, frame=frame.iloc[np.sort(np.argsort(place, kind="stable")[:SHOWN_ROWS])])

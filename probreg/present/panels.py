@@ -53,6 +53,7 @@ class Intervals:
     """For each series, a table with estimate, lower and upper by label."""
 
     series: dict[str, pd.DataFrame]
+    neutral: float = 0.0  # marked by a line, if it is near
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,11 @@ def figure(panels: list[Panel]) -> Any:
     return drawing.figure(panels)
 
 
+def term_of(label: str) -> str:
+    """Strip the levels from the name of a column or of an effect."""
+    return re.sub(r"\[[^\]]*\]|: .*", "", str(label)) or label
+
+
 def interval_panels(
     series: dict[str, pd.DataFrame], x_label: str, reading: str, most: int = 12
 ) -> list[Panel]:
@@ -86,35 +92,30 @@ def interval_panels(
     first = next(iter(series.values())).dropna(subset="estimate")
     groups: dict[str, list[str]] = {}
     for label in first.index:
-        groups.setdefault(re.sub(r"\[[^\]]*\]|: .*", "", label) or label, []).append(label)
+        groups.setdefault(term_of(label), []).append(label)
     panels: list[Panel] = []
-    for name, labels in list(groups.items())[:most]:
-        shown = {
+    for name, labels in sorted(list(groups.items())[:most], key=lambda group: len(group[1])):
+        title, short = _shortened(name, labels)
+        tables = {
             key: table[table.index.isin(labels[:MOST_INTERVALS])] for key, table in series.items()
         }
-        shown = {
-            key: table.rename(index=lambda label, name=name: _short(label, name))
-            for key, table in shown.items()
-            if len(table)
-        }
+        shown = {key: table.rename(index=short) for key, table in tables.items() if len(table)}
         notes = [f"The first {MOST_INTERVALS} of {len(labels):,} levels."] * (
             len(labels) > MOST_INTERVALS
         )
         notes += [f"{len(groups) - most:,} more terms are not drawn."] * (
             len(groups) > most == len(panels) + 1
         )
-        panels.append(Panel(name, x_label, "", [Intervals(shown)], reading, " ".join(notes)))
+        panels.append(Panel(title, x_label, "", [Intervals(shown)], reading, " ".join(notes)))
     return panels
 
 
-def _short(label: str, group: str) -> str:
-    """Drop what the title of a panel already says."""
-    return (
-        label.removeprefix(group)
-        .removeprefix(": ")
-        .removeprefix("[T.")
-        .removeprefix("[")
-        .removesuffix("]")
-        if label.startswith(group)
-        else label
-    )
+def _shortened(name: str, labels: list[str]) -> tuple[str, dict[str, str]]:
+    """Move what the labels of a panel share into its title."""
+    if all(label.startswith(f"{name}: ") for label in labels):
+        against = labels[0].rpartition(" - ")[2]
+        short = [label.removeprefix(f"{name}: ").removesuffix(f" - {against}") for label in labels]
+        name = f"{name}, against {against}"
+    else:
+        short = [", ".join(re.findall(r"\[(?:T\.)?([^\]]*)\]", label)) for label in labels]
+    return name, dict(zip(labels, short if len(set(short)) == len(short) else labels, strict=True))

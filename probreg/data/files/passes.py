@@ -1,5 +1,6 @@
 """One pass over text files or sheets: from batches of cells to typed tables."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
@@ -10,6 +11,8 @@ from probreg.data.files.batch import Batch, Grid, first
 from probreg.data.files.columns import Column
 from probreg.data.files.options import hint
 from probreg.errors import ProbregError, counted, listing
+
+_DATE_NAME = re.compile(r"(^|[\W_])(date|datum|day)($|[\W_])", re.IGNORECASE)
 
 
 class Pass:
@@ -40,6 +43,8 @@ class Pass:
                     tallies[column.name].add(table[column.name][: len(table) - checks_last])
                 if totals is not None and not grid.options.keep_totals:
                     self._check_totals(batch, totals, tallies)
+                if empty:
+                    self._check_serial_dates(table)
                 empty = False
                 yield table
         if empty:
@@ -65,6 +70,20 @@ class Pass:
                 return
         for column in columns:
             column.conclude()
+
+    def _check_serial_dates(self, table: pa.Table) -> None:
+        for name in filter(_DATE_NAME.search, table.column_names):
+            if (
+                pa.types.is_integer(table[name].type)
+                and len(days := table[name].drop_null().to_numpy())
+                and 10_000 < days.min() <= days.max() < 70_000
+            ):
+                self._warn(
+                    f"Column {name!r} holds numbers such as {days[0]}, which may be a "
+                    "spreadsheet's serial dates. They "
+                    "count from 1899-12-30, and dates from 1970. To have dates, format the "
+                    "column as such."
+                )
 
     def _numeric(self, grid: Grid) -> dict[Column, int]:
         return {column: at for column, at in self._places[grid].items() if column.kind == "numbers"}
