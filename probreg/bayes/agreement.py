@@ -11,6 +11,7 @@ from probreg.errors import listing
 from probreg.inference.covariance import Covariance, classical
 from probreg.inference.estimate import Estimate
 from probreg.inference.records import estimates_table
+from probreg.priors import Flat, Horseshoe, Jeffreys, Laplace, Normal, Prior, StudentT
 
 NEGLIGIBLE = 0.1  # a shift in standard errors, or the log of a ratio of interval widths
 MONTE_CARLO = 4.0  # standard errors of the simulation
@@ -69,9 +70,8 @@ def reasons(
     if len(robust := shown.index[~shown["agrees"] & plain["agrees"]]):
         yield (
             f"For {listing(robust)} the estimates agree but the intervals do not: the "
-            "least-squares "
-            f"errors are robust ({covariance.description}), and the likelihood does not reflect "
-            "that."
+            f"least-squares errors are robust ({covariance.description}), and the likelihood does "
+            "not reflect that."
         )
     if not len(rest := shown.index[~shown["agrees"] & ~plain["agrees"]]):
         return
@@ -96,27 +96,25 @@ def reasons(
     ]
     yield (
         f"The posterior differs from least squares for {listing(rest)} (shifts of up to "
-        f"{moved:.1f} "
-        f"standard errors), because {'; and '.join(causes)}."
+        f"{moved:.1f} standard errors), because {'; and '.join(causes)}."
     )
 
 
 def _informative(settings: Settings, table: pd.DataFrame) -> list[str]:
-    """Name the user's priors that are narrow against the data, or far from it."""
-    names = []
-    for name in settings.chosen:
-        prior = settings.coef.get(name, settings.sigma)
-        row = table.loc[name] if name in settings.coef else table.iloc[-1]
-        scale = getattr(prior, "sd", getattr(prior, "b", np.nan))
-        if name not in settings.coef:
-            pulls = not row["agrees"] and bool(vars(prior))
-        elif np.isnan(scale):
-            pulls = type(prior).__name__ == "Horseshoe"
-        else:
-            gap = abs(row["ls_estimate"] - prior.mu) / scale  # type: ignore[union-attr]
-            pulls = (
-                row["ls_std_error"] / scale * max(gap, 0.25, 1.0 * hasattr(prior, "b"))
-                > NEGLIGIBLE / 2
+    """Name the user's priors that pull on the posterior."""
+    names = [
+        n for n in settings.chosen if n in settings.coef and _pulls(settings.coef[n], table.loc[n])
+    ]
+    is_own = "(sigma)" in settings.chosen and not isinstance(settings.sigma, Flat | Jeffreys)
+    return names + [table.index[-1]] * (is_own and not table["agrees"].iloc[-1])
+
+
+def _pulls(prior: Prior, row: pd.Series) -> bool:
+    """Tell whether a prior is narrow against the data, or far from it."""
+    match prior:
+        case Normal(mu, scale) | StudentT(_, mu, scale) | Laplace(mu, scale):
+            gap = max(
+                abs(row["ls_estimate"] - mu) / scale, 1 if isinstance(prior, Laplace) else 0.25
             )
-        names += [str(row.name)] * bool(pulls)
-    return names
+            return bool(gap * row["ls_std_error"] / scale > NEGLIGIBLE / 2)
+    return isinstance(prior, Horseshoe)

@@ -5,7 +5,7 @@ standard one on offset + rows·θ. With a normal likelihood and fixed weights, n
 with the rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -132,7 +132,7 @@ def _variance_data(evidence: Evidence, settings: Settings, z: Array) -> dict[str
     spread = evidence.estimate.recipe.spread
     assert spread is not None
     basis = np.sqrt(2) * centred_columns(evidence.rows)[1]  # the information on γ is Z'Z/2
-    prior = np.array([_standard_form(prior)[:2] for prior in settings.gamma.values()]).T  # type: ignore[index]
+    prior = np.array(list(map(astuple, settings.gamma.values()))).T
     return {
         "z": basis.T @ z,
         "gamma_basis": basis,

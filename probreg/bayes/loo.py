@@ -68,8 +68,8 @@ def leave_one_out(
     if doubtful := np.count_nonzero(pareto_k > result.good_k):
         warn(
             f"LOO is unreliable for {counted(doubtful, 'row')} with Pareto k over "
-            f"{result.good_k:.2f}. "
-            'Such rows move the fit alone: see fit.influence(), or try likelihood="student".'
+            f"{result.good_k:.2f}. Such rows move the fit alone: see fit.influence(), or try "
+            'likelihood="student".'
         )
     return Pointwise(
         loo_whole(result, *total_and_error(elpd, counts), p, elpd, pareto_k),

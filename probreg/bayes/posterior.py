@@ -9,6 +9,7 @@ import pandas as pd
 
 from probreg.bayes import predictive
 from probreg.bayes.agreement import reasons, side_by_side
+from probreg.bayes.convergence import in_words, troubles
 from probreg.bayes.draws import Draws, draw
 from probreg.bayes.geometry import geometry_of
 from probreg.bayes.panels import panels_of
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from probreg.bayes.loo import Pointwise
-
-R_HAT, ESS = 1.01, 400  # Vehtari et al. (2021)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,34 +113,10 @@ class Posterior(Shown):
     @property
     def converged(self) -> bool:
         """Whether R-hat is under 1.01, each ESS is 400 or more, and no step diverged."""
-        return not self._troubles()
-
-    def _troubles(self) -> list[str]:
-        if self._draws.sampler == "exact":
-            return []
-        r_hat, ess = np.fmax.reduce(self._mixing[0]), np.nanmin(self._mixing[1:], initial=np.inf)
-        divergences = int(self._draws.statistics["diverging"].sum())
-        troubles = [f"R-hat is up to {r_hat:.3f}" if r_hat > 0 else "one chain gives no R-hat"] * (
-            not r_hat < R_HAT
-        )
-        troubles += [f"the effective sample size is down to {ess:.0f}"] * bool(ess < ESS)
-        troubles += [
-            "a prior and the data conflict, giving a second mode that was not sampled"
-        ] * self._draws.rivalled
-        return troubles + [f"{counted(divergences, 'step')} diverged"] * bool(divergences)
+        return self._draws.sampler == "exact" or not any(troubles(self._draws, self._mixing))
 
     def _convergence(self) -> str:
-        if troubles := self._troubles():
-            return (
-                f"NOT CONVERGED: {', '.join(troubles)}. Do not rely on these draws: take more, in "
-                "several chains, or choose priors nearer the data's scale."
-            )
-        if self._draws.sampler == "exact":
-            return "The draws are exact and independent, so there is nothing to converge."
-        return (
-            f"Converged: R-hat at most {np.nanmax(self._mixing[0]):.3f}, effective sample size at "
-            f"least {np.nanmin(self._mixing[1:]):,.0f}, no divergences."
-        )
+        return in_words(self._draws, self._mixing)
 
     def _facts(self) -> Facts:
         settings, draws, spread = self._settings, self._draws, self._evidence.estimate.recipe.spread
@@ -190,21 +165,10 @@ class Posterior(Shown):
 
     def summary(self, alpha: float = 0.05) -> Document:
         """Summarise convergence, the posterior, the priors, and any gap to least squares."""
-        table = Table(
-            pd.concat(
-                [
-                    self.table(alpha).join(self.compare(alpha)[["ls_estimate", "shift"]]),
-                    self.error_table(alpha),
-                ]
-            ),
-            {
-                "estimate": "mean",
-                "std_error": "sd",
-                "ls_estimate": "least sq.",
-                "ess_bulk": "ess",
-                "lower": f"{level(alpha)} lower",
-            },
-        )
+        terms = self.table(alpha).join(self.compare(alpha)[["ls_estimate", "shift"]])
+        headings = {"estimate": "mean", "std_error": "sd", "lower": f"{level(alpha)} lower"}
+        headings |= {"ess_bulk": "ess", "ls_estimate": "least sq."}
+        table = Table(pd.concat([terms, self.error_table(alpha)]), headings)
         parts: list[Part] = [
             self._convergence(),
             self._facts(),

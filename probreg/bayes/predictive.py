@@ -15,7 +15,7 @@ from probreg.core.arrays import Array
 from probreg.core.block import Block
 from probreg.design.recipe import Batch
 from probreg.diagnostics.evidence import Evidence
-from probreg.diagnostics.spread import FITTED
+from probreg.diagnostics.suspects import FITTED
 from probreg.inference.estimate import Residuals
 from probreg.inference.prediction import Noise, predictions
 

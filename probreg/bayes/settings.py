@@ -92,8 +92,8 @@ def settle_priors(
     if likelihood == "student" and not few_rows:
         raise ProbregError(
             "A Student-t likelihood reads every row at each step, and is limited to "
-            f"{ROWWISE_ROWS:,} "
-            f'rows and {ROWWISE_CELLS:,} cells. Fit a sample, or use likelihood="normal".'
+            f"{ROWWISE_ROWS:,} rows and {ROWWISE_CELLS:,} cells. Fit a sample, or use "
+            'likelihood="normal".'
         )
     given = _given(estimate, priors)
     size = _response_size(estimate)

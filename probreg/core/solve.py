@@ -172,6 +172,15 @@ def _refined(problem: Problem, old: _Attempt) -> _Attempt:
     return _Attempt(f"{old.method}, refined", old.kept, old.columns, r, basis, coef, products, low)
 
 
+def _intercepts(problem: Problem, attempt: _Attempt) -> Array:
+    """Undo the shift for the constant's columns. That cancels, so it needs the extra bits."""
+    kept, at = attempt.kept, np.flatnonzero(problem.constant)
+    undo = np.equal.outer(at, kept) - problem.shift[kept]
+    stacked = np.vstack([attempt.coef, problem.shift[len(problem.constant) :]])
+    high, low = product(np.column_stack([undo, np.ones(len(at))]), stacked)
+    return high + (low + undo @ np.broadcast_to(attempt.low, attempt.coef.shape))
+
+
 def _finish(problem: Problem, attempt: _Attempt) -> Solution:
     k, kept, shift = len(problem.constant), attempt.kept, problem.shift
     m, rank = len(problem.names) - k, len(kept)
@@ -190,14 +199,7 @@ def _finish(problem: Problem, attempt: _Attempt) -> Solution:
     shifted[kept] = coef[:, :m]
     params = shifted.copy()
     if built_in := problem.constant.any():
-        # An intercept is a difference of large products, and needs the extra bits.
-        at = np.flatnonzero(problem.constant)
-        weights = np.zeros((len(at), k + m))
-        weights[:, :k], weights[:, k:] = -shift[:k], 0
-        weights[np.arange(len(at)), at] = 1
-        used = np.column_stack([weights[:, kept], np.ones(len(at))])
-        high, low = product(used, np.vstack([attempt.coef, shift[k:]]))
-        params[at] = high + (low + used[:, :rank] @ (attempt.low + np.zeros_like(coef)))
+        params[problem.constant != 0] = _intercepts(problem, attempt)
     ones = _ones(problem, attempt.columns)
     weight = float(ones @ ones)
     return Solution(

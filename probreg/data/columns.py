@@ -25,6 +25,11 @@ class Column(NamedTuple):
     levels: Array = NO_LEVELS
     absent: Array | None = None  # where integers are missing; floats cannot hold large ids
 
+    @property
+    def stored_kind(self) -> str:
+        """The kind, telling single precision apart, since its rounding is coarser."""
+        return "float32" if self.values.dtype == np.float32 else self.kind
+
     def take(self, rows: slice | Array) -> "Column":
         absent = None if self.absent is None else self.absent[rows]
         return Column(self.kind, self.values[rows], self.levels, absent)

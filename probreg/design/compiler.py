@@ -73,8 +73,7 @@ class Compiler:
         if isinstance(syntax, ast.BinOp) and isinstance(syntax.op, ast.BitOr):
             raise span.error(
                 "| does not bring in fixed or random effects here. Add + C(group), or pass "
-                "cluster=. "
-                "For a logical or, write I(a | b)."
+                "cluster=. For a logical or, write I(a | b)."
             )
         root = tree.read(syntax, 0)
         if not tree.columns:

@@ -1,7 +1,7 @@
 """A frozen design, which fills blocks of the design matrix from chunks of rows."""
 
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,11 @@ from probreg.core.block import Block, Dummies
 from probreg.data.source import Chunk
 from probreg.design.coding import Factor, Piece, code
 from probreg.design.expressions import Scope
-from probreg.design.formula import Term
+from probreg.design.formula import Formula, Term
 from probreg.errors import ProbregError
 
 SPARSE_FROM = 24  # dummy columns; fewer are quicker to treat like any others
+MOST_REMEMBERED_LEVELS = 200  # contrasts take the square of this
 Values = dict[str, Array]  # for each factor, its numbers or its codes
 
 
@@ -39,6 +40,20 @@ class Design:
         if not names:
             raise ProbregError("The formula has no columns right of ~. Add a term, or write y ~ 1.")
         return cls(terms, factors, names, pieces)
+
+    @classmethod
+    def remembered(cls, formula: Formula, factors: dict[str, Factor]) -> "Design":
+        """Reuse a recent design, since patsy takes longer to code one than a small fit does."""
+        if any(len(factor.levels or ()) > MOST_REMEMBERED_LEVELS for factor in factors.values()):
+            return cls.of(formula.terms, factors)
+        # repr() tells the level 1 from 1.0 and True, and shows constants taken from the context.
+        marks = [
+            (f.expression.root, f.expression.contrast, f.levels, f.width) for f in factors.values()
+        ]
+        slot = _slot(formula.text, formula.terms, repr(marks))
+        if not slot:
+            slot.append(cls.of(formula.terms, factors))
+        return slot[0]
 
     @property
     def width(self) -> int:
@@ -159,6 +174,11 @@ class Design:
         columns, entries = np.broadcast_arrays(columns, entries * weights)
         totals = np.bincount(columns.ravel(), entries.ravel(), piece.columns.stop)
         return totals[piece.columns]
+
+
+@lru_cache(maxsize=64)
+def _slot(*key: Any) -> list[Design]:
+    return []
 
 
 def piece_values(piece: Piece, values: Values) -> Array | float:

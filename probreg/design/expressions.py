@@ -107,12 +107,10 @@ def is_transform(call: Call) -> bool:
 
 
 def defined(node: Node, chunk: Chunk, scope: Scope) -> Column:
-    """Evaluate, and insist on a value in every row."""
-    if isinstance(node, Name):
-        return chunk.columns[node.column]
+    """Evaluate, and insist that a call has a value in every row. The mask has seen to columns."""
     column = evaluate(node, chunk, scope)
-    if undefined_rows(column).any():
-        raise Undefined(node)  # type: ignore[arg-type]
+    if isinstance(node, Call) and undefined_rows(column).any():
+        raise Undefined(node)
     return column
 
 

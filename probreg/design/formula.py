@@ -189,8 +189,8 @@ class _Reader:
     def _check_size(self, value: _Terms, node: Any) -> None:
         if len(value.terms) > MOST_COLUMNS or self.pairings > MOST_PAIRINGS:
             raise self.span(node).error(
-                f"This expands to too many terms; the limit is {MOST_COLUMNS:,}. "
-                "Use fewer variables, or interactions of a lower order."
+                f"This expands to too many terms; the limit is {MOST_COLUMNS:,}. Use fewer "
+                "variables, or interactions of a lower order."
             )
 
 

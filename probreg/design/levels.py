@@ -98,9 +98,8 @@ def _check_text(name: str, counts: dict[Any, float]) -> None:
         )
     if blank := [level for level in levels if not str(level).strip()]:
         raise ProbregError(
-            f"{name!r} has the blank value {blank[0]!r} in {counted(counts[blank[0]], 'row')}. "
-            "If that "
-            f"means missing, replace it with None. {meant}"
+            f"{name!r} has the blank value {blank[0]!r} in {counted(counts[blank[0]], 'row')}. If "
+            f"that means missing, replace it with None. {meant}"
         )
     seen: dict[str, Any] = {}
     for level in levels:

@@ -40,6 +40,9 @@ class Span(NamedTuple):
     def text(self) -> str:
         return self.formula[self.start : self.stop]
 
+    def __repr__(self) -> str:
+        return f"Span({self.start}, {self.stop})"
+
     def within(self, start: int, stop: int) -> "Span":
         return Span(self.formula, self.start + start, self.start + stop)
 
@@ -101,12 +104,9 @@ def mask(span: Span) -> str:
 
 def unmask(respaced: str, span: Span) -> str:
     """Put the words of a span back into a copy of its mask that differs in spacing alone."""
-    letters = iter(
-        t[0].lstrip(".") if t.lastgroup == "dot" else t[0]
-        for t in _TOKEN.finditer(span.text)
-        if t.lastgroup in ("word", "dot") and t[0] not in KEYWORDS
-    )
-    return re.sub("x+", lambda _: next(letters, "") or ".", respaced)
+    words = (t[0] for t in _TOKEN.finditer(span.text) if t.lastgroup in ("word", "dot"))
+    masked = (word.removeprefix(".") or "." for word in words if word not in KEYWORDS)
+    return re.sub("x+", lambda _: next(masked, ""), respaced)
 
 
 def _check_number(span: Span) -> None:

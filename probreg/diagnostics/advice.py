@@ -13,7 +13,8 @@ from probreg.diagnostics.curvature import Curvature
 from probreg.diagnostics.errors import Errors
 from probreg.diagnostics.evidence import Evidence
 from probreg.diagnostics.influence import Extremes, measures
-from probreg.diagnostics.spread import FITTED, Adjustment, score
+from probreg.diagnostics.spread import Adjustment, score
+from probreg.diagnostics.suspects import FITTED
 from probreg.diagnostics.verdict import Verdict, error_ratios
 from probreg.errors import counted, listing
 from probreg.inference.call import Call
@@ -240,8 +241,8 @@ def _overlap(found: Findings) -> str:
         return ""
     return (
         f"Collinearity widens the errors of {listing(high.index)}, by up to "
-        f"{np.sqrt(high.iloc[0]):.3g} "
-        "times. Test such terms jointly with fit.test(), and see fit.vif()."
+        f"{np.sqrt(high.iloc[0]):.3g} times. Test such terms jointly with fit.test(), and see "
+        "fit.vif()."
     )
 
 

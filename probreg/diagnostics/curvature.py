@@ -15,7 +15,8 @@ from probreg.diagnostics.auxiliary import (
     standard_fitted,
     whitened_beside,
 )
-from probreg.diagnostics.spread import FITTED, Adjustment, Suspect
+from probreg.diagnostics.spread import Adjustment
+from probreg.diagnostics.suspects import FITTED, Suspect
 from probreg.inference.estimate import Estimate, Residuals
 from probreg.inference.records import Test
 

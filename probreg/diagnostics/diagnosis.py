@@ -8,7 +8,7 @@ import pandas as pd
 
 from probreg.core.arrays import Array
 from probreg.core.distributions import check_alpha
-from probreg.design.preparing import with_column
+from probreg.design.extending import with_column
 from probreg.design.rows import Rows
 from probreg.diagnostics.advice import Findings, advise
 from probreg.diagnostics.curvature import curvature

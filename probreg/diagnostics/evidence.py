@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from probreg.design.rows import Rows
-from probreg.diagnostics.spread import Suspect, suspects_of
+from probreg.diagnostics.suspects import Suspect, suspects_of
 from probreg.diagnostics.verdict import Verdict, judge
 from probreg.errors import ProbregError
 from probreg.inference.covariance import Covariance, classical, covariance_of

@@ -23,7 +23,7 @@ from probreg.diagnostics.auxiliary import (
     standard_fitted,
     whitened_beside,
 )
-from probreg.diagnostics.spread import cut_points
+from probreg.diagnostics.profile import cut_points
 from probreg.inference.estimate import Estimate, Residuals
 from probreg.inference.records import Test
 

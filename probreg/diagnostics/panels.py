@@ -12,7 +12,7 @@ from probreg.design.recipe import Batch
 from probreg.design.table import thinned
 from probreg.diagnostics.evidence import Evidence
 from probreg.diagnostics.influence import INFLUENTIAL, measures
-from probreg.diagnostics.spread import FITTED
+from probreg.diagnostics.suspects import FITTED
 from probreg.inference.estimate import Residuals
 from probreg.inference.variables import Variable
 from probreg.present.panels import Band, Boxes, Line, Panel, Points

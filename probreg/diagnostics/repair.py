@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probreg.design.preparing import with_spread
+from probreg.design.extending import with_spread
 from probreg.design.rows import Rows
 from probreg.design.words import quoted
-from probreg.diagnostics.spread import FEWEST_DF, score, suspects_of
+from probreg.diagnostics.spread import FEWEST_DF, score
+from probreg.diagnostics.suspects import suspects_of
 from probreg.errors import ProbregError
 from probreg.inference.estimate import Estimate, Residuals, least_squares
 from probreg.inference.variables import Variable, describe

@@ -6,7 +6,9 @@ import numpy as np
 
 from probreg.core.arrays import Array
 from probreg.design.rows import Rows
-from probreg.diagnostics.spread import FEWEST_DF, Profile, Scores, Suspect, profile, score
+from probreg.diagnostics.profile import Profile, profile
+from probreg.diagnostics.spread import FEWEST_DF, Scores, score
+from probreg.diagnostics.suspects import Suspect
 from probreg.inference.covariance import Covariance, classical
 from probreg.inference.estimate import Estimate
 from probreg.present.numbers import p_text

@@ -99,16 +99,14 @@ def _noted(covariance: Covariance, estimate: Estimate, rows: Rows) -> Covariance
     if confined:
         notes.append(
             f"Clustered errors for the levels of {listing(confined)} are far too small, since a "
-            "level lies "
-            "within one cluster. Do not quote those; the other terms' errors stand."
+            "level lies within one cluster. Do not quote those; the other terms' errors stand."
         )
     gaps = np.isnan(covariance.of_coefficients(estimate)) & ~np.isnan(estimate.params)
     if gaps.any():
         notes.append(
             "These clusters give no standard error for "
-            f"{listing(list(compress(estimate.names, gaps)))}: its "
-            "variance comes out zero, as for a cluster's own mean, or negative, as two-way ones "
-            "can."
+            f"{listing(list(compress(estimate.names, gaps)))}: its variance comes out zero, as "
+            "for a cluster's own mean, or negative, as two-way ones can."
         )
     return replace(covariance, notes=tuple(notes), confined=confined)
 
@@ -258,8 +256,8 @@ def _cr2(estimate: Estimate, rows: Rows) -> Covariance:
     if np.minimum(sizes, 2 * rank).sum() * rank > MOST_CR2_CELLS:
         raise ProbregError(
             f"CR2 on {len(sizes):,} clusters and {rank:,} columns would hold over "
-            f"{MOST_CR2_CELLS:,} "
-            'numbers. Use cov_type="cluster", which differs little with so many clusters.'
+            f'{MOST_CR2_CELLS:,} numbers. Use cov_type="cluster", which differs little with so '
+            "many clusters."
         )
 
     def summarise(batch: Batch) -> sandwich.ClusterRows:

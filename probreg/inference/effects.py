@@ -18,7 +18,7 @@ from probreg.data.source import Chunk
 from probreg.design.coding import Factor, Piece
 from probreg.design.derivatives import derivative
 from probreg.design.design import Design, Values
-from probreg.design.preparing import with_column
+from probreg.design.extending import with_column
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, listing, warn

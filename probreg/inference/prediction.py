@@ -14,8 +14,8 @@ from probreg.core.distributions import check_alpha, t_critical
 from probreg.data.columns import LABELLED, Column, to_column
 from probreg.data.opening import open_source
 from probreg.data.source import Chunk
+from probreg.design.binding import Binder
 from probreg.design.expressions import Expression, Undefined
-from probreg.design.preparing import Binder
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import BLOCK_CELLS
 from probreg.design.table import CHUNK_ROWS, WEIGHT, Mask, Table, label, weights_of

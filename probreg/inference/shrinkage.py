@@ -83,8 +83,7 @@ def shrink(rows: Rows, l1_ratio: float, penalty: Any, folds: int, seed: int) -> 
     if not intercept and (constant := (whole.sds == 0) & (tree_sum(factors).r[0, 1:-1] != 0)).any():
         raise ProbregError(
             f"{recipe.design.names[constant.argmax()]!r} is constant, so it cannot be scaled for "
-            "the penalty. "
-            "Leave it out and keep the intercept, which is not penalised."
+            "the penalty. Leave it out and keep the intercept, which is not penalised."
         )
     penalties, cv, edge = np.geomspace(*whole.span(l1_ratio), GRID), None, ""
     if given:

@@ -57,7 +57,8 @@ def describe(rows: Rows, names: tuple[str, ...] | None = None) -> dict[str, Vari
 
     moments = rows.table.total(measure, 2**17) if numeric else ()
     found = {name: Variable(name, m) for name, m in zip(numeric, moments, strict=True)}
-    return {name: found.get(name) for name in names} | grouped(rows, labelled)  # type: ignore[return-value]
+    found |= grouped(rows, labelled)
+    return {name: found[name] for name in names}
 
 
 def grouped(rows: Rows, names: list[str]) -> dict[str, Variable]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import pandas as pd
 
 from probreg.data.writing import PathLike
-from probreg.design.preparing import with_clusters
+from probreg.design.extending import with_clusters
 from probreg.diagnostics import influence
 from probreg.diagnostics.diagnosis import Diagnostics, diagnose
 from probreg.diagnostics.evidence import Evidence

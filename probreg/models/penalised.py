@@ -263,7 +263,7 @@ def elastic_net(
     linear, path = shrink(rows, float(l1_ratio), penalty, folds, seed)
     if path.edge:
         warn(path.edge)
-    function = {0: "ridge", 1: "lasso"}.get(l1_ratio, "elastic_net")  # type: ignore[call-overload]
+    function = {0.0: "ridge", 1.0: "lasso"}.get(l1_ratio, "elastic_net")
     options = {
         "l1_ratio": l1_ratio if 0 < l1_ratio < 1 else None,
         "penalty": penalty,

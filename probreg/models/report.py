@@ -192,9 +192,8 @@ class _Analysis:
     def _effects(self, quoted: Fit, effects: pd.DataFrame) -> Iterator[Block]:
         if len(effects):
             yield (
-                f"The average change in {self.response} for one unit more of a variable, or for "
-                "a level against "
-                "its baseline, through all transforms and interactions. Errors are "
+                f"The average change in {self.response} for one unit more of a variable, or for a "
+                "level against its baseline, through all transforms and interactions. Errors are "
                 f"{quoted._covariance.description}."
             )
             yield Table(effects.drop(columns=["statistic", "df"]), headings())

@@ -11,7 +11,7 @@ from probreg.inference.estimate import cautions, count_of
 from probreg.inference.records import t_statistics
 from probreg.inference.variance import VarianceModel
 from probreg.models.figures import Figures
-from probreg.present.document import Document, Facts, Table
+from probreg.present.document import Document, Facts, Part, Table
 from probreg.present.numbers import level, p_text, significant
 
 MOST_NAMED = 8
@@ -29,8 +29,13 @@ def summary_of(
     if fit.cov_type == "classical" and estimate.ssr:
         notes += fit._evidence.robust.notes
     facts = model_facts(fit, call, model) | fit_facts(fit)
-    parts = [facts, coefficient_table(fit, alpha, standardized), *notes, fit._evidence.sentence]
-    return Document(f"{method(estimate.recipe)}: {shortened(fit.formula)}", parts)  # type: ignore[arg-type]
+    parts: list[Part] = [
+        facts,
+        coefficient_table(fit, alpha, standardized),
+        *notes,
+        fit._evidence.sentence,
+    ]
+    return Document(f"{method(estimate.recipe)}: {shortened(fit.formula)}", parts)
 
 
 def method(recipe: Recipe) -> str:

@@ -80,9 +80,8 @@ class Pass:
             ):
                 self._warn(
                     f"Column {name!r} holds numbers such as {days[0]}, which may be a "
-                    "spreadsheet's serial dates. They "
-                    "count from 1899-12-30, and dates from 1970. To have dates, format the "
-                    "column as such."
+                    "spreadsheet's serial dates. They count from 1899-12-30, and dates from "
+                    "1970. To have dates, format the column as such."
                 )
 
     def _numeric(self, grid: Grid) -> dict[Column, int]:

@@ -194,8 +194,8 @@ class Files:
         for path, stamp in zip(self.paths, self._stamps, strict=True):
             if _stamp(path) != stamp:
                 raise ProbregError(
-                    f"{path} has changed since it was first read. "
-                    "Start again once nothing writes to it."
+                    f"{path} has changed since it was first read. Start again once nothing writes "
+                    "to it."
                 )
 
     def _warn_once(self, message: str) -> None:

@@ -1,0 +1,69 @@
+"""Which of a source's columns the formulas and arguments of a call mean."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from probreg.data.source import Source
+from probreg.design.compiler import Compiler
+from probreg.design.expressions import Expression, calls, is_transform
+from probreg.design.formula import Formula
+from probreg.design.words import Span
+from probreg.errors import ProbregError, warn
+
+
+class Binder:
+    """Binds formulas and arguments to a source, collecting the columns that they need."""
+
+    def __init__(self, source: Source, context: Mapping[str, Any] | None) -> None:
+        if not isinstance(context, Mapping | None):
+            raise ProbregError("context must be a dict of functions and constants, by name.")
+        self.source = source
+        index_names = source.rows.labels.names if source.rows else ()
+        self.compiler = Compiler(source.find, source.names, context or {}, index_names)
+        self.columns: dict[str, None] = {}
+        self.attached: dict[str, Any] = {}
+
+    def factors(self, formula: Formula, names: Iterable[str]) -> dict[str, Expression]:
+        return {name: self._use(self.compiler.compile(formula.spans[name], name)) for name in names}
+
+    def predictors(self, formula: Formula) -> dict[str, Expression]:
+        used = dict.fromkeys(name for term in formula.terms for name in term)
+        for name in formula.spans.keys() - used.keys():  # what is taken out must exist too
+            self.compiler.compile(formula.spans[name])
+        for doubt in formula.doubts:
+            warn(doubt)
+        return self.factors(formula, used)
+
+    def argument(self, name: str, value: Any) -> Expression:
+        """Bind weights or a cluster: a column's name, an expression, or the values."""
+        if not isinstance(value, str):
+            self.attached[f"({name})"] = value
+            return self._use(Expression.of_column(f"({name})"))
+        if self.source.find(value):
+            return self._use(Expression.of_column(value))
+        expression = self.compiler.compile(Span.whole(value.strip()))
+        if any(map(is_transform, calls(expression.root))):
+            raise expression.span.error(f"{name}= allows only row-wise arithmetic. Add a column.")
+        return self._use(expression)
+
+    def clusters(self, cluster: Any) -> tuple[Expression, ...]:
+        if cluster is None:
+            return ()
+        several = isinstance(cluster, list | tuple) and (
+            len(cluster) <= 2
+            or all(isinstance(item, str) and self.source.find(item) for item in cluster)
+        )
+        if several and len(cluster) not in (1, 2):
+            raise ProbregError(f"cluster= takes one column or two, not {len(cluster)}.")
+        items = cluster if several else [cluster]
+        return tuple(map(self.argument, ("cluster", "cluster 2"), items))
+
+    def selected(self) -> Source:
+        source = self.source.select(name for name in self.columns if name not in self.attached)
+        for name, values in self.attached.items():
+            source = source.attach(name, values)
+        return source
+
+    def _use(self, expression: Expression) -> Expression:
+        self.columns.update(dict.fromkeys(expression.columns))
+        return expression

@@ -1,0 +1,98 @@
+"""What the variance is tested against: the variables, the fitted values and the weights."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from probreg.core.arrays import Array
+from probreg.core.sums import Moments
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.design.table import WEIGHT
+from probreg.diagnostics.auxiliary import standard_fitted
+from probreg.inference.estimate import Estimate, Residuals
+from probreg.inference.variables import Variable
+
+FITTED, WEIGHTS = "fitted values", "the weights"
+FEWEST_ROWS = 8  # in a group whose spread is tested
+MOST_LEVELS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    """Something that the variance may follow: numbers with their moments, or levels."""
+
+    name: str
+    values: Callable[[Residuals], Array]
+    moments: Moments | None = None
+    levels: tuple[Any, ...] = ()
+    slots: Array | None = None  # for each level, its place in `levels`, or -1 if it is too rare
+
+    def standardised(self, at: Residuals, out: Array) -> Array:
+        assert self.moments is not None
+        np.subtract(self.values(at), self.moments.mean, out=out)
+        return np.multiply(out, 1 / self.moments.sd, out=out)
+
+    def places(self, at: Residuals) -> Array:
+        assert self.slots is not None
+        return self.slots.take(self.values(at))
+
+
+def suspects_of(estimate: Estimate, rows: Rows, variables: dict[str, Variable]) -> list[Suspect]:
+    suspects = [s for variable in variables.values() if (s := _variable_suspect(variable))]
+    extra: dict[str, Callable[[Residuals], Array]] = {}
+    # Weak fitted values are mostly the errors themselves, whose skew would pass for a variance.
+    is_strong = estimate.ess > 10 * estimate.df_model**2 * estimate.variance
+    if len(estimate.recipe.design.uses) > 1 and is_strong:
+        extra[FITTED] = standard_fitted
+    if estimate.recipe.weights and estimate.recipe.weight_type != "frequency":
+        extra[WEIGHTS] = lambda at: np.log(at.batch.chunk.columns[WEIGHT].values)
+
+    def measure(batch: Batch) -> tuple[Moments, ...]:
+        at = Residuals(estimate, batch)
+        return tuple(Moments.of(values(at), at.counts) for values in extra.values())
+
+    # Unweighted, standard fitted values have mean 0 and sd 1 by construction.
+    known = not estimate.recipe.has_precisions and estimate.solution.has_constant
+    moments = (
+        [Moments(1, 0, 1, -np.inf, np.inf)] * len(extra)
+        if known or not extra
+        else rows.total(measure)
+    )
+    return suspects + [
+        Suspect(name, values, m)
+        for (name, values), m in zip(extra.items(), moments, strict=True)
+        if m.sd > 1e-9
+    ]
+
+
+def _variable_suspect(variable: Variable) -> Suspect | None:
+    def values(at: Residuals) -> Array:
+        return variable.values(at.batch.chunk)
+
+    if moments := variable.moments:
+        below, above = moments.mean - moments.low, moments.high - moments.mean
+        is_dummy = below * above <= (1 + 1e-9) * moments.sd**2
+        if moments.low == moments.high:
+            return None
+        is_rare = (
+            is_dummy and round(moments.count * min(below, above) / (below + above)) < FEWEST_ROWS
+        )
+        return None if is_rare else Suspect(variable.name, values, moments)
+    assert variable.counts is not None
+    # Residuals within a small level share its estimated mean, which would pass for a variance.
+    # The more levels there are, the larger each must be for that not to add up.
+    order = np.argsort(-variable.counts, kind="stable")[:MOST_LEVELS]
+    kept = np.sort(
+        order[variable.counts[order] >= FEWEST_ROWS * np.sqrt(np.arange(1, len(order) + 1))]
+    )
+    is_rest_tested = np.delete(variable.counts, kept).sum() >= FEWEST_ROWS
+    if len(kept) + is_rest_tested < 2:
+        return None
+    slots = np.full(
+        len(variable.counts), -1 if is_rest_tested else variable.counts[kept].argmax(), np.int32
+    )
+    slots[kept] = np.arange(len(kept))
+    return Suspect(variable.name, values, None, tuple(variable.levels[at] for at in kept), slots)
