@@ -121,6 +121,17 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
             )
         return self.result_.predict(_frame(X)).to_numpy(copy=True)
 
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Give R². With no `y`, the response is the column of `X` that the formula names."""
+        if y is None:
+            name = next(iter(parse(self.formula).responses), None)
+            if name not in _frame(X):
+                raise ProbregError(
+                    "Scoring needs y, or a response that is one column of X. Pass y."
+                )
+            y = _frame(X)[name]
+        return super().score(X, y, sample_weight)
+
     def _with_response(self, data: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, str]:
         responses = parse(self.formula).responses
         if y is None:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from statsmodels.stats.anova import anova_lm
 from statsmodels.stats.stattools import jarque_bera
 
 import probreg
@@ -90,3 +91,13 @@ def test_the_bridge_gives_the_same_model(sample, options):
     for name in ("params", "bse", "pvalues", "nobs", "rsquared", "ssr"):
         same(getattr(fit, name), getattr(theirs, name), 1e-9)
     assert "g[T.b]" in str(theirs.summary())
+
+
+def test_the_bridge_knows_the_formula(sample):
+    fit = probreg.fit("y ~ C(g, Sum) + poly(x, 2) + log(u):z + I(z > 0)", sample)
+    theirs, new = (
+        fit.to_statsmodels(),
+        sample.assign(x=sample.x[1:], g=sample.g.drop(2)).iloc[:9, ::-1],
+    )
+    same(theirs.predict(new), fit.predict(new))
+    same(anova_lm(theirs, typ=3)["F"][fit.anova(3).index], fit.anova(3)["statistic"])

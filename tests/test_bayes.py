@@ -160,9 +160,14 @@ def test_the_sampled_and_plain_models_have_one_density(sample, fitting, sampling
     whitened = pytensor.function(sampled.value_vars, outputs, mode="FAST_COMPILE")
     rowwise = pytensor.function(plain.value_vars, plain.logp(), mode="FAST_COMPILE")
 
+    whitening = plain.rvs_to_transforms[plain["coef"]]
+
     def plain_point(free):
         found = dict(zip(names, whitened(free)[1:], strict=True))
         found |= {"sigma_log__": np.log(found["sigma"]), "nu_log__": np.log(found.get("nu", 1))}
+        found["coef_whitened__"] = np.linalg.solve(
+            whitening.matrix, found["coef"] - whitening.centre
+        )
         found |= {"tau_log__": free[-3], "lambda_log__": free[-2:]}
         return [np.asarray(found[variable.name]) for variable in plain.value_vars]
 

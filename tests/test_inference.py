@@ -200,3 +200,36 @@ def test_clusters_follow_the_fit(sample):
     assert_allclose(clustered.with_cov("cluster").bse, clustered.bse)
     with pytest.warns(probreg.ProbregWarning, match="leaves out this fit's clusters"):
         clustered.with_cov("robust")
+
+
+@pytest.mark.filterwarnings("ignore:Aliased")
+@pytest.mark.parametrize("empty", ["a", "c"])
+def test_an_effect_that_needs_an_empty_cell_is_nan_whichever_column_is_aliased(sample, empty):
+    effects = probreg.fit("y ~ g * h + x", sample[(sample.g != empty) | (sample.h != "p")]).effects(
+        by="h"
+    )["estimate"]
+    assert np.isnan(effects["g: c - a", "p"])
+    assert np.isfinite([effects["g: c - a", "q"], *effects["x"]]).all()
+
+
+@pytest.mark.filterwarnings("ignore:Aliased")
+def test_a_wholly_aliased_term(sample):
+    data = sample.assign(rank=sample.g.map({"a": 1, "b": 5, "c": 2}))
+    fit, without = (
+        probreg.fit(formula, data, cov_type="HC1") for formula in ("y ~ rank + g", "y ~ g")
+    )
+    assert_allclose(fit.effects().drop("rank"), without.effects())
+    assert fit.anova()["df"].to_dict() == {"rank": 0, "g": 2}
+    first = probreg.fit("y ~ rank", data)
+    assert_allclose(
+        fit.anova(1)[["sum_sq", "df"]],
+        [[first.anova()["sum_sq"]["rank"], 1], [first.ssr - fit.ssr, 1]],
+    )
+
+
+def test_a_negative_two_way_variance_gives_no_interval():
+    x, y = np.random.default_rng(5).normal(size=(2, 60))
+    data = {"x": x, "y": y, "a": np.arange(60) % 5, "b": np.arange(60) // 12}
+    with pytest.warns(probreg.ProbregWarning, match="no interval"):
+        errors = probreg.fit("y ~ x", data, cluster=["a", "b"]).predict(data, "mean")["std_error"]
+    assert (errors.isna() | (errors > 0)).all()

@@ -143,3 +143,4 @@ def test_the_regressor_serves_scikit_learn(sample):
     with pytest.raises(ProbregError, match="that is not y"):
         FormulaRegressor("y ~ .").fit(sample[["x", "y"]], sample.v)
     assert "y" in FormulaRegressor().fit(sample[["x", "y"]], sample.v).result_.params
+    assert_allclose(cross_val_score(model, sample, cv=3), cross_val_score(model, x, y, cv=3))

@@ -164,3 +164,31 @@ def test_serial_dates_are_not_taken_silently(line, tmp_path):
             probreg.fit("y ~ date", tmp_path / "data.csv").params["date"],
             probreg.fit("y ~ t", line).params["t"],
         )
+
+
+@pytest.mark.parametrize(
+    "labels", [["Total", "Average"], ["Total", "Mean", "Count"], ["Mean", "Total"]]
+)
+def test_totals_above_other_statistics_are_left_out(line, tmp_path, labels):
+    table = line[["g", "t", "y"]]
+    summaries = table[["t", "y"]].agg(
+        [{"Total": "sum", "Count": "count"}.get(label, "mean") for label in labels]
+    )
+    pd.concat([table, summaries.assign(g=labels)]).to_csv(tmp_path / "data.csv", index=False)
+    with pytest.warns(probreg.ProbregWarning, match="left out"):
+        same(lambda data: probreg.fit("y ~ t", data).table(), tmp_path / "data.csv", [table])
+
+
+def test_totals_in_a_parquet_file_are_refused(line, tmp_path):
+    pd.concat([line, line[["t", "y"]].agg(["sum"])]).to_parquet(
+        path := tmp_path / "data.parquet", index=False
+    )
+    with pytest.raises(probreg.ProbregError, match="looks like totals"):
+        probreg.fit("y ~ t", path)
+    assert probreg.fit("y ~ t", probreg.read(path, keep_totals=True)).nobs == 61
+
+
+def test_dates_without_separators(line, tmp_path):
+    data = line.assign(day=pd.date_range("2020-01-01", periods=60, freq="5D"))
+    data.to_csv(tmp_path / "data.csv", index=False, date_format="%Y%m%d")
+    same(lambda data: probreg.fit("y ~ day", data).table(), tmp_path / "data.csv", [data])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
 
 from probreg.bayes.geometry import horseshoe_scales
 from probreg.bayes.sampled import NU_PRIOR
@@ -13,6 +14,7 @@ from probreg.bayes.settings import Settings
 from probreg.core.arrays import Array
 from probreg.design.recipe import Batch
 from probreg.diagnostics.evidence import Evidence
+from probreg.inference.estimate import Estimate
 from probreg.priors import Horseshoe, Jeffreys, Prior
 
 _PARAMETERS = {
@@ -24,6 +26,26 @@ _PARAMETERS = {
     "HalfCauchy": ("beta",),
     "Exponential": ("lam",),
 }
+
+
+class _Whitening(Transform):
+    """Lets `pm.sample` move in least-squares standard errors, whatever the columns' units."""
+
+    name, ndim_supp = "whitened", 1
+
+    def __init__(self, estimate: Estimate) -> None:
+        solution = estimate.solution
+        self.centre = solution.params[solution.kept, 0]
+        self.matrix = solution.loadings[solution.kept] * np.sqrt(estimate.scale)
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        return (value - self.centre) @ np.linalg.inv(self.matrix).T
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return self.centre + value @ self.matrix.T
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return pt.full(value.shape[:-1], np.linalg.slogdet(self.matrix)[1])
 
 
 def plain_model(evidence: Evidence, settings: Settings) -> pm.Model:
@@ -94,8 +116,6 @@ def _coefficients(evidence: Evidence, settings: Settings, sigma: Any) -> Any:
     groups: dict[type, list[int]] = {}
     for at, prior in enumerate(priors):
         groups.setdefault(type(prior), []).append(at)
-    if len(groups) == 1 and Horseshoe not in groups and not settings.centred:
-        return _variable("coef", priors, dims="term")
     scales = pt.ones(1)
     if shrunk := groups.get(Horseshoe):
         scales = pm.HalfCauchy("tau", 1.0) * pm.HalfCauchy("lambda", 1.0, shape=len(shrunk))
@@ -133,5 +153,12 @@ def _coefficients(evidence: Evidence, settings: Settings, sigma: Any) -> Any:
         return pt.as_tensor(solution.params[solution.kept, 0])
 
     return pm.CustomDist(
-        "coef", scales, dist=dist, logp=logp, support_point=start, signature="(h)->(k)", dims="term"
+        "coef",
+        scales,
+        dist=dist,
+        logp=logp,
+        support_point=start,
+        signature="(h)->(k)",
+        default_transform=_Whitening(evidence.estimate),
+        dims="term",
     )

@@ -44,7 +44,7 @@ def predict(
     errors = special.ndtri(strata) if nu is None else special.stdtrit(nu, strata)
 
     def predictor(x: Block, noise: Noise | None) -> Array:
-        mean = np.where(solution.estimable(x), x.times(centre) + solution.shift[-1], np.nan)
+        mean = solution.means_of(x, centre)
         if interval is None:
             return mean[None]
         values = x.times(coef - centre[:, None])

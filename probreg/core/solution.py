@@ -90,14 +90,18 @@ class Solution:
         null[self.aliased, np.arange(len(self.aliased))] = 1
         return null
 
-    def estimable(self, x: Block, size: Array | float = 1.0) -> Array:
-        """Tell which shifted rows obey the dependencies among the columns that were fitted.
+    def departs(self, x: Block, size: Array | float = 1.0) -> Array:
+        """Tell, as aliased columns × shifted rows, which rows break that column's dependency.
 
         `size` is the scale of each row against that of the fitted ones.
         """
         noise = 1e-7 * self.typical + 1e-14 * np.abs(self.shift[: self.width])
-        slack = (noise @ np.abs(self.null_space))[:, None] * size
-        return np.logical_and.reduce(np.abs(x.times(self.null_space)) <= slack)
+        return np.abs(x.times(self.null_space)) > (noise @ np.abs(self.null_space))[:, None] * size
+
+    def means_of(self, x: Block, coef: Array) -> Array:
+        """Give the mean response of shifted rows, or NaN where the data cannot estimate it."""
+        means = x.times(coef) + self.shift[-1]
+        return np.where(self.departs(x).any(axis=0), np.nan, means) if len(self.aliased) else means
 
     @cached_property
     def typical(self) -> Array:

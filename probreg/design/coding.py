@@ -3,6 +3,7 @@
 patsy decides this, having been shown only each factor's levels or width, never the rows.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import patsy
+from patsy.builtins import C
 
 from probreg.core.arrays import Array
 from probreg.data.columns import LABELLED, Column
@@ -68,6 +70,7 @@ class _StandIn:
     """What patsy sees of a factor."""
 
     factor: Factor
+    values: Any
     origin = None
 
     def name(self) -> str:
@@ -77,27 +80,27 @@ class _StandIn:
         return 0
 
     def eval(self, state: Any, data: Any) -> Any:
-        from patsy.builtins import C
+        factor = self.factor
+        if data is not None:
+            return self.values(factor, data)
+        return (
+            np.zeros((1, factor.width))
+            if factor.levels is None
+            else C(None, _contrast(factor), factor.levels)
+        )
 
-        if self.factor.levels is None:
-            return np.zeros((1, self.factor.width))
-        return C(None, _contrast(self.factor), self.factor.levels)
+
+def described(terms: Iterable[Term], factors: dict[str, Factor], values: Any = None) -> Any:
+    """Give patsy's DesignInfo. To build matrices, it needs `values(factor, data)`."""
+    stand_ins = {name: _StandIn(factor, values) for name, factor in factors.items()}
+    asked = [patsy.Term([stand_ins[name] for name in term]) for term in terms]
+    return patsy.design_matrix_builders([asked], lambda: [None], patsy.EvalEnvironment([]))[0]
 
 
 def code(terms: tuple[Term, ...], factors: dict[str, Factor]) -> tuple[list[str], list[Piece]]:
     """Give the names of the design's columns, and the pieces that fill them."""
     _check_size(terms, factors)
-    stand_ins = {name: _StandIn(factor) for name, factor in factors.items()}
-    asked = {patsy.Term([stand_ins[name] for name in term]): term for term in terms}
-    try:
-        [info] = patsy.design_matrix_builders(
-            [list(asked)], lambda: [{}], patsy.EvalEnvironment([])
-        )
-    except ValueError as error:
-        raise ProbregError(
-            f"Two columns of the design would share a name ({error}). Rename the column, or "
-            'write it as Q("name").'
-        ) from None
+    info = described(terms, factors)
     pieces, start = [], 0
     for term, subterms in info.term_codings.items():
         for subterm in subterms:
@@ -106,7 +109,13 @@ def code(terms: tuple[Term, ...], factors: dict[str, Factor]) -> tuple[list[str]
                 (f.name(), codings[f].matrix if f in codings else None) for f in subterm.factors
             )
             if subterm.num_columns:
-                pieces.append(Piece(asked[term], slice(start, start + subterm.num_columns), parts))
+                pieces.append(
+                    Piece(
+                        tuple(f.name() for f in term.factors),
+                        slice(start, start + subterm.num_columns),
+                        parts,
+                    )
+                )
             start += subterm.num_columns
     if len(set(info.column_names)) < start:
         raise ProbregError(

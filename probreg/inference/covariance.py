@@ -17,6 +17,7 @@ from probreg.errors import ProbregError, check_choice, counted, listing
 from probreg.inference.estimate import Estimate, Residuals
 
 COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "HC4", "HAC", "cluster", "robust")
+NO_VARIANCE = 1e-14  # of the classical one; a clustered variance below it is rounding error
 MOST_CR2_CELLS = 300_000_000
 
 
@@ -39,7 +40,7 @@ class Covariance:
         """Give the standard error along each column. One made of rounding error is NaN."""
         variances = np.einsum("ij,ij->j", directions, self.times(directions))
         if self.clusters:
-            variances[variances < 1e-14 * scale * column_squares(directions)] = np.nan
+            variances[variances < NO_VARIANCE * scale * column_squares(directions)] = np.nan
         return np.sqrt(np.maximum(variances, 0))
 
     def of_coefficients(self, estimate: Estimate) -> Array:

@@ -36,6 +36,7 @@ class _Effects:
 
     names: list[str]
     sums: Callable[[Batch, Array], Array]
+    columns: tuple[int, ...] = ()  # of the design, in which their variable has a part
 
 
 def average_effects(
@@ -75,10 +76,14 @@ def average_effects(
             "that of sqrt is at 0."
         )
         forms[~np.isfinite(forms).all(axis=1)] = np.nan
-    # An effect that moves no aliased column is that of the model without them.
+    # An aliased column that does not hold the effect's variable is simply absent from the model.
+    held = [np.isin(solution.aliased, effect.columns) for effect in effects for _ in effect.names]
+    held_by_row = np.repeat(
+        np.array(held, bool).reshape(len(names), len(solution.aliased)), count, axis=0
+    )
     sizes = (np.abs(forms[:, solution.kept]) / solution.typical[solution.kept]).max(axis=1)
-    known = solution.estimable(Block(forms.T), sizes) | ~forms[:, solution.aliased].any(axis=1)
-    estimates = np.where(known, forms @ solution.coef[:, 0], np.nan)
+    unknown = (solution.departs(Block(forms.T), sizes).T & held_by_row).any(axis=1)
+    estimates = np.where(unknown, np.nan, forms @ solution.coef[:, 0])
     errors = covariance.errors(solution.basis.T @ forms.T, estimate.scale) + 0 * estimates
     df = np.array([covariance.least_df(form != 0) for form in forms])
     index = pd.Index(names, name="effect")
@@ -92,19 +97,19 @@ def _all_effects(design: Design, variables: dict[str, Variable]) -> list[_Effect
     for piece in design.pieces:
         for name, _ in piece.parts:
             pieces[name].append(piece)
-    effects, switched = [], set()
+    effects, stepped = [], set()
     for name, factors in design.uses.items():
-        variable = variables[name]
+        variable, own = variables[name], []
         if variable.factor:
-            effects.append(_level_effects(design, variable, factors, pieces))
-            continue
-        if smooth := [factor for factor in factors if factor.levels is None]:
-            effects.append(_slope(design, variable, smooth, pieces))
+            own.append(_level_effects(design, variable, factors, pieces))
+        elif smooth := [factor for factor in factors if factor.levels is None]:
+            own.append(_slope(design, variable, smooth, pieces))
         # A step, such as I(x > 5), has no slope. Its levels are compared like any others.
-        for factor in factors:
-            if factor.levels and factor.expression.name not in switched:
-                switched.add(factor.expression.name)
-                effects.append(_step_effects(design, factor, pieces[factor.expression.name]))
+        for factor in () if variable.factor else factors:
+            if factor.levels and factor.expression.name not in stepped:
+                stepped.add(factor.expression.name)
+                own.append(_step_effects(design, factor, pieces[factor.expression.name]))
+        effects += [replace(one, columns=tuple(design.variable_columns[name])) for one in own]
     return effects
 
 

@@ -19,8 +19,8 @@ from probreg.design.expressions import Expression, Undefined
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import BLOCK_CELLS
 from probreg.design.table import CHUNK_ROWS, WEIGHT, Mask, Table, label, weights_of
-from probreg.errors import ProbregError, check_choice, is_number, listing, nearest
-from probreg.inference.covariance import Covariance
+from probreg.errors import ProbregError, check_choice, counted, is_number, listing, nearest, warn
+from probreg.inference.covariance import NO_VARIANCE, Covariance
 from probreg.inference.estimate import Estimate
 
 INTERVALS = (None, "mean", "observation")
@@ -52,19 +52,15 @@ def predict(
         form = whitener.lift(whitener.lift(covariance.matrix).T)
 
     def predictor(x: Block, noise: Noise | None) -> Array:
-        mean = x.times(solution.coef[:, 0]) + solution.shift[-1]
-        if len(solution.aliased):
-            mean[~solution.estimable(x)] = np.nan
+        mean = solution.means_of(x, solution.coef[:, 0])
         if interval is None:
             return mean[None]
         q = whitener.rows(x)
         variance = covariance.matrix * whitener.squares(q) if form is None else q.quadratic(form)
-        error = (
-            np.sqrt(
-                np.maximum(variance, 0) + (0 if noise is None else estimate.scale * noise.variance)
-            )
-            + 0 * mean
-        )
+        if covariance.clusters:
+            variance[variance < NO_VARIANCE * estimate.scale * whitener.squares(q)] = np.nan
+        variance = np.maximum(variance, 0) + (estimate.scale * noise.variance if noise else 0)
+        error = np.sqrt(variance) + 0 * mean
         critical = t_critical(alpha, covariance.df[0])
         if covariance.df_vary:
             dfs, which = np.unique(
@@ -73,7 +69,17 @@ def predict(
             critical = t_critical(alpha, dfs)[which]
         return np.array([mean, error, mean - critical * error, mean + critical * error])
 
-    return predictions(estimate.recipe, predictor, ranges, new, interval, alpha, weights)
+    result = predictions(estimate.recipe, predictor, ranges, new, interval, alpha, weights)
+    if (
+        interval == "mean"
+        and covariance.clusters
+        and (gaps := (result["std_error"].isna() & result["mean"].notna()).sum())
+    ):
+        warn(
+            f"The clustered variance is zero or negative in {counted(gaps, 'row')}, which get no "
+            "interval."
+        )
+    return result
 
 
 def predictions(

@@ -13,6 +13,8 @@ from scipy import linalg
 
 from probreg.core.arrays import Array
 from probreg.core.distributions import f_p_value
+from probreg.core.factor import Triangle
+from probreg.core.rank import drop_aliased
 from probreg.design.design import term_name
 from probreg.design.formula import Term
 from probreg.design.hypotheses import constraints
@@ -26,14 +28,11 @@ def f_test(
     hypothesis: str, gaps: Array, spread: Any, covariance: Covariance, involved: Any
 ) -> Test:
     """Test that `gaps`, whose covariance is `spread` (a matrix, or a multiple of I), are zero."""
-    count, df_denom = len(gaps), covariance.least_df(involved)
-    values, vectors = (
-        np.linalg.eigh(spread) if np.ndim(spread) and count else (np.full(count, spread), None)
-    )
-    reason = ""
-    if not count:
-        reason = "there is nothing to test"
-    elif not np.max(covariance.matrix) > 0:
+    if not (count := len(gaps)):
+        return Test(hypothesis, df=0, reason="there is nothing to test")
+    values, vectors = np.linalg.eigh(spread) if np.ndim(spread) else (np.full(count, spread), None)
+    reason, df_denom = "", covariance.least_df(involved)
+    if not np.max(covariance.matrix) > 0:
         reason = "the fit is perfect"
     elif 0 < covariance.clusters <= count:
         reason = (
@@ -124,36 +123,49 @@ def _orthonormal(directions: Array, gaps: Array) -> tuple[Array, Array]:
     return basis, linalg.solve_triangular(triangle, gaps, trans="T")
 
 
-def _term_spaces(estimate: Estimate, kind: int) -> Iterator[tuple[Term, list[int], Array, Array]]:
-    """Yield each term with its columns, and a basis and gaps that end in its own directions.
+Space = tuple[Term, list[int], Array, Array]  # a term, its columns, a basis, and the gaps in it
+
+
+def _term_spaces(estimate: Estimate, kind: int) -> Iterator[Space]:
+    """Yield each term with a basis that ends in its own directions.
 
     The earlier directions are those of the terms that it is *not* adjusted for: later terms
     (type 1), the interactions that contain it (type 2), or none (type 3).
     """
     solution, design = estimate.solution, estimate.recipe.design
-    kept = set(solution.kept.tolist())
-    columns = {term: [j for j in js if j in kept] for term, js in design.term_columns.items()}
-    terms = [term for term in design.terms if term in columns and (term or kind == 3)]
+    terms = [term for term in design.terms if term in design.term_columns]
     interactions = [term for term in terms if len(term) > 1]
-
-    def space(chosen: list[Term]) -> tuple[Array, Array]:
-        at = [j for term in chosen for j in columns[term]]
-        return _orthonormal(solution.loadings[at], solution.params[at])
-
     if kind == 1:
         place = {term: at for at, term in enumerate(terms)}
         # As written, except that an interaction waits for the terms that it contains.
         place |= {i: max(place[t] for t in terms if set(t) <= set(i)) for i in interactions}
-        terms.sort(key=lambda term: (place[term], len(term)))
-        basis, gaps = space(terms[::-1])
-        stop = len(gaps)
-        for term in terms:
-            yield term, columns[term], basis[:, :stop], gaps[:stop]
-            stop -= len(columns[term])
-    else:
-        for term in terms:
-            above = [other for other in interactions if kind == 2 and set(term) < set(other)]
-            yield term, columns[term], *space([*above, term])
+        yield from _in_sequence(estimate, sorted(terms, key=lambda term: (place[term], len(term))))
+        return
+    kept = set(solution.kept.tolist())
+    columns = {term: [j for j in own if j in kept] for term, own in design.term_columns.items()}
+    for term in filter(lambda term: term or kind == 3, terms):
+        above = [other for other in interactions if kind == 2 and set(term) < set(other)]
+        at = [j for one in (*above, term) for j in columns[one]]
+        yield term, columns[term], *_orthonormal(solution.loadings[at], solution.params[at])
+
+
+def _in_sequence(estimate: Estimate, terms: list[Term]) -> Iterator[Space]:
+    """Factorise the columns again in this order, which may alias other ones."""
+    solution, design = estimate.solution, estimate.recipe.design
+    shift = solution.shift * (() not in terms)  # an intercept comes first, and absorbs the shifts
+    both = np.hstack([solution.r, solution.fitted]) + np.outer(solution.ones, shift)
+    order = np.array([j for term in terms for j in design.term_columns[term]])
+    if len(solution.aliased):
+        square = np.pad(Triangle.of(both[:, order]).r, ((0, len(solution.aliased)), (0, 0)))
+        lengths = np.linalg.norm(square, axis=0)
+        order = order[drop_aliased(square, lengths, lengths, np.full(len(order), 1e-11))[1]]
+    basis = np.linalg.qr(both[:, order])[0][:, ::-1]
+    gaps, stop = basis.T @ both[:, solution.width :], basis.shape[1]
+    for term in terms:
+        own = np.intersect1d(design.term_columns[term], order).tolist()
+        if term:
+            yield term, own, basis[:, :stop], gaps[:stop]
+        stop -= len(own)
 
 
 def anova(estimate: Estimate, covariance: Covariance, kind: int) -> pd.DataFrame:

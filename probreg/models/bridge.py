@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from probreg.core.arrays import Array
+from probreg.design.export import design_info
 from probreg.design.recipe import Batch
 from probreg.models.figures import Figures
 
@@ -35,6 +36,9 @@ def to_statsmodels(fit: Figures) -> Any:
         at = np.repeat(np.arange(len(x)), counts)
         x, y, weights = x.iloc[at], y.iloc[at], (weights / counts)[at]
     model = WLS(y, x, weights) if estimate.recipe.has_precisions else OLS(y, x)
+    if not fit.aliased:  # or the formula would give more columns than there are coefficients
+        model.formula = fit.formula
+        model.data.model_spec = model.data.design_info = design_info(estimate.recipe)  # 0.15, 0.14
     if fit.cov_type == "classical":
         return model.fit(
             method="qr", **({"cov_type": "fixed scale", "use_t": False} if estimate.known else {})

@@ -183,10 +183,15 @@ class PenalisedFit(PointFit):
         check_choice("kind", kind, (None, *panels))
         return figure([panels[kind]] if kind else list(panels.values()))
 
-    def report(self, path: PathLike, *, title: str | None = None) -> None:
+    def report(self, path: PathLike, *, bayes: bool = False, title: str | None = None) -> None:
         """Write one self-contained HTML file with the coefficients, the path and the validation."""
         from probreg.models.report import write_penalised_report
 
+        if bayes:
+            raise ProbregError(
+                "A penalised fit has no posterior. For shrinkage, use "
+                "probreg.fit(...).bayes(priors=...)."
+            )
         write_penalised_report(self, path, title)
 
     def save(self, path: PathLike) -> None:

@@ -82,6 +82,8 @@ class Column:
 
     def _kind(self, batch: Batch, position: int) -> str:
         raw = batch.text(position)
+        if _are_compact_dates(raw.drop_null()):
+            return "dates"
         if not self.options.na and raw.null_count < len(raw) and self.options.decimals != [","]:
             values = cast(raw, pa.float64())
             if values is not None and pc.is_finite(values).true_count:
@@ -141,6 +143,15 @@ class Column:
         if pc.string_is_ascii(levels).false_count:
             levels = numbers.each(levels, tidy, pa.string())
         return levels.take(coded.indices)
+
+
+def _are_compact_dates(text: pa.Array) -> bool:
+    """Tell 20240131 and its like from numbers, of which hardly any would all be valid dates."""
+    pattern = f"^{dates.COMPACT}$"
+    return (
+        all(pc.all(pc.match_substring_regex(part, pattern)).as_py() for part in (text[:1], text))
+        and len(text.unique()) > 2
+    )
 
 
 def _truths(text: pa.Array) -> pa.Array:

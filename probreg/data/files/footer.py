@@ -19,7 +19,7 @@ _TOTAL = (
 )
 _MEAN = r"(mean|average|avg|median|overall|mittelwert|moyenne|평균|平均)"
 _LOOSE = re.compile(rf"({_TOTAL}|{_MEAN})\b.*|.* total")
-_STATISTIC = re.compile(r"(min|max|sd|se|std|stdev|var|count|n)\b.*|minimum|maximum")
+_STATISTIC = re.compile(rf"({_MEAN}|min|max|sd|se|std|stdev|var|count|n)\b.*|minimum|maximum")
 _NOTE = re.compile(r"[#*`©(]|.*: |(sources?|notes?|end)\b", re.IGNORECASE)
 
 
@@ -41,7 +41,10 @@ def split(batch: Batch, keep_totals: bool) -> Ending:
                 end = row
         elif not keep_totals and _is_labelled(batch, row):
             end, totals = row, batch[row : row + 1]
-        elif len(words) < filled and not (words and _STATISTIC.fullmatch(words[0].casefold())):
+        elif words and _STATISTIC.fullmatch(words[0].casefold()):
+            if end == row + 1 and len(totals) and _is_new(batch, row, cells.index(words[0])):
+                end = row
+        elif len(words) < filled:
             break  # a row of data: totals lie below it
     return Ending(batch[:end], totals)
 
@@ -56,6 +59,12 @@ def _is_note(batch: Batch, row: int, position: int) -> bool:
     )
 
 
+def _is_new(batch: Batch, row: int, position: int) -> bool:
+    """Tell a label from a level, such as the oil company Total, by its absence above."""
+    above = pc.utf8_trim(batch[:row].text(position), SPACE)
+    return not pc.equal(above, batch.cells(row)[position]).true_count
+
+
 def _is_labelled(batch: Batch, row: int) -> bool:
     cells, top = batch.cells(row), batch.cells(0)
     gaps = any(cell and not own for cell, own in zip(top, cells, strict=True))
@@ -65,9 +74,9 @@ def _is_labelled(batch: Batch, row: int) -> bool:
             continue
         if is_value(top[position]):
             return True
-        above = pc.utf8_trim(batch[:row].text(position), SPACE)
+        above = batch[:row].text(position)
         stands_out = gaps and not any(cells[:position])
-        is_new = not pc.equal(above, cell).true_count  # or else a level, such as the oil company
+        is_new = _is_new(batch, row, position)
         if stands_out + is_new + bool(re.fullmatch(_TOTAL, label)) >= 2:
             return True
         if is_new and re.fullmatch(_MEAN, label) and len(above.unique()) == row:  # not a rating

@@ -11,10 +11,11 @@ from typing import Any
 import pyarrow as pa
 
 from probreg.data.files.header import NoRows, find
-from probreg.data.files.options import Options
+from probreg.data.files.options import Options, hint
 from probreg.errors import ProbregError, listing, nearest, warn
 
 _PARQUET = (".parquet", ".pq", ".parq")
+_CHECKED_ROWS = 20_000  # a larger Parquet file is unlikely to come from a sheet with totals
 _WORKBOOK = (".xlsx", ".xlsm", ".xlsb", ".xls")
 _TEXT = (".csv", ".tsv", ".tab", ".csv.gz", ".tsv.gz")
 
@@ -39,7 +40,7 @@ def read(
     """Name CSV, TSV, xlsx or Parquet files as data, without reading them yet.
 
     Most files need no option. Where one can be read in two ways, the error names the option that
-    settles it. Parquet files need none and ignore them.
+    settles it. Parquet files heed only `keep_totals`.
 
     Parameters
     ----------
@@ -139,6 +140,12 @@ class Files:
             from probreg.data.files.parquet import tables
 
             batches = tables(self._files, self._keys(names))
+            if (
+                len(self._files) == 1
+                and self._files[0].rows <= _CHECKED_ROWS
+                and not self._options.keep_totals
+            ):
+                batches = _without_totals(batches, self.paths[0])
         else:
             from probreg.data.files.passes import Pass
 
@@ -202,6 +209,25 @@ class Files:
         if message not in self._warned:
             warn(message)
             self._warned.add(message)
+
+
+def _without_totals(batches: Iterator[pa.Table], path: Path) -> Iterator[pa.Table]:
+    """Refuse a small Parquet table, such as a converted sheet, that ends in its column sums."""
+    from probreg.data.files import footer
+
+    table, row = pa.concat_tables(parts := list(batches)), []
+    for column in table.columns:
+        if (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)) and column[
+            -1
+        ].is_valid:
+            row.append((float(column[-1].as_py()), tally := footer.Tally()))
+            tally.add(column[:-1])
+    if footer.adds_up(row, gaps=False):
+        raise ProbregError(
+            f"The last row of {path} looks like totals: it equals the sums of the rows above. "
+            f"Remove it, or keep it with {hint(keep_totals=True)}."
+        )
+    yield from parts
 
 
 def _strings(option: str, value: object) -> tuple[str, ...] | None:
