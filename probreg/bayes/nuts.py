@@ -42,6 +42,18 @@ def _compile(model: pm.Model, data_names: list[str]) -> tuple[Callable[..., Any]
     return function.vm.jit_fn, [variable.name for variable in model.deterministics]
 
 
+def _adaptation(data: dict[str, Array]) -> tuple[int, float]:
+    """Give the warm-up and target acceptance: the rounder the posterior, the bolder the steps."""
+    if "Horseshoe_rows" in data:
+        return 600, 0.97
+    if data.keys() & {"StudentT_rows", "Laplace_rows", "e"}:
+        return 600, 0.9
+    # With many residual df it is all but a standard normal, for which 0.6 is about the fastest.
+    # With very few or many columns, that would let R-hat stray past its limit by chance.
+    columns = len(data["axes"])
+    return (100, 0.6) if 5 <= columns <= 30 and data["size"][0] > 1000 else (200, 0.88)
+
+
 def sample(
     data: dict[str, Array], sigma_family: str, likelihood: str, draws: int, chains: int, seed: int
 ) -> tuple[dict[str, Array], dict[str, Array]]:
@@ -73,19 +85,12 @@ def sample(
         ["all"],
         make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
     )
-    is_round = not data.keys() & {"StudentT_rows", "Laplace_rows", "Horseshoe_rows", "e"}
-    accept = (
-        0.97
-        if "Horseshoe_rows" in data
-        else 0.8
-        if is_round and data["size"][0] > ends[0] + 30
-        else 0.9
-    )
+    tune, accept = _adaptation(data)
     try:
         trace = nutpie.sample(
             compiled,
             draws=draws,
-            tune=200 if is_round else 600,
+            tune=tune,
             chains=chains,
             cores=1,  # each step holds the interpreter's lock, so more threads only contend
             seed=seed,
