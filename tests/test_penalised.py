@@ -23,7 +23,7 @@ def simulate(rows, columns):
 
 
 @pytest.mark.parametrize("l1_ratio", [0, 0.3, 1])
-@pytest.mark.parametrize("shape", [(200, 8), (30, 70)])
+@pytest.mark.parametrize("shape", [(200, 8), (30, 70), (40, 160)])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_equal_to_scikit_learn_and_optimal_along_the_path(l1_ratio, shape, weighted):
     data, weights = simulate(*shape)

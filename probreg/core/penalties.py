@@ -13,6 +13,8 @@ import numpy as np
 
 from probreg.core.arrays import EPSILON, Array, column_squares
 
+FEW_COLUMNS = 150  # up to here, the last penalty's solution is start enough
+
 
 @dataclass(frozen=True)
 class Standardised:
@@ -60,9 +62,11 @@ class Standardised:
         if not l1_ratio:
             u, values, vt = self.svd
             return vt.T @ ((values * (self.z @ u))[:, None] / (values[:, None] ** 2 + penalties))
-        path = self._descend(penalties, l1_ratio)
+        path = np.zeros((len(self.sds), len(penalties)))
+        rough = self._descend(penalties, l1_ratio) if len(self.sds) > FEW_COLUMNS else None
         for at, penalty in enumerate(penalties):
-            path[:, at] = self._polished(path[:, at], penalty * l1_ratio, penalty * (1 - l1_ratio))
+            start = path[:, at - 1] if rough is None else rough[:, at]
+            path[:, at] = self._polished(start, penalty * l1_ratio, penalty * (1 - l1_ratio))
         return path
 
     def effective_df(self, beta: Array, penalty: float, l1_ratio: float) -> float:

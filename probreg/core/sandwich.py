@@ -16,6 +16,7 @@ from probreg.core.factor import Triangle
 
 SATURATED = 1 - 1e-9  # a leverage past this is 1: the row's residual is zero whatever its error
 EXACT_DF_COST = 1e9  # rows (or clusters) × k³ up to which Bell-McCaffrey df are exact
+EXACT_DF_ROWS = 50_000  # with more rows, leverages are too small for that to show
 Traces = tuple[Array, Array, Array | None]
 
 

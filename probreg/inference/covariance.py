@@ -151,7 +151,7 @@ def _unit_directions(estimate: Estimate) -> Array:
 
 def _heteroskedastic(estimate: Estimate, rows: Rows, kind: str) -> Covariance:
     whitener, n, rank = estimate.whitener, estimate.nobs, estimate.solution.rank
-    exact = estimate.census.used * rank**3 <= sandwich.EXACT_DF_COST
+    exact = estimate.census.used <= min(sandwich.EXACT_DF_COST / rank**3, sandwich.EXACT_DF_ROWS)
     pulls = whitener.lift(_unit_directions(estimate).T) if kind == "robust" else None
     form = "HC2" if kind == "robust" else kind
 
