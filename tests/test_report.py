@@ -32,9 +32,11 @@ def test_the_report_on_engel(root, tmp_path):
     page = report(probreg.fit("foodexp ~ income", root / "examples/data/engel.csv"), tmp_path)
     assert re.findall("<h2>(.*)</h2>", page) == SECTIONS
     for words in (
-        "147.5",
-        "0.4852",
-        "109.3",
+        "147.4754",
+        "0.485178",
+        "15.9571",
+        "0.0143664",
+        "109.263",
         "grows with income",
         "Quote the robust errors",
         "After weighting",

@@ -114,7 +114,11 @@ class Diagnostics(Shown):
             f"{name} was not run, as {t.reason}." for name, t in self._tests.items() if t.reason
         ]
         table = self.table.dropna(subset="statistic")[["statistic", "df", "p_value", "flagged"]]
-        tables = [Table(frame) for frame in (self.by_variable.head(10), table) if len(frame)]
+        tables = [
+            Table(frame, digits={"statistic": 6})
+            for frame in (self.by_variable.head(10), table)
+            if len(frame)
+        ]
         return Document(
             f"Diagnostics: {self._formula}",
             [*self.advice, *tables, *skipped[: len(CHECKS) * bool(len(table))]],

@@ -280,7 +280,7 @@ class _Analysis:
 def _tests(table: pd.DataFrame) -> Iterator[Block]:
     table = table.rename(index=_TEST_NAMES)
     if len(ran := table.dropna(subset="statistic")):
-        yield Table(ran[["statistic", "df", "p_value", "flagged"]], headings())
+        yield Table(ran[["statistic", "df", "p_value", "flagged"]], headings(), {"statistic": 6})
     yield " ".join(
         f"{name} was {note}." for name, note in table.drop(index=ran.index)["note"].items()
     )

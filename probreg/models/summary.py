@@ -121,9 +121,8 @@ def coefficient_table(fit: Figures, alpha: float = 0.05, standardized: bool = Fa
         table["robust_p_value"] = fit._by_term(
             t_p_value(t_statistics(estimate.params, errors), robust.df)
         )
-    return Table(
-        table, headings(alpha) | {"statistic": "z" if np.isinf(fit._covariance.df[0]) else "t"}
-    )
+    statistic = "z" if np.isinf(fit._covariance.df[0]) else "t"
+    return Table(table, headings(alpha) | {"statistic": statistic}, {"estimate": 7, "std_error": 6})
 
 
 def headings(alpha: float = 0.05) -> dict[str, str]:

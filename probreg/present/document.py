@@ -6,7 +6,7 @@ from the user's data is never taken for markup.
 
 import re
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
@@ -30,6 +30,7 @@ class Table:
 
     frame: pd.DataFrame
     headings: dict[str, str] | None = None
+    digits: dict[str, int] = field(default_factory=dict)  # for figures that get checked elsewhere
 
     def cells(self) -> tuple[list[str], list[list[str]], int]:
         """Give the header, the rows, and how many leading columns hold labels."""
@@ -41,7 +42,12 @@ class Table:
         for name, values in frame.items():
             precise = scale is not None and str(name).endswith(_LOCATIONS)
             errors: Any = scale if precise else np.full(len(frame), np.nan)
-            columns.append([cell(v, str(name), e) for v, e in zip(values, errors, strict=True)])
+            columns.append(
+                [
+                    cell(v, str(name), e, self.digits.get(name, 0))
+                    for v, e in zip(values, errors, strict=True)
+                ]
+            )
         header = [str(name or "") for name in index.names]
         header += [(self.headings or {}).get(name, str(name)) for name in frame.columns]
         return header, [list(row) for row in zip(*columns, strict=True)], index.nlevels

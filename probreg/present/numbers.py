@@ -46,7 +46,7 @@ def level(alpha: float) -> str:
     return f"{100 * (1 - alpha):.6g}%"
 
 
-def cell(value: Any, column: str, error: float = math.nan) -> str:
+def cell(value: Any, column: str, error: float = math.nan, digits: int = 0) -> str:
     """Write one cell of a table, in the form that its column's name calls for."""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
@@ -62,4 +62,4 @@ def cell(value: Any, column: str, error: float = math.nan) -> str:
         return f"{value:,.0f}" if value >= 100 or value.is_integer() else f"{value:.1f}"
     if column in ("r_hat", "shift", "sd_ratio"):
         return f"{value:.3f}" if column == "r_hat" else f"{value:z.2f}"
-    return significant(value, digits_for(value, error))
+    return significant(value, max(digits, digits_for(value, error)))
