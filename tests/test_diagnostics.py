@@ -288,3 +288,12 @@ def test_advice_keeps_the_allowance_for_dependence(engel):
     )
     assert 'cov_type="HAC", lags=3, variance="auto")' in advice
     assert "Neighbouring" not in advice
+
+
+@pytest.mark.parametrize("noisy", [0, 39])
+def test_one_noisy_level_among_many_is_found_whatever_its_name(noisy):
+    g = np.repeat(np.arange(40), 25)
+    y = np.where(g == noisy, 4, 1) * np.random.default_rng(0).normal(size=1000)
+    assert (
+        f"as large for {noisy} as" in probreg.fit("y ~ C(g)", {"g": g, "y": y}).diagnose().advice[0]
+    )

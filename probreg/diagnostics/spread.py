@@ -103,7 +103,9 @@ def score(
     gram[-1] -= signs / n * gram[-2]
     gram[:, -1] -= signs / n * gram[:, -2]
     auxiliary = Auxiliary.of(gram, n).given(starts[-1] + np.arange(base))
-    tests = _ranked(auxiliary, columns, n - base)
+    effective = {s.name: (n - base) / (1 + s.excess) for s in suspects}
+    effective[TOGETHER] = (n - base) / (1 + np.mean([s.excess for s in numeric] or 0))
+    tests = _ranked(auxiliary, columns, effective)
     adjusted = dict(zip(tests, _holm([test.p_value for test in tests.values()]), strict=True))
     if not (guilty := [name for name in tests if adjusted[name] < alpha]):
         return Scores(tests, adjusted, [], kurtosis)
@@ -114,19 +116,21 @@ def score(
     ]
     named = named or [FITTED if FITTED in guilty else single[0]]
     drivers = _forward(
-        auxiliary, {name: columns[name] for name in named}, n - base, alpha / len(tests)
+        auxiliary, {name: columns[name] for name in named}, effective, alpha / len(tests)
     )
     part, df = auxiliary.explained(np.unique(np.concatenate(list(columns.values()))))
     variation = np.sqrt(max(part - df * auxiliary.left / n, 0) * n) / sizes
     return Scores(tests, adjusted, drivers, kurtosis, float(np.exp(2.8 * variation)))
 
 
-def _ranked(auxiliary: Auxiliary, columns: dict[str, Array], n: float) -> dict[str, Test]:
+def _ranked(
+    auxiliary: Auxiliary, columns: dict[str, Array], n: dict[str, float]
+) -> dict[str, Test]:
     tests = []
-    for name, own in columns.items() if auxiliary.left > 1e-10 * n else ():
+    for name, own in columns.items():
         part, df = auxiliary.explained(own)
-        if df:
-            statistic = n * part / auxiliary.left
+        if df and auxiliary.left > 1e-10 * n[name]:
+            statistic = n[name] * part / auxiliary.left
             tests.append(Test(name, statistic, df, chi2_p_value(statistic, df)))
     return {
         t.hypothesis: t
@@ -140,7 +144,9 @@ def _holm(p_values: list[float]) -> list[float]:
     return np.minimum(steps, 1)[np.argsort(ordered)].tolist()
 
 
-def _forward(auxiliary: Auxiliary, columns: dict[str, Array], n: float, alpha: float) -> list[str]:
+def _forward(
+    auxiliary: Auxiliary, columns: dict[str, Array], n: dict[str, float], alpha: float
+) -> list[str]:
     """Take the worst suspect, then each that adds to those taken, so that proxies drop out."""
     drivers: list[str] = []
     while len(drivers) < MOST_DRIVERS and (tests := _ranked(auxiliary, columns, n)):

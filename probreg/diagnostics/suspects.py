@@ -18,6 +18,9 @@ from probreg.inference.variables import Variable
 FITTED, WEIGHTS = "fitted values", "the weights"
 FEWEST_ROWS = 8  # in a group whose spread is tested
 MOST_LEVELS = 100
+# The residuals of a group of m rows share its estimated mean, which passes for a variance. That
+# inflates a test by 1/m under normal errors and, in simulation, by 4/m under exponential ones.
+SHARING = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,7 @@ class Suspect:
     moments: Moments | None = None
     levels: tuple[Any, ...] = ()
     slots: Array | None = None  # for each level, its place in `levels`, or -1 if it is too rare
+    excess: float = 0.0  # the share by which small groups inflate its statistic
 
     def standardised(self, at: Residuals, out: Array) -> Array:
         assert self.moments is not None
@@ -74,20 +78,18 @@ def _variable_suspect(variable: Variable) -> Suspect | None:
 
     if moments := variable.moments:
         below, above = moments.mean - moments.low, moments.high - moments.mean
-        is_dummy = below * above <= (1 + 1e-9) * moments.sd**2
         if moments.low == moments.high:
             return None
-        is_rare = (
-            is_dummy and round(moments.count * min(below, above) / (below + above)) < FEWEST_ROWS
+        is_dummy = below * above <= (1 + 1e-9) * moments.sd**2
+        rows = round(moments.count * min(below, above) / (below + above)) if is_dummy else np.inf
+        return (
+            Suspect(variable.name, values, moments, excess=SHARING / rows)
+            if rows >= FEWEST_ROWS
+            else None
         )
-        return None if is_rare else Suspect(variable.name, values, moments)
     assert variable.counts is not None
-    # Residuals within a small level share its estimated mean, which would pass for a variance.
-    # The more levels there are, the larger each must be for that not to add up.
     order = np.argsort(-variable.counts, kind="stable")[:MOST_LEVELS]
-    kept = np.sort(
-        order[variable.counts[order] >= FEWEST_ROWS * np.sqrt(np.arange(1, len(order) + 1))]
-    )
+    kept = np.sort(order[variable.counts[order] >= FEWEST_ROWS])
     is_rest_tested = np.delete(variable.counts, kept).sum() >= FEWEST_ROWS
     if len(kept) + is_rest_tested < 2:
         return None
@@ -95,4 +97,11 @@ def _variable_suspect(variable: Variable) -> Suspect | None:
         len(variable.counts), -1 if is_rest_tested else variable.counts[kept].argmax(), np.int32
     )
     slots[kept] = np.arange(len(kept))
-    return Suspect(variable.name, values, None, tuple(variable.levels[at] for at in kept), slots)
+    return Suspect(
+        variable.name,
+        values,
+        None,
+        tuple(variable.levels[at] for at in kept),
+        slots,
+        SHARING * np.mean(1 / variable.counts[kept]),
+    )
