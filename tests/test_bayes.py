@@ -302,7 +302,8 @@ def test_an_improper_posterior_is_refused(line):
         Normal(0, 0)
 
 
-def test_a_script_with_no_main_guard_runs_once_and_quietly(root, tmp_path):
+def test_a_script_with_no_main_guard_runs_once_and_quietly(root, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path}")  # as on a first run
     script = tmp_path / "script.py"
     script.write_text(
         "import probreg\nprint('ran')\nprobreg.fit('foodexp ~ income', "

@@ -5,13 +5,15 @@ every process. PyTensor's Numba function is cached on disk, so nutpie is given t
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import nutpie
 import pymc as pm
 import pytensor
+from numba import NumbaPerformanceWarning
 from nutpie.compiled_pyfunc import from_pyfunc
 from pytensor.graph.replace import graph_replace
 
@@ -21,6 +23,14 @@ from probreg.errors import ProbregError
 from probreg.present.terminal import is_watched
 
 _compiled: dict[Any, tuple[Callable[..., Any], list[str]]] = {}
+
+
+@contextmanager
+def _quiet_compilers() -> Iterator[None]:
+    """Hide the compilers' remarks on generated code, which no user can act on."""
+    with warnings.catch_warnings(action="ignore", category=NumbaPerformanceWarning):
+        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")  # Numba has its own
+        yield
 
 
 def _compile(model: pm.Model, data_names: list[str]) -> tuple[Callable[..., Any], list[str]]:
@@ -33,11 +43,9 @@ def _compile(model: pm.Model, data_names: list[str]) -> tuple[Callable[..., Any]
     ]
     inputs = {model[f"{name}_"]: model[f"{name}_"].type(name) for name in data_names}
     outputs = graph_replace(outputs, inputs, strict=False)
-    with warnings.catch_warnings():  # Numba brings its own BLAS
-        warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
-        function = pytensor.function(
-            [free, *inputs.values()], outputs, mode="NUMBA", on_unused_input="ignore"
-        )
+    function = pytensor.function(
+        [free, *inputs.values()], outputs, mode="NUMBA", on_unused_input="ignore"
+    )
     # The bare jitted function keeps no state between calls, so any thread may call it.
     return function.vm.jit_fn, [variable.name for variable in model.deterministics]
 
@@ -54,6 +62,7 @@ def _adaptation(data: dict[str, Array]) -> tuple[int, float]:
     return (100, 0.6) if 5 <= columns <= 30 and data["size"][0] > 1000 else (200, 0.88)
 
 
+@_quiet_compilers()
 def sample(
     data: dict[str, Array], sigma_family: str, likelihood: str, draws: int, chains: int, seed: int
 ) -> tuple[dict[str, Array], dict[str, Array]]:
