@@ -21,6 +21,7 @@ ERRORS = {
     "t(5)": lambda random, n: random.standard_t(5, n) * np.sqrt(3 / 5),
     "exponential": lambda random, n: random.exponential(size=n) - 1,
 }
+ALARMS = ("changes", "trivial")
 THIRDS = np.exp(0.6 * np.array([-0.4307, 0.4307]))
 
 
@@ -46,7 +47,7 @@ def one(random, n, errors):
         .mean()
     )
     named = plain.diagnose().variance_drivers[:1] == ["x"]
-    return calm.status in ("changes", "trivial"), named, low <= 2 <= high, *inside, high - low, hc3
+    return calm.status in ALARMS, named, low <= 2 <= high, *inside, high - low, hc3
 
 
 def cell(n, errors, runs):
@@ -56,6 +57,17 @@ def cell(n, errors, runs):
         *rates, width, hc3 = np.mean([one(random, n, errors) for _ in range(runs)], axis=0)
     rates = [f"{rate:.1%}" for rate in rates]
     return f"{n:,}", errors, *rates[:3], f"{width / hc3:.2f}", " / ".join(rates[3:])
+
+
+def hard_case(n, runs):
+    """Count false alarms with ten very skewed predictors and skewed errors."""
+    random, names = np.random.default_rng(n), [f"x{at}" for at in range(10)]
+    alarms = 0
+    for _ in range(runs):
+        data = dict(zip(names, random.lognormal(size=(10, n)), strict=True))
+        data["y"] = sum(data.values()) + random.exponential(size=n)
+        alarms += probreg.fit("y ~ .", data).diagnose().status in ALARMS
+    return f"{n:,}", f"{alarms / runs:.1%}"
 
 
 if __name__ == "__main__":
@@ -74,3 +86,6 @@ if __name__ == "__main__":
             pool.submit(cell, n, errors, runs) for n in (50, 200, 2000) for errors in ERRORS
         ]:
             row(*job.result())
+    header("n", "false alarms with ten lognormal(0, 1) predictors and exponential errors")
+    for n in (100, 200, 1000):
+        row(*hard_case(n, runs))
