@@ -86,7 +86,8 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
                 raise ProbregError(f"method={method!r} would ignore {unused}=. Drop one of them.")
         if sample_weight is not None and self.weights is not None:
             raise ProbregError("Both weights= and sample_weight= are given. Use one.")
-        data, formula = self._with_response(_frame(X), y)
+        frame = _frame(X)
+        data, formula = self._with_response(frame, y)
         shared: dict[str, Any] = {
             "weights": self.weights if sample_weight is None else np.asarray(sample_weight),
             "context": self.context,
@@ -105,31 +106,32 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
                 seed=self.seed,
                 **shared,
             )
-        self.n_features_in_ = _frame(X).shape[1]
+        self.n_features_in_ = frame.shape[1]
         return self
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the response for each row of `X`."""
         check_is_fitted(self)
+        frame = _frame(X)
         if (
             not hasattr(X, "columns")
-            and (count := _frame(X).shape[1]) != self.n_features_in_
+            and (count := frame.shape[1]) != self.n_features_in_
             and not isinstance(X, dict)
         ):
             raise ProbregError(
                 f"X has {count} columns, but had {self.n_features_in_} in fit. Give the same ones."
             )
-        return self.result_.predict(_frame(X)).to_numpy(copy=True)
+        return self.result_.predict(frame).to_numpy(copy=True)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Give R². With no `y`, the response is the column of `X` that the formula names."""
         if y is None:
             name = next(iter(parse(self.formula).responses), None)
-            if name not in _frame(X):
+            if name not in (frame := _frame(X)):
                 raise ProbregError(
                     "Scoring needs y, or a response that is one column of X. Pass y."
                 )
-            y = _frame(X)[name]
+            y = frame[name]
         return super().score(X, y, sample_weight)
 
     def _with_response(self, data: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, str]:

@@ -67,7 +67,7 @@ def geometry_of(evidence: Evidence, settings: Settings) -> Geometry:
     if settings.centred:
         rows[0], values[0] = (
             solution.ones / solution.weight,
-            solution.shift[-1] + solution.means[-1],
+            solution.mean_response,
         )
     rows, values = rows * unit, values + rows @ centre
     located = {at: form for at, prior in enumerate(priors) if (form := _standard_form(prior))}

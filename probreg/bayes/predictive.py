@@ -11,7 +11,7 @@ from scipy import special
 from probreg.bayes.draws import Draws
 from probreg.bayes.geometry import row_arrays
 from probreg.bayes.settings import Settings
-from probreg.core.arrays import Array
+from probreg.core.arrays import Array, commonest
 from probreg.core.block import Block
 from probreg.design.recipe import Batch
 from probreg.diagnostics.evidence import Evidence
@@ -142,10 +142,8 @@ def check(evidence: Evidence, settings: Settings, draws: Draws, alpha: float) ->
 
 def _groups(name: str, values: Array, levels: tuple[Any, ...]) -> Iterator[tuple[str, Array]]:
     if levels:
-        commonest = np.sort(
-            np.argsort(-np.bincount(values.astype(int)), kind="stable")[:MOST_LEVELS]
-        )
-        members = {str(levels[code]): values == code for code in commonest}
+        codes = np.sort(commonest(np.bincount(values.astype(int)), MOST_LEVELS))
+        members = {str(levels[code]): values == code for code in codes}
     else:
         thirds = np.searchsorted(np.quantile(values, [1 / 3, 2 / 3]), values)
         members = {label: thirds == at for at, label in enumerate(("low", "middle", "high"))}

@@ -181,6 +181,6 @@ def _defaults(estimate: Estimate, size: float) -> dict[str, Prior]:
     priors: dict[str, Prior] = {estimate.names[at]: Normal(0, sds[at]) for at in solution.kept}
     if "Intercept" in priors:
         priors["Intercept"] = Normal(
-            solution.shift[-1] + solution.means[-1], WIDTH * size / np.sqrt(solution.weight)
+            solution.mean_response, WIDTH * size / np.sqrt(solution.weight)
         )
     return priors

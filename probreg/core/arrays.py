@@ -28,6 +28,11 @@ def column_squares(matrix: Array) -> Array:
     return np.einsum("ij,ij->j", matrix, matrix)
 
 
+def commonest(counts: Array, most: int) -> Array:
+    """Give the positions of the largest counts, largest first. Ties keep their order."""
+    return np.argsort(-counts, kind="stable")[:most]
+
+
 def quantiles(values: Array, counts: Array | None, probabilities: Array) -> Array:
     """Give NumPy's default quantiles of the values, each repeated `counts` times."""
     if counts is None:

@@ -47,6 +47,11 @@ class Triangle:
                 return cls(r)
         return cls.of(rows)
 
+    @property
+    def square(self) -> Array:
+        """R, with rows of zeros under it if it is short."""
+        return np.pad(self.r, ((0, self.r.shape[1] - len(self.r)), (0, 0)))
+
     def __add__(self, other: "Triangle") -> "Triangle":
         return Triangle.of(np.vstack([self.r, other.r]))
 
@@ -61,8 +66,7 @@ def triangle_of(block: Block, weights: Array | None) -> Triangle:
 
 def householder(scan: Scan) -> Array:
     """Factorise by orthogonal reflections: right for any design, at about four times the cost."""
-    r = scan(triangle_of, "dense").r
-    return np.vstack([r, np.zeros((r.shape[1] - len(r), r.shape[1]))])
+    return scan(triangle_of, "dense").square
 
 
 def cholesky(gram: Array) -> Array | None:

@@ -106,14 +106,13 @@ class ClusterRows:
                 yield self.rows[chosen[at : at + step, None] + np.arange(size)]
 
 
-def cr2(clusters: ClusterRows, groups: int, directions: Array) -> tuple[Array, Array]:
+def cr2(clusters: ClusterRows, groups: int, directions: Array, exact: bool) -> tuple[Array, Array]:
     """Give the CR2 meat, and the df of the coefficients along unit `directions`.
 
     Each cluster's residuals are multiplied by (I - QQ')^-½, the root of the pseudo-inverse
     where the cluster has a dummy of its own (Pustejovsky and Tipton 2018).
     """
     count, rank = directions.shape
-    exact = groups * rank**3 <= EXACT_DF_COST
     meat, first, second = np.zeros((rank, rank)), np.zeros(count), np.zeros(count)
     grams = np.zeros((count, rank, rank)) if exact else None
     for stack in clusters.stacks():

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import linalg
 
 from probreg.core.arrays import Array, column_squares
 from probreg.core.block import Block
@@ -56,6 +57,15 @@ class Solution:
     def fitted(self) -> Array:
         """The shifted fitted values in whitened coordinates, rank × m."""
         return self.r @ self.coef
+
+    @property
+    def mean_response(self) -> float:
+        """The weighted mean of the last response, in the user's units."""
+        return self.shift[-1] + self.means[-1]
+
+    def slope_basis(self) -> Array:
+        """Give an orthonormal basis of the whitened directions other than the constant."""
+        return linalg.qr(self.ones[:, None])[0][:, 1:] if self.has_constant else np.eye(self.rank)
 
     def centred(self, vectors: Array) -> Array:
         """Take the constant out of whitened vectors, if the model has one."""

@@ -51,5 +51,6 @@ def _widened(rows: Rows, binder: Binder) -> Rows:
                 f"{name!r} is missing in {counted(count, 'row')} of this fit. Fill those values, "
                 "or fit again without those rows."
             )
-    kinds = {name: table.head().columns[name].stored_kind for name in names}
+    head = table.head()
+    kinds = {name: head.columns[name].stored_kind for name in names}
     return Rows(table, replace(rows.recipe, kinds=kinds | rows.recipe.kinds))

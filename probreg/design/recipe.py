@@ -67,9 +67,14 @@ class Recipe:
         return tuple(self.design.uses | modelled)
 
     @property
+    def has_given_precisions(self) -> bool:
+        """Whether the user gave weights other than counts."""
+        return self.weights is not None and self.weight_type != "frequency"
+
+    @property
     def has_precisions(self) -> bool:
         """Whether the rows differ in variance."""
-        return bool(self.spread or (self.weights and self.weight_type != "frequency"))
+        return self.spread is not None or self.has_given_precisions
 
     @cached_property
     def block_shift(self) -> Array:
@@ -133,8 +138,7 @@ class Batch:
     @property
     def given_precision(self) -> Array | None:
         """The user's weights, unless they are counts."""
-        given = self.recipe.weights and self.recipe.weight_type != "frequency"
-        return self.chunk.columns[WEIGHT].values if given else None
+        return self.chunk.columns[WEIGHT].values if self.recipe.has_given_precisions else None
 
     @property
     def precision(self) -> Array | None:

@@ -119,8 +119,9 @@ def _repair(found: Findings) -> str:
         return f"No model of the variance did better by BIC, though variance= can force one. {care}"
     if call.options.get("variance") == '"auto"' or recipe.weight_type == "known":
         return f"The weights leave this much unexplained. {care}"
-    allows_dependence = found.covariance.clusters or found.covariance.kind == "HAC"
-    repair = call.changed(variance="auto", **{} if allows_dependence else {"cov_type": None})
+    repair = call.changed(
+        variance="auto", **{} if found.covariance.allows_dependence else {"cov_type": None}
+    )
     return f"To model the variance, for narrower errors and honest prediction intervals: {repair}"
 
 
@@ -211,8 +212,9 @@ def _normality(found: Findings) -> str:
 
 def _dependence(found: Findings) -> str:
     correlation, n = found.errors.autocorrelation, found.evidence.estimate.nobs
-    allowed_for = found.covariance.clusters or found.covariance.kind == "HAC"
-    if allowed_for or not (found.is_clear("durbin_watson") and correlation > CORRELATED):
+    if found.covariance.allows_dependence or not (
+        found.is_clear("durbin_watson") and correlation > CORRELATED
+    ):
         return ""
     # Andrews' (1991) bandwidth for AR(1) errors
     lags = 1.1447 * (4 * n * correlation**2 / max(1 - correlation**2, 1e-3) ** 2) ** (1 / 3)

@@ -9,9 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
-from probreg.core.arrays import Array, quantiles, weighted
+from probreg.core.arrays import Array, quantiles, root, weighted
 from probreg.core.distributions import chi2_p_value, f_p_value
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
@@ -34,12 +33,10 @@ def breusch_pagan_and_white(estimate: Estimate, rows: Rows) -> dict[str, Test]:
     solution, whitener, n = estimate.solution, estimate.whitener, estimate.nobs
     # Products of orthonormal columns span what products of the design's own do, at any origin.
     slopes = (
-        np.eye(solution.rank)
+        solution.slope_basis()
         if estimate.df_model**2 < 2 * MOST_PRODUCTS
         else np.empty((solution.rank, 0))
     )
-    if solution.has_constant and slopes.size:
-        slopes = linalg.qr(solution.ones[:, None])[0][:, 1:]
     count, unit = slopes.shape[1], np.sqrt(solution.weight)
     pairs, lifted = count * (count + 1) // 2, whitener.lift(slopes * unit)
     base = len(spread.gamma) if (spread := estimate.recipe.spread) else 1
@@ -57,7 +54,7 @@ def breusch_pagan_and_white(estimate: Estimate, rows: Rows) -> dict[str, Test]:
             start += count - first
         fitted = standard_fitted(at)
         rest[:] = np.vstack([modelled(batch), fitted, fitted**2, at.e**2 * (n / estimate.ssr) - 1])
-        return block.scaled(None if at.counts is None else np.sqrt(at.counts)).gram()
+        return block.scaled(root(at.counts)).gram()
 
     gram = whitened_beside(whitener, rows.total(summarise, width=4 * (pairs + base + 3)))
     gram[: solution.rank] *= unit

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from probreg.core.arrays import Array
+from probreg.core.arrays import Array, commonest
 from probreg.design.design import piece_values
 from probreg.design.recipe import Batch
 from probreg.design.table import thinned
@@ -202,9 +202,7 @@ class Panels:
 
     def _boxed(self, name: str) -> Array:
         counts = np.bincount(self.sample.columns["x", name])
-        return np.sort(
-            np.argsort(-counts, kind="stable")[: min(MOST_BOXES, np.count_nonzero(counts))]
-        )
+        return np.sort(commonest(counts, min(MOST_BOXES, int(np.count_nonzero(counts)))))
 
     def _against(
         self,

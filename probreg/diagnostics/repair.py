@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from probreg.core.arrays import commonest
 from probreg.design.extending import with_spread
 from probreg.design.rows import Rows
 from probreg.design.words import quoted
@@ -107,7 +108,7 @@ def _terms(variable: Variable, share: float) -> Iterator[str]:
     name, moments = quoted(variable.name), variable.moments
     if moments is None:
         assert variable.counts is not None
-        order = np.argsort(-variable.counts, kind="stable")[:MOST_LEVELS]
+        order = commonest(variable.counts, MOST_LEVELS)
         common = [
             variable.levels[at] for at in order if variable.counts[at] * share**2 >= FEWEST_ROWS
         ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from probreg.core.arrays import Array
+from probreg.core.arrays import Array, commonest
 from probreg.core.sums import Moments
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
@@ -51,7 +51,7 @@ def suspects_of(estimate: Estimate, rows: Rows, variables: dict[str, Variable]) 
     is_strong = estimate.ess > 10 * estimate.df_model**2 * estimate.variance
     if len(estimate.recipe.design.uses) > 1 and is_strong:
         extra[FITTED] = standard_fitted
-    if estimate.recipe.weights and estimate.recipe.weight_type != "frequency":
+    if estimate.recipe.has_given_precisions:
         extra[WEIGHTS] = lambda at: np.log(at.batch.chunk.columns[WEIGHT].values)
 
     def measure(batch: Batch) -> tuple[Moments, ...]:
@@ -88,7 +88,7 @@ def _variable_suspect(variable: Variable) -> Suspect | None:
             else None
         )
     assert variable.counts is not None
-    order = np.argsort(-variable.counts, kind="stable")[:MOST_LEVELS]
+    order = commonest(variable.counts, MOST_LEVELS)
     kept = np.sort(order[variable.counts[order] >= FEWEST_ROWS])
     is_rest_tested = np.delete(variable.counts, kept).sum() >= FEWEST_ROWS
     if len(kept) + is_rest_tested < 2:

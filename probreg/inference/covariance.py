@@ -47,6 +47,11 @@ class Covariance:
         return estimate.blanked(self.errors(estimate.solution.loadings.T, estimate.scale))
 
     @property
+    def allows_dependence(self) -> bool:
+        """Whether the errors of different rows may be correlated."""
+        return bool(self.clusters) or self.kind == "HAC"
+
+    @property
     def df_vary(self) -> bool:
         return bool((self.df != self.df[0]).any())
 
@@ -267,9 +272,9 @@ def _cr2(estimate: Estimate, rows: Rows) -> Covariance:
             batch.cluster_keys(shared)[0], at.whitened(), at.e, at.counts
         )
 
-    matrix, df = sandwich.cr2(
-        rows.total(summarise, width=rank), len(sizes), _unit_directions(estimate)
-    )
     exact = len(sizes) * rank**3 <= sandwich.EXACT_DF_COST
+    matrix, df = sandwich.cr2(
+        rows.total(summarise, width=rank), len(sizes), _unit_directions(estimate), exact
+    )
     description += f" with {'' if exact else 'approximate '}Bell-McCaffrey df"
     return Covariance("robust", description, matrix, df, len(sizes))

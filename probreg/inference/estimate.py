@@ -69,7 +69,7 @@ class Estimate:
     @property
     def is_constant(self) -> bool:
         """Whether the response does not vary."""
-        level = abs(self.solution.shift[-1] + self.solution.means[-1])
+        level = abs(self.solution.mean_response)
         return (
             not self.ssr and self.solution.has_constant and self.solution.sds[-1] <= 1e-15 * level
         )

@@ -79,8 +79,9 @@ def shrink(rows: Rows, l1_ratio: float, penalty: Any, folds: int, seed: int) -> 
     def standardised(factor: Triangle) -> Standardised:
         return Standardised.of(factor.r, intercept, recipe.shift[intercept:-1])
 
-    whole = standardised(tree_sum(factors))
-    if not intercept and (constant := (whole.sds == 0) & (tree_sum(factors).r[0, 1:-1] != 0)).any():
+    merged = tree_sum(factors)
+    whole = standardised(merged)
+    if not intercept and (constant := (whole.sds == 0) & (merged.r[0, 1:-1] != 0)).any():
         raise ProbregError(
             f"{recipe.design.names[constant.argmax()]!r} is constant, so it cannot be scaled for "
             "the penalty. Leave it out and keep the intercept, which is not penalised."

@@ -43,10 +43,10 @@ def is_categorical(recipe: Recipe, name: str) -> bool:
     return bool(uses) and all(f.levels and f.expression.bare for f in uses or ())
 
 
-def describe(rows: Rows, names: tuple[str, ...] | None = None) -> dict[str, Variable]:
-    """Summarise the model's variables, or the named columns, in a pass for each kind."""
+def describe(rows: Rows) -> dict[str, Variable]:
+    """Summarise the model's variables in a pass for each kind."""
     recipe, mask = rows.recipe, rows.table.mask
-    names = recipe.variables if names is None else names
+    names = recipe.variables
     labelled = [name for name in names if is_categorical(recipe, name)]
     numeric = [name for name in names if name not in labelled]
 

@@ -94,7 +94,7 @@ def power_of_the_mean(constant: Estimate, rows: Rows) -> Rows:
     """Start the model σᵢ ∝ |mean|^δ from a constant-variance fit."""
     solution = constant.solution
     mean = np.append(solution.coef[:, 0], solution.shift[-1])
-    size = np.hypot(solution.shift[-1] + solution.means[-1], solution.sds[-1])
+    size = np.hypot(solution.mean_response, solution.sds[-1])
     return rows.under(
         spread=Spread("mean", None, np.array([0, 2 * np.log(size)]), np.zeros(2), mean)
     )
@@ -177,12 +177,11 @@ def _whitening(rows: Rows, spread: Spread) -> Array:
     r = rows.total(
         lambda batch: Triangle.of(weighted(spread.columns(batch), root(batch.counts)).T),
         width=len(spread.gamma),
-    ).r
+    ).square
     if not np.isfinite(r).all():
         raise ProbregError(
             'variance="mean" fails as a fitted value is 0. Use a formula, such as "~ x".'
         )
-    r = np.vstack([r, np.zeros((r.shape[1] - len(r), r.shape[1]))])
     lengths, raw = (np.sqrt(column_squares(m)) for m in (r, r + np.outer(r[:, 0], spread.shift)))
     _, kept = drop_aliased(r, lengths, raw, np.full(len(r), EPSILON))
     if len(kept) < len(r):

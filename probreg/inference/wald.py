@@ -57,9 +57,7 @@ def within(covariance: Covariance, basis: Array) -> Any:
 def overall(estimate: Estimate, covariance: Covariance) -> Test:
     """Test all coefficients but the constant."""
     solution = estimate.solution
-    basis = np.eye(solution.rank)
-    if solution.has_constant:
-        basis = linalg.qr(solution.ones[:, None])[0][:, 1:]
+    basis = solution.slope_basis()
     is_intercept = solution.constant[solution.kept] * (solution.constant.sum() == 1)
     involved = solution.kept[is_intercept == 0]
     return f_test(
@@ -156,7 +154,7 @@ def _in_sequence(estimate: Estimate, terms: list[Term]) -> Iterator[Space]:
     both = np.hstack([solution.r, solution.fitted]) + np.outer(solution.ones, shift)
     order = np.array([j for term in terms for j in design.term_columns[term]])
     if len(solution.aliased):
-        square = np.pad(Triangle.of(both[:, order]).r, ((0, len(solution.aliased)), (0, 0)))
+        square = Triangle.of(both[:, order]).square
         lengths = np.linalg.norm(square, axis=0)
         order = order[drop_aliased(square, lengths, lengths, np.full(len(order), 1e-11))[1]]
     basis = np.linalg.qr(both[:, order])[0][:, ::-1]

@@ -134,11 +134,8 @@ class _Analysis:
         fit = replace(fit, _call=fit._call.shareable())
         checks, repaired, posterior, reason = fit.diagnose(), None, None, ""
         if checks.heteroskedastic and not fit.variance_model and not fit._estimate.known:
-            dependent = fit._covariance.clusters or fit.cov_type == "HAC"
-            kind, lags = (
-                fit.cov_type if dependent else "robust",
-                int(fit._call.options.get("lags", 0)),
-            )
+            kind = fit.cov_type if fit._covariance.allows_dependence else "robust"
+            lags = int(fit._call.options.get("lags", 0))
             call = fit._call.changed(variance="auto")
             repaired = completed(
                 fit._estimate, fit._evidence.rows, call, "auto", "auto", kind, lags
