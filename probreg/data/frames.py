@@ -1,7 +1,7 @@
 """Tables in memory: pandas, Polars, PyArrow, and dicts of arrays."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from copy import copy
 from itertools import pairwise
 from typing import Any, Self
@@ -58,7 +58,7 @@ class Frame(Source):
     def find(self, name: str) -> str | None:
         return name if name in self._labels else None
 
-    def select(self, names: Iterable[str]) -> Self:
+    def select(self, names: Iterable[str], labels: Collection[str] = ()) -> Self:
         new = [name for name in names if name not in self.rows.columns]
         if repeated := self._repeated.intersection(new):
             raise ProbregError(f"The data has two columns named {listing(repeated)}. Rename one.")

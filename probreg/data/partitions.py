@@ -1,6 +1,6 @@
 """Dask DataFrames as a source: each partition is summarised where it lives."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -22,11 +22,12 @@ class Partitions(Source):
 
     frame: Any
     selected: tuple[str, ...] = ()
+    keeps_order = False  # a shuffle or a merge deals the rows anew each time it is computed
 
     def __post_init__(self) -> None:
         self.names = [str(label) for label in self.frame.columns]
 
-    def select(self, names: Iterable[str]) -> Self:
+    def select(self, names: Iterable[str], labels: Collection[str] = ()) -> Self:
         selected = tuple(dict.fromkeys([*self.selected, *names]))
         if repeated := [name for name in selected if self.names.count(name) > 1]:
             raise ProbregError(f"The data has two columns named {listing(repeated)}. Rename one.")

@@ -1,8 +1,9 @@
 """What every kind of data offers: named columns, read again and again in chunks of rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
@@ -57,6 +58,8 @@ class Source(ABC):
 
     names: list[str]
     rows: Chunk | None = None  # all of them, if they are in memory
+    paths: tuple[Path, ...] = ()  # the files that hold it
+    keeps_order = True  # whether every pass gives the rows in one order, under the same labels
 
     @property
     def in_memory(self) -> bool:
@@ -68,8 +71,11 @@ class Source(ABC):
         return name if name in self.names else None
 
     @abstractmethod
-    def select(self, names: Iterable[str]) -> "Source":
-        """Give the same table with these columns too in its chunks, under these spellings."""
+    def select(self, names: Iterable[str], labels: Collection[str] = ()) -> "Source":
+        """Give the same table with these columns too in its chunks, under these spellings.
+
+        `labels` are those of them that are used as labels, which a text file needs to know.
+        """
 
     def attach(self, name: str, values: Any) -> Self:
         """Give the same table with a Series or an array as one more column."""

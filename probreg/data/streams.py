@@ -1,6 +1,6 @@
 """Files as a source: small ones are read once, large ones again on every pass."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -33,7 +33,7 @@ class Stream(Source):
     def find(self, name: str) -> str | None:
         return self.files.find(name)
 
-    def select(self, names: Iterable[str]) -> Source:
+    def select(self, names: Iterable[str], labels: Collection[str] = ()) -> Source:
         selected = tuple(dict.fromkeys([*self.selected, *names]))
         stream = replace(self, selected=selected)
         if self.selected or self.files.nbytes * len(selected) > LOADED_BYTES * len(self.names):
@@ -73,7 +73,7 @@ class _Loaded(Frame):
     def find(self, name: str) -> str | None:
         return name if name in self.rows.columns else self._stream.find(name)
 
-    def select(self, names: Iterable[str]) -> Self:
+    def select(self, names: Iterable[str], labels: Collection[str] = ()) -> Self:
         new = tuple(name for name in names if name not in self.rows.columns)
         if not new:
             return self

@@ -5,7 +5,7 @@ from typing import Any
 
 from probreg.data.source import Source
 from probreg.design.compiler import Compiler
-from probreg.design.expressions import Expression, calls, is_transform
+from probreg.design.expressions import Expression, calls, is_transform, labels_in
 from probreg.design.formula import Formula
 from probreg.design.words import Span
 from probreg.errors import ProbregError, warn
@@ -21,6 +21,7 @@ class Binder:
         index_names = source.rows.labels.names if source.rows else ()
         self.compiler = Compiler(source.find, source.names, context or {}, index_names)
         self.columns: dict[str, None] = {}
+        self.labels: set[str] = set()
         self.attached: dict[str, Any] = {}
 
     def factors(self, formula: Formula, names: Iterable[str]) -> dict[str, Expression]:
@@ -56,14 +57,23 @@ class Binder:
         if several and len(cluster) not in (1, 2):
             raise ProbregError(f"cluster= takes one column or two, not {len(cluster)}.")
         items = cluster if several else [cluster]
-        return tuple(map(self.argument, ("cluster", "cluster 2"), items))
+        return tuple(map(self.grouping, ("cluster", "cluster 2"), items))
+
+    def grouping(self, name: str, value: Any) -> Expression:
+        """Bind an argument whose values only tell groups of rows apart."""
+        expression = self.argument(name, value)
+        if expression.bare:
+            self.labels.add(expression.bare)
+        return expression
 
     def selected(self) -> Source:
-        source = self.source.select(name for name in self.columns if name not in self.attached)
+        names = [name for name in self.columns if name not in self.attached]
+        source = self.source.select(names, self.labels.intersection(names))
         for name, values in self.attached.items():
             source = source.attach(name, values)
         return source
 
     def _use(self, expression: Expression) -> Expression:
         self.columns.update(dict.fromkeys(expression.columns))
+        self.labels.update(labels_in(expression.root))
         return expression

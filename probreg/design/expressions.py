@@ -102,6 +102,30 @@ def calls(node: Node) -> Iterator[Call]:
         yield node
 
 
+def columns_in(node: Node) -> list[str]:
+    """Name the columns in a tree."""
+    children = (child for call in calls(node) for child in (*call.args, *call.options.values()))
+    return [leaf.column for leaf in (node, *children) if isinstance(leaf, Name)]
+
+
+def labels_in(node: Node) -> Iterator[str]:
+    """Name the columns that a tree uses as labels, or hands to a function that may."""
+    for call in calls(node):
+        children = (*call.args, *call.options.values())
+        takes_labels = call.own or call.function == "C"
+        if call.function in ("equal", "not_equal", "isin", "where"):
+            takes_labels |= any(_is_text(c.value) for c in children if isinstance(c, Constant))
+        if takes_labels:
+            yield from (child.column for child in children if isinstance(child, Name))
+        if call.function == "C" and isinstance(inner := children[0], Call):
+            branches = inner.args[1:] if inner.function == "where" else ()
+            yield from (branch.column for branch in branches if isinstance(branch, Name))
+
+
+def _is_text(value: object) -> bool:
+    return any(map(_is_text, value)) if isinstance(value, tuple) else isinstance(value, str)
+
+
 def is_transform(call: Call) -> bool:
     return not call.own and call.function in TRANSFORMS
 

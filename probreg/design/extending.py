@@ -35,7 +35,7 @@ def with_column(rows: Rows, name: str) -> Rows:
     if not isinstance(name, str):
         raise ProbregError(f"A column is given by its name, not by a {type(name).__name__}.")
     binder = Binder(rows.table.source, None)
-    if binder.argument("column", name).bare != name:
+    if binder.grouping("column", name).bare != name:
         raise ProbregError(f"{name!r} is not a column. Give a column's name.")
     return _widened(rows, binder)
 

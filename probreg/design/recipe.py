@@ -11,7 +11,7 @@ from probreg.core.block import Block
 from probreg.data.columns import LABELLED, Column
 from probreg.data.source import Chunk
 from probreg.design.design import Design, Values
-from probreg.design.expressions import Expression, Scope
+from probreg.design.expressions import Expression, Scope, labels_in
 from probreg.design.functions import numbers
 from probreg.design.table import WEIGHT
 
@@ -65,6 +65,13 @@ class Recipe:
         """The columns that the mean and the variance are modelled on."""
         modelled = self.spread.design.uses if self.spread and self.spread.design else {}
         return tuple(self.design.uses | modelled)
+
+    @property
+    def labels(self) -> set[str]:
+        """The columns that were fitted as labels."""
+        roots = (factor.expression.root for factor in self.design.factors.values())
+        declared = {name for root in roots for name in labels_in(root)}
+        return declared | {name for name, kind in self.kinds.items() if kind in LABELLED}
 
     @property
     def has_given_precisions(self) -> bool:

@@ -103,12 +103,14 @@ def predictions(
     recipe = replace(recipe, responses=(), shift=recipe.shift[: recipe.design.width])
     needed = recipe.variables if observed else tuple(recipe.design.uses)
     binder = Binder(open_source(new, _text_columns(recipe)), recipe.scope.context)
+    if absent := [column for column in needed if not binder.source.find(column)]:
+        raise ProbregError(
+            f"The new rows have no column {listing(absent, 20)}. "
+            f"{nearest(absent[0], binder.source.names)}"
+        )
     for column in needed:
-        if not binder.source.find(column):
-            raise ProbregError(
-                f"The new rows have no column {column!r}. {nearest(column, binder.source.names)}"
-            )
         binder.argument("column", column)
+    binder.labels.update(recipe.labels)
     weighing = _new_weights(recipe, binder, weights) if observed else None
     recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")
     limits = {c: ends for c, ends in ranges().items() if c in needed} if interval else {}
