@@ -1,6 +1,7 @@
 # Each target sets up what it needs. Only Python 3.11 or later, and make, are assumed.
 PYTHON ?= python3
 VENV ?= .venv
+PINS ?=
 BIN = $(VENV)/bin
 PEERS = .venv-peers
 # These two variables can hold OpenBLAS to an old, slow kernel.
@@ -53,7 +54,7 @@ $(VENV)/.product: pyproject.toml
 
 $(VENV)/.dev: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -e ".[dev]"
+	$(BIN)/pip install -q -e ".[dev]" $(PINS)
 	touch $@ $(VENV)/.product
 
 $(PEERS)/.peers: pyproject.toml benchmarks/requirements.txt

@@ -4,8 +4,8 @@ import json
 import re
 import sys
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import wraps
 from inspect import signature
 from pathlib import Path
@@ -16,7 +16,7 @@ import typer
 from typer import Argument, Option
 
 import probreg
-from probreg.data.writing import replacing
+from probreg.data.writing import cannot_write, check_not_an_input, replacing
 from probreg.errors import ProbregError, check_choice
 from probreg.present.document import printable
 
@@ -57,6 +57,7 @@ def _modelling(
     ] = None,
     lags: Annotated[int | None, _model("For --cov-type HAC.")] = None,
     solver: Annotated[str | None, _model("auto, qr, svd or normal.")] = None,
+    subset: Annotated[str | None, _model('Keep the rows that meet it, as in "age >= 18".')] = None,
     missing: Annotated[str | None, _model("drop or raise.")] = None,
     method: Annotated[str | None, _shrink("ols, ridge, lasso or elastic-net.")] = None,
     penalty: Annotated[str | None, _shrink("A number, cv or 1se.")] = None,
@@ -142,14 +143,15 @@ def fit(
     reading: Options,
 ) -> None:
     """Fit a model and print its summary."""
-    _check_output(save, ".json", file)
+    _check_output(save, ".json", probreg.read(file).paths)
     result = _fitted(formula, file, model, reading)
     if diagnose and as_json:
         raise ProbregError("--diagnose prints text, so it cannot go with --json. Drop one.")
     text = json.dumps(_record(result)) if as_json else _text(result, diagnose)
     if save:
         result.save(save)
-    print(text)
+    with _printing():
+        print(text)
 
 
 @_command(model=_modelling, reading=_reading)
@@ -165,7 +167,7 @@ def report(
     reading: Options,
 ) -> None:
     """Fit a model and write a report, as one HTML file that works offline."""
-    _check_output(output, ".html", file)
+    _check_output(output, ".html", probreg.read(file).paths)
     result = _fitted(formula, file, model, reading)
     sampling = (
         {}
@@ -174,7 +176,8 @@ def report(
     )
     text = _text(result, diagnose)
     result.report(output, title=title, **sampling)
-    print(f"{text}\n\nWrote {printable(output)}")
+    with _printing():
+        print(f"{text}\n\nWrote {printable(output)}")
 
 
 @_command(reading=_reading)
@@ -193,7 +196,7 @@ def predict(
     reading: Options,
 ) -> None:
     """Predict from a saved model, as CSV with one row for each row of the file."""
-    _check_output(output, ".csv", file, model)
+    _check_output(output, ".csv", [model, *probreg.read(file).paths])
     result, new = probreg.load(model), probreg.read(file, **reading)
     if isinstance(result, probreg.PenalisedFit | probreg.DescentFit):
         if interval or weights:
@@ -204,7 +207,8 @@ def predict(
     else:
         predicted = result.predict(new, interval, alpha, weights)
     if output is None:
-        _write_csv(predicted, sys.stdout)
+        with _printing():
+            _write_csv(predicted, sys.stdout)
     else:
         with replacing(output) as target:
             _write_csv(predicted, target)
@@ -234,14 +238,11 @@ def _fitted(formula: str, file: str, model: Options, reading: Options) -> Any:
     return functions[method](formula, probreg.read(file, **reading) if reading else file, **options)
 
 
-def _check_output(output: Path | None, form: str, *inputs: str | Path) -> None:
+def _check_output(output: Path | None, form: str, inputs: Collection[Path]) -> None:
     if output and output.suffix.lower() in {".csv", ".html", ".parquet", ".pdf", ".xlsx"} - {form}:
         raise ProbregError(f"{str(output)!r} would not hold what its name says. End it in {form}.")
-    for given in map(Path, inputs):
-        if output and output.exists() and given.exists() and output.samefile(given):
-            raise ProbregError(
-                f"Writing {str(output)!r} would overwrite an input. Choose another name."
-            )
+    if output:
+        check_not_an_input(output, inputs)
 
 
 def _text(result: Any, diagnose: bool) -> str:
@@ -280,6 +281,20 @@ def _write_csv(predicted: pd.Series | pd.DataFrame, target: TextIO) -> None:
     csv.write_csv(table([column.to_numpy() for _, column in frame.items()], names), target.buffer)
 
 
+@contextmanager
+def _printing() -> Iterator[None]:
+    """Explain a failure of standard output, as on a full disk. Typer sees to a closed pipe."""
+    try:
+        yield
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        with suppress(OSError):
+            sys.stdout.close()  # or Python would try to flush it again, at exit
+        raise cannot_write("the output", error) from None
+
+
 def _say(kind: str, message: object) -> None:
     print(f"{kind}: " + "\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
 
@@ -290,7 +305,7 @@ def main() -> None:
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _say("warning", message)
         try:
-            app(prog_name="probreg")
+            app(prog_name="probreg", windows_expand_args=False)  # or "~ x" would become a path
         except ProbregError as error:
             _say("error", error)
             sys.exit(2)

@@ -2,11 +2,14 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+
+from probreg.cli import main
 
 ROOT = Path(__file__).parent.parent
 
@@ -63,3 +66,18 @@ def block_rows(monkeypatch):
         monkeypatch.setattr("probreg.design.rows.FILLED_ONCE", 0)
 
     return cap
+
+
+@pytest.fixture
+def run(sample, tmp_path, monkeypatch, capsys):
+    """Give a function that runs the program beside data.csv, for its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    sample.to_csv("data.csv", index=False)
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["probreg", *words])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

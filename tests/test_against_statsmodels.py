@@ -100,4 +100,5 @@ def test_the_bridge_knows_the_formula(sample):
         sample.assign(x=sample.x[1:], g=sample.g.drop(2)).iloc[:9, ::-1],
     )
     same(theirs.predict(new), fit.predict(new))
-    same(anova_lm(theirs, typ=3)["F"][fit.anova(3).index], fit.anova(3)["statistic"])
+    ours = fit.anova(3)["statistic"].drop("Intercept")  # which theirs tests at the baseline
+    same(anova_lm(theirs, typ=3)["F"][ours.index], ours)

@@ -10,22 +10,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import probreg
-from probreg.cli import main
-
-
-@pytest.fixture
-def run(sample, tmp_path, monkeypatch, capsys):
-    """Give a function that runs the program beside data.csv, for its status, output and errors."""
-    monkeypatch.chdir(tmp_path)
-    sample.to_csv("data.csv", index=False)
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["probreg", *words])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_fit_prints_the_summary(run, sample):
@@ -154,3 +138,25 @@ def test_a_plain_fit_loads_no_heavy_library(root):
     assert not heavy & set(
         subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).split()
     )
+
+
+def test_windows_leaves_the_arguments_as_typed(run, monkeypatch):
+    given = {}
+    monkeypatch.setattr("probreg.cli.app", lambda **options: sys.exit(given.update(options)))
+    run("fit", "y ~ x", "*.csv", "--variance", "~ x")
+    assert given["windows_expand_args"] is False
+
+
+def test_subset_reaches_every_method(run, sample):
+    for method in ("ols", "ridge"):
+        words = [
+            "--json",
+            "--subset",
+            "g != 'a'",
+            "--method",
+            method,
+            *["--penalty=1"] * (method != "ols"),
+        ]
+        assert json.loads(run("fit", "y ~ x", "data.csv", *words)[1])["nobs"] == sum(
+            sample.g != "a"
+        )

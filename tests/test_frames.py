@@ -121,7 +121,7 @@ def test_levels_are_those_of_the_rows_used(line, term):
     data = line.assign(
         g=pd.Categorical(line.g, ["unused", "a", "b", "c"]), y=line.y.where(line.g != "a")
     )
-    means = data.groupby("g").y.mean()
+    means = data.groupby("g", observed=True).y.mean()
     assert_allclose(probreg.fit(f"y ~ {term}", data).params, [means["b"], means["c"] - means["b"]])
 
 
@@ -214,3 +214,93 @@ def test_a_shared_array_that_is_overwritten_is_noticed(monkeypatch):
 def test_bad_tables(data, message):
     with pytest.raises(ProbregError, match=message):
         probreg.fit("y ~ x", data)
+
+
+@pytest.mark.parametrize("twin", ["Paris.", "Ｐａｒｉｓ", "Paris,", "Paris\u200b", "PARIS"])
+def test_levels_that_differ_by_a_stray_mark(line, twin):
+    with pytest.raises(ProbregError, match="differ only"):
+        probreg.fit("y ~ v", line.assign(v=["Paris", twin, "Rome"] * 20))
+
+
+def test_signs_and_points_can_tell_levels_apart(line):
+    levels = ["A", "A+", "A-", "C#", "v1.5", "v15"]
+    assert len(probreg.fit("y ~ v", line.assign(v=levels * 10)).params) == 6
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda ids: np.array([10**19 + i for i in ids], np.uint64),
+        lambda ids: pd.Series([10**25 + i for i in ids], dtype=object),
+        lambda ids: pd.Series([Decimal(10**19 + i) for i in ids]),
+        lambda ids: pl.Series([10**25 + i for i in ids], dtype=pl.Int128),
+    ],
+)
+def test_long_ids_stay_apart(line, make):
+    ids = [i % 6 for i in range(60)]
+    data = dict(line.items()) | {"id": make(ids), "short": ids}
+    assert_allclose(*(probreg.fit("y ~ t", data, cluster=name).bse for name in ("id", "short")))
+    params = probreg.fit("y ~ C(id)", data).params
+    assert_allclose(params, probreg.fit("y ~ C(short)", data).params)
+    assert params.index[1].startswith("C(id)[T.1000")
+
+
+def test_a_128_bit_column_of_small_numbers_is_numbers(line):
+    data = pl.from_pandas(line).cast({"t": pl.Int128})
+    assert_allclose(probreg.fit("y ~ t", data).params, probreg.fit("y ~ t", line).params)
+
+
+def test_arrow_dictionaries(line):
+    codes = pa.array(np.arange(60) % 4)
+    nulled = pa.DictionaryArray.from_arrays(codes, ["b", None, "a", "b"])
+    other = pa.DictionaryArray.from_arrays(codes[30:], ["b", "a", "a", None])
+    column = pa.chunked_array([nulled[:30], other])
+    plain = line.assign(v=pd.Categorical(column.to_pylist(), ["b", "a"]), k=pd.cut(line.z, 3))
+    table = pa.Table.from_pandas(plain.drop(columns="v")).append_column("v", column)
+    assert_series_equal(*(probreg.fit("y ~ v + k", data).params for data in (table, plain)))
+
+
+def test_a_polars_categorical_has_one_baseline_everywhere(line, tmp_path):
+    data = pl.from_pandas(line.assign(g=list("zam") * 20)).cast({"g": pl.Categorical})
+    for source in (data, data.to_arrow()):
+        assert probreg.fit("y ~ g", source).params.index.tolist() == [
+            "Intercept",
+            "g[T.m]",
+            "g[T.z]",
+        ]
+
+
+@pytest.mark.parametrize("convert", [np.array, list, pd.Series, None])
+def test_a_column_that_is_used_later_is_the_fits_own(line, convert):
+    frame = line.assign(c=np.arange(60) % 10)
+    expected = probreg.fit("y ~ t", frame, cluster="c").bse
+    data = {name: convert(frame[name].tolist()) for name in "ytc"} if convert else frame
+    fit = probreg.fit("y ~ t", data)
+    if convert:
+        data["c"][:30] = [0] * 30
+    else:
+        data.loc[:30, "c"] = 0
+    assert_allclose(fit.with_cov(cluster="c").bse, expected)
+
+
+def test_a_large_frame_that_pandas_2_lets_change_gives_no_wrong_result(line, monkeypatch):
+    monkeypatch.setattr("probreg.data.frames.COPIED_CELLS", 0)
+    frame = line.assign(c=np.arange(60) % 10)
+    expected = probreg.fit("y ~ t", frame, cluster="c").bse
+    fit = probreg.fit("y ~ t", frame)
+    frame.loc[:30, "c"] = 0
+    if pd.__version__.startswith("2."):
+        with pytest.raises(ProbregError, match="overwritten"):
+            fit.with_cov(cluster="c")
+    else:
+        assert_allclose(fit.with_cov(cluster="c").bse, expected)
+
+
+def test_new_rows_of_another_type_or_without_columns(sample):
+    fit = probreg.fit("y ~ C(year) + x + z", sample)
+    with pytest.raises(
+        ProbregError, match=r"fitted on numbers, such as 4.*holds text, such as '4'"
+    ):
+        fit.predict({"year": ["4"], "x": [1], "z": [1]})
+    with pytest.raises(ProbregError, match="no column 'x', 'z'"):
+        fit.predict({"year": [4]})

@@ -103,3 +103,37 @@ def test_in_a_browser(sample, tmp_path):
         for width in (1200, 360):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def reported(result, tmp_path):
+    result.report(tmp_path / "report.html", bayes=False)
+    return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_levels_with_dashes_and_colons_are_quoted_whole(line, tmp_path):
+    data = line.assign(age=["18 - 25", "26 - 40: x"] * 30, y=line.z + [0, 5] * 30)
+    assert "higher where age is 26 - 40: x than where it is 18 - 25" in reported(
+        probreg.fit("y ~ age", data), tmp_path
+    )
+
+
+def test_numpy_numbers_as_options(sample, tmp_path):
+    fit = probreg.fit("y ~ x", sample, cov_type="HAC", lags=np.int64(3))
+    assert "lags=3" in reported(fit, tmp_path)
+
+
+def test_control_characters_are_spelt_out(line, tmp_path):
+    name, level = "g\x1b[0m", "a\x1b[31m\x00"
+    data = line.assign(**{name: [level, "b"] * 30}, y=line.z * ([1, 20] * 30) + [0, 50] * 30)
+    fit = probreg.fit(f"y ~ `{name}`", data)
+    checks = fit.diagnose()
+    for text in (reported(fit, tmp_path), fit._repr_html_(), checks._repr_html_(), *checks.advice):
+        assert not {"\x1b", "\x00"} & set(text)
+    assert r"\x1b" in checks.advice[0]
+
+
+def test_a_model_without_a_constant_has_an_uncentred_r2(line, tmp_path):
+    fit = probreg.fit("y ~ 0 + t", line)
+    for text in (repr(fit), reported(fit, tmp_path)):
+        assert "uncentred R" in text
+        assert "about zero" not in text

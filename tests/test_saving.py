@@ -4,6 +4,7 @@ import json
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
@@ -140,3 +141,20 @@ def test_a_failed_write_loses_nothing(sample, tmp_path, monkeypatch):
     with pytest.raises(ProbregError, match="No space left"):
         fit.save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["precious"]
+
+
+@pytest.mark.parametrize("index", [["name"], ["name", "firm"], []])
+def test_a_pickle_holds_only_the_rows_in_use(sample, index):
+    names = [f"{'kept' if row < 40 else 'secret'} {row}" for row in range(120)]
+    data = sample.assign(name=pd.Categorical(names), place=pd.Categorical(names))
+    data.loc[40:44, "x"] = np.nan
+    data.loc[:39, "place"] = names[:4] * 10
+    data = data.set_index(index) if index else data
+    fit = probreg.fit("y ~ x + place", data.iloc[:50].assign(n=range(50)), subset="n < 45")
+    pickled = pickle.dumps(fit)
+    assert b"secret" not in pickled
+    assert np.float64(sample.y[42]).tobytes() not in pickled
+    copy = pickle.loads(pickled)
+    assert copy.resid.index.tolist() == fit.resid.index.tolist()
+    assert_allclose(copy.resid, fit.resid)
+    assert repr(copy) == repr(fit)

@@ -191,3 +191,21 @@ def test_a_weighted_fit_reports_its_unweighted_error(sample):
     fit = probreg.fit("y ~ x", sample, weights="w")
     assert_allclose(fit.rmse, np.sqrt(np.mean(fit.resid**2)))
     assert_allclose(fit.rsquared_unweighted, 1 - fit.rmse**2 / sample.y.var(ddof=0))
+
+
+def test_a_chosen_form_that_fails_on_all_the_rows_is_named(monkeypatch):
+    monkeypatch.setattr("probreg.diagnostics.repair.SEARCHED_ROWS", 300)
+    random = np.random.default_rng(0)
+    x = random.lognormal(size=20_000)
+    data = {"x": x, "y": x + x * random.normal(size=len(x))}
+    x[-1] = 1e-200  # which the sample misses, and whose variance would then collapse
+    fit = probreg.fit("y ~ x", data, variance="auto")
+    assert fit.variance_model is None
+    assert "log(x)', chosen on a sample, could not be fitted" in " ".join(repr(fit).split())
+    assert "chosen by BIC" not in repr(fit)
+
+
+def test_frequencies_too_large_to_write_out(line):
+    fit = probreg.fit("y ~ t", line.assign(n=10**7), weights="n", weight_type="frequency")
+    with pytest.raises(ProbregError, match="600,000,000"):
+        fit.to_statsmodels()

@@ -54,7 +54,8 @@ def leave_one_out(
             ]
         )
 
-    stacked, parts = evidence.rows.gather(arrays, width=rank), []
+    labelled = evidence.rows.labelled(arrays, width=rank)
+    stacked, parts = labelled.to_numpy().T, []
     for block in np.array_split(
         stacked, -(-stacked.shape[1] * draws.sigma.size // BLOCK_CELLS), axis=1
     ):
@@ -76,7 +77,7 @@ def leave_one_out(
         elpd,
         counts,
         p,
-        evidence.rows.index,
+        labelled.index,
     )
 
 

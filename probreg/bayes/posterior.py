@@ -286,7 +286,7 @@ class Posterior(Shown):
             "settings": self._settings.record(),
             "draws": storage.plain(self._draws),
         }
-        storage.write(path, "posterior", self._evidence.record() | parts)
+        storage.write(path, "posterior", self._evidence.record() | parts, self._evidence.inputs)
 
     @classmethod
     def _from_record(cls, record: storage.Record, context: storage.Context) -> Self:

@@ -58,16 +58,17 @@ def predict(
         )
         return np.array([mean, values.std(axis=0) + 0 * mean, *(mean + ends)])
 
+    name = estimate.recipe.responses[0].name
     return predictions(
         estimate.recipe,
-        predictor,
+        {name: predictor},
         evidence.ranges,
         new,
         interval,
         alpha,
         weights,
         count * bool(interval),
-    )
+    )[name]
 
 
 @dataclass(frozen=True)

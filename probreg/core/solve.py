@@ -11,7 +11,15 @@ import numpy as np
 
 from probreg.core.arrays import EPSILON, Array, column_squares
 from probreg.core.extended import product
-from probreg.core.factor import Scan, cholesky, cholesky_twice, gram_of, householder, inverse
+from probreg.core.factor import (
+    Scan,
+    Triangle,
+    cholesky,
+    cholesky_twice,
+    gram_of,
+    householder,
+    inverse,
+)
 from probreg.core.rank import drop_aliased
 from probreg.core.refine import refine
 from probreg.core.solution import Solution
@@ -35,6 +43,7 @@ class Problem:
     constant: Array  # k: the combination of design columns that is 1 by construction
     precision: Array  # k: the relative precision in which each design column was stored
     sparse: bool
+    expendable: Array  # the design columns to drop first, if some are aliased
 
 
 @dataclass
@@ -134,6 +143,12 @@ def _stable_attempt(problem: Problem, method: str, columns: Array) -> _Attempt:
             )
     lengths, raw = _lengths(problem, columns)
     reduced, kept = drop_aliased(columns, lengths[:k], raw[:k], problem.precision)
+    if len(kept) < k and len(problem.expendable):
+        order = np.r_[np.delete(np.arange(k), problem.expendable), problem.expendable]
+        reordered = Triangle.of(columns[:, order]).square
+        _, chosen = drop_aliased(reordered, lengths[order], raw[order], problem.precision[order])
+        kept = np.sort(order[chosen])
+        reduced = Triangle.of(columns[:, np.r_[kept, k : len(columns)]]).r
     if not len(kept):
         raise ProbregError("Every column of the design is zero. Add an intercept or a predictor.")
     return _Attempt.of(method, columns, reduced, kept)

@@ -34,6 +34,9 @@ class Column(NamedTuple):
         absent = None if self.absent is None else self.absent[rows]
         return Column(self.kind, self.values[rows], self.levels, absent)
 
+    def copied(self) -> "Column":
+        return self._replace(values=self.values.copy())
+
     def missing(self) -> Array:
         if self.kind in LABELLED:
             return self.values < 0
@@ -52,9 +55,19 @@ class Column(NamedTuple):
         if self.kind == "date":
             stamps = pd.to_datetime(values, unit="D").round("ms")
             values = np.array([str(stamp).removesuffix(" 00:00:00") for stamp in stamps])
-        elif self.kind != "float":
-            values = values.astype(bool if self.kind == "bool" else np.int64)
+        elif self.kind == "bool":
+            values = values.astype(bool)
+        elif self.kind == "int" and values.dtype.kind == "f":
+            values = values.astype(np.int64)
         return Column("text", codes, values.astype(object))
+
+    def compacted(self) -> "Column":
+        """Forget the levels that no row has."""
+        if self.kind not in LABELLED:
+            return self
+        present = np.unique(self.values[self.values >= 0])
+        codes = np.where(self.values < 0, -1, np.searchsorted(present, self.values))
+        return Column(self.kind, codes, self.levels[present])
 
     def to_pandas(self) -> pd.Series:
         if self.kind in LABELLED:
@@ -69,11 +82,7 @@ def to_column(values: Any, name: str) -> Column:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return _from_arrow(values, name)
     if type(values).__module__.startswith("polars") and hasattr(values, "dtype"):
-        if type(values.dtype).__name__ == "Object":
-            return to_column(values.to_list(), name)
-        column = _from_arrow(values.to_arrow(), name)
-        # Only an Enum declares an order. That of a Categorical is an accident of the rows.
-        return _sorted(column) if type(values.dtype).__name__ == "Categorical" else column
+        return _from_polars(values, name)
     if (
         isinstance(values, str | dict | set)
         or not hasattr(values, "__len__")
@@ -83,6 +92,21 @@ def to_column(values: Any, name: str) -> Column:
             f"{name!r} must be a list, array or Series, with one value for each row."
         )
     return _from_pandas(pd.Series(values), name)
+
+
+def without_accidental_order(field: pa.Field) -> pa.Field:
+    """Type a Polars Categorical as text: only an Enum declares an order for its levels."""
+    is_categorical = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
+    return pa.field(field.name, pa.large_string()) if is_categorical else field
+
+
+def _from_polars(series: Any, name: str) -> Column:
+    dtype = type(series.dtype).__name__
+    if dtype in ("Object", "Int128", "UInt128"):  # Arrow has no such types
+        return _from_objects(pd.Series(series.to_list(), dtype=object), name)
+    column = _from_arrow(series.to_arrow(), name)
+    # Only an Enum declares an order. That of a Categorical is an accident of the rows.
+    return _sorted(column) if dtype == "Categorical" else column
 
 
 def _from_pandas(series: pd.Series, name: str) -> Column:
@@ -121,8 +145,12 @@ def _from_objects(series: pd.Series, name: str) -> Column:
         held = pd.api.types.infer_dtype(series)
     try:
         match held:
-            case "integer" | "boolean":
-                return _from_pandas(series.astype("Int64" if held == "integer" else held), name)
+            case "integer":
+                return _from_integers(series, name)
+            case "decimal" if _are_long_ids(series.dropna()):
+                return _from_integers(series, name)
+            case "boolean":
+                return _from_pandas(series.astype(held), name)
             case "floating" | "mixed-integer-float" | "decimal" | "empty":
                 return Column("float", series.to_numpy(np.float64, na_value=np.nan))
             case "date" | "datetime" | "datetime64":
@@ -141,17 +169,53 @@ def _from_objects(series: pd.Series, name: str) -> Column:
     return Column("text", codes.astype(np.min_scalar_type(-len(levels) - 1)), plain)
 
 
+def _are_long_ids(decimals: pd.Series) -> bool:
+    """Tell whether these are whole numbers that float64 would merge."""
+    return max(map(abs, decimals)) > 2**53 and all(value == int(value) for value in decimals)
+
+
+def _from_integers(series: pd.Series, name: str) -> Column:
+    """Hold Python's whole numbers exactly: in 64 bits if they fit, or else as labels."""
+    codes, distinct = pd.factorize(series)
+    whole = np.array([int(value) for value in distinct], dtype=object)
+    for dtype in (np.int64, np.uint64):
+        if np.iinfo(dtype).min <= whole.min() and whole.max() <= np.iinfo(dtype).max:
+            absent = codes < 0
+            return Column(
+                "int", whole.astype(dtype)[codes], absent=absent if absent.any() else None
+            )
+    return Column("text", codes, whole)
+
+
 def _from_arrow(values: Any, name: str) -> Column:
+    if pa.types.is_dictionary(values.type):
+        return _from_dictionary(values)
     if pa.types.is_string_view(values.type):
         values = values.cast(pa.large_string())
-    elif pa.types.is_dictionary(values.type) and pa.types.is_string_view(values.type.value_type):
-        values = values.cast(pa.dictionary(pa.int32(), pa.large_string()))
     if pa.types.is_floating(values.type):
         return Column("float", values.to_numpy(zero_copy_only=False))
     if pa.types.is_integer(values.type) and values.null_count:
         absent = values.is_null().to_numpy(zero_copy_only=False)
         return Column("int", values.fill_null(0).to_numpy(), absent=absent)
     return _from_pandas(values.to_pandas(date_as_object=False), name)
+
+
+def _from_dictionary(values: pa.Array | pa.ChunkedArray) -> Column:
+    """Join the chunks' dictionaries, which may differ, repeat a value or hold a null."""
+    places: dict[object, int] = {}
+    codes = [np.empty(0, np.int32)]
+    for chunk in getattr(values, "chunks", [values]):
+        entries = chunk.dictionary
+        if pa.types.is_string_view(entries.type):
+            entries = entries.cast(pa.large_string())
+        levels = entries.to_pandas(date_as_object=False, integer_object_nulls=True)
+        present = levels.notna().to_numpy()
+        recoded = np.full(len(levels) + 1, -1, np.int32)
+        recoded[:-1][present] = [
+            places.setdefault(level, len(places)) for level in _plain(levels[present])
+        ]
+        codes.append(recoded[chunk.indices.cast(pa.int64()).fill_null(-1).to_numpy()])
+    return Column("category", np.concatenate(codes), np.array(list(places), dtype=object))
 
 
 def _sorted(column: Column) -> Column:

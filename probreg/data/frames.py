@@ -11,12 +11,15 @@ import pandas as pd
 import pyarrow as pa
 
 from probreg.core.sums import tree_sum
-from probreg.data.columns import Column, to_column
+from probreg.data.columns import Column, to_column, without_accidental_order
 from probreg.data.source import Chunk, Source
 from probreg.data.threads import in_parallel, workers
 from probreg.errors import ProbregError, counted, listing
 
 COPIED_CELLS = 4_000_000  # up to here a fit keeps its own copy; above, it shares and watches
+
+COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+SPOT_CHECKS = 32  # values of a shared column that are watched
 
 
 class Frame(Source):
@@ -34,20 +37,30 @@ class Frame(Source):
             self._repeated = {name for name, n in Counter(map(str, labels)).items() if n > 1}
         self.rows = Chunk({}, len(index), index)
         self._marks: dict[str, bytes] = {}
+        self._spots: pd.DataFrame | None = None  # a few rows of a table that may be written to
 
     @classmethod
     def of(cls, data: Any) -> "Frame | None":
         """Wrap a table, if it is of a kind that lives in memory."""
         if isinstance(data, pd.DataFrame):
-            # A shallow copy makes pandas copy a column before the user writes to it.
-            return cls(data.copy(deep=False), data.columns.tolist(), data.index)
+            return cls._of_pandas(data)
         if isinstance(data, pa.Table | pa.RecordBatch):
             return cls(data, data.schema.names, pd.RangeIndex(data.num_rows))
         if type(data).__module__.startswith("polars") and hasattr(data, "get_column"):
             return cls(data.clone(), data.columns, pd.RangeIndex(data.height))
         if isinstance(data, Mapping):
-            return cls(dict(data), data, _index_of(data))
+            return cls({name: copy(data[name]) for name in data}, data, _index_of(data))
         return None
+
+    @classmethod
+    def _of_pandas(cls, data: pd.DataFrame) -> "Frame":
+        # After a shallow copy, pandas 3 copies a column before the user writes to it.
+        is_exposed = not COPIES_ON_WRITE and data.size > COPIED_CELLS
+        table = data.copy(deep=not (COPIES_ON_WRITE or is_exposed))
+        frame = cls(table, data.columns.tolist(), data.index)
+        if is_exposed:
+            frame._spots = table.iloc[_spots(len(table))].copy()
+        return frame
 
     @classmethod
     def holding(cls, rows: Chunk) -> "Frame":
@@ -62,8 +75,15 @@ class Frame(Source):
         new = [name for name in names if name not in self.rows.columns]
         if repeated := self._repeated.intersection(new):
             raise ProbregError(f"The data has two columns named {listing(repeated)}. Rename one.")
-        own = isinstance(self._table, dict) or self.rows.size * len(new) <= COPIED_CELLS
+        own = self._spots is not None or self.rows.size * len(new) <= COPIED_CELLS
         return self._with({name: self._column(name) for name in new}, own)
+
+    def cells(self, position: int) -> dict[str, object]:
+        """Give one row of the user's table, with the columns that are not in use too."""
+        if self._table is None:
+            return {}
+        columns = {name: self._table[label] for name, label in self._labels.items()}
+        return {name: _cell(values, position) for name, values in columns.items()}
 
     def attach(self, name: str, values: Any) -> Self:
         return self._with({name: self._matched(values, name)}, own=True)
@@ -87,15 +107,21 @@ class Frame(Source):
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the columns that are not in use."""
         names = list(self.rows.columns)
-        return vars(self) | {"_table": None, "names": names, "_labels": dict.fromkeys(names)}
+        unused = {"_table": None, "_spots": None}
+        return vars(self) | unused | {"names": names, "_labels": dict.fromkeys(names)}
 
     def _column(self, name: str) -> Column:
-        values = self._table[self._labels[self.find(name) or name]]
-        return (
-            self._matched(values, name)
-            if isinstance(self._table, dict)
-            else to_column(values, name)
-        )
+        label = self._labels[self.find(name) or name]
+        values = self._table[label]
+        if isinstance(self._table, dict):
+            return self._matched(values, name)
+        if isinstance(self._table, pa.Table | pa.RecordBatch):
+            values = values.cast(without_accidental_order(self._table.field(label)).type)
+        if self._spots is not None and not self._spots[label].equals(
+            values.iloc[_spots(len(values))]
+        ):
+            raise _overwritten(name)
+        return to_column(values, name)
 
     def _matched(self, values: Any, name: str) -> Column:
         """Line values up with the rows: a Series by its index, anything else by position."""
@@ -125,7 +151,7 @@ class Frame(Source):
         frame = copy(self)
         vars(frame).update(vars(self))  # copy() goes through __getstate__
         if own:
-            columns = {name: c._replace(values=c.values.copy()) for name, c in columns.items()}
+            columns = {name: column.copied() for name, column in columns.items()}
         else:
             frame._marks = self._marks | {name: _mark(c) for name, c in columns.items()}
         frame.rows = Chunk(self.rows.columns | columns, self.rows.size, self.rows.labels)
@@ -134,14 +160,30 @@ class Frame(Source):
     def _check_unchanged(self) -> None:
         for name, mark in self._marks.items():
             if _mark(self.rows.columns[name]) != mark:
-                raise ProbregError(
-                    f"The array behind the column {name!r} was overwritten after the fit, which "
-                    "shares large columns instead of copying them. Fit again."
-                )
+                raise _overwritten(name)
+
+
+def _overwritten(name: str) -> ProbregError:
+    return ProbregError(
+        f"The array behind the column {name!r} was overwritten after the fit, which shares large "
+        "columns instead of copying them. Fit again."
+    )
+
+
+def _spots(rows: int) -> slice:
+    return slice(None, None, rows // SPOT_CHECKS + 1)
 
 
 def _mark(column: Column) -> bytes:
-    return column.values[:: len(column.values) // 32 + 1].tobytes()
+    return column.values[_spots(len(column.values))].tobytes()
+
+
+def _cell(values: Any, position: int) -> object:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values[position].as_py()
+    if np.ndim(values) != 1 or len(values) <= position:
+        return None
+    return getattr(values, "iloc", values)[position]
 
 
 def _index_of(data: Mapping[Any, Any]) -> pd.Index:

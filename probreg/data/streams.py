@@ -29,6 +29,7 @@ class Stream(Source):
 
     def __post_init__(self) -> None:
         self.names = self.files.names
+        self.paths = tuple(self.files.paths)
 
     def find(self, name: str) -> str | None:
         return self.files.find(name)
@@ -69,6 +70,7 @@ class _Loaded(Frame):
         table = _whole(stream)
         super().__init__(table, stream.names, pd.RangeIndex(len(table)))
         self._stream = stream
+        self.paths = stream.paths
 
     def find(self, name: str) -> str | None:
         return name if name in self.rows.columns else self._stream.find(name)

@@ -21,6 +21,7 @@ class Binder:
         index_names = source.rows.labels.names if source.rows else ()
         self.compiler = Compiler(source.find, source.names, context or {}, index_names)
         self.columns: dict[str, None] = {}
+        self.consulted: dict[str, None] = {}  # by the subset alone
         self.labels: set[str] = set()
         self.attached: dict[str, Any] = {}
 
@@ -42,10 +43,20 @@ class Binder:
             return self._use(Expression.of_column(f"({name})"))
         if self.source.find(value):
             return self._use(Expression.of_column(value))
-        expression = self.compiler.compile(Span.whole(value.strip()))
-        if any(map(is_transform, calls(expression.root))):
-            raise expression.span.error(f"{name}= allows only row-wise arithmetic. Add a column.")
-        return self._use(expression)
+        return self._use(self._row_wise(name, self.compiler.compile(Span.whole(value.strip()))))
+
+    def condition(self, subset: object) -> Expression:
+        """Bind `subset`. Its columns are read, but a gap in one need not drop the row."""
+        if not isinstance(subset, str):
+            raise ProbregError(
+                f'subset= is a condition in quotes, such as "age >= 18", not a '
+                f"{type(subset).__name__}. To choose rows another way, filter the data."
+            )
+        span = Span.whole(subset.strip())
+        expression = self._row_wise("subset", self.compiler.compile(span, is_term=False))
+        self.consulted.update(dict.fromkeys(expression.columns))
+        self.labels.update(labels_in(expression.root))
+        return expression
 
     def clusters(self, cluster: Any) -> tuple[Expression, ...]:
         if cluster is None:
@@ -67,11 +78,17 @@ class Binder:
         return expression
 
     def selected(self) -> Source:
-        names = [name for name in self.columns if name not in self.attached]
+        names = [name for name in self.columns | self.consulted if name not in self.attached]
         source = self.source.select(names, self.labels.intersection(names))
         for name, values in self.attached.items():
             source = source.attach(name, values)
         return source
+
+    @staticmethod
+    def _row_wise(name: str, expression: Expression) -> Expression:
+        if any(map(is_transform, calls(expression.root))):
+            raise expression.span.error(f"{name}= allows only row-wise arithmetic. Add a column.")
+        return expression
 
     def _use(self, expression: Expression) -> Expression:
         self.columns.update(dict.fromkeys(expression.columns))

@@ -3,6 +3,7 @@
 patsy decides this, having been shown only each factor's levels or width, never the rows.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,11 +50,37 @@ class Factor:
         recoded = np.zeros(len(column.levels), np.int32)
         recoded[present] = [self.codes.get(level, -1) for level in column.levels[present]]
         if len(unseen := column.levels[recoded < 0]):
+            self._check_type(unseen[0])
             raise ProbregError(
                 f"{name!r} has the level {listing(unseen)}, which the fit has not seen. "
                 f"{nearest(unseen[0], map(str, self.levels))} Or remove those rows."
             )
         return recoded.take(column.values)
+
+    def _check_type(self, unseen: object) -> None:
+        for level in self.levels or ():
+            if str(level).removesuffix(".0") == str(unseen).removesuffix(".0"):
+                raise ProbregError(
+                    f"{self.expression.name!r} was fitted on {_type_of(level)}, such as "
+                    f"{level!r}, but here holds {_type_of(unseen)}, such as {unseen!r}. Convert "
+                    "the column."
+                )
+
+    @property
+    def named_baseline(self) -> int | None:
+        """The code of the level that `Treatment(...)` names."""
+        contrast = self.expression.contrast
+        if contrast.name != "Treatment" or contrast.argument is None or not self.levels:
+            return None
+        if contrast.argument in self.codes:
+            return self.codes[contrast.argument]
+        return int(contrast.argument) % len(self.levels)
+
+
+def _type_of(level: object) -> str:
+    if isinstance(level, bool):
+        return "truth values"
+    return "text" if isinstance(level, str) else "numbers"
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +90,14 @@ class Piece:
     term: Term
     columns: slice
     parts: tuple[tuple[str, Array | None], ...]  # a factor, and its contrast as levels × columns
+
+    def positions(self, factors: dict[str, Factor]) -> dict[str, Array]:
+        """Give, for each factor, which of its own columns stands in each column of this piece."""
+        widths = [factors[name].width if c is None else c.shape[1] for name, c in self.parts]
+        if not widths:
+            return {}
+        places = np.unravel_index(np.arange(prod(widths)), widths, order="F")
+        return {name: place for (name, _), place in zip(self.parts, places, strict=True)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +170,7 @@ def _contrast(factor: Factor) -> Any:
         # patsy would take a whole number that is no level for a position, which misleads
         # when the levels are numbers too.
         by_position = isinstance(argument, int) and -len(levels) <= argument < len(levels)
-        if not by_position or (argument > 0 and not isinstance(levels[0], str)):
+        if not by_position or any(map(_is_numeric, levels)):
             raise span.error(
                 f"{argument!r} is not a level of the rows in use. "
                 f"{nearest(argument, map(str, levels))}"
@@ -156,6 +191,10 @@ def _contrast(factor: Factor) -> Any:
     if name == "matrix":
         return argument
     return getattr(patsy, name)(*(() if argument is None else (argument,)))
+
+
+def _is_numeric(level: object) -> bool:
+    return not isinstance(level, str) or bool(re.fullmatch(r"[-+]?[\d.]+", level))
 
 
 def _check_size(terms: tuple[Term, ...], factors: dict[str, Factor]) -> None:

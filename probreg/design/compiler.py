@@ -64,13 +64,13 @@ class Compiler:
         self.find, self.names, self.context = find, names, context
         self.used: dict[str, Any] = {}
 
-    def compile(self, span: Span, name: str | None = None) -> Expression:
+    def compile(self, span: Span, name: str | None = None, is_term: bool = True) -> Expression:
         text, name = span.text, name or span.text
         if text.isidentifier() and self.find(text):
             return Expression(name, span, Name(text), (text,))
         tree = _Tree(self, span)
         syntax = _syntax(span)
-        if isinstance(syntax, ast.BinOp) and isinstance(syntax.op, ast.BitOr):
+        if is_term and isinstance(syntax, ast.BinOp) and isinstance(syntax.op, ast.BitOr):
             raise span.error(
                 "| does not bring in fixed or random effects here. Add + C(group), or pass "
                 "cluster=. For a logical or, write I(a | b)."
@@ -153,6 +153,11 @@ class _Tree:
                 return apply(node.op, left, last)
             case ast.Compare(ops=[operator], comparators=[right]):
                 return apply(operator, node.left, right)
+            case ast.Compare(ops=[first, second], comparators=[middle, right]) if not (
+                isinstance(middle, ast.BinOp) and isinstance(middle.op, ast.BitAnd | ast.BitOr)
+            ):
+                sides = [apply(first, node.left, middle), apply(second, middle, right)]
+                return _folded("logical_and", sides, {}, span)
             case ast.Compare():
                 raise span.error(
                     "Each comparison needs its own brackets, as in (a < x) & (x < b), or (k == "

@@ -81,6 +81,21 @@ class Design:
         return None
 
     @cached_property
+    def baseline_columns(self) -> Array:
+        """The columns that a named baseline has where its factor is coded in full.
+
+        If they prove to be aliased with others, as in an event study, these are the ones to drop.
+        """
+        is_baseline = np.zeros(self.width, bool)
+        for piece in self.pieces:
+            for name, contrast in piece.parts:
+                baseline = self.factors[name].named_baseline
+                if contrast is not None and baseline is not None:
+                    own = piece.positions(self.factors)[name]
+                    is_baseline[piece.columns] |= contrast[baseline, own] != 0
+        return np.flatnonzero(is_baseline & (self.constant == 0))
+
+    @cached_property
     def term_columns(self) -> dict[Term, list[int]]:
         """The columns of each term, in the design's order."""
         columns: dict[Term, list[int]] = {}

@@ -14,7 +14,7 @@ import pandas as pd
 
 from probreg.core.arrays import Array
 from probreg.data.columns import LABELLED, Column, to_column
-from probreg.errors import ProbregError, listing, nearest
+from probreg.errors import ProbregError, is_number, listing, nearest
 
 
 def _round(x: Array, decimals: float = 0) -> Array:
@@ -104,7 +104,7 @@ def _comparison(name: str) -> Callable[[Value, Value], Value]:
         if any(isinstance(side, Column) and side.kind in LABELLED for side in (a, b)):
             if name not in COMPARISONS[:2]:
                 raise ProbregError("Labels have no order here. Use ==, or `in` with a list.")
-            return Column("bool", compare(_labels(a, b), _labels(b, a)).astype(np.float64))
+            return Column("bool", _same_labels(a, b, compare))
         if isinstance(a, Column) and a.values.dtype.kind in "iu" and isinstance(b, int):
             return _truth(compare(a.values, b).astype(np.float64))  # floats would merge large ids
         a, b = numbers(_dated(a, b)), numbers(_dated(b, a))
@@ -113,7 +113,19 @@ def _comparison(name: str) -> Callable[[Value, Value], Value]:
     return apply
 
 
-def _labels(value: Value, other: Value) -> Any:
+def _same_labels(a: Value, b: Value, compare: np.ufunc) -> Array:
+    if isinstance(a, Column) and isinstance(b, Column):
+        return compare(_labels(a), _labels(b)).astype(np.float64)
+    column, constant = (a, b) if isinstance(a, Column) else (b, a)
+    if is_number(constant) and all(isinstance(level, str) for level in column.levels):
+        raise ProbregError(
+            f"This compares text, such as {listing(column.levels[:3])}, with a number. "
+            f"Write '{constant}' in quotes."
+        )
+    return compare(column.levels, _labels(constant)).astype(np.float64)[column.values]
+
+
+def _labels(value: Value) -> Any:
     if isinstance(value, Column):
         column = value.labelled()
         return column.levels[column.values]
@@ -145,7 +157,7 @@ def _where(condition: Value, x: Value, y: Value) -> Value:
     if any(isinstance(v, str) or (isinstance(v, Column) and v.kind in LABELLED) for v in (x, y)):
         if np.ndim(chosen) != 1:
             raise ProbregError("The condition must be about a column.")
-        labels = np.where(chosen != 0, *(np.array(_labels(v, None), dtype=object) for v in (x, y)))
+        labels = np.where(chosen != 0, *(np.array(_labels(v), dtype=object) for v in (x, y)))
         labels[np.isnan(chosen)] = None
         return to_column(labels, "where")
     values = np.where(np.isnan(chosen), np.nan, np.where(chosen != 0, numbers(x), numbers(y)))

@@ -18,6 +18,9 @@ _NUMBER = re.compile(r"\s*[(<>~≈]?\s*[-+−]?[$€£¥₩]?\s*[.,]?\d[\d.,'\s]
 _WITH_UNIT = re.compile(_NUMBER.pattern + r"(?:[%$€£¥₩°]\w?|(?<=\s)[^\W\d]{1,3}|[kmc]?[gml])\s*")
 _DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
 
+# Stops that are not inside a number, and characters of no width. Signs count: A+ is not A.
+_STRAY = re.compile(r"[.,;:。](?!\d)|[\u00ad\u200b\u2060\ufeff]")
+
 
 @dataclass(frozen=True)
 class LevelCounts:
@@ -106,10 +109,12 @@ def _check_text(name: str, counts: dict[Any, float]) -> None:
         twin = seen.setdefault(_folded(level), level)
         if twin != level:
             raise ProbregError(
-                f"{name!r} has levels that differ only in case, spacing or how accents are "
-                f"stored: {twin!r} and {level!r}. Spell them one way. {meant}"
+                f"{name!r} has levels that differ only in case, spacing, punctuation or how "
+                f"letters and accents are stored: {twin!r} and {level!r}. "
+                f"Spell them one way. {meant}"
             )
 
 
 def _folded(level: Any) -> str:
-    return " ".join(unicodedata.normalize("NFC", str(level)).casefold().split())
+    text = unicodedata.normalize("NFKC", str(level)).casefold()
+    return " ".join(_STRAY.sub("", text).replace("’", "'").split()) or text

@@ -18,6 +18,7 @@ from probreg.design.recipe import WEIGHT_TYPES, Batch, Recipe, Spread
 from probreg.design.responses import check_not_the_response, check_response, check_weighting
 from probreg.design.rows import Rows
 from probreg.design.table import Mask, Table
+from probreg.design.totals import check_totals
 from probreg.design.words import Span
 from probreg.errors import ProbregError, check_choice
 
@@ -30,6 +31,7 @@ def prepare(
     weight_type: str = "relative",
     variance: str | None = None,
     cluster: Any = None,
+    subset: str | None = None,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
 ) -> Rows:
@@ -62,10 +64,12 @@ def prepare(
 
     check_weighting(responses, predictors, spreading, weighing)
 
+    condition = None if subset is None else binder.condition(subset)
     scope = Scope(binder.compiler.used)
-    mask = Mask(tuple(binder.columns), weighing, weight_type == "frequency", scope)
+    mask = Mask(tuple(binder.columns), weighing, weight_type == "frequency", scope, condition)
     table = Table(binder.selected(), mask, strict=missing == "raise")
     head = table.head()
+    check_totals(table, responses[0].columns[0])
     learn_states(table, [*responses, *predictors.values(), *spreading.values()])
     for response in responses:
         check_response(response, first_values(table, head, response))

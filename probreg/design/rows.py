@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from probreg.core.arrays import EPSILON, Array
 from probreg.core.block import Block
@@ -13,9 +14,11 @@ from probreg.core.solve import Problem
 from probreg.design.expressions import Name
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.table import CHUNK_ROWS, Table
+from probreg.errors import ProbregError
 
 BLOCK_CELLS = 3_600_000  # under 32 MB, a size that the allocator reuses instead of unmapping
 FILLED_ONCE = 4_096  # rows; so few are filled once for all passes
+MOST_REPEATED_CELLS = 100_000_000
 RAW_CELLS = 100_000  # extended precision makes a dozen temporaries, which should stay in cache
 
 
@@ -68,10 +71,12 @@ class Rows:
         """Join arrays whose last axis runs over the rows."""
         return np.concatenate(self.total(lambda batch: [function(batch)], width=width), axis=-1)
 
-    @property
-    def index(self) -> Any:
-        first, *others = self.table.total(lambda chunk: [chunk.index], 2**40)
-        return first.append(others) if others else first
+    def labelled(self, function: Callable[[Batch], Array], width: int = 0) -> pd.DataFrame:
+        """Join columns × rows under the rows' labels, in one pass: two may differ in order."""
+        parts = self.total(lambda batch: [(function(batch), batch.chunk.index)], width=width)
+        values = np.concatenate([np.atleast_2d(values) for values, _ in parts], axis=-1)
+        first, *others = (labels for _, labels in parts)
+        return pd.DataFrame(values.T, first.append(others) if others else first, copy=False)
 
     def scan(self, function: Callable[[Block, Array | None], Any], form: Form) -> Any:
         def summarise(batch: Batch) -> Any:
@@ -104,11 +109,29 @@ class Rows:
                     precision[columns] = np.finfo(np.float32).eps
         names = design.names + [response.name for response in recipe.responses]
         return Problem(
-            self.scan, names, recipe.block_shift, design.constant, precision, design.sparse
+            self.scan,
+            names,
+            recipe.block_shift,
+            design.constant,
+            precision,
+            design.sparse,
+            design.baseline_columns,
         )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_only": None}
+
+
+def check_repeatable(rows: Rows, library: str) -> None:
+    """Refuse frequencies that are too large to write out, for a library that needs each row."""
+    observations = rows.table.census.weight
+    is_repeated = rows.recipe.weight_type == "frequency"
+    if is_repeated and observations * (rows.recipe.design.width + 2) > MOST_REPEATED_CELLS:
+        raise ProbregError(
+            f"{library} needs each observation as a row, and these frequencies make "
+            f"{observations:,.0f}: over {MOST_REPEATED_CELLS:,} cells. Use this fit's own "
+            "members, or fit a sample."
+        )
 
 
 def _filled(batch: Batch) -> Batch:

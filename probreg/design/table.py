@@ -15,6 +15,7 @@ from probreg.data.frames import Frame
 from probreg.data.source import Chunk, Source
 from probreg.design.expressions import Expression, Scope, Undefined, evaluate, undefined_rows
 from probreg.design.functions import numbers
+from probreg.design.subsets import meeting
 from probreg.errors import ProbregError, counted, listing
 
 WEIGHT = "(weight)"  # the evaluated weights ride in each chunk under this name
@@ -31,19 +32,26 @@ class Census:
     weightless: int
     weight: float  # the sum of the weights, and of their logarithms
     log_weight: float
+    excluded: int = 0  # by the subset
 
 
 @dataclass(frozen=True)
 class Mask:
-    """Drops rows that lack a value in any of some columns, or whose weight is zero."""
+    """Drops rows that are outside the subset, lack a value in some column, or weigh nothing."""
 
     columns: tuple[str, ...]
     weights: Expression | None
     frequency: bool
     scope: Scope
+    subset: Expression | None = None
 
     def apply(self, chunk: Chunk, counting: bool = False) -> tuple[Chunk, dict[Any, Any]]:
         tally: dict[Any, Any] = {"given": chunk.size}
+        if self.subset is not None:
+            chunk = chunk.take(meeting(self.subset, chunk, self.scope))
+            tally["excluded"] = tally["given"] - chunk.size
+            if not chunk.size:
+                return chunk, tally | {"used": 0}
         doubtful = [name for name in self.columns if _is_doubtful(chunk.columns[name])]
         if doubtful:
             gaps = {name: chunk.columns[name].missing() for name in doubtful}
@@ -144,7 +152,7 @@ class Table:
         is tried on whole chunks until one fails, which saves a read of every column.
         """
         mask, counting = self.mask, self._census is None
-        hopeful = [exposes and counting]
+        hopeful = [exposes and counting and mask.subset is None]
 
         def summarise(chunk: Chunk) -> tuple[Any, Any]:
             with np.errstate(all="ignore"):
@@ -187,7 +195,18 @@ class Table:
         if rate >= 1 and self.source.in_memory:
             return self
         chunks = self.total(lambda chunk: [chunk.take(thinned(chunk, rate))])
-        return Table(Frame.holding(_joined(chunks)), self.mask)
+        return Table(Frame.holding(_joined(chunks)), replace(self.mask, subset=None))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Keep only the rows in use, and no label or level that they lack."""
+        if not self.source.in_memory:
+            return vars(self)
+        census = self.census
+        [chunk] = self.chunks(census.given)
+        columns = {name: column.compacted() for name, column in chunk.columns.items()}
+        frame = Frame.holding(Chunk(columns, chunk.size, own_labels(chunk.index)))
+        frame.paths = self.source.paths
+        return vars(self) | {"source": frame}
 
     def _checked(self, tally: dict[Any, Any]) -> Census:
         def by_column(what: str) -> dict[str, int]:
@@ -221,7 +240,10 @@ class Table:
             raise ProbregError(f'Values are missing: {gaps}. Fill them, or use missing="drop".')
         if not tally["used"]:
             cause = f"values are missing: {gaps}" if missing else "every weight is zero"
-            cause = cause if tally["given"] else "the data is empty"
+            if not tally["given"]:
+                cause = "the data is empty"
+            elif self.mask.subset and tally["excluded"] == tally["given"]:
+                cause = f"none meets subset={self.mask.subset.name!r}"
             raise ProbregError(f"No rows are left to fit: {cause}. Check the data.")
         return Census(
             tally["given"],
@@ -230,12 +252,21 @@ class Table:
             tally.get("weightless", 0),
             float(tally.get("weight", tally["used"])),
             float(tally.get("log_weight", 0.0)),
+            tally.get("excluded", 0),
         )
 
 
 def label(column: str) -> str:
     """Name a column for the user. Values passed as an argument are named after it."""
     return column[1:-1] if column in ("(weights)", "(cluster)", "(cluster 2)") else column
+
+
+def own_labels(index: pd.Index) -> pd.Index:
+    """Drop the labels that an index remembers of the table that it was cut from."""
+    if isinstance(index, pd.MultiIndex):
+        levels = [own_labels(index.get_level_values(at)) for at in range(index.nlevels)]
+        return pd.MultiIndex.from_arrays(levels).remove_unused_levels()
+    return index.remove_unused_categories() if isinstance(index, pd.CategoricalIndex) else index
 
 
 def thinned(chunk: Chunk, rate: float) -> Array:

@@ -115,6 +115,8 @@ def _repair(found: Findings) -> str:
     if rival := _rival(found):
         return rival
     care = "Trust the robust errors, and treat observation intervals with care."
+    if call.failed_variance:
+        return f"The form {call.failed_variance!r} could not be fitted to all the rows. {care}"
     if call.options.get("variance") == '"auto"' and not recipe.spread:
         return f"No model of the variance did better by BIC, though variance= can force one. {care}"
     if call.options.get("variance") == '"auto"' or recipe.weight_type == "known":

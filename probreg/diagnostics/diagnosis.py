@@ -22,7 +22,7 @@ from probreg.inference.call import Call
 from probreg.inference.covariance import Covariance
 from probreg.inference.estimate import Residuals
 from probreg.inference.records import Test
-from probreg.present.document import Document, Shown, Table
+from probreg.present.document import Document, Shown, Table, printable
 
 CHECKS = (
     *("breusch_pagan", "breusch_pagan_normal", "white", "goldfeld_quandt"),
@@ -73,7 +73,7 @@ class Diagnostics(Shown):
     @property
     def advice(self) -> list[str]:
         """The findings as sentences, the verdict on the variance first."""
-        return list(self._advice.values())
+        return list(map(printable, self._advice.values()))
 
     @property
     def table(self) -> pd.DataFrame:

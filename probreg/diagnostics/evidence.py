@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from probreg.design.rows import Rows
@@ -35,6 +36,11 @@ class Evidence:
     @property
     def rows(self) -> Rows:
         return needed(self.held)
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """The files that the rows came from."""
+        return self.held.table.source.paths if self.held else ()
 
     @cached_property
     def variables(self) -> dict[str, Variable]:

@@ -38,8 +38,9 @@ def measures(at: Residuals) -> Array:
 
 
 def influence(estimate: Estimate, rows: Rows) -> pd.DataFrame:
-    values = rows.gather(lambda batch: measures(Residuals(estimate, batch)))
-    return pd.DataFrame(values.T, rows.index, MEASURES, copy=False)
+    table = rows.labelled(lambda batch: measures(Residuals(estimate, batch)))
+    table.columns = MEASURES
+    return table
 
 
 @dataclass(frozen=True)

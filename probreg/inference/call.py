@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, Self
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Call:
@@ -16,6 +18,7 @@ class Call:
     data: str = "df"
     options: dict[str, str] = field(default_factory=dict)
     path: str = ""  # within `data`, if it names a file
+    failed_variance: str | None = None  # the form that "auto" chose, if it failed on all the rows
 
     @classmethod
     def of(cls, function: str, formula: str, data: Any, **options: Any) -> Self:
@@ -44,6 +47,7 @@ class Call:
 
 
 def literal(value: Any, otherwise: str = "") -> str:
+    value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
     if (

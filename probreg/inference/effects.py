@@ -6,7 +6,7 @@ the design's columns, so its standard error is exact for any covariance.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,14 @@ from probreg.inference.variables import Variable, grouped
 MOST_GROUPS = 100
 
 
+class EffectLabel(NamedTuple):
+    """What an effect compares."""
+
+    variable: str
+    level: object
+    baseline: object
+
+
 @dataclass(frozen=True)
 class _Effects:
     """Some effects: their names, and a function giving their forms summed over a batch."""
@@ -37,6 +45,7 @@ class _Effects:
     names: list[str]
     sums: Callable[[Batch, Array], Array]
     columns: tuple[int, ...] = ()  # of the design, in which their variable has a part
+    labels: tuple[EffectLabel, ...] = ()
 
 
 def average_effects(
@@ -89,7 +98,15 @@ def average_effects(
     index = pd.Index(names, name="effect")
     if group:
         index = pd.MultiIndex.from_product([index, group.levels], names=["effect", by])
-    return estimates_table(index, estimates, errors, df, alpha)
+    table = estimates_table(index, estimates, errors, df, alpha)
+    table.attrs["reasons"] = {
+        **dict.fromkeys(index[np.isnan(estimates)], "its slope is infinite in some rows"),
+        **dict.fromkeys(index[unknown], "it needs an empty cell, or a column that is aliased"),
+    }
+    table.attrs["levels"] = {
+        name: label for e in effects for name, label in zip(e.names, e.labels, strict=False)
+    }
+    return table
 
 
 def _all_effects(design: Design, variables: dict[str, Variable]) -> list[_Effects]:
@@ -136,9 +153,9 @@ def _against_baseline(
         totals = np.array([at_level(batch, code, weights) for code in range(len(levels))])
         return np.delete(totals - totals[first], first, axis=0)
 
-    return _Effects(
-        [f"{name}: {level} - {levels[first]}" for level in levels if level != levels[first]], sums
-    )
+    labels = [EffectLabel(name, level, levels[first]) for level in levels if level != levels[first]]
+    names = [f"{name}: {label.level} - {label.baseline}" for label in labels]
+    return _Effects(names, sums, labels=tuple(labels))
 
 
 def _level_effects(

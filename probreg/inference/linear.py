@@ -1,6 +1,7 @@
 """Coefficients without errors, as penalised fits and gradient descent give them."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ class Linear:
     recipe: Recipe
     census: Census
     coef: Array  # the intercept, or 0, then the slopes of the shifted columns
+    inputs: tuple[Path, ...] = ()  # the files that the rows came from
 
     @property
     def params(self) -> Array:
@@ -58,7 +60,9 @@ class Linear:
 
     def predict(self, new: Any) -> Any:
         coef, level = self.coef[-self.recipe.design.width :], self.recipe.shift[-1]
-        return predictions(self.recipe, lambda x, noise: x.times(coef)[None] + level, dict, new)
+        name = self.recipe.responses[0].name
+        predictors = {name: lambda x, noise: x.times(coef)[None] + level}
+        return predictions(self.recipe, predictors, dict, new)[name]
 
     def record(self) -> storage.Record:
         return {

@@ -15,11 +15,12 @@ from probreg.inference.records import Test
 from probreg.inference.wald import f_test, within
 
 
-def fingerprint(rows: Rows) -> tuple[int, Array]:
+def fingerprint(rows: Rows, by_label: bool) -> tuple[int, Array]:
     """Give sums that differ if the rows' labels, responses or frequencies do, in any order."""
 
     def summarise(batch: Batch) -> tuple[int, Array]:
         marks = pd.util.hash_pandas_object(batch.chunk.index).to_numpy() >> np.uint64(40)
+        marks *= by_label
         y = batch.y[0] + batch.recipe.shift[-1]
         return int(marks.sum()) + batch.size, weighted(
             np.array([np.abs(y), np.abs(y) * marks, np.sign(y) + 2]), batch.counts
@@ -30,7 +31,9 @@ def fingerprint(rows: Rows) -> tuple[int, Array]:
 
 def why_not_alike(first: Rows, second: Rows) -> str:
     """Say why two fits' likelihoods cannot be compared, or nothing if they can."""
-    (labels, sums), (other_labels, other_sums) = fingerprint(first), fingerprint(second)
+    by_label = first.table.source.keeps_order and second.table.source.keeps_order
+    labels, sums = fingerprint(first, by_label)
+    other_labels, other_sums = fingerprint(second, by_label)
     if labels != other_labels:
         used = first.table.census.used, second.table.census.used
         return f"they are fitted on different rows ({used[0]:,} and {used[1]:,})"

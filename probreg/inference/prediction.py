@@ -38,14 +38,29 @@ Predictor = Callable[[Block, Noise | None], Array]  # from shifted rows to some 
 
 
 def predict(
-    estimate: Estimate,
-    covariance: Covariance,
+    fits: dict[str, tuple[Estimate, Covariance]],
     ranges: Callable[[], Ranges],
     new: Any,
     interval: str | None,
     alpha: float,
     weights: Any,
-) -> pd.Series | pd.DataFrame:
+) -> dict[str, pd.Series | pd.DataFrame]:
+    """Predict some responses that share a design, in one pass."""
+    predictors = {name: _predictor(*fit, interval, alpha) for name, fit in fits.items()}
+    estimate, covariance = next(iter(fits.values()))
+    results = predictions(estimate.recipe, predictors, ranges, new, interval, alpha, weights)
+    for result in results.values() if interval == "mean" and covariance.clusters else ():
+        if gaps := (result["std_error"].isna() & result["mean"].notna()).sum():
+            warn(
+                f"The clustered variance is zero or negative in {counted(gaps, 'row')}, which get "
+                "no interval."
+            )
+    return results
+
+
+def _predictor(
+    estimate: Estimate, covariance: Covariance, interval: str | None, alpha: float
+) -> Predictor:
     solution, whitener = estimate.solution, estimate.whitener
     form = None
     if interval and np.ndim(covariance.matrix):
@@ -69,33 +84,23 @@ def predict(
             critical = t_critical(alpha, dfs)[which]
         return np.array([mean, error, mean - critical * error, mean + critical * error])
 
-    result = predictions(estimate.recipe, predictor, ranges, new, interval, alpha, weights)
-    if (
-        interval == "mean"
-        and covariance.clusters
-        and (gaps := (result["std_error"].isna() & result["mean"].notna()).sum())
-    ):
-        warn(
-            f"The clustered variance is zero or negative in {counted(gaps, 'row')}, which get no "
-            "interval."
-        )
-    return result
+    return predictor
 
 
 def predictions(
     recipe: Recipe,
-    predictor: Predictor,
+    predictors: dict[str, Predictor],
     ranges: Callable[[], Ranges],
     new: Any,
     interval: str | None = None,
     alpha: float = 0.05,
     weights: Any = None,
     width: int = 0,
-) -> pd.Series | pd.DataFrame:
-    """Apply a predictor that gives the mean or, with an interval, its error and ends too."""
+) -> dict[str, pd.Series | pd.DataFrame]:
+    """Apply predictors that give the mean or, with an interval, its error and ends too."""
     check_choice("interval", interval, INTERVALS)
     check_alpha(alpha)
-    name, observed = recipe.responses[0].name, interval == "observation"
+    observed = interval == "observation"
     if weights is not None and not observed:
         raise ProbregError(
             'weights= sets the variance of new rows, for interval="observation" alone.'
@@ -117,26 +122,36 @@ def predictions(
     mask, source = Mask(tuple(recipe.design.uses), None, False, recipe.scope), binder.selected()
 
     def summarise(chunk: Chunk) -> tuple[list[Array], list[pd.Index]]:
-        values = np.full((5 if interval else 1, chunk.size), np.nan)
+        values = np.full((len(predictors), 5 if interval else 1, chunk.size), np.nan)
         with np.errstate(all="ignore"):
             usable, rows = mask.usable(chunk)
             if usable.size:
                 usable = _with_dates(recipe, usable, needed)
                 noise = _noise(recipe, usable, needed, weighing) if observed else None
-                values[:4, rows] = predictor(Batch(recipe, usable).x, noise)
+                x = Batch(recipe, usable).x
+                for own, predictor in zip(values, predictors.values(), strict=True):
+                    own[:4, rows] = predictor(x, noise)
                 if interval:
-                    values[4, rows] = _outside(usable, limits)
+                    values[:, 4, rows] = _outside(usable, limits)
         return [values], [chunk.index]
 
     size = min(CHUNK_ROWS, BLOCK_CELLS // max(len(recipe.design.dense_columns), width, 1))
     try:
-        parts, indexes = source.total(summarise, size) or ([np.empty((5, 0))], [pd.RangeIndex(0)])
+        parts, indexes = source.total(summarise, size) or (
+            [np.empty((len(predictors), 5, 0))],
+            [pd.RangeIndex(0)],
+        )
     except Undefined as undefined:
         raise Table(source, mask).explain(undefined) from None
-    values = np.concatenate(parts, axis=1)
+    values = np.concatenate(parts, axis=-1)
     index = source.rows.labels if source.rows else indexes[0].append(indexes[1:])
-    if interval is None:
-        return pd.Series(values[0], index, name=name, copy=False)
+    return {
+        name: _labelled(own, index) if interval else pd.Series(own[0], index, name=name, copy=False)
+        for name, own in zip(predictors, values, strict=True)
+    }
+
+
+def _labelled(values: Array, index: pd.Index) -> pd.DataFrame:
     table = pd.DataFrame(values[:4].T, index, ["mean", "std_error", "lower", "upper"], copy=False)
     return table.assign(extrapolated=values[4] == 1)
 

@@ -56,7 +56,7 @@ def fold_factors(rows: Rows, folds: int, seed: int) -> list[Triangle]:
         )
 
     def summarise(batch: Batch) -> dict[int, Triangle]:
-        numbers = (starts[batch.chunk.key] + np.arange(batch.size)).astype(np.uint64)
+        numbers = (starts.get(batch.chunk.key, 0) + np.arange(batch.size)).astype(np.uint64)
         fold = (numbers + pd.util.hash_array(numbers // folds + salt) % folds) % folds
         columns = weighted_columns(batch)
         return {
@@ -118,7 +118,7 @@ def shrink(rows: Rows, l1_ratio: float, penalty: Any, folds: int, seed: int) -> 
         float(rsquared),
         edge,
     )
-    return Linear(recipe, rows.table.census, coef), path
+    return Linear(recipe, rows.table.census, coef, rows.table.source.paths), path
 
 
 def _all_but_each(factors: list[Triangle]) -> list[Triangle]:

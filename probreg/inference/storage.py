@@ -8,7 +8,7 @@ import base64
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ import numpy as np
 
 from probreg._version import __version__
 from probreg.core.solution import Solution
-from probreg.data.writing import PathLike, replacing
+from probreg.data.writing import PathLike, as_path, check_output, replacing
 from probreg.design.coding import Factor
 from probreg.design.compiler import Compiler
 from probreg.design.design import Design
@@ -33,7 +33,8 @@ Record = dict[str, Any]
 Context = Mapping[str, Any] | None
 
 
-def write(path: PathLike, kind: str, record: Record) -> None:
+def write(path: PathLike, kind: str, record: Record, inputs: Collection[Path] = ()) -> None:
+    check_output(path, inputs)
     model = _encoded(record)
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__, "kind": kind}
     with replacing(path) as file:
@@ -42,8 +43,9 @@ def write(path: PathLike, kind: str, record: Record) -> None:
 
 def read(path: PathLike) -> tuple[str, Record]:
     """Give the kind of result that a file holds, and its record."""
+    file = as_path(path)
     try:
-        document = json.loads(Path(path).expanduser().read_bytes())
+        document = json.loads(file.read_bytes())
     except OSError as error:
         raise ProbregError(
             f"Cannot read {str(path)!r}: {error.strerror}. Check the path."

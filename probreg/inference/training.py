@@ -122,7 +122,10 @@ def train(
         distance,
     )
     return Linear(
-        rows.recipe, estimate.census, np.r_[[0.0] * (not has_intercept(rows.recipe)), coef]
+        rows.recipe,
+        estimate.census,
+        np.r_[[0.0] * (not has_intercept(rows.recipe)), coef],
+        rows.table.source.paths,
     ), run
 
 

@@ -5,7 +5,7 @@ basis for it, so no test inverts a matrix that is as ill-conditioned as the desi
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from probreg.core.arrays import Array
 from probreg.core.distributions import f_p_value
 from probreg.core.factor import Triangle
 from probreg.core.rank import drop_aliased
+from probreg.design.balanced import Balanced, balanced
 from probreg.design.design import term_name
 from probreg.design.formula import Term
 from probreg.design.hypotheses import constraints
@@ -121,7 +122,15 @@ def _orthonormal(directions: Array, gaps: Array) -> tuple[Array, Array]:
     return basis, linalg.solve_triangular(triangle, gaps, trans="T")
 
 
-Space = tuple[Term, list[int], Array, Array]  # a term, its columns, a basis, and the gaps in it
+class Space(NamedTuple):
+    """A term's hypothesis, in whitened coordinates."""
+
+    term: Term
+    df: int
+    columns: list[int]  # of the design, that it involves
+    basis: Array  # which ends in the term's own `df` directions
+    gaps: Array  # the fit in that basis, for each response
+    reason: str = ""  # why it cannot be tested
 
 
 def _term_spaces(estimate: Estimate, kind: int) -> Iterator[Space]:
@@ -142,9 +151,26 @@ def _term_spaces(estimate: Estimate, kind: int) -> Iterator[Space]:
     kept = set(solution.kept.tolist())
     columns = {term: [j for j in own if j in kept] for term, own in design.term_columns.items()}
     for term in filter(lambda term: term or kind == 3, terms):
+        if kind == 3 and (hypothesis := balanced(design, term)):
+            yield _balanced_space(estimate, term, hypothesis)
+            continue
         above = [other for other in interactions if kind == 2 and set(term) < set(other)]
         at = [j for one in (*above, term) for j in columns[one]]
-        yield term, columns[term], *_orthonormal(solution.loadings[at], solution.params[at])
+        basis, gaps = _orthonormal(solution.loadings[at], solution.params[at])
+        yield Space(term, len(columns[term]), columns[term], basis, gaps)
+
+
+def _balanced_space(estimate: Estimate, term: Term, hypothesis: Balanced) -> Space:
+    solution, (columns, forms) = estimate.solution, hypothesis
+    null = solution.null_space[:, np.isin(solution.aliased, columns)]
+    null = (null - np.outer(solution.constant, solution.shift[: solution.width] @ null))[columns]
+    if (np.abs(forms @ null) > 1e-8 * np.abs(forms).max() * np.abs(null).max(axis=0)).any():
+        reason = "some cells of its interactions have no rows, so their average is unknown"
+        nothing = np.empty((solution.rank, 0))
+        return Space(term, len(forms), [], nothing, nothing.T @ solution.fitted, reason)
+    directions = forms @ solution.loadings[columns]
+    basis, gaps = _orthonormal(directions, forms @ solution.params[columns])
+    return Space(term, len(forms), columns.tolist(), basis, gaps)
 
 
 def _in_sequence(estimate: Estimate, terms: list[Term]) -> Iterator[Space]:
@@ -162,17 +188,21 @@ def _in_sequence(estimate: Estimate, terms: list[Term]) -> Iterator[Space]:
     for term in terms:
         own = np.intersect1d(design.term_columns[term], order).tolist()
         if term:
-            yield term, own, basis[:, :stop], gaps[:stop]
+            yield Space(term, len(own), own, basis[:, :stop], gaps[:stop])
         stop -= len(own)
 
 
 def anova(estimate: Estimate, covariance: Covariance, kind: int) -> pd.DataFrame:
     check_choice("type", kind, (1, 2, 3))
     tests, sums = [], []
-    for term, columns, basis, gaps in _term_spaces(estimate, kind):
-        split, gaps = len(gaps) - len(columns), gaps[:, 0]
+    for term, df, columns, basis, gaps, reason in _term_spaces(estimate, kind):
+        if reason:
+            tests.append(Test(term_name(term), df=df, reason=reason))
+            sums.append(np.nan)
+            continue
+        split, gaps = len(gaps) - df, gaps[:, 0]
         own, spread = gaps[split:], within(covariance, basis)
-        sums.append(own @ own)
+        sums.append(float(own @ own))
         if np.ndim(spread):  # condition on the earlier directions, as car::Anova does
             slopes = np.linalg.lstsq(spread[:split, :split], spread[:split, split:], rcond=1e-12)[
                 0
@@ -195,8 +225,12 @@ def manova(estimate: Estimate, kind: int) -> pd.DataFrame:
             "The responses' residuals are collinear, so there is no MANOVA. Drop one."
         )
     factor, table = linalg.cholesky(products), {}
-    for term, columns, _, gaps in _term_spaces(estimate, kind):
-        if q := len(columns):
+    reasons = {}
+    for term, q, _, _, gaps, reason in _term_spaces(estimate, kind):
+        if reason:
+            table[term_name(term)] = (np.nan,) * 8
+            reasons[term_name(term)] = reason
+        elif q:
             roots = linalg.svdvals(linalg.solve_triangular(factor, gaps[-q:].T, trans="T")) ** 2
             pillai, s = (roots / (1 + roots)).sum(), min(m, q)
             df, df_denom = m * q, s * (estimate.df_resid - m + s)
@@ -210,4 +244,6 @@ def manova(estimate: Estimate, kind: int) -> pd.DataFrame:
                 f_p_value(statistic, df, df_denom),
             )
     names = ["pillai", "wilks", "hotelling_lawley", "roy", "statistic", "df", "df_denom", "p_value"]
-    return pd.DataFrame.from_dict(table, "index", columns=names).rename_axis("term")
+    frame = pd.DataFrame.from_dict(table, "index", columns=names).rename_axis("term")
+    frame.attrs["reasons"] = reasons
+    return frame

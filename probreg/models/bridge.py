@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from probreg.core.arrays import Array
+from probreg.core.arrays import Array, weighted
 from probreg.design.export import design_info
 from probreg.design.recipe import Batch
+from probreg.design.rows import check_repeatable
 from probreg.models.figures import Figures
 
 
@@ -18,23 +18,21 @@ def to_statsmodels(fit: Figures) -> Any:
     estimate, rows = fit._estimate, fit._evidence.rows
     kept, k = estimate.solution.kept, estimate.solution.width
 
-    def columns(batch: Batch) -> Array:
-        weights = batch.weights
-        return np.vstack(
-            [
-                batch.unshifted().dense[np.r_[kept, k]],
-                np.ones(batch.size) if weights is None else weights,
-            ]
-        )
+    check_repeatable(rows, "statsmodels")
 
-    *design, response, weights = rows.gather(columns, width=k)
-    names = [estimate.names[at] for at in kept]
-    x = pd.DataFrame(np.array(design).T, rows.index, names)
-    y = pd.Series(response, x.index, name=estimate.recipe.responses[0].name)
+    def columns(batch: Batch) -> Array:
+        ones = np.ones(batch.size)
+        precision = weighted(ones, batch.precision)
+        design_and_response = batch.unshifted().dense[np.r_[kept, k]]
+        return np.vstack([design_and_response, precision, weighted(ones, batch.counts)])
+
+    table = rows.labelled(columns, width=k)
     if estimate.recipe.weight_type == "frequency":
-        counts = rows.gather(lambda batch: np.asarray(batch.counts)).astype(int)
-        at = np.repeat(np.arange(len(x)), counts)
-        x, y, weights = x.iloc[at], y.iloc[at], (weights / counts)[at]
+        table = table.iloc[np.repeat(np.arange(len(table)), table.iloc[:, -1].astype(int))]
+    names = [estimate.names[at] for at in kept]
+    x = table.iloc[:, :-3].set_axis(names, axis=1)
+    y = table.iloc[:, -3].rename(estimate.recipe.responses[0].name)
+    weights = table.iloc[:, -2].to_numpy()
     model = WLS(y, x, weights) if estimate.recipe.has_precisions else OLS(y, x)
     if not fit.aliased:  # or the formula would give more columns than there are coefficients
         model.formula = fit.formula

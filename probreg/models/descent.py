@@ -110,6 +110,7 @@ class DescentFit(PointFit):
             path,
             "descent",
             self._linear.record() | {"run": storage.plain(self._run), "exact": self._exact},
+            self._linear.inputs,
         )
 
     @classmethod
@@ -127,6 +128,7 @@ def gradient_descent(
     seed: int = 0,
     weights: Any = None,
     weight_type: str = "relative",
+    subset: str | None = None,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
 ) -> DescentFit:
@@ -136,7 +138,7 @@ def gradient_descent(
 
     Parameters
     ----------
-    formula, data, weights, weight_type, missing, context
+    formula, data, weights, weight_type, subset, missing, context
         As for `probreg.fit`.
     learning_rate : float or "auto"
         A number is η in the plain rule, from zero; one that diverges is an error. "auto" takes
@@ -161,6 +163,7 @@ def gradient_descent(
             data,
             weights=weights,
             weight_type=weight_type,
+            subset=subset,
             missing=missing,
             context=context,
         )

@@ -31,9 +31,8 @@ class Figures:
 
     def _by_row(self, name: str) -> pd.Series:
         estimate, rows = self._estimate, self._evidence.rows
-        return pd.Series(
-            rows.gather(lambda batch: getattr(Residuals(estimate, batch), name)), rows.index
-        )
+        values = rows.labelled(lambda batch: getattr(Residuals(estimate, batch), name))
+        return values[0].rename(None)
 
     @cached_property
     def _errors(self) -> Array:
@@ -161,7 +160,7 @@ class Figures:
 
     @property
     def rsquared(self) -> float:
-        """The weighted R²; about zero, not the mean, if the model has no constant."""
+        """The weighted R², which is uncentred if the model has no constant."""
         return self._estimate.rsquared
 
     @property

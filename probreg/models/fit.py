@@ -126,8 +126,8 @@ class Fit(Figures, Shown):
         ----------
         type : {1, 2, 3}
             Adjust each term for those written before it, for all that do not contain it, or for
-            all others. A test that cannot be computed is NaN, with its reason in
-            ``.attrs["reasons"]``.
+            all others. Type 3 is the answer under sum contrasts, whatever the coding. A test that
+            cannot be computed is NaN, with its reason in ``.attrs["reasons"]``.
 
         Examples
         --------
@@ -180,9 +180,9 @@ class Fit(Figures, Shown):
             mean  std_error  lower  upper  extrapolated
         0  632.7      114.4  407.4  857.9         False
         """
-        return predict(
-            self._estimate, self._covariance, self._evidence.ranges, new, interval, alpha, weights
-        )
+        name = self._estimate.recipe.responses[0].name
+        fits = {name: (self._estimate, self._covariance)}
+        return predict(fits, self._evidence.ranges, new, interval, alpha, weights)[name]
 
     def diagnose(self, *, order_by: str | None = None, alpha: float = 0.05) -> Diagnostics:
         """Check the variance, the mean's shape, the errors and single rows, and advise.
@@ -349,7 +349,7 @@ class Fit(Figures, Shown):
         --------
         >>> fit.save(folder / "engel.json")
         """
-        storage.write(path, "fit", self._record())
+        storage.write(path, "fit", self._record(), self._evidence.inputs)
 
     def _record(self) -> storage.Record:
         model = self.variance_model

@@ -1,7 +1,7 @@
 """`probreg.fit`."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext, suppress
+from dataclasses import replace
 from typing import Any
 
 from probreg.core.solve import SOLVERS
@@ -29,6 +29,7 @@ def fit(
     cluster: Any = None,
     lags: int | None = None,
     solver: str = "auto",
+    subset: str | None = None,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
 ) -> Any:
@@ -56,6 +57,9 @@ def fit(
         For ``cov_type="HAC"``.
     solver : {"auto", "qr", "svd", "normal"}
         All give the same fit. ``"normal"`` refuses a design on which it would lose accuracy.
+    subset : str, optional
+        A condition, such as ``"age >= 18 and region != 'Total'"``. Only rows for which it is true
+        are kept, before anything is learned or checked.
     missing : {"drop", "raise"}
         What to do with rows that lack a value.
     context : dict, optional
@@ -82,6 +86,7 @@ def fit(
         "weights": weights,
         "weight_type": weight_type,
         "cluster": cluster,
+        "subset": subset,
         "context": context,
     }
     rows = prepare(
@@ -143,11 +148,19 @@ def completed(
     lags: int | None,
 ) -> Fit:
     """Go on from the constant-variance estimate to the variance model and the covariance."""
-    model = None
+    model = failed = None
     if form := choose_variance(estimate, rows) if variance == "auto" else variance:
-        # A form chosen on a sample may yet fail on all the rows. Robust errors then have to do.
-        with suppress(ProbregError) if variance == "auto" else nullcontext():
+        try:
             spreading = rows if rows.recipe.spread else with_form(estimate, rows, form)
             estimate, rows, model = fit_variance(estimate, spreading, solver)
+        except ProbregError:
+            if variance != "auto":
+                raise
+            failed = form  # it was chosen on a sample; robust errors now have to do
     evidence = Evidence(estimate, rows)
-    return Fit(evidence, evidence.covariance(rows, kind, lags), call, model)
+    return Fit(
+        evidence,
+        evidence.covariance(rows, kind, lags),
+        replace(call, failed_variance=failed),
+        model,
+    )

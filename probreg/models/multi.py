@@ -11,6 +11,7 @@ from probreg.data.writing import PathLike
 from probreg.errors import ProbregError, nearest
 from probreg.inference import storage, wald
 from probreg.inference.estimate import Estimate
+from probreg.inference.prediction import predict
 from probreg.models.fit import Fit
 from probreg.models.summary import coefficient_table, method, model_facts, shortened
 from probreg.present.document import Document, Part, Shown
@@ -97,10 +98,9 @@ class MultiFit(Shown):
         self, new: Any, interval: str | None = None, alpha: float = 0.05, weights: Any = None
     ) -> pd.DataFrame:
         """Predict as `Fit.predict` does, with the response as the first level of the columns."""
-        return pd.concat(
-            {name: fit.predict(new, interval, alpha, weights) for name, fit in self._fits.items()},
-            axis=1,
-        )
+        fits = {name: (fit._estimate, fit._covariance) for name, fit in self._fits.items()}
+        ranges = next(iter(self._fits.values()))._evidence.ranges
+        return pd.concat(predict(fits, ranges, new, interval, alpha, weights), axis=1)
 
     def summary(self, alpha: float = 0.05) -> Document:
         """Summarise each response in turn."""
@@ -128,7 +128,8 @@ class MultiFit(Shown):
     def save(self, path: PathLike) -> None:
         """Save as JSON with no data rows, for `probreg.load`."""
         fits = [[name, fit._record()] for name, fit in self._fits.items()]
-        storage.write(path, "multi", storage.estimate_record(self._estimate) | {"fits": fits})
+        record = storage.estimate_record(self._estimate) | {"fits": fits}
+        storage.write(path, "multi", record, next(iter(self._fits.values()))._evidence.inputs)
 
     @classmethod
     def _from_record(cls, record: storage.Record, context: storage.Context) -> Self:

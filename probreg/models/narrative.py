@@ -44,7 +44,9 @@ def verdict(
 
 def _quality(fit: Fit) -> Iterator[str]:
     if fit.ssr and fit.df_model:
-        about = "" if fit._estimate.solution.has_constant else " about zero"
+        about = (
+            "" if fit._estimate.solution.has_constant else " (uncentred R², as it has no constant)"
+        )
         yield (
             f"The model accounts for {fit.rsquared_unweighted:.1%} of the variation in "
             f"{fit._estimate.recipe.responses[0].name}{about}, with a typical error of "
@@ -56,7 +58,8 @@ def _associations(fit: Fit, effects: pd.DataFrame) -> Iterator[str]:
     recipe = fit._estimate.recipe
     design, response = recipe.design, recipe.responses[0].name
     others = ", other variables being equal" * (len(design.uses) > 1)
-    variables = [name if name in design.uses else name.partition(": ")[0] for name in effects.index]
+    labels = effects.attrs["levels"]
+    variables = [labels[name].variable if name in labels else name for name in effects.index]
     doubtful = {
         c for name in fit._covariance.confined for c in design.factors[name].expression.columns
     }
@@ -80,7 +83,7 @@ def _associations(fit: Fit, effects: pd.DataFrame) -> Iterator[str]:
             f"{significant(abs(row['estimate']), 3)} {'higher' if row['estimate'] > 0 else 'lower'}"
         )
         low, high = (significant(end, 3) for end in sorted(row[["lower", "upper"]].abs()))
-        level, _, baseline = name.partition(": ")[2].rpartition(" - ")
+        _, level, baseline = labels.get(name, (name, None, None))
         unit = "day" if recipe.kinds.get(name) == "date" else "unit"
         where = (
             f"with one {unit} more of {name}"

@@ -201,6 +201,7 @@ class PenalisedFit(PointFit):
             path,
             "penalised",
             self._linear.record() | {"path": storage.plain(self._path), "call": call},
+            self._linear.inputs,
         )
 
     @classmethod
@@ -221,6 +222,7 @@ def elastic_net(
     seed: int = 0,
     weights: Any = None,
     weight_type: str = "relative",
+    subset: str | None = None,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
 ) -> PenalisedFit:
@@ -231,7 +233,7 @@ def elastic_net(
 
     Parameters
     ----------
-    formula, data, weights, weight_type, missing, context
+    formula, data, weights, weight_type, subset, missing, context
         As for `probreg.fit`.
     l1_ratio : float
         From 0, which is ridge, to 1, which is the lasso.
@@ -259,6 +261,7 @@ def elastic_net(
             data,
             weights=weights,
             weight_type=weight_type,
+            subset=subset,
             missing=missing,
             context=context,
         )
@@ -273,6 +276,7 @@ def elastic_net(
         "l1_ratio": l1_ratio if 0 < l1_ratio < 1 else None,
         "penalty": penalty,
         "weights": weights,
+        "subset": subset,
         "context": context,
     }
     options |= {"weight_type": weight_type} if weight_type != "relative" else {}
@@ -289,6 +293,7 @@ def ridge(
     seed: int = 0,
     weights: Any = None,
     weight_type: str = "relative",
+    subset: str | None = None,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
 ) -> PenalisedFit:
@@ -313,6 +318,7 @@ def lasso(
     seed: int = 0,
     weights: Any = None,
     weight_type: str = "relative",
+    subset: str | None = None,
     missing: str = "drop",
     context: Mapping[str, Any] | None = None,
 ) -> PenalisedFit:

@@ -12,7 +12,7 @@ import pandas as pd
 from probreg._version import __version__
 from probreg.bayes.panels import panels_of as posterior_panels
 from probreg.bayes.posterior import Posterior
-from probreg.data.writing import PathLike, replacing
+from probreg.data.writing import PathLike, check_output, replacing
 from probreg.diagnostics.diagnosis import Diagnostics
 from probreg.diagnostics.panels import Panels
 from probreg.errors import ProbregError, ProbregWarning, counted
@@ -62,29 +62,24 @@ def write_report(
     seed: int | None,
     multi: MultiFit | None = None,
 ) -> None:
-    with replacing(path) as file:  # first, so that a bad path is known before the work is done
-        analyses = [_Analysis.of(fit, bayes, seed) for fit in fits]
-        sections = [
-            replace(section, group=a.response * bool(multi))
-            for a in analyses
-            for section in a.sections()
-        ]
-        recipe, call = (multi or fits[0])._estimate.recipe, fits[0]._call
-        if multi:
-            sections.append(Section("Responses together", _together(multi)))
-        seed = next((a.posterior._draws.seed for a in analyses if a.posterior), seed)
-        arguments = f"bayes={bayes}" + f", seed={seed}" * bayes
-        sections.append(_reproduction(call.of_formula(recipe.formula), arguments, title, bayes))
-        subtitle = (
-            f"{method(recipe)} of {shortened(recipe.formula)}, on {counted(fits[0].nobs, 'row')}"
-        )
-        file.write(
-            render(
-                title or f"Regression of {' and '.join(a.response for a in analyses)}",
-                subtitle,
-                sections,
-            )
-        )
+    check_output(path, fits[0]._evidence.inputs)
+    analyses = [_Analysis.of(fit, bayes, seed) for fit in fits]
+    sections = [
+        replace(section, group=a.response * bool(multi))
+        for a in analyses
+        for section in a.sections()
+    ]
+    recipe, call = (multi or fits[0])._estimate.recipe, fits[0]._call
+    if multi:
+        sections.append(Section("Responses together", _together(multi)))
+    seed = next((a.posterior._draws.seed for a in analyses if a.posterior), seed)
+    arguments = f"bayes={bayes}" + f", seed={seed}" * bayes
+    sections.append(_reproduction(call.of_formula(recipe.formula), arguments, title, bayes))
+    subtitle = f"{method(recipe)} of {shortened(recipe.formula)}, on {counted(fits[0].nobs, 'row')}"
+    title = title or f"Regression of {' and '.join(a.response for a in analyses)}"
+    page = render(title, subtitle, sections)
+    with replacing(path) as file:
+        file.write(page)
 
 
 def write_penalised_report(fit: "PenalisedFit", path: PathLike, title: str | None) -> None:
@@ -115,8 +110,10 @@ def write_penalised_report(fit: "PenalisedFit", path: PathLike, title: str | Non
         Section("The penalty", [list(fit._panels().values())]),
         _reproduction(fit._call, "", title, bayes=False),
     ]
+    check_output(path, fit._linear.inputs)
+    page = render(title or f"Penalised regression of {response}", document.title, sections)
     with replacing(path) as file:
-        file.write(render(title or f"Penalised regression of {response}", document.title, sections))
+        file.write(page)
 
 
 @dataclass(frozen=True)

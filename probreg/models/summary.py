@@ -58,7 +58,8 @@ def data_facts(recipe: Recipe, census: Census) -> Facts:
     if recipe.weight_type == "frequency":
         rows += f", standing for {counted(count_of(recipe, census), 'observation')}"
     if census.given > census.used:
-        causes = [f"{name} missing in {count:,}" for name, count in census.missing.items()]
+        causes = [f"{census.excluded:,} outside the subset"] if census.excluded else []
+        causes += [f"{name} missing in {count:,}" for name, count in census.missing.items()]
         causes += [f"weight 0 in {census.weightless:,}"] * bool(census.weightless)
         rows += f"; {census.given - census.used:,} dropped ({named(causes)})"
     design = recipe.design
@@ -83,6 +84,11 @@ def model_facts(fit: Figures, call: Call, model: VarianceModel | None) -> Facts:
         facts["Variance"] = (
             f"{model.equation}{chosen} (against constant: {p_text(model.test.p_value)})"
         )
+    elif call.failed_variance:
+        facts["Variance"] = (
+            f"constant, as {call.failed_variance!r}, chosen on a sample, could not be fitted to "
+            "all the rows"
+        )
     elif chosen:
         facts["Variance"] = f"constant{chosen}"
     facts["Errors"] = fit._covariance.description
@@ -98,7 +104,7 @@ def fit_facts(fit: Figures) -> Facts:
     if not fit.df_resid or fit._estimate.is_constant:
         quality = "exact"
     elif not fit._estimate.solution.has_constant:
-        quality += " (R2 is about zero, as there is no constant)"
+        quality = f"uncentred {quality} (the model has no constant)"
     if fit._estimate.recipe.has_precisions:
         quality += f"; unweighted R2 {fit.rsquared_unweighted:.4f}, RMSE {significant(fit.rmse)}"
     facts = {"Fit": quality}

@@ -7,7 +7,7 @@ from the user's data is never taken for markup.
 import re
 import textwrap
 from dataclasses import dataclass, field
-from html import escape
+from html import escape as escape_html
 from typing import Any
 
 import numpy as np
@@ -122,6 +122,11 @@ def printable(text: Any) -> str:
     )
 
 
+def escape(text: object) -> str:
+    """Make text safe to stand in HTML."""
+    return escape_html(printable(text))
+
+
 def _wrapped(text: str, first: str = "") -> str:
     indent = " " * len(first)
     return textwrap.fill(
@@ -159,7 +164,8 @@ def html(part: Part) -> str:
     if isinstance(part, str):
         return f"<p {literal}>{escape(part)}</p>"
     if isinstance(part, Code):
-        return f"<pre><code>{escape(part.text)}</code></pre>"
+        lines = "\n".join(map(escape, part.text.split("\n")))
+        return f"<pre><code>{lines}</code></pre>"
     if isinstance(part, dict):
         left = 'style="text-align:left"'
         facts = (
@@ -185,7 +191,7 @@ def html(part: Part) -> str:
 
 def _md(text: str) -> str:
     text = re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", printable(text))
-    return escape(text, quote=False)
+    return escape_html(text, quote=False)
 
 
 def _markdown(part: Part) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from probreg.present.document import Part, Table, html
+from probreg.present.document import Part, Table, html, printable
 from probreg.present.drawing import image_source
 from probreg.present.panels import Panel, term_of
 
@@ -44,6 +44,7 @@ def render(title: str, subtitle: str, sections: list[Section]) -> str:
     environment = Environment(
         loader=PackageLoader("probreg.present"),
         autoescape=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

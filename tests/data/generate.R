@@ -36,6 +36,7 @@ one <- function(formula, weighting, gaps) {
   if (weighting == "frequency") data <- data[rep(seq_len(nrow(data)), data$f), ]
   if (weighting != "relative") data$w <- 1
   m <- lm(as.formula(formula), data, weights = w)
+  summed <- lm(as.formula(formula), data, weights = w, contrasts = if (length(m$xlevels)) lapply(m$xlevels, function(.) "contr.sum"))
   x <- model.matrix(m)
   root <- sqrt(data$w)
   scaled <- lm(I(data$y * root) ~ 0 + I(x * root))  # the model multiplied through by root(w)
@@ -57,7 +58,7 @@ one <- function(formula, weighting, gaps) {
     formula = formula, weighting = weighting, gaps = gaps, names = colnames(x), params = unname(coef(m)),
     rsquared = s$r.squared, rsquared_adj = s$adj.r.squared, sigma = s$sigma, fvalue = unname(s$fstatistic[1]),
     llf = as.numeric(logLik(m)), nobs = nrow(data), sum_sq_1 = column(anova(lm(terms(as.formula(formula), keep.order = TRUE), data, weights = w)), "Sum Sq"),
-    sum_sq_2 = column(Anova(m), "Sum Sq"), sum_sq_3 = column(Anova(m, type = 3), "Sum Sq"),
+    sum_sq_2 = column(Anova(m), "Sum Sq"), sum_sq_3 = column(Anova(summed, type = 3), "Sum Sq"),
     observation = unname(predict(m, new, interval = "prediction", weights = if (weighting == "relative") new$w else 1)),
     influence = unname(cbind(hatvalues(m), rstudent(m), cooks.distance(m), dffits(m))[1, ]),
     breusch_pagan = bp(e^2, x), white = bp(e^2, squares(x)), ljung_box = unname(Box.test(e, 10, "Ljung")$statistic),
