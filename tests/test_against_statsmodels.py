@@ -40,7 +40,7 @@ def same(ours, theirs, rtol=1e-10):
         ours,
         theirs,
         rtol=rtol,
-        atol=1e-12 * np.abs(np.nan_to_num(theirs)).max() + 1e-15 * np.isscalar(theirs),
+        atol=1e-12 * np.abs(np.nan_to_num(np.asarray(theirs))).max() + 1e-15 * np.isscalar(theirs),
     )
 
 

@@ -195,9 +195,13 @@ def test_a_shared_array_that_is_overwritten_is_noticed(monkeypatch):
     monkeypatch.setattr("probreg.data.frames.COPIED_CELLS", 0)
     values = np.random.default_rng(0).normal(size=(5000, 2))
     fit = probreg.fit("y ~ x", pd.DataFrame(values, columns=["x", "y"], copy=False))
+    before = fit.influence()
     values *= 2
-    with pytest.raises(ProbregError, match="overwritten"):
-        fit.influence()
+    if pd.__version__.startswith("2."):  # where the columns in use are never shared
+        assert_frame_equal(fit.influence(), before)
+    else:
+        with pytest.raises(ProbregError, match="overwritten"):
+            fit.influence()
 
 
 @pytest.mark.parametrize(
