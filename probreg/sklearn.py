@@ -1,11 +1,15 @@
 """A scikit-learn estimator, for pipelines, grid search and cross-validation."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
 from probreg.design.formula import parse
 from probreg.design.words import quoted
@@ -41,6 +45,13 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
     ----------
     result_ : Fit or PenalisedFit
         The whole result.
+    coef_ : ndarray
+        For the design's columns, in the order of `result_.params`, without the intercept. An
+        aliased column has 0. Several responses have a row each.
+    intercept_ : float or ndarray
+        0 if the formula has none.
+    n_features_in_, feature_names_in_
+        The number of columns of `X`, and their names if all are strings.
 
     Examples
     --------
@@ -66,9 +77,21 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         variance: str | None = None,
         context: dict[str, Any] | None = None,
     ) -> None:
-        self.formula, self.method, self.penalty, self.l1_ratio = formula, method, penalty, l1_ratio
-        self.folds, self.seed, self.weights, self.variance = folds, seed, weights, variance
+        self.formula = formula
+        self.method = method
+        self.penalty = penalty
+        self.l1_ratio = l1_ratio
+        self.folds = folds
+        self.seed = seed
+        self.weights = weights
+        self.variance = variance
         self.context = context
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True  # such rows are left out, and predicted as NaN
+        tags.input_tags.sparse = True
+        return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit to the rows of `X`. `y` and `sample_weight` are matched to them by position."""
@@ -86,7 +109,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
                 raise ProbregError(f"method={method!r} would ignore {unused}=. Drop one of them.")
         if sample_weight is not None and self.weights is not None:
             raise ProbregError("Both weights= and sample_weight= are given. Use one.")
-        frame = _frame(X)
+        frame = _frame(X, least_rows=2)
         data, formula = self._with_response(frame, y)
         shared: dict[str, Any] = {
             "weights": self.weights if sample_weight is None else np.asarray(sample_weight),
@@ -106,20 +129,30 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
                 seed=self.seed,
                 **shared,
             )
-        self.n_features_in_ = frame.shape[1]
+        self._note_features(X, frame)
+        self._note_coefficients()
         return self
+
+    def _note_features(self, X: Any, frame: pd.DataFrame) -> None:
+        self.n_features_in_ = frame.shape[1]
+        if _has_names(X) and all(isinstance(name, str) for name in frame):
+            self.feature_names_in_ = frame.columns.to_numpy(dtype=object)
+        elif hasattr(self, "feature_names_in_"):  # from an earlier fit
+            del self.feature_names_in_
+
+    def _note_coefficients(self) -> None:
+        params = self.result_.params.fillna(0.0)
+        self.coef_ = params.drop(index="Intercept", errors="ignore").to_numpy(copy=True).T
+        self.intercept_ = params.reindex(["Intercept"], fill_value=0.0).to_numpy(copy=True)[0]
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the response for each row of `X`."""
         check_is_fitted(self)
         frame = _frame(X)
-        if (
-            not hasattr(X, "columns")
-            and (count := frame.shape[1]) != self.n_features_in_
-            and not isinstance(X, dict)
-        ):
+        if not _has_names(X) and frame.shape[1] != self.n_features_in_:
             raise ProbregError(
-                f"X has {count} columns, but had {self.n_features_in_} in fit. Give the same ones."
+                f"X has {frame.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Give the columns that it was fitted to."
             )
         return self.result_.predict(frame).to_numpy(copy=True)
 
@@ -136,6 +169,11 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
 
     def _with_response(self, data: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, str]:
         responses = parse(self.formula).responses
+        if y is None and not responses:
+            raise ProbregError(
+                f"The formula {self.formula!r} names no response, so it requires y to be passed, "
+                "but the target y is None. Pass y, or name a column of X before the ~."
+            )
         if y is None:
             return data, self.formula
         name = responses[0] if responses else "(y)"
@@ -147,7 +185,8 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
                 "would be on different scales. Transform y itself, or use "
                 "TransformedTargetRegressor."
             )
-        values = np.ravel(y)
+        with _as_probreg_error():
+            values = column_or_1d(np.asarray(y), warn=True)
         if len(values) != len(data):
             raise ProbregError(
                 f"y has {len(values):,} values but X has {len(data):,} rows. Give one for each."
@@ -162,8 +201,29 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         return data, self.formula if responses else f"`(y)` {self.formula}"
 
 
-def _frame(X: Any) -> pd.DataFrame:
+def _has_names(X: Any) -> bool:
+    is_dict = isinstance(X, dict) and not issparse(X)  # SciPy's DOK format is a dict too
+    return is_dict or hasattr(X, "columns")
+
+
+def _frame(X: Any, least_rows: int = 0) -> pd.DataFrame:
+    """Give named columns as they are, and an array, if scikit-learn accepts it, as x0, x1, ..."""
     X = X.compute() if hasattr(X, "to_delayed") else X
-    if hasattr(X, "columns") or isinstance(X, dict):
+    if _has_names(X):
         return X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X)
-    return pd.DataFrame(X.toarray() if hasattr(X, "toarray") else X).add_prefix("x")
+    if issparse(X):
+        X = X.toarray()
+    elif isinstance(X, list):
+        X = np.array(X, dtype=object)  # or numbers beside labels would become text
+    with _as_probreg_error():
+        array = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_samples=least_rows)
+    return pd.DataFrame(array).infer_objects().add_prefix("x")
+
+
+@contextmanager
+def _as_probreg_error() -> Iterator[None]:
+    """Keep scikit-learn's own words for a bad array, which its users and its checks know."""
+    try:
+        yield
+    except ValueError as error:
+        raise ProbregError(str(error)) from None
