@@ -126,4 +126,8 @@ def _compiled_steps() -> Callable[..., None]:
     """Compile the loop: in NumPy, the calls for a small batch cost far more than its arithmetic."""
     import numba
 
-    return numba.njit(_steps, cache=True, fastmath={"reassoc", "contract"})
+    fastmath = {"reassoc", "contract"}
+    try:
+        return numba.njit(_steps, cache=True, fastmath=fastmath)
+    except RuntimeError:  # Numba found no folder that it can write to
+        return numba.njit(_steps, fastmath=fastmath)

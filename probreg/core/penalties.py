@@ -5,13 +5,13 @@ with the intercept free. With R the factor of the centred [X y] over √n, the f
 ½‖z - Rβ‖² and a constant, so the rows are not needed again.
 """
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from probreg.core.arrays import EPSILON, Array, column_squares
+from probreg.core.process import ignoring
 
 FEW_COLUMNS = 150  # up to here, the last penalty's solution is start enough
 
@@ -86,7 +86,7 @@ class Standardised:
             if len(x) >= x.shape[1]
             else {"precompute": False}
         )
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with ignoring(category=ConvergenceWarning):
             return enet_path(
                 x,
                 y,

@@ -4,39 +4,73 @@ Blocks are narrow, so BLAS gains little from its own threads, and NumPy's elemen
 nothing. Whole blocks on separate threads speed up both.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 MOST_THREADS = 8  # past this, memory bandwidth is the limit
-_one_caller = threading.RLock()  # the limit on BLAS is process-wide
-_taken: list[int] = []
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+def _allowed_threads() -> int:
+    """Give the number of threads that the user lets BLAS have."""
+    if libraries := _blas().lib_controllers:
+        return min(library.num_threads for library in libraries)
+    # threadpoolctl cannot see Apple's Accelerate, which takes every core unless this is set.
+    limit = os.environ.get("VECLIB_MAXIMUM_THREADS", "")
+    if limit.isdecimal() and int(limit) > 0:
+        return int(limit)
+    return os.cpu_count() or 1
+
+
+class _BlasLimit:
+    """The limit is process-wide, so the first caller sets it and the last one lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._limit = ExitStack()
+        self._callers = 0
+        self._threads = 1
+
+    def acquire(self) -> int:
+        with self._lock:
+            if not self._callers:
+                self._threads = min(_allowed_threads(), MOST_THREADS)
+                self._limit.enter_context(_blas().limit(limits=1))
+            self._callers += 1
+            return self._threads
+
+    def release(self) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.close()
+
+
+_blas_limit = _BlasLimit()
 
 
 @contextmanager
 def workers() -> Iterator[int]:
-    """Take over the threads that BLAS may use, and say how many there are. Calls may nest."""
-    if not _one_caller.acquire(blocking=False):
-        yield 1
-        return
-    allowed = min((library.num_threads for library in _blas().lib_controllers), default=1)
-    _taken.append(min(allowed, MOST_THREADS))
+    """Take over the threads that BLAS may use, and say how many there are.
+
+    Calls that nest or overlap get the same number, so sums are split, and rounded, alike.
+    """
+    threads = _blas_limit.acquire()
     try:
-        with _blas().limit(limits=1):
-            yield _taken[0]
+        yield threads
     finally:
-        _taken.pop()
-        _one_caller.release()
+        _blas_limit.release()
 
 
 def in_parallel(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:

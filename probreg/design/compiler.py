@@ -6,13 +6,13 @@ column may be named `C` or `log`. The caller's variables are never looked at.
 
 import ast
 import re
-import warnings
 from collections.abc import Callable, Collection, Mapping
 from inspect import Signature, signature
 from typing import Any
 
 import numpy as np
 
+from probreg.core.process import ignoring
 from probreg.design.expressions import Call, Constant, Contrast, Expression, Name, Node, blamed
 from probreg.design.functions import FUNCTIONS, signature_of, unknown_function
 from probreg.design.limits import MOST_NESTING
@@ -87,8 +87,7 @@ class Compiler:
 
 def _syntax(span: Span) -> ast.expr:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(mask(span), mode="eval").body
+        return ast.parse(mask(span), mode="eval").body
     except SyntaxError:
         raise span.error(
             "This is not an expression. Join terms with +, and put a name that holds spaces or "
@@ -180,7 +179,7 @@ class _Tree:
         word, compiler = span.text, self.compiler
         if word[0] in "'\"":
             try:
-                with warnings.catch_warnings(action="ignore"):
+                with ignoring(".*invalid (octal )?escape sequence"):
                     return Constant(str(ast.literal_eval(word)))
             except (SyntaxError, ValueError):
                 raise span.error("This text cannot be read. Check its quotes.") from None

@@ -1,5 +1,6 @@
 """The rows of a fit, with more attached: a variance formula, other clusters, or a column."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -15,12 +16,17 @@ from probreg.errors import ProbregError, counted
 
 def with_spread(rows: Rows, variance: str) -> Rows:
     """Add a variance formula over columns that are already in use."""
-    table, formula = rows.table, parse(variance)
+    formula = parse(variance)
+    # Its transforms learn into a copy of the scope, which the fit that owns these rows never sees.
+    scope = replace(rows.recipe.scope, states=dict(rows.recipe.scope.states))
+    table = copy(rows.table)
+    table.mask = replace(table.mask, scope=scope)
     expressions = Binder(table.source, None).predictors(formula).values()
     head = table.head()
     learn_states(table, expressions)
     factors = learn_factors(table, head, expressions)
-    return rows.under(spread=spread_of(formula, factors, head, rows.recipe.scope))
+    spread = spread_of(formula, factors, head, scope)
+    return Rows(table, replace(rows.recipe, scope=scope, spread=spread))
 
 
 def with_clusters(rows: Rows, cluster: Any) -> Rows:

@@ -3,8 +3,8 @@
 import base64
 import io
 import textwrap
-import warnings
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -14,6 +14,7 @@ from matplotlib import dates, font_manager, rcsetup, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from probreg.core.process import LIBRARY_LOCK, ignoring
 from probreg.present.document import printable
 from probreg.present.panels import Band, Boxes, Intervals, Line, Panel, Points
 
@@ -48,6 +49,10 @@ _WIDE_FONTS = (
 class ShownFigure(Figure):
     """A figure that a notebook can show without pyplot."""
 
+    def savefig(self, *args: Any, **options: Any) -> None:
+        with LIBRARY_LOCK:  # or it would pick up the style while another thread draws
+            super().savefig(*args, **options)
+
     def _repr_png_(self) -> bytes:
         self.savefig(picture := io.BytesIO(), format="png", dpi=100)
         return picture.getvalue()
@@ -59,7 +64,8 @@ def _fonts() -> list[str]:
     return ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed), "sans-serif"]
 
 
-def _style() -> AbstractContextManager[None]:
+@contextmanager
+def _style() -> Iterator[None]:
     rules: Any = {
         "font.family": _fonts(),
         "font.size": 9,
@@ -76,7 +82,8 @@ def _style() -> AbstractContextManager[None]:
         "svg.fonttype": "none",  # the browser sets the text, in any script that it has a font for
         "svg.hashsalt": "probreg",
     }
-    return mpl.rc_context(rules)
+    with LIBRARY_LOCK, mpl.rc_context(rules):
+        yield
 
 
 def figure(panels: list[Panel]) -> Figure:
@@ -93,8 +100,7 @@ def figure(panels: list[Panel]) -> Figure:
 
 def image_source(panel: Panel) -> str:
     """Draw one panel as a data URL."""
-    with _style(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with _style(), ignoring("Glyph .* missing"):
         figure([panel]).savefig(
             picture := io.BytesIO(), format="svg", dpi=130, metadata={"Date": None}
         )
