@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -304,6 +305,7 @@ def test_an_improper_posterior_is_refused(line):
 
 def test_a_script_with_no_main_guard_runs_once_and_quietly(root, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path}")  # as on a first run
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # ArviZ has given no notice today
     script = tmp_path / "script.py"
     script.write_text(
         "import probreg\nprint('ran')\nprobreg.fit('foodexp ~ income', "
@@ -352,3 +354,56 @@ def test_the_draws_fit_the_plain_model(line):
     assert_allclose((replicates - fit.fittedvalues.to_numpy()).std(), fit.sigma, rtol=0.1)
     prior = pm.draw(model["coef"], 2000, random_seed=1)
     assert_allclose(prior[:, -1].std(), fit.bayes(sampler="exact").priors["t"].sd, rtol=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:PyTensor could not link", "ignore:NOT CONVERGED")
+def test_a_horseshoes_draws_fit_the_plain_model_and_are_saved(line, tmp_path):
+    import pymc as pm
+
+    fit = probreg.fit("y ~ t + z", line)
+    posterior = fit.bayes(priors=Horseshoe(), draws=200, seed=1)
+    model = fit.pymc_model(priors=Horseshoe())
+    assert {variable.name for variable in model.free_RVs} == set(posterior.idata.posterior)
+    pm.sample_posterior_predictive(
+        posterior.idata, model, extend_inferencedata=True, random_seed=1, progressbar=False
+    )
+    replicates = posterior.idata.posterior_predictive["y"]
+    assert_allclose((replicates - fit.fittedvalues.to_numpy()).std(), fit.sigma, rtol=0.1)
+
+    posterior.save(tmp_path / "posterior.json")
+    loaded = probreg.load(tmp_path / "posterior.json")
+    for name in ("tau", "lambda"):
+        assert_array_equal(loaded.idata.posterior[name], posterior.idata.posterior[name])
+
+    older = replace(loaded, _draws=replace(loaded._draws, global_scale=None, local_scales=None))
+    with pytest.warns(ProbregWarning, match="without the horseshoe's tau"):
+        assert "tau" not in older.idata.posterior
+
+
+@pytest.mark.parametrize(
+    ("tie", "rows", "message"),
+    [
+        ("0", 128, "128 of 200 rows are tied at y = 0"),
+        ("1000000.1", 190, r"190 of 200 rows are tied at y = 1e\+06"),
+        ("0.1 * x", 128, "128 of 200 rows are tied on one exact fit"),
+    ],
+)
+def test_ties_that_collapse_a_student_likelihood_are_named(tie, rows, message):
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    data = pd.DataFrame({"x": x})
+    data["y"] = data.eval(tie) + np.where(np.arange(200) < rows, 0, np.exp(x + noise))
+    with pytest.raises(ProbregError, match=message):
+        probreg.fit("y ~ x", data).bayes(likelihood="student", seed=1)
+
+
+def test_zeros_among_ones_are_ties_too(line):
+    fit = probreg.fit("I(t >= 38) ~ z", line)
+    with pytest.raises(ProbregError, match="38 of 60 rows are tied"):
+        fit.bayes(likelihood="student", seed=1)
+
+
+def test_the_ties_of_a_rounded_response_do_no_harm():
+    x, noise = np.random.default_rng(0).normal(size=(2, 200))
+    fit = probreg.fit("y ~ x", {"x": x, "y": np.round(x + noise)})
+    table = fit.bayes(likelihood="student", seed=1).table()
+    assert_allclose(table.loc["sigma", "estimate"], fit.sigma, rtol=0.15)

@@ -1,16 +1,16 @@
 """ArviZ's containers and diagnostics. All that differs between ArviZ 0.23 and 1 is here."""
 
 import dataclasses
-import warnings
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from probreg.bayes.importing import importing
 from probreg.core.arrays import Array
+from probreg.core.process import LIBRARY_LOCK, ignoring
 
-with warnings.catch_warnings():
-    warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
+with importing():
     import arviz as az
 
 IS_DATATREE = not az.__version__.startswith("0.")
@@ -30,14 +30,11 @@ def container(groups: dict[str, Any], coords: dict[str, Any] | None = None) -> A
 def mixing(values: Array) -> Array:
     """Give R-hat, bulk ESS and tail ESS for chains × draws × parameters."""
     dataset = xr.Dataset({"x": ((*DRAWS, "parameter"), values)})
-    r_hat = az.rhat(dataset)["x"] if len(values) > 1 else np.full(values.shape[-1], np.nan)
-    return np.array(
-        [
-            r_hat,
-            az.ess(dataset, method="bulk")["x"],
-            az.ess(dataset, method="tail", prob=(0.05, 0.95))["x"],
-        ]
-    )
+    with LIBRARY_LOCK:
+        r_hat = az.rhat(dataset)["x"] if len(values) > 1 else np.full(values.shape[-1], np.nan)
+        bulk = az.ess(dataset, method="bulk")["x"]
+        tail = az.ess(dataset, method="tail", prob=(0.05, 0.95))["x"]
+    return np.array([r_hat, bulk, tail])
 
 
 def loo_block(log_likelihood: Array, efficiency: float) -> tuple[Any, Array, Array]:
@@ -46,10 +43,8 @@ def loo_block(log_likelihood: Array, efficiency: float) -> tuple[Any, Array, Arr
         "posterior": {"x": (DRAWS, log_likelihood[..., 0])},
         "log_likelihood": {"y": ((*DRAWS, "row"), log_likelihood)},
     }
-    with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Estimated shape parameter|The point-wise LOO"
-        )  # said once, for all blocks
+    # These are said once, for all blocks.
+    with LIBRARY_LOCK, ignoring("Estimated shape parameter|The point-wise LOO"):
         result = az.loo(container(groups), pointwise=True, reff=efficiency)
     return (
         result,

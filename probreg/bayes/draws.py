@@ -29,6 +29,9 @@ class Draws:
     nu: Array | None
     statistics: dict[str, Array]
     rivalled: bool  # whether the posterior has a second mode, which these draws miss
+    # A horseshoe's τ and λ. A saved posterior may lack them.
+    global_scale: Array | None = None
+    local_scales: Array | None = None
 
     def coef(self, estimate: Estimate) -> Array:
         solution = estimate.solution
@@ -68,9 +71,9 @@ def draw(
         from probreg.bayes import nuts
 
         family = type(settings.sigma).__name__
-        found, statistics = nuts.sample(
-            geometry.data, family, settings.likelihood, draws, chains, seed
-        )
+        trace = nuts.sample(geometry.data, family, settings.likelihood, draws, chains, seed)
+        found = trace.parameters
+        statistics = trace.statistics
     theta, sigma = (
         geometry.centre + geometry.unit * found["theta"],
         geometry.unit * found["relative_sigma"],
@@ -84,6 +87,8 @@ def draw(
         found.get("nu"),
         statistics,
         geometry.rivalled,
+        global_scale=found.get("tau"),
+        local_scales=found.get("lambda"),
     )
 
 

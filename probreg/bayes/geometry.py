@@ -13,6 +13,7 @@ import numpy as np
 from probreg.bayes.gaussian import Gaussian
 from probreg.bayes.modes import Priors
 from probreg.bayes.settings import Settings
+from probreg.bayes.ties import check_ties
 from probreg.core.arrays import Array, column_squares
 from probreg.design.recipe import Batch
 from probreg.diagnostics.evidence import Evidence
@@ -57,6 +58,8 @@ def geometry_of(evidence: Evidence, settings: Settings) -> Geometry:
         )
         counts, e, q, z = stacked[0], stacked[1], stacked[2 : 2 + rank], stacked[2 + rank :]
         if settings.likelihood == "student":
+            if not estimate.known:
+                check_ties(evidence, q, e, counts)
             centre, unit = _resistant(q, e, counts, estimate.known)
         data = {"counts": counts, "e": (e - centre @ q) / unit, "q": q}
         if settings.gamma:

@@ -4,18 +4,21 @@ from dataclasses import astuple
 from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
-from pymc.logprob.transforms import Transform
 
 from probreg.bayes.geometry import horseshoe_scales
-from probreg.bayes.sampled import NU_PRIOR
-from probreg.bayes.settings import Settings
+from probreg.bayes.importing import importing
+from probreg.bayes.sampled import own_settings
+from probreg.bayes.settings import NU_PRIOR, Settings
 from probreg.core.arrays import Array
 from probreg.design.recipe import Batch
 from probreg.diagnostics.evidence import Evidence
 from probreg.inference.estimate import Estimate
 from probreg.priors import Horseshoe, Jeffreys, Prior
+
+with importing():
+    import pymc as pm
+    import pytensor.tensor as pt
+    from pymc.logprob.transforms import Transform
 
 _PARAMETERS = {
     "Flat": (),
@@ -72,7 +75,8 @@ def plain_model(evidence: Evidence, settings: Settings) -> pm.Model:
         stacked[2 : 2 + solution.rank],
         stacked[2 + solution.rank :],
     )
-    with pm.Model(coords={"term": list(settings.coef), "row": np.arange(len(y))}) as model:
+    coords = {"term": list(settings.coef), "row": np.arange(len(y))}
+    with own_settings(), pm.Model(coords=coords, model=None) as model:
         sigma = _sigma(settings.sigma)
         coef = _coefficients(evidence, settings, sigma)
         mean, sd = pm.Data("X", x.T, dims=("row", "term")) @ coef, sigma
@@ -118,7 +122,9 @@ def _coefficients(evidence: Evidence, settings: Settings, sigma: Any) -> Any:
         groups.setdefault(type(prior), []).append(at)
     scales = pt.ones(1)
     if shrunk := groups.get(Horseshoe):
-        scales = pm.HalfCauchy("tau", 1.0) * pm.HalfCauchy("lambda", 1.0, shape=len(shrunk))
+        pm.modelcontext(None).add_coord("shrunk_term", settings.shrunk)
+        tau = pm.HalfCauchy("tau", 1.0)
+        scales = tau * pm.HalfCauchy("lambda", 1.0, shape=len(shrunk), dims="shrunk_term")
         scales = scales * sigma * horseshoe_scales(evidence.estimate)[shrunk]
     # The prior of a centred intercept is on coef[0] + means·coef.
     means = (
@@ -136,10 +142,12 @@ def _coefficients(evidence: Evidence, settings: Settings, sigma: Any) -> Any:
             for family, own in groups.items()
         ]
 
+    @own_settings()  # PyMC calls these later, under the user's settings
     def dist(scales: Any, size: Any) -> Any:
         values = pt.concatenate(parts(scales))[order]
         return values[0].inc(-means @ values)
 
+    @own_settings()
     def logp(coef: Any, scales: Any) -> Any:
         values = coef[0].inc(means @ coef)
         return pt.add(

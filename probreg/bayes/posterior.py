@@ -13,7 +13,7 @@ from probreg.bayes.convergence import in_words, troubles
 from probreg.bayes.draws import Draws, draw
 from probreg.bayes.geometry import geometry_of
 from probreg.bayes.panels import panels_of
-from probreg.bayes.settings import ROWWISE_ROWS, Settings
+from probreg.bayes.settings import ROWWISE_ROWS, Settings, settle_priors
 from probreg.core.arrays import Array
 from probreg.core.distributions import check_alpha
 from probreg.data.writing import PathLike
@@ -181,17 +181,27 @@ class Posterior(Shown):
     def _document(self) -> Document:
         return self.summary()
 
-    @property
+    @cached_property
     def idata(self) -> Any:
-        """The draws in the installed ArviZ's own container: `coef` by `term`, and `sigma`."""
+        """The draws in the installed ArviZ's own container, named as in `Fit.pymc_model`.
+
+        It is the same object each time, so what PyMC adds to it stays.
+        """
         from probreg.bayes.containers import DRAWS, container
 
         draws, settings = self._draws, self._settings
+        if settings.shrunk and draws.global_scale is None:
+            warn(
+                "This posterior was saved without the horseshoe's tau and lambda, so PyMC would "
+                "draw them from the prior. Run bayes() again before you give idata to PyMC."
+            )
         arrays: dict[str, Any] = {
             "coef": (draws.coef(self._evidence.estimate), "term"),
             "sigma": (draws.sigma,),
             "gamma": (draws.gamma, "variance_term"),
             "nu": (draws.nu,),
+            "tau": (draws.global_scale,),
+            "lambda": (draws.local_scales, "shrunk_term"),
         }
         groups = {
             "posterior": {
@@ -204,22 +214,22 @@ class Posterior(Shown):
                 for name, values in draws.statistics.items()
             },
         }
-        return container(
-            groups, {"term": list(settings.coef), "variance_term": list(settings.gamma)}
-        )
+        coords = {
+            "term": list(settings.coef),
+            "variance_term": list(settings.gamma),
+            "shrunk_term": settings.shrunk,
+        }
+        return container(groups, coords)
 
     @property
     def model(self) -> Any:
         """The whitened `pm.Model` that NUTS samples. For one to extend, see `Fit.pymc_model`."""
-        import pymc as pm
-
-        from probreg.bayes.sampled import sampled_model
+        from probreg.bayes.sampled import own_settings, pm, sampled_model
 
         settings, solution = self._settings, self._evidence.estimate.solution
         geometry = geometry_of(self._evidence, settings)
-        with sampled_model(
-            geometry.data, type(settings.sigma).__name__, settings.likelihood
-        ) as model:
+        model = sampled_model(geometry.data, type(settings.sigma).__name__, settings.likelihood)
+        with own_settings(), model:
             model.add_coord("term", list(settings.coef))
             theta = geometry.centre + geometry.unit * model["theta"]
             pm.Deterministic(
@@ -295,6 +305,15 @@ class Posterior(Shown):
             Settings.from_record(record["settings"]),
         )
         return cls(evidence, Covariance(**record["covariance"]), settings, Draws(**record["draws"]))
+
+
+def default_posterior(
+    evidence: Evidence, covariance: Covariance, sampler: str, seed: int | None
+) -> Posterior:
+    """Sample as `Fit.bayes` does by default, for a caller that reports on convergence itself."""
+    settings = settle_priors(evidence, priors=None, sigma=None, variance=None, likelihood="normal")
+    draws = draw(evidence, settings, sampler, draws=1000, chains=4, seed=seed)
+    return Posterior(evidence, covariance, settings, draws)
 
 
 def sample_posterior(

@@ -9,17 +9,36 @@ the same kinds of prior and likelihood.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
+from numba import NumbaPerformanceWarning
 
 from probreg.bayes.gaussian import conditional
+from probreg.bayes.importing import importing
+from probreg.bayes.settings import NU_PRIOR
 from probreg.core.arrays import Array
+from probreg.core.process import LIBRARY_LOCK, ignoring
+
+with importing():
+    import pymc as pm
+    import pytensor
+    import pytensor.tensor as pt
 
 Tensor = Any
-NU_PRIOR = {"alpha": 2.0, "beta": 0.1}  # Juárez and Steel (2010)
+
+
+@contextmanager
+def own_settings() -> Iterator[None]:
+    """Build or compile in double precision, whatever the user's own models use."""
+    with (
+        LIBRARY_LOCK,
+        pytensor.config.change_flags(floatX="float64", warn_float64="ignore"),
+        ignoring(category=NumbaPerformanceWarning),  # on generated code, which no user can change
+        ignoring("PyTensor could not link to a BLAS"),  # Numba has its own
+    ):
+        yield
 
 
 def free_sizes(data: dict[str, Array], likelihood: str) -> Array:
@@ -36,9 +55,10 @@ def free_sizes(data: dict[str, Array], likelihood: str) -> Array:
     )
 
 
+@own_settings()
 def sampled_model(arrays: dict[str, Array], sigma_family: str, likelihood: str) -> pm.Model:
-    """Build the model. Its deterministics are θ, σ in the geometry's unit, and γ and ν if any."""
-    with pm.Model() as model:
+    """Build the model. Its deterministics are θ, σ in the geometry's unit, and any γ, ν, τ, λ."""
+    with pm.Model(model=None) as model:  # no part of a model that the user has open
         data = {name: pm.Data(f"{name}_", values) for name, values in arrays.items()}
         ends = pm.Data("ends_", np.cumsum(free_sizes(arrays, likelihood)))
         free = pm.Flat("free", shape=(ends[-1],))
@@ -113,6 +133,8 @@ def _horseshoe(
     With ρ the prior sd over the standard error and κ = ρ²/(1 + ρ²), a coefficient becomes
     κ·estimate + √κ·deviation. The Jacobian √κ cancels the prior's 1/ρ as ρ goes to zero.
     """
+    pm.Deterministic("tau", pt.exp(log_scales[0]))
+    pm.Deterministic("lambda", pt.exp(log_scales[1:]))
     rho = data["Horseshoe_scale"] * pt.exp(log_scales[0] + log_scales[1:])
     estimate, deviation = data["Horseshoe_offset"], data["Horseshoe_rows"] @ theta
     width = pt.sqrt(1 + rho * rho)

@@ -33,6 +33,7 @@ ROWWISE_ROWS, ROWWISE_CELLS = (
 )  # for a likelihood that reads every row at each step
 WIDTH = 10  # of a default prior, in units of the largest value that the coefficient can have
 VARIANCE_WIDTH = 5
+NU_PRIOR = {"alpha": 2.0, "beta": 0.1}  # a gamma prior on Student-t's df (Juárez and Steel 2010)
 _FOR_COEFFICIENTS = (Flat, Normal, StudentT, Laplace, Horseshoe)
 _FOR_SIGMA = (Flat, Jeffreys, HalfNormal, HalfCauchy, Exponential)
 
@@ -52,6 +53,11 @@ class Settings:
     @property
     def rowwise(self) -> bool:
         return self.likelihood == "student" or bool(self.gamma)
+
+    @property
+    def shrunk(self) -> list[str]:
+        """The columns under a horseshoe."""
+        return [name for name, prior in self.coef.items() if isinstance(prior, Horseshoe)]
 
     def record(self) -> Record:
         def spelt(prior: Prior) -> list[Any]:

@@ -1,7 +1,6 @@
 """What a report holds, and in what order."""
 
 import platform
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib.metadata import version
@@ -11,11 +10,11 @@ import pandas as pd
 
 from probreg._version import __version__
 from probreg.bayes.panels import panels_of as posterior_panels
-from probreg.bayes.posterior import Posterior
+from probreg.bayes.posterior import Posterior, default_posterior
 from probreg.data.writing import PathLike, check_output, replacing
 from probreg.diagnostics.diagnosis import Diagnostics
 from probreg.diagnostics.panels import Panels
-from probreg.errors import ProbregError, ProbregWarning, counted
+from probreg.errors import ProbregError, counted
 from probreg.inference.call import Call, literal
 from probreg.inference.wald import by_variable
 from probreg.models.fit import Fit
@@ -139,10 +138,8 @@ class _Analysis:
             )
         if bayes and (fit.ssr or fit._estimate.known):
             exact = len(fit.params) > NUTS_COLUMNS and not fit.variance_model
-            with warnings.catch_warnings(
-                action="ignore", category=ProbregWarning
-            ):  # the report says it
-                posterior = fit.bayes(sampler="exact" if exact else "nuts", seed=seed)
+            sampler = "exact" if exact else "nuts"
+            posterior = default_posterior(fit._evidence, fit._covariance, sampler, seed)
         elif bayes:
             reason = "The fit is perfect, so there is no posterior."
         return cls(
