@@ -209,3 +209,9 @@ def test_frequencies_too_large_to_write_out(line):
     fit = probreg.fit("y ~ t", line.assign(n=10**7), weights="n", weight_type="frequency")
     with pytest.raises(ProbregError, match="600,000,000"):
         fit.to_statsmodels()
+
+
+def test_other_columns_stay_within_reach_of_a_chosen_form(sample):
+    fit = probreg.fit("y ~ x", sample, variance="auto")
+    expected = probreg.fit("y ~ x", sample, variance=fit.variance_model.formula, cluster="firm")
+    assert_allclose(fit.with_cov(cluster="firm").bse, expected.bse)

@@ -1,6 +1,5 @@
 """The rows of a fit, with more attached: a variance formula, other clusters, or a column."""
 
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -19,7 +18,7 @@ def with_spread(rows: Rows, variance: str) -> Rows:
     formula = parse(variance)
     # Its transforms learn into a copy of the scope, which the fit that owns these rows never sees.
     scope = replace(rows.recipe.scope, states=dict(rows.recipe.scope.states))
-    table = copy(rows.table)
+    table = rows.table.with_source(rows.table.source)
     table.mask = replace(table.mask, scope=scope)
     expressions = Binder(table.source, None).predictors(formula).values()
     head = table.head()
