@@ -76,21 +76,38 @@ def test_engel(engel):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("options", "covariance"),
     [
-        {},
-        {"weights": "w", "cov_type": "HC3"},
-        {"weights": "w", "weight_type": "known"},
-        {"weights": "f", "weight_type": "frequency", "cluster": "firm"},
-        {"variance": "~ log(x)"},
+        ({}, {}),
+        ({"weights": "w", "cov_type": "HC3"}, {"cov_type": "HC3"}),
+        ({"weights": "w", "weight_type": "known"}, {"cov_type": "fixed scale", "use_t": False}),
+        ({"cov_type": "HAC", "lags": 3}, {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}}),
+        ({"cov_type": "cluster", "cluster": "firm"}, {"cov_type": "cluster"}),
+        (
+            {"weights": "f", "weight_type": "frequency", "cov_type": "cluster", "cluster": "firm"},
+            {"cov_type": "cluster"},
+        ),
+        ({"variance": "~ log(x)", "cov_type": "classical"}, {}),
     ],
 )
-def test_the_bridge_gives_the_same_model(sample, options):
+def test_the_bridge_gives_the_same_model(sample, options, covariance):
     fit = probreg.fit("y ~ g + x", sample, **options)
-    theirs = fit.to_statsmodels()
+    weights = sample["w"] if options.get("weights") == "w" else 1.0
+    if "variance" in options:
+        weights = sample["x"] ** -fit.variance_model.params["log(x)"]
+        weights /= np.exp(np.log(weights).mean())
+    if options.get("weight_type") == "frequency":
+        sample = sample.loc[sample.index.repeat(sample["f"])].reset_index()
+    if "cluster" in options:
+        covariance = covariance | {"cov_kwds": {"groups": sample["firm"]}}
+    theirs = smf.wls("y ~ g + x", sample, weights=weights).fit(**{"use_t": True} | covariance)
+    bridged = fit.to_statsmodels()
     for name in ("params", "bse", "pvalues", "nobs", "rsquared", "ssr"):
         same(getattr(fit, name), getattr(theirs, name), 1e-9)
-    assert "g[T.b]" in str(theirs.summary())
+        same(getattr(bridged, name), getattr(theirs, name), 1e-9)
+    same(bridged.cov_params(), theirs.cov_params(), 1e-9)
+    same(bridged.conf_int(), theirs.conf_int(), 1e-9)
+    assert "g[T.b]" in str(bridged.summary())
 
 
 def test_the_bridge_knows_the_formula(sample):

@@ -1,0 +1,278 @@
+"""The direction and the figures of the verdict and of each piece of advice."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from read_back import figures
+from scipy import stats
+from statsmodels.stats.diagnostic import het_breuschpagan, het_white
+from statsmodels.stats.outliers_influence import variance_inflation_factor
+from statsmodels.tsa.stattools import acf
+
+import probreg
+
+
+def simulate(sd=lambda d: 1, mean=lambda d: 0, rows=600, seed=1):
+    random = np.random.default_rng(seed)
+    data = pd.DataFrame(
+        {
+            "x": random.uniform(-1, 1, rows),
+            "z": random.uniform(-1, 1, rows),
+            "g": np.resize(list("abc"), rows),
+            "noise": random.normal(size=rows),
+        }
+    )
+    return data.assign(y=1 + 2 * data.x + mean(data) + sd(data) * data.noise)
+
+
+def advice(formula, data, **options):
+    return " ".join(probreg.fit(formula, data, **options).diagnose().advice)
+
+
+def standardised(formula, data):
+    result = smf.ols(formula, data).fit()
+    return pd.Series(result.get_influence().resid_studentized_internal)
+
+
+def sd_ratio(formula, data, groups):
+    sds = np.sqrt((standardised(formula, data) ** 2).groupby(groups, observed=True).mean())
+    return sds.max() / sds.min()
+
+
+def error_ratios(formula, data, cov_type):
+    model = smf.ols(formula, data)
+    return model.fit(cov_type=cov_type).bse / model.fit().bse
+
+
+COURSES = {
+    "grows with x: the residual sd is {} times as large at high values as at low ones": (
+        lambda d: np.exp(d.x)
+    ),
+    "falls with x: the residual sd is {} times as large at low values as at high ones": (
+        lambda d: np.exp(-d.x)
+    ),
+    "changes with x and is least in the middle: the largest residual sd is {} times the smallest": (
+        lambda d: np.exp(2 * d.x**2)
+    ),
+    "changes with x and is greatest in the middle: the largest residual sd is {} times the": (
+        lambda d: np.exp(-2 * d.x**2)
+    ),
+}
+
+
+@pytest.mark.parametrize("course", COURSES, ids=["grows", "falls", "least", "greatest"])
+def test_the_verdict_gives_the_course_of_the_variance(course):
+    data = simulate(COURSES[course])
+    fit = probreg.fit("y ~ x", data)
+    ratio = sd_ratio("y ~ x", data, pd.qcut(data.x, 5))
+    assert figures(fit.diagnose().advice[0], f"The variance {course}") == [ratio]
+    assert figures(fit.summary(), f"The variance {course}") == [ratio]
+
+
+@pytest.mark.parametrize(("noisy", "quiet"), [("a", "c"), ("c", "b")])
+def test_the_verdict_names_the_noisiest_level_and_then_the_quietest(noisy, quiet):
+    data = simulate(lambda d: 2 + 2 * (d.g == noisy) - (d.g == quiet))
+    sentence = (
+        f"differs by g: the residual sd is {{}} times as large for '{noisy}' as for '{quiet}'"
+    )
+    assert figures(advice("y ~ x + g", data), sentence) == [sd_ratio("y ~ x + g", data, data.g)]
+
+
+@pytest.mark.parametrize(("first", "second"), [("x", "z"), ("z", "x")])
+def test_the_stronger_of_two_drivers_leads(first, second):
+    text = advice("y ~ x + z", simulate(lambda d: np.exp(d[first] - 0.5 * d[second])))
+    assert text.startswith(f"The variance grows with {first}:")
+    assert f"It also changes with {second}." in text
+
+
+@pytest.mark.parametrize(
+    ("slope", "ending"), [(0.3, "at low ones (p = {})"), (0, "the variance changes (p = {})")]
+)
+def test_the_verdict_quotes_the_least_adjusted_p_value(slope, ending):
+    checks = probreg.fit("y ~ x + z", simulate(lambda d: np.exp(slope * d.x))).diagnose()
+    least = checks.by_variable["p_value"].min()
+    assert figures(checks.advice[0], ending) == [min(3 * least, 1)]
+
+
+def test_a_trivial_change_is_given_with_its_size():
+    data = simulate(lambda d: 1 + 0.1 * (d.g == "b"), rows=12_000)
+    text = advice("y ~ x + g", data)
+    change = sd_ratio("y ~ x + g", data, data.g) - 1
+    error = (error_ratios("y ~ x + g", data, "HC2") - 1).abs().max()
+    sentence = "but trivial: the sd varies by {}%, and classical errors are within {}%."
+    assert text.startswith("The change in the variance with g is detectable")
+    assert figures(text, sentence) == [100 * change, 100 * error]
+
+
+def test_many_small_changes_are_sized_together():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(40_000, 8))).add_prefix("x")
+    sd = np.exp(0.06 * data.sum(axis=1))
+    text = advice("y ~ .", data.assign(y=sd * random.normal(size=40_000)))
+    variances = (sd**2).groupby(pd.qcut(sd, 5, labels=False)).mean()
+    sentence = "With all variables together it changes about {} times."
+    assert figures(text, sentence) == [np.sqrt(variances[4] / variances[0])]
+
+
+def test_few_rows_say_what_they_could_miss():
+    data = simulate(rows=25)
+    text = advice("y ~ x", data)
+    residuals = standardised("y ~ x", data)
+    kurtosis = (residuals**4).mean() / (residuals**2).mean() ** 2
+    log_ratio_error = np.sqrt((max(kurtosis, 3) - 1) / 23)
+    missed = np.exp((stats.norm.ppf(0.975) + stats.norm.ppf(0.8)) * log_ratio_error)
+    assert figures(text, "{} rows could miss a {}-fold change in the sd.") == [25, missed]
+    assert "Robust errors cost little" in text
+
+
+def test_a_sound_fit_gets_the_verdict_and_no_more():
+    [verdict] = probreg.fit("y ~ x + z", simulate()).diagnose().advice
+    assert verdict.startswith("There is no evidence that the variance changes")
+
+
+def test_right_weights_are_said_to_account_for_the_variance():
+    text = advice("y ~ x", simulate(lambda d: np.exp(d.x)), weights="exp(-2 * x)")
+    assert text.startswith("There is no evidence that the variance of the weighted residuals")
+    assert "The weights account for it" in text
+
+
+def test_weights_that_overshoot_reverse_the_course():
+    text = advice("y ~ x", simulate(lambda d: np.exp(d.x)), weights="exp(-4 * x)")
+    assert text.startswith("The variance of the weighted residuals falls with x")
+
+
+def test_known_weights_that_fall_short_leave_the_rest_unexplained():
+    data = simulate(lambda d: np.exp(d.x))
+    text = advice("y ~ x", data, weights="exp(-x)", weight_type="known")
+    assert text.startswith("The variance of the weighted residuals grows with x")
+    assert "The weights leave this much unexplained." in text
+
+
+def test_textbook_tests_that_one_row_decides_are_explained():
+    data = simulate()
+    row = data.x.idxmax()
+    data.loc[row, "y"] += 20
+    theirs = smf.ols("y ~ x", data).fit()
+    assert het_breuschpagan(theirs.resid, theirs.model.exog)[1] > 0.05
+    assert het_white(theirs.resid, theirs.model.exog)[1] < 0.05
+    text = advice("y ~ x", data)
+    assert " White and Goldfeld-Quandt reject constant variance." in text
+    assert "Breusch-Pagan" not in text
+    assert f"the outliers at row {row} may explain that" in text
+
+
+@pytest.mark.parametrize("bend", [2, -2], ids=["wider", "narrower"])
+def test_the_robust_error_is_set_against_the_classical_one(bend):
+    data = simulate(lambda d: np.exp(bend * d.x**2))
+    ratio = error_ratios("y ~ z + x", data, "HC2")["x"]
+    sentence = "The robust standard error of x is {} times the classical one. Quote the robust"
+    assert np.sign(ratio - 1) == np.sign(bend)
+    assert figures(advice("y ~ z + x", data), sentence) == [ratio]
+
+
+def test_errors_that_are_already_robust_are_credited():
+    data = simulate(lambda d: np.exp(2 * d.x**2), rows=100)
+    sentence = "allow for a changing variance: its standard error of x is {} times the classical"
+    text = advice("y ~ x", data, cov_type="HC0")
+    assert figures(text, sentence) == [error_ratios("y ~ x", data, "HC0")["x"]]
+
+
+@pytest.mark.parametrize("name", ["x", "z"])
+def test_a_bend_is_located_and_sized(name):
+    data = simulate(mean=lambda d: d.z + 1.5 * d[name] ** 2)
+    straight = smf.ols("y ~ x + z", data).fit()
+    bends = "I(fitted**2) + I(fitted**3) + I(x**2) + I(z**2)"
+    curved = smf.ols(f"y ~ x + z + {bends}", data.assign(fitted=straight.fittedvalues)).fit()
+    text = advice("y ~ x + z", data)
+    sentence = f"The mean bends with {name}: a curve would explain {{}}% of the residual variance"
+    assert figures(text, sentence) == [100 * (1 - curved.ssr / straight.ssr)]
+    assert f'"y ~ x + z + I(center({name})**2)"' in text
+
+
+@pytest.mark.parametrize(
+    ("growth", "sentence"),
+    [
+        (0, "A missing curve explains this pattern better than a changing variance does"),
+        (1, "A missing curve makes part of this pattern"),
+    ],
+)
+def test_a_curve_takes_all_the_blame_only_if_the_variance_is_constant(growth, sentence):
+    data = simulate(lambda d: np.exp(growth * d.x), mean=lambda d: 5 * d.x**2)
+    assert sentence in advice("y ~ x", data)
+
+
+def test_an_interaction_is_not_blamed_on_one_variable():
+    text = advice("y ~ x + z", simulate(mean=lambda d: 2 * d.z + 2 * d.x * d.z))
+    assert "The mean is not straight" in text
+    assert "bends with" not in text
+
+
+@pytest.mark.parametrize("jump", [8, -8])
+def test_one_outlier_is_named_with_its_distance(jump):
+    data = simulate()
+    data.loc[17, "y"] += jump
+    distance = smf.ols("y ~ x", data).fit().get_influence().resid_studentized_external[17]
+    sentence = "There is an outlier at row 17, {} sd from the fit. Check it"
+    assert figures(advice("y ~ x", data), sentence) == [abs(distance)]
+
+
+def test_outliers_are_counted_and_listed_worst_first():
+    data = simulate(rows=200)
+    data.loc[[10, 20, 30, 40], "y"] += [15, -25, 12, 20]
+    test = smf.ols("y ~ x", data).fit().outlier_test()
+    sentence = "There are {} outliers, up to {} sd from the fit; the worst are rows 20, 40, 10."
+    expected = [(test["bonf(p)"] < 0.05).sum(), test["student_resid"].abs().max()]
+    assert figures(advice("y ~ x", data), sentence) == expected
+
+
+def test_a_row_that_the_fit_leans_on_is_named_with_cooks_distance():
+    data = simulate(rows=60)
+    data.loc[5, ["x", "y"]] = 6, 8
+    distances, _ = smf.ols("y ~ x", data).fit().get_influence().cooks_distance
+    sentence = "The fit leans on row 5 (Cook's distance up to {})."
+    assert figures(advice("y ~ x", data), sentence) == [distances[5]]
+
+
+@pytest.mark.parametrize("side", [1, -1], ids=["right", "left"])
+def test_skewed_residuals_are_given_with_their_side(side):
+    data = simulate(mean=lambda d: side * d.noise**2)
+    residuals = smf.ols("y ~ x", data).fit().resid
+    expected = [stats.skew(residuals), stats.kurtosis(residuals, fisher=False)]
+    assert np.sign(expected[0]) == side
+    assert figures(advice("y ~ x", data), "not normal (skewness {}, kurtosis {}).") == expected
+
+
+def test_correlated_neighbours_are_given_with_andrews_bandwidth():
+    data = simulate(mean=lambda d: 0.8 * np.roll(d.noise, 1))
+    rho = acf(smf.ols("y ~ x", data).fit().resid, nlags=1)[1]
+    bandwidth = 1.1447 * (600 * 4 * rho**2 / ((1 - rho) * (1 + rho)) ** 2) ** (1 / 3)
+    text = advice("y ~ x", data)
+    assert figures(text, "Neighbouring residuals are correlated ({}, ") == [rho]
+    assert f'fit.with_cov("HAC", lags={int(bandwidth)})' in text
+
+
+def test_neighbours_that_alternate_get_no_warning():
+    assert "Neighbouring" not in advice("y ~ x", simulate(mean=lambda d: -np.roll(d.noise, 1)))
+
+
+def test_collinear_terms_are_named_worst_first_with_the_widening():
+    data = simulate()
+    data["total"] = data.x + 0.5 * data.z + 0.05 * np.random.default_rng(2).normal(size=600)
+    design = smf.ols("y ~ z + x + total", data).exog
+    widening = np.sqrt(variance_inflation_factor(design, 3))
+    sentence = "Collinearity widens the errors of 'total', 'x', 'z', by up to {} times."
+    assert figures(advice("y ~ z + x + total", data), sentence) == [widening]
+
+
+@pytest.mark.parametrize("sd", [3, 0.2])
+def test_known_weights_in_the_wrong_units_are_caught(sd):
+    data = simulate(lambda d: sd).assign(w=1.0)
+    text = advice("y ~ x", data, weights="w", weight_type="known")
+    sentence = "The residuals are {} times as large as the known weights say."
+    assert figures(text, sentence) == [np.sqrt(smf.ols("y ~ x", data).fit().scale)]
+
+
+def test_known_weights_in_the_right_units_are_left_alone():
+    data = simulate(lambda d: 3).assign(w=1 / 9)
+    assert "known weights" not in advice("y ~ x", data, weights="w", weight_type="known")
