@@ -84,7 +84,10 @@ def _reading(
     na: Annotated[list[str] | None, _file("A further mark of a missing value. Repeat it.")] = None,
     skip_footer: Annotated[int | None, _file("Rows to leave out at the end.")] = None,
     keep_totals: Annotated[
-        bool | None, _file("Keep a last row that looks like totals.", "--keep-totals")
+        bool | None, _file("Keep the rows that look like totals.", "--keep-totals")
+    ] = None,
+    skip_totals: Annotated[
+        bool | None, _file("Leave out the rows that look like totals.", "--skip-totals")
     ] = None,
     pad: Annotated[
         bool | None, _file("Treat a short row's absent cells as missing.", "--pad")

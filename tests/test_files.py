@@ -3,6 +3,7 @@
 import csv
 import gzip
 import pickle
+import re
 import unicodedata
 from datetime import datetime
 
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from probreg.data.files import delimited, parquet, read
+from probreg.data.files import delimited, read, typed
 from probreg.errors import ProbregError, ProbregWarning
 
 HEAD = "città,x,y\n"
@@ -66,8 +67,7 @@ def book(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(delimited, "BLOCK_BYTES", 256)
-    monkeypatch.setattr(delimited, "BLOCK_CELLS", 64)
+    monkeypatch.setattr(delimited, "BATCH_CHARACTERS", 256)
 
 
 SPELLINGS = {
@@ -114,11 +114,6 @@ SPELLINGS = {
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_spellings_give_the_clean_table(save, spelling):
     assert whole(read(save(SPELLINGS[spelling]))).equals(pa.table(TABLE))
-
-
-def test_a_clean_file_takes_the_fast_route(load, monkeypatch):
-    monkeypatch.delattr(delimited.Delimited, "_careful")
-    assert load(CLEAN) == load(SPELLINGS["utf-16"]) == load(SPELLINGS["cr"]) == TABLE
 
 
 @pytest.mark.parametrize(
@@ -181,10 +176,9 @@ def test_refused_files(load, content, message):
         (["TRUE", "false", "NA"], [True, False, None]),
         (["None", "mild", "NA", "a\nb, c"], ["None", "mild", None, "a\nb, c"]),
         (["", "NA"], [None, None]),
-        *[
-            (["1.5", "2.5", junk], ["1.5", "2.5", junk])
-            for junk in ("7 kg", "ca. 5", "#DIV/0!", "n.a.", "10²", "0x10", "2,5", "1,23.4")
-        ],
+        (["2010-11", "2011-12"], ["2010-11", "2011-12"]),
+        (["+", "-"], ["+", "-"]),
+        (["(1)", "(2)"], ["(1)", "(2)"]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         *[
             ([cell, later], [datetime(2024, 2, 1), datetime(2024, 3, 15, 13, 5)])
@@ -195,7 +189,20 @@ def test_refused_files(load, content, message):
                 ("01/02/2024", "15/03/2024 13:05"),
                 ("2/1/24 12:00 AM", "3/15/24 1:05 PM"),
                 ("1-Feb-24", "March 15, 2024 13:05"),
+                ("1st Feb. 2024", "15MAR2024 14:05:00.0 +01"),
+                ("20240201T000000", "20240315T130500Z"),
+                ("2024年2月1日", "2024. 3. 15. 13:05 UTC"),
             ]
+        ],
+        *[
+            (cells.split("|"), [datetime(2024, 1, 1), datetime(2024, 10, 1)])
+            for cells in (
+                "2024-01|2024-10",
+                "2024Q1|2024Q4",
+                "2024-Q1|Q4 2024",
+                "2024M01|2024m10",
+                "Jan 2024|2024 October",
+            )
         ],
         (["01.02.2024", "3.4.2024"], [datetime(2024, 2, 1), datetime(2024, 4, 3)]),
     ],
@@ -204,6 +211,19 @@ def test_cells(load, cells, expected):
     for step in 1, -1:
         values = load("k,v\n" + "".join(f'a,"{cell}"\n' for cell in cells[::step]))["v"]
         assert list(map(repr, values)) == list(map(repr, expected[::step]))
+
+
+@pytest.mark.parametrize(
+    "junk", ["7 kg", "ca. 5", "#DIV/0!", "n.a.", "10²", "0x10", "2,5", "1,23.4", "?", "-"]
+)
+def test_a_stray_cell_among_numbers_is_refused_unless_they_are_labels(save, junk):
+    for cells in ["1.5", "2.5", junk], [junk, "2.5", "1.5"]:
+        path = save("k,v\n" + "".join(f'a,"{cell}"\n' for cell in cells))
+        message = rf"{re.escape(junk)}' on line {cells.index(junk) + 2} .*na=.*C\(v\)"
+        with pytest.raises(ProbregError, match=message):
+            whole(read(path))
+        assert whole(read(path), labels=["v"])["v"].to_pylist() == cells
+        assert whole(read(path, na=junk))["v"].to_pylist().index(None) == cells.index(junk)
 
 
 def test_other_columns_settle_the_decimal_mark(load):
@@ -225,7 +245,9 @@ def test_names_and_chosen_columns(save):
     table = whole(pickle.loads(pickle.dumps(files)), ["Code", "a"], text=["Code"])
     assert list(table.to_pydict().items()) == [("Code", ["01", None]), ("a", [2, None])]
     assert [len(table) for table in files.tables([])] == [2]
-    assert read(save("land,2019,2020\nPeru,1,2\n")).names == ["land", "2019", "2020"]
+    for top in "", "Source,us\n\n":
+        assert read(save(f"{top}land,2019,2020\nPeru,1,2\n")).names == ["land", "2019", "2020"]
+    assert read(save("home town\nNew York\nBern\nSan Jose\n")).names == ["home town"]
 
 
 @pytest.mark.parametrize("row", ["Total,21242.25,21", "Grand total (all),21242.25,", "Mean,,7"])
@@ -269,7 +291,7 @@ def test_ordinary_last_rows_are_data(load, content):
 class TestStreaming:
     """Files of many batches."""
 
-    def test_batches_keep_order_across_a_change_of_reader(self, save):
+    def test_batches_keep_order_across_blank_and_ragged_rows(self, save):
         files = read(save(LONG.replace(",100\n", ",100\n\n").replace(",200\n", ",200.5,\n \n")))
         assert max(map(len, files.tables(["x"]))) < 100
         assert whole(files)["x"].to_pylist() == [*range(200), 200.5, *range(201, 400)]
@@ -344,14 +366,17 @@ def test_workbook_cells(book):
         [None, "b", "#N/A", "2024-02-03", None, 3],
     ]
     files = read(book(merge="B4:B5", Notes=[["Read me"]], Data=rows))
-    assert whole(files).to_pydict() == {
+    with pytest.raises(ProbregError, match="'#DIV/0!' on row 5 of sheet 'Data'"):
+        whole(files)
+    table = whole(files, labels=["bad"])
+    assert table.to_pydict() == {
         "g": ["a", "a", "b"],
         "x": [1.234, 2.5, None],
         "when": [datetime(2024, 2, 1), datetime(2024, 2, 2, 6), datetime(2024, 2, 3)],
         "ok": [True, False, None],
         "bad": ["1", "#DIV/0!", "3"],
     }
-    assert whole(pickle.loads(pickle.dumps(files))).equals(whole(files))
+    assert whole(pickle.loads(pickle.dumps(files)), labels=["bad"]).equals(table)
 
 
 def test_several_sheets(book):
@@ -364,7 +389,7 @@ def test_several_sheets(book):
 
 
 def test_parquet_keeps_its_types(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "BATCH_CELLS", 1)
+    monkeypatch.setattr(typed, "BATCH_CELLS", 1)
     levels = pd.Categorical(["high", "low"] * 1500, ["low", "high"], ordered=True)
     frame = pd.DataFrame({"g": levels, "a.b": np.float32(1)}, index=np.arange(3000) ** 2)
     frame.to_parquet(tmp_path / "data.parquet")

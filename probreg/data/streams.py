@@ -26,6 +26,7 @@ class Stream(Source):
     files: Files
     text: tuple[str, ...] = ()  # columns to read as text, whatever they look like
     selected: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # those of them that are used as labels
 
     def __post_init__(self) -> None:
         self.names = self.files.names
@@ -36,17 +37,20 @@ class Stream(Source):
 
     def select(self, names: Iterable[str], labels: Collection[str] = ()) -> Source:
         selected = tuple(dict.fromkeys([*self.selected, *names]))
-        stream = replace(self, selected=selected)
+        new_labels = (name for name in labels if name not in self.selected)
+        stream = replace(self, selected=selected, labels=(*self.labels, *new_labels))
         if self.selected or self.files.nbytes * len(selected) > LOADED_BYTES * len(self.names):
             return stream
         return _Loaded(stream).select(selected)
 
     def tables(self) -> Iterator[pa.Table]:
         """Read the selected columns, under the spellings that selected them."""
-        own = {name: self.find(name) or name for name in self.selected or self.names[:1]}
+        own = {name: self.find(name) or name for name in self.selected}
         text = [own[name] for name in self.text if name in own]
-        for table in self.files.tables(list(dict.fromkeys(own.values())), text=text):
-            yield pa.table({name: table[column] for name, column in own.items()})
+        labels = [own[name] for name in self.labels if name in own]
+        for table in self.files.tables(list(dict.fromkeys(own.values())), labels=labels, text=text):
+            columns = {name: table[column] for name, column in own.items()}
+            yield pa.table(columns or {"": pa.nulls(len(table))})  # only a column counts rows
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         start = 0
@@ -68,7 +72,9 @@ class _Loaded(Frame):
 
     def __init__(self, stream: Stream) -> None:
         table = _whole(stream)
-        super().__init__(table, stream.names, pd.RangeIndex(len(table)))
+        super().__init__(
+            table if stream.selected else None, stream.names, pd.RangeIndex(len(table))
+        )
         self._stream = stream
         self.paths = stream.paths
 
@@ -79,14 +85,17 @@ class _Loaded(Frame):
         new = tuple(name for name in names if name not in self.rows.columns)
         if not new:
             return self
-        table = self._table or _whole(replace(self._stream, selected=new))
+        table = self._table or _whole(replace(self._stream, selected=new, labels=tuple(labels)))
         frame = self._with({name: to_column(table[name], name) for name in new}, own=False)
         frame._table = None
         return frame
 
 
 def _whole(stream: Stream) -> pa.Table:
-    return pa.concat_tables(stream.tables(), promote_options="permissive")
+    tables = list(stream.tables())
+    schema = pa.unify_schemas([table.schema for table in tables], promote_options="permissive")
+    # Beside fractions, whole numbers become floats, even those too long to be held exactly.
+    return pa.concat_tables(table.cast(schema, safe=False) for table in tables)
 
 
 def _overlapped(function: Callable[[Chunk], Any], chunks: Iterator[Chunk]) -> Iterator[Any]:

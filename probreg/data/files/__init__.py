@@ -1,7 +1,7 @@
-"""CSV, TSV, xlsx and Parquet files as repeatable passes of Arrow tables.
+"""Text files, workbooks, Parquet and Stata files as repeatable passes of Arrow tables.
 
-Text and workbooks share one route: `delimited` or `sheets` gives batches of cells as text,
-`header` and `footer` find the data among them, and `columns` gives each column its type.
+`delimited`, `sheets` and `typed` give batches of cells. `header`, `footer` and `totals` find the
+data among them, and `columns` gives each column of text its type.
 """
 
 from probreg.data.files.source import Files, read

@@ -1,167 +1,159 @@
 """Give a column of text one type, and hold it to that type in every batch."""
 
+import re
+from typing import Literal
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from probreg.data.files import dates, numbers
-from probreg.data.files.batch import Batch, Grid, first
-from probreg.data.files.header import MISSING, tidy
-from probreg.data.files.numbers import cast, clean, written
-from probreg.data.files.options import Options, hint
-from probreg.errors import ProbregError
+from probreg.data.files.cells import MISSING, Cells, File, cast, clean, each, first, tidy
+from probreg.data.files.options import ReadOptions, hint
+from probreg.errors import ProbregError, warn
+
+Content = Literal["numbers", "dates", "truth values", "text"]
+
+_EXACT = 2**53  # floats hold every whole number below this
+_FEW_LEVELS = 10  # more distinct numbers than this are measurements, however many markers there are
+_JUDGED_LEVELS = 1000
+_DATE_NAME = re.compile(r"(^|[\W_])(date|datum|day)($|[\W_])", re.IGNORECASE)
+_SERIAL_DAYS = range(10_000, 70_000)  # the years 1927 to 2091
 
 
-class Column:
-    """One column during one pass: `learn` while it is `doubtful`, `conclude`, then `convert`."""
+class ColumnReader:
+    """One column. It must `learn` until it has no doubt, or else `conclude`, and can `convert`."""
 
-    def __init__(self, name: str, options: Options, text: bool) -> None:
-        self.name, self.options = name, options
-        self.kind = "text" if text else ""
-        self._missing = MISSING + (options.na or ())
-        self._orders = {None: dates.ORDERS, True: ("dmy",), False: ("mdy",)}[options.dayfirst]
-        self._doubt: tuple[str, Batch] | None = None  # a date that reads in two ways, and its row
-        self._decimals: dict[Grid, str | None] = {}
-        self._whole = True
+    def __init__(self, name: str, options: ReadOptions, content: Content | None = None) -> None:
+        self.name = name
+        self.content = content
+        self._na = options.na
+        self._orders = {None: list(dates.ORDERS), True: ["dmy"], False: ["mdy"]}[options.dayfirst]
+        self._two_ways: Cells | None = None  # a row whose date has two readings
+        self._decimals: dict[File, str] = {}
+        self._otherwise: Content = "numbers"  # if no cell decides
 
-    @property
-    def doubtful(self) -> bool:
-        """Whether every cell so far was missing, or some date still reads in two ways."""
-        return not self.kind or self._doubt is not None
-
-    def learn(self, batch: Batch, position: int) -> None:
-        """Take evidence on the type and, for dates, on the order of day and month."""
-        if not self.kind:
-            self.kind = self._kind(batch, position)
-        if self.kind == "dates" and len(self._orders) > 1:
-            self._narrow(clean(batch.text(position), self._missing), batch)
+    def learn(self, cells: Cells) -> bool:
+        """Take evidence on the content and on the order of day and month. Tell if doubt is left."""
+        self.content = self.content or self._judge(cells)
+        if self.content == "dates" and len(self._orders) > 1:
+            readings = {order: dates.parse(self.clean(cells), order) for order in self._orders}
+            fewest = min(values.null_count for values in readings.values())
+            self._orders = [order for order in readings if readings[order].null_count == fewest]
+            row = first(pc.not_equal(readings[self._orders[0]], readings[self._orders[-1]]))
+            if len(self._orders) == 1:
+                self._two_ways = None
+            elif row is not None:
+                self._two_ways = self._two_ways or cells[row : row + 1]
+        return self.content is None or self._two_ways is not None
 
     def conclude(self) -> None:
         """Decide what all the evidence has left open, or refuse to."""
-        self.kind = self.kind or "numbers"
-        if self._doubt:
-            cell, row = self._doubt
-            if "." not in cell[:3] or "dmy" not in self._orders:
+        self.content = self.content or self._otherwise
+        if row := self._two_ways:
+            if "." not in (cell := self.clean(row)[0].as_py())[:3]:
                 raise ProbregError(
                     f"Column {self.name!r} has {cell!r} on {row.where(0)}, and no date settles the "
-                    f"order of day, month and year. Say {hint(dayfirst=True)} or "
-                    f"{hint(dayfirst=False)}."
+                    f"order of day and month. Say {hint(dayfirst=True)} or {hint(dayfirst=False)}."
                 )
-            self._orders, self._doubt = ("dmy",), None  # dates with dots have the day first
+            self._orders = ["dmy"]  # dates with dots have the day first
+            self._two_ways = None
 
-    def convert(self, batch: Batch, position: int) -> pa.Array:
-        """Give the column's values in one batch."""
-        if self.kind == "text":
-            return self._text(batch, position)
-        if self.kind == "numbers":
-            text, values = self.numbers(batch, position)
-        else:
-            text = clean(batch.text(position), self._missing)
-            is_date = self.kind == "dates"
-            values = dates.parse(text, self._orders[0]) if is_date else _truths(text)
-        if (row := first(pc.and_(text.is_valid(), values.is_null()))) is not None:
-            cell = text[row].as_py()
-            raise ProbregError(
-                f"Column {self.name!r} holds {self.kind}, but has {cell!r} on {batch.where(row)}. "
-                f"Correct it, or call it missing with {hint(na=cell)}."
-            )
-        return self._finish(values, text) if self.kind == "numbers" else values
+    def convert(self, cells: Cells) -> pa.Array:
+        """Give the column's values in one batch, with null for `strays`."""
+        if self.content == "numbers":
+            return self._numbers(cells)
+        if self.content == "dates":
+            return dates.parse(self.clean(cells), self._orders[0])
+        return self._text(cells) if self.content == "text" else _truths(self.clean(cells))
 
-    def numbers(self, batch: Batch, position: int) -> tuple[pa.Array, pa.Array]:
-        """Give the cells that must be numbers, and their values: null where they are not."""
-        text, options, grid = written(batch, position), self.options, batch.grid
-        values = None if options.na else cast(text, pa.float64())
-        if values is None:
-            text = clean(text, self._missing)
-        if not self._decimals.get(grid):
-            self._decimals[grid] = numbers.decimal_mark(text, batch, self.name)
-        if values is None or self._decimals[grid] == ",":
-            values = numbers.parse(text, self._decimals[grid] or ".", options.thousands)
-        stored = batch.extra(f"stored {position}")
-        return text, values if stored is None else pc.coalesce(stored, values)
+    def strays(self, cells: Cells, values: pa.Array) -> pa.Array:
+        """Give the cells that are neither missing nor of the column's type, and null elsewhere."""
+        if values.null_count == self.raw(cells).null_count or self.content == "text":
+            return pa.nulls(len(cells), pa.string())
+        text = pc.if_else(values.is_null(), self.clean(cells), None)
+        if self.content == "numbers":  # a number that became null is NaN, or is in `na`
+            decimal = self._decimals.get(cells.file, ".")
+            text = pc.if_else(numbers.parse(text, decimal).is_null(), text, None)
+        return text
 
-    def _kind(self, batch: Batch, position: int) -> str:
-        raw = batch.text(position)
-        if _are_compact_dates(raw.drop_null()):
+    def markers(self, cells: Cells) -> pa.Array:
+        """Give the cells that `na` must list. In text it replaces the usual markers."""
+        values = self.convert(cells)
+        if self.content == "text" and self._na is None:
+            return pc.if_else(values.is_null(), clean(self.raw(cells), ()), None)
+        return self.strays(cells, values)
+
+    def raw(self, cells: Cells) -> pa.Array:
+        return cells.column(cells.file.position(self.name))
+
+    def clean(self, cells: Cells) -> pa.Array:
+        return clean(self.raw(cells), (*MISSING, *(self._na or ())))
+
+    def _judge(self, cells: Cells) -> Content | None:
+        """Say what most of the cells are, unless they could all be markers of missing values."""
+        plain = cast(self.raw(cells), pa.float64())
+        if dates.are_compact(self.raw(cells).drop_null()):
             return "dates"
-        if not self.options.na and raw.null_count < len(raw) and self.options.decimals != [","]:
-            values = cast(raw, pa.float64())
-            if values is not None and pc.is_finite(values).true_count:
-                return "numbers"
-        text = clean(raw, self._missing).drop_null()
-        if not len(text):
-            return ""
-        typed = clean(written(batch, position), self._missing)
-        labels = pc.starts_with(text, "(").true_count == len(text)  # (1), (2): not all negative
-        if not labels and numbers.fitting(typed, self.options.decimals, self.options.thousands):
+        if plain is not None and pc.is_finite(plain).true_count:
+            ends = pc.min_max(plain).as_py().values()
+            if _DATE_NAME.search(self.name) and all(end in _SERIAL_DAYS for end in ends):
+                warn(
+                    f"Column {self.name!r} may hold a spreadsheet's serial dates, which count from "
+                    "1899-12-30, and not from 1970. To have dates, format the column as such."
+                )
             return "numbers"
-        if not _truths(text).null_count:
-            return "truth values"
-        sample = text[:50].to_pylist()
-        dated = sum(any(dates.read(cell, order) for order in dates.ORDERS) for cell in sample)
-        return "dates" if 2 * dated > len(sample) else "text"
+        text = self.clean(cells).drop_null()
+        self._otherwise = "text" if len(text) else self._otherwise
+        tally = text.filter(pc.match_substring_regex(text, r"[\pL\pN]")).value_counts()
+        levels, counts = tally[:_JUDGED_LEVELS].flatten()
 
-    def _narrow(self, text: pa.Array, batch: Batch) -> None:
-        readings = {order: dates.parse(text, order) for order in self._orders}
-        fewest = min(values.null_count for values in readings.values())
-        self._orders = tuple(order for order in readings if readings[order].null_count == fewest)
-        self._doubt = self._doubt if len(self._orders) > 1 else None
-        for order in self._orders[1:]:
-            row = first(pc.not_equal(readings[self._orders[0]], readings[order]))
-            if row is not None and not self._doubt:
-                self._doubt = text[row].as_py(), batch[row : row + 1]
+        def are_most(*readings: pa.Array) -> bool:
+            fits = pc.coalesce(*readings).is_valid().to_numpy(zero_copy_only=False)
+            is_varied = fits.sum() > max(_FEW_LEVELS, len(fits) / 2)
+            return is_varied or np.average(fits, weights=counts) > 0.5
 
-    def _finish(self, values: pa.Array, text: pa.Array) -> pa.Array:
-        absent = pc.is_nan(values)
-        if self.options.na:  # -999 also stands for -999.0
-            codes = numbers.parse(pa.array(self.options.na), ".").drop_null()
-            absent = pc.or_(absent, pc.is_in(values, codes))
-        if absent.true_count:
-            values = pc.if_else(absent, None, values)
-        if self._whole:
-            plain = values.drop_null().to_numpy()
-            self._whole = bool((plain == np.trunc(plain)).all())
-            if self._whole and np.abs(plain).max(initial=0) < 2**53:
-                return values.cast(pa.int64())
-            # Long ids would lose their last digits as floats.
-            exact = cast(text, pa.int64()) if self._whole else None
-            if exact is not None and exact.null_count == values.null_count:
-                return exact
-            self._whole = False
-        return values
+        if pc.starts_with(levels, "(").false_count:  # (1), (2) are codes, and not all negative
+            if are_most(*(numbers.parse(levels, mark) for mark in ".,")):
+                return "numbers"
+            if not _truths(levels).null_count:
+                return "truth values"
+            if are_most(*(dates.parse(levels, order) for order in dates.ORDERS)):
+                return "text" if dates.are_seasons(levels) else "dates"
+        return "text" if len(levels) > 1 else None
 
-    def _text(self, batch: Batch, position: int) -> pa.Array:
-        coded, na = batch.text(position).dictionary_encode(), self.options.na
+    def _numbers(self, cells: Cells) -> pa.Array:
+        position = cells.file.position(self.name)
+        if cells.file not in self._decimals and (marks := numbers.decimal_marks(cells, position)):
+            if len(marks) > 1:
+                row = first(pc.match_substring_regex(numbers.written(cells, position), "[.,]")) or 0
+                raise ProbregError(
+                    f"Column {self.name!r} has {cells.row(row)[position]!r} on {cells.where(row)}. "
+                    f"Say which is the decimal mark: {hint(decimal='.')} or {hint(decimal=',')}."
+                )
+            self._decimals[cells.file] = marks[0]
+        values = numbers.read(cells, position, self._decimals.get(cells.file, "."))
+        whole = cast(values, pa.int64())
+        if whole is not None and (pc.max(pc.abs(values)).as_py() or 0) >= _EXACT:
+            whole = cast(pc.if_else(values.is_valid(), self.clean(cells), None), pa.int64())
+        return values if whole is None else whole
+
+    def _text(self, cells: Cells) -> pa.Array:
+        coded = self.raw(cells).dictionary_encode()
         levels = clean(coded.dictionary, ())
-        if na is None and (level := _coded_na(levels)) is not None:
-            row = pc.index(coded.indices, level).as_py()
-            raise ProbregError(
-                f"Column {self.name!r} has 'NA' among other codes on {batch.where(row)}. Say "
-                f"{hint(na='NA')} if it means missing, or {hint(na='')} if it is a level."
-            )
-        levels = clean(levels, MISSING if na is None else na)
-        if pc.string_is_ascii(levels).false_count:
-            levels = numbers.each(levels, tidy, pa.string())
+        # Among codes such as EU or APAC, NA may be Namibia or North America.
+        if self._na is None and (level := first(pc.equal(levels, "NA"))) is not None:
+            codes = pc.match_substring_regex(levels.unique(), "^[A-Z]{2,5}$")
+            if codes.true_count > 1 and not codes.false_count:
+                place = cells.where(pc.index(coded.indices, level).as_py())
+                raise ProbregError(
+                    f"Column {self.name!r} has 'NA' among other codes on {place}. Say "
+                    f"{hint(na='NA')} if it means missing, or {hint(na='')} if it is a level."
+                )
+        levels = clean(levels, MISSING if self._na is None else self._na)
+        levels = each(levels, tidy) if pc.string_is_ascii(levels).false_count else levels
         return levels.take(coded.indices)
-
-
-def _are_compact_dates(text: pa.Array) -> bool:
-    """Tell 20240131 and its like from numbers, of which hardly any would all be valid dates."""
-    pattern = f"^{dates.COMPACT}$"
-    return (
-        all(pc.all(pc.match_substring_regex(part, pattern)).as_py() for part in (text[:1], text))
-        and len(text.unique()) > 2
-    )
 
 
 def _truths(text: pa.Array) -> pa.Array:
     return pc.index_in(pc.ascii_lower(text), pa.array(["false", "true"])).cast(pa.bool_())
-
-
-def _coded_na(text: pa.Array) -> int | None:
-    """Find an NA that may be Namibia or North America: one among codes such as EU or APAC."""
-    row = first(pc.equal(text, "NA"))
-    if row is None:
-        return None
-    codes = pc.match_substring_regex(text.unique().drop_null(), "^[A-Z]{2,5}$")
-    return row if codes.true_count > 1 and not codes.false_count else None

@@ -1,66 +1,84 @@
-"""Read dates by explicit patterns. A lenient parser would pick day or month value by value."""
+"""Read dates by explicit formats. A lenient parser would pick day or month value by value."""
 
 import re
-from datetime import UTC, datetime
-from functools import partial
+from collections.abc import Iterable
 
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from probreg.data.files.numbers import cast, each
+from probreg.data.files.cells import cast, each
 
 TIMESTAMP = pa.timestamp("us")
-ORDERS = ("dmy", "mdy", "ymd")
+_COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 
-# Not calendar.month_name, which follows the locale.
+# The formats are for fields with spaces between them, and with "m2" for February.
+ORDERS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
+_MONTHS = ("%Y %m", "%Y m%m", "m%m %Y")
+_DAYS = ("%Y %m %d", "%Y%m%d", "%d m%m %Y", "%d m%m %y", "m%m %d %Y", "m%m %d %y")
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%H%M%S", "%I:%M%p", "%I:%M:%S%p", "%I:%M:%S.%f%p")
+_TIMES = [clock + zone for clock in _CLOCKS for zone in ("", "%z")]
+_MIDNIGHT = pa.scalar(pd.Timestamp("1900-01-01"), TIMESTAMP)  # of the day that a bare time gets
+
+# Not the format %b, which follows the locale.
 _NAMES = "january february march april may june july august september october november december"
-_MONTHS = {
-    name[:length]: number for number, name in enumerate(_NAMES.split(), 1) for length in (3, 4, 9)
-}
-_TIME = (
-    r"(?:(?:,? +|T)(?P<hour>\d\d?)(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?) ?(?P<half>[ap]m)?"
-    r" ?(?P<zone>Z|UTC|[-+]\d\d(?::?\d\d)?)?)?"
+_WORDS = {name[:n]: f"m{month}" for month, name in enumerate(_NAMES.split(), 1) for n in (3, 4, 9)}
+_WORDS |= {"q1": "m1", "q2": "m4", "q3": "m7", "q4": "m10"}
+_DAY = (
+    rf"{_COMPACT}|\d{{4}}(?:[-/]|\. ?|[年년] ?)\d\d?(?:[-/]|\. ?|[月월] ?)\d\d?[.日일]?"
+    # 1.2.10 is a version or a section, so a dotted date needs a long year or padding.
+    r"|\d\d?[-/]\d\d?[-/]\d+|\d\d\.\d\d\.\d\d|\d\d?\. ?\d\d?\. ?\d{4}"
+    r"|(?:\d\d?(?:\.|st|nd|rd|th)?[-/ ]?)?[a-z]{3,9}\.?,?[-/ ]?(?:\d\d?(?:st|nd|rd|th)?,? )?\d+"
+    r"|(?:1[6-9]|2[01])\d\d(?:-\d\d|[- ]?[qm]\d\d?|[- ][a-z]{3,9})|q\d[- ]\d{4}"
 )
-_D, _M, _Y, _NAME = r"(?P<d>\d\d?)", r"(?P<m>\d\d?)", r"(?P<y>\d{4}|\d\d)", r"(?P<m>[a-z]{3,9})\.?"
-COMPACT = r"(?P<y>(?:19|20)\d\d)(?P<m>0[1-9]|1[0-2])(?P<d>0[1-9]|[12]\d|3[01])"
-_UNAMBIGUOUS = [
-    COMPACT,
-    rf"(?P<y>\d{{4}})(?:[-/]|\. ?|[年년] ?){_M}(?:[-/]|\. ?|[月월] ?){_D}[.日일]?",
-    rf"{_D}(?:\.|st|nd|rd|th)?[-/ ]?{_NAME},?[-/ ]?{_Y}",
-    rf"{_NAME} {_D}(?:st|nd|rd|th)?,? {_Y}",
-]
-# 1.2.10 is a version or a section, so a dotted date needs a long year or padding.
-_LONG = r"(?=\d\d\.\d\d|.*\.\ ?\d{4})"
-_BY_ORDER = {
-    "dmy": [rf"{_D}[-/]{_M}[-/]{_Y}", rf"{_LONG}{_D}\. ?{_M}\. ?{_Y}"],
-    "mdy": [rf"{_M}[-/]{_D}[-/]{_Y}", rf"{_LONG}{_M}\. ?{_D}\. ?{_Y}"],
-    "ymd": [r"(?P<y>\d\d)[-/](?P<m>\d\d)[-/](?P<d>\d\d)"],
-}
-_PATTERNS = {
-    order: [re.compile(pattern + _TIME, re.IGNORECASE) for pattern in own + _UNAMBIGUOUS]
-    for order, own in _BY_ORDER.items()
-}
+_TIME = r"(?:\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|\d{6}) ?(?:[ap]m)? ?(?:z|utc|[-+]\d\d(?::?\d\d)?)?"
+_DATE = rf"^(?P<day>{_DAY})(?:(?:,? +|t)(?P<time>{_TIME}))?$"
 
 
 def parse(text: pa.Array, order: str) -> pa.Array:
-    """Read clean cells in one order of day, month and year. Those that are no dates become null."""
-    values = cast(text, TIMESTAMP)
-    return each(text, partial(read, order=order), TIMESTAMP) if values is None else values
+    """Read clean cells in one order of day, month and year. Those that are no dates become null.
+
+    A time with an offset is given in UTC, and a month or a quarter as its first day.
+    """
+    if (values := cast(text, TIMESTAMP)) is not None:
+        return values
+    coded = text.dictionary_encode()
+    day, time = pc.extract_regex(pc.ascii_lower(coded.dictionary), _DATE).flatten()
+    days = _by_formats(each(day, _plain_day), (*ORDERS[order], *_MONTHS, *_DAYS))
+    times = _by_formats(each(time, _plain_time), _TIMES)
+    return pc.add(days, pc.subtract(times, _MIDNIGHT)).take(coded.indices)
 
 
-def read(cell: str, order: str) -> datetime | None:
-    """Read one date. A time with an offset is given in UTC."""
-    match = next(filter(None, (pattern.fullmatch(cell) for pattern in _PATTERNS[order])), None)
-    if not match:
-        return None
-    year, hour = int(match["y"]), int(match["hour"] or 0)
-    if len(match["y"]) == 2:
-        year += 2000 if year < 69 else 1900  # as POSIX
-    if match["half"]:
-        hour = hour % 12 + 12 * (match["half"].lower() == "pm")
-    zone = (match["zone"] or "Z").upper().replace("UTC", "Z")
-    try:
-        month = _MONTHS.get(match["m"].lower()) or int(match["m"])
-        iso = f"{year:04}-{month:02}-{int(match['d']):02}T{hour:02}{match['rest'] or ':00'}{zone}"
-        return datetime.fromisoformat(iso).astimezone(UTC).replace(tzinfo=None)
-    except (ValueError, OverflowError):
-        return None
+def are_compact(text: pa.Array) -> bool:
+    """Tell 20240131 and its like from numbers, of which hardly any would all be valid dates."""
+    fits = (pc.match_substring_regex(part, f"^{_COMPACT}$") for part in (text[:1], text))
+    return all(pc.all(fit).as_py() for fit in fits) and len(text.unique()) > 2
+
+
+def are_seasons(text: pa.Array) -> bool:
+    """Tell 2010-11 and 2011-12, which each span two years, from months."""
+    spans = [re.fullmatch(r"\d\d(\d\d)-(\d\d)", cell) for cell in text.to_pylist()]
+    return len(spans) > 1 and all(s and int(s[2]) == (int(s[1]) + 1) % 100 for s in spans)
+
+
+def _plain_day(day: str) -> str:
+    fields = re.findall(r"[qm]\d+|[a-z]+|\d+", re.sub(r"(?<=\d)(st|nd|rd|th)", "", day))
+    return " ".join(_WORDS.get(field, field) for field in fields)
+
+
+def _plain_time(time: str) -> str:
+    time = re.sub(r" |z|utc", "", time).replace(",", ".")
+    return re.sub(r"[-+]\d\d$", r"\g<0>00", time) or "00:00"
+
+
+def _by_formats(text: pa.Array, formats: Iterable[str]) -> pa.Array:
+    """Read each distinct cell by the first format that fits it."""
+    coded = text.dictionary_encode()
+    values = pa.nulls(len(coded.dictionary), TIMESTAMP)
+    for spelling in formats:
+        if values.null_count:
+            cells = coded.dictionary.filter(values.is_null()).to_pylist()
+            found = pd.to_datetime(cells, format=spelling, errors="coerce", utc=True)
+            stamps = pa.array(found).cast(TIMESTAMP, safe=False)
+            values = pc.replace_with_mask(values, values.is_null(), stamps)
+    return values.take(coded.indices)

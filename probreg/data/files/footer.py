@@ -1,137 +1,101 @@
-"""Tell the data from the totals and notes under them."""
+"""Tell the data from the notes and summaries under them."""
 
 import re
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from probreg.data.files.batch import Batch
-from probreg.data.files.header import SPACE, is_value, is_word
+from probreg.data.files.cells import SPACE, Cells, File, is_value, is_word
+from probreg.data.files.options import hint
+from probreg.data.totals import TOTAL_WORDS
 
-DEPTH = 20  # rows at the end that may be totals or notes
+DEPTH = 20  # rows at the end that may be summaries or notes
 
-_TOTAL = (
-    r"(grand |sub-?)?(totals?|sums?|totale|totaal|totalt|summe|gesamt|gesamtsumme|insgesamt|somme"
-    r"|suma|summa|razem|итого|всего|合計|合计|总计|總計|합계|총계|σ)"
-)
 _MEAN = r"(mean|average|avg|median|overall|mittelwert|moyenne|평균|平均)"
-_LOOSE = re.compile(rf"({_TOTAL}|{_MEAN})\b.*|.* total")
-_STATISTIC = re.compile(rf"({_MEAN}|min|max|sd|se|std|stdev|var|count|n)\b.*|minimum|maximum")
+_STATISTIC = r"(min|max|minimum|maximum|sd|se|std|stdev|var|count|n)\b"
+_LABEL = re.compile(rf"\**({TOTAL_WORDS}|{_MEAN}|{_STATISTIC})\b.*|.* total\W*", re.IGNORECASE)
 _NOTE = re.compile(r"[#*`©(]|.*: |(sources?|notes?|end)\b", re.IGNORECASE)
 
 
-class Ending(NamedTuple):
-    """The last batch of a file."""
-
-    data: Batch
-    totals: Batch  # the first row under the data that is labelled as totals, if there is one
-
-
-def split(batch: Batch, keep_totals: bool) -> Ending:
-    """Take labelled totals and notes off the end of a file."""
-    end, totals = len(batch), batch[:0]
-    for row in range(len(batch) - 1, max(len(batch) - DEPTH, 0), -1):
-        cells = batch.cells(row)
-        words, filled = [cell for cell in cells if is_word(cell)], sum(map(bool, cells))
-        if len(words) == filled == 1 < len(cells):
-            if end == row + 1 and _is_note(batch, row, cells.index(words[0])):
-                end = row
-        elif not keep_totals and _is_labelled(batch, row):
-            end, totals = row, batch[row : row + 1]
-        elif words and _STATISTIC.fullmatch(words[0].casefold()):
-            if end == row + 1 and len(totals) and _is_new(batch, row, cells.index(words[0])):
-                end = row
-        elif len(words) < filled:
-            break  # a row of data: totals lie below it
-    return Ending(batch[:end], totals)
+def above_notes(file: File, positions: Collection[int]) -> Iterator[Cells]:
+    """Give a file's rows, without blank ones, `skip_footer` and the notes at the end."""
+    skipped = file.options.skip_footer
+    held = None
+    for cells in map(_without_blank_rows, file.batches(positions)):
+        if held is None:
+            held = cells
+        elif min(len(held), len(cells) - skipped) > DEPTH:
+            yield held
+            held = cells
+        else:  # keep the whole footer, and some data to compare it with, in one batch
+            held = replace(held, table=pa.concat_tables([held.table, cells.table]))
+    if held is not None and (end := len(held) - skipped) > 0:
+        while end > max(len(held) - skipped - DEPTH, 1) and _is_note(held, end - 1):
+            end -= 1
+        yield replace(held[:end], is_last=True)
 
 
-def _is_note(batch: Batch, row: int, position: int) -> bool:
-    """Tell whether a row's only cell is a remark, and not a level with all else missing."""
-    ragged = batch.extra("ragged")
-    return (
-        (ragged is not None and ragged[row].is_valid)
-        or bool(_NOTE.match(batch.cells(row)[position]))
-        or is_value(batch.cells(0)[position])
-    )
+def skipping(cells: Cells, row: int) -> str:
+    """Spell the option that ends the data above a row."""
+    batches = map(_without_blank_rows, cells.file.batches(()))
+    below = (pc.greater_equal(batch.column("line"), cells.line(row)) for batch in batches)
+    return hint(skip_footer=sum(rows.true_count for rows in below))
 
 
-def _is_new(batch: Batch, row: int, position: int) -> bool:
-    """Tell a label from a level, such as the oil company Total, by its absence above."""
-    above = pc.utf8_trim(batch[:row].text(position), SPACE)
-    return not pc.equal(above, batch.cells(row)[position]).true_count
+def summaries(cells: Cells) -> Cells:
+    """Give the rows that end a file, from the first that is labelled Total, Mean or the like."""
+    start = len(cells)
+    for row in range(len(cells) - 1, max(len(cells) - DEPTH, 0), -1) if cells.is_last else ():
+        found = cells.row(row)
+        labels = [position for position in found if _is_label(cells, row, position)]
+        is_above_one = start == row + 1 < len(cells)
+        if any(is_above_one or _is_summary(cells, row, position) for position in labels):
+            start = row
+        elif not labels and any(map(is_value, found.values())):
+            break  # a row of data: summaries lie below it
+    return cells[start:]
 
 
-def _is_labelled(batch: Batch, row: int) -> bool:
-    cells, top = batch.cells(row), batch.cells(0)
-    gaps = any(cell and not own for cell, own in zip(top, cells, strict=True))
-    for position, cell in enumerate(cells):
-        label = cell.casefold().strip(" :*.")
-        if not _LOOSE.fullmatch(label):
-            continue
-        if is_value(top[position]):
-            return True
-        above = batch[:row].text(position)
-        stands_out = gaps and not any(cells[:position])
-        is_new = _is_new(batch, row, position)
-        if stands_out + is_new + bool(re.fullmatch(_TOTAL, label)) >= 2:
-            return True
-        if is_new and re.fullmatch(_MEAN, label) and len(above.unique()) == row:  # not a rating
-            return True
-    return False
+def _without_blank_rows(cells: Cells) -> Cells:
+    if cells.file.is_typed:
+        return cells
+    blank = pc.less_equal(cells.column("ragged").fill_null(0), len(cells.file.names))
+    for position in cells.positions:
+        blank = pc.and_(
+            blank, pc.equal(pc.utf8_trim(cells.column(position), SPACE), "").fill_null(True)
+        )
+        if not blank.true_count:
+            break
+    return cells.without(blank)
 
 
-@dataclass
-class Tally:
-    """What a totals row would say about one column."""
-
-    total: float = 0.0
-    largest: float = 0.0
-    count: int = 0
-    nonzero: int = 0
-
-    def add(self, column: pa.ChunkedArray) -> None:
-        values = column.drop_null().to_numpy().astype(float, copy=False)
-        with np.errstate(all="ignore"):
-            self.total += float(values.sum())
-        self.largest = max(self.largest, float(np.abs(values).max(initial=0)))
-        self.count += len(values)
-        self.nonzero += int(np.count_nonzero(values))
-
-    def is_sum(self, value: float, parts: int = 1) -> bool:
-        """Compare with the sum, allowing for rounded cells where chance cannot explain a match."""
-        step = _step(value)
-        rounding = step * (1 + self.count**0.5) / 2
-        if rounding > 1e-3 * abs(value):
-            rounding = 0 if self.total.is_integer() or step > 1e-2 * abs(value) else step / 2
-        return abs(value - self.total / parts) <= rounding + 1e-9 * abs(value) < np.inf
-
-    def is_mean(self, value: float) -> bool:
-        return abs(value - self.total / max(self.count, 1)) <= _step(value) / 2 + 1e-9 * abs(value)
-
-
-def adds_up(row: list[tuple[float, Tally]], gaps: bool) -> bool:
-    """Tell whether an unlabelled last row is the sum of those above it, beyond coincidence."""
-    sums = [
-        (value, tally)
-        for value, tally in row
-        if value
-        and tally.nonzero > 1
-        # Subtotals above a grand total double the sum.
-        and (tally.is_sum(value) or (value > tally.largest and tally.is_sum(value, parts=2)))
-    ]
-    if not sums or 2 * len(sums) < len(row):
+def _is_note(cells: Cells, row: int) -> bool:
+    """Tell a remark from a row of data, even one that has a level and nothing else."""
+    if cells.file.is_typed or len(cells.file.names) == 1 or not (found := cells.row(row)):
         return False
-    outside = [abs(value) / tally.largest for value, tally in sums if abs(value) > tally.largest]
-    precise = sum(abs(value) > 1e3 * _step(value) for value, _ in sums)
-    rows = max(tally.count for _, tally in sums)
-    clues = sum(1 + (ratio > 2) + (ratio > 5) for ratio in outside) + 2 * precise + gaps
-    return clues - (len(row) - len(sums)) - (rows < 3) >= 3
+    position, cell = next(iter(found.items()))
+    is_ragged = cells.column("ragged")[row].is_valid
+    if len(found) > 1:
+        return is_ragged and bool(_NOTE.match(" ".join(found.values()))) and not is_value(cell)
+    is_out_of_place = is_ragged or position in cells.file.numeric
+    return not is_value(cell) and bool(_NOTE.match(cell) or (is_out_of_place and is_word(cell)))
 
 
-def _step(value: float) -> float:
-    """Give the place of a number's last digit."""
-    return 10.0 ** -len(np.format_float_positional(value, trim="-").partition(".")[2])
+def _is_label(cells: Cells, row: int, position: int) -> bool:
+    """Tell a label from a level, such as the firm Total, by its absence above."""
+    column = cells.column(position)
+    is_like_one = _LABEL.fullmatch(str(column[row].as_py()).strip(SPACE))
+    return bool(is_like_one) and not pc.equal(column[:row], column[row]).true_count
+
+
+def _is_summary(cells: Cells, row: int, position: int) -> bool:
+    """Tell the label of a sum or a mean from the name Max, or the rating average."""
+    found = cells.row(row)
+    label = found[position].casefold().strip(" :*.")
+    has_gaps = position == min(found) and bool(cells.row(0).keys() - found.keys())
+    names_rows = len(cells.column(position)[:row].unique()) == row
+    is_plain = re.fullmatch(TOTAL_WORDS, label) or (names_rows and re.fullmatch(_MEAN, label))
+    stands_out = has_gaps or position in cells.file.numeric
+    return bool(is_plain or (stands_out and not re.match(_STATISTIC, label)))

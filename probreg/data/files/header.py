@@ -1,23 +1,18 @@
 """Find the column names among a file's first rows, below any titles and above any units."""
 
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import dropwhile, pairwise, takewhile
 
-from probreg.data.files.options import Options, hint
+from probreg.data.files.cells import File, is_value, is_word, tidy
+from probreg.data.files.options import hint
 from probreg.errors import ProbregError, listing
 
-MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "#N/A", "<NA>", "NaT", r"\N")
-SPACE = " \t\r\n\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
-
-_VALUE = re.compile(
-    r"[-+−(]?[$€£]? ?[.,]?\d[-+−\d\s.,．'’/:()%$€£etz]*([ap]m)?|[-+]?inf(inity)?|true|false"
-    r"|(\d\d?\.?[- ][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?),?[- ]\d{2,4}( [\d:. apm]+)?",
-    re.IGNORECASE,
-)
+SAMPLE_ROWS = 500
+_JUDGED_ROWS = 25  # enough to tell which columns hold numbers
+_TABLE_ROWS = 5
 _UNIT = re.compile(
     r"[(\[].*[)\]]|in .+|[-–%‰$€£¥]|°.?|\w{1,4}/\w{1,4}|[kmcµμn]?(g|m[23²³]?|l|s|mol|pa|wh?|hz|j|v)"
     r"|usd|eur|gbp|chf|jpy|(year|yr|month|week|day|hour|unit|lb|dollar|euro|point)s?"
@@ -30,163 +25,174 @@ class NoRows(ProbregError):
     """A file with only a header. Among other files it is an empty part, and no fault."""
 
 
-class Row(NamedTuple):
-    """A row that is not blank: its first line and its stripped cells."""
+@dataclass(frozen=True)
+class Row:
+    """A row that is not blank, with its stripped cells."""
 
+    number: int  # counting blank rows too, so that neighbours differ by one
     line: int
     cells: list[str]
 
+    def having(self, test: Callable[[str], object] = bool) -> set[int]:
+        """Give the positions whose cells pass a test: by default, those that are filled."""
+        return {position for position, cell in enumerate(self.cells) if test(cell)}
 
-class Layout(NamedTuple):
-    """Where the data are."""
-
-    names: list[str]  # by position; empty for a column that is left out
-    header: int  # the header's line, or 0
-    start: int  # the first line of data
-    numeric: set[int]  # positions that hold numbers or dates
-
-
-def is_value(cell: str) -> bool:
-    """Tell whether a cell looks like a number, a date or a truth value."""
-    return bool(_VALUE.fullmatch(cell))
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#") and not re.match(r"#\w+$|#N/A", self.cells[0])
 
 
-def is_word(cell: str) -> bool:
-    """Tell whether a cell holds text."""
-    return bool(cell) and cell not in MISSING and not is_value(cell)
+class Shape:
+    """What the data are like, judged by the later rows, which lie well below any titles."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        body = [
+            row for row in _first_table(rows) if row.having(is_value) and not row.is_comment
+        ] or rows
+        body = body[len(body) // 2 :: 1 + len(body) // (2 * _JUDGED_ROWS)]
+        filled = Counter(i for row in body for i in row.having())
+        values = Counter(i for row in body for i in row.having(is_value))
+        words = Counter(i for row in body for i in row.having(is_word))
+        self.used = {i for i, count in filled.items() if 2 * count >= max(filled.values())}
+        self.numeric = {i for i, count in values.items() if count >= words[i]}
+        self.width = max(len(row.cells) for row in body)
+        self.levels = {(i, row.cells[i]) for row in body for i in row.having(is_word)}
+
+    def is_wide(self, row: Row) -> bool:
+        """Tell a row from a title, which leaves most columns empty."""
+        needed = self.used - {min(self.used)} or self.used  # row names have no heading
+        filled = row.having()
+        return 2 * len(filled & needed) > len(needed) or len(filled) >= max(2, len(self.used) - 1)
+
+    def is_heading(self, row: Row) -> bool:
+        return len(row.having(is_word) & self.numeric) > len(row.having(is_value) & self.numeric)
+
+    def is_data(self, row: Row) -> bool:
+        is_full = row.having() >= self.used or len(row.having(is_value)) > 1  # unlike metadata
+        return is_full and not row.having(is_word) & self.numeric
+
+    def is_units(self, row: Row) -> bool:
+        units = row.having(_UNIT.fullmatch)
+        is_mixed = units != row.having()  # then a dash may as well mark a missing value
+        units -= row.having(lambda cell: cell == "-" and is_mixed)
+        are_most = 2 * len(units) >= len(row.having())
+        return are_most and bool(units & self.numeric) and not row.having(is_value)
 
 
-def tidy(name: str) -> str:
-    """Strip a name and compose its accents."""
-    return unicodedata.normalize("NFC", name.strip(SPACE))
-
-
-def find(name: str, names: Collection[str]) -> str | None:
-    """Match a name exactly, or else uniquely but for case, accent composition and spaces."""
-    if name in names:
-        return name
-    for fold in tidy, lambda text: tidy(" ".join(text.casefold().removeprefix("# ").split())):
-        matches = [known for known in names if fold(known) == fold(name)]
-        if len(matches) == 1:
-            return matches[0]
-    return None
-
-
-def positions(names: Sequence[str], origin: object) -> dict[str, int]:
-    """Give each name's position, refusing a name that occurs twice."""
-    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise ProbregError(f"{origin} has more than one column named {listing(twice)}. Rename one.")
-    return {name: position for position, name in enumerate(names) if name}
-
-
-def shape(rows: Sequence[Row]) -> tuple[set[int], set[int]]:
-    """Give the positions that are in use, and the numeric ones, judged well below any titles."""
-    body = rows[len(rows) // 2 :]
-    body = body[:: 1 + len(body) // 25]
-    filled = Counter(i for row in body for i, cell in enumerate(row.cells) if cell)
-    values = Counter(i for row in body for i, cell in enumerate(row.cells) if is_value(cell))
-    absent = Counter(i for row in body for i, cell in enumerate(row.cells) if cell in MISSING)
-    used = {i for i, count in filled.items() if 2 * count >= max(filled.values())}
-    return used, {i for i, count in values.items() if 2 * count >= filled[i] - absent[i]}
-
-
-def layout(rows: Sequence[Row], options: Options, origin: object) -> Layout:
-    """Place the header and the data, given the first rows of a file."""
+def lay_out(file: File, rows: list[Row]) -> None:
+    """Fill in a file's names and the place of its data, given its first rows."""
+    options = file.options
     if not rows:
-        raise ProbregError(f"{origin} is empty. Export it again.")
-    used, numeric = shape(rows)
-    if options.names and not options.header:
-        names, line, below = [tidy(name) for name in options.names], 0, rows
+        raise ProbregError(f"{file.origin} is empty. Export it again.")
+    top = options.start or options.header
+    shape = Shape([row for row in rows if top and row.line >= top][:_JUDGED_ROWS] or rows)
+    names = options.names
+    if names and not options.header:
+        below = list(dropwhile(lambda row: row.is_comment, rows))
     else:
-        at = _header(rows, used, numeric, options, origin)
-        line, below = rows[at].line, rows[at + 1 :]
-        names = [tidy(name) for name in options.names or _names(rows, at, used)]
-        if below and _is_units(below[0], numeric):
-            below = below[1:]
+        index = rows.index(_header(file, rows, shape))
+        file.header = rows[index].line
+        names = names or _names(rows[: index + 1], shape)
+        below = [*dropwhile(shape.is_units, rows[index + 1 : index + 2]), *rows[index + 2 :]]
     if not below:
-        raise NoRows(f"{origin} has a header but no rows of data. Export it again.")
-    if options.start and options.start <= line:
-        raise ProbregError(f"start={options.start} is not below the header of {origin}.")
-    return Layout(names, line, options.start or below[0].line, numeric)
+        raise NoRows(f"{file.origin} has a header but no rows of data. Export it again.")
+    file.names = list(map(tidy, names))
+    file.numeric = shape.numeric
+    file.start = options.start or below[0].line
 
 
-def _header(
-    rows: Sequence[Row], used: set[int], numeric: set[int], options: Options, origin: object
-) -> int:
-    if options.header:
-        for at, row in enumerate(rows):
-            if row.line == options.header:
-                return at
-        raise ProbregError(f"{origin} has no names on line {options.header}. Correct header=.")
+def _header(file: File, rows: list[Row], shape: Shape) -> Row:
+    if line := file.options.header:
+        if given := [row for row in rows if row.line == line]:
+            return given[0]
+        raise ProbregError(f"{file.origin} has no names on line {line}. Correct header=.")
+    candidates = _candidates(rows, shape, file.options.start)
+    if not candidates:
+        plain = [row for row in rows if not row.is_comment] or rows
+        row = next(filter(shape.is_heading, plain), plain[0])
+        raise ProbregError(
+            f"No column names were found above the data of {file.origin}. Supply one for each "
+            f"column, as in {hint(names=['y', 'x'])}. If they are {listing(row.cells, 3)}, say "
+            f"{hint(header=row.line)}. Otherwise check sep= and encoding=."
+        )
+    best = candidates
+    for is_preferred in (  # to a title, or to the upper row of a two-row header
+        lambda row: row.having() >= shape.numeric and not row.is_comment,
+        lambda row: max(row.having()) < shape.width,
+        lambda row: len(set(row.cells) - {""}) == len(row.having()),
+        lambda row: row.having() >= shape.used,
+    ):
+        best = list(filter(is_preferred, best)) or best
+    # Candidates on consecutive rows are the rows of one header.
+    offset = best[-1].number - candidates.index(best[-1])
+    stack = [row for index, row in enumerate(candidates) if row.number - index == offset]
+    below = [row.line for row in rows if row.line > stack[-1].line]
+    if below and (stack[-1] != best[-1] or any(row in best for row in stack[:-1])):
+        choices = (f"{hint(header=r.line, start=below[0])} for {r.cells[:3]}" for r in stack)
+        raise ProbregError(f"{file.origin} has several headers. Say {'; or '.join(choices)}.")
+    return best[-1]
 
-    # A header has words where the data have numbers, and a title leaves most columns empty.
-    needed = used - {min(used)} or used  # row names have no heading
-    scores: dict[int, tuple[bool, int, int]] = {}
-    for at, (line, cells) in enumerate(rows):
-        filled = {i for i, cell in enumerate(cells) if cell}
-        words = sum(is_word(cells[i]) for i in filled & numeric)
-        values = sum(is_value(cells[i]) for i in filled & numeric)
-        wide = 2 * len(filled & needed) > len(needed) or len(filled) >= max(2, len(used) - 1)
-        if options.start and line >= options.start:
+
+def _candidates(rows: list[Row], shape: Shape, start: int | None) -> list[Row]:
+    """Give the rows above the data that have words where the data have numbers."""
+    comments = list(takewhile(lambda row: row.is_comment, rows))
+    if len(comments) > 1:  # they are prose, unless one of the last has a word for each column
+        last = [row for row in comments[-2:] if row.having(is_word) == row.having() == shape.used]
+        rows = [row for row in last if "," not in "".join(row.cells)] + rows[
+            len(comments) :
+        ] or rows
+    rows = list(filter(shape.is_wide, rows)) or rows
+    if not shape.numeric:
+        return rows[:1]
+    found: list[Row] = []
+    for row, after in zip(rows, rows[1:] or rows, strict=False):
+        upper = found[-1] if found else None
+        has_header = upper and len(shape.used) <= len(upper.having()) <= shape.width
+        is_next = upper and upper.number + 1 == row.number
+        is_years = _years(row) > (2 if has_header else 1)
+        # Metadata, and the upper row of a header, can look like one row of data.
+        is_in_table = (
+            (is_next or not shape.is_heading(after)) if has_header else shape.is_data(after)
+        )
+        if row.line == start or (shape.is_data(row) and is_in_table and not is_years):
             break
-        if (wide and not numeric) or (wide and not scores and _is_years(cells)):
-            return at
-        if values and not words and filled >= used:
-            break  # a full row of data, which no line of metadata is
-        if scores and (values >= words or _is_units(rows[at], numeric) or _recurs(rows, at)):
+        if upper and not shape.levels.isdisjoint(enumerate(row.cells)):
             continue
-        if words and (wide or (at == 0 and len(filled) > 1)):
-            plain = len({cells[i] for i in filled}) == len(filled) and cells[0][:2] != "# "
-            scores[at] = (wide, words, len(filled & used) + plain)
-    if not scores:
-        raise ProbregError(
-            f"No column names were found in {origin}, which starts with {listing(rows[0].cells)}. "
-            f"Give their line with {hint(header=rows[0].line)}, supply them with "
-            f'names=["y", "x"] (--names y --names x), or check {hint(sep=";")}.'
-        )
-    *rivals, best = (at for at, score in scores.items() if score == max(scores.values()))
-    if rivals and rows[rivals[-1]].line + 1 == rows[best].line:
-        upper, lower = rows[rivals[-1]], rows[best]
-        raise ProbregError(
-            f"Two lines of {origin} could be its header: {listing(upper.cells, 3)} and "
-            f"{listing(lower.cells, 3)}. Use {hint(header=lower.line)} for the second, or "
-            f"{hint(header=upper.line)} with {hint(start=lower.line + 1)} for the first."
-        )
-    return best
+        if upper and is_next and not upper.is_comment and shape.is_units(row):
+            continue
+        # A header may be mostly numbers, as is id, 1, 2, total.
+        is_first = not has_header and is_in_table and row.number + 1 == after.number
+        if is_years or shape.is_heading(row) or (is_first and row.having(is_word) & shape.numeric):
+            found.append(row)
+    return found
 
 
-def _names(rows: Sequence[Row], at: int, used: set[int]) -> list[str]:
-    names = list(rows[at].cells)
-    above = rows[at - 1].cells if at and rows[at - 1].line + 1 == rows[at].line else []
-    for i in used & set(range(len(names))):
-        if not names[i] and i < len(above) and sum(map(bool, above)) > 1:
+def _years(row: Row) -> int:
+    """Count the years of a header such as country, 2019, 2020."""
+    years = [int(cell) for cell in row.cells[1:] if re.fullmatch(r"(19|20)\d\d", cell)]
+    steps = {later - year for year, later in pairwise(years)}
+    are_regular = len(steps) == 1 and steps != {0}
+    return len(years) if are_regular and len(years) == len(row.having(is_value)) else 0
+
+
+def _first_table(rows: list[Row]) -> Iterator[Row]:
+    run = 0  # of rows with several values, which metadata seldom have
+    for row in rows:
+        values = 0 if row.is_comment else len(row.having(is_value))
+        if run >= _TABLE_ROWS and not values:
+            return
+        run = run + 1 if values > 1 else 0
+        yield row
+
+
+def _names(rows: list[Row], shape: Shape) -> list[str]:
+    """Give the names in the last of these rows."""
+    names = list(rows[-1].cells)
+    has_upper_row = len(rows) > 1 and rows[-2].number + 1 == rows[-1].number
+    above = rows[-2].cells if has_upper_row and len(rows[-2].having()) > 1 else []
+    for i in shape.used & set(range(len(names))):
+        if not names[i] and i < len(above):
             names[i] = above[i]  # a heading that spans both rows of a two-row header
-        if not names[i] and i != min(used) and any(names[i:]):
+        if not names[i] and i != min(shape.used) and any(names[i:]):
             names[i] = f"Unnamed: {i}"
     return names
-
-
-def _is_units(row: Row, numeric: set[int]) -> bool:
-    cells = [cell for cell in row.cells if cell]
-    units = {i for i, cell in enumerate(row.cells) if _UNIT.fullmatch(cell) and is_word(cell)}
-    return bool(units & numeric) and 2 * len(units) >= len(cells) and not any(map(is_value, cells))
-
-
-def _is_years(cells: list[str]) -> bool:
-    """Recognise a header such as country, 2019, 2020."""
-    years = [cell for cell in cells if is_value(cell)]
-    return (
-        len(years) > 1
-        and all(re.fullmatch(r"(19|20)\d\d", year) for year in years)
-        and len({int(b) - int(a) for a, b in pairwise(years)}) == 1
-        and not is_value(cells[0])
-    )
-
-
-def _recurs(rows: Sequence[Row], at: int) -> bool:
-    """Tell whether a word of this row comes again in its column, as levels do and names do not."""
-    return any(
-        cell == other and is_word(cell)
-        for row in rows[at + 1 : at + 50]
-        for cell, other in zip(rows[at].cells, row.cells, strict=False)
-    )

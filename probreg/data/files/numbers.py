@@ -2,40 +2,16 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from probreg.data.files.batch import Batch, first
-from probreg.data.files.header import MISSING, SPACE
-from probreg.data.files.options import hint
-from probreg.errors import ProbregError
+from probreg.data.files.cells import MISSING, Cells, cast, clean, each
 
-_SPACES, _APOSTROPHES = " \xa0\u2009\u202f", "'’"
-_POINTED = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
-
-
-def cast(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    """Convert with PyArrow's own parser, if it takes every value."""
-    try:
-        text[:16].cast(kind)  # failing is slow, so fail early
-        return text.cast(kind)
-    except pa.ArrowInvalid:
-        return None
-
-
-def each(text: pa.Array, function: Callable[[str], object], kind: pa.DataType) -> pa.Array:
-    """Apply a Python function, once for each distinct value."""
-    coded = text.dictionary_encode()
-    return pa.array(map(function, coded.dictionary.to_pylist()), kind).take(coded.indices)
-
-
-def clean(text: pa.Array, missing: tuple[str, ...] = MISSING) -> pa.Array:
-    """Strip cells, and turn markers of missing values into nulls."""
-    text = pc.utf8_trim(text, SPACE)
-    absent = pc.is_in(text, pa.array(["", *missing]))
-    return pc.if_else(absent, None, text) if absent.true_count else text
+_SPACES = " \xa0\u2009\u202f"
+_APOSTROPHES = "'’"
+_POINTED = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")  # a point that cannot group thousands
+_JUDGED_ROWS = 2000
 
 
 def parse(text: pa.Array, decimal: str, thousands: str | None = None) -> pa.Array:
@@ -45,7 +21,7 @@ def parse(text: pa.Array, decimal: str, thousands: str | None = None) -> pa.Arra
         if (values := cast(pointed, pa.float64())) is not None:
             return values
     if pc.match_substring_regex(text, "[(−–０-９]|-$").true_count:
-        text = each(text, _plain, pa.string())
+        text = each(text, _plain)
     other = "," if decimal == "." else "."
     marks = {None: other + _SPACES + _APOSTROPHES, " ": _SPACES, "'": _APOSTROPHES}
     group, point = f"[{marks.get(thousands, thousands)}]", re.escape(decimal)
@@ -63,53 +39,59 @@ def _plain(cell: str) -> str:
     return re.sub(r"^\((.+)\)$|^(.+)-$|^[−–](.+)", r"-\1\2\3", cell).replace("−", "-")
 
 
-def fitting(text: pa.Array, marks: list[str], thousands: str | None = None) -> list[str]:
-    """Give the decimal marks under which every clean cell is a number."""
-    return [
-        mark
-        for mark in marks
-        if all(parse(x, mark, thousands).null_count == x.null_count for x in (text[:16], text))
-    ]
+def written(cells: Cells, position: int) -> pa.Array:
+    """Give a column's clean cells, but for those that a workbook stores as numbers."""
+    text = clean(cells.column(position), (*MISSING, *(cells.file.options.na or ())))
+    return pc.if_else(cells.column(f"stored {position}").is_valid(), None, text)
 
 
-def written(batch: Batch, position: int) -> pa.Array:
-    """Give a column's cells, but for those that a workbook stores as numbers."""
-    text, stored = batch.text(position), batch.extra(f"stored {position}")
-    return text if stored is None else pc.if_else(stored.is_valid(), None, text)
+def read(cells: Cells, position: int, decimal: str) -> pa.Array:
+    """Give a column's numbers, with null for its other cells."""
+    options = cells.file.options
+    values = cast(cells.column(position), pa.float64()) if decimal == "." else None
+    if values is None:
+        values = parse(written(cells, position), decimal, options.thousands)
+        values = pc.coalesce(values, cells.column(f"stored {position}"))
+    absent = pc.is_nan(values)
+    if options.na:  # -999 also stands for -999.0
+        codes = parse(pa.array(options.na), ".").drop_null()
+        absent = pc.or_(absent, pc.is_in(values, codes))
+    return pc.if_else(absent, None, values) if absent.true_count else values
 
 
-def decimal_mark(text: pa.Array, batch: Batch, name: str) -> str | None:
-    """Settle a column's decimal mark from its own cells, or else from the rest of the file."""
-    options, sep = batch.grid.options, batch.grid.sep
-    if len(options.decimals) == 1:
-        return options.decimals[0]
-    if any(cell and _POINTED.fullmatch(cell) for cell in text[:16].to_pylist()):
-        return "."  # the usual case, settled cheaply
-    comma, point = (first(pc.match_substring(text, mark)) for mark in ",.")
-    row = point if comma is None else comma
-    if row is None:
-        return None
-    own = fitting(text, [".", ","], options.thousands)
-    if not own:  # the caller reports the cell that does not fit
-        return min(".,", key=lambda mark: parse(text, mark).null_count)
+def decimal_marks(cells: Cells, position: int) -> list[str]:
+    """Give the decimal marks that a column may have, by its own cells or else by the others."""
+    options = cells.file.options
+    sep = cells.file.sep
+    if options.decimal or options.thousands in (".", ","):
+        return [options.decimal or ("." if options.thousands == "," else ",")]
+    top = written(cells[:16], position).drop_null().to_pylist()
+    if any(map(_POINTED.fullmatch, top)):
+        return ["."]  # the usual case, settled cheaply
+    if cast(cells.column(position), pa.int64()) is not None:
+        return []
+    text = written(cells, position)
+    has_comma, has_point = (pc.match_substring(text, mark).true_count for mark in ",.")
+    if not has_comma and not has_point:
+        return []
+    own = _fitting(text[:_JUDGED_ROWS], options.thousands)
+    own = own if len(own) == 1 else _fitting(text, options.thousands)
     if own == ["."] or (own == [","] and sep != ","):
-        return own[0]
-    seen = _marks_in_use(batch)
-    if seen == {"."} or (seen == {","} and (comma is not None or sep == ";")):
-        return seen.pop()
-    if comma is None and not seen and sep != ";" and (sep == "," or not _looks_grouped(text)):
-        return "."
-    raise ProbregError(
-        f"Column {name!r} has {text[row].as_py()!r} on {batch.where(row)}, and the file does not "
-        f"settle which mark is the decimal one. Say {hint(decimal='.')} or {hint(decimal=',')}."
-    )
+        return own
+    numeric = cells.file.numeric.intersection(cells.positions)
+    fits = (_fitting(written(cells[:_JUDGED_ROWS], other)) for other in numeric)
+    proven = {marks[0] for marks in fits if len(marks) == 1}
+    if proven == {"."} or (proven == {","} and (has_comma or sep == ";")):
+        return list(proven)
+    if not has_comma and not proven and sep != ";" and (sep == "," or not _looks_grouped(text)):
+        return ["."]
+    return [".", ","]
 
 
-def _marks_in_use(batch: Batch) -> set[str]:
-    """Give the decimal marks that some column of the file proves."""
-    sample = batch[:2000]
-    fits = (fitting(clean(written(sample, i)), [".", ","]) for i in range(batch.grid.width))
-    return {marks[0] for marks in fits if len(marks) == 1}
+def _fitting(text: pa.Array, thousands: str | None = None) -> list[str]:
+    """Give the decimal marks under which the most cells are numbers."""
+    failures = {mark: parse(text, mark, thousands).null_count for mark in ".,"}
+    return [mark for mark, count in failures.items() if count == min(failures.values())]
 
 
 def _looks_grouped(text: pa.Array) -> bool:

@@ -1,148 +1,144 @@
-"""One pass over text files or sheets: from batches of cells to typed tables."""
+"""One pass over some files: from batches of cells to typed tables."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from probreg.data.files import footer
-from probreg.data.files.batch import Batch, Grid, first
-from probreg.data.files.columns import Column
+from probreg.data.files import footer, totals
+from probreg.data.files.cells import Cells, File, clean, first, is_number, is_value, is_word
+from probreg.data.files.columns import ColumnReader
 from probreg.data.files.options import hint
 from probreg.errors import ProbregError, counted, listing
 
-_DATE_NAME = re.compile(r"(^|[\W_])(date|datum|day)($|[\W_])", re.IGNORECASE)
+_LONG_ID = r"^-?[1-9]\d{15,}$"  # a float may lose its last digits
+_MOST_MARKERS = 30
+_REMEMBERED_LABELS = 1 << 18
 
 
-class Pass:
-    """The state of one pass: what is known about each column."""
+def tables(files: Sequence[File], readers: list[ColumnReader]) -> Iterator[pa.Table]:
+    """Give the columns of `readers`, batch by batch."""
+    tallies: dict[File, totals.Tally] = defaultdict(lambda: totals.NO_ROWS)
+    for cells in _data(files, readers):
+        _learn(files, [reader for reader in readers if reader.learn(cells)])
+        columns = {reader.name: reader.convert(cells) for reader in readers}
+        for reader in readers:
+            if (row := first(reader.strays(cells, columns[reader.name]).is_valid())) is not None:
+                raise _stray(reader, cells[row : row + 1], _markers(files, readers))
+        file = cells.file
+        summed = [c for c in columns.values() if is_number(c.type) and file.may_hold_totals]
+        tallies[file] = tallies[file].plus(summed, slice(len(cells) - cells.is_last))
+        if cells.is_last and summed:
+            totals.check_last_row(cells, summed, tallies[file])
+        yield pa.table(columns) if columns else cells.table.select([])
+    if not tallies:
+        raise ProbregError(f"{files[0].origin} has no rows of data. Check it and the options.")
 
-    def __init__(
-        self,
-        grids: Sequence[Grid],
-        keys: Sequence[dict[str, str]],
-        text: Collection[str],
-        warn: Callable[[str], None],
-    ) -> None:
-        columns = {name: Column(name, grids[0].options, name in text) for name in keys[0]}
-        self._places = {
-            grid: {columns[name]: grid.columns[key] for name, key in own.items()}
-            for grid, own in zip(grids, keys, strict=True)
-        }
-        self._warn = warn
 
-    def tables(self) -> Iterator[pa.Table]:
-        empty = True
-        for grid in self._places:
-            tallies: dict[str, footer.Tally] = defaultdict(footer.Tally)
-            for batch, totals in _batches(grid):
-                table = self._convert(batch)
-                checks_last = totals is not None and not len(totals)
-                for column in self._numeric(grid):
-                    tallies[column.name].add(table[column.name][: len(table) - checks_last])
-                if totals is not None and not grid.options.keep_totals:
-                    self._check_totals(batch, totals, tallies)
-                if empty:
-                    self._check_serial_dates(table)
-                empty = False
-                yield table
-        if empty:
-            raise ProbregError(f"{grid.path} has no rows of data. Check the file and the options.")
+def keeps_apart(files: Sequence[File], reader: ColumnReader) -> bool:
+    """Tell whether a column's own type holds all its cells, exactly and as distinct as they are."""
+    spellings = numbers = pa.array([], pa.string())
+    for cells in _data(files, [reader]):
+        try:
+            _learn(files, [reader] if reader.learn(cells) else [])
+            values = reader.convert(cells)
+        except ProbregError:  # labels need no decimal mark, nor an order of day and month
+            return False
+        if reader.content == "text" or reader.strays(cells, values).is_valid().true_count:
+            return False
+        if reader.content != "numbers":
+            continue
+        own = clean(reader.raw(cells).filter(values.is_valid()).unique())
+        if values.type != pa.int64() and pc.match_substring_regex(own, _LONG_ID).true_count:
+            return False
+        if len(spellings) > _REMEMBERED_LABELS:
+            spellings = numbers = spellings[:0]
+        own = pc.replace_substring_regex(own, r"\.0$", "")  # pandas adds it beside missing values
+        spellings = pa.concat_arrays([spellings, own]).unique()
+        numbers = pa.concat_arrays(
+            [numbers, values.drop_null().unique().cast(pa.string())]
+        ).unique()
+        if len(spellings) > len(numbers):
+            return False
+    return True
 
-    def _convert(self, batch: Batch) -> pa.Table:
-        places = self._places[batch.grid]
-        for column, position in places.items():
-            column.learn(batch, position)
-        if doubtful := [column for column in places if column.doubtful]:
-            self._look_ahead(doubtful)
-        table = batch.table.select([])
-        if places:
-            table = pa.table({c.name: c.convert(batch, position) for c, position in places.items()})
-        return table
 
-    def _look_ahead(self, columns: list[Column]) -> None:
-        """Read on until each column shows its type, so that it has one from the first batch."""
-        for batch, _ in (part for grid in self._places for part in _batches(grid)):
-            for column in columns:
-                column.learn(batch, self._places[batch.grid][column])
-            if not any(column.doubtful for column in columns):
-                return
-        for column in columns:
-            column.conclude()
-
-    def _check_serial_dates(self, table: pa.Table) -> None:
-        for name in filter(_DATE_NAME.search, table.column_names):
-            if (
-                pa.types.is_integer(table[name].type)
-                and len(days := table[name].drop_null().to_numpy())
-                and 10_000 < days.min() <= days.max() < 70_000
-            ):
-                self._warn(
-                    f"Column {name!r} holds numbers such as {days[0]}, which may be a "
-                    "spreadsheet's serial dates. They count from 1899-12-30, and dates from "
-                    "1970. To have dates, format the column as such."
+def _data(files: Sequence[File], readers: list[ColumnReader]) -> Iterator[Cells]:
+    for file in files:
+        for cells in footer.above_notes(file, {file.position(reader.name) for reader in readers}):
+            if file.may_hold_totals and file.totals is None:
+                is_labelled = totals.labelled(cells, cells.positions).any()
+                file.totals = (
+                    totals.examine(file) if is_labelled or footer.summaries(cells) else None
                 )
+            if file.totals is not None:
+                cells = cells.without(pc.is_in(cells.column("line"), file.totals))
+            if (row := first(cells.column("ragged").is_valid())) is not None:
+                raise _ragged(cells, row)
+            yield cells
 
-    def _numeric(self, grid: Grid) -> dict[Column, int]:
-        return {column: at for column, at in self._places[grid].items() if column.kind == "numbers"}
 
-    def _check_totals(self, data: Batch, totals: Batch, tallies: dict[str, footer.Tally]) -> None:
-        labelled = bool(len(totals))
-        last = totals if labelled else data[-1:]
-        row = [
-            (value, tallies[column.name])
-            for column, position in self._numeric(data.grid).items()
-            if (value := column.numbers(last, position)[1][0].as_py()) is not None
-        ]
-        cells = last.cells(0)
-        shown = listing([cell for cell in cells if cell])
-        if labelled and (not row or any(t.is_sum(v) or t.is_mean(v) for v, t in row if v)):
-            self._warn(
-                f"The totals on {last.where(0)} ({shown}) were left out. If that row is data, "
-                f"say {hint(keep_totals=True)}."
-            )
+def _learn(files: Sequence[File], doubtful: list[ColumnReader]) -> None:
+    """Read on until each column shows its type, so that it has one from the first batch."""
+    for cells in _data(files, doubtful) if doubtful else ():
+        if not (doubtful := [reader for reader in doubtful if reader.learn(cells)]):
             return
-        gaps = any(top and not cell for top, cell in zip(data.cells(0), cells, strict=True))
-        if labelled or footer.adds_up(row, gaps):
-            cause = "by its label" if labelled else "it equals the sums of the rows above"
-            raise ProbregError(
-                f"The row on {last.where(0)} ({shown}) looks like totals: {cause}. Remove it and "
-                f"any subtotals, skip rows at the end with {hint(skip_footer=1)}, or keep it with "
-                f"{hint(keep_totals=True)}."
-            )
+    for reader in doubtful:
+        reader.conclude()
 
 
-def _batches(grid: Grid) -> Iterator[tuple[Batch, Batch | None]]:
-    """Give a file's rows of data. The last batch comes with the totals under it, if any."""
-    options, held = grid.options, None
-    for table in grid.tables():
-        batch = Batch(grid, table).without_blank_rows()
-        if held is None:
-            held = batch
-        elif min(len(held), len(batch) - options.skip_footer) > footer.DEPTH:
-            yield _regular(held), None
-            held = batch
-        else:  # keep the whole footer, and some data to compare it with, in one batch
-            both = pa.concat_tables([held.table, batch.table], promote_options="default")
-            held = Batch(grid, both)
-    if held is not None and len(held) > options.skip_footer:
-        data, totals = footer.split(held[: len(held) - options.skip_footer], options.keep_totals)
-        yield _regular(data), totals
+def _markers(files: Sequence[File], readers: list[ColumnReader]) -> dict[str, Cells]:
+    """Gather what `na` must list for all the columns in use, each with a row that has it."""
+    markers: dict[str, Cells] = {}
+    for cells in _data(files, readers):
+        for reader in readers:
+            found = reader.markers(cells)
+            for marker in found.drop_null().unique()[: _MOST_MARKERS + 1]:
+                row = pc.index(found, marker).as_py()
+                markers.setdefault(marker.as_py(), cells[row : row + 1])
+        if len(markers) > _MOST_MARKERS:
+            break
+    return markers
 
 
-def _regular(batch: Batch) -> Batch:
-    ragged = batch.extra("ragged")
-    if ragged is None or (row := first(ragged.is_valid())) is None:
-        return batch
-    count, width = ragged[row].as_py(), batch.grid.width
-    advice = (
-        f"Put quotes around cells that contain {batch.grid.sep!r}, or check {hint(sep=';')}"
-        if count > width
-        else f"If only its last cells are missing, say {hint(pad=True)}"
+def _stray(reader: ColumnReader, row: Cells, markers: dict[str, Cells]) -> ProbregError:
+    na = [*(row.file.options.na or ()), *markers]
+    advice = f"If such cells mean missing, say {hint(na=na)}."
+    if len(markers) > _MOST_MARKERS:
+        advice = f"Correct all such cells: {listing(markers)}."
+    cell = row.row(0)[row.file.position(reader.name)]
+    # With its names as markers, a second table would pass for more data.
+    if heading := next(filter(_is_heading, markers.values()), None):
+        advice = f"There are no numbers on {heading.describe(0)}. {_bounds(heading, 0)} {advice}"
+    elif re.fullmatch(r"-?\d+[.,]\d+", cell):
+        advice = f"Check {hint(decimal='.')} or {hint(decimal=',')}. {advice}"
+    name = reader.name if reader.name.isidentifier() else f"`{reader.name}`"
+    return ProbregError(
+        f"Column {reader.name!r} holds {reader.content}, but has {cell!r:.80} on {row.where(0)}. "
+        f"{advice} If its values are labels, write C({name})."
     )
-    raise ProbregError(
-        f"The row on {batch.where(row)} has {counted(count, 'cell')} where the header has {width}: "
-        f"it starts {listing(batch.cells(row)[:count], 3)}. {advice}. Notes at the end can be "
-        f"left out with {hint(skip_footer=1)}."
+
+
+def _is_heading(row: Cells) -> bool:
+    cells = [cell for position, cell in row.row(0).items() if position in row.file.numeric]
+    return any(map(is_word, cells)) and not any(map(is_value, cells))
+
+
+def _ragged(cells: Cells, row: int) -> ProbregError:
+    count = cells.column("ragged")[row].as_py()
+    advice = f"If only its last cells are missing, say {hint(pad=True)}"
+    if count > len(cells.file.names):
+        advice = f"Otherwise quote the cells that contain {cells.file.sep!r}, or check sep="
+    return ProbregError(
+        f"The row on {cells.describe(row)} has {counted(count, 'cell')} where the header has "
+        f"{len(cells.file.names)}. {_bounds(cells, row)} {advice}."
     )
+
+
+def _bounds(cells: Cells, row: int) -> str:
+    """Offer the option that leaves out a row which is not data."""
+    if cells.line(row) == cells.file.start:
+        return f"If the data start below it, say {hint(start=cells.line(row) + 1)}."
+    return f"If the data end above it, say {footer.skipping(cells, row)}."

@@ -1,0 +1,164 @@
+"""Cells, on their way from a file to typed columns."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from probreg.data.files.options import ReadOptions, hint
+from probreg.errors import ProbregError, listing, nearest
+
+MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "#N/A", "<NA>", "NaT", r"\N")
+SPACE = " \t\r\n\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+
+_VALUE = re.compile(
+    r"[-+−(]?[$€£]? ?[.,]?\d[-+−\d\s.,．'’/:()%$€£etz]*([ap]m)?|[-+]?inf(inity)?|true|false"
+    r"|(\d\d?\.?[- ][a-z]{3,9}\.?|[a-z]{3,9}\.? \d\d?),?[- ]\d{2,4}( [\d:. apm]+)?",
+    re.IGNORECASE,
+)
+
+
+@dataclass(eq=False)
+class File:
+    """A text file, a sheet, or a table that carries its own types."""
+
+    origin: str  # what messages call it
+    options: ReadOptions
+    nbytes: int = 0  # roughly, in memory
+    names: list[str] = field(default_factory=list)  # empty for a column that is left out
+    numeric: set[int] = field(default_factory=set)  # the positions of numbers and dates
+    header: int | None = None  # the line of the names
+    start: int = 1  # the first line of data
+    sep: str = ""  # of a text file
+    rows: int | None = None  # stated by a file that carries its own types
+    totals: pa.Array | None = None  # their lines, once they have been looked for
+
+    @property
+    def is_typed(self) -> bool:
+        return self.rows is not None
+
+    @property
+    def may_hold_totals(self) -> bool:
+        return bool(self.numeric) and not self.options.keep_totals
+
+    def position(self, name: str) -> int:
+        """Find a column that is in use."""
+        if (found := find(name, self.names)) is None:
+            raise ProbregError(f"{self.origin} has no column {name!r}. {nearest(name, self.names)}")
+        if self.names.count(found) > 1:
+            names = [f"{n}_{i}" if n in self.names[:i] else n for i, n in enumerate(self.names)]
+            other = f", or say {hint(header=self.header, names=names)}" if self.header else ""
+            raise ProbregError(
+                f"{self.origin} has more than one column named {found!r}. Rename one{other}."
+            )
+        return self.names.index(found)
+
+    def batches(self, positions: Collection[int]) -> Iterator["Cells"]:
+        """Give the rows below the header, with these columns and all that hold text."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Some rows of a file.
+
+    The table has a column for each position ("0", "1", ...), null where empty, and one of each
+    row's "line". A sheet adds "stored 0", ... with the cells that it holds as numbers. A text file
+    adds "ragged", with the cell count of rows that do not fit the header.
+    """
+
+    file: File
+    table: pa.Table
+    is_last: bool = False
+
+    def __len__(self) -> int:
+        return self.table.num_rows
+
+    def __getitem__(self, rows: slice) -> "Cells":
+        return replace(self, table=self.table[rows])
+
+    def without(self, rows: pa.Array) -> "Cells":
+        return replace(self, table=self.table.filter(pc.invert(rows))) if rows.true_count else self
+
+    @property
+    def positions(self) -> list[int]:
+        return [int(name) for name in self.table.column_names if name.isdigit()]
+
+    def column(self, key: int | str) -> pa.Array:
+        """Give a column, which is null if the table lacks it."""
+        if self.table.schema.get_field_index(str(key)) < 0:
+            return pa.nulls(len(self), pa.int64())
+        column = self.table[str(key)]
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+    def row(self, row: int) -> dict[int, str]:
+        """Give a row's cells that are not blank, as text."""
+        values = {position: self.table[str(position)][row].as_py() for position in self.positions}
+        texts = {key: str(value).strip(SPACE) for key, value in values.items() if value is not None}
+        return {position: text for position, text in texts.items() if text}
+
+    def line(self, row: int) -> int:
+        return self.table["line"][row].as_py()
+
+    def where(self, row: int) -> str:
+        return f"{'line' if self.file.sep else 'row'} {self.line(row)} of {self.file.origin}"
+
+    def describe(self, row: int) -> str:
+        return f"{self.where(row)} ({listing(self.row(row).values()):.200})"
+
+
+def is_value(cell: str) -> bool:
+    """Tell whether a cell looks like a number, a date or a truth value."""
+    return bool(_VALUE.fullmatch(cell))
+
+
+def is_word(cell: str) -> bool:
+    """Tell text from values, and from markers such as NA or ***."""
+    return any(map(str.isalpha, cell)) and cell not in (*MISSING, "n.a.") and not is_value(cell)
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+
+
+def tidy(text: str) -> str:
+    """Strip text and compose its accents."""
+    return unicodedata.normalize("NFC", text.strip(SPACE))
+
+
+def find(name: str, names: Collection[str]) -> str | None:
+    """Match a name exactly, or else uniquely but for case, accent composition and spaces."""
+    for fold in str, tidy, lambda text: tidy(" ".join(text.casefold().removeprefix("# ").split())):
+        if len(matches := {known for known in names if known and fold(known) == fold(name)}) == 1:
+            return matches.pop()
+    return None
+
+
+def clean(text: pa.Array, missing: Collection[str] = MISSING) -> pa.Array:
+    """Strip cells, and turn markers of missing values into nulls."""
+    text = pc.utf8_trim(text, SPACE)
+    absent = pc.is_in(text, pa.array(["", *missing]))
+    return pc.if_else(absent, None, text) if absent.true_count else text
+
+
+def cast(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Convert with PyArrow's own parser, if it takes every value."""
+    try:
+        text[:16].cast(kind)  # failing is slow, so fail early
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def each(text: pa.Array, function: Callable[[str], str]) -> pa.Array:
+    """Respell cells in Python, once for each distinct one."""
+    coded = text.dictionary_encode()
+    return pa.array(map(function, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+
+
+def first(mask: pa.Array) -> int | None:
+    """Give the first row where a mask is true."""
+    return pc.index(mask, True).as_py() if mask.true_count else None
