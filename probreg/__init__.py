@@ -8,23 +8,20 @@ Examples
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
 
+from probreg import priors
 from probreg._version import __version__
+from probreg.api import compare, elastic_net, fit, gradient_descent, lasso, load, ridge
 from probreg.data.files import read
-from probreg.diagnostics.diagnosis import Diagnostics
 from probreg.errors import ProbregError, ProbregWarning
-from probreg.models.fit import Fit
-from probreg.models.fitting import fit
-from probreg.models.multi import MultiFit
-
-if TYPE_CHECKING:
-    from probreg import priors
-    from probreg.bayes.posterior import Posterior
-    from probreg.models.comparison import Comparison, compare
-    from probreg.models.descent import DescentFit, gradient_descent
-    from probreg.models.loading import load
-    from probreg.models.penalised import PenalisedFit, elastic_net, lasso, ridge
+from probreg.results.comparison import Comparison
+from probreg.results.descent import DescentFit
+from probreg.results.diagnostics import Diagnostics
+from probreg.results.fit import Fit
+from probreg.results.multi import MultiFit
+from probreg.results.penalised import PenalisedFit
+from probreg.results.posterior import Posterior
 
 __all__ = [
     "Comparison",
@@ -48,23 +45,8 @@ __all__ = [
     "ridge",
 ]
 
-_ON_USE = {  # all that a plain fit does not need
-    "bayes.posterior": ("Posterior",),
-    "models.comparison": ("Comparison", "compare"),
-    "models.descent": ("DescentFit", "gradient_descent"),
-    "models.loading": ("load",),
-    "models.penalised": ("PenalisedFit", "elastic_net", "lasso", "ridge"),
-}
 
-
-def __getattr__(name: str) -> Any:
-    if name in ("priors", "sklearn"):
-        return import_module(f"probreg.{name}")
-    for module, names in _ON_USE.items():
-        if name in names:
-            return getattr(import_module(f"probreg.{module}"), name)
+def __getattr__(name: str) -> ModuleType:
+    if name == "sklearn":  # on first use, as scikit-learn is slow to import
+        return import_module("probreg.sklearn")
     raise AttributeError(f"module 'probreg' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__

@@ -9,16 +9,24 @@ from contextlib import contextmanager, suppress
 from functools import wraps
 from inspect import signature
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Annotated, Any, TextIO, cast
 
 import pandas as pd
 import typer
 from typer import Argument, Option
+from typer.models import OptionInfo
 
-import probreg
+from probreg import api
+from probreg._version import __version__
+from probreg.data.files import read
 from probreg.data.writing import cannot_write, check_not_an_input, replacing
 from probreg.errors import ProbregError, check_choice
-from probreg.present.document import printable
+from probreg.report.document import printable
+from probreg.results.descent import DescentFit
+from probreg.results.fit import Fit
+from probreg.results.multi import MultiFit
+from probreg.results.penalised import PenalisedFit
+from probreg.spec import IntervalKind
 
 app = typer.Typer(
     help="Linear regression from a formula and a file: fit, diagnose, report and predict.",
@@ -26,19 +34,23 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-Formula = Annotated[str, Argument(help='Such as "y ~ log(x) + g". Put it in quotes.')]
-File = Annotated[
-    str, Argument(help="A CSV, TSV, Parquet or xlsx file, a folder, or a quoted glob.")
+FormulaArgument = Annotated[str, Argument(help='Such as "y ~ log(x) + g". Put it in quotes.')]
+FileArgument = Annotated[
+    str, Argument(help="A CSV, Parquet, Excel or Stata file, a folder, or a quoted glob.")
 ]
-Diagnose = Annotated[bool, Option("--diagnose", help="Print all the checks too.")]
-Options = dict[str, Any]
+DiagnoseFlag = Annotated[bool, Option("--diagnose", help="Print all the checks too.")]
+Given = dict[str, Any]  # the options of one group that the user typed
+Command = Callable[..., None]
+AnyFit = Fit | MultiFit | PenalisedFit
 
 
-def _panel(title: str) -> Callable[..., Any]:
+def _panel(title: str) -> Callable[..., OptionInfo]:
     return lambda text, *names: Option(*names, help=text, rich_help_panel=title)
 
 
-_model, _shrink, _file = _panel("Model"), _panel("Penalised fits"), _panel("Reading the file")
+_model = _panel("Model")
+_shrink = _panel("Penalised fits")
+_file = _panel("Reading the file")
 
 
 def _modelling(
@@ -95,14 +107,14 @@ def _reading(
 ) -> None: ...
 
 
-def _command(**groups: Callable[..., None]) -> Callable[[Callable[..., None]], Any]:
+def _command(**groups: Callable[..., None]) -> Callable[[Command], Command]:
     """Register a command with shared groups of options. It gets those given as a dict each."""
 
-    def register(function: Callable[..., None]) -> Any:
+    def register(function: Command) -> Command:
         shared = {group: signature(options).parameters for group, options in groups.items()}
 
         @wraps(function)
-        def command(**given: Any) -> None:
+        def command(**given: object) -> None:
             found = {
                 group: {n: v for n in names if (v := given.pop(n)) not in (None, [])}
                 for group, names in shared.items()
@@ -120,7 +132,7 @@ def _command(**groups: Callable[..., None]) -> Callable[[Callable[..., None]], A
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"probreg {probreg.__version__}")
+        print(f"probreg {__version__}")
         raise typer.Exit
 
 
@@ -134,19 +146,19 @@ def _program(
 
 @_command(model=_modelling, reading=_reading)
 def fit(
-    formula: Formula,
-    file: File,
+    formula: FormulaArgument,
+    file: FileArgument,
     save: Annotated[
         Path | None, Option(metavar="MODEL", help="Save the model, for predict.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object instead.")] = False,
-    diagnose: Diagnose = False,
+    diagnose: DiagnoseFlag = False,
     *,
-    model: Options,
-    reading: Options,
+    model: Given,
+    reading: Given,
 ) -> None:
     """Fit a model and print its summary."""
-    _check_output(save, ".json", probreg.read(file).paths)
+    _check_output(save, ".json", read(file).paths)
     result = _fitted(formula, file, model, reading)
     if diagnose and as_json:
         raise ProbregError("--diagnose prints text, so it cannot go with --json. Drop one.")
@@ -159,26 +171,24 @@ def fit(
 
 @_command(model=_modelling, reading=_reading)
 def report(
-    formula: Formula,
-    file: File,
+    formula: FormulaArgument,
+    file: FileArgument,
     output: Annotated[Path, Option("--output", "-o", help="The HTML file to write.")],
     bayes: Annotated[bool, Option(help="Sample the posterior too.")] = True,
     title: Annotated[str | None, Option(help="The report's heading.")] = None,
-    diagnose: Diagnose = False,
+    diagnose: DiagnoseFlag = False,
     *,
-    model: Options,
-    reading: Options,
+    model: Given,
+    reading: Given,
 ) -> None:
     """Fit a model and write a report, as one HTML file that works offline."""
-    _check_output(output, ".html", probreg.read(file).paths)
+    _check_output(output, ".html", read(file).paths)
     result = _fitted(formula, file, model, reading)
-    sampling = (
-        {}
-        if isinstance(result, probreg.PenalisedFit)
-        else {"bayes": bayes, "seed": model.get("seed", 0)}
-    )
     text = _text(result, diagnose)
-    result.report(output, title=title, **sampling)
+    if isinstance(result, PenalisedFit):
+        result.report(output, title=title)
+    else:
+        result.report(output, bayes=bayes, title=title, seed=model.get("seed", 0))
     with _printing():
         print(f"{text}\n\nWrote {printable(output)}")
 
@@ -186,7 +196,7 @@ def report(
 @_command(reading=_reading)
 def predict(
     model: Annotated[Path, Argument(help="A model saved by fit --save.")],
-    file: File,
+    file: FileArgument,
     interval: Annotated[str | None, Option(help="mean or observation.")] = None,
     alpha: Annotated[float, Option(help="Intervals have the level 1 - alpha.")] = 0.05,
     weights: Annotated[
@@ -196,19 +206,20 @@ def predict(
         Path | None, Option("--output", "-o", help="The CSV file to write. By default, print.")
     ] = None,
     *,
-    reading: Options,
+    reading: Given,
 ) -> None:
     """Predict from a saved model, as CSV with one row for each row of the file."""
-    _check_output(output, ".csv", [model, *probreg.read(file).paths])
-    result, new = probreg.load(model), probreg.read(file, **reading)
-    if isinstance(result, probreg.PenalisedFit | probreg.DescentFit):
+    _check_output(output, ".csv", [model, *read(file).paths])
+    result = api.load(model)
+    new = read(file, **reading)
+    if isinstance(result, PenalisedFit | DescentFit):
         if interval or weights:
             raise ProbregError(
                 "This kind of model has no intervals. Drop --interval and --weights."
             )
         predicted = result.predict(new)
     else:
-        predicted = result.predict(new, interval, alpha, weights)
+        predicted = result.predict(new, cast(IntervalKind, interval), alpha, weights)
     if output is None:
         with _printing():
             _write_csv(predicted, sys.stdout)
@@ -217,14 +228,14 @@ def predict(
             _write_csv(predicted, target)
 
 
-def _fitted(formula: str, file: str, model: Options, reading: Options) -> Any:
+def _fitted(formula: str, file: str, model: Given, reading: Given) -> AnyFit:
     options = dict(model)
     method = options.pop("method", "ols").replace("_", "-")
-    functions: dict[str, Any] = {
-        "ols": probreg.fit,
-        "ridge": probreg.ridge,
-        "lasso": probreg.lasso,
-        "elastic-net": probreg.elastic_net,
+    functions: dict[str, Callable[..., AnyFit]] = {
+        "ols": api.fit,
+        "ridge": api.ridge,
+        "lasso": api.lasso,
+        "elastic-net": api.elastic_net,
     }
     check_choice("--method", method, functions)
     if method == "ols":
@@ -238,7 +249,7 @@ def _fitted(formula: str, file: str, model: Options, reading: Options) -> Any:
         options["cluster"] = cluster.split(",") if re.fullmatch(r"\w+,\w+", cluster) else cluster
     with suppress(KeyError, ValueError):
         options["penalty"] = float(options["penalty"])
-    return functions[method](formula, probreg.read(file, **reading) if reading else file, **options)
+    return functions[method](formula, read(file, **reading) if reading else file, **options)
 
 
 def _check_output(output: Path | None, form: str, inputs: Collection[Path]) -> None:
@@ -248,14 +259,16 @@ def _check_output(output: Path | None, form: str, inputs: Collection[Path]) -> N
         check_not_an_input(output, inputs)
 
 
-def _text(result: Any, diagnose: bool) -> str:
-    if diagnose and isinstance(result, probreg.PenalisedFit):
+def _text(result: AnyFit, diagnose: bool) -> str:
+    if not diagnose:
+        return repr(result)
+    if isinstance(result, PenalisedFit):
         raise ProbregError("--diagnose checks least-squares fits. Drop it, or drop --method.")
-    fits = [result[name] for name in result] if isinstance(result, probreg.MultiFit) else [result]
-    return "\n\n".join([repr(result), *(repr(one.diagnose()) for one in fits if diagnose)])
+    fits = [result[name] for name in result] if isinstance(result, MultiFit) else [result]
+    return "\n\n".join([repr(result), *(repr(one.diagnose()) for one in fits)])
 
 
-def _record(result: Any) -> Any:
+def _record(result: AnyFit) -> object:
     """Give a result's main figures, with null for what JSON cannot hold."""
     names = (
         "formula nobs params bse pvalues cov_type df_resid rsquared rsquared_adj sigma fvalue "

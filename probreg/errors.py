@@ -19,9 +19,11 @@ class ProbregWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Warn from the first line outside this package."""
-    frame, level = currentframe(), 1
+    frame = currentframe()
+    level = 1
     while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("probreg", "functools"):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, ProbregWarning, stacklevel=level)
 
 
@@ -33,7 +35,7 @@ def listing(items: Collection[object], most: int = 5) -> str:
     return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
-def counted(count: Any, noun: str) -> str:
+def counted(count: float, noun: str) -> str:
     """Write '1 row' or '2,000 rows'."""
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
@@ -53,7 +55,7 @@ def check_choice(argument: str, value: object, choices: Collection[object]) -> N
         raise ProbregError(f"{argument}={value!r} is not known. Use one of {listing(choices, 20)}.")
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
     """Tell a real number, of Python or NumPy, from everything else, truth values included."""
     return isinstance(value, Real) and not isinstance(value, bool)
 

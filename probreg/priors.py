@@ -11,7 +11,13 @@ Examples
 """
 
 import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass, fields
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from probreg.errors import ProbregError, is_number
 
@@ -28,52 +34,149 @@ __all__ = [
 ]
 
 
+Floats = NDArray[np.float64]
+
+
 @dataclass(frozen=True, repr=False)
 class Prior:
-    """A family with its parameters."""
+    """A family with its parameters. One that PyMC also has bears the same name there."""
+
+    pymc_names: ClassVar[tuple[str, ...]] = ()  # of the fields, in their order
+    standard: ClassVar[dict[str, float]] = {}  # PyMC's arguments for centre 0 and scale 1
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            value, least = getattr(self, field.name), -math.inf if field.name == "mu" else 0
-            if not (is_number(value) and least < value < math.inf):
+            value = getattr(self, field.name)
+            is_signed = field.name == "mu"
+            if not (is_number(value) and math.isfinite(value) and (is_signed or value > 0)):
+                kind = "finite" if is_signed else "finite, positive"
                 raise ProbregError(
-                    f"{type(self).__name__} needs a finite{', positive' * (least == 0)} number for "
-                    f"{field.name}, not {value!r}."
+                    f"{type(self).__name__} needs a {kind} number for {field.name}, not {value!r}."
                 )
             object.__setattr__(self, field.name, float(value))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{value:.4g}' for value in astuple(self))})"
 
+    @property
+    def pymc_arguments(self) -> dict[str, float]:
+        """The parameters, under PyMC's names."""
+        return dict(zip(self.pymc_names, astuple(self), strict=True))
+
+    def pull(self, estimate: float, std_error: float) -> float:
+        """Give roughly how far this moves a coefficient's estimate, in standard errors."""
+        return 0.0
+
+
+Priors = Prior | Mapping[str, Prior]  # one for all slopes, or some by column or term
+
+
+class Located(Prior, ABC):
+    """A coefficient's prior with a centre and a scale. `z` is (coefficient - mu) / scale."""
+
+    mu: float
+    can_make_second_mode: ClassVar[bool] = False  # as a density that is not log-concave can
+    least_slope: ClassVar[float] = 0.25  # of the log-density, so that a narrow prior always pulls
+
+    @property
+    @abstractmethod
+    def scale(self) -> float:
+        """The unit of `z`."""
+
+    @abstractmethod
+    def log_density(self, z: float) -> float:
+        """Give the log-density, up to a constant."""
+
+    @abstractmethod
+    def matching_sd(self, z: float) -> float:
+        """Give the sd, in scales, of the normal prior that pulls about as hard at `z`."""
+
+    def pull(self, estimate: float, std_error: float) -> float:
+        slope = max(abs(estimate - self.mu) / self.scale, self.least_slope)
+        return slope * std_error / self.scale
+
+
+class Improper(Prior):
+    """For σ: a density proportional to a power of it."""
+
+    power: ClassVar[int]
+
+    def log_density(self, sigma: Floats) -> Floats:
+        """Give the log-density, up to a constant."""
+        return self.power * np.log(sigma)
+
 
 @dataclass(frozen=True, repr=False)
-class Flat(Prior):
+class Flat(Improper):
     """Uniform: on a coefficient, or on σ itself."""
 
+    power = 0
+
 
 @dataclass(frozen=True, repr=False)
-class Normal(Prior):
+class Normal(Located):
     """Normal with mean `mu` and standard deviation `sd`."""
 
     mu: float
     sd: float
 
+    pymc_names = ("mu", "sigma")
+    standard: ClassVar = {"mu": 0.0, "sigma": 1.0}
+
+    @property
+    def scale(self) -> float:
+        return self.sd
+
+    def log_density(self, z: float) -> float:
+        return -z * z / 2
+
+    def matching_sd(self, z: float) -> float:
+        return 1.0
+
 
 @dataclass(frozen=True, repr=False)
-class StudentT(Prior):
+class StudentT(Located):
     """Student's t with `df` degrees of freedom, centre `mu` and scale `sd`."""
 
     df: float
     mu: float
     sd: float
 
+    pymc_names = ("nu", "mu", "sigma")
+    standard: ClassVar = {"mu": 0.0, "sigma": 1.0}
+    can_make_second_mode = True
+
+    @property
+    def scale(self) -> float:
+        return self.sd
+
+    def log_density(self, z: float) -> float:
+        return -(self.df + 1) / 2 * math.log1p(z * z / self.df)
+
+    def matching_sd(self, z: float) -> float:
+        return math.sqrt((1 + z * z / self.df) / (1 + 1 / self.df))
+
 
 @dataclass(frozen=True, repr=False)
-class Laplace(Prior):
+class Laplace(Located):
     """Double exponential with centre `mu` and scale `b`."""
 
     mu: float
     b: float
+
+    pymc_names = ("mu", "b")
+    standard: ClassVar = {"mu": 0.0, "b": 1.0}
+    least_slope = 1.0  # which it has everywhere
+
+    @property
+    def scale(self) -> float:
+        return self.b
+
+    def log_density(self, z: float) -> float:
+        return -abs(z)
+
+    def matching_sd(self, z: float) -> float:
+        return math.sqrt(1 + abs(z))
 
 
 @dataclass(frozen=True, repr=False)
@@ -84,10 +187,15 @@ class Horseshoe(Prior):
     half-Cauchy(1). The factor σ/√n is Piironen and Vehtari's (2017), for half of them mattering.
     """
 
+    def pull(self, estimate: float, std_error: float) -> float:
+        return math.inf  # it has no scale of its own, and is there to pull
+
 
 @dataclass(frozen=True, repr=False)
-class Jeffreys(Prior):
+class Jeffreys(Improper):
     """For σ: a density proportional to 1/σ."""
+
+    power = -1
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,6 +204,18 @@ class HalfNormal(Prior):
 
     sd: float
 
+    pymc_names = ("sigma",)
+    standard: ClassVar = {"sigma": 1.0}
+
+    @property
+    def scale(self) -> float:
+        """The σ that is 1 under the standard form."""
+        return self.sd
+
+    def log_density(self, sigma: Floats) -> Floats:
+        """Give the log-density, up to a constant."""
+        return -np.square(sigma / self.sd) / 2
+
 
 @dataclass(frozen=True, repr=False)
 class HalfCauchy(Prior):
@@ -103,9 +223,32 @@ class HalfCauchy(Prior):
 
     scale: float
 
+    pymc_names = ("beta",)
+    standard: ClassVar = {"beta": 1.0}
+
+    def log_density(self, sigma: Floats) -> Floats:
+        """Give the log-density, up to a constant."""
+        return -np.log1p(np.square(sigma / self.scale))
+
 
 @dataclass(frozen=True, repr=False)
 class Exponential(Prior):
     """For σ: exponential with the given `rate`, so with mean 1/rate."""
 
     rate: float
+
+    pymc_names = ("lam",)
+    standard: ClassVar = {"lam": 1.0}
+
+    @property
+    def scale(self) -> float:
+        """The σ that is 1 under the standard form."""
+        return 1 / self.rate
+
+    def log_density(self, sigma: Floats) -> Floats:
+        """Give the log-density, up to a constant."""
+        return -self.rate * sigma
+
+
+CoefficientPrior = Flat | Normal | StudentT | Laplace | Horseshoe
+SigmaPrior = Flat | Jeffreys | HalfNormal | HalfCauchy | Exponential

@@ -6,16 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from narwhals.dependencies import is_dask_dataframe
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from probreg.design.formula import parse
-from probreg.design.words import quoted
+from probreg.api import elastic_net, fit
 from probreg.errors import ProbregError, check_choice
-from probreg.models.fitting import fit
-from probreg.models.penalised import elastic_net
+from probreg.formula.parsing import parse
+from probreg.formula.words import quoted
+from probreg.results.fit import Fit
+from probreg.results.multi import MultiFit
+from probreg.results.penalised import PenalisedFit
+from probreg.spec import Context, Data, RowValues
 
 _L1_RATIOS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
 _IGNORED = {
@@ -64,6 +68,8 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
     (3,)
     """
 
+    result_: Fit | MultiFit | PenalisedFit
+
     def __init__(
         self,
         formula: str = "~ .",
@@ -75,7 +81,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         seed: int = 0,
         weights: str | None = None,
         variance: str | None = None,
-        context: dict[str, Any] | None = None,
+        context: Context | None = None,
     ) -> None:
         self.formula = formula
         self.method = method
@@ -93,15 +99,11 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: RowValues = None, sample_weight: RowValues = None) -> Self:
         """Fit to the rows of `X`. `y` and `sample_weight` are matched to them by position."""
-        implied = (
-            "elastic_net"
-            if self.l1_ratio is not None
-            else "ols"
-            if self.penalty is None
-            else "ridge"
-        )
+        implied = "ols" if self.penalty is None else "ridge"
+        if self.l1_ratio is not None:
+            implied = "elastic_net"
         method = self.method or implied
         check_choice("method", method, _IGNORED)
         for unused in _IGNORED[method]:
@@ -133,7 +135,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         self._note_coefficients()
         return self
 
-    def _note_features(self, X: Any, frame: pd.DataFrame) -> None:
+    def _note_features(self, X: Data, frame: pd.DataFrame) -> None:
         self.n_features_in_ = frame.shape[1]
         if _has_names(X) and all(isinstance(name, str) for name in frame):
             self.feature_names_in_ = frame.columns.to_numpy(dtype=object)
@@ -145,7 +147,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         self.coef_ = params.drop(index="Intercept", errors="ignore").to_numpy(copy=True).T
         self.intercept_ = params.reindex(["Intercept"], fill_value=0.0).to_numpy(copy=True)[0]
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Data) -> np.ndarray:
         """Predict the response for each row of `X`."""
         check_is_fitted(self)
         frame = _frame(X)
@@ -156,7 +158,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
             )
         return self.result_.predict(frame).to_numpy(copy=True)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Data, y: RowValues = None, sample_weight: RowValues = None) -> float:
         """Give R². With no `y`, the response is the column of `X` that the formula names."""
         if y is None:
             name = next(iter(parse(self.formula).responses), None)
@@ -167,7 +169,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
             y = frame[name]
         return super().score(X, y, sample_weight)
 
-    def _with_response(self, data: pd.DataFrame, y: Any) -> tuple[pd.DataFrame, str]:
+    def _with_response(self, data: pd.DataFrame, y: RowValues) -> tuple[pd.DataFrame, str]:
         responses = parse(self.formula).responses
         if y is None and not responses:
             raise ProbregError(
@@ -201,14 +203,14 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         return data, self.formula if responses else f"`(y)` {self.formula}"
 
 
-def _has_names(X: Any) -> bool:
+def _has_names(X: Data) -> bool:
     is_dict = isinstance(X, dict) and not issparse(X)  # SciPy's DOK format is a dict too
     return is_dict or hasattr(X, "columns")
 
 
-def _frame(X: Any, least_rows: int = 0) -> pd.DataFrame:
+def _frame(X: Data, least_rows: int = 0) -> pd.DataFrame:
     """Give named columns as they are, and an array, if scikit-learn accepts it, as x0, x1, ..."""
-    X = X.compute() if hasattr(X, "to_delayed") else X
+    X = X.compute() if is_dask_dataframe(X) else X
     if _has_names(X):
         return X.to_pandas() if hasattr(X, "to_pandas") else pd.DataFrame(X)
     if issparse(X):

@@ -1,1 +1,1 @@
-"""Priors, samplers and the posterior. The only importer of PyMC and ArviZ, and only on use."""
+"""Priors, likelihoods and samplers. The only importer of PyMC and ArviZ, and only on use."""

@@ -1,120 +1,98 @@
 """The posterior beside least squares, and why the two differ where they do."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from probreg.bayes.settings import Settings
-from probreg.errors import listing
-from probreg.inference.covariance import Covariance, classical
-from probreg.inference.estimate import Estimate
-from probreg.inference.records import estimates_table
-from probreg.priors import Flat, Horseshoe, Jeffreys, Laplace, Normal, Prior, StudentT
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.inference.covariances.covariance import Covariance, classical
+from probreg.inference.tables import Intervals
+from probreg.priors import Improper
 
 NEGLIGIBLE = 0.1  # a shift in standard errors, or the log of a ratio of interval widths
 MONTE_CARLO = 4.0  # standard errors of the simulation
+# Weak priors on σ differ by about one df, and σ's posterior mean lies above its estimate.
+SIGMA_SHIFT = 2.5  # over √df, in standard errors
+SIGMA_WIDENING = 2.0  # over df, in the log of a width
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """The parameters on which a posterior and least squares differ, by cause."""
+
+    by_covariance: list[str]  # which agree under classical standard errors
+    by_model: list[str]  # the rest, for which only the priors and the likelihood are left
+    largest_shift: float  # among those, in classical standard errors
+    informative: list[str]  # the parameters on which the user's priors pull
 
 
 def side_by_side(
-    estimate: Estimate, covariance: Covariance, posterior: pd.DataFrame, alpha: float
+    posterior: PosteriorRecord, covariance: Covariance, alpha: float = 0.05
 ) -> pd.DataFrame:
-    """Join a posterior's table, whose last row is σ, with least squares."""
-    errors, df = covariance.of_coefficients(estimate), max(estimate.df_resid, 1)
-    ls = estimates_table(posterior.index[:-1], estimate.params, errors, covariance.df, alpha)[
-        ["estimate", "std_error", "lower", "upper"]
-    ]
-    sigma = np.sqrt(estimate.scale)
-    ends = sigma * np.sqrt(df / special.chdtri(df, [alpha / 2, 1 - alpha / 2]))
-    ls.loc[posterior.index[-1]] = (
-        [1.0, 0.0, 1.0, 1.0] if estimate.known else [sigma, sigma / np.sqrt(2 * df), *ends]
-    )
-    shift = (posterior["estimate"] - ls["estimate"]) / ls["std_error"]
-    ratio = posterior["std_error"] / ls["std_error"]
-    widths = np.abs(np.log((posterior["upper"] - posterior["lower"]) / (ls["upper"] - ls["lower"])))
-    noise = MONTE_CARLO / np.sqrt(posterior["ess_bulk"])
-    # Weak priors on σ differ by about one df, and σ's posterior mean lies above its estimate.
-    skew = np.r_[np.zeros(len(errors)), 2.5 / np.sqrt(df)]
-    differs = (shift.abs() > NEGLIGIBLE + noise * ratio + skew) | (
-        widths > NEGLIGIBLE + noise + 2 / df
-    )
+    """Give a row for each column, and then one for σ."""
+    bayes = posterior.table(alpha)
+    df = max(posterior.estimate.df_resid, 1)
+    ls = _least_squares(covariance, bayes.index, df, alpha)
+    shift = (bayes["estimate"] - ls["estimate"]) / ls["std_error"]
+    sd_ratio = bayes["std_error"] / ls["std_error"]
+    widening = np.log((bayes["upper"] - bayes["lower"]) / (ls["upper"] - ls["lower"]))
+    noise = MONTE_CARLO / np.sqrt(bayes["ess_bulk"])
+    allowance = np.where(bayes.index == posterior.sigma_name, SIGMA_SHIFT / np.sqrt(df), 0)
+    is_shifted = shift.abs() > NEGLIGIBLE + noise * sd_ratio + allowance
+    is_resized = widening.abs() > NEGLIGIBLE + noise + SIGMA_WIDENING / df
     columns = {
         "ls_estimate": ls["estimate"],
         "ls_std_error": ls["std_error"],
-        "posterior_mean": posterior["estimate"],
-        "posterior_sd": posterior["std_error"],
+        "posterior_mean": bayes["estimate"],
+        "posterior_sd": bayes["std_error"],
         "shift": shift,
-        "sd_ratio": ratio,
+        "sd_ratio": sd_ratio,
         "ls_lower": ls["lower"],
         "ls_upper": ls["upper"],
-        "posterior_lower": posterior["lower"],
-        "posterior_upper": posterior["upper"],
+        "posterior_lower": bayes["lower"],
+        "posterior_upper": bayes["upper"],
+        "agrees": ~(is_shifted | is_resized),
     }
-    return pd.DataFrame(columns | {"agrees": ~differs})
+    return pd.DataFrame(columns)
 
 
-def reasons(
-    estimate: Estimate, covariance: Covariance, settings: Settings, posterior: pd.DataFrame
-) -> Iterator[str]:
-    """Separate the causes: against classical errors, only the priors and likelihood are left."""
-    shown, plain = (
-        side_by_side(estimate, c, posterior, 0.05) for c in (covariance, classical(estimate))
-    )
-    if shown["agrees"].all():
-        yield (
-            "The posterior agrees with least squares on every term: any difference is small, or "
-            "Monte Carlo error."
-        )
-        return
-    if len(robust := shown.index[~shown["agrees"] & plain["agrees"]]):
-        yield (
-            f"For {listing(robust)} the estimates agree but the intervals do not: the "
-            f"least-squares errors are robust ({covariance.description}), and the likelihood does "
-            "not reflect that."
-        )
-    if not len(rest := shown.index[~shown["agrees"] & ~plain["agrees"]]):
-        return
-    moved = plain.loc[rest, "shift"].abs().max()
-    causes = []
-    if informative := _informative(settings, plain):
-        causes.append(
-            f"the prior on {listing(informative)} is informative, and correlated terms move with it"
-        )
-    if settings.likelihood == "student":
-        causes.append(
-            "the Student-t likelihood discounts outlying rows, and its sigma is a scale, not an sd"
-        )
-    if settings.gamma:
-        causes.append(
-            "the likelihood samples the variance model, which least squares holds at its estimate"
-        )
-    causes = causes or [
-        "with so few rows even weak priors count"
-        if not settings.chosen
-        else "the priors are informative together"
-    ]
-    yield (
-        f"The posterior differs from least squares for {listing(rest)} (shifts of up to "
-        f"{moved:.1f} standard errors), because {'; and '.join(causes)}."
+def disagreement(posterior: PosteriorRecord, covariance: Covariance) -> Disagreement:
+    differs = ~side_by_side(posterior, covariance)["agrees"]
+    plain = side_by_side(posterior, classical(posterior.estimate))
+    by_model = plain[differs & ~plain["agrees"]]
+    return Disagreement(
+        by_covariance=list(plain.index[differs & plain["agrees"]]),
+        by_model=list(by_model.index),
+        largest_shift=by_model["shift"].abs().max(),
+        informative=_informative(posterior, plain),
     )
 
 
-def _informative(settings: Settings, table: pd.DataFrame) -> list[str]:
-    """Name the user's priors that pull on the posterior."""
+def _least_squares(covariance: Covariance, index: pd.Index, df: int, alpha: float) -> pd.DataFrame:
+    estimate = covariance.estimate
+    params = estimate.coordinates.blanked(estimate.params)
+    table = Intervals(params, covariance.standard_errors, covariance.df).frame(index[:-1], alpha)
+    table = table[["estimate", "std_error", "lower", "upper"]].copy()
+    if estimate.is_scale_known:
+        table.loc[index[-1]] = [1.0, 0.0, 1.0, 1.0]
+    else:
+        sigma = np.sqrt(estimate.scale)
+        lower, upper = sigma * np.sqrt(df / special.chdtri(df, [alpha / 2, 1 - alpha / 2]))
+        table.loc[index[-1]] = [sigma, sigma / np.sqrt(2 * df), lower, upper]
+    return table
+
+
+def _informative(posterior: PosteriorRecord, table: pd.DataFrame) -> list[str]:
+    settings = posterior.settings
     names = [
-        n for n in settings.chosen if n in settings.coef and _pulls(settings.coef[n], table.loc[n])
+        name
+        for name in settings.chosen
+        if settings.coef[name].pull(table["ls_estimate"][name], table["ls_std_error"][name])
+        > NEGLIGIBLE / 2
     ]
-    is_own = "(sigma)" in settings.chosen and not isinstance(settings.sigma, Flat | Jeffreys)
-    return names + [table.index[-1]] * (is_own and not table["agrees"].iloc[-1])
-
-
-def _pulls(prior: Prior, row: pd.Series) -> bool:
-    """Tell whether a prior is narrow against the data, or far from it."""
-    match prior:
-        case Normal(mu, scale) | StudentT(_, mu, scale) | Laplace(mu, scale):
-            gap = max(
-                abs(row["ls_estimate"] - mu) / scale, 1 if isinstance(prior, Laplace) else 0.25
-            )
-            return bool(gap * row["ls_std_error"] / scale > NEGLIGIBLE / 2)
-    return isinstance(prior, Horseshoe)
+    can_pull = settings.is_sigma_chosen and not isinstance(settings.sigma, Improper)
+    if can_pull and not table["agrees"][posterior.sigma_name]:
+        names.append(posterior.sigma_name)
+    return names

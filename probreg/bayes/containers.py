@@ -1,69 +1,116 @@
 """ArviZ's containers and diagnostics. All that differs between ArviZ 0.23 and 1 is here."""
 
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from probreg.bayes.convergence import Mixing
+from probreg.bayes.draws import Draws
 from probreg.bayes.importing import importing
-from probreg.core.arrays import Array
-from probreg.core.process import LIBRARY_LOCK, ignoring
+from probreg.bayes.settings import Settings
+from probreg.errors import warn
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+from probreg.process import LIBRARY_LOCK, ignoring
 
 with importing():
     import arviz as az
 
 IS_DATATREE = not az.__version__.startswith("0.")
 DRAWS = ("chain", "draw")
+TAILS = (0.05, 0.95)  # whose ESS is taken (Vehtari et al. 2021)
+
+Variables = dict[str, tuple[tuple[str, ...], Array]]  # each one's dimensions and values
 
 
-def container(groups: dict[str, Any], coords: dict[str, Any] | None = None) -> Any:
-    """Give the installed ArviZ's own container. Variables are (dimensions, values)."""
-    datasets = {name: xr.Dataset(variables) for name, variables in groups.items() if variables}
-    for name, dataset in datasets.items():
-        datasets[name] = dataset.assign_coords(
-            {d: (coords or {}).get(str(d), np.arange(n)) for d, n in dataset.sizes.items()}
+class Smoothed(NamedTuple):
+    """ArviZ's PSIS-LOO result for some rows, with each row's figures."""
+
+    result: Any
+    elpd: Array
+    pareto_k: Array
+
+
+def inference_data(estimate: Estimate, settings: Settings, draws: Draws) -> Any:
+    """Give a copy of the draws, named as in the plain model."""
+    parameters = draws.parameters
+    if settings.shrunk and parameters.global_scale is None:
+        warn(
+            "This posterior was saved without the horseshoe's tau and lambda, so PyMC would "
+            "draw them from the prior. Run bayes() again before you give idata to PyMC."
         )
-    return xr.DataTree.from_dict(datasets) if IS_DATATREE else az.InferenceData(**datasets)
+    possible = {
+        "coef": ((*DRAWS, "term"), parameters.coef(estimate)),
+        "sigma": (DRAWS, parameters.sigma),
+        "gamma": ((*DRAWS, "variance_term"), parameters.gamma),
+        "nu": (DRAWS, parameters.nu),
+        "tau": (DRAWS, parameters.global_scale),
+        "lambda": ((*DRAWS, "shrunk_term"), parameters.local_scales),
+    }
+    posterior: Variables = {
+        name: (dims, values.copy())
+        for name, (dims, values) in possible.items()
+        if values is not None
+    }
+    statistics: Variables = {
+        name: (DRAWS, values.astype(bool if name == "diverging" else float))
+        for name, values in draws.statistics.items()
+    }
+    labels = {
+        "term": list(settings.coef),
+        "variance_term": list(settings.gamma),
+        "shrunk_term": settings.shrunk,
+    }
+    return _container({"posterior": posterior, "sample_stats": statistics}, labels)
 
 
-def mixing(values: Array) -> Array:
-    """Give R-hat, bulk ESS and tail ESS for chains × draws × parameters."""
-    dataset = xr.Dataset({"x": ((*DRAWS, "parameter"), values)})
+def mixing_of(values: Array) -> Mixing:
+    """Measure chains × draws × parameters."""
+    is_moving = np.ptp(values, axis=(0, 1)) > 0
+    dataset = xr.Dataset({"x": ((*DRAWS, "parameter"), values[..., is_moving])})
+    mixing = Mixing(*(np.full(len(is_moving), np.nan) for _ in Mixing._fields))
     with LIBRARY_LOCK:
-        r_hat = az.rhat(dataset)["x"] if len(values) > 1 else np.full(values.shape[-1], np.nan)
-        bulk = az.ess(dataset, method="bulk")["x"]
-        tail = az.ess(dataset, method="tail", prob=(0.05, 0.95))["x"]
-    return np.array([r_hat, bulk, tail])
+        if len(values) > 1:
+            mixing.r_hat[is_moving] = az.rhat(dataset)["x"]
+        mixing.ess_bulk[is_moving] = az.ess(dataset, method="bulk")["x"]
+        mixing.ess_tail[is_moving] = az.ess(dataset, method="tail", prob=TAILS)["x"]
+    return mixing
 
 
-def loo_block(log_likelihood: Array, efficiency: float) -> tuple[Any, Array, Array]:
-    """Give ArviZ's result for chains × draws × rows, with its pointwise elpd and Pareto k."""
-    groups = {
+def smoothed(log_likelihood: Array, efficiency: float) -> Smoothed:
+    """Run PSIS-LOO on chains × draws × rows."""
+    groups: dict[str, Variables] = {
         "posterior": {"x": (DRAWS, log_likelihood[..., 0])},
         "log_likelihood": {"y": ((*DRAWS, "row"), log_likelihood)},
     }
     # These are said once, for all blocks.
     with LIBRARY_LOCK, ignoring("Estimated shape parameter|The point-wise LOO"):
-        result = az.loo(container(groups), pointwise=True, reff=efficiency)
-    return (
-        result,
-        np.asarray(result.elpd_i if IS_DATATREE else result.loo_i),
-        np.asarray(result.pareto_k),
-    )
+        result = az.loo(_container(groups, {}), pointwise=True, reff=efficiency)
+    elpd = result.elpd_i if IS_DATATREE else result.loo_i
+    return Smoothed(result, np.asarray(elpd), np.asarray(result.pareto_k))
 
 
-def loo_whole(
-    block: Any, elpd: float, error: float, p: float, pointwise: Array, pareto_k: Array
-) -> Any:
-    """Fill one block's result with the figures of all the rows."""
-    each, k = xr.DataArray(pointwise, dims="row"), xr.DataArray(pareto_k, dims="row")
+def loo_result(rows: Smoothed, elpd: float, std_error: float, p: float) -> Any:
+    """Fill a result that was made for one block with the figures of all the rows."""
+    block = rows.result
+    each = xr.DataArray(rows.elpd, dims="row")
     shared = {
-        "se": error,
-        "n_data_points": len(pointwise),
-        "warning": bool((pareto_k > block.good_k).any()),
-        "pareto_k": k,
+        "se": std_error,
+        "n_data_points": len(rows.elpd),
+        "warning": bool((rows.pareto_k > block.good_k).any()),
+        "pareto_k": xr.DataArray(rows.pareto_k, dims="row"),
     }
     if IS_DATATREE:
         return dataclasses.replace(block, elpd=elpd, p=p, elpd_i=each, log_weights=None, **shared)
     return type(block)(dict(block.items()) | shared | {"elpd_loo": elpd, "p_loo": p, "loo_i": each})
+
+
+def _container(groups: dict[str, Variables], labels: dict[str, list[str]]) -> Any:
+    """Give the installed ArviZ's own container. A dimension with no labels is numbered."""
+    datasets = {name: xr.Dataset(variables) for name, variables in groups.items() if variables}
+    for name, dataset in datasets.items():
+        coords = {dim: labels.get(str(dim), np.arange(n)) for dim, n in dataset.sizes.items()}
+        datasets[name] = dataset.assign_coords(coords)
+    return xr.DataTree.from_dict(datasets) if IS_DATATREE else az.InferenceData(**datasets)

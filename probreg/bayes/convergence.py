@@ -1,38 +1,53 @@
-"""Whether draws can be relied on, as a verdict."""
+"""Whether NUTS draws can be relied on."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from probreg.bayes.draws import Draws
-from probreg.core.arrays import Array
-from probreg.errors import counted
+from probreg.numerics.arrays import Array
 
-R_HAT, ESS = 1.01, 400  # Vehtari et al. (2021)
-
-
-def troubles(draws: Draws, mixing: Array) -> Iterator[str]:
-    """Name what is wrong with NUTS draws, given R-hat and the two ESS of each parameter."""
-    r_hat, ess = np.fmax.reduce(mixing[0]), np.nanmin(mixing[1:], initial=np.inf)
-    if not r_hat < R_HAT:
-        yield f"R-hat is up to {r_hat:.3f}" if r_hat > 0 else "one chain gives no R-hat"
-    if ess < ESS:
-        yield f"the effective sample size is down to {ess:.0f}"
-    if divergences := draws.statistics["diverging"].sum():
-        yield f"{counted(divergences, 'step')} diverged"
-    if draws.rivalled:
-        yield "a prior and the data conflict, giving a second mode that was not sampled"
+# Vehtari et al. (2021).
+R_HAT_LIMIT = 1.01
+LEAST_ESS = 400
 
 
-def in_words(draws: Draws, mixing: Array) -> str:
-    if draws.sampler == "exact":
-        return "The draws are exact and independent, so there is nothing to converge."
-    if found := ", ".join(troubles(draws, mixing)):
-        return (
-            f"NOT CONVERGED: {found}. Do not rely on these draws: take more, in several chains, "
-            "or choose priors nearer the data's scale."
+class Mixing(NamedTuple):
+    """For each parameter, or NaN for one that is fixed."""
+
+    r_hat: Array
+    ess_bulk: Array
+    ess_tail: Array
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """The worst figures among the parameters."""
+
+    r_hat: float  # NaN for a single chain
+    ess: float
+    divergences: int
+    has_rival_mode: bool
+
+    @classmethod
+    def of(cls, draws: Draws, mixing: Mixing) -> "Convergence":
+        return cls(
+            r_hat=float(np.fmax.reduce(mixing.r_hat)),
+            ess=float(np.nanmin([mixing.ess_bulk, mixing.ess_tail], initial=np.inf)),
+            divergences=int(draws.statistics["diverging"].sum()),
+            has_rival_mode=draws.has_rival_mode,
         )
-    return (
-        f"Converged: R-hat at most {np.nanmax(mixing[0]):.3f}, effective sample size at least "
-        f"{np.nanmin(mixing[1:]):,.0f}, no divergences."
-    )
+
+    @property
+    def chains_agree(self) -> bool:
+        return self.r_hat < R_HAT_LIMIT
+
+    @property
+    def has_enough_draws(self) -> bool:
+        return self.ess >= LEAST_ESS
+
+    @property
+    def is_reached(self) -> bool:
+        is_complete = not self.divergences and not self.has_rival_mode
+        return self.chains_agree and self.has_enough_draws and is_complete

@@ -7,19 +7,22 @@ alone to be tabulated.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from probreg.core.arrays import Array
 from probreg.errors import ProbregError
-from probreg.priors import Exponential, HalfCauchy, HalfNormal, Jeffreys, Prior
+from probreg.numerics.arrays import Array
+from probreg.priors import SigmaPrior
 
-GRID = 1_001
+GRID_POINTS = 1_001
+LOG_SIGMA_LIMIT = 50.0  # mass beyond this, on either side, is taken for an improper posterior
+MOST_ZOOMS = 12
 NEGLIGIBLE = 30.0  # below the peak of a log-density
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Gaussian:
     """The coefficients given σ."""
 
@@ -33,57 +36,55 @@ class Gaussian:
         flat = (0, rows.shape[1] - len(values))
         return cls(vt.T, np.pad(values, flat), np.pad(-offset @ u, flat))
 
-    def given(self, sigma: Any) -> tuple[Array, Array]:
-        """Give the mean and the variance along each axis."""
-        return conditional(sigma, self.strength, self.target)
+    def given(self, sigma: Array) -> tuple[Array, Array]:
+        """Give the mean and the variance along each axis. This serves arrays and tensors alike."""
+        variance = sigma * sigma / (1 + sigma * sigma * self.strength * self.strength)
+        return variance * self.strength * self.target, variance
 
-    def log_evidence(
-        self, sigma: Array, n: float, ssr: float, prior: Prior | None, unit: float
-    ) -> Array:
-        """Give the log-density of log σ, with the coefficients integrated out."""
-        spread = 1 + np.square(sigma[:, None] * self.strength)
-        likelihood = (len(self.axes) - n + 1) * np.log(sigma) - ssr / (2 * sigma**2)
-        return (
-            likelihood
-            + _log_density(prior, sigma * unit)
-            - (np.log(spread) + self.target**2 / spread).sum(axis=1) / 2
-        )
 
-    def log_sigma(self, n: float, ssr: float, prior: Prior, unit: float) -> tuple[Array, Array]:
-        """Tabulate the distribution function of log(σ/unit), zooming in on where its mass is."""
-        low, high = -50.0, 50.0
-        for step in range(12):
-            grid = np.linspace(low, high, GRID)
-            sigma = np.exp(grid)
-            log = self.log_evidence(sigma, n, ssr, prior, unit)
-            alive = np.flatnonzero(log > log.max() - NEGLIGIBLE)
-            if not step and (alive[0] == 0 or alive[-1] == GRID - 1):
+class Tabulated(NamedTuple):
+    """A distribution function on a grid."""
+
+    grid: Array
+    mass: Array
+
+    def quantiles(self, probabilities: ArrayLike) -> Array:
+        return np.interp(np.asarray(probabilities), self.mass, self.grid)
+
+
+@dataclass(frozen=True)
+class SigmaMarginal:
+    """The posterior of σ, with the coefficients integrated out. In `unit`, ssr equals nobs."""
+
+    prior: SigmaPrior | None
+    nobs: int
+    unit: float
+
+    def log_density(self, gaussian: Gaussian, sigma: Array) -> Array:
+        """Give that of log σ, up to a constant."""
+        power = len(gaussian.axes) - self.nobs + 1
+        likelihood = power * np.log(sigma) - self.nobs / (2 * sigma**2)
+        prior = self.prior.log_density(sigma * self.unit) if self.prior else 0.0
+        variances = 1 + np.square(sigma[:, None] * gaussian.strength)
+        conflict = (np.log(variances) + gaussian.target**2 / variances).sum(axis=1)
+        return likelihood + prior - conflict / 2
+
+    def tabulated(self, gaussian: Gaussian) -> Tabulated:
+        """Give the distribution of log σ, zooming in on where its mass is."""
+        low, high = -LOG_SIGMA_LIMIT, LOG_SIGMA_LIMIT
+        last = GRID_POINTS - 1
+        for zoom in range(MOST_ZOOMS):
+            grid = np.linspace(low, high, GRID_POINTS)
+            log_density = self.log_density(gaussian, np.exp(grid))
+            start, stop = np.flatnonzero(log_density > log_density.max() - NEGLIGIBLE)[[0, -1]]
+            if zoom == 0 and (start == 0 or stop == last):
                 raise ProbregError(
                     "With so few rows, or priors so far from the data, the posterior of σ is "
                     "improper. Give σ a proper prior, such as HalfNormal, on the response's scale."
                 )
-            if alive[-1] - alive[0] > GRID // 2:
+            if stop - start > GRID_POINTS // 2:
                 break
-            low, high = grid[max(alive[0] - 1, 0)], grid[min(alive[-1] + 1, GRID - 1)]
-        density = np.exp(log - log.max())
+            low, high = grid[max(start - 1, 0)], grid[min(stop + 1, last)]
+        density = np.exp(log_density - log_density.max())
         mass = np.r_[0, np.cumsum(density[1:] + density[:-1])]
-        return grid, mass / mass[-1]
-
-
-def conditional(sigma: Any, strength: Any, target: Any) -> tuple[Any, Any]:
-    """Combine the likelihood's N(0, σ²) with the priors. This serves arrays and tensors alike."""
-    variance = sigma * sigma / (1 + sigma * sigma * strength * strength)
-    return variance * strength * target, variance
-
-
-def _log_density(prior: Prior | None, sigma: Array) -> Array | float:
-    match prior:
-        case Jeffreys():
-            return -np.log(sigma)
-        case HalfNormal(sd):
-            return -np.square(sigma / sd) / 2
-        case HalfCauchy(scale):
-            return -np.log1p(np.square(sigma / scale))
-        case Exponential(rate):
-            return -rate * sigma
-    return 0.0
+        return Tabulated(grid, mass / mass[-1])

@@ -5,161 +5,173 @@ standard one on offset + rows·θ. With a normal likelihood and fixed weights, n
 with the rows.
 """
 
-from dataclasses import astuple, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from probreg.bayes.gaussian import Gaussian
-from probreg.bayes.modes import Priors
-from probreg.bayes.settings import Settings
-from probreg.bayes.ties import check_ties
-from probreg.core.arrays import Array, column_squares
-from probreg.design.recipe import Batch
-from probreg.diagnostics.evidence import Evidence
-from probreg.inference.estimate import Estimate, Residuals
-from probreg.inference.variance import centred_columns
-from probreg.priors import Horseshoe, Laplace, Normal, Prior, StudentT
+from probreg.bayes.density import (
+    Density,
+    FamilyFactor,
+    HorseshoeFactor,
+    RowLikelihood,
+    SigmaFactor,
+    SummaryLikelihood,
+    VarianceFactor,
+)
+from probreg.bayes.gaussian import SigmaMarginal, Tabulated
+from probreg.bayes.modes import Standardised, find_modes
+from probreg.bayes.observations import Observations
+from probreg.bayes.settings import GetRows, SampledVariance, Settings
+from probreg.bayes.student import RoughFit, check_ties, resistant_fit
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array, column_squares
+from probreg.priors import Horseshoe, Improper, Located, SigmaPrior
+
+ONE_SD = (0.16, 0.5, 0.84)  # a normal's distribution function at -1, 0 and 1
+CONSTANT = 1e-8  # an sd below this share of a column's size is rounding error
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Geometry:
-    """The arrays that define a sampled model, and the map back to the fit's coordinates."""
+    """The density to sample, and the map back to the fit's coordinates."""
 
-    data: dict[str, Array]
-    gaussian: Gaussian
-    log_sigma: tuple[Array, Array] | None  # its distribution function under `gaussian`
+    density: Density
+    log_sigma: Tabulated | None  # under the density's `gaussian`
     centre: Array  # whitened, from least squares
     unit: float
-    rivalled: bool  # whether a second mode matters, which the sampler will not reach
+    has_rival_mode: bool  # one that matters, and that the sampler will not reach
 
 
-def row_arrays(estimate: Estimate, settings: Settings, batch: Batch) -> Array:
-    """Give a batch's count, residual, whitened row and centred z, stacked in that order."""
-    at, spread = Residuals(estimate, batch), estimate.recipe.spread
-    z = (
-        spread.columns(batch)[1:] - settings.z_means[:, None]
-        if spread and settings.gamma
-        else np.empty((0, batch.size))
+class _Coefficients(NamedTuple):
+    """What the priors are on, as values + rows·θ."""
+
+    values: Array
+    rows: Array
+
+
+def geometry_of(estimate: Estimate, settings: Settings, get_rows: GetRows) -> Geometry:
+    rows = None
+    if settings.is_rowwise:
+        rows = get_rows().total(
+            lambda batch: Observations.of(estimate, settings, batch), width=estimate.rank
+        )
+    rough = _rough_fit(estimate, rows if settings.is_student else None)
+    coefficients = _coefficients(estimate, settings, rough)
+    standard = _standardised(settings, coefficients)
+    best, *others = find_modes(standard, SigmaMarginal(settings.sigma, estimate.nobs, rough.scale))
+    density = Density(
+        gaussian=best.gaussian,
+        likelihood=_likelihood(estimate, settings, rows, rough),
+        sigma=_sigma_factor(settings.sigma, best.log_sigma, rough.scale),
+        families=_family_factors(standard),
+        horseshoe=_horseshoe_factor(estimate, settings, coefficients, rough.scale),
+        variance=_variance_factor(estimate, settings.variance, rows),
     )
-    return np.vstack(
-        [np.ones(batch.size) if at.counts is None else at.counts, at.e, at.whitened(), z]
-    )
-
-
-def geometry_of(evidence: Evidence, settings: Settings) -> Geometry:
-    estimate = evidence.estimate
-    solution, n = estimate.solution, estimate.nobs
-    rank, data = solution.rank, {}
-    centre, unit = np.zeros(rank), 1.0 if estimate.known else np.sqrt(estimate.ssr / n)
-    if settings.rowwise:
-        stacked = evidence.rows.gather(
-            lambda batch: row_arrays(estimate, settings, batch), width=rank
-        )
-        counts, e, q, z = stacked[0], stacked[1], stacked[2 : 2 + rank], stacked[2 + rank :]
-        if settings.likelihood == "student":
-            if not estimate.known:
-                check_ties(evidence, q, e, counts)
-            centre, unit = _resistant(q, e, counts, estimate.known)
-        data = {"counts": counts, "e": (e - centre @ q) / unit, "q": q}
-        if settings.gamma:
-            data |= _variance_data(evidence, settings, z)
-
-    priors = list(settings.coef.values())
-    rows, values = solution.loadings[solution.kept], solution.params[solution.kept, 0]
-    if settings.centred:
-        rows[0], values[0] = (
-            solution.ones / solution.weight,
-            solution.mean_response,
-        )
-    rows, values = rows * unit, values + rows @ centre
-    located = {at: form for at, prior in enumerate(priors) if (form := _standard_form(prior))}
-    mu, sd, df = np.array(list(located.values())).reshape(-1, 3).T
-    offset, standard = (values[list(located)] - mu) / sd, rows[list(located)] / sd[:, None]
-    for family in (Normal, StudentT, Laplace):
-        if (own := np.array([isinstance(priors[at], family) for at in located], bool)).any():
-            name = family.__name__
-            data |= {f"{name}_offset": offset[own], f"{name}_rows": standard[own]}
-            data |= {"StudentT_df": df[own]} if family is StudentT else {}
-    if shrunk := [at for at, prior in enumerate(priors) if isinstance(prior, Horseshoe)]:
-        data |= _horseshoe_data(estimate, rows, values, shrunk, unit)
-
-    mode, rivalled = Priors(offset, standard, df, settings.sigma, n, unit).heaviest_mode()
-    gaussian, log_sigma = mode.gaussian, mode.log_sigma
-    data |= {"axes": gaussian.axes, "strength": gaussian.strength, "target": gaussian.target}
-    data["size"] = np.array([n, estimate.ssr / unit**2])
-    if log_sigma:
-        low, middle, high = np.interp([0.16, 0.5, 0.84], log_sigma[1], log_sigma[0])
-        data["log_sigma"] = np.array(
-            [middle, (high - low) / 2, unit / _sigma_scale(settings.sigma, unit)]
-        )
-    return Geometry(data, gaussian, log_sigma, centre, float(unit), rivalled)
-
-
-def _standard_form(prior: Prior) -> tuple[float, float, float] | None:
-    """Give a prior's centre, scale and df: infinite for a normal, NaN for a Laplace."""
-    match prior:
-        case Normal(mu, sd):
-            return mu, sd, np.inf
-        case StudentT(df, mu, sd):
-            return mu, sd, df
-        case Laplace(mu, b):
-            return mu, b, np.nan
-    return None
-
-
-def _sigma_scale(prior: Any, unit: float) -> float:
-    return (
-        1 / prior.rate
-        if hasattr(prior, "rate")
-        else getattr(prior, "sd", getattr(prior, "scale", unit))
-    )
-
-
-def _resistant(q: Array, e: Array, counts: Array, known: bool) -> tuple[Array, float]:
-    """Fit with t(4) errors by reweighting, so that outliers do not mislead the coordinates."""
-    weights, floor = counts, 1e-8 * np.sqrt(np.mean(e * e))
-    for _ in range(50):
-        centre = np.linalg.lstsq((q * weights) @ q.T, q @ (weights * e))[0]
-        squares = np.square(e - centre @ q)
-        scale = (
-            1.0
-            if known
-            else max(np.sqrt(weights @ squares / max(weights.sum() - len(q), 1)), floor)
-        )
-        weights = counts * 5 / (4 + squares / scale**2)
-    return centre, scale
-
-
-def _variance_data(evidence: Evidence, settings: Settings, z: Array) -> dict[str, Array]:
-    spread = evidence.estimate.recipe.spread
-    assert spread is not None
-    basis = np.sqrt(2) * centred_columns(evidence.rows)[1]  # the information on γ is Z'Z/2
-    prior = np.array(list(map(astuple, settings.gamma.values()))).T
-    return {
-        "z": basis.T @ z,
-        "gamma_basis": basis,
-        "gamma_centre": spread.gamma[1:],
-        "gamma_prior": prior,
-    }
+    has_rival_mode = any(mode.rivals(best) for mode in others)
+    return Geometry(density, best.log_sigma, rough.centre, float(rough.scale), has_rival_mode)
 
 
 def horseshoe_scales(estimate: Estimate) -> Array:
     """Give 1/(√n·sd(x)) for each kept column, or 1/‖x‖ for a constant one."""
-    solution = estimate.solution
-    sds = solution.sds[: solution.width]
-    varying = sds > 1e-8 * solution.typical
-    return 1 / (np.where(varying, sds, solution.typical) * np.sqrt(solution.weight))[solution.kept]
+    coordinates = estimate.coordinates
+    is_varying = coordinates.sds > CONSTANT * coordinates.typical
+    sizes = np.where(is_varying, coordinates.sds, coordinates.typical)[coordinates.kept]
+    return 1 / (sizes * np.sqrt(coordinates.weight))
 
 
-def _horseshoe_data(
-    estimate: Estimate, rows: Array, values: Array, shrunk: list[int], unit: float
-) -> dict[str, Array]:
-    errors = np.sqrt(column_squares(rows.T))
-    unit_rows = rows / errors[:, None]
-    return {
-        "Horseshoe_rows": unit_rows[shrunk],
-        "Horseshoe_inverse": np.linalg.inv(unit_rows)[:, shrunk],
-        "Horseshoe_offset": (values / errors)[shrunk],
-        "Horseshoe_scale": (unit * horseshoe_scales(estimate) / errors)[shrunk],
-    }
+def _rough_fit(estimate: Estimate, student_rows: Observations | None) -> RoughFit:
+    if student_rows is None:
+        scale = 1.0 if estimate.is_scale_known else np.sqrt(estimate.ssr / estimate.nobs)
+        return RoughFit(np.zeros(estimate.rank), scale)
+    if not estimate.is_scale_known:
+        check_ties(estimate, student_rows)
+    return resistant_fit(student_rows, estimate.is_scale_known)
+
+
+def _likelihood(
+    estimate: Estimate, settings: Settings, rows: Observations | None, rough: RoughFit
+) -> SummaryLikelihood | RowLikelihood:
+    nobs = float(estimate.nobs)
+    if rows is None:
+        return SummaryLikelihood(nobs, estimate.ssr / rough.scale**2)
+    e = (rows.e - rough.centre @ rows.q) / rough.scale
+    return RowLikelihood(nobs, rows.counts, e, rows.q, settings.is_student)
+
+
+def _coefficients(estimate: Estimate, settings: Settings, rough: RoughFit) -> _Coefficients:
+    coordinates = estimate.coordinates
+    values = estimate.params[coordinates.kept]
+    rows = coordinates.loadings[coordinates.kept]
+    if settings.is_centred:
+        values[0] = estimate.mean_response
+        rows[0] = coordinates.ones / coordinates.weight
+    return _Coefficients(values + rows @ rough.centre, rows * rough.scale)
+
+
+def _standardised(settings: Settings, coefficients: _Coefficients) -> Standardised:
+    is_located = [isinstance(prior, Located) for prior in settings.coef.values()]
+    priors = [prior for prior in settings.coef.values() if isinstance(prior, Located)]
+    centres = np.array([prior.mu for prior in priors])
+    scales = np.array([prior.scale for prior in priors])
+    offset = (coefficients.values[is_located] - centres) / scales
+    return Standardised(priors, offset, coefficients.rows[is_located] / scales[:, None])
+
+
+def _family_factors(standard: Standardised) -> dict[str, FamilyFactor]:
+    factors = {}
+    for family in Located.__subclasses__():  # in a fixed order, so that models share their code
+        members = [row for row, prior in enumerate(standard.priors) if isinstance(prior, family)]
+        if members:
+            shapes = {
+                name: np.array([standard.priors[row].pymc_arguments[name] for row in members])
+                for name in family.pymc_names
+                if name not in family.standard
+            }
+            factors[family.__name__] = FamilyFactor(
+                family, standard.offset[members], standard.rows[members], shapes
+            )
+    return factors
+
+
+def _sigma_factor(
+    prior: SigmaPrior | None, log_sigma: Tabulated | None, unit: float
+) -> SigmaFactor | None:
+    if prior is None or log_sigma is None:
+        return None
+    low, median, high = log_sigma.quantiles(ONE_SD)
+    relative_unit = 1.0 if isinstance(prior, Improper) else unit / prior.scale
+    return SigmaFactor(type(prior), relative_unit, median, (high - low) / 2)
+
+
+def _horseshoe_factor(
+    estimate: Estimate, settings: Settings, coefficients: _Coefficients, unit: float
+) -> HorseshoeFactor | None:
+    is_shrunk = [isinstance(prior, Horseshoe) for prior in settings.coef.values()]
+    if not any(is_shrunk):
+        return None
+    std_errors = np.sqrt(column_squares(coefficients.rows.T))
+    rows = coefficients.rows / std_errors[:, None]
+    return HorseshoeFactor(
+        offset=(coefficients.values / std_errors)[is_shrunk],
+        rows=rows[is_shrunk],
+        inverse=np.linalg.inv(rows)[:, is_shrunk],
+        scale=(unit * horseshoe_scales(estimate) / std_errors)[is_shrunk],
+    )
+
+
+def _variance_factor(
+    estimate: Estimate, variance: SampledVariance | None, rows: Observations | None
+) -> VarianceFactor | None:
+    log_variance = estimate.recipe.log_variance
+    if variance is None or log_variance is None or rows is None:
+        return None
+    assert variance.basis is not None  # only a saved posterior lacks it, and that has no rows
+    basis = np.sqrt(2) * variance.basis  # the information on γ is Z'Z/2
+    return VarianceFactor(
+        z=basis.T @ rows.z,
+        centre=log_variance.gamma[1:],
+        basis=basis,
+        prior_means=np.array([prior.mu for prior in variance.priors.values()]),
+        prior_sds=np.array([prior.sd for prior in variance.priors.values()]),
+    )

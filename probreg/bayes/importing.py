@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numba
 
-from probreg.core.process import ignoring
+from probreg.process import ignoring
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """PSIS-LOO, a block of rows at a time, so that no draws × rows array is ever whole."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,103 +8,95 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from probreg.bayes.containers import loo_block, loo_whole
-from probreg.bayes.draws import Draws
-from probreg.bayes.geometry import row_arrays
-from probreg.bayes.settings import Settings
-from probreg.core.arrays import Array
+from probreg.bayes import student
+from probreg.bayes.containers import Smoothed, loo_result, smoothed
+from probreg.bayes.observations import Observations
+from probreg.bayes.pairing import Identities, Pass, matching
+from probreg.bayes.posterior import PosteriorRecord
 from probreg.design.recipe import Batch
-from probreg.diagnostics.evidence import Evidence
+from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted, warn
+from probreg.numerics.arrays import Array
 
 MOST_ROWS = 200_000
 BLOCK_CELLS = 2_000_000
 
 
-@dataclass(frozen=True)
-class Pointwise:
+@dataclass(frozen=True, eq=False)
+class Loo:
     """ArviZ's result, and each row's part in it."""
 
     result: Any
     elpd: Array
     counts: Array
-    p: float
-    index: pd.Index
+    p: float  # the effective number of parameters
+    order: Pass
 
 
-def total_and_error(values: Array, counts: Array) -> tuple[float, float]:
-    total = counts @ values
-    return float(total), float(np.sqrt(counts @ np.square(values - total / counts.sum())))
-
-
-def leave_one_out(
-    evidence: Evidence, settings: Settings, draws: Draws, efficiency: float
-) -> Pointwise:
-    estimate, rank, shape = evidence.estimate, draws.theta.shape[-1], draws.sigma.shape
-    if estimate.census.used > MOST_ROWS:
+def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
+    estimate = posterior.estimate
+    settings = posterior.settings
+    if estimate.row_counts.used > MOST_ROWS:
         raise ProbregError(
             f"LOO is limited to {MOST_ROWS:,} rows. With more, the fit's AIC says the same."
         )
 
-    def arrays(batch: Batch) -> Array:
-        precision = batch.precision
-        return np.vstack(
-            [
-                np.zeros(batch.size) if precision is None else np.log(precision),
-                row_arrays(estimate, settings, batch),
-            ]
-        )
+    def read(batch: Batch) -> tuple[Observations, Identities]:
+        return Observations.of(estimate, settings, batch), Identities.of(batch)
 
-    labelled = evidence.rows.labelled(arrays, width=rank)
-    stacked, parts = labelled.to_numpy().T, []
-    for block in np.array_split(
-        stacked, -(-stacked.shape[1] * draws.sigma.size // BLOCK_CELLS), axis=1
-    ):
-        sds = draws.sds(estimate, block[3 + rank :])
-        squares = np.square((block[2] - draws.flat("theta") @ block[3 : 3 + rank]) / sds)
-        log = _log_density(squares, draws.flat("nu")) - np.log(sds) + block[0] / 2
-        result, elpd, pareto_k = loo_block(log.reshape(*shape, -1), efficiency)
-        parts.append([elpd, pareto_k, special.logsumexp(log, axis=0) - np.log(len(log))])
-    (elpd, pareto_k, within), counts = np.concatenate(parts, axis=1), stacked[1]
-    p = float(counts @ (within - elpd))
-    if doubtful := np.count_nonzero(pareto_k > result.good_k):
+    observations, identities = rows.total(read, width=estimate.rank)
+    chains, draws = posterior.draws.parameters.sigma.shape
+    efficiency = min(np.nanmean(posterior.mixing.ess_bulk) / (chains * draws), 1.0)
+    size = len(observations)
+    elpd, pareto_k, in_sample = (np.empty(size) for _ in range(3))
+    blocks = min(math.ceil(size * chains * draws / BLOCK_CELLS), size)
+    for block in np.array_split(np.arange(size), blocks):
+        log = _log_likelihood(posterior, observations.take(block))
+        result, elpd[block], pareto_k[block] = smoothed(log.reshape(chains, draws, -1), efficiency)
+        in_sample[block] = special.logsumexp(log, axis=0) - np.log(len(log))
+    if doubtful := int((pareto_k > result.good_k).sum()):
         warn(
             f"LOO is unreliable for {counted(doubtful, 'row')} with Pareto k over "
             f"{result.good_k:.2f}. Such rows move the fit alone: see fit.influence(), or try "
             'likelihood="student".'
         )
-    return Pointwise(
-        loo_whole(result, *total_and_error(elpd, counts), p, elpd, pareto_k),
-        elpd,
-        counts,
-        p,
-        labelled.index,
-    )
+    counts = observations.counts
+    p = float(counts @ (in_sample - elpd))
+    whole = loo_result(Smoothed(result, elpd, pareto_k), *_total_and_error(elpd, counts), p)
+    return Loo(whole, elpd, counts, p, Pass(rows, identities))
 
 
-def _log_density(squares: Array, nu: Array | None) -> Array:
-    if nu is None:
-        return -(squares + np.log(2 * np.pi)) / 2
-    nu = nu[:, None]
-    return -special.betaln(0.5, nu / 2) - np.log(nu) / 2 - (nu + 1) / 2 * np.log1p(squares / nu)
-
-
-def ranking(models: dict[str, Pointwise]) -> pd.DataFrame:
+def ranking(models: dict[str, Loo]) -> pd.DataFrame:
     """Rank by elpd, with each model's distance from the best and the error of that distance."""
     best = max(models.values(), key=lambda model: model.counts @ model.elpd)
-    rows = {}
+    figures = {}
     for name, model in models.items():
-        own = (
-            model.elpd
-            if model.index.equals(best.index)
-            else model.elpd[model.index.get_indexer(best.index)]
-        )
-        rows[name] = (
-            *total_and_error(own, best.counts),
-            model.p,
-            *total_and_error(best.elpd - own, best.counts),
-        )
-    table = pd.DataFrame.from_dict(
-        rows, "index", columns=["elpd_loo", "se", "p_loo", "elpd_diff", "diff_se"]
-    )
+        elpd = model.elpd if model is best else model.elpd[matching(best.order, model.order)]
+        total, std_error = _total_and_error(elpd, best.counts)
+        difference, difference_error = _total_and_error(best.elpd - elpd, best.counts)
+        figures[name] = {
+            "elpd_loo": total,
+            "se": std_error,
+            "p_loo": model.p,
+            "elpd_diff": difference,
+            "diff_se": difference_error,
+        }
+    table = pd.DataFrame.from_dict(figures, "index")
     return table.sort_values("elpd_loo", ascending=False).rename_axis("model")
+
+
+def _log_likelihood(posterior: PosteriorRecord, rows: Observations) -> Array:
+    """Give draws × rows, for one occurrence of each row and on the scale of the response."""
+    draws = posterior.draws.parameters.pooled()
+    sds = draws.row_sds(posterior.estimate, rows.z)
+    squares = np.square((rows.e - draws.theta @ rows.q) / sds)
+    if draws.nu is None:
+        standard = -(squares + np.log(2 * np.pi)) / 2
+    else:
+        standard = student.log_density(squares, draws.nu[:, None])
+    return standard - np.log(sds) + np.log(rows.precision) / 2
+
+
+def _total_and_error(values: Array, counts: Array) -> tuple[float, float]:
+    total = counts @ values
+    return float(total), float(np.sqrt(counts @ np.square(values - total / counts.sum())))

@@ -8,74 +8,81 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probreg.bayes.gaussian import Gaussian
-from probreg.core.arrays import Array, column_squares
-from probreg.priors import Prior
+from probreg.bayes.gaussian import Gaussian, SigmaMarginal, Tabulated
+from probreg.numerics.arrays import Array, column_squares
+from probreg.priors import Located, Normal
 
+CONFLICT = 3.0  # scales between a prior's centre and the posterior mean
 MOST_CONFLICTS = 20
+MOST_STEPS = 50
+CONVERGED = 0.01  # a step, in posterior sds
 APART = 8.0  # sds between modes that a chain does not cross
 RIVAL = np.log(100)  # a mode within this of the heaviest one's log-mass matters
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Standardised:
+    """Priors with a centre and a scale, each as a standard one on z = offset + rows·θ."""
+
+    priors: list[Located]
+    offset: Array
+    rows: Array
+
+    def matching_sds(self, z: Array) -> Array:
+        return np.array([p.matching_sd(own) for p, own in zip(self.priors, z, strict=True)])
+
+    def log_densities(self, z: Array) -> Array:
+        return np.array([p.log_density(own) for p, own in zip(self.priors, z, strict=True)])
+
+
+@dataclass(frozen=True, eq=False)
 class Mode:
     """A normal approximation around one mode."""
 
     gaussian: Gaussian
-    log_sigma: tuple[Array, Array] | None
-    at: Array  # the mean of each prior's standardised value
+    log_sigma: Tabulated | None  # None if σ is known
+    z: Array  # the posterior mean of each prior's standardised value
     sds: Array
     log_mass: float
 
+    def rivals(self, best: "Mode") -> bool:
+        """Tell whether this matters, and is out of reach of a chain that starts at `best`."""
+        is_apart = np.abs(self.z - best.z) > APART * np.maximum(self.sds, best.sds)
+        return bool(self.log_mass > best.log_mass - RIVAL and is_apart.any())
 
-@dataclass(frozen=True)
-class Priors:
-    """Standard priors on offset + rows·θ: Student-t, normal if df is infinite, Laplace if NaN."""
 
-    offset: Array
-    rows: Array
-    df: Array
-    sigma: Prior | None
-    n: float
-    unit: float
+def find_modes(standard: Standardised, marginal: SigmaMarginal) -> list[Mode]:
+    """Climb from the data, then from each prior that conflicts with it. The heaviest is first."""
+    modes = [_climb(standard, marginal, standard.offset)]
+    distances = np.abs(modes[0].z)
+    is_heavy = np.array([prior.can_make_second_mode for prior in standard.priors], bool)
+    conflicts = np.flatnonzero(is_heavy & (distances > CONFLICT))
+    for conflict in conflicts[np.argsort(-distances[conflicts])][:MOST_CONFLICTS]:
+        start = modes[0].z.copy()
+        start[conflict] = 0
+        modes.append(_climb(standard, marginal, start))
+        modes.sort(key=lambda mode: -mode.log_mass)
+    return modes
 
-    def heaviest_mode(self) -> tuple[Mode, bool]:
-        """Give it, and whether a distinct mode rivals it."""
-        best = self._climb(self.offset)
-        modes = [best]
-        conflicts = np.flatnonzero(np.isfinite(self.df) & (np.abs(best.at) > 3))
-        for which in conflicts[np.argsort(-np.abs(best.at[conflicts]))][:MOST_CONFLICTS]:
-            modes.append(self._climb(np.where(np.arange(len(best.at)) == which, 0, best.at)))
-            best = max(best, modes[-1], key=lambda mode: mode.log_mass)
-        return best, any(
-            mode.log_mass > best.log_mass - RIVAL
-            and (np.abs(mode.at - best.at) > APART * np.maximum(mode.sds, best.sds)).any()
-            for mode in modes
-        )
 
-    def _climb(self, at: Array) -> Mode:
-        """Replace each prior by the normal that pulls as hard at the mean, and repeat (EM)."""
-        df, sigma, log_sigma = self.df, np.ones(1), None
-        for _ in range(1 if np.isinf(df).all() else 50):
-            widths = np.sqrt(
-                np.where(np.isnan(df), 1 + np.abs(at), (1 + at**2 / df) / (1 + 1 / df))
-            )
-            gaussian = Gaussian.of(self.offset / widths, self.rows / widths[:, None])
-            if self.sigma:
-                log_sigma = gaussian.log_sigma(self.n, self.n, self.sigma, self.unit)
-                sigma = np.exp(np.interp([0.5], log_sigma[1], log_sigma[0]))
-            (mean, variance), along = gaussian.given(sigma), self.rows @ gaussian.axes
-            before, at, sds = (
-                at,
-                self.offset + along @ mean,
-                np.sqrt(column_squares((along * np.sqrt(variance)).T)),
-            )
-            if (np.abs(at - before) < 0.01 * sds).all():
-                break
-        with np.errstate(invalid="ignore"):
-            student = np.where(np.isinf(df), -(at**2) / 2, -(df + 1) / 2 * np.log1p(at**2 / df))
-        exchange = np.where(np.isnan(df), -np.abs(at), student) + np.square(at / widths) / 2
-        log_mass = (
-            gaussian.log_evidence(sigma, self.n, self.n, self.sigma, self.unit)[0] + exchange.sum()
-        )
-        return Mode(gaussian, log_sigma, at, sds, float(log_mass))
+def _climb(standard: Standardised, marginal: SigmaMarginal, z: Array) -> Mode:
+    """Replace each prior by the normal that pulls as hard at the mean, and repeat (EM)."""
+    sigma = np.ones(1)
+    log_sigma = None
+    is_exact = all(isinstance(prior, Normal) for prior in standard.priors)
+    for _ in range(MOST_STEPS):
+        prior_sds = standard.matching_sds(z)
+        gaussian = Gaussian.of(standard.offset / prior_sds, standard.rows / prior_sds[:, None])
+        if marginal.prior:
+            log_sigma = marginal.tabulated(gaussian)
+            sigma = np.exp(log_sigma.quantiles([0.5]))
+        mean, variance = gaussian.given(sigma)
+        along = standard.rows @ gaussian.axes
+        previous = z
+        z = standard.offset + along @ mean
+        sds = np.sqrt(column_squares((along * np.sqrt(variance)).T))
+        if is_exact or (np.abs(z - previous) < CONVERGED * sds).all():
+            break
+    correction = standard.log_densities(z) + np.square(z / prior_sds) / 2  # for the stand-ins
+    log_mass = marginal.log_density(gaussian, sigma)[0] + correction.sum()
+    return Mode(gaussian, log_sigma, z, sds, float(log_mass))

@@ -7,16 +7,19 @@ relies on internals of both, and where they have changed, `pm.sample` does the w
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from probreg.bayes.density import Density, RowLikelihood
+from probreg.bayes.draws import Parameters
 from probreg.bayes.importing import importing
 from probreg.bayes.interrupts import interruptible
-from probreg.bayes.sampled import free_sizes, own_settings, sampled_model
-from probreg.core.arrays import Array
+from probreg.bayes.sampled import model_data, own_settings, sampled_model
 from probreg.errors import ProbregError
-from probreg.present.terminal import is_watched
+from probreg.numerics.arrays import Array
+from probreg.priors import Normal
+from probreg.terminal import is_watched
 
 with importing():
     import pymc as pm
@@ -33,12 +36,28 @@ _PYMC_STATISTICS = {  # by nutpie's names
 }
 
 
-@dataclass(frozen=True)
-class Trace:
-    """The model's deterministics and the sampler's statistics, each as chains × draws × ..."""
+class Trace(NamedTuple):
+    """The parameters in the geometry's coordinates, and the sampler's statistics."""
 
-    parameters: dict[str, Array]
+    parameters: Parameters
     statistics: dict[str, Array]
+
+
+class _Adaptation(NamedTuple):
+    """The warm-up and the target acceptance: the rounder the posterior, the bolder the steps."""
+
+    tune: int
+    target_accept: float
+
+
+FOR_FUNNELS = _Adaptation(600, 0.97)
+FOR_HEAVY_TAILS = _Adaptation(600, 0.9)
+FOR_NEARLY_NORMAL = _Adaptation(200, 0.88)
+# With many residual df it is all but a standard normal, for which 0.6 is about the fastest.
+# With very few or many columns, that would let R-hat stray past its limit by chance.
+FOR_NORMAL = _Adaptation(100, 0.6)
+BOLD_COLUMNS = range(5, 31)
+BOLD_ROWS = 1_000
 
 
 @dataclass(frozen=True)
@@ -48,8 +67,7 @@ class _Run:
     draws: int
     chains: int
     seed: int
-    tune: int
-    target_accept: float
+    adaptation: _Adaptation
 
 
 @dataclass(frozen=True)
@@ -68,19 +86,17 @@ class _NutpieModel:
     shapes: dict[str, tuple[int, ...]]
 
 
-_compiled: dict[tuple[str, ...], _Compiled] = {}
+_compiled: dict[str, _Compiled] = {}  # by the density's structure
 
 
-def sample(
-    data: dict[str, Array], sigma_family: str, likelihood: str, draws: int, chains: int, seed: int
-) -> Trace:
-    run = _Run(draws, chains, seed, *_adaptation(data))
+def sample(density: Density, draws: int, chains: int, seed: int) -> Trace:
+    run = _Run(draws, chains, seed, _adaptation(density))
     try:
         with interruptible():
             try:
-                model = _for_nutpie(data, sigma_family, likelihood)
+                model = _for_nutpie(density)
             except (ImportError, AttributeError, TypeError):  # an internal has moved or changed
-                return _by_pymc(sampled_model(data, sigma_family, likelihood), run)
+                return _by_pymc(sampled_model(density), run)
             return _by_nutpie(model, run)
     except RuntimeError as error:  # PyMC's SamplingError is one too
         raise ProbregError(
@@ -88,16 +104,26 @@ def sample(
         ) from None
 
 
-def _adaptation(data: dict[str, Array]) -> tuple[int, float]:
-    """Give the warm-up and target acceptance: the rounder the posterior, the bolder the steps."""
-    if "Horseshoe_rows" in data:
-        return 600, 0.97
-    if data.keys() & {"StudentT_rows", "Laplace_rows", "e"}:
-        return 600, 0.9
-    # With many residual df it is all but a standard normal, for which 0.6 is about the fastest.
-    # With very few or many columns, that would let R-hat stray past its limit by chance.
-    columns = len(data["axes"])
-    return (100, 0.6) if 5 <= columns <= 30 and data["size"][0] > 1000 else (200, 0.88)
+def _adaptation(density: Density) -> _Adaptation:
+    if density.horseshoe:
+        return FOR_FUNNELS
+    has_normal_priors = all(factor.family is Normal for factor in density.families.values())
+    if isinstance(density.likelihood, RowLikelihood) or not has_normal_priors:
+        return FOR_HEAVY_TAILS
+    if len(density.gaussian.axes) in BOLD_COLUMNS and density.likelihood.nobs > BOLD_ROWS:
+        return FOR_NORMAL
+    return FOR_NEARLY_NORMAL
+
+
+def _parameters(deterministics: dict[str, Array]) -> Parameters:
+    return Parameters(
+        theta=deterministics["theta"],
+        sigma=deterministics["relative_sigma"],
+        gamma=deterministics.get("gamma"),
+        nu=deterministics.get("nu"),
+        global_scale=deterministics.get("tau"),
+        local_scales=deterministics.get("lambda"),
+    )
 
 
 def _compile(model: pm.Model, data_names: list[str]) -> _Compiled:
@@ -108,7 +134,7 @@ def _compile(model: pm.Model, data_names: list[str]) -> _Compiled:
         pytensor.grad(density, free),
         *model.replace_rvs_by_values(model.deterministics),
     ]
-    inputs = {model[f"{name}_"]: model[f"{name}_"].type(name) for name in data_names}
+    inputs = {model[name]: model[name].type(name) for name in data_names}
     outputs = graph_replace(outputs, inputs, strict=False)
     function = pytensor.function(
         [free, *inputs.values()], outputs, mode="NUMBA", on_unused_input="ignore"
@@ -118,21 +144,19 @@ def _compile(model: pm.Model, data_names: list[str]) -> _Compiled:
 
 
 @own_settings()
-def _for_nutpie(data: dict[str, Array], sigma_family: str, likelihood: str) -> _NutpieModel:
+def _for_nutpie(density: Density) -> _NutpieModel:
     with importing():
         from nutpie.compiled_pyfunc import from_pyfunc
 
-    ends = np.cumsum(free_sizes(data, likelihood))
-    size = int(ends[-1])
-    arguments = {name: np.ascontiguousarray(values, dtype=float) for name, values in data.items()}
-    arguments["ends"] = ends
-    key = (*arguments, sigma_family, likelihood)
+    size = density.layout.nu
+    arguments = model_data(density)
+    key = density.structure()
     if key not in _compiled:
-        _compiled[key] = _compile(sampled_model(data, sigma_family, likelihood), list(arguments))
+        _compiled[key] = _compile(sampled_model(density), list(arguments))
     function = _compiled[key].function
     values = tuple(arguments.values())
 
-    def density(free: Array) -> tuple[float, Array]:
+    def with_gradient(free: Array) -> tuple[float, Array]:
         outputs = function(free, *values)
         return float(outputs[0]), outputs[1]
 
@@ -142,7 +166,7 @@ def _for_nutpie(data: dict[str, Array], sigma_family: str, likelihood: str) -> _
     examples = function(np.zeros(size), *values)[2:]
     model = from_pyfunc(
         size,
-        lambda: density,
+        lambda: with_gradient,
         lambda *seeds: parameters,
         [np.dtype(float)],
         [(sum(map(np.size, examples)),)],
@@ -159,11 +183,11 @@ def _by_nutpie(compiled: _NutpieModel, run: _Run) -> Trace:
     trace = nutpie.sample(
         compiled.model,
         draws=run.draws,
-        tune=run.tune,
+        tune=run.adaptation.tune,
         chains=run.chains,
         cores=1,  # each step holds the interpreter's lock, so more threads only contend
         seed=run.seed,
-        target_accept=run.target_accept,
+        target_accept=run.adaptation.target_accept,
         save_warmup=False,
         progress_bar=is_watched(),
     )
@@ -174,7 +198,7 @@ def _by_nutpie(compiled: _NutpieModel, run: _Run) -> Trace:
         for (name, shape), part in zip(compiled.shapes.items(), parts, strict=True)
     }
     statistics = {name: trace.sample_stats[name].to_numpy() for name in _PYMC_STATISTICS}
-    return Trace(parameters, statistics)
+    return Trace(_parameters(parameters), statistics)
 
 
 @own_settings()
@@ -188,7 +212,7 @@ def _by_pymc(model: pm.Model, run: _Run) -> Trace:
             cores=1,  # more would start processes
             blas_cores=None,
             random_seed=run.seed,
-            target_accept=max(run.target_accept, PYMC_ACCEPT),
+            target_accept=max(run.adaptation.target_accept, PYMC_ACCEPT),
             nuts_sampler="pymc",
             compile_kwargs={"mode": "NUMBA"},  # which needs no C compiler
             compute_convergence_checks=False,
@@ -198,4 +222,4 @@ def _by_pymc(model: pm.Model, run: _Run) -> Trace:
     statistics = {
         name: trace.sample_stats[theirs].to_numpy() for name, theirs in _PYMC_STATISTICS.items()
     }
-    return Trace(parameters, statistics)
+    return Trace(_parameters(parameters), statistics)

@@ -1,172 +1,171 @@
 """The plain, row-wise PyMC model, in the user's own coefficients, for users to extend."""
 
-from dataclasses import astuple
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from probreg.bayes.geometry import horseshoe_scales
 from probreg.bayes.importing import importing
-from probreg.bayes.sampled import own_settings
-from probreg.bayes.settings import NU_PRIOR, Settings
-from probreg.core.arrays import Array
+from probreg.bayes.observations import ByRow, or_ones, response_of
+from probreg.bayes.sampled import Tensor, own_settings
+from probreg.bayes.settings import NU_RATE, NU_SHAPE, Settings
 from probreg.design.recipe import Batch
-from probreg.diagnostics.evidence import Evidence
-from probreg.inference.estimate import Estimate
-from probreg.priors import Horseshoe, Jeffreys, Prior
+from probreg.design.rows import Rows, check_repeatable
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+from probreg.priors import Horseshoe, Improper, Prior, SigmaPrior
 
 with importing():
     import pymc as pm
     import pytensor.tensor as pt
     from pymc.logprob.transforms import Transform
 
-_PARAMETERS = {
-    "Flat": (),
-    "Normal": ("mu", "sigma"),
-    "StudentT": ("nu", "mu", "sigma"),
-    "Laplace": ("mu", "b"),
-    "HalfNormal": ("sigma",),
-    "HalfCauchy": ("beta",),
-    "Exponential": ("lam",),
-}
+
+@dataclass(frozen=True, eq=False)
+class _PlainRows(ByRow):
+    """Rows as the user knows them."""
+
+    y: Array
+    x: Array
+    z: Array
+    precision: Array  # without the part that a sampled variance model gives
 
 
 class _Whitening(Transform):
     """Lets `pm.sample` move in least-squares standard errors, whatever the columns' units."""
 
-    name, ndim_supp = "whitened", 1
+    name = "whitened"
+    ndim_supp = 1
 
     def __init__(self, estimate: Estimate) -> None:
-        solution = estimate.solution
-        self.centre = solution.params[solution.kept, 0]
-        self.matrix = solution.loadings[solution.kept] * np.sqrt(estimate.scale)
+        kept = estimate.coordinates.kept
+        self.centre = estimate.params[kept]
+        self.matrix = estimate.coordinates.loadings[kept] * np.sqrt(estimate.scale)
 
-    def forward(self, value: Any, *inputs: Any) -> Any:
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         return (value - self.centre) @ np.linalg.inv(self.matrix).T
 
-    def backward(self, value: Any, *inputs: Any) -> Any:
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
         return self.centre + value @ self.matrix.T
 
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
         return pt.full(value.shape[:-1], np.linalg.slogdet(self.matrix)[1])
 
 
-def plain_model(evidence: Evidence, settings: Settings) -> pm.Model:
+def plain_model(estimate: Estimate, settings: Settings, rows: Rows) -> pm.Model:
     """Build y ~ Normal(X·coef, σ/√w). Rows with frequency weights are repeated."""
-    estimate = evidence.estimate
-    solution, spread = estimate.solution, estimate.recipe.spread
-
-    def columns(batch: Batch) -> Array:
-        precision = batch.given_precision if settings.gamma else batch.precision
-        parts = [
-            np.ones(batch.size) if precision is None else precision,
-            batch.unshifted().dense[np.r_[solution.width, solution.kept]],
-        ]
-        if spread and settings.gamma:
-            parts.append(spread.columns(batch)[1:] - settings.z_means[:, None])
-        return np.repeat(
-            np.vstack(parts), 1 if batch.counts is None else batch.counts.astype(int), axis=1
-        )
-
-    stacked = evidence.rows.gather(columns, width=solution.width)
-    weights, y, x, z = (
-        stacked[0],
-        stacked[1],
-        stacked[2 : 2 + solution.rank],
-        stacked[2 + solution.rank :],
-    )
-    coords = {"term": list(settings.coef), "row": np.arange(len(y))}
+    check_repeatable(rows, "PyMC")
+    data = _plain_rows(estimate, settings, rows)
+    coords = {"term": list(settings.coef), "row": np.arange(len(data.y))}
     with own_settings(), pm.Model(coords=coords, model=None) as model:
-        sigma = _sigma(settings.sigma)
-        coef = _coefficients(evidence, settings, sigma)
-        mean, sd = pm.Data("X", x.T, dims=("row", "term")) @ coef, sigma
+        sd = _sigma(settings.sigma)
+        coef = _coefficients(estimate, settings, _shrunk_sds(estimate, settings, sd))
+        mean = pm.Data("X", data.x.T, dims=("row", "term")) @ coef
         if estimate.recipe.has_precisions:
-            sd = sd / pt.sqrt(pm.Data("weights", weights, dims="row"))
-        if settings.gamma:
+            sd = sd / pt.sqrt(pm.Data("weights", data.precision, dims="row"))
+        if settings.variance:
             model.add_coord("variance_term", list(settings.gamma))
-            gamma = _variable("gamma", list(settings.gamma.values()), dims="variance_term")
-            sd = sd * pt.exp(pm.Data("Z", z.T, dims=("row", "variance_term")) @ gamma / 2)
-        if settings.likelihood == "student":
-            pm.StudentT(
-                "y", nu=pm.Gamma("nu", **NU_PRIOR), mu=mean, sigma=sd, observed=y, dims="row"
-            )
+            arguments = _stacked_arguments(list(settings.gamma.values()))
+            gamma = pm.Normal("gamma", **arguments, dims="variance_term")
+            sd = sd * pt.exp(pm.Data("Z", data.z.T, dims=("row", "variance_term")) @ gamma / 2)
+        if settings.is_student:
+            nu = pm.Gamma("nu", alpha=NU_SHAPE, beta=NU_RATE)
+            pm.StudentT("y", nu=nu, mu=mean, sigma=sd, observed=data.y, dims="row")
         else:
-            pm.Normal("y", mean, sd, observed=y, dims="row")
+            pm.Normal("y", mean, sd, observed=data.y, dims="row")
     return model
 
 
-def _variable(name: str | None, priors: list[Prior], **shape: Any) -> Any:
-    """Make one variable for priors of one family: a vector if given a shape, else a scalar."""
-    family = type(priors[0]).__name__
-    values = np.array(list(map(astuple, priors))).T if shape else astuple(priors[0])
-    arguments = dict(zip(_PARAMETERS[family], values, strict=True)) | shape
-    return getattr(pm, family)(name, **arguments) if name else getattr(pm, family).dist(**arguments)
+def _plain_rows(estimate: Estimate, settings: Settings, rows: Rows) -> _PlainRows:
+    def repeated(batch: Batch) -> _PlainRows:
+        precision = batch.given_precision if settings.variance else batch.precision
+        own = _PlainRows(
+            y=response_of(batch),
+            x=batch.unshifted().dense[estimate.coordinates.kept],
+            z=settings.z_of(batch),
+            precision=or_ones(precision, batch.size),
+        )
+        if batch.counts is None:
+            return own
+        return own.take(np.repeat(np.arange(batch.size), batch.counts.astype(int)))
+
+    return rows.total(repeated, width=estimate.coordinates.width)
 
 
-def _sigma(prior: Prior | None) -> Any:
+def _distribution(family: type[Prior]) -> Any:
+    return getattr(pm, family.__name__)
+
+
+def _stacked_arguments(priors: Sequence[Prior]) -> dict[str, Array]:
+    """Give PyMC's arguments for a vector of priors of one family."""
+    arguments = [prior.pymc_arguments for prior in priors]
+    return {name: np.array([own[name] for own in arguments]) for name in arguments[0]}
+
+
+def _sigma(prior: SigmaPrior | None) -> Tensor:
     if prior is None:
         return pt.constant(1.0, dtype="float64")
-    if astuple(prior):
-        return _variable("sigma", [prior])
+    if not isinstance(prior, Improper):
+        return _distribution(type(prior))("sigma", **prior.pymc_arguments)
     sigma = pm.HalfFlat("sigma")
-    if isinstance(prior, Jeffreys):
-        pm.Potential("jeffreys", -pt.log(sigma))
+    if prior.power:
+        pm.Potential(type(prior).__name__.lower(), prior.power * pt.log(sigma))
     return sigma
 
 
-def _coefficients(evidence: Evidence, settings: Settings, sigma: Any) -> Any:
-    """Make `coef` one free variable, so that a posterior's `idata` fits this model."""
-    solution, priors = evidence.estimate.solution, list(settings.coef.values())
-    groups: dict[type, list[int]] = {}
-    for at, prior in enumerate(priors):
-        groups.setdefault(type(prior), []).append(at)
-    scales = pt.ones(1)
-    if shrunk := groups.get(Horseshoe):
-        pm.modelcontext(None).add_coord("shrunk_term", settings.shrunk)
-        tau = pm.HalfCauchy("tau", 1.0)
-        scales = tau * pm.HalfCauchy("lambda", 1.0, shape=len(shrunk), dims="shrunk_term")
-        scales = scales * sigma * horseshoe_scales(evidence.estimate)[shrunk]
-    # The prior of a centred intercept is on coef[0] + means·coef.
-    means = (
-        (solution.shift + solution.means)[solution.kept]
-        * (np.arange(len(priors)) > 0)
-        * settings.centred
-    )
-    order = np.argsort(np.concatenate(list(groups.values())))
+def _shrunk_sds(estimate: Estimate, settings: Settings, sigma: Tensor) -> Tensor:
+    """Give the prior sds of the coefficients under a horseshoe, or a placeholder if none is."""
+    if not settings.shrunk:
+        return pt.ones(1)
+    pm.modelcontext(None).add_coord("shrunk_term", settings.shrunk)
+    tau = pm.HalfCauchy("tau", 1.0)
+    local = pm.HalfCauchy("lambda", 1.0, shape=len(settings.shrunk), dims="shrunk_term")
+    is_shrunk = [isinstance(prior, Horseshoe) for prior in settings.coef.values()]
+    return tau * local * sigma * horseshoe_scales(estimate)[is_shrunk]
 
-    def parts(scales: Any) -> list[Any]:
-        return [
-            pm.Normal.dist(0, scales, shape=len(own))
-            if family is Horseshoe
-            else _variable(None, [priors[at] for at in own], shape=len(own))
-            for family, own in groups.items()
-        ]
+
+def _coefficients(estimate: Estimate, settings: Settings, shrunk_sds: Tensor) -> Tensor:
+    """Make `coef` one free variable, so that a posterior's `idata` fits this model."""
+    coordinates = estimate.coordinates
+    priors = list(settings.coef.values())
+    families: dict[type[Prior], list[int]] = {}
+    for column, prior in enumerate(priors):
+        families.setdefault(type(prior), []).append(column)
+    order = np.argsort(np.concatenate(list(families.values())))
+    means = np.zeros(len(priors))  # the intercept's prior is on coef[0] + means·coef
+    if settings.is_centred:
+        means[1:] = (coordinates.shift + coordinates.means)[coordinates.kept[1:]]
+
+    def vector(family: type[Prior], sds: Tensor) -> Tensor:
+        columns = families[family]
+        if family is Horseshoe:
+            return pm.Normal.dist(0, sds, shape=len(columns))
+        arguments = _stacked_arguments([priors[column] for column in columns])
+        return _distribution(family).dist(**arguments, shape=len(columns))
 
     @own_settings()  # PyMC calls these later, under the user's settings
-    def dist(scales: Any, size: Any) -> Any:
-        values = pt.concatenate(parts(scales))[order]
+    def dist(sds: Tensor, size: Tensor) -> Tensor:
+        values = pt.concatenate([vector(family, sds) for family in families])[order]
         return values[0].inc(-means @ values)
 
     @own_settings()
-    def logp(coef: Any, scales: Any) -> Any:
+    def logp(coef: Tensor, sds: Tensor) -> Tensor:
         values = coef[0].inc(means @ coef)
-        return pt.add(
-            *(
-                pm.logp(part, values[own]).sum()
-                for part, own in zip(parts(scales), groups.values(), strict=True)
-            )
-        )
+        terms = [pm.logp(vector(family, sds), values[own]) for family, own in families.items()]
+        return pt.add(*(term.sum() for term in terms))
 
-    def start(*_: Any) -> Any:
-        return pt.as_tensor(solution.params[solution.kept, 0])
+    def start(*_: Tensor) -> Tensor:
+        return pt.as_tensor(estimate.params[coordinates.kept])
 
     return pm.CustomDist(
         "coef",
-        scales,
+        shrunk_sds,
         dist=dist,
         logp=logp,
         support_point=start,
         signature="(h)->(k)",
-        default_transform=_Whitening(evidence.estimate),
+        default_transform=_Whitening(estimate),
         dims="term",
     )

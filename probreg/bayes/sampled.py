@@ -15,11 +15,21 @@ from typing import Any
 import numpy as np
 from numba import NumbaPerformanceWarning
 
-from probreg.bayes.gaussian import conditional
+from probreg.bayes.density import (
+    Density,
+    HorseshoeFactor,
+    Layout,
+    RowLikelihood,
+    SigmaFactor,
+    SummaryLikelihood,
+)
+from probreg.bayes.geometry import Geometry
 from probreg.bayes.importing import importing
-from probreg.bayes.settings import NU_PRIOR
-from probreg.core.arrays import Array
-from probreg.core.process import LIBRARY_LOCK, ignoring
+from probreg.bayes.settings import NU_RATE, NU_SHAPE, Settings
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+from probreg.priors import Improper, Prior
+from probreg.process import LIBRARY_LOCK, ignoring
 
 with importing():
     import pymc as pm
@@ -27,6 +37,11 @@ with importing():
     import pytensor.tensor as pt
 
 Tensor = Any
+
+LAYOUT = "data_layout"
+# Roughly where the posterior of log ν lies. The sampler adapts from there.
+LOG_NU_CENTRE = 2.0
+LOG_NU_SD = 0.7
 
 
 @contextmanager
@@ -41,125 +56,111 @@ def own_settings() -> Iterator[None]:
         yield
 
 
-def free_sizes(data: dict[str, Array], likelihood: str) -> Array:
-    """Give how many free coordinates go to θ, σ, γ, the horseshoe's scales and ν."""
-    shrunk = len(data.get("Horseshoe_offset", ()))
-    return np.array(
-        [
-            len(data["axes"]),
-            "log_sigma" in data,
-            len(data.get("z", ())),
-            shrunk + bool(shrunk),
-            likelihood == "student",
-        ]
-    )
+def model_data(density: Density) -> dict[str, Array]:
+    """Give the value of each of the model's `pm.Data`, by name."""
+    return density.arrays() | {LAYOUT: np.array(density.layout)}
 
 
 @own_settings()
-def sampled_model(arrays: dict[str, Array], sigma_family: str, likelihood: str) -> pm.Model:
+def sampled_model(density: Density) -> pm.Model:
     """Build the model. Its deterministics are θ, σ in the geometry's unit, and any γ, ν, τ, λ."""
     with pm.Model(model=None) as model:  # no part of a model that the user has open
-        data = {name: pm.Data(f"{name}_", values) for name, values in arrays.items()}
-        ends = pm.Data("ends_", np.cumsum(free_sizes(arrays, likelihood)))
-        free = pm.Flat("free", shape=(ends[-1],))
+        positions = pm.Data(LAYOUT, np.array(density.layout))
+        stops = Layout(*(positions[part] for part in range(len(Layout._fields))))
+        symbolic = density.converted(pm.Data)
+        free = pm.Flat("free", shape=(stops.nu,))
         terms: list[Tensor] = []
 
         log_sigma = pt.constant(0.0, dtype="float64")
-        if "log_sigma" in data:
-            log_sigma = data["log_sigma"][0] + data["log_sigma"][1] * free[ends[0]]
-            terms.append(_sigma_prior(sigma_family, log_sigma, data["log_sigma"][2]))
+        if symbolic.sigma:
+            log_sigma = symbolic.sigma.log_median + symbolic.sigma.log_sd * free[stops.theta]
+            terms.append(_log_sigma_prior(symbolic.sigma, log_sigma))
         sigma = pm.Deterministic("relative_sigma", pt.exp(log_sigma))
 
-        mean, variance = conditional(sigma, data["strength"], data["target"])
-        theta = data["axes"] @ (mean + pt.sqrt(variance) * free[: ends[0]])
+        mean, variance = symbolic.gaussian.given(sigma)
+        theta = symbolic.gaussian.axes @ (mean + pt.sqrt(variance) * free[: stops.theta])
         terms.append(pt.log(variance).sum() / 2)
-        if "Horseshoe_rows" in data:
-            theta, term = _horseshoe(data, theta, log_sigma, free[ends[2] : ends[3]])
+        if symbolic.horseshoe:
+            log_scales = free[stops.gamma : stops.horseshoe]
+            theta, term = _horseshoe(symbolic.horseshoe, theta, log_sigma, log_scales)
             terms.append(term)
         pm.Deterministic("theta", theta)
-        terms += _coefficient_priors(data, theta)
+        for factor in symbolic.families.values():
+            z = factor.offset + factor.rows @ theta
+            terms.append(_standard_prior(factor.family, z, **factor.shapes))
 
         log_sd = log_sigma
-        if "z" in data:
-            moved = free[ends[1] : ends[2]]
-            gamma = pm.Deterministic("gamma", data["gamma_centre"] + data["gamma_basis"] @ moved)
-            terms.append(
-                _standard(pm.Normal, (gamma - data["gamma_prior"][0]) / data["gamma_prior"][1])
-            )
-            log_sd = log_sigma + moved @ data["z"] / 2
+        if slopes := symbolic.variance:
+            moved = free[stops.sigma : stops.gamma]
+            gamma = pm.Deterministic("gamma", slopes.centre + slopes.basis @ moved)
+            terms.append(_log_density(pm.Normal, (gamma - slopes.prior_means) / slopes.prior_sds))
+            log_sd = log_sigma + moved @ slopes.z / 2
         pm.Potential("priors", pt.add(*terms))
-        pm.Potential(
-            "likelihood",
-            _likelihood(data, theta, log_sd, free[-1] if likelihood == "student" else None),
-        )
+        pm.Potential("likelihood", _likelihood(symbolic.likelihood, theta, log_sd, free[-1]))
     return model
 
 
-def _standard(family: Any, values: Tensor, **parameters: Any) -> Tensor:
-    return pm.logp(family.dist(**parameters), values).sum()
+def model_with_coefficients(estimate: Estimate, settings: Settings, geometry: Geometry) -> pm.Model:
+    """Build the same model, with the user's coefficients and σ as deterministics too."""
+    kept = estimate.coordinates.kept
+    with own_settings(), sampled_model(geometry.density) as model:
+        model.add_coord("term", list(settings.coef))
+        theta = geometry.centre + geometry.unit * model["theta"]
+        coef = estimate.params[kept] + estimate.coordinates.loadings[kept] @ theta
+        pm.Deterministic("coef", coef, dims="term")
+        pm.Deterministic("sigma", geometry.unit * model["relative_sigma"])
+    return model
 
 
-def _sigma_prior(family: str, log_sigma: Tensor, ratio: Tensor) -> Tensor:
-    """Give the log-density of log σ."""
-    proper = {
-        "HalfNormal": {"sigma": 1.0},
-        "HalfCauchy": {"beta": 1.0},
-        "Exponential": {"lam": 1.0},
-    }
-    if family in proper:
-        return log_sigma + _standard(
-            getattr(pm, family), pt.exp(log_sigma) * ratio, **proper[family]
-        )
-    return log_sigma if family == "Flat" else pt.zeros(())
+def _log_density(distribution: Any, values: Tensor, **parameters: Tensor) -> Tensor:
+    return pm.logp(distribution.dist(**parameters), values).sum()
 
 
-def _coefficient_priors(data: dict[str, Tensor], theta: Tensor) -> Iterator[Tensor]:
-    parameters: dict[str, Any] = {
-        "Normal": {},
-        "Laplace": {"mu": 0.0, "b": 1.0},
-        "StudentT": {"nu": data.get("StudentT_df")},
-    }
-    for family, fixed in parameters.items():
-        if f"{family}_rows" in data:
-            values = data[f"{family}_offset"] + data[f"{family}_rows"] @ theta
-            yield _standard(getattr(pm, family), values, **fixed)
+def _standard_prior(family: type[Prior], values: Tensor, **shapes: Tensor) -> Tensor:
+    return _log_density(getattr(pm, family.__name__), values, **family.standard, **shapes)
+
+
+def _log_sigma_prior(factor: SigmaFactor, log_sigma: Tensor) -> Tensor:
+    """Give the log-density of log σ, whose Jacobian is σ."""
+    if issubclass(factor.family, Improper):
+        return (factor.family.power + 1) * log_sigma
+    return log_sigma + _standard_prior(factor.family, pt.exp(log_sigma) * factor.relative_unit)
 
 
 def _horseshoe(
-    data: dict[str, Tensor], theta: Tensor, log_sigma: Tensor, log_scales: Tensor
+    factor: HorseshoeFactor, theta: Tensor, log_sigma: Tensor, log_scales: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Shrink each coefficient as its prior scale would alone, which removes the funnel.
+    """Give θ with each coefficient shrunk as its prior scale would alone, and the log-prior.
 
-    With ρ the prior sd over the standard error and κ = ρ²/(1 + ρ²), a coefficient becomes
-    κ·estimate + √κ·deviation. The Jacobian √κ cancels the prior's 1/ρ as ρ goes to zero.
+    That removes the funnel. With ρ the prior sd over the standard error and κ = ρ²/(1 + ρ²), a
+    coefficient becomes κ·estimate + √κ·deviation. The Jacobian √κ cancels the prior's 1/ρ as ρ
+    goes to zero.
     """
     pm.Deterministic("tau", pt.exp(log_scales[0]))
     pm.Deterministic("lambda", pt.exp(log_scales[1:]))
-    rho = data["Horseshoe_scale"] * pt.exp(log_scales[0] + log_scales[1:])
-    estimate, deviation = data["Horseshoe_offset"], data["Horseshoe_rows"] @ theta
-    width = pt.sqrt(1 + rho * rho)
-    unshrunk = rho / width * estimate + deviation
-    theta = theta + data["Horseshoe_inverse"] @ (rho / width * unshrunk - estimate - deviation)
-    prior = (
-        _standard(pm.Normal, unshrunk / (width * pt.exp(log_sigma)))
-        - (pt.log(width) + log_sigma).sum()
-    )
-    return theta, prior + _standard(pm.HalfCauchy, pt.exp(log_scales), beta=1.0) + log_scales.sum()
+    rho = factor.scale * pt.exp(log_scales[0] + log_scales[1:])
+    deviation = factor.rows @ theta
+    total_sd = pt.sqrt(1 + rho * rho)
+    unshrunk = rho / total_sd * factor.offset + deviation
+    theta = theta + factor.inverse @ (rho / total_sd * unshrunk - factor.offset - deviation)
+    z = unshrunk / (total_sd * pt.exp(log_sigma))
+    prior = _log_density(pm.Normal, z) - (pt.log(total_sd) + log_sigma).sum()
+    scales_prior = _log_density(pm.HalfCauchy, pt.exp(log_scales), beta=1.0)
+    return theta, prior + scales_prior + log_scales.sum()
 
 
 def _likelihood(
-    data: dict[str, Tensor], theta: Tensor, log_sd: Tensor, free_nu: Tensor | None
+    data: SummaryLikelihood | RowLikelihood, theta: Tensor, log_sd: Tensor, free_nu: Tensor
 ) -> Tensor:
-    if "e" not in data:  # the triangular factor holds all that the rows have to say
-        n, ssr = data["size"][0], data["size"][1]
-        return -n * log_sd - (ssr + (theta * theta).sum()) * pt.exp(-2 * log_sd) / 2
-    squares = pt.square((data["e"] - theta @ data["q"]) * pt.exp(-log_sd))
-    if free_nu is None:
-        return -(data["counts"] * (log_sd + squares / 2)).sum()
-    log_nu = 2.0 + 0.7 * free_nu
+    """Give the log-likelihood, with the log-prior of ν if it has one."""
+    if isinstance(data, SummaryLikelihood):
+        return -data.nobs * log_sd - (data.ssr + (theta * theta).sum()) * pt.exp(-2 * log_sd) / 2
+    squares = pt.square((data.e - theta @ data.q) * pt.exp(-log_sd))
+    if not data.is_student:
+        return -(data.counts * (log_sd + squares / 2)).sum()
+    log_nu = LOG_NU_CENTRE + LOG_NU_SD * free_nu
     nu = pm.Deterministic("nu", pt.exp(log_nu))
-    constant = data["size"][0] * (pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - log_nu / 2)
-    prior = _standard(pm.Gamma, nu, **NU_PRIOR) + log_nu
-    return (
-        prior + constant - (data["counts"] * (log_sd + (nu + 1) / 2 * pt.log1p(squares / nu))).sum()
-    )
+    constant = data.nobs * (pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - log_nu / 2)
+    prior = _log_density(pm.Gamma, nu, alpha=NU_SHAPE, beta=NU_RATE) + log_nu
+    kernel = log_sd + (nu + 1) / 2 * pt.log1p(squares / nu)
+    return prior + constant - (data.counts * kernel).sum()

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from probreg.core.arrays import Array
 from probreg.errors import ProbregError
+from probreg.numerics.arrays import Array
+from probreg.spec import RowValues
 
 Kind = Literal["float", "int", "bool", "date", "text", "category"]
+Level = Any  # one of the user's own values: text, a number or a truth value
 LABELLED = ("text", "category")
 NO_LEVELS = np.empty(0, object)
 
@@ -75,13 +77,13 @@ class Column(NamedTuple):
         return pd.Series(self.values.astype(bool if self.kind == "bool" else np.float64))
 
 
-def to_column(values: Any, name: str) -> Column:
+def to_column(values: RowValues, name: str) -> Column:
     """Convert a Series, an array or a list, sharing its memory where the form allows."""
     if isinstance(values, pd.Series):
         return _from_pandas(values, name)
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return _from_arrow(values, name)
-    if type(values).__module__.startswith("polars") and hasattr(values, "dtype"):
+    if not isinstance(values, np.ndarray | list) and _is_polars(values):
         return _from_polars(values, name)
     if (
         isinstance(values, str | dict | set)
@@ -100,7 +102,13 @@ def without_accidental_order(field: pa.Field) -> pa.Field:
     return pa.field(field.name, pa.large_string()) if is_categorical else field
 
 
-def _from_polars(series: Any, name: str) -> Column:
+def _is_polars(values: RowValues) -> bool:
+    from narwhals.dependencies import is_polars_series  # here, as few calls come this far
+
+    return is_polars_series(values)
+
+
+def _from_polars(series: RowValues, name: str) -> Column:
     dtype = type(series.dtype).__name__
     if dtype in ("Object", "Int128", "UInt128"):  # Arrow has no such types
         return _from_objects(pd.Series(series.to_list(), dtype=object), name)
@@ -187,7 +195,7 @@ def _from_integers(series: pd.Series, name: str) -> Column:
     return Column("text", codes, whole)
 
 
-def _from_arrow(values: Any, name: str) -> Column:
+def _from_arrow(values: pa.Array | pa.ChunkedArray, name: str) -> Column:
     if pa.types.is_dictionary(values.type):
         return _from_dictionary(values)
     if pa.types.is_string_view(values.type):
@@ -224,10 +232,10 @@ def _sorted(column: Column) -> Column:
     return Column(column.kind, codes, column.levels[order])
 
 
-def _plain(levels: Any) -> Array:
+def _plain(levels: pd.Index | pd.Series) -> Array:
     """Keep levels that JSON can hold, and name the others as patsy does."""
 
-    def plain(level: Any) -> Any:
+    def plain(level: object) -> object:
         level = level.item() if isinstance(level, np.generic) else level
         if isinstance(level, bytes):
             return level.decode(errors="backslashreplace")

@@ -1,20 +1,21 @@
 """Tables in memory: pandas, Polars, PyArrow, and dicts of arrays."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from probreg.core.sums import tree_sum
 from probreg.data.columns import Column, to_column, without_accidental_order
 from probreg.data.source import Chunk, Source
 from probreg.data.threads import in_parallel, workers
 from probreg.errors import ProbregError, counted, listing
+from probreg.numerics.sums import Sum, tree_sum
+from probreg.spec import Data, RowValues
 
 COPIED_CELLS = 4_000_000  # up to here a fit keeps its own copy; above, it shares and watches
 
@@ -27,7 +28,7 @@ class Frame(Source):
 
     rows: Chunk
 
-    def __init__(self, table: Any, labels: Iterable[Any], index: pd.Index) -> None:
+    def __init__(self, table: Data, labels: Iterable[Hashable], index: pd.Index) -> None:
         labels = list(labels)
         self._table = table
         self._labels = {str(label): label for label in labels}
@@ -40,16 +41,18 @@ class Frame(Source):
         self._spots: pd.DataFrame | None = None  # a few rows of a table that may be written to
 
     @classmethod
-    def of(cls, data: Any) -> "Frame | None":
+    def of(cls, data: Data) -> "Frame | None":
         """Wrap a table, if it is of a kind that lives in memory."""
         if isinstance(data, pd.DataFrame):
             return cls._of_pandas(data)
         if isinstance(data, pa.Table | pa.RecordBatch):
             return cls(data, data.schema.names, pd.RangeIndex(data.num_rows))
-        if type(data).__module__.startswith("polars") and hasattr(data, "get_column"):
-            return cls(data.clone(), data.columns, pd.RangeIndex(data.height))
         if isinstance(data, Mapping):
             return cls({name: copy(data[name]) for name in data}, data, _index_of(data))
+        from narwhals.dependencies import is_polars_dataframe  # here, as few calls come this far
+
+        if is_polars_dataframe(data):
+            return cls(data.clone(), data.columns, pd.RangeIndex(data.height))
         return None
 
     @classmethod
@@ -85,14 +88,14 @@ class Frame(Source):
         columns = {name: self._table[label] for name, label in self._labels.items()}
         return {name: _cell(values, position) for name, values in columns.items()}
 
-    def attach(self, name: str, values: Any) -> Self:
+    def attach(self, name: str, values: RowValues) -> Self:
         return self._with({name: self._matched(values, name)}, own=True)
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         self._check_unchanged()
         return self.rows.split(size)
 
-    def total(self, function: Callable[[Chunk], Any], size: int) -> Any:
+    def total(self, function: Callable[[Chunk], Sum], size: int) -> Sum:
         if self.rows.size <= size:
             return tree_sum(map(function, self.chunks(size)))
         self._check_unchanged()
@@ -104,7 +107,7 @@ class Frame(Source):
                 )
             )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """Leave out the columns that are not in use."""
         names = list(self.rows.columns)
         unused = {"_table": None, "_spots": None}
@@ -123,22 +126,23 @@ class Frame(Source):
             raise _overwritten(name)
         return to_column(values, name)
 
-    def _matched(self, values: Any, name: str) -> Column:
+    def _matched(self, values: RowValues, name: str) -> Column:
         """Line values up with the rows: a Series by its index, anything else by position."""
-        index, name = self.rows.labels, name.strip("()")
+        index = self.rows.labels
+        name = name.strip("()")
         if isinstance(values, pd.Series) and not values.index.equals(index):
             if not values.index.is_unique:
                 raise ProbregError(
                     f"{name!r} cannot be aligned with the data: its index differs and repeats "
                     "labels. Make it a column of the data, or pass an array in row order."
                 )
-            at = values.index.get_indexer(index)
-            if (at < 0).any():
+            positions = values.index.get_indexer(index)
+            if (positions < 0).any():
                 raise ProbregError(
                     f"{name!r} cannot be aligned with the data: its index lacks the rows "
-                    f"{listing(index[at < 0])}. Give it the data's index, or pass an array."
+                    f"{listing(index[positions < 0])}. Give it the data's index, or pass an array."
                 )
-            values = values.iloc[at]
+            values = values.iloc[positions]
         column = to_column(values, name)
         if len(column.values) != len(index):
             raise ProbregError(
@@ -178,15 +182,15 @@ def _mark(column: Column) -> bytes:
     return column.values[_spots(len(column.values))].tobytes()
 
 
-def _cell(values: Any, position: int) -> object:
+def _cell(values: RowValues, position: int) -> object:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values[position].as_py()
     if np.ndim(values) != 1 or len(values) <= position:
         return None
-    return getattr(values, "iloc", values)[position]
+    return values.iloc[position] if isinstance(values, pd.Series) else values[position]
 
 
-def _index_of(data: Mapping[Any, Any]) -> pd.Index:
+def _index_of(data: Mapping[Hashable, RowValues]) -> pd.Index:
     for values in data.values():
         if isinstance(values, pd.Series):
             return values.index

@@ -3,15 +3,17 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import dask
+import dask.dataframe as dd
 import pandas as pd
+from dask.delayed import Delayed
 
-from probreg.core.sums import tree_sum
 from probreg.data.columns import to_column
 from probreg.data.source import Chunk, Source
 from probreg.errors import ProbregError, listing
+from probreg.numerics.sums import Sum, tree_sum
 
 FAN_IN = 8
 
@@ -20,7 +22,7 @@ FAN_IN = 8
 class Partitions(Source):
     """A Dask DataFrame, on whichever scheduler is in force."""
 
-    frame: Any
+    frame: dd.DataFrame
     selected: tuple[str, ...] = ()
     keeps_order = False  # a shuffle or a merge deals the rows anew each time it is computed
 
@@ -34,7 +36,7 @@ class Partitions(Source):
         return replace(self, frame=self.frame.copy(), selected=selected)
 
     @cached_property
-    def _parts(self) -> list[Any]:
+    def _parts(self) -> list[Delayed]:
         labels = [self.frame.columns[self.names.index(name)] for name in self.selected]
         return self.frame[labels].to_delayed()
 
@@ -42,17 +44,17 @@ class Partitions(Source):
         for number, part in enumerate(self._parts):
             yield from _chunks(part.compute(), number, size)
 
-    def total(self, function: Callable[[Chunk], Any], size: int) -> Any:
-        def summarise(part: pd.DataFrame, number: int) -> Any:
+    def total(self, function: Callable[[Chunk], Sum], size: int) -> Sum:
+        def summarise(part: pd.DataFrame, number: int) -> Sum:
             return tree_sum(map(function, _chunks(part, number, size)))
 
         sums = [dask.delayed(summarise)(part, number) for number, part in enumerate(self._parts)]
         while len(sums) > 1:
-            groups = (sums[at : at + FAN_IN] for at in range(0, len(sums), FAN_IN))
+            groups = (sums[start : start + FAN_IN] for start in range(0, len(sums), FAN_IN))
             sums = [dask.delayed(tree_sum)(group) for group in groups]
         return sums[0].compute()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_parts"}
 
 

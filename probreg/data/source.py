@@ -4,13 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import pandas as pd
 
-from probreg.core.arrays import Array
 from probreg.data.columns import Column
 from probreg.errors import ProbregError
+from probreg.numerics.arrays import Array
+from probreg.numerics.sums import Sum
+from probreg.spec import RowValues
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +79,7 @@ class Source(ABC):
         `labels` are those of them that are used as labels, which a text file needs to know.
         """
 
-    def attach(self, name: str, values: Any) -> Self:
+    def attach(self, name: str, values: RowValues) -> Self:
         """Give the same table with a Series or an array as one more column."""
         raise ProbregError(
             f"{name.strip('()')}= cannot be matched to rows that are read in parts. "
@@ -89,5 +91,5 @@ class Source(ABC):
         """Yield all the rows in order, in this process."""
 
     @abstractmethod
-    def total(self, function: Callable[[Chunk], Any], size: int) -> Any:
+    def total(self, function: Callable[[Chunk], Sum], size: int) -> Sum:
         """Sum a function of each chunk, in row order, wherever that is fastest."""

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import pandas as pd
 import pyarrow as pa
 
-from probreg.core.sums import tree_sum
 from probreg.data.columns import to_column
 from probreg.data.files import Files
 from probreg.data.frames import Frame
 from probreg.data.source import Chunk, Source
 from probreg.data.threads import workers
-from probreg.present.terminal import with_progress
+from probreg.numerics.sums import Sum, tree_sum
+from probreg.terminal import with_progress
 
 LOADED_BYTES = 256 * 2**20  # of the columns in use; past this, files are streamed
 
@@ -60,7 +60,7 @@ class Stream(Source):
             yield from Chunk(columns, len(table), index, origin=start).split(size)
             start += len(table)
 
-    def total(self, function: Callable[[Chunk], Any], size: int) -> Any:
+    def total(self, function: Callable[[Chunk], Sum], size: int) -> Sum:
         with workers():
             return tree_sum(
                 _overlapped(function, with_progress(self.chunks(size), self.files.rows))
@@ -98,7 +98,7 @@ def _whole(stream: Stream) -> pa.Table:
     return pa.concat_tables(table.cast(schema, safe=False) for table in tables)
 
 
-def _overlapped(function: Callable[[Chunk], Any], chunks: Iterator[Chunk]) -> Iterator[Any]:
+def _overlapped(function: Callable[[Chunk], Sum], chunks: Iterator[Chunk]) -> Iterator[Sum]:
     """Work on each chunk while the next is read."""
     with ThreadPoolExecutor(1) as pool:
         running = []

@@ -10,11 +10,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 MOST_THREADS = 8  # past this, memory bandwidth is the limit
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 @cache
@@ -73,7 +75,7 @@ def workers() -> Iterator[int]:
         _blas_limit.release()
 
 
-def in_parallel(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Apply a function to each item on its own thread; the first item gets this one."""
     with ThreadPoolExecutor(len(items)) as pool:
         others = [pool.submit(function, item) for item in items[1:]]

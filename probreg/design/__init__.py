@@ -1,1 +1,1 @@
-"""From a formula and a table to filled blocks. The only importer of patsy."""
+"""From a formula and a source to blocks of the design matrix, under the row mask."""

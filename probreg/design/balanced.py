@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probreg.core.arrays import Array
 from probreg.design.coding import Piece
 from probreg.design.design import Design
-from probreg.design.formula import Term
+from probreg.formula.parsing import Term
+from probreg.numerics.arrays import Array
 
 
 class Balanced(NamedTuple):

@@ -1,20 +1,20 @@
 """Which of a source's columns the formulas and arguments of a call mean."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from probreg.data.source import Source
-from probreg.design.compiler import Compiler
-from probreg.design.expressions import Expression, calls, is_transform, labels_in
-from probreg.design.formula import Formula
-from probreg.design.words import Span
 from probreg.errors import ProbregError, warn
+from probreg.formula.compiler import Compiler
+from probreg.formula.expressions import Expression, calls, is_transform, labels_in
+from probreg.formula.parsing import Formula
+from probreg.formula.words import Span
+from probreg.spec import RowValues
 
 
 class Binder:
     """Binds formulas and arguments to a source, collecting the columns that they need."""
 
-    def __init__(self, source: Source, context: Mapping[str, Any] | None) -> None:
+    def __init__(self, source: Source, context: object) -> None:
         if not isinstance(context, Mapping | None):
             raise ProbregError("context must be a dict of functions and constants, by name.")
         self.source = source
@@ -23,7 +23,7 @@ class Binder:
         self.columns: dict[str, None] = {}
         self.consulted: dict[str, None] = {}  # by the subset alone
         self.labels: set[str] = set()
-        self.attached: dict[str, Any] = {}
+        self.attached: dict[str, RowValues] = {}
 
     def factors(self, formula: Formula, names: Iterable[str]) -> dict[str, Expression]:
         return {name: self._use(self.compiler.compile(formula.spans[name], name)) for name in names}
@@ -36,7 +36,7 @@ class Binder:
             warn(doubt)
         return self.factors(formula, used)
 
-    def argument(self, name: str, value: Any) -> Expression:
+    def argument(self, name: str, value: RowValues) -> Expression:
         """Bind weights or a cluster: a column's name, an expression, or the values."""
         if not isinstance(value, str):
             self.attached[f"({name})"] = value
@@ -58,7 +58,7 @@ class Binder:
         self.labels.update(labels_in(expression.root))
         return expression
 
-    def clusters(self, cluster: Any) -> tuple[Expression, ...]:
+    def clusters(self, cluster: RowValues) -> tuple[Expression, ...]:
         if cluster is None:
             return ()
         several = isinstance(cluster, list | tuple) and (
@@ -70,7 +70,7 @@ class Binder:
         items = cluster if several else [cluster]
         return tuple(map(self.grouping, ("cluster", "cluster 2"), items))
 
-    def grouping(self, name: str, value: Any) -> Expression:
+    def grouping(self, name: str, value: RowValues) -> Expression:
         """Bind an argument whose values only tell groups of rows apart."""
         expression = self.argument(name, value)
         if expression.bare:

@@ -4,23 +4,22 @@ patsy decides this, having been shown only each factor's levels or width, never 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
-from typing import Any
 
 import numpy as np
 import patsy
 from patsy.builtins import C
 
-from probreg.core.arrays import Array
-from probreg.data.columns import LABELLED, Column
-from probreg.design.expressions import Expression
-from probreg.design.formula import Term
-from probreg.design.functions import numbers
-from probreg.design.limits import MOST_COLUMNS, MOST_CROSSED
+from probreg.data.columns import LABELLED, Column, Level
 from probreg.errors import ProbregError, listing, nearest
+from probreg.formula.expressions import Expression
+from probreg.formula.functions import numbers
+from probreg.formula.limits import MOST_COLUMNS, MOST_CROSSED
+from probreg.formula.parsing import Term
+from probreg.numerics.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -28,11 +27,11 @@ class Factor:
     """An expression with what was learned of it: its levels, or its number of columns."""
 
     expression: Expression
-    levels: tuple[Any, ...] | None
+    levels: tuple[Level, ...] | None
     width: int = 1
 
     @cached_property
-    def codes(self) -> dict[Any, int]:
+    def codes(self) -> dict[Level, int]:
         return {level: code for code, level in enumerate(self.levels or ())}
 
     def encode(self, column: Column) -> Array:
@@ -69,7 +68,7 @@ class Factor:
     @property
     def named_baseline(self) -> int | None:
         """The code of the level that `Treatment(...)` names."""
-        contrast = self.expression.contrast
+        contrast = self.expression.coding
         if contrast.name != "Treatment" or contrast.argument is None or not self.levels:
             return None
         if contrast.argument in self.codes:
@@ -90,6 +89,7 @@ class Piece:
     term: Term
     columns: slice
     parts: tuple[tuple[str, Array | None], ...]  # a factor, and its contrast as levels × columns
+    levels: dict[str, list[str]]  # what each column stands for, of each factor that has several
 
     def positions(self, factors: dict[str, Factor]) -> dict[str, Array]:
         """Give, for each factor, which of its own columns stands in each column of this piece."""
@@ -100,23 +100,26 @@ class Piece:
         return {name: place for (name, _), place in zip(self.parts, places, strict=True)}
 
 
+FactorValues = Callable[[Factor, object], Array]  # from new data, for patsy to build matrices
+
+
 @dataclass(frozen=True, eq=False)
 class _StandIn:
     """What patsy sees of a factor."""
 
     factor: Factor
-    values: Any
+    values: FactorValues | None
     origin = None
 
     def name(self) -> str:
         return self.factor.expression.name
 
-    def memorize_passes_needed(self, state: Any, environment: Any) -> int:
+    def memorize_passes_needed(self, state: object, environment: object) -> int:
         return 0
 
-    def eval(self, state: Any, data: Any) -> Any:
+    def eval(self, state: object, data: object) -> object:
         factor = self.factor
-        if data is not None:
+        if data is not None and self.values:
             return self.values(factor, data)
         return (
             np.zeros((1, factor.width))
@@ -125,7 +128,9 @@ class _StandIn:
         )
 
 
-def described(terms: Iterable[Term], factors: dict[str, Factor], values: Any = None) -> Any:
+def described(
+    terms: Iterable[Term], factors: dict[str, Factor], values: FactorValues | None = None
+) -> patsy.DesignInfo:
     """Give patsy's DesignInfo. To build matrices, it needs `values(factor, data)`."""
     stand_ins = {name: _StandIn(factor, values) for name, factor in factors.items()}
     asked = [patsy.Term([stand_ins[name] for name in term]) for term in terms]
@@ -136,21 +141,22 @@ def code(terms: tuple[Term, ...], factors: dict[str, Factor]) -> tuple[list[str]
     """Give the names of the design's columns, and the pieces that fill them."""
     _check_size(terms, factors)
     info = described(terms, factors)
-    pieces, start = [], 0
+    pieces = []
+    start = 0
     for term, subterms in info.term_codings.items():
         for subterm in subterms:
             codings = subterm.contrast_matrices
             parts = tuple(
                 (f.name(), codings[f].matrix if f in codings else None) for f in subterm.factors
             )
+            levels = {
+                f.name(): _column_levels(f.factor, codings.get(f))
+                for f in subterm.factors
+                if f in codings or f.factor.width > 1
+            }
             if subterm.num_columns:
-                pieces.append(
-                    Piece(
-                        tuple(f.name() for f in term.factors),
-                        slice(start, start + subterm.num_columns),
-                        parts,
-                    )
-                )
+                columns = slice(start, start + subterm.num_columns)
+                pieces.append(Piece(tuple(f.name() for f in term.factors), columns, parts, levels))
             start += subterm.num_columns
     if len(set(info.column_names)) < start:
         raise ProbregError(
@@ -160,12 +166,19 @@ def code(terms: tuple[Term, ...], factors: dict[str, Factor]) -> tuple[list[str]
     return info.column_names, pieces
 
 
-def _contrast(factor: Factor) -> Any:
-    (name, argument), levels, span = (
-        factor.expression.contrast,
-        factor.levels or (),
-        factor.expression.span,
-    )
+def _column_levels(factor: Factor, coding: patsy.ContrastMatrix | None) -> list[str]:
+    if coding is None:
+        return [str(column) for column in range(factor.width)]
+    # patsy writes [T.level] for a contrast with the baseline, [level] in full, and .Linear.
+    is_reduced = len(coding.column_suffixes) < len(coding.matrix)
+    opening = "[T." if is_reduced and factor.expression.coding.name == "Treatment" else "["
+    return [text.removeprefix(opening).removesuffix("]") for text in coding.column_suffixes]
+
+
+def _contrast(factor: Factor) -> object:
+    name, argument = factor.expression.coding
+    levels = factor.levels or ()
+    span = factor.expression.span
     if name in ("Treatment", "Sum") and argument is not None and argument not in levels:
         # patsy would take a whole number that is no level for a position, which misleads
         # when the levels are numbers too.
@@ -200,7 +213,8 @@ def _is_numeric(level: object) -> bool:
 def _check_size(terms: tuple[Term, ...], factors: dict[str, Factor]) -> None:
     """Count the columns that patsy will make, without making them."""
     covered: set[tuple[frozenset[str], frozenset[str]]] = set()
-    total, sizes = 0, {}
+    total = 0
+    sizes = {}
     for term in terms:
         crossed = {name: len(levels) for name in term if (levels := factors[name].levels)}
         if len(crossed) > MOST_CROSSED:

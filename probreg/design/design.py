@@ -1,23 +1,33 @@
 """A frozen design, which fills blocks of the design matrix from chunks of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, reduce
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from probreg.core.arrays import Array
-from probreg.core.block import Block, Dummies
 from probreg.data.source import Chunk
 from probreg.design.coding import Factor, Piece, code
-from probreg.design.expressions import Scope
-from probreg.design.formula import Formula, Term
 from probreg.errors import ProbregError
+from probreg.formula.expressions import Scope
+from probreg.formula.parsing import Formula, Term
+from probreg.numerics.arrays import Array
+from probreg.numerics.block import Block, Dummies
 
 SPARSE_FROM = 24  # dummy columns; fewer are quicker to treat like any others
-MOST_REMEMBERED_LEVELS = 200  # contrasts take the square of this
+MOST_CACHED_LEVELS = 200  # contrasts take the square of this
 Values = dict[str, Array]  # for each factor, its numbers or its codes
+
+
+class Label(NamedTuple):
+    """What a coefficient or a contrast is."""
+
+    name: str  # as tables show it
+    term: str  # the term or variable that it belongs to
+    level: str = ""  # which of its levels or columns
+    baseline: str | None = None  # the level that it is measured against
+    group: object = None  # the rows that it averages over, if not all
 
 
 def term_name(term: Term) -> str:
@@ -41,20 +51,6 @@ class Design:
             raise ProbregError("The formula has no columns right of ~. Add a term, or write y ~ 1.")
         return cls(terms, factors, names, pieces)
 
-    @classmethod
-    def remembered(cls, formula: Formula, factors: dict[str, Factor]) -> "Design":
-        """Reuse a recent design, since patsy takes longer to code one than a small fit does."""
-        if any(len(factor.levels or ()) > MOST_REMEMBERED_LEVELS for factor in factors.values()):
-            return cls.of(formula.terms, factors)
-        # repr() tells the level 1 from 1.0 and True, and shows constants taken from the context.
-        marks = [
-            (f.expression.root, f.expression.contrast, f.levels, f.width) for f in factors.values()
-        ]
-        slot = _slot(formula.text, formula.terms, repr(marks))
-        if not slot:
-            slot.append(cls.of(formula.terms, factors))
-        return slot[0]
-
     @property
     def width(self) -> int:
         return len(self.names)
@@ -62,6 +58,16 @@ class Design:
     @cached_property
     def index(self) -> pd.Index:
         return pd.Index(self.names)
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        labels = []
+        for piece in self.pieces:
+            positions = piece.positions(self.factors)
+            for column, name in enumerate(self.names[piece.columns]):
+                levels = [own[positions[factor][column]] for factor, own in piece.levels.items()]
+                labels.append(Label(name, term_name(piece.term), ", ".join(levels)))
+        return labels
 
     @cached_property
     def uses(self) -> dict[str, list[Factor]]:
@@ -72,7 +78,7 @@ class Design:
                 uses.setdefault(column, []).append(factor)
         return uses
 
-    def baseline(self, name: str) -> Any:
+    def baseline(self, name: str) -> object:
         """Give the level that a factor's treatment coding leaves out, or None."""
         for piece in self.pieces:
             contrast = dict(piece.parts).get(name)
@@ -115,7 +121,8 @@ class Design:
     @cached_property
     def constant(self) -> Array:
         """The combination of columns that is 1 in every row by construction, or zeros."""
-        constant, first = np.zeros(self.width), self.pieces[0]
+        constant = np.zeros(self.width)
+        first = self.pieces[0]
         combination = np.ones(1)
         for _, contrast in first.parts:
             if contrast is None:
@@ -165,16 +172,17 @@ class Design:
         """Give the columns less `shift`, followed by `spare` unfilled ones."""
         lookups = self._lookups if sparse else {}
         dense = np.empty(((len(self.dense_columns) if lookups else self.width) + spare, size))
-        at, slots = 0, []
+        start = 0
+        slots = []
         for piece in self.pieces:
             if piece in lookups:
                 slots.append(_slots(piece, lookups[piece], values))
             else:
-                stop = at + piece.columns.stop - piece.columns.start
+                stop = start + piece.columns.stop - piece.columns.start
                 np.subtract(
-                    piece_values(piece, values), shift[piece.columns, None], out=dense[at:stop]
+                    piece_values(piece, values), shift[piece.columns, None], out=dense[start:stop]
                 )
-                at = stop
+                start = stop
         if not slots:
             return Block(dense)
         columns, entries = (np.vstack(part) for part in zip(*slots, strict=True))
@@ -191,9 +199,30 @@ class Design:
         return totals[piece.columns]
 
 
+@dataclass(frozen=True)
+class _Request:
+    """The arguments of `Design.of`, equal to others that would give the same design."""
+
+    signature: str
+    terms: tuple[Term, ...]
+    factors: dict[str, Factor] = field(compare=False)
+
+
 @lru_cache(maxsize=64)
-def _slot(*key: Any) -> list[Design]:
-    return []
+def _cached_design(request: _Request) -> Design:
+    return Design.of(request.terms, request.factors)
+
+
+def recent_design(formula: Formula, factors: dict[str, Factor]) -> Design:
+    """Give a design from a cache, since patsy takes longer to code one than a small fit does."""
+    if any(len(factor.levels or ()) > MOST_CACHED_LEVELS for factor in factors.values()):
+        return Design.of(formula.terms, factors)
+    traits = [
+        (factor.expression.root, factor.expression.coding, factor.levels, factor.width)
+        for factor in factors.values()
+    ]
+    # repr() tells the level 1 from 1.0 and True, and shows constants taken from the context.
+    return _cached_design(_Request(repr([formula.text, traits]), formula.terms, factors))
 
 
 def piece_values(piece: Piece, values: Values) -> Array | float:
@@ -213,18 +242,21 @@ def _outer(combine: np.ufunc, fast: Array, slow: Array) -> Array:
 
 
 def _slots(piece: Piece, lookups: list[Array | None], values: Values) -> tuple[Array, Array]:
-    columns, entries, stride = np.full((1, 1), piece.columns.start, np.int32), np.ones((1, 1)), 1
+    columns = np.full((1, 1), piece.columns.start, np.int32)
+    entries = np.ones((1, 1))
+    stride = 1
     for (name, contrast), lookup in zip(piece.parts, lookups, strict=True):
         if contrast is None or lookup is None:
             entry = np.atleast_2d(values[name])
-            column, width = np.arange(len(entry), dtype=np.int32)[:, None], len(entry)
+            column = np.arange(len(entry), dtype=np.int32)[:, None]
+            width = len(entry)
         else:
-            column, width = lookup.take(values[name])[None], contrast.shape[1]
-            column, entry = np.maximum(column, 0), column >= 0
-        columns, entries = (
-            _outer(np.add, columns, column * stride),
-            _outer(np.multiply, entries, entry),
-        )
+            column = lookup.take(values[name])[None]
+            width = contrast.shape[1]
+            entry = column >= 0
+            column = np.maximum(column, 0)
+        columns = _outer(np.add, columns, column * stride)
+        entries = _outer(np.multiply, entries, entry)
         stride *= width
     return columns, entries
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 from patsy import DesignInfo, PatsyError
 
-from probreg.core.arrays import Array
 from probreg.design.design import Design, term_name
-from probreg.design.words import Span
 from probreg.errors import ProbregError, nearest
+from probreg.formula.words import Span
+from probreg.numerics.arrays import Array
 
 _SYNTAX = re.compile(r"\s+|\d*\.?\d+(?:[eE][-+]?\d+)?\.?|[=<>]=?|[-+*/=(),]")
 
@@ -19,7 +19,9 @@ def constraints(text: str, design: Design) -> tuple[Array, Array, Array]:
     groups = {
         term_name(term): own for term, own in design.term_columns.items()
     } | design.variable_columns
-    forms, values, implied = [], [], []
+    forms = []
+    values = []
+    implied = []
     for clause in _clauses(text, [*design.names, *groups]):
         if any(map(_is_order, clause)):
             raise ProbregError(
@@ -39,15 +41,16 @@ def constraints(text: str, design: Design) -> tuple[Array, Array, Array]:
 
 def inequalities(text: str, names: list[str]) -> tuple[Array, Array]:
     """Give L and c of L·β > c, from text such as "0 < a < 1, b > a"."""
-    forms, values = [], []
+    forms = []
+    values = []
     for clause in _clauses(text, names):
-        signs = [at for at, word in enumerate(clause) if _is_order(word)]
+        signs = [position for position, word in enumerate(clause) if _is_order(word)]
         if not signs or any(isinstance(word, _Sign) and word[0] == "=" for word in clause):
             raise ProbregError(f"{text!r} is not an inequality. Write it as 'x1 > 0'.")
-        for before, at, after in zip([-1, *signs], signs, [*signs[1:], None], strict=False):
-            equation = [*clause[before + 1 : at], _Sign("="), *clause[at + 1 : after]]
+        for before, position, after in zip([-1, *signs], signs, [*signs[1:], None], strict=False):
+            equation = [*clause[before + 1 : position], _Sign("="), *clause[position + 1 : after]]
             form, value = _solved(equation, names, text)
-            way = 1 if clause[at][0] == ">" else -1
+            way = 1 if clause[position][0] == ">" else -1
             forms.append(way * form)
             values.append(way * value)
     return np.vstack(forms), np.concatenate(values)
@@ -82,25 +85,26 @@ def _clauses(text: str, names: list[str]) -> Iterator[list[str]]:
         for name in sorted(set(names), key=len, reverse=True)
         if "".join(name.split()) in squeezed and name.strip()
     ]
-    at, clause = 0, list[str]()
-    while at < len(text):
+    position = 0
+    clause = list[str]()
+    while position < len(text):
         found = next(
-            ((m, name) for pattern, name in spellings if (m := pattern.match(text, at))), None
+            ((m, name) for pattern, name in spellings if (m := pattern.match(text, position))), None
         )
-        sign = _SYNTAX.match(text, at)
+        sign = _SYNTAX.match(text, position)
         if found and not (sign and sign.end() >= found[0].end()):
             clause.append(found[1])
-            at = found[0].end()
+            position = found[0].end()
         elif sign:
             if sign[0] == ",":
                 yield clause
                 clause = []
             elif sign[0].strip():
                 clause.append(_Sign(sign[0].replace("==", "=")))
-            at = sign.end()
+            position = sign.end()
         else:
-            word = re.split(r"[\s=<>,+*/-]", text[at:])[0]
-            raise Span(text, at, at + len(word)).error(
+            word = re.split(r"[\s=<>,+*/-]", text[position:])[0]
+            raise Span(text, position, position + len(word)).error(
                 f"This is not a coefficient. {nearest(word, names)}"
             )
     yield clause
@@ -114,7 +118,7 @@ def _solved(clause: list[str], names: list[str], text: str) -> tuple[Array, Arra
                 f"{word!r} is not one coefficient, so it can only be tested alone. "
                 f"{nearest(word, names)}"
             )
-    stand_ins = [f"b{at}_" for at in range(len(used))]
+    stand_ins = [f"b{position}_" for position in range(len(used))]
     line = " ".join(
         word if isinstance(word, _Sign) else stand_ins[used.index(word)] for word in clause
     )

@@ -3,16 +3,15 @@
 import re
 import unicodedata
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from probreg.core.arrays import Array
-from probreg.data.columns import Column
-from probreg.design.expressions import Expression, Name
-from probreg.design.limits import MOST_COLUMNS
-from probreg.design.words import quoted
+from probreg.data.columns import Column, Level
 from probreg.errors import ProbregError, counted, listing
+from probreg.formula.expressions import Expression, Name
+from probreg.formula.limits import MOST_COLUMNS
+from probreg.formula.words import quoted
+from probreg.numerics.arrays import Array
 
 _NUMBER = re.compile(r"\s*[(<>~≈]?\s*[-+−]?[$€£¥₩]?\s*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[)-]?\s*")
 _WITH_UNIT = re.compile(_NUMBER.pattern + r"(?:[%$€£¥₩°]\w?|(?<=\s)[^\W\d]{1,3}|[kmc]?[gml])\s*")
@@ -26,8 +25,8 @@ _STRAY = re.compile(r"[.,;:。](?!\d)|[\u00ad\u200b\u2060\ufeff]")
 class LevelCounts:
     """How many rows have each level, and the orders in which chunks declared their levels."""
 
-    counts: dict[Any, float]
-    orders: frozenset[tuple[Any, ...] | None]
+    counts: dict[Level, float]
+    orders: frozenset[tuple[Level, ...] | None]
 
     @classmethod
     def of(cls, column: Column, counts: Array | None) -> "LevelCounts":
@@ -45,14 +44,14 @@ class LevelCounts:
         counts = {level: n + self.counts.get(level, 0) for level, n in other.counts.items()}
         return LevelCounts(self.counts | counts, self.orders | other.orders)
 
-    def ordered(self) -> tuple[Any, ...]:
+    def ordered(self) -> tuple[Level, ...]:
         """Give the levels that have rows: in their declared order, or else sorted."""
         if len(self.orders) == 1 and (declared := next(iter(self.orders))):
             return tuple(level for level in declared if level in self.counts)
         return tuple(sorted(self.counts, key=lambda level: (isinstance(level, str), level)))
 
 
-def choose_levels(expression: Expression, kind: str, found: LevelCounts) -> tuple[Any, ...]:
+def choose_levels(expression: Expression, kind: str, found: LevelCounts) -> tuple[Level, ...]:
     """Settle a factor's levels, or refuse text that is unlikely to be meant as a factor."""
     if kind == "text" and isinstance(expression.root, Name):
         _check_text(expression.root.column, found.counts)
@@ -70,14 +69,15 @@ def choose_levels(expression: Expression, kind: str, found: LevelCounts) -> tupl
     return tuple(level for level in expression.levels if level in found.counts)
 
 
-def _check_text(name: str, counts: dict[Any, float]) -> None:
-    rows, levels = sum(counts.values()), list(counts)
+def _check_text(name: str, counts: dict[Level, float]) -> None:
+    rows = sum(counts.values())
+    levels = list(counts)
     meant = f"If its values are meant as levels, write C({quoted(name)})."
 
-    def matching(pattern: re.Pattern[str]) -> list[Any]:
+    def matching(pattern: re.Pattern[str]) -> list[Level]:
         return [level for level in levels if pattern.fullmatch(str(level))]
 
-    def are_most(chosen: list[Any]) -> bool:
+    def are_most(chosen: list[Level]) -> bool:
         return sum(counts[level] for level in chosen) > rows / 2
 
     if are_most(dates := matching(_DATE)):
@@ -104,7 +104,7 @@ def _check_text(name: str, counts: dict[Any, float]) -> None:
             f"{name!r} has the blank value {blank[0]!r} in {counted(counts[blank[0]], 'row')}. If "
             f"that means missing, replace it with None. {meant}"
         )
-    seen: dict[str, Any] = {}
+    seen: dict[str, Level] = {}
     for level in levels:
         twin = seen.setdefault(_folded(level), level)
         if twin != level:
@@ -115,6 +115,6 @@ def _check_text(name: str, counts: dict[Any, float]) -> None:
             )
 
 
-def _folded(level: Any) -> str:
+def _folded(level: Level) -> str:
     text = unicodedata.normalize("NFKC", str(level)).casefold()
     return " ".join(_STRAY.sub("", text).replace("’", "'").split()) or text

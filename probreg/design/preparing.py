@@ -1,8 +1,6 @@
 """From a user's arguments to rows that are ready to be fitted."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,81 +8,73 @@ from probreg.data.opening import open_source
 from probreg.data.source import Chunk, Source
 from probreg.design.binding import Binder
 from probreg.design.coding import Factor
-from probreg.design.design import Design
-from probreg.design.expressions import Scope
-from probreg.design.formula import Formula, parse
+from probreg.design.design import Design, recent_design
 from probreg.design.learning import first_values, learn_factors, learn_states
-from probreg.design.recipe import WEIGHT_TYPES, Batch, Recipe, Spread
+from probreg.design.mask import Mask
+from probreg.design.masked import MaskedSource
+from probreg.design.recipe import Batch, LogVariance, Recipe
 from probreg.design.responses import check_not_the_response, check_response, check_weighting
 from probreg.design.rows import Rows
-from probreg.design.table import Mask, Table
 from probreg.design.totals import check_totals
-from probreg.design.words import Span
-from probreg.errors import ProbregError, check_choice
+from probreg.formula.expressions import Scope
+from probreg.formula.parsing import Formula, parse
+from probreg.formula.words import Span
+from probreg.numerics.arrays import Array
+from probreg.spec import Data, Spec
 
 
-def prepare(
-    formula: str,
-    data: Any,
-    *,
-    weights: Any = None,
-    weight_type: str = "relative",
-    variance: str | None = None,
-    cluster: Any = None,
-    subset: str | None = None,
-    missing: str = "drop",
-    context: Mapping[str, Any] | None = None,
-) -> Rows:
-    """Check the arguments, mask the rows and learn the design.
+def prepare(spec: Spec, data: Data) -> Rows:
+    """Bind the arguments to the data, mask the rows and learn the design.
 
-    A `variance` formula gives a recipe with a spread whose coefficients are still zero.
+    A `variance` formula gives a recipe with a log-variance whose coefficients are still zero.
     """
-    check_choice("weight_type", weight_type, WEIGHT_TYPES)
-    check_choice("missing", missing, ("drop", "raise"))
-    if weights is None and weight_type != "relative":
-        raise ProbregError(f"weight_type={weight_type!r} describes weights=. Pass those too.")
-    if not isinstance(formula, str):
-        raise ProbregError("The first argument is the formula, as in fit('y ~ x', data).")
-    parsed = parse(formula)
-    if not parsed.responses:
-        raise Span.whole(formula).error("The formula has no response. Write it as 'y ~ x'.")
-    binder = Binder(open_source(data), context)
-    responses = tuple(binder.factors(parsed, parsed.responses).values())
-    weighing = None if weights is None else binder.argument("weights", weights)
-    clusters = binder.clusters(cluster)
+    formula = parse(spec.formula)
+    if not formula.responses:
+        raise Span.whole(spec.formula).error("The formula has no response. Write it as 'y ~ x'.")
+    binder = Binder(open_source(data), spec.context)
+    responses = tuple(binder.factors(formula, formula.responses).values())
+    weights = None if spec.weights is None else binder.argument("weights", spec.weights)
+    clusters = binder.clusters(spec.cluster)
     spoken_for = [column for response in responses for column in response.columns]
-    spoken_for += [
-        argument.bare for argument in (weighing, *clusters) if argument and argument.bare
-    ]
-    parsed = _expanded(formula, binder.source, spoken_for)
-    predictors = binder.predictors(parsed)
-    check_not_the_response(parsed, responses, predictors)
-    spread = _variance_formula(_expanded(variance, binder.source, spoken_for)) if variance else None
-    spreading = binder.predictors(spread) if spread else {}
+    spoken_for += [argument.bare for argument in (weights, *clusters) if argument and argument.bare]
 
-    check_weighting(responses, predictors, spreading, weighing)
+    formula = _expanded(spec.formula, binder.source, spoken_for)
+    predictors = binder.predictors(formula)
+    check_not_the_response(formula, responses, predictors)
+    variance = None
+    if spec.variance_formula:
+        variance = _checked_variance(_expanded(spec.variance_formula, binder.source, spoken_for))
+    variance_terms = binder.predictors(variance) if variance else {}
+    check_weighting(responses, predictors, variance_terms, weights)
+    subset = None if spec.subset is None else binder.condition(spec.subset)
 
-    condition = None if subset is None else binder.condition(subset)
     scope = Scope(binder.compiler.used)
-    mask = Mask(tuple(binder.columns), weighing, weight_type == "frequency", scope, condition)
-    table = Table(binder.selected(), mask, strict=missing == "raise")
-    head = table.head()
-    check_totals(table, responses[0].columns[0])
-    learn_states(table, [*responses, *predictors.values(), *spreading.values()])
+    mask = Mask(tuple(binder.columns), scope, weights, spec.weight_type == "frequency", subset)
+    masked = MaskedSource(binder.selected(), mask, strict=spec.missing == "raise")
+    head = masked.head()
+    check_totals(masked, responses[0].columns[0])
+    learn_states(masked, [*responses, *predictors.values(), *variance_terms.values()])
     for response in responses:
-        check_response(response, first_values(table, head, response))
-    factors = learn_factors(table, head, (predictors | spreading).values())
-    design = Design.remembered(parsed, factors)
-    kinds = {name: head.columns[name].stored_kind for name in binder.columns}
-    unshifted = np.zeros(design.width + len(responses))
+        check_response(response, first_values(masked, head, response))
+    factors = learn_factors(masked, head, (predictors | variance_terms).values())
+    design = recent_design(formula, factors)
+
     recipe = Recipe(
-        formula, design, responses, scope, unshifted, kinds, weighing, weight_type, clusters
+        formula=spec.formula,
+        design=design,
+        responses=responses,
+        scope=scope,
+        shift=np.zeros(design.width + len(responses)),
+        kinds={name: head.columns[name].stored_kind for name in binder.columns},
+        weights=weights,
+        weight_type=spec.weight_type,
+        clusters=clusters,
     )
     if design.constant.any():
         recipe = replace(recipe, shift=_shift(Batch(recipe, head)))
-    if spread:
-        recipe = replace(recipe, spread=spread_of(spread, factors, head, scope))
-    return Rows(table, recipe)
+    if variance:
+        recipe = replace(recipe, log_variance=log_variance_of(variance, factors, head, scope))
+    return Rows(masked, recipe)
 
 
 def _expanded(formula: str, source: Source, spoken_for: list[str]) -> Formula:
@@ -96,7 +86,7 @@ def _expanded(formula: str, source: Source, spoken_for: list[str]) -> Formula:
     return parse(formula, tuple(spelt.get(n, n) for n in source.names if n not in taken))
 
 
-def _variance_formula(formula: Formula) -> Formula:
+def _checked_variance(formula: Formula) -> Formula:
     if formula.responses or len(formula.terms) < 2 or () not in formula.terms:
         raise Span.whole(formula.text).error(
             "A variance formula has no response, keeps its intercept and has a term, as in '~ x'."
@@ -104,19 +94,22 @@ def _variance_formula(formula: Formula) -> Formula:
     return formula
 
 
-def _shift(head: Batch) -> Any:
+def _shift(head: Batch) -> Array:
     """Take the means of the first rows, for the dense columns that are not the constant."""
-    design, block = head.recipe.design, head.block
+    design = head.recipe.design
+    block = head.block
     shift = np.zeros(block.width)
     shift[block.dummies.dense_at if block.dummies else slice(None)] = block.dense.mean(axis=1)
     shift[: design.width][design.constant != 0] = 0
     return shift
 
 
-def spread_of(formula: Formula, factors: dict[str, Factor], head: Chunk, scope: Scope) -> Spread:
+def log_variance_of(
+    formula: Formula, factors: dict[str, Factor], head: Chunk, scope: Scope
+) -> LogVariance:
     design = Design.of(formula.terms, factors)
     zeros = np.zeros(design.width)
     first = design.fill(design.evaluate(head, scope), head.size, zeros, sparse=False)
-    return Spread(
+    return LogVariance(
         formula.text.strip(), design, first.dense.mean(axis=1) * (1 - design.constant), zeros
     )

@@ -1,25 +1,23 @@
 """How a chunk of rows becomes arrays: the design, responses, weights and clusters together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from probreg.core.arrays import Array, weighted
-from probreg.core.block import Block
 from probreg.data.columns import LABELLED, Column
 from probreg.data.source import Chunk
 from probreg.design.design import Design, Values
-from probreg.design.expressions import Expression, Scope, labels_in
-from probreg.design.functions import numbers
-from probreg.design.table import WEIGHT
-
-WEIGHT_TYPES = ("relative", "known", "frequency")
+from probreg.design.mask import WEIGHT, RowCounts
+from probreg.formula.expressions import Expression, Scope, labels_in
+from probreg.formula.functions import numbers
+from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.block import Block
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class LogVariance:
     """A model of the log-variance, (z - shift)'gamma, which averages zero over the rows fitted.
 
     z is a design's columns or, for the power of the mean, 1 and log(mean²).
@@ -58,13 +56,26 @@ class Recipe:
     weights: Expression | None = None
     weight_type: str = "relative"
     clusters: tuple[Expression, ...] = ()
-    spread: Spread | None = None
+    log_variance: LogVariance | None = None
 
     @property
     def variables(self) -> tuple[str, ...]:
         """The columns that the mean and the variance are modelled on."""
-        modelled = self.spread.design.uses if self.spread and self.spread.design else {}
+        modelled = (
+            self.log_variance.design.uses if self.log_variance and self.log_variance.design else {}
+        )
         return tuple(self.design.uses | modelled)
+
+    def without_response(self) -> "Recipe":
+        return replace(self, responses=(), shift=self.shift[: self.design.width])
+
+    def observations(self, row_counts: RowCounts) -> int:
+        """Count the rows in use, each as often as it occurs."""
+        return round(row_counts.weight) if self.weight_type == "frequency" else row_counts.used
+
+    @property
+    def response(self) -> str:
+        return self.responses[0].name
 
     @property
     def labels(self) -> set[str]:
@@ -81,7 +92,7 @@ class Recipe:
     @property
     def has_precisions(self) -> bool:
         """Whether the rows differ in variance."""
-        return self.spread is not None or self.has_given_precisions
+        return self.log_variance is not None or self.has_given_precisions
 
     @cached_property
     def block_shift(self) -> Array:
@@ -93,7 +104,10 @@ class Batch:
     """One chunk under a recipe. Each array is made when first asked for, and never written to."""
 
     def __init__(self, recipe: Recipe, chunk: Chunk, sparse: bool = True) -> None:
-        self.recipe, self.chunk, self.sparse, self.size = recipe, chunk, sparse, chunk.size
+        self.recipe = recipe
+        self.chunk = chunk
+        self.sparse = sparse
+        self.size = chunk.size
         self._values: Values | None = None
         self._block: Block | None = None
 
@@ -115,13 +129,16 @@ class Batch:
         return self._filled(np.zeros_like(self.recipe.block_shift), sparse=False)
 
     def _filled(self, shift: Array, sparse: bool) -> Block:
-        recipe, k = self.recipe, self.recipe.design.width
+        recipe = self.recipe
+        k = self.recipe.design.width
         spare = len(shift) - k
         block = recipe.design.fill(self.values, self.size, shift, sparse, spare)
         last = block.dense[len(block.dense) - spare :]
-        for at, response in enumerate(recipe.responses):
+        for position, response in enumerate(recipe.responses):
             np.subtract(
-                numbers(response.evaluate(self.chunk, recipe.scope)), shift[k + at], out=last[at]
+                numbers(response.evaluate(self.chunk, recipe.scope)),
+                shift[k + position],
+                out=last[position],
             )
         last[len(recipe.responses) :] = 1
         return block
@@ -150,9 +167,11 @@ class Batch:
     @property
     def precision(self) -> Array | None:
         """σ² over the variance of one occurrence of each row."""
-        if (spread := self.recipe.spread) is None:
+        if (log_variance := self.recipe.log_variance) is None:
             return self.given_precision
-        return weighted(np.exp(-spread.gamma @ spread.columns(self)), self.given_precision)
+        return weighted(
+            np.exp(-log_variance.gamma @ log_variance.columns(self)), self.given_precision
+        )
 
     @property
     def weights(self) -> Array | None:

@@ -1,18 +1,16 @@
 """What a response may be, and where else in a model it may not appear."""
 
-from typing import Any
-
 from probreg.data.columns import LABELLED, Column
-from probreg.design.expressions import Expression
-from probreg.design.formula import Formula
-from probreg.design.words import Span
 from probreg.errors import listing, warn
+from probreg.formula.expressions import Expression
+from probreg.formula.parsing import Formula
+from probreg.formula.words import Span
 
 
 def check_not_the_response(
     formula: Formula, responses: tuple[Expression, ...], predictors: dict[str, Expression]
 ) -> None:
-    def identity(expression: Expression) -> Any:
+    def identity(expression: Expression) -> str:
         return expression.bare or expression.name.replace("np.", "")
 
     identities = set(map(identity, responses))
@@ -26,14 +24,14 @@ def check_not_the_response(
 def check_weighting(
     responses: tuple[Expression, ...],
     predictors: dict[str, Expression],
-    spreading: dict[str, Expression],
+    variance_terms: dict[str, Expression],
     weights: Expression | None,
 ) -> None:
     """Weights made from the response are correlated with the errors, which biases the fit."""
     outcomes = {column for response in responses for column in response.columns}
     outcomes -= {column for predictor in predictors.values() for column in predictor.columns}
     advice = 'biases the coefficients. For a variance that follows the mean, use variance="mean".'
-    for term in spreading.values():
+    for term in variance_terms.values():
         if len(outcomes) == 1 and outcomes & set(term.columns):
             raise term.span.error(f"The response as a term of the variance {advice}")
     if weights and outcomes and outcomes <= set(weights.columns):

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from probreg.core.arrays import EPSILON, Array
-from probreg.core.block import Block
-from probreg.core.factor import Form, gram_of
-from probreg.core.solve import Problem
-from probreg.design.expressions import Name
+from probreg.data.source import Source
+from probreg.design.mask import RowCounts
+from probreg.design.masked import CHUNK_ROWS, MaskedSource
 from probreg.design.recipe import Batch, Recipe
-from probreg.design.table import CHUNK_ROWS, Table
 from probreg.errors import ProbregError
+from probreg.formula.expressions import Name
+from probreg.numerics.arrays import EPSILON, Array
+from probreg.numerics.block import Block
+from probreg.numerics.factor import Form, gram_of
+from probreg.numerics.solve import Problem
+from probreg.numerics.sums import Sum
 
 BLOCK_CELLS = 3_600_000  # under 32 MB, a size that the allocator reuses instead of unmapping
 FILLED_ONCE = 4_096  # rows; so few are filled once for all passes
@@ -23,49 +26,61 @@ RAW_CELLS = 100_000  # extended precision makes a dozen temporaries, which shoul
 
 
 class Rows:
-    """A table and a recipe. A function given to `total` may be sent to other machines."""
+    """A masked source and a recipe. A function given to `total` may be sent to other machines."""
 
-    def __init__(self, table: Table, recipe: Recipe) -> None:
-        self.table, self.recipe = table, recipe
+    def __init__(self, masked: MaskedSource, recipe: Recipe) -> None:
+        self.masked = masked
+        self.recipe = recipe
         self._only: Batch | None = None  # small data is filled once
+
+    @property
+    def row_counts(self) -> RowCounts:
+        return self.masked.row_counts
+
+    @property
+    def source(self) -> Source:
+        return self.masked.source
 
     def under(self, **changes: Any) -> "Rows":
         """Give the same rows under an altered recipe."""
-        return Rows(self.table, replace(self.recipe, **changes))
+        return Rows(self.masked, replace(self.recipe, **changes))
 
     def unweighted(self) -> "Rows":
         """Give the same rows with one variance for all. Frequencies stay."""
         if self.recipe.weight_type == "frequency":
-            return self.under(spread=None)
-        return self.under(spread=None, weights=None, weight_type="relative")
+            return self.under(log_variance=None)
+        return self.under(log_variance=None, weights=None, weight_type="relative")
 
     def sample(self, most: int) -> "Rows":
-        table = self.table.sample(most)
-        return self if table is self.table else Rows(table, self.recipe)
+        masked = self.masked.sample(most)
+        return self if masked is self.masked else Rows(masked, self.recipe)
 
     def total(
         self,
-        function: Callable[[Batch], Any],
+        function: Callable[[Batch], Sum],
         form: Form = "compact",
         width: int = 0,
-        exposes: bool = False,
-    ) -> Any:
+        shows_gaps: bool = False,
+    ) -> Sum:
         """Sum a function of each batch. `width` is that of the widest array it makes."""
         if self._only is not None and self._only.size * width <= BLOCK_CELLS:
             with np.errstate(all="ignore"):
                 return function(self._only)
-        recipe, design = self.recipe, self.recipe.design
+        recipe = self.recipe
+        design = self.recipe.design
         stored = len(design.dense_columns) + 4 if form == "compact" else design.width + 2
         size = (RAW_CELLS if form == "raw" else BLOCK_CELLS) // max(stored, width)
         size = min(max(size, 256 if width > stored else 2 * stored), CHUNK_ROWS)
         if design.sparse and form == "compact" and not width:
             size = max(size, design.width**2 // 32)  # each block makes a whole Gram matrix
-        whole = self.table.source.rows
+        whole = self.masked.source.rows
         if not design.sparse and whole and whole.size <= min(size, FILLED_ONCE):
-            self._only = self.table.total(lambda chunk: _filled(Batch(recipe, chunk)), size)
+            self._only = self.masked.total(lambda chunk: _filled(Batch(recipe, chunk)), size)
             return self.total(function)
         sparse = form == "compact"
-        return self.table.total(lambda chunk: function(Batch(recipe, chunk, sparse)), size, exposes)
+        return self.masked.total(
+            lambda chunk: function(Batch(recipe, chunk, sparse)), size, shows_gaps
+        )
 
     def gather(self, function: Callable[[Batch], Array], width: int = 0) -> Array:
         """Join arrays whose last axis runs over the rows."""
@@ -78,12 +93,12 @@ class Rows:
         first, *others = (labels for _, labels in parts)
         return pd.DataFrame(values.T, first.append(others) if others else first, copy=False)
 
-    def scan(self, function: Callable[[Block, Array | None], Any], form: Form) -> Any:
-        def summarise(batch: Batch) -> Any:
+    def scan(self, function: Callable[[Block, Array | None], Sum], form: Form) -> Sum:
+        def summarise(batch: Batch) -> Sum:
             block = batch.unshifted() if form == "raw" else batch.block
             return function(block, batch.weights)
 
-        return self.total(summarise, form, exposes=function is gram_of and self._is_plain())
+        return self.total(summarise, form, shows_gaps=function is gram_of and self._is_plain())
 
     def _is_plain(self) -> bool:
         """Tell whether the mask is all columns that go into the blocks as they are."""
@@ -93,10 +108,11 @@ class Rows:
             for e in (*recipe.responses, *(f.expression for f in recipe.design.factors.values()))
         ]
         plain = {root.column for root in roots if isinstance(root, Name)}
-        return not recipe.weights and len(plain) == len(roots) == len(self.table.mask.columns)
+        return not recipe.weights and len(plain) == len(roots) == len(self.masked.mask.columns)
 
     def problem(self) -> Problem:
-        recipe, design = self.recipe, self.recipe.design
+        recipe = self.recipe
+        design = self.recipe.design
         precision = np.full(design.width, EPSILON)
         if "float32" in recipe.kinds.values():
             for term, columns in design.term_columns.items():
@@ -118,13 +134,13 @@ class Rows:
             design.baseline_columns,
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_only": None}
 
 
 def check_repeatable(rows: Rows, library: str) -> None:
     """Refuse frequencies that are too large to write out, for a library that needs each row."""
-    observations = rows.table.census.weight
+    observations = rows.row_counts.weight
     is_repeated = rows.recipe.weight_type == "frequency"
     if is_repeated and observations * (rows.recipe.design.width + 2) > MOST_REPEATED_CELLS:
         raise ProbregError(

@@ -7,9 +7,9 @@ import numpy as np
 from probreg.data.columns import LABELLED
 from probreg.data.frames import Frame
 from probreg.data.totals import TOTAL_WORDS
-from probreg.design.table import Table
-from probreg.design.words import quoted
+from probreg.design.masked import MaskedSource
 from probreg.errors import ProbregError
+from probreg.formula.words import quoted
 
 SEARCHED_ROWS = range(4, 100_001)  # fewer add up by chance; more do not come from a printed table
 ROUNDING = 0.005  # of a published total, against the sum of its rounded parts
@@ -17,9 +17,9 @@ MOST_CANDIDATES = 10
 _LABEL = re.compile(rf"{TOTAL_WORDS}\b.*|.* total|all", re.IGNORECASE)
 
 
-def check_totals(table: Table, response: str) -> None:
+def check_totals(masked: MaskedSource, response: str) -> None:
     """Refuse a row in use that is labelled as a total, and holds the sum of the others."""
-    frame = table.source
+    frame = masked.source
     if not isinstance(frame, Frame) or frame.paths or frame.rows.size not in SEARCHED_ROWS:
         return
     if frame.rows.columns[response].kind in LABELLED:
@@ -30,7 +30,7 @@ def check_totals(table: Table, response: str) -> None:
         # The column holds its own sum twice, or three times with subtotals.
         is_sum = (np.abs(times - 2) < ROUNDING) | (np.abs(times - 3) < ROUNDING)
         for position in np.flatnonzero(is_sum)[:MOST_CANDIDATES].tolist():
-            if table.mask.apply(frame.rows.take(np.array([position])))[0].size:
+            if masked.mask.apply(frame.rows.take(np.array([position])))[0].size:
                 _check_label(frame, position, response)
 
 

@@ -1,1 +1,1 @@
-"""Checks on a fit. They return records, and draw nothing."""
+"""Checks on a fit: numbers, and typed findings."""

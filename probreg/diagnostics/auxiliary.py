@@ -1,16 +1,16 @@
 """Auxiliary regressions, all read off one Gram matrix whose last column is the target."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from probreg.core.arrays import Array, root
-from probreg.core.block import Block
-from probreg.core.rank import explained
-from probreg.core.solution import Whitener
 from probreg.design.recipe import Batch
-from probreg.inference.estimate import Estimate, Residuals
+from probreg.estimators.estimate import Estimate, Residuals
+from probreg.numerics.arrays import Array, root
+from probreg.numerics.block import Block
+from probreg.numerics.coordinates import Whitener
+from probreg.numerics.rank import explained
 
 
 @dataclass(frozen=True)
@@ -25,17 +25,17 @@ class Auxiliary:
         return cls(gram, np.maximum(gram.diagonal(), 1e-6 * rows))
 
     @property
-    def left(self) -> float:
+    def total(self) -> float:
         """The target's sum of squares."""
         return float(self.gram[-1, -1])
 
-    def explained(self, columns: Any) -> tuple[float, int]:
+    def explained(self, columns: Sequence[int] | Array) -> tuple[float, int]:
         """Give how much of the target some columns explain, and their rank."""
         return explained(
             self.gram[np.ix_(columns, columns)], self.gram[columns, -1], self.scale[columns]
         )
 
-    def slopes(self, columns: Any) -> Array:
+    def slopes(self, columns: Sequence[int] | Array) -> Array:
         """Regress every column on some of them."""
         lengths = np.sqrt(self.scale[columns])[:, None]
         values, vectors = np.linalg.eigh(
@@ -44,15 +44,15 @@ class Auxiliary:
         vectors = vectors[:, values > 1e-11] / lengths
         return (vectors / values[values > 1e-11]) @ (vectors.T @ self.gram[columns])
 
-    def given(self, columns: Any) -> "Auxiliary":
+    def given(self, columns: Sequence[int] | Array) -> "Auxiliary":
         """Take some columns out of all the others."""
         return Auxiliary(self.gram - self.gram[:, columns] @ self.slopes(columns), self.scale)
 
 
 def modelled(batch: Batch) -> Array:
     """Give the directions in which a fit has already matched the variance: 1, or its z."""
-    spread = batch.recipe.spread
-    return np.ones((1, batch.size)) if spread is None else spread.columns(batch)
+    log_variance = batch.recipe.log_variance
+    return np.ones((1, batch.size)) if log_variance is None else log_variance.columns(batch)
 
 
 def gram_beside(rows: Block, extra: Array, counts: Array | None) -> Array:
@@ -68,11 +68,13 @@ def whitened_beside(whitener: Whitener, gram: Array) -> Array:
     return gram
 
 
-def standard_fitted(at: Residuals) -> Array:
+def standard_fitted(residuals: Residuals) -> Array:
     """Give the fitted values in units of their spread, centred if the model has a constant."""
-    solution = at.estimate.solution
-    centre = solution.means[-1] if solution.has_constant else 0.0
-    return (at.shifted_fit - centre) / (np.sqrt(at.estimate.ess / solution.weight) or 1.0)
+    coordinates = residuals.estimate.coordinates
+    centre = residuals.estimate.shifted_mean if coordinates.has_constant else 0.0
+    return (residuals.shifted_fit - centre) / (
+        np.sqrt(residuals.estimate.ess / coordinates.weight) or 1.0
+    )
 
 
 def has_slopes(estimate: Estimate) -> bool:

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probreg.core.arrays import Array, weighted
-from probreg.core.distributions import chi2_p_value, f_p_value
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.diagnostics.auxiliary import (
@@ -15,10 +13,12 @@ from probreg.diagnostics.auxiliary import (
     standard_fitted,
     whitened_beside,
 )
-from probreg.diagnostics.spread import Adjustment
-from probreg.diagnostics.suspects import FITTED, Suspect
-from probreg.inference.estimate import Estimate, Residuals
-from probreg.inference.records import Test
+from probreg.diagnostics.candidates import FITTED, Candidate
+from probreg.diagnostics.variance_scores import Adjustment
+from probreg.estimators.estimate import Estimate, Residuals
+from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.distributions import f_p_value
+from probreg.numerics.significance import Test, chi2_test
 
 MOST_SQUARES = 30
 RESET = "the square and cube of the fitted values"
@@ -40,36 +40,41 @@ class Curvature:
         return cls(Test(RESET, reason=reason), Test(ROBUST, reason=reason))
 
 
-def curvature(estimate: Estimate, rows: Rows, suspects: list[Suspect]) -> Curvature:
+def curvature(estimate: Estimate, rows: Rows, candidates: list[Candidate]) -> Curvature:
     """Try the square and cube of the fitted values, and the square of each numeric variable."""
     if not has_slopes(estimate):
         return Curvature.untested("the fitted values do not vary")
-    whitener, rank, n = estimate.whitener, estimate.solution.rank, estimate.nobs
-    numeric = [s for s in suspects if s.moments and s.name in estimate.recipe.design.uses][
+    whitener = estimate.whitener
+    rank = estimate.rank
+    n = estimate.nobs
+    numeric = [s for s in candidates if s.moments and s.name in estimate.recipe.design.uses][
         :MOST_SQUARES
     ]
 
-    def bends(at: Residuals) -> Array:
-        columns = np.empty((2 + len(numeric), at.batch.size))
-        columns[:2] = standard_fitted(at)
-        for column, suspect in zip(columns[2:], numeric, strict=True):
-            suspect.standardised(at, out=column)
+    def bends(residuals: Residuals) -> Array:
+        columns = np.empty((2 + len(numeric), residuals.batch.size))
+        columns[:2] = standard_fitted(residuals)
+        for column, candidate in zip(columns[2:], numeric, strict=True):
+            candidate.standardised(residuals, out=column)
         columns[1] *= columns[0] * columns[0]
         np.square(columns[0], out=columns[0])
         np.square(columns[2:], out=columns[2:])
-        return weighted(columns, at.root)
+        return weighted(columns, residuals.root_precision)
 
     def first(batch: Batch) -> Array:
-        at = Residuals(estimate, batch)
-        return gram_beside(at.q, np.vstack([bends(at), at.e]), at.counts)
+        residuals = estimate.residuals(batch)
+        return gram_beside(
+            residuals.q, np.vstack([bends(residuals), residuals.e]), residuals.counts
+        )
 
     gram = whitened_beside(whitener, rows.total(first, width=2 * len(numeric)))
     along = gram[:rank, rank:]
     auxiliary = Auxiliary(
         gram[rank:, rank:] - along.T @ along,
-        gram.diagonal()[rank:] + 1e-6 * estimate.solution.weight,
+        gram.diagonal()[rank:] + 1e-6 * estimate.coordinates.weight,
     )
-    every, along = np.arange(2 + len(numeric)), whitener.lift(along[:, :-1])
+    every = np.arange(2 + len(numeric))
+    along = whitener.lift(along[:, :-1])
     part, df = auxiliary.explained([0, 1])
     total, width = auxiliary.explained(every)
     if not df or width >= estimate.df_resid:
@@ -87,15 +92,15 @@ def curvature(estimate: Estimate, rows: Rows, suspects: list[Suspect]) -> Curvat
     )
 
     def second(batch: Batch) -> Array:  # Wooldridge's (1991) robust score test
-        at = Residuals(estimate, batch)
-        scores = (bends(at) - at.q.times(along)) * at.e
-        return weighted(scores, at.counts) @ scores.T
+        residuals = estimate.residuals(batch)
+        scores = (bends(residuals) - residuals.q.times(along)) * residuals.e
+        return weighted(scores, residuals.counts) @ scores.T
 
     meat = rows.total(second, width=2 * len(numeric)) * (n / estimate.df_resid) / estimate.variance
     cross = auxiliary.gram[:, -1] / np.sqrt(estimate.variance)
     robust = Auxiliary(np.block([[meat, cross[:-1, None]], [cross]]), auxiliary.scale)
     statistic, width = robust.explained(every)
-    alone = [robust.explained([at])[0] for at in every]
+    alone = [robust.explained([bend])[0] for bend in every.tolist()]
     where = (
         numeric[int(np.argmax(alone[2:]))].name
         if numeric and max(alone[2:]) > 0.5 * alone[0]
@@ -103,8 +108,8 @@ def curvature(estimate: Estimate, rows: Rows, suspects: list[Suspect]) -> Curvat
     )
     slopes = auxiliary.slopes(every)[:, -1]
 
-    def straightened(at: Residuals) -> Array:
-        return at.e - slopes @ bends(at) + at.q.times(along @ slopes)
+    def straightened(residuals: Residuals) -> Array:
+        return residuals.e - slopes @ bends(residuals) + residuals.q.times(along @ slopes)
 
-    test = Test(ROBUST, statistic, width, chi2_p_value(statistic, width))
+    test = chi2_test(ROBUST, statistic, width)
     return Curvature(reset, test, where, total / estimate.ssr, straightened)

@@ -1,106 +1,78 @@
-"""The verdict on the variance in words, with sizes."""
+"""The verdict on the variance: whether it changes, with what, and by enough to matter."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
-from probreg.core.arrays import Array
 from probreg.design.rows import Rows
+from probreg.diagnostics.candidates import Candidate
 from probreg.diagnostics.profile import Profile, profile
-from probreg.diagnostics.spread import FEWEST_DF, Scores, score
-from probreg.diagnostics.suspects import Suspect
-from probreg.inference.covariance import Covariance, classical
-from probreg.inference.estimate import Estimate
-from probreg.present.numbers import p_text
+from probreg.diagnostics.variance_scores import FEWEST_DF, Scores, score
+from probreg.estimators.estimate import Estimate
+from probreg.inference.covariances.covariance import Covariance, classical
+from probreg.numerics.arrays import Array
 
 TRIVIAL_RATIO = 1.2  # of the greatest residual sd to the least
 TRIVIAL_ERROR = 0.1  # of a classical standard error
 REASSURING = 1.5  # a test that would miss a larger ratio than this is inconclusive
+DETECTABLE = 1.96 + 0.84  # standard errors: what a 5% test finds four times in five
+FIRM_DF = 500  # only errors that are estimated this well can tell that the classical ones are off
+
+Status = Literal["changes", "trivial", "not found", "inconclusive", "untestable"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """Whether the variance changes by enough to matter."""
+    """The status, with the figures behind it."""
 
-    status: str  # "changes", "trivial", "not found", "inconclusive" or "untestable"
-    sentence: str
-    scores: Scores
-    sd_ratio: float = np.nan
+    status: Status
+    is_weighted: bool
+    nobs: int
+    scores: Scores = field(default_factory=lambda: Scores({}, {}, [], np.nan))
+    reason: str = ""  # why it is untestable
+    missed_ratio: float = np.nan  # of sds in two halves, that the test could have missed
+    profile: Profile | None = None  # along the first driver
+    error_gap: float = np.nan  # the greatest share by which classical errors are off
+
+    @property
+    def sd_ratio(self) -> float:
+        return self.profile.ratio if self.profile else np.nan
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether all variables together move the sd far more than the first driver does."""
+        return (
+            self.scores.joint_ratio > TRIVIAL_RATIO * self.sd_ratio and self.sd_ratio < REASSURING
+        )
 
 
-def error_ratios(estimate: Estimate, covariance: Covariance) -> Array:
+def std_error_ratios(covariance: Covariance) -> Array:
     """Give each standard error over the classical one."""
-    return covariance.of_coefficients(estimate) / classical(estimate).of_coefficients(estimate)
+    return covariance.standard_errors / classical(covariance.estimate).standard_errors
 
 
 def judge(
-    estimate: Estimate, rows: Rows, suspects: list[Suspect], robust: Covariance, alpha: float
+    estimate: Estimate, rows: Rows, candidates: list[Candidate], robust: Covariance, alpha: float
 ) -> Verdict:
-    scores, cause = Scores({}, {}, [], np.nan), "the fit is perfect"
-    if estimate.ssr:
-        cause = f"the residuals have only {estimate.df_resid} df"
-        if estimate.df_resid >= FEWEST_DF:
-            scores = score(estimate, rows, suspects, alpha)
-            cause = "there is no variable with rows enough to test it against"
-    subject = (
-        "the variance of the weighted residuals"
-        if estimate.recipe.has_precisions
-        else "the variance"
-    )
+    verdict = Verdict("untestable", estimate.recipe.has_precisions, estimate.nobs)
+    if not estimate.ssr:
+        return replace(verdict, reason="the fit is perfect")
+    if estimate.df_resid < FEWEST_DF:
+        return replace(verdict, reason=f"the residuals have only {estimate.df_resid} df")
+    scores = score(estimate, rows, candidates, alpha)
+    verdict = replace(verdict, scores=scores)
     if not scores.tests:
-        return Verdict(
-            "untestable", f"{subject.capitalize()} cannot be tested, as {cause}.", scores
-        )
-    evidence = p_text(scores.p_value)
+        return replace(verdict, reason="there is no variable with rows enough to test it against")
     if not scores.drivers:
-        # The sd ratio between two halves of the data that a 5% test finds four times in five.
-        missed = np.exp(2.8 * np.sqrt(max(scores.kurtosis - 1, 2) / estimate.df_resid))
-        if missed > REASSURING:
-            sentence = (
-                f"No change in {subject} was found ({evidence}), but that is not an all-clear: "
-                f"{estimate.nobs:,} rows could miss a {missed:.1f}-fold change in the sd."
-            )
-            return Verdict("inconclusive", sentence, scores)
-        return Verdict(
-            "not found", f"There is no evidence that {subject} changes ({evidence}).", scores
-        )
+        missed = np.exp(DETECTABLE * np.sqrt(max(scores.kurtosis - 1, 2) / estimate.df_resid))
+        status: Status = "inconclusive" if missed > REASSURING else "not found"
+        return replace(verdict, status=status, missed_ratio=missed)
 
-    driver = next(suspect for suspect in suspects if suspect.name == scores.drivers[0])
+    driver = next(candidate for candidate in candidates if candidate.name == scores.drivers[0])
     sds = profile(estimate, rows, driver)
-    # Only errors that are estimated well can tell that the classical ones are off.
-    firm = error_ratios(estimate, robust)[robust.df >= min(500, robust.df.max())]
-    off = np.nanmax(np.abs(firm / np.sqrt(estimate.variance / estimate.scale) - 1), initial=0)
-    if max(sds.ratio, scores.joint_ratio) < TRIVIAL_RATIO and off < TRIVIAL_ERROR:
-        sentence = (
-            f"The change in {subject} with {driver.name} is detectable ({evidence}) but trivial: "
-            f"the sd varies by {sds.ratio - 1:.0%}, and classical errors are within "
-            f"{max(off, 0.01):.0%}."
-        )
-        return Verdict("trivial", sentence, scores, sds.ratio)
-    sentence = f"{subject.capitalize()} {_course(driver.name, sds)} ({evidence})."
-    if scores.joint_ratio > TRIVIAL_RATIO * sds.ratio and sds.ratio < REASSURING:
-        sentence += f" With all variables together it changes about {scores.joint_ratio:.1f} times."
-    return Verdict("changes", sentence, scores, sds.ratio)
-
-
-def _course(name: str, sds: Profile) -> str:
-    size = f"{sds.ratio:.1f} times" if sds.ratio < 1e4 else "over 10,000 times"
-    high, low = int(sds.sds.argmax()), int(sds.sds.argmin())
-    if not sds.ordered:
-        return (
-            f"differs by {name}: the residual sd is {size} as large for {sds.labels[high]!r} as "
-            f"for {sds.labels[low]!r}"
-        )
-    logs = np.log(np.maximum(sds.sds, 1e-300))
-    rise, span = logs[-1] - logs[0], np.ptp(logs)
-    if abs(rise) >= 0.6 * span:
-        verb, top, bottom = ("grows", "high", "low") if rise > 0 else ("falls", "low", "high")
-        return (
-            f"{verb} with {name}: the residual sd is {size} as large at {top} values as at "
-            f"{bottom} ones"
-        )
-    shape = "least" if (logs[0] + logs[-1]) / 2 > logs[1:-1].mean() else "greatest"
-    return (
-        f"changes with {name} and is {shape} in the middle: the largest residual sd is {size} "
-        "the smallest"
-    )
+    firm = std_error_ratios(robust)[robust.df >= min(FIRM_DF, robust.df.max())]
+    gap = np.nanmax(np.abs(firm / np.sqrt(estimate.variance / estimate.scale) - 1), initial=0)
+    is_trivial = max(sds.ratio, scores.joint_ratio) < TRIVIAL_RATIO and gap < TRIVIAL_ERROR
+    status = "trivial" if is_trivial else "changes"
+    return replace(verdict, status=status, profile=sds, error_gap=gap)

@@ -1,1 +1,1 @@
-"""Estimates, and inference on them, by passes over the rows."""
+"""Covariances, contrasts, tests and predictions, written once for any `Estimate`."""

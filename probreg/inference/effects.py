@@ -6,57 +6,43 @@ the design's columns, so its standard error is exact for any covariance.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from probreg.core.arrays import Array, weighted
-from probreg.core.block import Block
 from probreg.data.columns import Column, to_column
 from probreg.data.source import Chunk
 from probreg.design.coding import Factor, Piece
-from probreg.design.derivatives import derivative
-from probreg.design.design import Design, Values
+from probreg.design.design import Design, Label, Values
 from probreg.design.extending import with_column
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
+from probreg.design.variables import Variable, grouped
 from probreg.errors import ProbregError, listing, warn
-from probreg.inference.covariance import Covariance
-from probreg.inference.estimate import Estimate
-from probreg.inference.records import estimates_table
-from probreg.inference.variables import Variable, grouped
+from probreg.estimators.estimate import Estimate
+from probreg.formula.derivatives import derivative
+from probreg.inference.contrasts import Contrasts
+from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.block import Block
+from probreg.numerics.coordinates import Coordinates
 
 MOST_GROUPS = 100
 
 
-class EffectLabel(NamedTuple):
-    """What an effect compares."""
-
-    variable: str
-    level: object
-    baseline: object
-
-
 @dataclass(frozen=True)
 class _Effects:
-    """Some effects: their names, and a function giving their forms summed over a batch."""
+    """Some effects, and a function that gives their forms summed over a batch."""
 
-    names: list[str]
+    labels: list[Label]
     sums: Callable[[Batch, Array], Array]
     columns: tuple[int, ...] = ()  # of the design, in which their variable has a part
-    labels: tuple[EffectLabel, ...] = ()
 
 
 def average_effects(
-    estimate: Estimate,
-    covariance: Covariance,
-    rows: Rows,
-    variables: dict[str, Variable],
-    by: str | None,
-    alpha: float,
-) -> pd.DataFrame:
-    design, solution, group = estimate.recipe.design, estimate.solution, None
+    estimate: Estimate, rows: Rows, variables: dict[str, Variable], by: str | None = None
+) -> Contrasts:
+    """Give each effect, within each level of `by`."""
+    design = estimate.recipe.design
+    group = None
     if by is not None:
         rows = with_column(rows, by)
         group = grouped(rows, [by])[by]
@@ -64,49 +50,46 @@ def average_effects(
             raise ProbregError(
                 f"{by!r} has over {MOST_GROUPS} distinct values. Cut it into groups."
             )
+    levels = group.levels if group else (None,)
     effects = _all_effects(design, variables)
-    names = [name for effect in effects for name in effect.names]
-    count = len(group.levels) if group else 1
 
     def summarise(batch: Batch) -> tuple[Array, Array]:
         codes = group.values(batch.chunk) if group else np.zeros(batch.size)
-        members = [weighted((codes == code) * 1.0, batch.counts) for code in range(count)]
+        members = [weighted((codes == code) * 1.0, batch.counts) for code in range(len(levels))]
         sums = [
-            np.vstack([np.zeros((0, design.width)), *(e.sums(batch, w) for e in effects)])
-            for w in members
+            np.vstack([np.zeros((0, design.width)), *(e.sums(batch, own) for e in effects)])
+            for own in members
         ]
         return np.stack(sums, axis=1), np.sum(members, axis=1)
 
     sums, sizes = rows.total(summarise)
     forms = (sums / sizes[:, None]).reshape(-1, design.width)
-    if len(steep := np.array(names)[~np.isfinite(sums).all(axis=(1, 2))].tolist()):
+    labels = [
+        label._replace(group=level) for e in effects for label in e.labels for level in levels
+    ]
+    steep = np.flatnonzero(~np.isfinite(forms).all(axis=1)).tolist()
+    if steep:
         warn(
-            f"{listing(steep)} has no average effect: its slope is infinite in some rows, as "
-            "that of sqrt is at 0."
+            f"{listing(dict.fromkeys(labels[row].name for row in steep))} has no average effect: "
+            "its slope is infinite in some rows, as that of sqrt is at 0."
         )
-        forms[~np.isfinite(forms).all(axis=1)] = np.nan
+        forms[steep] = np.nan
+    reasons = dict.fromkeys(steep, "its slope is infinite in some rows")
+    unknown = _inestimable(estimate.coordinates, effects, forms)
+    reasons |= dict.fromkeys(unknown, "it needs an empty cell, or a column that is aliased")
+    return Contrasts.of_differences(estimate, forms, labels, reasons)
+
+
+def _inestimable(coordinates: Coordinates, effects: list[_Effects], forms: Array) -> list[int]:
+    if not len(coordinates.aliased) or not effects:
+        return []
     # An aliased column that does not hold the effect's variable is simply absent from the model.
-    held = [np.isin(solution.aliased, effect.columns) for effect in effects for _ in effect.names]
-    held_by_row = np.repeat(
-        np.array(held, bool).reshape(len(names), len(solution.aliased)), count, axis=0
-    )
-    sizes = (np.abs(forms[:, solution.kept]) / solution.typical[solution.kept]).max(axis=1)
-    unknown = (solution.departs(Block(forms.T), sizes).T & held_by_row).any(axis=1)
-    estimates = np.where(unknown, np.nan, forms @ solution.coef[:, 0])
-    errors = covariance.errors(solution.basis.T @ forms.T, estimate.scale) + 0 * estimates
-    df = np.array([covariance.least_df(form != 0) for form in forms])
-    index = pd.Index(names, name="effect")
-    if group:
-        index = pd.MultiIndex.from_product([index, group.levels], names=["effect", by])
-    table = estimates_table(index, estimates, errors, df, alpha)
-    table.attrs["reasons"] = {
-        **dict.fromkeys(index[np.isnan(estimates)], "its slope is infinite in some rows"),
-        **dict.fromkeys(index[unknown], "it needs an empty cell, or a column that is aliased"),
-    }
-    table.attrs["levels"] = {
-        name: label for e in effects for name, label in zip(e.names, e.labels, strict=False)
-    }
-    return table
+    held = [np.isin(coordinates.aliased, e.columns) for e in effects for _ in e.labels]
+    held_by_row = np.repeat(held, len(forms) // max(len(held), 1), axis=0)
+    kept = coordinates.kept
+    sizes = (np.abs(forms[:, kept]) / coordinates.typical[kept]).max(axis=1)
+    departures = coordinates.departs(Block(forms.T), sizes).T
+    return np.flatnonzero((departures & held_by_row.reshape(departures.shape)).any(axis=1)).tolist()
 
 
 def _all_effects(design: Design, variables: dict[str, Variable]) -> list[_Effects]:
@@ -114,9 +97,11 @@ def _all_effects(design: Design, variables: dict[str, Variable]) -> list[_Effect
     for piece in design.pieces:
         for name, _ in piece.parts:
             pieces[name].append(piece)
-    effects, stepped = [], set()
+    effects = []
+    stepped = set()
     for name, factors in design.uses.items():
-        variable, own = variables[name], []
+        variable = variables[name]
+        own = []
         if variable.factor:
             own.append(_level_effects(design, variable, factors, pieces))
         elif smooth := [factor for factor in factors if factor.levels is None]:
@@ -143,8 +128,8 @@ def _column_sums(design: Design, pieces: list[Piece], values: Values, weights: A
 
 def _against_baseline(
     name: str,
-    levels: tuple[Any, ...],
-    baseline: Any,
+    levels: tuple[object, ...],
+    baseline: object,
     at_level: Callable[[Batch, int, Array], Array],
 ) -> _Effects:
     first = levels.index(baseline) if baseline in levels else 0
@@ -153,9 +138,10 @@ def _against_baseline(
         totals = np.array([at_level(batch, code, weights) for code in range(len(levels))])
         return np.delete(totals - totals[first], first, axis=0)
 
-    labels = [EffectLabel(name, level, levels[first]) for level in levels if level != levels[first]]
-    names = [f"{name}: {label.level} - {label.baseline}" for label in labels]
-    return _Effects(names, sums, labels=tuple(labels))
+    others = levels[:first] + levels[first + 1 :]
+    against = str(levels[first])
+    labels = [Label(f"{name}: {level} - {against}", name, str(level), against) for level in others]
+    return _Effects(labels, sums)
 
 
 def _level_effects(
@@ -203,7 +189,7 @@ def _slope(
                 total += _column_sums(design, pieces[name], batch.values | {name: slope}, weights)
         return total
 
-    return _Effects([variable.name], sums)
+    return _Effects([Label(variable.name, variable.name)], sums)
 
 
 def _setting(chunk: Chunk, name: str, column: Column) -> Chunk:

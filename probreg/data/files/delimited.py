@@ -17,11 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from probreg.core.arrays import Array
 from probreg.data.files.cells import SPACE, Cells, File, clean, is_word
 from probreg.data.files.header import SAMPLE_ROWS, Row, lay_out
 from probreg.data.files.options import ReadOptions, hint
 from probreg.errors import ProbregError
+from probreg.numerics.arrays import Array
 
 BATCH_CHARACTERS = 1 << 22
 _TALLEST_CELL = 100_000  # lines, past which a quote is taken to be a sign, as in 5" pipe

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from probreg.core.arrays import Array
 from probreg.data.files import footer, numbers
 from probreg.data.files.cells import Cells, File, first
 from probreg.data.files.options import hint
 from probreg.data.totals import TOTAL_WORDS
 from probreg.errors import ProbregError, warn
+from probreg.numerics.arrays import Array
 
 _LABEL = rf"(?i)^[\s*(]*{TOTAL_WORDS}($|[\s:*.,()])|^.{{1,40}}[\s(]{TOTAL_WORDS}[\s:*)]*$"
 _LOWER_CASE = ord("a") - ord("A")

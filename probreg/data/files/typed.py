@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from probreg.data.columns import without_accidental_order
 from probreg.data.files.cells import Cells, File, cast, clean, is_number, tidy
 from probreg.data.files.columns import ColumnReader
 from probreg.data.files.options import ReadOptions
@@ -38,7 +39,8 @@ class Typed(File):
             self.nbytes = max(encoded, 8 * file.metadata.num_rows * len(schema))
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         self._keys = {name: key for name, key in keys.items() if name not in schema.names}
-        self.fields = [*schema, *(pa.field(name, key.type) for name, key in self._keys.items())]
+        self.fields = [without_accidental_order(field) for field in schema]
+        self.fields += [pa.field(name, key.type) for name, key in self._keys.items()]
         self.names = ["" if field.name in index else tidy(field.name) for field in self.fields]
 
     def batches(self, positions: Collection[int]) -> Iterator[Cells]:

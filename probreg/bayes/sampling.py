@@ -1,0 +1,66 @@
+"""Drawing from a posterior, by NUTS or exactly."""
+
+import secrets
+from dataclasses import replace
+
+import numpy as np
+
+from probreg.bayes.draws import Draws, Parameters
+from probreg.bayes.geometry import Geometry, geometry_of
+from probreg.bayes.settings import GetRows, Settings
+from probreg.errors import ProbregError, check_choice, check_whole
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+from probreg.priors import Flat, Normal
+
+MOST_CHAINS = 1_000
+FEWEST_DRAWS = 4  # for R-hat, which splits each chain in two
+MOST_VALUES = 200_000_000  # draws × chains × columns
+
+
+def draw(
+    estimate: Estimate,
+    settings: Settings,
+    get_rows: GetRows,
+    sampler: str,
+    draws: int,
+    chains: int,
+    seed: int | None,
+) -> Draws:
+    check_choice("sampler", sampler, ("nuts", "exact"))
+    seed = secrets.randbits(32) if seed is None else check_whole("seed", seed, 0, 2**63)
+    chains = check_whole("chains", chains, 1, MOST_CHAINS)
+    most_draws = MOST_VALUES // (chains * (len(settings.coef) + 1))
+    draws = check_whole("draws", draws, FEWEST_DRAWS, most_draws)
+    if sampler == "exact" and not _has_closed_form(settings):
+        raise ProbregError(
+            'sampler="exact" needs a normal likelihood, flat or normal priors on the coefficients, '
+            'and fixed weights. Use sampler="nuts".'
+        )
+    geometry = geometry_of(estimate, settings, get_rows)
+    statistics: dict[str, Array] = {}
+    if sampler == "exact":
+        found = _exact(geometry, (chains, draws), seed)
+    else:
+        from probreg.bayes import nuts  # which imports PyMC
+
+        found, statistics = nuts.sample(geometry.density, draws, chains, seed)
+    theta = geometry.centre + geometry.unit * found.theta
+    parameters = replace(found, theta=theta, sigma=geometry.unit * found.sigma)
+    return Draws(sampler, seed, parameters, statistics, geometry.has_rival_mode)
+
+
+def _has_closed_form(settings: Settings) -> bool:
+    priors = settings.coef.values()
+    return not settings.is_rowwise and all(isinstance(prior, Flat | Normal) for prior in priors)
+
+
+def _exact(geometry: Geometry, shape: tuple[int, int], seed: int) -> Parameters:
+    random = np.random.default_rng(seed)
+    sigma = np.ones(shape)
+    if geometry.log_sigma:
+        sigma = np.exp(geometry.log_sigma.quantiles(random.random(shape)))
+    gaussian = geometry.density.gaussian
+    mean, variance = gaussian.given(sigma[..., None])
+    along = mean + np.sqrt(variance) * random.standard_normal(mean.shape)
+    return Parameters(along @ gaussian.axes.T, sigma)

@@ -1,1 +1,0 @@
-"""Numerics on arrays alone: no formulas, no labels, no files."""

@@ -1,0 +1,195 @@
+"""New rows under a fitted recipe: matched by name and value, with gaps left as gaps."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from probreg.data.columns import LABELLED, Column, to_column
+from probreg.data.opening import open_source
+from probreg.data.source import Chunk
+from probreg.design.binding import Binder
+from probreg.design.mask import WEIGHT, Mask, shown_name, weights_of
+from probreg.design.masked import CHUNK_ROWS, MaskedSource
+from probreg.design.recipe import Batch, Recipe
+from probreg.design.rows import BLOCK_CELLS
+from probreg.design.variables import Ranges
+from probreg.errors import ProbregError, is_number, listing, nearest
+from probreg.formula.expressions import Expression, Undefined
+from probreg.numerics.arrays import Array
+from probreg.numerics.block import Block
+from probreg.spec import Data, RowValues
+
+
+class Noise(NamedTuple):
+    """For new rows: each one's variance over σ², and the variance model's shifted columns."""
+
+    variance: Array
+    z: Array
+
+
+class NewBatch(NamedTuple):
+    """New rows that have every value."""
+
+    x: Block  # shifted
+    noise: Noise | None  # only for observations
+
+
+class Mapped(NamedTuple):
+    """Values for every new row, which are NaN where it lacks something."""
+
+    values: Array  # outputs × rows
+    extrapolated: Array
+    index: pd.Index
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Data to predict. If `observed`, each row's own variance is wanted too."""
+
+    data: Data
+    observed: bool = False
+    weights: RowValues = None
+
+    def map(
+        self,
+        recipe: Recipe,
+        function: Callable[[NewBatch], Array],
+        outputs: int,
+        ranges: Ranges,
+        width: int = 0,
+    ) -> Mapped:
+        """Apply a function in one pass. `width` is that of the widest array that it makes."""
+        recipe = recipe.without_response()
+        needed = recipe.variables if self.observed else tuple(recipe.design.uses)
+        binder = _bound(recipe, self.data, needed)
+        weights = _new_weights(recipe, binder, self.weights) if self.observed else None
+        recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")
+        limits = {name: ends for name, ends in ranges.items() if name in needed}
+        mask = Mask(tuple(recipe.design.uses), recipe.scope)
+        source = binder.selected()
+
+        def summarise(chunk: Chunk) -> list[Mapped]:
+            values = np.full((outputs, chunk.size), np.nan)
+            extrapolated = np.zeros(chunk.size, bool)
+            with np.errstate(all="ignore"):
+                usable, rows = mask.usable(chunk)
+                if usable.size:
+                    usable = _with_dates(recipe, usable, needed)
+                    noise = None if weights is None else _noise(recipe, usable, needed, weights)
+                    values[:, rows] = function(NewBatch(Batch(recipe, usable).x, noise))
+                    extrapolated[rows] = _outside(usable, limits)
+            return [Mapped(values, extrapolated, chunk.index)]
+
+        size = min(CHUNK_ROWS, BLOCK_CELLS // max(len(recipe.design.dense_columns), width, 1))
+        try:
+            parts = source.total(summarise, size)
+        except Undefined as undefined:
+            raise MaskedSource(source, mask).explain(undefined) from None
+        parts = parts or [Mapped(np.empty((outputs, 0)), np.empty(0, bool), pd.RangeIndex(0))]
+        values, extrapolated, (first, *others) = zip(*parts, strict=True)
+        index = source.rows.labels if source.rows else first.append(others)
+        return Mapped(np.concatenate(values, axis=1), np.concatenate(extrapolated), index)
+
+
+def _bound(recipe: Recipe, data: Data, needed: tuple[str, ...]) -> Binder:
+    binder = Binder(open_source(data, _text_columns(recipe)), recipe.scope.context)
+    if absent := [column for column in needed if not binder.source.find(column)]:
+        raise ProbregError(
+            f"The new rows have no column {listing(absent, 20)}. "
+            f"{nearest(absent[0], binder.source.names)}"
+        )
+    for column in needed:
+        binder.argument("column", column)
+    binder.labels.update(recipe.labels)
+    return binder
+
+
+def _text_columns(recipe: Recipe) -> tuple[str, ...]:
+    """Name the columns whose levels are text, which a file must not turn into numbers."""
+    return tuple(
+        name
+        for name, factors in recipe.design.uses.items()
+        if recipe.kinds[name] in LABELLED
+        and all(
+            isinstance(level, str) for f in factors if f.expression.bare for level in f.levels or ()
+        )
+    )
+
+
+def _new_weights(recipe: Recipe, binder: Binder, weights: RowValues) -> Expression | float:
+    if is_number(weights):
+        return float(weights)
+    if weights is not None:
+        return binder.argument("weights", weights)
+    if recipe.weights is None or recipe.weight_type == "frequency":
+        return 1.0
+    if absent := [
+        shown_name(column) for column in recipe.weights.columns if not binder.source.find(column)
+    ]:
+        raise ProbregError(
+            "An observation's interval depends on its weight, and the new rows do not have "
+            f'{listing(absent)}. Pass weights=, or ask for interval="mean".'
+        )
+    for column in recipe.weights.columns:
+        binder.argument("column", column)
+    return recipe.weights
+
+
+def _noise(
+    recipe: Recipe, chunk: Chunk, needed: tuple[str, ...], weights: Expression | float
+) -> Noise:
+    """Describe each row's error, with NaN where a value that it depends on is missing."""
+    log_variance = recipe.log_variance
+    precision = np.full(chunk.size, np.nan)
+    z = np.full((len(log_variance.gamma) if log_variance else 0, chunk.size), np.nan)
+    if isinstance(weights, Expression):
+        needed += weights.columns
+    chunk, rows = Mask(needed, recipe.scope).usable(chunk)
+    if chunk.size:
+        if isinstance(weights, Expression):
+            values = weights_of(weights, chunk, recipe.scope)
+        else:
+            values = np.full(chunk.size, weights)
+        if not (np.isfinite(values) & (values >= 0)).all():
+            raise ProbregError(
+                "The new rows' weights must be finite, and not negative. Correct them."
+            )
+        chunk = replace(chunk, columns=chunk.columns | {WEIGHT: Column("float", values)})
+        batch = Batch(recipe, chunk)
+        precision[rows] = batch.precision
+        if log_variance:
+            z[:, rows] = log_variance.columns(batch)
+    return Noise(1 / precision, z)
+
+
+def _outside(chunk: Chunk, limits: Ranges) -> Array:
+    outside = np.zeros(chunk.size, bool)
+    for name, (low, high) in limits.items():
+        values = chunk.columns[name].values
+        if not low <= values.min() <= values.max() <= high:
+            outside |= (values < low) | (values > high)
+    return outside
+
+
+def _with_dates(recipe: Recipe, chunk: Chunk, names: tuple[str, ...]) -> Chunk:
+    """Hold dates to dates, reading ISO text where the fit had them."""
+    for name in names:
+        column = chunk.columns[name]
+        was_date = recipe.kinds[name] == "date"
+        if was_date and column.kind in LABELLED:
+            with suppress(TypeError, ValueError):
+                column = to_column(
+                    pd.to_datetime(column.to_pandas(), format="ISO8601", utc=True), name
+                )
+                chunk = replace(chunk, columns=chunk.columns | {name: column})
+        if was_date != (column.kind == "date") and not column.missing().all():
+            advice = "Convert it with pd.to_datetime" if was_date else "Give it as it was"
+            raise ProbregError(
+                f"{name!r} held {'dates' if was_date else 'no dates'} in the fit, unlike in the "
+                f"new rows. {advice}."
+            )
+    return chunk

@@ -1,0 +1,86 @@
+"""The source variables of a model, as they are in the rows used."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from probreg.data.columns import LABELLED
+from probreg.data.source import Chunk
+from probreg.design.coding import Factor
+from probreg.design.learning import count_levels
+from probreg.design.recipe import Recipe
+from probreg.design.rows import Rows
+from probreg.formula.expressions import Expression
+from probreg.numerics.arrays import Array
+from probreg.numerics.sums import Moments
+
+Ranges = dict[str, tuple[float, float]]  # the least and greatest value of each number
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A column with its moments, or with its levels and how many rows have each."""
+
+    name: str
+    moments: Moments | None = None
+    factor: Factor | None = None
+    counts: Array | None = None
+
+    def values(self, chunk: Chunk) -> Array:
+        """Give numbers, or codes of the levels."""
+        column = chunk.columns[self.name]
+        return self.factor.encode(column) if self.factor else column.numbers()
+
+    @property
+    def levels(self) -> tuple[object, ...]:
+        return (self.factor and self.factor.levels) or ()
+
+
+def is_categorical(recipe: Recipe, name: str) -> bool:
+    """Tell whether a column holds labels, or is numbers that the formula uses only in C()."""
+    if recipe.kinds[name] in (*LABELLED, "bool"):
+        return True
+    uses = recipe.design.uses.get(name)
+    return bool(uses) and all(f.levels and f.expression.bare for f in uses or ())
+
+
+def describe(rows: Rows) -> dict[str, Variable]:
+    """Summarise the model's variables in a pass for each kind."""
+    recipe = rows.recipe
+    mask = rows.masked.mask
+    names = recipe.variables
+    labelled = [name for name in names if is_categorical(recipe, name)]
+    numeric = [name for name in names if name not in labelled]
+
+    def measure(chunk: Chunk) -> tuple[Moments, ...]:
+        return tuple(
+            Moments.of(chunk.columns[name].numbers(), mask.counts(chunk)) for name in numeric
+        )
+
+    moments = rows.masked.total(measure, 2**17) if numeric else ()
+    found = {name: Variable(name, m) for name, m in zip(numeric, moments, strict=True)}
+    found |= grouped(rows, labelled)
+    return {name: found[name] for name in names}
+
+
+def grouped(rows: Rows, names: list[str]) -> dict[str, Variable]:
+    """Describe columns by their distinct values, in the design's order where it has one."""
+    described = {}
+    for name, found in count_levels(rows.masked, list(map(Expression.of_column, names))).items():
+        own = (
+            f.levels
+            for f in rows.recipe.design.uses.get(name, ())
+            if f.expression.bare and f.levels
+        )
+        levels = tuple(level for level in next(own, found.ordered()) if level in found.counts)
+        counts = np.array([found.counts[level] for level in levels], float)
+        described[name] = Variable(name, None, Factor(Expression.of_column(name), levels), counts)
+    return described
+
+
+def ranges(variables: dict[str, Variable]) -> Ranges:
+    return {
+        name: (float(v.moments.low), float(v.moments.high))
+        for name, v in variables.items()
+        if v.moments
+    }

@@ -1,0 +1,120 @@
+"""The rows that diagnostic plots draw: a random sample, and the most extreme others."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from probreg.design.design import piece_values
+from probreg.design.masked import thinned
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.design.variables import Variable
+from probreg.diagnostics.influence import Influence
+from probreg.diagnostics.verdict import Verdict
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+
+DRAWN_ROWS = 3_000
+MOST_VARIABLES = 6
+
+
+@dataclass(frozen=True)
+class DrawnRows:
+    """Values of some rows."""
+
+    labels: Array
+    is_random: Array  # or else kept only for being extreme
+    fitted: Array
+    raw: Array  # residuals
+    weighted: Array
+    standardised: Array
+    sigma: Array  # the sd that the model gives the row
+    leverage: Array
+    cooks_distance: Array
+    variables: dict[str, Array]
+    parts: dict[str, Array]  # of the fitted value, that each number makes by itself
+
+    def __add__(self, other: "DrawnRows") -> "DrawnRows":
+        return _combined(np.concatenate, [self, other])
+
+    def random(self) -> "DrawnRows":
+        return _combined(lambda arrays: arrays[0][self.is_random], [self])
+
+
+def _combined(combine: Callable[[list[Array]], Array], parts: list[DrawnRows]) -> DrawnRows:
+    values: dict[str, Any] = {}
+    for name, first in vars(parts[0]).items():
+        own = [getattr(part, name) for part in parts]
+        if isinstance(first, dict):
+            values[name] = {key: combine([part[key] for part in own]) for key in first}
+        else:
+            values[name] = combine(own)
+    return DrawnRows(**values)
+
+
+@dataclass(frozen=True)
+class PlotRows:
+    """What the diagnostic plots of one fit are made from."""
+
+    estimate: Estimate
+    variables: dict[str, Variable]  # those that the variance follows most come first
+    random: DrawnRows
+    with_extremes: DrawnRows
+
+
+def plot_rows(
+    estimate: Estimate,
+    rows: Rows,
+    known: dict[str, Variable],
+    verdict: Verdict,
+    first: Variable | None = None,
+) -> PlotRows:
+    log_variance = estimate.recipe.log_variance
+    modelled = log_variance.design.uses if log_variance and log_variance.design else ()
+    leading = {first.name: first} if first else {}
+    known = known | leading
+    ranked = dict.fromkeys([*leading, *modelled, *verdict.scores.tests, *known])
+    names = [name for name in ranked if name in known][:MOST_VARIABLES]
+    variables = {name: known[name] for name in names}
+    drawn = rows.total(lambda batch: _drawn(estimate, batch, variables))
+    return PlotRows(estimate, variables, drawn.random(), drawn)
+
+
+def _drawn(estimate: Estimate, batch: Batch, variables: dict[str, Variable]) -> DrawnRows:
+    residuals = estimate.residuals(batch)
+    leverage, _, cooks, _ = Influence.of(residuals)
+    standardised = residuals.e / np.sqrt((1 - leverage) * estimate.scale)
+    standardised[np.isnan(cooks)] = np.nan
+    random = thinned(batch.chunk, DRAWN_ROWS / estimate.row_counts.used)
+    extreme = [np.nan_to_num(size).argmax() for size in (leverage, cooks, np.abs(standardised))]
+    kept = np.union1d(random, extreme)
+    sigma = np.full(len(kept), np.sqrt(estimate.scale))
+    if residuals.root_precision is not None:
+        sigma /= residuals.root_precision[kept]
+    return DrawnRows(
+        labels=batch.chunk.index[kept].to_numpy(object),
+        is_random=np.isin(kept, random),
+        fitted=residuals.fitted[kept],
+        raw=residuals.raw[kept],
+        weighted=residuals.e[kept],
+        standardised=standardised[kept],
+        sigma=sigma,
+        leverage=leverage[kept],
+        cooks_distance=cooks[kept],
+        variables={name: own.values(batch.chunk)[kept] for name, own in variables.items()},
+        parts=_own_parts(estimate, batch, kept, [n for n, own in variables.items() if own.moments]),
+    )
+
+
+def _own_parts(estimate: Estimate, batch: Batch, kept: Array, names: list[str]) -> dict[str, Array]:
+    design = estimate.recipe.design
+    parts: dict[str, Array] = {}
+    for piece in design.pieces:
+        used = {c for factor, _ in piece.parts for c in design.factors[factor].expression.columns}
+        if len(used) == 1 and (name := used.pop()) in names:
+            values = np.atleast_2d(piece_values(piece, batch.values))[:, kept]
+            values = values - estimate.coordinates.shift[piece.columns, None]
+            parts[name] = parts.get(name, 0) + estimate.coef[piece.columns] @ values
+    return parts

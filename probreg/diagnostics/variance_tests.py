@@ -1,0 +1,136 @@
+"""The textbook tests of constant variance: Breusch-Pagan, White and Goldfeld-Quandt.
+
+After WLS, squared *weighted* residuals are regressed on the *unweighted* variables. After a
+variance model, whose likelihood equations force its own directions to zero, only the directions
+outside it are tested, and counted in the df.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.diagnostics.auxiliary import (
+    Auxiliary,
+    gram_beside,
+    has_slopes,
+    modelled,
+    standard_fitted,
+    whitened_beside,
+)
+from probreg.diagnostics.profile import cut_points
+from probreg.estimators.estimate import Estimate, Residuals
+from probreg.numerics.arrays import Array, quantiles, root, weighted
+from probreg.numerics.distributions import f_p_value
+from probreg.numerics.significance import Test, chi2_test
+
+MOST_PRODUCTS = 300
+
+
+def breusch_pagan_and_white(estimate: Estimate, rows: Rows) -> dict[str, Test]:
+    coordinates = estimate.coordinates
+    whitener = estimate.whitener
+    n = estimate.nobs
+    # Products of orthonormal columns span what products of the design's own do, at any origin.
+    slopes = (
+        coordinates.slope_basis()
+        if estimate.df_model**2 < 2 * MOST_PRODUCTS
+        else np.empty((coordinates.rank, 0))
+    )
+    count = slopes.shape[1]
+    unit = np.sqrt(coordinates.weight)
+    pairs = count * (count + 1) // 2
+    lifted = whitener.lift(slopes * unit)
+    base = len(log_variance.gamma) if (log_variance := estimate.recipe.log_variance) else 1
+
+    def summarise(batch: Batch) -> Array:
+        residuals = estimate.residuals(batch)
+        plain = whitener.rows(residuals.x)
+        block = plain.resized(np.empty((len(plain.dense) + pairs + base + 3, batch.size)))
+        own, products, rest = np.split(block.dense, [len(plain.dense), len(plain.dense) + pairs])
+        own[:] = plain.dense
+        columns = plain.times(lifted)
+        start = 0
+        for first in range(count):
+            np.multiply(
+                columns[first], columns[first:], out=products[start : start + count - first]
+            )
+            start += count - first
+        fitted = standard_fitted(residuals)
+        rest[:] = np.vstack(
+            [modelled(batch), fitted, fitted**2, residuals.e**2 * (n / estimate.ssr) - 1]
+        )
+        return block.scaled(root(residuals.counts)).gram()
+
+    gram = whitened_beside(whitener, rows.total(summarise, width=4 * (pairs + base + 3)))
+    gram[: coordinates.rank] *= unit
+    gram[:, : coordinates.rank] *= unit
+    linear = np.arange(coordinates.rank)
+    quadratic = np.arange(coordinates.rank + pairs)
+    auxiliary = Auxiliary.of(gram, n).given(len(quadratic) + np.arange(base))
+
+    def test(hypothesis: str, columns: list[int] | Array, variance: float) -> Test:
+        part, df = auxiliary.explained(columns)
+        if df and df + base < n and auxiliary.total > 1e-10 * n:
+            return chi2_test(hypothesis, part / variance, df)
+        if df:
+            return Test(hypothesis, reason="the residuals are too few, or all of one size")
+        return Test(
+            hypothesis,
+            reason="the variance model already fits all these directions"
+            if log_variance
+            else "there are no predictors",
+        )
+
+    white = test("against squares and products", quadratic, auxiliary.total / n)
+    if (not pairs or not white.df <= n / 2) and has_slopes(estimate):
+        white = test(
+            "against fitted values and their squares, as the design is wide",
+            [-3, -2],
+            auxiliary.total / n,
+        )
+    return {
+        "breusch_pagan": test(
+            "Koenker's form, against the predictors", linear, auxiliary.total / n
+        ),
+        "breusch_pagan_normal": test("the original form, for normal errors", linear, 2),
+        "white": white,
+    }
+
+
+def goldfeld_quandt(
+    estimate: Estimate, rows: Rows, name: str, values: Callable[[Residuals], Array]
+) -> Test:
+    """Refit each side of the median of a variable, and compare the variances: upper over lower."""
+    n = estimate.nobs
+    rank = estimate.rank
+    known, counts = cut_points(estimate, rows, values)
+    size = len(known) if counts is None else counts.sum()
+    cut = known[
+        np.abs(known - quantiles(known, counts, np.array([(size // 2 - 1) / (size - 1)]))).argmin()
+    ]
+    if cut == known.max():  # ties stay together, so they go to the upper side
+        cut = known[known < cut].max(initial=known.min())
+    hypothesis = f"two-sided, {name} above {cut:.6g} against the rest"
+
+    def summarise(batch: Batch) -> tuple[tuple[Array, float], ...]:
+        residuals = estimate.residuals(batch)
+        upper = values(residuals) > cut
+        sides = [weighted(side * 1.0, residuals.counts) for side in (~upper, upper)]
+        return tuple(
+            (gram_beside(residuals.q, residuals.e[None], side), side.sum()) for side in sides
+        )
+
+    variances = []
+    dfs = []
+    for gram, size in rows.total(summarise):
+        gram = whitened_beside(estimate.whitener, gram)
+        part, used = Auxiliary(gram, np.ones(rank + 1)).explained(np.arange(rank))
+        if size <= used or gram[-1, -1] - part <= 1e-12 * estimate.ssr / n:
+            return Test(hypothesis, reason="one side has too few rows, or is fitted exactly")
+        dfs.append(round(size) - used)
+        variances.append((gram[-1, -1] - part) / dfs[-1])
+    ratio = variances[1] / variances[0]
+    p_value = 2 * min(f_p_value(ratio, dfs[1], dfs[0]), f_p_value(1 / ratio, dfs[0], dfs[1]))
+    return Test(hypothesis, ratio, dfs[1], p_value, dfs[0])

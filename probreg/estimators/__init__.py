@@ -1,0 +1,1 @@
+"""Each way to find coefficients, under one name and in one place."""

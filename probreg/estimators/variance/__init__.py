@@ -1,0 +1,1 @@
+"""Variance models: weights that are estimated together with the mean."""

@@ -1,0 +1,1 @@
+"""The formula language: parsing, the allow-list of expressions, and transforms."""

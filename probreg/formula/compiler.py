@@ -1,0 +1,329 @@
+"""From the text of one factor to a checked expression: the allow-list, and the meaning of names.
+
+A name that is called is a function; any other is a column, or failing that a constant. So a
+column may be named `C` or `log`. The caller's variables are never looked at.
+"""
+
+import ast
+import re
+from collections.abc import Callable, Collection
+from inspect import Signature, signature
+from typing import Any
+
+import numpy as np
+
+from probreg.errors import ProbregError, nearest
+from probreg.formula.expressions import Call, Coding, Constant, Expression, Name, Node, blamed
+from probreg.formula.functions import FUNCTIONS, signature_of, unknown_function
+from probreg.formula.limits import MOST_NESTING
+from probreg.formula.transforms import TRANSFORMS, Written
+from probreg.formula.words import KEYWORDS, Span, mask
+from probreg.process import ignoring
+from probreg.spec import Context
+
+_OPERATORS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "mod",
+    ast.Pow: "power",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.In: "isin",
+    ast.NotIn: "isin",
+    ast.BitAnd: "logical_and",
+    ast.And: "logical_and",
+    ast.Not: "logical_not",
+    ast.BitOr: "logical_or",
+    ast.Or: "logical_or",
+    ast.Invert: "logical_not",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+}
+CONTRASTS = {"Treatment": "reference", "Sum": "omit", "Poly": "scores", "Helmert": "", "Diff": ""}
+_CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "np.e": np.e, "np.inf": np.inf, "np.nan": np.nan}
+_IDENTITY = signature(lambda x: 0)
+_CATEGORICAL = signature(lambda data, contrast=0, levels=0: 0)
+
+
+class Compiler:
+    """Compiles expressions against one table, and notes what they use of the context."""
+
+    def __init__(
+        self,
+        find: Callable[[str], str | None],
+        names: Collection[str],
+        context: Context,
+        index_names: Collection[object] = (),
+    ) -> None:
+        self.index_names = index_names
+        self.find = find
+        self.names = names
+        self.context = context
+        self.used: dict[str, Any] = {}
+
+    def compile(self, span: Span, name: str | None = None, is_term: bool = True) -> Expression:
+        text = span.text
+        name = name or span.text
+        if text.isidentifier() and self.find(text):
+            return Expression(name, span, Name(text), (text,))
+        tree = _Tree(self, span)
+        syntax = _syntax(span)
+        if is_term and isinstance(syntax, ast.BinOp) and isinstance(syntax.op, ast.BitOr):
+            raise span.error(
+                "| does not bring in fixed or random effects here. Add + C(group), or pass "
+                "cluster=. For a logical or, write I(a | b)."
+            )
+        root = tree.read(syntax, 0)
+        if not tree.columns:
+            raise span.error(
+                "This is a constant, not a column. Put values for each row in the data, and a "
+                "name with spaces in backticks."
+            )
+        coding = tree.codings.get(root.span) if isinstance(root, Call) else None
+        return Expression(name, span, root, tuple(tree.columns), *coding or ())
+
+
+def _syntax(span: Span) -> ast.expr:
+    try:
+        return ast.parse(mask(span), mode="eval").body
+    except SyntaxError:
+        raise span.error(
+            "This is not an expression. Join terms with +, and put a name that holds spaces or "
+            f"signs in backticks: `{span.text[:60]}`."
+        ) from None
+    except (RecursionError, MemoryError):  # how Python's parser reports too long a chain
+        raise span.error("This expression is too long. Compute it as a column.") from None
+
+
+class _Tree:
+    """Reads the syntax of one expression."""
+
+    def __init__(self, compiler: Compiler, span: Span) -> None:
+        self.compiler = compiler
+        self.whole = span
+        self.columns: dict[str, None] = {}
+        self.codings: dict[Span, tuple[Coding, Written]] = {}
+
+    def span(self, node: ast.expr | ast.keyword) -> Span:
+        return self.whole.within(node.col_offset, node.end_col_offset or node.col_offset)
+
+    def read(self, node: ast.expr, depth: int) -> Node:
+        span = self.span(node)
+        if depth > MOST_NESTING:
+            raise span.error(
+                f"Operations nest more than {MOST_NESTING} deep. Add a column instead."
+            )
+
+        def apply(operator: ast.AST, *operands: ast.expr) -> Node:
+            if type(operator) not in _OPERATORS:
+                raise span.error("This operator is not allowed in a formula. Add a column instead.")
+            args = [self.read(operand, depth + 1) for operand in operands]
+            result = _folded(_OPERATORS[type(operator)], args, {}, span)
+            return (
+                _folded("logical_not", [result], {}, span)
+                if type(operator) is ast.NotIn
+                else result
+            )
+
+        match node:
+            case ast.Name():
+                return self._word(span)
+            case ast.Constant(value=int() | float() | None):
+                return Constant(node.value)
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return Constant(tuple(self._constant(item, depth + 1) for item in items))
+            case ast.BinOp(op=ast.Add() | ast.Mult() as operator):
+                operands = []
+                while isinstance(node, ast.BinOp) and type(node.op) is type(operator):
+                    operands.append(node.right)
+                    node = node.left
+                return apply(operator, node, *reversed(operands))
+            case ast.BinOp():
+                return apply(node.op, node.left, node.right)
+            case ast.UnaryOp():
+                return apply(node.op, node.operand)
+            case ast.BoolOp(values=[*others, last]):
+                left = (
+                    others[0]
+                    if len(others) == 1
+                    else ast.copy_location(ast.BoolOp(node.op, others), node)
+                )
+                return apply(node.op, left, last)
+            case ast.Compare(ops=[operator], comparators=[right]):
+                return apply(operator, node.left, right)
+            case ast.Compare(ops=[first, second], comparators=[middle, right]) if not (
+                isinstance(middle, ast.BinOp) and isinstance(middle.op, ast.BitAnd | ast.BitOr)
+            ):
+                sides = [apply(first, node.left, middle), apply(second, middle, right)]
+                return _folded("logical_and", sides, {}, span)
+            case ast.Compare():
+                raise span.error(
+                    "Each comparison needs its own brackets, as in (a < x) & (x < b), or (k == "
+                    "1) | (k == 2)."
+                )
+            case ast.IfExp():
+                args = [self.read(part, depth + 1) for part in (node.test, node.body, node.orelse)]
+                return _folded("where", args, {}, span)
+            case ast.Call(func=ast.Name()):
+                return self._call(node, depth + 1)
+            case ast.Call(func=ast.Attribute()):
+                method = self.span(node.func).text.rpartition(".")[2]
+                raise span.error(unknown_function(method, self._functions()))
+        raise span.error(
+            "A formula allows only columns, constants, arithmetic and row-wise functions. "
+            "Compute this as a column of the data."
+        )
+
+    def _word(self, span: Span) -> Node:
+        word = span.text
+        compiler = self.compiler
+        if word[0] in "'\"":
+            try:
+                with ignoring(".*invalid (octal )?escape sequence"):
+                    return Constant(str(ast.literal_eval(word)))
+            except (SyntaxError, ValueError):
+                raise span.error("This text cannot be read. Check its quotes.") from None
+        if word[0] == "`" or compiler.find(word):
+            return self._column(word.removeprefix("`").removesuffix("`"), span)
+        if word in compiler.context and not callable(compiler.context[word]):
+            with blamed(span):
+                compiler.used[word] = value = _plain(compiler.context[word])
+            return Constant(value)
+        return Constant(_CONSTANTS[word]) if word in _CONSTANTS else self._column(word, span)
+
+    def _column(self, name: str, span: Span) -> Name:
+        if not self.compiler.find(name):
+            names = self.compiler.names
+            awkward = [
+                n for n in names if n != name and name in re.split(r"\W+", n) and n in span.formula
+            ]
+            advice = f"Write `{awkward[0]}` in backticks." if awkward else nearest(name, names)
+            if name in self.compiler.index_names:
+                advice = "It is the index: make it a column with reset_index()."
+            raise span.error(f"The data has no column {name!r}. {advice}")
+        self.columns[name] = None
+        return Name(name)
+
+    def _constant(self, node: ast.expr, depth: int) -> Written:
+        value = self.read(node, depth)
+        if not isinstance(value, Constant):
+            raise self.span(node).error("This must be a constant, not a column.")
+        return value.value
+
+    def _data(self, node: ast.expr, depth: int) -> Node:
+        value = self.read(node, depth)
+        if isinstance(value, Constant):
+            raise self.span(node).error("This must be a column, not a constant.")
+        return value
+
+    def _functions(self) -> list[str]:
+        return ["I", "C", "Q", *TRANSFORMS, *FUNCTIONS, *self.compiler.context]
+
+    def _bind(
+        self, node: ast.Call, accepted: Signature | None, skip: int = 0
+    ) -> dict[str, ast.expr]:
+        """Give a call's arguments by name, or with no signature its keyword arguments alone."""
+        if any(item.arg is None for item in node.keywords):
+            raise self.span(node).error("** cannot unpack arguments in a formula. Name them.")
+        named = {self.span(item).text[: len(item.arg or "")]: item.value for item in node.keywords}
+        if len(named) < len(node.keywords):
+            raise self.span(node).error("An argument is given twice. Remove one.")
+        with blamed(self.span(node)):
+            return accepted.bind(*node.args[skip:], **named).arguments if accepted else named
+
+    def _call(self, node: ast.Call, depth: int) -> Node:
+        span = self.span(node)
+        name = self.span(node.func).text
+        short = name.removeprefix("np.").removeprefix("numpy.")
+        own = callable(self.compiler.context.get(name))
+        if own or short in FUNCTIONS:
+            self._bind(node, None if own else signature_of(short))
+            args = [self.read(arg, depth) for arg in node.args]
+            options = {key: self.read(item, depth) for key, item in self._bind(node, None).items()}
+            if not own:
+                return _folded(short, args, options, span)
+            if all(isinstance(arg, Constant) for arg in (*args, *options.values())):
+                raise span.error(f"{name} must be given a column. Pass a constant in context=.")
+            self.compiler.used[name] = self.compiler.context[name]
+            return Call(name, tuple(args), options, span, own=True)
+        if name == "I":
+            return self.read(self._bind(node, _IDENTITY)["x"], depth)
+        if name == "Q":
+            return self._column(str(self._constant(self._bind(node, _IDENTITY)["x"], depth)), span)
+        if name == "C":
+            return self._categorical(node, depth)
+        if name not in TRANSFORMS:
+            raise self.span(node.func).error(unknown_function(name, self._functions()))
+        if not node.args:
+            raise span.error(f"{name}() needs a column, as in {name}(x).")
+        count = len(node.args) if name == "te" else 1
+        given = self._bind(node, signature(TRANSFORMS[name].learn), skip=count)
+        options = {key: Constant(self._constant(item, depth)) for key, item in given.items()}
+        return Call(name, tuple(self._data(arg, depth) for arg in node.args[:count]), options, span)
+
+    def _categorical(self, node: ast.Call, depth: int) -> Call:
+        given = self._bind(node, _CATEGORICAL)
+        span = self.span(node)
+        data = self._data(given["data"], depth)
+        contrast = Coding()
+        levels = None
+        if isinstance(data, Call) and data.span in self.codings:
+            contrast, levels = self.codings[data.span]
+        if "contrast" in given:
+            contrast = self._contrast(given["contrast"], depth)
+        if "levels" in given:
+            levels = self._constant(given["levels"], depth)
+            if not isinstance(levels, tuple) or len(set(levels)) < len(levels):
+                raise self.span(given["levels"]).error("levels must be a list without repeats.")
+        self.codings[span] = contrast, levels
+        return Call("C", (data,), {}, span)
+
+    def _contrast(self, node: ast.expr, depth: int) -> Coding:
+        span = self.span(node)
+        name = self.span(node.func).text if isinstance(node, ast.Call) else span.text
+        if name not in CONTRASTS:
+            is_list = isinstance(node, ast.List | ast.Tuple) or name in (
+                *self.compiler.context,
+                *KEYWORDS,
+            )
+            matrix = self._constant(node, depth) if is_list else ""
+            if isinstance(matrix, tuple | None):
+                return Coding("matrix", matrix) if matrix else Coding()
+            raise span.error(f"This is not a contrast. {nearest(name, CONTRASTS)}")
+        if not isinstance(node, ast.Call):
+            return Coding(name)
+        named = self._bind(node, None)
+        given = [*node.args, *named.values()]
+        if len(given) > bool(CONTRASTS[name]) or named.keys() - {CONTRASTS[name]}:
+            raise span.error(f"{name} takes {CONTRASTS[name] or 'no argument'}, and no more.")
+        return Coding(name, *(self._constant(item, depth) for item in given))
+
+
+def _folded(function: str, args: list[Node], options: dict[str, Node], span: Span) -> Node:
+    """Make a call, or its value if no column takes part."""
+    values = [node.value for node in (*args, *options.values()) if isinstance(node, Constant)]
+    if len(values) < len(args) + len(options):
+        return Call(function, tuple(args), options, span)
+    with blamed(span):
+        named = dict(zip(options, values[len(args) :], strict=True))
+        return Constant(FUNCTIONS[function](*values[: len(args)], **named))
+
+
+def _plain(value: Written) -> Written:
+    """Freeze a constant from the context as something that a saved model can hold."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple | range):
+        return tuple(map(_plain, value))
+    if not isinstance(value, str | int | float | None):
+        raise ProbregError(
+            f"context holds a {type(value).__name__} under this name. Use a number, a text, a "
+            "list of those, or a function."
+        )
+    return value

@@ -1,0 +1,188 @@
+"""A factor's expression as a small tree, and its value on a chunk of rows.
+
+Nothing is ever passed to `eval`. A tree holds only columns, constants and calls by name.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from probreg.data.columns import LABELLED, Column, Level
+from probreg.data.source import Chunk
+from probreg.errors import ProbregError
+from probreg.formula.functions import FUNCTIONS, Value, call_own, numbers
+from probreg.formula.transforms import TRANSFORMS, State, Written
+from probreg.formula.words import Span
+from probreg.numerics.arrays import Array
+
+
+class Name(NamedTuple):
+    """A column."""
+
+    column: str
+
+
+class Constant(NamedTuple):
+    """A number, a text, or a tuple of constants."""
+
+    value: Written
+
+
+class Call(NamedTuple):
+    """A call to a listed function, a transform, `C`, or a function of the user's `own`."""
+
+    function: str
+    args: tuple["Node", ...]
+    options: dict[str, "Node"]
+    span: Span
+    own: bool = False
+
+
+Node = Name | Constant | Call
+
+
+class Coding(NamedTuple):
+    """One of patsy's codings by name, or a matrix, with its one argument."""
+
+    name: str = "Treatment"
+    argument: Written = None
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What expressions need besides the rows."""
+
+    context: dict[str, Any] = field(default_factory=dict)  # those of the user's names in use
+    states: dict[str, State] = field(default_factory=dict)  # by the text of a transform's call
+
+
+class Undefined(Exception):
+    """Some rows give NaN or infinity. Whoever runs the pass counts them and says so."""
+
+    def __init__(self, node: Call) -> None:
+        super().__init__(node)
+        self.node = node
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A checked expression over columns."""
+
+    name: str
+    span: Span
+    root: Node
+    columns: tuple[str, ...]
+    coding: Coding = field(default_factory=Coding)
+    levels: tuple[Level, ...] | None = None  # as given to C()
+
+    @classmethod
+    def of_column(cls, name: str) -> "Expression":
+        return cls(name, Span.whole(name), Name(name), (name,))
+
+    @property
+    def bare(self) -> str | None:
+        """The column that this is, as it stands or in C()."""
+        root = self.root
+        if isinstance(root, Call) and root.function == "C" and not root.own:
+            root = root.args[0]
+        return root.column if isinstance(root, Name) else None
+
+    def evaluate(self, chunk: Chunk, scope: Scope) -> Column:
+        return defined(self.root, chunk, scope)
+
+
+def calls(node: Node) -> Iterator[Call]:
+    """Yield the calls in a tree, inner ones first."""
+    if isinstance(node, Call):
+        for child in (*node.args, *node.options.values()):
+            yield from calls(child)
+        yield node
+
+
+def columns_in(node: Node) -> list[str]:
+    """Name the columns in a tree."""
+    children = (child for call in calls(node) for child in (*call.args, *call.options.values()))
+    return [leaf.column for leaf in (node, *children) if isinstance(leaf, Name)]
+
+
+def labels_in(node: Node) -> Iterator[str]:
+    """Name the columns that a tree uses as labels, or hands to a function that may."""
+    for call in calls(node):
+        children = (*call.args, *call.options.values())
+        takes_labels = call.own or call.function == "C"
+        if call.function in ("equal", "not_equal", "isin", "where"):
+            takes_labels |= any(_is_text(c.value) for c in children if isinstance(c, Constant))
+        if takes_labels:
+            yield from (child.column for child in children if isinstance(child, Name))
+        if call.function == "C" and isinstance(inner := children[0], Call):
+            branches = inner.args[1:] if inner.function == "where" else ()
+            yield from (branch.column for branch in branches if isinstance(branch, Name))
+
+
+def _is_text(value: object) -> bool:
+    return any(map(_is_text, value)) if isinstance(value, tuple) else isinstance(value, str)
+
+
+def is_transform(call: Call) -> bool:
+    return not call.own and call.function in TRANSFORMS
+
+
+def defined(node: Node, chunk: Chunk, scope: Scope) -> Column:
+    """Evaluate, and insist that a call has a value in every row. The mask has seen to columns."""
+    column = evaluate(node, chunk, scope)
+    if isinstance(node, Call) and undefined_rows(column).any():
+        raise Undefined(node)
+    return column
+
+
+def undefined_rows(column: Column) -> Array:
+    if column.kind in LABELLED:
+        return column.values < 0
+    return ~np.isfinite(np.atleast_2d(column.values)).all(axis=0)
+
+
+def transform_data(call: Call, chunk: Chunk, scope: Scope) -> list[Array]:
+    """Give the columns that a transform works on."""
+    columns = [defined(arg, chunk, scope) for arg in call.args]
+    with blamed(call.span):
+        data = [numbers(column) for column in columns]
+        if data[0].ndim > 1 and not TRANSFORMS[call.function].takes_bases:
+            raise ProbregError(f"{call.function}() takes one column, not a basis of several.")
+    return data
+
+
+def evaluate(node: Node, chunk: Chunk, scope: Scope) -> Value:
+    if isinstance(node, Name):
+        return chunk.columns[node.column]
+    if isinstance(node, Constant):
+        return node.value
+    if is_transform(node):
+        data = transform_data(node, chunk, scope)
+        with blamed(node.span):
+            apply: Callable[..., Array] = TRANSFORMS[node.function].apply
+            return Column("float", apply(scope.states[node.span.text], *data))
+    if node.function == "C" and not node.own:
+        column = defined(node.args[0], chunk, scope)
+        with blamed(node.span):
+            return column.labelled()
+    args = [evaluate(arg, chunk, scope) for arg in node.args]
+    options = {name: evaluate(option, chunk, scope) for name, option in node.options.items()}
+    with blamed(node.span):
+        if node.own:
+            return call_own(node.function, scope.context[node.function], args, options)
+        return FUNCTIONS[node.function](*args, **options)
+
+
+@contextmanager
+def blamed(span: Span) -> Iterator[None]:
+    """Put carets under the call whose arguments turn out not to suit it."""
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    except ProbregError as error:
+        raise span.error(str(error)) from error.__cause__
+    except (ArithmeticError, IndexError, TypeError, ValueError) as error:
+        raise span.error(f"These arguments do not suit this call ({error}). Check them.") from None

@@ -1,0 +1,206 @@
+"""From the text of a formula to its terms.
+
+patsy parses. The operators are applied here, to patsy's rules, because its own evaluator
+recurses once for each term, takes quadratic time, and cannot be stopped at a limit.
+"""
+
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from patsy import PatsyError
+from patsy.infix_parser import ParseNode
+from patsy.parse_formula import parse_formula
+
+from probreg.errors import ProbregError
+from probreg.formula.limits import MOST_COLUMNS, MOST_NESTING, MOST_PAIRINGS
+from probreg.formula.words import Span, mask, quoted, unmask
+
+Term = tuple[str, ...]  # the names of its factors; the intercept has none
+_EXPRESSION = re.compile(r"Intercept$|[\w.]+\(|.* (?:[<>=!]=?|//|[%&|]|in) ")
+
+
+class Formula(NamedTuple):
+    """A parsed formula. Terms are in the order written."""
+
+    text: str
+    responses: tuple[str, ...]
+    terms: tuple[Term, ...]
+    spans: dict[str, Span]  # where each factor is written, those taken out again included
+    doubts: tuple[str, ...]  # what is legal but seldom meant
+    has_dot: bool
+
+
+@dataclass
+class _Terms:
+    terms: dict[frozenset[str], Term] = field(default_factory=dict)
+    intercept: bool | None = None  # asked for, taken out, or not mentioned
+
+
+@lru_cache(maxsize=128)
+def parse(text: str, dot: tuple[str, ...] = ()) -> Formula:
+    """Parse a formula, in which `.` stands for the columns `dot`."""
+    masked = mask(Span.whole(text))
+    if "~" not in masked:
+        raise ProbregError(f"The formula {text[:80]!r} has no ~. Write it as 'y ~ x1 + x2'.")
+    reader = _Reader(text, len(masked) - len(masked.lstrip()), dot)
+    try:
+        tree = parse_formula(masked)
+    except PatsyError as error:
+        raise reader.span(error).error(
+            f"The formula cannot be read here: {error.message}. Write it as 'y ~ x1 + x2', "
+            "with any name that holds spaces or signs in backticks."
+        ) from None
+    if len(tree.args) == 2:
+        reader.check_response(tree.args[0])
+    responses = reader.read(tree.args[0]).terms.values() if len(tree.args) == 2 else ()
+    right = reader.read(tree.args[-1])
+    terms = [()] * (right.intercept is not False) + list(right.terms.values())
+    names = tuple(term[0] for term in responses)
+    return Formula(text, names, tuple(terms), reader.spans, tuple(reader.doubts), reader.has_dot)
+
+
+class _Reader:
+    def __init__(self, text: str, indent: int, dot: tuple[str, ...]) -> None:
+        self.text = text
+        self.indent = indent
+        self.dot = dot
+        self.spans: dict[str, Span] = {}
+        self.doubts: list[str] = []
+        self.has_dot = False
+        self.pairings = 0
+
+    def span(self, node: ParseNode) -> Span:
+        if node.origin is None:
+            return Span.whole(self.text)
+        return Span(self.text, node.origin.start + self.indent, node.origin.end + self.indent)
+
+    def check_response(self, tree: ParseNode) -> None:
+        nodes = [tree]
+        while nodes:
+            node = nodes.pop()
+            if node.type == "+":
+                nodes += node.args
+            elif node.type != "PYTHON_EXPR" or self.span(node).text == ".":
+                raise self.span(tree).error(
+                    "Left of ~ stand only responses, joined by +. For arithmetic, write "
+                    f"I({self.span(tree).text[:60]})."
+                )
+
+    def read(self, node: ParseNode, depth: int = 0) -> _Terms:
+        if depth > 4 * MOST_NESTING:
+            raise self.span(node).error("The operators here nest too deeply. Simplify them.")
+        chain = []
+        while len(node.args) == 2:  # a + b + c leans left, so walk down rather than recurse
+            chain.append(node)
+            node = node.args[0]
+        value = self._single(node, depth)
+        for link in reversed(chain):
+            value = self._binary(link, value, depth + 1)
+            self._check_size(value, link)
+        return value
+
+    def _single(self, node: ParseNode, depth: int) -> _Terms:
+        span = self.span(node)
+        match node.type, [arg.type for arg in node.args]:
+            case ("ONE", []) | ("-", ["ZERO"]):
+                return _Terms(intercept=True)
+            case ("ZERO", []) | ("-", ["ONE"]):
+                return _Terms(intercept=False)
+            case "+", _:
+                return self.read(node.args[0], depth + 1)
+            case "PYTHON_EXPR", _ if span.text == ".":
+                self.has_dot = True
+                names = [self._factor(quoted(name), Span.whole(quoted(name))) for name in self.dot]
+            case "PYTHON_EXPR", _:
+                names = [self._factor(unmask(node.token.extra, span), span)]
+            case "~", _:
+                raise span.error("A formula has one ~. Remove the others.")
+            case _:
+                raise span.error(
+                    "A number or a minus sign is not a term. Put arithmetic inside I(), as in "
+                    "I(2 * x), and a column with such a name in backticks."
+                )
+        terms = _Terms({frozenset([name]): (name,) for name in names})
+        self._check_size(terms, node)
+        return terms
+
+    def _factor(self, name: str, span: Span) -> str:
+        """Record a factor. A lone name sheds its backticks, unless it could pass for another."""
+        if (lone := re.fullmatch(r"`([^`:]+)`", name)) and not _EXPRESSION.match(lone[1]):
+            name = lone[1]
+        self.spans.setdefault(name, span)
+        return name
+
+    def _binary(self, node: ParseNode, left: _Terms, depth: int) -> _Terms:
+        if node.type == "~":
+            raise self.span(node).error("A formula has one ~. Remove the others.")
+        if node.type == "**":
+            return self._power(node, left)
+        right = self.read(node.args[1], depth)
+        is_zero = node.args[1].type == "ZERO"
+        if node.type == "+":
+            left.terms |= {key: term for key, term in right.terms.items() if key not in left.terms}
+            return _Terms(left.terms, False if is_zero else right.intercept or left.intercept)
+        if node.type == "-":
+            if right.terms and not any([left.terms.pop(key, None) for key in right.terms]):  # noqa: C419
+                self.doubts.append(
+                    f"'- {self.span(node.args[1]).text}' removes no term. To subtract one "
+                    "column from another, write I(a - b)."
+                )
+            return _Terms(left.terms, is_zero or (False if right.intercept else left.intercept))
+        if len(left.terms) == 1 and left.terms == right.terms:
+            self.doubts.append(
+                f"{self.span(node).text!r} is just one term. For a square, write I(x**2)."
+            )
+        if node.type == "/":
+            factors = tuple(dict.fromkeys(name for term in left.terms.values() for name in term))
+            outer = _Terms({frozenset(factors): factors}, left.intercept)
+            return _union(left, self._cross(node, outer, right))
+        crossed = self._cross(node, left, right)
+        return crossed if node.type == ":" else _union(left, right, crossed)
+
+    def _power(self, node: ParseNode, base: _Terms) -> _Terms:
+        power = self.span(node.args[1]).text
+        inner = self.span(node.args[0]).text
+        whole = power.isascii() and power.isdigit() and int(power) > 0
+        alone = len(base.terms) == 1 and not node.args[0].args and inner != "."
+        if not whole or (alone and power != "1"):
+            raise self.span(node).error(
+                f"In a formula ** crosses terms, as in (a + b)**2. For a power, write "
+                f"I({inner[:60]}**{power[:20]})."
+            )
+        self._cross(node, base, _Terms())
+        total = latest = base
+        for _ in range(1, min(int(power), len(base.terms))):
+            latest = self._cross(node, base, latest)
+            total = _union(total, latest)
+        return _Terms(total.terms)
+
+    def _cross(self, node: ParseNode, left: _Terms, right: _Terms) -> _Terms:
+        if left.intercept or right.intercept:
+            raise self.span(node).error("The intercept, 1, cannot be in an interaction. Remove it.")
+        crossed = _Terms()
+        for first in left.terms.values():
+            for second in right.terms.values():
+                crossed.terms.setdefault(
+                    frozenset(first + second), tuple(dict.fromkeys(first + second))
+                )
+            self.pairings += len(right.terms) * (1 + len(first) // 8)
+            self._check_size(crossed, node)
+        return crossed
+
+    def _check_size(self, value: _Terms, node: ParseNode) -> None:
+        if len(value.terms) > MOST_COLUMNS or self.pairings > MOST_PAIRINGS:
+            raise self.span(node).error(
+                f"This expands to too many terms; the limit is {MOST_COLUMNS:,}. Use fewer "
+                "variables, or interactions of a lower order."
+            )
+
+
+def _union(*parts: _Terms) -> _Terms:
+    union = _Terms()
+    for part in parts:
+        union.terms |= {key: term for key, term in part.terms.items() if key not in union.terms}
+    return union

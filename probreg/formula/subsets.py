@@ -1,0 +1,52 @@
+"""Which rows meet a condition, when some of the values that it asks about are missing.
+
+The logic is Kleene's, as in R and SQL. With false as 0, true as 1 and unknown as ½, "and" is the
+minimum and "or" the maximum. A row is kept only if the condition is true.
+"""
+
+import numpy as np
+
+from probreg.data.columns import LABELLED
+from probreg.data.source import Chunk
+from probreg.formula.expressions import Call, Expression, Node, Scope, columns_in, evaluate
+from probreg.numerics.arrays import Array
+
+UNKNOWN = 0.5
+
+
+def meeting(condition: Expression, chunk: Chunk, scope: Scope) -> Array:
+    """Give the positions of the rows for which a condition is true."""
+
+    def truth(node: Node) -> Array:
+        if isinstance(node, Call) and not node.own:
+            match node.function:
+                case "logical_and":
+                    return np.minimum(*map(truth, node.args))
+                case "logical_or":
+                    return np.maximum(*map(truth, node.args))
+                case "logical_not":
+                    return 1 - truth(node.args[0])
+        return _simple_truth(condition, node, chunk, scope)
+
+    return np.flatnonzero(truth(condition.root) == 1)
+
+
+def _simple_truth(condition: Expression, node: Node, chunk: Chunk, scope: Scope) -> Array:
+    columns = {name: chunk.columns[name] for name in columns_in(node)}
+    if not columns:
+        return np.full(chunk.size, float(bool(evaluate(node, chunk, scope))))
+    known = np.flatnonzero(~np.logical_or.reduce([column.missing() for column in columns.values()]))
+    truth = np.full(chunk.size, UNKNOWN)
+    if len(known):
+        result = evaluate(node, Chunk(columns, chunk.size, chunk.labels).take(known), scope)
+        values = result.values
+        if (
+            result.kind in LABELLED
+            or values.ndim > 1
+            or (np.abs(values * (1.0 - values)) > 0).any()
+        ):
+            raise condition.span.error(
+                "subset= needs a condition that is true or false, as in age >= 18."
+            )
+        truth[known] = np.nan_to_num(result.numbers(), nan=UNKNOWN)
+    return truth

@@ -1,0 +1,82 @@
+"""Linear functions of the coefficients. Tests, effects and predictions are all built as these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import linalg
+
+from probreg.design.design import Label
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+from probreg.numerics.block import Block, Dummies
+
+ALIASED = "it is aliased with other columns"
+
+
+@dataclass(frozen=True, eq=False)
+class Contrasts:
+    """Some contrasts, each with its estimate and its direction in whitened coordinates.
+
+    A contrast involves the columns in which its row of `matrix` differs from `origin`.
+    """
+
+    estimates: Array  # NaN where the data cannot estimate one
+    directions: Block
+    matrix: Block
+    origin: Array | float = 0.0
+    labels: Sequence[Label] = ()
+    reasons: dict[int, str] = field(default_factory=dict)  # for estimates that are NaN
+    is_whitened: bool = True  # if not, the directions are as the estimate's whitener holds them
+
+    def __len__(self) -> int:
+        return len(self.estimates)
+
+    @classmethod
+    def of_coefficients(cls, estimate: Estimate, labelled: bool = True) -> "Contrasts":
+        coordinates = estimate.coordinates
+        width = coordinates.width
+        diagonal = Dummies(np.arange(width)[None], np.ones((1, width)), np.empty(0, int), width)
+        return cls(
+            estimates=coordinates.blanked(estimate.params),
+            directions=Block(coordinates.loadings.T),
+            matrix=Block(np.empty((0, width)), diagonal),
+            labels=estimate.recipe.design.labels if labelled else (),
+            reasons=dict.fromkeys(coordinates.aliased.tolist(), ALIASED),
+        )
+
+    @classmethod
+    def of_differences(
+        cls, estimate: Estimate, forms: Array, labels: Sequence[Label], reasons: dict[int, str]
+    ) -> "Contrasts":
+        """Take differences between rows of the design, in which the shifts cancel."""
+        estimates = forms @ estimate.coef
+        estimates[list(reasons)] = np.nan
+        directions = Block(estimate.coordinates.basis.T @ forms.T)
+        return cls(estimates, directions, Block(forms.T), labels=labels, reasons=reasons)
+
+    @classmethod
+    def of_rows(cls, estimate: Estimate, x: Block) -> "Contrasts":
+        """Take the mean response of shifted rows."""
+        whitener = estimate.whitener
+        origin = -estimate.coordinates.shift
+        return cls(estimate.means(x), whitener.rows(x), x, origin, is_whitened=not whitener.late)
+
+    @classmethod
+    def of_subspace(
+        cls, basis: Array, gaps: Array, columns: Sequence[int] | Array, width: int
+    ) -> "Contrasts":
+        """Take a hypothesis: how far the fit is from it along each of some whitened directions."""
+        involved = np.zeros((width, 1))
+        involved[columns] = 1
+        return cls(gaps, Block(basis), Block(involved))
+
+    def least(self, by_column: Array) -> Array:
+        """Give for each contrast the least value among the columns that it involves."""
+        return self.matrix.least(by_column, np.broadcast_to(self.origin, len(by_column)))
+
+
+def orthonormal(directions: Array, gaps: Array) -> tuple[Array, Array]:
+    """Give a basis for some whitened rows, taken in order, and the gaps in that basis."""
+    basis, triangle = np.linalg.qr(directions.T)
+    return basis, linalg.solve_triangular(triangle, gaps, trans="T")

@@ -1,0 +1,1 @@
+"""Covariances of the coefficients, each with its degrees of freedom."""

@@ -1,0 +1,91 @@
+"""Contrasts under a covariance, as a table."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from probreg.design.design import Label
+from probreg.inference.contrasts import Contrasts
+from probreg.inference.covariances.covariance import Covariance
+from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import t_critical, t_p_value
+
+
+class Tabulated(NamedTuple):
+    """A table of estimates, and what each of its rows is."""
+
+    frame: pd.DataFrame
+    labels: Sequence[Label]
+
+
+class Intervals(NamedTuple):
+    """Estimates with their standard errors and df."""
+
+    estimates: Array
+    std_errors: Array
+    df: Array | float
+
+    @classmethod
+    def of(cls, contrasts: Contrasts, covariance: Covariance) -> "Intervals":
+        std_errors = np.sqrt(covariance.variances(contrasts))
+        return cls(contrasts.estimates, std_errors, covariance.df_of(contrasts))
+
+    @property
+    def statistics(self) -> Array:
+        """The t statistics, which are NaN where a perfect fit leaves nothing to divide by."""
+        nothing = np.full(len(self.estimates), np.nan)
+        return np.divide(self.estimates, self.std_errors, out=nothing, where=self.std_errors > 0)
+
+    @property
+    def p_values(self) -> Array:
+        return t_p_value(self.statistics, self.df)
+
+    def margins(self, alpha: float) -> Array:
+        if np.ndim(self.df):  # quantiles are slow, and df often repeat
+            distinct, which = np.unique(self.df, return_inverse=True)
+            return t_critical(alpha, distinct)[which] * self.std_errors
+        return t_critical(alpha, self.df) * self.std_errors
+
+    def frame(self, index: pd.Index, alpha: float) -> pd.DataFrame:
+        margins = self.margins(alpha)
+        columns = {
+            "estimate": self.estimates,
+            "std_error": self.std_errors,
+            "statistic": self.statistics,
+            "df": np.where(np.isnan(self.estimates), np.nan, self.df),
+            "p_value": self.p_values,
+            "lower": self.estimates - margins,
+            "upper": self.estimates + margins,
+        }
+        return pd.DataFrame(np.array(list(columns.values())).T, index, list(columns))
+
+
+def tabulate(
+    contrasts: Contrasts, covariance: Covariance, alpha: float, heading: str, by: str | None = None
+) -> Tabulated:
+    """Give a row for each contrast, under its name and, with `by`, its group."""
+    labels = contrasts.labels
+    index = pd.Index([label.name for label in labels], name=heading)
+    if by is not None:
+        groups = [label.group for label in labels]
+        index = pd.MultiIndex.from_arrays([index, groups], names=[heading, by])
+    frame = Intervals.of(contrasts, covariance).frame(index, alpha)
+    frame.attrs["reasons"] = {index[row]: reason for row, reason in contrasts.reasons.items()}
+    return Tabulated(frame, labels)
+
+
+def coefficients(
+    covariance: Covariance, alpha: float = 0.05, standardized: bool = False
+) -> Tabulated:
+    """Tabulate the coefficients; if `standardized`, the slopes in sds for each sd."""
+    estimate = covariance.estimate
+    frame, labels = tabulate(Contrasts.of_coefficients(estimate), covariance, alpha, "term")
+    if standardized:
+        located = ["estimate", "std_error", "lower", "upper"]
+        ratios = estimate.coordinates.sds / (estimate.sd_response or np.nan)
+        frame[located] = frame[located].mul(ratios, axis=0)
+        frame = frame.drop(index="Intercept", errors="ignore")
+        labels = [label for label in labels if label.name != "Intercept"]
+    return Tabulated(frame, labels)

@@ -1,0 +1,47 @@
+"""The array type, and the few operations on optional weights that every pass needs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+EPSILON = float(np.finfo(np.float64).eps)
+
+
+def weighted(values: Array, weights: Array | None) -> Array:
+    """Multiply the last axis by the weights. None stands for all ones, and costs nothing."""
+    return values if weights is None else values * weights
+
+
+def root(weights: Array | None) -> Array | None:
+    return None if weights is None else np.sqrt(weights)
+
+
+def weighted_sum(values: Array, weights: Array | None) -> Array:
+    """Sum over the last axis."""
+    return values.sum(axis=-1) if weights is None else values @ weights
+
+
+def column_squares(matrix: Array) -> Array:
+    """Sum the squares down each column, with no temporary."""
+    return np.einsum("ij,ij->j", matrix, matrix)
+
+
+def commonest(counts: Array, most: int) -> Array:
+    """Give the positions of the largest counts, largest first. Ties keep their order."""
+    return np.argsort(-counts, kind="stable")[:most]
+
+
+def quantiles(values: Array, counts: Array | None, probabilities: Array) -> Array:
+    """Give NumPy's default quantiles of the values, each repeated `counts` times."""
+    if counts is None:
+        return np.quantile(values, probabilities)
+    order = np.argsort(values)
+    ends = np.cumsum(counts[order])
+    position = probabilities * (ends[-1] - 1)
+    low, high = (
+        values[order[np.searchsorted(ends, rank(position), side="right")]]
+        for rank in (np.floor, np.ceil)
+    )
+    return low + (high - low) * (position % 1)

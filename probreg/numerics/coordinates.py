@@ -1,0 +1,156 @@
+"""Whitened coordinates: a design's columns made orthonormal, and what they can estimate.
+
+Columns are shifted towards zero mean where the design holds a constant: S = X - 1·shift'.
+With R the factor of the weighted S, the columns of S·R⁻¹ are orthonormal under the weights, so
+there the bread of every sandwich is the identity. Inference works in those coordinates, where
+nothing is ill-conditioned, and maps back to the user's coefficients last.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from probreg.numerics.arrays import Array, column_squares
+from probreg.numerics.block import Block
+
+WIDE = 300  # columns; past this, passes keep dummies sparse whatever the conditioning
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """The map between k columns, of which `rank` are kept, and whitened coordinates."""
+
+    kept: Array  # positions of the columns that are not aliased
+    r: Array  # rank × k: each shifted column in whitened coordinates
+    basis: Array  # k × rank: the inverse of r, with rows of zeros for aliased columns
+    shift: Array  # k
+    constant: Array  # k: the combination of columns that is 1 by construction, or zeros
+    ones: Array  # the column of ones, projected into whitened coordinates
+    has_constant: bool  # whether the columns span the ones, by construction or not
+    weight: float  # the sum of the weights
+    means: Array  # k weighted means of the shifted columns
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    @property
+    def width(self) -> int:
+        return len(self.basis)
+
+    @cached_property
+    def aliased(self) -> Array:
+        return np.delete(np.arange(self.width), self.kept)
+
+    @cached_property
+    def loadings(self) -> Array:
+        """The k × rank map from whitened coordinates to the user's coefficients."""
+        return self.unshifted(self.basis)
+
+    def unshifted(self, coefs: Array) -> Array:
+        """Turn columns of coefficients of the shifted columns into those of the user's."""
+        return coefs - self.constant[:, None] * (self.shift @ coefs)
+
+    def blanked(self, by_column: Array) -> Array:
+        """Copy values that run over the columns, with NaN for the aliased ones."""
+        values = np.array(by_column, dtype=float)
+        if self.rank < self.width:
+            values[self.aliased] = np.nan
+        return values
+
+    def slope_basis(self) -> Array:
+        """Give an orthonormal basis of the whitened directions other than the constant."""
+        return linalg.qr(self.ones[:, None])[0][:, 1:] if self.has_constant else np.eye(self.rank)
+
+    def centred(self, vectors: Array) -> Array:
+        """Take the constant out of whitened vectors, if the model has one."""
+        if not self.has_constant:
+            return vectors
+        shares = self.ones @ vectors / (self.ones @ self.ones)
+        return vectors - np.multiply.outer(self.ones, shares)
+
+    def sd_of(self, squares: Array | float, mean: Array | float) -> Array:
+        """Give the weighted population sd, from the squared length of a `centred` column."""
+        variance = squares / self.weight - (0 if self.has_constant else mean**2)
+        return np.sqrt(np.maximum(variance, 0))
+
+    @cached_property
+    def sds(self) -> Array:
+        return self.sd_of(column_squares(self.centred(self.r)), self.means)
+
+    @cached_property
+    def typical(self) -> Array:
+        """The root mean square of each shifted column."""
+        return np.sqrt(column_squares(self.r) / self.weight)
+
+    @cached_property
+    def condition_number(self) -> float:
+        """That of the kept columns, centred if the model has a constant, at unit length."""
+        columns = self.r[:, self.kept]
+        centred = self.centred(columns)
+        lengths = np.sqrt(column_squares(centred))
+        varying = lengths > 1e-12 * np.sqrt(column_squares(columns))
+        if not (rank := self.rank - self.has_constant):
+            return 1.0
+        values = np.linalg.svd(centred[:, varying] / lengths[varying], compute_uv=False)
+        return float(values[0] / values[rank - 1])
+
+    @cached_property
+    def null_space(self) -> Array:
+        """For each aliased column, the combination of shifted columns that is zero in the data."""
+        null = -self.basis @ self.r[:, self.aliased]
+        null[self.aliased, np.arange(len(self.aliased))] = 1
+        return null
+
+    def departs(self, x: Block, size: Array | float = 1.0) -> Array:
+        """Tell, as aliased columns × shifted rows, which rows break that column's dependency.
+
+        Such a row is not estimable. `size` is its scale against that of the fitted rows.
+        """
+        noise = 1e-7 * self.typical + 1e-14 * np.abs(self.shift)
+        return np.abs(x.times(self.null_space)) > (noise @ np.abs(self.null_space))[:, None] * size
+
+
+@dataclass(frozen=True, eq=False)
+class Whitener:
+    """Works on blocks as if they were whitened.
+
+    Dense rows are whitened first, which is the accurate way. That would fill in the zeros of
+    dummies, so with those the sums are taken on the rows as they are, and whitened afterwards.
+    """
+
+    basis: Array
+    late: bool
+
+    @classmethod
+    def of(cls, coordinates: Coordinates, sparse: bool) -> "Whitener":
+        late = sparse and (coordinates.width > WIDE or coordinates.condition_number < 1e3)
+        return cls(coordinates.basis, late)
+
+    @cached_property
+    def _metric(self) -> Array:
+        return self.basis @ self.basis.T
+
+    def rows(self, x: Block) -> Block:
+        return x if self.late else Block(x.times(self.basis))
+
+    def squares(self, rows: Block) -> Array:
+        """Give the squared whitened length of each row."""
+        return rows.quadratic(self._metric) if self.late else rows.squares()
+
+    def dense(self, rows: Block) -> Array:
+        """Give the whitened rows in full, as rank × rows."""
+        return rows.times(self.basis) if self.late else rows.dense
+
+    def lift(self, vectors: Array) -> Array:
+        """Turn whitened vectors into ones that multiply `rows`."""
+        return self.basis @ vectors if self.late else vectors
+
+    def lower(self, sums: Array) -> Array:
+        """Whiten sums of `rows`."""
+        return self.basis.T @ sums if self.late else sums
+
+    def lower_gram(self, gram: Array) -> Array:
+        return self.lower(self.lower(gram).T)

@@ -1,0 +1,114 @@
+"""Three ways to the triangular factor R of a weighted matrix A, with R'R = A'A."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from probreg.numerics.arrays import EPSILON, Array, column_squares, root
+from probreg.numerics.block import Block
+from probreg.numerics.sums import Sum
+
+Form = Literal["compact", "dense", "raw"]
+INFLATED = 30.0  # a column this many times longer than its residual is worth reducing
+
+
+class Scan(Protocol):
+    """A pass over the data, which sums a function of each block and its weights.
+
+    Blocks are shifted towards zero mean. A "dense" block has no dummies, and a "raw" one is
+    not shifted either.
+    """
+
+    def __call__(self, function: Callable[[Block, Array | None], Sum], form: Form) -> Sum: ...
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """A Householder factor. Two add up to the factor of their rows together."""
+
+    r: Array
+
+    @classmethod
+    def of(cls, rows: Array) -> "Triangle":
+        """Factorise rows × columns. With fewer rows than columns, R is as short as they are."""
+        size = min(rows.shape)
+        # The recursive, blocked form is several times faster on tall blocks than dgeqrf.
+        packed, _, _ = lapack.dgeqrt(min(size, 32), rows)
+        return cls(np.triu(packed[:size]))
+
+    @classmethod
+    def quickly(cls, rows: Array) -> "Triangle":
+        """Factorise through the Gram matrix, if that proves well conditioned."""
+        if len(rows) > 4 * rows.shape[1] and (r := cholesky(rows.T @ rows)) is not None:
+            lengths = np.sqrt(column_squares(r))
+            if column_squares(inverse(r).T * lengths).max() < (10 * INFLATED) ** 2:
+                return cls(r)
+        return cls.of(rows)
+
+    @property
+    def square(self) -> Array:
+        """R, with rows of zeros under it if it is short."""
+        return np.pad(self.r, ((0, self.r.shape[1] - len(self.r)), (0, 0)))
+
+    def __add__(self, other: "Triangle") -> "Triangle":
+        return Triangle.of(np.vstack([self.r, other.r]))
+
+
+def gram_of(block: Block, weights: Array | None) -> Array:
+    return block.scaled(root(weights)).gram()
+
+
+def triangle_of(block: Block, weights: Array | None) -> Triangle:
+    return Triangle.of(block.scaled(root(weights)).dense.T)
+
+
+def householder(scan: Scan) -> Array:
+    """Factorise by orthogonal reflections: right for any design, at about four times the cost."""
+    return scan(triangle_of, "dense").square
+
+
+def cholesky(gram: Array) -> Array | None:
+    """Factorise a Gram matrix, unless it is singular to working precision."""
+    r, failed = lapack.dpotrf(gram, clean=True)
+    return None if failed or not np.isfinite(r[-1, -1]) else r
+
+
+def inverse(r: Array) -> Array:
+    return lapack.dtrtri(r)[0]
+
+
+def cholesky_twice(scan: Scan, gram: Array) -> Array | None:
+    """Factorise as accurately as Householder does, and leave the dummies sparse.
+
+    A Gram matrix loses digits only in columns that earlier ones nearly explain. A rough factor
+    gives the residuals of those columns, and a second pass takes their Gram matrix instead.
+    This is shifted CholeskyQR2 (Fukaya et al. 2020), confined to the columns that need it.
+    """
+    size = len(gram)
+    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    rough = cholesky(gram + np.diag(16 * size * EPSILON * lengths**2))
+    if rough is None:
+        return None
+    basis = inverse(rough)
+    weak = np.flatnonzero(column_squares(basis * lengths[:, None]) > INFLATED**2)
+    weak = np.union1d(weak, [size - 1])
+    change = np.eye(size)
+    change[:, weak] = reduction = basis[:, weak] * rough[weak, weak]
+
+    def crossed(block: Block, weights: Array | None) -> tuple[Array, Array]:
+        block = block.scaled(root(weights))
+        residuals = block.times(reduction)
+        return block.against(residuals), residuals @ residuals.T
+
+    cross, own = scan(crossed, "compact")
+    cross[weak] = own
+    gram = gram.copy()
+    gram[:, weak] = cross
+    gram[weak] = cross.T
+    # An aliased column leaves only rounding error, which must still give a positive pivot.
+    gram[weak, weak] += (EPSILON * lengths[weak]) ** 2 + 16 * EPSILON * own.diagonal()
+    r = cholesky(gram)
+    return None if r is None else solve_triangular(change, r.T, trans="T").T

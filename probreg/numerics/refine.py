@@ -1,0 +1,52 @@
+"""Refinement of a least-squares solution to the accuracy that its float64 inputs allow.
+
+With W an approximate inverse of R, the columns of Q = XW are nearly orthonormal. Q and the
+residuals are formed in extended precision, so they carry no trace of X's condition number, and
+plain normal equations in Q then correct both the coefficients and R.
+"""
+
+import numpy as np
+
+from probreg.numerics.arrays import Array, column_squares, weighted
+from probreg.numerics.block import Block
+from probreg.numerics.extended import product, two_sum
+from probreg.numerics.factor import Scan, cholesky, inverse
+
+MOST_STEPS = 4
+
+
+def refine(
+    scan: Scan, shift: Array, kept: Array, r: Array, basis: Array, coef: Array
+) -> tuple[Array, Array, Array, Array, Array]:
+    """Give R, its inverse, the coefficients as high and low parts, and the residual products."""
+    rank, targets = coef.shape
+    change = np.zeros((rank + targets, len(shift)))
+    change[rank:, -targets:] = np.eye(targets)
+
+    def summarise(block: Block, weights: Array | None) -> tuple[Array, Array]:
+        shifted, lost = two_sum(block.dense, -shift[:, None])
+        high, low = product(change, shifted)
+        high, low = two_sum(high, low + change @ lost)
+        loaded = weighted(high, weights)
+        # Q'r cancels almost wholly, so it too needs the extra bits.
+        gradient, rest = product(high[:rank], loaded[rank:].T)
+        rest += low[:rank] @ loaded[rank:].T + loaded[:rank] @ low[rank:].T
+        return loaded @ high.T, gradient + rest
+
+    low = np.zeros_like(coef)
+    for _ in range(MOST_STEPS):
+        coef = coef + low
+        change[:rank, kept] = basis.T
+        change[rank:, kept] = -coef.T
+        gram, gradient = scan(summarise, "raw")
+        correction = cholesky(gram[:rank, :rank])
+        assert correction is not None  # aliased columns are gone, so Q'Q is near I
+        undo = inverse(correction)
+        r = correction @ r
+        basis = basis @ undo
+        step = undo.T @ gradient
+        low = basis @ step
+        products = gram[rank:, rank:] - step.T @ step
+        if (column_squares(step) <= 1e-3 * products.diagonal()).all() or (coef + low == coef).all():
+            break
+    return r, basis, coef, low, products

@@ -1,0 +1,36 @@
+"""The outcome of a hypothesis test."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import chi2_p_value
+
+
+@dataclass(frozen=True)
+class Test:
+    """F on `df` and `df_denom` degrees of freedom, or χ² on `df` alone.
+
+    A test that cannot be computed holds NaN, and `reason` says why.
+    """
+
+    __test__ = False  # not for pytest to collect
+
+    hypothesis: str
+    statistic: float = np.nan
+    df: float = np.nan
+    p_value: float = np.nan
+    df_denom: float = np.nan
+    reason: str = ""
+
+
+def chi2_test(hypothesis: str, statistic: float, df: int) -> Test:
+    return Test(hypothesis, float(statistic), df, chi2_p_value(statistic, df))
+
+
+def holm(p_values: Array) -> Array:
+    """Adjust p-values for their number, by Holm's (1979) step-down method."""
+    order = np.argsort(p_values, kind="stable")
+    steps = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(steps, 1)[np.argsort(order)]

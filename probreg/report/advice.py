@@ -1,0 +1,200 @@
+"""From findings to sentences, each with its size and the next step."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from probreg.diagnostics.candidates import FITTED
+from probreg.diagnostics.findings import Findings
+from probreg.errors import counted, listing
+from probreg.formula.words import quoted
+from probreg.report.code import call
+from probreg.report.numbers import p_text
+from probreg.report.records import Fitted
+from probreg.report.verdict import verdict_sentence
+from probreg.spec import Spec
+
+TEST_NAMES = {
+    "breusch_pagan": "Breusch-Pagan",
+    "white": "White",
+    "goldfeld_quandt": "Goldfeld-Quandt",
+}
+
+
+class Advice(NamedTuple):
+    """A sentence or two on each topic, or nothing."""
+
+    verdict: str
+    alarms: str = ""
+    standard_errors: str = ""
+    steps: tuple[str, ...] = ()
+
+    def sentences(self) -> list[str]:
+        return list(filter(None, [self.verdict, self.alarms, self.standard_errors, *self.steps]))
+
+
+def advise(findings: Findings, fit: Fitted) -> Advice:
+    if not findings.were_checks_run:
+        return Advice(verdict_sentence(findings.verdict))
+    steps = [
+        _repair(findings, fit),
+        _curve(findings, fit.spec),
+        _outliers(findings),
+        _influence(findings),
+        _normality(findings),
+        _dependence(findings),
+        _collinearity(findings),
+        _known_scale(findings),
+    ]
+    return Advice(
+        _verdict(findings),
+        _alarms(findings),
+        _standard_errors(findings, fit.covariance.kind == "classical"),
+        tuple(filter(None, steps)),
+    )
+
+
+def _verdict(findings: Findings) -> str:
+    verdict = findings.verdict
+    sentence = verdict_sentence(verdict)
+    if findings.is_heteroskedastic and (others := verdict.scores.drivers[1:]):
+        return f"{sentence} It also changes with {', '.join(others)}."
+    if verdict.status == "not found" and verdict.is_weighted:
+        return f"{sentence} The weights account for it, as far as these checks can tell."
+    return sentence
+
+
+def _alarms(findings: Findings) -> str:
+    if not (names := [TEST_NAMES[name] for name in findings.alarms]):
+        return ""
+    cause = "Such tests often do so by chance, or on heavy tails"
+    if findings.extremes and (rows := findings.extremes.outliers):
+        cause = (
+            f"One row can decide such tests, so the outliers at {_rows(rows[:3])} may explain that"
+        )
+    if findings.verdict.status == "inconclusive":
+        cause += "; but with so few rows, the variance stays in doubt"
+    verb = "rejects" if len(names) == 1 else "reject"
+    return f"{' and '.join(names)} {verb} constant variance. {cause}."
+
+
+def _standard_errors(findings: Findings, is_classical: bool) -> str:
+    if findings.verdict.status == "inconclusive" and is_classical:
+        return 'Robust errors cost little, and hold either way: fit.with_cov("robust").'
+    if not (gap := findings.std_error_gap):
+        return ""
+    size = f"standard error of {gap.column} is {gap.ratio:.2f} times the classical one"
+    if is_classical:
+        return f'The robust {size}. Quote the robust ones: fit.with_cov("robust").'
+    return f"This fit's errors allow for a changing variance: its {size}."
+
+
+def _repair(findings: Findings, fit: Fitted) -> str:
+    if not findings.is_heteroskedastic:
+        return ""
+    if findings.rival:
+        return _rival(findings)
+    care = "Trust the robust errors, and treat observation intervals with care."
+    was_searched = fit.spec.variance == "auto"
+    if fit.failed_variance:
+        return f"The form {fit.failed_variance!r} could not be fitted to all the rows. {care}"
+    if was_searched and not fit.variance:
+        return f"No model of the variance did better by BIC, though variance= can force one. {care}"
+    if was_searched or fit.estimate.is_scale_known:
+        return f"The weights leave this much unexplained. {care}"
+    repair = call(fit.spec.with_estimated_variance())
+    return f"To model the variance, for narrower errors and honest prediction intervals: {repair}"
+
+
+def _rival(findings: Findings) -> str:
+    if findings.rival == "curve":
+        return (
+            "A missing curve explains this pattern better than a changing variance does, so mend "
+            "the mean first."
+        )
+    if findings.rival == "outliers" and findings.extremes:
+        rows = counted(findings.extremes.outlier_count, "row")
+        return f"A few outliers explain this pattern better: without {rows}, it goes away."
+    return "A missing curve makes part of this pattern, so mend the mean, then diagnose again."
+
+
+def _curve(findings: Findings, spec: Spec) -> str:
+    if not (curve := findings.curve):
+        return ""
+    size = (
+        f"a curve would explain {curve.share:.1%} of the residual variance "
+        f"({p_text(curve.robust.p_value)})"
+    )
+    if curve.where == FITTED:
+        return (
+            f"The mean is not straight: {size}. Try an interaction, a spline, or the log of the "
+            "response."
+        )
+    bent = replace(spec, formula=f"{spec.formula} + I(center({quoted(curve.where)})**2)")
+    return f"The mean bends with {curve.where}: {size}. Try {call(bent)}"
+
+
+def _outliers(findings: Findings) -> str:
+    if not (extremes := findings.extremes) or not extremes.outliers:
+        return ""
+    size = f"{min(extremes.test.statistic, 1e6):.1f} sd from the fit"
+    rows = _rows(extremes.outliers[:3])
+    them = "it" if extremes.outlier_count == 1 else "them"
+    if extremes.outlier_count == 1:
+        seen = f"There is an outlier at {rows}, {size}."
+    else:
+        seen = f"There are {extremes.outlier_count:,} outliers, up to {size}; the worst are {rows}."
+    if findings.is_heteroskedastic:
+        seen += " A changing variance makes outliers by itself."
+    return f'{seen} Check {them}, or discount {them} with fit.bayes(likelihood="student").'
+
+
+def _influence(findings: Findings) -> str:
+    if not (extremes := findings.extremes) or not extremes.influential:
+        return ""
+    return (
+        f"The fit leans on {_rows(extremes.influential)} (Cook's distance up to "
+        f"{extremes.largest_cooks:.3g}). See fit.influence()."
+    )
+
+
+def _normality(findings: Findings) -> str:
+    if not (shape := findings.non_normal):
+        return ""
+    return (
+        f"The residuals are not normal (skewness {shape.skewness:.1f}, kurtosis "
+        f"{shape.kurtosis:.1f}). That matters for observation intervals, and little for the "
+        "coefficients."
+    )
+
+
+def _dependence(findings: Findings) -> str:
+    if not (dependence := findings.dependence):
+        return ""
+    return (
+        f"Neighbouring residuals are correlated ({dependence.correlation:.2f}, "
+        f"{p_text(dependence.p_value)}). If the rows are in time order, use "
+        f'fit.with_cov("HAC", lags={dependence.lags}); if they come in groups, cluster by those.'
+    )
+
+
+def _collinearity(findings: Findings) -> str:
+    if not (collinearity := findings.collinearity):
+        return ""
+    return (
+        f"Collinearity widens the errors of {listing(collinearity.terms)}, by up to "
+        f"{collinearity.widening:.3g} times. Test such terms jointly with fit.test(), and see "
+        "fit.vif()."
+    )
+
+
+def _known_scale(findings: Findings) -> str:
+    if findings.known_scale is None:
+        return ""
+    return (
+        f"The residuals are {findings.known_scale:.3g} times as large as the known weights say. "
+        'Check their units, or use weight_type="relative".'
+    )
+
+
+def _rows(labels: list[object]) -> str:
+    return f"{'rows' if len(labels) > 1 else 'row'} {listing(labels)}"

@@ -1,0 +1,56 @@
+"""Results side by side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from probreg.design.recipe import Recipe
+from probreg.inference.covariances.covariance import Covariance
+from probreg.numerics.significance import Test
+from probreg.report.document import Part, Table
+from probreg.report.notes import covariance_name, tested
+from probreg.report.numbers import digits_for, significant
+from probreg.report.summary import method, shortened
+
+
+def fit_description(covariance: Covariance) -> str:
+    recipe = covariance.estimate.recipe
+    return _description(recipe, [method(recipe), f"errors {covariance_name(covariance)}"])
+
+
+def posterior_description(recipe: Recipe, likelihood: str) -> str:
+    return _description(recipe, [f"{likelihood} likelihood"])
+
+
+def estimates_side_by_side(params: pd.DataFrame, std_errors: pd.DataFrame) -> Table:
+    cells = {name: list(map(_cell, params[name], std_errors[name])) for name in params}
+    return Table(pd.DataFrame(cells, params.index))
+
+
+def fits_compared(measures: pd.DataFrame, tests: Sequence[Test]) -> list[Part]:
+    return [
+        Table(measures, {"rsquared_unweighted": "R2"}),
+        "Standard errors are in brackets. R2 and rmse are unweighted.",
+        *map(tested, tests),
+    ]
+
+
+def posteriors_compared(ranking: pd.DataFrame) -> list[Part]:
+    return [
+        Table(ranking),
+        "Posterior sds are in brackets. A difference in elpd under twice its error is no "
+        "preference.",
+    ]
+
+
+def _description(recipe: Recipe, details: list[str]) -> str:
+    if recipe.log_variance:
+        details = [*details, f"variance {recipe.log_variance.formula}"]
+    return f"{shortened(recipe.formula)}; {', '.join(details)}"
+
+
+def _cell(value: float, std_error: float) -> str:
+    if np.isnan(value):
+        return ""
+    return f"{significant(value, digits_for(value, std_error))} ({significant(std_error, 3)})"

@@ -1,0 +1,50 @@
+"""The tables of a diagnosis, and how it prints."""
+
+import pandas as pd
+
+from probreg.diagnostics.findings import Findings
+from probreg.report.advice import Advice
+from probreg.report.document import Document, Part, Table
+
+SHOWN_VARIABLES = 10
+
+
+def named_tests(findings: Findings) -> pd.DataFrame:
+    rows = [
+        {
+            "statistic": test.statistic,
+            "df": float(test.df),
+            "p_value": test.p_value,
+            "flagged": bool(test.p_value < findings.alpha),
+            "df_denom": test.df_denom,
+            "note": f"not run: {test.reason}" if test.reason else test.hypothesis,
+        }
+        for test in findings.tests.values()
+    ]
+    return pd.DataFrame(rows, pd.Index(findings.tests, name="test"))
+
+
+def by_variable(findings: Findings) -> pd.DataFrame:
+    scores = findings.verdict.scores
+    rows = {
+        name: (test.statistic, test.df, test.p_value, scores.adjusted[name])
+        for name, test in scores.tests.items()
+    }
+    columns = ["statistic", "df", "p_value", "adjusted_p_value"]
+    table = pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("variable")
+    return table.assign(flagged=table["adjusted_p_value"] < findings.alpha)
+
+
+def diagnosis_document(formula: str, findings: Findings, advice: Advice) -> Document:
+    ran = named_tests(findings).dropna(subset="statistic")
+    parts: list[Part] = [*advice.sentences()]
+    for frame in (
+        by_variable(findings).head(SHOWN_VARIABLES),
+        ran[["statistic", "df", "p_value", "flagged"]],
+    ):
+        if len(frame):
+            parts.append(Table(frame, digits={"statistic": 6}))
+    for name, test in findings.tests.items() if len(ran) else ():
+        if test.reason:
+            parts.append(f"{name} was not run, as {test.reason}.")
+    return Document(f"Diagnostics: {formula}", parts)

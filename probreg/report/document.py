@@ -1,0 +1,248 @@
+"""A short document of facts, tables and sentences, as text, HTML, Markdown or LaTeX.
+
+Results describe themselves once, as a `Document`. Each format escapes all text in it, so a name
+from the user's data is never taken for markup.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from html import escape as escape_html
+
+import numpy as np
+import pandas as pd
+from rich.cells import cell_len
+
+from probreg.design.design import Label
+from probreg.report.numbers import cell
+
+LINE = 96
+_STYLE = (
+    "<style>.probreg table{margin:.6em 0;border-collapse:collapse}.probreg th,.probreg td"
+    "{padding:.15em .6em;text-align:right}.probreg th:first-child{text-align:left}</style>"
+)
+_LOCATIONS = ("estimate", "lower", "upper", "mean")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A DataFrame, with optional short headings for its columns."""
+
+    frame: pd.DataFrame
+    headings: dict[str, str] | None = None
+    digits: dict[str, int] = field(default_factory=dict)  # for figures that get checked elsewhere
+    labels: Sequence[Label] = ()  # of the rows, if they are estimates
+
+    def cells(self) -> tuple[list[str], list[list[str]], int]:
+        """Give the header, the rows, and how many leading columns hold labels."""
+        frame = self.frame
+        index = self.frame.index
+        scale = next((frame[c] for c in ("std_error", "ls_std_error") if c in frame), None)
+        columns = [
+            [str(label) for label in index.get_level_values(position)]
+            for position in range(index.nlevels)
+        ]
+        for name, values in frame.items():
+            precise = str(name).endswith(_LOCATIONS)
+            errors = scale if precise and scale is not None else np.full(len(frame), np.nan)
+            columns.append(
+                [
+                    cell(v, str(name), e, self.digits.get(name, 0))
+                    for v, e in zip(values, errors, strict=True)
+                ]
+            )
+        header = [str(name or "") for name in index.names]
+        header += [(self.headings or {}).get(name, str(name)) for name in frame.columns]
+        return header, [list(row) for row in zip(*columns, strict=True)], index.nlevels
+
+
+@dataclass(frozen=True)
+class Code:
+    """A line to paste."""
+
+    text: str
+
+
+Facts = dict[str, str]
+Part = str | Facts | Table | Code
+
+
+@dataclass(frozen=True, repr=False)
+class Document:
+    r"""A summary. It prints as text, shows as HTML in a notebook, and converts.
+
+    Examples
+    --------
+    >>> import probreg
+    >>> summary = probreg.fit("foodexp ~ income", "examples/data/engel.csv").summary()
+    >>> summary.to_markdown().splitlines()[0]
+    '**OLS: foodexp \\~ income**'
+    """
+
+    title: str
+    parts: list[Part]
+
+    def __repr__(self) -> str:
+        return "\n\n".join([_wrapped(self.title), *map(_text, self.parts)])
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def to_html(self) -> str:
+        """Give an HTML fragment."""
+        parts = [f"<p><strong>{escape(self.title)}</strong></p>", *map(html, self.parts)]
+        return f'<div class="probreg">{_STYLE}\n' + "\n".join(parts) + "\n</div>"
+
+    def to_markdown(self) -> str:
+        """Give GitHub-flavoured Markdown."""
+        return "\n\n".join([f"**{_md(self.title)}**", *map(_markdown, self.parts)]) + "\n"
+
+    def to_latex(self) -> str:
+        """Give a LaTeX fragment, which needs no package."""
+        title = rf"\noindent\textbf{{{_tex(self.title)}}}"
+        return "\n\n\\medskip\n".join([title, *map(_latex, self.parts)]) + "\n"
+
+
+class Shown:
+    """A result that prints, and shows in a notebook, as its document."""
+
+    def _document(self) -> Document:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return repr(self._document())
+
+    def _repr_html_(self) -> str:
+        return self._document().to_html()
+
+
+def printable(text: object) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return re.sub(
+        r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]",
+        lambda m: ascii(m[0])[1:-1],
+        str(text),
+    )
+
+
+def escape(text: object) -> str:
+    """Make text safe to stand in HTML."""
+    return escape_html(printable(text))
+
+
+def _wrapped(text: str, first: str = "") -> str:
+    indent = " " * len(first)
+    return textwrap.fill(
+        printable(text),
+        LINE,
+        initial_indent=first,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _text(part: Part) -> str:
+    if isinstance(part, str):
+        return _wrapped(part)
+    if isinstance(part, Code):
+        return "    " + printable(part.text)
+    if isinstance(part, dict):
+        width = max(map(len, part)) + 2
+        return "\n".join(_wrapped(value, name.ljust(width)) for name, value in part.items())
+    header, body, labels = part.cells()
+    rows = [list(map(printable, row)) for row in (header, *body)]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(position: int, text: str) -> str:
+        gap = " " * (widths[position] - cell_len(text))
+        return text + gap if position < labels else gap + text
+
+    return "\n".join("  ".join(padded(*item) for item in enumerate(row)).rstrip() for row in rows)
+
+
+def html(part: Part) -> str:
+    # "tex2jax_ignore" and its successor keep a notebook from reading $...$ as mathematics.
+    literal = 'class="tex2jax_ignore mathjax_ignore"'
+    if isinstance(part, str):
+        return f"<p {literal}>{escape(part)}</p>"
+    if isinstance(part, Code):
+        lines = "\n".join(map(escape, part.text.split("\n")))
+        return f"<pre><code>{lines}</code></pre>"
+    if isinstance(part, dict):
+        left = 'style="text-align:left"'
+        facts = (
+            f'<tr><th scope="row" {left}>{escape(k)}</th><td {left}>{escape(v)}</td></tr>'
+            for k, v in part.items()
+        )
+        return f'<div {literal}><table class="facts">{"".join(facts)}</table></div>'
+    header, body, labels = part.cells()
+    head = "".join(f'<th scope="col">{escape(text)}</th>' for text in header)
+    rows = [
+        "".join(
+            f'<th scope="row">{escape(t)}</th>' if position < labels else f"<td>{escape(t)}</td>"
+            for position, t in enumerate(row)
+        )
+        for row in body
+    ]
+    lines = "\n".join(f"<tr>{row}</tr>" for row in rows)
+    return (
+        f"<div {literal}><table "
+        f'class="numbers">\n<thead><tr>{head}</tr></thead>\n<tbody>\n{lines}\n</tbody></table></div>'
+    )
+
+
+def _md(text: str) -> str:
+    text = re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", printable(text))
+    return escape_html(text, quote=False)
+
+
+def _markdown(part: Part) -> str:
+    if isinstance(part, str):
+        return _md(part)
+    if isinstance(part, Code):
+        return "    " + printable(part.text)
+    if isinstance(part, dict):
+        return "\n".join(f"- {_md(name)}: {_md(value)}" for name, value in part.items())
+    header, body, labels = part.cells()
+    rule = [":--" if position < labels else "--:" for position in range(len(header))]
+    rows = [list(map(_md, header)), rule, *(list(map(_md, row)) for row in body)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+_TEX = {c: "\\" + c for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+}
+
+
+def _tex(text: str) -> str:
+    return printable(text).translate(str.maketrans(_TEX))
+
+
+def _latex(part: Part) -> str:
+    if isinstance(part, str):
+        return r"\noindent " + _tex(part)
+    if isinstance(part, Code):
+        return rf"\texttt{{{_tex(part.text)}}}"
+
+    def lines(rows: Iterable[Sequence[str]]) -> str:
+        return "".join(" & ".join(map(_tex, row)) + " \\\\\n" for row in rows)
+
+    def tabular(columns: str, content: str) -> str:
+        return f"\\noindent\\begin{{tabular}}{{{columns}}}\n{content}\\end{{tabular}}"
+
+    if isinstance(part, dict):
+        return tabular(r"lp{0.75\linewidth}", lines(part.items()))
+    header, body, labels = part.cells()
+    ruled = "\\hline\n".join(["", lines([header]), lines(body), ""])
+    return tabular("l" * labels + "r" * (len(header) - labels), ruled)

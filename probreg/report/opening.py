@@ -1,0 +1,120 @@
+"""The opening of a report: the findings, which numbers to quote, and what to do next."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from probreg.design.design import Label
+from probreg.design.recipe import Recipe
+from probreg.errors import counted
+from probreg.report.advice import Advice
+from probreg.report.notes import covariance_name, covariance_notes, estimate_notes
+from probreg.report.numbers import significant
+from probreg.report.page import Bullets, Element, Heading
+from probreg.report.records import Analysis, FitRecord
+
+MOST_ASSOCIATIONS = 4
+
+
+def opening(analysis: Analysis, advice: Advice) -> list[Element]:
+    findings = [
+        *_quality(analysis.fit),
+        *estimate_notes(analysis.fit.estimate),
+        *_associations(analysis),
+        advice.verdict,
+    ]
+    if advice.alarms:
+        findings.append(advice.alarms)
+    steps = list(advice.steps)
+    # With a changing variance, "Which numbers to quote" says which errors to use.
+    if advice.standard_errors and not analysis.findings.is_heteroskedastic:
+        steps.insert(0, advice.standard_errors)
+    nothing = "The checks found nothing to mend."
+    if analysis.findings.verdict.status == "untestable":
+        nothing = "Too little could be checked to give advice."
+    return [
+        Heading("Findings"),
+        Bullets(findings),
+        Heading("Which numbers to quote"),
+        " ".join(_which_numbers(analysis)),
+        Heading("What to do next"),
+        Bullets(steps or [nothing]),
+    ]
+
+
+def _quality(fit: FitRecord) -> Iterator[str]:
+    estimate = fit.estimate
+    if estimate.ssr and estimate.df_model:
+        kind = "" if estimate.coordinates.has_constant else " (uncentred R², as it has no constant)"
+        yield (
+            f"The model accounts for {fit.unweighted.rsquared:.1%} of the variation in "
+            f"{estimate.recipe.response}{kind}, with a typical error of "
+            f"{significant(fit.unweighted.rmse, 3)}."
+        )
+
+
+def _associations(analysis: Analysis) -> Iterator[str]:
+    recipe = analysis.fit.estimate.recipe
+    frame, labels = analysis.effects
+    factors = recipe.design.factors
+    doubtful = {c for name in analysis.quoted.confined for c in factors[name].expression.columns}
+    trusted = [row for row, label in enumerate(labels) if label.term not in doubtful]
+    if not trusted or not analysis.fit.estimate.ssr:
+        return
+    # One for each variable, so that the levels of one factor do not take them all.
+    clearest: dict[str, int] = {}
+    sizes = np.abs(frame["statistic"].to_numpy())
+    for row in sorted(
+        np.intersect1d(trusted, np.flatnonzero(frame["p_value"] < 0.05)),
+        key=lambda row: -sizes[row],
+    ):
+        clearest.setdefault(labels[row].term, row)
+    for row in list(clearest.values())[:MOST_ASSOCIATIONS]:
+        yield _association(recipe, labels[row], frame.iloc[row])
+    if (more := len(clearest) - MOST_ASSOCIATIONS) > 0:
+        yield f"The effects below show an association for {counted(more, 'more variable')}."
+    if not clearest:
+        yield (
+            f"No variable has a clear average association with {recipe.response}: the 95% "
+            "intervals include zero."
+        )
+
+
+def _association(recipe: Recipe, label: Label, effect: pd.Series) -> str:
+    direction = "higher" if effect["estimate"] > 0 else "lower"
+    low, high = (significant(end, 3) for end in sorted(effect[["lower", "upper"]].abs()))
+    if label.baseline is None:
+        unit = "day" if recipe.kinds[label.term] == "date" else "unit"
+        where = f"with one {unit} more of {label.term}"
+    else:
+        where = f"where {label.term} is {label.level} than where it is {label.baseline}"
+    if len(recipe.design.uses) > 1:
+        where += ", other variables being equal"
+    return (
+        f"On average {recipe.response} is {significant(abs(effect['estimate']), 3)} {direction} "
+        f"{where} (95% interval {low} to {high})."
+    )
+
+
+def _which_numbers(analysis: Analysis) -> Iterator[str]:
+    if not analysis.fit.estimate.ssr:
+        yield "Only the coefficients: the fit is perfect, so there are no errors to quote."
+        return
+    if analysis.quoted is analysis.fit.covariance:
+        name = covariance_name(analysis.quoted)
+        yield f"Quote the effects and coefficients below. Their errors are {name}."
+    else:
+        yield (
+            "Quote the robust errors, since the variance is not constant. The findings above and "
+            "the effects below use them."
+        )
+    if analysis.findings.dependence:
+        yield (
+            "But they take the rows to be independent, which is in doubt: if the order of the "
+            "rows means anything, they may be much too small."
+        )
+    yield from covariance_notes(analysis.quoted)
+    if analysis.repaired:
+        yield "For prediction intervals, use the weighted fit in the section on variance."
+    yield "All of these are associations in this data, and need not be causes."

@@ -1,0 +1,112 @@
+"""What a plot shows, apart from how it is drawn. Building these needs no Matplotlib."""
+
+from dataclasses import dataclass, field
+from itertools import compress
+
+import pandas as pd
+
+from probreg.design.design import Label
+from probreg.inference.tables import Tabulated
+from probreg.numerics.arrays import Array
+
+MOST_INTERVALS = 15
+INTERVAL_READING = (
+    "The point is the estimate and the bar its 95% interval. The grey line, if in view, is zero."
+)
+
+
+@dataclass(frozen=True)
+class Points:
+    """A scatter, with names for a few points by position."""
+
+    x: Array
+    y: Array
+    named: dict[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line whose role sets its look: main, series, trace, reference, limit, faint or marks."""
+
+    x: Array
+    y: Array
+    role: str = "main"
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Band:
+    """A shaded range."""
+
+    x: Array
+    low: Array
+    high: Array
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """A box plot for each level."""
+
+    labels: list[str]
+    groups: list[Array]
+
+
+@dataclass(frozen=True)
+class IntervalBars:
+    """For each series, a table with estimate, lower and upper by label."""
+
+    series: dict[str, pd.DataFrame]
+    neutral: float = 0.0  # marked by a line, if it is near
+
+
+Layer = Points | Line | Band | Boxes | IntervalBars
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One plot. `reading` says how to read it, and serves as its alternative text."""
+
+    title: str
+    x_label: str
+    y_label: str
+    layers: list[Layer]
+    reading: str
+    note: str = ""
+    level: float | None = None  # of a horizontal rule
+    marks: dict[str, float] = field(default_factory=dict)  # vertical rules, by label
+    log_x: bool = False
+    log_y: bool = False
+    dates: bool = False  # x is in days since 1970
+
+
+def interval_panels(
+    series: dict[str, Tabulated], x_label: str, reading: str = INTERVAL_READING, most: int = 12
+) -> list[Panel]:
+    """Give a panel to each row that has its own units, and one to all the levels of a factor."""
+    frame, labels = next(iter(series.values()))
+    terms: dict[str, list[Label]] = {}
+    for label in compress(labels, frame["estimate"].notna()):
+        terms.setdefault(label.term, []).append(label)
+    panels: list[Panel] = []
+    for own in sorted(list(terms.values())[:most], key=len):
+        short = _short_names(own)
+        drawn = [label.name for label in own[:MOST_INTERVALS]]
+        frames = {key: one.frame[one.frame.index.isin(drawn)] for key, one in series.items()}
+        shown = {key: frame.rename(index=short) for key, frame in frames.items() if len(frame)}
+        notes = []
+        if len(own) > MOST_INTERVALS:
+            notes.append(f"The first {MOST_INTERVALS} of {len(own):,} levels.")
+        if len(terms) > most == len(panels) + 1:
+            notes.append(f"{len(terms) - most:,} more terms are not drawn.")
+        title = own[0].term
+        if own[0].baseline is not None:
+            title += f", against {own[0].baseline}"
+        panels.append(Panel(title, x_label, "", [IntervalBars(shown)], reading, " ".join(notes)))
+    return panels
+
+
+def _short_names(labels: list[Label]) -> dict[str, str]:
+    """Leave out what the labels of a panel share, since its title says that."""
+    are_distinct = len({label.level for label in labels}) == len(labels)
+    return {label.name: label.level if are_distinct else label.name for label in labels}

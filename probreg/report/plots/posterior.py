@@ -1,0 +1,99 @@
+"""What each plot of a posterior shows."""
+
+import numpy as np
+import pandas as pd
+
+from probreg.bayes.agreement import side_by_side
+from probreg.bayes.checks import Checks
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.design.design import Label
+from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.tables import Tabulated
+from probreg.numerics.arrays import Array
+from probreg.report.plots.panels import IntervalBars, Layer, Line, Panel, interval_panels
+
+MOST_COEFFICIENTS = 8  # which, with σ, fill three rows of panels
+MOST_GROUPS = 12
+DENSITY_RANGE = (0.001, 0.999)  # quantiles
+DENSITY_POINTS = 120
+BAR = ["estimate", "lower", "upper"]
+
+
+def parameter_labels(posterior: PosteriorRecord) -> list[Label]:
+    """Label the rows of the posterior's table."""
+    sigma = Label(posterior.sigma_name, posterior.sigma_name)
+    return [*posterior.estimate.recipe.design.labels, sigma]
+
+
+def comparison_panels(posterior: PosteriorRecord, covariance: Covariance) -> list[Panel]:
+    table = side_by_side(posterior, covariance)
+    labels = parameter_labels(posterior)
+    columns = {
+        "least squares": ["ls_estimate", "ls_lower", "ls_upper"],
+        "posterior": ["posterior_mean", "posterior_lower", "posterior_upper"],
+    }
+    series = {
+        name: Tabulated(table[own].set_axis(BAR, axis=1), labels) for name, own in columns.items()
+    }
+    reading = "With weak priors the two intervals coincide."
+    return interval_panels(series, "estimate and 95% interval", reading)
+
+
+def trace_panels(posterior: PosteriorRecord) -> list[Panel]:
+    panels = []
+    for name, chains in _drawn(posterior).items():
+        lines: list[Layer] = [Line(np.arange(len(chain)), chain, "trace") for chain in chains]
+        reading = "Chains that have mixed overlap as one even band."
+        panels.append(Panel(name, "draw", "", lines, reading))
+    return panels
+
+
+def density_panels(posterior: PosteriorRecord, covariance: Covariance) -> list[Panel]:
+    estimates = side_by_side(posterior, covariance)["ls_estimate"]
+    return [
+        _density_panel(name, chains.ravel(), estimates[name])
+        for name, chains in _drawn(posterior).items()
+    ]
+
+
+def check_panels(checks: Checks) -> list[Panel]:
+    centres, observed, (first, *others) = checks.histograms
+    lines: list[Layer] = [
+        Line(centres, first, "faint", "replicates"),
+        *(Line(centres, replicate, "faint") for replicate in others),
+        Line(centres, observed, "main", "data"),
+    ]
+    reading = "If the model is right, the data's curve looks like one more replicate."
+    shape = Panel("Data and replicates", "standardised residual", "density", lines, reading)
+    return [shape, _groups_panel(checks)] if checks.groups else [shape]
+
+
+def _drawn(posterior: PosteriorRecord) -> dict[str, Array]:
+    """Give the chains of the first coefficients, and of σ unless it is known."""
+    *coefficients, sigma = zip(
+        posterior.main_names, np.moveaxis(posterior.main_values, -1, 0), strict=True
+    )
+    shown = [*coefficients[:MOST_COEFFICIENTS], sigma]
+    return {name: chains for name, chains in shown if np.ptp(chains)}
+
+
+def _density_panel(name: str, values: Array, estimate: float) -> Panel:
+    from scipy.stats import gaussian_kde  # which is slow to import
+
+    low, high = np.quantile(values, DENSITY_RANGE)
+    grid = np.linspace(low, high, DENSITY_POINTS)
+    line = Line(grid, gaussian_kde(values - low)(grid - low), "series")
+    reading = "The posterior density, with the least-squares estimate dashed."
+    return Panel(name, "value", "density", [line], reading, marks={"least squares": estimate})
+
+
+def _groups_panel(checks: Checks) -> Panel:
+    names = [f"{group.variable}: {group.level}" for group in checks.groups]
+    sizes = checks.sizes.set_axis(names).iloc[:MOST_GROUPS]
+    series = {
+        "replicates": sizes.rename(columns={"replicated": "estimate"}),
+        "data": pd.DataFrame(dict.fromkeys(BAR, sizes["observed"])),
+    }
+    bars = IntervalBars(series, neutral=1)
+    reading = "The data's spread in each group should lie within the interval of the replicates."
+    return Panel("Spread by group", "relative size of residuals", "", [bars], reading)

@@ -1,0 +1,199 @@
+"""What is said of a posterior, in its summary and in a report."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from probreg.bayes.agreement import Disagreement, disagreement, side_by_side
+from probreg.bayes.checks import Checks
+from probreg.bayes.convergence import Convergence
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.settings import NU_RATE, NU_SHAPE, ROWWISE_ROWS, Settings
+from probreg.design.design import Label
+from probreg.errors import counted, listing
+from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.tables import Tabulated
+from probreg.report.document import Document, Facts, Part, Table
+from probreg.report.notes import covariance_name
+from probreg.report.numbers import level
+from probreg.report.page import Element, Heading
+from probreg.report.plots.posterior import check_panels, parameter_labels
+from probreg.report.records import PosteriorPart
+
+NO_POSTERIOR = PosteriorPart(["The fit is perfect, so there is no posterior."])
+COMPARED = {  # the columns of a report's comparison, with their headings
+    "ls_estimate": "least squares",
+    "ls_std_error": "se",
+    "posterior_mean": "posterior mean",
+    "posterior_sd": "sd",
+    "shift": "shift",
+    "sd_ratio": "sd / se",
+    "agrees": "agrees",
+}
+
+
+def posterior_document(
+    posterior: PosteriorRecord, covariance: Covariance, alpha: float
+) -> Document:
+    comparison = side_by_side(posterior, covariance, alpha)
+    terms = posterior.table(alpha).join(comparison[["ls_estimate", "shift"]])
+    headings = {
+        "estimate": "mean",
+        "std_error": "sd",
+        "lower": f"{level(alpha)} lower",
+        "ess_bulk": "ess",
+        "ls_estimate": "least sq.",
+    }
+    parts: list[Part] = [
+        convergence_sentence(posterior.convergence),
+        _facts(posterior),
+        Table(pd.concat([terms, posterior.error_table(alpha)]), headings),
+        _prior_table(posterior),
+        *_agreement(posterior, covariance),
+    ]
+    return Document(f"Posterior: {posterior.estimate.recipe.formula}", parts)
+
+
+def posterior_section(
+    posterior: PosteriorRecord, covariance: Covariance, checks: Checks
+) -> PosteriorPart:
+    labels = parameter_labels(posterior)
+    elements: list[Element] = [
+        convergence_sentence(posterior.convergence),
+        _facts(posterior),
+        Heading("Priors"),
+        _prior_table(posterior),
+        Heading("Beside least squares"),
+        *_agreement(posterior, covariance),
+        Table(side_by_side(posterior, covariance)[list(COMPARED)], COMPARED, labels=labels),
+        Heading("Predictive checks"),
+        _checks_sentence(checks),
+        check_panels(checks),
+    ]
+    return PosteriorPart(elements, Tabulated(posterior.table(), labels), posterior.draws.seed)
+
+
+def convergence_sentence(convergence: Convergence | None) -> str:
+    if convergence is None:
+        return "The draws are exact and independent, so there is nothing to converge."
+    if convergence.is_reached:
+        return (
+            f"Converged: R-hat at most {convergence.r_hat:.3f}, effective sample size at least "
+            f"{convergence.ess:,.0f}, no divergences."
+        )
+    return (
+        f"NOT CONVERGED: {', '.join(_troubles(convergence))}. Do not rely on these draws: take "
+        "more, in several chains, or choose priors nearer the data's scale."
+    )
+
+
+def check_table(checks: Checks) -> pd.DataFrame:
+    names = [f"spread by {group.variable}: {group.level}" for group in checks.groups]
+    index = pd.Index([*checks.shapes.index, *names], name="check")
+    return pd.concat([checks.shapes, checks.sizes]).set_axis(index)
+
+
+def _troubles(convergence: Convergence) -> Iterator[str]:
+    if np.isnan(convergence.r_hat):
+        yield "one chain gives no R-hat"
+    elif not convergence.chains_agree:
+        yield f"R-hat is up to {convergence.r_hat:.3f}"
+    if not convergence.has_enough_draws:
+        yield f"the effective sample size is down to {convergence.ess:.0f}"
+    if convergence.divergences:
+        yield f"{counted(convergence.divergences, 'step')} diverged"
+    if convergence.has_rival_mode:
+        yield "a prior and the data conflict, giving a second mode that was not sampled"
+
+
+def _facts(posterior: PosteriorRecord) -> Facts:
+    draws = posterior.draws
+    chains, each = draws.parameters.sigma.shape
+    method = "exact" if draws.is_exact else "NUTS"
+    return {
+        "Likelihood": _likelihood(posterior),
+        "Draws": f"{method}, {counted(chains, 'chain')} of {each:,}, seed {draws.seed}",
+    }
+
+
+def _likelihood(posterior: PosteriorRecord) -> str:
+    errors = "normal"
+    if posterior.settings.is_student:
+        errors = f"Student-t, with df ~ Gamma({NU_SHAPE:g}, {NU_RATE:g})"
+    log_variance = posterior.estimate.recipe.log_variance
+    if log_variance is None:
+        return errors
+    if posterior.settings.variance is None:
+        return (
+            f"{errors}; variance weights held at their estimates, as the data is past "
+            f"{ROWWISE_ROWS:,} rows or too wide"
+        )
+    sampled = f"{errors}; variance {log_variance.formula} sampled jointly"
+    return sampled if log_variance.design else f"{sampled}, on the fitted means"
+
+
+def _prior_table(posterior: PosteriorRecord) -> Table:
+    priors = posterior.priors
+    frame = pd.DataFrame({"prior": list(map(repr, priors.values()))}, list(priors))
+    labels = _labelled(list(priors), posterior.estimate.recipe.design.labels)
+    return Table(frame.rename_axis("term"), labels=labels)
+
+
+def _labelled(names: Sequence[str], known: Sequence[Label]) -> list[Label]:
+    by_name = {label.name: label for label in known}
+    return [by_name.get(name, Label(name, name)) for name in names]
+
+
+def _agreement(posterior: PosteriorRecord, covariance: Covariance) -> Iterator[str]:
+    found = disagreement(posterior, covariance)
+    if not found.by_covariance and not found.by_model:
+        yield (
+            "The posterior agrees with least squares on every term: any difference is small, or "
+            "Monte Carlo error."
+        )
+    if found.by_covariance:
+        yield (
+            f"For {listing(found.by_covariance)} the estimates agree but the intervals do not: "
+            f"the least-squares errors are robust ({covariance_name(covariance)}), and the "
+            "likelihood does not reflect that."
+        )
+    if found.by_model:
+        causes = "; and ".join(_causes(found, posterior.settings))
+        yield (
+            f"The posterior differs from least squares for {listing(found.by_model)} (shifts of "
+            f"up to {found.largest_shift:.1f} standard errors), because {causes}."
+        )
+
+
+def _causes(found: Disagreement, settings: Settings) -> list[str]:
+    causes = []
+    if found.informative:
+        causes.append(
+            f"the prior on {listing(found.informative)} is informative, and correlated terms move "
+            "with it"
+        )
+    if settings.is_student:
+        causes.append(
+            "the Student-t likelihood discounts outlying rows, and its sigma is a scale, not an sd"
+        )
+    if settings.variance:
+        causes.append(
+            "the likelihood samples the variance model, which least squares holds at its estimate"
+        )
+    if causes:
+        return causes
+    if settings.chosen or settings.is_sigma_chosen:
+        return ["the priors are informative together"]
+    return ["with so few rows even weak priors count"]
+
+
+def _checks_sentence(checks: Checks) -> str:
+    flagged = list(checks.shapes.index[checks.shapes["flagged"]])
+    for group, is_flagged in zip(checks.groups, checks.sizes["flagged"], strict=True):
+        if is_flagged:
+            flagged.append(f"spread by {group.variable}")
+    if not flagged:
+        return "Data simulated from the posterior resembles the real data, in shape and in spread."
+    names = ", ".join(dict.fromkeys(flagged))
+    return f"Data simulated from the posterior differs from the real data in: {names}."

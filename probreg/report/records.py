@@ -1,0 +1,69 @@
+"""What the results hand to this package. Nothing here can reach the rows of the data."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+
+from probreg.diagnostics.findings import Findings
+from probreg.diagnostics.plot_rows import PlotRows
+from probreg.diagnostics.verdict import Verdict
+from probreg.estimators.least_squares import LeastSquares, UnweightedFit
+from probreg.estimators.variance.fitting import VarianceEstimate
+from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.tables import Tabulated
+from probreg.numerics.significance import Test
+from probreg.report.page import Element
+from probreg.spec import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A model as it was asked for, and as it came out."""
+
+    spec: Spec
+    estimate: LeastSquares
+    covariance: Covariance
+    variance: VarianceEstimate | None
+    failed_variance: str | None  # the form that "auto" chose, if it failed on all the rows
+
+
+@dataclass(frozen=True, eq=False)
+class FitRecord(Fitted):
+    """The same, with what its summary needs from the rows."""
+
+    robust: Covariance | None  # to show beside a classical one
+    unweighted: UnweightedFit
+    overall_test: Test
+    verdict: Verdict | str  # a saved model keeps only its sentence
+
+
+class Weighting(NamedTuple):
+    """The rows to draw, before weighting and after it."""
+
+    before: PlotRows
+    after: PlotRows
+
+
+class PosteriorPart(NamedTuple):
+    """A report's section on the posterior, and the posterior's intervals if there is one."""
+
+    elements: list[Element]
+    estimates: Tabulated | None = None
+    seed: int | None = None  # that the sampler used
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """A fit, with all that its report compares it with."""
+
+    fit: FitRecord
+    findings: Findings
+    quoted: Covariance  # the one that the reader should use
+    effects: Tabulated
+    joint_tests: pd.DataFrame
+    vif: pd.DataFrame
+    plot_rows: PlotRows | None  # a perfect fit has none
+    repaired: FitRecord | None  # with a variance model, if it needs one
+    weighting: Weighting | None
+    posterior: PosteriorPart | None

@@ -1,0 +1,1 @@
+"""What users hold: thin, typed faces on the records below."""

@@ -1,0 +1,346 @@
+"""A least-squares fit, and all that can be asked of it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self, overload
+
+import pandas as pd
+
+from probreg.data.writing import PathLike
+from probreg.diagnostics.collinearity import vif
+from probreg.diagnostics.influence import influence
+from probreg.errors import ProbregError
+from probreg.inference import wald
+from probreg.inference.anova import anova
+from probreg.inference.prediction import new_rows, predict_intervals, predict_means
+from probreg.priors import Normal, Prior, Priors
+from probreg.report.advice import advise
+from probreg.report.document import Document, Shown
+from probreg.report.summary import fit_document
+from probreg.results.bridge import to_statsmodels
+from probreg.results.diagnostics import Diagnostics
+from probreg.results.hypothesis import Test
+from probreg.results.plots import figure, panels_of
+from probreg.results.posterior import Posterior, plain_model, sample
+from probreg.results.reporting import write_report
+from probreg.results.saved import container, schema
+from probreg.results.state import warn_of_covariances
+from probreg.results.statistics import FitStatistics
+from probreg.results.variance import VarianceModel
+from probreg.spec import Data, IntervalKind, RowValues
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from matplotlib.figure import Figure
+    from statsmodels.regression.linear_model import RegressionResultsWrapper
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(FitStatistics, Shown):
+    """An OLS or WLS fit, made by `probreg.fit`.
+
+    Examples
+    --------
+    >>> import probreg
+    >>> fit = probreg.fit("foodexp ~ income", "examples/data/engel.csv")
+    >>> fit.nobs, round(fit.rsquared, 3)
+    (235, 0.83)
+    """
+
+    @property
+    def variance_model(self) -> VarianceModel | None:
+        """The model of the variance, if the weights were estimated."""
+        return VarianceModel(self._state.variance) if self._state.variance else None
+
+    def summary(self, alpha: float = 0.05, *, standardized: bool = False) -> Document:
+        """Summarise, with robust errors beside classical ones and a verdict on the variance.
+
+        The result prints, and has `to_html`, `to_markdown` and `to_latex`. The arguments are
+        those of `table`.
+
+        Examples
+        --------
+        >>> print(fit.summary())
+        OLS: foodexp ~ income
+        ...
+        """
+        return fit_document(self._state.record(), alpha, standardized)
+
+    def _document(self) -> Document:
+        return self.summary()
+
+    def with_cov(
+        self, cov_type: str | None = None, cluster: RowValues = None, lags: int | None = None
+    ) -> Self:
+        """Give the same fit under another covariance. The arguments are those of `probreg.fit`.
+
+        Examples
+        --------
+        >>> round(float(fit.with_cov("HC3").bse["income"]), 4)
+        0.0664
+        """
+        state = self._state.with_cov(cov_type, cluster, lags)
+        warn_of_covariances([state])
+        return type(self)(state)
+
+    def test(self, hypothesis: str) -> Test:
+        """Test linear hypotheses jointly, by a Wald F test under this fit's covariance.
+
+        Parameters
+        ----------
+        hypothesis : str
+            Equations in the coefficients, such as ``"x1 = x2, x3 = 0"``. The bare name of a
+            variable stands for all of its terms.
+
+        Examples
+        --------
+        >>> fit.test("income = 0.5")
+        Test of income = 0.5: F(1, 233) = 1.064, p = 0.303
+        """
+        test = wald.joint(self._state.covariance, hypothesis)
+        if test.reason:
+            raise ProbregError(
+                f"{hypothesis!r} cannot be tested, as {test.reason}. Test fewer coefficients, or "
+                "use another covariance."
+            )
+        return Test.of(test)
+
+    def anova(self, type: int = 2) -> pd.DataFrame:
+        """Test each term, under this fit's covariance.
+
+        Parameters
+        ----------
+        type : {1, 2, 3}
+            Adjust each term for those written before it, for all that do not contain it, or for
+            all others. Type 3 is the answer under sum contrasts, whatever the coding. A test that
+            cannot be computed is NaN, with its reason in ``.attrs["reasons"]``.
+
+        Examples
+        --------
+        >>> fit.anova()["statistic"].round(1).to_dict()
+        {'income': 1140.5}
+        """
+        return anova(self._state.covariance, type)
+
+    def effects(self, by: str | None = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Give each variable's average effect, through all its transforms and interactions.
+
+        Parameters
+        ----------
+        by : str, optional
+            A column within whose levels to average.
+        alpha : float
+            Intervals have the level 1 - alpha.
+
+        Examples
+        --------
+        >>> curved = probreg.fit("foodexp ~ income + I(income**2)", "examples/data/engel.csv")
+        >>> curved.effects()["estimate"].round(3).to_dict()
+        {'income': 0.58}
+        """
+        return self._state.effects(by, alpha).frame
+
+    @overload
+    def predict(
+        self, new: Data, interval: None = None, alpha: float = 0.05, weights: None = None
+    ) -> pd.Series: ...
+
+    @overload
+    def predict(
+        self, new: Data, interval: IntervalKind, alpha: float = 0.05, weights: RowValues = None
+    ) -> pd.DataFrame: ...
+
+    def predict(
+        self,
+        new: Data,
+        interval: IntervalKind | None = None,
+        alpha: float = 0.05,
+        weights: RowValues = None,
+    ) -> pd.Series | pd.DataFrame:
+        """Predict, with one output row for each row of `new`.
+
+        Parameters
+        ----------
+        new : table, dict of arrays or path
+            A row that lacks a value, or that an aliased design cannot estimate, gives NaN.
+        interval : {None, "mean", "observation"}
+            With one, the result is a DataFrame that also flags rows outside the data's range.
+        alpha : float
+            Intervals have the level 1 - alpha.
+        weights : str, number, Series or array, optional
+            The new rows' weights, for an observation interval. By default the fit's weight
+            expression and variance model are evaluated on the new rows.
+
+        Examples
+        --------
+        >>> fit.predict({"income": [1000]}, interval="observation").round(1)
+            mean  std_error  lower  upper  extrapolated
+        0  632.7      114.4  407.4  857.9         False
+        """
+        rows = new_rows(new, interval, alpha, weights)
+        if interval is None:
+            return predict_means([self._estimate], rows)[0]
+        return predict_intervals([self._state.covariance], rows, self._state.facts.ranges, alpha)[0]
+
+    def diagnose(self, *, order_by: str | None = None, alpha: float = 0.05) -> Diagnostics:
+        """Check the variance, the mean's shape, the errors and single rows, and advise.
+
+        Parameters
+        ----------
+        order_by : str, optional
+            The column at whose median Goldfeld-Quandt splits the rows. By default it is the
+            first numeric driver of the variance, or else the first numeric variable.
+        alpha : float
+            The level of the verdict and of the flags.
+
+        Examples
+        --------
+        >>> fit.diagnose().advice[0]
+        'The variance grows with income: ...'
+        """
+        findings = self._state.findings(order_by, alpha)
+        return Diagnostics(self.formula, findings, advise(findings, self._state))
+
+    def influence(self) -> pd.DataFrame:
+        """Give each row's leverage, externally studentized residual, Cook's distance and DFFITS.
+
+        Examples
+        --------
+        >>> int(fit.influence()["cooks_distance"].idxmax())
+        137
+        """
+        return influence(self._estimate, self._state.rows)
+
+    def vif(self) -> pd.DataFrame:
+        """Give each term's generalised variance inflation factor.
+
+        Examples
+        --------
+        >>> fit.vif()["gvif"].round(6).to_dict()
+        {'income': 1.0}
+        """
+        return vif(self._estimate)
+
+    def plot(self, kind: str = "diagnostics") -> "Figure":
+        """Draw a Matplotlib figure.
+
+        Parameters
+        ----------
+        kind : str
+            "diagnostics" is a panel of "residuals", "scale_location", "qq" and "leverage". The
+            others are "variables", "partial", "sigma", "weighting", "coefficients" and "effects".
+
+        Examples
+        --------
+        >>> len(fit.plot().axes)
+        4
+        """
+        return figure(panels_of(self._state, kind))
+
+    def bayes(
+        self,
+        *,
+        priors: Priors | None = None,
+        sigma_prior: Prior | None = None,
+        variance_prior: Normal | None = None,
+        likelihood: str = "normal",
+        sampler: str = "nuts",
+        draws: int = 1000,
+        chains: int = 4,
+        seed: int | None = None,
+    ) -> Posterior:
+        """Sample the posterior of the same model, with the same weights and variance model.
+
+        Parameters
+        ----------
+        priors : prior or dict of priors, optional
+            From `probreg.priors`: one for all slopes, or some by column name. `Flat()` alone
+            covers the intercept too. The defaults are weak, and scale with the data.
+        sigma_prior : prior, optional
+            For σ.
+        variance_prior : Normal, optional
+            For each slope of a variance model.
+        likelihood : {"normal", "student"}
+            Student-t errors resist outliers.
+        sampler : {"nuts", "exact"}
+            "exact" needs no MCMC and no compiler, but only suits a normal likelihood with flat
+            or normal priors and fixed weights.
+        draws, chains : int
+            Draws for each chain, and chains.
+        seed : int, optional
+            The same seed gives the same draws.
+
+        Examples
+        --------
+        >>> posterior = fit.bayes(sampler="exact", seed=1)
+        >>> posterior.table()["estimate"].round(1)["income"].item()
+        0.5
+        """
+        return sample(
+            self._state,
+            priors,
+            sigma_prior,
+            variance_prior,
+            likelihood,
+            sampler,
+            draws,
+            chains,
+            seed,
+        )
+
+    def pymc_model(
+        self,
+        *,
+        priors: Priors | None = None,
+        sigma_prior: Prior | None = None,
+        variance_prior: Normal | None = None,
+        likelihood: str = "normal",
+    ) -> "pm.Model":
+        """Give the plain, row-wise `pm.Model` to extend. The arguments are those of `bayes`.
+
+        Examples
+        --------
+        >>> fit.pymc_model().observed_RVs
+        [y]
+        """
+        return plain_model(self._state, priors, sigma_prior, variance_prior, likelihood)
+
+    def to_statsmodels(self) -> "RegressionResultsWrapper":
+        """Give the same model as a statsmodels result, with this fit's covariance.
+
+        Examples
+        --------
+        >>> round(float(fit.to_statsmodels().rsquared), 3)
+        0.83
+        """
+        return to_statsmodels(self._state)
+
+    def report(
+        self, path: PathLike, *, bayes: bool = True, title: str | None = None, seed: int | None = 0
+    ) -> None:
+        """Write one self-contained HTML file with the findings, tables and plots.
+
+        Parameters
+        ----------
+        path : path
+            It is replaced only once the report is whole.
+        bayes : bool
+            Whether to sample the posterior too.
+        title : str, optional
+            The heading.
+        seed : int
+            For the sampler.
+
+        Examples
+        --------
+        >>> fit.report(folder / "engel.html", bayes=False)
+        """
+        write_report([self._state], path, bayes, title, seed)
+
+    def save(self, path: PathLike) -> None:
+        """Save as JSON with no data rows, for `probreg.load`.
+
+        Examples
+        --------
+        >>> fit.save(folder / "engel.json")
+        """
+        container.write(path, "fit", schema.dump_fit(self._state), self._state.facts.inputs)

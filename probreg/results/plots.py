@@ -1,0 +1,63 @@
+"""The kinds of plot that a fit offers."""
+
+from typing import TYPE_CHECKING
+
+from probreg.diagnostics.variance_search import choose_variance
+from probreg.errors import ProbregError, check_choice
+from probreg.estimators.least_squares import least_squares
+from probreg.estimators.variance.fitting import fit_variance, with_form
+from probreg.inference.tables import coefficients
+from probreg.report.plots import residuals
+from probreg.report.plots.panels import Panel, interval_panels
+from probreg.report.records import Weighting
+from probreg.results.row_facts import RowFacts
+from probreg.results.state import FitState
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+KINDS = (*residuals.KINDS, "weighting", "coefficients", "effects")
+
+
+def figure(panels: list[Panel]) -> "Figure":
+    from probreg.report.plots import drawing  # which imports Matplotlib
+
+    return drawing.figure(panels)
+
+
+def panels_of(state: FitState, kind: str) -> list[Panel]:
+    check_choice("kind", kind, KINDS)
+    if kind == "coefficients":
+        panels = interval_panels({"": coefficients(state.covariance)}, "coefficient")
+    elif kind == "effects":
+        panels = interval_panels({"": state.effects()}, "effect")
+    elif not state.estimate.ssr:
+        raise ProbregError(
+            'The fit is perfect, so it has no residuals to plot. Use kind="coefficients".'
+        )
+    elif kind == "weighting":
+        panels = residuals.before_and_after(*_any_weighting(state.row_facts))
+    else:
+        panels = residuals.KINDS[kind](state.row_facts.plot_rows())
+    if not panels:
+        raise ProbregError(f'This model has no variable for kind={kind!r}. Use kind="diagnostics".')
+    return panels
+
+
+def weighting(after: RowFacts, before: RowFacts | None = None) -> Weighting:
+    """Give the rows to draw under a weighted fit and, by default, under its unweighted twin."""
+    if before is None:
+        rows = after.rows.unweighted()
+        before = RowFacts(least_squares(rows), rows)
+    drawn = after.plot_rows()
+    return Weighting(before.plot_rows(drawn.variables.get(residuals.driver(drawn) or "")), drawn)
+
+
+def _any_weighting(facts: RowFacts) -> Weighting:
+    estimate = facts.estimate
+    if estimate.recipe.has_precisions:
+        return weighting(facts)
+    if not (form := choose_variance(estimate, facts.rows)):
+        raise ProbregError('This fit has no weights and needs none. Use kind="residuals".')
+    weighted = fit_variance(estimate, with_form(estimate, facts.rows, form))
+    return weighting(RowFacts(weighted.estimate, weighted.rows), facts)

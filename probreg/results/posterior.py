@@ -1,0 +1,250 @@
+"""The result of `Fit.bayes`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, overload
+
+import pandas as pd
+
+from probreg.bayes.agreement import side_by_side
+from probreg.bayes.choice import choose_settings, has_posterior
+from probreg.bayes.geometry import geometry_of
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.prediction import predict_intervals, predict_means
+from probreg.bayes.sampling import draw
+from probreg.bayes.settings import Settings
+from probreg.data.writing import PathLike
+from probreg.errors import ProbregError, check_choice, warn
+from probreg.inference.nesting import why_not_alike
+from probreg.inference.prediction import new_rows
+from probreg.priors import Normal, Prior, Priors
+from probreg.report import posterior as words
+from probreg.report.comparison import posterior_description
+from probreg.report.document import Document, Shown
+from probreg.report.plots import posterior as panels
+from probreg.report.records import PosteriorPart
+from probreg.results.plots import figure
+from probreg.results.posterior_state import PosteriorState
+from probreg.results.saved import container
+from probreg.results.saved.posterior import dump_posterior
+from probreg.results.state import FitState
+from probreg.spec import Data, IntervalKind, RowValues
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from matplotlib.figure import Figure
+
+# A report samples as `Fit.bayes` does by default, but exactly past so many columns, if it can.
+REPORT_DRAWS = 1_000
+REPORT_CHAINS = 4
+MOST_NUTS_COLUMNS = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(Shown):
+    """Draws from the posterior of a fit, made by `Fit.bayes`.
+
+    Examples
+    --------
+    >>> posterior = fit.bayes(sampler="exact", seed=1)
+    >>> posterior.converged, list(posterior.table().index)
+    (True, ['Intercept', 'income', 'sigma'])
+    """
+
+    _state: PosteriorState
+
+    def table(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the mean, sd, equal-tailed interval, R-hat and bulk ESS of each term, then σ."""
+        return self._state.record.table(alpha)
+
+    def error_table(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the same for the variance model's slopes and Student-t's df, if they are sampled."""
+        return self._state.record.error_table(alpha)
+
+    def compare(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Set the posterior beside least squares, for each term and σ.
+
+        `shift` is in least-squares standard errors. A row `agrees` unless its centre moves by more
+        than a tenth of one, or its interval's width by more than a tenth, beyond Monte Carlo error.
+
+        Examples
+        --------
+        >>> bool(fit.bayes(sampler="exact", seed=1).compare()["agrees"].all())
+        True
+        """
+        return side_by_side(self._state.record, self._state.fit.covariance, alpha)
+
+    @property
+    def converged(self) -> bool:
+        """Whether R-hat is under 1.01, each ESS is 400 or more, and no step diverged."""
+        return self._state.record.is_converged
+
+    @property
+    def priors(self) -> dict[str, Prior]:
+        """The priors in use, defaults included, by name."""
+        return self._state.record.priors
+
+    def summary(self, alpha: float = 0.05) -> Document:
+        """Summarise convergence, the posterior, the priors, and any gap to least squares."""
+        return words.posterior_document(self._state.record, self._state.fit.covariance, alpha)
+
+    def _document(self) -> Document:
+        return self.summary()
+
+    @cached_property
+    def idata(self) -> Any:
+        """The draws in the installed ArviZ's own container, named as in `Fit.pymc_model`.
+
+        It is the same object each time, so what PyMC adds to it stays.
+        """
+        from probreg.bayes.containers import inference_data  # which imports ArviZ
+
+        record = self._state.record
+        return inference_data(record.estimate, record.settings, record.draws)
+
+    @property
+    def model(self) -> "pm.Model":
+        """The whitened `pm.Model` that NUTS samples. For one to extend, see `Fit.pymc_model`."""
+        from probreg.bayes.sampled import model_with_coefficients  # which imports PyMC
+
+        record = self._state.record
+        geometry = geometry_of(record.estimate, record.settings, lambda: self._state.fit.rows)
+        return model_with_coefficients(record.estimate, record.settings, geometry)
+
+    @overload
+    def predict(
+        self, new: Data, interval: None = None, alpha: float = 0.05, weights: None = None
+    ) -> pd.Series: ...
+
+    @overload
+    def predict(
+        self, new: Data, interval: IntervalKind, alpha: float = 0.05, weights: RowValues = None
+    ) -> pd.DataFrame: ...
+
+    def predict(
+        self,
+        new: Data,
+        interval: IntervalKind | None = None,
+        alpha: float = 0.05,
+        weights: RowValues = None,
+    ) -> pd.Series | pd.DataFrame:
+        """Predict as `Fit.predict` does, with posterior means, sds and equal-tailed intervals."""
+        rows = new_rows(new, interval, alpha, weights)
+        if interval is None:
+            return predict_means(self._state.record, rows)
+        return predict_intervals(self._state.record, rows, self._state.fit.facts.ranges, alpha)
+
+    def prob(self, statement: str) -> float:
+        """Give the posterior probability of linear inequalities, such as ``"0 < x1 < x2"``.
+
+        Examples
+        --------
+        >>> fit.bayes(sampler="exact", seed=1).prob("income > 0.4")
+        1.0
+        """
+        return self._state.record.probability(statement)
+
+    def loo(self) -> Any:
+        """Give ArviZ's PSIS-LOO result, on the scale of the response."""
+        return self._state.loo.result
+
+    def check(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Compare the standardised residuals with replicates, in shape and spread by group.
+
+        A check is `flagged` if its two-sided posterior predictive p-value is under 0.01.
+
+        Examples
+        --------
+        >>> checks = fit.bayes(sampler="exact", seed=1).check()
+        >>> bool(checks.loc["spread by income: high", "flagged"])
+        True
+        """
+        return words.check_table(self._state.checks(alpha))
+
+    def plot(self, kind: str = "compare") -> "Figure":
+        """Draw a Matplotlib figure: "compare", "density", "trace" or "check"."""
+        state = self._state
+        kinds = {
+            "compare": lambda: panels.comparison_panels(state.record, state.fit.covariance),
+            "density": lambda: panels.density_panels(state.record, state.fit.covariance),
+            "trace": lambda: panels.trace_panels(state.record),
+            "check": lambda: panels.check_panels(state.checks()),
+        }
+        check_choice("kind", kind, kinds)
+        return figure(kinds[kind]())
+
+    def save(self, path: PathLike) -> None:
+        """Save the draws as JSON with no data rows, for `probreg.load`."""
+        state = self._state
+        container.write(path, "posterior", dump_posterior(state), state.fit.facts.inputs)
+
+
+def sample(
+    fit: FitState,
+    priors: Priors | None,
+    sigma_prior: Prior | None,
+    variance_prior: Normal | None,
+    likelihood: str,
+    sampler: str,
+    draws: int,
+    chains: int,
+    seed: int | None,
+) -> Posterior:
+    settings = choose_settings(
+        fit.estimate, lambda: fit.rows, priors, sigma_prior, variance_prior, likelihood
+    )
+    state = _sampled(fit, settings, sampler, draws, chains, seed)
+    if not state.record.is_converged:
+        warn(words.convergence_sentence(state.record.convergence))
+    return Posterior(state)
+
+
+def plain_model(
+    fit: FitState,
+    priors: Priors | None,
+    sigma_prior: Prior | None,
+    variance_prior: Normal | None,
+    likelihood: str,
+) -> "pm.Model":
+    from probreg.bayes import plain  # which imports PyMC
+
+    settings = choose_settings(
+        fit.estimate, lambda: fit.rows, priors, sigma_prior, variance_prior, likelihood
+    )
+    return plain.plain_model(fit.estimate, settings, fit.rows)
+
+
+def posterior_part(fit: FitState, seed: int | None) -> PosteriorPart:
+    """Sample for a report, which says itself whether the draws converged."""
+    if not has_posterior(fit.estimate):
+        return words.NO_POSTERIOR
+    is_exact = len(fit.estimate.names) > MOST_NUTS_COLUMNS and not fit.variance
+    sampler = "exact" if is_exact else "nuts"
+    settings = choose_settings(fit.estimate, lambda: fit.rows)
+    state = _sampled(fit, settings, sampler, REPORT_DRAWS, REPORT_CHAINS, seed)
+    return words.posterior_section(state.record, fit.covariance, state.checks())
+
+
+def ranked(posteriors: dict[str, Posterior]) -> pd.DataFrame:
+    from probreg.bayes.loo import ranking  # which imports ArviZ
+
+    states = {name: posterior._state for name, posterior in posteriors.items()}
+    for first, second in pairwise(states.values()):
+        if reason := why_not_alike(first.fit.rows, second.fit.rows):
+            raise ProbregError(
+                f"These posteriors cannot be ranked, as {reason}. Fit them to the same data."
+            )
+    return ranking({name: state.loo for name, state in states.items()})
+
+
+def described(posterior: Posterior) -> str:
+    record = posterior._state.record
+    return posterior_description(record.estimate.recipe, record.settings.likelihood)
+
+
+def _sampled(
+    fit: FitState, settings: Settings, sampler: str, draws: int, chains: int, seed: int | None
+) -> PosteriorState:
+    found = draw(fit.estimate, settings, lambda: fit.rows, sampler, draws, chains, seed)
+    return PosteriorState(fit, PosteriorRecord(fit.estimate, settings, found))

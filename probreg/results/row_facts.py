@@ -1,0 +1,89 @@
+"""What several members of a fit need from its rows, each found once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from probreg.design.rows import Rows
+from probreg.design.variables import Ranges, Variable, describe, ranges
+from probreg.diagnostics.candidates import Candidate, candidates_of
+from probreg.diagnostics.plot_rows import PlotRows, plot_rows
+from probreg.diagnostics.verdict import Verdict, judge
+from probreg.errors import ProbregError
+from probreg.estimators.least_squares import LeastSquares, UnweightedFit, unweighted_fit
+from probreg.inference.covariances.choice import sandwich
+from probreg.inference.covariances.covariance import Covariance
+
+
+@dataclass(frozen=True, eq=False)
+class RowFacts:
+    """An estimate with its rows."""
+
+    estimate: LeastSquares
+    rows: Rows
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        """The files that the rows came from."""
+        return self.rows.source.paths
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        return describe(self.rows)
+
+    @property
+    def ranges(self) -> Ranges:
+        return ranges(self.variables)
+
+    @cached_property
+    def robust(self) -> Covariance:
+        """The robust covariance of independent rows, whatever the fit's own."""
+        rows = self.rows.under(clusters=()) if self.rows.recipe.clusters else self.rows
+        return sandwich(self.estimate, rows, "robust")
+
+    @cached_property
+    def unweighted(self) -> UnweightedFit:
+        return unweighted_fit(self.estimate, self.rows)
+
+    @cached_property
+    def candidates(self) -> list[Candidate]:
+        return candidates_of(self.estimate, self.rows, self.variables)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return self.verdict_at(0.05)
+
+    def verdict_at(self, alpha: float) -> Verdict:
+        return judge(self.estimate, self.rows, self.candidates, self.robust, alpha)
+
+    def plot_rows(self, first: Variable | None = None) -> PlotRows:
+        return plot_rows(self.estimate, self.rows, self.variables, self.verdict, first)
+
+    def on(self, rows: Rows) -> "RowFacts":
+        """Keep what has been found, for the same rows under other clusters."""
+        facts = RowFacts(self.estimate, rows)
+        vars(facts).update(vars(self), rows=rows)
+        return facts
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"estimate": self.estimate, "rows": self.rows}
+
+
+@dataclass(frozen=True, eq=False)
+class SavedFacts:
+    """What a saved model keeps in place of its rows."""
+
+    ranges: Ranges
+    robust: Covariance
+    unweighted: UnweightedFit
+    verdict: str
+    inputs: tuple[Path, ...] = ()
+
+
+def with_rows(facts: RowFacts | SavedFacts) -> RowFacts:
+    if isinstance(facts, SavedFacts):
+        raise ProbregError(
+            "This needs the rows of the data, and a saved model holds none. Tables, tests and "
+            "predictions work without them; for the rest, fit the model again."
+        )
+    return facts

@@ -1,0 +1,1 @@
+"""The saved format. docs/saving.md describes it."""

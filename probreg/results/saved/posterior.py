@@ -1,0 +1,93 @@
+"""Every key of a saved posterior. To change one, raise the version and migrate the older files."""
+
+from collections.abc import Mapping
+from dataclasses import astuple
+
+from probreg import priors
+from probreg.bayes.draws import Draws, Parameters
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.settings import SampledVariance, Settings
+from probreg.priors import Prior
+from probreg.results.posterior_state import PosteriorState
+from probreg.results.saved.fields import Fields, Saved
+from probreg.results.saved.schema import dump_fit, read_fit
+from probreg.spec import Context
+
+SETTINGS = Fields(
+    Settings,
+    likelihood="likelihood",
+    is_centred="is_centred",
+    is_sigma_chosen="is_sigma_chosen",
+)
+VARIANCE = Fields(SampledVariance, means="means")
+DRAWS = Fields(
+    Draws, sampler="sampler", seed="seed", statistics="statistics", has_rival_mode="has_rival_mode"
+)
+PARAMETERS = Fields(
+    Parameters,
+    theta="theta",
+    sigma="sigma",
+    gamma="gamma",
+    nu="nu",
+    global_scale="global_scale",
+    local_scales="local_scales",
+)
+FAMILIES: dict[str, type[Prior]] = {name: getattr(priors, name) for name in priors.__all__}
+
+SavedPrior = list[str | float]  # as the user writes it: the family, then its arguments
+
+
+def dump_posterior(state: PosteriorState) -> Saved:
+    draws = state.record.draws
+    return {
+        "fit": dump_fit(state.fit),
+        "settings": _dump_settings(state.record.settings),
+        "draws": DRAWS.dump(draws) | PARAMETERS.dump(draws.parameters),
+    }
+
+
+def read_posterior(saved: Saved, context: Context | None) -> PosteriorState:
+    fit = read_fit(saved["fit"], context)
+    settings = _read_settings(saved["settings"])
+    draws = DRAWS.read(saved["draws"], parameters=PARAMETERS.read(saved["draws"]))
+    return PosteriorState(fit, PosteriorRecord(fit.estimate, settings, draws))
+
+
+def _dump_settings(settings: Settings) -> Saved:
+    variance = None
+    if settings.variance:
+        variance = VARIANCE.dump(settings.variance) | {"priors": _dump_priors(settings.gamma)}
+    return SETTINGS.dump(settings) | {
+        "coef": _dump_priors(settings.coef),
+        "sigma": _dump_prior(settings.sigma) if settings.sigma else None,
+        "variance": variance,
+        "chosen": settings.chosen,
+    }
+
+
+def _read_settings(saved: Saved) -> Settings:
+    variance = saved["variance"]
+    return SETTINGS.read(
+        saved,
+        coef=_read_priors(saved["coef"]),
+        sigma=saved["sigma"] and _read_prior(saved["sigma"]),
+        variance=variance and VARIANCE.read(variance, priors=_read_priors(variance["priors"])),
+        chosen=tuple(saved["chosen"]),
+    )
+
+
+def _dump_priors(by_name: Mapping[str, Prior]) -> Saved:
+    return {name: _dump_prior(prior) for name, prior in by_name.items()}
+
+
+def _read_priors(saved: Saved) -> dict[str, Prior]:
+    return {name: _read_prior(prior) for name, prior in saved.items()}
+
+
+def _dump_prior(prior: Prior) -> SavedPrior:
+    return [type(prior).__name__, *astuple(prior)]
+
+
+def _read_prior(saved: SavedPrior) -> Prior:
+    family, *arguments = saved
+    return FAMILIES[str(family)](*arguments)

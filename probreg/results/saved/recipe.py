@@ -1,0 +1,87 @@
+"""The saved form of a recipe. Expressions are text, and pass the allow-list again when loaded."""
+
+from probreg.design.coding import Factor
+from probreg.design.design import Design
+from probreg.design.recipe import LogVariance, Recipe
+from probreg.errors import ProbregError, listing
+from probreg.formula.compiler import Compiler
+from probreg.formula.expressions import Expression, Name, Scope
+from probreg.formula.words import Span, quoted
+from probreg.results.saved.fields import Fields, Saved
+from probreg.spec import Context
+
+RECIPE = Fields(Recipe, formula="formula", weight_type="weight_type", kinds="kinds", shift="shift")
+LOG_VARIANCE = Fields(LogVariance, formula="formula", shift="shift", gamma="gamma", mean="mean")
+
+
+def dump_recipe(recipe: Recipe) -> Saved:
+    context = recipe.scope.context
+    log_variance = None
+    if model := recipe.log_variance:
+        design = _dump_design(model.design) if model.design else None
+        log_variance = LOG_VARIANCE.dump(model) | {"design": design}
+    return RECIPE.dump(recipe) | {
+        "design": _dump_design(recipe.design),
+        "responses": list(map(_dump_expression, recipe.responses)),
+        "weights": _dump_expression(recipe.weights) if recipe.weights else None,
+        "constants": {name: value for name, value in context.items() if not callable(value)},
+        "functions": [name for name, value in context.items() if callable(value)],
+        "states": recipe.scope.states,
+        "log_variance": log_variance,
+    }
+
+
+def read_recipe(saved: Saved, context: Context | None) -> Recipe:
+    functions = {name: (context or {}).get(name) for name in saved["functions"]}
+    if absent := [name for name, function in functions.items() if not callable(function)]:
+        raise ProbregError(
+            f"This model calls your own {listing(absent)}, which a file cannot hold. Pass it "
+            f"again: probreg.load(path, context={{{absent[0]!r}: ...}})."
+        )
+    columns = saved["kinds"]
+    compiler = Compiler(
+        lambda name: name if name in columns else None, columns, saved["constants"] | functions
+    )
+    log_variance = None
+    if model := saved["log_variance"]:
+        design = _read_design(compiler, model["design"]) if model["design"] else None
+        log_variance = LOG_VARIANCE.read(model, design=design)
+    return RECIPE.read(
+        saved,
+        design=_read_design(compiler, saved["design"]),
+        responses=tuple(_read_expression(compiler, *own) for own in saved["responses"]),
+        weights=_read_expression(compiler, *saved["weights"]) if saved["weights"] else None,
+        scope=Scope(compiler.used, saved["states"]),
+        log_variance=log_variance,
+    )
+
+
+def _dump_expression(expression: Expression) -> list[str]:
+    root = expression.root
+    return [
+        expression.name,
+        quoted(root.column) if isinstance(root, Name) else expression.span.text,
+    ]
+
+
+def _read_expression(compiler: Compiler, name: str, text: str) -> Expression:
+    return compiler.compile(Span.whole(text), name)
+
+
+def _dump_design(design: Design) -> Saved:
+    factors = [
+        [*_dump_expression(factor.expression), factor.levels, factor.width]
+        for factor in design.factors.values()
+    ]
+    return {"terms": design.terms, "factors": factors, "columns": design.names}
+
+
+def _read_design(compiler: Compiler, saved: Saved) -> Design:
+    factors = {
+        name: Factor(_read_expression(compiler, name, text), levels and tuple(levels), width)
+        for name, text, levels, width in saved["factors"]
+    }
+    design = Design.of(tuple(map(tuple, saved["terms"])), factors)
+    if design.names != saved["columns"]:
+        raise ValueError("its terms do not give its columns")
+    return design

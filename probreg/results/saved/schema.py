@@ -1,0 +1,249 @@
+"""Every key of a saved fit. To change one, raise the version and migrate the older files."""
+
+from collections.abc import Sequence
+
+from probreg.design.mask import RowCounts
+from probreg.estimators.descent import Descent
+from probreg.estimators.least_squares import LeastSquares, UnweightedFit
+from probreg.estimators.penalised.fitting import Penalised
+from probreg.estimators.penalised.validation import Validation
+from probreg.estimators.point import PointEstimate
+from probreg.estimators.variance.fitting import VarianceEstimate
+from probreg.inference.covariances.covariance import Clustering, Covariance
+from probreg.numerics.arrays import Array
+from probreg.numerics.coordinates import Coordinates
+from probreg.numerics.significance import Test
+from probreg.report.verdict import verdict_sentence
+from probreg.results.row_facts import RowFacts, SavedFacts
+from probreg.results.saved.fields import Fields, Saved
+from probreg.results.saved.recipe import dump_recipe, read_recipe
+from probreg.results.state import FitState
+from probreg.spec import Context, Passed, PenaltySpec, Spec
+
+SPEC = Fields(
+    Spec,
+    formula="formula",
+    weights="weights",
+    weight_type="weight_type",
+    cluster="cluster",
+    subset="subset",
+    context="context",
+    missing="missing",
+    variance="variance",
+    cov_type="cov_type",
+    lags="lags",
+    solver="solver",
+)
+PENALTY = Fields(PenaltySpec, l1_ratio="l1_ratio", penalty="penalty", folds="folds", seed="seed")
+ROW_COUNTS = Fields(
+    RowCounts,
+    given="given",
+    used="used",
+    excluded="excluded",
+    missing="missing",
+    weightless="weightless",
+    weight="weight",
+    log_weight="log_weight",
+)
+COORDINATES = Fields(
+    Coordinates,
+    kept="kept",
+    r="r",
+    basis="basis",
+    shift="shift",
+    constant="constant",
+    ones="ones",
+    has_constant="has_constant",
+    weight="weight",
+    means="means",
+)
+LEAST_SQUARES = Fields(
+    LeastSquares,
+    params="params",
+    coef="coef",
+    ssr="ssr",
+    shifted_mean="shifted_mean",
+    solver="solver",
+)
+COVARIANCE = Fields(
+    Covariance,
+    kind="kind",
+    matrix="matrix",
+    df="df",
+    lags="lags",
+    is_df_approximate="is_df_approximate",
+    confined="confined",
+    remarks="remarks",
+)
+TEST = Fields(
+    Test,
+    hypothesis="hypothesis",
+    statistic="statistic",
+    df="df",
+    p_value="p_value",
+    df_denom="df_denom",
+    reason="reason",
+)
+VARIANCE = Fields(
+    VarianceEstimate,
+    formula="formula",
+    names="names",
+    gamma="gamma",
+    std_errors="std_errors",
+    kurtosis="kurtosis",
+)
+UNWEIGHTED = Fields(UnweightedFit, rsquared="rsquared", rmse="rmse")
+VALIDATION = Fields(Validation, folds="folds", mse="mse", std_error="std_error")
+PENALISED = Fields(
+    Penalised,
+    coef="coef",
+    penalty="penalty",
+    penalties="penalties",
+    path="path",
+    sds="sds",
+    effective_df="effective_df",
+    rsquared="rsquared",
+)
+DESCENT = Fields(
+    Descent,
+    coef="coef",
+    exact="exact",
+    batch_size="batch_size",
+    is_textbook="is_textbook",
+    learning_rate="learning_rate",
+    mse="mse",
+    least_mse="least_mse",
+    distance="distance",
+)
+PASSED = {"passed": True}  # an argument that held arrays or functions
+
+
+def dump_fit(state: FitState) -> Saved:
+    variance = None
+    if state.variance:
+        variance = VARIANCE.dump(state.variance) | {"test": TEST.dump(state.variance.test)}
+    return {
+        "spec": _dump_spec(state.spec),
+        "estimate": _dump_estimate(state.estimate),
+        "covariance": _dump_covariance(state.covariance),
+        "variance": variance,
+        "failed_variance": state.failed_variance,
+        "facts": _dump_facts(state.facts),
+    }
+
+
+def read_fit(saved: Saved, context: Context | None) -> FitState:
+    estimate = _read_estimate(saved["estimate"], context)
+    variance = saved["variance"]
+    return FitState(
+        spec=_read_spec(saved["spec"]),
+        estimate=estimate,
+        covariance=_read_covariance(saved["covariance"], estimate),
+        variance=variance and VARIANCE.read(variance, test=TEST.read(variance["test"])),
+        failed_variance=saved["failed_variance"],
+        facts=_read_facts(saved["facts"], estimate),
+    )
+
+
+def dump_multi(formula: str, states: Sequence[FitState], products: Array) -> Saved:
+    return {"formula": formula, "fits": list(map(dump_fit, states)), "products": products}
+
+
+def read_multi(saved: Saved, context: Context | None) -> tuple[str, list[FitState], Array]:
+    return saved["formula"], [read_fit(fit, context) for fit in saved["fits"]], saved["products"]
+
+
+def dump_penalised(estimate: Penalised, spec: Spec, penalty: PenaltySpec) -> Saved:
+    validation = VALIDATION.dump(estimate.validation) if estimate.validation else None
+    return {
+        "spec": _dump_spec(spec),
+        "penalty": PENALTY.dump(penalty),
+        "estimate": _dump_rows(estimate) | PENALISED.dump(estimate) | {"validation": validation},
+    }
+
+
+def read_penalised(saved: Saved, context: Context | None) -> tuple[Penalised, Spec, PenaltySpec]:
+    own = saved["estimate"]
+    validation = own["validation"] and VALIDATION.read(own["validation"])
+    estimate = PENALISED.read(own, validation=validation, **_read_rows(own, context))
+    return estimate, _read_spec(saved["spec"]), PENALTY.read(saved["penalty"])
+
+
+def dump_descent(descent: Descent) -> Saved:
+    return _dump_rows(descent) | DESCENT.dump(descent)
+
+
+def read_descent(saved: Saved, context: Context | None) -> Descent:
+    return DESCENT.read(saved, **_read_rows(saved, context))
+
+
+def _dump_spec(spec: Spec) -> Saved:
+    return {key: PASSED if own is Passed.VALUES else own for key, own in SPEC.dump(spec).items()}
+
+
+def _read_spec(saved: Saved) -> Spec:
+    return SPEC.read({key: Passed.VALUES if own == PASSED else own for key, own in saved.items()})
+
+
+def _dump_rows(estimate: LeastSquares | PointEstimate) -> Saved:
+    return {
+        "recipe": dump_recipe(estimate.recipe),
+        "row_counts": ROW_COUNTS.dump(estimate.row_counts),
+    }
+
+
+def _read_rows(saved: Saved, context: Context | None) -> dict[str, object]:
+    return {
+        "recipe": read_recipe(saved["recipe"], context),
+        "row_counts": ROW_COUNTS.read(saved["row_counts"]),
+    }
+
+
+def _dump_estimate(estimate: LeastSquares) -> Saved:
+    coordinates = {"coordinates": COORDINATES.dump(estimate.coordinates)}
+    return _dump_rows(estimate) | coordinates | LEAST_SQUARES.dump(estimate)
+
+
+def _read_estimate(saved: Saved, context: Context | None) -> LeastSquares:
+    coordinates = COORDINATES.read(saved["coordinates"])
+    return LEAST_SQUARES.read(saved, coordinates=coordinates, **_read_rows(saved, context))
+
+
+def _dump_covariance(covariance: Covariance) -> Saved:
+    return COVARIANCE.dump(covariance) | {
+        "clusterings": [[own.name, own.count] for own in covariance.clusterings],
+        "saturated": list(map(_plain_label, covariance.saturated)),
+    }
+
+
+def _read_covariance(saved: Saved, estimate: LeastSquares) -> Covariance:
+    return COVARIANCE.read(
+        saved,
+        estimate=estimate,
+        clusterings=tuple(Clustering(name, count) for name, count in saved["clusterings"]),
+        saturated=tuple(tuple(own) if isinstance(own, list) else own for own in saved["saturated"]),
+    )
+
+
+def _plain_label(label: object) -> object:
+    if isinstance(label, tuple):
+        return list(map(_plain_label, label))
+    return label if isinstance(label, str | int | float) else str(label)
+
+
+def _dump_facts(facts: RowFacts | SavedFacts) -> Saved:
+    return {
+        "ranges": facts.ranges,
+        "robust": _dump_covariance(facts.robust),
+        "unweighted": UNWEIGHTED.dump(facts.unweighted),
+        "verdict": verdict_sentence(facts.verdict),
+    }
+
+
+def _read_facts(saved: Saved, estimate: LeastSquares) -> SavedFacts:
+    return SavedFacts(
+        ranges=saved["ranges"],
+        robust=_read_covariance(saved["robust"], estimate),
+        unweighted=UNWEIGHTED.read(saved["unweighted"]),
+        verdict=saved["verdict"],
+    )

@@ -1,0 +1,122 @@
+"""All that a `Fit` holds, and the steps from a constant-variance estimate to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from probreg.design.extending import with_clusters
+from probreg.design.rows import Rows
+from probreg.diagnostics.findings import Findings, diagnose
+from probreg.diagnostics.variance_search import choose_variance
+from probreg.errors import ProbregError, warn
+from probreg.estimators.least_squares import LeastSquares
+from probreg.estimators.variance.fitting import fit_variance, with_form
+from probreg.inference import wald
+from probreg.inference.covariances.choice import sandwich
+from probreg.inference.covariances.covariance import Covariance, classical
+from probreg.inference.effects import average_effects
+from probreg.inference.tables import Tabulated, tabulate
+from probreg.numerics.distributions import check_alpha
+from probreg.numerics.significance import Test
+from probreg.report.notes import covariance_notes
+from probreg.report.records import FitRecord, Fitted
+from probreg.results.row_facts import RowFacts, SavedFacts, with_rows
+from probreg.spec import RowValues, Spec
+
+
+@dataclass(frozen=True, eq=False)
+class FitState(Fitted):
+    """A fitted model, with its rows or what was saved of them."""
+
+    facts: RowFacts | SavedFacts
+
+    @classmethod
+    def of(cls, spec: Spec, constant: LeastSquares, rows: Rows) -> "FitState":
+        """Go on from the constant-variance estimate to the variance model and the covariance."""
+        estimate = constant
+        variance = failed = None
+        form = choose_variance(constant, rows) if spec.variance == "auto" else spec.variance
+        if form:
+            try:
+                modelled = rows if rows.recipe.log_variance else with_form(constant, rows, form)
+                estimate, rows, variance = fit_variance(constant, modelled, spec.solver)
+            except ProbregError:
+                if spec.variance != "auto":
+                    raise
+                failed = form  # it was chosen on a sample; robust errors now have to do
+        facts = RowFacts(estimate, rows)
+        return cls(spec, estimate, _covariance(spec, estimate, facts), variance, failed, facts)
+
+    @property
+    def row_facts(self) -> RowFacts:
+        return with_rows(self.facts)
+
+    @property
+    def rows(self) -> Rows:
+        return self.row_facts.rows
+
+    @cached_property
+    def overall_test(self) -> Test:
+        return wald.overall(self.covariance)
+
+    def with_cov(self, cov_type: str | None, cluster: RowValues, lags: int | None) -> "FitState":
+        keeps_clusters = cluster is None and cov_type == "cluster" and self.covariance.clusters
+        if cluster is None and cov_type is None:
+            cov_type = "classical"
+        spec = replace(
+            self.spec,
+            cov_type=cov_type,
+            cluster=self.spec.cluster if keeps_clusters else cluster,
+            lags=lags,
+        )
+        facts = self.facts
+        if cluster is not None:
+            facts = self.row_facts.on(with_clusters(self.rows, cluster))
+        elif isinstance(facts, RowFacts) and not keeps_clusters:
+            facts = facts.on(facts.rows.under(clusters=()))
+        if cov_type == "robust" and self.covariance.clusters and cluster is None:
+            warn(
+                'with_cov("robust") leaves out this fit\'s clusters. For CR2, pass cluster= again.'
+            )
+        covariance = _covariance(spec, self.estimate, facts)
+        return replace(self, spec=spec.without_data(), covariance=covariance, facts=facts)
+
+    def effects(self, by: str | None = None, alpha: float = 0.05) -> Tabulated:
+        contrasts = average_effects(self.estimate, self.rows, self.row_facts.variables, by)
+        return tabulate(contrasts, self.covariance, alpha, "effect", by)
+
+    def findings(self, order_by: str | None = None, alpha: float = 0.05) -> Findings:
+        check_alpha(alpha)
+        facts = self.row_facts
+        verdict = facts.verdict if alpha == 0.05 else facts.verdict_at(alpha)
+        return diagnose(
+            self.covariance, facts.robust, facts.rows, facts.candidates, verdict, order_by, alpha
+        )
+
+    def record(self) -> FitRecord:
+        shows_robust = self.covariance.kind == "classical" and self.estimate.ssr
+        return FitRecord(
+            spec=self.spec,
+            estimate=self.estimate,
+            covariance=self.covariance,
+            variance=self.variance,
+            failed_variance=self.failed_variance,
+            robust=self.facts.robust if shows_robust else None,
+            unweighted=self.facts.unweighted,
+            overall_test=self.overall_test,
+            verdict=self.facts.verdict,
+        )
+
+
+def _covariance(spec: Spec, estimate: LeastSquares, facts: RowFacts | SavedFacts) -> Covariance:
+    if spec.covariance == "classical":
+        return classical(estimate)
+    if spec.covariance == "robust" and spec.cluster is None:
+        return facts.robust
+    return sandwich(estimate, with_rows(facts).rows, spec.covariance, spec.lags)
+
+
+def warn_of_covariances(states: Sequence[FitState]) -> None:
+    notes = (note for state in states for note in covariance_notes(state.covariance))
+    for note in dict.fromkeys(notes):
+        warn(note)

@@ -1,0 +1,212 @@
+"""The numbers of a least-squares fit, under statsmodels' names."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from probreg.estimators.estimate import Residuals
+from probreg.estimators.least_squares import LeastSquares
+from probreg.inference.tables import Intervals, coefficients
+from probreg.numerics.arrays import Array
+from probreg.results.hypothesis import Test
+from probreg.results.state import FitState
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitStatistics:
+    """The part of `Fit` that only reports. Each member gives a fresh copy."""
+
+    _state: FitState
+
+    @property
+    def _estimate(self) -> LeastSquares:
+        return self._state.estimate
+
+    @property
+    def _intervals(self) -> Intervals:
+        covariance = self._state.covariance
+        params = self._estimate.coordinates.blanked(self._estimate.params)
+        return Intervals(params, covariance.standard_errors, covariance.df)
+
+    def _by_term(self, values: Array) -> pd.Series:
+        return pd.Series(values, self._estimate.recipe.design.index.view(), copy=True)
+
+    def _by_row(self, values: Callable[[Residuals], Array]) -> pd.Series:
+        estimate = self._estimate
+        table = self._state.rows.labelled(lambda batch: values(estimate.residuals(batch)))
+        return table[0].rename(None)
+
+    @property
+    def formula(self) -> str:
+        """The formula, as it was given."""
+        return self._estimate.recipe.formula
+
+    @property
+    def params(self) -> pd.Series:
+        """The coefficients. An aliased column has NaN."""
+        return self._by_term(self._estimate.coordinates.blanked(self._estimate.params))
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors, under this fit's covariance."""
+        return self._by_term(self._state.covariance.standard_errors)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """Each coefficient over its standard error."""
+        return self._by_term(self._intervals.statistics)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """The two-sided p-values."""
+        return self._by_term(self._intervals.p_values)
+
+    def table(self, alpha: float = 0.05, *, standardized: bool = False) -> pd.DataFrame:
+        """Give the coefficients with their errors, tests and intervals.
+
+        Parameters
+        ----------
+        alpha : float
+            Intervals have the level 1 - alpha.
+        standardized : bool
+            Give slopes in sds of the response for each sd of their column, with no intercept.
+
+        Examples
+        --------
+        >>> import probreg
+        >>> fit = probreg.fit("foodexp ~ income", "examples/data/engel.csv")
+        >>> fit.table().loc["income", ["lower", "upper"]].round(3).tolist()
+        [0.457, 0.513]
+        """
+        return coefficients(self._state.covariance, alpha, standardized).frame
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Give the intervals' lower and upper ends, in columns 0 and 1 as statsmodels does."""
+        return self.table(alpha)[["lower", "upper"]].set_axis([0, 1], axis=1).rename_axis(None)
+
+    def cov_params(self) -> pd.DataFrame:
+        """Give the covariance of the coefficients."""
+        names = self._estimate.names
+        return pd.DataFrame(self._state.covariance.of_coefficients(), names, names)
+
+    @property
+    def cov_type(self) -> str:
+        """The covariance that every test and interval of this fit uses."""
+        return self._state.covariance.kind
+
+    @property
+    def aliased(self) -> list[str]:
+        """The columns that earlier ones explain, which are not estimated."""
+        return [self._estimate.names[column] for column in self._estimate.coordinates.aliased]
+
+    @property
+    def dropped(self) -> pd.Series:
+        """The number of rows that lack a value, for each column that lacks any."""
+        return pd.Series(self._estimate.row_counts.missing, dtype=int)
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less the fitted values."""
+        return self._by_row(lambda residuals: residuals.raw)
+
+    @property
+    def wresid(self) -> pd.Series:
+        """The residuals times √w. Frequency weights do not scale them."""
+        return self._by_row(lambda residuals: residuals.e)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The fitted means."""
+        return self._by_row(lambda residuals: residuals.fitted)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used, counting frequencies."""
+        return self._estimate.nobs
+
+    @property
+    def df_model(self) -> int:
+        """The rank of the design, less one for a constant."""
+        return self._estimate.df_model
+
+    @property
+    def df_resid(self) -> int:
+        """The number of rows less the rank."""
+        return self._estimate.df_resid
+
+    @property
+    def ssr(self) -> float:
+        """The weighted sum of squared residuals."""
+        return self._estimate.ssr
+
+    @property
+    def sigma(self) -> float:
+        """√(ssr / df_resid)."""
+        return float(np.sqrt(self._estimate.variance))
+
+    @property
+    def sigma_mle(self) -> float:
+        """√(ssr / nobs), the maximum-likelihood estimate."""
+        return float(np.sqrt(self.ssr / self.nobs))
+
+    @property
+    def rsquared(self) -> float:
+        """The weighted R², which is uncentred if the model has no constant."""
+        return self._estimate.rsquared
+
+    @property
+    def rsquared_adj(self) -> float:
+        """R² adjusted for the number of columns."""
+        return self._estimate.rsquared_adj
+
+    @property
+    def rsquared_unweighted(self) -> float:
+        """R² with every row counted alike, so that a weighted fit can be set beside OLS."""
+        return self._state.facts.unweighted.rsquared
+
+    @property
+    def rmse(self) -> float:
+        """The root mean square of the unweighted residuals, in the response's units."""
+        return self._state.facts.unweighted.rmse
+
+    @property
+    def overall_test(self) -> Test:
+        """The test that all slopes are zero. If it cannot be computed, its `reason` says why."""
+        return Test.of(self._state.overall_test)
+
+    @property
+    def fvalue(self) -> float:
+        """The F statistic of `overall_test`."""
+        return self.overall_test.statistic
+
+    @property
+    def f_pvalue(self) -> float:
+        """The p-value of `overall_test`."""
+        return self.overall_test.p_value
+
+    @property
+    def llf(self) -> float:
+        """The maximised log-likelihood."""
+        return self._estimate.llf
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion. A variance model's slopes count; the overall scale does not."""
+        return self._estimate.aic
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, with parameters counted as for `aic`."""
+        return self._estimate.bic
+
+    @property
+    def solver(self) -> str:
+        """The route that solved the problem, such as "normal" or "qr, refined"."""
+        return self._estimate.solver
+
+    @property
+    def condition_number(self) -> float:
+        """That of the design, with its columns centred and scaled to one length."""
+        return self._estimate.coordinates.condition_number

@@ -1,0 +1,165 @@
+"""What a user asked for, as values. The code that reproduces a result is written from these."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+
+from probreg.errors import ProbregError, check_choice, check_whole, is_number
+
+# The edge where users' data enters: these take whatever their libraries make.
+Data: TypeAlias = Any  # a table, a dict of arrays, a path, or `read(...)`
+RowValues: TypeAlias = Any  # a column's name, an expression, or a value for each row
+Context: TypeAlias = Mapping[str, Any]  # functions and constants, by name
+
+IntervalKind = Literal["mean", "observation"]
+COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "HC4", "HAC", "cluster", "robust")
+SOLVERS = ("auto", "qr", "svd", "normal")
+WEIGHT_TYPES = ("relative", "known", "frequency")
+MOST_FOLDS = 1_000
+
+
+class Passed(Enum):
+    """Stands for arrays or functions that were passed, which a result does not keep."""
+
+    VALUES = "values"
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    """The arguments of `probreg.fit`. Other estimators take those that concern the rows."""
+
+    formula: str
+    path: str | None = None  # of the data, if it was given as one
+    weights: RowValues = None
+    weight_type: str = "relative"
+    cluster: RowValues = None
+    subset: str | None = None
+    context: Context | Passed | None = None
+    missing: str = "drop"
+    cov_type: str | None = None
+    lags: int | None = None
+    variance: str | None = None
+    solver: str = "auto"
+
+    def __post_init__(self) -> None:
+        check_choice("solver", self.solver, SOLVERS)
+        check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
+        check_choice("missing", self.missing, ("drop", "raise"))
+        if self.weights is None and self.weight_type != "relative":
+            raise ProbregError(
+                f"weight_type={self.weight_type!r} describes weights=. Pass those too."
+            )
+        if not isinstance(self.formula, str):
+            raise ProbregError("The first argument is the formula, as in fit('y ~ x', data).")
+        self._check_variance()
+        self._check_covariance()
+
+    @property
+    def variance_formula(self) -> str | None:
+        return None if self.variance in ("mean", "auto") else self.variance
+
+    @property
+    def covariance(self) -> str:
+        """The `cov_type`, with its default filled in."""
+        if self.cov_type is not None:
+            return self.cov_type
+        if self.cluster is not None:
+            return "cluster"
+        return "robust" if self.variance == "auto" else "classical"
+
+    def with_estimated_variance(self) -> Self:
+        """Ask for `variance="auto"`, keeping any allowance for dependence."""
+        allows_dependence = self.cluster is not None or self.cov_type == "HAC"
+        return replace(self, variance="auto", cov_type=self.cov_type if allows_dependence else None)
+
+    def without_data(self) -> Self:
+        """Keep the names of columns, but none of the user's arrays or functions."""
+        if self.weights is None and self.cluster is None and self.context is None:
+            return self
+        context = None if self.context is None else Passed.VALUES
+        weights = _names_only(self.weights)
+        return replace(self, weights=weights, cluster=_names_only(self.cluster), context=context)
+
+    def _check_variance(self) -> None:
+        if (variance := self.variance) is None:
+            return
+        if not isinstance(variance, str) or ("~" not in variance and self.variance_formula):
+            raise ProbregError(
+                f'variance={variance!r} is not known. Use a formula such as "~ x", "mean" or '
+                '"auto".'
+            )
+        if self.weight_type == "known":
+            raise ProbregError(
+                "Known weights leave no variance to estimate. Drop variance= or "
+                'weight_type="known".'
+            )
+
+    def _check_covariance(self) -> None:
+        check_choice("cov_type", kind := self.covariance, COV_TYPES)
+        if self.cluster is not None and kind not in ("cluster", "robust"):
+            raise ProbregError(
+                f'cov_type={kind!r} would ignore cluster=. Use "cluster" or "robust", or drop '
+                "cluster=."
+            )
+        if kind == "cluster" and self.cluster is None:
+            raise ProbregError(
+                'cov_type="cluster" needs cluster=, the column that groups the rows.'
+            )
+        if kind != "HAC" and self.lags is not None:
+            raise ProbregError('lags= belongs to cov_type="HAC". Add that, or drop lags=.')
+        is_whole = isinstance(self.lags, int | np.integer) and not isinstance(self.lags, bool)
+        if kind == "HAC" and not (is_whole and self.lags is not None and self.lags >= 0):
+            raise ProbregError(
+                'cov_type="HAC" needs lags=, a whole number from 0. The fourth root of the number '
+                "of rows is a usual choice."
+            )
+
+
+@dataclass(frozen=True)
+class PenaltySpec:
+    """The arguments of `probreg.elastic_net` that concern the penalty."""
+
+    l1_ratio: float
+    penalty: float | str
+    folds: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not is_number(self.l1_ratio) or not 0 <= self.l1_ratio <= 1:
+            raise ProbregError(
+                f"l1_ratio={self.l1_ratio!r} must be from 0, which is ridge, to 1, which is the "
+                "lasso."
+            )
+        penalty = self.penalty
+        is_rule = isinstance(penalty, str) and penalty in ("cv", "1se")
+        if not (is_rule or (is_number(penalty) and 0 <= float(penalty) < np.inf)):
+            raise ProbregError(
+                f'penalty={penalty!r} is not known. Use a number from 0, "cv" or "1se".'
+            )
+        check_whole("folds", self.folds, 2, MOST_FOLDS)
+        check_whole("seed", self.seed, 0, 2**62)
+
+    @property
+    def function(self) -> str:
+        return {0.0: "ridge", 1.0: "lasso"}.get(self.l1_ratio, "elastic_net")
+
+    @property
+    def is_validated(self) -> bool:
+        return isinstance(self.penalty, str)
+
+
+def path_of(data: Data) -> str | None:
+    return os.fspath(data) if isinstance(data, str | os.PathLike) else None
+
+
+def _names_only(values: RowValues) -> str | list[str] | Passed | None:
+    if values is None or isinstance(values, str):
+        return values
+    is_short = isinstance(values, list | tuple) and len(values) <= 2
+    if is_short and all(isinstance(item, str) for item in values):
+        return list(values)
+    return Passed.VALUES
