@@ -8,20 +8,22 @@ Examples
 """
 
 from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING
 
-from probreg import priors
 from probreg._version import __version__
 from probreg.api import compare, elastic_net, fit, gradient_descent, lasso, load, ridge
 from probreg.data.files import read
 from probreg.errors import ProbregError, ProbregWarning
-from probreg.results.comparison import Comparison
-from probreg.results.descent import DescentFit
 from probreg.results.diagnostics import Diagnostics
 from probreg.results.fit import Fit
 from probreg.results.multi import MultiFit
-from probreg.results.penalised import PenalisedFit
-from probreg.results.posterior import Posterior
+
+if TYPE_CHECKING:
+    from probreg import priors
+    from probreg.results.comparison import Comparison
+    from probreg.results.descent import DescentFit
+    from probreg.results.penalised import PenalisedFit
+    from probreg.results.posterior import Posterior
 
 __all__ = [
     "Comparison",
@@ -45,8 +47,21 @@ __all__ = [
     "ridge",
 ]
 
+_RESULTS_ON_USE = {
+    "Comparison": "comparison",
+    "DescentFit": "descent",
+    "PenalisedFit": "penalised",
+    "Posterior": "posterior",
+}
 
-def __getattr__(name: str) -> ModuleType:
-    if name == "sklearn":  # on first use, as scikit-learn is slow to import
-        return import_module("probreg.sklearn")
+
+def __getattr__(name: str) -> object:
+    if name in ("priors", "sklearn"):
+        return import_module(f"probreg.{name}")
+    if name in _RESULTS_ON_USE:
+        return getattr(import_module(f"probreg.results.{_RESULTS_ON_USE[name]}"), name)
     raise AttributeError(f"module 'probreg' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

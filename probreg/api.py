@@ -1,6 +1,12 @@
-"""The functions that users call: from arguments to a `Spec`, an estimator and a result."""
+"""The functions that users call: from arguments to a `Spec`, an estimator and a result.
+
+Here and in `Fit`, what a plain fit does not need is imported on first use, to start faster.
+"""
+
+from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,22 +14,20 @@ from probreg.data.writing import PathLike
 from probreg.design.preparing import prepare
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, check_whole, is_number, warn
-from probreg.estimators.descent import MOST_EPOCHS, descend
 from probreg.estimators.least_squares import least_squares, several_responses
-from probreg.estimators.penalised.fitting import fit_penalised
 from probreg.estimators.point import for_point_estimate
-from probreg.report.descent import shortfall
 from probreg.report.notes import aliasing_notes, estimate_notes
-from probreg.report.penalised import edge_notes
-from probreg.results.comparison import Comparison, compare_fits, compare_posteriors
-from probreg.results.descent import DescentFit
 from probreg.results.fit import Fit
-from probreg.results.loading import Result, load_result
 from probreg.results.multi import MultiFit
-from probreg.results.penalised import PenalisedFit
-from probreg.results.posterior import Posterior
 from probreg.results.state import FitState, warn_of_covariances
 from probreg.spec import Context, Data, PenaltySpec, RowValues, Spec, path_of
+
+if TYPE_CHECKING:
+    from probreg.results.comparison import Comparison
+    from probreg.results.descent import DescentFit
+    from probreg.results.loading import Result
+    from probreg.results.penalised import PenalisedFit
+    from probreg.results.posterior import Posterior
 
 
 def fit(
@@ -166,6 +170,10 @@ def elastic_net(
     >>> shrunk.params.round(3)["income"].item()
     0.462
     """
+    from probreg.estimators.penalised.fitting import fit_penalised
+    from probreg.report.penalised import edge_notes
+    from probreg.results.penalised import PenalisedFit
+
     penalty_spec = PenaltySpec(l1_ratio, penalty, folds, seed)
     spec = Spec(
         formula,
@@ -272,6 +280,10 @@ def gradient_descent(
     >>> descended.converged, descended.params.round(4).tolist()
     (True, [147.4754, 0.4852])
     """
+    from probreg.estimators.descent import MOST_EPOCHS, descend
+    from probreg.report.descent import shortfall
+    from probreg.results.descent import DescentFit
+
     is_auto = isinstance(learning_rate, str) and learning_rate == "auto"
     if not (is_auto or (is_number(learning_rate) and 0 < float(learning_rate) < np.inf)):
         raise ProbregError(
@@ -315,6 +327,9 @@ def compare(*fits: Fit | Posterior) -> Comparison:
     >>> probreg.compare(fit, weighted).table["aic"].idxmin()
     '(2)'
     """
+    from probreg.results.comparison import compare_fits, compare_posteriors
+    from probreg.results.posterior import Posterior
+
     named = {f"({number})": one for number, one in enumerate(fits, start=1)}
     plain = {name: one for name, one in named.items() if isinstance(one, Fit)}
     posteriors = {name: one for name, one in named.items() if isinstance(one, Posterior)}
@@ -342,4 +357,6 @@ def load(path: PathLike, context: Context | None = None) -> Result:
     >>> probreg.load(folder / "engel.json").predict({"income": [1000]}).round(1).tolist()
     [632.7]
     """
+    from probreg.results.loading import load_result
+
     return load_result(path, context)

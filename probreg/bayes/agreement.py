@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy  # which loads a submodule on first use
 
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.inference.covariances.covariance import Covariance, classical
@@ -79,7 +79,7 @@ def _least_squares(covariance: Covariance, index: pd.Index, df: int, alpha: floa
         table.loc[index[-1]] = [1.0, 0.0, 1.0, 1.0]
     else:
         sigma = np.sqrt(estimate.scale)
-        lower, upper = sigma * np.sqrt(df / special.chdtri(df, [alpha / 2, 1 - alpha / 2]))
+        lower, upper = sigma * np.sqrt(df / scipy.special.chdtri(df, [alpha / 2, 1 - alpha / 2]))
         table.loc[index[-1]] = [sigma, sigma / np.sqrt(2 * df), lower, upper]
     return table
 

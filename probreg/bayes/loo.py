@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy  # which loads a submodule on first use
 
 from probreg.bayes import student
 from probreg.bayes.containers import Smoothed, loo_result, smoothed
@@ -53,7 +53,7 @@ def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
     for block in np.array_split(np.arange(size), blocks):
         log = _log_likelihood(posterior, observations.take(block))
         result, elpd[block], pareto_k[block] = smoothed(log.reshape(chains, draws, -1), efficiency)
-        in_sample[block] = special.logsumexp(log, axis=0) - np.log(len(log))
+        in_sample[block] = scipy.special.logsumexp(log, axis=0) - np.log(len(log))
     if doubtful := int((pareto_k > result.good_k).sum()):
         warn(
             f"LOO is unreliable for {counted(doubtful, 'row')} with Pareto k over "

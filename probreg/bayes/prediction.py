@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy  # which loads a submodule on first use
 
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.design.new_rows import NewBatch, NewRows
@@ -30,7 +30,9 @@ def predict_intervals(
     count = len(draws.sigma)
     # One stratified error for each draw, shared by all rows, so that no row depends on another.
     strata = (np.random.default_rng(posterior.draws.seed).permutation(count) + 0.5) / count
-    errors = special.ndtri(strata) if draws.nu is None else special.stdtrit(draws.nu, strata)
+    errors = (
+        scipy.special.ndtri(strata) if draws.nu is None else scipy.special.stdtrit(draws.nu, strata)
+    )
 
     def predictor(batch: NewBatch) -> Prediction:
         mean = estimate.means(batch.x, centre)

@@ -7,7 +7,7 @@ If k of n rows lie exactly on one plane of p columns, the density of log σ goes
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy  # which loads a submodule on first use
 
 from probreg.bayes.observations import Observations
 from probreg.bayes.settings import NU_RATE, NU_SHAPE
@@ -34,7 +34,9 @@ class RoughFit(NamedTuple):
 
 def log_density(squares: Array, nu: Array | float) -> Array:
     """Give the log-density of standard Student-t errors, from their squares."""
-    return -special.betaln(0.5, nu / 2) - np.log(nu) / 2 - (nu + 1) / 2 * np.log1p(squares / nu)
+    return (
+        -scipy.special.betaln(0.5, nu / 2) - np.log(nu) / 2 - (nu + 1) / 2 * np.log1p(squares / nu)
+    )
 
 
 def resistant_fit(rows: Observations, is_scale_known: bool) -> RoughFit:

@@ -1,5 +1,7 @@
 """A least-squares fit, and all that can be asked of it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, overload
 
@@ -12,17 +14,11 @@ from probreg.errors import ProbregError
 from probreg.inference import wald
 from probreg.inference.anova import anova
 from probreg.inference.prediction import new_rows, predict_intervals, predict_means
-from probreg.priors import Normal, Prior, Priors
 from probreg.report.advice import advise
 from probreg.report.document import Document, Shown
 from probreg.report.summary import fit_document
-from probreg.results.bridge import to_statsmodels
 from probreg.results.diagnostics import Diagnostics
 from probreg.results.hypothesis import Test
-from probreg.results.plots import figure, panels_of
-from probreg.results.posterior import Posterior, plain_model, sample
-from probreg.results.reporting import write_report
-from probreg.results.saved import container, schema
 from probreg.results.state import warn_of_covariances
 from probreg.results.statistics import FitStatistics
 from probreg.results.variance import VarianceModel
@@ -32,6 +28,9 @@ if TYPE_CHECKING:
     import pymc as pm
     from matplotlib.figure import Figure
     from statsmodels.regression.linear_model import RegressionResultsWrapper
+
+    from probreg.priors import Normal, Prior, Priors
+    from probreg.results.posterior import Posterior
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -220,7 +219,7 @@ class Fit(FitStatistics, Shown):
         """
         return vif(self._estimate)
 
-    def plot(self, kind: str = "diagnostics") -> "Figure":
+    def plot(self, kind: str = "diagnostics") -> Figure:
         """Draw a Matplotlib figure.
 
         Parameters
@@ -234,6 +233,8 @@ class Fit(FitStatistics, Shown):
         >>> len(fit.plot().axes)
         4
         """
+        from probreg.results.plots import figure, panels_of
+
         return figure(panels_of(self._state, kind))
 
     def bayes(
@@ -275,6 +276,8 @@ class Fit(FitStatistics, Shown):
         >>> posterior.table()["estimate"].round(1)["income"].item()
         0.5
         """
+        from probreg.results.posterior import sample
+
         return sample(
             self._state,
             priors,
@@ -294,7 +297,7 @@ class Fit(FitStatistics, Shown):
         sigma_prior: Prior | None = None,
         variance_prior: Normal | None = None,
         likelihood: str = "normal",
-    ) -> "pm.Model":
+    ) -> pm.Model:
         """Give the plain, row-wise `pm.Model` to extend. The arguments are those of `bayes`.
 
         Examples
@@ -302,9 +305,11 @@ class Fit(FitStatistics, Shown):
         >>> fit.pymc_model().observed_RVs
         [y]
         """
+        from probreg.results.posterior import plain_model
+
         return plain_model(self._state, priors, sigma_prior, variance_prior, likelihood)
 
-    def to_statsmodels(self) -> "RegressionResultsWrapper":
+    def to_statsmodels(self) -> RegressionResultsWrapper:
         """Give the same model as a statsmodels result, with this fit's covariance.
 
         Examples
@@ -312,6 +317,8 @@ class Fit(FitStatistics, Shown):
         >>> round(float(fit.to_statsmodels().rsquared), 3)
         0.83
         """
+        from probreg.results.bridge import to_statsmodels
+
         return to_statsmodels(self._state)
 
     def report(
@@ -334,6 +341,8 @@ class Fit(FitStatistics, Shown):
         --------
         >>> fit.report(folder / "engel.html", bayes=False)
         """
+        from probreg.results.reporting import write_report
+
         write_report([self._state], path, bayes, title, seed)
 
     def save(self, path: PathLike) -> None:
@@ -343,4 +352,6 @@ class Fit(FitStatistics, Shown):
         --------
         >>> fit.save(folder / "engel.json")
         """
+        from probreg.results.saved import container, schema
+
         container.write(path, "fit", schema.dump_fit(self._state), self._state.facts.inputs)

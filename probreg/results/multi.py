@@ -13,11 +13,8 @@ from probreg.inference.anova import manova
 from probreg.inference.prediction import new_rows, predict_intervals, predict_means
 from probreg.numerics.arrays import Array
 from probreg.report.document import Document, Shown
-from probreg.report.sections import Together
 from probreg.report.summary import responses_document
 from probreg.results.fit import Fit
-from probreg.results.reporting import write_report
-from probreg.results.saved import container, schema
 from probreg.results.state import FitState, warn_of_covariances
 from probreg.spec import Data, IntervalKind, RowValues
 
@@ -125,6 +122,9 @@ class MultiFit(Shown):
         self, path: PathLike, *, bayes: bool = True, title: str | None = None, seed: int | None = 0
     ) -> None:
         """Write one HTML file with a part for each response, as `Fit.report` does."""
+        from probreg.report.sections import Together
+        from probreg.results.reporting import write_report
+
         try:
             tests = self.manova()
         except ProbregError as error:
@@ -134,5 +134,7 @@ class MultiFit(Shown):
 
     def save(self, path: PathLike) -> None:
         """Save as JSON with no data rows, for `probreg.load`."""
+        from probreg.results.saved import container, schema
+
         saved = schema.dump_multi(self._formula, self._states, self._products)
         container.write(path, "multi", saved, self._states[0].facts.inputs)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+import scipy  # which loads a submodule on first use
 
 from probreg.diagnostics.influence import INFLUENTIAL
 from probreg.diagnostics.plot_rows import PlotRows
@@ -67,9 +67,11 @@ def qq(rows: PlotRows) -> list[Panel]:
     values = np.sort(values[np.isfinite(values)])
     n = len(values)
     ranks = np.arange(1, n + 1)
-    expected = special.ndtri((ranks - 0.375) / (n + 0.25))  # Blom's positions
+    expected = scipy.special.ndtri((ranks - 0.375) / (n + 0.25))  # Blom's positions
     few = np.unique(np.r_[ranks[:20], ranks[:: n // 80 + 1], ranks[-20:]])
-    low, high = (special.ndtri(special.betaincinv(few, n + 1 - few, p)) for p in (0.025, 0.975))
+    low, high = (
+        scipy.special.ndtri(scipy.special.betaincinv(few, n + 1 - few, p)) for p in (0.025, 0.975)
+    )
     layers: list[Layer] = [Band(expected[few - 1], low, high), Points(expected, values)]
     reading = (
         "Normal errors keep about 95% of the points inside the band. Ends that curl away are heavy "
