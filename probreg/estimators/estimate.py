@@ -137,9 +137,10 @@ class Residuals:
         """Give the whitened rows in full, as rank × rows."""
         return self.estimate.whitener.dense(self.q)
 
-    def scores(self) -> Block:
-        """Give q·e, summed over each row's copies."""
-        return self.q.scaled(weighted(self.e, self.counts))
+    def scores(self, leverage: Array | None = None) -> Block:
+        """Give q·e, summed over each row's copies; with their leverage h, divided by √(1 - h)."""
+        e = self.e if leverage is None else self.e / np.sqrt(np.maximum(1 - leverage, 1 - SATURATED))
+        return self.q.scaled(weighted(e, self.counts))
 
     def leverage(self) -> Array:
         return np.minimum(self.estimate.whitener.squares(self.q), 1)

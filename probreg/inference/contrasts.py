@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -10,6 +11,7 @@ from probreg.design.design import Label
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block, Dummies
+from probreg.numerics.coordinates import Whitener
 
 ALIASED = "it is aliased with other columns"
 
@@ -27,7 +29,7 @@ class Contrasts:
     origin: Array | float = 0.0
     labels: Sequence[Label] = ()
     reasons: dict[int, str] = field(default_factory=dict)  # for estimates that are NaN
-    is_whitened: bool = True  # if not, the directions are as the estimate's whitener holds them
+    whitener: Whitener | None = None  # that has yet to whiten the directions, if they are sparse
 
     def __len__(self) -> int:
         return len(self.estimates)
@@ -60,7 +62,7 @@ class Contrasts:
         """Take the mean response of shifted rows."""
         whitener = estimate.whitener
         origin = -estimate.coordinates.shift
-        return cls(estimate.means(x), whitener.rows(x), x, origin, is_whitened=not whitener.late)
+        return cls(estimate.means(x), whitener.rows(x), x, origin, whitener=whitener if whitener.late else None)
 
     @classmethod
     def of_subspace(
@@ -71,6 +73,15 @@ class Contrasts:
         involved[columns] = 1
         return cls(gaps, Block(basis), Block(involved))
 
+    @cached_property
+    def squares(self) -> Array:
+        """The squared length of each direction: its classical variance over σ²."""
+        return self.whitener.squares(self.directions) if self.whitener else self.directions.squares()
+
+    def dense(self) -> Array:
+        """Give the whitened directions in full, as rank × contrasts."""
+        return self.whitener.dense(self.directions) if self.whitener else self.directions.dense
+
     def least(self, by_column: Array) -> Array:
         """Give for each contrast the least value among the columns that it involves."""
         return self.matrix.least(by_column, np.broadcast_to(self.origin, len(by_column)))
@@ -80,3 +91,18 @@ def orthonormal(directions: Array, gaps: Array) -> tuple[Array, Array]:
     """Give a basis for some whitened rows, taken in order, and the gaps in that basis."""
     basis, triangle = np.linalg.qr(directions.T)
     return basis, linalg.solve_triangular(triangle, gaps, trans="T")
+
+
+class QuadraticForm:
+    """A symmetric matrix in whitened coordinates, to be taken along contrasts."""
+
+    def __init__(self, matrix: Array, whitener: Whitener) -> None:
+        self.matrix = matrix
+        self._whitener = whitener
+
+    def along(self, contrasts: Contrasts) -> Array:
+        return contrasts.directions.quadratic(self._lifted if contrasts.whitener else self.matrix)
+
+    @cached_property
+    def _lifted(self) -> Array:
+        return self._whitener.lift(self._whitener.lift(self.matrix).T)

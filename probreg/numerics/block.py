@@ -80,6 +80,13 @@ class Block:
         gram[self.dummies.dense_at] = cross.T
         return gram
 
+    def weighted_gram(self, weights: Array) -> Array:
+        """Give X'·diag(weights)·X, for weights of either sign."""
+        if self.dummies is None:
+            return (self.dense * weights) @ self.dense.T
+        floor = min(weights.min(), 0)
+        return self.scaled(np.sqrt(weights - floor)).gram() + floor * self.gram()
+
     def quadratic(self, form: Array) -> Array:
         """Give x'·form·x for each row x, where the form is symmetric."""
         if self.dummies is None:

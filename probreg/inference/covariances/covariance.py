@@ -1,102 +1,136 @@
 """A covariance of the coefficients, held in whitened coordinates, with its degrees of freedom."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from probreg.estimators.estimate import Estimate
-from probreg.inference.contrasts import Contrasts
+from probreg.inference.contrasts import Contrasts, QuadraticForm
+from probreg.inference.covariances.degrees import Degrees, OfModel, Saved
 from probreg.numerics.arrays import Array
-from probreg.numerics.block import Block
 
 NO_VARIANCE = 1e-14  # of the classical one; a clustered variance below it is rounding error
+MOST_BLIND = 0.02  # of a contrast's squared length, that may lie where the residuals show nothing
 
 
 class Clustering(NamedTuple):
     """A column that groups the rows, and how many clusters it makes."""
 
     name: str
-    count: int  # type: ignore[assignment]
+    clusters: int
+
+
+class Autocorrelation(NamedTuple):
+    """How a covariance allows for order in time."""
+
+    lags: int
+    periods: int  # the distinct times, or the rows
+    is_pooled: bool = False  # whether rows share times, which makes it Driscoll and Kraay's
+    persistence: float | None = None  # the scores' lag-1 correlation, if they were prewhitened
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance:
-    """The covariance of an estimate's whitened coefficients. A number is a multiple of I."""
+    """The covariance of an estimate's whitened coefficients. A number is a multiple of I.
+
+    Where a cluster has leverage 1, its residuals are zero whatever its errors are. `blind` sums
+    those directions, and a contrast that leans on them has no standard error.
+    """
 
     estimate: Estimate
     kind: str
     matrix: Array | float
-    df: Array  # for each coefficient
+    degrees: Degrees
     clusterings: tuple[Clustering, ...] = ()
-    lags: int | None = None
+    autocorrelation: Autocorrelation | None = None
+    blind: Array | None = None
     is_df_approximate: bool = False
+    allows_for_weights: bool = False  # having been estimated
     saturated: tuple[object, ...] = ()  # the labels of rows with leverage 1
-    confined: tuple[str, ...] = ()  # factors with a level that lies within one cluster
     remarks: tuple[str, ...] = ()  # as a model saved in format 1 worded them
 
     @property
     def clusters(self) -> int:
         """The fewest in any clustering."""
-        return min((clustering.count for clustering in self.clusterings), default=0)
+        return min((clustering.clusters for clustering in self.clusterings), default=0)
 
     @property
     def allows_dependence(self) -> bool:
         """Whether the errors of different rows may be correlated."""
-        return bool(self.clusterings) or self.kind == "HAC"
+        return bool(self.clusterings or self.autocorrelation)
 
     @property
-    def df_vary(self) -> bool:
-        return bool((self.df != self.df[0]).any())
+    def is_calibrated(self) -> bool:
+        """Whether this allows for its own noise, unlike those named to match other software."""
+        is_automatic = self.autocorrelation and self.autocorrelation.persistence is not None
+        return self.kind == "robust" or bool(is_automatic)
 
-    def times(self, directions: Array) -> Array:
-        if isinstance(self.matrix, np.ndarray):
-            return self.matrix @ directions
-        return self.matrix * directions
+    @property
+    def bounds_df(self) -> bool:
+        """Whether a contrast gets only the least df of its coefficients, for want of rows."""
+        return isinstance(self.degrees, Saved)
 
-    def variances(self, contrasts: Contrasts) -> Array:
-        """Give each contrast's variance. One that is made of rounding error is NaN."""
-        if not isinstance(self.matrix, np.ndarray):
-            variances = self.matrix * self._squares(contrasts)
-        else:
-            form = self.matrix if contrasts.is_whitened else self._lifted
-            variances = contrasts.directions.quadratic(form)
-        if self.clusterings:
-            floor = NO_VARIANCE * self.estimate.scale * self._squares(contrasts)
-            variances[variances < floor] = np.nan
-        return np.maximum(variances, 0) + 0 * contrasts.estimates
-
-    def df_of(self, contrasts: Contrasts) -> Array | float:
-        return contrasts.least(self.df) if self.df_vary else float(self.df[0])
+    @cached_property
+    def df(self) -> Array:
+        """Those of the coefficients."""
+        df = self.degrees.of_coefficients(self.estimate)
+        return np.full(self.estimate.coordinates.width, df, dtype=float)
 
     @cached_property
     def standard_errors(self) -> Array:
         """Those of the coefficients."""
         return np.sqrt(self.variances(Contrasts.of_coefficients(self.estimate, labelled=False)))
 
+    def times(self, directions: Array) -> Array:
+        if isinstance(self.matrix, np.ndarray):
+            return self.matrix @ directions
+        return self.matrix * directions
+
+    def variances(self, contrasts: Contrasts, pooling: bool = False) -> Array:
+        """Give each contrast's variance, or NaN where the data cannot estimate it.
+
+        With `pooling`, directions that the clusters are blind to get the classical variance.
+        """
+        if isinstance(self.matrix, np.ndarray):
+            variances = self._form.along(contrasts)
+        else:
+            variances = self.matrix * contrasts.squares
+        if self._blind_form and self.is_calibrated:
+            if pooling:
+                variances += self.estimate.scale * self._blind_form.along(contrasts)
+            else:
+                variances[self.is_blind_to(contrasts)] = np.nan
+        if self.clusterings:
+            variances[variances < NO_VARIANCE * self.estimate.scale * contrasts.squares] = np.nan
+        return np.maximum(variances, 0) + 0 * contrasts.estimates
+
+    def is_blind_to(self, contrasts: Contrasts) -> Array:
+        if not self._blind_form:
+            return np.zeros(len(contrasts), bool)
+        return self._blind_form.along(contrasts) > MOST_BLIND * contrasts.squares
+
     def of_coefficients(self) -> Array:
-        """Give the matrix for the user's coefficients, with NaN for the aliased ones."""
-        coordinates = self.estimate.coordinates
-        matrix = coordinates.loadings @ self.times(coordinates.loadings.T)
-        matrix = coordinates.blanked(coordinates.blanked(matrix).T)
+        """Give the matrix for the user's coefficients, with NaN for those that have no error."""
+        loadings = self.estimate.coordinates.loadings
+        matrix = loadings @ self.times(loadings.T)
+        unknown = np.isnan(self.standard_errors) if self.is_calibrated else self.estimate.coordinates.aliased
+        matrix[unknown] = matrix[:, unknown] = np.nan
         return (matrix + matrix.T) / 2
 
-    def _squares(self, contrasts: Contrasts) -> Array:
-        if contrasts.is_whitened:
-            return contrasts.directions.squares()
-        return self.estimate.whitener.squares(contrasts.directions)
+    def for_new_rows(self) -> "Covariance":
+        """Give a form of this that can be sent to other machines."""
+        return replace(self, degrees=self.degrees.for_new_rows())
 
     @cached_property
-    def _lifted(self) -> Array:
-        whitener = self.estimate.whitener
-        return whitener.lift(whitener.lift(np.asarray(self.matrix)).T)
+    def _form(self) -> QuadraticForm:
+        return QuadraticForm(np.asarray(self.matrix), self.estimate.whitener)
+
+    @cached_property
+    def _blind_form(self) -> QuadraticForm | None:
+        return None if self.blind is None else QuadraticForm(self.blind, self.estimate.whitener)
 
 
 def classical(estimate: Estimate) -> Covariance:
-    df = estimate.df(Block(estimate.coordinates.loadings.T))
-    return Covariance(estimate, "classical", estimate.scale, for_each_column(estimate, df))
-
-
-def for_each_column(estimate: Estimate, df: Array | float) -> Array:
-    return np.full(estimate.coordinates.width, df, dtype=float)
+    return Covariance(estimate, "classical", estimate.scale, OfModel(estimate))

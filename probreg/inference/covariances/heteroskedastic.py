@@ -1,62 +1,134 @@
-"""HC0 to HC4, and HC2 with Bell-McCaffrey df."""
+"""Covariances for independent rows of unequal variance: HC0 to HC4, and the robust default."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.estimators.estimate import Estimate
-from probreg.inference.covariances import sandwich
-from probreg.inference.covariances.covariance import Covariance, for_each_column
-from probreg.numerics.arrays import weighted
+from probreg.estimators.estimate import SATURATED, Estimate, Residuals
+from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.degrees import Fixed
+from probreg.inference.covariances.leverage import Leverages
+from probreg.inference.covariances.satterthwaite import (
+    Satterthwaite,
+    Unheld,
+    bounded_noise,
+    bounding_gram,
+    unit_columns,
+)
+from probreg.numerics.arrays import Array, weighted
+
+HELD_ROWS = 50_000  # with more, leverages are too small for exact df to differ from their bound
+HELD_CELLS = 10_000_000
+
+
+class _Sums(NamedTuple):
+    meat: Array
+    saturated_labels: list[object]
+    saturated_gram: Array | None = None
+    held: list[Leverages] | None = None
+    noise: Array | None = None
 
 
 def heteroskedastic(estimate: Estimate, rows: Rows, kind: str) -> Covariance:
-    whitener = estimate.whitener
-    n = estimate.nobs
-    rank = estimate.rank
-    exact = estimate.row_counts.used <= min(
-        sandwich.EXACT_DF_COST / rank**3, sandwich.EXACT_DF_ROWS
-    )
-    pulls = (
-        whitener.lift(sandwich.unit_directions(estimate.coordinates.loadings).T)
-        if kind == "robust"
-        else None
-    )
-    form = "HC2" if kind == "robust" else kind
+    """Give one of the named types, on the residual df."""
 
-    def summarise(batch: Batch) -> tuple[Any, ...]:
+    def summarise(batch: Batch) -> _Sums:
         residuals = estimate.residuals(batch)
         if kind in ("HC0", "HC1"):
-            return (
-                residuals.q.scaled(np.sqrt(weighted(residuals.e**2, residuals.counts))).gram(),
-                [],
-                None,
-            )
-        h = residuals.leverage()
-        squares = sandwich.squared_errors(form, residuals.e, h, rank / n, estimate.variance)
-        saturated = np.flatnonzero(h > sandwich.SATURATED)
-        named = batch.chunk.index[saturated].tolist() if len(saturated) else []
-        traces = None
-        if pulls is not None:
-            traces = sandwich.row_df_sums(
-                residuals.q, pulls, h, residuals.counts, residuals.whitened() if exact else None
-            )
-        return (
-            residuals.q.scaled(np.sqrt(weighted(squares, residuals.counts))).gram(),
-            named,
-            traces,
-        )
+            return _Sums(_meat(residuals, residuals.e**2), [])
+        return _corrected(residuals, residuals.leverage(), kind)
 
-    meat, saturated, traces = rows.total(summarise)
-    matrix = whitener.lower_gram(meat) * (n / estimate.df_resid if kind == "HC1" else 1)
-    df = sandwich.satterthwaite(traces, estimate.df_resid) if traces else estimate.df_resid
+    sums = rows.total(summarise)
+    matrix = estimate.whitener.lower_gram(sums.meat)
+    if kind == "HC1":
+        matrix *= estimate.nobs / estimate.df_resid
+    degrees = Fixed(estimate.df_resid)
+    return Covariance(estimate, kind, matrix, degrees, saturated=tuple(sums.saturated_labels))
+
+
+def robust(estimate: Estimate, rows: Rows, kind: str) -> Covariance:
+    """Give HC2 or HC3, with each contrast's own df."""
+    whitener = estimate.whitener
+    used = estimate.row_counts.used
+    stored = len(estimate.recipe.design.dense_columns) if whitener.late else estimate.rank
+    are_held = used <= HELD_ROWS and used * stored <= HELD_CELLS
+    coefficients = None if are_held else unit_columns(estimate.coordinates.loadings.T).T[..., None]
+
+    def summarise(batch: Batch) -> _Sums:
+        residuals = estimate.residuals(batch)
+        piece = row_leverages(residuals)
+        sums = _corrected(residuals, piece.h[:, 0], kind)
+        if sums.saturated_labels:
+            sums = sums._replace(saturated_gram=piece.gram(1.0 * ~piece.live))
+        if coefficients is None:
+            return sums._replace(held=[piece])
+        return sums._replace(noise=bounded_noise(piece, coefficients))
+
+    sums = rows.total(summarise)
+    degrees = Satterthwaite(
+        estimate,
+        held=sums.held or [],
+        unheld=None if are_held else _UnheldRows(estimate, rows),
+        saturated=None if sums.saturated_gram is None else whitener.lower_gram(sums.saturated_gram),
+        most=estimate.df_resid,
+        coefficient_noise=sums.noise,
+    )
     return Covariance(
         estimate,
-        kind,
-        matrix,
-        for_each_column(estimate, df),
-        is_df_approximate=bool(traces) and not exact,
-        saturated=tuple(saturated),
+        "robust",
+        whitener.lower_gram(sums.meat),
+        degrees,
+        is_df_approximate=not degrees.is_exact(),
+        saturated=tuple(sums.saturated_labels),
     )
+
+
+def row_leverages(residuals: Residuals) -> Leverages:
+    whitener = residuals.estimate.whitener
+    basis = whitener.basis if whitener.late else None
+    return Leverages(residuals.q, basis, residuals.leverage()[:, None], residuals.counts)
+
+
+@dataclass(frozen=True, eq=False)
+class _UnheldRows(Unheld):
+    estimate: Estimate
+    rows: Rows
+
+    def noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
+        estimate = self.estimate
+
+        def summarise(batch: Batch) -> tuple[Array, ...]:
+            piece = row_leverages(estimate.residuals(batch))
+            return tuple(bounded_noise(piece, stack) for stack in bases)
+
+        return self.rows.total(summarise, width=max(stack.shape[2] for stack in bases))
+
+    def bounding_form(self) -> Array:
+        estimate = self.estimate
+        gram = self.rows.total(lambda batch: bounding_gram(row_leverages(estimate.residuals(batch))))
+        return estimate.whitener.lower_gram(gram)
+
+
+def _corrected(residuals: Residuals, leverage: Array, kind: str) -> _Sums:
+    """Estimate each row's variance under HC2, HC3 or HC4 (Cribari-Neto 2004).
+
+    A row with leverage 1 says nothing of its own variance, and gets the pooled one.
+    """
+    estimate = residuals.estimate
+    is_saturated = leverage > SATURATED
+    room = np.where(is_saturated, 1.0, 1 - leverage)
+    if kind == "HC3":
+        room **= 2
+    elif kind == "HC4":
+        room **= np.minimum(4, leverage / (estimate.rank / estimate.nobs))
+    variances = np.where(is_saturated, estimate.variance, residuals.e**2 / room)
+    labels = residuals.batch.chunk.index[is_saturated].tolist() if is_saturated.any() else []
+    return _Sums(_meat(residuals, variances), labels)
+
+
+def _meat(residuals: Residuals, variances: Array) -> Array:
+    return residuals.q.scaled(np.sqrt(weighted(variances, residuals.counts))).gram()

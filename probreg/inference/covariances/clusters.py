@@ -1,0 +1,82 @@
+"""What the clustered covariances share: keys, sums by cluster, and where clusters are blind."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from probreg.design.mask import shown_name
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.errors import ProbregError
+from probreg.estimators.estimate import SATURATED, Estimate
+from probreg.inference.covariances.covariance import Clustering
+from probreg.inference.covariances.leverage import Keys, Matrix, blind_directions, decompose
+from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.sums import GroupSums
+
+
+class ClusterSums(NamedTuple):
+    """For each cluster, in the order of their keys."""
+
+    keys: Array
+    scores: Matrix  # clusters × columns, as the estimate's whitener holds them
+    leverage: Array  # the sum of its rows'
+    sizes: Array
+
+
+class ClusterKeys(NamedTuple):
+    """Gives the keys of one of the recipe's clusterings."""
+
+    position: int
+    shared_codes: bool
+
+    def __call__(self, batch: Batch) -> Array:
+        return batch.cluster_keys(self.shared_codes)[self.position]
+
+
+def cluster_keys(rows: Rows) -> list[ClusterKeys]:
+    return [ClusterKeys(own, rows.source.in_memory) for own in range(len(rows.recipe.clusters))]
+
+
+def cluster_sums(estimate: Estimate, rows: Rows, keys_of: Keys, corrected: bool = False) -> ClusterSums:
+    """Sum by cluster. If `corrected`, each residual is first divided by √(1 - h)."""
+
+    def summarise(batch: Batch) -> GroupSums:
+        residuals = estimate.residuals(batch)
+        leverage = residuals.leverage()
+        scores = residuals.scores(leverage if corrected else None)
+        extra = [weighted(leverage, batch.counts), np.ones(batch.size)]
+        return GroupSums.of(keys_of(batch), scores.resized(np.vstack([scores.dense, *extra])).by_row())
+
+    total = rows.total(summarise)
+    extra = total.sums[:, -2:]
+    leverage, sizes = (extra if isinstance(extra, np.ndarray) else extra.toarray()).T
+    return ClusterSums(total.keys, total.sums[:, :-2], leverage, sizes)
+
+
+def blind_to(estimate: Estimate, rows: Rows, keys_of: Keys, sums: ClusterSums) -> Array | None:
+    """Sum the clusters' directions of leverage 1, which only the weightiest can have."""
+    if not len(chosen := sums.keys[sums.leverage > SATURATED]):
+        return None
+    return blind_directions([piece for piece, _ in decompose(estimate, rows, keys_of, chosen)])
+
+
+def either(blind: Iterable[Array | None]) -> Array | None:
+    found = [matrix for matrix in blind if matrix is not None]
+    return sum(found[1:], found[0]) if found else None
+
+
+def clustering(rows: Rows, position: int, clusters: int) -> Clustering:
+    name = shown_name(rows.recipe.clusters[position].name)
+    if clusters < 2:
+        raise ProbregError(
+            f"{name!r} makes one cluster, and clustered errors need several. Cluster by another "
+            'column, or use cov_type="robust" alone.'
+        )
+    return Clustering(name, clusters)
+
+
+def gram_of_rows(matrix: Matrix) -> Array:
+    gram = matrix.T @ matrix
+    return gram if isinstance(gram, np.ndarray) else gram.toarray()

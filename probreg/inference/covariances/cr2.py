@@ -1,0 +1,161 @@
+"""CR2: each cluster's residuals times (I - H_gg)^-½, with Satterthwaite's df.
+
+Where a leverage is 1, that is the root of the pseudo-inverse (Pustejovsky and Tipton 2018). With
+M = Q_g'Q_g, a cluster's corrected score is (I - M)^-½·Q_g'e_g. Clusters are decomposed while they
+fit in memory. The rest have little leverage, so a short series in M does, at one pass a term.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.estimators.estimate import Estimate
+from probreg.inference.covariances.clusters import (
+    ClusterKeys,
+    ClusterSums,
+    cluster_keys,
+    cluster_sums,
+    clustering,
+    either,
+    gram_of_rows,
+)
+from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.degrees import Smaller
+from probreg.inference.covariances.leverage import (
+    Keys,
+    blind_directions,
+    decompose,
+    stacked,
+    stays_sparse,
+    whitened_gram,
+)
+from probreg.inference.covariances.satterthwaite import Satterthwaite, Unheld
+from probreg.numerics.arrays import Array, column_squares, weighted
+from probreg.numerics.sums import GroupSums
+
+DECOMPOSED_CELLS = 2_000_000  # up to here, all the clusters are decomposed
+LIGHT = 0.02  # the most leverage of a cluster that is left to the series
+TRUNCATION = 1e-10  # the relative error of the series
+SUMMED_CELLS = 2**24  # clusters × contrasts, whose df one pass finds
+
+
+def cr2(estimate: Estimate, rows: Rows) -> Covariance:
+    """Give CR2. For two clusterings give the sum, which is conservative but never negative."""
+    first, *others = (_one_way(estimate, rows, keys) for keys in cluster_keys(rows))
+    if not others:
+        return first
+    [second] = others
+    return Covariance(
+        estimate,
+        "robust",
+        first.matrix + second.matrix,
+        Smaller(first.degrees, second.degrees),
+        first.clusterings + second.clusterings,
+        blind=either([first.blind, second.blind]),
+        is_df_approximate=first.is_df_approximate or second.is_df_approximate,
+    )
+
+
+def _one_way(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covariance:
+    rank = estimate.rank
+    matrix = np.zeros((rank, rank))
+    heavy = light = None
+    if estimate.row_counts.used * rank > DECOMPOSED_CELLS and not stays_sparse(estimate):
+        sums = cluster_sums(estimate, rows, keys_of)
+        is_light = sums.leverage <= LIGHT
+        if np.minimum(sums.sizes, rank).sum() * rank > DECOMPOSED_CELLS and is_light.any():
+            heavy = sums.keys[~is_light]
+            light = _Light(estimate, rows, keys_of, sums.keys, sums.leverage * is_light, is_light)
+            matrix += gram_of_rows(light.corrected_scores(sums))
+
+    pieces = []
+    if heavy is None or len(heavy):
+        scores = []
+        for piece, residuals in decompose(estimate, rows, keys_of, heavy):
+            pieces.append(piece)
+            scores.append(piece.summed(residuals * np.sqrt(piece.live + piece.odds)))
+        matrix += whitened_gram(gram_of_rows(stacked(scores)), pieces[0].basis)
+
+    clusters = len(light.keys) if light else sum(len(piece.h) for piece in pieces)
+    blind = blind_directions(pieces)
+    degrees = Satterthwaite(estimate, pieces, light, blind, clusters)
+    return Covariance(
+        estimate,
+        "robust",
+        matrix,
+        degrees,
+        (clustering(rows, keys_of.position, clusters),),
+        blind=blind,
+        is_df_approximate=not degrees.is_exact(),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Light(Unheld):
+    """The clusters of little leverage. Arrays run over all the clusters, in the keys' order."""
+
+    estimate: Estimate
+    rows: Rows
+    keys_of: Keys
+    keys: Array
+    leverage: Array  # 0 for the others
+    is_light: Array
+
+    def corrected_scores(self, sums: ClusterSums) -> Array:
+        """Sum the binomial series of (I - M)^-½·score."""
+        term = sums.scores
+        if self.estimate.whitener.late:
+            term = term @ self.estimate.coordinates.basis
+        total = term = term * self.is_light[:, None]
+        order = 1
+        while self.leverage.max() ** order > TRUNCATION:
+            term = self._times_own_gram(term) * (1 - 0.5 / order)
+            total = total + term
+            order += 1
+        return total
+
+    def noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
+        """Bound the noise by 2·Σ(tr Ω_gg)²/(1 - leverage)."""
+        flat = [basis for stack in bases for basis in stack]
+        step = max(1, SUMMED_CELLS // len(self.keys))
+        factors = 2 * self.is_light / (1 - self.leverage)
+        noise = [factors @ np.square(self._traces(flat[i : i + step])) for i in range(0, len(flat), step)]
+        return tuple(np.split(np.concatenate(noise), np.cumsum([len(own) for own in bases[:-1]], dtype=int)))
+
+    def bounding_form(self) -> Array:
+        estimate, keys_of, keys = self.estimate, self.keys_of, self.keys
+        odds = self.leverage / (1 - self.leverage)
+
+        def summarise(batch: Batch) -> Array:
+            weights = weighted(odds[np.searchsorted(keys, keys_of(batch))], batch.counts)
+            return estimate.residuals(batch).q.scaled(np.sqrt(weights)).gram()
+
+        return estimate.whitener.lower_gram(self.rows.total(summarise))
+
+    def _times_own_gram(self, vectors: Array) -> Array:
+        """Multiply each cluster's row of `vectors` by its M."""
+        estimate, keys_of, keys = self.estimate, self.keys_of, self.keys
+
+        def summarise(batch: Batch) -> GroupSums:
+            own = keys_of(batch)
+            q = estimate.residuals(batch).whitened()
+            products = np.einsum("ij,ji->j", q, vectors[np.searchsorted(keys, own)])
+            return GroupSums.of(own, (q * weighted(products, batch.counts)).T)
+
+        return self.rows.total(summarise, width=estimate.rank).sums
+
+    def _traces(self, bases: list[Array]) -> Array:
+        """Give tr(B'MB) for each cluster and basis."""
+        estimate, keys_of = self.estimate, self.keys_of
+        columns = estimate.whitener.lift(np.hstack(bases))
+        starts = np.cumsum([0] + [basis.shape[1] for basis in bases[:-1]])
+
+        def summarise(batch: Batch) -> GroupSums:
+            squares = np.square(estimate.residuals(batch).q.times(columns))
+            traces = np.add.reduceat(squares, starts) if len(starts) < len(squares) else squares
+            return GroupSums.of(keys_of(batch), weighted(traces, batch.counts).T)
+
+        return self.rows.total(summarise, width=columns.shape[1]).sums

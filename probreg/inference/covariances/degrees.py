@@ -1,0 +1,134 @@
+"""The degrees of freedom of contrasts and of joint tests."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from probreg.estimators.estimate import Estimate
+from probreg.inference.contrasts import Contrasts
+from probreg.numerics.arrays import Array
+
+_PROBES = 3  # vectors whose projections tell one subspace from another
+
+
+class Reference(NamedTuple):
+    """How a Wald F is judged: multiplied by `factor`, on `df_denom` degrees of freedom."""
+
+    df_denom: float
+    factor: float = 1.0
+    is_bound: bool = False  # whether the df are only the least of the coefficients involved
+
+    @classmethod
+    def hotelling(cls, df: float, count: int) -> "Reference":
+        """Take the covariance of `count` contrasts as Wishart on `df` degrees of freedom."""
+        return cls(df - count + 1, (df - count + 1) / df)
+
+
+class Degrees(Protocol):
+    """A function from contrasts to their df."""
+
+    @abstractmethod
+    def of(self, contrasts: Contrasts) -> Array | float:
+        """Give each one's own df."""
+
+    @abstractmethod
+    def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
+        """Give a reference for each set of contrasts, from at most one pass over the rows."""
+
+    def of_coefficients(self, estimate: Estimate) -> Array | float:
+        return self.of(Contrasts.of_coefficients(estimate, labelled=False))
+
+    def for_new_rows(self) -> "Degrees":
+        """Give a form of this that holds no source, and suits millions of contrasts."""
+        return self
+
+
+@dataclass(frozen=True)
+class Fixed(Degrees):
+    """The same df for all."""
+
+    df: float
+
+    def of(self, contrasts: Contrasts) -> float:
+        return self.df
+
+    def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
+        return [Reference(self.df)] * len(hypotheses)
+
+    def of_coefficients(self, estimate: Estimate) -> float:
+        return self.df
+
+
+@dataclass(frozen=True, eq=False)
+class OfModel(Degrees):
+    """The df that the estimator's own model gives."""
+
+    estimate: Estimate
+
+    def of(self, contrasts: Contrasts) -> Array | float:
+        return self.estimate.df(contrasts.directions)
+
+    def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
+        return [Reference(float(np.min(self.of(contrasts)))) for contrasts in hypotheses]
+
+
+@dataclass(frozen=True, eq=False)
+class Smaller(Degrees):
+    """The smaller of two df, as for two clusterings."""
+
+    first: Degrees
+    second: Degrees
+
+    def of(self, contrasts: Contrasts) -> Array:
+        return np.minimum(self.first.of(contrasts), self.second.of(contrasts))
+
+    def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
+        return list(map(min, self.first.joint(hypotheses), self.second.joint(hypotheses)))
+
+    def for_new_rows(self) -> "Smaller":
+        return Smaller(self.first.for_new_rows(), self.second.for_new_rows())
+
+
+class KnownTest(NamedTuple):
+    """A hypothesis, told by its `signature`, and the reference that was found for it."""
+
+    signature: Array
+    reference: Reference
+
+
+@dataclass(frozen=True, eq=False)
+class Saved(Degrees):
+    """What a saved model keeps: its coefficients' df, and its terms' tests.
+
+    Any other contrast takes the least df among the coefficients that it involves.
+    """
+
+    df: Array
+    tests: Sequence[KnownTest] = ()
+
+    def of(self, contrasts: Contrasts) -> Array:
+        return contrasts.least(self.df)
+
+    def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
+        return list(map(self._reference, hypotheses))
+
+    def of_coefficients(self, estimate: Estimate) -> Array:
+        return self.df
+
+    def _reference(self, contrasts: Contrasts) -> Reference:
+        own = signature(contrasts)
+        for test in self.tests:
+            if np.allclose(test.signature, own, rtol=1e-7, atol=0):
+                return test.reference
+        is_one_coefficient = np.count_nonzero(contrasts.matrix.dense) == 1
+        return Reference(float(self.of(contrasts).min()), is_bound=not is_one_coefficient)
+
+
+def signature(contrasts: Contrasts) -> Array:
+    """Give numbers that depend only on the subspace that some contrasts span."""
+    basis = np.linalg.qr(contrasts.dense())[0]
+    probes = np.sin(np.outer(np.arange(1, _PROBES + 1), np.arange(1, len(basis) + 1) ** 2))
+    return np.append(np.square(probes @ basis).sum(axis=1), len(contrasts))

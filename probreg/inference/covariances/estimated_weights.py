@@ -1,0 +1,29 @@
+"""How much noisier coefficients are for having had their weights estimated.
+
+Kackar and Harville's (1984) factor for a contrast p is 1 + 2λ, with λ = p'Λp/p'p and
+Λ = 2·Σⱼ Q'Uⱼ(I - QQ')UⱼQ, where Uⱼ = diag(uⱼ) runs over the orthonormalised columns of Z.
+"""
+
+import numpy as np
+
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.variance.columns import whitening
+from probreg.numerics.arrays import Array, column_squares, weighted
+
+
+def widening(estimate: Estimate, rows: Rows) -> Array:
+    """Give S = (I + 2Λ)^½. A whitened covariance V becomes S·V·S."""
+    log_variance = rows.recipe.log_variance
+    assert log_variance is not None
+    slopes = whitening(rows, log_variance)[:, 1:]  # a constant factor on the weights moves nothing
+
+    def summarise(batch: Batch) -> tuple[Array, ...]:
+        q = estimate.residuals(batch).q
+        u = slopes.T @ log_variance.columns(batch)
+        return tuple(q.weighted_gram(weighted(own, batch.counts)) for own in (column_squares(u), *u))
+
+    outer, *inner = map(estimate.whitener.lower_gram, rows.total(summarise, width=len(slopes)))
+    values, axes = np.linalg.eigh(2 * (outer - sum(gram @ gram for gram in inner)))
+    return axes * np.sqrt(1 + 2 * np.maximum(values, 0)) @ axes.T

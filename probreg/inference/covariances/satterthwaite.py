@@ -1,0 +1,223 @@
+"""The df of HC2 and CR2: Bell and McCaffrey's (2002), and Tipton and Pustejovsky's (2015) HTZ.
+
+For q contrasts with basis B, let P_g = (I - H_gg)^-½·Q_g·B and
+Ω_gh = δ_gh·P_g'P_g - (Q_g'P_g)'(Q_h'P_h), scaled so that ΣΩ_gg = I. Their estimated covariance is
+about Wishart on η = q(q + 1)/Σ_gh[tr(Ω_gh²) + (tr Ω_gh)²] df. That sum is called the noise here.
+Where its terms between clusters cost too much, a bound stands in, which errs towards fewer df.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from probreg.estimators.estimate import Estimate
+from probreg.inference.contrasts import Contrasts, QuadraticForm
+from probreg.inference.covariances.degrees import Degrees, Reference
+from probreg.inference.covariances.leverage import Leverages, whitened_gram
+from probreg.inference.covariances.row_degrees import RowDegrees, quartic_form, quartic_noise
+from probreg.numerics.arrays import Array, column_squares, weighted
+
+EXACT_COST = 4e9  # multiplications, for all the coefficients or for one joint test
+EXACT_CELLS = 3e7
+MOST_ODDS = 1e4  # of a leverage; past it the exact sum cancels, and the bound is as good
+PULLED_CELLS = 2**21  # contrasts × directions, that are worked on at once
+MOST_QUARTIC_COLUMNS = 24
+SEEN = 1e-10  # the least share of a contrast, outside the saturated directions, that counts
+
+
+class Unheld(Protocol):
+    """Clusters whose leverages are not in memory, so that each question is a pass."""
+
+    @abstractmethod
+    def noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
+        """Give `bounded_noise` for each stack of bases."""
+
+    @abstractmethod
+    def bounding_form(self) -> Array:
+        """Give the whitened sum of `bounding_gram`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Satterthwaite(Degrees):
+    """Each contrast's own df."""
+
+    estimate: Estimate
+    held: Sequence[Leverages]
+    unheld: Unheld | None
+    saturated: Array | None  # the sum of the outer products of directions with leverage 1
+    most: float
+    coefficient_noise: Array | None = None  # if the pass for the covariance found it too
+
+    def of(self, contrasts: Contrasts) -> Array:
+        return self._of_directions(contrasts.dense())
+
+    def of_coefficients(self, estimate: Estimate) -> Array | float:
+        if self.coefficient_noise is None or self.saturated is not None:
+            return super().of_coefficients(estimate)
+        return self._df(self.coefficient_noise, self.coefficient_noise > 0)
+
+    def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
+        bases = [self._unit_basis(contrasts.dense()) for contrasts in hypotheses]
+        noises = iter(self._noise([basis[None] for basis in bases if basis.size]))
+        references = []
+        for contrasts, basis in zip(hypotheses, bases, strict=True):
+            count = basis.shape[1]
+            df = count * (count + 1) / next(noises)[0] if count else self.most
+            references.append(Reference.hotelling(float(np.clip(df, 1, self.most)), len(contrasts)))
+        return references
+
+    def for_new_rows(self) -> RowDegrees:
+        form = np.zeros((self.estimate.rank,) * 2)
+        if self.unheld:
+            form += self.unheld.bounding_form()
+        if self.held:
+            gram = sum(map(bounding_gram, self.held[1:]), bounding_gram(self.held[0]))
+            form += whitened_gram(gram, self.held[0].basis)
+        whitener = self.estimate.whitener
+        saturated = None if self.saturated is None else QuadraticForm(self.saturated, whitener)
+        improved = None if self.unheld else self._of_many
+        return RowDegrees(QuadraticForm(form, whitener), saturated, improved, self.most)
+
+    def is_exact(self, count: int = 1) -> bool:
+        """Tell whether the noise of so many contrasts together is summed in full."""
+        if self.unheld or max(piece.odds.max() for piece in self.held) > MOST_ODDS:
+            return False
+        rank = self.estimate.rank
+        clusters = sum(len(piece.h) for piece in self.held)
+        directions = sum(piece.h.size for piece in self.held)
+        side = min(clusters, rank)
+        cost = rank * max(clusters * side * max(count**2, rank), directions * rank)
+        cells = max((side * count) ** 2, clusters * rank * count, directions * rank)
+        return cost <= EXACT_COST and cells <= EXACT_CELLS
+
+    def _of_directions(self, directions: Array) -> Array:
+        directions, are_seen = self._unit_directions(directions)
+        return self._df(self._noise([directions.T[..., None]])[0], are_seen)
+
+    def _of_many(self, directions: Array) -> Array:
+        """Do the same at a cost that does not grow with the clusters, if the columns are few."""
+        if len(directions) > MOST_QUARTIC_COLUMNS or not self.is_exact():
+            return self._of_directions(directions)
+        directions, are_seen = self._unit_directions(directions)
+        return self._df(quartic_noise(self._quartic, directions), are_seen)
+
+    @cached_property
+    def _quartic(self) -> Array:
+        return quartic_form(self.held, self.estimate.rank)
+
+    def _noise(self, bases: Sequence[Array]) -> list[Array]:
+        """Take stacks of unit bases, each as stack × rank × contrasts."""
+        noises = [np.zeros(len(stack)) for stack in bases]
+        if self.unheld and bases:
+            noises = list(self.unheld.noise(bases))
+        for noise, stack in zip(noises, bases, strict=True):
+            if self.is_exact(stack.shape[2]):
+                noise += _exact_noise(self.held, stack)
+            else:
+                noise += sum(bounded_noise(piece, stack) for piece in self.held)
+        return noises
+
+    def _df(self, noise: Array, are_seen: Array) -> Array:
+        df = np.divide(2, noise, out=np.full(len(noise), float(self.most)), where=are_seen & (noise > 0))
+        return df.clip(1, self.most)
+
+    def _unit_directions(self, directions: Array) -> tuple[Array, Array]:
+        directions = unit_columns(directions)
+        if self.saturated is None:
+            return directions, np.ones(directions.shape[1], bool)
+        seen = 1 - np.einsum("ij,ij->j", directions, self.saturated @ directions)
+        return directions / np.sqrt(np.maximum(seen, SEEN)), seen > SEEN
+
+    def _unit_basis(self, directions: Array) -> Array:
+        basis = np.linalg.qr(directions)[0]
+        if self.saturated is None:
+            return basis
+        seen, axes = np.linalg.eigh(np.eye(basis.shape[1]) - basis.T @ self.saturated @ basis)
+        return basis @ axes[:, seen > SEEN] / np.sqrt(seen[seen > SEEN])
+
+
+def unit_columns(directions: Array) -> Array:
+    return directions / np.maximum(np.sqrt(column_squares(directions)), 1e-300)
+
+
+def bounded_noise(piece: Leverages, bases: Array) -> Array:
+    """Give Σ tr(Ω_gg·P'P) + tr Ω_gg·tr P'P, which bounds the noise as Ω ≤ diag(P'P)."""
+    parts = _in_parts(bases, piece.h.size)
+    return np.concatenate([_within(piece, _pulls(piece, part), is_exact=False) for part in parts])
+
+
+def bounding_gram(piece: Leverages) -> Array:
+    """Give T such that a contrast p has at least |p|²/p'Tp df."""
+    return piece.gram(piece.live * piece.odds.max(axis=1, keepdims=True))
+
+
+def _in_parts(bases: Array, cells_each: int) -> list[Array]:
+    step = max(1, PULLED_CELLS // (cells_each * bases.shape[2]))
+    return [bases[first : first + step] for first in range(0, len(bases), step)] or [bases]
+
+
+def _pulls(piece: Leverages, bases: Array) -> Array:
+    """Give Q·B along the directions of leverage, as stack × contrasts × clusters × directions."""
+    stack, rank, count = bases.shape
+    columns = bases.transpose(1, 0, 2).reshape(rank, stack * count)
+    return piece.times(columns).reshape(stack, count, *piece.h.shape)
+
+
+def _within(piece: Leverages, pulls: Array, is_exact: bool) -> Array:
+    """Sum the terms with g = h: in the bound's form, or less what the exact cross terms add."""
+    live = piece.live * 1.0
+    odds = piece.odds
+    count = pulls.shape[1]
+    squares = np.square(pulls[:, 0]) if count == 1 else np.einsum("sqgr,sqgr->sgr", pulls, pulls)
+    if piece.h.shape[1] == 1:
+        factors = (live - odds**2 if is_exact else live + odds)[:, 0]
+        return 2 * np.square(squares[..., 0], out=squares[..., 0]) @ weighted(factors, piece.counts)
+    own = np.einsum("sgr,gr->sg", squares, live)
+    fitted = np.einsum("sgr,gr->sg", squares, odds)
+    traces = (own**2 - fitted**2 if is_exact else own * (own + fitted)).sum(axis=1)
+    if count == 1:
+        return 2 * traces
+    by_cluster = pulls.transpose(0, 2, 3, 1)
+    inner = np.square(by_cluster @ by_cluster.mT)
+    both_live = live[:, :, None] * live[:, None]
+    pairs = both_live - odds[:, :, None] * odds[:, None] if is_exact else both_live * (1 + odds[:, None])
+    return traces + np.einsum("sgij,gij->s", inner, pairs)
+
+
+def _exact_noise(pieces: Sequence[Leverages], bases: Array) -> Array:
+    rank = bases.shape[1]
+    cells_each = sum(piece.h.size + len(piece.h) * rank for piece in pieces)
+    noises = []
+    for part in _in_parts(bases, cells_each):
+        noise = np.zeros(len(part))
+        fitted = []  # Q'P, as stack × contrasts × clusters × rank
+        for piece in pieces:
+            pulls = _pulls(piece, part)
+            noise += _within(piece, pulls, is_exact=True)
+            fitted.append(np.einsum("sqgr,grk->sqgk", pulls * _stretch(piece), piece.dense))
+        noises.append(noise + _between(np.concatenate(fitted, axis=2)))
+    return np.concatenate(noises)
+
+
+def _stretch(piece: Leverages) -> Array:
+    """Give (1 - h)^-½, times the root of how often the cluster occurs."""
+    return np.sqrt(weighted((piece.live + piece.odds).T, piece.counts).T)
+
+
+def _between(fitted: Array) -> Array:
+    """Sum tr(M²) + (tr M)² over all M = F_g'F_h, through the smaller of two Gram matrices."""
+    stack, count, clusters, rank = fitted.shape
+    by_cluster = clusters < rank
+    rows = (fitted if by_cluster else fitted.mT).reshape(stack, count * min(clusters, rank), -1)
+    gram = rows @ rows.mT
+    if count == 1:
+        return 2 * np.einsum("sij,sij->s", gram, gram)
+    gram = gram.reshape(stack, count, min(clusters, rank), count, -1)
+    traces = np.einsum("saibj,sbiaj->s", gram, gram)
+    if by_cluster:
+        return traces + np.square(np.einsum("saiaj->sij", gram)).sum(axis=(1, 2))
+    return traces + np.einsum("saibj,saibj->s", gram, gram)
