@@ -40,6 +40,7 @@ def fit(
     cov_type: str | None = None,
     cluster: RowValues = None,
     lags: int | None = None,
+    reml: bool = True,
     solver: str = "auto",
     subset: str | None = None,
     missing: str = "drop",
@@ -62,11 +63,15 @@ def fit(
         for an sd that is a power of the mean; or ``"auto"``, to choose by BIC.
     cov_type : str, optional
         ``"classical"``, ``"HC0"`` to ``"HC4"``, ``"HAC"``, ``"cluster"`` or ``"robust"``. The
-        default is classical; with `cluster`, cluster; with ``variance="auto"``, robust.
+        default is classical, but robust with `cluster` or `variance`. Robust errors have each
+        contrast's own df, and allow for estimated weights; with `cluster` they are CR2.
     cluster : str, list of two, Series or array, optional
         What groups the rows whose errors may be correlated.
     lags : int, optional
-        For ``cov_type="HAC"``.
+        For ``cov_type="HAC"``: plain Newey-West. By default the scores are prewhitened, and the
+        lags and df are chosen.
+    reml : bool
+        Whether a variance model is fitted by REML, or by maximum likelihood.
     solver : {"auto", "qr", "svd", "normal"}
         All give the same fit. ``"normal"`` refuses a design on which it would lose accuracy.
     subset : str, optional
@@ -101,6 +106,7 @@ def fit(
         variance=variance,
         cov_type=cov_type,
         lags=lags,
+        reml=reml,
         solver=solver,
     )
     rows = prepare(spec, data)

@@ -67,7 +67,10 @@ def _modelling(
     cluster: Annotated[
         list[str] | None, _model("A column that groups the rows. Give it twice for two.")
     ] = None,
-    lags: Annotated[int | None, _model("For --cov-type HAC.")] = None,
+    lags: Annotated[int | None, _model("For --cov-type HAC. By default, chosen.")] = None,
+    reml: Annotated[
+        bool | None, _model("Fit --variance by REML, or by maximum likelihood.")
+    ] = None,
     solver: Annotated[str | None, _model("auto, qr, svd or normal.")] = None,
     subset: Annotated[str | None, _model('Keep the rows that meet it, as in "age >= 18".')] = None,
     missing: Annotated[str | None, _model("drop or raise.")] = None,
@@ -220,6 +223,8 @@ def predict(
         predicted = result.predict(new)
     else:
         predicted = result.predict(new, cast(IntervalKind, interval), alpha, weights)
+    if note := predicted.attrs.get("note"):
+        _say("note", note)
     if output is None:
         with _printing():
             _write_csv(predicted, sys.stdout)

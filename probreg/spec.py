@@ -43,9 +43,13 @@ class Spec:
     cov_type: str | None = None
     lags: int | None = None
     variance: str | None = None
+    reml: bool = True
     solver: str = "auto"
 
     def __post_init__(self) -> None:
+        if is_empty_list(self.cluster):
+            object.__setattr__(self, "cluster", None)
+        check_choice("reml", self.reml, (True, False))
         check_choice("solver", self.solver, SOLVERS)
         check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
         check_choice("missing", self.missing, ("drop", "raise"))
@@ -67,9 +71,7 @@ class Spec:
         """The `cov_type`, with its default filled in."""
         if self.cov_type is not None:
             return self.cov_type
-        if self.cluster is not None:
-            return "cluster"
-        return "robust" if self.variance == "auto" else "classical"
+        return "classical" if self.cluster is None and self.variance is None else "robust"
 
     def with_estimated_variance(self) -> Self:
         """Ask for `variance="auto"`, keeping any allowance for dependence."""
@@ -112,10 +114,9 @@ class Spec:
         if kind != "HAC" and self.lags is not None:
             raise ProbregError('lags= belongs to cov_type="HAC". Add that, or drop lags=.')
         is_whole = isinstance(self.lags, int | np.integer) and not isinstance(self.lags, bool)
-        if kind == "HAC" and not (is_whole and self.lags is not None and self.lags >= 0):
+        if self.lags is not None and not (is_whole and self.lags >= 0):
             raise ProbregError(
-                'cov_type="HAC" needs lags=, a whole number from 0. The fourth root of the number '
-                "of rows is a usual choice."
+                f"lags={self.lags!r} must be a whole number from 0. Leave it out to have it chosen."
             )
 
 
@@ -150,6 +151,10 @@ class PenaltySpec:
     @property
     def is_validated(self) -> bool:
         return isinstance(self.penalty, str)
+
+
+def is_empty_list(values: RowValues) -> bool:
+    return isinstance(values, list | tuple) and not values
 
 
 def path_of(data: Data) -> str | None:

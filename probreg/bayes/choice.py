@@ -16,7 +16,7 @@ from probreg.bayes.settings import (
 from probreg.design.design import term_name
 from probreg.errors import ProbregError, check_choice, nearest
 from probreg.estimators.estimate import Estimate
-from probreg.estimators.variance.fitting import centred_columns
+from probreg.estimators.variance.columns import centred_columns
 from probreg.numerics.arrays import column_squares
 from probreg.priors import (
     CoefficientPrior,

@@ -37,11 +37,10 @@ class StdErrorGap(NamedTuple):
 
 
 class Dependence(NamedTuple):
-    """Correlation between neighbouring residuals, and the lags that would allow for it."""
+    """Correlation between neighbouring residuals."""
 
     correlation: float
     p_value: float
-    lags: int
 
 
 class Collinearity(NamedTuple):
@@ -114,7 +113,7 @@ def diagnose(
         curve=replace(checks.curvature, straightened=None) if is_curved else None,
         extremes=checks.extremes,
         non_normal=shape if is_clear("jarque_bera") and not (changes or is_slight) else None,
-        dependence=_dependence(estimate, shape)
+        dependence=Dependence(shape.autocorrelation, checks.tests["durbin_watson"].p_value)
         if is_dependent and not covariance.allows_dependence
         else None,
         collinearity=_collinearity(estimate),
@@ -159,14 +158,6 @@ def _rival(
         return "part curve"
     are_few = 0 < checks.extremes.outlier_count <= max(3, 0.02 * estimate.nobs)
     return "outliers" if are_few and vanishes(without_outliers) else None
-
-
-def _dependence(estimate: Estimate, shape: ResidualTests) -> Dependence:
-    n = estimate.nobs
-    rho = shape.autocorrelation
-    # Andrews' (1991) bandwidth for AR(1) errors
-    lags = 1.1447 * (4 * n * rho**2 / max(1 - rho**2, 1e-3) ** 2) ** (1 / 3)
-    return Dependence(rho, shape.tests["durbin_watson"].p_value, int(np.clip(lags, 1, n // 4 + 1)))
 
 
 def _collinearity(estimate: Estimate) -> Collinearity | None:

@@ -139,7 +139,11 @@ class Residuals:
 
     def scores(self, leverage: Array | None = None) -> Block:
         """Give q·e, summed over each row's copies; with their leverage h, divided by √(1 - h)."""
-        e = self.e if leverage is None else self.e / np.sqrt(np.maximum(1 - leverage, 1 - SATURATED))
+        e = (
+            self.e
+            if leverage is None
+            else self.e / np.sqrt(np.maximum(1 - leverage, 1 - SATURATED))
+        )
         return self.q.scaled(weighted(e, self.counts))
 
     def leverage(self) -> Array:

@@ -34,6 +34,7 @@ class LeastSquares(Estimate):
     ssr: float
     shifted_mean: float
     solver: str  # the route that was taken
+    maximised_llf: float | None = None  # over the weights too, if these are REML's
 
     @property
     def df_resid(self) -> int:
@@ -68,6 +69,8 @@ class LeastSquares(Estimate):
     @property
     def llf(self) -> float:
         """The log-likelihood. Precise rows raise it, by ½·log|Λ|."""
+        if self.maximised_llf is not None:
+            return self.maximised_llf
         n = self.nobs
         # A variance model's weights have a geometric mean of 1, and add nothing here.
         half_log_det = self.row_counts.log_weight / 2 if self.recipe.has_given_precisions else 0

@@ -14,7 +14,8 @@ from probreg.estimators.estimate import Estimate
 from probreg.formula.parsing import Term
 from probreg.inference.contrasts import Contrasts, orthonormal
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.wald import f_test, tabulate_tests
+from probreg.inference.covariances.degrees import Kept, KnownTest, signature
+from probreg.inference.wald import all_slopes, each_variable, f_tests, of_columns, tabulate_tests
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import f_p_value
 from probreg.numerics.factor import Triangle
@@ -54,19 +55,39 @@ class _Multivariate(NamedTuple):
 
 
 def anova(covariance: Covariance, kind: int) -> pd.DataFrame:
+    hypotheses = list(_hypotheses([covariance.estimate], kind))
+    testable = {term_name(own.term): own for own in hypotheses if isinstance(own, _Hypothesis)}
+    contrasts = {name: _own_contrasts(own, covariance) for name, own in testable.items()}
+    tested = dict(zip(testable, f_tests(contrasts, covariance), strict=True))
     tests = []
     sums = []
-    for hypothesis in _hypotheses([covariance.estimate], kind):
+    for hypothesis in hypotheses:
         name = term_name(hypothesis.term)
         if isinstance(hypothesis, _Untestable):
             tests.append(Test(name, df=hypothesis.df, reason=hypothesis.reason))
             sums.append(np.nan)
         else:
-            tests.append(f_test(name, _own_contrasts(hypothesis, covariance), covariance))
+            tests.append(tested[name])
             sums.append(np.square(hypothesis.gaps[len(hypothesis.gaps) - hypothesis.df :]).sum())
     table = tabulate_tests(tests, "term")
     table.insert(0, "sum_sq", sums)
     return table
+
+
+def known_tests(covariance: Covariance) -> list[KnownTest]:
+    """Find the references of all the tests of whole terms, for a saved model to keep."""
+    if isinstance(covariance.degrees, Kept):
+        return list(covariance.degrees.tests)
+    estimate = covariance.estimate
+    candidates = [all_slopes(estimate), *each_variable(estimate).values()]
+    for kind in (1, 2, 3):
+        own = (h for h in _hypotheses([estimate], kind) if isinstance(h, _Hypothesis))
+        candidates += [_own_contrasts(hypothesis, covariance) for hypothesis in own]
+    for columns in estimate.recipe.design.term_columns.values():
+        candidates.append(of_columns(estimate, columns))
+    distinct = {tuple(signature(own).round(9)): own for own in candidates if len(own)}
+    references = covariance.degrees.joint(list(distinct.values()))
+    return list(map(KnownTest, map(signature, distinct.values()), references))
 
 
 def manova(estimates: Sequence[Estimate], products: Array, kind: int) -> pd.DataFrame:
@@ -111,11 +132,15 @@ def _multivariate(gaps: Array, df_resid: int) -> _Multivariate:
 
 
 def _own_contrasts(hypothesis: _Hypothesis, covariance: Covariance) -> Contrasts:
-    """Make a term's directions uncorrelated with the earlier ones, as car::Anova does."""
+    """Take a term's own directions.
+
+    Under the named sandwiches, make them uncorrelated with the earlier ones, as car::Anova does.
+    That makes the hypothesis depend on the estimated covariance, which no df allow for.
+    """
     split = len(hypothesis.gaps) - hypothesis.df
     earlier, own = np.hsplit(hypothesis.basis, [split])
     earlier_gaps, gaps = np.split(hypothesis.gaps[:, 0], [split])
-    if split and np.ndim(covariance.matrix):
+    if split and np.ndim(covariance.matrix) and not covariance.is_calibrated:
         pulled = covariance.times(earlier)
         slopes = np.linalg.lstsq(earlier.T @ pulled, pulled.T @ own, rcond=1e-12)[0]
         own = own - earlier @ slopes

@@ -62,7 +62,13 @@ class Contrasts:
         """Take the mean response of shifted rows."""
         whitener = estimate.whitener
         origin = -estimate.coordinates.shift
-        return cls(estimate.means(x), whitener.rows(x), x, origin, whitener=whitener if whitener.late else None)
+        return cls(
+            estimate.means(x),
+            whitener.rows(x),
+            x,
+            origin,
+            whitener=whitener if whitener.late else None,
+        )
 
     @classmethod
     def of_subspace(
@@ -76,7 +82,9 @@ class Contrasts:
     @cached_property
     def squares(self) -> Array:
         """The squared length of each direction: its classical variance over σ²."""
-        return self.whitener.squares(self.directions) if self.whitener else self.directions.squares()
+        return (
+            self.whitener.squares(self.directions) if self.whitener else self.directions.squares()
+        )
 
     def dense(self) -> Array:
         """Give the whitened directions in full, as rank × contrasts."""

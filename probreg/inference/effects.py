@@ -73,7 +73,7 @@ def average_effects(
             f"{listing(dict.fromkeys(labels[row].name for row in steep))} has no average effect: "
             "its slope is infinite in some rows, as that of sqrt is at 0."
         )
-        forms[steep] = np.nan
+        forms[steep] = 0
     reasons = dict.fromkeys(steep, "its slope is infinite in some rows")
     unknown = _inestimable(estimate.coordinates, effects, forms)
     reasons |= dict.fromkeys(unknown, "it needs an empty cell, or a column that is aliased")

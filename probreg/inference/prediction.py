@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from probreg.design.new_rows import NewBatch, NewRows
+from probreg.design.new_rows import NewBatch, NewRows, Noise
 from probreg.design.recipe import Recipe
 from probreg.design.variables import Ranges
 from probreg.errors import ProbregError, check_choice, counted, warn
@@ -14,10 +14,13 @@ from probreg.estimators.estimate import Estimate
 from probreg.estimators.point import PointEstimate
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.tables import Intervals
-from probreg.numerics.arrays import Array
-from probreg.numerics.distributions import check_alpha
+from probreg.inference.tables import NO_VARIANCE
+from probreg.numerics.arrays import Array, column_squares
+from probreg.numerics.distributions import check_alpha, t_critical
 from probreg.spec import Data, RowValues
+
+MOST_REASONS = 1000
+FEWEST_SIGMA_DF = 3  # far outside the data, where the approximation means little
 
 
 class Prediction(NamedTuple):
@@ -92,30 +95,64 @@ def predict_means(estimates: Sequence[Estimate], new: NewRows) -> list[pd.Series
 
 
 def predict_intervals(
-    covariances: Sequence[Covariance], new: NewRows, ranges: Ranges, alpha: float
+    covariances: Sequence[Covariance],
+    new: NewRows,
+    ranges: Ranges,
+    alpha: float,
+    noise_basis: Array | None = None,
 ) -> list[pd.DataFrame]:
-    predictors = [_interval_predictor(covariance, alpha) for covariance in covariances]
+    """Predict with intervals. `noise_basis` is that of a variance model."""
+    predictors = [
+        _interval_predictor(own.for_new_rows(), alpha, noise_basis) for own in covariances
+    ]
     tables = intervals(covariances[0].estimate.recipe, new, predictors, ranges)
-    for table in tables if covariances[0].clusterings and not new.observed else ():
-        if gaps := (table["std_error"].isna() & table["mean"].notna()).sum():
-            warn(
-                f"The clustered variance is zero or negative in {counted(gaps, 'row')}, which get "
-                "no interval."
-            )
+    for covariance, table in zip(covariances, tables, strict=True):
+        if covariance.allows_dependence and not new.observed:
+            _explain_gaps(covariance, table)
+        if covariance.bounds_df:
+            table.attrs["note"] = "A saved model has no rows, so these take the least df involved."
     return tables
 
 
-def _interval_predictor(covariance: Covariance, alpha: float) -> Callable[[NewBatch], Prediction]:
+def _explain_gaps(covariance: Covariance, table: pd.DataFrame) -> None:
+    gaps = table.index[table["std_error"].isna() & table["mean"].notna()]
+    if len(gaps):
+        is_blind = covariance.blind is not None and covariance.is_calibrated
+        reason = covariance.blind_reason if is_blind else NO_VARIANCE
+        table.attrs["reasons"] = dict.fromkeys(gaps[:MOST_REASONS], reason)
+        warn(f"The mean of {counted(len(gaps), 'row')} gets no interval, as {reason}.")
+
+
+def _interval_predictor(
+    covariance: Covariance, alpha: float, noise_basis: Array | None
+) -> Callable[[NewBatch], Prediction]:
     estimate = covariance.estimate
 
     def predictor(batch: NewBatch) -> Prediction:
         contrasts = Contrasts.of_rows(estimate, batch.x)
-        variances = covariance.variances(contrasts)
+        variances = covariance.variances(contrasts, pooling=batch.noise is not None)
+        df = covariance.degrees.of(contrasts)
         if batch.noise:
-            variances += estimate.scale * batch.noise.variance
-        found = Intervals(contrasts.estimates, np.sqrt(variances), covariance.df_of(contrasts))
-        margins = found.margins(alpha)
-        mean = found.estimates
-        return Prediction(mean, found.std_errors, mean - margins, mean + margins)
+            own = estimate.scale * batch.noise.variance
+            if covariance.kind != "classical":  # where both parts come from the one σ̂
+                # Satterthwaite's df for a sum of two variances
+                share = variances / (variances + own)
+                df = 1 / (
+                    share**2 / df + (1 - share) ** 2 / _sigma_df(estimate, batch.noise, noise_basis)
+                )
+            variances += own
+        std_errors = np.sqrt(variances)
+        margins = t_critical(alpha, df) * std_errors
+        mean = contrasts.estimates
+        return Prediction(mean, std_errors, mean - margins, mean + margins)
 
     return predictor
+
+
+def _sigma_df(estimate: Estimate, noise: Noise, noise_basis: Array | None) -> Array | float:
+    """Give the df of a new row's own variance. On d df, its log has a variance of about 2/d."""
+    if estimate.is_scale_known:
+        return np.inf
+    if noise_basis is None:
+        return estimate.df_resid
+    return np.clip(2 / column_squares(noise_basis.T @ noise.z), FEWEST_SIGMA_DF, estimate.df_resid)

@@ -12,6 +12,8 @@ from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import t_critical, t_p_value
 
+NO_VARIANCE = "its clustered variance comes out zero or negative"
+
 
 class Tabulated(NamedTuple):
     """A table of estimates, and what each of its rows is."""
@@ -27,11 +29,6 @@ class Intervals(NamedTuple):
     std_errors: Array
     df: Array | float
 
-    @classmethod
-    def of(cls, contrasts: Contrasts, covariance: Covariance) -> "Intervals":
-        std_errors = np.sqrt(covariance.variances(contrasts))
-        return cls(contrasts.estimates, std_errors, covariance.df_of(contrasts))
-
     @property
     def statistics(self) -> Array:
         """The t statistics, which are NaN where a perfect fit leaves nothing to divide by."""
@@ -43,9 +40,6 @@ class Intervals(NamedTuple):
         return t_p_value(self.statistics, self.df)
 
     def margins(self, alpha: float) -> Array:
-        if np.ndim(self.df):  # quantiles are slow, and df often repeat
-            distinct, which = np.unique(self.df, return_inverse=True)
-            return t_critical(alpha, distinct)[which] * self.std_errors
         return t_critical(alpha, self.df) * self.std_errors
 
     def frame(self, index: pd.Index, alpha: float) -> pd.DataFrame:
@@ -54,7 +48,7 @@ class Intervals(NamedTuple):
             "estimate": self.estimates,
             "std_error": self.std_errors,
             "statistic": self.statistics,
-            "df": np.where(np.isnan(self.estimates), np.nan, self.df),
+            "df": np.where(np.isnan(self.std_errors), np.nan, self.df),
             "p_value": self.p_values,
             "lower": self.estimates - margins,
             "upper": self.estimates + margins,
@@ -63,7 +57,12 @@ class Intervals(NamedTuple):
 
 
 def tabulate(
-    contrasts: Contrasts, covariance: Covariance, alpha: float, heading: str, by: str | None = None
+    contrasts: Contrasts,
+    covariance: Covariance,
+    alpha: float,
+    heading: str,
+    by: str | None = None,
+    df: Array | float | None = None,
 ) -> Tabulated:
     """Give a row for each contrast, under its name and, with `by`, its group."""
     labels = contrasts.labels
@@ -71,8 +70,17 @@ def tabulate(
     if by is not None:
         groups = [label.group for label in labels]
         index = pd.MultiIndex.from_arrays([index, groups], names=[heading, by])
-    frame = Intervals.of(contrasts, covariance).frame(index, alpha)
-    frame.attrs["reasons"] = {index[row]: reason for row, reason in contrasts.reasons.items()}
+    std_errors = np.sqrt(covariance.variances(contrasts))
+    if df is None:
+        df = covariance.degrees.of(contrasts)
+    frame = Intervals(contrasts.estimates, std_errors, df).frame(index, alpha)
+    reasons = {}
+    if covariance.allows_dependence:
+        is_blind = covariance.is_blind_to(contrasts)
+        for row in np.flatnonzero(np.isnan(std_errors)).tolist():
+            reasons[row] = covariance.blind_reason if is_blind[row] else NO_VARIANCE
+    reasons |= contrasts.reasons
+    frame.attrs["reasons"] = {index[row]: reasons[row] for row in sorted(reasons)}
     return Tabulated(frame, labels)
 
 
@@ -81,7 +89,9 @@ def coefficients(
 ) -> Tabulated:
     """Tabulate the coefficients; if `standardized`, the slopes in sds for each sd."""
     estimate = covariance.estimate
-    frame, labels = tabulate(Contrasts.of_coefficients(estimate), covariance, alpha, "term")
+    frame, labels = tabulate(
+        Contrasts.of_coefficients(estimate), covariance, alpha, "term", df=covariance.df
+    )
     if standardized:
         located = ["estimate", "std_error", "lower", "upper"]
         ratios = estimate.coordinates.sds / (estimate.sd_response or np.nan)

@@ -4,38 +4,74 @@ A hypothesis is a subspace of the whitened coordinates. Each test first finds an
 basis for it, so no test inverts a matrix that is as ill-conditioned as the design.
 """
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import linalg
 
 from probreg.design.hypotheses import constraints
 from probreg.errors import ProbregError, counted, listing
+from probreg.estimators.estimate import Estimate
 from probreg.inference.contrasts import Contrasts, orthonormal
-from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.covariance import MOST_BLIND, Covariance
+from probreg.inference.covariances.degrees import Reference
+from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import f_p_value
 from probreg.numerics.significance import Test
 
 SINGULAR = 1e-12  # an eigenvalue, against the covariance's largest entry
 
 
+def f_tests(hypotheses: Mapping[str, Contrasts], covariance: Covariance) -> list[Test]:
+    """Test that each set of orthonormal contrasts is zero. Their df share one pass."""
+    walds = {name: _wald(name, contrasts, covariance) for name, contrasts in hypotheses.items()}
+    testable = [name for name, test in walds.items() if not test.reason]
+    references = covariance.degrees.joint([hypotheses[name] for name in testable])
+    for name, reference in zip(testable, references, strict=True):
+        walds[name] = _referred(walds[name], reference)
+    return list(walds.values())
+
+
 def f_test(hypothesis: str, contrasts: Contrasts, covariance: Covariance) -> Test:
-    """Test that contrasts are all zero. Under a multiple of I, they must be orthonormal."""
+    return f_tests({hypothesis: contrasts}, covariance)[0]
+
+
+def _wald(hypothesis: str, contrasts: Contrasts, covariance: Covariance) -> Test:
     if not (count := len(contrasts)):
         return Test(hypothesis, df=0, reason="there is nothing to test")
     gaps = contrasts.estimates
+    basis = contrasts.directions.dense
     variances = np.full(count, np.max(covariance.matrix))
     if np.ndim(covariance.matrix):
-        basis = contrasts.directions.dense
         variances, axes = np.linalg.eigh(basis.T @ covariance.times(basis))
         gaps = gaps @ axes
-    if reason := _why_untestable(covariance, count, variances[0]):
+    if reason := _why_untestable(covariance, basis, variances[0]):
         return Test(hypothesis, df=count, reason=reason)
-    statistic = float((gaps**2 / variances).mean())
-    df_denom = float(np.min(covariance.df_of(contrasts)))
-    return Test(hypothesis, statistic, count, f_p_value(statistic, count, df_denom), df_denom)
+    return Test(hypothesis, float((gaps**2 / variances).mean()), count)
 
 
-def _why_untestable(covariance: Covariance, count: int, least_variance: float) -> str:
+def _referred(wald: Test, reference: Reference) -> Test:
+    if not reference.df_denom > 0:
+        reason = (
+            f"their covariance is too noisy to test {counted(wald.df, 'coefficient')} together: no "
+            "denominator df are left"
+        )
+        return Test(wald.hypothesis, df=wald.df, reason=reason)
+    statistic = wald.statistic * reference.factor
+    p_value = f_p_value(statistic, wald.df, reference.df_denom)
+    return replace(
+        wald,
+        statistic=statistic,
+        p_value=p_value,
+        df_denom=reference.df_denom,
+        is_df_bound=reference.is_bound,
+    )
+
+
+def _why_untestable(covariance: Covariance, basis: Array, least_variance: float) -> str:
+    count = basis.shape[1]
     largest = np.max(covariance.matrix)
     if not largest > 0:
         return "the fit is perfect"
@@ -44,25 +80,31 @@ def _why_untestable(covariance: Covariance, count: int, least_variance: float) -
             f"{counted(covariance.clusters, 'cluster')} allow a test of at most "
             f"{counted(covariance.clusters - 1, 'coefficient')}"
         )
+    blind = covariance.blind if covariance.is_calibrated else None
+    if blind is not None and np.linalg.eigvalsh(basis.T @ blind @ basis)[-1] > MOST_BLIND:
+        return covariance.blind_reason
     if least_variance <= SINGULAR * largest:
+        unit = "times" if covariance.autocorrelation else "clusters"
         return (
             "the covariance of these coefficients is singular (they vary too little between "
-            "clusters)"
+            f"{unit})"
         )
     return ""
 
 
 def overall(covariance: Covariance) -> Test:
-    """Test all coefficients but the constant."""
-    estimate = covariance.estimate
+    return f_test("all slopes = 0", all_slopes(covariance.estimate), covariance)
+
+
+def all_slopes(estimate: Estimate) -> Contrasts:
+    """Take all coefficients but the constant."""
     coordinates = estimate.coordinates
     basis = coordinates.slope_basis()
     slopes = coordinates.kept
     if coordinates.constant.sum() == 1:
         slopes = slopes[coordinates.constant[slopes] == 0]
     gaps = estimate.whitened_fit @ basis
-    contrasts = Contrasts.of_subspace(basis, gaps, slopes, coordinates.width)
-    return f_test("all slopes = 0", contrasts, covariance)
+    return Contrasts.of_subspace(basis, gaps, slopes, coordinates.width)
 
 
 def joint(covariance: Covariance, hypothesis: str) -> Test:
@@ -91,16 +133,21 @@ def joint(covariance: Covariance, hypothesis: str) -> Test:
 
 
 def by_variable(covariance: Covariance) -> pd.DataFrame:
-    """Test all the terms of each variable together."""
-    estimate = covariance.estimate
+    return tabulate_tests(f_tests(each_variable(covariance.estimate), covariance), "variable")
+
+
+def each_variable(estimate: Estimate) -> dict[str, Contrasts]:
+    """Take all the terms of each variable together."""
+    variables = estimate.recipe.design.variable_columns
+    return {name: of_columns(estimate, columns) for name, columns in variables.items()}
+
+
+def of_columns(estimate: Estimate, columns: list[int]) -> Contrasts:
+    """Take the coefficients of those columns that are not aliased."""
     coordinates = estimate.coordinates
-    tests = []
-    for name, columns in estimate.recipe.design.variable_columns.items():
-        kept = np.setdiff1d(columns, coordinates.aliased)
-        basis, gaps = orthonormal(coordinates.loadings[kept], estimate.params[kept])
-        contrasts = Contrasts.of_subspace(basis, gaps, kept, coordinates.width)
-        tests.append(f_test(name, contrasts, covariance))
-    return tabulate_tests(tests, "variable")
+    kept = np.setdiff1d(columns, coordinates.aliased)
+    basis, gaps = orthonormal(coordinates.loadings[kept], estimate.params[kept])
+    return Contrasts.of_subspace(basis, gaps, kept, coordinates.width)
 
 
 def tabulate_tests(tests: list[Test], heading: str) -> pd.DataFrame:
@@ -113,4 +160,5 @@ def tabulate_tests(tests: list[Test], heading: str) -> pd.DataFrame:
         pd.Index([test.hypothesis for test in tests], name=heading),
     )
     table.attrs["reasons"] = {test.hypothesis: test.reason for test in tests if test.reason}
+    table.attrs["df_denom"] = {test.hypothesis: test.df_denom for test in tests}
     return table

@@ -6,6 +6,8 @@ import scipy  # which loads a submodule on first use
 from probreg.errors import ProbregError, is_number
 from probreg.numerics.arrays import Array
 
+_NODES = 40
+
 
 def check_alpha(alpha: float) -> None:
     if not is_number(alpha) or not 0 < alpha < 1:
@@ -15,7 +17,18 @@ def check_alpha(alpha: float) -> None:
 def t_critical(alpha: float, df: Array | float) -> Array:
     """Give the half-width of a two-sided interval, in standard errors. df may be infinite."""
     check_alpha(alpha)
-    return -scipy.special.stdtrit(df, alpha / 2)
+    if np.size(df) <= 4 * _NODES:
+        return -scipy.special.stdtrit(df, alpha / 2)
+    # Quantiles are slow, and the log of one is so smooth in 1/df that a polynomial has 12 digits.
+    inverse = 1 / np.asarray(df)
+    low, high = np.nanmin(inverse), np.nanmax(inverse)
+    if not high - low > 1e-12:
+        return t_critical(alpha, 1 / high if high else np.inf) + 0 * inverse
+    degree = _NODES if high > 0.01 else 5
+    fitted = np.polynomial.Chebyshev.interpolate(
+        lambda nodes: np.log(t_critical(alpha, 1 / nodes)), degree, [low, high]
+    )
+    return np.exp(fitted(inverse))
 
 
 def t_p_value(statistic: Array | float, df: Array | float) -> Array:

@@ -23,6 +23,7 @@ class Test:
     p_value: float = np.nan
     df_denom: float = np.nan
     reason: str = ""
+    is_df_bound: bool = False  # whether `df_denom` is only the least of the coefficients involved
 
 
 def chi2_test(hypothesis: str, statistic: float, df: int) -> Test:

@@ -173,7 +173,7 @@ def _dependence(findings: Findings) -> str:
     return (
         f"Neighbouring residuals are correlated ({dependence.correlation:.2f}, "
         f"{p_text(dependence.p_value)}). If the rows are in time order, use "
-        f'fit.with_cov("HAC", lags={dependence.lags}); if they come in groups, cluster by those.'
+        'fit.with_cov("HAC"); if they come in groups, cluster by those.'
     )
 
 

@@ -9,11 +9,17 @@ from probreg.estimators.estimate import Estimate
 from probreg.estimators.least_squares import LeastSquares
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.aliasing import Alias, aliases
-from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.contrasts import Contrasts
+from probreg.inference.covariances.covariance import Autocorrelation, Covariance
+from probreg.inference.covariances.hac import independent_periods
+from probreg.inference.tables import NO_VARIANCE
+from probreg.inference.weighting import Shift
 from probreg.numerics.significance import Test
 from probreg.report.numbers import p_text, significant
 
 MOST_ALIASES = 5
+FEW_PERIODS = 50
+FEW_INDEPENDENT_PERIODS = 20
 
 
 def outcome(test: Test) -> str:
@@ -22,7 +28,10 @@ def outcome(test: Test) -> str:
     name = f"F({test.df:g}, {round(test.df_denom, 1):.12g})"
     if np.isnan(test.df_denom):
         name = f"chi2({test.df:g})"
-    return f"{name} = {significant(test.statistic)}, {p_text(test.p_value)}"
+    text = f"{name} = {significant(test.statistic)}, {p_text(test.p_value)}"
+    if test.is_df_bound:
+        text += " (on the least df involved, as a saved model has no rows)"
+    return text
 
 
 def tested(test: Test) -> str:
@@ -40,14 +49,24 @@ def covariance_name(covariance: Covariance) -> str:
         f"{name} ({count:,} clusters)" for name, count in covariance.clusterings
     )
     df = "approximate Bell-McCaffrey df" if covariance.is_df_approximate else "Bell-McCaffrey df"
-    match covariance.kind:
-        case "robust":
-            return f"CR2 by {clusters} with {df}" if clusters else f"HC2 with {df}"
-        case "cluster":
-            return f"clustered by {clusters}"
-        case "HAC":
-            return f"Newey-West, {counted(covariance.lags or 0, 'lag')}"
-    return covariance.kind
+    name = covariance.kind
+    if covariance.autocorrelation:
+        name = _hac_name(covariance.autocorrelation)
+    elif covariance.kind == "cluster":
+        name = f"clustered by {clusters}"
+    elif len(covariance.clusterings) == 2:
+        name = f"the sum of CR2 by {clusters}, which is conservative, with the smaller {df}"
+    elif covariance.clusterings:
+        name = f"CR2 by {clusters} with {df}"
+    elif covariance.kind == "robust":
+        name = f"{'HC3' if covariance.allows_for_weights else 'HC2'} with {df}"
+    return f"{name}, allowing for estimated weights" if covariance.allows_for_weights else name
+
+
+def _hac_name(order: Autocorrelation) -> str:
+    name = f"Driscoll-Kraay over {order.periods:,} times" if order.is_pooled else "Newey-West"
+    name += f", {counted(order.lags, 'lag')}"
+    return name if order.persistence is None else f"{name}, prewhitened, with small-sample df"
 
 
 def covariance_notes(covariance: Covariance) -> list[str]:
@@ -59,22 +78,52 @@ def covariance_notes(covariance: Covariance) -> list[str]:
             f"Leverage is 1 in {counted(len(rows), 'row')} ({listing(rows)}), which the model fits "
             "exactly. Robust errors take the pooled variance there."
         )
-    if covariance.confined:
-        notes.append(
-            f"Clustered errors for the levels of {listing(covariance.confined)} are far too small, "
-            "since a level lies within one cluster. Do not quote those; the other terms' errors "
-            "stand."
-        )
-    if covariance.clusterings:
-        estimate = covariance.estimate
-        gaps = np.isnan(covariance.standard_errors)
-        gaps[estimate.coordinates.aliased] = False
-        if names := list(compress(estimate.names, gaps)):
+    if covariance.allows_dependence:
+        notes += _unknown_errors(covariance)
+    order = covariance.autocorrelation
+    if order and order.persistence is not None:
+        independent = float(independent_periods(order.periods, order.persistence))
+        if order.periods < FEW_PERIODS or independent < FEW_INDEPENDENT_PERIODS:
             notes.append(
-                f"These clusters give no standard error for {listing(names)}: its variance comes "
-                "out zero, as for a cluster's own mean, or negative, as two-way ones can."
+                f"These {order.periods:,} times are worth about {independent:.0f} independent "
+                "ones, too few to measure their correlation well. 95% intervals may cover only 80 "
+                "to 90% of the time."
             )
     return notes
+
+
+def _unknown_errors(covariance: Covariance) -> list[str]:
+    estimate = covariance.estimate
+    is_blind = covariance.is_blind_to(Contrasts.of_coefficients(estimate, labelled=False))
+    is_zero = np.isnan(covariance.standard_errors) & ~is_blind
+    is_zero[estimate.coordinates.aliased] = False
+    notes = []
+    if names := list(compress(estimate.names, is_blind)):
+        if covariance.is_calibrated:
+            notes.append(
+                f"There is no standard error for {listing(names)}, as {covariance.blind_reason}."
+            )
+        else:
+            notes.append(
+                f"The errors of {listing(names)} match other software's, but are far too small, as "
+                f"{covariance.blind_reason}. Do not quote them."
+            )
+    if names := list(compress(estimate.names, is_zero)):
+        notes.append(
+            f"These clusters give no standard error for {listing(names)}, as {NO_VARIANCE}."
+        )
+    return notes
+
+
+def shift_notes(shift: Shift | None) -> list[str]:
+    if shift is None:
+        return []
+    return [
+        f"Weighting moves {shift.column} from {significant(shift.unweighted)} to "
+        f"{significant(shift.weighted)}, which is more than chance allows ({shift.size:.1f} "
+        "standard errors of the move). The model of the mean is probably wrong, and OLS and WLS "
+        "then estimate different things: see diagnose()."
+    ]
 
 
 def aliasing_notes(estimate: Estimate) -> list[str]:

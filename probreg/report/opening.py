@@ -9,7 +9,7 @@ from probreg.design.design import Label
 from probreg.design.recipe import Recipe
 from probreg.errors import counted
 from probreg.report.advice import Advice
-from probreg.report.notes import covariance_name, covariance_notes, estimate_notes
+from probreg.report.notes import covariance_name, covariance_notes, estimate_notes, shift_notes
 from probreg.report.numbers import significant
 from probreg.report.page import Bullets, Element, Heading
 from probreg.report.records import Analysis, FitRecord
@@ -22,6 +22,7 @@ def opening(analysis: Analysis, advice: Advice) -> list[Element]:
         *_quality(analysis.fit),
         *estimate_notes(analysis.fit.estimate),
         *_associations(analysis),
+        *shift_notes(analysis.fit.shift),
         advice.verdict,
     ]
     if advice.alarms:
@@ -57,18 +58,13 @@ def _quality(fit: FitRecord) -> Iterator[str]:
 def _associations(analysis: Analysis) -> Iterator[str]:
     recipe = analysis.fit.estimate.recipe
     frame, labels = analysis.effects
-    factors = recipe.design.factors
-    doubtful = {c for name in analysis.quoted.confined for c in factors[name].expression.columns}
-    trusted = [row for row, label in enumerate(labels) if label.term not in doubtful]
-    if not trusted or not analysis.fit.estimate.ssr:
+    sizes = np.abs(frame["statistic"].to_numpy())
+    if np.isnan(sizes).all():
         return
     # One for each variable, so that the levels of one factor do not take them all.
     clearest: dict[str, int] = {}
-    sizes = np.abs(frame["statistic"].to_numpy())
-    for row in sorted(
-        np.intersect1d(trusted, np.flatnonzero(frame["p_value"] < 0.05)),
-        key=lambda row: -sizes[row],
-    ):
+    is_clear = (frame["p_value"] < 0.05).to_numpy() & ~frame.index.isin(analysis.doubtful_effects)
+    for row in sorted(np.flatnonzero(is_clear), key=lambda row: -sizes[row]):
         clearest.setdefault(labels[row].term, row)
     for row in list(clearest.values())[:MOST_ASSOCIATIONS]:
         yield _association(recipe, labels[row], frame.iloc[row])

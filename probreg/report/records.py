@@ -12,6 +12,7 @@ from probreg.estimators.least_squares import LeastSquares, UnweightedFit
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.tables import Tabulated
+from probreg.inference.weighting import Shift
 from probreg.numerics.significance import Test
 from probreg.report.page import Element
 from probreg.spec import Spec
@@ -36,6 +37,7 @@ class FitRecord(Fitted):
     unweighted: UnweightedFit
     overall_test: Test
     verdict: Verdict | str  # a saved model keeps only its sentence
+    shift: Shift | None
 
 
 class Weighting(NamedTuple):
@@ -61,6 +63,7 @@ class Analysis:
     findings: Findings
     quoted: Covariance  # the one that the reader should use
     effects: Tabulated
+    doubtful_effects: list[str]  # whose errors the clusters cannot give
     joint_tests: pd.DataFrame
     vif: pd.DataFrame
     plot_rows: PlotRows | None  # a perfect fit has none

@@ -17,7 +17,7 @@ from probreg.report.advice import Advice, advise
 from probreg.report.code import call
 from probreg.report.diagnosis import by_variable, named_tests
 from probreg.report.document import Table
-from probreg.report.notes import covariance_name, covariance_notes, equation, outcome
+from probreg.report.notes import covariance_name, covariance_notes, equation, outcome, shift_notes
 from probreg.report.opening import opening
 from probreg.report.page import Element, Heading, Page, Section
 from probreg.report.plots import residuals as plots
@@ -105,11 +105,12 @@ def _effects(analysis: Analysis) -> Iterator[Element]:
     if len(frame):
         yield (
             f"The average change in {response} for one unit more of a variable, or for a level "
-            "against its baseline, through all transforms and interactions. Errors are "
+            "against its baseline, through all transforms and interactions, over these rows. "
+            "Errors are "
             f"{covariance_name(analysis.quoted)}."
         )
         yield Table(frame.drop(columns=["statistic", "df"]), headings(), labels=labels)
-        yield _reasons(frame, "is not known")
+        yield _reasons(frame, "has no interval")
         yield interval_panels({"": analysis.effects}, f"change in {response}", most=MOST_PANELS)
         yield Heading("Joint test of each variable")
         yield "Whether all the terms that hold a variable could be zero together."
@@ -149,6 +150,7 @@ def _weighting(analysis: Analysis) -> Iterator[Element]:
             f"to {repaired.estimate.aic:.1f}. The weighted coefficients are:"
         )
         yield coefficient_table(repaired)
+        yield from shift_notes(repaired.shift)
     yield plots.before_and_after(*analysis.weighting) + plots.sigma(analysis.weighting.after)
 
 

@@ -17,6 +17,7 @@ from probreg.report.notes import (
     equation,
     estimate_notes,
     outcome,
+    shift_notes,
     tested,
 )
 from probreg.report.numbers import level, p_text, significant
@@ -28,6 +29,7 @@ MOST_NAMED = 8
 
 def fit_document(fit: FitRecord, alpha: float, standardized: bool) -> Document:
     notes = [*estimate_notes(fit.estimate), *covariance_notes(fit.covariance)]
+    notes += shift_notes(fit.shift)
     if standardized:
         notes.append(
             "Coefficients are standardised: sds of the response for each sd of the column."
@@ -128,9 +130,10 @@ def _variance(fit: FitRecord) -> str:
     chosen = ", chosen by BIC" if fit.spec.variance == "auto" else ""
     if not fit.variance:
         return f"constant{chosen}"
-    return (
-        f"{equation(fit.variance)}{chosen} (against constant: {p_text(fit.variance.test.p_value)})"
-    )
+    test = fit.variance.test
+    method = ", by REML" if fit.variance.is_restricted else ""
+    evidence = "" if test.reason else f" (against constant: {p_text(test.p_value)})"
+    return f"{equation(fit.variance)}{method}{chosen}{evidence}"
 
 
 def fit_facts(fit: FitRecord) -> Facts:
@@ -149,9 +152,12 @@ def fit_facts(fit: FitRecord) -> Facts:
     facts = {"Fit": quality}
     if estimate.df_model:
         facts["All slopes"] = outcome(fit.overall_test)
+    likelihood = f"log {estimate.llf:.2f}, AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f}"
+    if np.isnan(estimate.llf):
+        likelihood = "not available, as the ordinary likelihood has no maximum"
     condition = estimate.coordinates.condition_number
     return facts | {
-        "Likelihood": f"log {estimate.llf:.2f}, AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f}",
+        "Likelihood": likelihood,
         "Solver": f"{estimate.solver}; condition number {condition:.3g}",
     }
 

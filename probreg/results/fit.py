@@ -68,21 +68,30 @@ class Fit(FitStatistics, Shown):
         return self.summary()
 
     def with_cov(
-        self, cov_type: str | None = None, cluster: RowValues = None, lags: int | None = None
+        self,
+        cov_type: str | None = None,
+        cluster: RowValues = None,
+        lags: int | None = None,
+        *,
+        time: str | None = None,
     ) -> Self:
         """Give the same fit under another covariance. The arguments are those of `probreg.fit`.
+
+        "robust" and "cluster" keep the fit's own clusters; ``cluster=[]`` drops them.
 
         Examples
         --------
         >>> round(float(fit.with_cov("HC3").bse["income"]), 4)
         0.0664
         """
-        state = self._state.with_cov(cov_type, cluster, lags)
+        state = self._state.with_cov(cov_type, cluster, lags, time)
         warn_of_covariances([state])
         return type(self)(state)
 
     def test(self, hypothesis: str) -> Test:
         """Test linear hypotheses jointly, by a Wald F test under this fit's covariance.
+
+        Under "robust" errors it is the HTZ test, which allows for the noise in that covariance.
 
         Parameters
         ----------
@@ -122,6 +131,8 @@ class Fit(FitStatistics, Shown):
 
     def effects(self, by: str | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """Give each variable's average effect, through all its transforms and interactions.
+
+        It is the average over these rows, and its error takes them as fixed.
 
         Parameters
         ----------
@@ -178,7 +189,11 @@ class Fit(FitStatistics, Shown):
         rows = new_rows(new, interval, alpha, weights)
         if interval is None:
             return predict_means([self._estimate], rows)[0]
-        return predict_intervals([self._state.covariance], rows, self._state.facts.ranges, alpha)[0]
+        state = self._state
+        noise_basis = state.variance.noise_basis if state.variance else None
+        return predict_intervals([state.covariance], rows, state.facts.ranges, alpha, noise_basis)[
+            0
+        ]
 
     def diagnose(self, *, order_by: str | None = None, alpha: float = 0.05) -> Diagnostics:
         """Check the variance, the mean's shape, the errors and single rows, and advise.

@@ -88,10 +88,15 @@ class MultiFit(Shown):
         return manova([state.estimate for state in self._states], self._products, type)
 
     def with_cov(
-        self, cov_type: str | None = None, cluster: RowValues = None, lags: int | None = None
+        self,
+        cov_type: str | None = None,
+        cluster: RowValues = None,
+        lags: int | None = None,
+        *,
+        time: str | None = None,
     ) -> Self:
         """Give the same fits under another covariance, as `Fit.with_cov` does."""
-        states = [state.with_cov(cov_type, cluster, lags) for state in self._states]
+        states = [state.with_cov(cov_type, cluster, lags, time) for state in self._states]
         warn_of_covariances(states)
         return replace(self, _states=states)
 

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from probreg.diagnostics.variance_search import choose_variance
 from probreg.errors import ProbregError, check_choice
 from probreg.estimators.least_squares import least_squares
 from probreg.estimators.variance.fitting import fit_variance, with_form
+from probreg.estimators.variance.search import choose_variance
 from probreg.inference.tables import coefficients
 from probreg.report.plots import residuals
 from probreg.report.plots.panels import Panel, interval_panels
@@ -59,5 +59,5 @@ def _any_weighting(facts: RowFacts) -> Weighting:
         return weighting(facts)
     if not (form := choose_variance(estimate, facts.rows)):
         raise ProbregError('This fit has no weights and needs none. Use kind="residuals".')
-    weighted = fit_variance(estimate, with_form(estimate, facts.rows, form))
+    weighted = fit_variance(estimate, with_form(estimate, facts.rows, form), reml=True)
     return weighting(RowFacts(weighted.estimate, weighted.rows), facts)

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 
 from probreg.data.writing import PathLike, check_output, replacing
 from probreg.diagnostics.collinearity import vif
 from probreg.inference import wald
+from probreg.inference.effects import average_effects
+from probreg.inference.tables import tabulate
 from probreg.report.code import shareable
 from probreg.report.page import Page
 from probreg.report.records import Analysis
@@ -41,9 +44,10 @@ def _analysis(state: FitState, bayes: bool, seed: int | None) -> Analysis:
     estimate = state.estimate
     facts = state.row_facts
     findings = state.findings()
-    quoted = state
+    quoted = state.covariance
+    effects = average_effects(estimate, facts.rows, facts.variables)
     if findings.is_heteroskedastic and state.covariance.kind == "classical":
-        quoted = replace(state, covariance=facts.robust)
+        quoted = facts.robust
     repaired = _repaired(state) if findings.is_heteroskedastic else None
     weighted = None
     if repaired:
@@ -53,9 +57,12 @@ def _analysis(state: FitState, bayes: bool, seed: int | None) -> Analysis:
     return Analysis(
         fit=state.record(),
         findings=findings,
-        quoted=quoted.covariance,
-        effects=quoted.effects(),
-        joint_tests=wald.by_variable(quoted.covariance),
+        quoted=quoted,
+        effects=tabulate(effects, quoted, 0.05, "effect"),
+        doubtful_effects=[
+            own.name for own in compress(effects.labels, quoted.is_blind_to(effects))
+        ],
+        joint_tests=wald.by_variable(quoted),
         vif=vif(estimate),
         plot_rows=facts.plot_rows() if estimate.ssr else None,
         repaired=repaired.record() if repaired else None,

@@ -13,6 +13,7 @@ from probreg.errors import ProbregError
 from probreg.estimators.least_squares import LeastSquares, UnweightedFit, unweighted_fit
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.weighting import Shift
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +78,7 @@ class SavedFacts:
     robust: Covariance
     unweighted: UnweightedFit
     verdict: str
+    shift: Shift | None
     inputs: tuple[Path, ...] = ()
 
 

@@ -4,24 +4,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from probreg.design.extending import with_clusters
+from probreg.design.extending import with_clusters, with_time
 from probreg.design.rows import Rows
 from probreg.diagnostics.findings import Findings, diagnose
-from probreg.diagnostics.variance_search import choose_variance
 from probreg.errors import ProbregError, warn
-from probreg.estimators.least_squares import LeastSquares
+from probreg.estimators.least_squares import LeastSquares, least_squares
 from probreg.estimators.variance.fitting import fit_variance, with_form
+from probreg.estimators.variance.search import choose_variance
 from probreg.inference import wald
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.effects import average_effects
 from probreg.inference.tables import Tabulated, tabulate
+from probreg.inference.weighting import Shift, shift_by_weighting
 from probreg.numerics.distributions import check_alpha
 from probreg.numerics.significance import Test
 from probreg.report.notes import covariance_notes
 from probreg.report.records import FitRecord, Fitted
 from probreg.results.row_facts import RowFacts, SavedFacts, with_rows
-from probreg.spec import RowValues, Spec
+from probreg.spec import RowValues, Spec, is_empty_list
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class FitState(Fitted):
         if form:
             try:
                 modelled = rows if rows.recipe.log_variance else with_form(constant, rows, form)
-                estimate, rows, variance = fit_variance(constant, modelled, spec.solver)
+                estimate, rows, variance = fit_variance(constant, modelled, spec.reml, spec.solver)
             except ProbregError:
                 if spec.variance != "auto":
                     raise
@@ -59,26 +60,40 @@ class FitState(Fitted):
     def overall_test(self) -> Test:
         return wald.overall(self.covariance)
 
-    def with_cov(self, cov_type: str | None, cluster: RowValues, lags: int | None) -> "FitState":
-        keeps_clusters = cluster is None and cov_type == "cluster" and self.covariance.clusters
-        if cluster is None and cov_type is None:
+    @cached_property
+    def shift(self) -> Shift | None:
+        """The coefficient that estimated weights move by more than chance allows, if any."""
+        if isinstance(self.facts, SavedFacts):
+            return self.facts.shift
+        if not self.variance:
+            return None
+        constant = least_squares(self.rows.under(log_variance=None))
+        covariance = self.covariance if self.covariance.allows_dependence else self.facts.robust
+        return shift_by_weighting(constant, covariance, self.rows)
+
+    def with_cov(
+        self, cov_type: str | None, cluster: RowValues, lags: int | None, time: str | None
+    ) -> "FitState":
+        keeps_clusters = cluster is None and cov_type in ("cluster", "robust")
+        has_new_clusters = not (cluster is None or is_empty_list(cluster))
+        if cov_type is None and not has_new_clusters:
             cov_type = "classical"
         spec = replace(
             self.spec,
             cov_type=cov_type,
             cluster=self.spec.cluster if keeps_clusters else cluster,
             lags=lags,
+            time=time or self.spec.time,
         )
         facts = self.facts
-        if cluster is not None:
-            facts = self.row_facts.on(with_clusters(self.rows, cluster))
+        if time is not None:
+            facts = self.row_facts.on(with_time(self.rows, time))
+        if has_new_clusters:
+            facts = self.row_facts.on(with_clusters(with_rows(facts).rows, cluster))
         elif isinstance(facts, RowFacts) and not keeps_clusters:
             facts = facts.on(facts.rows.under(clusters=()))
-        if cov_type == "robust" and self.covariance.clusters and cluster is None:
-            warn(
-                'with_cov("robust") leaves out this fit\'s clusters. For CR2, pass cluster= again.'
-            )
-        covariance = _covariance(spec, self.estimate, facts)
+        is_same = keeps_clusters and self.covariance.clusters and cov_type == self.covariance.kind
+        covariance = self.covariance if is_same else _covariance(spec, self.estimate, facts)
         return replace(self, spec=spec.without_data(), covariance=covariance, facts=facts)
 
     def effects(self, by: str | None = None, alpha: float = 0.05) -> Tabulated:
@@ -105,6 +120,7 @@ class FitState(Fitted):
             unweighted=self.facts.unweighted,
             overall_test=self.overall_test,
             verdict=self.facts.verdict,
+            shift=self.shift,
         )
 
 

@@ -194,7 +194,7 @@ def test_a_weighted_fit_reports_its_unweighted_error(sample):
 
 
 def test_a_chosen_form_that_fails_on_all_the_rows_is_named(monkeypatch):
-    monkeypatch.setattr("probreg.diagnostics.variance_search.SEARCHED_ROWS", 300)
+    monkeypatch.setattr("probreg.estimators.variance.search.SEARCHED_ROWS", 300)
     random = np.random.default_rng(0)
     x = random.lognormal(size=20_000)
     data = {"x": x, "y": x + x * random.normal(size=len(x))}

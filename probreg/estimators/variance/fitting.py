@@ -1,5 +1,7 @@
 """Variance models: log σᵢ² = zᵢ'γ, or σᵢ ∝ |mean|^δ, estimated together with the mean."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,22 +10,27 @@ import numpy as np
 from probreg.design.extending import with_variance_formula
 from probreg.design.recipe import Batch, LogVariance
 from probreg.design.rows import Rows
-from probreg.errors import ProbregError, listing
+from probreg.errors import ProbregError
 from probreg.estimators.least_squares import LeastSquares, least_squares
+from probreg.estimators.variance.columns import whitening
 from probreg.estimators.variance.likelihood import (
     Collapse,
+    ConstantFitRows,
+    Likelihood,
     NoConvergence,
-    Point,
-    likelihood_sums,
-    maximise,
+    Optimum,
 )
-from probreg.numerics.arrays import EPSILON, Array, column_squares, root, weighted
-from probreg.numerics.factor import Triangle, inverse
-from probreg.numerics.rank import drop_aliased
+from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.significance import Test, chi2_test
+from probreg.numerics.sums import Sum, tree_sum
 
 MOST_ALTERNATIONS = 60
 MOST_TERMS = 500
+MOST_LEVERAGE = 0.999  # of a row that also sets its own variance
+HELD_CELLS = 2_000_000  # up to here, the rows are prepared once for all the steps
+STARTING_ROWS = 50_000  # with many more, the steps begin on a sample this large
+PRECISE = 1e-16  # a gain in deviance for which γ is right to about 8 digits of its standard error
+ROUGH = 1e-7  # one for which the deviance is right to about 10 digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +43,8 @@ class VarianceEstimate:
     std_errors: Array
     test: Test  # against constant variance
     kurtosis: float
+    is_restricted: bool  # by REML
+    noise_basis: Array | None  # B, such that a shifted z's log-variance has the variance |B'z|²
 
 
 class Weighted(NamedTuple):
@@ -55,132 +64,133 @@ def with_form(constant: LeastSquares, rows: Rows, form: str) -> Rows:
     return rows.under(log_variance=LogVariance("mean", None, shift, np.zeros(2), mean))
 
 
-def fit_variance(
-    constant: LeastSquares, rows: Rows, solver: str = "auto", most_leverage: float = 0.999
-) -> Weighted:
-    """Estimate the spread that `rows` carries, starting from the constant-variance fit."""
-    log_variance = rows.recipe.log_variance
-    n = constant.nobs
-    assert log_variance is not None
-    if not constant.ssr or len(log_variance.gamma) > min(constant.df_resid - 1, MOST_TERMS):
+def fit_variance(constant: LeastSquares, rows: Rows, reml: bool, solver: str = "auto") -> Weighted:
+    """Estimate the log-variance that `rows` carries, starting from the constant-variance fit."""
+    model = rows.recipe.log_variance
+    assert model is not None
+    if not constant.ssr or len(model.gamma) > min(constant.df_resid - 1, MOST_TERMS):
         cause = "it has too many terms for these rows" if constant.ssr else "the fit is perfect"
         raise ProbregError(
-            f"variance={log_variance.formula!r} cannot be fitted: {cause}. Simplify it, or drop it."
+            f"variance={model.formula!r} cannot be fitted: {cause}. Simplify it, or drop it."
         )
-    plain = rows.under(log_variance=None)
+    problem = _Problem(constant, rows.under(log_variance=None), whitening(rows, model))
     try:
-        log_variance, point = _maximised(constant, plain, log_variance)
-        intercept = np.eye(len(log_variance.gamma))[0]
-        basis = _whitening(plain, log_variance)
-        gamma = log_variance.gamma - intercept * point.log_variance.mean
-        rows = rows.under(log_variance=replace(log_variance, gamma=gamma))
+        model, optimum = problem.solve(model, problem.start(model, reml), reml, PRECISE)
+        gamma = problem.basis @ optimum.profile.gamma
+        gamma[0] -= optimum.profile.mean_log_variance
+        rows = rows.under(log_variance=replace(model, gamma=gamma))
         estimate = least_squares(rows, solver)
-        if estimate.rank < constant.rank or _feeds_on_itself(estimate, rows, basis, most_leverage):
+        if estimate.rank < constant.rank:
             raise Collapse
     except Collapse:
         raise ProbregError(
-            f"Under variance={log_variance.formula!r} the variance of some rows collapses to 0: "
-            "the model fits them exactly, as it does a lone far-out row, or a group with one row "
-            "or equal responses. Merge such groups, or use a simpler variance formula."
+            f"Under variance={model.formula!r} the variance of some rows collapses to 0: the model "
+            "fits them exactly, as it does a lone far-out row, or a group with one row or equal "
+            "responses. Merge such groups, or use a simpler variance formula."
         ) from None
     except NoConvergence:
-        hint = "" if log_variance.design else " It seldom does if fitted values come near 0."
+        hint = "" if model.design else " It seldom does if fitted values come near 0."
         raise ProbregError(
-            f"variance={log_variance.formula!r} did not converge.{hint} Try another form, such as "
+            f"variance={model.formula!r} did not converge.{hint} Try another form, such as "
             '"~ log(x)" or "auto", or keep constant variance with cov_type="robust".'
         ) from None
 
-    unshift = np.eye(len(gamma)) - np.outer(intercept, log_variance.shift)
-    gamma = unshift @ (gamma + intercept * np.log(estimate.ssr / n))
-    inflation = max(point.kurtosis - 1, 1e-3) / 2
-    errors = np.sqrt(2 * inflation * column_squares((unshift @ basis).T))
-    ratio = max(2 * (estimate.llf - constant.llf), 0) / inflation
-    df = len(gamma) - 1
-    test = chi2_test("constant variance", ratio, df)
+    ordinary: Optimum | None = optimum
+    if reml:  # fits are compared by the ordinary likelihood, so find its maximum too
+        ordinary = None
+        with suppress(Collapse, NoConvergence):
+            ordinary = problem.solve(model, optimum.profile.gamma, False, ROUGH)[1]
+        gain = constant.nobs - ordinary.deviance if ordinary else np.nan
+        estimate = replace(estimate, maximised_llf=constant.llf + gain / 2)
+
+    rows_counted = constant.df_resid if reml else constant.nobs
+    noise_basis = problem.basis * np.sqrt(2 * _inflation(optimum) * constant.nobs / rows_counted)
+    gamma = gamma.copy()
+    gamma[0] += np.log(estimate.ssr / rows_counted)
+    unshift = np.eye(len(gamma))
+    unshift[0] -= model.shift
     variance = VarianceEstimate(
-        log_variance.formula, log_variance.names, gamma, errors, test, float(point.kurtosis)
+        formula=model.formula,
+        names=model.names,
+        gamma=unshift @ gamma,
+        std_errors=np.sqrt(column_squares((unshift @ noise_basis).T)),
+        test=_against_constant(constant, ordinary, len(gamma) - 1),
+        kurtosis=optimum.kurtosis,
+        is_restricted=reml,
+        noise_basis=noise_basis,
     )
     return Weighted(estimate, rows, variance)
 
 
-def _feeds_on_itself(
-    estimate: LeastSquares, rows: Rows, basis: Array, most_leverage: float
-) -> bool:
-    """Tell whether some row has a small variance only because its weight lets it be fitted.
-
-    With leverage h in the mean and g in the log-variance, its missing residual lowers its own
-    log-variance by about h·g/(1 - g).
-    """
-    log_variance = estimate.recipe.log_variance
-    assert log_variance is not None
-
-    def count(batch: Batch) -> int:
-        h = estimate.residuals(batch).leverage()
-        g = column_squares(basis.T @ log_variance.columns(batch))
-        return int(np.count_nonzero((h > most_leverage) & (h * g > 1 - g)))
-
-    return bool(rows.total(count, width=len(basis)))
+def _inflation(optimum: Optimum) -> float:
+    """Give how much noisier squared residuals are than those of normal errors."""
+    return max(optimum.kurtosis - 1, 1e-3) / 2
 
 
-def centred_columns(rows: Rows) -> tuple[Array, Array]:
-    """Give the means of z's slope columns, and what makes them orthonormal once centred."""
-    assert rows.recipe.log_variance is not None
-    basis = _whitening(rows, rows.recipe.log_variance)
-    r = inverse(basis)
-    return r[0, 1:] / r[0, 0], basis[1:, 1:]
+def _against_constant(constant: LeastSquares, ordinary: Optimum | None, df: int) -> Test:
+    if ordinary is None:
+        return Test("constant variance", df=df, reason="the ordinary likelihood has no maximum")
+    ratio = max(constant.nobs - ordinary.deviance, 0) / _inflation(ordinary)
+    return chi2_test("constant variance", ratio, df)
 
 
-def _whitening(rows: Rows, log_variance: LogVariance) -> Array:
-    """Give the matrix that makes the columns of z orthonormal."""
-    r = rows.total(
-        lambda batch: Triangle.of(weighted(log_variance.columns(batch), root(batch.counts)).T),
-        width=len(log_variance.gamma),
-    ).square
-    if not np.isfinite(r).all():
-        raise ProbregError(
-            'variance="mean" fails as a fitted value is 0. Use a formula, such as "~ x".'
-        )
-    lengths, raw = (
-        np.sqrt(column_squares(m)) for m in (r, r + np.outer(r[:, 0], log_variance.shift))
-    )
-    _, kept = drop_aliased(r, lengths, raw, np.full(len(r), EPSILON))
-    if len(kept) < len(r):
-        extra = [name for at, name in enumerate(log_variance.names) if at not in kept]
-        raise ProbregError(
-            f"In variance={log_variance.formula!r}, {listing(extra)} is constant or repeats other "
-            "terms. Remove it."
-        )
-    return inverse(r)
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    """Rows of constant variance, scaled so that their ordinary deviance is their number."""
 
+    constant: LeastSquares
+    rows: Rows
+    basis: Array  # which makes z orthonormal
 
-def _maximised(
-    constant: LeastSquares, rows: Rows, log_variance: LogVariance
-) -> tuple[LogVariance, Point]:
-    whitener = constant.whitener
-    rank = constant.rank
-    sigma = np.sqrt(constant.ssr / constant.nobs)
-    basis = _whitening(rows, log_variance)
+    def start(self, model: LogVariance, reml: bool) -> Array:
+        start = np.zeros(len(self.basis))
+        if self.rows.row_counts.used > 4 * STARTING_ROWS:
+            with suppress(Collapse, NoConvergence):  # the sample may lack a rare level
+                sample = replace(self, rows=self.rows.sample(STARTING_ROWS))
+                start = sample._likelihood(model, reml).minimise(start, ROUGH).profile.gamma
+        return start
 
-    def evaluate(at: Array) -> Point:
-        move = whitener.lift(at[:rank])
-        current = log_variance
-
-        def summarise(batch: Batch) -> tuple:
-            residuals = constant.residuals(batch)
-            r = residuals.e / sigma - residuals.q.times(move)
-            return likelihood_sums(
-                residuals.q, r, basis.T @ current.columns(batch), at[rank:], batch.counts
+    def solve(
+        self, model: LogVariance, gamma: Array, reml: bool, tolerance: float
+    ) -> tuple[LogVariance, Optimum]:
+        """Find γ. For a power of the mean, alternate with the fitted values."""
+        constant = self.constant
+        sigma = np.sqrt(constant.ssr / constant.nobs)
+        move = None
+        for _ in range(MOST_ALTERNATIONS):
+            likelihood = self._likelihood(model, reml)
+            optimum = likelihood.minimise(gamma, tolerance)
+            profile = optimum.profile
+            is_still = move is not None and np.abs(profile.move - move).max() < np.sqrt(tolerance)
+            if model.mean is None or is_still:
+                if likelihood.feeds_on_itself(profile, MOST_LEVERAGE):
+                    raise Collapse
+                return model, optimum
+            gamma = profile.gamma
+            move = profile.move
+            change = move if constant.whitener.late else constant.coordinates.basis @ move
+            model = replace(
+                model, mean=np.append(constant.coef + sigma * change, constant.response_shift)
             )
+        raise NoConvergence
 
-        with np.errstate(all="ignore"):
-            return Point.of(rows.total(summarise, width=len(basis)), whitener)
+    def _likelihood(self, model: LogVariance, reml: bool) -> Likelihood:
+        constant = self.constant
+        basis = self.basis
+        sigma = np.sqrt(constant.ssr / constant.nobs)
 
-    at = np.zeros(rank + len(basis))
-    for _ in range(MOST_ALTERNATIONS):
-        before = at
-        at, point = maximise(evaluate, at, rank)
-        if log_variance.mean is None or np.abs(at - before).max() < 1e-8:
-            return replace(log_variance, gamma=basis @ at[rank:]), point
-        coef = constant.coef + sigma * constant.coordinates.basis @ at[:rank]
-        log_variance = replace(log_variance, mean=np.append(coef, constant.response_shift))
-    raise NoConvergence
+        def prepared(batch: Batch) -> ConstantFitRows:
+            residuals = constant.residuals(batch)
+            z = basis.T @ model.columns(batch)
+            return ConstantFitRows(residuals.q, residuals.e / sigma, z, batch.counts)
+
+        held = None
+        if self.rows.row_counts.used * (constant.rank + len(basis)) <= HELD_CELLS:
+            held = self.rows.total(lambda batch: [prepared(batch)], width=len(basis))
+
+        def total(function: Callable[[ConstantFitRows], Sum]) -> Sum:
+            if held:
+                return tree_sum(map(function, held))
+            return self.rows.total(lambda batch: function(prepared(batch)), width=len(basis))
+
+        return Likelihood(total, constant.whitener, reml)

@@ -1,23 +1,28 @@
-"""Maximum likelihood for y ~ N(x'b, exp(z'g)/w), Harvey's (1976) model, by damped Newton steps.
+"""The likelihood of y ~ N(x'b, exp(z'γ)/w), Harvey's (1976) model, with b profiled out.
 
-With η = z'g and u = w·r²·exp(-η), the log-likelihood is -½ Σ(η + u) and a constant. One pass
-gives its value, gradient and Hessian in (b, g) together.
+With η = z'γ and e the weighted residuals, the deviance is D = Ση + Σe², to which REML adds
+log|X'WX|. Its gradient is Z'(1 - h - e²), where h is the leverage under REML, and 0 otherwise.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import cho_solve
 
-from probreg.numerics.arrays import Array, weighted, weighted_sum
+from probreg.numerics.arrays import Array, column_squares, weighted, weighted_sum
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Whitener
-from probreg.numerics.factor import cholesky
-from probreg.numerics.sums import Moments
+from probreg.numerics.factor import cholesky, inverse
+from probreg.numerics.sums import Sum
 
-MOST_PASSES = 200
+MOST_STEPS = 200
+MOST_HALVINGS = 30
+ROUNDING = 1e-11  # of the deviance, for each row
 COLLAPSED = -50.0  # a log-variance, where that of OLS is 0: residuals are near rounding error
+NEAR = 0.04  # a gain in deviance for each row, below which Newton's steps are safe
 
 
 class Collapse(Exception):
@@ -28,73 +33,182 @@ class NoConvergence(Exception):
     """The steps did not settle."""
 
 
-@dataclass(frozen=True)
-class Point:
-    """The likelihood at one value of the parameters."""
+class ConstantFitRows(NamedTuple):
+    """Some rows as the constant-variance fit sees them, with their columns of z."""
 
-    value: float
-    gradient: Array
-    hessian: Array  # negated
-    log_variance: Moments
+    q: Block
+    r: Array  # the residuals, scaled to about unit variance
+    z: Array  # orthonormal over all the rows
+    counts: Array | None
+
+
+class Passes(Protocol):
+    """Sums a function of the rows."""
+
+    def __call__(self, function: Callable[[ConstantFitRows], Sum], /) -> Sum: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Profiled:
+    """The best coefficients at one γ."""
+
+    gamma: Array
+    deviance: float
+    move: Array  # of the coefficients of q, from the constant-variance fit
+    basis: Array  # which whitens q under the new weights
+    mean_log_variance: float
+    rows: float
+    has_collapsed: bool
+
+    def residuals(self, rows: ConstantFitRows) -> Array:
+        return (rows.r - rows.q.times(self.move)) * np.exp(-self.gamma @ rows.z / 2)
+
+    def leverages(self, rows: ConstantFitRows) -> Array:
+        return np.minimum(rows.q.quadratic(self._metric) * np.exp(-self.gamma @ rows.z), 1)
+
+    @cached_property
+    def _metric(self) -> Array:
+        return self.basis @ self.basis.T
+
+
+class Optimum(NamedTuple):
+    """The end of a climb."""
+
+    profile: Profiled
+    deviance: float  # the least, as the last step promised
     kurtosis: float
 
-    @classmethod
-    def of(cls, sums: tuple, whitener: Whitener) -> "Point":
-        (second, fourth), eta, gram, cross, slope, curvature = sums
-        cross = whitener.lower(cross)
-        hessian = np.block([[whitener.lower_gram(gram), cross[:, 1:]], [cross[:, 1:].T, curvature]])
-        value = -0.5 * (eta.count * eta.mean + second)
-        return cls(value, np.r_[cross[:, 0], slope], hessian, eta, eta.count * fourth / second**2)
+
+class _Level(NamedTuple):
+    gram: Array
+    cross: Array
+    squares: float
+    log_variance: float
+    rows: float
+    collapsed: int
 
 
-def likelihood_sums(q: Block, r: Array, z: Array, g: Array, counts: Array | None) -> tuple:
-    """Summarise a block. Its rows q and residuals r are already multiplied by √w."""
-    eta = g @ z
-    load = weighted(np.exp(-eta), counts)
-    u = r * r * np.exp(-eta)
-    return (
-        weighted_sum(np.array([u, u * u]), counts),
-        Moments.of(eta, counts),
-        q.scaled(np.sqrt(load)).gram(),
-        q.against(np.vstack([load * r, load * r * z])),
-        z @ weighted(u - 1, counts) / 2,
-        (z * weighted(u, counts)) @ z.T / 2,
-    )
+class _Slope(NamedTuple):
+    gradient: Array
+    observed: Array  # Z'diag(e²)Z
+    expected: Array  # Z'diag((1 - h)²)Z
+    shared: Array  # Z'diag(h - h²)Z
+    mixed: Array  # Q'diag(e)Z
+    second: float
+    fourth: float
 
 
-def maximise(evaluate: Callable[[Array], Point], start: Array, rank: int) -> tuple[Array, Point]:
-    """Climb from `start`, whose first `rank` entries are b. z must be orthonormal."""
-    at = start
-    here = evaluate(start)
-    if not np.isfinite(here.value):
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """The deviance as a function of γ. Each value is one pass, and each step one more."""
+
+    total: Passes
+    whitener: Whitener
+    is_restricted: bool
+
+    def minimise(self, start: Array, tolerance: float) -> Optimum:
+        """Take damped Newton steps until one promises to gain less than `tolerance`."""
+        with np.errstate(all="ignore"):
+            if (here := self._profile(start)) is None:
+                raise NoConvergence
+            for _ in range(MOST_STEPS):
+                slope = self._slope(here)
+                step = _step(here, slope)
+                if (gain := -step @ slope.gradient / 2) < tolerance:
+                    kurtosis = here.rows * slope.fourth / slope.second**2
+                    return Optimum(here, float(here.deviance - gain), float(kurtosis))
+                here = self._descended(here, step)
         raise NoConvergence
-    step, gain = _direction(here, rank)
-    for _ in range(MOST_PASSES):
-        there = evaluate(at + step)
-        if not there.value >= here.value - 1e-11 * here.log_variance.count:
+
+    def _descended(self, here: Profiled, step: Array) -> Profiled:
+        for _ in range(MOST_HALVINGS):
+            there = self._profile(here.gamma + step)
+            if there and there.deviance <= here.deviance + ROUNDING * here.rows:
+                if there.has_collapsed:
+                    raise Collapse
+                return there
             step = step / 2
-            continue
-        at = at + step
-        here = there
-        if here.log_variance.low < COLLAPSED:
-            raise Collapse
-        if gain < 1e-10:  # Newton's method doubles the digits, so that step was the last needed
-            return at, here
-        step, gain = _direction(here, rank)
-    raise NoConvergence
+        raise Collapse  # only weights too uneven for float64 hide a way down
+
+    def feeds_on_itself(self, profile: Profiled, most_leverage: float) -> bool:
+        """Tell whether some row has a small variance only because its weight lets it be fitted.
+
+        With leverage h in the mean and g in the log-variance, its missing residual lowers its own
+        log-variance by about h·g/(1 - g).
+        """
+
+        def count(rows: ConstantFitRows) -> int:
+            h = profile.leverages(rows)
+            g = column_squares(rows.z)
+            return int(np.count_nonzero((h > most_leverage) & (h * g > 1 - g)))
+
+        return bool(self.total(count))
+
+    def _profile(self, gamma: Array) -> Profiled | None:
+        """Give None where the weights are too uneven to fit with."""
+
+        def summarise(rows: ConstantFitRows) -> _Level:
+            eta = gamma @ rows.z
+            weights = weighted(np.exp(-eta), rows.counts)
+            return _Level(
+                gram=rows.q.scaled(np.sqrt(weights)).gram(),
+                cross=rows.q.against(weights * rows.r),
+                squares=weights @ np.square(rows.r),
+                log_variance=float(weighted_sum(eta, rows.counts)),
+                rows=len(eta) if rows.counts is None else rows.counts.sum(),
+                collapsed=int(eta.min() < COLLAPSED),
+            )
+
+        level = self.total(summarise)
+        if (factor := cholesky(self.whitener.lower_gram(level.gram))) is None:
+            return None
+        basis = self.whitener.lift(inverse(factor))
+        explained = basis.T @ level.cross
+        deviance = level.log_variance + level.squares - explained @ explained
+        if self.is_restricted:
+            deviance += 2 * np.log(factor.diagonal()).sum()
+        if not np.isfinite(deviance):
+            return None
+        mean = level.log_variance / level.rows
+        return Profiled(
+            gamma, deviance, basis @ explained, basis, mean, level.rows, bool(level.collapsed)
+        )
+
+    def _slope(self, profile: Profiled) -> _Slope:
+        is_restricted = self.is_restricted
+
+        def summarise(rows: ConstantFitRows) -> _Slope:
+            e = profile.residuals(rows)
+            h = profile.leverages(rows) if is_restricted else np.zeros(len(e))
+            squares = e * e
+            z = weighted(rows.z, rows.counts)
+            return _Slope(
+                gradient=z @ (1 - h - squares),
+                observed=(z * squares) @ rows.z.T,
+                expected=(z * np.square(1 - h)) @ rows.z.T,
+                shared=(z * (h - h * h)) @ rows.z.T,
+                mixed=rows.q.against(z * (e * np.exp(-profile.gamma @ rows.z / 2))),
+                second=float(weighted_sum(squares, rows.counts)),
+                fourth=float(weighted_sum(squares * squares, rows.counts)),
+            )
+
+        return self.total(summarise)
 
 
-def _direction(point: Point, rank: int) -> tuple[Array, float]:
-    """Give a step uphill, and twice the gain that it promises."""
-    # Far from the top, Newton overshoots where u is small and Fisher scoring where it is large.
-    # The mean of their curvatures does neither.
-    cautious = point.hessian.copy()
-    cautious[:rank, rank:] = cautious[rank:, :rank] = 0
-    cautious[rank:, rank:] = (cautious[rank:, rank:] + np.eye(len(cautious) - rank) / 2) / 2
-    if (factor := cholesky(cautious)) is None:
+def _step(profile: Profiled, slope: _Slope) -> Array:
+    # Far from the optimum, Newton overshoots where e² is small and Fisher scoring where it is
+    # large. The mean of their curvatures does neither.
+    if (factor := cholesky((slope.observed + slope.expected) / 2)) is None:
         raise Collapse
-    step = cho_solve((factor, False), point.gradient)
-    near = step @ point.gradient < 0.02 * point.log_variance.count
-    if near and (factor := cholesky(point.hessian)) is not None:
-        step = cho_solve((factor, False), point.gradient)
-    return step, float(step @ point.gradient)
+    step = -cho_solve((factor, False), slope.gradient, check_finite=False)
+    if -step @ slope.gradient > NEAR * profile.rows:
+        return step
+    mixed = profile.basis.T @ slope.mixed
+    hessian = slope.observed - 2 * mixed.T @ mixed
+    if slope.shared[0, 0] > 0:
+        # REML's term Z'(diag(h) - H∘H)Z would need all of H. This keeps the diagonal of H∘H, and
+        # spreads the rest so that it is exact for the constant, which is z's first column.
+        hessian += slope.shared - np.outer(slope.shared[0], slope.shared[0]) / slope.shared[0, 0]
+    if (factor := cholesky(hessian)) is None:
+        return step
+    return -cho_solve((factor, False), slope.gradient, check_finite=False)

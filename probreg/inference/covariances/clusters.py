@@ -39,7 +39,9 @@ def cluster_keys(rows: Rows) -> list[ClusterKeys]:
     return [ClusterKeys(own, rows.source.in_memory) for own in range(len(rows.recipe.clusters))]
 
 
-def cluster_sums(estimate: Estimate, rows: Rows, keys_of: Keys, corrected: bool = False) -> ClusterSums:
+def cluster_sums(
+    estimate: Estimate, rows: Rows, keys_of: Keys, corrected: bool = False
+) -> ClusterSums:
     """Sum by cluster. If `corrected`, each residual is first divided by √(1 - h)."""
 
     def summarise(batch: Batch) -> GroupSums:
@@ -47,7 +49,9 @@ def cluster_sums(estimate: Estimate, rows: Rows, keys_of: Keys, corrected: bool 
         leverage = residuals.leverage()
         scores = residuals.scores(leverage if corrected else None)
         extra = [weighted(leverage, batch.counts), np.ones(batch.size)]
-        return GroupSums.of(keys_of(batch), scores.resized(np.vstack([scores.dense, *extra])).by_row())
+        return GroupSums.of(
+            keys_of(batch), scores.resized(np.vstack([scores.dense, *extra])).by_row()
+        )
 
     total = rows.total(summarise)
     extra = total.sums[:, -2:]

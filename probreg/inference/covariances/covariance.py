@@ -8,7 +8,7 @@ import numpy as np
 
 from probreg.estimators.estimate import Estimate
 from probreg.inference.contrasts import Contrasts, QuadraticForm
-from probreg.inference.covariances.degrees import Degrees, OfModel, Saved
+from probreg.inference.covariances.degrees import Degrees, Kept, OfModel
 from probreg.numerics.arrays import Array
 
 NO_VARIANCE = 1e-14  # of the classical one; a clustered variance below it is rounding error
@@ -70,7 +70,18 @@ class Covariance:
     @property
     def bounds_df(self) -> bool:
         """Whether a contrast gets only the least df of its coefficients, for want of rows."""
-        return isinstance(self.degrees, Saved)
+        return isinstance(self.degrees, Kept)
+
+    @property
+    def blind_reason(self) -> str:
+        unit = "cluster"
+        if self.autocorrelation:
+            unit = "time" if self.autocorrelation.is_pooled else "row"
+        return f"it rests on one {unit}, whose own error no residual shows"
+
+    @property
+    def df_vary(self) -> bool:
+        return bool((self.df != self.df[0]).any())
 
     @cached_property
     def df(self) -> Array:
@@ -115,7 +126,11 @@ class Covariance:
         """Give the matrix for the user's coefficients, with NaN for those that have no error."""
         loadings = self.estimate.coordinates.loadings
         matrix = loadings @ self.times(loadings.T)
-        unknown = np.isnan(self.standard_errors) if self.is_calibrated else self.estimate.coordinates.aliased
+        unknown = (
+            np.isnan(self.standard_errors)
+            if self.is_calibrated
+            else self.estimate.coordinates.aliased
+        )
         matrix[unknown] = matrix[:, unknown] = np.nan
         return (matrix + matrix.T) / 2
 

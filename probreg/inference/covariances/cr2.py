@@ -33,7 +33,7 @@ from probreg.inference.covariances.leverage import (
     whitened_gram,
 )
 from probreg.inference.covariances.satterthwaite import Satterthwaite, Unheld
-from probreg.numerics.arrays import Array, column_squares, weighted
+from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.sums import GroupSums
 
 DECOMPOSED_CELLS = 2_000_000  # up to here, all the clusters are decomposed
@@ -122,8 +122,12 @@ class _Light(Unheld):
         flat = [basis for stack in bases for basis in stack]
         step = max(1, SUMMED_CELLS // len(self.keys))
         factors = 2 * self.is_light / (1 - self.leverage)
-        noise = [factors @ np.square(self._traces(flat[i : i + step])) for i in range(0, len(flat), step)]
-        return tuple(np.split(np.concatenate(noise), np.cumsum([len(own) for own in bases[:-1]], dtype=int)))
+        noise = [
+            factors @ np.square(self._traces(flat[i : i + step])) for i in range(0, len(flat), step)
+        ]
+        return tuple(
+            np.split(np.concatenate(noise), np.cumsum([len(own) for own in bases[:-1]], dtype=int))
+        )
 
     def bounding_form(self) -> Array:
         estimate, keys_of, keys = self.estimate, self.keys_of, self.keys

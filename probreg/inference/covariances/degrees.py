@@ -100,7 +100,7 @@ class KnownTest(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Saved(Degrees):
+class Kept(Degrees):
     """What a saved model keeps: its coefficients' df, and its terms' tests.
 
     Any other contrast takes the least df among the coefficients that it involves.

@@ -22,7 +22,9 @@ def widening(estimate: Estimate, rows: Rows) -> Array:
     def summarise(batch: Batch) -> tuple[Array, ...]:
         q = estimate.residuals(batch).q
         u = slopes.T @ log_variance.columns(batch)
-        return tuple(q.weighted_gram(weighted(own, batch.counts)) for own in (column_squares(u), *u))
+        return tuple(
+            q.weighted_gram(weighted(own, batch.counts)) for own in (column_squares(u), *u)
+        )
 
     outer, *inner = map(estimate.whitener.lower_gram, rows.total(summarise, width=len(slopes)))
     values, axes = np.linalg.eigh(2 * (outer - sum(gram @ gram for gram in inner)))

@@ -71,13 +71,19 @@ def _prewhitened(estimate: Estimate, series: _Series, is_pooled: bool) -> Covari
     common = float(np.clip(lagged.trace() / variance.trace(), -MOST_PERSISTENCE, MOST_PERSISTENCE))
     filter_matrix = _filter(variance, lagged, common, periods)
     recolouring = np.linalg.inv(np.eye(estimate.rank) - filter_matrix)
-    matrix = recolouring @ series.total(partial(_filtered_bartlett, filter_matrix), lags + 1) @ recolouring.T
+    matrix = (
+        recolouring
+        @ series.total(partial(_filtered_bartlett, filter_matrix), lags + 1)
+        @ recolouring.T
+    )
 
     persistence = max(common, 0.0)
     independent = independent_periods(periods, persistence)
     # Persistent columns take up more of persistent errors than their leverage allows for.
     excess_leverage = min(2 * persistence / (1 - persistence) * estimate.rank / estimate.nobs, 0.5)
-    matrix *= periods / (periods - 1) * independent / max(independent - 2, 1) / (1 - excess_leverage) ** 3
+    matrix *= (
+        periods / (periods - 1) * independent / max(independent - 2, 1) / (1 - excess_leverage) ** 3
+    )
     degrees = _Persistent(
         QuadraticForm(variance, estimate.whitener),
         QuadraticForm((lagged + lagged.T) / 2, estimate.whitener),
@@ -86,7 +92,9 @@ def _prewhitened(estimate: Estimate, series: _Series, is_pooled: bool) -> Covari
         most=min(1.5 * periods / (lags + 1), periods - 1, estimate.df_resid),
     )
     autocorrelation = Autocorrelation(lags, periods, is_pooled, persistence)
-    return Covariance(estimate, "HAC", matrix, degrees, autocorrelation=autocorrelation, blind=series.blind())
+    return Covariance(
+        estimate, "HAC", matrix, degrees, autocorrelation=autocorrelation, blind=series.blind()
+    )
 
 
 def independent_periods(periods: int, persistence: Array | float) -> Array:
@@ -106,16 +114,27 @@ class _Persistent(Degrees):
 
     def of(self, contrasts: Contrasts) -> Array:
         variances = self.variance.along(contrasts)
-        own = np.divide(self.lagged.along(contrasts), variances, out=np.zeros(len(contrasts)), where=variances > 0)
-        independent = independent_periods(self.periods, own.clip(self.persistence, MOST_PERSISTENCE))
+        own = np.divide(
+            self.lagged.along(contrasts),
+            variances,
+            out=np.zeros(len(contrasts)),
+            where=variances > 0,
+        )
+        independent = independent_periods(
+            self.periods, own.clip(self.persistence, MOST_PERSISTENCE)
+        )
         return np.minimum(np.maximum(independent / 3, 2), self.most)
 
     def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
         references = []
         for contrasts in hypotheses:
             basis = np.linalg.qr(contrasts.dense())[0]
-            lagged, variance = (np.trace(basis.T @ form.matrix @ basis) for form in (self.lagged, self.variance))
-            own = np.clip(lagged / variance if variance > 0 else 0, self.persistence, MOST_PERSISTENCE)
+            lagged, variance = (
+                np.trace(basis.T @ form.matrix @ basis) for form in (self.lagged, self.variance)
+            )
+            own = np.clip(
+                lagged / variance if variance > 0 else 0, self.persistence, MOST_PERSISTENCE
+            )
             df = min(max(float(independent_periods(self.periods, own)) / 3, 2), self.most)
             references.append(Reference.hotelling(df, len(contrasts)))
         return references
@@ -163,7 +182,9 @@ def _by_row(estimate: Estimate, rows: Rows, corrected: bool) -> _Series:
         def summarise(batch: Batch) -> tuple[Serial, Array | None]:
             residuals = estimate.residuals(batch)
             if corrected or batch.counts is None:
-                scores = estimate.whitener.dense(residuals.scores(residuals.leverage() if corrected else None))
+                scores = estimate.whitener.dense(
+                    residuals.scores(residuals.leverage() if corrected else None)
+                )
                 return Serial.of(summary, scores, lags), None
             # Each copy of a row past the first lags + 1 adds one more window full of that row.
             scores = residuals.whitened() * residuals.e

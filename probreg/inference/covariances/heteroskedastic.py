@@ -109,7 +109,9 @@ class _UnheldRows(Unheld):
 
     def bounding_form(self) -> Array:
         estimate = self.estimate
-        gram = self.rows.total(lambda batch: bounding_gram(row_leverages(estimate.residuals(batch))))
+        gram = self.rows.total(
+            lambda batch: bounding_gram(row_leverages(estimate.residuals(batch)))
+        )
         return estimate.whitener.lower_gram(gram)
 
 

@@ -87,7 +87,9 @@ def blind_directions(pieces: list[Leverages]) -> Array | None:
 
 
 def stacked(parts: list[Matrix]) -> Matrix:
-    return np.vstack(parts) if isinstance(parts[0], np.ndarray) else scipy.sparse.vstack(parts, "csr")
+    return (
+        np.vstack(parts) if isinstance(parts[0], np.ndarray) else scipy.sparse.vstack(parts, "csr")
+    )
 
 
 def stays_sparse(estimate: Estimate) -> bool:
@@ -119,7 +121,9 @@ def decompose(
         yield _decomposed(matrix[positions.ravel()], positions.shape, basis)
 
 
-def _decomposed(rows: Matrix, shape: tuple[int, ...], basis: Array | None) -> tuple[Leverages, Array]:
+def _decomposed(
+    rows: Matrix, shape: tuple[int, ...], basis: Array | None
+) -> tuple[Leverages, Array]:
     x = rows[:, :-1]
     q = (x if basis is None else x @ basis).reshape(*shape, -1)
     h, u = np.linalg.eigh(q @ q.mT)
@@ -152,7 +156,11 @@ class _ClusterRows:
     def packed(self) -> tuple[Array, Matrix]:
         keys = np.concatenate(self.keys)
         rows = stacked(self.parts)
-        return _packed_dense(keys, rows) if isinstance(rows, np.ndarray) else _packed_sparse(keys, rows)
+        return (
+            _packed_dense(keys, rows)
+            if isinstance(rows, np.ndarray)
+            else _packed_sparse(keys, rows)
+        )
 
 
 def _packed_dense(keys: Array, rows: Array) -> tuple[Array, Array]:

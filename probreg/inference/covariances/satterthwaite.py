@@ -8,7 +8,7 @@ Where its terms between clusters cost too much, a bound stands in, which errs to
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
@@ -122,7 +122,9 @@ class Satterthwaite(Degrees):
         return noises
 
     def _df(self, noise: Array, are_seen: Array) -> Array:
-        df = np.divide(2, noise, out=np.full(len(noise), float(self.most)), where=are_seen & (noise > 0))
+        df = np.divide(
+            2, noise, out=np.full(len(noise), float(self.most)), where=are_seen & (noise > 0)
+        )
         return df.clip(1, self.most)
 
     def _unit_directions(self, directions: Array) -> tuple[Array, Array]:
@@ -184,7 +186,11 @@ def _within(piece: Leverages, pulls: Array, is_exact: bool) -> Array:
     by_cluster = pulls.transpose(0, 2, 3, 1)
     inner = np.square(by_cluster @ by_cluster.mT)
     both_live = live[:, :, None] * live[:, None]
-    pairs = both_live - odds[:, :, None] * odds[:, None] if is_exact else both_live * (1 + odds[:, None])
+    pairs = (
+        both_live - odds[:, :, None] * odds[:, None]
+        if is_exact
+        else both_live * (1 + odds[:, None])
+    )
     return traces + np.einsum("sgij,gij->s", inner, pairs)
 
 

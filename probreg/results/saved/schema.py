@@ -9,12 +9,14 @@ from probreg.estimators.penalised.fitting import Penalised
 from probreg.estimators.penalised.validation import Validation
 from probreg.estimators.point import PointEstimate
 from probreg.estimators.variance.fitting import VarianceEstimate
-from probreg.inference.covariances.covariance import Clustering, Covariance
+from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.weighting import Shift
 from probreg.numerics.arrays import Array
 from probreg.numerics.coordinates import Coordinates
 from probreg.numerics.significance import Test
 from probreg.report.verdict import verdict_sentence
-from probreg.results.row_facts import RowFacts, SavedFacts
+from probreg.results.row_facts import SavedFacts
+from probreg.results.saved.covariance import dump_covariance, read_covariance
 from probreg.results.saved.fields import Fields, Saved
 from probreg.results.saved.recipe import dump_recipe, read_recipe
 from probreg.results.state import FitState
@@ -32,6 +34,7 @@ SPEC = Fields(
     variance="variance",
     cov_type="cov_type",
     lags="lags",
+    reml="reml",
     solver="solver",
 )
 PENALTY = Fields(PenaltySpec, l1_ratio="l1_ratio", penalty="penalty", folds="folds", seed="seed")
@@ -64,17 +67,9 @@ LEAST_SQUARES = Fields(
     ssr="ssr",
     shifted_mean="shifted_mean",
     solver="solver",
+    maximised_llf="maximised_llf",
 )
-COVARIANCE = Fields(
-    Covariance,
-    kind="kind",
-    matrix="matrix",
-    df="df",
-    lags="lags",
-    is_df_approximate="is_df_approximate",
-    confined="confined",
-    remarks="remarks",
-)
+SHIFT = Fields(Shift, column="column", unweighted="unweighted", weighted="weighted", size="size")
 TEST = Fields(
     Test,
     hypothesis="hypothesis",
@@ -91,6 +86,8 @@ VARIANCE = Fields(
     gamma="gamma",
     std_errors="std_errors",
     kurtosis="kurtosis",
+    is_restricted="is_restricted",
+    noise_basis="noise_basis",
 )
 UNWEIGHTED = Fields(UnweightedFit, rsquared="rsquared", rmse="rmse")
 VALIDATION = Fields(Validation, folds="folds", mse="mse", std_error="std_error")
@@ -125,23 +122,24 @@ def dump_fit(state: FitState) -> Saved:
     return {
         "spec": _dump_spec(state.spec),
         "estimate": _dump_estimate(state.estimate),
-        "covariance": _dump_covariance(state.covariance),
+        "covariance": dump_covariance(state.covariance, with_tests=True),
         "variance": variance,
         "failed_variance": state.failed_variance,
-        "facts": _dump_facts(state.facts),
+        "facts": _dump_facts(state),
     }
 
 
 def read_fit(saved: Saved, context: Context | None) -> FitState:
     estimate = _read_estimate(saved["estimate"], context)
+    covariance = read_covariance(saved["covariance"], estimate)
     variance = saved["variance"]
     return FitState(
         spec=_read_spec(saved["spec"]),
         estimate=estimate,
-        covariance=_read_covariance(saved["covariance"], estimate),
+        covariance=covariance,
         variance=variance and VARIANCE.read(variance, test=TEST.read(variance["test"])),
         failed_variance=saved["failed_variance"],
-        facts=_read_facts(saved["facts"], estimate),
+        facts=_read_facts(saved["facts"], covariance),
     )
 
 
@@ -209,41 +207,23 @@ def _read_estimate(saved: Saved, context: Context | None) -> LeastSquares:
     return LEAST_SQUARES.read(saved, coordinates=coordinates, **_read_rows(saved, context))
 
 
-def _dump_covariance(covariance: Covariance) -> Saved:
-    return COVARIANCE.dump(covariance) | {
-        "clusterings": [[own.name, own.count] for own in covariance.clusterings],
-        "saturated": list(map(_plain_label, covariance.saturated)),
-    }
-
-
-def _read_covariance(saved: Saved, estimate: LeastSquares) -> Covariance:
-    return COVARIANCE.read(
-        saved,
-        estimate=estimate,
-        clusterings=tuple(Clustering(name, count) for name, count in saved["clusterings"]),
-        saturated=tuple(tuple(own) if isinstance(own, list) else own for own in saved["saturated"]),
-    )
-
-
-def _plain_label(label: object) -> object:
-    if isinstance(label, tuple):
-        return list(map(_plain_label, label))
-    return label if isinstance(label, str | int | float) else str(label)
-
-
-def _dump_facts(facts: RowFacts | SavedFacts) -> Saved:
+def _dump_facts(state: FitState) -> Saved:
+    facts = state.facts
+    is_own = facts.robust is state.covariance
     return {
         "ranges": facts.ranges,
-        "robust": _dump_covariance(facts.robust),
+        "robust": None if is_own else dump_covariance(facts.robust, with_tests=False),
         "unweighted": UNWEIGHTED.dump(facts.unweighted),
         "verdict": verdict_sentence(facts.verdict),
+        "shift": SHIFT.dump(state.shift) if state.shift else None,
     }
 
 
-def _read_facts(saved: Saved, estimate: LeastSquares) -> SavedFacts:
+def _read_facts(saved: Saved, own: Covariance) -> SavedFacts:
     return SavedFacts(
         ranges=saved["ranges"],
-        robust=_read_covariance(saved["robust"], estimate),
+        robust=read_covariance(saved["robust"], own.estimate) if saved["robust"] else own,
         unweighted=UNWEIGHTED.read(saved["unweighted"]),
         verdict=saved["verdict"],
+        shift=saved["shift"] and SHIFT.read(saved["shift"]),
     )

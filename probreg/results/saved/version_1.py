@@ -21,6 +21,7 @@ _SPEC_DEFAULTS = {
     "variance": None,
     "cov_type": None,
     "lags": None,
+    "reml": True,
     "solver": "auto",
 }
 
@@ -37,13 +38,19 @@ def migrated(kind: str, old: Saved) -> Saved:
 
 
 def _fit(old: Saved) -> Saved:
-    covariance = _covariance(old["covariance"])
+    covariance = _covariance(old["covariance"], old["census"]["used"])
     spec = _spec(old["recipe"], old.get("options", {}))
+    order = covariance["autocorrelation"]
     # The defaults have changed, so say which covariance this is.
-    spec |= {"cov_type": covariance["kind"], "lags": covariance["lags"]}
+    spec |= {"cov_type": covariance["kind"], "lags": order and order["lags"]}
     spec["cluster"] = (spec["cluster"] or {"passed": True}) if covariance["clusterings"] else None
     if variance := old.get("variance_model"):
-        variance = variance | {"std_errors": variance["errors"]}
+        variance = variance | {
+            "std_errors": variance["errors"],
+            "is_restricted": False,
+            "noise_basis": None,
+        }
+        spec["reml"] = False
     findings = old["findings"]
     return {
         "spec": spec,
@@ -53,7 +60,8 @@ def _fit(old: Saved) -> Saved:
         "failed_variance": None,
         "facts": {
             "ranges": findings["ranges"],
-            "robust": _covariance(findings["robust"]),
+            "robust": _covariance(findings["robust"], old["census"]["used"]),
+            "shift": None,
             "unweighted": dict(zip(("rsquared", "rmse"), findings["unweighted"], strict=True)),
             "verdict": findings["sentence"],
         },
@@ -148,6 +156,7 @@ def _solution(old: Saved) -> Saved:
         "ssr": float(old["products"][0, 0]),
         "shifted_mean": float(old["means"][-1]),
         "solver": old["method"],
+        "maximised_llf": None,
     }
 
 
@@ -161,18 +170,23 @@ def _spec(recipe: Saved, options: dict[str, str]) -> Saved:
     return spec | {"weight_type": recipe["weight_type"]}
 
 
-def _covariance(old: Saved) -> Saved:
+def _covariance(old: Saved, rows: int) -> Saved:
     description = old["description"]
-    lags = re.match(r"Newey-West, ([\d,]+) lag", description)
+    order = None
+    if lags := re.match(r"Newey-West, ([\d,]+) lag", description):
+        order = {"lags": _number(lags[1]), "periods": rows, "is_pooled": False, "persistence": None}
+    clusterings = _CLUSTERING.findall(description)
     return {
         "kind": old["kind"],
         "matrix": old["matrix"],
         "df": old["df"],
-        "clusterings": [[name, _number(count)] for name, count in _CLUSTERING.findall(description)],
-        "lags": _number(lags[1]) if lags else None,
+        "tests": [],
+        "clusterings": [{"name": name, "clusters": _number(count)} for name, count in clusterings],
+        "autocorrelation": order,
+        "blind": None,
         "is_df_approximate": description.endswith("approximate Bell-McCaffrey df"),
+        "allows_for_weights": False,
         "saturated": [],
-        "confined": old["confined"],
         "remarks": old["notes"],
     }
 

@@ -1,0 +1,226 @@
+"""The search behind `variance="auto"`: forward selection of the log-variance's terms.
+
+It minimises D/max(1, (κ - 1)/2) + slopes·log n + 2·(variables added)·log(variables available), where
+D is the REML deviance and κ the kurtosis. The last term pays for the search itself, as in the
+extended BIC of Chen and Chen (2008).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.design.variables import Variable, describe
+from probreg.estimators.least_squares import LeastSquares, least_squares
+from probreg.estimators.variance.likelihood import (
+    Collapse,
+    ConstantFitRows,
+    Likelihood,
+    NoConvergence,
+    Optimum,
+)
+from probreg.formula.words import quoted
+from probreg.numerics.arrays import Array, commonest, root, weighted
+from probreg.numerics.distributions import chi2_p_value, chi2_score
+from probreg.numerics.factor import Triangle, inverse
+from probreg.numerics.rank import explained
+
+SEARCHED_ROWS = 100_000  # the form is chosen on a sample this large, then fitted to all rows
+SEARCHED_CELLS = 20_000_000
+FEWEST_DF = 5
+SCREENED = 3  # variables tried at each step: those that the residuals follow most
+PROMISING = 0.2  # a variable with a larger p-value has no chance against the penalty
+CLIP = 2.5  # sds, for the screening
+MOST_STEPS = 6
+MOST_LEVELS = 100  # with a variance of their own
+FEWEST_ROWS = 6  # in such a level
+MOST_LEVERAGE = 0.6  # of a row that also sets its own variance
+MEAN_MARGIN = 2.0  # the power of the mean borrows the fitted coefficients, so it must win by this
+CLOSE_ENOUGH = 0.02  # in deviance
+
+
+class _Term(NamedTuple):
+    text: str
+    columns: Array
+    is_parabola: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class _Form:
+    """A log-variance that has been fitted."""
+
+    terms: tuple[_Term, ...]
+    variables: tuple[str, ...]
+    rows: ConstantFitRows
+    optimum: Optimum
+    slopes: Array  # of the terms' own columns
+
+    @property
+    def formula(self) -> str | None:
+        if self.terms and not self.variables:
+            return "mean"
+        return f"~ {' + '.join(term.text for term in self.terms)}" if self.terms else None
+
+
+def choose_variance(constant: LeastSquares, rows: Rows) -> str | None:
+    """Give the best `variance=`, or None for constant variance."""
+    if not constant.ssr or constant.df_resid < FEWEST_DF:
+        return None
+    variables = describe(rows)
+    most = min(SEARCHED_ROWS, SEARCHED_CELLS // max(len(rows.recipe.design.dense_columns), 1))
+    share = min(most / rows.row_counts.used, 1)
+    rows = rows.sample(most)
+    search = _Search(least_squares(rows) if share < 1 else constant, rows, variables, share)
+    with np.errstate(all="ignore"):
+        return search.best().formula
+
+
+class _Search:
+    def __init__(
+        self, constant: LeastSquares, rows: Rows, variables: dict[str, Variable], share: float
+    ) -> None:
+        [self.chunk] = rows.masked.chunks(rows.row_counts.given)
+        self.residuals = constant.residuals(Batch(rows.recipe, self.chunk))
+        self.constant = constant
+        self.variables = variables
+        self.share = share
+
+    def best(self) -> _Form:
+        best = self._fitted((), (), None)
+        assert best is not None
+        tried = [best]
+        for _ in range(MOST_STEPS):
+            added = [
+                form
+                for name in self._promising(best)
+                for term in _terms(self.variables[name], self._values(name), self.share)
+                if (form := self._fitted((*best.terms, term), (*best.variables, name), best))
+                if not (term.is_parabola and _plunges(form, self.variables[name]))
+            ]
+            tried += added
+            if (best := self._cheapest(tried)) not in added:
+                break
+        fitted = self.residuals.fitted
+        if len(tried) > 1 and self.constant.df_model and (fitted.min() > 0 or fitted.max() < 0):
+            term = _Term("mean", np.log(np.square(fitted))[None])
+            if power := self._fitted((term,), (), tried[0]):
+                best = self._cheapest([best, power])
+        return best
+
+    def _values(self, name: str) -> Array:
+        return self.variables[name].values(self.chunk)
+
+    def _fitted(
+        self, terms: tuple[_Term, ...], variables: tuple[str, ...], start: _Form | None
+    ) -> _Form | None:
+        """Fit a form, unless it is redundant, collapses or diverges."""
+        counts = self.residuals.counts
+        columns = np.vstack([np.zeros(self.chunk.size), *(term.columns for term in terms)])
+        columns -= columns.mean(axis=1, keepdims=True)
+        columns[0] = 1
+        if not np.isfinite(columns).all() or len(columns) >= self.constant.df_resid:
+            return None
+        r = Triangle.of(weighted(columns, root(counts)).T).square
+        if (np.abs(r.diagonal()) <= 1e-7 * np.linalg.norm(r, axis=0)).any():
+            return None
+        basis = inverse(r)
+        z = basis.T @ columns
+        scaled = self.residuals.e / np.sqrt(self.constant.variance)
+        rows = ConstantFitRows(self.residuals.q, scaled, z, counts)
+        gamma = np.zeros(len(z))
+        if start:
+            gamma = z @ weighted(start.optimum.profile.gamma @ start.rows.z, counts)
+        likelihood = Likelihood(lambda function: function(rows), self.constant.whitener, True)
+        try:
+            optimum = likelihood.minimise(gamma, CLOSE_ENOUGH)
+        except (Collapse, NoConvergence):
+            return None
+        if terms and likelihood.feeds_on_itself(optimum.profile, MOST_LEVERAGE):
+            return None
+        return _Form(terms, variables, rows, optimum, (basis @ optimum.profile.gamma)[1:])
+
+    def _cheapest(self, forms: list[_Form]) -> _Form:
+        """Compare under one kurtosis, that of the best fit: each one's own would only add noise."""
+        kurtosis = min(forms, key=lambda form: form.optimum.deviance).optimum.kurtosis
+
+        def criterion(form: _Form) -> float:
+            price = len(form.slopes) * np.log(self.constant.nobs)
+            price += 2 * len(form.terms) * np.log(max(len(self.variables), 1))
+            if form.formula == "mean":
+                price += MEAN_MARGIN
+            return form.optimum.deviance / max(1, (kurtosis - 1) / 2) + price
+
+        return min(forms, key=criterion)
+
+    def _promising(self, form: _Form) -> list[str]:
+        """Name the unused variables that the sizes of the residuals follow most."""
+        profile = form.optimum.profile
+        z = form.rows.z
+        counts = weighted(np.ones(self.chunk.size), form.rows.counts)
+        room = np.maximum(1 - profile.leverages(form.rows), 1e-9)
+        sizes = np.minimum(np.abs(profile.residuals(form.rows)) / np.sqrt(room), CLIP)
+        sizes -= z @ (counts * sizes) @ z
+        variance = counts @ np.square(sizes) / counts.sum()
+        scores = {}
+        for name, variable in self.variables.items():
+            if name not in form.variables:
+                squares, df = _explained(variable, self._values(name), sizes, counts, z)
+                if df and chi2_p_value(squares / variance, df) < PROMISING:
+                    scores[name] = round(chi2_score(squares / variance, df), 9)
+        return sorted(scores, key=lambda name: -scores[name])[:SCREENED]
+
+
+def _explained(
+    variable: Variable, values: Array, target: Array, counts: Array, z: Array
+) -> tuple[float, int]:
+    """Give the sum of squares that a variable explains beyond z, and its df."""
+    if variable.moments is None:
+        sizes = np.bincount(values, counts)
+        sums = np.bincount(values, counts * target)[sizes > 0]
+        return float(sums @ (sums / sizes[sizes > 0])), len(sums) - 1
+    if not variable.moments.sd:
+        return 0.0, 0
+    x = ((values - variable.moments.mean) / variable.moments.sd).clip(-CLIP, CLIP)
+    powers = np.array([x, x * x])
+    powers -= (powers * counts) @ z.T @ z
+    loaded = powers * counts
+    return explained(loaded @ powers.T, loaded @ target, np.full(2, counts.sum()))
+
+
+def _plunges(form: _Form, variable: Variable) -> bool:
+    """Tell whether a parabola peaks out in a tail, and so gives the last few rows a huge weight.
+
+    It then mimics a variance that levels off. In simulation its intervals cover half the time.
+    """
+    assert variable.moments is not None
+    slope, bend = form.slopes[-2:]
+    return bool(bend < 0 and abs(slope / (2 * bend)) > variable.moments.sd)
+
+
+def _terms(variable: Variable, values: Array, share: float) -> Iterator[_Term]:
+    name = quoted(variable.name)
+    if (moments := variable.moments) is None:
+        assert variable.counts is not None
+        order = commonest(variable.counts, MOST_LEVELS)
+        codes = order[variable.counts[order] * share**2 >= FEWEST_ROWS]
+        common = [variable.levels[code] for code in codes]
+        dummies = np.equal.outer(codes[1:], values) * 1.0
+        if len(common) == len(variable.levels) > 1:
+            yield _Term(f"C({name})", dummies)
+        elif len(common) > 1:  # a rare level's variance would collapse, so it takes the commonest's
+            yield _Term(f"C(where({name} in {common}, {name}, {common[0]!r}))", dummies)
+        return
+    x = values[None]
+    yield _Term(name, x)
+    if moments.low > 0:
+        yield _Term(f"log({name})", np.log(x))
+    elif moments.low == 0:
+        yield _Term(f"sqrt({name})", np.sqrt(x))
+    else:
+        yield _Term(f"abs({name})", np.abs(x))
+        yield _Term(f"log(abs({name}))", np.log(np.abs(x)))
+    parabola = np.vstack([x, np.square(x - moments.mean)])
+    yield _Term(f"{name} + I(center({name})**2)", parabola, is_parabola=True)

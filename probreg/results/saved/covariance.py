@@ -1,0 +1,62 @@
+"""Every key of a saved covariance."""
+
+from probreg.estimators.estimate import Estimate
+from probreg.inference.anova import known_tests
+from probreg.inference.covariances import degrees
+from probreg.inference.covariances.covariance import Autocorrelation, Clustering, Covariance
+from probreg.results.saved.fields import Fields, Saved
+
+COVARIANCE = Fields(
+    Covariance,
+    kind="kind",
+    matrix="matrix",
+    blind="blind",
+    is_df_approximate="is_df_approximate",
+    allows_for_weights="allows_for_weights",
+    remarks="remarks",
+)
+CLUSTERING = Fields(Clustering, name="name", clusters="clusters")
+AUTOCORRELATION = Fields(
+    Autocorrelation,
+    lags="lags",
+    periods="periods",
+    is_pooled="is_pooled",
+    persistence="persistence",
+)
+REFERENCE = Fields(degrees.Reference, df_denom="df_denom", factor="factor")
+
+
+def dump_covariance(covariance: Covariance, with_tests: bool) -> Saved:
+    tests = known_tests(covariance) if with_tests and covariance.is_calibrated else []
+    order = covariance.autocorrelation
+    return COVARIANCE.dump(covariance) | {
+        "df": covariance.df,
+        "tests": [REFERENCE.dump(test.reference) | {"signature": test.signature} for test in tests],
+        "clusterings": list(map(CLUSTERING.dump, covariance.clusterings)),
+        "autocorrelation": AUTOCORRELATION.dump(order) if order else None,
+        "saturated": list(map(_plain_label, covariance.saturated)),
+    }
+
+
+def read_covariance(saved: Saved, estimate: Estimate) -> Covariance:
+    order = saved["autocorrelation"] and AUTOCORRELATION.read(saved["autocorrelation"])
+    own: degrees.Degrees = degrees.Fixed(float(saved["df"][0]))
+    if saved["kind"] == "robust" or (order and order.persistence is not None):
+        tests = [
+            degrees.KnownTest(test["signature"], REFERENCE.read(test)) for test in saved["tests"]
+        ]
+        own = degrees.Kept(saved["df"], tests)
+    return COVARIANCE.read(
+        saved,
+        estimate=estimate,
+        degrees=own,
+        clusterings=tuple(map(CLUSTERING.read, saved["clusterings"])),
+        autocorrelation=order,
+        saturated=tuple(tuple(row) if isinstance(row, list) else row for row in saved["saturated"]),
+    )
+
+
+def _plain_label(label: object) -> object:
+    if isinstance(label, tuple):
+        return list(map(_plain_label, label))
+    return label if isinstance(label, str | int | float) else str(label)
