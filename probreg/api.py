@@ -42,6 +42,8 @@ def fit(
     lags: int | None = None,
     solver: str = "auto",
     subset: str | None = None,
+    time: RowValues = None,
+    panel: RowValues = None,
     missing: str = "drop",
     context: Context | None = None,
 ) -> Fit | MultiFit:
@@ -72,6 +74,10 @@ def fit(
     subset : str, optional
         A condition, such as ``"age >= 18 and region != 'Total'"``. Only rows for which it is true
         are kept, before anything is learned or checked.
+    time : str, Series or array, optional
+        The numbers or dates that order the rows, for `lag`, `diff`, HAC and the serial checks.
+    panel : str, Series or array, optional
+        The units within which time runs.
     missing : {"drop", "raise"}
         What to do with rows that lack a value.
     context : dict, optional
@@ -102,6 +108,8 @@ def fit(
         cov_type=cov_type,
         lags=lags,
         solver=solver,
+        time=time,
+        panel=panel,
     )
     rows = prepare(spec, data)
     spec = spec.without_data()

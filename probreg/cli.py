@@ -70,6 +70,8 @@ def _modelling(
     lags: Annotated[int | None, _model("For --cov-type HAC.")] = None,
     solver: Annotated[str | None, _model("auto, qr, svd or normal.")] = None,
     subset: Annotated[str | None, _model('Keep the rows that meet it, as in "age >= 18".')] = None,
+    time: Annotated[str | None, _model("The column of numbers or dates that orders rows.")] = None,
+    panel: Annotated[str | None, _model("The column of units within which time runs.")] = None,
     missing: Annotated[str | None, _model("drop or raise.")] = None,
     method: Annotated[str | None, _shrink("ols, ridge, lasso or elastic-net.")] = None,
     penalty: Annotated[str | None, _shrink("A number, cv or 1se.")] = None,

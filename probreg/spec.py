@@ -44,6 +44,8 @@ class Spec:
     lags: int | None = None
     variance: str | None = None
     solver: str = "auto"
+    time: RowValues = None
+    panel: RowValues = None
 
     def __post_init__(self) -> None:
         check_choice("solver", self.solver, SOLVERS)
@@ -55,6 +57,11 @@ class Spec:
             )
         if not isinstance(self.formula, str):
             raise ProbregError("The first argument is the formula, as in fit('y ~ x', data).")
+        if self.panel is not None and self.time is None:
+            raise ProbregError(
+                "panel= names the units within which time runs, so it needs time=. For errors "
+                "that are correlated within units, use cluster=."
+            )
         self._check_variance()
         self._check_covariance()
 
@@ -78,11 +85,17 @@ class Spec:
 
     def without_data(self) -> Self:
         """Keep the names of columns, but none of the user's arrays or functions."""
-        if self.weights is None and self.cluster is None and self.context is None:
+        given = (self.weights, self.cluster, self.context, self.time)
+        if all(argument is None for argument in given):
             return self
-        context = None if self.context is None else Passed.VALUES
-        weights = _names_only(self.weights)
-        return replace(self, weights=weights, cluster=_names_only(self.cluster), context=context)
+        return replace(
+            self,
+            weights=_names_only(self.weights),
+            cluster=_names_only(self.cluster),
+            context=None if self.context is None else Passed.VALUES,
+            time=_names_only(self.time),
+            panel=_names_only(self.panel),
+        )
 
     def _check_variance(self) -> None:
         if (variance := self.variance) is None:

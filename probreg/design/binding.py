@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from probreg.data.source import Source
+from probreg.design.timing import Timing
 from probreg.errors import ProbregError, warn
 from probreg.formula.compiler import Compiler
 from probreg.formula.expressions import Expression, calls, is_transform, labels_in
@@ -69,6 +70,12 @@ class Binder:
             raise ProbregError(f"cluster= takes one column or two, not {len(cluster)}.")
         items = cluster if several else [cluster]
         return tuple(map(self.grouping, ("cluster", "cluster 2"), items))
+
+    def timing(self, time: RowValues, panel: RowValues) -> Timing | None:
+        if time is None:
+            return None
+        units = None if panel is None else self.grouping("panel", panel)
+        return Timing(self.argument("time", time), units)
 
     def grouping(self, name: str, value: RowValues) -> Expression:
         """Bind an argument whose values only tell groups of rows apart."""

@@ -1,4 +1,4 @@
-"""The rows of a fit, with more attached: a variance formula, other clusters, or a column."""
+"""The rows of a fit, with more attached: a variance formula, clusters, a time, or a column."""
 
 from dataclasses import replace
 
@@ -6,8 +6,9 @@ import numpy as np
 
 from probreg.design.binding import Binder
 from probreg.design.learning import learn_factors, learn_states
-from probreg.design.preparing import log_variance_of
+from probreg.design.preparing import check_times, log_variance_of
 from probreg.design.rows import Rows
+from probreg.design.timing import Timing
 from probreg.errors import ProbregError, counted
 from probreg.formula.parsing import parse
 from probreg.spec import RowValues
@@ -33,6 +34,16 @@ def with_clusters(rows: Rows, cluster: RowValues) -> Rows:
     binder = Binder(rows.source, rows.recipe.scope.context)
     clusters = binder.clusters(cluster)
     return _widened(rows, binder).under(clusters=clusters)
+
+
+def with_time(rows: Rows, time: RowValues) -> Rows:
+    """Order the same rows by another time, within the same units."""
+    binder = Binder(rows.source, rows.recipe.scope.context)
+    panel = rows.recipe.timing.panel if rows.recipe.timing else None
+    timing = Timing(binder.argument("time", time), panel)
+    timed = _widened(rows, binder).under(timing=timing)
+    check_times(timed.masked, timed.masked.head(), timing)
+    return timed
 
 
 def with_column(rows: Rows, name: str) -> Rows:

@@ -161,7 +161,7 @@ def shown_name(column: str) -> str:
     return _ARGUMENTS.get(column, column)
 
 
-_ARGUMENTS = {f"({name})": name for name in ("weights", "cluster", "cluster 2")}
+_ARGUMENTS = {f"({name})": name for name in ("weights", "cluster", "cluster 2", "time", "panel")}
 
 
 def _may_lack(column: Column) -> bool:

@@ -15,6 +15,7 @@ from probreg.design.masked import MaskedSource
 from probreg.design.recipe import Batch, LogVariance, Recipe
 from probreg.design.responses import check_not_the_response, check_response, check_weighting
 from probreg.design.rows import Rows
+from probreg.design.timing import Timing
 from probreg.design.totals import check_totals
 from probreg.formula.expressions import Scope
 from probreg.formula.parsing import Formula, parse
@@ -35,8 +36,10 @@ def prepare(spec: Spec, data: Data) -> Rows:
     responses = tuple(binder.factors(formula, formula.responses).values())
     weights = None if spec.weights is None else binder.argument("weights", spec.weights)
     clusters = binder.clusters(spec.cluster)
+    timing = binder.timing(spec.time, spec.panel)
+    arguments = (weights, *clusters, *(timing.expressions if timing else ()))
     spoken_for = [column for response in responses for column in response.columns]
-    spoken_for += [argument.bare for argument in (weights, *clusters) if argument and argument.bare]
+    spoken_for += [argument.bare for argument in arguments if argument and argument.bare]
 
     formula = _expanded(spec.formula, binder.source, spoken_for)
     predictors = binder.predictors(formula)
@@ -52,6 +55,8 @@ def prepare(spec: Spec, data: Data) -> Rows:
     mask = Mask(tuple(binder.columns), scope, weights, spec.weight_type == "frequency", subset)
     masked = MaskedSource(binder.selected(), mask, strict=spec.missing == "raise")
     head = masked.head()
+    if timing:
+        check_times(masked, head, timing)
     check_totals(masked, responses[0].columns[0])
     learn_states(masked, [*responses, *predictors.values(), *variance_terms.values()])
     for response in responses:
@@ -69,12 +74,19 @@ def prepare(spec: Spec, data: Data) -> Rows:
         weights=weights,
         weight_type=spec.weight_type,
         clusters=clusters,
+        timing=timing,
     )
     if design.constant.any():
         recipe = replace(recipe, shift=_shift(Batch(recipe, head)))
     if variance:
         recipe = replace(recipe, log_variance=log_variance_of(variance, factors, head, scope))
     return Rows(masked, recipe)
+
+
+def check_times(masked: MaskedSource, head: Chunk, timing: Timing) -> None:
+    """Refuse a time that is not numbers or dates, before any pass needs it."""
+    first_values(masked, head, timing.time)
+    timing.times(head, masked.mask.scope)
 
 
 def _expanded(formula: str, source: Source, spoken_for: list[str]) -> Formula:

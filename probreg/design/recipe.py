@@ -10,6 +10,7 @@ from probreg.data.columns import LABELLED, Column
 from probreg.data.source import Chunk
 from probreg.design.design import Design, Values
 from probreg.design.mask import WEIGHT, RowCounts
+from probreg.design.timing import Timing
 from probreg.formula.expressions import Expression, Scope, labels_in
 from probreg.formula.functions import numbers
 from probreg.numerics.arrays import Array, weighted
@@ -57,6 +58,7 @@ class Recipe:
     weight_type: str = "relative"
     clusters: tuple[Expression, ...] = ()
     log_variance: LogVariance | None = None
+    timing: Timing | None = None
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -178,6 +180,11 @@ class Batch:
         """The weight of each row in the sum of squares."""
         precision = self.precision
         return self.counts if precision is None else weighted(precision, self.counts)
+
+    def times(self) -> Array:
+        """Give a number that sorts the rows by time, and is the same for one time everywhere."""
+        assert self.recipe.timing is not None
+        return self.recipe.timing.times(self.chunk, self.recipe.scope)
 
     def cluster_keys(self, shared_codes: bool) -> list[Array]:
         """Give for each clustering an integer that is the same for one cluster in every chunk."""

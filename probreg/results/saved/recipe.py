@@ -3,6 +3,7 @@
 from probreg.design.coding import Factor
 from probreg.design.design import Design
 from probreg.design.recipe import LogVariance, Recipe
+from probreg.design.timing import Timing
 from probreg.errors import ProbregError, listing
 from probreg.formula.compiler import Compiler
 from probreg.formula.expressions import Expression, Name, Scope
@@ -28,6 +29,7 @@ def dump_recipe(recipe: Recipe) -> Saved:
         "functions": [name for name, value in context.items() if callable(value)],
         "states": recipe.scope.states,
         "log_variance": log_variance,
+        "timing": _dump_timing(recipe.timing) if recipe.timing else None,
     }
 
 
@@ -53,6 +55,7 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
         weights=_read_expression(compiler, *saved["weights"]) if saved["weights"] else None,
         scope=Scope(compiler.used, saved["states"]),
         log_variance=log_variance,
+        timing=_read_timing(compiler, saved["timing"]) if saved["timing"] else None,
     )
 
 
@@ -66,6 +69,16 @@ def _dump_expression(expression: Expression) -> list[str]:
 
 def _read_expression(compiler: Compiler, name: str, text: str) -> Expression:
     return compiler.compile(Span.whole(text), name)
+
+
+def _dump_timing(timing: Timing) -> Saved:
+    panel = _dump_expression(timing.panel) if timing.panel else None
+    return {"time": _dump_expression(timing.time), "panel": panel}
+
+
+def _read_timing(compiler: Compiler, saved: Saved) -> Timing:
+    panel = _read_expression(compiler, *saved["panel"]) if saved["panel"] else None
+    return Timing(_read_expression(compiler, *saved["time"]), panel)
 
 
 def _dump_design(design: Design) -> Saved:

@@ -33,6 +33,8 @@ SPEC = Fields(
     cov_type="cov_type",
     lags="lags",
     solver="solver",
+    time="time",
+    panel="panel",
 )
 PENALTY = Fields(PenaltySpec, l1_ratio="l1_ratio", penalty="penalty", folds="folds", seed="seed")
 ROW_COUNTS = Fields(

@@ -22,6 +22,8 @@ _SPEC_DEFAULTS = {
     "cov_type": None,
     "lags": None,
     "solver": "auto",
+    "time": None,
+    "panel": None,
 }
 
 
@@ -132,7 +134,7 @@ def _point_coef(old: Saved) -> np.ndarray:
 
 
 def _rows(old: Saved) -> Saved:
-    recipe = old["recipe"] | {"log_variance": old["recipe"]["spread"]}
+    recipe = old["recipe"] | {"log_variance": old["recipe"]["spread"], "timing": None}
     return {"recipe": recipe, "row_counts": {"excluded": 0} | old["census"]}
 
 
