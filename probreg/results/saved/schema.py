@@ -36,6 +36,8 @@ SPEC = Fields(
     lags="lags",
     reml="reml",
     solver="solver",
+    time="time",
+    panel="panel",
 )
 PENALTY = Fields(PenaltySpec, l1_ratio="l1_ratio", penalty="penalty", folds="folds", seed="seed")
 ROW_COUNTS = Fields(
