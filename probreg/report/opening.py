@@ -64,7 +64,7 @@ def _associations(analysis: Analysis) -> Iterator[str]:
     # One for each variable, so that the levels of one factor do not take them all.
     clearest: dict[str, int] = {}
     is_clear = (frame["p_value"] < 0.05).to_numpy() & ~frame.index.isin(analysis.doubtful_effects)
-    for row in sorted(np.flatnonzero(is_clear), key=lambda row: -sizes[row]):
+    for row in sorted(np.flatnonzero(is_clear).tolist(), key=lambda row: -sizes[row]):
         clearest.setdefault(labels[row].term, row)
     for row in list(clearest.values())[:MOST_ASSOCIATIONS]:
         yield _association(recipe, labels[row], frame.iloc[row])

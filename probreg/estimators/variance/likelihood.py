@@ -153,7 +153,7 @@ class Likelihood:
             return _Level(
                 gram=rows.q.scaled(np.sqrt(weights)).gram(),
                 cross=rows.q.against(weights * rows.r),
-                squares=weights @ np.square(rows.r),
+                squares=float(weights @ np.square(rows.r)),
                 log_variance=float(weighted_sum(eta, rows.counts)),
                 rows=len(eta) if rows.counts is None else rows.counts.sum(),
                 collapsed=int(eta.min() < COLLAPSED),

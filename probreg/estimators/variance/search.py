@@ -1,8 +1,8 @@
 """The search behind `variance="auto"`: forward selection of the log-variance's terms.
 
-It minimises D/max(1, (κ - 1)/2) + slopes·log n + 2·(variables added)·log(variables available), where
-D is the REML deviance and κ the kurtosis. The last term pays for the search itself, as in the
-extended BIC of Chen and Chen (2008).
+It minimises D/max(1, (κ - 1)/2) + slopes·log n + 2·(variables added)·log(variables available),
+where D is the REML deviance and κ the kurtosis. The last term pays for the search itself, as in
+the extended BIC of Chen and Chen (2008).
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,7 @@
 """What the clustered covariances share: keys, sums by cluster, and where clusters are blind."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,8 @@ class ClusterSums(NamedTuple):
     sizes: Array
 
 
-class ClusterKeys(NamedTuple):
+@dataclass(frozen=True)
+class ClusterKeys:
     """Gives the keys of one of the recipe's clusterings."""
 
     position: int

@@ -1,7 +1,7 @@
 """Covariances for rows in time order: Newey and West's, or on a panel Driscoll and Kraay's.
 
 With no lags given, the scores are prewhitened by a VAR(1) and recoloured (Andrews and Monahan
-1992). The factors for few independent periods are heuristics, which benchmarks/coverage.py measures.
+1992). The factors for few independent periods are heuristics; benchmarks/coverage.py tests them.
 """
 
 from collections.abc import Callable, Sequence
@@ -78,7 +78,7 @@ def _prewhitened(estimate: Estimate, series: _Series, is_pooled: bool) -> Covari
     )
 
     persistence = max(common, 0.0)
-    independent = independent_periods(periods, persistence)
+    independent = float(independent_periods(periods, persistence))
     # Persistent columns take up more of persistent errors than their leverage allows for.
     excess_leverage = min(2 * persistence / (1 - persistence) * estimate.rank / estimate.nobs, 0.5)
     matrix *= (

@@ -127,7 +127,7 @@ def _decomposed(
     x = rows[:, :-1]
     q = (x if basis is None else x @ basis).reshape(*shape, -1)
     h, u = np.linalg.eigh(q @ q.mT)
-    needed = max(np.count_nonzero(h.max(axis=0) > NO_LEVERAGE), 1)
+    needed = max(int(np.count_nonzero(h.max(axis=0) > NO_LEVERAGE)), 1)
     h = h[:, -needed:].clip(0, 1)
     rotation = u.mT[:, -needed:]
     if basis is None:
