@@ -21,6 +21,8 @@ from probreg.formula.limits import MOST_COLUMNS, MOST_CROSSED
 from probreg.formula.parsing import Term
 from probreg.numerics.arrays import Array
 
+MOST_POLY_LEVELS = 95  # the limit of R's contr.poly
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -195,12 +197,15 @@ def _contrast(factor: Factor) -> object:
             argument = np.empty(0)
         if (
             argument.shape[:1] != (len(levels),)
-            or argument.ndim != 1 + (name == "matrix")
+            or argument.ndim != (2 if name == "matrix" else 1)
             or not np.isfinite(argument).all()
         ):
             raise span.error(f"This needs numbers for each of the {len(levels)} levels in use.")
-    if name == "Poly" and len(levels) > 95:
-        raise span.error("Polynomial contrasts of over 95 levels are noise. Use poly(x, degree).")
+    if name == "Poly" and len(levels) > MOST_POLY_LEVELS:
+        raise span.error(
+            f"Polynomial contrasts of over {MOST_POLY_LEVELS} levels are noise. "
+            "Use poly(x, degree)."
+        )
     if name == "matrix":
         return argument
     return getattr(patsy, name)(*(() if argument is None else (argument,)))

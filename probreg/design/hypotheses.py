@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from patsy import DesignInfo, PatsyError
@@ -14,11 +15,17 @@ from probreg.numerics.arrays import Array
 _SYNTAX = re.compile(r"\s+|\d*\.?\d+(?:[eE][-+]?\d+)?\.?|[=<>]=?|[-+*/=(),]")
 
 
-def constraints(text: str, design: Design) -> tuple[Array, Array, Array]:
-    """Give L and c of the hypothesis L·β = c, and which of its rows a bare name stood for."""
-    groups = {
-        term_name(term): own for term, own in design.term_columns.items()
-    } | design.variable_columns
+class Constraints(NamedTuple):
+    """L and c of the hypothesis L·β = c."""
+
+    forms: Array
+    values: Array
+    implied: Array  # for each row, whether a bare name stood for it
+
+
+def constraints(text: str, design: Design) -> Constraints:
+    groups = {term_name(term): own for term, own in design.term_columns.items()}
+    groups |= design.variable_columns
     forms = []
     values = []
     implied = []
@@ -28,15 +35,16 @@ def constraints(text: str, design: Design) -> tuple[Array, Array, Array]:
                 f"{text!r} holds an inequality, and tests are of equations. Use =, or a "
                 "posterior's prob()."
             )
-        if len(clause) == 1 and clause[0] in groups:
+        is_bare_name = len(clause) == 1 and clause[0] in groups
+        if is_bare_name:
             form = np.equal.outer(groups[clause[0]], np.arange(design.width)) * 1.0
             value = np.zeros(len(form))
         else:
             form, value = _solved(clause, design.names, text)
         forms.append(form)
         values.append(value)
-        implied += [len(clause) == 1 and clause[0] in groups] * len(form)
-    return np.vstack(forms), np.concatenate(values), np.array(implied)
+        implied += [is_bare_name] * len(form)
+    return Constraints(np.vstack(forms), np.concatenate(values), np.array(implied))
 
 
 def inequalities(text: str, names: list[str]) -> tuple[Array, Array]:
@@ -76,12 +84,7 @@ def _clauses(text: str, names: list[str]) -> Iterator[list[str]]:
         raise ProbregError("A hypothesis is a short text, such as 'x1 = x2, x3 = 0'.")
     squeezed = "".join(text.split())
     spellings = [
-        (
-            re.compile(
-                r"`?" + r"\s*".join(map(re.escape, "".join(name.split()))) + r"`?(?![\w.\[])"
-            ),
-            name,
-        )
+        (_spelling(name), name)
         for name in sorted(set(names), key=len, reverse=True)
         if "".join(name.split()) in squeezed and name.strip()
     ]
@@ -108,6 +111,12 @@ def _clauses(text: str, names: list[str]) -> Iterator[list[str]]:
                 f"This is not a coefficient. {nearest(word, names)}"
             )
     yield clause
+
+
+def _spelling(name: str) -> re.Pattern[str]:
+    """Match a whole name, however it is spaced, and in backticks or not."""
+    letters = r"\s*".join(map(re.escape, "".join(name.split())))
+    return re.compile(rf"`?{letters}`?(?![\w.\[])")
 
 
 def _solved(clause: list[str], names: list[str], text: str) -> tuple[Array, Array]:

@@ -34,7 +34,7 @@ class Gathered(NamedTuple):
 
 
 def learn_states(masked: MaskedSource, expressions: Iterable[Expression]) -> None:
-    """Put the state of each transform in the table's scope, sharing passes where they can."""
+    """Put the state of each transform in the mask's scope, sharing passes where they can."""
     states = masked.mask.scope.states
     waiting = {c.span.text: c for e in expressions for c in calls(e.root) if is_transform(c)}
     waiting = {text: call for text, call in waiting.items() if text not in states}
@@ -116,9 +116,8 @@ def learn_factors(
     if categorical:
         found = count_levels(masked, [expression for expression, _ in categorical.values()])
         for name, (expression, kind) in categorical.items():
-            factors[name] = Factor(
-                expression, levels := choose_levels(expression, kind, found[name])
-            )
+            levels = choose_levels(expression, kind, found[name])
+            factors[name] = Factor(expression, levels)
             if len(levels) == 1:
                 warn(
                     f"{name!r} has the one level {levels[0]!r} in the rows used, so it has no "

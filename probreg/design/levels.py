@@ -17,6 +17,11 @@ _NUMBER = re.compile(r"\s*[(<>~≈]?\s*[-+−]?[$€£¥₩]?\s*[.,]?\d[\d.,'\s]
 _WITH_UNIT = re.compile(_NUMBER.pattern + r"(?:[%$€£¥₩°]\w?|(?<=\s)[^\W\d]{1,3}|[kmc]?[gml])\s*")
 _DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
 
+MOST_SIZES = 12  # more levels such as "5 kg" are measurements, and not a few named sizes
+# Text is an id if it has so many levels, and nearly one for each row.
+FEWEST_IDS = 10
+ID_SHARE = 0.75
+
 # Stops that are not inside a number, and characters of no width. Signs count: A+ is not A.
 _STRAY = re.compile(r"[.,;:。](?!\d)|[\u00ad\u200b\u2060\ufeff]")
 
@@ -52,7 +57,7 @@ class LevelCounts:
 
 
 def choose_levels(expression: Expression, kind: str, found: LevelCounts) -> tuple[Level, ...]:
-    """Settle a factor's levels, or refuse text that is unlikely to be meant as a factor."""
+    """Give a factor's levels, or refuse text that is unlikely to be meant as a factor."""
     if kind == "text" and isinstance(expression.root, Name):
         _check_text(expression.root.column, found.counts)
     if len(found.counts) > MOST_COLUMNS:
@@ -86,7 +91,7 @@ def _check_text(name: str, counts: dict[Level, float]) -> None:
             f"pd.to_datetime. {meant}"
         )
     numbers = matching(_NUMBER)
-    measured = matching(_WITH_UNIT) if len(levels) > 12 or numbers else []
+    measured = matching(_WITH_UNIT) if len(levels) > MOST_SIZES or numbers else []
     if are_most(numbers + measured):
         others = [level for level in levels if level not in set(numbers)]
         found = f", but also {listing(others)}" if others and numbers else ""
@@ -94,7 +99,7 @@ def _check_text(name: str, counts: dict[Level, float]) -> None:
             f"{name!r} is text that looks like numbers: {listing(numbers or measured, 3)}{found}. "
             f"Correct those values, or convert it with pd.to_numeric. {meant}"
         )
-    if len(levels) >= 10 and len(levels) > 0.75 * rows:
+    if len(levels) >= FEWEST_IDS and len(levels) > ID_SHARE * rows:
         raise ProbregError(
             f"{name!r} looks like an id: it has {len(levels):,} levels in {counted(rows, 'row')}, "
             f"such as {listing(levels[:3])}. Leave it out of the formula. {meant}"

@@ -10,7 +10,9 @@ from probreg.estimators.estimate import Estimate, Residuals
 from probreg.numerics.arrays import Array, root
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Whitener
-from probreg.numerics.rank import explained
+from probreg.numerics.rank import REDUNDANT, explained
+
+LEAST_SCALE = 1e-6  # for each row; a standardised column's squared length is about 1 for each
 
 
 @dataclass(frozen=True)
@@ -18,11 +20,11 @@ class Auxiliary:
     """Sums of products of standardised columns and a target."""
 
     gram: Array
-    scale: Array  # against which what is left of a column counts as nothing
+    scale: Array  # each column's squared length, against which it is judged collinear
 
     @classmethod
     def of(cls, gram: Array, rows: float) -> "Auxiliary":
-        return cls(gram, np.maximum(gram.diagonal(), 1e-6 * rows))
+        return cls(gram, np.maximum(gram.diagonal(), LEAST_SCALE * rows))
 
     @property
     def total(self) -> float:
@@ -41,8 +43,9 @@ class Auxiliary:
         values, vectors = np.linalg.eigh(
             self.gram[np.ix_(columns, columns)] / (lengths * lengths.T)
         )
-        vectors = vectors[:, values > 1e-11] / lengths
-        return (vectors / values[values > 1e-11]) @ (vectors.T @ self.gram[columns])
+        kept = values > REDUNDANT
+        vectors = vectors[:, kept] / lengths
+        return (vectors / values[kept]) @ (vectors.T @ self.gram[columns])
 
     def given(self, columns: Sequence[int] | Array) -> "Auxiliary":
         """Take some columns out of all the others."""
@@ -55,6 +58,12 @@ def modelled(batch: Batch) -> Array:
     return np.ones((1, batch.size)) if log_variance is None else log_variance.columns(batch)
 
 
+def modelled_count(estimate: Estimate) -> int:
+    """Give the number of those directions."""
+    log_variance = estimate.recipe.log_variance
+    return len(log_variance.gamma) if log_variance else 1
+
+
 def gram_beside(rows: Block, extra: Array, counts: Array | None) -> Array:
     """Give the Gram matrix of a whitener's rows and further columns."""
     return rows.resized(np.vstack([rows.dense, extra])).scaled(root(counts)).gram()
@@ -62,20 +71,22 @@ def gram_beside(rows: Block, extra: Array, counts: Array | None) -> Array:
 
 def whitened_beside(whitener: Whitener, gram: Array) -> Array:
     """Finish the whitening of a sum from `gram_beside`."""
-    width = len(whitener.basis) if whitener.late else 0
-    for _ in range(2 if width else 0):
+    if not whitener.late:
+        return gram
+    width = len(whitener.basis)
+    for _ in range(2):  # the rows, and then the columns
         gram = np.vstack([whitener.lower(gram[:width]), gram[width:]]).T
     return gram
 
 
 def standard_fitted(residuals: Residuals) -> Array:
-    """Give the fitted values in units of their spread, centred if the model has a constant."""
+    """Give the fitted values in units of their sd, centred if the model has a constant."""
     coordinates = residuals.estimate.coordinates
     centre = residuals.estimate.shifted_mean if coordinates.has_constant else 0.0
-    return (residuals.shifted_fit - centre) / (
-        np.sqrt(residuals.estimate.ess / coordinates.weight) or 1.0
-    )
+    sd = np.sqrt(residuals.estimate.ess / coordinates.weight)
+    return (residuals.shifted_fit - centre) / (sd or 1.0)
 
 
 def has_slopes(estimate: Estimate) -> bool:
+    """Tell whether the fitted values vary by more than rounding."""
     return bool(estimate.df_model) and estimate.ess > 1e-24 * estimate.ssr

@@ -16,11 +16,13 @@ from probreg.numerics.sums import Moments
 
 FITTED = "fitted values"
 WEIGHTS = "the weights"
-FEWEST_ROWS = 8  # in a group whose spread is tested
+FEWEST_ROWS = 8  # in a group whose variance is tested
 MOST_LEVELS = 100
 # The residuals of a group of m rows share its estimated mean, which passes for a variance. That
 # inflates a test by 1/m under normal errors and, in simulation, by 4/m under exponential ones.
 SHARING = 4.0
+STRONG_FIT = 10  # times the number of slopes: the F statistic past which fitted values are tested
+_STANDARD = Moments(count=1, mean=0, squares=1, low=-np.inf, high=np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +49,10 @@ class Candidate:
 def candidates_of(
     estimate: Estimate, rows: Rows, variables: dict[str, Variable]
 ) -> list[Candidate]:
-    candidates = [s for variable in variables.values() if (s := _variable_candidate(variable))]
+    candidates = list(filter(None, map(_variable_candidate, variables.values())))
     extra: dict[str, Callable[[Residuals], Array]] = {}
     # Weak fitted values are mostly the errors themselves, whose skew would pass for a variance.
-    is_strong = estimate.ess > 10 * estimate.df_model**2 * estimate.variance
+    is_strong = estimate.ess > STRONG_FIT * estimate.df_model**2 * estimate.variance
     if len(estimate.recipe.design.uses) > 1 and is_strong:
         extra[FITTED] = standard_fitted
     if estimate.recipe.has_given_precisions:
@@ -61,7 +63,7 @@ def candidates_of(
         return tuple(Moments.of(values(residuals), residuals.counts) for values in extra.values())
 
     # Unweighted, standard fitted values have mean 0 and sd 1 by construction.
-    moments: Sequence[Moments] = [Moments(1, 0, 1, -np.inf, np.inf)] * len(extra)
+    moments: Sequence[Moments] = [_STANDARD] * len(extra)
     if extra and (estimate.recipe.has_precisions or not estimate.coordinates.has_constant):
         moments = rows.total(measure)
     return candidates + [
@@ -75,33 +77,45 @@ def _variable_candidate(variable: Variable) -> Candidate | None:
     def values(residuals: Residuals) -> Array:
         return variable.values(residuals.batch.chunk)
 
-    if moments := variable.moments:
-        below = moments.mean - moments.low
-        above = moments.high - moments.mean
-        if moments.low == moments.high:
-            return None
-        is_dummy = below * above <= (1 + 1e-9) * moments.sd**2
-        rows = round(moments.count * min(below, above) / (below + above)) if is_dummy else np.inf
-        return (
-            Candidate(variable.name, values, moments, excess=SHARING / rows)
-            if rows >= FEWEST_ROWS
-            else None
-        )
-    assert variable.counts is not None
-    order = commonest(variable.counts, MOST_LEVELS)
-    kept = np.sort(order[variable.counts[order] >= FEWEST_ROWS])
-    is_rest_tested = np.delete(variable.counts, kept).sum() >= FEWEST_ROWS
+    if variable.moments:
+        return _numeric_candidate(variable.name, values, variable.moments)
+    return _grouped_candidate(variable, values)
+
+
+def _numeric_candidate(
+    name: str, values: Callable[[Residuals], Array], moments: Moments
+) -> Candidate | None:
+    if moments.low == moments.high:
+        return None
+    below = moments.mean - moments.low
+    above = moments.high - moments.mean
+    # A variance reaches this bound only if there are two values (Bhatia and Davis's inequality).
+    is_dummy = below * above <= (1 + 1e-9) * moments.sd**2
+    if not is_dummy:
+        return Candidate(name, values, moments)
+    rarer_rows = round(moments.count * min(below, above) / (below + above))
+    if rarer_rows < FEWEST_ROWS:
+        return None
+    return Candidate(name, values, moments, excess=SHARING / rarer_rows)
+
+
+def _grouped_candidate(
+    variable: Variable, values: Callable[[Residuals], Array]
+) -> Candidate | None:
+    """Keep the common levels. The rest make one group or, if they are too few, join the largest."""
+    counts = variable.counts
+    assert counts is not None
+    order = commonest(counts, MOST_LEVELS)
+    kept = np.sort(order[counts[order] >= FEWEST_ROWS])
+    is_rest_tested = np.delete(counts, kept).sum() >= FEWEST_ROWS
     if len(kept) + is_rest_tested < 2:
         return None
-    slots = np.full(
-        len(variable.counts), -1 if is_rest_tested else variable.counts[kept].argmax(), np.int32
-    )
+    slots = np.full(len(counts), -1 if is_rest_tested else counts[kept].argmax(), np.int32)
     slots[kept] = np.arange(len(kept))
     return Candidate(
         variable.name,
         values,
-        None,
-        tuple(variable.levels[position] for position in kept),
-        slots,
-        SHARING * np.mean(1 / variable.counts[kept]),
+        levels=tuple(variable.levels[position] for position in kept),
+        slots=slots,
+        excess=SHARING * np.mean(1 / counts[kept]),
     )

@@ -1,7 +1,7 @@
 """How the residual sd changes along one candidate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from probreg.diagnostics.candidates import Candidate
 from probreg.diagnostics.variance_scores import unit_residuals
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.numerics.arrays import Array, quantiles, weighted
+
+FEWEST_IN_BIN = 3  # rows, unless that would leave fewer than two bins
 
 
 @dataclass(frozen=True)
@@ -41,28 +43,30 @@ def cut_points(
 
 def profile(estimate: Estimate, rows: Rows, candidate: Candidate) -> Profile:
     """Measure the residual sd along a candidate: in its levels, or in up to five equal bins."""
-    if candidate.moments:
-        count = 2 if estimate.nobs < 30 else 3 if estimate.nobs < 100 else 5
-        values, counts = cut_points(estimate, rows, candidate.values)
-        edges = np.unique(quantiles(values, counts, np.arange(1, count) / count))
-        if not len(edges := edges[edges < values.max()]):
-            edges = values[values < values.max()].max(keepdims=True)
-        candidate = replace(candidate, levels=tuple(range(len(edges) + 1)))
-    count = len(candidate.levels) + 1
+    edges = _edges(estimate, rows, candidate) if candidate.moments else None
+    levels = candidate.levels if edges is None else range(len(edges) + 1)
+    labels = [*levels, "other"]
 
-    def summarise(batch: Batch) -> Array:
+    def summarise(batch: Batch) -> tuple[Array, Array]:
         residuals = estimate.residuals(batch)
-        s, counts = unit_residuals(residuals, None)
-        bins = (
-            np.searchsorted(edges, candidate.values(residuals))
-            if candidate.moments
-            else candidate.places(residuals) % count
-        )
-        return np.array([np.bincount(bins, w, count) for w in (counts, weighted(s * s, counts))])
+        unit, counts = unit_residuals(residuals, None)
+        if edges is None:
+            bins = candidate.places(residuals) % len(labels)  # rare levels, at -1, go to "other"
+        else:
+            bins = np.searchsorted(edges, candidate.values(residuals))
+        sizes = np.bincount(bins, counts, len(labels))
+        return sizes, np.bincount(bins, weighted(unit * unit, counts), len(labels))
 
     sizes, squares = rows.total(summarise)
-    filled = np.flatnonzero(sizes >= min(3, np.sort(sizes)[-2] or 1))
-    labels = [(*candidate.levels, "other")[position] for position in filled]
-    return Profile(
-        labels, np.sqrt(squares[filled] / sizes[filled]), ordered=candidate.slots is None
-    )
+    filled = np.flatnonzero(sizes >= min(FEWEST_IN_BIN, np.sort(sizes)[-2] or 1))
+    sds = np.sqrt(squares[filled] / sizes[filled])
+    return Profile([labels[position] for position in filled], sds, ordered=edges is not None)
+
+
+def _edges(estimate: Estimate, rows: Rows, candidate: Candidate) -> Array:
+    """Cut a numeric candidate at quantiles, into at least two bins however many values tie."""
+    bins = 2 if estimate.nobs < 30 else 3 if estimate.nobs < 100 else 5
+    values, counts = cut_points(estimate, rows, candidate.values)
+    edges = np.unique(quantiles(values, counts, np.arange(1, bins) / bins))
+    edges = edges[edges < values.max()]
+    return edges if len(edges) else values[values < values.max()].max(keepdims=True)

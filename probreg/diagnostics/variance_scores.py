@@ -8,12 +8,13 @@ p-values are adjusted by Holm's method. benchmarks/calibration.py measures the r
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.diagnostics.auxiliary import Auxiliary, modelled
+from probreg.diagnostics.auxiliary import Auxiliary, modelled, modelled_count
 from probreg.diagnostics.candidates import FITTED, WEIGHTS, Candidate
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
 from probreg.numerics.arrays import Array, root, weighted, weighted_sum
@@ -22,9 +23,11 @@ from probreg.numerics.distributions import chi2_score
 from probreg.numerics.significance import Test, chi2_test, holm
 
 TOGETHER = "all variables together"
-CLIP = 2.5
+CLIP = 2.5  # sds
 FEWEST_DF = 5
 MOST_DRIVERS = 10
+FEWEST_TOGETHER = 4  # numeric candidates, for a joint test of them
+NEARLY_AS_STRONG = 0.7  # of the weights' statistic, past which a variable is named in their place
 OUTER_FIFTHS = 2.8  # sds between the means of a normal's top and bottom fifths
 Adjustment = Callable[[Residuals], Array]  # other residuals to test; NaN leaves a row out
 
@@ -44,18 +47,27 @@ class Scores:
         return min(self.adjusted.values(), default=np.nan)
 
 
+class _Sums(NamedTuple):
+    """Over the rows, with u for the unit residuals.
+
+    The Gram matrix's columns are the levels of the grouped candidates, the modelled directions,
+    the powers of each numeric candidate, u, and the clipped |u|.
+    """
+
+    gram: Array
+    signs: Array  # of u, where it is not clipped
+    fourth_powers: Array
+
+
 def unit_residuals(residuals: Residuals, adjust: Adjustment | None) -> tuple[Array, Array | None]:
     """Give residuals of unit variance under the model, and how often each one counts."""
     room = 1 - residuals.leverage()
-    s = (adjust(residuals) if adjust else residuals.e) / np.sqrt(
-        np.maximum(room, 1e-12) * residuals.estimate.variance
-    )
-    usable = (room > 1 - SATURATED) & ~np.isnan(s)
-    return (
-        (s, residuals.counts)
-        if usable.all()
-        else (np.where(usable, s, 0), weighted(usable * 1.0, residuals.counts))
-    )
+    e = adjust(residuals) if adjust else residuals.e
+    unit = e / np.sqrt(np.maximum(room, 1e-12) * residuals.estimate.variance)
+    usable = (room > 1 - SATURATED) & ~np.isnan(unit)
+    if usable.all():
+        return unit, residuals.counts
+    return np.where(usable, unit, 0), weighted(usable * 1.0, residuals.counts)
 
 
 def score(
@@ -66,28 +78,26 @@ def score(
     adjust: Adjustment | None = None,
 ) -> Scores:
     """Test each candidate, in the directions that a variance model has not already fitted."""
-    numeric = [s for s in candidates if s.moments]
-    grouped = [s for s in candidates if not s.moments]
-    base = len(log_variance.gamma) if (log_variance := estimate.recipe.log_variance) else 1
-    starts = np.cumsum([0] + [len(s.levels) for s in grouped]).tolist()
-    columns = {
-        s.name: np.arange(*starts[position : position + 2]) for position, s in enumerate(grouped)
-    }
+    numeric = [c for c in candidates if c.moments]
+    grouped = [c for c in candidates if not c.moments]
+    base = modelled_count(estimate)
     powers = 2 if base < 3 else 3  # so that something is left to test after a parabola
-    first = starts[-1] + base + powers * np.arange(len(numeric))
-    columns |= {
-        s.name: position + np.arange(powers) for s, position in zip(numeric, first, strict=True)
-    }
-    columns |= {TOGETHER: first} if len(numeric) > 3 else {}
     depth = base + powers * len(numeric) + 2
+    starts = np.cumsum([0] + [len(c.levels) for c in grouped]).tolist()
+    dense_start = starts[-1]
+    linear = dense_start + base + powers * np.arange(len(numeric))
+    columns = {c.name: np.arange(starts[j], starts[j + 1]) for j, c in enumerate(grouped)}
+    columns |= {c.name: linear[j] + np.arange(powers) for j, c in enumerate(numeric)}
+    if len(numeric) >= FEWEST_TOGETHER:
+        columns[TOGETHER] = linear
 
-    def summarise(batch: Batch) -> tuple[Array, Array]:
+    def summarise(batch: Batch) -> _Sums:
         residuals = estimate.residuals(batch)
-        s, counts = unit_residuals(residuals, adjust)
+        unit, counts = unit_residuals(residuals, adjust)
         dense = np.empty((depth, batch.size))
         dense[:base] = modelled(batch)
-        dense[-2] = s
-        dense[-1] = np.minimum(np.abs(s), CLIP)
+        dense[-2] = unit
+        dense[-1] = np.minimum(np.abs(unit), CLIP)
         for candidate, own in zip(
             numeric, dense[base:-2].reshape(-1, powers, batch.size), strict=True
         ):
@@ -99,38 +109,46 @@ def score(
             slots = np.array([candidate.places(residuals) for candidate in grouped])
             places = np.maximum(slots, 0) + np.array(starts[:-1], np.int32)[:, None]
             dummies = Dummies(
-                places, (slots >= 0) * 1.0, starts[-1] + np.arange(depth), starts[-1] + depth
+                places, (slots >= 0) * 1.0, dense_start + np.arange(depth), dense_start + depth
             )
-        gram = Block(dense, dummies).scaled(root(counts)).gram()
-        return gram, weighted_sum(
-            np.array([np.sign(s) * (dense[-1] < CLIP), np.square(s * s)]), counts
+        return _Sums(
+            gram=Block(dense, dummies).scaled(root(counts)).gram(),
+            signs=weighted_sum(np.sign(unit) * (dense[-1] < CLIP), counts),
+            fourth_powers=weighted_sum(np.square(unit * unit), counts),
         )
 
-    gram, (signs, fourth) = rows.total(summarise, width=depth)
-    n, sizes = gram[starts[-1], [starts[-1], -1]]
-    kurtosis = float(n * fourth / gram[-2, -2] ** 2) if gram[-2, -2] else np.nan
+    gram, signs, fourth_powers = rows.total(summarise, width=depth)
+    n = gram[dense_start, dense_start]  # the first modelled direction is the ones
+    total_size = gram[dense_start, -1]
+    kurtosis = float(n * fourth_powers / gram[-2, -2] ** 2) if gram[-2, -2] else np.nan
+    # Im's correction: the target becomes |u| - mean(sign u)·u.
     gram[-1] -= signs / n * gram[-2]
     gram[:, -1] -= signs / n * gram[:, -2]
-    auxiliary = Auxiliary.of(gram, n).given(starts[-1] + np.arange(base))
-    effective = {s.name: (n - base) / (1 + s.excess) for s in candidates}
-    effective[TOGETHER] = (n - base) / (1 + np.mean([s.excess for s in numeric] or 0))
+    auxiliary = Auxiliary.of(gram, n).given(dense_start + np.arange(base))
+    effective = {c.name: (n - base) / (1 + c.excess) for c in candidates}
+    effective[TOGETHER] = (n - base) / (1 + np.mean([c.excess for c in numeric] or 0))
     tests = _ranked(auxiliary, columns, effective)
     p_values = np.array([test.p_value for test in tests.values()])
     adjusted = dict(zip(tests, holm(p_values).tolist(), strict=True))
     if not (significant := [name for name in tests if adjusted[name] < alpha]):
         return Scores(tests, adjusted, [], kurtosis)
-    # Where only a blend is significant, the variables in it are named.
-    single = [name for name in tests if name not in (FITTED, TOGETHER)]
-    named = [name for name in single if name in significant] or [
-        name for name in single if tests[name].p_value < alpha
-    ]
-    named = named or [FITTED if FITTED in significant else single[0]]
+    named = _named(tests, significant, alpha)
     drivers = _forward(
         auxiliary, {name: columns[name] for name in named}, effective, alpha / len(tests)
     )
     part, df = auxiliary.explained(np.unique(np.concatenate(list(columns.values()))))
-    variation = np.sqrt(max(part - df * auxiliary.total / n, 0) * n) / sizes
+    variation = np.sqrt(max(part - df * auxiliary.total / n, 0) * n) / total_size
     return Scores(tests, adjusted, drivers, kurtosis, float(np.exp(OUTER_FIFTHS * variation)))
+
+
+def _named(tests: dict[str, Test], significant: list[str], alpha: float) -> list[str]:
+    """Choose what may be a driver. Where only a blend is significant, its variables are named."""
+    single = [name for name in tests if name not in (FITTED, TOGETHER)]
+    if named := [name for name in single if name in significant]:
+        return named
+    if named := [name for name in single if tests[name].p_value < alpha]:
+        return named
+    return [FITTED if FITTED in significant else single[0]]
 
 
 def _ranked(
@@ -142,10 +160,8 @@ def _ranked(
         if df and auxiliary.total > 1e-10 * n[name]:
             statistic = n[name] * part / auxiliary.total
             tests.append(chi2_test(name, statistic, df))
-    return {
-        t.hypothesis: t
-        for t in sorted(tests, key=lambda t: -round(chi2_score(t.statistic, t.df), 9))
-    }
+    tests.sort(key=lambda test: -round(chi2_score(test.statistic, test.df), 9))  # so ties stay put
+    return {test.hypothesis: test for test in tests}
 
 
 def _forward(
@@ -154,11 +170,10 @@ def _forward(
     """Take the worst candidate, then each that adds to those taken, so that proxies drop out."""
     drivers: list[str] = []
     while len(drivers) < MOST_DRIVERS and (tests := _ranked(auxiliary, columns, n)):
-        worst = next(iter(tests.values()))
+        worst, *others = tests.values()
         if worst.hypothesis == WEIGHTS:  # a variable that the weights are made from is more telling
-            worst = next(
-                (t for t in list(tests.values())[1:] if t.statistic > 0.7 * worst.statistic), worst
-            )
+            least = NEARLY_AS_STRONG * worst.statistic
+            worst = next((test for test in others if test.statistic > least), worst)
         if drivers and worst.p_value >= alpha:
             break
         drivers.append(worst.hypothesis)

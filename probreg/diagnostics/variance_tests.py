@@ -16,6 +16,7 @@ from probreg.diagnostics.auxiliary import (
     gram_beside,
     has_slopes,
     modelled,
+    modelled_count,
     standard_fitted,
     whitened_beside,
 )
@@ -26,6 +27,7 @@ from probreg.numerics.distributions import f_p_value
 from probreg.numerics.significance import Test, chi2_test
 
 MOST_PRODUCTS = 300
+NORMAL_VARIANCE = 2  # of e²/σ², which is χ² on 1 df under normal errors
 
 
 def breusch_pagan_and_white(estimate: Estimate, rows: Rows) -> dict[str, Test]:
@@ -42,9 +44,10 @@ def breusch_pagan_and_white(estimate: Estimate, rows: Rows) -> dict[str, Test]:
     unit = np.sqrt(coordinates.weight)
     pairs = count * (count + 1) // 2
     lifted = whitener.lift(slopes * unit)
-    base = len(log_variance.gamma) if (log_variance := estimate.recipe.log_variance) else 1
+    base = modelled_count(estimate)
 
     def summarise(batch: Batch) -> Array:
+        """Cross the design, its products, the modelled directions, ŷ, ŷ² and e²/σ² - 1."""
         residuals = estimate.residuals(batch)
         plain = whitener.rows(residuals.x)
         block = plain.resized(np.empty((len(plain.dense) + pairs + base + 3, batch.size)))
@@ -68,6 +71,7 @@ def breusch_pagan_and_white(estimate: Estimate, rows: Rows) -> dict[str, Test]:
     gram[:, : coordinates.rank] *= unit
     linear = np.arange(coordinates.rank)
     quadratic = np.arange(coordinates.rank + pairs)
+    fitted_and_square = [-3, -2]
     auxiliary = Auxiliary.of(gram, n).given(len(quadratic) + np.arange(base))
 
     def test(hypothesis: str, columns: list[int] | Array, variance: float) -> Test:
@@ -76,25 +80,20 @@ def breusch_pagan_and_white(estimate: Estimate, rows: Rows) -> dict[str, Test]:
             return chi2_test(hypothesis, part / variance, df)
         if df:
             return Test(hypothesis, reason="the residuals are too few, or all of one size")
-        return Test(
-            hypothesis,
-            reason="the variance model already fits all these directions"
-            if log_variance
-            else "there are no predictors",
-        )
+        if estimate.recipe.log_variance:
+            return Test(hypothesis, reason="the variance model already fits all these directions")
+        return Test(hypothesis, reason="there are no predictors")
 
-    white = test("against squares and products", quadratic, auxiliary.total / n)
-    if (not pairs or not white.df <= n / 2) and has_slopes(estimate):
-        white = test(
-            "against fitted values and their squares, as the design is wide",
-            [-3, -2],
-            auxiliary.total / n,
-        )
+    observed = auxiliary.total / n  # the variance of e²/σ²
+    white = test("against squares and products", quadratic, observed)
+    is_affordable = pairs > 0 and white.df <= n / 2
+    if not is_affordable and has_slopes(estimate):
+        hypothesis = "against fitted values and their squares, as the design is wide"
+        white = test(hypothesis, fitted_and_square, observed)
+    original = test("the original form, for normal errors", linear, NORMAL_VARIANCE)
     return {
-        "breusch_pagan": test(
-            "Koenker's form, against the predictors", linear, auxiliary.total / n
-        ),
-        "breusch_pagan_normal": test("the original form, for normal errors", linear, 2),
+        "breusch_pagan": test("Koenker's form, against the predictors", linear, observed),
+        "breusch_pagan_normal": original,
         "white": white,
     }
 
@@ -105,13 +104,7 @@ def goldfeld_quandt(
     """Refit each side of the median of a variable, and compare the variances: upper over lower."""
     n = estimate.nobs
     rank = estimate.rank
-    known, counts = cut_points(estimate, rows, values)
-    size = len(known) if counts is None else counts.sum()
-    cut = known[
-        np.abs(known - quantiles(known, counts, np.array([(size // 2 - 1) / (size - 1)]))).argmin()
-    ]
-    if cut == known.max():  # ties stay together, so they go to the upper side
-        cut = known[known < cut].max(initial=known.min())
+    cut = _lower_median(*cut_points(estimate, rows, values))
     hypothesis = f"two-sided, {name} above {cut:.6g} against the rest"
 
     def summarise(batch: Batch) -> tuple[tuple[Array, float], ...]:
@@ -131,6 +124,18 @@ def goldfeld_quandt(
             return Test(hypothesis, reason="one side has too few rows, or is fitted exactly")
         dfs.append(round(size) - used)
         variances.append((gram[-1, -1] - part) / dfs[-1])
-    ratio = variances[1] / variances[0]
-    p_value = 2 * min(f_p_value(ratio, dfs[1], dfs[0]), f_p_value(1 / ratio, dfs[0], dfs[1]))
-    return Test(hypothesis, ratio, dfs[1], p_value, dfs[0])
+    lower_variance, upper_variance = variances
+    lower_df, upper_df = dfs
+    ratio = upper_variance / lower_variance
+    tail = min(f_p_value(ratio, upper_df, lower_df), f_p_value(1 / ratio, lower_df, upper_df))
+    return Test(hypothesis, ratio, upper_df, 2 * tail, lower_df)
+
+
+def _lower_median(values: Array, counts: Array | None) -> float:
+    """Give the last value of the lower half."""
+    size = len(values) if counts is None else counts.sum()
+    quantile = quantiles(values, counts, np.array([(size // 2 - 1) / (size - 1)]))
+    cut = values[np.abs(values - quantile).argmin()]
+    if cut == values.max():  # ties stay together, so they go to the upper side
+        return values[values < cut].max(initial=values.min())
+    return cut

@@ -18,6 +18,7 @@ from probreg.formula.transforms import TRANSFORMS
 from probreg.numerics.arrays import Array
 
 _ARGUMENT = "(argument)"
+RELATIVE_STEP = 1e-5  # about the cube root of float64's precision, as second-order differences need
 # For each function, from its arguments to its partial derivatives. Most others are flat steps.
 _RULES: dict[str, Callable[..., tuple[Array | float, ...]]] = {
     **dict.fromkeys(("abs", "absolute", "fabs"), lambda x: (np.sign(x),)),
@@ -80,9 +81,8 @@ def derivative(node: Node, column: str, chunk: Chunk, scope: Scope) -> Array | N
         if (inner := derivative(child, column, chunk, scope)) is None:
             continue
         if node.function in _RULES and not node.own and not node.options:
-            outer = _RULES[node.function](*(numbers(evaluate(c, chunk, scope)) for c in children))[
-                position
-            ]
+            arguments = [numbers(evaluate(argument, chunk, scope)) for argument in children]
+            outer = _RULES[node.function](*arguments)[position]
             # A branch that is not taken may be undefined, and must still count as zero.
             term = np.where((outer == 0) | (inner == 0), 0, outer * inner)
         else:
@@ -100,7 +100,7 @@ def _differenced(call: Call, position: int, inner: Array, chunk: Chunk, scope: S
     moved = call._replace(args=tuple(children[: len(call.args)]), options=options)
     scale = np.median(np.abs(x - np.median(x))) or np.ptp(x) or np.abs(x).max() or 1.0
     # A power of two, so that x + step is exact.
-    step = np.ldexp(1.0, np.frexp(max(1e-5 * scale, 4 * np.spacing(np.abs(x).max())))[1])
+    step = np.ldexp(1.0, np.frexp(max(RELATIVE_STEP * scale, 4 * np.spacing(np.abs(x).max())))[1])
     speed = np.abs(np.atleast_2d(inner)).max(axis=0)
     direction = np.nan_to_num(inner / speed)
 

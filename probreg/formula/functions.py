@@ -102,13 +102,14 @@ def _comparison(name: str) -> Callable[[Value, Value], Value]:
 
     def apply(a: Value, b: Value) -> Value:
         if any(isinstance(side, Column) and side.kind in LABELLED for side in (a, b)):
-            if name not in COMPARISONS[:2]:
+            if name not in ("equal", "not_equal"):
                 raise ProbregError("Labels have no order here. Use ==, or `in` with a list.")
             return Column("bool", _same_labels(a, b, compare))
         if isinstance(a, Column) and a.values.dtype.kind in "iu" and isinstance(b, int):
             return _truth(compare(a.values, b).astype(np.float64))  # floats would merge large ids
-        a, b = numbers(_dated(a, b)), numbers(_dated(b, a))
-        return _truth(np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b)))
+        left = numbers(_dated(a, b))
+        right = numbers(_dated(b, a))
+        return _truth(np.where(np.isnan(left) | np.isnan(right), np.nan, compare(left, right)))
 
     return apply
 

@@ -56,7 +56,9 @@ def parse(text: str, dot: tuple[str, ...] = ()) -> Formula:
         reader.check_response(tree.args[0])
     responses = reader.read(tree.args[0]).terms.values() if len(tree.args) == 2 else ()
     right = reader.read(tree.args[-1])
-    terms = [()] * (right.intercept is not False) + list(right.terms.values())
+    terms = list(right.terms.values())
+    if right.intercept is not False:
+        terms.insert(0, ())
     names = tuple(term[0] for term in responses)
     return Formula(text, names, tuple(terms), reader.spans, tuple(reader.doubts), reader.has_dot)
 
@@ -144,7 +146,8 @@ class _Reader:
             left.terms |= {key: term for key, term in right.terms.items() if key not in left.terms}
             return _Terms(left.terms, False if is_zero else right.intercept or left.intercept)
         if node.type == "-":
-            if right.terms and not any([left.terms.pop(key, None) for key in right.terms]):  # noqa: C419
+            removed = [left.terms.pop(key) for key in right.terms if key in left.terms]
+            if right.terms and not removed:
                 self.doubts.append(
                     f"'- {self.span(node.args[1]).text}' removes no term. To subtract one "
                     "column from another, write I(a - b)."

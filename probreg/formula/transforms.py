@@ -40,7 +40,8 @@ def _standardize(center: bool = True, rescale: bool = True, ddof: float = 0) -> 
     if rescale and (np.any(moments.low == moments.high) or moments.count <= ddof):
         raise ProbregError("This does not vary, so it cannot be standardised. Remove the term.")
     sd = np.sqrt(moments.squares / (moments.count - ddof)) if rescale else 1.0
-    return {"mean": np.asarray(moments.mean * bool(center)).tolist(), "sd": np.asarray(sd).tolist()}
+    mean = moments.mean if center else np.zeros_like(moments.mean)
+    return {"mean": np.asarray(mean).tolist(), "sd": np.asarray(sd).tolist()}
 
 
 def _shift_and_scale(state: State, x: Array) -> Array:
@@ -125,13 +126,8 @@ def _b_splines(state: State, x: Array) -> Array:
     last = len(knots) - np.count_nonzero(knots == knots[-1])
     basis = np.zeros((len(knots) - degree - 1, len(x)))
     kept = knots[first : last + degree + 1]
-    basis[first:last] = (
-        BSpline.design_matrix(
-            np.require(x, float, ["C", "ALIGNED"]), kept, degree, extrapolate=True
-        )
-        .toarray()
-        .T
-    )
+    x = np.require(x, float, ["C", "ALIGNED"])
+    basis[first:last] = BSpline.design_matrix(x, kept, degree, extrapolate=True).toarray().T
     return basis[state["skip"] :]
 
 
@@ -199,7 +195,8 @@ def _knot_count(df: Written, knots: Written, without_knots: int) -> int:
 
 
 def _bounded(x: Array, knots: Written, low: float | None, high: float | None) -> list[float]:
-    low, high = float(x.min() if low is None else low), float(x.max() if high is None else high)
+    low = float(x.min() if low is None else low)
+    high = float(x.max() if high is None else high)
     inner = sorted(map(float, knots))
     if not (-np.inf < low < high < np.inf and all(low <= knot <= high for knot in inner)):
         raise ProbregError(

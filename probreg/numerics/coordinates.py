@@ -16,6 +16,7 @@ from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.block import Block
 
 WIDE = 300  # columns; past this, passes keep dummies sparse whatever the conditioning
+WELL_CONDITIONED = 1e3  # a condition number; whitening after summing loses its square
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,11 +123,13 @@ class Whitener:
     """
 
     basis: Array
-    late: bool
+    late: bool  # whether the sums are whitened, and not the rows
 
     @classmethod
     def of(cls, coordinates: Coordinates, sparse: bool) -> "Whitener":
-        late = sparse and (coordinates.width > WIDE or coordinates.condition_number < 1e3)
+        late = sparse and (
+            coordinates.width > WIDE or coordinates.condition_number < WELL_CONDITIONED
+        )
         return cls(coordinates.basis, late)
 
     @cached_property

@@ -34,5 +34,5 @@ def chi2_p_value(statistic: float, df: float) -> float:
 
 def chi2_score(statistic: float, df: float) -> float:
     """Put a χ² on the normal scale (Wilson and Hilferty), to rank p-values that underflow."""
-    spread = 2 / (9 * df)
-    return float(((statistic / df) ** (1 / 3) - 1 + spread) / np.sqrt(spread))
+    variance = 2 / (9 * df)
+    return float(((statistic / df) ** (1 / 3) - 1 + variance) / np.sqrt(variance))

@@ -5,6 +5,8 @@ residuals are formed in extended precision, so they carry no trace of X's condit
 plain normal equations in Q then correct both the coefficients and R.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from probreg.numerics.arrays import Array, column_squares, weighted
@@ -13,12 +15,20 @@ from probreg.numerics.extended import product, two_sum
 from probreg.numerics.factor import Scan, cholesky, inverse
 
 MOST_STEPS = 4
+SMALL_STEP = 1e-3  # of the residual sum of squares; a step that removes no more is the last
 
 
-def refine(
-    scan: Scan, shift: Array, kept: Array, r: Array, basis: Array, coef: Array
-) -> tuple[Array, Array, Array, Array, Array]:
-    """Give R, its inverse, the coefficients as high and low parts, and the residual products."""
+class Refined(NamedTuple):
+    """A solution after refinement."""
+
+    r: Array
+    basis: Array  # the inverse of r
+    coef: Array
+    low: Array  # what float64 cannot hold of the coefficients
+    products: Array  # of the residuals
+
+
+def refine(scan: Scan, shift: Array, kept: Array, r: Array, basis: Array, coef: Array) -> Refined:
     rank, targets = coef.shape
     change = np.zeros((rank + targets, len(shift)))
     change[rank:, -targets:] = np.eye(targets)
@@ -47,6 +57,7 @@ def refine(
         step = undo.T @ gradient
         low = basis @ step
         products = gram[rank:, rank:] - step.T @ step
-        if (column_squares(step) <= 1e-3 * products.diagonal()).all() or (coef + low == coef).all():
+        is_small = (column_squares(step) <= SMALL_STEP * products.diagonal()).all()
+        if is_small or (coef + low == coef).all():
             break
-    return r, basis, coef, low, products
+    return Refined(r, basis, coef, low, products)

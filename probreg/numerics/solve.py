@@ -5,7 +5,7 @@
 3. If even that falls short, or the problem is so small that it costs nothing, refine.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from probreg.numerics.factor import (
 from probreg.numerics.rank import drop_aliased
 from probreg.numerics.refine import refine
 
-TOLERANCE = 3e-11  # on the estimated relative error of a coefficient, its error and σ
+TOLERANCE = 3e-11  # on the estimated relative error of a coefficient, its standard error and σ
 SMALL = 20_000  # cells; always refined
 COSTLY = 1e11  # rows × columns²; a sparse design this large is never made dense
 GRAM_LIMIT = 1e5  # on the inflation of a column; a Gram matrix holds its square
@@ -183,7 +183,7 @@ def _is_accurate(problem: Problem, attempt: _Attempt, rows: int) -> bool:
     once = np.sqrt(column_squares(loadings.T))[:, None]
     twice = np.sqrt(column_squares((attempt.basis * scale[:, None]) @ loadings.T))[:, None]
     standard_errors = once * left / np.sqrt(rows)
-    # A coefficient lost in its own standard error is held to a share of that error instead.
+    # A coefficient lost in its own standard error is held to a share of that instead.
     if attempt.method == "normal":
         power = 2
         errors = twice * size
@@ -201,10 +201,8 @@ def _is_accurate(problem: Problem, attempt: _Attempt, rows: int) -> bool:
 
 
 def _refined(problem: Problem, old: _Attempt) -> _Attempt:
-    r, basis, coef, low, products = refine(
-        problem.scan, problem.shift, old.kept, old.r, old.basis, old.coef
-    )
-    return _Attempt(f"{old.method}, refined", old.kept, old.columns, r, basis, coef, products, low)
+    new = refine(problem.scan, problem.shift, old.kept, old.r, old.basis, old.coef)
+    return replace(old, method=f"{old.method}, refined", **new._asdict())
 
 
 def _intercepts(problem: Problem, attempt: _Attempt) -> Array:

@@ -9,6 +9,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from html import escape as escape_html
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,14 @@ _STYLE = (
 _LOCATIONS = ("estimate", "lower", "upper", "mean")
 
 
+class Cells(NamedTuple):
+    """A table as text."""
+
+    header: list[str]
+    body: list[list[str]]
+    label_count: int  # of the leading columns, which hold the rows' labels
+
+
 @dataclass(frozen=True)
 class Table:
     """A DataFrame, with optional short headings for its columns."""
@@ -34,8 +43,7 @@ class Table:
     digits: dict[str, int] = field(default_factory=dict)  # for figures that get checked elsewhere
     labels: Sequence[Label] = ()  # of the rows, if they are estimates
 
-    def cells(self) -> tuple[list[str], list[list[str]], int]:
-        """Give the header, the rows, and how many leading columns hold labels."""
+    def cells(self) -> Cells:
         frame = self.frame
         index = self.frame.index
         scale = next((frame[c] for c in ("std_error", "ls_std_error") if c in frame), None)
@@ -45,16 +53,13 @@ class Table:
         ]
         for name, values in frame.items():
             precise = str(name).endswith(_LOCATIONS)
-            errors = scale if precise and scale is not None else np.full(len(frame), np.nan)
-            columns.append(
-                [
-                    cell(v, str(name), e, self.digits.get(name, 0))
-                    for v, e in zip(values, errors, strict=True)
-                ]
-            )
+            std_errors = scale if precise and scale is not None else np.full(len(frame), np.nan)
+            digits = self.digits.get(name, 0)
+            pairs = zip(values, std_errors, strict=True)
+            columns.append([cell(value, str(name), error, digits) for value, error in pairs])
         header = [str(name or "") for name in index.names]
         header += [(self.headings or {}).get(name, str(name)) for name in frame.columns]
-        return header, [list(row) for row in zip(*columns, strict=True)], index.nlevels
+        return Cells(header, [list(row) for row in zip(*columns, strict=True)], index.nlevels)
 
 
 @dataclass(frozen=True)
@@ -151,13 +156,13 @@ def _text(part: Part) -> str:
     if isinstance(part, dict):
         width = max(map(len, part)) + 2
         return "\n".join(_wrapped(value, name.ljust(width)) for name, value in part.items())
-    header, body, labels = part.cells()
+    header, body, label_count = part.cells()
     rows = [list(map(printable, row)) for row in (header, *body)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
 
     def padded(position: int, text: str) -> str:
         gap = " " * (widths[position] - cell_len(text))
-        return text + gap if position < labels else gap + text
+        return text + gap if position < label_count else gap + text
 
     return "\n".join("  ".join(padded(*item) for item in enumerate(row)).rstrip() for row in rows)
 
@@ -177,11 +182,13 @@ def html(part: Part) -> str:
             for k, v in part.items()
         )
         return f'<div {literal}><table class="facts">{"".join(facts)}</table></div>'
-    header, body, labels = part.cells()
+    header, body, label_count = part.cells()
     head = "".join(f'<th scope="col">{escape(text)}</th>' for text in header)
     rows = [
         "".join(
-            f'<th scope="row">{escape(t)}</th>' if position < labels else f"<td>{escape(t)}</td>"
+            f'<th scope="row">{escape(t)}</th>'
+            if position < label_count
+            else f"<td>{escape(t)}</td>"
             for position, t in enumerate(row)
         )
         for row in body
@@ -205,8 +212,8 @@ def _markdown(part: Part) -> str:
         return "    " + printable(part.text)
     if isinstance(part, dict):
         return "\n".join(f"- {_md(name)}: {_md(value)}" for name, value in part.items())
-    header, body, labels = part.cells()
-    rule = [":--" if position < labels else "--:" for position in range(len(header))]
+    header, body, label_count = part.cells()
+    rule = [":--" if position < label_count else "--:" for position in range(len(header))]
     rows = [list(map(_md, header)), rule, *(list(map(_md, row)) for row in body)]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
@@ -243,6 +250,6 @@ def _latex(part: Part) -> str:
 
     if isinstance(part, dict):
         return tabular(r"lp{0.75\linewidth}", lines(part.items()))
-    header, body, labels = part.cells()
+    header, body, label_count = part.cells()
     ruled = "\\hline\n".join(["", lines([header]), lines(body), ""])
-    return tabular("l" * labels + "r" * (len(header) - labels), ruled)
+    return tabular("l" * label_count + "r" * (len(header) - label_count), ruled)

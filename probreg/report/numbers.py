@@ -16,11 +16,12 @@ def significant(value: float, digits: int = 4) -> str:
     return f"{value:.{digits - 1}e}"
 
 
-def digits_for(value: float, error: float) -> int:
+def digits_for(value: float, std_error: float) -> int:
     """Give enough digits to show a value down to the second digit of its standard error."""
-    if not (value and error > 0 and math.isfinite(value / error)):
+    if not (value and std_error > 0 and math.isfinite(value / std_error)):
         return 4
-    return min(max(4, math.floor(math.log10(abs(value))) - math.floor(math.log10(error)) + 2), 15)
+    decades = math.floor(math.log10(abs(value))) - math.floor(math.log10(std_error))
+    return min(max(4, decades + 2), 15)
 
 
 def p_value(p: float) -> str:
@@ -42,7 +43,7 @@ def level(alpha: float) -> str:
     return f"{100 * (1 - alpha):.6g}%"
 
 
-def cell(value: object, column: str, error: float = math.nan, digits: int = 0) -> str:
+def cell(value: object, column: str, std_error: float = math.nan, digits: int = 0) -> str:
     """Write one cell of a table, in the form that its column's name calls for."""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
@@ -56,6 +57,8 @@ def cell(value: object, column: str, error: float = math.nan, digits: int = 0) -
         return p_value(value)
     if column.endswith(("df", "df_denom")) or column == "ess_bulk":
         return f"{value:,.0f}" if value >= 100 or value.is_integer() else f"{value:.1f}"
-    if column in ("r_hat", "shift", "sd_ratio"):
-        return f"{value:.3f}" if column == "r_hat" else f"{value:z.2f}"
-    return significant(value, max(digits, digits_for(value, error)))
+    if column == "r_hat":
+        return f"{value:.3f}"
+    if column in ("shift", "sd_ratio"):
+        return f"{value:z.2f}"
+    return significant(value, max(digits, digits_for(value, std_error)))

@@ -28,6 +28,7 @@ INK = "#222222"
 GREY = "#8a8a8a"
 WIDTH = 4.4
 HEIGHT = 3.3
+MARGINS = 0.9  # inches of a panel's height that its title and axis take
 _LegendEntry = tuple[Artist, str]
 _LINES: dict[str, dict[str, Any]] = {
     "main": {"color": ORANGE, "linewidth": 1.8},
@@ -101,7 +102,9 @@ def figure(panels: list[Panel]) -> Figure:
     ]
     with _style():
         drawn = ShownFigure(figsize=(WIDTH * across, sum(heights)), layout="constrained")
-        grid = drawn.add_gridspec(len(heights), across, height_ratios=[h - 0.9 for h in heights])
+        grid = drawn.add_gridspec(
+            len(heights), across, height_ratios=[h - MARGINS for h in heights]
+        )
         for position, panel in enumerate(panels):
             _draw(drawn.add_subplot(grid[position]), panel)
     return drawn
@@ -120,7 +123,8 @@ def _height(panel: Panel) -> float:
     match panel.layers:
         case [IntervalBars(series=series)]:
             rows = len(dict.fromkeys(label for table in series.values() for label in table.index))
-            return 1.05 + 0.25 * (len(series) > 1) + rows * (0.16 + 0.1 * len(series))
+            legend = 0.25 if len(series) > 1 else 0
+            return 1.05 + legend + rows * (0.16 + 0.1 * len(series))
     return HEIGHT
 
 
@@ -200,12 +204,8 @@ def _line(axes: Axes, layer: Line) -> list[_LegendEntry]:
 
 
 def _band(axes: Axes, layer: Band) -> list[_LegendEntry]:
-    return [
-        (
-            axes.fill_between(layer.x, layer.low, layer.high, color=BLUE, alpha=0.18, linewidth=0),
-            layer.label,
-        )
-    ]
+    band = axes.fill_between(layer.x, layer.low, layer.high, color=BLUE, alpha=0.18, linewidth=0)
+    return [(band, layer.label)]
 
 
 def _boxes(axes: Axes, layer: Boxes) -> list[_LegendEntry]:
