@@ -36,6 +36,15 @@ class Column(NamedTuple):
         absent = None if self.absent is None else self.absent[rows]
         return Column(self.kind, self.values[rows], self.levels, absent)
 
+    def take_or_lack(self, rows: Array) -> "Column":
+        """Select rows, with a missing value for each negative position."""
+        taken = self.take(rows)
+        if self.kind in LABELLED:
+            return taken._replace(values=np.where(rows < 0, -1, taken.values))
+        if self.kind == "int":
+            return taken._replace(absent=(rows < 0) | taken.missing())
+        return taken._replace(values=np.where(rows < 0, np.nan, taken.values))
+
     def copied(self) -> "Column":
         return self._replace(values=self.values.copy())
 
@@ -75,6 +84,28 @@ class Column(NamedTuple):
         if self.kind in LABELLED:
             return pd.Series(np.r_[self.levels, [None]][self.values])
         return pd.Series(self.values.astype(bool if self.kind == "bool" else np.float64))
+
+
+def stacked(parts: list[Column]) -> Column:
+    """Join the parts of a column, which may differ in their codes and in how they hold numbers."""
+    kinds = {part.kind for part in parts}
+    if kinds.intersection(LABELLED):
+        parts = [part.labelled() for part in parts]
+        places, levels = pd.factorize(np.concatenate([part.levels for part in parts]))
+        ends = np.cumsum([len(part.levels) for part in parts])
+        codes = [
+            np.append(own, -1)[part.values]
+            for own, part in zip(np.split(places, ends[:-1]), parts, strict=True)
+        ]
+        return Column("category" if "category" in kinds else "text", np.concatenate(codes), levels)
+    values = np.concatenate([part.values for part in parts])
+    absent = np.concatenate([part.missing() for part in parts])
+    if kinds == {"int"}:
+        return Column("int", values, absent=absent if absent.any() else None)
+    # A part with no values at all may have been given any kind.
+    kinds = {part.kind for part in parts if not part.missing().all()}
+    kind = kinds.pop() if kinds in ({"bool"}, {"date"}) else "float"
+    return Column(kind, np.where(absent, np.nan, values) if absent.any() else values)
 
 
 def to_column(values: RowValues, name: str) -> Column:

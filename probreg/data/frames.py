@@ -72,7 +72,7 @@ class Frame(Source):
         return frame
 
     def find(self, name: str) -> str | None:
-        return name if name in self._labels else None
+        return name if name in self._labels or name in self.rows.columns else None
 
     def select(self, names: Iterable[str], labels: Collection[str] = ()) -> Self:
         new = [name for name in names if name not in self.rows.columns]
@@ -90,6 +90,9 @@ class Frame(Source):
 
     def attach(self, name: str, values: RowValues) -> Self:
         return self._with({name: self._matched(values, name)}, own=True)
+
+    def with_columns(self, columns: dict[str, Column]) -> Self:
+        return self._with(columns, own=True)
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         self._check_unchanged()
@@ -156,6 +159,7 @@ class Frame(Source):
         vars(frame).update(vars(self))  # copy() goes through __getstate__
         if own:
             columns = {name: column.copied() for name, column in columns.items()}
+            frame._marks = {name: own for name, own in self._marks.items() if name not in columns}
         else:
             frame._marks = self._marks | {name: _mark(c) for name, c in columns.items()}
         frame.rows = Chunk(self.rows.columns | columns, self.rows.size, self.rows.labels)

@@ -7,6 +7,7 @@ from probreg.design.timing import Timing
 from probreg.errors import ProbregError, warn
 from probreg.formula.compiler import Compiler
 from probreg.formula.expressions import Expression, calls, is_transform, labels_in
+from probreg.formula.lags import Lag, inputs_of, lags_behind, with_originals
 from probreg.formula.parsing import Formula
 from probreg.formula.words import Span
 from probreg.spec import RowValues
@@ -15,16 +16,21 @@ from probreg.spec import RowValues
 class Binder:
     """Binds formulas and arguments to a source, collecting the columns that they need."""
 
-    def __init__(self, source: Source, context: object) -> None:
+    def __init__(self, source: Source, context: object, has_time: bool = False) -> None:
         if not isinstance(context, Mapping | None):
             raise ProbregError("context must be a dict of functions and constants, by name.")
         self.source = source
         index_names = source.rows.labels.names if source.rows else ()
-        self.compiler = Compiler(source.find, source.names, context or {}, index_names)
+        self.compiler = Compiler(source.find, source.names, context or {}, index_names, has_time)
         self.columns: dict[str, None] = {}
         self.consulted: dict[str, None] = {}  # by the subset alone
         self.labels: set[str] = set()
         self.attached: dict[str, RowValues] = {}
+
+    @property
+    def lags(self) -> tuple[Lag, ...]:
+        """The lags that the columns so far need."""
+        return lags_behind(list(self.compiler.lags.values()), self.columns | self.consulted)
 
     def factors(self, formula: Formula, names: Iterable[str]) -> dict[str, Expression]:
         return {name: self._use(self.compiler.compile(formula.spans[name], name)) for name in names}
@@ -75,7 +81,10 @@ class Binder:
         if time is None:
             return None
         units = None if panel is None else self.grouping("panel", panel)
-        return Timing(self.argument("time", time), units)
+        timing = Timing(self.argument("time", time), units)
+        for lag in lags_behind(self.lags, timing.columns):
+            raise lag.span.error("time= and panel= define the lags, so cannot use one. Remove it.")
+        return timing
 
     def grouping(self, name: str, value: RowValues) -> Expression:
         """Bind an argument whose values only tell groups of rows apart."""
@@ -85,8 +94,14 @@ class Binder:
         return expression
 
     def selected(self) -> Source:
-        names = [name for name in self.columns | self.consulted if name not in self.attached]
-        source = self.source.select(names, self.labels.intersection(names))
+        """Give the source with the columns to be read. Those of lags are not yet derived."""
+        lags = self.lags
+        wanted = dict.fromkeys([*self.columns, *self.consulted, *inputs_of(lags)])
+        unread = self.attached.keys() | self.compiler.lags.keys()
+        names = [name for name in wanted if name not in unread]
+        labels = with_originals(lags, self.labels)
+        labels.update(name for lag in lags for name in labels_in(lag.operand))
+        source = self.source.select(names, labels.intersection(names))
         for name, values in self.attached.items():
             source = source.attach(name, values)
         return source

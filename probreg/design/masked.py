@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
-from probreg.data.columns import LABELLED, Column
+from probreg.data.columns import stacked
 from probreg.data.frames import Frame
 from probreg.data.source import Chunk, Source
 from probreg.design.mask import Mask, RowCounts, Tally
@@ -129,7 +129,7 @@ class MaskedSource:
         if rate >= 1 and self.source.in_memory:
             return self
         chunks = self.total(lambda chunk: [chunk.take(thinned(chunk, rate))])
-        return MaskedSource(Frame.holding(_joined(chunks)), replace(self.mask, subset=None))
+        return MaskedSource(Frame.holding(joined(chunks)), replace(self.mask, subset=None))
 
     def __getstate__(self) -> dict[str, object]:
         """Keep only the rows in use, and no label or level that they lack."""
@@ -158,16 +158,8 @@ def thinned(chunk: Chunk, rate: float) -> Array:
     return np.flatnonzero(np.random.default_rng(crc32(marks)).random(chunk.size) < rate)
 
 
-def _joined(chunks: list[Chunk]) -> Chunk:
-    columns = {name: _stacked([c.columns[name] for c in chunks]) for name in chunks[0].columns}
+def joined(chunks: list[Chunk]) -> Chunk:
+    names = chunks[0].columns
+    columns = {name: stacked([c.columns[name].compacted() for c in chunks]) for name in names}
     index = chunks[0].index.append([chunk.index for chunk in chunks[1:]])
     return Chunk(columns, len(index), index)
-
-
-def _stacked(parts: list[Column]) -> Column:
-    first = parts[0]
-    if first.kind in LABELLED:
-        codes, levels = pd.factorize(np.concatenate([part.to_pandas() for part in parts]))
-        return Column(first.kind, codes, levels)
-    kind = first.kind if all(part.kind == first.kind for part in parts) else "float"
-    return Column(kind, np.concatenate([part.values for part in parts]))

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from probreg.data.columns import LABELLED, Column, to_column
+from probreg.data.derived import derive
 from probreg.data.opening import open_source
-from probreg.data.source import Chunk
+from probreg.data.source import Chunk, Source
 from probreg.design.binding import Binder
+from probreg.design.lagging import with_lags
 from probreg.design.mask import WEIGHT, Mask, shown_name, weights_of
 from probreg.design.masked import CHUNK_ROWS, MaskedSource
 from probreg.design.recipe import Batch, Recipe
@@ -19,6 +21,7 @@ from probreg.design.rows import BLOCK_CELLS
 from probreg.design.variables import Ranges
 from probreg.errors import ProbregError, is_number, listing, nearest
 from probreg.formula.expressions import Expression, Undefined
+from probreg.formula.lags import inputs_of, with_originals
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
 from probreg.spec import Data, RowValues
@@ -70,7 +73,7 @@ class NewRows:
         recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")
         limits = {name: ends for name, ends in ranges.items() if name in needed}
         mask = Mask(tuple(recipe.design.uses), recipe.scope)
-        source = binder.selected()
+        source = _with_lags(recipe, binder)
 
         def summarise(chunk: Chunk) -> list[Mapped]:
             values = np.full((outputs, chunk.size), np.nan)
@@ -97,20 +100,46 @@ class NewRows:
 
 def _bound(recipe: Recipe, data: Data, needed: tuple[str, ...]) -> Binder:
     binder = Binder(open_source(data, _text_columns(recipe)), recipe.scope.context)
-    if absent := [column for column in needed if not binder.source.find(column)]:
+    find = binder.source.find
+    lags = recipe.lagging.lags if recipe.lagging else ()
+    binder.compiler.lags = {lag.name: lag for lag in lags if not find(lag.name)}
+    if absent := [name for name in needed if not find(name) and name not in binder.compiler.lags]:
         raise ProbregError(
             f"The new rows have no column {listing(absent, 20)}. "
             f"{nearest(absent[0], binder.source.names)}"
         )
-    for column in needed:
-        binder.argument("column", column)
+    binder.columns.update(dict.fromkeys(needed))
     binder.labels.update(recipe.labels)
     return binder
 
 
+def _with_lags(recipe: Recipe, binder: Binder) -> Source:
+    """Select the columns, and derive the lags that the new rows do not give by name."""
+    if not recipe.lagging or not binder.lags:
+        return binder.selected()
+    lagging = replace(recipe.lagging, lags=binder.lags)
+    inputs = (*lagging.timing.columns, *inputs_of(lagging.lags))
+    if absent := [shown_name(name) for name in inputs if not binder.source.find(name)]:
+        names = [lag.name for lag in lagging.lags if lag.name in binder.columns]
+        raise ProbregError(
+            f"The new rows have no column {listing(absent, 20)}, which their lags need. Add "
+            f"that, or give the lags as columns named {listing(names)}."
+        )
+    binder.columns.update(dict.fromkeys(inputs))
+    if lagging.timing.panel:
+        binder.labels.update(lagging.timing.panel.columns)
+    fitted = tuple(name for name in inputs if name in recipe.kinds)
+
+    def read_dates(chunk: Chunk) -> dict[str, Column]:
+        columns = _with_dates(recipe, chunk, fitted).columns
+        return {name: columns[name] for name in fitted}
+
+    return with_lags(derive(binder.selected(), fitted, read_dates), lagging, recipe.scope)
+
+
 def _text_columns(recipe: Recipe) -> tuple[str, ...]:
     """Name the columns whose levels are text, which a file must not turn into numbers."""
-    return tuple(
+    names = (
         name
         for name, factors in recipe.design.uses.items()
         if recipe.kinds[name] in LABELLED
@@ -118,6 +147,7 @@ def _text_columns(recipe: Recipe) -> tuple[str, ...]:
             isinstance(level, str) for f in factors if f.expression.bare for level in f.levels or ()
         )
     )
+    return tuple(with_originals(recipe.lagging.lags if recipe.lagging else (), names))
 
 
 def _new_weights(recipe: Recipe, binder: Binder, weights: RowValues) -> Expression | float:

@@ -9,6 +9,7 @@ from probreg.data.source import Chunk, Source
 from probreg.design.binding import Binder
 from probreg.design.coding import Factor
 from probreg.design.design import Design, recent_design
+from probreg.design.lagging import learn_lags
 from probreg.design.learning import first_values, learn_factors, learn_states
 from probreg.design.mask import Mask
 from probreg.design.masked import MaskedSource
@@ -18,6 +19,7 @@ from probreg.design.rows import Rows
 from probreg.design.timing import Timing
 from probreg.design.totals import check_totals
 from probreg.formula.expressions import Scope
+from probreg.formula.lags import inputs_of
 from probreg.formula.parsing import Formula, parse
 from probreg.formula.words import Span
 from probreg.numerics.arrays import Array
@@ -32,13 +34,15 @@ def prepare(spec: Spec, data: Data) -> Rows:
     formula = parse(spec.formula)
     if not formula.responses:
         raise Span.whole(spec.formula).error("The formula has no response. Write it as 'y ~ x'.")
-    binder = Binder(open_source(data), spec.context)
+    binder = Binder(open_source(data), spec.context, has_time=spec.time is not None)
     responses = tuple(binder.factors(formula, formula.responses).values())
+    lagged_outcomes = inputs_of(binder.lags)
     weights = None if spec.weights is None else binder.argument("weights", spec.weights)
     clusters = binder.clusters(spec.cluster)
     timing = binder.timing(spec.time, spec.panel)
     arguments = (weights, *clusters, *(timing.expressions if timing else ()))
     spoken_for = [column for response in responses for column in response.columns]
+    spoken_for += lagged_outcomes
     spoken_for += [argument.bare for argument in arguments if argument and argument.bare]
 
     formula = _expanded(spec.formula, binder.source, spoken_for)
@@ -53,7 +57,11 @@ def prepare(spec: Spec, data: Data) -> Rows:
 
     scope = Scope(binder.compiler.used)
     mask = Mask(tuple(binder.columns), scope, weights, spec.weight_type == "frequency", subset)
-    masked = MaskedSource(binder.selected(), mask, strict=spec.missing == "raise")
+    source = binder.selected()
+    lagging = None
+    if timing and binder.lags:
+        source, lagging = learn_lags(source, binder.lags, timing, scope)
+    masked = MaskedSource(source, mask, strict=spec.missing == "raise")
     head = masked.head()
     if timing:
         check_times(masked, head, timing)
@@ -64,17 +72,19 @@ def prepare(spec: Spec, data: Data) -> Rows:
     factors = learn_factors(masked, head, (predictors | variance_terms).values())
     design = recent_design(formula, factors)
 
+    described = [*binder.columns, *inputs_of(binder.lags)]
     recipe = Recipe(
         formula=spec.formula,
         design=design,
         responses=responses,
         scope=scope,
         shift=np.zeros(design.width + len(responses)),
-        kinds={name: head.columns[name].stored_kind for name in binder.columns},
+        kinds={name: head.columns[name].stored_kind for name in described},
         weights=weights,
         weight_type=spec.weight_type,
         clusters=clusters,
         timing=timing,
+        lagging=lagging,
     )
     if design.constant.any():
         recipe = replace(recipe, shift=_shift(Batch(recipe, head)))

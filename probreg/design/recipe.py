@@ -10,7 +10,7 @@ from probreg.data.columns import LABELLED, Column
 from probreg.data.source import Chunk
 from probreg.design.design import Design, Values
 from probreg.design.mask import WEIGHT, RowCounts
-from probreg.design.timing import Timing
+from probreg.design.timing import Lagging, Timing
 from probreg.formula.expressions import Expression, Scope, labels_in
 from probreg.formula.functions import numbers
 from probreg.numerics.arrays import Array, weighted
@@ -59,6 +59,7 @@ class Recipe:
     clusters: tuple[Expression, ...] = ()
     log_variance: LogVariance | None = None
     timing: Timing | None = None
+    lagging: Lagging | None = None
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -191,10 +192,10 @@ class Batch:
         columns = [
             cluster.evaluate(self.chunk, self.recipe.scope) for cluster in self.recipe.clusters
         ]
-        return [_keys(column, shared_codes) for column in columns]
+        return [keys_of(column, shared_codes) for column in columns]
 
 
-def _keys(column: Column, shared_codes: bool) -> Array:
+def keys_of(column: Column, shared_codes: bool) -> Array:
     values = column.values
     if column.kind in LABELLED and not shared_codes:
         codes, present = pd.factorize(values)

@@ -7,8 +7,10 @@ import numpy as np
 from probreg.data.columns import LABELLED
 from probreg.data.source import Chunk
 from probreg.design.mask import shown_name
+from probreg.design.steps import Step
 from probreg.errors import ProbregError, listing
 from probreg.formula.expressions import Expression, Scope
+from probreg.formula.lags import Lag
 from probreg.numerics.arrays import Array
 
 
@@ -20,8 +22,16 @@ class Timing:
     panel: Expression | None = None
 
     @property
+    def name(self) -> str:
+        return " within ".join(shown_name(expression.name) for expression in self.expressions)
+
+    @property
     def expressions(self) -> tuple[Expression, ...]:
         return (self.time, self.panel) if self.panel else (self.time,)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(name for expression in self.expressions for name in expression.columns)
 
     def times(self, chunk: Chunk, scope: Scope) -> Array:
         """Give each row's time as a number. Integers stay so, as floats would merge long ones."""
@@ -34,3 +44,12 @@ class Timing:
                 "pd.to_datetime."
             )
         return column.values.astype(np.int64) if column.kind == "int" else column.numbers()
+
+
+@dataclass(frozen=True)
+class Lagging:
+    """How a model's lags are taken. The timing is the fit's, whatever later orders its rows."""
+
+    timing: Timing
+    step: Step
+    lags: tuple[Lag, ...]  # inner ones first

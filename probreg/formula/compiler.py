@@ -12,9 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from probreg.errors import ProbregError, nearest
-from probreg.formula.expressions import Call, Coding, Constant, Expression, Name, Node, blamed
+from probreg.errors import ProbregError, check_whole, nearest
+from probreg.formula.expressions import (
+    Call,
+    Coding,
+    Constant,
+    Expression,
+    Name,
+    Node,
+    blamed,
+    calls,
+    is_transform,
+)
 from probreg.formula.functions import FUNCTIONS, signature_of, unknown_function
+from probreg.formula.lags import LAG_FUNCTIONS, MOST_STEPS, Lag, column_name
 from probreg.formula.limits import MOST_NESTING
 from probreg.formula.transforms import TRANSFORMS, Written
 from probreg.formula.words import KEYWORDS, Span, mask
@@ -49,6 +60,7 @@ _OPERATORS: dict[type, str] = {
 CONTRASTS = {"Treatment": "reference", "Sum": "omit", "Poly": "scores", "Helmert": "", "Diff": ""}
 _CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "np.e": np.e, "np.inf": np.inf, "np.nan": np.nan}
 _IDENTITY = signature(lambda x: 0)
+_LAG = signature(lambda x, k=1: 0)
 _CATEGORICAL = signature(lambda data, contrast=0, levels=0: 0)
 
 
@@ -61,12 +73,15 @@ class Compiler:
         names: Collection[str],
         context: Context,
         index_names: Collection[object] = (),
+        has_time: bool = False,
     ) -> None:
         self.index_names = index_names
         self.find = find
         self.names = names
         self.context = context
+        self.has_time = has_time
         self.used: dict[str, Any] = {}
+        self.lags: dict[str, Lag] = {}  # by name, inner ones first
 
     def compile(self, span: Span, name: str | None = None, is_term: bool = True) -> Expression:
         text = span.text
@@ -199,7 +214,7 @@ class _Tree:
         return Constant(_CONSTANTS[word]) if word in _CONSTANTS else self._column(word, span)
 
     def _column(self, name: str, span: Span) -> Name:
-        if not self.compiler.find(name):
+        if name not in self.compiler.lags and not self.compiler.find(name):
             names = self.compiler.names
             awkward = [
                 n for n in names if n != name and name in re.split(r"\W+", n) and n in span.formula
@@ -224,7 +239,7 @@ class _Tree:
         return value
 
     def _functions(self) -> list[str]:
-        return ["I", "C", "Q", *TRANSFORMS, *FUNCTIONS, *self.compiler.context]
+        return ["I", "C", "Q", *LAG_FUNCTIONS, *TRANSFORMS, *FUNCTIONS, *self.compiler.context]
 
     def _bind(
         self, node: ast.Call, accepted: Signature | None, skip: int = 0
@@ -259,6 +274,8 @@ class _Tree:
             return self._column(str(self._constant(self._bind(node, _IDENTITY)["x"], depth)), span)
         if name == "C":
             return self._categorical(node, depth)
+        if name in LAG_FUNCTIONS:
+            return self._lag(node, name, depth)
         if name not in TRANSFORMS:
             raise self.span(node.func).error(unknown_function(name, self._functions()))
         if not node.args:
@@ -267,6 +284,34 @@ class _Tree:
         given = self._bind(node, signature(TRANSFORMS[name].learn), skip=count)
         options = {key: Constant(self._constant(item, depth)) for key, item in given.items()}
         return Call(name, tuple(self._data(arg, depth) for arg in node.args[:count]), options, span)
+
+    def _lag(self, node: ast.Call, function: str, depth: int) -> Node:
+        """Note a lag, and give the column that will hold it."""
+        span = self.span(node)
+        name = column_name(span)
+        if not self.compiler.has_time:
+            if self.compiler.find(name):
+                return self._column(name, span)
+            raise span.error(
+                f"{function}() needs time=, the column that orders the rows. Fit with that, or "
+                "compute this as a column."
+            )
+        given = self._bind(node, _LAG)
+        k = self._constant(given["k"], depth) if "k" in given else 1
+        with blamed(span):
+            steps = check_whole("k", k, -MOST_STEPS, MOST_STEPS)
+        if function == "lag" and not steps:
+            return self._data(given["x"], depth)
+        # A tree of its own, since a row need not have the operand's columns to have its lag.
+        operand = _Tree(self.compiler, self.whole)._data(given["x"], depth)
+        for call in calls(operand):
+            if is_transform(call) or (call.function == "C" and not call.own):
+                raise call.span.error(
+                    f"{function}() allows only row-wise arithmetic inside it. Write "
+                    f"{call.function}({function}(x)) instead."
+                )
+        self.compiler.lags[name] = Lag(name, span, operand, steps, function == "diff")
+        return self._column(name, span)
 
     def _categorical(self, node: ast.Call, depth: int) -> Call:
         given = self._bind(node, _CATEGORICAL)

@@ -93,6 +93,10 @@ def data_facts(recipe: Recipe, counts: RowCounts) -> Facts:
     }
     if recipe.weights:
         facts["Weights"] = f"{shown_name(recipe.weights.name)} ({recipe.weight_type})"
+    if recipe.timing:
+        facts["Time"] = recipe.timing.name
+    if recipe.lagging:
+        facts["Lags"] = f"in steps of {recipe.lagging.step.name}"
     return {name: text for name, text in facts.items() if text}
 
 

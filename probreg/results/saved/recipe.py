@@ -3,7 +3,8 @@
 from probreg.design.coding import Factor
 from probreg.design.design import Design
 from probreg.design.recipe import LogVariance, Recipe
-from probreg.design.timing import Timing
+from probreg.design.steps import Step
+from probreg.design.timing import Lagging, Timing
 from probreg.errors import ProbregError, listing
 from probreg.formula.compiler import Compiler
 from probreg.formula.expressions import Expression, Name, Scope
@@ -13,6 +14,15 @@ from probreg.spec import Context
 
 RECIPE = Fields(Recipe, formula="formula", weight_type="weight_type", kinds="kinds", shift="shift")
 LOG_VARIANCE = Fields(LogVariance, formula="formula", shift="shift", gamma="gamma", mean="mean")
+STEP = Fields(
+    Step,
+    unit="unit",
+    stride="stride",
+    length="length",
+    offset="offset",
+    known="known",
+    holidays="holidays",
+)
 
 
 def dump_recipe(recipe: Recipe) -> Saved:
@@ -30,6 +40,7 @@ def dump_recipe(recipe: Recipe) -> Saved:
         "states": recipe.scope.states,
         "log_variance": log_variance,
         "timing": _dump_timing(recipe.timing) if recipe.timing else None,
+        "lagging": _dump_lagging(recipe.lagging) if recipe.lagging else None,
     }
 
 
@@ -42,8 +53,12 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
         )
     columns = saved["kinds"]
     compiler = Compiler(
-        lambda name: name if name in columns else None, columns, saved["constants"] | functions
+        lambda name: name if name in columns else None,
+        columns,
+        saved["constants"] | functions,
+        has_time=bool(saved["lagging"]),
     )
+    lagging = _read_lagging(compiler, saved["lagging"]) if saved["lagging"] else None
     log_variance = None
     if model := saved["log_variance"]:
         design = _read_design(compiler, model["design"]) if model["design"] else None
@@ -56,6 +71,7 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
         scope=Scope(compiler.used, saved["states"]),
         log_variance=log_variance,
         timing=_read_timing(compiler, saved["timing"]) if saved["timing"] else None,
+        lagging=lagging,
     )
 
 
@@ -79,6 +95,21 @@ def _dump_timing(timing: Timing) -> Saved:
 def _read_timing(compiler: Compiler, saved: Saved) -> Timing:
     panel = _read_expression(compiler, *saved["panel"]) if saved["panel"] else None
     return Timing(_read_expression(compiler, *saved["time"]), panel)
+
+
+def _dump_lagging(lagging: Lagging) -> Saved:
+    return {
+        "timing": _dump_timing(lagging.timing),
+        "step": STEP.dump(lagging.step),
+        "lags": [lag.name for lag in lagging.lags],
+    }
+
+
+def _read_lagging(compiler: Compiler, saved: Saved) -> Lagging:
+    for call in saved["lags"]:
+        compiler.compile(Span.whole(call))
+    lags = tuple(compiler.lags.values())
+    return Lagging(_read_timing(compiler, saved["timing"]), STEP.read(saved["step"]), lags)
 
 
 def _dump_design(design: Design) -> Saved:

@@ -134,7 +134,11 @@ def _point_coef(old: Saved) -> np.ndarray:
 
 
 def _rows(old: Saved) -> Saved:
-    recipe = old["recipe"] | {"log_variance": old["recipe"]["spread"], "timing": None}
+    recipe = old["recipe"] | {
+        "log_variance": old["recipe"]["spread"],
+        "timing": None,
+        "lagging": None,
+    }
     return {"recipe": recipe, "row_counts": {"excluded": 0} | old["census"]}
 
 

@@ -1,0 +1,301 @@
+"""The columns of `lag` and `diff`, on any source and in any order of the rows.
+
+One pass gathers every row's unit, time and inputs, and the lags are taken among those. From then
+on a chunk looks its rows up by unit and time, which is row-wise.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from probreg.data.columns import Column, stacked
+from probreg.data.derived import derive
+from probreg.data.source import Chunk, Source
+from probreg.design.mask import Mask, shown_name
+from probreg.design.masked import CHUNK_ROWS, MaskedSource
+from probreg.design.recipe import keys_of
+from probreg.design.steps import Neighbours, Step, learn_step
+from probreg.design.timing import Lagging, Timing
+from probreg.errors import ProbregError, listing
+from probreg.formula.expressions import (
+    Name,
+    Scope,
+    Undefined,
+    blamed,
+    columns_in,
+    evaluate,
+    undefined_rows,
+)
+from probreg.formula.functions import numbers
+from probreg.formula.lags import Lag, inputs_of
+from probreg.numerics.arrays import Array
+
+MOST_LAGGED_CELLS = 50_000_000  # held in memory, for a source that is not
+NOWHERE = -1  # the position of a row that does not exist
+
+
+class Lagged(NamedTuple):
+    """A source with the columns of some lags, and how they were taken."""
+
+    source: Source
+    lagging: Lagging
+
+
+def learn_lags(source: Source, lags: tuple[Lag, ...], timing: Timing, scope: Scope) -> Lagged:
+    """Find the step of the rows to be fitted, and add their lags."""
+    placer = _Placer(timing, scope, source.in_memory)
+    history = _history(source, placer, lags)
+    if history is None:
+        raise ProbregError("No row has a time and a unit to take lags by. Check the data.")
+    step = learn_step(history.times, history.are_dates, history.neighbours())
+    if step is None:
+        raise ProbregError(
+            f"The values of {shown_name(timing.time.name)!r} are not multiples of one step, so "
+            "lags have no meaning. Round them, or number the periods and pass that as time=."
+        )
+    lagging = Lagging(timing, step, lags)
+    lookup = _Lookup(placer, history, _lag_columns(history, lagging, scope))
+    for lag in lags:
+        if lookup.columns[lag.name].missing().all():
+            raise lag.span.error(
+                f"This is missing in every row, as the time steps by {step.name}. If that step is "
+                "wrong, number the periods and pass that as time=."
+            )
+    return Lagged(derive(source, list(lookup.columns), lookup), lagging)
+
+
+def with_lags(source: Source, lagging: Lagging, scope: Scope) -> Source:
+    """Add lags to new rows, from among themselves and under the fitted step."""
+    names = [lag.name for lag in lagging.lags]
+    placer = _Placer(lagging.timing, scope, source.in_memory)
+    if (history := _history(source, placer, lagging.lags)) is None:
+        return derive(source, names, lambda chunk: dict.fromkeys(names, _all_missing(chunk.size)))
+    return derive(source, names, _Lookup(placer, history, _lag_columns(history, lagging, scope)))
+
+
+class _Placed(NamedTuple):
+    """The rows of a chunk that have a unit and a time."""
+
+    positions: Array
+    chunk: Chunk
+    units: Array
+    times: Array
+
+
+@dataclass(frozen=True)
+class _Placer:
+    timing: Timing
+    scope: Scope
+    shared_codes: bool
+
+    def place(self, chunk: Chunk) -> _Placed | None:
+        positions = _complete(chunk, self.timing.columns)
+        if not len(positions):
+            return None
+        if len(positions) < chunk.size:
+            chunk = chunk.take(positions)
+        units = np.zeros(chunk.size, np.uint64)
+        if self.timing.panel:
+            units = keys_of(self.timing.panel.evaluate(chunk, self.scope), self.shared_codes)
+        return _Placed(positions, chunk, units, self.timing.times(chunk, self.scope))
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    """The rows so far, as one array or column for each chunk."""
+
+    units: list[Array]
+    times: list[Array]
+    inputs: list[dict[str, Column]]
+    are_dates: bool
+    cells: int  # that count against the limit
+
+    def __add__(self, other: "_Gathered") -> "_Gathered":
+        if self.cells + other.cells > MOST_LAGGED_CELLS:
+            raise ProbregError(
+                "lag() and diff() hold every row's unit, time and values in memory, and these come "
+                f"to over {MOST_LAGGED_CELLS:,} cells. Compute the lags as columns of the data."
+            )
+        return _Gathered(
+            self.units + other.units,
+            self.times + other.times,
+            self.inputs + other.inputs,
+            self.are_dates,
+            self.cells + other.cells,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _History:
+    """Every row's place, sorted by unit and then time."""
+
+    units: Array  # distinct and sorted, as the times are
+    times: Array
+    are_dates: bool
+    slots: Array  # for each row: its unit's position × the number of times + its time's position
+    inputs: dict[str, Column]
+
+    def find(self, units: Array, times: Array) -> Array:
+        """Give the positions of the rows with these units and times."""
+        unit = _positions(self.units, units)
+        time = _positions(self.times, times)
+        return _positions(self.slots, _slots(unit, time, len(self.times)))
+
+    def neighbours(self) -> Neighbours:
+        unit, time = np.divmod(self.slots, len(self.times))
+        pairs = np.flatnonzero(unit[1:] == unit[:-1])
+        return Neighbours(time[pairs], time[pairs + 1])
+
+
+@dataclass(frozen=True, eq=False)
+class _Lookup:
+    """Gives a chunk its rows of columns that run over a history."""
+
+    placer: _Placer
+    history: _History
+    columns: dict[str, Column]
+
+    def __call__(self, chunk: Chunk) -> dict[str, Column]:
+        rows = np.full(chunk.size, NOWHERE)
+        if placed := self.placer.place(chunk):
+            rows[placed.positions] = self.history.find(placed.units, placed.times)
+        return {name: column.take_or_lack(rows) for name, column in self.columns.items()}
+
+
+def _history(source: Source, placer: _Placer, lags: tuple[Lag, ...]) -> _History | None:
+    names = inputs_of(lags)
+    width = 0 if source.in_memory else len(names) + len(lags) + 2
+
+    def gather(chunk: Chunk) -> _Gathered | None:
+        if (placed := placer.place(chunk)) is None:
+            return None
+        inputs = {name: placed.chunk.columns[name] for name in names}
+        are_dates = placer.timing.time.evaluate(placed.chunk, placer.scope).kind == "date"
+        cells = placed.chunk.size * width
+        return _Gathered([placed.units], [placed.times], [inputs], are_dates, cells)
+
+    try:
+        gathered = source.total(gather, CHUNK_ROWS)
+    except Undefined as undefined:
+        mask = Mask(placer.timing.columns, placer.scope)
+        raise MaskedSource(source, mask).explain(undefined) from None
+    if gathered is None:
+        return None
+    unit, units = pd.factorize(np.concatenate(gathered.units), sort=True)
+    time, times = pd.factorize(np.concatenate(gathered.times), sort=True)
+    slots = _slots(unit, time, len(times))
+    order = np.argsort(slots)
+    for row in order[1:][np.diff(slots[order]) == 0][:1]:
+        raise _repeated(source, placer, units[unit[row]], times[time[row]])
+    inputs = {name: stacked([part[name] for part in gathered.inputs]).take(order) for name in names}
+    return _History(units, times, gathered.are_dates, slots[order], inputs)
+
+
+def _repeated(source: Source, placer: _Placer, unit: int, time: float) -> ProbregError:
+    """Name a repeated time and its unit. That takes a pass, as only their keys were kept."""
+
+    def find(chunk: Chunk) -> list[Chunk]:
+        if (placed := placer.place(chunk)) is None:
+            return []
+        rows = np.flatnonzero((placed.units == unit) & (placed.times == time))
+        return [placed.chunk.take(rows[:1])] if len(rows) else []
+
+    row = source.total(find, CHUNK_ROWS)[0]
+    when, *where = (
+        f"{shown_name(own.name)} = {listing(own.evaluate(row, placer.scope).labelled().to_pandas())}"
+        for own in placer.timing.expressions
+    )
+    if where:
+        return ProbregError(
+            f"{when} is repeated where {where[0]}, so lags are ambiguous. Keep one row for each "
+            "unit and time."
+        )
+    return ProbregError(
+        f"{when} is repeated, so lags are ambiguous. If the rows are of several units, name their "
+        "column in panel=."
+    )
+
+
+def _lag_columns(history: _History, lagging: Lagging, scope: Scope) -> dict[str, Column]:
+    step = lagging.step
+    unit, time = np.divmod(history.slots, len(history.times))
+    periods, period_of_time = np.unique(_ticks(history, lagging), return_inverse=True)
+    period = period_of_time[time]
+    slots = _slots(unit, period, len(periods))
+    rows = Chunk(dict(history.inputs), len(slots), pd.RangeIndex(len(slots)))
+    for lag in lagging.lags:
+        earlier = _earlier_periods(periods, step, lag.steps)[period]
+        values = _operand(lag, rows, scope)
+        column = values.take_or_lack(_positions(slots, _slots(unit, earlier, len(periods))))
+        rows.columns[lag.name] = _difference(lag, values, column) if lag.is_difference else column
+    return {lag.name: rows.columns[lag.name] for lag in lagging.lags}
+
+
+def _ticks(history: _History, lagging: Lagging) -> Array:
+    ticks = lagging.step.ticks(history.times)
+    if ticks is None or not history.neighbours().are_apart(ticks):
+        raise ProbregError(
+            f"The new rows' {shown_name(lagging.timing.time.name)!r} does not keep to the fitted "
+            f"step of {lagging.step.name}. Give times as in the fit, or a column named "
+            f"{lagging.lags[-1].name!r}."
+        )
+    return ticks
+
+
+def _earlier_periods(periods: Array, step: Step, steps: int) -> Array:
+    distance = steps * step.stride
+    if abs(distance) > int(periods[-1]) - int(periods[0]):  # and might overflow
+        return np.full(len(periods), NOWHERE)
+    return _positions(periods, periods - distance)
+
+
+def _operand(lag: Lag, rows: Chunk, scope: Scope) -> Column:
+    """Evaluate the operand where its columns have values."""
+    if isinstance(lag.operand, Name):
+        return rows.columns[lag.operand.column]
+    names = columns_in(lag.operand)
+    known = np.flatnonzero(~np.logical_or.reduce([rows.columns[name].missing() for name in names]))
+    if not len(known):
+        return _all_missing(rows.size)
+    column = evaluate(lag.operand, rows.take(known), scope)
+    if column.values.ndim > 1:
+        raise lag.span.error("This takes one column, not a basis of several. Lag each by itself.")
+    if column.kind == "float":
+        column = _undefined_as_infinite(column.values, np.isnan(column.values))
+    return column.take_or_lack(_positions(known, np.arange(rows.size)))
+
+
+def _difference(lag: Lag, now: Column, before: Column) -> Column:
+    with blamed(lag.span):
+        change = numbers(now) - numbers(before)
+    is_missing = now.missing() | before.missing()
+    change[is_missing] = np.nan
+    return _undefined_as_infinite(change, np.isnan(change) & ~is_missing)
+
+
+def _undefined_as_infinite(values: Array, is_undefined: Array) -> Column:
+    """Have the mask refuse log(-1) in a row in use, as it does log(0), and not drop the row."""
+    return Column("float", np.where(is_undefined, -np.inf, values))
+
+
+def _complete(chunk: Chunk, names: tuple[str, ...]) -> Array:
+    columns = [chunk.columns[name] for name in names]
+    gaps = [column.missing() | undefined_rows(column) for column in columns]
+    return np.flatnonzero(~np.logical_or.reduce(gaps))
+
+
+def _all_missing(size: int) -> Column:
+    return Column("float", np.full(size, np.nan))
+
+
+def _slots(unit: Array, time: Array, times: int) -> Array:
+    return np.where((unit == NOWHERE) | (time == NOWHERE), NOWHERE, unit * times + time)
+
+
+def _positions(ordered: Array, wanted: Array) -> Array:
+    order = np.argsort(wanted)  # a search in order stays in cache, and is several times as fast
+    found = np.empty(len(wanted), np.int64)
+    found[order] = np.minimum(np.searchsorted(ordered, wanted[order]), len(ordered) - 1)
+    return np.where(ordered[found] == wanted, found, NOWHERE)

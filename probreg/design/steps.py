@@ -1,0 +1,178 @@
+"""The step of a time column: what `lag(x)` goes back by.
+
+A step turns times into ticks, which are whole numbers. The row one step earlier is the one with
+`stride` fewer ticks, so a gap finds no row.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from probreg.errors import counted
+from probreg.numerics.arrays import EPSILON, Array
+
+Unit = Literal["whole", "fraction", "month", "week", "trading day", "day", "millisecond"]
+
+HOUR = 3_600_000  # milliseconds
+DAY = 24 * HOUR
+CLOCK_CHANGE = 2 * HOUR  # the most by which summer time moves a time of day, in UTC
+MONTHLY_SHIFT = 4  # days by which a weekend and holidays move a monthly date
+USUAL_WEEKDAY = 0.75  # the least share of weekly dates that no holiday has moved
+LONGEST_HOLIDAY = 4  # weekdays
+NEARLY_WHOLE = 0.02  # of a tick; enough for months written as years to three decimals
+ROUNDING = 16 * EPSILON  # relative; fractions this close are one time, as 0.1 + 0.2 and 0.3 are
+_LONGER_UNITS = {
+    "month": {"year": 12, "quarter": 3},
+    "millisecond": {"hour": HOUR, "minute": 60_000, "second": 1_000},
+}
+
+
+class Neighbours(NamedTuple):
+    """Pairs of rows that follow each other in a unit, as positions among the distinct times."""
+
+    earlier: Array
+    later: Array
+
+    def are_apart(self, ticks: Array) -> bool:
+        return bool((ticks[self.later] > ticks[self.earlier]).all())
+
+
+@dataclass(frozen=True)
+class Step:
+    """A calendar, or a grid of numbers."""
+
+    unit: Unit
+    stride: int = 1
+    length: float = 1.0  # of a tick, for fractions
+    offset: int = 0  # milliseconds from midnight in UTC, or for weeks from Thursday's
+    known: Sequence[int] = ()  # the first and last weekday between which the holidays are known
+    holidays: Sequence[int] = ()  # weekdays are counted from 1970
+
+    @property
+    def name(self) -> str:
+        if self.unit == "whole":
+            return f"{self.stride:,}"
+        if self.unit == "fraction":
+            return f"{self.length:.4g}"
+        for unit, ticks in _LONGER_UNITS.get(self.unit, {}).items():
+            if self.stride % ticks == 0:
+                return counted(self.stride // ticks, unit)
+        return counted(self.stride, self.unit)
+
+    def ticks(self, times: Array) -> Array | None:
+        """Count off sorted, distinct times; or give None if they do not fit this step."""
+        match self.unit:
+            case "whole":
+                return times.astype(np.int64) if _are_whole(times) else None
+            case "fraction":
+                differences = _nearly_whole(np.diff(times, prepend=times[:1]) / self.length)
+                return None if differences is None else np.cumsum(differences)
+            case "month":
+                return self.dates(times).astype("M8[M]").astype(np.int64)
+            case "week":
+                return np.rint((times * DAY - self.offset) / (7 * DAY)).astype(np.int64)
+            case "trading day":
+                return self._trading_days(self.dates(times))
+            case "day":
+                return self.dates(times).astype(np.int64)
+            case "millisecond":
+                return _nearly_whole(times * DAY)
+
+    def dates(self, times: Array) -> Array:
+        """Give the local dates."""
+        return np.rint(times - self.offset / DAY).astype(np.int64).astype("M8[D]")
+
+    def _trading_days(self, dates: Array) -> Array | None:
+        if not np.is_busday(dates).all():
+            return None
+        weekdays = _weekdays(dates)
+        first, last = self.known
+        absent = _holidays(weekdays)
+        holidays = np.union1d(self.holidays, absent[(absent < first) | (absent > last)])
+        return weekdays - np.searchsorted(np.setdiff1d(holidays, weekdays), weekdays)
+
+
+def learn_step(times: Array, are_dates: bool, neighbours: Neighbours) -> Step | None:
+    """Give the coarsest step that fits sorted, distinct times, and keeps a unit's rows apart."""
+    for step in _date_steps(times) if are_dates else _number_steps(times):
+        ticks = step.ticks(times)
+        if ticks is not None and neighbours.are_apart(ticks):
+            return replace(step, stride=int(np.gcd.reduce(np.diff(ticks))) or 1)
+    return None
+
+
+def _number_steps(times: Array) -> Iterator[Step]:
+    yield Step("whole")
+    differences = np.diff(times)
+    differences = differences[differences > ROUNDING * np.abs(times).max()]
+    if len(differences):
+        # The smallest difference carries the rounding of two times. The mean of its like does not.
+        single = differences[np.rint(differences / differences.min()) == 1]
+        yield Step("fraction", length=float(single.mean()))
+
+
+def _date_steps(times: Array) -> Iterator[Step]:
+    days = [Step("day", offset=offset) for offset in _offsets(times)]
+    for day in days:
+        if _are_monthly(day.dates(times)):
+            yield replace(day, unit="month")
+    for day in days[:1]:
+        counts = np.bincount(day.dates(times).astype(np.int64) % 7)
+        if counts.max() >= USUAL_WEEKDAY * len(times):
+            yield Step("week", offset=day.offset + int(counts.argmax()) * DAY)
+    for day in days:
+        dates = day.dates(times)
+        weekdays = _weekdays(dates)
+        spans_a_weekend = np.ptp(weekdays) < np.ptp(dates.astype(np.int64))
+        if spans_a_weekend:
+            known = weekdays[[0, -1]].tolist()
+            holidays = _holidays(weekdays).tolist()
+            yield replace(day, unit="trading day", known=known, holidays=holidays)
+    yield from days[:1]
+    yield Step("millisecond")
+
+
+def _offsets(times: Array) -> list[int]:
+    """Give the offsets from UTC under which the times are whole days, if they share a time of day.
+
+    Their zone is not known, so the local date may be UTC's, the next or the one before.
+    """
+    clock = round(times[0] * DAY) % DAY
+    days = times - clock / DAY
+    drift = np.rint((days - np.rint(days)) * DAY)
+    if np.ptp(drift) > CLOCK_CHANGE or (drift % (HOUR // 2)).any():
+        return []
+    return [clock, clock - DAY, clock + DAY] if clock or drift.any() else [0]
+
+
+def _are_monthly(dates: Array) -> bool:
+    """Tell whether all lie about as far from their month's start, or from its end."""
+    months = dates.astype("M8[M]")
+    distances = (dates - months, months + np.timedelta64(1, "M") - dates)
+    return any(np.ptp(days.astype(np.int64)) <= MONTHLY_SHIFT for days in distances)
+
+
+def _weekdays(dates: Array) -> Array:
+    return np.busday_count(np.datetime64(0, "D"), dates)
+
+
+def _holidays(weekdays: Array) -> Array:
+    """Give the weekdays in the short runs that sorted ones skip."""
+    skipped = np.diff(weekdays) - 1
+    runs = [
+        weekdays[:-1][(skipped >= day) & (skipped <= LONGEST_HOLIDAY)] + day
+        for day in range(1, LONGEST_HOLIDAY + 1)
+    ]
+    return np.sort(np.concatenate(runs))
+
+
+def _are_whole(times: Array) -> bool:
+    return not (times % 1).any() and bool((np.abs(times) < 2**62).all())
+
+
+def _nearly_whole(values: Array) -> Array | None:
+    whole = np.rint(values)
+    fits = (np.abs(values - whole) <= NEARLY_WHOLE) & (np.abs(whole) < 1 / EPSILON)
+    return whole.astype(np.int64) if fits.all() else None

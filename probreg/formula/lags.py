@@ -1,0 +1,53 @@
+"""`lag` and `diff`. Each call stands for a column, which is derived before any row is dropped."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from patsy.tokens import normalize_token_spacing
+
+from probreg.formula.expressions import Name, Node, columns_in
+from probreg.formula.words import Span, mask, unmask
+
+LAG_FUNCTIONS = ("lag", "diff")
+MOST_STEPS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Lag:
+    """An operand's value some steps earlier, or its change since then."""
+
+    name: str  # of the derived column
+    span: Span
+    operand: Node
+    steps: int  # negative for a lead
+    is_difference: bool
+
+
+def column_name(call: Span) -> str:
+    """Name a call's column by its text, spaced as the name of a term is."""
+    return unmask(normalize_token_spacing(mask(call)), call)
+
+
+def lags_behind(lags: Sequence[Lag], columns: Iterable[str]) -> tuple[Lag, ...]:
+    """Give the lags that some columns are, or are made from. Inner ones stay first."""
+    wanted = set(columns)
+    for lag in reversed(lags):
+        if lag.name in wanted:
+            wanted.update(columns_in(lag.operand))
+    return tuple(lag for lag in lags if lag.name in wanted)
+
+
+def inputs_of(lags: Collection[Lag]) -> list[str]:
+    """Name the data's own columns that some lags are made from."""
+    derived = {lag.name for lag in lags}
+    columns = dict.fromkeys(name for lag in lags for name in columns_in(lag.operand))
+    return [name for name in columns if name not in derived]
+
+
+def with_originals(lags: Sequence[Lag], columns: Iterable[str]) -> set[str]:
+    """Add to some columns those of which they are plain lags, and which must be read alike."""
+    found = set(columns)
+    for lag in reversed(lags):
+        if lag.name in found and isinstance(lag.operand, Name) and not lag.is_difference:
+            found.add(lag.operand.column)
+    return found
