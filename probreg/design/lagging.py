@@ -20,6 +20,7 @@ from probreg.design.steps import Neighbours, Step, learn_step
 from probreg.design.timing import Lagging, Timing
 from probreg.errors import ProbregError, listing
 from probreg.formula.expressions import (
+    Expression,
     Name,
     Scope,
     Undefined,
@@ -203,14 +204,16 @@ def _repeated(source: Source, placer: _Placer, unit: int, time: float) -> Probre
         return [placed.chunk.take(rows[:1])] if len(rows) else []
 
     row = source.total(find, CHUNK_ROWS)[0]
-    when, *where = (
-        f"{shown_name(own.name)} = {listing(own.evaluate(row, placer.scope).labelled().to_pandas())}"
-        for own in placer.timing.expressions
-    )
-    if where:
+
+    def shown(expression: Expression) -> str:
+        value = expression.evaluate(row, placer.scope).labelled().to_pandas()
+        return f"{shown_name(expression.name)} = {listing(value)}"
+
+    when = shown(placer.timing.time)
+    if panel := placer.timing.panel:
         return ProbregError(
-            f"{when} is repeated where {where[0]}, so lags are ambiguous. Keep one row for each "
-            "unit and time."
+            f"{when} is repeated where {shown(panel)}, so lags are ambiguous. Keep one row for "
+            "each unit and time."
         )
     return ProbregError(
         f"{when} is repeated, so lags are ambiguous. If the rows are of several units, name their "

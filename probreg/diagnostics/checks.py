@@ -10,6 +10,7 @@ from probreg.diagnostics.candidates import Candidate
 from probreg.diagnostics.curvature import Curvature, curvature
 from probreg.diagnostics.influence import Extremes, extremes
 from probreg.diagnostics.residual_tests import ResidualTests, residual_tests
+from probreg.diagnostics.serial import SERIAL_CHECKS
 from probreg.diagnostics.variance_tests import breusch_pagan_and_white, goldfeld_quandt
 from probreg.diagnostics.verdict import Verdict
 from probreg.errors import ProbregError
@@ -17,7 +18,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.numerics.significance import Test
 
 VARIANCE_CHECKS = ("breusch_pagan", "breusch_pagan_normal", "white", "goldfeld_quandt")
-OTHER_CHECKS = ("reset", "curvature", "jarque_bera", "outliers", "durbin_watson", "ljung_box")
+OTHER_CHECKS = ("reset", "curvature", "jarque_bera", "outliers", *SERIAL_CHECKS)
 CHECKS = VARIANCE_CHECKS + OTHER_CHECKS
 
 

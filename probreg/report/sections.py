@@ -47,6 +47,7 @@ _TEST_NAMES = {
     "outliers": "Largest residual",
     "durbin_watson": "Durbin-Watson",
     "ljung_box": "Ljung-Box",
+    "breusch_godfrey": "Breusch-Godfrey",
 }
 
 

@@ -21,7 +21,7 @@ COVARIANCES = [
 
 
 def everything(fit, new):
-    checks = fit.diagnose().table.drop(["durbin_watson", "ljung_box"])
+    checks = fit.diagnose().table.drop(["durbin_watson", "ljung_box", "breusch_godfrey"])
     parts = [
         fit.table(),
         fit.effects(),

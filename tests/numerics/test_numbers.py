@@ -14,7 +14,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:with_cov.*leaves out")
 def findings(fit, ordered=True):
     """Give a wide range of results, all free of the predictors' units."""
     checks = fit.diagnose()
-    table = checks.table if ordered else checks.table.drop(["durbin_watson", "ljung_box"])
+    table = (
+        checks.table
+        if ordered
+        else checks.table.drop(["durbin_watson", "ljung_box", "breusch_godfrey"])
+    )
     parts = [
         fit.rsquared,
         fit.fvalue,

@@ -1,0 +1,64 @@
+"""Durbin and Watson's test. On a panel it is that of Bhargava, Franzini and Narendranathan."""
+
+import numpy as np
+import scipy
+
+from probreg.design.ordering import Order
+from probreg.diagnostics.lag_sums import PanelSums
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+
+EXACT_ROWS = 100  # below this the p-value is exact, as in R's lmtest
+GATHERED_CELLS = 500_000  # up to this the statistic's mean and variance are
+
+
+def p_value(d: float, estimate: Estimate, order: Order, panel: PanelSums | None) -> float:
+    """Give the chance of so small a d. It is e'De/e'e, where D sums squared steps within units."""
+    n = estimate.nobs
+    is_paired = np.ones(n - 1, bool)  # whether each row but the last has the next in its unit
+    is_small = n * estimate.rank <= GATHERED_CELLS
+    if order.lengths is not None:
+        is_paired[np.cumsum(order.lengths)[:-1] - 1] = False
+    if is_small:
+        q = order.rows.gather(lambda batch: estimate.residuals(batch).whitened())
+        if n < EXACT_ROWS:
+            return _exact(d, q, is_paired)
+        return _by_exact_moments(d, q, is_paired)
+    if panel is None:
+        return float(scipy.special.ndtr((d - 2) * np.sqrt(n) / 2))
+    # The mean is exact. The variance is that of the errors themselves.
+    trace, square = _traces(is_paired)
+    mean = (trace - panel.leverage + 2 * panel.overlaps[0]) / estimate.df_resid
+    return _normal(d, mean, square - trace**2 / n, n)
+
+
+def _exact(d: float, q: Array, is_paired: Array) -> float:
+    """Give P(Σ (λ - d)·χ²₁ ≤ 0) by Imhof's (1961) integral, over log u, where it decays."""
+    residual_space = scipy.linalg.null_space(q)
+    weights = scipy.linalg.svdvals(np.diff(residual_space, axis=0)[is_paired]) ** 2
+    weights = np.pad(weights, (0, residual_space.shape[1] - len(weights)))
+    terms = np.exp(np.arange(-32, 32, 0.04))[:, None] * (weights - d)
+    waves = np.sin(np.arctan(terms).sum(axis=1) / 2) * np.exp(-np.log1p(terms**2).sum(axis=1) / 4)
+    return float(np.clip(0.5 - 0.04 * waves.sum() / np.pi, 0, 1))
+
+
+def _by_exact_moments(d: float, q: Array, is_paired: Array) -> float:
+    # Durbin and Watson (1971), section 3
+    df = q.shape[1] - len(q)
+    trace, square = _traces(is_paired)
+    steps = np.diff(q) * is_paired
+    inner = steps @ steps.T
+    mean = (trace - inner.trace()) / df
+    square += np.square(inner).sum() - 2 * np.square(np.diff(steps, prepend=0, append=0)).sum()
+    return _normal(d, mean, square - df * mean**2, df)
+
+
+def _traces(is_paired: Array) -> tuple[float, float]:
+    """Give the traces of D and D²."""
+    pairs = is_paired.sum()
+    return 2 * pairs, 4 * pairs + 2 * (is_paired[1:] & is_paired[:-1]).sum()
+
+
+def _normal(d: float, mean: float, scatter: float, df: int) -> float:
+    """`scatter` is the sum of the squared deviations of d's `df` eigenvalues from their mean."""
+    return float(scipy.special.ndtr((d - mean) / np.sqrt(2 * scatter / (df * (df + 2)))))
