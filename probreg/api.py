@@ -149,7 +149,10 @@ def elastic_net(
     seed: int = 0,
     weights: RowValues = None,
     weight_type: str = "relative",
+    cluster: RowValues = None,
     subset: str | None = None,
+    time: RowValues = None,
+    panel: RowValues = None,
     missing: str = "drop",
     context: Context | None = None,
 ) -> PenalisedFit:
@@ -160,7 +163,7 @@ def elastic_net(
 
     Parameters
     ----------
-    formula, data, weights, weight_type, subset, missing, context
+    formula, data, weights, weight_type, subset, panel, missing, context
         As for `probreg.fit`.
     l1_ratio : float
         From 0, which is ridge, to 1, which is the lasso.
@@ -170,6 +173,10 @@ def elastic_net(
     folds, seed : int
         The number of folds, and the seed that deals the rows to them. A row's copies under
         frequency weights stay in one fold.
+    cluster : str, Series or array, optional
+        Make the folds of whole clusters.
+    time : str, Series or array, optional
+        Orders the rows for `lag` and `diff`. Without `cluster`, the folds are stretches of time.
 
     Examples
     --------
@@ -188,9 +195,12 @@ def elastic_net(
         path_of(data),
         weights=weights,
         weight_type=weight_type,
+        cluster=cluster,
         subset=subset,
         context=context,
         missing=missing,
+        time=time,
+        panel=panel,
     )
     rows = for_point_estimate(prepare(spec, data))
     estimate = fit_penalised(rows, penalty_spec)
@@ -208,7 +218,10 @@ def ridge(
     seed: int = 0,
     weights: RowValues = None,
     weight_type: str = "relative",
+    cluster: RowValues = None,
     subset: str | None = None,
+    time: RowValues = None,
+    panel: RowValues = None,
     missing: str = "drop",
     context: Context | None = None,
 ) -> PenalisedFit:
@@ -233,7 +246,10 @@ def lasso(
     seed: int = 0,
     weights: RowValues = None,
     weight_type: str = "relative",
+    cluster: RowValues = None,
     subset: str | None = None,
+    time: RowValues = None,
+    panel: RowValues = None,
     missing: str = "drop",
     context: Context | None = None,
 ) -> PenalisedFit:

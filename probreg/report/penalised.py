@@ -5,6 +5,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
+from probreg.design.mask import shown_name
 from probreg.estimators.penalised.fitting import Penalised
 from probreg.report.code import call, shareable
 from probreg.report.document import Document, Facts, Table
@@ -46,9 +47,9 @@ def edge_notes(fit: Penalised) -> list[str]:
     return []
 
 
-def penalised_document(fit: Penalised, penalty: PenaltySpec) -> Document:
+def penalised_document(fit: Penalised, spec: Spec, penalty: PenaltySpec) -> Document:
     return Document(
-        _title(fit, penalty), [_facts(fit, penalty), _table(fit), *edge_notes(fit), NO_TESTS]
+        _title(fit, penalty), [_facts(fit, spec, penalty), _table(fit), *edge_notes(fit), NO_TESTS]
     )
 
 
@@ -67,7 +68,7 @@ def penalised_page(fit: Penalised, spec: Spec, penalty: PenaltySpec, title: str 
     caveat = "These are associations in this data, and need not be causes."
     sections = [
         Section("Verdict", [Bullets(findings), *edge_notes(fit), NO_TESTS, caveat]),
-        Section("Data and model", [_facts(fit, penalty)]),
+        Section("Data and model", [_facts(fit, spec, penalty)]),
         Section("Coefficients", [_table(fit)]),
         Section("The penalty", [list(penalised_panels(fit).values())]),
         reproduction(call(shareable(spec), penalty), {"title": title}),
@@ -124,7 +125,7 @@ def _title(fit: Penalised, penalty: PenaltySpec) -> str:
     return f"{penalty.function.replace('_', ' ').capitalize()}: {shortened(fit.recipe.formula)}"
 
 
-def _facts(fit: Penalised, penalty: PenaltySpec) -> Facts:
+def _facts(fit: Penalised, spec: Spec, penalty: PenaltySpec) -> Facts:
     facts = data_facts(fit.recipe, fit.row_counts)
     quality = f"R2 {fit.rsquared:.4f}, effective df {fit.effective_df:.1f}"
     rule = "as given"
@@ -135,11 +136,22 @@ def _facts(fit: Penalised, penalty: PenaltySpec) -> Facts:
         mse = validation.mse[np.argmax(fit.penalties == fit.penalty)]
         quality += f", cross-validated RMSE {significant(np.sqrt(mse))}"
     facts["Penalty"] = f"{significant(fit.penalty)}, {rule}; l1_ratio {penalty.l1_ratio:g}"
+    if validation and (folds := _folds(fit, spec)):
+        facts["Folds"] = folds
     facts["Fit"] = quality
     if penalty.l1_ratio:
         names = selected(fit)
         facts["Selected"] = f"{len(names):,} of {len(fit.sds):,}: {named(names) or 'none'}"
     return facts
+
+
+def _folds(fit: Penalised, spec: Spec) -> str:
+    cluster = spec.cluster[0] if isinstance(spec.cluster, list) else spec.cluster
+    if cluster is not None:
+        return f"whole clusters of {cluster}" if isinstance(cluster, str) else "whole clusters"
+    if timing := fit.recipe.timing:
+        return f"unbroken stretches of {shown_name(timing.time.name)}"
+    return ""
 
 
 def _table(fit: Penalised) -> Table:

@@ -70,7 +70,7 @@ class PenalisedFit(PointFit[Penalised]):
         return pd.Index(self._estimate.penalties, name="penalty", copy=True)
 
     def _document(self) -> Document:
-        return penalised_document(self._estimate, self._penalty)
+        return penalised_document(self._estimate, self._spec, self._penalty)
 
     def plot(self, kind: str | None = None) -> "Figure":
         """Draw the "path", the "cv" curve, or by default all that there are."""

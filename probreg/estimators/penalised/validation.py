@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
-import pandas as pd
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted
+from probreg.estimators.penalised.folds import fold_rule
 from probreg.estimators.penalised.path import Standardised
 from probreg.estimators.point import has_intercept
 from probreg.numerics.arrays import Array, column_squares, root, weighted
@@ -37,23 +37,17 @@ class Validation:
 
 
 def fold_factors(rows: Rows, folds: int, seed: int) -> list[Triangle]:
-    """Give the factor of each fold's weighted [1 X y].
-
-    Each run of `folds` rows in use is dealt to the folds, starting from a random one.
-    """
-    # Rows are numbered first, so that the folds depend neither on blocks nor on dropped rows.
-    sizes = rows.total(lambda batch: {batch.chunk.key: batch.size}, "dense")
-    starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
-    salt = pd.util.hash_array(np.array([seed]))
-    if rows.row_counts.used < max(folds, 2):
+    """Give the factor of each fold's weighted [1 X y]."""
+    fold_of = fold_rule(rows, folds, seed)
+    is_grouped = rows.recipe.clusters or rows.recipe.timing  # then there may be fewer folds
+    if rows.row_counts.used < (2 if is_grouped else max(folds, 2)):
         raise ProbregError(
             f"There are {counted(rows.row_counts.used, 'row')}, too few for this. Lower folds=, or "
             "give a number as penalty=."
         )
 
     def summarise(batch: Batch) -> dict[int, Triangle]:
-        numbers = (starts.get(batch.chunk.key, 0) + np.arange(batch.size)).astype(np.uint64)
-        fold = (numbers + pd.util.hash_array(numbers // folds + salt) % folds) % folds
+        fold = fold_of(batch)
         columns = _weighted_columns(batch)
         return {
             int(own): Triangle.quickly(columns.take(np.flatnonzero(fold == own), axis=1).T)
