@@ -4,6 +4,7 @@ One pass gathers every row's unit, time and inputs, and the lags are taken among
 on a chunk looks its rows up by unit and time, which is row-wise.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,7 +28,6 @@ from probreg.formula.expressions import (
     blamed,
     columns_in,
     evaluate,
-    undefined_rows,
 )
 from probreg.formula.functions import numbers
 from probreg.formula.lags import Lag, inputs_of
@@ -100,7 +100,13 @@ class _Placer:
         units = np.zeros(chunk.size, np.uint64)
         if self.timing.panel:
             units = keys_of(self.timing.panel.evaluate(chunk, self.scope), self.shared_codes)
-        return _Placed(positions, chunk, units, self.timing.times(chunk, self.scope))
+        times = self.timing.times(chunk, self.scope)
+        if np.isinf(times).any():
+            raise ProbregError(
+                f"The time {shown_name(self.timing.time.name)!r} is infinite in some rows. Correct "
+                "those values, or set them to NaN to drop the rows."
+            )
+        return _Placed(positions, chunk, units, times)
 
 
 @dataclass(frozen=True)
@@ -258,8 +264,7 @@ def _operand(lag: Lag, rows: Chunk, scope: Scope) -> Column:
     """Evaluate the operand where its columns have values."""
     if isinstance(lag.operand, Name):
         return rows.columns[lag.operand.column]
-    names = columns_in(lag.operand)
-    known = np.flatnonzero(~np.logical_or.reduce([rows.columns[name].missing() for name in names]))
+    known = _complete(rows, columns_in(lag.operand))
     if not len(known):
         return _all_missing(rows.size)
     column = evaluate(lag.operand, rows.take(known), scope)
@@ -283,10 +288,8 @@ def _undefined_as_infinite(values: Array, is_undefined: Array) -> Column:
     return Column("float", np.where(is_undefined, -np.inf, values))
 
 
-def _complete(chunk: Chunk, names: tuple[str, ...]) -> Array:
-    columns = [chunk.columns[name] for name in names]
-    gaps = [column.missing() | undefined_rows(column) for column in columns]
-    return np.flatnonzero(~np.logical_or.reduce(gaps))
+def _complete(chunk: Chunk, names: Iterable[str]) -> Array:
+    return np.flatnonzero(~np.logical_or.reduce([chunk.columns[name].missing() for name in names]))
 
 
 def _all_missing(size: int) -> Column:
