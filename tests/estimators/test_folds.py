@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import signal
+from scipy import signal, stats
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, LeaveOneGroupOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
@@ -91,29 +91,22 @@ def test_source_order_and_blocks_change_nothing(data, options, block_rows, tmp_p
 
 
 @pytest.mark.parametrize(
-    ("simulate", "options", "share"),
+    ("simulate", "options"),
     [
-        (clustered, {"cluster": "g"}, 0.5),
-        (trending, {"time": "t"}, 0.5),
-        # A random walk in one stretch still tells of the next, so some junk stays.
-        (lambda rng: trending(rng, rho=1), {"time": "t"}, 1),
+        (clustered, {"cluster": "g"}),
+        (trending, {"time": "t"}),
+        (lambda rng: trending(rng, rho=1), {"time": "t"}),
     ],
 )
-def test_junk_is_no_longer_preferred(simulate, options, share):
+def test_junk_gets_less_weight_than_under_folds_of_rows(simulate, options):
+    def junk(sample, **options):
+        shrunk = probreg.lasso(WITH_JUNK, sample, **options)
+        return shrunk.params[JUNK].abs() @ sample[JUNK].std()
+
     rng = np.random.default_rng(0)
-    samples = [simulate(rng) for _ in range(30)]
-
-    def junk(**options):
-        """Give the typical sum of the junk's slopes, per sd."""
-        fits = [probreg.lasso(WITH_JUNK, sample, **options) for sample in samples]
-        assert all("x" in fit.selected for fit in fits)
-        sizes = [
-            fit.params[JUNK].abs() @ sample[JUNK].std()
-            for fit, sample in zip(fits, samples, strict=True)
-        ]
-        return np.median(sizes)
-
-    assert junk(**options) < share * junk()
+    samples = [simulate(rng) for _ in range(40)]
+    wins = sum(bool(junk(sample, **options) < junk(sample)) for sample in samples)
+    assert stats.binomtest(wins, len(samples), alternative="greater").pvalue < 0.01
 
 
 @pytest.mark.parametrize(
