@@ -155,7 +155,10 @@ def elastic_net(
     seed: int = 0,
     weights: RowValues = None,
     weight_type: str = "relative",
+    cluster: RowValues = None,
     subset: str | None = None,
+    time: RowValues = None,
+    panel: RowValues = None,
     missing: str = "drop",
     context: Context | None = None,
 ) -> PenalisedFit:
@@ -166,7 +169,7 @@ def elastic_net(
 
     Parameters
     ----------
-    formula, data, weights, weight_type, subset, missing, context
+    formula, data, weights, weight_type, subset, panel, missing, context
         As for `probreg.fit`.
     l1_ratio : float
         From 0, which is ridge, to 1, which is the lasso.
@@ -176,6 +179,10 @@ def elastic_net(
     folds, seed : int
         The number of folds, and the seed that deals the rows to them. A row's copies under
         frequency weights stay in one fold.
+    cluster : str, Series or array, optional
+        Make the folds of whole clusters.
+    time : str, Series or array, optional
+        Orders the rows for `lag` and `diff`. Without `cluster`, the folds are stretches of time.
 
     Examples
     --------
@@ -194,9 +201,12 @@ def elastic_net(
         path_of(data),
         weights=weights,
         weight_type=weight_type,
+        cluster=cluster,
         subset=subset,
         context=context,
         missing=missing,
+        time=time,
+        panel=panel,
     )
     rows = for_point_estimate(prepare(spec, data))
     estimate = fit_penalised(rows, penalty_spec)
@@ -214,7 +224,10 @@ def ridge(
     seed: int = 0,
     weights: RowValues = None,
     weight_type: str = "relative",
+    cluster: RowValues = None,
     subset: str | None = None,
+    time: RowValues = None,
+    panel: RowValues = None,
     missing: str = "drop",
     context: Context | None = None,
 ) -> PenalisedFit:
@@ -239,7 +252,10 @@ def lasso(
     seed: int = 0,
     weights: RowValues = None,
     weight_type: str = "relative",
+    cluster: RowValues = None,
     subset: str | None = None,
+    time: RowValues = None,
+    panel: RowValues = None,
     missing: str = "drop",
     context: Context | None = None,
 ) -> PenalisedFit:
