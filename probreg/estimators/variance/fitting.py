@@ -99,7 +99,9 @@ def fit_variance(constant: LeastSquares, rows: Rows, reml: bool, solver: str = "
     if reml:  # fits are compared by the ordinary likelihood, so find its maximum too
         ordinary = None
         with suppress(Collapse, NoConvergence):
-            ordinary = problem.solve(model, optimum.profile.gamma, False, ROUGH)[1]
+            ordinary = problem.solve(
+                model, optimum.profile.gamma, False, ROUGH, optimum.profile.move
+            )[1]
         gain = constant.nobs - ordinary.deviance if ordinary else np.nan
         estimate = replace(estimate, maximised_llf=constant.llf + gain / 2)
 
@@ -151,15 +153,19 @@ class _Problem:
         return start
 
     def solve(
-        self, model: LogVariance, gamma: Array, reml: bool, tolerance: float
+        self,
+        model: LogVariance,
+        gamma: Array,
+        reml: bool,
+        tolerance: float,
+        move: Array | None = None,
     ) -> tuple[LogVariance, Optimum]:
         """Find γ. For a power of the mean, alternate with the fitted values."""
         constant = self.constant
         sigma = np.sqrt(constant.ssr / constant.nobs)
-        move = None
         for _ in range(MOST_ALTERNATIONS):
             likelihood = self._likelihood(model, reml)
-            optimum = likelihood.minimise(gamma, tolerance)
+            optimum = likelihood.minimise(gamma, tolerance, move)
             profile = optimum.profile
             is_still = move is not None and np.abs(profile.move - move).max() < np.sqrt(tolerance)
             if model.mean is None or is_still:

@@ -106,10 +106,10 @@ class Likelihood:
     whitener: Whitener
     is_restricted: bool
 
-    def minimise(self, start: Array, tolerance: float) -> Optimum:
+    def minimise(self, start: Array, tolerance: float, move: Array | None = None) -> Optimum:
         """Take damped Newton steps until one promises to gain less than `tolerance`."""
         with np.errstate(all="ignore"):
-            if (here := self._profile(start)) is None:
+            if (here := self._profile(start, move)) is None:
                 raise NoConvergence
             for _ in range(MOST_STEPS):
                 slope = self._slope(here)
@@ -122,7 +122,7 @@ class Likelihood:
 
     def _descended(self, here: Profiled, step: Array) -> Profiled:
         for _ in range(MOST_HALVINGS):
-            there = self._profile(here.gamma + step)
+            there = self._profile(here.gamma + step, here.move)
             if there and there.deviance <= here.deviance + ROUNDING * here.rows:
                 if there.has_collapsed:
                     raise Collapse
@@ -144,16 +144,20 @@ class Likelihood:
 
         return bool(self.total(count))
 
-    def _profile(self, gamma: Array) -> Profiled | None:
-        """Give None where the weights are too uneven to fit with."""
+    def _profile(self, gamma: Array, near: Array | None) -> Profiled | None:
+        """Give None where the weights are too uneven to fit with.
+
+        Residuals are taken from a `near` move, so that the sums of squares do not cancel.
+        """
 
         def summarise(rows: ConstantFitRows) -> _Level:
             eta = gamma @ rows.z
             weights = weighted(np.exp(-eta), rows.counts)
+            r = rows.r if near is None else rows.r - rows.q.times(near)
             return _Level(
                 gram=rows.q.scaled(np.sqrt(weights)).gram(),
-                cross=rows.q.against(weights * rows.r),
-                squares=float(weights @ np.square(rows.r)),
+                cross=rows.q.against(weights * r),
+                squares=float(weights @ np.square(r)),
                 log_variance=float(weighted_sum(eta, rows.counts)),
                 rows=len(eta) if rows.counts is None else rows.counts.sum(),
                 collapsed=int(eta.min() < COLLAPSED),
@@ -170,9 +174,8 @@ class Likelihood:
         if not np.isfinite(deviance):
             return None
         mean = level.log_variance / level.rows
-        return Profiled(
-            gamma, deviance, basis @ explained, basis, mean, level.rows, bool(level.collapsed)
-        )
+        move = basis @ explained if near is None else near + basis @ explained
+        return Profiled(gamma, deviance, move, basis, mean, level.rows, bool(level.collapsed))
 
     def _slope(self, profile: Profiled) -> _Slope:
         is_restricted = self.is_restricted

@@ -131,11 +131,13 @@ class _Search:
         scaled = self.residuals.e / np.sqrt(self.constant.variance)
         rows = ConstantFitRows(self.residuals.q, scaled, z, counts)
         gamma = np.zeros(len(z))
+        move = None
         if start:
+            move = start.optimum.profile.move
             gamma = z @ weighted(start.optimum.profile.gamma @ start.rows.z, counts)
         likelihood = Likelihood(lambda function: function(rows), self.constant.whitener, True)
         try:
-            optimum = likelihood.minimise(gamma, CLOSE_ENOUGH)
+            optimum = likelihood.minimise(gamma, CLOSE_ENOUGH, move)
         except (Collapse, NoConvergence):
             return None
         if terms and likelihood.feeds_on_itself(optimum.profile, MOST_LEVERAGE):

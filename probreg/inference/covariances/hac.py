@@ -1,7 +1,7 @@
 """Covariances for rows in time order: Newey and West's, or on a panel Driscoll and Kraay's.
 
 With no lags given, the scores are prewhitened by a VAR(1) and recoloured (Andrews and Monahan
-1992). The factors for few independent periods are heuristics; benchmarks/coverage.py tests them.
+1992). The factors for few independent periods are heuristics; benchmarks/levels.py tests them.
 """
 
 from collections.abc import Callable, Sequence

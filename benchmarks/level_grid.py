@@ -1,0 +1,220 @@
+"""The designs on which intervals and tests are counted, and the goal for each.
+
+In all of them y = 1 + 2x + noise. The other columns, z1, z2 and so on, have no effect, so the
+joint test of z1 and z2 has a true null.
+"""
+
+import zlib
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy import signal, special
+
+import probreg
+
+SLOPE = 2.0
+COVERAGE = 0.93
+HAC_COVERAGE = 0.92
+HAC_TIMES = 200  # with fewer, what HAC covers is published, and there is no goal
+SIZE = 0.07
+FEW, MANY = 4, 11  # columns, with the constant
+ERRORS = {
+    "normal": lambda random, size: random.normal(size=size),
+    "t(5)": lambda random, size: random.standard_t(5, size) * np.sqrt(3 / 5),
+    "exponential": lambda random, size: random.exponential(size=size) - 1,
+}
+
+
+def named(predictors, noise, **others):
+    x, *rest = predictors
+    columns = {f"z{at + 1}": values for at, values in enumerate(rest)}
+    return {"y": 1 + SLOPE * x + noise, "x": x, **columns, **others}
+
+
+@dataclass(frozen=True)
+class Independent:
+    """x is lognormal, z1 is correlated with it, and the sd is x to a power."""
+
+    rows: int
+    columns: int
+    power: int = 1
+
+    def __str__(self):
+        return f"{self.rows} rows, {self.columns} columns, sd = {'x' if self.power else 1}"
+
+    def draw(self, random, errors):
+        predictors = random.normal(size=(self.columns - 1, self.rows))
+        predictors[1] = 0.5 * predictors[0] + np.sqrt(0.75) * predictors[1]
+        x = predictors[0] = np.exp(0.6 * predictors[0])
+        return named(predictors, x**self.power * errors(random, self.rows))
+
+
+@dataclass(frozen=True)
+class Clustered:
+    """Clusters of 4 to 40 rows. Half the variance of each column, and of the noise, is shared."""
+
+    clusters: int
+    columns: int
+
+    def __str__(self):
+        return f"{self.clusters} uneven clusters, {self.columns} columns"
+
+    def draw(self, random, errors):
+        sizes = np.geomspace(4, 40, self.clusters).round().astype(int)
+        g = np.repeat(np.arange(self.clusters), sizes)
+        predictors = random.normal(size=(self.columns - 1, len(g)))
+        predictors += random.normal(size=(self.columns - 1, self.clusters))[:, g]
+        noise = errors(random, self.clusters)[g] + errors(random, len(g))
+        return named(predictors, noise * np.exp(predictors[0] / 4), g=g)
+
+
+@dataclass(frozen=True)
+class Crossed:
+    """One row for each g and h. Each adds an effect to every column, and to the noise."""
+
+    side: int
+    columns: int
+
+    def __str__(self):
+        return f"{self.side} × {self.side} clusters, {self.columns} columns"
+
+    def draw(self, random, errors):
+        g, h = np.indices((self.side, self.side)).reshape(2, -1)
+
+        def crossed(draw):
+            return draw(random, self.side)[g] + draw(random, self.side)[h] + draw(random, len(g))
+
+        predictors = [crossed(ERRORS["normal"]) for _ in range(self.columns - 1)]
+        return named(predictors, crossed(errors), g=g, h=h)
+
+
+@dataclass(frozen=True)
+class Ordered:
+    """Every column, and the noise, is AR(1) at 0.8. Units add a common series to their own."""
+
+    times: int
+    columns: int
+    units: int = 1
+
+    def __str__(self):
+        panel = f"{self.units} units × " if self.units > 1 else ""
+        return f"{panel}{self.times} times, {self.columns} columns"
+
+    def draw(self, random, errors):
+        def series(draw):
+            warm_up = 50
+            shocks = draw(random, (self.units, self.times + warm_up))
+            if self.units > 1:
+                shocks += draw(random, self.times + warm_up)
+            return signal.lfilter([0.6], [1, -0.8], shocks)[:, warm_up:].ravel()
+
+        predictors = [series(ERRORS["normal"]) for _ in range(self.columns - 1)]
+        return named(predictors, series(errors), t=np.tile(np.arange(self.times), self.units))
+
+
+class Rates(NamedTuple):
+    """Over some runs. The plain figures are those of OLS with HC2 on the same data."""
+
+    runs: int
+    covered: float
+    size: float  # among the runs with a test
+    width: float  # the median
+    plain_covered: float
+    plain_width: float
+
+    def margin(self, rate):
+        return 2 * np.sqrt(rate * (1 - rate) / self.runs)
+
+
+@dataclass(frozen=True)
+class Line:
+    """Some arguments of `probreg.fit`, and the data to try them on."""
+
+    design: Independent | Clustered | Crossed | Ordered
+    errors: str
+    options: dict = field(default_factory=dict)
+    is_posterior: bool = False
+
+    @property
+    def default(self):
+        arguments = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
+        return f"bayes() after {arguments}" if self.is_posterior else arguments
+
+    def verdict(self, rates):
+        is_ordered = isinstance(self.design, Ordered)
+        if is_ordered and self.design.times < HAC_TIMES:
+            return "none"
+        coverage = HAC_COVERAGE if is_ordered else COVERAGE
+        size = 1 - HAC_COVERAGE if is_ordered else SIZE
+        if self.errors == "exponential":
+            coverage = min(coverage, rates.plain_covered)
+            size = np.inf
+        is_short = rates.covered < coverage - rates.margin(coverage)
+        return "SHORT" if is_short or rates.size > size + rates.margin(SIZE) else "met"
+
+
+def measure(line, runs):
+    random = np.random.default_rng(zlib.crc32(f"{line.design} {line.errors}".encode()))
+    formula = " + ".join(["y ~ x", *(f"z{at}" for at in range(1, line.design.columns - 1))])
+    intervals = np.empty((runs, 2))
+    plain_intervals = np.empty((runs, 2))
+    p_values = np.full(runs, np.nan)
+    for run in range(runs):
+        data = line.design.draw(random, ERRORS[line.errors])
+        fit = probreg.fit(formula, data, **line.options)
+        if line.is_posterior:
+            intervals[run] = fit.bayes(sampler="exact", draws=500, seed=run).conf_int().loc["x"]
+        else:
+            intervals[run] = fit.conf_int().to_numpy()[1]
+            p_values[run] = fit.test("z1 = 0, z2 = 0").p_value
+        plain_intervals[run] = hc2_interval(data, line.design.columns)
+    tested = p_values[~np.isnan(p_values)]
+    return Rates(
+        runs=runs,
+        covered=covered(intervals),
+        size=np.mean(tested < 0.05) if len(tested) else np.nan,
+        width=np.nanmedian(np.diff(intervals)),
+        plain_covered=covered(plain_intervals),
+        plain_width=np.median(np.diff(plain_intervals)),
+    )
+
+
+def covered(intervals):
+    """Count a missing interval as a miss."""
+    return np.mean((intervals[:, 0] <= SLOPE) & (intervals[:, 1] >= SLOPE))
+
+
+def hc2_interval(data, columns):
+    y, *predictors = list(data.values())[:columns]
+    q, r = np.linalg.qr(np.column_stack([np.ones(len(y)), *predictors]))
+    weights = np.linalg.solve(r, q.T)[1]
+    residuals = (y - q @ (q.T @ y)) / np.sqrt(1 - np.square(q).sum(axis=1))
+    margin = special.stdtrit(len(y) - columns, 0.975) * np.linalg.norm(weights * residuals)
+    return weights @ y - margin, weights @ y + margin
+
+
+def lines(options, *designs, is_posterior=False):
+    return [Line(design, errors, options, is_posterior) for design in designs for errors in ERRORS]
+
+
+SMALL = Independent(30, FEW), Independent(50, MANY)
+ROBUST = {"cov_type": "robust"}
+BY_CLUSTER = {"cluster": "g"}
+BY_TIME = {"cov_type": "HAC", "time": "t"}
+GRID = [
+    *lines(ROBUST, *SMALL, Independent(200, FEW)),
+    *lines({"variance": "~ log(x)"}, *SMALL, Independent(200, FEW)),  # the right form
+    *lines({"variance": "~ x"}, *SMALL, Independent(200, FEW)),  # a wrong one
+    *lines({"variance": "~ x"}, Independent(30, FEW, power=0)),  # none is needed
+    *lines({"variance": "auto"}, *SMALL, Independent(200, FEW)),
+    *lines({"variance": "auto"}, Independent(30, FEW, power=0), Independent(50, MANY, power=0)),
+    *lines(BY_CLUSTER, Clustered(8, FEW), Clustered(12, MANY), Clustered(40, FEW)),
+    *lines(BY_CLUSTER | {"variance": "~ x"}, Clustered(8, FEW)),
+    *lines({"cluster": ["g", "h"]}, Crossed(8, FEW), Crossed(12, MANY)),
+    *lines(BY_TIME, *(Ordered(times, FEW) for times in (30, 100, 200)), Ordered(200, MANY)),
+    *lines(BY_TIME, Ordered(10, FEW, units=10), Ordered(200, FEW, units=5)),
+    *lines(ROBUST, Independent(30, FEW), is_posterior=True),
+    *lines(BY_CLUSTER, Clustered(8, FEW), is_posterior=True),
+    *lines(BY_TIME, Ordered(200, FEW), is_posterior=True),
+]
