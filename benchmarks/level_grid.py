@@ -157,18 +157,21 @@ class Line:
 def measure(line, runs):
     random = np.random.default_rng(zlib.crc32(f"{line.design} {line.errors}".encode()))
     formula = " + ".join(["y ~ x", *(f"z{at}" for at in range(1, line.design.columns - 1))])
-    intervals = np.empty((runs, 2))
+    intervals = np.full((runs, 2), np.nan)
     plain_intervals = np.empty((runs, 2))
     p_values = np.full(runs, np.nan)
     for run in range(runs):
         data = line.design.draw(random, ERRORS[line.errors])
-        fit = probreg.fit(formula, data, **line.options)
+        plain_intervals[run] = hc2_interval(data, line.design.columns)
+        try:
+            fit = probreg.fit(formula, data, **line.options)
+        except probreg.ProbregError:  # a variance model that collapses
+            continue
         if line.is_posterior:
             intervals[run] = fit.bayes(sampler="exact", draws=500, seed=run).conf_int().loc["x"]
         else:
             intervals[run] = fit.conf_int().to_numpy()[1]
             p_values[run] = fit.test("z1 = 0, z2 = 0").p_value
-        plain_intervals[run] = hc2_interval(data, line.design.columns)
     tested = p_values[~np.isnan(p_values)]
     return Rates(
         runs=runs,

@@ -180,7 +180,8 @@ def test_the_variance_model_maximises_the_likelihood_and_corrects_for_kurtosis(s
 
     best = optimize.minimize(minus_log_likelihood, np.ones(5), tol=1e-9)
     fit, constant = (
-        probreg.fit("y ~ x", sample, weights="w", variance=v) for v in ("~ log(x) + u", None)
+        probreg.fit("y ~ x", sample, weights="w", variance=v, reml=False)
+        for v in ("~ log(x) + u", None)
     )
     model = fit.variance_model
     assert_allclose(np.r_[fit.params, model.params], best.x, atol=1e-5)
@@ -223,7 +224,7 @@ def test_many_small_changes_are_not_trivial():
 def test_the_power_of_the_mean_is_wls_at_its_own_weights(rows, block_rows):
     data = simulate(lambda d: d.x, rows)
     block_rows(300)
-    fit = probreg.fit("y ~ x", data, variance="mean")
+    fit = probreg.fit("y ~ x", data, variance="mean", reml=False, cov_type="classical")
     again = probreg.fit(
         "y ~ x", data, weights=fit.fittedvalues ** (-2 * fit.variance_model.params.iloc[1])
     )
@@ -245,7 +246,7 @@ def test_a_far_out_row_cannot_give_itself_no_variance():
 
     formula, data = "violent ~ poverty + single + urban + hs_grad", statecrime.load_pandas().data
     with pytest.raises(ProbregError, match="collapses to 0"):
-        probreg.fit(formula, data, variance="~ single + I(single**2)")
+        probreg.fit(formula, data, variance="~ single + I(single**2)", reml=False)
     assert probreg.fit(formula, data, variance="auto").influence()["leverage"].max() < 0.9
 
 

@@ -21,7 +21,7 @@ def data():
 
 @pytest.fixture
 def fit(data):
-    return probreg.fit("y ~ g", data, variance="~ g")
+    return probreg.fit("y ~ g", data, variance="~ g", reml=False)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ import probreg
 
 NEW = {"x": [0.5, 4.0], "z": [1.0, -1.0], "lone": [0, 0], "twice": [1.0, 8.0]}
 COLUMNS = ["estimate", "std_error", "lower", "upper"]
+CLASSICAL = ("", "classical")
 FIGURES = {
     "params": lambda result: result.params,
     "table": lambda result: result.table()[COLUMNS],
@@ -59,7 +60,12 @@ def test_a_file_gives_the_figures_that_its_release_gave(folder, tmp_path, name):
     for result in (migrated, probreg.load(tmp_path / "again.json")):
         for figure, expected in released.items():
             found = np.asarray(FIGURES[figure](result), float)
-            assert_allclose(found, np.array(expected, float), 1e-10, err_msg=figure)
+            expected = np.array(expected, float)
+            if figure == "observations" and getattr(result, "cov_type", "") not in CLASSICAL:
+                # These limits now use the df of σ too, which are more.
+                assert (found[:, 3] <= expected[:, 3] + 1e-10).all()
+                found, expected = found[:, :2], expected[:, :2]
+            assert_allclose(found, expected, 1e-10, err_msg=figure)
 
 
 @pytest.mark.parametrize("name", PHRASES)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy import stats
 
 import probreg
 from probreg import ProbregError
@@ -34,6 +35,32 @@ def predicted(result, data):
     return np.asarray(result.predict(data, *["observation"] * has_intervals), float)
 
 
+def assert_same(kind, found, expected, tolerance):
+    """Leave out the limits of robust fits, whose df need the rows. A test below has those."""
+    if kind in ("fit", "mean", "multi"):
+        others = ~np.isin(np.arange(found.shape[1]) % 5, [2, 3])
+        found, expected = found[:, others], expected[:, others]
+    assert_allclose(found, expected, tolerance)
+
+
+@pytest.mark.parametrize("options", [{"cluster": "firm"}, {"cov_type": "robust"}])
+def test_a_loaded_model_takes_the_least_df_involved_and_says_so(sample, tmp_path, options):
+    fit = probreg.fit("y ~ x + g", sample, **options)
+    fit.save(tmp_path / "model.json")
+    loaded = probreg.load(tmp_path / "model.json")
+    assert_frame_equal(loaded.table(), fit.table())
+    assert_frame_equal(loaded.anova(), fit.anova())
+    least = fit.table()["df"][["Intercept", "x", "g[T.b]"]].min()
+    new = {"x": [1.5], "g": ["b"]}
+    mean, row = (loaded.predict(new, interval) for interval in ("mean", "observation"))
+    assert "least df" in mean.attrs["note"]
+    assert_allclose(mean["upper"] - mean["mean"], stats.t.ppf(0.975, least) * mean["std_error"])
+    share = (mean["std_error"] / row["std_error"]) ** 2
+    df = 1 / (share**2 / least + (1 - share) ** 2 / fit.df_resid)
+    assert_allclose(row["upper"] - row["mean"], stats.t.ppf(0.975, df) * row["std_error"])
+    assert "least" in repr(loaded.test("x = g[T.b]"))
+
+
 @pytest.mark.parametrize("kind", RESULTS)
 def test_a_result_survives_saving_and_pickling(sample, tmp_path, kind):
     result, new = RESULTS[kind](sample), sample.assign(x=sample.x * 1.5)
@@ -42,7 +69,7 @@ def test_a_result_survives_saving_and_pickling(sample, tmp_path, kind):
     assert (tmp_path / "first.json").read_bytes() == (tmp_path / "second.json").read_bytes()
     for copy in (probreg.load(tmp_path / "first.json"), pickle.loads(pickle.dumps(result))):
         assert repr(copy) == repr(result)
-        assert_allclose(predicted(copy, new), predicted(result, new), 1e-12)
+        assert_same(kind, predicted(copy, new), predicted(result, new), 1e-12)
 
 
 @pytest.mark.parametrize("kind", RESULTS)
@@ -50,7 +77,7 @@ def test_files_of_format_version_1_still_open(root, sample, kind):
     saved, fresh = probreg.load(root / f"tests/data/version_1/{kind}.json"), RESULTS[kind](sample)
     assert repr(saved).splitlines()[0] == repr(fresh).splitlines()[0]
     expected = json.loads((root / "tests/data/version_1/predictions.json").read_text())[kind]
-    assert_allclose(predicted(saved, sample[:3]), expected, 1e-10)
+    assert_same(kind, predicted(saved, sample[:3]), np.array(expected), 1e-10)
 
 
 def test_tests_work_after_loading_and_rows_are_missed_clearly(sample, tmp_path):

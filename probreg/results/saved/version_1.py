@@ -5,6 +5,7 @@ Format 1 kept options and covariances' details only as text, so this alone reads
 
 import ast
 import re
+from decimal import Decimal
 
 import numpy as np
 
@@ -115,7 +116,7 @@ def _penalised(old: Saved) -> Saved:
             "l1_ratio": path["l1_ratio"],
             "penalty": path["rule"] if validation else path["penalty"],
             "folds": path["folds"] if validation else 10,
-            "seed": int(float(options.get("seed", 0))),
+            "seed": int(Decimal(options.get("seed", 0))),
         },
         "estimate": _rows(old) | estimate,
     }
