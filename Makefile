@@ -36,6 +36,7 @@ accuracy: $(VENV)/.product
 	$(BIN)/python benchmarks/accuracy.py
 
 calibration: $(VENV)/.product
+	$(BIN)/python benchmarks/levels.py
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/posterior_calibration.py
 
