@@ -48,7 +48,8 @@ class Stream(Source):
         own = {name: self.find(name) or name for name in self.selected}
         text = [own[name] for name in self.text if name in own]
         labels = [own[name] for name in self.labels if name in own]
-        for table in self.files.tables(list(dict.fromkeys(own.values())), labels=labels, text=text):
+        is_small = self.files.nbytes <= LOADED_BYTES
+        for table in self.files.tables(list(dict.fromkeys(own.values())), labels, text, is_small):
             columns = {name: table[column] for name, column in own.items()}
             yield pa.table(columns or {"": pa.nulls(len(table))})  # only a column counts rows
 

@@ -95,6 +95,26 @@ def test_numbers_as_labels_keep_their_order_over_all_files(save, line, tmp_path)
     assert column(read(tmp_path), "dose", labels=["dose"])[::60] == ["-1", "X"]
 
 
+def test_labels_cost_a_small_file_no_second_reading(save, monkeypatch):
+    path = save(TABLE.assign(firm=[1, 2, 3] * 4))
+    readings = []
+    batches = delimited.Delimited.batches
+    monkeypatch.setattr(delimited, "BATCH_CHARACTERS", 16)
+    monkeypatch.setattr(
+        delimited.Delimited, "batches", lambda *given: readings.append(given[1]) or batches(*given)
+    )
+    assert probreg.fit("y ~ x", path, cluster="firm").nobs == 12
+    assert len(readings) == 1
+
+
+@pytest.mark.usefixtures("either_way")
+def test_late_dates_that_need_an_order_name_the_option(save):
+    path = save("d\n" + "2024-01-31\n" * 200 + "01/02/2024\n")
+    with pytest.raises(ProbregError, match="dayfirst=True"):
+        column(read(path), "d")
+    assert column(read(path, dayfirst=True), "d")[-1] == pd.Timestamp("2024-02-01")
+
+
 @pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("marker", ["?", "***", ":", "-", "missing"])
 @pytest.mark.parametrize("at_top", [True, False])
@@ -196,12 +216,28 @@ FORMATS = ["data.csv", "data.xlsx", "data.dta", "data.parquet"]
 
 
 @pytest.mark.parametrize("name", FORMATS)
-@pytest.mark.parametrize("place", [0, 5, 12])
-def test_totals_are_left_out_wherever_they_stand(save, name, place):
-    path = save(pd.concat([TABLE[:place], TOTAL, TABLE[place:]]), name)
+def test_totals_at_the_end_are_left_out(save, name):
+    path = save(pd.concat([TABLE, TOTAL]), name)
     with pytest.warns(ProbregWarning, match="totals on .*left out"):
         assert_clean(path)
     assert probreg.fit("y ~ x", read(path, keep_totals=True)).nobs == 13
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("place", [0, 5])
+def test_totals_among_the_data_are_refused_until_skipped(save, name, place):
+    path = save(pd.concat([TABLE[:place], TOTAL, TABLE[place:]]), name)
+    with pytest.raises(ProbregError, match=r"looks like totals.*skip_totals=True"):
+        probreg.fit("y ~ x", path)
+    assert_clean(read(path, skip_totals=True))
+    assert probreg.fit("y ~ x", read(path, keep_totals=True)).nobs == 13
+
+
+def test_a_total_that_is_not_the_largest_number_is_refused(save):
+    path = save("g,y\nTotal,1234.5\na,9000\nb,-8000\nc,234.5\n")
+    with pytest.raises(ProbregError, match="skip_totals=True"):
+        column(read(path), "y")
+    assert column(read(path, skip_totals=True), "y") == [9000, -8000, 234.5]
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -231,8 +267,8 @@ def test_the_firm_total_is_data(save, name, firms):
 
 
 def test_every_pass_leaves_out_the_same_totals(save):
-    files = read(save(pd.concat([TOTAL, TABLE]).assign(rate=0.5)))
-    with pytest.warns(ProbregWarning, match="line 2"):
+    files = read(save(pd.concat([TABLE, TOTAL]).assign(rate=0.5)))
+    with pytest.warns(ProbregWarning, match="line 14"):
         assert len(column(files, "rate")) == 12
     assert column(files, "area") == list(TABLE.area)
 

@@ -277,14 +277,28 @@ def test_subtotals_are_refused(load, ending):
     [
         "x,y\n1,2\n2,4\n3,6\n",
         "x,y\n1,0\n1,1\n2,0\n4,1\n8,2\n",
-        "g,y\nTotal,1\nShell,2\nTotal,5\n",
-        "g,y\ngood,1\npoor,2\ngood,4\naverage,5\n",
+        "g,y\nTotal,1\nShell,5\nTotal,2\n",
+        "g,y\naverage,1\npoor,2\ngood,4\naverage,5\n",
+        "g,y\nAlien,1\nHeat,3\nMean Girls,2\n",
         "g,y\nAnn,1\nBo,2\nMax,\n",
-        "y,remark\n1,fine\n2,slow\n7,total failure\n",
     ],
 )
 def test_ordinary_last_rows_are_data(load, content):
     assert len(load(content)["y"]) == content.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "g,y\nTotal,1\nShell,2\nTotal,5\n",
+        "g,y\ngood,1\npoor,2\ngood,4\naverage,5\n",
+        "y,remark\n1,fine\n2,slow\n7,total failure\n",
+    ],
+)
+def test_data_that_look_like_totals_can_be_kept(load, content):
+    with pytest.raises(ProbregError, match="keep_totals=True"):
+        load(content)
+    assert len(load(content, keep_totals=True)["y"]) == content.count("\n") - 1
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -365,7 +379,10 @@ def test_workbook_cells(book):
         [None, None, "2,5", datetime(2024, 2, 2, 6), False, "#DIV/0!"],
         [None, "b", "#N/A", "2024-02-03", None, 3],
     ]
-    files = read(book(merge="B4:B5", Notes=[["Read me"]], Data=rows))
+    path = book(merge="B4:B5", Notes=[["Read me"]], Data=rows)
+    with pytest.raises(ProbregError, match=r"'2,5' on row 5 .*--decimal ,"):
+        whole(read(path))
+    files = read(path, decimal=",")
     with pytest.raises(ProbregError, match="'#DIV/0!' on row 5 of sheet 'Data'"):
         whole(files)
     table = whole(files, labels=["bad"])

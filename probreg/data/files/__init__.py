@@ -1,7 +1,7 @@
 """Text files, workbooks, Parquet and Stata files as repeatable passes of Arrow tables.
 
-`delimited`, `sheets` and `typed` give batches of cells. `header`, `footer` and `totals` find the
-data among them, and `columns` gives each column of text its type.
+`delimited`, `sheets` and `typed` give batches of cells. `header` and `rows` find the data among
+them, and `columns` gives each column of text its type.
 """
 
 from probreg.data.files.source import Files, read

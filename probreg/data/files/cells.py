@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
@@ -33,12 +34,10 @@ class File:
     header: int | None = None  # the line of the names
     start: int = 1  # the first line of data
     sep: str = ""  # of a text file
-    rows: int | None = None  # stated by a file that carries its own types
-    totals: pa.Array | None = None  # their lines, once they have been looked for
-
-    @property
-    def is_typed(self) -> bool:
-        return self.rows is not None
+    is_typed: bool = False
+    rows: int = 0  # if the file states them
+    decimals: dict[int, str] = field(default_factory=dict)  # the marks that columns have shown
+    is_examined: bool = False  # for totals
 
     @property
     def may_hold_totals(self) -> bool:
@@ -63,11 +62,10 @@ class File:
 
 @dataclass(frozen=True)
 class Cells:
-    """Some rows of a file.
+    """Some rows of a file. Where one row is meant, as in messages, it is the first.
 
     The table has a column for each position ("0", "1", ...), null where empty, and one of each
-    row's "line". A sheet adds "stored 0", ... with the cells that it holds as numbers. A text file
-    adds "ragged", with the cell count of rows that do not fit the header.
+    row's "line". A text file adds "ragged": the cell count of rows that do not fit the header.
     """
 
     file: File
@@ -79,6 +77,10 @@ class Cells:
 
     def __getitem__(self, rows: slice) -> "Cells":
         return replace(self, table=self.table[rows])
+
+    def at(self, rows: pa.Array) -> "Cells":
+        """Give the first row where a mask is true, or no rows."""
+        return self[pc.index(rows, True).as_py() :][:1] if rows.true_count else self[:0]
 
     def without(self, rows: pa.Array) -> "Cells":
         return replace(self, table=self.table.filter(pc.invert(rows))) if rows.true_count else self
@@ -94,20 +96,27 @@ class Cells:
         column = self.table[str(key)]
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
-    def row(self, row: int) -> dict[int, str]:
-        """Give a row's cells that are not blank, as text."""
-        values = {position: self.table[str(position)][row].as_py() for position in self.positions}
+    def present(self, position: int) -> pa.Array:
+        """Give a column's stripped cells, with null for the markers of missing values."""
+        return clean(self.column(position), (*MISSING, *(self.file.options.na or ())))
+
+    @property
+    def filled(self) -> dict[int, str]:
+        """The row's cells that are not blank, as text."""
+        values = {position: self.table[str(position)][0].as_py() for position in self.positions}
         texts = {key: str(value).strip(SPACE) for key, value in values.items() if value is not None}
         return {position: text for position, text in texts.items() if text}
 
-    def line(self, row: int) -> int:
-        return self.table["line"][row].as_py()
+    @property
+    def line(self) -> int:
+        return self.table["line"][0].as_py()
 
-    def where(self, row: int) -> str:
-        return f"{'line' if self.file.sep else 'row'} {self.line(row)} of {self.file.origin}"
+    def __str__(self) -> str:
+        place = f"{'line' if self.file.sep else 'row'} {self.line} of {self.file.origin}"
+        return f"{place} ({listing(self.filled.values()):.200})"
 
-    def describe(self, row: int) -> str:
-        return f"{self.where(row)} ({listing(self.row(row).values()):.200})"
+
+Batches = Callable[[], Iterator[Cells]]  # each call gives a column's rows from the start
 
 
 def is_value(cell: str) -> bool:
@@ -122,6 +131,11 @@ def is_word(cell: str) -> bool:
 
 def is_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind)
+
+
+def is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return kind in (pa.string(), pa.large_string())
 
 
 def tidy(text: str) -> str:
@@ -159,6 +173,10 @@ def each(text: pa.Array, function: Callable[[str], str]) -> pa.Array:
     return pa.array(map(function, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
 
-def first(mask: pa.Array) -> int | None:
-    """Give the first row where a mask is true."""
-    return pc.index(mask, True).as_py() if mask.true_count else None
+@contextmanager
+def readable(origin: object, form: str, *errors: type[Exception]) -> Iterator[None]:
+    """Turn a library's errors on a damaged file into one that says what to do."""
+    try:
+        yield
+    except (OSError, pa.ArrowException, *errors) as error:
+        raise ProbregError(f"{origin} cannot be read as {form} ({error}). Save it again.") from None

@@ -1,159 +1,210 @@
-"""Give a column of text one type, and hold it to that type in every batch."""
+"""Give a column one type, and hold it to that type in every batch."""
 
 import re
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from probreg.data.files import dates, numbers
-from probreg.data.files.cells import MISSING, Cells, File, cast, clean, each, first, tidy
-from probreg.data.files.options import ReadOptions, hint
-from probreg.errors import ProbregError, warn
+from probreg.data.files import dates, numbers, rows
+from probreg.data.files.cells import (
+    MISSING,
+    Batches,
+    Cells,
+    cast,
+    clean,
+    each,
+    is_value,
+    is_word,
+    tidy,
+)
+from probreg.data.files.options import hint
+from probreg.errors import ProbregError, listing, warn
 
 Content = Literal["numbers", "dates", "truth values", "text"]
 
-_EXACT = 2**53  # floats hold every whole number below this
 _FEW_LEVELS = 10  # more distinct numbers than this are measurements, however many markers there are
 _JUDGED_LEVELS = 1000
+_MOST_MARKERS = 30
+_REMEMBERED_LABELS = 1 << 18
+_FLOATS = (pa.float32(), pa.float64())
+_LONG_ID = r"^-?[1-9]\d{15,}$"  # a float may lose its last digits
 _DATE_NAME = re.compile(r"(^|[\W_])(date|datum|day)($|[\W_])", re.IGNORECASE)
-_SERIAL_DAYS = range(10_000, 70_000)  # the years 1927 to 2091
+_SERIAL = r"^[1-6]\d{4}(\.\d*)?$"  # the years 1927 to 2091
 
 
-class ColumnReader:
-    """One column. It must `learn` until it has no doubt, or else `conclude`, and can `convert`."""
+@dataclass(frozen=True)
+class Column:
+    """What a column holds."""
 
-    def __init__(self, name: str, options: ReadOptions, content: Content | None = None) -> None:
-        self.name = name
-        self.content = content
-        self._na = options.na
-        self._orders = {None: list(dates.ORDERS), True: ["dmy"], False: ["mdy"]}[options.dayfirst]
-        self._two_ways: Cells | None = None  # a row whose date has two readings
-        self._decimals: dict[File, str] = {}
-        self._otherwise: Content = "numbers"  # if no cell decides
-
-    def learn(self, cells: Cells) -> bool:
-        """Take evidence on the content and on the order of day and month. Tell if doubt is left."""
-        self.content = self.content or self._judge(cells)
-        if self.content == "dates" and len(self._orders) > 1:
-            readings = {order: dates.parse(self.clean(cells), order) for order in self._orders}
-            fewest = min(values.null_count for values in readings.values())
-            self._orders = [order for order in readings if readings[order].null_count == fewest]
-            row = first(pc.not_equal(readings[self._orders[0]], readings[self._orders[-1]]))
-            if len(self._orders) == 1:
-                self._two_ways = None
-            elif row is not None:
-                self._two_ways = self._two_ways or cells[row : row + 1]
-        return self.content is None or self._two_ways is not None
-
-    def conclude(self) -> None:
-        """Decide what all the evidence has left open, or refuse to."""
-        self.content = self.content or self._otherwise
-        if row := self._two_ways:
-            if "." not in (cell := self.clean(row)[0].as_py())[:3]:
-                raise ProbregError(
-                    f"Column {self.name!r} has {cell!r} on {row.where(0)}, and no date settles the "
-                    f"order of day and month. Say {hint(dayfirst=True)} or {hint(dayfirst=False)}."
-                )
-            self._orders = ["dmy"]  # dates with dots have the day first
-            self._two_ways = None
+    name: str
+    content: Content = "text"
+    order: str | None = None  # of day and month, if its dates need one
+    type: pa.DataType | None = None  # in Parquet and Stata files, which need no parsing
 
     def convert(self, cells: Cells) -> pa.Array:
         """Give the column's values in one batch, with null for `strays`."""
+        position = cells.file.position(self.name)
         if self.content == "numbers":
-            return self._numbers(cells)
+            return numbers.read(cells, position)
         if self.content == "dates":
-            return dates.parse(self.clean(cells), self._orders[0])
-        return self._text(cells) if self.content == "text" else _truths(self.clean(cells))
+            return dates.parse(cells.present(position), self.order)
+        if self.type is not None:
+            values = cells.column(position).cast(self.type, not pa.types.is_floating(self.type))
+            return numbers.without_missing(values) if self.type in _FLOATS else values
+        is_text = self.content == "text"
+        return _text(cells, position) if is_text else _truths(cells.present(position))
 
     def strays(self, cells: Cells, values: pa.Array) -> pa.Array:
         """Give the cells that are neither missing nor of the column's type, and null elsewhere."""
-        if values.null_count == self.raw(cells).null_count or self.content == "text":
+        position = cells.file.position(self.name)
+        if self.content == "text" or values.null_count == cells.column(position).null_count:
             return pa.nulls(len(cells), pa.string())
-        text = pc.if_else(values.is_null(), self.clean(cells), None)
+        text = pc.if_else(values.is_null(), cells.present(position), None)
         if self.content == "numbers":  # a number that became null is NaN, or is in `na`
-            decimal = self._decimals.get(cells.file, ".")
+            decimal = cells.file.decimals.get(position, ".")
             text = pc.if_else(numbers.parse(text, decimal).is_null(), text, None)
         return text
 
-    def markers(self, cells: Cells) -> pa.Array:
-        """Give the cells that `na` must list. In text it replaces the usual markers."""
-        values = self.convert(cells)
-        if self.content == "text" and self._na is None:
-            return pc.if_else(values.is_null(), clean(self.raw(cells), ()), None)
-        return self.strays(cells, values)
 
-    def raw(self, cells: Cells) -> pa.Array:
-        return cells.column(cells.file.position(self.name))
+def convert(columns: list[Column], cells: Cells, batches: Batches) -> list[pa.Array]:
+    """Give the values of the columns in use, unless a cell is not of its column's type."""
+    values = [column.convert(cells) for column in columns]
+    for column, own in zip(columns, values, strict=True):
+        if row := cells.at(column.strays(cells, own).is_valid()):
+            raise _stray(column, row, _markers(columns, batches))
+    return values
 
-    def clean(self, cells: Cells) -> pa.Array:
-        return clean(self.raw(cells), (*MISSING, *(self._na or ())))
 
-    def _judge(self, cells: Cells) -> Content | None:
-        """Say what most of the cells are, unless they could all be markers of missing values."""
-        plain = cast(self.raw(cells), pa.float64())
-        if dates.are_compact(self.raw(cells).drop_null()):
-            return "dates"
-        if plain is not None and pc.is_finite(plain).true_count:
-            ends = pc.min_max(plain).as_py().values()
-            if _DATE_NAME.search(self.name) and all(end in _SERIAL_DAYS for end in ends):
-                warn(
-                    f"Column {self.name!r} may hold a spreadsheet's serial dates, which count from "
-                    "1899-12-30, and not from 1970. To have dates, format the column as such."
-                )
-            return "numbers"
-        text = self.clean(cells).drop_null()
-        self._otherwise = "text" if len(text) else self._otherwise
-        tally = text.filter(pc.match_substring_regex(text, r"[\pL\pN]")).value_counts()
-        levels, counts = tally[:_JUDGED_LEVELS].flatten()
+def survey(name: str, batches: Batches) -> Column:
+    """Read on until a column shows its type, so that it has one from the first batch."""
+    content: Content = "numbers"  # if it is empty
+    for cells in batches():
+        text = cells.present(cells.file.position(name)).drop_null()
+        content = _content(name, text) if len(text) else content
+        # One word, or only signs, may yet be the markers of missing numbers.
+        if len(text) and (content != "text" or len(_levels(text)) > 1):
+            break
+    return Column(name, content, dates.order(name, batches) if content == "dates" else None)
 
-        def are_most(*readings: pa.Array) -> bool:
-            fits = pc.coalesce(*readings).is_valid().to_numpy(zero_copy_only=False)
-            is_varied = fits.sum() > max(_FEW_LEVELS, len(fits) / 2)
-            return is_varied or np.average(fits, weights=counts) > 0.5
 
-        if pc.starts_with(levels, "(").false_count:  # (1), (2) are codes, and not all negative
-            if are_most(*(numbers.parse(levels, mark) for mark in ".,")):
-                return "numbers"
-            if not _truths(levels).null_count:
-                return "truth values"
-            if are_most(*(dates.parse(levels, order) for order in dates.ORDERS)):
-                return "text" if dates.are_seasons(levels) else "dates"
-        return "text" if len(levels) > 1 else None
+def survey_labels(name: str, batches: Batches) -> Column:
+    """Take labels as text, unless another type holds them all, exactly and as distinct."""
+    with suppress(ProbregError):  # labels need no decimal mark, nor an order of day and month
+        if (column := survey(name, batches)).content == "text" or _holds(column, batches):
+            return column
+    return Column(name)
 
-    def _numbers(self, cells: Cells) -> pa.Array:
-        position = cells.file.position(self.name)
-        if cells.file not in self._decimals and (marks := numbers.decimal_marks(cells, position)):
-            if len(marks) > 1:
-                row = first(pc.match_substring_regex(numbers.written(cells, position), "[.,]")) or 0
-                raise ProbregError(
-                    f"Column {self.name!r} has {cells.row(row)[position]!r} on {cells.where(row)}. "
-                    f"Say which is the decimal mark: {hint(decimal='.')} or {hint(decimal=',')}."
-                )
-            self._decimals[cells.file] = marks[0]
-        values = numbers.read(cells, position, self._decimals.get(cells.file, "."))
-        whole = cast(values, pa.int64())
-        if whole is not None and (pc.max(pc.abs(values)).as_py() or 0) >= _EXACT:
-            whole = cast(pc.if_else(values.is_valid(), self.clean(cells), None), pa.int64())
-        return values if whole is None else whole
 
-    def _text(self, cells: Cells) -> pa.Array:
-        coded = self.raw(cells).dictionary_encode()
-        levels = clean(coded.dictionary, ())
-        # Among codes such as EU or APAC, NA may be Namibia or North America.
-        if self._na is None and (level := first(pc.equal(levels, "NA"))) is not None:
-            codes = pc.match_substring_regex(levels.unique(), "^[A-Z]{2,5}$")
-            if codes.true_count > 1 and not codes.false_count:
-                place = cells.where(pc.index(coded.indices, level).as_py())
-                raise ProbregError(
-                    f"Column {self.name!r} has 'NA' among other codes on {place}. Say "
-                    f"{hint(na='NA')} if it means missing, or {hint(na='')} if it is a level."
-                )
-        levels = clean(levels, MISSING if self._na is None else self._na)
-        levels = each(levels, tidy) if pc.string_is_ascii(levels).false_count else levels
-        return levels.take(coded.indices)
+def _holds(column: Column, batches: Batches) -> bool:
+    spellings = levels = pa.array([], pa.string())
+    for cells in batches():
+        values = column.convert(cells)
+        if column.content == "numbers":
+            if len(spellings) > _REMEMBERED_LABELS:
+                spellings = levels = spellings[:0]
+            own = cells.column(cells.file.position(column.name)).filter(values.is_valid()).unique()
+            own = pc.replace_substring_regex(clean(own), r"\.0$", "")  # as pandas may write them
+            spellings = pa.concat_arrays([spellings, own]).unique()
+            levels = pa.concat_arrays([levels, values.unique().drop_null().cast("string")]).unique()
+            if values.type != pa.int64() and pc.match_substring_regex(own, _LONG_ID).true_count:
+                return False
+        if len(spellings) > len(levels) or column.strays(cells, values).is_valid().true_count:
+            return False
+    return True
+
+
+def _content(name: str, text: pa.Array) -> Content:
+    """Say what most of the cells are."""
+    if dates.are_compact(text):
+        return "dates"
+    if cast(text, pa.float64()) is not None:
+        if _DATE_NAME.search(name) and not pc.match_substring_regex(text, _SERIAL).false_count:
+            warn(
+                f"Column {name!r} may hold a spreadsheet's serial dates, which count from "
+                "1899-12-30, and not from 1970. To have dates, format the column as such."
+            )
+        return "numbers"
+    levels, counts = _levels(text).flatten()
+
+    def are_most(*readings: pa.Array) -> bool:
+        fits = np.array(pc.coalesce(*readings).is_valid())
+        is_varied = fits.sum() > max(_FEW_LEVELS, len(fits) / 2)
+        return is_varied or np.average(fits, weights=counts) > 0.5
+
+    if not pc.match_substring_regex(levels, r"^(\pN|[^(].*\pN)").true_count:  # (1), (2) are codes
+        return "text" if _truths(levels).null_count or not len(levels) else "truth values"
+    if are_most(*(numbers.parse(levels, mark) for mark in ".,")):
+        return "numbers"
+    are_dates = are_most(*(dates.parse(levels, order) for order in dates.ORDERS))
+    return "dates" if are_dates and not dates.are_seasons(levels) else "text"
+
+
+def _levels(text: pa.Array) -> pa.StructArray:
+    """Count the distinct cells that are more than signs."""
+    counts = text.value_counts()[:_JUDGED_LEVELS]
+    return counts.filter(pc.match_substring_regex(counts.field("values"), r"[\pL\pN]"))
+
+
+def _text(cells: Cells, position: int) -> pa.Array:
+    na = cells.file.options.na
+    coded = cells.column(position).dictionary_encode()
+    levels = clean(coded.dictionary, ())
+    # Among codes such as EU or APAC, NA may be Namibia or North America.
+    if na is None and (level := pc.index(levels, "NA").as_py()) >= 0:
+        codes = pc.match_substring_regex(levels.unique(), "^[A-Z]{2,5}$")
+        if codes.true_count > 1 and not codes.false_count:
+            raise ProbregError(
+                f"Column {cells.file.names[position]!r} has 'NA' among other codes on "
+                f"{cells.at(pc.equal(coded.indices, level))}. Say {hint(na='NA')} if it "
+                f"means missing, or {hint(na='')} if it is a level."
+            )
+    levels = clean(levels, MISSING if na is None else na)
+    levels = each(levels, tidy) if pc.string_is_ascii(levels).false_count else levels
+    return levels.take(coded.indices)
 
 
 def _truths(text: pa.Array) -> pa.Array:
     return pc.index_in(pc.ascii_lower(text), pa.array(["false", "true"])).cast(pa.bool_())
+
+
+def _markers(columns: list[Column], batches: Batches) -> dict[str, Cells]:
+    """Gather what `na` must list for all the columns in use, each with a row that has it."""
+    markers: dict[str, Cells] = {}
+    for cells in takewhile(lambda _: len(markers) <= _MOST_MARKERS, batches()):
+        for column in columns:
+            found = column.strays(cells, values := column.convert(cells))
+            if column.content == "text" and cells.file.options.na is None:  # `na` replaces these
+                text = clean(cells.column(cells.file.position(column.name)), ())
+                found = pc.if_else(values.is_null(), text, None)
+            for marker in found.drop_null().unique()[: _MOST_MARKERS + 1]:
+                markers.setdefault(marker.as_py(), cells.at(pc.equal(found, marker)))
+    return markers
+
+
+def _stray(column: Column, row: Cells, markers: dict[str, Cells]) -> ProbregError:
+    advice = f"If such cells mean missing, say {hint(na=[*(row.file.options.na or ()), *markers])}."
+    if len(markers) > _MOST_MARKERS:
+        advice = f"Correct all such cells: {listing(markers)}."
+    cell = row.filled[row.file.position(column.name)]
+    # With its names as markers, a second table would pass for more data.
+    if heading := next(filter(_is_heading, markers.values()), None):
+        advice = f"There are no numbers on {heading}. {rows.bounds(heading)} {advice}"
+    elif re.fullmatch(r"-?\d+[.,]\d+", cell):
+        advice = f"Check {hint(decimal='.')} or {hint(decimal=',')}. {advice}"
+    elif column.content == "dates" and not column.order and re.match(dates.NEEDS_ORDER, cell):
+        advice = f"Say {hint(dayfirst=True)} or {hint(dayfirst=False)}. {advice}"
+    name = column.name if column.name.isidentifier() else f"`{column.name}`"
+    return ProbregError(
+        f"Column {column.name!r} holds {column.content}, but has {cell!r:.80} on {row}. "
+        f"{advice} If its values are labels, write C({name})."
+    )
+
+
+def _is_heading(row: Cells) -> bool:
+    cells = [cell for position, cell in row.filled.items() if position in row.file.numeric]
+    return any(map(is_word, cells)) and not any(map(is_value, cells))

@@ -7,15 +7,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from probreg.data.files.cells import cast, each
+from probreg.data.files.cells import Batches, cast, each
+from probreg.data.files.options import hint
+from probreg.errors import ProbregError
 
 TIMESTAMP = pa.timestamp("us")
 _COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 
 # The formats are for fields with spaces between them, and with "m2" for February.
 ORDERS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y"), "ymd": ("%y %m %d",)}
-_MONTHS = ("%Y %m", "%Y m%m", "m%m %Y")
+NEEDS_ORDER = r"^\d\d?[-/.] ?\d"
 _DAYS = ("%Y %m %d", "%Y%m%d", "%d m%m %Y", "%d m%m %y", "m%m %d %Y", "m%m %d %y")
+_MONTHS = ("%Y %m", "%Y m%m", "m%m %Y")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%H%M%S", "%I:%M%p", "%I:%M:%S%p", "%I:%M:%S.%f%p")
 _TIMES = [clock + zone for clock in _CLOCKS for zone in ("", "%z")]
 _MIDNIGHT = pa.scalar(pd.Timestamp("1900-01-01"), TIMESTAMP)  # of the day that a bare time gets
@@ -35,7 +38,7 @@ _TIME = r"(?:\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|\d{6}) ?(?:[ap]m)? ?(?:z|utc|[-+]\
 _DATE = rf"^(?P<day>{_DAY})(?:(?:,? +|t)(?P<time>{_TIME}))?$"
 
 
-def parse(text: pa.Array, order: str) -> pa.Array:
+def parse(text: pa.Array, order: str | None) -> pa.Array:
     """Read clean cells in one order of day, month and year. Those that are no dates become null.
 
     A time with an offset is given in UTC, and a month or a quarter as its first day.
@@ -44,9 +47,36 @@ def parse(text: pa.Array, order: str) -> pa.Array:
         return values
     coded = text.dictionary_encode()
     day, time = pc.extract_regex(pc.ascii_lower(coded.dictionary), _DATE).flatten()
-    days = _by_formats(each(day, _plain_day), (*ORDERS[order], *_MONTHS, *_DAYS))
+    days = _by_formats(each(day, _plain_day), (*ORDERS.get(order or "", ()), *_MONTHS, *_DAYS))
     times = _by_formats(each(time, _plain_time), _TIMES)
     return pc.add(days, pc.subtract(times, _MIDNIGHT)).take(coded.indices)
+
+
+def order(name: str, batches: Batches) -> str | None:
+    """Read on until some date settles the order of day and month, if the first ones need it."""
+    orders = list(ORDERS)
+    two_ways = None
+    for cells in batches():
+        if (dayfirst := cells.file.options.dayfirst) is not None:
+            return "dmy" if dayfirst else "mdy"
+        text = cells.present(cells.file.position(name))
+        needs_order = pc.match_substring_regex(text, NEEDS_ORDER)
+        if two_ways is None and needs_order.false_count and not needs_order.true_count:
+            return None
+        readings = {order: parse(text, order) for order in orders}
+        fewest = min(values.null_count for values in readings.values())
+        orders = [order for order in orders if readings[order].null_count == fewest]
+        if len(orders) == 1:
+            return orders[0]
+        two_ways = two_ways or cells.at(pc.not_equal(readings[orders[0]], readings[orders[-1]]))
+    if not two_ways:
+        return orders[0]
+    if "." in (cell := two_ways.filled[two_ways.file.position(name)])[:3]:
+        return "dmy"  # dates with dots have the day first
+    raise ProbregError(
+        f"Column {name!r} has {cell!r} on {two_ways}, and no date settles the order of day "
+        f"and month. Say {hint(dayfirst=True)} or {hint(dayfirst=False)}."
+    )
 
 
 def are_compact(text: pa.Array) -> bool:

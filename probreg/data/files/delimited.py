@@ -4,7 +4,7 @@ import codecs
 import gzip
 import re
 import zlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,15 +17,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from probreg.data.files.cells import SPACE, Cells, File, clean, is_word
+from probreg.data.files.cells import SPACE, Cells, File, clean, is_word, readable
 from probreg.data.files.header import SAMPLE_ROWS, Row, lay_out
 from probreg.data.files.options import ReadOptions, hint
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
 
-BATCH_CHARACTERS = 1 << 22
+BATCH_CHARACTERS = 1 << 21
 _TALLEST_CELL = 100_000  # lines, past which a quote is taken to be a sign, as in 5" pipe
-_PIECES = 64  # of a batch: text is decoded fastest in pieces that fit the processor's cache
 _GZIP_RATIO = 4
 _QUOTED = r'"(?:[^"]++|"")*+"'
 _BETWEEN_BLANKS = re.compile(rf"{_QUOTED}|[^ \t\n]+|\n")
@@ -49,7 +48,7 @@ class Delimited(File):
         text = text[declared.end() :] if declared else text
         self.sep = options.sep or (declared[1] if declared else _separator(text))
         self._pads_quotes = f'{self.sep} "' in text
-        rows = list(self._rows(text))
+        rows = list(self._rows(self._unpadded(text + "\n")))
         lay_out(self, rows)
         # R's write.table has a quoted header with no cell above the row names.
         body = [row.cells for row in rows if row.line >= self.start]
@@ -59,28 +58,28 @@ class Delimited(File):
             self.names.insert(0, "")
 
     def batches(self, positions: Collection[int]) -> Iterator[Cells]:
-        pieces = self._pieces()
-        blocks = iter(lambda: b"".join(islice(pieces, _PIECES)), b"")
         line = self.start
+        width = len(self.names)
         with ThreadPoolExecutor(1) as thread:
-            jobs = ((data, thread.submit(self._split, data, len(self.names))) for data in blocks)
+            jobs = ((data, thread.submit(_parse, data, self.sep, width)) for data in self._blocks())
             coming = next(jobs, None)
-            while coming:
-                data, job = coming
-                coming = next(jobs, None)  # split the next while this one is used
-                heights = job.result()["height"].to_numpy()
+            while current := coming:
+                coming = next(jobs, None)  # it is split while the current one is used
+                data, job = current
+                table, counts = job.result()
+                heights = _heights(data, table)
                 if heights.max() > 1:
                     self._check_quotes(data.decode(), line)
-                yield self._fitted(job.result(), line + np.cumsum(heights) - heights)
+                yield self._fitted(table, counts, line + np.cumsum(heights) - heights)
                 line += int(heights.sum())
 
-    def _pieces(self) -> Iterator[bytes]:
+    def _blocks(self) -> Iterator[bytes]:
         """Cut the data at ends of lines that lie outside quotes."""
         with self._open(self._encoding) as stream:
             list(islice(stream, self.start - 1))
-            while text := stream.read(BATCH_CHARACTERS // _PIECES) + stream.readline():
+            while text := stream.read(BATCH_CHARACTERS) + stream.readline():
                 lines = [text]
-                quotes = text.count('"') if '"' in text else 0  # finding is faster than counting
+                quotes = _count(text.encode(), '"') if '"' in text else 0
                 while quotes % 2 and lines[-1] and len(lines) < _TALLEST_CELL:
                     lines.append(stream.readline())
                     quotes += lines[-1].count('"')
@@ -93,36 +92,27 @@ class Delimited(File):
             text = re.sub(rf"(?<![^\n{re.escape(self.sep)}]) *({_QUOTED})", r"\1", text)
         return text.encode()
 
-    def _split(self, data: bytes, width: int) -> pa.Table:
-        """Give each row's cells, their "count", and the "height" of the row in lines."""
-        table = _parse(data, self.sep, width)
-        heights = np.ones(len(table), int)
-        for cells in _text_columns(table) if b'"' in data else ():
-            if any(b"\n" in chunk.buffers()[2].to_pybytes() for chunk in cells.chunks):
-                heights += pc.count_substring(cells, "\n").fill_null(0).to_numpy()
-        return table.append_column("height", [heights])
-
-    def _rows(self, text: str) -> Iterator[Row]:
-        line = 1
-        for number, row in enumerate(self._split(self._unpadded(text + "\n"), 1).to_pylist()):
-            cells = [(row[str(position)] or "").strip(SPACE) for position in range(row["count"])]
+    def _rows(self, data: bytes) -> Iterator[Row]:
+        table, counts = _parse(data, self.sep, 1)
+        lines = np.cumsum(np.r_[1, _heights(data, table)]).tolist()
+        for number, row in enumerate(zip(*table.to_pydict().values(), strict=True)):
+            cells = [(cell or "").strip(SPACE) for cell in row[: counts[number]]]
             if self.sep == " " and cells[0] == "#":
                 cells[:2] = [" ".join(cells[:2])]
             if any(cells):
-                yield Row(number, line, cells)
-            line += row["height"]
+                yield Row(number, lines[number], cells)
 
-    def _fitted(self, table: pa.Table, lines: Array) -> Cells:
+    def _fitted(self, table: pa.Table, counts: Array, lines: Array) -> Cells:
         """Mark the rows that differ from the header by more than trailing blanks."""
+        width = len(self.names)
         named = max((i + 1 for i, name in enumerate(self.names) if name), default=0)
-        counts = table["count"].to_numpy()
         ragged = counts < (0 if self.options.pad else named)
-        for cells in _text_columns(table)[named:]:
-            ragged |= (counts != len(self.names)) & np.array(
-                clean(cells.combine_chunks(), ()).is_valid()
-            )
-        table = table.select(list(map(str, range(len(self.names))))).append_column("line", [lines])
-        return Cells(self, table.append_column("ragged", pa.array(counts, mask=~ragged)))
+        for cells in table.columns[named:]:
+            ragged |= (counts != width) & np.array(clean(cells.combine_chunks(), ()).is_valid())
+        table = table.select(range(width)).append_column("line", [lines])
+        if ragged.any():
+            table = table.append_column("ragged", pa.array(counts, mask=~ragged))
+        return Cells(self, table)
 
     def _check_quotes(self, text: str, line: int) -> None:
         """Refuse a quote that runs past its line and not to the end of a cell. PyArrow does not."""
@@ -137,12 +127,11 @@ class Delimited(File):
 
     @contextmanager
     def _open(self, encoding: str) -> Iterator[TextIO]:
+        failures = readable(self.origin, "text", EOFError, zlib.error)
+        opener = gzip.open if self._zipped else open
         try:
-            opener = gzip.open if self._zipped else open
-            with opener(self.origin, "rt", encoding=encoding) as stream:
+            with failures, opener(self.origin, "rt", encoding=encoding) as stream:
                 yield stream
-        except (OSError, EOFError, zlib.error) as error:
-            raise ProbregError(f"{self.origin} cannot be read ({error}). Copy it again.") from None
         except UnicodeError as error:
             raise ProbregError(
                 f"{self.origin} is not {encoding} text ({error}). Name its encoding, as in "
@@ -150,12 +139,12 @@ class Delimited(File):
             ) from None
 
 
-def _parse(data: bytes, sep: str, width: int) -> pa.Table:
-    """Give each row's cells and their "count", whether or not that is the expected width."""
-    misfits: dict[int, list[csv.InvalidRow]] = defaultdict(list)
+def _parse(data: bytes, sep: str, width: int) -> tuple[pa.Table, Array]:
+    """Give each row's cells and their count, whether or not that is the expected width."""
+    misfits: list[csv.InvalidRow] = []
 
     def set_aside(row: csv.InvalidRow) -> str:
-        misfits[row.actual_columns].append(row)
+        misfits.append(row)
         return "skip"
 
     types = dict.fromkeys(map(str, range(width)), pa.string())
@@ -168,18 +157,29 @@ def _parse(data: bytes, sep: str, width: int) -> pa.Table:
             check_utf8=False, column_types=types, null_values=[""], strings_can_be_null=True
         ),
     )
-    table = table.append_column("count", [np.full(len(table), width)])
+    counts = np.full(len(table) + len(misfits), width)
     if not misfits:
-        return table
-    texts = {count: "".join(f"{row.text}\n" for row in rows) for count, rows in misfits.items()}
-    others = [_parse(text.encode(), sep, count) for count, text in texts.items()]
-    table = pa.concat_tables([table, *others], promote_options="default")
-    moved = [row.number - 1 for rows in misfits.values() for row in rows]
-    return table.take(np.argsort(np.r_[np.delete(np.arange(len(table)), moved), moved]))
+        return table, counts
+    # Filled up with empty cells, they are all of one width.
+    moved = [row.number - 1 for row in misfits]
+    counts[moved] = [row.actual_columns for row in misfits]
+    widest = counts.max()
+    text = "".join(f"{row.text}{sep * (widest - row.actual_columns)}\n" for row in misfits)
+    parts = table, _parse(text.encode(), sep, widest)[0]
+    order = np.argsort(np.r_[np.delete(np.arange(len(counts)), moved), moved])
+    return pa.concat_tables(parts, promote_options="default").take(order), counts
 
 
-def _text_columns(table: pa.Table) -> list[pa.ChunkedArray]:
-    return [column for column in table.columns if column.type == pa.string()]
+def _heights(data: bytes, table: pa.Table) -> Array:
+    """Count the lines of each row."""
+    is_tall = b'"' in data and _count(data, "\n") + (data[-1:] != b"\n") > len(table)
+    breaks = (pc.count_substring(cells, "\n").fill_null(0) for cells in table.columns if is_tall)
+    return sum(map(np.array, breaks), np.ones(len(table), int))
+
+
+def _count(data: bytes, character: str) -> int:
+    """Count faster than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 
 def _separator(text: str) -> str:

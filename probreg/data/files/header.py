@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import dropwhile, pairwise, takewhile
+from collections.abc import Callable
+from itertools import dropwhile, pairwise
+from typing import NamedTuple
 
 from probreg.data.files.cells import File, is_value, is_word, tidy
 from probreg.data.files.options import hint
@@ -12,7 +12,7 @@ from probreg.errors import ProbregError, listing
 
 SAMPLE_ROWS = 500
 _JUDGED_ROWS = 25  # enough to tell which columns hold numbers
-_TABLE_ROWS = 5
+_TABLE_ROWS = 5  # in a run, with several numbers each, which metadata seldom have
 _UNIT = re.compile(
     r"[(\[].*[)\]]|in .+|[-–%‰$€£¥]|°.?|\w{1,4}/\w{1,4}|[kmcµμn]?(g|m[23²³]?|l|s|mol|pa|wh?|hz|j|v)"
     r"|usd|eur|gbp|chf|jpy|(year|yr|month|week|day|hour|unit|lb|dollar|euro|point)s?"
@@ -21,12 +21,7 @@ _UNIT = re.compile(
 )
 
 
-class NoRows(ProbregError):
-    """A file with only a header. Among other files it is an empty part, and no fault."""
-
-
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     """A row that is not blank, with its stripped cells."""
 
     number: int  # counting blank rows too, so that neighbours differ by one
@@ -46,9 +41,13 @@ class Shape:
     """What the data are like, judged by the later rows, which lie well below any titles."""
 
     def __init__(self, rows: list[Row]) -> None:
-        body = [
-            row for row in _first_table(rows) if row.having(is_value) and not row.is_comment
-        ] or rows
+        body: list[Row] = []  # with numbers, and above any second table
+        for row in rows:
+            if not row.is_comment and any(map(is_value, row.cells)):
+                body.append(row)
+            elif sum(len(r.having(is_value)) > 1 for r in body[-_TABLE_ROWS:]) == _TABLE_ROWS:
+                break
+        body = body or rows
         body = body[len(body) // 2 :: 1 + len(body) // (2 * _JUDGED_ROWS)]
         filled = Counter(i for row in body for i in row.having())
         values = Counter(i for row in body for i in row.having(is_value))
@@ -59,13 +58,17 @@ class Shape:
         self.levels = {(i, row.cells[i]) for row in body for i in row.having(is_word)}
 
     def is_wide(self, row: Row) -> bool:
-        """Tell a row from a title, which leaves most columns empty."""
-        needed = self.used - {min(self.used)} or self.used  # row names have no heading
+        """Tell a row from a title, which leaves most columns empty, and from prose."""
         filled = row.having()
+        if row.is_comment:
+            return row.having(is_word) == filled == self.used and "," not in "".join(row.cells)
+        needed = self.used - {min(self.used)} or self.used  # row names have no heading
         return 2 * len(filled & needed) > len(needed) or len(filled) >= max(2, len(self.used) - 1)
 
-    def is_heading(self, row: Row) -> bool:
-        return len(row.having(is_word) & self.numeric) > len(row.having(is_value) & self.numeric)
+    def is_named_by(self, row: Row, needed: set[int]) -> bool:
+        """Tell a header from the upper row of one, which has gaps or repeats itself."""
+        are_distinct = len(set(row.cells) - {""}) == len(row.having())
+        return are_distinct and needed <= row.having() and max(row.having()) < self.width
 
     def is_data(self, row: Row) -> bool:
         is_full = row.having() >= self.used or len(row.having(is_value)) > 1  # unlike metadata
@@ -94,11 +97,9 @@ def lay_out(file: File, rows: list[Row]) -> None:
         file.header = rows[index].line
         names = names or _names(rows[: index + 1], shape)
         below = [*dropwhile(shape.is_units, rows[index + 1 : index + 2]), *rows[index + 2 :]]
-    if not below:
-        raise NoRows(f"{file.origin} has a header but no rows of data. Export it again.")
     file.names = list(map(tidy, names))
-    file.numeric = shape.numeric
-    file.start = options.start or below[0].line
+    file.numeric = {position for position in shape.numeric if position < len(names)}
+    file.start = options.start or (below[0].line if below else rows[-1].line + 1)
 
 
 def _header(file: File, rows: list[Row], shape: Shape) -> Row:
@@ -106,63 +107,45 @@ def _header(file: File, rows: list[Row], shape: Shape) -> Row:
         if given := [row for row in rows if row.line == line]:
             return given[0]
         raise ProbregError(f"{file.origin} has no names on line {line}. Correct header=.")
-    candidates = _candidates(rows, shape, file.options.start)
-    if not candidates:
-        plain = [row for row in rows if not row.is_comment] or rows
-        row = next(filter(shape.is_heading, plain), plain[0])
+    found = _headings(rows, shape, file.options.start)
+    if not found:
+        row = next((row for row in rows if not row.is_comment), rows[0])
         raise ProbregError(
             f"No column names were found above the data of {file.origin}. Supply one for each "
             f"column, as in {hint(names=['y', 'x'])}. If they are {listing(row.cells, 3)}, say "
             f"{hint(header=row.line)}. Otherwise check sep= and encoding=."
         )
-    best = candidates
-    for is_preferred in (  # to a title, or to the upper row of a two-row header
-        lambda row: row.having() >= shape.numeric and not row.is_comment,
-        lambda row: max(row.having()) < shape.width,
-        lambda row: len(set(row.cells) - {""}) == len(row.having()),
-        lambda row: row.having() >= shape.used,
-    ):
-        best = list(filter(is_preferred, best)) or best
-    # Candidates on consecutive rows are the rows of one header.
-    offset = best[-1].number - candidates.index(best[-1])
-    stack = [row for index, row in enumerate(candidates) if row.number - index == offset]
-    below = [row.line for row in rows if row.line > stack[-1].line]
-    if below and (stack[-1] != best[-1] or any(row in best for row in stack[:-1])):
-        choices = (f"{hint(header=r.line, start=below[0])} for {r.cells[:3]}" for r in stack)
+    *upper, last = [row for row in found if not row.is_comment] or found
+    needed = shape.numeric | (shape.used & last.having())
+    if shape.is_named_by(last, needed):  # then only the rows of the same header can rival it
+        upper = [row for i, row in enumerate(upper) if last.number - row.number == len(upper) - i]
+    below = [row.line for row in rows if row.line > last.line]
+    if below and any(shape.is_named_by(row, needed) for row in upper):
+        upper.append(last)
+        choices = (f"{hint(header=r.line, start=below[0])} for {r.cells[:3]}" for r in upper)
         raise ProbregError(f"{file.origin} has several headers. Say {'; or '.join(choices)}.")
-    return best[-1]
+    return last
 
 
-def _candidates(rows: list[Row], shape: Shape, start: int | None) -> list[Row]:
+def _headings(rows: list[Row], shape: Shape, start: int | None) -> list[Row]:
     """Give the rows above the data that have words where the data have numbers."""
-    comments = list(takewhile(lambda row: row.is_comment, rows))
-    if len(comments) > 1:  # they are prose, unless one of the last has a word for each column
-        last = [row for row in comments[-2:] if row.having(is_word) == row.having() == shape.used]
-        rows = [row for row in last if "," not in "".join(row.cells)] + rows[
-            len(comments) :
-        ] or rows
     rows = list(filter(shape.is_wide, rows)) or rows
     if not shape.numeric:
         return rows[:1]
     found: list[Row] = []
     for row, after in zip(rows, rows[1:] or rows, strict=False):
-        upper = found[-1] if found else None
-        has_header = upper and len(shape.used) <= len(upper.having()) <= shape.width
-        is_next = upper and upper.number + 1 == row.number
-        is_years = _years(row) > (2 if has_header else 1)
+        upper = found[-1] if found and found[-1].number + 1 == row.number else None
+        is_headed = upper is not None and len(shape.used) <= len(upper.having()) <= shape.width
+        is_years = _years(row) > (2 if is_headed else 1)
         # Metadata, and the upper row of a header, can look like one row of data.
-        is_in_table = (
-            (is_next or not shape.is_heading(after)) if has_header else shape.is_data(after)
-        )
-        if row.line == start or (shape.is_data(row) and is_in_table and not is_years):
+        is_data = shape.is_data(row) and (is_headed or shape.is_data(after))
+        if row.line == start or (is_data and not is_years):
             break
-        if upper and not shape.levels.isdisjoint(enumerate(row.cells)):
-            continue
-        if upper and is_next and not upper.is_comment and shape.is_units(row):
-            continue
-        # A header may be mostly numbers, as is id, 1, 2, total.
-        is_first = not has_header and is_in_table and row.number + 1 == after.number
-        if is_years or shape.is_heading(row) or (is_first and row.having(is_word) & shape.numeric):
+        words = len(row.having(is_word) & shape.numeric)
+        # The first may be mostly numbers, as is id, 1, 2, total.
+        is_heading = words > (len(row.having(is_value) & shape.numeric) if found else 0)
+        has_levels = found and not shape.levels.isdisjoint(enumerate(row.cells))
+        if (is_years or is_heading) and not has_levels and not (upper and shape.is_units(row)):
             found.append(row)
     return found
 
@@ -173,16 +156,6 @@ def _years(row: Row) -> int:
     steps = {later - year for year, later in pairwise(years)}
     are_regular = len(steps) == 1 and steps != {0}
     return len(years) if are_regular and len(years) == len(row.having(is_value)) else 0
-
-
-def _first_table(rows: list[Row]) -> Iterator[Row]:
-    run = 0  # of rows with several values, which metadata seldom have
-    for row in rows:
-        values = 0 if row.is_comment else len(row.having(is_value))
-        if run >= _TABLE_ROWS and not values:
-            return
-        run = run + 1 if values > 1 else 0
-        yield row
 
 
 def _names(rows: list[Row], shape: Shape) -> list[str]:

@@ -2,16 +2,20 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from probreg.data.files.cells import MISSING, Cells, cast, clean, each
+from probreg.data.files.cells import Cells, cast, each
+from probreg.data.files.options import hint
+from probreg.errors import ProbregError
 
 _SPACES = " \xa0\u2009\u202f"
 _APOSTROPHES = "'’"
-_POINTED = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")  # a point that cannot group thousands
+_POINTED = r"^-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$"  # a point that cannot group thousands
 _JUDGED_ROWS = 2000
+_EXACT = 2**53  # floats hold every whole number below this
 
 
 def parse(text: pa.Array, decimal: str, thousands: str | None = None) -> pa.Array:
@@ -39,38 +43,48 @@ def _plain(cell: str) -> str:
     return re.sub(r"^\((.+)\)$|^(.+)-$|^[−–](.+)", r"-\1\2\3", cell).replace("−", "-")
 
 
-def written(cells: Cells, position: int) -> pa.Array:
-    """Give a column's clean cells, but for those that a workbook stores as numbers."""
-    text = clean(cells.column(position), (*MISSING, *(cells.file.options.na or ())))
-    return pc.if_else(cells.column(f"stored {position}").is_valid(), None, text)
-
-
-def read(cells: Cells, position: int, decimal: str) -> pa.Array:
-    """Give a column's numbers, with null for its other cells."""
-    options = cells.file.options
+def read(cells: Cells, position: int, is_used: bool = True) -> pa.Array:
+    """Give a column's numbers, with null for its other cells. Whole ones are integers."""
+    file = cells.file
+    marks = [] if position in file.decimals else _marks(cells, position)
+    if len(marks) == 1:
+        file.decimals[position] = marks[0]
+    elif marks and is_used:
+        row = cells.at(pc.match_substring_regex(cells.present(position), "[.,]"))
+        raise ProbregError(
+            f"Column {file.names[position]!r} has {row.filled[position]!r} on {row}. "
+            f"Say which is the decimal mark: {hint(decimal='.')} or {hint(decimal=',')}."
+        )
+    decimal = file.decimals.get(position, ".")
     values = cast(cells.column(position), pa.float64()) if decimal == "." else None
     if values is None:
-        values = parse(written(cells, position), decimal, options.thousands)
-        values = pc.coalesce(values, cells.column(f"stored {position}"))
+        values = parse(cells.present(position), decimal, file.options.thousands)
+    values = without_missing(values, file.options.na)
+    whole = cast(values, pa.int64())
+    if whole is not None and (pc.max(pc.abs(values)).as_py() or 0) >= _EXACT:
+        whole = cast(pc.if_else(values.is_valid(), cells.present(position), None), pa.int64())
+    return values if whole is None else whole
+
+
+def without_missing(values: pa.Array, na: Sequence[str] | None = None) -> pa.Array:
+    """Turn NaN into null, and the numbers in `na`, where -999 also stands for -999.0."""
     absent = pc.is_nan(values)
-    if options.na:  # -999 also stands for -999.0
-        codes = parse(pa.array(options.na), ".").drop_null()
-        absent = pc.or_(absent, pc.is_in(values, codes))
+    if na:
+        absent = pc.or_(absent, pc.is_in(values, parse(pa.array(na), ".").drop_null()))
     return pc.if_else(absent, None, values) if absent.true_count else values
 
 
-def decimal_marks(cells: Cells, position: int) -> list[str]:
+def _marks(cells: Cells, position: int) -> list[str]:
     """Give the decimal marks that a column may have, by its own cells or else by the others."""
     options = cells.file.options
     sep = cells.file.sep
-    if options.decimal or options.thousands in (".", ","):
-        return [options.decimal or ("." if options.thousands == "," else ",")]
-    top = written(cells[:16], position).drop_null().to_pylist()
-    if any(map(_POINTED.fullmatch, top)):
+    if options.decimal:
+        return [options.decimal]
+    if pc.match_substring_regex(cells[:16].present(position), _POINTED).true_count:
         return ["."]  # the usual case, settled cheaply
     if cast(cells.column(position), pa.int64()) is not None:
         return []
-    text = written(cells, position)
+    text = cells.present(position)
     has_comma, has_point = (pc.match_substring(text, mark).true_count for mark in ",.")
     if not has_comma and not has_point:
         return []
@@ -78,22 +92,17 @@ def decimal_marks(cells: Cells, position: int) -> list[str]:
     own = own if len(own) == 1 else _fitting(text, options.thousands)
     if own == ["."] or (own == [","] and sep != ","):
         return own
-    numeric = cells.file.numeric.intersection(cells.positions)
-    fits = (_fitting(written(cells[:_JUDGED_ROWS], other)) for other in numeric)
+    fits = (_fitting(cells[:_JUDGED_ROWS].present(other)) for other in cells.file.numeric)
     proven = {marks[0] for marks in fits if len(marks) == 1}
     if proven == {"."} or (proven == {","} and (has_comma or sep == ";")):
         return list(proven)
-    if not has_comma and not proven and sep != ";" and (sep == "," or not _looks_grouped(text)):
-        return ["."]
-    return [".", ","]
+    # Whoever writes 950 without decimals does not mean 12.5 by 12.500.
+    grouped = all(pc.match_substring_regex(text, x).true_count for x in (r"^-?\d\d+$", r"\.\d\d0$"))
+    is_doubtful = has_comma or proven or sep == ";" or (grouped and sep != ",")
+    return [".", ","] if is_doubtful else ["."]
 
 
 def _fitting(text: pa.Array, thousands: str | None = None) -> list[str]:
     """Give the decimal marks under which the most cells are numbers."""
     failures = {mark: parse(text, mark, thousands).null_count for mark in ".,"}
     return [mark for mark, count in failures.items() if count == min(failures.values())]
-
-
-def _looks_grouped(text: pa.Array) -> bool:
-    """Whoever writes 950 without decimals does not mean 12.5 by 12.500."""
-    return all(pc.match_substring_regex(text, x).true_count for x in (r"^-?\d\d+$", r"\.\d\d0$"))

@@ -36,12 +36,12 @@ class ReadOptions:
         check_choice("thousands", self.thousands, (None, ",", ".", " ", "'"))
         if self.decimal and self.decimal == self.thousands:
             raise ProbregError(f"decimal and thousands cannot both be {self.decimal!r}.")
+        self.decimal = self.decimal or {".": ",", ",": "."}.get(self.thousands or "")
         for name in "dayfirst", "keep_totals", "skip_totals", "pad":
             check_choice(name, getattr(self, name), (None, True, False))
         for name, least in ("header", 1), ("start", (self.header or 0) + 1), ("skip_footer", 0):
-            if (value := getattr(self, name)) is not None and (
-                type(value) is not int or value < least
-            ):
+            value = getattr(self, name)
+            if value is not None and (type(value) is not int or value < least):
                 raise ProbregError(f"{name}={value!r} must be a whole number of at least {least}.")
         if self.sep is not None and not re.fullmatch(r"[\x01-\t -!#-~]", str(self.sep)):
             raise ProbregError(f"sep={self.sep!r} must be one ASCII character, such as ';'.")
@@ -63,13 +63,10 @@ def hint(**options: bool | int | str | list[str]) -> str:
             flags.append(f"--{flag}" if value else f"--no-{flag}")
             continue
         items = value if isinstance(value, list) else [value]
-        arguments.append(
-            f"{name}={json.dumps(items if items[1:] else items[0], ensure_ascii=False)}"
-        )
-        for word in map(str, items):
-            flags.append(
-                f"--{flag} {word}" if re.fullmatch(r"[\w.,]+", word) else f'--{flag} "{word}"'
-            )
+        literal = json.dumps(items if len(items) > 1 else items[0], ensure_ascii=False)
+        arguments.append(f"{name}={literal}")
+        words = (item if re.fullmatch(r"[\w.,]+", str(item)) else f'"{item}"' for item in items)
+        flags += [f"--{flag} {word}" for word in words]
     return f"{', '.join(arguments)} ({' '.join(flags)})"
 
 

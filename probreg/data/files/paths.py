@@ -4,7 +4,6 @@ import glob
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from probreg.errors import ProbregError
@@ -35,15 +34,15 @@ def locate(given: str | os.PathLike[str]) -> tuple[Path, list[Path]]:
     if "://" in str(given):
         raise ProbregError(f"{given} is not a local file. Download it first.")
     path = Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (Path's raises on "~$a.xlsx")
-    with reaching(path):
+    try:
         root = next(folder for folder in (path, *path.parents) if folder.is_dir())
         found = sorted(set(_search(path, root)))
+    except OSError as error:
+        raise ProbregError(f"{path} cannot be opened: {error.strerror}. Check the path.") from None
     if not found:
         raise ProbregError(
-            f"The folder {path} holds no CSV, TSV, xlsx, Stata or Parquet file. To search its "
-            "subfolders, give a glob such as **/*.csv."
-            if path.is_dir()
-            else f"No file matches {path}. Check the path."
+            f"No file matches {path}. Check the path. In a folder, only CSV, TSV, xlsx, Stata and "
+            "Parquet files count. To search its subfolders, give a glob such as **/*.csv."
         )
     for name, endings in _FOREIGN.items():
         if foreign := [file for file in found if has(file, endings)]:
@@ -55,12 +54,8 @@ def locate(given: str | os.PathLike[str]) -> tuple[Path, list[Path]]:
     return root, found
 
 
-@contextmanager
-def reaching(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise ProbregError(f"{path} cannot be opened: {error.strerror}. Check the path.") from None
+def stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
 
 
 def _search(path: Path, root: Path) -> Iterator[Path]:

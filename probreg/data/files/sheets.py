@@ -1,6 +1,7 @@
 """Take the cells of one sheet of a workbook."""
 
 from collections.abc import Collection, Iterator
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import python_calamine as calamine
 
-from probreg.data.files.cells import SPACE, Cells, File
+from probreg.data.files.cells import SPACE, Cells, File, readable
 from probreg.data.files.header import SAMPLE_ROWS, Row, Shape, lay_out
 from probreg.data.files.options import ReadOptions, hint
 from probreg.errors import ProbregError, listing, nearest
@@ -26,10 +27,10 @@ class Sheet(File):
         body = rows[self.start - 1 :]
         columns = {"line": pa.array(range(self.start, len(rows) + 1), pa.int64())}
         for i in range(len(self.names)):
-            cells = [row[i] for row in body]
-            columns[str(i)] = pa.array([_text(cell) or None for cell in cells], pa.string())
-            numbers = [float(cell) if type(cell) in (int, float) else None for cell in cells]
-            columns[f"stored {i}"] = pa.array(numbers, pa.float64())
+            texts = [_text(row[i], options.decimal or ".") or None for row in body]
+            columns[str(i)] = pa.array(texts, pa.string())
+            if any(isinstance(row[i], float) and row[i] % 1 for row in body):
+                self.decimals[i] = options.decimal or "."
         self._table = pa.table(columns)
 
     def batches(self, positions: Collection[int]) -> Iterator[Cells]:
@@ -37,19 +38,14 @@ class Sheet(File):
 
 
 def _choose(path: Path, name: str | None) -> tuple[str, list[list[Any]]]:
-    try:
-        with path.open("rb") as stream:
-            book = calamine.CalamineWorkbook.from_filelike(stream)
+    with readable(path, "a workbook with no password", calamine.CalamineError):
+        book = calamine.CalamineWorkbook.from_filelike(BytesIO(path.read_bytes()))
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         known = [sheet.name for sheet in sheets]
         if name is not None and name not in known:
             raise ProbregError(f"{path} has no sheet {name!r}. {nearest(name, known)}")
         visible = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
         found = {key: _cells(book, key) for key in ([name] if name else visible)}
-    except (calamine.CalamineError, OSError) as error:
-        raise ProbregError(
-            f"{path} cannot be read as a workbook ({error}). Save it again, with no password."
-        ) from None
     filled = [key for key, rows in found.items() if _sample(rows)]
     choices = [key for key in filled if _is_table(_sample(found[key]))] or filled
     if not choices:
@@ -82,7 +78,7 @@ def _is_table(rows: list[Row]) -> bool:
     return len(rows) > 2 and len(shape.used) > 1 and bool(shape.numeric)
 
 
-def _text(cell: object) -> str:
-    if isinstance(cell, calamine.CellError):
-        return cell.value
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+def _text(cell: object, decimal: str = ".") -> str:
+    if isinstance(cell, float):
+        return str(cell).removesuffix(".0").replace(".", decimal)
+    return cell.value if isinstance(cell, calamine.CellError) else str(cell)

@@ -3,20 +3,21 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
+from itertools import chain, islice
 
 import pyarrow as pa
 
-from probreg.data.files import passes
-from probreg.data.files.cells import File, find
-from probreg.data.files.columns import ColumnReader
+from probreg.data.files.cells import Batches, Cells, File, find
+from probreg.data.files.columns import Column, convert, survey, survey_labels
 from probreg.data.files.delimited import Delimited
-from probreg.data.files.header import NoRows
 from probreg.data.files.options import ReadOptions
-from probreg.data.files.paths import PARQUET, STATA, WORKBOOK, has, locate, reaching
+from probreg.data.files.paths import PARQUET, STATA, WORKBOOK, has, locate, stamp
+from probreg.data.files.rows import NO_ROWS, carry, data
 from probreg.data.files.sheets import Sheet
-from probreg.data.files.typed import Typed, TypedReader, open_typed
+from probreg.data.files.typed import Typed, common_type, open_typed
 from probreg.errors import ProbregError, listing
+
+Names = Collection[str]
 
 
 def read(
@@ -82,9 +83,9 @@ class Files:
 
     def __init__(self, path: str | os.PathLike[str], options: ReadOptions) -> None:
         self._root, self.paths = locate(path)
-        self._stamps = list(map(_stamp, self.paths))
+        self._stamps = {path: stamp(path) for path in self.paths}
         self._options = options
-        self._readers: dict[tuple[str, bool], ColumnReader | None] = {}
+        self._columns: dict[tuple[str, bool], Column] = {}
 
     def __repr__(self) -> str:
         return f"Files({listing([str(path) for path in self.paths], 3)})"
@@ -106,51 +107,51 @@ class Files:
     @property
     def rows(self) -> int | None:
         """The number of rows, if the files state it."""
-        return sum(file.rows or 0 for file in self._files) or None
+        return sum(file.rows for file in self._files) or None
 
     def tables(
-        self, names: Sequence[str], *, labels: Collection[str] = (), text: Collection[str] = ()
+        self, names: Sequence[str], labels: Names = (), text: Names = (), holds_cells: bool = False
     ) -> Iterator[pa.Table]:
-        """Make one pass over some columns, of which `labels` are used as such and `text` is so."""
+        """Make one pass over some columns, of which `labels` are used as such and `text` is so.
+
+        Holding the cells in memory while labels are judged saves reading them twice.
+        """
         self._check_unchanged()
         try:
-            readers = [self._reader(name, name in labels, name in text) for name in names]
-            yield from passes.tables(self._files, readers)
+            yield from self._tables(names, labels, text, holds_cells and bool(labels))
         except ProbregError:
             self._check_unchanged()  # the likelier cause
             raise
         self._check_unchanged()
 
-    def _reader(self, name: str, is_label: bool, is_text: bool) -> ColumnReader:
+    def _tables(self, names: Names, labels: Names, text: Names, holds: bool) -> Iterator[pa.Table]:
+        coming = data(self._files, names)
+        if not (held := list(coming if holds else islice(coming, 1))):
+            raise ProbregError(f"{self.paths[0]} has no rows of data. Check it and the options.")
+
+        def ahead() -> Iterator[Cells]:
+            return chain(held, () if holds else islice(data(self._files, names), 1, None))
+
+        columns = [self._column(name, name in labels, name in text, ahead) for name in names]
+        tally = NO_ROWS
+        for cells in chain(held, coming):
+            values = convert(columns, cells, ahead)
+            tally = carry(tally, cells, values)
+            yield pa.table(values, names=list(names)) if values else cells.table.select([])
+
+    def _column(self, name: str, is_label: bool, is_text: bool, ahead: Batches) -> Column:
         if typed := [file for file in self._files if isinstance(file, Typed)]:
-            return TypedReader(name, typed)
-        if not is_text and (name, is_label) not in self._readers:
-            reader = ColumnReader(name, self._options)
-            fits = not is_label or passes.keeps_apart(self._files, reader)
-            self._readers[name, is_label] = reader if fits else None
-        known = None if is_text else self._readers[name, is_label]
-        return known or ColumnReader(name, self._options, "text")
+            return Column(name, type=common_type(name, typed))
+        if not is_text and (name, is_label) not in self._columns:
+            self._columns[name, is_label] = (survey_labels if is_label else survey)(name, ahead)
+        return Column(name) if is_text else self._columns[name, is_label]
 
     @cached_property
     def _files(self) -> Sequence[File]:
         if has(self.paths[0], PARQUET + STATA):
             return open_typed(self._root, self.paths, self._options)
-        files: list[File] = []
-        for path in self.paths:
-            try:
-                files.append((Sheet if has(path, WORKBOOK) else Delimited)(path, self._options))
-            except NoRows:
-                if not files and path == self.paths[-1]:
-                    raise
-        return files
+        return [(Sheet if has(p, WORKBOOK) else Delimited)(p, self._options) for p in self.paths]
 
     def _check_unchanged(self) -> None:
-        for path, stamp in zip(self.paths, self._stamps, strict=True):
-            if _stamp(path) != stamp:
-                raise ProbregError(f"{path} has changed since it was first read. Start again.")
-
-
-def _stamp(path: Path) -> tuple[int, int]:
-    with reaching(path), path.open("rb") as stream:
-        status = os.fstat(stream.fileno())
-    return status.st_size, status.st_mtime_ns
+        if changed := [path for path in self.paths if stamp(path) != self._stamps[path]]:
+            raise ProbregError(f"{changed[0]} has changed since it was first read. Start again.")

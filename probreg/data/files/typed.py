@@ -2,25 +2,21 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from probreg.data.columns import without_accidental_order
-from probreg.data.files.cells import Cells, File, cast, clean, is_number, tidy
-from probreg.data.files.columns import ColumnReader
+from probreg.data.files.cells import Cells, File, cast, clean, is_number, is_text, readable, tidy
 from probreg.data.files.options import ReadOptions
 from probreg.data.files.paths import STATA, has
 from probreg.errors import ProbregError, listing
 
 BATCH_CELLS = 1 << 20
-_TEXT = (pa.string(), pa.large_string())
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 _SHEET_ROWS = 1 << 20  # a longer table cannot come from a spreadsheet with totals
 
@@ -29,14 +25,13 @@ class Typed(File):
     """One file, with the keys of its folders, such as year=2024, as more columns."""
 
     def __init__(self, path: Path, keys: dict[str, pa.Scalar], options: ReadOptions) -> None:
-        super().__init__(str(path), options)
+        super().__init__(str(path), options, is_typed=True)
         self._content = _from_stata(path) if has(path, STATA) else path
-        with self._open() as file:
+        with readable(path, "Parquet", ValueError), pq.ParquetFile(self._content) as file:
             schema = file.schema_arrow
             self.rows = file.metadata.num_rows
             groups = map(file.metadata.row_group, range(file.num_row_groups))
-            encoded = sum(group.total_byte_size for group in groups)
-            self.nbytes = max(encoded, 8 * file.metadata.num_rows * len(schema))
+            self.nbytes = max(sum(g.total_byte_size for g in groups), 8 * self.rows * len(schema))
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         self._keys = {name: key for name, key in keys.items() if name not in schema.names}
         self.fields = [without_accidental_order(field) for field in schema]
@@ -44,13 +39,14 @@ class Typed(File):
         self.names = ["" if field.name in index else tidy(field.name) for field in self.fields]
 
     def batches(self, positions: Collection[int]) -> Iterator[Cells]:
-        wanted = {
-            str(i): field.name
-            for i, field in enumerate(self.fields)
-            if i in positions or (self.may_hold_totals and _plain(field.type) in _TEXT)
-        }
+        text = {i for i, field in enumerate(self.fields) if is_text(field.type)}
+        searched = text.difference(positions) if self.may_hold_totals else set()
+        wanted = {str(i): self.fields[i].name for i in sorted({*positions, *searched})}
+        coded = {wanted[str(i)] for i in searched}.difference(self._keys)
+        # Read in small pieces, or a whole row group of any size is held at once.
+        how = {"buffer_size": 1 << 20, "pre_buffer": False, "read_dictionary": coded}
         line = 1
-        with self._open() as file:
+        with readable(self.origin, "Parquet"), pq.ParquetFile(self._content, **how) as file:
             size = max(BATCH_CELLS // max(len(wanted), 4), 1024)
             for batch in file.iter_batches(size, columns=list(wanted.values())):
                 for name, key in self._keys.items():
@@ -59,50 +55,28 @@ class Typed(File):
                 yield Cells(self, pa.table(columns | {"line": np.arange(line, line + len(batch))}))
                 line += len(batch)
 
-    @contextmanager
-    def _open(self) -> Iterator[pq.ParquetFile]:
-        try:
-            # Read in small pieces, or a whole row group of any size is held at once.
-            with pq.ParquetFile(self._content, buffer_size=1 << 20, pre_buffer=False) as file:
-                yield file
-        except (pa.ArrowException, OSError, ValueError) as error:
-            raise ProbregError(
-                f"{self.origin} cannot be read as Parquet. It may be truncated or damaged: write "
-                f"or copy it again. ({str(error).strip()})"
-            ) from None
-
-
-class TypedReader(ColumnReader):
-    """A column that needs no parsing, only one type for all files."""
-
-    def __init__(self, name: str, files: Sequence[Typed]) -> None:
-        super().__init__(name, files[0].options, "text")
-        types = [file.fields[file.position(name)].type for file in files]
-        if not all(map(pa.types.is_dictionary, types)):
-            types = list(map(_plain, types))
-        try:
-            schemas = [pa.schema({name: kind}) for kind in types]
-            self._type = pa.unify_schemas(schemas, promote_options="permissive").field(0).type
-        except pa.ArrowException:
-            raise ProbregError(
-                f"Column {name!r} has different types in different files: "
-                f"{listing(sorted(set(map(str, types))))}. Write them with one type."
-            ) from None
-
-    def convert(self, cells: Cells) -> pa.Array:
-        values = self.raw(cells).cast(self._type, safe=not pa.types.is_floating(self._type))
-        if self._type in (pa.float32(), pa.float64()) and (nan := pc.is_nan(values)).true_count:
-            return pc.if_else(nan, None, values)
-        return values
-
 
 def open_typed(root: Path, paths: list[Path], options: ReadOptions) -> list[Typed]:
     """Open the files that have rows. The types of an empty part are often wrong."""
     keys = _keys([path.parent.relative_to(root) for path in paths])
     files = [Typed(path, own, options) for path, own in zip(paths, keys, strict=True)]
-    for file in files if sum(file.rows or 0 for file in files) <= _SHEET_ROWS else ():
+    for file in files if sum(file.rows for file in files) <= _SHEET_ROWS else ():
         file.numeric = {i for i, field in enumerate(file.fields) if is_number(field.type)}
     return [file for file in files if file.rows] or files
+
+
+def common_type(name: str, files: Sequence[Typed]) -> pa.DataType:
+    types = [file.fields[file.position(name)].type for file in files]
+    if not all(map(pa.types.is_dictionary, types)):
+        types = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in types]
+    try:
+        schemas = [pa.schema({name: kind}) for kind in types]
+        return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
+    except pa.ArrowException:
+        raise ProbregError(
+            f"Column {name!r} has different types in different files: "
+            f"{listing(sorted(set(map(str, types))))}. Write them with one type."
+        ) from None
 
 
 def _keys(folders: list[Path]) -> list[dict[str, pa.Scalar]]:
@@ -117,18 +91,12 @@ def _keys(folders: list[Path]) -> list[dict[str, pa.Scalar]]:
     return [{name: keys[row] for name, keys in columns.items()} for row in range(len(folders))]
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
-
-
 def _from_stata(path: Path) -> pa.Buffer:
     """Convert a Stata file to Parquet, in memory."""
-    try:
-        with pd.read_stata(path, convert_categoricals=False, iterator=True) as reader:
-            frame = reader.read()
-            labels = reader.value_labels()
-    except Exception as error:  # pandas raises whatever a damaged file leads to
-        raise ProbregError(f"{path} cannot be read as Stata ({error}). Save it again.") from None
+    failures = readable(path, "Stata", Exception)  # pandas raises whatever the damage leads to
+    with failures, pd.read_stata(path, convert_categoricals=False, iterator=True) as reader:
+        frame = reader.read()
+        labels = reader.value_labels()
     # pandas' own conversion mixes labels with bare codes, and refuses a label that repeats.
     for name, label_set in zip(frame, reader._lbllist, strict=True):
         frame[name] = _with_labels(frame[name].mask(frame[name] == ""), labels.get(label_set, {}))
