@@ -96,14 +96,14 @@ def test_numbers_as_labels_keep_their_order_over_all_files(save, line, tmp_path)
 
 
 def test_labels_cost_a_small_file_no_second_reading(save, monkeypatch):
-    path = save(TABLE.assign(firm=[1, 2, 3] * 4))
+    path = save(pd.concat([TABLE.assign(firm=[1, 2, 3] * 4)] * 20))
     readings = []
     batches = delimited.Delimited.batches
-    monkeypatch.setattr(delimited, "BATCH_CHARACTERS", 16)
+    monkeypatch.setattr(delimited, "BATCH_CHARACTERS", 256)
     monkeypatch.setattr(
         delimited.Delimited, "batches", lambda *given: readings.append(given[1]) or batches(*given)
     )
-    assert probreg.fit("y ~ x", path, cluster="firm").nobs == 12
+    assert probreg.fit("y ~ x", path, cluster="firm").nobs == 240
     assert len(readings) == 1
 
 
@@ -169,8 +169,10 @@ def test_the_named_markers_keep_missing_text_missing(save):
         (CLEAN.replace("a3", "long " * 40_000), {}),
         (CLEAN.replace("a3", '"' + "tall, cell\n" * 20_000 + '"'), {}),
         (CLEAN.replace("a3", '5" pipe'), {}),
+        (CLEAN.replace("area", "#"), {}),
+        (CLEAN + "\0\0\n", {}),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_files_that_are_read(save, content, options):
     assert_clean(read(save(content, "table.data"), **options))

@@ -247,6 +247,7 @@ def test_names_and_chosen_columns(save):
     assert [len(table) for table in files.tables([])] == [2]
     for top in "", "Source,us\n\n":
         assert read(save(f"{top}land,2019,2020\nPeru,1,2\n")).names == ["land", "2019", "2020"]
+    assert read(save("who,from,to\n\nAnn,2019,2020\nBo,2011,2018\n")).names == ["who", "from", "to"]
     assert read(save("home town\nNew York\nBern\nSan Jose\n")).names == ["home town"]
 
 

@@ -23,7 +23,8 @@ from probreg.data.files.options import ReadOptions, hint
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
 
-BATCH_CHARACTERS = 1 << 21
+BATCH_CHARACTERS = 1 << 22
+_PIECES = 32  # of a batch: text is decoded fastest in pieces that fit the processor's cache
 _TALLEST_CELL = 100_000  # lines, past which a quote is taken to be a sign, as in 5" pipe
 _GZIP_RATIO = 4
 _QUOTED = r'"(?:[^"]++|"")*+"'
@@ -58,10 +59,11 @@ class Delimited(File):
             self.names.insert(0, "")
 
     def batches(self, positions: Collection[int]) -> Iterator[Cells]:
+        pieces = self._pieces()
+        blocks = iter(lambda: b"".join(islice(pieces, _PIECES)), b"")
         line = self.start
-        width = len(self.names)
         with ThreadPoolExecutor(1) as thread:
-            jobs = ((data, thread.submit(_parse, data, self.sep, width)) for data in self._blocks())
+            jobs = ((b, thread.submit(_parse, b, self.sep, len(self.names))) for b in blocks)
             coming = next(jobs, None)
             while current := coming:
                 coming = next(jobs, None)  # it is split while the current one is used
@@ -73,11 +75,11 @@ class Delimited(File):
                 yield self._fitted(table, counts, line + np.cumsum(heights) - heights)
                 line += int(heights.sum())
 
-    def _blocks(self) -> Iterator[bytes]:
+    def _pieces(self) -> Iterator[bytes]:
         """Cut the data at ends of lines that lie outside quotes."""
         with self._open(self._encoding) as stream:
             list(islice(stream, self.start - 1))
-            while text := stream.read(BATCH_CHARACTERS) + stream.readline():
+            while text := stream.read(BATCH_CHARACTERS // _PIECES) + stream.readline():
                 lines = [text]
                 quotes = _count(text.encode(), '"') if '"' in text else 0
                 while quotes % 2 and lines[-1] and len(lines) < _TALLEST_CELL:

@@ -61,7 +61,8 @@ class Shape:
         """Tell a row from a title, which leaves most columns empty, and from prose."""
         filled = row.having()
         if row.is_comment:
-            return row.having(is_word) == filled == self.used and "," not in "".join(row.cells)
+            is_prose = "," in "".join(row.cells) or row.having(is_value)
+            return filled == self.used and not is_prose
         needed = self.used - {min(self.used)} or self.used  # row names have no heading
         return 2 * len(filled & needed) > len(needed) or len(filled) >= max(2, len(self.used) - 1)
 
@@ -115,16 +116,17 @@ def _header(file: File, rows: list[Row], shape: Shape) -> Row:
             f"column, as in {hint(names=['y', 'x'])}. If they are {listing(row.cells, 3)}, say "
             f"{hint(header=row.line)}. Otherwise check sep= and encoding=."
         )
-    *upper, last = [row for row in found if not row.is_comment] or found
-    needed = shape.numeric | (shape.used & last.having())
-    if shape.is_named_by(last, needed):  # then only the rows of the same header can rival it
-        upper = [row for i, row in enumerate(upper) if last.number - row.number == len(upper) - i]
-    below = [row.line for row in rows if row.line > last.line]
-    if below and any(shape.is_named_by(row, needed) for row in upper):
-        upper.append(last)
-        choices = (f"{hint(header=r.line, start=below[0])} for {r.cells[:3]}" for r in upper)
+    found = [row for row in found if not row.is_comment] or found
+    best = next((row for row in found[::-1] if shape.is_named_by(row, shape.numeric)), found[-1])
+    # Headings on consecutive rows are the rows of one header.
+    offset = best.number - found.index(best)
+    stack = [row for index, row in enumerate(found) if row.number - index == offset]
+    needed = shape.numeric | (shape.used & best.having())
+    below = [row.line for row in rows if row.line > stack[-1].line]
+    if below and (best != stack[-1] or any(shape.is_named_by(row, needed) for row in stack[:-1])):
+        choices = (f"{hint(header=r.line, start=below[0])} for {r.cells[:3]}" for r in stack)
         raise ProbregError(f"{file.origin} has several headers. Say {'; or '.join(choices)}.")
-    return last
+    return best
 
 
 def _headings(rows: list[Row], shape: Shape, start: int | None) -> list[Row]:
@@ -134,18 +136,18 @@ def _headings(rows: list[Row], shape: Shape, start: int | None) -> list[Row]:
         return rows[:1]
     found: list[Row] = []
     for row, after in zip(rows, rows[1:] or rows, strict=False):
-        upper = found[-1] if found and found[-1].number + 1 == row.number else None
-        is_headed = upper is not None and len(shape.used) <= len(upper.having()) <= shape.width
+        is_next = bool(found) and found[-1].number + 1 == row.number
+        is_headed = bool(found) and len(shape.used) <= len(found[-1].having()) <= shape.width
         is_years = _years(row) > (2 if is_headed else 1)
         # Metadata, and the upper row of a header, can look like one row of data.
-        is_data = shape.is_data(row) and (is_headed or shape.is_data(after))
+        is_data = shape.is_data(row) and ((is_headed and is_next) or shape.is_data(after))
         if row.line == start or (is_data and not is_years):
             break
         words = len(row.having(is_word) & shape.numeric)
         # The first may be mostly numbers, as is id, 1, 2, total.
         is_heading = words > (len(row.having(is_value) & shape.numeric) if found else 0)
         has_levels = found and not shape.levels.isdisjoint(enumerate(row.cells))
-        if (is_years or is_heading) and not has_levels and not (upper and shape.is_units(row)):
+        if (is_years or is_heading) and not has_levels and not (is_next and shape.is_units(row)):
             found.append(row)
     return found
 

@@ -215,8 +215,10 @@ def _without_blank_rows(cells: Cells) -> Cells:
 
 def _is_note(row: Cells) -> bool:
     """Tell a remark from a row of data, even one that has a level and nothing else."""
-    if row.file.is_typed or len(row.file.names) == 1 or not (filled := row.filled):
+    if row.file.is_typed or len(row.file.names) == 1:
         return False
+    if not (filled := row.filled):  # only invisible characters, such as NUL
+        return True
     position, cell = min(filled.items())
     is_ragged = row.column("ragged")[0].is_valid
     if len(filled) == 1 and is_word(cell) and (is_ragged or position in row.file.numeric):
