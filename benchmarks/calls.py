@@ -37,9 +37,10 @@ def calls(rows, folder):
         "`fit` from Parquet": lambda: probreg.fit(formula, parquet),
         "with a spline": lambda: probreg.fit(formula + " + bs(x1, df=6)", data),
         "robust errors": lambda: fit(cov_type="robust"),
-        "clusters of 10 rows": lambda: fit(cluster="firm"),
-        "CR2": lambda: fit(cluster="firm", cov_type="robust"),
-        "Newey-West": lambda: fit(cov_type="HAC", lags=10),
+        "clusters of 10 rows": lambda: fit(cluster="firm").table(),
+        'the same, `cov_type="cluster"`': lambda: fit(cluster="firm", cov_type="cluster").table(),
+        "automatic HAC": lambda: fit(cov_type="HAC").table(),
+        "HAC with 10 lags": lambda: fit(cov_type="HAC", lags=10).table(),
         '`variance="~ x0"`': lambda: fit(variance="~ x0"),
         '`variance="mean"`': lambda: probreg.fit(
             formula.replace("y", "I(y + 20 * x0 + 99)"), data, variance="mean"
