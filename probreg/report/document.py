@@ -42,6 +42,7 @@ class Table:
     headings: dict[str, str] | None = None
     digits: dict[str, int] = field(default_factory=dict)  # for figures that get checked elsewhere
     labels: Sequence[Label] = ()  # of the rows, if they are estimates
+    has_users_names: bool = False  # as its columns, which then say nothing of their cells' form
 
     def cells(self) -> Cells:
         frame = self.frame
@@ -52,11 +53,12 @@ class Table:
             for position in range(index.nlevels)
         ]
         for name, values in frame.items():
-            precise = str(name).endswith(_LOCATIONS)
+            role = "" if self.has_users_names else str(name)
+            precise = role.endswith(_LOCATIONS)
             std_errors = scale if precise and scale is not None else np.full(len(frame), np.nan)
             digits = self.digits.get(name, 0)
             pairs = zip(values, std_errors, strict=True)
-            columns.append([cell(value, str(name), error, digits) for value, error in pairs])
+            columns.append([cell(value, role, error, digits) for value, error in pairs])
         header = [str(name or "") for name in index.names]
         header += [(self.headings or {}).get(name, str(name)) for name in frame.columns]
         return Cells(header, [list(row) for row in zip(*columns, strict=True)], index.nlevels)

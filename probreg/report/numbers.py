@@ -44,7 +44,7 @@ def level(alpha: float) -> str:
 
 
 def cell(value: object, column: str, std_error: float = math.nan, digits: int = 0) -> str:
-    """Write one cell of a table, in the form that its column's name calls for."""
+    """Write one cell of a table, in the form that our own name for its column calls for."""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, int | np.integer):

@@ -200,7 +200,7 @@ def _tests(findings: Findings, names: Sequence[str]) -> Iterator[Element]:
 
 def _together(together: Together) -> Iterator[Element]:
     yield "The covariance of the residuals:"
-    yield Table(together.resid_cov)
+    yield Table(together.resid_cov, has_users_names=True)
     if isinstance(together.manova, str):
         yield together.manova
     else:
