@@ -81,9 +81,8 @@ class Spec:
         return "classical" if self.cluster is None and self.variance is None else "robust"
 
     def with_estimated_variance(self) -> Self:
-        """Ask for `variance="auto"`, keeping any allowance for dependence."""
-        allows_dependence = self.cluster is not None or self.cov_type == "HAC"
-        return replace(self, variance="auto", cov_type=self.cov_type if allows_dependence else None)
+        """Ask for `variance="auto"`, with the default errors, keeping any clusters or HAC."""
+        return replace(self, variance="auto", cov_type="HAC" if self.cov_type == "HAC" else None)
 
     def without_data(self) -> Self:
         """Keep the names of columns, but none of the user's arrays or functions."""

@@ -23,6 +23,13 @@ def test_fit_prints_the_summary(run, sample):
         ("--weights w --cov-type HC3", probreg.fit, {"weights": "w", "cov_type": "HC3"}),
         ("--variance auto --cluster firm", probreg.fit, {"variance": "auto", "cluster": "firm"}),
         ("--cluster firm --cluster year", probreg.fit, {"cluster": ["firm", "year"]}),
+        (
+            "--cluster firm --cov-type cluster",
+            probreg.fit,
+            {"cluster": "firm", "cov_type": "cluster"},
+        ),
+        ("--variance ~x --no-reml", probreg.fit, {"variance": "~ x", "reml": False}),
+        ("--cov-type HAC", probreg.fit, {"cov_type": "HAC"}),
         ("--cov-type HAC --lags 0", probreg.fit, {"cov_type": "HAC", "lags": 0}),
         ("--method lasso --penalty 0.1", probreg.lasso, {"penalty": 0.1}),
         (
@@ -64,10 +71,13 @@ def test_save_then_predict(run, sample):
     run("fit", "y ~ g + x", "data.csv", "--variance", "~ x", "--save", "model.json")
     new = sample.assign(x=sample.x[1:])
     new.to_csv("new.csv", index=False)
-    expected = probreg.fit("y ~ g + x", sample, variance="~ x").predict(new, "observation")
+    fresh = probreg.fit("y ~ g + x", sample, variance="~ x").predict(new, "observation")
+    expected = probreg.load("model.json").predict(new, "observation")
+    assert_allclose(expected[["mean", "std_error"]], fresh[["mean", "std_error"]])
+    assert_allclose(expected.upper - expected.lower, fresh.upper - fresh.lower, rtol=0.02)
     assert run(
         "predict", "model.json", "new.csv", "--interval", "observation", "-o", "out.csv"
-    ) == (0, "", "")
+    ) == (0, "", "note: A saved model has no rows, so these take the least df involved.\n")
     pd.testing.assert_frame_equal(pd.read_csv("out.csv"), expected)
     assert_allclose(
         pd.read_csv(io.StringIO(run("predict", "model.json", "new.csv")[1]))["mean"],

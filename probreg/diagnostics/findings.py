@@ -15,6 +15,7 @@ from probreg.diagnostics.residual_tests import ResidualTests
 from probreg.diagnostics.variance_scores import Adjustment, score
 from probreg.diagnostics.verdict import Verdict, std_error_ratios
 from probreg.estimators.estimate import Estimate, Residuals
+from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.arrays import Array
 from probreg.numerics.significance import Test
@@ -121,12 +122,17 @@ def diagnose(
     )
 
 
-def _std_error_gap(covariance: Covariance) -> StdErrorGap:
+def _std_error_gap(covariance: Covariance) -> StdErrorGap | None:
+    """Compare only the errors that the data can estimate."""
     estimate = covariance.estimate
-    ratios = np.nan_to_num(std_error_ratios(covariance), nan=1.0)
+    ratios = std_error_ratios(covariance)
+    is_left_out = covariance.is_blind_to(Contrasts.of_coefficients(estimate, labelled=False))
     if estimate.df_model and estimate.names[0] == "Intercept":
-        ratios[0] = 1  # it depends on the origin, and is seldom the question
-    worst = int(np.abs(np.log(np.maximum(ratios, 1e-9))).argmax())
+        is_left_out[0] = True  # it depends on the origin, and is seldom the question
+    gaps = np.where(is_left_out, np.nan, np.abs(np.log(np.maximum(ratios, 1e-9))))
+    if np.isnan(gaps).all():
+        return None
+    worst = int(np.nanargmax(gaps))
     return StdErrorGap(estimate.names[worst], ratios[worst])
 
 

@@ -7,11 +7,11 @@ from probreg.diagnostics.candidates import FITTED
 from probreg.diagnostics.findings import Findings
 from probreg.errors import counted, listing
 from probreg.formula.words import quoted
-from probreg.report.code import call
+from probreg.report.code import call, literal
 from probreg.report.numbers import p_text
 from probreg.report.records import Fitted
 from probreg.report.verdict import verdict_sentence
-from probreg.spec import Spec
+from probreg.spec import Passed, Spec
 
 TEST_NAMES = {
     "breusch_pagan": "Breusch-Pagan",
@@ -38,17 +38,17 @@ def advise(findings: Findings, fit: Fitted) -> Advice:
     steps = [
         _repair(findings, fit),
         _curve(findings, fit.spec),
-        _outliers(findings),
+        _outliers(findings, fit.covariance.allows_dependence),
         _influence(findings),
         _normality(findings),
-        _dependence(findings),
+        _dependence(findings, fit.spec),
         _collinearity(findings),
         _known_scale(findings),
     ]
     return Advice(
         _verdict(findings),
         _alarms(findings),
-        _standard_errors(findings, fit.covariance.kind == "classical"),
+        _standard_errors(findings, fit),
         tuple(filter(None, steps)),
     )
 
@@ -77,7 +77,15 @@ def _alarms(findings: Findings) -> str:
     return f"{' and '.join(names)} {verb} constant variance. {cause}."
 
 
-def _standard_errors(findings: Findings, is_classical: bool) -> str:
+def is_serially_correlated(findings: Findings, spec: Spec) -> bool:
+    """Tell whether the errors ignore a correlation in time, and not just in the rows' order."""
+    return findings.dependence is not None and spec.time is not None
+
+
+def _standard_errors(findings: Findings, fit: Fitted) -> str:
+    if is_serially_correlated(findings, fit.spec):
+        return ""  # robust errors would not do either, and `_dependence` says what would
+    is_classical = fit.covariance.kind == "classical"
     if findings.verdict.status == "inconclusive" and is_classical:
         return 'Robust errors cost little, and hold either way: fit.with_cov("robust").'
     if not (gap := findings.std_error_gap):
@@ -93,7 +101,9 @@ def _repair(findings: Findings, fit: Fitted) -> str:
         return ""
     if findings.rival:
         return _rival(findings)
-    care = "Trust the robust errors, and treat observation intervals with care."
+    care = "Treat observation intervals with care."
+    if fit.covariance.kind == "classical" and not is_serially_correlated(findings, fit.spec):
+        care = "Use the robust errors, and treat observation intervals with care."
     was_searched = fit.spec.variance == "auto"
     if fit.failed_variance:
         return f"The form {fit.failed_variance!r} could not be fitted to all the rows. {care}"
@@ -133,7 +143,7 @@ def _curve(findings: Findings, spec: Spec) -> str:
     return f"The mean bends with {curve.where}: {size}. Try {call(bent)}"
 
 
-def _outliers(findings: Findings) -> str:
+def _outliers(findings: Findings, allows_dependence: bool) -> str:
     if not (extremes := findings.extremes) or not extremes.outliers:
         return ""
     size = f"{min(extremes.test.statistic, 1e6):.1f} sd from the fit"
@@ -145,6 +155,8 @@ def _outliers(findings: Findings) -> str:
         seen = f"There are {extremes.outlier_count:,} outliers, up to {size}; the worst are {rows}."
     if findings.is_heteroskedastic:
         seen += " A changing variance makes outliers by itself."
+    if allows_dependence:  # which a Student-t likelihood would ignore
+        return f"{seen} Check {them}."
     return f'{seen} Check {them}, or discount {them} with fit.bayes(likelihood="student").'
 
 
@@ -167,13 +179,23 @@ def _normality(findings: Findings) -> str:
     )
 
 
-def _dependence(findings: Findings) -> str:
+def _dependence(findings: Findings, spec: Spec) -> str:
     if not (dependence := findings.dependence):
         return ""
+    size = f"({dependence.correlation:.2f}, {p_text(dependence.p_value)})"
+    if spec.time is None:
+        return (
+            f"Neighbouring residuals are correlated {size}. If the rows are in time order, use "
+            'fit.with_cov("HAC"); if they come in groups, cluster by those.'
+        )
+    harm = "which neither classical nor robust errors allow for"
+    if spec.panel is None:
+        return f'The residuals are correlated over time {size}, {harm}. Use fit.with_cov("HAC").'
+    units = "panel" if spec.panel is Passed.VALUES else literal(spec.panel)
     return (
-        f"Neighbouring residuals are correlated ({dependence.correlation:.2f}, "
-        f"{p_text(dependence.p_value)}). If the rows are in time order, use "
-        'fit.with_cov("HAC"); if they come in groups, cluster by those.'
+        f"Each unit's residuals are correlated over time {size}, {harm}. Use "
+        f"fit.with_cov(cluster={units}), or if the units share shocks and the times are many, "
+        'fit.with_cov("HAC").'
     )
 
 

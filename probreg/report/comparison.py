@@ -9,7 +9,7 @@ from probreg.design.recipe import Recipe
 from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.significance import Test
 from probreg.report.document import Part, Table
-from probreg.report.notes import covariance_name, tested
+from probreg.report.notes import covariance_name, covariance_notes, tested
 from probreg.report.numbers import digits_for, significant
 from probreg.report.summary import method, shortened
 
@@ -28,10 +28,13 @@ def estimates_side_by_side(params: pd.DataFrame, std_errors: pd.DataFrame) -> Ta
     return Table(pd.DataFrame(cells, params.index))
 
 
-def fits_compared(measures: pd.DataFrame, tests: Sequence[Test]) -> list[Part]:
+def fits_compared(
+    measures: pd.DataFrame, tests: Sequence[Test], covariances: dict[str, Covariance]
+) -> list[Part]:
     return [
         Table(measures, {"rsquared_unweighted": "R2"}),
         "Standard errors are in brackets. R2 and rmse are unweighted.",
+        *(f"{name}: {note}" for name, own in covariances.items() for note in covariance_notes(own)),
         *map(tested, tests),
     ]
 

@@ -84,12 +84,19 @@ def covariance_notes(covariance: Covariance) -> list[str]:
     if order and order.persistence is not None:
         independent = float(independent_periods(order.periods, order.persistence))
         if order.periods < FEW_PERIODS or independent < FEW_INDEPENDENT_PERIODS:
+            worth = ""
+            if round(independent) < order.periods:
+                worth = f"worth about {counted(max(round(independent), 1), 'independent one')}, "
             notes.append(
-                f"These {order.periods:,} times are worth about {independent:.0f} independent "
-                "ones, too few to measure their correlation well. 95% intervals may cover only 80 "
-                "to 90% of the time."
+                f"These {order.periods:,} times are {worth}too few to measure their correlation "
+                "well. 95% intervals may cover only 80 to 90% of the time."
             )
     return notes
+
+
+def has_unknown_errors(covariance: Covariance) -> bool:
+    """Tell whether some coefficient has no standard error, or one that must not be used."""
+    return covariance.allows_dependence and bool(_unknown_errors(covariance))
 
 
 def _unknown_errors(covariance: Covariance) -> list[str]:
@@ -99,14 +106,20 @@ def _unknown_errors(covariance: Covariance) -> list[str]:
     is_zero[estimate.coordinates.aliased] = False
     notes = []
     if names := list(compress(estimate.names, is_blind)):
+        reason = covariance.blind_reason
+        if len(names) > 1:
+            reason = f"each {reason.removeprefix('it ')}"
         if covariance.is_calibrated:
+            notes.append(f"There is no standard error for {listing(names)}, as {reason}.")
+        elif len(names) == 1:
             notes.append(
-                f"There is no standard error for {listing(names)}, as {covariance.blind_reason}."
+                f"The error of {listing(names)} matches other software's, but is far too small, as "
+                f"{reason}. Do not quote it."
             )
         else:
             notes.append(
                 f"The errors of {listing(names)} match other software's, but are far too small, as "
-                f"{covariance.blind_reason}. Do not quote them."
+                f"{reason}. Do not quote them."
             )
     if names := list(compress(estimate.names, is_zero)):
         notes.append(

@@ -7,9 +7,15 @@ import pandas as pd
 
 from probreg.design.design import Label
 from probreg.design.recipe import Recipe
-from probreg.errors import counted
-from probreg.report.advice import Advice
-from probreg.report.notes import covariance_name, covariance_notes, estimate_notes, shift_notes
+from probreg.errors import counted, listing
+from probreg.report.advice import Advice, is_serially_correlated
+from probreg.report.notes import (
+    covariance_name,
+    covariance_notes,
+    estimate_notes,
+    has_unknown_errors,
+    shift_notes,
+)
 from probreg.report.numbers import significant
 from probreg.report.page import Bullets, Element, Heading
 from probreg.report.records import Analysis, FitRecord
@@ -22,6 +28,7 @@ def opening(analysis: Analysis, advice: Advice) -> list[Element]:
         *_quality(analysis.fit),
         *estimate_notes(analysis.fit.estimate),
         *_associations(analysis),
+        *_unknown_associations(analysis.doubtful_effects),
         *shift_notes(analysis.fit.shift),
         advice.verdict,
     ]
@@ -59,11 +66,12 @@ def _associations(analysis: Analysis) -> Iterator[str]:
     recipe = analysis.fit.estimate.recipe
     frame, labels = analysis.effects
     sizes = np.abs(frame["statistic"].to_numpy())
-    if np.isnan(sizes).all():
+    is_unknown = frame.index.isin(analysis.doubtful_effects)
+    if (np.isnan(sizes) | is_unknown).all():
         return
     # One for each variable, so that the levels of one factor do not take them all.
     clearest: dict[str, int] = {}
-    is_clear = (frame["p_value"] < 0.05).to_numpy() & ~frame.index.isin(analysis.doubtful_effects)
+    is_clear = (frame["p_value"] < 0.05).to_numpy() & ~is_unknown
     for row in sorted(np.flatnonzero(is_clear).tolist(), key=lambda row: -sizes[row]):
         clearest.setdefault(labels[row].term, row)
     for row in list(clearest.values())[:MOST_ASSOCIATIONS]:
@@ -72,8 +80,16 @@ def _associations(analysis: Analysis) -> Iterator[str]:
         yield f"The effects below show an association for {counted(more, 'more variable')}."
     if not clearest:
         yield (
-            f"No variable has a clear average association with {recipe.response}: the 95% "
-            "intervals include zero."
+            f"No variable {'that can be tested ' if is_unknown.any() else ''}has a clear average "
+            f"association with {recipe.response}: the 95% intervals include zero."
+        )
+
+
+def _unknown_associations(effects: list[str]) -> Iterator[str]:
+    if effects:
+        yield (
+            f"The data cannot tell whether the association with {listing(effects)} is more than "
+            "chance."
         )
 
 
@@ -97,18 +113,26 @@ def _which_numbers(analysis: Analysis) -> Iterator[str]:
     if not analysis.fit.estimate.ssr:
         yield "Only the coefficients: the fit is perfect, so there are no errors to quote."
         return
-    if analysis.quoted is analysis.fit.covariance:
-        name = covariance_name(analysis.quoted)
-        yield f"Quote the effects and coefficients below. Their errors are {name}."
+    name = covariance_name(analysis.quoted)
+    is_serial = is_serially_correlated(analysis.findings, analysis.fit.spec)
+    if is_serial:
+        yield (
+            f"Quote no error, interval or p-value yet. Those here are {name}. They take the rows "
+            "to be independent, but the residuals are correlated over time, so they may be much "
+            "too small. The steps below say what to use."
+        )
+    elif analysis.quoted is analysis.fit.covariance:
+        but = ", except those named next" if has_unknown_errors(analysis.quoted) else ""
+        yield f"Quote the effects and coefficients below{but}. Their errors are {name}."
     else:
         yield (
             "Quote the robust errors, since the variance is not constant. The findings above and "
             "the effects below use them."
         )
-    if analysis.findings.dependence:
+    if analysis.findings.dependence and not is_serial:
         yield (
-            "But they take the rows to be independent, which is in doubt: if the order of the "
-            "rows means anything, they may be much too small."
+            "But the errors take the rows to be independent, which is in doubt: if the order of "
+            "the rows means anything, they may be much too small."
         )
     yield from covariance_notes(analysis.quoted)
     if analysis.repaired:

@@ -10,14 +10,21 @@ import pandas as pd
 from probreg.diagnostics.checks import OTHER_CHECKS, VARIANCE_CHECKS
 from probreg.diagnostics.findings import Findings
 from probreg.diagnostics.plot_rows import PlotRows
-from probreg.errors import counted
+from probreg.errors import counted, listing
 from probreg.inference.covariances.covariance import classical
 from probreg.inference.tables import Tabulated, coefficients
-from probreg.report.advice import Advice, advise
+from probreg.report.advice import Advice, advise, is_serially_correlated
 from probreg.report.code import call
 from probreg.report.diagnosis import by_variable, named_tests
 from probreg.report.document import Table
-from probreg.report.notes import covariance_name, covariance_notes, equation, outcome, shift_notes
+from probreg.report.notes import (
+    covariance_name,
+    covariance_notes,
+    equation,
+    has_unknown_errors,
+    outcome,
+    shift_notes,
+)
 from probreg.report.opening import opening
 from probreg.report.page import Element, Heading, Page, Section
 from probreg.report.plots import residuals as plots
@@ -107,11 +114,15 @@ def _effects(analysis: Analysis) -> Iterator[Element]:
         yield (
             f"The average change in {response} for one unit more of a variable, or for a level "
             "against its baseline, through all transforms and interactions, over these rows. "
-            "Errors are "
-            f"{covariance_name(analysis.quoted)}."
+            f"Errors are {covariance_name(analysis.quoted)}."
         )
         yield Table(frame.drop(columns=["statistic", "df"]), headings(), labels=labels)
         yield _reasons(frame, "has no interval")
+        if analysis.doubtful_effects and not analysis.quoted.is_calibrated:
+            yield (
+                f"Do not quote the errors, intervals or tests of "
+                f"{listing(analysis.doubtful_effects)}: they claim far too much certainty."
+            )
         yield interval_panels({"": analysis.effects}, f"change in {response}", most=MOST_PANELS)
         yield Heading("Joint test of each variable")
         yield "Whether all the terms that hold a variable could be zero together."
@@ -161,7 +172,7 @@ def _intervals(analysis: Analysis) -> list[Element]:
         "classical": coefficients(classical(fit.estimate)),
         "robust": coefficients(fit.robust or fit.covariance),
     }
-    reading = "Where robust and classical intervals differ, trust the robust one."
+    reading = _which_interval(analysis)
     if analysis.repaired:
         series["weighted"] = coefficients(analysis.repaired.covariance)
         reading += " Weighting moves the estimate too, as it trusts quiet rows more."
@@ -173,6 +184,21 @@ def _intervals(analysis: Analysis) -> list[Element]:
         is_slope = frame.index != "Intercept"
         series["classical"] = Tabulated(frame[is_slope], list(compress(labels, is_slope)))
     return [interval_panels(series, "coefficient and 95% interval", reading, MOST_PANELS)]
+
+
+def _which_interval(analysis: Analysis) -> str:
+    if is_serially_correlated(analysis.findings, analysis.fit.spec):
+        return "Neither robust nor classical intervals allow for the correlation over time."
+    covariance = analysis.fit.robust or analysis.fit.covariance
+    reading = "Where robust and classical intervals differ, trust the robust one."
+    if has_unknown_errors(covariance):
+        reading = (
+            "Trust no interval for a coefficient whose error the verdict warns of. For the others, "
+            "where robust and classical intervals differ, trust the robust one."
+        )
+    if covariance.allows_dependence:
+        reading = f"Robust errors here are {covariance_name(covariance)}. {reading}"
+    return reading
 
 
 def _other_checks(analysis: Analysis, rows: PlotRows) -> Iterator[Element]:

@@ -1,6 +1,7 @@
 """What a fit's summary says."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,8 @@ def responses_document(formula: str, fits: Sequence[FitRecord], alpha: float) ->
             coefficient_table(fit, alpha),
             verdict_sentence(fit.verdict),
         ]
+    notes = (estimate_notes(fit.estimate) + covariance_notes(fit.covariance) for fit in fits)
+    parts += dict.fromkeys(chain.from_iterable(notes))
     return Document(f"{method(fits[0].estimate.recipe)}: {shortened(formula)}", parts)
 
 

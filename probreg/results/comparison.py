@@ -57,8 +57,10 @@ def compare_fits(fits: dict[str, Fit]) -> Comparison:
         Test.of(_test(f"{first} against {second}", states[first], states[second]))
         for first, second in pairwise(fits)
     )
-    descriptions = {name: words.fit_description(state.covariance) for name, state in states.items()}
-    return _comparison(fits, descriptions, words.fits_compared(table, tests), table, tests)
+    covariances = {name: state.covariance for name, state in states.items()}
+    descriptions = {name: words.fit_description(own) for name, own in covariances.items()}
+    ending = words.fits_compared(table, tests, covariances)
+    return _comparison(fits, descriptions, ending, table, tests)
 
 
 def compare_posteriors(posteriors: dict[str, Posterior]) -> Comparison:

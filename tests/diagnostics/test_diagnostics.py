@@ -114,7 +114,7 @@ def test_other_findings_get_advice():
         twin=lambda d: d.z + 0.01 * d.proxy
     )
     advice = " ".join(probreg.fit("y ~ x + z + twin", data).diagnose().advice)
-    assert 'with_cov("HAC", lags=' in advice
+    assert 'with_cov("HAC")' in advice
     assert "Collinearity" in advice
 
 

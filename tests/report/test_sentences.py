@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from read_back import figures
+from read_back import figures, visible
 from scipy import stats
 from statsmodels.stats.diagnostic import het_breuschpagan, het_white
 from statsmodels.stats.outliers_influence import variance_inflation_factor
@@ -28,6 +28,11 @@ def simulate(sd=lambda d: 1, mean=lambda d: 0, rows=600, seed=1):
 
 def advice(formula, data, **options):
     return " ".join(probreg.fit(formula, data, **options).diagnose().advice)
+
+
+def reported(result, folder):
+    result.report(folder / "report.html", bayes=False)
+    return visible((folder / "report.html").read_text(encoding="utf-8"))
 
 
 def standardised(formula, data):
@@ -243,13 +248,89 @@ def test_skewed_residuals_are_given_with_their_side(side):
     assert figures(advice("y ~ x", data), "not normal (skewness {}, kurtosis {}).") == expected
 
 
-def test_correlated_neighbours_are_given_with_andrews_bandwidth():
-    data = simulate(mean=lambda d: 0.8 * np.roll(d.noise, 1))
+def drifting(sd=lambda d: 1):
+    data = simulate(sd, mean=lambda d: 0.8 * np.roll(sd(d) * d.noise, 1))
+    return data.assign(t=data.index, unit=data.index // 20, period=data.index % 20)
+
+
+def test_correlated_neighbours_are_sized_and_sent_to_automatic_hac():
+    data = drifting()
     rho = acf(smf.ols("y ~ x", data).fit().resid, nlags=1)[1]
-    bandwidth = 1.1447 * (600 * 4 * rho**2 / ((1 - rho) * (1 + rho)) ** 2) ** (1 / 3)
     text = advice("y ~ x", data)
     assert figures(text, "Neighbouring residuals are correlated ({}, ") == [rho]
-    assert f'fit.with_cov("HAC", lags={int(bandwidth)})' in text
+    assert 'If the rows are in time order, use fit.with_cov("HAC")' in text
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({"time": "t"}, 'fit.with_cov("HAC")'),
+        ({"time": "period", "panel": "unit"}, 'fit.with_cov(cluster="unit")'),
+    ],
+)
+def test_correlation_in_a_declared_time_gets_one_remedy_that_works(options, remedy):
+    fit = probreg.fit("y ~ x", drifting(lambda d: np.exp(d.x)), **options)
+    text = " ".join(fit.diagnose().advice)
+    assert text.startswith("The variance grows with x")
+    assert f"Use {remedy}" in text
+    assert "If the rows" not in text
+    assert 'with_cov("robust")' not in text
+    assert "correlated" not in " ".join(eval(remedy).diagnose().advice)
+
+
+def test_a_report_quotes_no_errors_that_ignore_correlation_over_time(tmp_path):
+    text = reported(probreg.fit("y ~ x", drifting(lambda d: np.exp(d.x)), time="t"), tmp_path)
+    assert "Quote no error, interval or p-value yet." in text
+    assert "Quote the" not in text
+    assert "trust the robust" not in text
+
+
+def test_the_suggested_variance_model_takes_the_default_clustered_errors():
+    text = advice("y ~ x", drifting(lambda d: np.exp(d.x)), cluster="unit", cov_type="cluster")
+    assert 'probreg.fit("y ~ x", df, cluster="unit", variance="auto")' in text
+
+
+def test_clustered_outliers_are_not_sent_to_a_likelihood_that_ignores_the_clusters():
+    data = drifting()
+    data.loc[17, "y"] += 12
+    assert "student" in advice("y ~ x", data)
+    assert "student" not in advice("y ~ x", data, cluster="unit")
+
+
+@pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
+@pytest.mark.parametrize(
+    ("cov_type", "note"),
+    [
+        ("robust", "There is no standard error for 'treated', as it rests on one cluster"),
+        ("cluster", "The error of 'treated' matches other software's, but is far too small"),
+    ],
+)
+def test_nothing_vouches_for_one_treated_cluster(cov_type, note, tmp_path):
+    data = drifting(lambda d: np.exp(d.x)).assign(treated=lambda d: 1 * (d.unit == 0))
+    data["y"] += 5 * data.treated - 2 * data.x
+    options = {"cluster": "unit", "cov_type": cov_type}
+    fit = probreg.fit("y ~ x + treated", data, **options)
+    assert "standard error of treated" not in " ".join(fit.diagnose().advice)
+    several = probreg.fit("y + z ~ x + treated", data, **options)
+    for document in (fit, several, probreg.compare(probreg.fit("y ~ x", data), fit)):
+        assert note in " ".join(repr(document).split())
+    text = reported(fit, tmp_path)
+    assert "cannot tell whether the association with 'treated' is more than chance" in text
+    assert "No variable that can be tested has a clear average association" in text
+    assert "one unit more of treated" not in text
+    assert "below, except those named next" in text
+    captions = " ".join(axes.get_xlabel() for axes in fit.plot("effects").axes)
+    assert ("A point with no bar" in captions) == (cov_type == "robust")
+    assert "Trust no interval for a coefficient" in text
+
+
+@pytest.mark.parametrize("name", ["cdf", "my_p_value", "shift"])
+def test_a_responses_name_does_not_choose_the_form_of_its_numbers(name, tmp_path):
+    data = simulate(rows=60)
+    data[name] = data.y / 70
+    fit = probreg.fit(f"{name} + z ~ x", data)
+    variance = smf.ols("y ~ x", data).fit().scale / 70**2
+    assert f"{name} {variance:.7f} " in reported(fit, tmp_path)
 
 
 def test_neighbours_that_alternate_get_no_warning():

@@ -102,6 +102,10 @@ def interval_panels(
         title = own[0].term
         if own[0].baseline is not None:
             title += f", against {own[0].baseline}"
+        if any(one["lower"].isna().any() for one in shown.values()):
+            notes.append("A point with no bar has no interval: its uncertainty is unknown.")
+        if all(one["lower"].isna().all() for one in shown.values()):
+            title += " (no interval)"
         panels.append(Panel(title, x_label, "", [IntervalBars(shown)], reading, " ".join(notes)))
     return panels
 
