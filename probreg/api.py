@@ -62,18 +62,21 @@ def fit(
         Whether a row's variance is σ²/w, or is 1/w exactly, or the row occurs w times.
     variance : str, optional
         Estimate the weights: a formula for the log-variance, such as ``"~ log(x)"``; ``"mean"``,
-        for an sd that is a power of the mean; or ``"auto"``, to choose by BIC.
+        for an sd that is a power of the mean; or ``"auto"``, to choose by an extended BIC.
     cov_type : str, optional
         ``"classical"``, ``"HC0"`` to ``"HC4"``, ``"HAC"``, ``"cluster"`` or ``"robust"``. The
         default is classical, but robust with `cluster` or `variance`. Robust errors have each
         contrast's own df, and allow for estimated weights; with `cluster` they are CR2.
+        ``"cluster"`` and the HC types match other software, and allow for neither.
     cluster : str, list of two, Series or array, optional
-        What groups the rows whose errors may be correlated.
+        What groups the rows whose errors may be correlated. Two give the sum of their
+        covariances, which is conservative. An estimate that rests on one cluster has a NaN error.
     lags : int, optional
         For ``cov_type="HAC"``: plain Newey-West. By default the scores are prewhitened, and the
-        lags and df are chosen.
+        lags and df are chosen. If rows share a `time`, either is Driscoll-Kraay.
     reml : bool
-        Whether a variance model is fitted by REML, or by maximum likelihood.
+        Whether a variance model is fitted by REML, or by maximum likelihood. `llf`, `aic` and
+        `bic` come from the ordinary likelihood either way.
     solver : {"auto", "qr", "svd", "normal"}
         All give the same fit. ``"normal"`` refuses a design on which it would lose accuracy.
     subset : str, optional

@@ -62,14 +62,20 @@ def _modelling(
         str | None, _model('Estimate the weights: auto, mean or "~ log(x)".')
     ] = None,
     cov_type: Annotated[
-        str | None, _model("classical, HC0 to HC4, HAC, cluster or robust.")
+        str | None,
+        _model(
+            "classical, HC0 to HC4, HAC, cluster or robust (default with --cluster, --variance)."
+        ),
     ] = None,
     cluster: Annotated[
         list[str] | None, _model("A column that groups the rows. Give it twice for two.")
     ] = None,
-    lags: Annotated[int | None, _model("For --cov-type HAC. By default, chosen.")] = None,
+    lags: Annotated[
+        int | None,
+        _model("For plain Newey-West under --cov-type HAC. By default, prewhitened and chosen."),
+    ] = None,
     reml: Annotated[
-        bool | None, _model("Fit --variance by REML, or by maximum likelihood.")
+        bool | None, _model("Fit --variance by REML (the default), or by maximum likelihood.")
     ] = None,
     solver: Annotated[str | None, _model("auto, qr, svd or normal.")] = None,
     subset: Annotated[str | None, _model('Keep the rows that meet it, as in "age >= 18".')] = None,

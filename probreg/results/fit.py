@@ -77,7 +77,8 @@ class Fit(FitStatistics, Shown):
     ) -> Self:
         """Give the same fit under another covariance. The arguments are those of `probreg.fit`.
 
-        "robust" and "cluster" keep the fit's own clusters; ``cluster=[]`` drops them.
+        "robust" and "cluster" keep the fit's own clusters; ``cluster=[]`` drops them. `time` names
+        the column that orders the rows, for "HAC".
 
         Examples
         --------
@@ -120,7 +121,8 @@ class Fit(FitStatistics, Shown):
         type : {1, 2, 3}
             Adjust each term for those written before it, for all that do not contain it, or for
             all others. Type 3 is the answer under sum contrasts, whatever the coding. A test that
-            cannot be computed is NaN, with its reason in ``.attrs["reasons"]``.
+            cannot be computed is NaN, with its reason in ``.attrs["reasons"]``. Under "robust"
+            errors, each is the HTZ test of the hypothesis that classical errors would test.
 
         Examples
         --------

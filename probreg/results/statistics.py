@@ -188,7 +188,7 @@ class FitStatistics:
 
     @property
     def llf(self) -> float:
-        """The maximised log-likelihood."""
+        """The maximum of the ordinary log-likelihood, even under REML; NaN if it has none."""
         return self._estimate.llf
 
     @property

@@ -16,14 +16,15 @@ class VarianceModel(Shown):
     """A fitted model of the log-variance, log σᵢ² = zᵢ'γ.
 
     For `variance="mean"`, z holds log(fitted²), whose coefficient is the power δ in
-    σᵢ ∝ |fitted|^δ. Errors and the test allow for the kurtosis of the residuals.
+    σᵢ ∝ |fitted|^δ. γ is estimated by REML unless the fit has `reml=False`. Its errors and the test
+    allow for the kurtosis of the residuals.
 
     Examples
     --------
     >>> import probreg
     >>> fit = probreg.fit("foodexp ~ income", "examples/data/engel.csv", variance="~ log(income)")
     >>> fit.variance_model.params.round(2).to_dict()
-    {'Intercept': -7.43, 'log(income)': 2.37}
+    {'Intercept': -7.39, 'log(income)': 2.37}
     """
 
     _variance: VarianceEstimate
@@ -50,7 +51,7 @@ class VarianceModel(Shown):
 
     @property
     def test(self) -> Test:
-        """The likelihood-ratio test against constant variance."""
+        """The likelihood-ratio test against constant variance, from the ordinary likelihood."""
         return Test.of(self._variance.test)
 
     @property
