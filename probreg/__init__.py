@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from probreg._version import __version__
 from probreg.api import compare, elastic_net, fit, gradient_descent, lasso, load, ridge
-from probreg.data.files import read
 from probreg.errors import ProbregError, ProbregWarning
 from probreg.results.diagnostics import Diagnostics
 from probreg.results.fit import Fit
@@ -20,6 +19,7 @@ from probreg.results.multi import MultiFit
 
 if TYPE_CHECKING:
     from probreg import priors
+    from probreg.data.files import read
     from probreg.results.comparison import Comparison
     from probreg.results.descent import DescentFit
     from probreg.results.penalised import PenalisedFit
@@ -47,19 +47,20 @@ __all__ = [
     "ridge",
 ]
 
-_RESULTS_ON_USE = {
-    "Comparison": "comparison",
-    "DescentFit": "descent",
-    "PenalisedFit": "penalised",
-    "Posterior": "posterior",
+_IMPORTED_ON_USE = {
+    "Comparison": "results.comparison",
+    "DescentFit": "results.descent",
+    "PenalisedFit": "results.penalised",
+    "Posterior": "results.posterior",
+    "read": "data.files",
 }
 
 
 def __getattr__(name: str) -> object:
     if name in ("priors", "sklearn"):
         return import_module(f"probreg.{name}")
-    if name in _RESULTS_ON_USE:
-        return getattr(import_module(f"probreg.results.{_RESULTS_ON_USE[name]}"), name)
+    if name in _IMPORTED_ON_USE:
+        return getattr(import_module(f"probreg.{_IMPORTED_ON_USE[name]}"), name)
     raise AttributeError(f"module 'probreg' has no attribute {name!r}")
 
 

@@ -2,22 +2,23 @@
 
 import os
 
-from probreg.data.files import Files, read
 from probreg.data.frames import Frame
 from probreg.data.source import Source
-from probreg.data.streams import Stream
 from probreg.errors import ProbregError
 from probreg.spec import Data
 
 
 def open_source(data: Data, text: tuple[str, ...] = ()) -> Source:
     """Wrap data without reading it. A file's `text` columns are not parsed as numbers."""
-    if isinstance(data, str | os.PathLike):
-        data = read(data)
-    if isinstance(data, Files):
-        return Stream(data, text)
-    if frame := Frame.of(data):
+    is_path = isinstance(data, str | os.PathLike)
+    if not is_path and (frame := Frame.of(data)):
         return frame
+    # The rest is slow to import, so each kind of data imports only what it needs.
+    from probreg.data.files import Files, read
+    from probreg.data.streams import Stream
+
+    if is_path or isinstance(data, Files):
+        return Stream(read(data) if is_path else data, text)
     from narwhals.dependencies import is_dask_dataframe, is_polars_lazyframe
 
     if is_dask_dataframe(data):

@@ -288,6 +288,11 @@ def test_ordinary_last_rows_are_data(load, content):
     assert len(load(content)["y"]) == content.count("\n") - 1
 
 
+def test_the_largest_firm_may_be_named_total(load):
+    rows = "BP,4.1\nTotal,4.9\nShell,3.7\nBP,3.8\nTotal,5.2\nShell,4.4\n"
+    assert len(load(f"firm,y\n{rows}")["y"]) == 6
+
+
 @pytest.mark.parametrize(
     "content",
     [

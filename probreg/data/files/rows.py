@@ -22,6 +22,7 @@ _SUMMARY = rf"{TOTAL_WORDS}\b.*|mean|average|avg|median|overall|mittelwert|moyen
 _STATISTIC = r"min|max|minimum|maximum|sd|se|stdev|std(\W*dev)?|var|count|n"
 _LOWER_CASE = ord("a") - ord("A")
 _SLACK = 0.005  # the share of a sum that rounding its cells may change
+_TOWERING = 1.5  # times the largest other value: a firm named Total seldom stands so far out
 _PRECISE = 1000  # times its last digit: chance does not explain a match of a larger number
 
 
@@ -99,8 +100,11 @@ def _examine(file: File) -> None:
             above = body.plus(column[: pc.index(is_marked, True).as_py()] for column in values)
         body = body.plus(values)
         others = others.plus(column.filter(pc.invert(is_marked)) for column in values)
-    is_largest = (body.largest > others.largest).any()
-    if top and (is_largest or above.adds_up_to(_row(top)) or others.adds_up_to(_row(top))):
+    towers = (body.largest > _TOWERING * others.largest).any()
+    are_subtotals = others.adds_up_to(body.total - others.total)
+    if top and (
+        towers or are_subtotals or any(own.adds_up_to(_row(top)) for own in (above, others))
+    ):
         raise _doubtful(top, hint(skip_totals=True))
     if ending:
         rows = [_row(ending[index:]) for index in range(len(ending))]
