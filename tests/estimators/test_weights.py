@@ -16,6 +16,8 @@ COVARIANCES = [
     {"cov_type": "robust"},
     {"cov_type": "HAC", "lags": 1},
     {"cluster": "firm"},
+    {"cluster": ["firm", "year"]},
+    {"cov_type": "cluster", "cluster": "firm"},
     {"variance": "~ log(x)"},
 ]
 
@@ -119,7 +121,6 @@ def test_large_ids_stay_distinct_clusters(sample):
         ({"cluster": ["g", "h", "firm"]}, "one column or two"),
         ({"cluster": "firm", "cov_type": "HC1"}, "would ignore cluster="),
         ({"cov_type": "cluster"}, "needs cluster="),
-        ({"cov_type": "HAC"}, "needs lags="),
         ({"cov_type": "HAC", "lags": 500}, "fewer than"),
         ({"lags": 2}, "belongs to"),
         ({"cov_type": "hc3"}, "'HC3'"),
@@ -149,14 +150,18 @@ def test_a_row_with_leverage_one_spoils_nothing(sample, cov_type):
     assert fit.sigma < fit.bse["g[T.z]"] < 2 * fit.sigma
 
 
-@pytest.mark.parametrize("cov_type", ["cluster", "robust"])
-def test_dummies_for_the_clusters_fit_but_cannot_all_be_tested(sample, cov_type):
-    with pytest.warns(ProbregWarning, match=r"levels of 'C\(firm\)' are far too small"):
+@pytest.mark.parametrize(
+    ("cov_type", "warning", "reason"),
+    [("cluster", "far too small", "singular"), ("robust", "no standard error", "one cluster")],
+)
+def test_dummies_for_the_clusters_fit_but_cannot_all_be_tested(sample, cov_type, warning, reason):
+    with pytest.warns(ProbregWarning, match=warning):
         fit = probreg.fit("y ~ C(firm) + x", sample, cluster="firm", cov_type=cov_type)
     assert 0 < fit.bse["x"] < 1
+    assert np.isnan(fit.bse["C(firm)[T.2]"]) == (cov_type == "robust")
     assert np.isnan(fit.fvalue)
     assert "12 clusters allow a test of at most 11" in repr(fit)
-    assert "singular" in fit.anova().attrs["reasons"]["C(firm)"]
+    assert reason in fit.anova().attrs["reasons"]["C(firm)"]
     for hypothesis in ("firm", "firm, x"):
         with pytest.raises(ProbregError, match="cannot be tested"):
             fit.test(hypothesis)
@@ -181,7 +186,7 @@ def test_leverages_sum_to_the_rank_under_weights(sample):
 @pytest.mark.parametrize("cluster", [None, "firm"])
 def test_approximate_df_are_a_little_below_the_exact_ones(sample, cluster, monkeypatch):
     exact = probreg.fit("y ~ x + z", sample, cov_type="robust", cluster=cluster).table()["df"]
-    monkeypatch.setattr("probreg.inference.covariances.sandwich.EXACT_DF_COST", 0)
+    monkeypatch.setattr("probreg.inference.covariances.satterthwaite.EXACT_COST", 0)
     fit = probreg.fit("y ~ x + z", sample, cov_type="robust", cluster=cluster)
     assert "approximate" in repr(fit)
     assert (fit.table()["df"] / exact).between(0.8, 1).all()

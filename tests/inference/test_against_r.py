@@ -19,9 +19,9 @@ COVARIANCES = {
         for kind in ("classical", "HC0", "HC1", "HC2", "HC3", "HC4", "robust")
     },
     "HAC": {"cov_type": "HAC", "lags": 3},
-    "cluster": {"cluster": "firm"},
-    "twoway": {"cluster": ["firm", "year"]},
-    "CR2": {"cov_type": "robust", "cluster": "firm"},
+    "cluster": {"cov_type": "cluster", "cluster": "firm"},
+    "twoway": {"cov_type": "cluster", "cluster": ["firm", "year"]},
+    "CR2": {"cluster": "firm"},
 }
 
 
@@ -78,9 +78,9 @@ def test_every_covariance(case, sample):
         table = fit.table().rename(index=as_in_r).loc[expected["names"]]
         close(plain.with_cov(**arguments).bse, fit.bse, 1e-12)
         close(table["std_error"], answers["bse"])
-        if answers["df"]:
+        if answers["df"]:  # then joint tests are HTZ, which test_robust_against_r.py checks
             close(table["df"], answers["df"])
-        if answers["anova"]:
+        elif answers["anova"]:
             by_term(fit.anova()["statistic"], answers["anova"])
         if None not in answers["mean_errors"]:
             close(fit.predict(sample[:3], "mean")["std_error"], answers["mean_errors"])
@@ -110,7 +110,8 @@ def test_the_exact_durbin_watson_p_value(r, sample):
 
 @pytest.mark.parametrize("variance", ["~ x", "~ log(x)", "~ g", "~ log(x) + z", "mean"])
 def test_variance_models_equal_gls(r, sample, variance):
-    fit, expected = probreg.fit("y ~ x + z", sample, variance=variance), r["gls"][variance]
+    fit = probreg.fit("y ~ x + z", sample, variance=variance, reml=False, cov_type="classical")
+    expected = r["gls"][variance]
     # gls stops on the change in the likelihood, so its parameters have about half the digits.
     close(fit.llf, expected["llf"], 1e-8 if variance != "mean" else 1e-6)
     close(fit.params, expected["params"], 1e-5)

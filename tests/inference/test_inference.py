@@ -16,8 +16,9 @@ def wald(fit, forms, values):
     return gaps @ np.linalg.solve(forms @ fit.cov_params().to_numpy() @ forms.T, gaps) / len(gaps)
 
 
-def test_hypotheses_in_words(sample):
-    fit = probreg.fit("y ~ g + x + I(x**2) + z", sample, cov_type="robust")
+@pytest.mark.parametrize("cov_type", ["HC2", "robust"])
+def test_hypotheses_in_words(sample, cov_type):
+    fit = probreg.fit("y ~ g + x + I(x**2) + z", sample, cov_type=cov_type)
     unit = np.eye(6)
     cases = {
         "x = z, g[T.b] = 1": ([unit[3] - unit[5], unit[1]], [0, 1]),
@@ -27,9 +28,12 @@ def test_hypotheses_in_words(sample):
         "g[T.b] = g[T.c] = 0, g": (unit[1:3], 0),
     }
     for text, (forms, values) in cases.items():
-        test, df = fit.test(text), fit.table()["df"][np.any(forms, axis=0)].min()
+        test = fit.test(text)
+        df = test.df_denom if cov_type == "robust" else fit.df_resid
+        hotelling = df / (df + len(forms) - 1) if cov_type == "robust" else 1
         assert_allclose(
-            [test.statistic, test.df, test.df_denom], [wald(fit, forms, values), len(forms), df]
+            [test.statistic, test.df, test.df_denom],
+            [hotelling * wald(fit, forms, values), len(forms), df],
         )
         assert_allclose(test.p_value, stats.f.sf(test.statistic, len(forms), df))
 
@@ -96,7 +100,7 @@ def test_standardized_coefficients(sample):
     assert_allclose(table, probreg.fit("scale(y) ~ scale(x) + scale(z)", sample).table()[1:])
 
 
-def test_a_prediction_takes_the_least_df_of_its_coefficients(sample):
+def test_a_prediction_that_is_a_coefficient_has_its_interval(sample):
     fit = probreg.fit("y ~ 0 + g", sample, cov_type="robust")
     assert_allclose(fit.predict({"g": list("abc")}, "mean")[["lower", "upper"]], fit.conf_int())
 
@@ -197,9 +201,11 @@ def test_effects_through_bases_and_own_functions(sample, term):
 
 def test_clusters_follow_the_fit(sample):
     clustered = probreg.fit("y ~ x", sample).with_cov(cluster="firm")
-    assert_allclose(clustered.with_cov("cluster").bse, clustered.bse)
-    with pytest.warns(probreg.ProbregWarning, match="leaves out this fit's clusters"):
-        clustered.with_cov("robust")
+    for cov_type in ("robust", "cluster"):
+        expected = probreg.fit("y ~ x", sample, cov_type=cov_type, cluster="firm")
+        assert_allclose(clustered.with_cov(cov_type).table(), expected.table())
+    unclustered = probreg.fit("y ~ x", sample, cov_type="robust")
+    assert_allclose(clustered.with_cov("robust", cluster=[]).table(), unclustered.table())
 
 
 @pytest.mark.filterwarnings("ignore:Aliased")
@@ -231,5 +237,7 @@ def test_a_negative_two_way_variance_gives_no_interval():
     x, y = np.random.default_rng(5).normal(size=(2, 60))
     data = {"x": x, "y": y, "a": np.arange(60) % 5, "b": np.arange(60) // 12}
     with pytest.warns(probreg.ProbregWarning, match="no interval"):
-        errors = probreg.fit("y ~ x", data, cluster=["a", "b"]).predict(data, "mean")["std_error"]
+        fit = probreg.fit("y ~ x", data, cov_type="cluster", cluster=["a", "b"])
+        errors = fit.predict(data, "mean")["std_error"]
     assert (errors.isna() | (errors > 0)).all()
+    assert (fit.with_cov("robust").predict(data, "mean")["std_error"] > 0).all()
