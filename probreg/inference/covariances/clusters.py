@@ -81,8 +81,3 @@ def clustering(rows: Rows, position: int, clusters: int) -> Clustering:
             'column, or use cov_type="robust" alone.'
         )
     return Clustering(name, clusters)
-
-
-def gram_of_rows(matrix: Matrix) -> Array:
-    gram = matrix.T @ matrix
-    return gram if isinstance(gram, np.ndarray) else gram.toarray()

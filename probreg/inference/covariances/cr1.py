@@ -13,10 +13,10 @@ from probreg.inference.covariances.clusters import (
     cluster_sums,
     clustering,
     either,
-    gram_of_rows,
 )
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Fixed
+from probreg.inference.covariances.leverage import gram_of_rows
 from probreg.numerics.arrays import Array
 
 

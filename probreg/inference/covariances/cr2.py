@@ -20,7 +20,6 @@ from probreg.inference.covariances.clusters import (
     cluster_sums,
     clustering,
     either,
-    gram_of_rows,
 )
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Smaller
@@ -28,6 +27,7 @@ from probreg.inference.covariances.leverage import (
     Keys,
     blind_directions,
     decompose,
+    gram_of_rows,
     stacked,
     stays_sparse,
     whitened_gram,

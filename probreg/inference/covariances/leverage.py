@@ -22,6 +22,10 @@ from probreg.numerics.coordinates import WIDE
 STACKED_CELLS = 2**20  # of the clusters that are decomposed together
 UNPACKED_CELLS = 2**22  # that may gather before long clusters are reduced to their factors
 NO_LEVERAGE = 1e-14
+FILLED = (
+    0.05  # the share of a sparse matrix that is not zero, from which dense products are quicker
+)
+STEEP_ODDS = 1e3  # of a leverage; a sum that adds and removes their square loses six digits
 
 Matrix: TypeAlias = "Array | scipy.sparse.csr_array"
 Keys = Callable[[Batch], Array]  # for each row, a number that is the same throughout its cluster
@@ -45,12 +49,17 @@ class Leverages:
         """h/(1 - h), or 0 where the leverage is 1."""
         return np.divide(self.h, 1 - self.h, out=np.zeros_like(self.h), where=self.live)
 
+    @cached_property
+    def is_steep(self) -> Array:
+        """Whether each cluster has a leverage that is nearly 1, but not quite."""
+        return self.odds.max(axis=1) > STEEP_ODDS
+
     def times(self, whitened: Array) -> Array:
         """Give the product of each direction with each column, as columns × directions."""
         lifted = whitened if self.basis is None else self.basis @ whitened
         if isinstance(self.directions, Block):
             return self.directions.times(lifted)
-        return (self.directions @ lifted).T
+        return (_quicker(self.directions) @ lifted).T
 
     @cached_property
     def dense(self) -> Array:
@@ -66,14 +75,23 @@ class Leverages:
         roots = np.sqrt(weighted(weights.T, self.counts).T).ravel()
         if isinstance(self.directions, Block):
             return self.directions.scaled(roots).gram()
-        scaled = self.directions.multiply(roots[:, None])
-        return (scaled.T @ scaled).toarray()
+        return gram_of_rows(_quicker(self.directions.multiply(roots[:, None])))
 
     def summed(self, weights: Array) -> Matrix:
         """Give each cluster's weighted sum of its directions, before any `basis` is applied."""
         if isinstance(self.directions, Block):
             return np.einsum("grk,gr->gk", self.dense, weights)
         return _block_diagonal(weights[:, None, :]) @ self.directions
+
+
+def _quicker(matrix: "scipy.sparse.csr_array") -> Matrix:
+    """Rotating a cluster that crosses many dummies fills in its zeros."""
+    return matrix.toarray() if matrix.nnz > FILLED * matrix.shape[0] * matrix.shape[1] else matrix
+
+
+def gram_of_rows(matrix: Matrix) -> Array:
+    gram = matrix.T @ matrix
+    return gram if isinstance(gram, np.ndarray) else gram.toarray()
 
 
 def whitened_gram(gram: Array, basis: Array | None) -> Array:

@@ -23,7 +23,6 @@ from probreg.numerics.arrays import Array, column_squares, weighted
 
 EXACT_COST = 4e9  # multiplications, for all the coefficients or for one joint test
 EXACT_CELLS = 3e7
-MOST_ODDS = 1e4  # of a leverage; past it the exact sum cancels, and the bound is as good
 PULLED_CELLS = 2**21  # contrasts × directions, that are worked on at once
 MOST_QUARTIC_COLUMNS = 24
 SEEN = 1e-10  # the least share of a contrast, outside the saturated directions, that counts
@@ -84,7 +83,7 @@ class Satterthwaite(Degrees):
 
     def is_exact(self, count: int = 1) -> bool:
         """Tell whether the noise of so many contrasts together is summed in full."""
-        if self.unheld or max(piece.odds.max() for piece in self.held) > MOST_ODDS:
+        if self.unheld:
             return False
         rank = self.estimate.rank
         clusters = sum(len(piece.h) for piece in self.held)
@@ -95,12 +94,15 @@ class Satterthwaite(Degrees):
         return cost <= EXACT_COST and cells <= EXACT_CELLS
 
     def _of_directions(self, directions: Array) -> Array:
+        if not directions.size:
+            return np.empty(0)
         directions, are_seen = self._unit_directions(directions)
         return self._df(self._noise([directions.T[..., None]])[0], are_seen)
 
     def _of_many(self, directions: Array) -> Array:
         """Do the same at a cost that does not grow with the clusters, if the columns are few."""
-        if len(directions) > MOST_QUARTIC_COLUMNS or not self.is_exact():
+        cancels = any(piece.is_steep.any() for piece in self.held)
+        if cancels or len(directions) > MOST_QUARTIC_COLUMNS or not self.is_exact():
             return self._of_directions(directions)
         directions, are_seen = self._unit_directions(directions)
         return self._df(quartic_noise(self._quartic, directions), are_seen)
@@ -147,14 +149,20 @@ def unit_columns(directions: Array) -> Array:
 
 
 def bounded_noise(piece: Leverages, bases: Array) -> Array:
-    """Give Σ tr(Ω_gg·P'P) + tr Ω_gg·tr P'P, which bounds the noise as Ω ≤ diag(P'P)."""
+    """Give Σ tr(Ω_gg·P'P) + tr Ω_gg·tr P'P, which bounds the noise as Ω ≤ diag(P'P).
+
+    That grows without limit as a leverage nears 1, so each term is capped by what Cauchy and
+    Schwarz allow for all the pairs that hold its cluster.
+    """
+    bound = _bound_of_rows if piece.h.shape[1] == 1 else _bound_of_clusters
     parts = _in_parts(bases, piece.h.size)
-    return np.concatenate([_within(piece, _pulls(piece, part), is_exact=False) for part in parts])
+    return np.concatenate([bound(piece, _pulls(piece, part)) for part in parts])
 
 
 def bounding_gram(piece: Leverages) -> Array:
     """Give T such that a contrast p has at least |p|²/p'Tp df."""
-    return piece.gram(piece.live * piece.odds.max(axis=1, keepdims=True))
+    odds = piece.odds.max(axis=1, keepdims=True)
+    return piece.gram(piece.live * np.minimum(odds, 2))  # the cap of `bounded_noise`
 
 
 def _in_parts(bases: Array, cells_each: int) -> list[Array]:
@@ -169,49 +177,85 @@ def _pulls(piece: Leverages, bases: Array) -> Array:
     return piece.times(columns).reshape(stack, count, *piece.h.shape)
 
 
-def _within(piece: Leverages, pulls: Array, is_exact: bool) -> Array:
-    """Sum the terms with g = h: in the bound's form, or less what the exact cross terms add."""
+def _squares(pulls: Array) -> Array:
+    """Sum over the contrasts, which leaves stack × clusters × directions."""
+    if pulls.shape[1] == 1:
+        return np.square(pulls[:, 0])
+    return np.einsum("sqgr,sqgr->sgr", pulls, pulls)
+
+
+def _bound_of_rows(piece: Leverages, pulls: Array) -> Array:
+    """Bound the noise of clusters with one direction each."""
+    own = _squares(pulls)[..., 0]
+    factors = weighted((piece.live + piece.odds)[:, 0], piece.counts)
+    heavy = np.flatnonzero(piece.odds[:, 0] > 1)  # each occurs once, as its leverage is over ½
+    large = own[:, heavy]
+    capped = large * np.minimum(large * factors[heavy], 2 - large)
+    factors[heavy] = 0
+    return 2 * (np.square(own, out=own) @ factors + capped.sum(axis=1))
+
+
+def _bound_of_clusters(piece: Leverages, pulls: Array) -> Array:
     live = piece.live * 1.0
-    odds = piece.odds
-    count = pulls.shape[1]
-    squares = np.square(pulls[:, 0]) if count == 1 else np.einsum("sqgr,sqgr->sgr", pulls, pulls)
-    if piece.h.shape[1] == 1:
-        factors = (live - odds**2 if is_exact else live + odds)[:, 0]
-        return 2 * np.square(squares[..., 0], out=squares[..., 0]) @ weighted(factors, piece.counts)
-    own = np.einsum("sgr,gr->sg", squares, live)
-    fitted = np.einsum("sgr,gr->sg", squares, odds)
-    traces = (own**2 - fitted**2 if is_exact else own * (own + fitted)).sum(axis=1)
-    if count == 1:
+    own = np.einsum("sgr,gr->sg", _squares(pulls), live)
+    cap = 2 * own * (2 * pulls.shape[1] - own)
+    return np.minimum(_paired(pulls, live, live + piece.odds), cap).sum(axis=1)
+
+
+def _paired(pulls: Array, first: Array, second: Array) -> Array:
+    """Give tr(AB) + tr A·tr B for each cluster, where A and B weight its pulls' outer products."""
+    squares = _squares(pulls)
+    traces = np.einsum("sgr,gr->sg", squares, first) * np.einsum("sgr,gr->sg", squares, second)
+    if 1 in (pulls.shape[1], pulls.shape[3]):
         return 2 * traces
     by_cluster = pulls.transpose(0, 2, 3, 1)
     inner = np.square(by_cluster @ by_cluster.mT)
-    both_live = live[:, :, None] * live[:, None]
-    pairs = (
-        both_live - odds[:, :, None] * odds[:, None]
-        if is_exact
-        else both_live * (1 + odds[:, None])
-    )
-    return traces + np.einsum("sgij,gij->s", inner, pairs)
+    return traces + np.einsum("sgij,gi,gj->sg", inner, first, second)
+
+
+def _within(piece: Leverages, pulls: Array) -> Array:
+    """Sum the terms with g = h, less what `_between` adds for them."""
+    live = piece.live * 1.0
+    odds = piece.odds * ~piece.is_steep[:, None]
+    # `_paired` is bilinear and symmetric, so this is the difference of two squares.
+    return weighted(_paired(pulls, live + odds, live - odds), piece.counts).sum(axis=1)
 
 
 def _exact_noise(pieces: Sequence[Leverages], bases: Array) -> Array:
     rank = bases.shape[1]
     cells_each = sum(piece.h.size + len(piece.h) * rank for piece in pieces)
+    steep = np.flatnonzero(np.concatenate([piece.is_steep for piece in pieces]))
     noises = []
     for part in _in_parts(bases, cells_each):
         noise = np.zeros(len(part))
-        fitted = []  # Q'P, as stack × contrasts × clusters × rank
+        parts = []
         for piece in pieces:
             pulls = _pulls(piece, part)
-            noise += _within(piece, pulls, is_exact=True)
-            fitted.append(np.einsum("sqgr,grk->sqgk", pulls * _stretch(piece), piece.dense))
-        noises.append(noise + _between(np.concatenate(fitted, axis=2)))
+            noise += _within(piece, pulls)
+            parts.append(_fitted(piece, pulls))
+        fitted = np.concatenate(parts, axis=2)  # Q'P, as stack × contrasts × clusters × rank
+        for cluster in steep:
+            own = fitted[:, :, cluster].copy()
+            fitted[:, :, cluster] = 0
+            noise += 2 * _against(own, fitted)
+        noises.append(noise + _between(fitted))
     return np.concatenate(noises)
 
 
-def _stretch(piece: Leverages) -> Array:
-    """Give (1 - h)^-½, times the root of how often the cluster occurs."""
-    return np.sqrt(weighted((piece.live + piece.odds).T, piece.counts).T)
+def _against(own: Array, fitted: Array) -> Array:
+    """Sum tr(M²) + (tr M)² over all M = F_g'F_h, for one cluster g."""
+    products = fitted.transpose(0, 2, 1, 3) @ own.mT[:, None]
+    traces = np.einsum("sgaa->sg", products)
+    return np.einsum("sgab,sgba->s", products, products) + np.square(traces).sum(axis=1)
+
+
+def _fitted(piece: Leverages, pulls: Array) -> Array:
+    """Give each cluster's Q'P, times the root of how often the cluster occurs."""
+    stretched = pulls * np.sqrt(weighted((piece.live + piece.odds).T, piece.counts).T)
+    if piece.h.shape[1] == 1:
+        return stretched * piece.dense[:, 0]
+    by_cluster = stretched.reshape(-1, *piece.h.shape).transpose(1, 0, 2) @ piece.dense
+    return by_cluster.transpose(1, 0, 2).reshape(*pulls.shape[:3], -1)
 
 
 def _between(fitted: Array) -> Array:
