@@ -84,6 +84,8 @@ def _why_untestable(covariance: Covariance, basis: Array, least_variance: float)
     if blind is not None and np.linalg.eigvalsh(basis.T @ blind @ basis)[-1] > MOST_BLIND:
         return covariance.blind_reason
     if least_variance <= SINGULAR * largest:
+        if not covariance.allows_dependence:
+            return "the covariance of these coefficients is singular (some rows are fitted exactly)"
         unit = "times" if covariance.autocorrelation else "clusters"
         return (
             "the covariance of these coefficients is singular (they vary too little between "

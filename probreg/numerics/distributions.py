@@ -21,6 +21,8 @@ def t_critical(alpha: float, df: Array | float) -> Array:
         return -scipy.special.stdtrit(df, alpha / 2)
     # Quantiles are slow, and the log of one is so smooth in 1/df that a polynomial has 12 digits.
     inverse = 1 / np.asarray(df)
+    if np.isnan(inverse).all():
+        return inverse
     low, high = np.nanmin(inverse), np.nanmax(inverse)
     if not high - low > 1e-12:
         return t_critical(alpha, 1 / high if high else np.inf) + 0 * inverse
