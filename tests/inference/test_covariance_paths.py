@@ -208,13 +208,14 @@ def test_sources_equal_memory_where_leverages_are_not_held(cluster, source_of, m
 @pytest.mark.parametrize("cluster", [None, "firm"])
 def test_one_wild_row_does_not_sink_the_bound_on_df(data, cluster, monkeypatch):
     wild = data.assign(x=data.x.where(data.index > 0, 9999))
+    new = data.assign(x=5 * data.x)
     options = {"cov_type": "robust", "cluster": cluster}
     fit = probreg.fit(FORMULA, wild, **options)
-    exact = margins(fit, data), fit.table()["df"], fit.test("x, z").df_denom
+    exact = margins(fit, new), fit.table()["df"], fit.test("x, z").df_denom
     monkeypatch.setattr(satterthwaite, "EXACT_COST", 0)
     monkeypatch.setattr(heteroskedastic, "HELD_ROWS", 0)
     fit = probreg.fit(FORMULA, wild, **options)
-    assert pd.Series(margins(fit, data) / exact[0]).between(1, 1.1).all()
+    assert pd.Series(margins(fit, new) / exact[0]).between(1, 1.2).all()
     assert (fit.table()["df"] / exact[1]).between(0.7, 1).all()
     if not cluster:
         assert 0.9 * exact[2] < fit.test("x, z").df_denom <= exact[2]

@@ -110,11 +110,11 @@ def test_variance_models_equal_gls(answers, sample, variance, method):
     z = np.column_stack([np.ones(len(x)), *columns[variance]])
     gamma = np.linalg.lstsq(z, expected["log_variance"])[0]
     # gls stops on the change in the likelihood, so its parameters have about half the digits.
-    assert_allclose(fit.params, expected["params"], 1e-5)
-    assert_allclose(fit.bse, expected["bse"], 1e-4)
-    assert_allclose(fit.variance_model.params, gamma, 1e-4)
+    assert_allclose(fit.params, expected["params"], 1e-6)
+    assert_allclose(fit.bse, expected["bse"], 1e-6)
+    assert_allclose(fit.variance_model.params, gamma, 1e-5)
     likelihood = answers["gls"]["ML"][variance]["llf"]
-    assert_allclose(fit.llf, likelihood, 1e-6 if variance == "mean" else 1e-8)
+    assert_allclose(fit.llf, likelihood, 1e-6 if variance == "mean" else DIGITS)
 
 
 @pytest.mark.parametrize("position", range(9))
