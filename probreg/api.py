@@ -348,7 +348,7 @@ def compare(*fits: Fit | Posterior) -> Comparison:
     """Set fits, or posteriors, side by side.
 
     Neighbouring fits are tested where one is nested in the other on the same rows, under the
-    covariance of the larger. Posteriors are ranked by PSIS-LOO.
+    covariance of the larger. Posteriors are ranked by `Posterior.loo`.
 
     Examples
     --------

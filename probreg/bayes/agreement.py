@@ -24,7 +24,7 @@ class Disagreement:
 
     by_covariance: list[str]  # which agree under classical standard errors
     by_model: list[str]  # the rest, for which only the priors and the likelihood are left
-    largest_shift: float  # among those, in classical standard errors
+    largest_shift: float  # among those, in the standard errors that the likelihood assumes
     informative: list[str]  # the parameters on which the user's priors pull
 
 
@@ -40,8 +40,11 @@ def side_by_side(
     widening = np.log((bayes["upper"] - bayes["lower"]) / (ls["upper"] - ls["lower"]))
     noise = MONTE_CARLO / np.sqrt(bayes["ess_bulk"])
     allowance = np.where(bayes.index == posterior.sigma_name, SIGMA_SHIFT / np.sqrt(df), 0)
+    tail_df = np.full(len(bayes), float(df))
+    if sandwich := posterior.settings.sandwich:
+        tail_df[:-1] = min(df, sandwich.df)  # heavy tails make quantiles noisy
     is_shifted = shift.abs() > NEGLIGIBLE + noise * sd_ratio + allowance
-    is_resized = widening.abs() > NEGLIGIBLE + noise + SIGMA_WIDENING / df
+    is_resized = widening.abs() > NEGLIGIBLE + noise + SIGMA_WIDENING / tail_df
     columns = {
         "ls_estimate": ls["estimate"],
         "ls_std_error": ls["std_error"],
@@ -60,7 +63,8 @@ def side_by_side(
 
 def disagreement(posterior: PosteriorRecord, covariance: Covariance) -> Disagreement:
     differs = ~side_by_side(posterior, covariance)["agrees"]
-    plain = side_by_side(posterior, classical(posterior.estimate))
+    assumed = covariance if posterior.settings.sandwich else classical(posterior.estimate)
+    plain = side_by_side(posterior, assumed)
     by_model = plain[differs & ~plain["agrees"]]
     return Disagreement(
         by_covariance=list(plain.index[differs & plain["agrees"]]),

@@ -5,6 +5,7 @@ from typing import get_args
 
 import numpy as np
 
+from probreg.bayes.sandwich import needs_sandwich, sandwich_of
 from probreg.bayes.settings import (
     ROWWISE_CELLS,
     ROWWISE_ROWS,
@@ -17,6 +18,7 @@ from probreg.design.design import term_name
 from probreg.errors import ProbregError, check_choice, nearest
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.variance.columns import centred_columns
+from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.arrays import column_squares
 from probreg.priors import (
     CoefficientPrior,
@@ -34,14 +36,16 @@ DEFAULT_GAMMA_SD = 5  # of the log-variance, for one sd of a column given the ot
 
 
 def choose_settings(
-    estimate: Estimate,
+    covariance: Covariance,
     get_rows: GetRows,
     priors: Priors | None = None,
     sigma_prior: Prior | None = None,
     variance_prior: Normal | None = None,
-    likelihood: str = "normal",
+    likelihood: str | None = None,
 ) -> Settings:
-    check_choice("likelihood", likelihood, ("normal", "student"))
+    estimate = covariance.estimate
+    if likelihood is not None:
+        check_choice("likelihood", likelihood, ("normal", "student"))
     if not has_posterior(estimate):
         raise ProbregError(
             "The fit is perfect, so σ has no posterior. Use the least-squares coefficients."
@@ -54,14 +58,16 @@ def choose_settings(
         )
     chosen = _chosen_priors(estimate, priors)
     defaults = _default_priors(estimate)
+    is_replaced = likelihood is None and needs_sandwich(covariance)
     return Settings(
-        likelihood=likelihood,
+        likelihood=likelihood or "normal",
         coef=defaults | chosen,
         is_centred="Intercept" in defaults and "Intercept" not in chosen,
         sigma=_sigma_prior(estimate, sigma_prior),
-        variance=_sampled_variance(estimate, get_rows, variance_prior),
+        variance=_sampled_variance(estimate, get_rows, variance_prior, is_replaced),
         chosen=tuple(chosen),
         is_sigma_chosen=sigma_prior is not None,
+        sandwich=sandwich_of(covariance) if is_replaced else None,
     )
 
 
@@ -148,16 +154,18 @@ def _sigma_prior(estimate: Estimate, prior: Prior | None) -> SigmaPrior | None:
 
 
 def _sampled_variance(
-    estimate: Estimate, get_rows: GetRows, prior: Normal | None
+    estimate: Estimate, get_rows: GetRows, prior: Normal | None, is_held: bool
 ) -> SampledVariance | None:
     if not isinstance(prior, Normal | None):
         raise _wrong_family("variance_prior", prior, (Normal,))
     log_variance = estimate.recipe.log_variance
-    names = log_variance.names[1:] if log_variance and allows_rowwise(estimate) else []
+    is_sampled = allows_rowwise(estimate) and not is_held
+    names = log_variance.names[1:] if log_variance and is_sampled else []
     if not names:
         if prior is not None:
             raise ProbregError(
-                "variance_prior= needs a variance model that is sampled, and this has none."
+                "variance_prior= needs a variance model that is sampled, and this has none. "
+                "Drop it."
             )
         return None
     means, basis = centred_columns(get_rows())

@@ -21,6 +21,7 @@ with importing():
 IS_DATATREE = not az.__version__.startswith("0.")
 DRAWS = ("chain", "draw")
 TAILS = (0.05, 0.95)  # whose ESS is taken (Vehtari et al. 2021)
+GOOD_K = 0.7  # ArviZ's limit on Pareto k
 
 Variables = dict[str, tuple[tuple[str, ...], Array]]  # each one's dimensions and values
 
@@ -31,6 +32,24 @@ class Smoothed(NamedTuple):
     result: Any
     elpd: Array
     pareto_k: Array
+
+
+if IS_DATATREE:
+    from arviz_stats import utils
+
+    _LooResult: Any = getattr(
+        utils, "ELPDDataLOO", utils.ELPDData
+    )  # later releases have subclasses
+else:
+    _LooResult = az.ELPDData
+
+
+class GroupedResult(_LooResult):
+    """ArviZ's LOO result, whose points are clusters or stretches of time, as its `note` says."""
+
+    def __str__(self) -> str:
+        elpd, p = (self.elpd, self.p) if IS_DATATREE else (self.elpd_loo, self.p_loo)
+        return f"{self.note}\n\nelpd_loo {elpd:.2f} (se {self.se:.2f})\np_loo    {p:.2f}"
 
 
 def inference_data(estimate: Estimate, settings: Settings, draws: Draws) -> Any:
@@ -105,6 +124,29 @@ def loo_result(rows: Smoothed, elpd: float, std_error: float, p: float) -> Any:
     if IS_DATATREE:
         return dataclasses.replace(block, elpd=elpd, p=p, elpd_i=each, log_weights=None, **shared)
     return type(block)(dict(block.items()) | shared | {"elpd_loo": elpd, "p_loo": p, "loo_i": each})
+
+
+def grouped_result(
+    by_unit: Array, std_error: float, p: float, draws: int, is_doubtful: bool, note: str
+) -> GroupedResult:
+    elpd = float(by_unit.sum())
+    each = xr.DataArray(by_unit, dims="unit")
+    shared = {
+        "n_samples": draws,
+        "n_data_points": len(by_unit),
+        "warning": is_doubtful,
+        "scale": "log",
+        "good_k": GOOD_K,
+        "pareto_k": xr.zeros_like(each),  # as ArviZ marks a point that was refitted
+    }
+    if not IS_DATATREE:
+        figures = {"elpd_loo": elpd, "se": std_error, "p_loo": p, "loo_i": each}
+        return GroupedResult(figures | shared | {"note": note})
+    if "kind" in {field.name for field in dataclasses.fields(_LooResult)}:
+        shared["kind"] = "loo"
+    result = GroupedResult(elpd=elpd, se=std_error, p=p, elpd_i=each, **shared)
+    result.note = note
+    return result
 
 
 def _container(groups: dict[str, Variables], labels: dict[str, list[str]]) -> Any:

@@ -35,6 +35,17 @@ class RowLikelihood:
 
 
 @dataclass(frozen=True, eq=False)
+class SandwichLikelihood:
+    """θ ~ N(0, s²I) with df/s² ~ χ²(df), and apart from that, what the residuals say of σ."""
+
+    coefficients: SummaryLikelihood  # with s in the place of σ
+    residuals: SummaryLikelihood  # with no θ
+    # Roughly where the posterior of log s is.
+    log_median: float
+    log_sd: float
+
+
+@dataclass(frozen=True, eq=False)
 class SigmaFactor:
     """σ's prior, and roughly where the posterior of log σ is."""
 
@@ -75,6 +86,9 @@ class VarianceFactor:
     prior_sds: Array
 
 
+Likelihood = SummaryLikelihood | RowLikelihood | SandwichLikelihood
+
+
 class Layout(NamedTuple):
     """For each part of the sampler's free vector, the position at which it stops."""
 
@@ -82,7 +96,7 @@ class Layout(NamedTuple):
     sigma: int
     gamma: int
     horseshoe: int
-    nu: int
+    tails: int  # Student-t's ν, or a sandwich's s
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +104,7 @@ class Density:
     """A likelihood and priors, with the normal posterior that is closest to their product."""
 
     gaussian: Gaussian
-    likelihood: SummaryLikelihood | RowLikelihood
+    likelihood: Likelihood
     sigma: SigmaFactor | None
     families: dict[str, FamilyFactor]
     horseshoe: HorseshoeFactor | None
@@ -99,11 +113,12 @@ class Density:
     @property
     def layout(self) -> Layout:
         is_student = isinstance(self.likelihood, RowLikelihood) and self.likelihood.is_student
+        has_tails = is_student or isinstance(self.likelihood, SandwichLikelihood)
         theta = len(self.gaussian.axes)
         sigma = theta + (1 if self.sigma else 0)
         gamma = sigma + (len(self.variance.centre) if self.variance else 0)
         horseshoe = gamma + (1 + len(self.horseshoe.offset) if self.horseshoe else 0)
-        return Layout(theta, sigma, gamma, horseshoe, horseshoe + (1 if is_student else 0))
+        return Layout(theta, sigma, gamma, horseshoe, horseshoe + (1 if has_tails else 0))
 
     def converted(self, convert: Callable[[str, Array], object]) -> "Density":
         """Replace each number and array by a function of it and of a name that is its own."""

@@ -36,6 +36,10 @@ class Gaussian:
         flat = (0, rows.shape[1] - len(values))
         return cls(vt.T, np.pad(values, flat), np.pad(-offset @ u, flat))
 
+    @classmethod
+    def flat(cls, size: int) -> "Gaussian":
+        return cls(np.eye(size), np.zeros(size), np.zeros(size))
+
     def given(self, sigma: Array) -> tuple[Array, Array]:
         """Give the mean and the variance along each axis. This serves arrays and tensors alike."""
         variance = sigma * sigma / (1 + sigma * sigma * self.strength * self.strength)
@@ -54,16 +58,17 @@ class Tabulated(NamedTuple):
 
 @dataclass(frozen=True)
 class SigmaMarginal:
-    """The posterior of σ, with the coefficients integrated out. In `unit`, ssr equals nobs."""
+    """The posterior of σ, with the coefficients integrated out. σ and ssr are in `unit`."""
 
     prior: SigmaPrior | None
-    nobs: int
+    nobs: float
+    ssr: float
     unit: float
 
     def log_density(self, gaussian: Gaussian, sigma: Array) -> Array:
         """Give that of log σ, up to a constant."""
         power = len(gaussian.axes) - self.nobs + 1
-        likelihood = power * np.log(sigma) - self.nobs / (2 * sigma**2)
+        likelihood = power * np.log(sigma) - self.ssr / (2 * sigma**2)
         prior = self.prior.log_density(sigma * self.unit) if self.prior else 0.0
         variances = 1 + np.square(sigma[:, None] * gaussian.strength)
         conflict = (np.log(variances) + gaussian.target**2 / variances).sum(axis=1)

@@ -2,10 +2,10 @@
 
 θ is the whitened coefficients' distance from a centre, in units of a rough σ. Each prior is a
 standard one on offset + rows·θ. With a normal likelihood and fixed weights, nothing here grows
-with the rows.
+with the rows. Under a sandwich, θ is also turned so that its likelihood is spherical.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,18 +15,21 @@ from probreg.bayes.density import (
     FamilyFactor,
     HorseshoeFactor,
     RowLikelihood,
+    SandwichLikelihood,
     SigmaFactor,
     SummaryLikelihood,
     VarianceFactor,
 )
-from probreg.bayes.gaussian import SigmaMarginal, Tabulated
+from probreg.bayes.draws import Parameters
+from probreg.bayes.gaussian import Gaussian, SigmaMarginal, Tabulated
 from probreg.bayes.modes import Standardised, find_modes
 from probreg.bayes.observations import Observations
+from probreg.bayes.sandwich import Sandwich
 from probreg.bayes.settings import GetRows, SampledVariance, Settings
 from probreg.bayes.student import RoughFit, check_ties, resistant_fit
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array, column_squares
-from probreg.priors import Horseshoe, Improper, Located, SigmaPrior
+from probreg.priors import Horseshoe, Improper, Jeffreys, Located, SigmaPrior
 
 ONE_SD = (0.16, 0.5, 0.84)  # a normal's distribution function at -1, 0 and 1
 CONSTANT = 1e-8  # an sd below this share of a column's size is rounding error
@@ -41,6 +44,18 @@ class Geometry:
     centre: Array  # whitened, from least squares
     unit: float
     has_rival_mode: bool  # one that matters, and that the sampler will not reach
+    standard: Standardised  # the priors that have a centre and a scale
+    root: Array | None = None  # a sandwich's, which takes the place of `unit` for θ
+    log_scale: Tabulated | None = None  # of a sandwich's s, under the density's `gaussian`
+
+    def whitened(self, theta: Array) -> Array:
+        """Map θ to the fit's coordinates. This serves arrays and tensors alike."""
+        if self.root is None:
+            return self.centre + self.unit * theta
+        return theta @ self.root.T
+
+    def in_fit_units(self, found: Parameters) -> Parameters:
+        return replace(found, theta=self.whitened(found.theta), sigma=self.unit * found.sigma)
 
 
 class _Coefficients(NamedTuple):
@@ -51,15 +66,23 @@ class _Coefficients(NamedTuple):
 
 
 def geometry_of(estimate: Estimate, settings: Settings, get_rows: GetRows) -> Geometry:
+    if settings.sandwich:
+        return _sandwich_geometry(estimate, settings, settings.sandwich)
     rows = None
     if settings.is_rowwise:
         rows = get_rows().total(
             lambda batch: Observations.of(estimate, settings, batch), width=estimate.rank
         )
+    return geometry_of_rows(estimate, settings, rows)
+
+
+def geometry_of_rows(estimate: Estimate, settings: Settings, rows: Observations | None) -> Geometry:
+    """Give that of a model of the rows, which it takes only if it reads them at each step."""
     rough = _rough_fit(estimate, rows if settings.is_student else None)
-    coefficients = _coefficients(estimate, settings, rough)
+    unscaled = _coefficients(estimate, settings, rough.centre)
+    coefficients = _Coefficients(unscaled.values, unscaled.rows * rough.scale)
     standard = _standardised(settings, coefficients)
-    best, *others = find_modes(standard, SigmaMarginal(settings.sigma, estimate.nobs, rough.scale))
+    best, *others = find_modes(standard, _sigma_marginal(estimate, settings, rough.scale))
     density = Density(
         gaussian=best.gaussian,
         likelihood=_likelihood(estimate, settings, rows, rough),
@@ -69,7 +92,45 @@ def geometry_of(estimate: Estimate, settings: Settings, get_rows: GetRows) -> Ge
         variance=_variance_factor(estimate, settings.variance, rows),
     )
     has_rival_mode = any(mode.rivals(best) for mode in others)
-    return Geometry(density, best.log_sigma, rough.centre, float(rough.scale), has_rival_mode)
+    return Geometry(
+        density, best.log_sigma, rough.centre, float(rough.scale), has_rival_mode, standard
+    )
+
+
+def _sandwich_geometry(estimate: Estimate, settings: Settings, sandwich: Sandwich) -> Geometry:
+    """Give the sandwich's scale s the part that σ has in a plain posterior, and set σ apart."""
+    centre, unit = _rough_fit(estimate, None)
+    unscaled = _coefficients(estimate, settings, centre)
+    coefficients = _Coefficients(unscaled.values, unscaled.rows @ sandwich.root)
+    standard = _standardised(settings, coefficients)
+    # s has the posterior that σ would have under Jeffreys' prior, given df residuals of size 1.
+    of_theta = SummaryLikelihood(sandwich.df + estimate.rank, sandwich.df)
+    best, *others = find_modes(standard, SigmaMarginal(Jeffreys(), of_theta.nobs, of_theta.ssr, 1))
+    assert best.log_sigma is not None
+    low, median, high = best.log_sigma.quantiles(ONE_SD)
+    of_sigma = SummaryLikelihood(float(estimate.df_resid), estimate.ssr / unit**2)
+    log_sigma = None
+    if settings.sigma:
+        marginal = _sigma_marginal(estimate, settings, unit)
+        log_sigma = marginal.tabulated(Gaussian.flat(estimate.rank))
+    density = Density(
+        gaussian=best.gaussian,
+        likelihood=SandwichLikelihood(of_theta, of_sigma, median, (high - low) / 2),
+        sigma=_sigma_factor(settings.sigma, log_sigma, unit),
+        families=_family_factors(standard),
+        horseshoe=_horseshoe_factor(estimate, settings, coefficients, unit),
+        variance=None,
+    )
+    return Geometry(
+        density=density,
+        log_sigma=log_sigma,
+        centre=centre,
+        unit=float(unit),
+        has_rival_mode=any(mode.rivals(best) for mode in others),
+        standard=standard,
+        root=sandwich.root,
+        log_scale=best.log_sigma,
+    )
 
 
 def horseshoe_scales(estimate: Estimate) -> Array:
@@ -78,6 +139,10 @@ def horseshoe_scales(estimate: Estimate) -> Array:
     is_varying = coordinates.sds > CONSTANT * coordinates.typical
     sizes = np.where(is_varying, coordinates.sds, coordinates.typical)[coordinates.kept]
     return 1 / (sizes * np.sqrt(coordinates.weight))
+
+
+def _sigma_marginal(estimate: Estimate, settings: Settings, unit: float) -> SigmaMarginal:
+    return SigmaMarginal(settings.sigma, estimate.nobs, ssr=estimate.nobs, unit=unit)
 
 
 def _rough_fit(estimate: Estimate, student_rows: Observations | None) -> RoughFit:
@@ -99,14 +164,15 @@ def _likelihood(
     return RowLikelihood(nobs, rows.counts, e, rows.q, settings.is_student)
 
 
-def _coefficients(estimate: Estimate, settings: Settings, rough: RoughFit) -> _Coefficients:
+def _coefficients(estimate: Estimate, settings: Settings, centre: Array) -> _Coefficients:
+    """Give them for a θ that is in the fit's own whitened units."""
     coordinates = estimate.coordinates
     values = estimate.params[coordinates.kept]
     rows = coordinates.loadings[coordinates.kept]
     if settings.is_centred:
         values[0] = estimate.mean_response
         rows[0] = coordinates.ones / coordinates.weight
-    return _Coefficients(values + rows @ rough.centre, rows * rough.scale)
+    return _Coefficients(values + rows @ centre, rows)
 
 
 def _standardised(settings: Settings, coefficients: _Coefficients) -> Standardised:

@@ -8,14 +8,16 @@ import numpy as np
 import pandas as pd
 import scipy  # which loads a submodule on first use
 
-from probreg.bayes import student
-from probreg.bayes.containers import Smoothed, loo_result, smoothed
+from probreg.bayes.containers import Smoothed, grouped_result, loo_result, smoothed
 from probreg.bayes.observations import Observations
 from probreg.bayes.pairing import Identities, Pass, matching
+from probreg.bayes.pointwise import log_likelihood
 from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.units import LeftOut, are_same_units
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted, warn
+from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 
 MOST_ROWS = 200_000
@@ -24,22 +26,46 @@ BLOCK_CELLS = 2_000_000
 
 @dataclass(frozen=True, eq=False)
 class Loo:
-    """ArviZ's result, and each row's part in it."""
+    """Each row's log predictive density, when it is left out alone or with its unit."""
 
-    result: Any
     elpd: Array
     counts: Array
     p: float  # the effective number of parameters
     order: Pass
+    left_out: LeftOut | None = None  # None for single rows
+    smoothed: Smoothed | None = None  # only for single rows
+
+    def total_and_error(self, values: Array) -> tuple[float, float]:
+        """Sum a figure over the rows. Its error takes the units as independent."""
+        total = self.counts @ values
+        deviations = values - total / self.counts.sum()
+        if self.left_out is None:
+            return float(total), float(np.sqrt(self.counts @ np.square(deviations)))
+        sums = np.bincount(self.left_out.units, self.counts * deviations)
+        return float(total), float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)))
+
+    def result(self, draws: int, note: str) -> Any:
+        """Give ArviZ's result. One by units prints the note."""
+        total, std_error = self.total_and_error(self.elpd)
+        if self.smoothed:
+            return loo_result(self.smoothed, total, std_error, self.p)
+        assert self.left_out is not None
+        by_unit = np.bincount(self.left_out.units, self.counts * self.elpd)
+        return grouped_result(by_unit, std_error, self.p, draws, self.left_out.is_doubtful, note)
+
+
+def check_size(estimate: Estimate) -> None:
+    if estimate.row_counts.used > MOST_ROWS:
+        advice = "With more, the fit's AIC says the same."
+        if estimate.recipe.clusters or estimate.recipe.timing:
+            advice = "Fit a sample of whole clusters, or a stretch of time."
+        raise ProbregError(f"LOO is limited to {MOST_ROWS:,} rows. {advice}")
 
 
 def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
     estimate = posterior.estimate
     settings = posterior.settings
-    if estimate.row_counts.used > MOST_ROWS:
-        raise ProbregError(
-            f"LOO is limited to {MOST_ROWS:,} rows. With more, the fit's AIC says the same."
-        )
+    check_size(estimate)
 
     def read(batch: Batch) -> tuple[Observations, Identities]:
         return Observations.of(estimate, settings, batch), Identities.of(batch)
@@ -51,7 +77,7 @@ def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
     elpd, pareto_k, in_sample = (np.empty(size) for _ in range(3))
     blocks = min(math.ceil(size * chains * draws / BLOCK_CELLS), size)
     for block in np.array_split(np.arange(size), blocks):
-        log = _log_likelihood(posterior, observations.take(block))
+        log = log_likelihood(estimate, posterior.draws.parameters, observations.take(block))
         result, elpd[block], pareto_k[block] = smoothed(log.reshape(chains, draws, -1), efficiency)
         in_sample[block] = scipy.special.logsumexp(log, axis=0) - np.log(len(log))
     if doubtful := int((pareto_k > result.good_k).sum()):
@@ -62,8 +88,7 @@ def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
         )
     counts = observations.counts
     p = float(counts @ (in_sample - elpd))
-    whole = loo_result(Smoothed(result, elpd, pareto_k), *_total_and_error(elpd, counts), p)
-    return Loo(whole, elpd, counts, p, Pass(rows, identities))
+    return Loo(elpd, counts, p, Pass(rows, identities), smoothed=Smoothed(result, elpd, pareto_k))
 
 
 def ranking(models: dict[str, Loo]) -> pd.DataFrame:
@@ -71,9 +96,9 @@ def ranking(models: dict[str, Loo]) -> pd.DataFrame:
     best = max(models.values(), key=lambda model: model.counts @ model.elpd)
     figures = {}
     for name, model in models.items():
-        elpd = model.elpd if model is best else model.elpd[matching(best.order, model.order)]
-        total, std_error = _total_and_error(elpd, best.counts)
-        difference, difference_error = _total_and_error(best.elpd - elpd, best.counts)
+        elpd = model.elpd if model is best else _aligned(model, best)
+        total, std_error = best.total_and_error(elpd)
+        difference, difference_error = best.total_and_error(best.elpd - elpd)
         figures[name] = {
             "elpd_loo": total,
             "se": std_error,
@@ -85,18 +110,16 @@ def ranking(models: dict[str, Loo]) -> pd.DataFrame:
     return table.sort_values("elpd_loo", ascending=False).rename_axis("model")
 
 
-def _log_likelihood(posterior: PosteriorRecord, rows: Observations) -> Array:
-    """Give draws × rows, for one occurrence of each row and on the scale of the response."""
-    draws = posterior.draws.parameters.pooled()
-    sds = draws.row_sds(posterior.estimate, rows.z)
-    squares = np.square((rows.e - draws.theta @ rows.q) / sds)
-    if draws.nu is None:
-        standard = -(squares + np.log(2 * np.pi)) / 2
-    else:
-        standard = student.log_density(squares, draws.nu[:, None])
-    return standard - np.log(sds) + np.log(rows.precision) / 2
-
-
-def _total_and_error(values: Array, counts: Array) -> tuple[float, float]:
-    total = counts @ values
-    return float(total), float(np.sqrt(counts @ np.square(values - total / counts.sum())))
+def _aligned(model: Loo, best: Loo) -> Array:
+    """Give a model's elpd in the order of the best one's rows."""
+    positions = matching(best.order, model.order)
+    if (
+        best.left_out
+        and model.left_out
+        and not are_same_units(best.left_out.units, model.left_out.units[positions])
+    ):
+        raise ProbregError(
+            "These posteriors cannot be ranked, as their LOO leaves out different sets of rows. "
+            "Give the fits the same cluster= or time=."
+        )
+    return model.elpd[positions]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from probreg.bayes.density import Density, RowLikelihood
+from probreg.bayes.density import Density, SummaryLikelihood
 from probreg.bayes.draws import Parameters
 from probreg.bayes.importing import importing
 from probreg.bayes.interrupts import interruptible
@@ -108,7 +108,7 @@ def _adaptation(density: Density) -> _Adaptation:
     if density.horseshoe:
         return FOR_FUNNELS
     has_normal_priors = all(factor.family is Normal for factor in density.families.values())
-    if isinstance(density.likelihood, RowLikelihood) or not has_normal_priors:
+    if not isinstance(density.likelihood, SummaryLikelihood) or not has_normal_priors:
         return FOR_HEAVY_TAILS
     if len(density.gaussian.axes) in BOLD_COLUMNS and density.likelihood.nobs > BOLD_ROWS:
         return FOR_NORMAL
@@ -148,7 +148,7 @@ def _for_nutpie(density: Density) -> _NutpieModel:
     with importing():
         from nutpie.compiled_pyfunc import from_pyfunc
 
-    size = density.layout.nu
+    size = density.layout.tails
     arguments = model_data(density)
     key = density.structure()
     if key not in _compiled:

@@ -10,6 +10,7 @@ the same kinds of prior and likelihood.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,8 @@ from probreg.bayes.density import (
     Density,
     HorseshoeFactor,
     Layout,
-    RowLikelihood,
+    Likelihood,
+    SandwichLikelihood,
     SigmaFactor,
     SummaryLikelihood,
 )
@@ -68,7 +70,7 @@ def sampled_model(density: Density) -> pm.Model:
         positions = pm.Data(LAYOUT, np.array(density.layout))
         stops = Layout(*(positions[part] for part in range(len(Layout._fields))))
         symbolic = density.converted(pm.Data)
-        free = pm.Flat("free", shape=(stops.nu,))
+        free = pm.Flat("free", shape=(stops.tails,))
         terms: list[Tensor] = []
 
         log_sigma = pt.constant(0.0, dtype="float64")
@@ -77,12 +79,22 @@ def sampled_model(density: Density) -> pm.Model:
             terms.append(_log_sigma_prior(symbolic.sigma, log_sigma))
         sigma = pm.Deterministic("relative_sigma", pt.exp(log_sigma))
 
-        mean, variance = symbolic.gaussian.given(sigma)
+        # What θ's likelihood scales with: σ, or a sandwich's s.
+        log_scale = log_sigma
+        scale = sigma
+        if isinstance(symbolic.likelihood, SandwichLikelihood):
+            log_scale = _log_sandwich_scale(symbolic.likelihood, free[-1])
+            scale = pt.exp(log_scale)
+
+        mean, variance = symbolic.gaussian.given(scale)
         theta = symbolic.gaussian.axes @ (mean + pt.sqrt(variance) * free[: stops.theta])
         terms.append(pt.log(variance).sum() / 2)
         if symbolic.horseshoe:
             log_scales = free[stops.gamma : stops.horseshoe]
-            theta, term = _horseshoe(symbolic.horseshoe, theta, log_sigma, log_scales)
+            horseshoe = symbolic.horseshoe
+            if scale is not sigma:  # its prior still scales with σ
+                horseshoe = replace(horseshoe, scale=horseshoe.scale * sigma / scale)
+            theta, term = _horseshoe(horseshoe, theta, log_scale, log_scales)
             terms.append(term)
         pm.Deterministic("theta", theta)
         for factor in symbolic.families.values():
@@ -105,7 +117,7 @@ def model_with_coefficients(estimate: Estimate, settings: Settings, geometry: Ge
     kept = estimate.coordinates.kept
     with own_settings(), sampled_model(geometry.density) as model:
         model.add_coord("term", list(settings.coef))
-        theta = geometry.centre + geometry.unit * model["theta"]
+        theta = geometry.whitened(model["theta"])
         coef = estimate.params[kept] + estimate.coordinates.loadings[kept] @ theta
         pm.Deterministic("coef", coef, dims="term")
         pm.Deterministic("sigma", geometry.unit * model["relative_sigma"])
@@ -149,16 +161,26 @@ def _horseshoe(
     return theta, prior + scales_prior + log_scales.sum()
 
 
-def _likelihood(
-    data: SummaryLikelihood | RowLikelihood, theta: Tensor, log_sd: Tensor, free_nu: Tensor
-) -> Tensor:
-    """Give the log-likelihood, with the log-prior of ν if it has one."""
+def _log_sandwich_scale(data: SandwichLikelihood, free_tails: Tensor) -> Tensor:
+    return data.log_median + data.log_sd * free_tails
+
+
+def _summary_likelihood(data: SummaryLikelihood, squares: Tensor, log_sd: Tensor) -> Tensor:
+    return -data.nobs * log_sd - (data.ssr + squares) * pt.exp(-2 * log_sd) / 2
+
+
+def _likelihood(data: Likelihood, theta: Tensor, log_sd: Tensor, free_tails: Tensor) -> Tensor:
+    """Give the log-likelihood, with the log-prior of ν or s if it has one."""
     if isinstance(data, SummaryLikelihood):
-        return -data.nobs * log_sd - (data.ssr + (theta * theta).sum()) * pt.exp(-2 * log_sd) / 2
+        return _summary_likelihood(data, (theta * theta).sum(), log_sd)
+    if isinstance(data, SandwichLikelihood):
+        log_scale = _log_sandwich_scale(data, free_tails)
+        of_theta = _summary_likelihood(data.coefficients, (theta * theta).sum(), log_scale)
+        return of_theta + _summary_likelihood(data.residuals, 0.0, log_sd)
     squares = pt.square((data.e - theta @ data.q) * pt.exp(-log_sd))
     if not data.is_student:
         return -(data.counts * (log_sd + squares / 2)).sum()
-    log_nu = LOG_NU_CENTRE + LOG_NU_SD * free_nu
+    log_nu = LOG_NU_CENTRE + LOG_NU_SD * free_tails
     nu = pm.Deterministic("nu", pt.exp(log_nu))
     constant = data.nobs * (pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - log_nu / 2)
     prior = _log_density(pm.Gamma, nu, alpha=NU_SHAPE, beta=NU_RATE) + log_nu

@@ -1,7 +1,6 @@
 """Drawing from a posterior, by NUTS or exactly."""
 
 import secrets
-from dataclasses import replace
 
 import numpy as np
 
@@ -32,7 +31,7 @@ def draw(
     chains = check_whole("chains", chains, 1, MOST_CHAINS)
     most_draws = MOST_VALUES // (chains * (len(settings.coef) + 1))
     draws = check_whole("draws", draws, FEWEST_DRAWS, most_draws)
-    if sampler == "exact" and not _has_closed_form(settings):
+    if sampler == "exact" and not has_closed_form(settings):
         raise ProbregError(
             'sampler="exact" needs a normal likelihood, flat or normal priors on the coefficients, '
             'and fixed weights. Use sampler="nuts".'
@@ -45,12 +44,11 @@ def draw(
         from probreg.bayes import nuts  # which imports PyMC
 
         found, statistics = nuts.sample(geometry.density, draws, chains, seed)
-    theta = geometry.centre + geometry.unit * found.theta
-    parameters = replace(found, theta=theta, sigma=geometry.unit * found.sigma)
+    parameters = geometry.in_fit_units(found)
     return Draws(sampler, seed, parameters, statistics, geometry.has_rival_mode)
 
 
-def _has_closed_form(settings: Settings) -> bool:
+def has_closed_form(settings: Settings) -> bool:
     priors = settings.coef.values()
     return not settings.is_rowwise and all(isinstance(prior, Flat | Normal) for prior in priors)
 
@@ -60,7 +58,10 @@ def _exact(geometry: Geometry, shape: tuple[int, int], seed: int) -> Parameters:
     sigma = np.ones(shape)
     if geometry.log_sigma:
         sigma = np.exp(geometry.log_sigma.quantiles(random.random(shape)))
+    scale = sigma
+    if geometry.log_scale:
+        scale = np.exp(geometry.log_scale.quantiles(random.random(shape)))
     gaussian = geometry.density.gaussian
-    mean, variance = gaussian.given(sigma[..., None])
+    mean, variance = gaussian.given(scale[..., None])
     along = mean + np.sqrt(variance) * random.standard_normal(mean.shape)
     return Parameters(along @ gaussian.axes.T, sigma)

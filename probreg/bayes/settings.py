@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from probreg.bayes.sandwich import Sandwich
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import Estimate
@@ -41,6 +42,7 @@ class Settings:
     variance: SampledVariance | None
     chosen: tuple[str, ...]  # the columns whose priors are the user's
     is_sigma_chosen: bool
+    sandwich: Sandwich | None  # takes the place of the coefficients' likelihood
 
     @property
     def is_student(self) -> bool:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from probreg.bayes.units import LeftOut
 from probreg.design.recipe import Recipe
 from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.significance import Test
 from probreg.report.document import Part, Table
+from probreg.report.left_out import left_out_sentence
 from probreg.report.notes import covariance_name, tested
 from probreg.report.numbers import digits_for, significant
 from probreg.report.summary import method, shortened
@@ -36,12 +38,15 @@ def fits_compared(measures: pd.DataFrame, tests: Sequence[Test]) -> list[Part]:
     ]
 
 
-def posteriors_compared(ranking: pd.DataFrame) -> list[Part]:
-    return [
+def posteriors_compared(ranking: pd.DataFrame, left_out: LeftOut | None) -> list[Part]:
+    parts: list[Part] = [
         Table(ranking),
         "Posterior sds are in brackets. A difference in elpd under twice its error is no "
         "preference.",
     ]
+    if left_out:
+        parts.append(left_out_sentence(left_out))
+    return parts
 
 
 def _description(recipe: Recipe, details: list[str]) -> str:

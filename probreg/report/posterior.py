@@ -9,11 +9,14 @@ from probreg.bayes.agreement import Disagreement, disagreement, side_by_side
 from probreg.bayes.checks import Checks
 from probreg.bayes.convergence import Convergence
 from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.sandwich import needs_sandwich
 from probreg.bayes.settings import NU_RATE, NU_SHAPE, ROWWISE_ROWS, Settings
 from probreg.design.design import Label
+from probreg.diagnostics.verdict import Verdict
 from probreg.errors import counted, listing
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.tables import Tabulated
+from probreg.report.allowance import allowance, ignored, refuted
 from probreg.report.document import Document, Facts, Part, Table
 from probreg.report.notes import covariance_name
 from probreg.report.numbers import level
@@ -34,8 +37,10 @@ COMPARED = {  # the columns of a report's comparison, with their headings
 
 
 def posterior_document(
-    posterior: PosteriorRecord, covariance: Covariance, alpha: float
+    posterior: PosteriorRecord, covariance: Covariance, changing: Verdict | str | None, alpha: float
 ) -> Document:
+    """Take as `changing` the verdict on the variance, if that is that it changes."""
+    doubts = _doubts(posterior, covariance, changing)
     comparison = side_by_side(posterior, covariance, alpha)
     terms = posterior.table(alpha).join(comparison[["ls_estimate", "shift"]])
     headings = {
@@ -46,26 +51,34 @@ def posterior_document(
         "ls_estimate": "least sq.",
     }
     parts: list[Part] = [
+        *doubts,
         convergence_sentence(posterior.convergence),
-        _facts(posterior),
+        _facts(posterior, covariance),
         Table(pd.concat([terms, posterior.error_table(alpha)]), headings),
         _prior_table(posterior),
-        *_agreement(posterior, covariance),
+        *allowance(posterior, covariance),
+        *_agreement(posterior, covariance, bool(doubts)),
     ]
     return Document(f"Posterior: {posterior.estimate.recipe.formula}", parts)
 
 
 def posterior_section(
-    posterior: PosteriorRecord, covariance: Covariance, checks: Checks
+    posterior: PosteriorRecord,
+    covariance: Covariance,
+    changing: Verdict | str | None,
+    checks: Checks,
 ) -> PosteriorPart:
+    doubts = _doubts(posterior, covariance, changing)
     labels = parameter_labels(posterior)
     elements: list[Element] = [
+        *doubts,
         convergence_sentence(posterior.convergence),
-        _facts(posterior),
+        _facts(posterior, covariance),
+        *allowance(posterior, covariance),
         Heading("Priors"),
         _prior_table(posterior),
         Heading("Beside least squares"),
-        *_agreement(posterior, covariance),
+        *_agreement(posterior, covariance, bool(doubts)),
         Table(side_by_side(posterior, covariance)[list(COMPARED)], COMPARED, labels=labels),
         Heading("Predictive checks"),
         _checks_sentence(checks),
@@ -107,17 +120,36 @@ def _troubles(convergence: Convergence) -> Iterator[str]:
         yield "a prior and the data conflict, giving a second mode that was not sampled"
 
 
-def _facts(posterior: PosteriorRecord) -> Facts:
+def _doubts(
+    posterior: PosteriorRecord, covariance: Covariance, changing: Verdict | str | None
+) -> list[str]:
+    """Say what the likelihood assumes that the fit or the data denies."""
+    if posterior.settings.sandwich:
+        return []
+    doubts = []
+    if changing and posterior.estimate.recipe.log_variance is None:
+        doubts.append(refuted(changing, covariance))
+    if needs_sandwich(covariance):
+        doubts.append(ignored(posterior.settings.likelihood, covariance))
+    return doubts
+
+
+def _facts(posterior: PosteriorRecord, covariance: Covariance) -> Facts:
     draws = posterior.draws
     chains, each = draws.parameters.sigma.shape
     method = "exact" if draws.is_exact else "NUTS"
     return {
-        "Likelihood": _likelihood(posterior),
+        "Likelihood": _likelihood(posterior, covariance),
         "Draws": f"{method}, {counted(chains, 'chain')} of {each:,}, seed {draws.seed}",
     }
 
 
-def _likelihood(posterior: PosteriorRecord) -> str:
+def _likelihood(posterior: PosteriorRecord, covariance: Covariance) -> str:
+    if sandwich := posterior.settings.sandwich:
+        return (
+            f"for the coefficients, t on {round(sandwich.df, 1):,.12g} df with the fit's sandwich "
+            f"covariance: {covariance_name(covariance)}"
+        )
     errors = "normal"
     if posterior.settings.is_student:
         errors = f"Student-t, with df ~ Gamma({NU_SHAPE:g}, {NU_RATE:g})"
@@ -145,9 +177,12 @@ def _labelled(names: Sequence[str], known: Sequence[Label]) -> list[Label]:
     return [by_name.get(name, Label(name, name)) for name in names]
 
 
-def _agreement(posterior: PosteriorRecord, covariance: Covariance) -> Iterator[str]:
+def _agreement(
+    posterior: PosteriorRecord, covariance: Covariance, is_doubted: bool
+) -> Iterator[str]:
     found = disagreement(posterior, covariance)
-    if not found.by_covariance and not found.by_model:
+    # Agreement between two answers that share a false assumption is no comfort.
+    if not (found.by_covariance or found.by_model or is_doubted):
         yield (
             "The posterior agrees with least squares on every term: any difference is small, or "
             "Monte Carlo error."

@@ -167,7 +167,6 @@ def _intervals(analysis: Analysis) -> list[Element]:
         reading += " Weighting moves the estimate too, as it trusts quiet rows more."
     if analysis.posterior and analysis.posterior.estimates:
         series["posterior"] = analysis.posterior.estimates
-        reading += " The posterior makes no allowance for robustness."
     if fit.estimate.df_model:
         frame, labels = series["classical"]
         is_slope = frame.index != "Intercept"

@@ -62,9 +62,10 @@ def compare_fits(fits: dict[str, Fit]) -> Comparison:
 
 
 def compare_posteriors(posteriors: dict[str, Posterior]) -> Comparison:
-    table = ranked(posteriors)
+    table, left_out = ranked(posteriors)
     descriptions = {name: described(posterior) for name, posterior in posteriors.items()}
-    return _comparison(posteriors, descriptions, words.posteriors_compared(table), table, ())
+    ending = words.posteriors_compared(table, left_out)
+    return _comparison(posteriors, descriptions, ending, table, ())
 
 
 def _comparison(

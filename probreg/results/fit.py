@@ -258,13 +258,17 @@ class Fit(FitStatistics, Shown):
         priors: Priors | None = None,
         sigma_prior: Prior | None = None,
         variance_prior: Normal | None = None,
-        likelihood: str = "normal",
+        likelihood: str | None = None,
         sampler: str = "nuts",
         draws: int = 1000,
         chains: int = 4,
         seed: int | None = None,
     ) -> Posterior:
-        """Sample the posterior of the same model, with the same weights and variance model.
+        """Sample the posterior of the same model, allowing for what this fit's covariance does.
+
+        Under clustered, HAC or robust errors, the coefficients' likelihood is a multivariate t
+        with the fit's covariance, so weak priors give the fit's own 95% intervals. With
+        independent rows, a variance model is sampled jointly instead.
 
         Parameters
         ----------
@@ -275,8 +279,9 @@ class Fit(FitStatistics, Shown):
             For σ.
         variance_prior : Normal, optional
             For each slope of a variance model.
-        likelihood : {"normal", "student"}
-            Student-t errors resist outliers.
+        likelihood : {None, "normal", "student"}
+            A name gives that model of independent rows, whatever the fit's covariance, with a
+            warning if it ignores one. Student-t errors resist outliers.
         sampler : {"nuts", "exact"}
             "exact" needs no MCMC and no compiler, but only suits a normal likelihood with flat
             or normal priors and fixed weights.
@@ -311,9 +316,11 @@ class Fit(FitStatistics, Shown):
         priors: Priors | None = None,
         sigma_prior: Prior | None = None,
         variance_prior: Normal | None = None,
-        likelihood: str = "normal",
+        likelihood: str | None = None,
     ) -> pm.Model:
         """Give the plain, row-wise `pm.Model` to extend. The arguments are those of `bayes`.
+
+        Its rows are independent, whatever the fit's covariance.
 
         Examples
         --------

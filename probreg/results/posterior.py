@@ -13,15 +13,19 @@ from probreg.bayes.geometry import geometry_of
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.prediction import predict_intervals, predict_means
 from probreg.bayes.sampling import draw
+from probreg.bayes.sandwich import needs_sandwich, why_no_sandwich
 from probreg.bayes.settings import Settings
+from probreg.bayes.units import LeftOut
 from probreg.data.writing import PathLike
 from probreg.errors import ProbregError, check_choice, warn
 from probreg.inference.nesting import why_not_alike
 from probreg.inference.prediction import new_rows
 from probreg.priors import Normal, Prior, Priors
 from probreg.report import posterior as words
+from probreg.report.allowance import OF_THE_ROWS, ignored
 from probreg.report.comparison import posterior_description
 from probreg.report.document import Document, Shown
+from probreg.report.left_out import left_out_sentence, unit_name
 from probreg.report.plots import posterior as panels
 from probreg.report.records import PosteriorPart
 from probreg.results.plots import figure
@@ -87,7 +91,10 @@ class Posterior(Shown):
 
     def summary(self, alpha: float = 0.05) -> Document:
         """Summarise convergence, the posterior, the priors, and any gap to least squares."""
-        return words.posterior_document(self._state.record, self._state.fit.covariance, alpha)
+        state = self._state
+        return words.posterior_document(
+            state.record, state.fit.covariance, state.changing_variance, alpha
+        )
 
     def _document(self) -> Document:
         return self.summary()
@@ -146,13 +153,21 @@ class Posterior(Shown):
         return self._state.record.probability(statement)
 
     def loo(self) -> Any:
-        """Give ArviZ's PSIS-LOO result, on the scale of the response."""
-        return self._state.loo.result
+        """Give ArviZ's LOO result, on the scale of the response, under the model of the rows.
+
+        Single rows are left out by PSIS. With `cluster=`, whole clusters are left out instead, and
+        with `time=` or HAC errors, ten unbroken stretches. Each is then predicted from the
+        posterior of the rest, and the result's points are those units.
+        """
+        loo = self._state.loo
+        note = left_out_sentence(loo.left_out) if loo.left_out else ""
+        return loo.result(self._state.record.draws.parameters.sigma.size, note)
 
     def check(self, alpha: float = 0.05) -> pd.DataFrame:
         """Compare the standardised residuals with replicates, in shape and spread by group.
 
-        A check is `flagged` if its two-sided posterior predictive p-value is under 0.01.
+        A check is `flagged` if its two-sided posterior predictive p-value is under 0.01. Under
+        a sandwich likelihood the draws are those of the model of the rows, with the same priors.
 
         Examples
         --------
@@ -160,7 +175,10 @@ class Posterior(Shown):
         >>> bool(checks.loc["spread by income: high", "flagged"])
         True
         """
-        return words.check_table(self._state.checks(alpha))
+        table = words.check_table(self._state.checks(alpha))
+        if self._state.record.settings.sandwich:
+            table.attrs["note"] = OF_THE_ROWS
+        return table
 
     def plot(self, kind: str = "compare") -> "Figure":
         """Draw a Matplotlib figure: "compare", "density", "trace" or "check"."""
@@ -185,16 +203,18 @@ def sample(
     priors: Priors | None,
     sigma_prior: Prior | None,
     variance_prior: Normal | None,
-    likelihood: str,
+    likelihood: str | None,
     sampler: str,
     draws: int,
     chains: int,
     seed: int | None,
 ) -> Posterior:
     settings = choose_settings(
-        fit.estimate, lambda: fit.rows, priors, sigma_prior, variance_prior, likelihood
+        fit.covariance, lambda: fit.rows, priors, sigma_prior, variance_prior, likelihood
     )
     state = _sampled(fit, settings, sampler, draws, chains, seed)
+    if likelihood and needs_sandwich(fit.covariance):
+        warn(ignored(likelihood, fit.covariance))
     if not state.record.is_converged:
         warn(words.convergence_sentence(state.record.convergence))
     return Posterior(state)
@@ -205,12 +225,17 @@ def plain_model(
     priors: Priors | None,
     sigma_prior: Prior | None,
     variance_prior: Normal | None,
-    likelihood: str,
+    likelihood: str | None,
 ) -> "pm.Model":
     from probreg.bayes import plain  # which imports PyMC
 
     settings = choose_settings(
-        fit.estimate, lambda: fit.rows, priors, sigma_prior, variance_prior, likelihood
+        fit.covariance,
+        lambda: fit.rows,
+        priors,
+        sigma_prior,
+        variance_prior,
+        likelihood or "normal",
     )
     return plain.plain_model(fit.estimate, settings, fit.rows)
 
@@ -219,14 +244,19 @@ def posterior_part(fit: FitState, seed: int | None) -> PosteriorPart:
     """Sample for a report, which says itself whether the draws converged."""
     if not has_posterior(fit.estimate):
         return words.NO_POSTERIOR
-    is_exact = len(fit.estimate.names) > MOST_NUTS_COLUMNS and not fit.variance
+    if needs_sandwich(fit.covariance) and (reason := why_no_sandwich(fit.covariance)):
+        return PosteriorPart([reason])
+    settings = choose_settings(fit.covariance, lambda: fit.rows)
+    is_exact = len(fit.estimate.names) > MOST_NUTS_COLUMNS and not settings.is_rowwise
     sampler = "exact" if is_exact else "nuts"
-    settings = choose_settings(fit.estimate, lambda: fit.rows)
     state = _sampled(fit, settings, sampler, REPORT_DRAWS, REPORT_CHAINS, seed)
-    return words.posterior_section(state.record, fit.covariance, state.checks())
+    return words.posterior_section(
+        state.record, fit.covariance, state.changing_variance, state.checks()
+    )
 
 
-def ranked(posteriors: dict[str, Posterior]) -> pd.DataFrame:
+def ranked(posteriors: dict[str, Posterior]) -> tuple[pd.DataFrame, LeftOut | None]:
+    """Give the ranking, and how it left out the rows if not singly."""
     from probreg.bayes.loo import ranking  # which imports ArviZ
 
     states = {name: posterior._state for name, posterior in posteriors.items()}
@@ -235,12 +265,25 @@ def ranked(posteriors: dict[str, Posterior]) -> pd.DataFrame:
             raise ProbregError(
                 f"These posteriors cannot be ranked, as {reason}. Fit them to the same data."
             )
-    return ranking({name: state.loo for name, state in states.items()})
+        if (first.unit and first.unit.kind) != (second.unit and second.unit.kind):
+            raise ProbregError(
+                f"These posteriors cannot be ranked, as LOO leaves out {unit_name(first.unit)} for "
+                f"one and {unit_name(second.unit)} for another. Give the fits the same cluster= or "
+                "time=."
+            )
+    folds = min(
+        state.most_folds for state in states.values()
+    )  # so that all learn from the same rows
+    loos = {name: state.loo_in(folds) for name, state in states.items()}
+    return ranking(loos), next(iter(loos.values())).left_out
 
 
 def described(posterior: Posterior) -> str:
     record = posterior._state.record
-    return posterior_description(record.estimate.recipe, record.settings.likelihood)
+    return posterior_description(
+        record.estimate.recipe,
+        "sandwich" if record.settings.sandwich else record.settings.likelihood,
+    )
 
 
 def _sampled(

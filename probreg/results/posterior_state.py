@@ -1,11 +1,14 @@
 """All that a `Posterior` holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from probreg.bayes.checks import Checks, check
 from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.sampling import draw, has_closed_form
+from probreg.bayes.units import Unit, unit_of
+from probreg.diagnostics.verdict import Verdict
 from probreg.numerics.distributions import check_alpha
 from probreg.results.state import FitState
 
@@ -20,18 +23,67 @@ class PosteriorState:
     fit: FitState
     record: PosteriorRecord
 
+    @property
+    def changing_variance(self) -> Verdict | str | None:
+        """The verdict on the variance, if it is that the variance changes."""
+        facts = self.fit.facts
+        return facts.verdict if facts.is_heteroskedastic else None
+
+    @cached_property
+    def of_rows(self) -> PosteriorRecord:
+        """The posterior under the model of the rows, of which a sandwich says nothing."""
+        record = self.record
+        if not record.settings.sandwich:
+            return record
+        settings = replace(record.settings, sandwich=None)
+        sampler = "exact" if has_closed_form(settings) else "nuts"
+        chains, draws = record.draws.parameters.sigma.shape
+        found = draw(
+            record.estimate,
+            settings,
+            lambda: self.fit.rows,
+            sampler,
+            draws,
+            chains,
+            record.draws.seed,
+        )
+        return PosteriorRecord(record.estimate, settings, found)
+
+    @property
+    def unit(self) -> Unit | None:
+        """What LOO leaves out, if not single rows."""
+        return unit_of(self.fit.covariance)
+
+    @property
+    def most_folds(self) -> int:
+        from probreg.bayes.grouped_loo import most_folds  # which imports ArviZ
+
+        return most_folds(self.record.settings)
+
     @cached_property
     def loo(self) -> "Loo":
-        from probreg.bayes.loo import leave_one_out  # which imports ArviZ
+        return self._loo(self.most_folds)
 
-        return leave_one_out(self.record, self.fit.rows)
+    def loo_in(self, folds: int) -> "Loo":
+        """Give LOO in no more than so many folds of clusters."""
+        is_own = folds == self.most_folds or not self.fit.covariance.clusterings
+        return self.loo if is_own else self._loo(folds)
+
+    def _loo(self, folds: int) -> "Loo":
+        from probreg.bayes.grouped_loo import leave_units_out  # which imports ArviZ
+        from probreg.bayes.loo import leave_one_out
+
+        rows = self.fit.rows
+        if unit := self.unit:
+            return leave_units_out(self.of_rows, rows, unit, folds)
+        return leave_one_out(self.of_rows, rows)
 
     def checks(self, alpha: float = 0.05) -> Checks:
         check_alpha(alpha)
         facts = self.fit.row_facts
         ranked = facts.verdict.scores.tests  # those that the variance follows most come first
         variables = [facts.variables[name] for name in ranked if name in facts.variables]
-        return check(self.record, facts.rows, variables, alpha)
+        return check(self.of_rows, facts.rows, variables, alpha)
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out LOO, whose labels may remember rows that are not in use."""

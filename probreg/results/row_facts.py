@@ -54,6 +54,10 @@ class RowFacts:
     def verdict(self) -> Verdict:
         return self.verdict_at(0.05)
 
+    @property
+    def is_heteroskedastic(self) -> bool:
+        return self.verdict.status == "changes"
+
     def verdict_at(self, alpha: float) -> Verdict:
         return judge(self.estimate, self.rows, self.candidates, self.robust, alpha)
 
@@ -78,6 +82,7 @@ class SavedFacts:
     robust: Covariance
     unweighted: UnweightedFit
     verdict: str
+    is_heteroskedastic: bool
     shift: Shift | None
     inputs: tuple[Path, ...] = ()
 

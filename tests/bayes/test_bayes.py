@@ -244,9 +244,9 @@ def test_ten_million_observations_cost_what_a_hundred_do(sample):
 
 
 def test_a_robust_covariance_is_named_as_the_cause(engel):
-    posterior = probreg.fit("foodexp ~ income", engel, cov_type="HC3").bayes(
-        sampler="exact", seed=1
-    )
+    fit = probreg.fit("foodexp ~ income", engel, cov_type="HC3")
+    with pytest.warns(ProbregWarning, match="ignores unequal variances"):
+        posterior = fit.bayes(likelihood="normal", sampler="exact", seed=1)
     assert posterior.compare()["agrees"].tolist() == [False, False, True]
     assert "errors are robust (HC3)" in " ".join(repr(posterior).split())
 

@@ -6,6 +6,7 @@ from dataclasses import astuple
 from probreg import priors
 from probreg.bayes.draws import Draws, Parameters
 from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.sandwich import Sandwich
 from probreg.bayes.settings import SampledVariance, Settings
 from probreg.priors import Prior
 from probreg.results.posterior_state import PosteriorState
@@ -20,6 +21,7 @@ SETTINGS = Fields(
     is_sigma_chosen="is_sigma_chosen",
 )
 VARIANCE = Fields(SampledVariance, means="means")
+SANDWICH = Fields(Sandwich, root="root", df="df")
 DRAWS = Fields(
     Draws, sampler="sampler", seed="seed", statistics="statistics", has_rival_mode="has_rival_mode"
 )
@@ -62,6 +64,7 @@ def _dump_settings(settings: Settings) -> Saved:
         "sigma": _dump_prior(settings.sigma) if settings.sigma else None,
         "variance": variance,
         "chosen": settings.chosen,
+        "sandwich": SANDWICH.dump(settings.sandwich) if settings.sandwich else None,
     }
 
 
@@ -73,6 +76,7 @@ def _read_settings(saved: Saved) -> Settings:
         sigma=saved["sigma"] and _read_prior(saved["sigma"]),
         variance=variance and VARIANCE.read(variance, priors=_read_priors(variance["priors"])),
         chosen=tuple(saved["chosen"]),
+        sandwich=saved["sandwich"] and SANDWICH.read(saved["sandwich"]),
     )
 
 

@@ -217,6 +217,7 @@ def _dump_facts(state: FitState) -> Saved:
         "robust": None if is_own else dump_covariance(facts.robust, with_tests=False),
         "unweighted": UNWEIGHTED.dump(facts.unweighted),
         "verdict": verdict_sentence(facts.verdict),
+        "is_heteroskedastic": facts.is_heteroskedastic,
         "shift": SHIFT.dump(state.shift) if state.shift else None,
     }
 
@@ -227,5 +228,6 @@ def _read_facts(saved: Saved, own: Covariance) -> SavedFacts:
         robust=read_covariance(saved["robust"], own.estimate) if saved["robust"] else own,
         unweighted=UNWEIGHTED.read(saved["unweighted"]),
         verdict=saved["verdict"],
+        is_heteroskedastic=saved["is_heteroskedastic"],
         shift=saved["shift"] and SHIFT.read(saved["shift"]),
     )

@@ -63,6 +63,7 @@ def _fit(old: Saved) -> Saved:
         "facts": {
             "ranges": findings["ranges"],
             "robust": _covariance(findings["robust"], old["census"]["used"]),
+            "is_heteroskedastic": False,  # not known: only the verdict's words were kept
             "shift": None,
             "unweighted": dict(zip(("rsquared", "rmse"), findings["unweighted"], strict=True)),
             "verdict": findings["sentence"],
@@ -94,6 +95,7 @@ def _posterior(old: Saved) -> Saved:
             "variance": variance,
             "chosen": [name for name in settings["chosen"] if name != "(sigma)"],
             "is_sigma_chosen": "(sigma)" in settings["chosen"],
+            "sandwich": None,
         },
         "draws": scales | old["draws"] | {"has_rival_mode": old["draws"]["rivalled"]},
     }

@@ -1,0 +1,65 @@
+"""Cross-validation that leaves out whole clusters, or stretches of time."""
+
+import numpy as np
+
+from probreg.bayes.geometry import geometry_of_rows
+from probreg.bayes.loo import Loo, check_size
+from probreg.bayes.observations import Observations
+from probreg.bayes.pairing import Identities, Pass
+from probreg.bayes.pointwise import log_predictive
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.refits import Refits
+from probreg.bayes.sampling import has_closed_form
+from probreg.bayes.settings import Settings
+from probreg.bayes.units import Folding, LeftOut, Membership, Unit
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.errors import counted, warn
+
+# With more clusters than folds, several are left out at a time.
+EXACT_FOLDS = 200
+SAMPLED_FOLDS = 10
+
+
+def most_folds(settings: Settings) -> int:
+    return EXACT_FOLDS if has_closed_form(settings) else SAMPLED_FOLDS
+
+
+def leave_units_out(posterior: PosteriorRecord, rows: Rows, unit: Unit, folds: int) -> Loo:
+    estimate = posterior.estimate
+    settings = posterior.settings
+    check_size(estimate)
+    folding = Folding(unit, rows, folds)
+
+    def read(batch: Batch) -> tuple[Observations, Identities, Membership]:
+        return Observations.of(estimate, settings, batch), Identities.of(batch), folding.read(batch)
+
+    observations, identities, membership = rows.total(read, width=estimate.rank)
+    membership = folding.finish(membership)
+    geometry = geometry_of_rows(estimate, settings, observations if settings.is_rowwise else None)
+    refits = Refits(posterior, geometry, observations)
+    is_exact = has_closed_form(settings)
+    folds = int(membership.folds.max()) + 1
+    elpd = np.empty(len(observations))
+    unseen = 0
+    unconverged = 0
+    for fold in range(folds):
+        held = np.flatnonzero(membership.folds == fold)
+        predicted = refits.exactly(held) if is_exact else refits.by_nuts(held)
+        elpd[held] = predicted.elpd
+        unseen += refits.leaves_unseen(held)
+        unconverged += not predicted.is_converged
+    if unseen:
+        warn(
+            f"LOO depends on the priors' width for {counted(unseen, 'fold')}, as some terms rest "
+            f"on the {unit.kind} that is left out. Drop those terms before you rank models."
+        )
+    if unconverged:
+        warn(
+            f"LOO is unreliable, as NUTS did not converge on {counted(unconverged, 'fold')}. "
+            "Take more draws."
+        )
+    in_sample = log_predictive(estimate, posterior.draws.parameters, observations)
+    p = float(observations.counts @ (in_sample - elpd))
+    left_out = LeftOut(unit, membership.units, folds, bool(unseen or unconverged))
+    return Loo(elpd, observations.counts, p, Pass(rows, identities), left_out)
