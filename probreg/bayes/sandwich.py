@@ -1,9 +1,10 @@
 """The likelihood that a sandwich covariance gives the coefficients (Müller 2013).
 
 Müller's is normal. The covariance is itself an estimate, so here it is multiplied by s², with
-df/s² ~ χ²(df), which makes a multivariate t. That has one df, and the coefficients each have their
-own. It takes the greatest, and is stretched as little as gives every coefficient its own 95%
-interval. The least df would give all of them the tails of the worst, and often no variance.
+df/s² ~ χ²(df), which makes a multivariate t. That has one df, where each contrast has its own.
+It takes the greatest, since the least would give all the tails of the worst, and often no variance.
+Each principal axis is then widened to its own 95% interval, and the whole is stretched as little as
+gives every coefficient its own.
 """
 
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ import scipy  # which loads a submodule on first use
 
 from probreg.bayes.stretching import stretch
 from probreg.errors import ProbregError, counted
+from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import MOST_BLIND, Covariance
 from probreg.numerics.arrays import Array, column_squares
 
@@ -41,14 +43,22 @@ def sandwich_of(covariance: Covariance) -> Sandwich:
         raise ProbregError(reason)
     coordinates = covariance.estimate.coordinates
     values, vectors = np.linalg.eigh(_matrix(covariance))
-    root = vectors * np.sqrt(values)
-    own_df = np.minimum(covariance.df[coordinates.kept], MOST_DF)
-    df = float(own_df.max())
-    widths = scipy.special.stdtrit(own_df, MATCHED_QUANTILE)
-    ratios = widths / scipy.special.stdtrit(df, MATCHED_QUANTILE)
+    axes = Contrasts.of_subspace(
+        vectors, np.zeros(len(values)), coordinates.kept, coordinates.width
+    )
+    axes_df = np.broadcast_to(covariance.degrees.of(axes), len(values))
+    own_df = covariance.df[coordinates.kept]
+    df = float(min(max(own_df.max(), axes_df.max()), MOST_DF))
+
+    def widening(fewer: Array) -> Array:
+        quantiles = scipy.special.stdtrit(fewer, MATCHED_QUANTILE)
+        return quantiles / scipy.special.stdtrit(df, MATCHED_QUANTILE)
+
+    root = vectors * np.sqrt(values) * widening(axes_df)
     directions = (coordinates.loadings[coordinates.kept] @ root).T
-    directions /= np.sqrt(column_squares(directions))
-    return Sandwich(root @ stretch(directions, ratios), df)
+    scales = np.sqrt(column_squares(directions))
+    wanted = covariance.standard_errors[coordinates.kept] * widening(own_df)
+    return Sandwich(root @ stretch(directions / scales, wanted / scales), df)
 
 
 def why_no_sandwich(covariance: Covariance) -> str | None:

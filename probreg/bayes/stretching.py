@@ -25,7 +25,7 @@ def stretch(directions: Array, sds: Array) -> Array:
         whitened = linalg.solve_triangular(factor, directions, lower=True)
         variances = column_squares(whitened)
         if np.abs(variances / targets - 1).max() < TOLERANCE:
-            break
+            return np.linalg.inv(factor).T
         hessian = np.square(whitened.T @ whitened) + RIDGE * np.diag(variances**2)
         step = np.linalg.solve(hessian, variances - targets)
         height = _height(factor, multipliers, targets)
@@ -36,7 +36,14 @@ def stretch(directions: Array, sds: Array) -> Array:
                 multipliers = multipliers + step
                 break
             step /= 2
-    return np.linalg.inv(factor).T
+    return _scaled(np.linalg.inv(factor).T, directions, sds)
+
+
+def _scaled(root: Array, directions: Array, sds: Array) -> Array:
+    """Scale each direction on its own, for what Newton's method has left undone."""
+    along = directions.T @ root
+    factors = sds / np.sqrt(column_squares(along.T))
+    return np.linalg.solve(directions.T, factors[:, None] * along)
 
 
 def _factor(directions: Array, multipliers: Array) -> Array | None:

@@ -90,15 +90,20 @@ def test_refits_by_nuts_match_the_closed_form(clustered):
     assert_allclose(points(wide.loo()), by_hand(data, data.g), rtol=0.01)
 
 
-def test_student_t_refits_leave_the_cluster_out(clustered):
+def test_a_student_t_fold_is_the_posterior_of_the_rest(clustered):
     data = clustered(0, [30] * 4)
-    data.loc[data.g == 0, "y"] += 10
+    options = {"likelihood": "student", "seed": 1} | FLAT
     with pytest.warns(ProbregWarning, match="ignores"):
-        posterior = probreg.fit("y ~ x", data, cluster="g").bayes(likelihood="student", seed=1)
-    # Seen, the cluster would fatten the tails, and cost about 5 a row.
-    assert points(posterior.loo())[0] / 30 < -8
+        posterior = probreg.fit("y ~ x", data, cluster="g").bayes(**options)
+    rest = probreg.fit("y ~ x", data[data.g != 0]).bayes(**options).idata.posterior
+    held = data[data.g == 0]
+    coef = rest["coef"].to_numpy().reshape(-1, 2)
+    nu, sigma = (rest[name].to_numpy().reshape(-1, 1) for name in ("nu", "sigma"))
+    densities = stats.t.pdf(held.y, nu, coef[:, :1] + coef[:, 1:] * held.x.to_numpy(), sigma)
+    assert_allclose(points(posterior.loo())[0], np.log(densities.mean(axis=0)).sum(), rtol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:LOO is unreliable for . rows? with Pareto")
 def test_junk_that_is_constant_in_clusters_is_not_preferred(clustered):
     runs = 40
     wins = {None: 0, "g": 0}

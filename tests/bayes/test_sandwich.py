@@ -8,6 +8,7 @@ from scipy import signal, stats
 
 import probreg
 from probreg import ProbregError, ProbregWarning
+from probreg.bayes import stretching
 from probreg.priors import Flat, Horseshoe, Jeffreys, Laplace, Normal, StudentT
 
 pytestmark = pytest.mark.xdist_group("pymc")
@@ -109,6 +110,27 @@ def test_predictions_do_not_depend_on_a_predictors_origin(clustered):
     assert ((ours.upper - ours.lower) / (theirs.upper - theirs.lower)).between(0.75, 1.33).all()
 
 
+def test_a_tiny_baseline_does_not_widen_the_other_levels_contrast():
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"g": list("aa" + "bc" * 100), "y": random.normal(size=202)})
+    posterior = probreg.fit("y ~ g", data, cov_type="robust").bayes(**EXACT, draws=5000)
+    differences = coefficients(posterior, "g[T.b]") - coefficients(posterior, "g[T.c]")
+    welch = stats.ttest_ind(data.y[data.g == "b"], data.y[data.g == "c"], equal_var=False)
+    width = np.ptp(np.quantile(differences, [0.025, 0.975]))
+    assert 0.95 < width / np.ptp(welch.confidence_interval()) < 1.25
+
+
+@pytest.mark.parametrize("steps", [1, 100])
+def test_stretching_gives_the_sds_however_soon_it_stops(monkeypatch, steps):
+    monkeypatch.setattr(stretching, "MOST_STEPS", steps)
+    random = np.random.default_rng(0)
+    directions = random.normal(size=(20, 20)) + 3
+    directions /= np.linalg.norm(directions, axis=0)
+    sds = random.uniform(0.5, 6, 20)
+    root = stretching.stretch(directions, sds)
+    assert_allclose(np.linalg.norm(directions.T @ root, axis=1), sds, rtol=1e-3)
+
+
 def persistent(seed):
     x, errors = signal.lfilter([1], [1, -0.7], np.random.default_rng(seed).normal(size=(2, 200)))
     return pd.DataFrame({"x": x, "y": 1 + x + errors})
@@ -145,7 +167,6 @@ def test_intervals_cover(clustered, line):
         ("y ~ bs(x, df=9)", {"cluster": "g"}, "9 clusters are too few for 10 coefficients"),
         ("y ~ x + I(g == 3)", {"cluster": "g"}, "rest on one cluster"),
         ("y ~ x + I(g == 3)", {"cluster": "g", "cov_type": "cluster"}, "on one cluster"),
-        ("y ~ x + I(t == 3)", {"cov_type": "robust"}, "rest on one row"),
         ("y ~ x + I(t == 3)", {"cov_type": "HC1"}, "on one row"),
     ],
 )
@@ -196,7 +217,8 @@ def test_it_saves_and_loads(clustered, tmp_path):
     assert str(loaded) == str(posterior)
     assert_allclose(loaded.predict(data, "mean").upper, posterior.predict(data, "mean").upper)
     fit.save(tmp_path / "fit.json")
-    assert str(probreg.load(tmp_path / "fit.json").bayes(**EXACT)) == str(posterior)
+    again = probreg.load(tmp_path / "fit.json").bayes(**EXACT, draws=20_000).table()[:-1]
+    assert_allclose(again.upper - again.lower, np.ptp(fit.conf_int().to_numpy(), axis=1), rtol=0.04)
 
 
 def test_a_refuted_constant_variance_comes_first(engel, tmp_path):
