@@ -107,7 +107,7 @@ def predict_intervals(
     ]
     tables = intervals(covariances[0].estimate.recipe, new, predictors, ranges)
     for covariance, table in zip(covariances, tables, strict=True):
-        if covariance.allows_dependence and not new.observed:
+        if covariance.kind != "classical" and not new.observed:
             _explain_gaps(covariance, table)
         if covariance.bounds_df:
             table.attrs["note"] = "A saved model has no rows, so these take the least df involved."

@@ -12,7 +12,7 @@ from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import t_critical, t_p_value
 
-NO_VARIANCE = "its clustered variance comes out zero or negative"
+NO_VARIANCE = "its estimated variance comes out zero or negative"
 
 
 class Tabulated(NamedTuple):

@@ -162,3 +162,12 @@ def test_a_joint_test_with_no_denominator_df_left():
     assert "no denominator df" in " ".join(repr(fit).split())
     with pytest.raises(ProbregError, match="no denominator df"):
         fit.test("a, b, c, d, e")
+
+
+def test_a_level_with_one_response_gets_no_interval_of_no_width():
+    data = {"g": ["a"] * 4 + ["b"] * 4, "y": [0, 0, 0, 0, 1, 0, 1, 1]}
+    with pytest.warns(probreg.ProbregWarning, match="'Intercept'"):
+        table = probreg.fit("y ~ g", data, cov_type="robust").table()
+    assert table.loc["Intercept", ["std_error", "lower", "upper"]].isna().all()
+    assert "zero" in table.attrs["reasons"]["Intercept"]
+    assert table.loc["g[T.b]", "std_error"] == pytest.approx(0.25)

@@ -101,7 +101,9 @@ def _examine(file: File) -> None:
         body = body.plus(values)
         others = others.plus(column.filter(pc.invert(is_marked)) for column in values)
     towers = (body.largest > _TOWERING * others.largest).any()
-    are_subtotals = others.adds_up_to(body.total - others.total)
+    are_subtotals = (
+        others.is_sum(body.total - others.total) & (body.largest > others.largest)
+    ).any()
     if top and (
         towers or are_subtotals or any(own.adds_up_to(_row(top)) for own in (above, others))
     ):

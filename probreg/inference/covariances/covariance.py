@@ -11,7 +11,7 @@ from probreg.inference.contrasts import Contrasts, QuadraticForm
 from probreg.inference.covariances.degrees import Degrees, Kept, OfModel
 from probreg.numerics.arrays import Array
 
-NO_VARIANCE = 1e-14  # of the classical one; a clustered variance below it is rounding error
+NO_VARIANCE = 1e-14  # of the classical one; a sandwich's variance below it is rounding error
 MOST_BLIND = 0.02  # of a contrast's squared length, that may lie where the residuals show nothing
 
 
@@ -113,7 +113,7 @@ class Covariance:
                 variances += self.estimate.scale * self._blind_form.along(contrasts)
             else:
                 variances[self.is_blind_to(contrasts)] = np.nan
-        if self.clusterings:
+        if (self.clusterings or self.is_calibrated) and not pooling:
             variances[variances < NO_VARIANCE * self.estimate.scale * contrasts.squares] = np.nan
         return np.maximum(variances, 0) + 0 * contrasts.estimates
 
