@@ -78,8 +78,7 @@ def covariance_notes(covariance: Covariance) -> list[str]:
             f"Leverage is 1 in {counted(len(rows), 'row')} ({listing(rows)}), which the model fits "
             "exactly. Robust errors take the pooled variance there."
         )
-    if covariance.allows_dependence:
-        notes += _unknown_errors(covariance)
+    notes += _unknown_errors(covariance)
     order = covariance.autocorrelation
     if order and order.persistence is not None:
         independent = float(independent_periods(order.periods, order.persistence))
@@ -96,10 +95,12 @@ def covariance_notes(covariance: Covariance) -> list[str]:
 
 def has_unknown_errors(covariance: Covariance) -> bool:
     """Tell whether some coefficient has no standard error, or one that must not be used."""
-    return covariance.allows_dependence and bool(_unknown_errors(covariance))
+    return bool(_unknown_errors(covariance))
 
 
 def _unknown_errors(covariance: Covariance) -> list[str]:
+    if not (covariance.allows_dependence or covariance.is_calibrated):
+        return []
     estimate = covariance.estimate
     is_blind = covariance.is_blind_to(Contrasts.of_coefficients(estimate, labelled=False))
     is_zero = np.isnan(covariance.standard_errors) & ~is_blind
@@ -123,7 +124,7 @@ def _unknown_errors(covariance: Covariance) -> list[str]:
             )
     if names := list(compress(estimate.names, is_zero)):
         notes.append(
-            f"These clusters give no standard error for {listing(names)}, as {NO_VARIANCE}."
+            f"There is no standard error for {listing(names)}, as {NO_VARIANCE}."
         )
     return notes
 

@@ -54,7 +54,7 @@ def prewhitened(x, y, time):
     ("periods", "persistence", "rows_each"),
     [(200, 0.8, 1), (200, 0, 1), (10, 0.5, 1), (600, 0.999, 1), (40, 0.6, 5)],
 )
-@pytest.mark.filterwarnings("ignore:These .* times are worth")
+@pytest.mark.filterwarnings("ignore:These .* times are")
 def test_automatic_hac(periods, persistence, rows_each):
     data = series(periods, persistence, rows_each)
     x = np.c_[np.ones(len(data)), data.x, data.z]
