@@ -107,7 +107,7 @@ def predict_intervals(
     ]
     tables = intervals(covariances[0].estimate.recipe, new, predictors, ranges)
     for covariance, table in zip(covariances, tables, strict=True):
-        if covariance.kind != "classical" and not new.observed:
+        if covariance.can_lack_errors and not new.observed:
             _explain_gaps(covariance, table)
         if covariance.bounds_df:
             table.attrs["note"] = "A saved model has no rows, so these take the least df involved."

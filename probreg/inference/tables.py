@@ -75,7 +75,7 @@ def tabulate(
         df = covariance.degrees.of(contrasts)
     frame = Intervals(contrasts.estimates, std_errors, df).frame(index, alpha)
     reasons = {}
-    if covariance.allows_dependence:
+    if covariance.can_lack_errors:
         is_blind = covariance.is_blind_to(contrasts)
         for row in np.flatnonzero(np.isnan(std_errors)).tolist():
             reasons[row] = covariance.blind_reason if is_blind[row] else NO_VARIANCE

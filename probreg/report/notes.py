@@ -99,7 +99,7 @@ def has_unknown_errors(covariance: Covariance) -> bool:
 
 
 def _unknown_errors(covariance: Covariance) -> list[str]:
-    if not (covariance.allows_dependence or covariance.is_calibrated):
+    if not covariance.can_lack_errors:
         return []
     estimate = covariance.estimate
     is_blind = covariance.is_blind_to(Contrasts.of_coefficients(estimate, labelled=False))
@@ -123,9 +123,7 @@ def _unknown_errors(covariance: Covariance) -> list[str]:
                 f"{reason}. Do not quote them."
             )
     if names := list(compress(estimate.names, is_zero)):
-        notes.append(
-            f"There is no standard error for {listing(names)}, as {NO_VARIANCE}."
-        )
+        notes.append(f"There is no standard error for {listing(names)}, as {NO_VARIANCE}.")
     return notes
 
 

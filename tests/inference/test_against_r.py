@@ -66,7 +66,7 @@ def test_the_fit(case, sample):
         by_term(fit.vif()["gvif"], expected["gvif"])
 
 
-@pytest.mark.filterwarnings("ignore:These clusters give no standard error")
+@pytest.mark.filterwarnings("ignore:There is no standard error")
 def test_every_covariance(case, sample):
     expected, data, options = case
     plain = probreg.fit(expected["formula"], data, **options)

@@ -68,6 +68,11 @@ class Covariance:
         return self.kind == "robust" or bool(is_automatic)
 
     @property
+    def can_lack_errors(self) -> bool:
+        """Whether a contrast that has an estimate may have no standard error, or no usable one."""
+        return self.allows_dependence or self.is_calibrated
+
+    @property
     def bounds_df(self) -> bool:
         """Whether a contrast gets only the least df of its coefficients, for want of rows."""
         return isinstance(self.degrees, Kept)
