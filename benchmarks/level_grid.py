@@ -5,6 +5,7 @@ joint test of z1 and z2 has a true null.
 """
 
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -171,7 +172,8 @@ def measure(line, runs):
             intervals[run] = fit.bayes(sampler="exact", draws=500, seed=run).conf_int().loc["x"]
         else:
             intervals[run] = fit.conf_int().to_numpy()[1]
-            p_values[run] = fit.test("z1 = 0, z2 = 0").p_value
+            with suppress(probreg.ProbregError):  # no denominator df are left
+                p_values[run] = fit.test("z1 = 0, z2 = 0").p_value
     tested = p_values[~np.isnan(p_values)]
     return Rates(
         runs=runs,

@@ -86,6 +86,8 @@ def test_tests_work_after_loading_and_rows_are_missed_clearly(sample, tmp_path):
     loaded = probreg.load(tmp_path / "model.json")
     assert_frame_equal(loaded.anova(), fit.anova())
     assert_frame_equal(loaded.with_cov("classical").vif(), fit.vif())
+    RESULTS["mean"](sample).save(tmp_path / "mean.json")
+    sampled_jointly = probreg.load(tmp_path / "mean.json")
     assert loaded.test("g").p_value == pytest.approx(fit.test("g").p_value)
     for member in (
         lambda: loaded.resid,
@@ -93,7 +95,7 @@ def test_tests_work_after_loading_and_rows_are_missed_clearly(sample, tmp_path):
         loaded.influence,
         loaded.effects,
         loaded.plot,
-        loaded.bayes,
+        sampled_jointly.bayes,
         lambda: loaded.with_cov("HC3"),
     ):
         with pytest.raises(ProbregError, match="needs the rows"):
