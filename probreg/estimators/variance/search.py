@@ -38,7 +38,6 @@ MOST_STEPS = 6
 MOST_LEVELS = 100  # with a variance of their own
 FEWEST_ROWS = 6  # in such a level
 MOST_LEVERAGE = 0.6  # of a row that also sets its own variance
-MEAN_MARGIN = 2.0  # the power of the mean borrows the fitted coefficients, so it must win by this
 CLOSE_ENOUGH = 0.02  # in deviance
 
 
@@ -151,8 +150,8 @@ class _Search:
         def criterion(form: _Form) -> float:
             price = len(form.slopes) * np.log(self.constant.nobs)
             price += 2 * len(form.terms) * np.log(max(len(self.variables), 1))
-            if form.formula == "mean":
-                price += MEAN_MARGIN
+            if form.formula == "mean":  # which borrows the fitted coefficients
+                price += np.log(self.constant.nobs)
             return form.optimum.deviance / max(1, (kurtosis - 1) / 2) + price
 
         return min(forms, key=criterion)
