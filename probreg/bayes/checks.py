@@ -47,7 +47,7 @@ class Histograms(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Checks:
+class PredictiveChecks:
     """Discrepancies of the data beside those of replicates."""
 
     shapes: pd.DataFrame  # a row for each of `SHAPES`
@@ -66,7 +66,7 @@ class _Keys(ByRow):
 
 def check(
     posterior: PosteriorRecord, rows: Rows, variables: Sequence[Variable], alpha: float
-) -> Checks:
+) -> PredictiveChecks:
     """Check the shape of the residuals, and their size by the first few of some variables."""
     estimate = posterior.estimate
     variables = variables[:MOST_VARIABLES]
@@ -94,7 +94,9 @@ def check(
         replicated.append(_discrepancies(errors, averaging))
     table = _compared(np.hstack(observed), np.hstack(replicated), alpha)
     shapes = table[: len(SHAPES)].set_axis(list(SHAPES))
-    return Checks(shapes, list(groups), table[len(SHAPES) :], _histograms(residuals, errors))
+    return PredictiveChecks(
+        shapes, list(groups), table[len(SHAPES) :], _histograms(residuals, errors)
+    )
 
 
 def _sample(

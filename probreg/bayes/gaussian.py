@@ -46,7 +46,7 @@ class Gaussian:
         return variance * self.strength * self.target, variance
 
 
-class Tabulated(NamedTuple):
+class GriddedCdf(NamedTuple):
     """A distribution function on a grid."""
 
     grid: Array
@@ -74,7 +74,7 @@ class SigmaMarginal:
         conflict = (np.log(variances) + gaussian.target**2 / variances).sum(axis=1)
         return likelihood + prior - conflict / 2
 
-    def tabulated(self, gaussian: Gaussian) -> Tabulated:
+    def tabulated(self, gaussian: Gaussian) -> GriddedCdf:
         """Give the distribution of log σ, zooming in on where its mass is."""
         low, high = -LOG_SIGMA_LIMIT, LOG_SIGMA_LIMIT
         last = GRID_POINTS - 1
@@ -92,4 +92,4 @@ class SigmaMarginal:
             low, high = grid[max(start - 1, 0)], grid[min(stop + 1, last)]
         density = np.exp(log_density - log_density.max())
         mass = np.r_[0, np.cumsum(density[1:] + density[:-1])]
-        return Tabulated(grid, mass / mass[-1])
+        return GriddedCdf(grid, mass / mass[-1])

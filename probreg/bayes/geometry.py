@@ -21,8 +21,8 @@ from probreg.bayes.density import (
     VarianceFactor,
 )
 from probreg.bayes.draws import Parameters
-from probreg.bayes.gaussian import Gaussian, SigmaMarginal, Tabulated
-from probreg.bayes.modes import Standardised, find_modes
+from probreg.bayes.gaussian import Gaussian, GriddedCdf, SigmaMarginal
+from probreg.bayes.modes import StandardPriors, find_modes
 from probreg.bayes.observations import Observations
 from probreg.bayes.sandwich import Sandwich
 from probreg.bayes.settings import GetRows, SampledVariance, Settings
@@ -40,13 +40,13 @@ class Geometry:
     """The density to sample, and the map back to the fit's coordinates."""
 
     density: Density
-    log_sigma: Tabulated | None  # under the density's `gaussian`
+    log_sigma: GriddedCdf | None  # under the density's `gaussian`
     centre: Array  # whitened, from least squares
     unit: float
     has_rival_mode: bool  # one that matters, and that the sampler will not reach
-    standard: Standardised  # the priors that have a centre and a scale
+    standard: StandardPriors  # the priors that have a centre and a scale
     root: Array | None = None  # a sandwich's, which takes the place of `unit` for θ
-    log_scale: Tabulated | None = None  # of a sandwich's s, under the density's `gaussian`
+    log_scale: GriddedCdf | None = None  # of a sandwich's s, under the density's `gaussian`
 
     def whitened(self, theta: Array) -> Array:
         """Map θ to the fit's coordinates. This serves arrays and tensors alike."""
@@ -175,16 +175,16 @@ def _coefficients(estimate: Estimate, settings: Settings, centre: Array) -> _Coe
     return _Coefficients(values + rows @ centre, rows)
 
 
-def _standardised(settings: Settings, coefficients: _Coefficients) -> Standardised:
+def _standardised(settings: Settings, coefficients: _Coefficients) -> StandardPriors:
     is_located = [isinstance(prior, Located) for prior in settings.coef.values()]
     priors = [prior for prior in settings.coef.values() if isinstance(prior, Located)]
     centres = np.array([prior.mu for prior in priors])
     scales = np.array([prior.scale for prior in priors])
     offset = (coefficients.values[is_located] - centres) / scales
-    return Standardised(priors, offset, coefficients.rows[is_located] / scales[:, None])
+    return StandardPriors(priors, offset, coefficients.rows[is_located] / scales[:, None])
 
 
-def _family_factors(standard: Standardised) -> dict[str, FamilyFactor]:
+def _family_factors(standard: StandardPriors) -> dict[str, FamilyFactor]:
     factors = {}
     for family in Located.__subclasses__():  # in a fixed order, so that models share their code
         members = [row for row, prior in enumerate(standard.priors) if isinstance(prior, family)]
@@ -201,7 +201,7 @@ def _family_factors(standard: Standardised) -> dict[str, FamilyFactor]:
 
 
 def _sigma_factor(
-    prior: SigmaPrior | None, log_sigma: Tabulated | None, unit: float
+    prior: SigmaPrior | None, log_sigma: GriddedCdf | None, unit: float
 ) -> SigmaFactor | None:
     if prior is None or log_sigma is None:
         return None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probreg.bayes.gaussian import Gaussian, SigmaMarginal, Tabulated
+from probreg.bayes.gaussian import Gaussian, GriddedCdf, SigmaMarginal
 from probreg.numerics.arrays import Array, column_squares
 from probreg.priors import Located, Normal
 
@@ -21,7 +21,7 @@ RIVAL = np.log(100)  # a mode within this of the heaviest one's log-mass matters
 
 
 @dataclass(frozen=True, eq=False)
-class Standardised:
+class StandardPriors:
     """Priors with a centre and a scale, each as a standard one on z = offset + rows·θ."""
 
     priors: list[Located]
@@ -40,7 +40,7 @@ class Mode:
     """A normal approximation around one mode."""
 
     gaussian: Gaussian
-    log_sigma: Tabulated | None  # None if σ is known
+    log_sigma: GriddedCdf | None  # None if σ is known
     z: Array  # the posterior mean of each prior's standardised value
     sds: Array
     log_mass: float
@@ -51,7 +51,7 @@ class Mode:
         return bool(self.log_mass > best.log_mass - RIVAL and is_apart.any())
 
 
-def find_modes(standard: Standardised, marginal: SigmaMarginal) -> list[Mode]:
+def find_modes(standard: StandardPriors, marginal: SigmaMarginal) -> list[Mode]:
     """Climb from the data, then from each prior that conflicts with it. The heaviest is first."""
     modes = [_climb(standard, marginal, standard.offset)]
     distances = np.abs(modes[0].z)
@@ -65,7 +65,7 @@ def find_modes(standard: Standardised, marginal: SigmaMarginal) -> list[Mode]:
     return modes
 
 
-def _climb(standard: Standardised, marginal: SigmaMarginal, z: Array) -> Mode:
+def _climb(standard: StandardPriors, marginal: SigmaMarginal, z: Array) -> Mode:
     """Replace each prior by the normal that pulls as hard at the mean, and repeat (EM)."""
     sigma = np.ones(1)
     log_sigma = None

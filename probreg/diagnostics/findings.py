@@ -24,6 +24,12 @@ SLIGHT_BEND = 0.002  # shares of the residual variance that a bend explains
 STRONG_BEND = 0.1
 CORRELATED = 0.1  # at lag 1
 COLLINEAR = 10.0  # a VIF
+SLIGHT_SKEWNESS = 0.5
+SLIGHT_KURTOSIS = 1.0  # beyond the normal's 3
+MOSTLY_GONE = 0.25  # the share of a variance score that is left once its cause is removed
+HALF_GONE = 0.5  # which is enough, if what is left is not even significant at UNCLEAR
+UNCLEAR = 0.1
+FEW_OUTLIERS = 0.02  # of the rows
 SIDE_ISSUES = 5  # which share the level alpha between them
 ALARMS = ("breusch_pagan", "white", "goldfeld_quandt")
 
@@ -98,7 +104,7 @@ def diagnose(
     changes = verdict.status == "changes"
     is_curved = is_clear("curvature") and checks.curvature.share > SLIGHT_BEND
     shape = checks.residuals
-    is_slight = abs(shape.skewness) < 0.5 and abs(shape.kurtosis - 3) < 1
+    is_slight = abs(shape.skewness) < SLIGHT_SKEWNESS and abs(shape.kurtosis - 3) < SLIGHT_KURTOSIS
     is_dependent = is_clear("durbin_watson") and shape.autocorrelation > CORRELATED
     alarms = [name for name in ALARMS if checks.tests[name].p_value < alpha]
     quoted = robust if covariance.kind == "classical" else covariance
@@ -153,7 +159,7 @@ def _rival(
     def vanishes(adjust: Adjustment | None) -> bool:
         after = score(estimate, rows, candidates, alpha, adjust)
         left = after.tests[driver].statistic if driver in after.tests else 0
-        return left < 0.25 * before or (not after.p_value < 0.1 and left < 0.5 * before)
+        return left < before * (MOSTLY_GONE if after.p_value < UNCLEAR else HALF_GONE)
 
     def without_outliers(residuals: Residuals) -> Array:
         return np.where(np.abs(Influence.of(residuals).studentized) > cutoff, np.nan, residuals.e)
@@ -162,7 +168,7 @@ def _rival(
         return "curve"
     if is_curved and checks.curvature.share > STRONG_BEND:
         return "part curve"
-    are_few = 0 < checks.extremes.outlier_count <= max(3, 0.02 * estimate.nobs)
+    are_few = 0 < checks.extremes.outlier_count <= max(3, FEW_OUTLIERS * estimate.nobs)
     return "outliers" if are_few and vanishes(without_outliers) else None
 
 

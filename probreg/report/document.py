@@ -26,7 +26,7 @@ _STYLE = (
 _LOCATIONS = ("estimate", "lower", "upper", "mean")
 
 
-class Cells(NamedTuple):
+class TextTable(NamedTuple):
     """A table as text."""
 
     header: list[str]
@@ -44,7 +44,7 @@ class Table:
     labels: Sequence[Label] = ()  # of the rows, if they are estimates
     has_users_names: bool = False  # as its columns, which then say nothing of their cells' form
 
-    def cells(self) -> Cells:
+    def cells(self) -> TextTable:
         frame = self.frame
         index = self.frame.index
         scale = next((frame[c] for c in ("std_error", "ls_std_error") if c in frame), None)
@@ -61,7 +61,7 @@ class Table:
             columns.append([cell(value, role, error, digits) for value, error in pairs])
         header = [str(name or "") for name in index.names]
         header += [(self.headings or {}).get(name, str(name)) for name in frame.columns]
-        return Cells(header, [list(row) for row in zip(*columns, strict=True)], index.nlevels)
+        return TextTable(header, [list(row) for row in zip(*columns, strict=True)], index.nlevels)
 
 
 @dataclass(frozen=True)

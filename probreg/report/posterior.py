@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from probreg.bayes.agreement import Disagreement, disagreement, side_by_side
-from probreg.bayes.checks import Checks
+from probreg.bayes.checks import PredictiveChecks
 from probreg.bayes.convergence import Convergence
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.sandwich import needs_sandwich
@@ -66,7 +66,7 @@ def posterior_section(
     posterior: PosteriorRecord,
     covariance: Covariance,
     changing: Verdict | str | None,
-    checks: Checks,
+    checks: PredictiveChecks,
 ) -> PosteriorPart:
     doubts = _doubts(posterior, covariance, changing)
     labels = parameter_labels(posterior)
@@ -101,7 +101,7 @@ def convergence_sentence(convergence: Convergence | None) -> str:
     )
 
 
-def check_table(checks: Checks) -> pd.DataFrame:
+def check_table(checks: PredictiveChecks) -> pd.DataFrame:
     names = [f"spread by {group.variable}: {group.level}" for group in checks.groups]
     index = pd.Index([*checks.shapes.index, *names], name="check")
     return pd.concat([checks.shapes, checks.sizes]).set_axis(index)
@@ -223,7 +223,7 @@ def _causes(found: Disagreement, settings: Settings) -> list[str]:
     return ["with so few rows even weak priors count"]
 
 
-def _checks_sentence(checks: Checks) -> str:
+def _checks_sentence(checks: PredictiveChecks) -> str:
     flagged = list(checks.shapes.index[checks.shapes["flagged"]])
     for group, is_flagged in zip(checks.groups, checks.sizes["flagged"], strict=True):
         if is_flagged:

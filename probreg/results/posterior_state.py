@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from probreg.bayes.checks import Checks, check
+from probreg.bayes.checks import PredictiveChecks, check
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.sampling import draw, has_closed_form
 from probreg.bayes.units import Unit, unit_of
@@ -78,7 +78,7 @@ class PosteriorState:
             return leave_units_out(self.of_rows, rows, unit, folds)
         return leave_one_out(self.of_rows, rows)
 
-    def checks(self, alpha: float = 0.05) -> Checks:
+    def checks(self, alpha: float = 0.05) -> PredictiveChecks:
         check_alpha(alpha)
         facts = self.fit.row_facts
         ranked = facts.verdict.scores.tests  # those that the variance follows most come first

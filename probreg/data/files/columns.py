@@ -38,7 +38,7 @@ _SERIAL = r"^[1-6]\d{4}(\.\d*)?$"  # the years 1927 to 2091
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnContent:
     """What a column holds."""
 
     name: str
@@ -71,7 +71,7 @@ class Column:
         return text
 
 
-def convert(columns: list[Column], cells: Cells, batches: Batches) -> list[pa.Array]:
+def convert(columns: list[ColumnContent], cells: Cells, batches: Batches) -> list[pa.Array]:
     """Give the values of the columns in use, unless a cell is not of its column's type."""
     values = [column.convert(cells) for column in columns]
     for column, own in zip(columns, values, strict=True):
@@ -80,7 +80,7 @@ def convert(columns: list[Column], cells: Cells, batches: Batches) -> list[pa.Ar
     return values
 
 
-def survey(name: str, batches: Batches) -> Column:
+def survey(name: str, batches: Batches) -> ColumnContent:
     """Read on until a column shows its type, so that it has one from the first batch."""
     content: Content = "numbers"  # if it is empty
     for cells in batches():
@@ -89,18 +89,18 @@ def survey(name: str, batches: Batches) -> Column:
         # One word, or only signs, may yet be the markers of missing numbers.
         if len(text) and (content != "text" or len(_levels(text)) > 1):
             break
-    return Column(name, content, dates.order(name, batches) if content == "dates" else None)
+    return ColumnContent(name, content, dates.order(name, batches) if content == "dates" else None)
 
 
-def survey_labels(name: str, batches: Batches) -> Column:
+def survey_labels(name: str, batches: Batches) -> ColumnContent:
     """Take labels as text, unless another type holds them all, exactly and as distinct."""
     with suppress(ProbregError):  # labels need no decimal mark, nor an order of day and month
         if (column := survey(name, batches)).content == "text" or _holds(column, batches):
             return column
-    return Column(name)
+    return ColumnContent(name)
 
 
-def _holds(column: Column, batches: Batches) -> bool:
+def _holds(column: ColumnContent, batches: Batches) -> bool:
     spellings = levels = pa.array([], pa.string())
     for cells in batches():
         values = column.convert(cells)
@@ -172,7 +172,7 @@ def _truths(text: pa.Array) -> pa.Array:
     return pc.index_in(pc.ascii_lower(text), pa.array(["false", "true"])).cast(pa.bool_())
 
 
-def _markers(columns: list[Column], batches: Batches) -> dict[str, Cells]:
+def _markers(columns: list[ColumnContent], batches: Batches) -> dict[str, Cells]:
     """Gather what `na` must list for all the columns in use, each with a row that has it."""
     markers: dict[str, Cells] = {}
     for cells in takewhile(lambda _: len(markers) <= _MOST_MARKERS, batches()):
@@ -186,7 +186,7 @@ def _markers(columns: list[Column], batches: Batches) -> dict[str, Cells]:
     return markers
 
 
-def _stray(column: Column, row: Cells, markers: dict[str, Cells]) -> ProbregError:
+def _stray(column: ColumnContent, row: Cells, markers: dict[str, Cells]) -> ProbregError:
     advice = f"If such cells mean missing, say {hint(na=[*(row.file.options.na or ()), *markers])}."
     if len(markers) > _MOST_MARKERS:
         advice = f"Correct all such cells: {listing(markers)}."

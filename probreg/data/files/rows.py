@@ -27,18 +27,18 @@ _PRECISE = 1000  # times its last digit: chance does not explain a match of a la
 
 
 @dataclass(frozen=True)
-class Tally:
+class ColumnSums:
     """What a row of totals would say about each column of some rows."""
 
     total: Array
     largest: Array
     count: Array
 
-    def plus(self, columns: Iterable[pa.Array]) -> "Tally":
+    def plus(self, columns: Iterable[pa.Array]) -> "ColumnSums":
         values = [np.asarray(column.drop_null(), float) for column in columns]
         total = self.total + [column.sum() for column in values]
         largest = np.maximum(self.largest, [abs(column).max(initial=0) for column in values])
-        return Tally(total, largest, self.count + list(map(len, values)))
+        return ColumnSums(total, largest, self.count + list(map(len, values)))
 
     def is_sum(self, row: Array) -> Array:
         """Tell which values are their column's sum, allowing for rounded cells."""
@@ -55,7 +55,7 @@ class Tally:
         return is_close & (row != 0) & (abs(row) != self.largest)  # a constant column says nothing
 
 
-NO_ROWS = Tally(np.zeros(1), np.zeros(1), np.zeros(1))
+NO_ROWS = ColumnSums(np.zeros(1), np.zeros(1), np.zeros(1))
 
 
 def data(files: Iterable[File], names: Collection[str]) -> Iterator[Cells]:
@@ -73,7 +73,7 @@ def data(files: Iterable[File], names: Collection[str]) -> Iterator[Cells]:
 
 
 @np.errstate(all="ignore")
-def carry(tally: Tally, cells: Cells, values: list[pa.Array]) -> Tally:
+def carry(tally: ColumnSums, cells: Cells, values: list[pa.Array]) -> ColumnSums:
     """Add up the columns in use, and refuse an unlabelled last row that holds their sums."""
     columns = [column for column in values if is_number(column.type)]
     if not columns or not cells.file.may_hold_totals:

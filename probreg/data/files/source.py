@@ -8,7 +8,7 @@ from itertools import chain, islice
 import pyarrow as pa
 
 from probreg.data.files.cells import Batches, Cells, File, find
-from probreg.data.files.columns import Column, convert, survey, survey_labels
+from probreg.data.files.columns import ColumnContent, convert, survey, survey_labels
 from probreg.data.files.delimited import Delimited
 from probreg.data.files.options import ReadOptions
 from probreg.data.files.paths import PARQUET, STATA, WORKBOOK, has, locate, stamp
@@ -58,7 +58,7 @@ def read(
     header, start : int, optional
         The line of the column names and the first line of data, counted from 1.
     names : list of str, optional
-        Column names for a file that has none. With `header`, they replace the file's own.
+        ColumnContent names for a file that has none. With `header`, they replace the file's own.
     na : str or list of str, optional
         More markers of a missing value. In text columns they replace the usual ones.
     skip_footer : int
@@ -85,7 +85,7 @@ class Files:
         self._root, self.paths = locate(path)
         self._stamps = {path: stamp(path) for path in self.paths}
         self._options = options
-        self._columns: dict[tuple[str, bool], Column] = {}
+        self._columns: dict[tuple[str, bool], ColumnContent] = {}
 
     def __repr__(self) -> str:
         return f"Files({listing([str(path) for path in self.paths], 3)})"
@@ -139,12 +139,12 @@ class Files:
             tally = carry(tally, cells, values)
             yield pa.table(values, names=list(names)) if values else cells.table.select([])
 
-    def _column(self, name: str, is_label: bool, is_text: bool, ahead: Batches) -> Column:
+    def _column(self, name: str, is_label: bool, is_text: bool, ahead: Batches) -> ColumnContent:
         if typed := [file for file in self._files if isinstance(file, Typed)]:
-            return Column(name, type=common_type(name, typed))
+            return ColumnContent(name, type=common_type(name, typed))
         if not is_text and (name, is_label) not in self._columns:
             self._columns[name, is_label] = (survey_labels if is_label else survey)(name, ahead)
-        return Column(name) if is_text else self._columns[name, is_label]
+        return ColumnContent(name) if is_text else self._columns[name, is_label]
 
     @cached_property
     def _files(self) -> Sequence[File]:

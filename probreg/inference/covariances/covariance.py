@@ -120,7 +120,7 @@ class Covariance:
                 variances[self.is_blind_to(contrasts)] = np.nan
         if (self.clusterings or self.is_calibrated) and not pooling:
             variances[variances < NO_VARIANCE * self.estimate.scale * contrasts.squares] = np.nan
-        return np.maximum(variances, 0) + 0 * contrasts.estimates
+        return np.where(np.isfinite(contrasts.estimates), np.maximum(variances, 0), np.nan)
 
     def is_blind_to(self, contrasts: Contrasts) -> Array:
         if not self._blind_form:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from probreg.bayes.agreement import side_by_side
-from probreg.bayes.checks import Checks
+from probreg.bayes.checks import PredictiveChecks
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.design.design import Label
 from probreg.inference.covariances.covariance import Covariance
@@ -56,7 +56,7 @@ def density_panels(posterior: PosteriorRecord, covariance: Covariance) -> list[P
     ]
 
 
-def check_panels(checks: Checks) -> list[Panel]:
+def check_panels(checks: PredictiveChecks) -> list[Panel]:
     centres, observed, (first, *others) = checks.histograms
     lines: list[Layer] = [
         Line(centres, first, "faint", "replicates"),
@@ -87,7 +87,7 @@ def _density_panel(name: str, values: Array, estimate: float) -> Panel:
     return Panel(name, "value", "density", [line], reading, marks={"least squares": estimate})
 
 
-def _groups_panel(checks: Checks) -> Panel:
+def _groups_panel(checks: PredictiveChecks) -> Panel:
     names = [f"{group.variable}: {group.level}" for group in checks.groups]
     sizes = checks.sizes.set_axis(names).iloc[:MOST_GROUPS]
     series = {
