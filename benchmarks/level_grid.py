@@ -147,7 +147,7 @@ class Line:
         if is_ordered and self.design.times < HAC_TIMES:
             return "none"
         coverage = HAC_COVERAGE if is_ordered else COVERAGE
-        size = 1 - HAC_COVERAGE if is_ordered else SIZE
+        size = SIZE
         if self.errors == "exponential":
             coverage = min(coverage, rates.plain_covered)
             size = np.inf
@@ -169,7 +169,8 @@ def measure(line, runs):
         except probreg.ProbregError:  # a variance model that collapses
             continue
         if line.is_posterior:
-            intervals[run] = fit.bayes(sampler="exact", draws=500, seed=run).conf_int().loc["x"]
+            posterior = fit.bayes(sampler="exact", draws=500, seed=run)
+            intervals[run] = posterior.table().loc["x", ["lower", "upper"]]
         else:
             intervals[run] = fit.conf_int().to_numpy()[1]
             with suppress(probreg.ProbregError):  # no denominator df are left

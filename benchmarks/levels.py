@@ -44,7 +44,7 @@ if __name__ == "__main__":
                 str(line.design),
                 line.errors,
                 f"{rates.covered:.1%}",
-                f"{rates.size:.1%}",
+                "" if line.is_posterior else f"{rates.size:.1%}",
                 f"{rates.plain_covered:.1%}",
                 f"{rates.width / rates.plain_width:.2f}",
                 line.verdict(rates),
