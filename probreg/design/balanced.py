@@ -65,5 +65,6 @@ def _share(design: Design, source: Piece, target: Piece) -> Array:
         assert left is not None and right is not None
         if name in wanted and _compares(left):
             left = left - left.mean(axis=0)
-        share *= (left.T @ right / len(levels))[np.ix_(rows.get(name, [0]), columns.get(name, [0]))]
+        products = left.T @ right / len(levels)
+        share *= products[rows.get(name, [0])][:, columns.get(name, [0])]
     return share

@@ -34,15 +34,13 @@ class Auxiliary:
     def explained(self, columns: Sequence[int] | Array) -> tuple[float, int]:
         """Give how much of the target some columns explain, and their rank."""
         return explained(
-            self.gram[np.ix_(columns, columns)], self.gram[columns, -1], self.scale[columns]
+            self.gram[columns][:, columns], self.gram[columns, -1], self.scale[columns]
         )
 
     def slopes(self, columns: Sequence[int] | Array) -> Array:
         """Regress every column on some of them."""
         lengths = np.sqrt(self.scale[columns])[:, None]
-        values, vectors = np.linalg.eigh(
-            self.gram[np.ix_(columns, columns)] / (lengths * lengths.T)
-        )
+        values, vectors = np.linalg.eigh(self.gram[columns][:, columns] / (lengths * lengths.T))
         kept = values > REDUNDANT
         vectors = vectors[:, kept] / lengths
         return (vectors / values[kept]) @ (vectors.T @ self.gram[columns])

@@ -130,7 +130,9 @@ def joint(covariance: Covariance, hypothesis: str) -> Test:
         raise ProbregError(f"The parts of {hypothesis!r} contradict each other. Remove one.")
     gaps = forms[needed] @ estimate.params - values[needed]
     basis, gaps = orthonormal(forms[needed] @ coordinates.loadings, gaps)
-    contrasts = Contrasts.of_subspace(basis, gaps, forms.any(axis=0), coordinates.width)
+    contrasts = Contrasts.of_subspace(
+        basis, gaps, np.count_nonzero(forms, axis=0) > 0, coordinates.width
+    )
     return f_test(hypothesis, contrasts, covariance)
 
 
