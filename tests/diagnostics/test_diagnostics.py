@@ -207,7 +207,7 @@ def test_engel_is_diagnosed_repaired_and_clean(engel):
     assert repaired.aic < fit.aic - 150
     intervals = repaired.predict(engel, "observation")
     covered = engel.foodexp.between(intervals["lower"], intervals["upper"])
-    assert covered.groupby(pd.qcut(engel.income, 3)).mean().min() > 0.92
+    assert covered.groupby(pd.qcut(engel.income, 3), observed=True).mean().min() > 0.92
 
 
 def test_many_small_changes_are_not_trivial():
