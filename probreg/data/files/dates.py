@@ -26,12 +26,13 @@ _MIDNIGHT = pa.scalar(pd.Timestamp("1900-01-01"), TIMESTAMP)  # of the day that 
 # Not the format %b, which follows the locale.
 _NAMES = "january february march april may june july august september october november december"
 _WORDS = {name[:n]: f"m{month}" for month, name in enumerate(_NAMES.split(), 1) for n in (3, 4, 9)}
+_MONTH = f"(?:{'|'.join(_WORDS)})"
 _WORDS |= {"q1": "m1", "q2": "m4", "q3": "m7", "q4": "m10"}
 _DAY = (
     rf"{_COMPACT}|\d{{4}}(?:[-/]|\. ?|[年년] ?)\d\d?(?:[-/]|\. ?|[月월] ?)\d\d?[.日일]?"
     # 1.2.10 is a version or a section, so a dotted date needs a long year or padding.
     r"|\d\d?[-/]\d\d?[-/]\d+|\d\d\.\d\d\.\d\d|\d\d?\. ?\d\d?\. ?\d{4}"
-    r"|(?:\d\d?(?:\.|st|nd|rd|th)?[-/ ]?)?[a-z]{3,9}\.?,?[-/ ]?(?:\d\d?(?:st|nd|rd|th)?,? )?\d+"
+    rf"|(?:\d\d?(?:\.|st|nd|rd|th)?[-/ ]?)?{_MONTH}\.?,?[-/ ]?(?:\d\d?(?:st|nd|rd|th)?,? )?\d+"
     r"|(?:1[6-9]|2[01])\d\d(?:-\d\d|[- ]?[qm]\d\d?|[- ][a-z]{3,9})|q\d[- ]\d{4}"
 )
 _TIME = r"(?:\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|\d{6}) ?(?:[ap]m)? ?(?:z|utc|[-+]\d\d(?::?\d\d)?)?"
@@ -46,7 +47,10 @@ def parse(text: pa.Array, order: str | None) -> pa.Array:
     if (values := cast(text, TIMESTAMP)) is not None:
         return values
     coded = text.dictionary_encode()
-    day, time = pc.extract_regex(pc.ascii_lower(coded.dictionary), _DATE).flatten()
+    parts = pc.extract_regex(pc.ascii_lower(coded.dictionary), _DATE)
+    if parts.null_count == len(parts):
+        return pa.nulls(len(text), TIMESTAMP)
+    day, time = parts.flatten()
     days = _by_formats(each(day, _plain_day), (*ORDERS.get(order or "", ()), *_MONTHS, *_DAYS))
     times = _by_formats(each(time, _plain_time), _TIMES)
     return pc.add(days, pc.subtract(times, _MIDNIGHT)).take(coded.indices)
