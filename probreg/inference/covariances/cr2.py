@@ -76,7 +76,7 @@ def _one_way(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covariance
         scores = []
         for piece, residuals in decompose(estimate, rows, keys_of, heavy):
             pieces.append(piece)
-            scores.append(piece.summed(residuals * np.sqrt(piece.live + piece.odds)))
+            scores.append(piece.summed(residuals * np.sqrt(piece.inflation)))
         matrix += whitened_gram(gram_of_rows(stacked(scores)), pieces[0].basis)
 
     clusters = len(light.keys) if light else sum(len(piece.h) for piece in pieces)

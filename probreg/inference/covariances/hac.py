@@ -113,31 +113,24 @@ class _Persistent(Degrees):
     most: float
 
     def of(self, contrasts: Contrasts) -> Array:
-        variances = self.variance.along(contrasts)
-        own = np.divide(
-            self.lagged.along(contrasts),
-            variances,
-            out=np.zeros(len(contrasts)),
-            where=variances > 0,
-        )
-        independent = independent_periods(
-            self.periods, own.clip(self.persistence, MOST_PERSISTENCE)
-        )
-        return np.minimum(np.maximum(independent / 3, 2), self.most)
+        return self._df(self.lagged.along(contrasts), self.variance.along(contrasts))
 
     def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
         references = []
         for contrasts in hypotheses:
             basis = np.linalg.qr(contrasts.dense())[0]
-            lagged, variance = (
-                np.trace(basis.T @ form.matrix @ basis) for form in (self.lagged, self.variance)
+            lagged = np.trace(basis.T @ self.lagged.matrix @ basis)
+            variance = np.trace(basis.T @ self.variance.matrix @ basis)
+            references.append(
+                Reference.hotelling(float(self._df(lagged, variance)), len(contrasts))
             )
-            own = np.clip(
-                lagged / variance if variance > 0 else 0, self.persistence, MOST_PERSISTENCE
-            )
-            df = min(max(float(independent_periods(self.periods, own)) / 3, 2), self.most)
-            references.append(Reference.hotelling(df, len(contrasts)))
         return references
+
+    def _df(self, lagged: Array, variance: Array) -> Array:
+        own = np.divide(lagged, variance, out=np.zeros_like(variance), where=variance > 0)
+        persistence = own.clip(self.persistence, MOST_PERSISTENCE)
+        independent = independent_periods(self.periods, persistence)
+        return np.minimum(np.maximum(independent / 3, 2), self.most)
 
 
 def _filter(variance: Array, lagged: Array, common: float, periods: int) -> Array:

@@ -54,6 +54,11 @@ class Leverages:
         """Whether each cluster has a leverage that is nearly 1, but not quite."""
         return self.odds.max(axis=1) > STEEP_ODDS
 
+    @property
+    def inflation(self) -> Array:
+        """1/(1 - h), or 0 where the leverage is 1."""
+        return self.live + self.odds
+
     def times(self, whitened: Array) -> Array:
         """Give the product of each direction with each column, as columns × directions."""
         lifted = whitened if self.basis is None else self.basis @ whitened

@@ -49,7 +49,7 @@ def quartic_form(pieces: Sequence[Leverages], rank: int) -> Array:
     between = np.zeros_like(within)
     for piece in pieces:
         within += squared(piece, piece.live) - squared(piece, piece.odds)
-        between += squared(piece, np.sqrt(piece.live + piece.odds))
+        between += squared(piece, np.sqrt(piece.inflation))
     between = between.reshape((rank,) * 4).transpose(0, 2, 1, 3).reshape(within.shape)
     first, second = np.triu_indices(rank)
     unpacking = np.zeros((rank * rank, len(first)))

@@ -187,7 +187,7 @@ def _squares(pulls: Array) -> Array:
 def _bound_of_rows(piece: Leverages, pulls: Array) -> Array:
     """Bound the noise of clusters with one direction each."""
     own = _squares(pulls)[..., 0]
-    factors = weighted((piece.live + piece.odds)[:, 0], piece.counts)
+    factors = weighted(piece.inflation[:, 0], piece.counts)
     heavy = np.flatnonzero(piece.odds[:, 0] > 1)  # each occurs once, as its leverage is over ½
     large = own[:, heavy]
     capped = large * np.minimum(large * factors[heavy], 2 - large)
@@ -251,7 +251,7 @@ def _against(own: Array, fitted: Array) -> Array:
 
 def _fitted(piece: Leverages, pulls: Array) -> Array:
     """Give each cluster's Q'P, times the root of how often the cluster occurs."""
-    stretched = pulls * np.sqrt(weighted((piece.live + piece.odds).T, piece.counts).T)
+    stretched = pulls * np.sqrt(weighted(piece.inflation.T, piece.counts).T)
     if piece.h.shape[1] == 1:
         return stretched * piece.dense[:, 0]
     by_cluster = stretched.reshape(-1, *piece.h.shape).transpose(1, 0, 2) @ piece.dense
