@@ -14,6 +14,7 @@ from probreg.data.writing import PathLike
 from probreg.design.preparing import prepare
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, check_whole, is_number, warn
+from probreg.estimators.choice import estimate_of
 from probreg.estimators.least_squares import least_squares, several_responses
 from probreg.estimators.point import for_point_estimate
 from probreg.report.notes import aliasing_notes, estimate_notes
@@ -124,7 +125,7 @@ def fit(
     spec = spec.without_data()
     if len(rows.recipe.responses) > 1:
         return _fit_several(spec, rows)
-    constant = least_squares(rows.under(log_variance=None) if variance else rows, solver)
+    constant = estimate_of(rows.under(log_variance=None) if variance else rows, reml, solver)
     state = FitState.of(spec, constant, rows)
     _warn_of([state])
     return Fit(state)
@@ -133,6 +134,8 @@ def fit(
 def _fit_several(spec: Spec, rows: Rows) -> MultiFit:
     if spec.variance:
         raise ProbregError("variance= models one response. Fit each response by itself.")
+    if rows.recipe.groupings:
+        raise ProbregError("A model with groups has one response. Fit each response by itself.")
     estimates, products = several_responses(rows, spec.solver)
     states = [
         FitState.of(replace(spec, formula=own.recipe.formula), own, Rows(rows.masked, own.recipe))

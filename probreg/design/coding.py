@@ -51,21 +51,12 @@ class Factor:
         recoded = np.zeros(len(column.levels), np.int32)
         recoded[present] = [self.codes.get(level, -1) for level in column.levels[present]]
         if len(unseen := column.levels[recoded < 0]):
-            self._check_type(unseen[0])
+            check_type(name, self.levels, unseen[0])
             raise ProbregError(
                 f"{name!r} has the level {listing(unseen)}, which the fit has not seen. "
                 f"{nearest(unseen[0], map(str, self.levels))} Or remove those rows."
             )
         return recoded.take(column.values)
-
-    def _check_type(self, unseen: object) -> None:
-        for level in self.levels or ():
-            if str(level).removesuffix(".0") == str(unseen).removesuffix(".0"):
-                raise ProbregError(
-                    f"{self.expression.name!r} was fitted on {_type_of(level)}, such as "
-                    f"{level!r}, but here holds {_type_of(unseen)}, such as {unseen!r}. Convert "
-                    "the column."
-                )
 
     @property
     def named_baseline(self) -> int | None:
@@ -76,6 +67,16 @@ class Factor:
         if contrast.argument in self.codes:
             return self.codes[contrast.argument]
         return int(contrast.argument) % len(self.levels)
+
+
+def check_type(name: str, levels: Iterable[Level], unseen: object) -> None:
+    """Refuse a label that is a known level in another type."""
+    for level in levels:
+        if str(level).removesuffix(".0") == str(unseen).removesuffix(".0"):
+            raise ProbregError(
+                f"{name!r} was fitted on {_type_of(level)}, such as {level!r}, but here holds "
+                f"{_type_of(unseen)}, such as {unseen!r}. Convert the column."
+            )
 
 
 def _type_of(level: object) -> str:

@@ -1,6 +1,6 @@
 """A frozen design, which fills blocks of the design matrix from chunks of rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, reduce
 from typing import NamedTuple
 
@@ -50,6 +50,19 @@ class Design:
         if not names:
             raise ProbregError("The formula has no columns right of ~. Add a term, or write y ~ 1.")
         return cls(terms, factors, names, pieces)
+
+    def without_intercept(self) -> "Design":
+        """Leave the constant to absorbed groups. The factors stay coded as they were beside it."""
+        if self.width == 1:
+            raise ProbregError(
+                "Beside absorbed groups the formula needs a slope. For the groups alone, write "
+                "'y ~ C(g)' or 'y ~ (1 | g)'."
+            )
+        pieces = [
+            replace(piece, columns=slice(piece.columns.start - 1, piece.columns.stop - 1))
+            for piece in self.pieces[1:]
+        ]
+        return Design(self.terms[1:], self.factors, self.names[1:], pieces)
 
     @property
     def width(self) -> int:
@@ -188,6 +201,12 @@ class Design:
         columns, entries = (np.vstack(part) for part in zip(*slots, strict=True))
         dense_at = np.r_[self.dense_columns, self.width : self.width + spare]
         return Block(dense, Dummies(columns, entries, dense_at, self.width + spare))
+
+    def first_means(self, head: Chunk, scope: Scope) -> Array:
+        """Give a shift for each column: its mean in these rows, if a constant can take that up."""
+        zeros = np.zeros(self.width)
+        columns = self.fill(self.evaluate(head, scope), head.size, zeros, sparse=False).dense
+        return columns.mean(axis=1) * (self.constant == 0) * self.constant.any()
 
     def sums(self, piece: Piece, values: Values, weights: Array) -> Array:
         """Give the weighted sum over the rows of each column of a piece."""

@@ -63,7 +63,7 @@ def choose_levels(expression: Expression, kind: str, found: LevelCounts) -> tupl
     if len(found.counts) > MOST_COLUMNS:
         raise expression.span.error(
             f"{expression.name} has more than {MOST_COLUMNS:,} levels, the limit on the design's "
-            "columns. Group its levels, or use it as cluster= instead."
+            f"columns. Absorb it, as in 'y ~ x | {expression.bare or 'g'}', or group its levels."
         )
     if kind == "bool":
         return (False, True)
@@ -77,7 +77,7 @@ def choose_levels(expression: Expression, kind: str, found: LevelCounts) -> tupl
 def _check_text(name: str, counts: dict[Level, float]) -> None:
     rows = sum(counts.values())
     levels = list(counts)
-    meant = f"If its values are meant as levels, write C({quoted(name)})."
+    meant = _meant(name)
 
     def matching(pattern: re.Pattern[str]) -> list[Level]:
         return [level for level in levels if pattern.fullmatch(str(level))]
@@ -109,6 +109,10 @@ def _check_text(name: str, counts: dict[Level, float]) -> None:
             f"{name!r} has the blank value {blank[0]!r} in {counted(counts[blank[0]], 'row')}. If "
             f"that means missing, replace it with None. {meant}"
         )
+    check_spelling(name, levels)
+
+
+def check_spelling(name: str, levels: list[Level]) -> None:
     seen: dict[str, Level] = {}
     for level in levels:
         twin = seen.setdefault(_folded(level), level)
@@ -116,8 +120,12 @@ def _check_text(name: str, counts: dict[Level, float]) -> None:
             raise ProbregError(
                 f"{name!r} has levels that differ only in case, spacing, punctuation or how "
                 f"letters and accents are stored: {twin!r} and {level!r}. "
-                f"Spell them one way. {meant}"
+                f"Spell them one way. {_meant(name)}"
             )
+
+
+def _meant(name: str) -> str:
+    return f"If its values are meant as levels, write C({quoted(name)})."
 
 
 def _folded(level: Level) -> str:

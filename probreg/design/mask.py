@@ -8,6 +8,7 @@ import numpy as np
 
 from probreg.data.columns import LABELLED, Column
 from probreg.data.source import Chunk
+from probreg.design.grouping import Levels
 from probreg.errors import ProbregError, counted
 from probreg.formula.expressions import Expression, Scope, evaluate
 from probreg.formula.functions import numbers
@@ -29,6 +30,7 @@ class RowCounts:
     weightless: int
     weight: float  # the sum of the weights
     log_weight: float  # and of their logarithms
+    alone: int = 0  # in a level of an absorbed grouping
 
 
 class WeightTally(NamedTuple):
@@ -50,6 +52,7 @@ class Tally(NamedTuple):
     missing: dict[str, int] | None = None  # for each column that may have gaps
     infinite: dict[str, int] | None = None
     weights: WeightTally | None = None
+    alone: int = 0
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class Mask:
     weights: Expression | None = None
     frequency: bool = False
     subset: Expression | None = None
+    levels: tuple[Levels, ...] = ()  # a row that is not in one of each was alone in its own
 
     def apply(self, chunk: Chunk, counting: bool = False) -> tuple[Chunk, Tally]:
         """Give the rows in use. Only when `counting` are their weights summed."""
@@ -74,14 +78,20 @@ class Mask:
             chunk = chunk.take(np.flatnonzero(~np.logical_or.reduce(list(gaps.values()))))
         weights = None
         if self.weights is not None and chunk.size:
-            chunk, weights = self._weigh(self.weights, chunk, counting)
+            chunk, weights = self._weigh(self.weights, chunk)
+        before = chunk.size
+        if self.levels and chunk.size:
+            chunk = self._with_company(chunk)
+        alone = before - chunk.size
+        if weights and counting:
+            weights = self._summed(weights, chunk.columns[WEIGHT].values)
         infinite = {}
         for name in doubtful:
             if (is_infinite := np.isinf(chunk.columns[name].values)).any():
                 infinite[name] = int(is_infinite.sum())
                 chunk = chunk.take(np.flatnonzero(~is_infinite))
         missing = {name: int(gap.sum()) for name, gap in gaps.items()}
-        return chunk, Tally(given, chunk.size, excluded, missing, infinite, weights)
+        return chunk, Tally(given, chunk.size, excluded, missing, infinite, weights, alone)
 
     def usable(self, chunk: Chunk) -> tuple[Chunk, slice | Array]:
         """Give the new rows that have every value, and their positions."""
@@ -125,15 +135,20 @@ class Mask:
             weightless=weights.zero,
             weight=float(weights.total),
             log_weight=float(weights.log_total),
+            alone=tally.alone,
         )
 
     def _by_column(self, counts: dict[str, int] | None) -> dict[str, int]:
         found = counts or {}
         return {shown_name(name): found[name] for name in self.columns if found.get(name)}
 
-    def _weigh(
-        self, expression: Expression, chunk: Chunk, counting: bool
-    ) -> tuple[Chunk, WeightTally]:
+    def _with_company(self, chunk: Chunk) -> Chunk:
+        codes = {own.key: Column("int", own.codes(chunk)) for own in self.levels}
+        chunk = replace(chunk, columns=chunk.columns | codes)
+        is_kept = np.logical_and.reduce([own.values >= 0 for own in codes.values()])
+        return chunk if is_kept.all() else chunk.take(np.flatnonzero(is_kept))
+
+    def _weigh(self, expression: Expression, chunk: Chunk) -> tuple[Chunk, WeightTally]:
         weights = weights_of(expression, chunk, self.scope)
         chunk = replace(chunk, columns=chunk.columns | {WEIGHT: Column("float", weights)})
         zero = unusable = 0
@@ -142,11 +157,13 @@ class Mask:
             zero = int((weights == 0).sum())
             unusable = int((~usable).sum()) - zero
             chunk = chunk.take(np.flatnonzero(usable))
-            weights = weights[usable]
-        if not counting:
-            return chunk, WeightTally(zero, unusable)
+        return chunk, WeightTally(zero, unusable)
+
+    def _summed(self, tally: WeightTally, weights: Array) -> WeightTally:
         fractional = int(np.count_nonzero(weights % 1)) if self.frequency else 0
-        return chunk, WeightTally(zero, unusable, fractional, weights.sum(), np.log(weights).sum())
+        return tally._replace(
+            fractional=fractional, total=weights.sum(), log_total=np.log(weights).sum()
+        )
 
 
 def weights_of(expression: Expression, chunk: Chunk, scope: Scope) -> Array:

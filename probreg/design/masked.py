@@ -67,8 +67,8 @@ class MaskedSource:
 
     def with_source(self, source: Source) -> "MaskedSource":
         """Give the same rows of a source that holds more columns."""
-        masked = MaskedSource(source, self.mask)
-        masked._row_counts = self.row_counts
+        masked = MaskedSource(source, self.mask, self.strict)
+        masked._row_counts = self._row_counts
         return masked
 
     def chunks(self, size: int) -> Iterator[Chunk]:
@@ -94,7 +94,7 @@ class MaskedSource:
         """
         mask = self.mask
         counting = self._row_counts is None
-        unchecked = shows_gaps and counting and mask.subset is None
+        unchecked = shows_gaps and counting and mask.subset is None and not mask.levels
         try:
             total = self.source.total(_MaskedFunction(function, mask, counting, unchecked), size)
         except Undefined as undefined:

@@ -24,6 +24,7 @@ from probreg.formula.expressions import Expression, Undefined
 from probreg.formula.lags import inputs_of, with_originals
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
+from probreg.numerics.groups.sums import Members
 from probreg.spec import Data, RowValues
 
 
@@ -39,6 +40,7 @@ class NewBatch(NamedTuple):
 
     x: Block  # shifted
     noise: Noise | None  # only for observations
+    members: list[Members]  # of each grouping, with the code -1 for a new level
 
 
 class Mapped(NamedTuple):
@@ -67,12 +69,14 @@ class NewRows:
     ) -> Mapped:
         """Apply a function in one pass. `width` is that of the widest array that it makes."""
         recipe = recipe.without_response()
-        needed = recipe.variables if self.observed else tuple(recipe.design.uses)
+        needed = tuple(
+            dict.fromkeys(recipe.predictors + (recipe.variables if self.observed else ()))
+        )
         binder = _bound(recipe, self.data, needed)
         weights = _new_weights(recipe, binder, self.weights) if self.observed else None
         recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")
         limits = {name: ends for name, ends in ranges.items() if name in needed}
-        mask = Mask(tuple(recipe.design.uses), recipe.scope)
+        mask = Mask(recipe.predictors, recipe.scope)
         source = _with_lags(recipe, binder)
 
         def summarise(chunk: Chunk) -> list[Mapped]:
@@ -83,11 +87,13 @@ class NewRows:
                 if usable.size:
                     usable = _with_dates(recipe, usable, needed)
                     noise = None if weights is None else _noise(recipe, usable, needed, weights)
-                    values[:, rows] = function(NewBatch(Batch(recipe, usable).x, noise))
+                    batch = Batch(recipe, usable)
+                    values[:, rows] = function(NewBatch(batch.x, noise, _members(batch)))
                     extrapolated[rows] = _outside(usable, limits)
             return [Mapped(values, extrapolated, chunk.index)]
 
-        size = min(CHUNK_ROWS, BLOCK_CELLS // max(len(recipe.design.dense_columns), width, 1))
+        stored = len(recipe.design.dense_columns) if recipe.sparse else recipe.design.width
+        size = min(CHUNK_ROWS, BLOCK_CELLS // max(stored, width, 1))
         try:
             parts = source.total(summarise, size)
         except Undefined as undefined:
@@ -96,6 +102,22 @@ class NewRows:
         values, extrapolated, (first, *others) = zip(*parts, strict=True)
         index = source.rows.labels if source.rows else first.append(others)
         return Mapped(np.concatenate(values, axis=1), np.concatenate(extrapolated), index)
+
+
+def _members(batch: Batch) -> list[Members]:
+    """Refuse a new level of an absorbed grouping, or one that is only in another type."""
+    for grouping, members in zip(batch.recipe.groupings, batch.members, strict=True):
+        if len(new := np.flatnonzero(members.codes < 0)):
+            rows = batch.chunk.take(new)
+            grouping.levels.check_types(rows)
+            if not grouping.is_random:
+                labels = dict.fromkeys(grouping.levels.labels_of(rows))
+                raise ProbregError(
+                    f"The absorbed {grouping.name!r} has no effect for the level {listing(labels)}, "
+                    "which the fit has not seen, or dropped for having one row. Remove those rows, "
+                    f"or fit a random effect, (1 | {grouping.name}), which can predict new levels."
+                )
+    return batch.members
 
 
 def _bound(recipe: Recipe, data: Data, needed: tuple[str, ...]) -> Binder:
@@ -139,14 +161,15 @@ def _with_lags(recipe: Recipe, binder: Binder) -> Source:
 
 def _text_columns(recipe: Recipe) -> tuple[str, ...]:
     """Name the columns whose levels are text, which a file must not turn into numbers."""
-    names = (
+    names = [
         name
         for name, factors in recipe.design.uses.items()
         if recipe.kinds[name] in LABELLED
         and all(
             isinstance(level, str) for f in factors if f.expression.bare for level in f.levels or ()
         )
-    )
+    ]
+    names += [name for own in recipe.groupings for name in own.levels.text_columns]
     return tuple(with_originals(recipe.lagging.lags if recipe.lagging else (), names))
 
 

@@ -9,6 +9,9 @@ from probreg.data.source import Chunk, Source
 from probreg.design.binding import Binder
 from probreg.design.coding import Factor
 from probreg.design.design import Design, recent_design
+from probreg.design.group_levels import learn_levels
+from probreg.design.group_terms import BoundGroups
+from probreg.design.grouping import Levels
 from probreg.design.lagging import learn_lags
 from probreg.design.learning import first_values, learn_factors, learn_states
 from probreg.design.mask import Mask
@@ -42,7 +45,8 @@ def prepare(spec: Spec, data: Data) -> Rows:
     timing = binder.timing(spec.time, spec.panel)
     arguments = (weights, *clusters, *(timing.expressions if timing else ()))
     spoken_for = [column for response in responses for column in response.columns]
-    spoken_for += lagged_outcomes
+    groups = BoundGroups.of(formula, binder)
+    spoken_for += [*lagged_outcomes, *groups.columns]
     spoken_for += [argument.bare for argument in arguments if argument and argument.bare]
 
     formula = _expanded(spec.formula, binder.source, spoken_for)
@@ -63,14 +67,21 @@ def prepare(spec: Spec, data: Data) -> Rows:
         source, lagging = learn_lags(source, binder.lags, timing, scope)
     masked = MaskedSource(source, mask, strict=spec.missing == "raise")
     head = masked.head()
+    levels: list[Levels] = []
+    if formula.groups:
+        masked, levels = learn_levels(masked, groups.parts, drops_lone_rows=formula.absorbs)
+        head = masked.head()
     if timing:
         check_times(masked, head, timing)
     check_totals(masked, responses[0].columns[0])
-    learn_states(masked, [*responses, *predictors.values(), *variance_terms.values()])
+    expressions = (predictors | variance_terms | groups.slopes).values()
+    learn_states(masked, [*responses, *expressions])
     for response in responses:
         check_response(response, first_values(masked, head, response))
-    factors = learn_factors(masked, head, (predictors | variance_terms).values())
+    factors = learn_factors(masked, head, expressions)
     design = recent_design(formula, factors)
+    if formula.absorbs:
+        design = design.without_intercept()
 
     described = [*binder.columns, *inputs_of(binder.lags)]
     recipe = Recipe(
@@ -85,9 +96,10 @@ def prepare(spec: Spec, data: Data) -> Rows:
         clusters=clusters,
         timing=timing,
         lagging=lagging,
+        groupings=groups.groupings(levels, factors, head, scope),
     )
-    if design.constant.any():
-        recipe = replace(recipe, shift=_shift(Batch(recipe, head)))
+    if design.constant.any() or formula.absorbs:
+        recipe = replace(recipe, shift=_shift(Batch(recipe, head))[: len(recipe.shift)])
     if variance:
         recipe = replace(recipe, log_variance=log_variance_of(variance, factors, head, scope))
     return Rows(masked, recipe)
@@ -109,6 +121,10 @@ def _expanded(formula: str, source: Source, spoken_for: list[str]) -> Formula:
 
 
 def _checked_variance(formula: Formula) -> Formula:
+    if formula.groups:
+        raise Span.whole(formula.text).error(
+            "A variance formula has no |. For a variance of each level, write '~ C(g)'."
+        )
     if formula.responses or len(formula.terms) < 2 or () not in formula.terms:
         raise Span.whole(formula.text).error(
             "A variance formula has no response, keeps its intercept and has a term, as in '~ x'."
@@ -130,8 +146,5 @@ def log_variance_of(
     formula: Formula, factors: dict[str, Factor], head: Chunk, scope: Scope
 ) -> LogVariance:
     design = Design.of(formula.terms, factors)
-    zeros = np.zeros(design.width)
-    first = design.fill(design.evaluate(head, scope), head.size, zeros, sparse=False)
-    return LogVariance(
-        formula.text.strip(), design, first.dense.mean(axis=1) * (1 - design.constant), zeros
-    )
+    shift = design.first_means(head, scope)
+    return LogVariance(formula.text.strip(), design, shift, np.zeros(design.width))

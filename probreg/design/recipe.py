@@ -9,12 +9,14 @@ import pandas as pd
 from probreg.data.columns import LABELLED, Column
 from probreg.data.source import Chunk
 from probreg.design.design import Design, Values
+from probreg.design.grouping import Grouping
 from probreg.design.mask import WEIGHT, RowCounts
 from probreg.design.timing import Lagging, Timing
 from probreg.formula.expressions import Expression, Scope, labels_in
 from probreg.formula.functions import numbers
 from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.block import Block
+from probreg.numerics.groups.sums import Members
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,27 @@ class Recipe:
     log_variance: LogVariance | None = None
     timing: Timing | None = None
     lagging: Lagging | None = None
+    groupings: tuple[Grouping, ...] = ()  # all absorbed, or all random
+
+    @property
+    def absorbs(self) -> bool:
+        return bool(self.groupings) and not self.is_mixed
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether there are random effects."""
+        return any(grouping.is_random for grouping in self.groupings)
+
+    @property
+    def sparse(self) -> bool:
+        """Whether dummies are held as codes. Taking groups out of them would fill them in."""
+        return self.design.sparse and not self.groupings
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        """The columns that a row's mean depends on."""
+        grouped = (name for grouping in self.groupings for name in grouping.variables)
+        return tuple(dict.fromkeys([*self.design.uses, *grouped]))
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -85,6 +108,7 @@ class Recipe:
         """The columns that were fitted as labels."""
         roots = (factor.expression.root for factor in self.design.factors.values())
         declared = {name for root in roots for name in labels_in(root)}
+        declared.update(name for own in self.groupings for name in own.levels.columns)
         return declared | {name for name, kind in self.kinds.items() if kind in LABELLED}
 
     @property
@@ -109,10 +133,11 @@ class Batch:
     def __init__(self, recipe: Recipe, chunk: Chunk, sparse: bool = True) -> None:
         self.recipe = recipe
         self.chunk = chunk
-        self.sparse = sparse
+        self.sparse = sparse and recipe.sparse
         self.size = chunk.size
         self._values: Values | None = None
         self._block: Block | None = None
+        self._members: list[Members] | None = None
 
     @property
     def values(self) -> Values:
@@ -126,6 +151,14 @@ class Batch:
         if self._block is None:
             self._block = self._filled(self.recipe.block_shift, self.sparse)
         return self._block
+
+    @property
+    def members(self) -> list[Members]:
+        """The rows' entries in each grouping's columns."""
+        if self._members is None:
+            recipe = self.recipe
+            self._members = [own.members(self.chunk, recipe.scope) for own in recipe.groupings]
+        return self._members
 
     def unshifted(self) -> Block:
         """Give the same columns as they are, and dense."""

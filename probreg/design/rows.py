@@ -61,6 +61,7 @@ class Rows:
         form: Form = "compact",
         width: int = 0,
         shows_gaps: bool = False,
+        longest: int = CHUNK_ROWS,
     ) -> Sum:
         """Sum a function of each batch. `width` is that of the widest array it makes."""
         if self._only is not None and self._only.size * width <= BLOCK_CELLS:
@@ -68,16 +69,16 @@ class Rows:
                 return function(self._only)
         recipe = self.recipe
         design = self.recipe.design
-        stored = len(design.dense_columns) + 4 if form == "compact" else design.width + 2
+        sparse = form == "compact" and recipe.sparse
+        stored = len(design.dense_columns) + 4 if sparse else design.width + 4
         size = (RAW_CELLS if form == "raw" else BLOCK_CELLS) // max(stored, width)
-        size = min(max(size, 256 if width > stored else 2 * stored), CHUNK_ROWS)
-        if design.sparse and form == "compact" and not width:
+        size = min(max(size, 256 if width > stored else 2 * stored), longest)
+        if sparse and not width:
             size = max(size, design.width**2 // 32)  # each block makes a whole Gram matrix
         whole = self.masked.source.rows
-        if not design.sparse and whole and whole.size <= min(size, FILLED_ONCE):
+        if not recipe.sparse and whole and whole.size <= min(size, FILLED_ONCE):
             self._only = self.masked.total(lambda chunk: _filled(Batch(recipe, chunk)), size)
             return self.total(function)
-        sparse = form == "compact"
         return self.masked.total(
             lambda chunk: function(Batch(recipe, chunk, sparse)), size, shows_gaps
         )
@@ -130,8 +131,9 @@ class Rows:
             recipe.block_shift,
             design.constant,
             precision,
-            design.sparse,
+            recipe.sparse,
             design.baseline_columns,
+            np.zeros_like(recipe.block_shift),
         )
 
     def __getstate__(self) -> dict[str, object]:

@@ -79,10 +79,8 @@ def whitened_beside(whitener: Whitener, gram: Array) -> Array:
 
 def standard_fitted(residuals: Residuals) -> Array:
     """Give the fitted values in units of their sd, centred if the model has a constant."""
-    coordinates = residuals.estimate.coordinates
-    centre = residuals.estimate.shifted_mean if coordinates.has_constant else 0.0
-    sd = np.sqrt(residuals.estimate.ess / coordinates.weight)
-    return (residuals.shifted_fit - centre) / (sd or 1.0)
+    estimate = residuals.estimate
+    return (residuals.shifted_fit - estimate.mean_fit) / (estimate.sd_fit or 1.0)
 
 
 def has_slopes(estimate: Estimate) -> bool:

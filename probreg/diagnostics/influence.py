@@ -35,7 +35,7 @@ class Influence(NamedTuple):
             df = estimate.df_resid
             external = internal * np.sqrt((df - 1) / np.maximum(df - internal**2, 0))
         odds = h / room
-        return cls(h, external, internal**2 * odds / estimate.rank, external * np.sqrt(odds))
+        return cls(h, external, internal**2 * odds / estimate.parameters, external * np.sqrt(odds))
 
 
 def influence(estimate: Estimate, rows: Rows) -> pd.DataFrame:

@@ -5,6 +5,7 @@ An estimator joins by giving its coefficients, the coordinates in which their br
 """
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Protocol
 
@@ -12,9 +13,11 @@ import numpy as np
 
 from probreg.design.mask import RowCounts
 from probreg.design.recipe import Batch, Recipe
+from probreg.estimators.group_effects import GroupEffects, known
 from probreg.numerics.arrays import Array, root, weighted
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Coordinates, Whitener
+from probreg.numerics.groups.sums import Members
 
 SATURATED = 1 - 1e-9  # a leverage past this is 1: the row's residual is zero whatever its error
 
@@ -29,6 +32,7 @@ class Estimate(Protocol):
     coef: Array  # of the shifted columns and response
     ssr: float  # the weighted sum of squared residuals
     shifted_mean: float  # the weighted mean of the shifted response
+    groups: GroupEffects | None = None  # whose columns were eliminated first
 
     @property
     @abstractmethod
@@ -57,6 +61,11 @@ class Estimate(Protocol):
         return self.coordinates.rank
 
     @property
+    def parameters(self) -> int:
+        """The coefficients that the residuals have lost df to, absorbed ones included."""
+        return self.rank
+
+    @property
     def df_model(self) -> int:
         return self.rank - self.coordinates.has_constant
 
@@ -71,6 +80,26 @@ class Estimate(Protocol):
     @property
     def sd_response(self) -> float:
         return float(self.coordinates.sd_of(self.ess + self.ssr, self.shifted_mean))
+
+    @property
+    def sds(self) -> Array:
+        """Those of the design's columns."""
+        return self.coordinates.sds
+
+    @property
+    def typical(self) -> Array:
+        """The root mean square of each shifted column, with any groups left in."""
+        return self.coordinates.typical
+
+    @property
+    def mean_fit(self) -> float:
+        """The centre of the shifted fitted values, without any groups' effects."""
+        return self.shifted_mean if self.coordinates.has_constant else 0.0
+
+    @property
+    def sd_fit(self) -> float:
+        """Their root mean square about it."""
+        return float(np.sqrt(self.ess / self.coordinates.weight))
 
     @cached_property
     def whitened_fit(self) -> Array:
@@ -98,14 +127,37 @@ class Estimate(Protocol):
 
     @cached_property
     def whitener(self) -> Whitener:
-        return Whitener.of(self.coordinates, self.recipe.design.sparse)
+        return Whitener.of(self.coordinates, self.recipe.sparse)
 
-    def means(self, x: Block, coef: Array | None = None) -> Array:
-        """Give the mean response of shifted rows, or NaN where the data cannot estimate it."""
-        means = x.times(self.coef if coef is None else coef) + self.response_shift
+    def within(self, x: Block, members: Sequence[Members] = ()) -> Block:
+        """Give shifted rows less their groups' fit to each column."""
+        if not (self.groups and members):
+            return x
+        return Block(self.groups.taken_from(x.dense, known(members)))
+
+    def means(self, x: Block, coef: Array | None = None, members: Sequence[Members] = ()) -> Array:
+        """Give the mean response of shifted rows, or NaN where the data cannot estimate it.
+
+        Under another `coef`, the groups' effects are those that go with it.
+        """
+        means = x.times(self.coef) + self.response_shift
+        if self.groups and members:
+            means += self.groups.of_rows(known(members))
+            means = np.where(self.groups.is_estimable(members), means, np.nan)
+        if coef is not None:
+            means += self.within(x, members).times(coef - self.coef)
         if len(self.coordinates.aliased):
-            means[self.coordinates.departs(x).any(axis=0)] = np.nan
+            means[self.departs(self.within(x, members)).any(axis=0)] = np.nan
         return means
+
+    def departs(self, x: Block, size: Array | float = 1.0) -> Array:
+        """Tell, as aliased columns × shifted rows, which rows break that column's dependency.
+
+        Such a row is not estimable. `size` is its scale against that of the fitted rows.
+        """
+        null = self.coordinates.null_space
+        noise = 1e-7 * self.typical + 1e-14 * np.abs(self.coordinates.shift)
+        return np.abs(x.times(null)) > (noise @ np.abs(null))[:, None] * size
 
 
 class Residuals:
@@ -130,8 +182,12 @@ class Residuals:
     def q(self) -> Block:
         """The rows as the estimate's whitener works on them."""
         if self._q is None:
-            self._q = self.estimate.whitener.rows(self.x).scaled(self.root_precision)
+            self._q = self.estimate.whitener.rows(self.within()).scaled(self.root_precision)
         return self._q
+
+    def within(self) -> Block:
+        """Give the rows less any groups' fit to each column."""
+        return self.x
 
     def whitened(self) -> Array:
         """Give the whitened rows in full, as rank × rows."""
@@ -146,5 +202,13 @@ class Residuals:
         )
         return self.q.scaled(weighted(e, self.counts))
 
+    def own_leverage(self) -> Array:
+        """Give the part of the leverage that comes through the coefficients."""
+        return self.estimate.whitener.squares(self.q)
+
+    def group_leverage(self) -> Array | float:
+        """Give the part that comes through the groups' effects."""
+        return 0.0
+
     def leverage(self) -> Array:
-        return np.minimum(self.estimate.whitener.squares(self.q), 1)
+        return np.minimum(self.own_leverage() + self.group_leverage(), 1)

@@ -38,12 +38,12 @@ class LeastSquares(Estimate):
 
     @property
     def df_resid(self) -> int:
-        return self.nobs - self.rank
+        return self.nobs - self.parameters
 
     def residuals(self, batch: Batch) -> Residuals:
         return Residuals(self, batch, batch.x, batch.y[0])
 
-    def df(self, directions: Block) -> float:
+    def df(self, directions: Block) -> Array | float:
         return np.inf if self.is_scale_known else self.df_resid
 
     @property
@@ -72,8 +72,7 @@ class LeastSquares(Estimate):
         if self.maximised_llf is not None:
             return self.maximised_llf
         n = self.nobs
-        # A variance model's weights have a geometric mean of 1, and add nothing here.
-        half_log_det = self.row_counts.log_weight / 2 if self.recipe.has_given_precisions else 0
+        half_log_det = self.half_log_weights
         if self.is_scale_known:
             return float(half_log_det - (n * np.log(2 * np.pi) + self.ssr) / 2)
         if not self.ssr:
@@ -81,10 +80,15 @@ class LeastSquares(Estimate):
         return float(half_log_det - n / 2 * (np.log(2 * np.pi * self.ssr / n) + 1))
 
     @property
+    def half_log_weights(self) -> float:
+        """A variance model's weights have a geometric mean of 1, and add nothing here."""
+        return self.row_counts.log_weight / 2 if self.recipe.has_given_precisions else 0.0
+
+    @property
     def parameter_count(self) -> int:
         """As AIC and BIC count them: a variance model's slopes, but not the overall scale."""
         log_variance = self.recipe.log_variance
-        return self.rank + (len(log_variance.gamma) - 1 if log_variance else 0)
+        return self.parameters + (len(log_variance.gamma) - 1 if log_variance else 0)
 
     @property
     def aic(self) -> float:
@@ -167,7 +171,8 @@ class UnweightedFit(NamedTuple):
 
 
 def unweighted_fit(estimate: LeastSquares, rows: Rows) -> UnweightedFit:
-    if not estimate.recipe.has_precisions or not estimate.ssr:
+    recipe = estimate.recipe
+    if not (recipe.has_precisions or recipe.is_mixed) or not estimate.ssr:
         return UnweightedFit(estimate.rsquared, float(np.sqrt(estimate.ssr / estimate.nobs)))
 
     def measure(batch: Batch) -> tuple[Moments, Moments]:
@@ -176,5 +181,6 @@ def unweighted_fit(estimate: LeastSquares, rows: Rows) -> UnweightedFit:
 
     residuals, response = rows.total(measure)
     unexplained = residuals.sd**2 + residuals.mean**2
-    total = response.sd**2 + (0 if estimate.coordinates.has_constant else response.mean**2)
+    is_centred = estimate.coordinates.has_constant or recipe.absorbs
+    total = response.sd**2 + (0 if is_centred else response.mean**2)
     return UnweightedFit(float(1 - unexplained / total), float(np.sqrt(unexplained)))

@@ -32,6 +32,11 @@ def for_point_estimate(rows: Rows) -> Rows:
     """Refuse several responses, and shift the columns only if a free intercept can absorb that."""
     if len(rows.recipe.responses) > 1:
         raise ProbregError("This method takes one response. Fit each response by itself.")
+    if rows.recipe.groupings:
+        raise ProbregError(
+            "This method has no absorbed or random effects. Write the group as C(g), or use "
+            "probreg.fit."
+        )
     if has_intercept(rows.recipe):
         return rows
     return rows.under(shift=np.zeros_like(rows.recipe.shift))

@@ -92,8 +92,8 @@ class Compiler:
         syntax = _syntax(span)
         if is_term and isinstance(syntax, ast.BinOp) and isinstance(syntax.op, ast.BitOr):
             raise span.error(
-                "| does not bring in fixed or random effects here. Add + C(group), or pass "
-                "cluster=. For a logical or, write I(a | b)."
+                "A | here brings in no groups. Write 'y ~ x | firm' or 'y ~ x + (1 | g)'. For a "
+                "logical or, write I(a | b)."
             )
         root = tree.read(syntax, 0)
         if not tree.columns:

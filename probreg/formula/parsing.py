@@ -5,6 +5,7 @@ recurses once for each term, takes quadratic time, and cannot be stopped at a li
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from patsy.infix_parser import ParseNode
 from patsy.parse_formula import parse_formula
 
 from probreg.errors import ProbregError
+from probreg.formula.bars import Bar, split
 from probreg.formula.limits import MOST_COLUMNS, MOST_NESTING, MOST_PAIRINGS
 from probreg.formula.words import Span, mask, quoted, unmask
 
@@ -30,6 +32,19 @@ class Formula(NamedTuple):
     spans: dict[str, Span]  # where each factor is written, those taken out again included
     doubts: tuple[str, ...]  # what is legal but seldom meant
     has_dot: bool
+    groups: tuple["GroupTerm", ...] = ()
+
+    @property
+    def absorbs(self) -> bool:
+        return any(group.effects is None for group in self.groups)
+
+
+class GroupTerm(NamedTuple):
+    """A grouping, and the correlated terms that vary by it. An absorbed grouping has none."""
+
+    by: Term
+    source: Formula  # what stands right of the bar
+    effects: Formula | None
 
 
 @dataclass
@@ -44,6 +59,47 @@ def parse(text: str, dot: tuple[str, ...] = ()) -> Formula:
     masked = mask(Span.whole(text))
     if "~" not in masked:
         raise ProbregError(f"The formula {text[:80]!r} has no ~. Write it as 'y ~ x1 + x2'.")
+    fixed, bars, _ = split(text, masked)
+    formula = _parsed(text, fixed, dot)
+    groups = tuple(group for bar in bars for group in _group_terms(masked, bar))
+    if bars and bars[-1].terms is None:
+        if len(bars) > 1:
+            raise bars[-1].by.error(
+                "Groups cannot be absorbed beside random effects. Write these as terms, as in "
+                "'y ~ x + C(year) + (1 | g)', or make them random too."
+            )
+        # The groups hold the constant, whether or not it was taken out.
+        formula = formula._replace(terms=((), *filter(None, formula.terms)))
+    return formula._replace(groups=groups)
+
+
+def with_term(text: str, term: str) -> str:
+    """Write a formula with one more term, before any absorbed groups."""
+    end = split(text, mask(Span.whole(text))).end
+    return f"{text[:end]} + {term}{text[end:]}"
+
+
+def _group_terms(masked: str, bar: Bar) -> Iterator[GroupTerm]:
+    source = _side(masked, bar.by)
+    if not any(source.terms) or source.has_dot:
+        raise bar.by.error("Name the column that groups the rows, as in 'y ~ x | firm' or (1 | g).")
+    parts: list[Formula | None] = [None]
+    if bar.terms:
+        effects = _side(masked, bar.terms)
+        if not effects.terms or effects.has_dot:
+            raise bar.terms.error("Name the terms that vary by group, as in (1 + x | g).")
+        alone = (effects._replace(terms=(term,)) for term in effects.terms)
+        parts = list(alone) if bar.is_double else [effects]
+    return (GroupTerm(by, source, part) for by in source.terms if by for part in parts)
+
+
+def _side(masked: str, span: Span) -> Formula:
+    """Parse one side of a bar, where it stands in the formula."""
+    own = masked[span.start : span.stop]
+    return _parsed(span.formula, "~".rjust(span.start) + (own if own.strip() else "0"), ())
+
+
+def _parsed(text: str, masked: str, dot: tuple[str, ...]) -> Formula:
     reader = _Reader(text, len(masked) - len(masked.lstrip()), dot)
     try:
         tree = parse_formula(masked)

@@ -124,6 +124,8 @@ def _check_number(span: Span) -> None:
 
 
 def _misplaced(span: Span) -> str:
+    if span.text == "^" and re.search(r"\|[^()]*$", span.formula[: span.start]):
+        return "Groups are crossed with a colon, as in firm:year."
     if span.text == "^":
         base = re.search(rf"({_NAME}|`[^`]+`)\s*$", span.formula[: span.start][-200:])
         power = re.match(r"\s*([0-9.]+)", span.formula[span.stop :])

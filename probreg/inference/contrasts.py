@@ -12,6 +12,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block, Dummies
 from probreg.numerics.coordinates import Whitener
+from probreg.numerics.groups.sums import Members
 
 ALIASED = "it is aliased with other columns"
 
@@ -58,13 +59,13 @@ class Contrasts:
         return cls(estimates, directions, Block(forms.T), labels=labels, reasons=reasons)
 
     @classmethod
-    def of_rows(cls, estimate: Estimate, x: Block) -> "Contrasts":
-        """Take the mean response of shifted rows."""
+    def of_rows(cls, estimate: Estimate, x: Block, members: Sequence[Members] = ()) -> "Contrasts":
+        """Take the mean response of shifted rows. Its direction leaves out the groups' own error."""
         whitener = estimate.whitener
         origin = -estimate.coordinates.shift
         return cls(
-            estimate.means(x),
-            whitener.rows(x),
+            estimate.means(x, members=members),
+            whitener.rows(estimate.within(x, members)),
             x,
             origin,
             whitener=whitener if whitener.late else None,

@@ -23,7 +23,6 @@ from probreg.formula.derivatives import derivative
 from probreg.inference.contrasts import Contrasts
 from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.block import Block
-from probreg.numerics.coordinates import Coordinates
 
 MOST_GROUPS = 100
 
@@ -51,7 +50,10 @@ def average_effects(
                 f"{by!r} has over {MOST_GROUPS} distinct values. Cut it into groups."
             )
     levels = group.levels if group else (None,)
-    effects = _all_effects(design, variables)
+    # The levels of an absorbed grouping differ by their own effects too, which are not slopes.
+    groupings = estimate.recipe.groupings if estimate.recipe.absorbs else ()
+    absorbed = {name for own in groupings for name in own.levels.columns if name in design.uses}
+    effects = _all_effects(design, variables, {name for name in absorbed if variables[name].factor})
 
     def summarise(batch: Batch) -> tuple[Array, Array]:
         codes = group.values(batch.chunk) if group else np.zeros(batch.size)
@@ -75,24 +77,27 @@ def average_effects(
         )
         forms[steep] = 0
     reasons = dict.fromkeys(steep, "its slope is infinite in some rows")
-    unknown = _inestimable(estimate.coordinates, effects, forms)
+    unknown = _inestimable(estimate, effects, forms)
     reasons |= dict.fromkeys(unknown, "it needs an empty cell, or a column that is aliased")
     return Contrasts.of_differences(estimate, forms, labels, reasons)
 
 
-def _inestimable(coordinates: Coordinates, effects: list[_Effects], forms: Array) -> list[int]:
+def _inestimable(estimate: Estimate, effects: list[_Effects], forms: Array) -> list[int]:
+    coordinates = estimate.coordinates
     if not len(coordinates.aliased) or not effects:
         return []
     # An aliased column that does not hold the effect's variable is simply absent from the model.
     held = [np.isin(coordinates.aliased, e.columns) for e in effects for _ in e.labels]
     held_by_row = np.repeat(held, len(forms) // max(len(held), 1), axis=0)
     kept = coordinates.kept
-    sizes = (np.abs(forms[:, kept]) / coordinates.typical[kept]).max(axis=1)
-    departures = coordinates.departs(Block(forms.T), sizes).T
+    sizes = (np.abs(forms[:, kept]) / estimate.typical[kept]).max(axis=1)
+    departures = estimate.departs(Block(forms.T), sizes).T
     return np.flatnonzero((departures & held_by_row.reshape(departures.shape)).any(axis=1)).tolist()
 
 
-def _all_effects(design: Design, variables: dict[str, Variable]) -> list[_Effects]:
+def _all_effects(
+    design: Design, variables: dict[str, Variable], omitted: set[str]
+) -> list[_Effects]:
     pieces: dict[str, list[Piece]] = {name: [] for name in design.factors}
     for piece in design.pieces:
         for name, _ in piece.parts:
@@ -100,6 +105,8 @@ def _all_effects(design: Design, variables: dict[str, Variable]) -> list[_Effect
     effects = []
     stepped = set()
     for name, factors in design.uses.items():
+        if name in omitted:
+            continue
         variable = variables[name]
         own = []
         if variable.factor:

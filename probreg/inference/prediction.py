@@ -1,6 +1,6 @@
 """Predictions for new rows: one output row for each input row, whatever is missing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from probreg.design.recipe import Recipe
 from probreg.design.variables import Ranges
 from probreg.errors import ProbregError, check_choice, counted, warn
 from probreg.estimators.estimate import Estimate
+from probreg.estimators.group_effects import Variance
 from probreg.estimators.point import PointEstimate
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
@@ -89,7 +90,7 @@ def predict_point(estimate: PointEstimate, data: Data) -> pd.Series:
 
 def predict_means(estimates: Sequence[Estimate], new: NewRows) -> list[pd.Series]:
     def predictor(estimate: Estimate) -> Callable[[NewBatch], Array]:
-        return lambda batch: estimate.means(batch.x)
+        return lambda batch: estimate.means(batch.x, members=batch.members)
 
     return means(estimates[0].recipe, new, {e.recipe.response: predictor(e) for e in estimates})
 
@@ -129,24 +130,41 @@ def _interval_predictor(
     estimate = covariance.estimate
 
     def predictor(batch: NewBatch) -> Prediction:
-        contrasts = Contrasts.of_rows(estimate, batch.x)
+        contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
         variances = covariance.variances(contrasts, pooling=batch.noise is not None)
         df = covariance.degrees.of(contrasts)
-        if batch.noise:
-            own = estimate.scale * batch.noise.variance
-            if covariance.kind != "classical":  # where both parts come from the one σ̂
-                # Satterthwaite's df for a sum of two variances
-                share = variances / (variances + own)
-                df = 1 / (
-                    share**2 / df + (1 - share) ** 2 / _sigma_df(estimate, batch.noise, noise_basis)
-                )
-            variances += own
+        has_one_scale = covariance.kind == "classical" and not estimate.recipe.is_mixed
+        for part in _other_variances(estimate, batch, noise_basis):
+            if not has_one_scale:
+                df = _df_of_sum(Variance(variances, df), part)
+            variances += part.variance
         std_errors = np.sqrt(variances)
         margins = t_critical(alpha, df) * std_errors
         mean = contrasts.estimates
         return Prediction(mean, std_errors, mean - margins, mean + margins)
 
     return predictor
+
+
+def _other_variances(
+    estimate: Estimate, batch: NewBatch, noise_basis: Array | None
+) -> Iterator[Variance]:
+    """Give what the groups' effects and a row's own error add to that of the coefficients."""
+    if estimate.groups:
+        df = np.inf if estimate.is_scale_known else estimate.df_resid
+        variance, df = estimate.groups.variance(batch.members, df)
+        yield Variance(estimate.scale * variance, df)
+    if batch.noise:
+        yield Variance(
+            estimate.scale * batch.noise.variance, _sigma_df(estimate, batch.noise, noise_basis)
+        )
+
+
+def _df_of_sum(first: Variance, second: Variance) -> Array:
+    """Give Satterthwaite's, for independent estimates."""
+    total = first.variance + second.variance
+    share = np.divide(first.variance, total, out=np.ones(len(total)), where=total > 0)
+    return 1 / (share**2 / first.df + (1 - share) ** 2 / second.df)
 
 
 def _sigma_df(estimate: Estimate, noise: Noise, noise_basis: Array | None) -> Array | float:

@@ -94,7 +94,7 @@ def coefficients(
     )
     if standardized:
         located = ["estimate", "std_error", "lower", "upper"]
-        ratios = estimate.coordinates.sds / (estimate.sd_response or np.nan)
+        ratios = estimate.sds / (estimate.sd_response or np.nan)
         frame[located] = frame[located].mul(ratios, axis=0)
         frame = frame.drop(index="Intercept", errors="ignore")
         labels = [label for label in labels if label.name != "Intercept"]

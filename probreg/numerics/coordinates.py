@@ -33,6 +33,14 @@ class Coordinates:
     weight: float  # the sum of the weights
     means: Array  # k weighted means of the shifted columns
 
+    @classmethod
+    def identity(cls, rank: int) -> "Coordinates":
+        """Take columns that are orthonormal already."""
+        zeros = np.zeros(rank)
+        return cls(
+            np.arange(rank), np.eye(rank), np.eye(rank), zeros, zeros, zeros, False, 1, zeros
+        )
+
     @property
     def rank(self) -> int:
         return len(self.kept)
@@ -104,14 +112,6 @@ class Coordinates:
         null = -self.basis @ self.r[:, self.aliased]
         null[self.aliased, np.arange(len(self.aliased))] = 1
         return null
-
-    def departs(self, x: Block, size: Array | float = 1.0) -> Array:
-        """Tell, as aliased columns × shifted rows, which rows break that column's dependency.
-
-        Such a row is not estimable. `size` is its scale against that of the fitted rows.
-        """
-        noise = 1e-7 * self.typical + 1e-14 * np.abs(self.shift)
-        return np.abs(x.times(self.null_space)) > (noise @ np.abs(self.null_space))[:, None] * size
 
 
 @dataclass(frozen=True, eq=False)

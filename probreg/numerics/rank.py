@@ -12,17 +12,18 @@ REDUNDANT = 1e-11  # an auxiliary column that keeps this share of its squared le
 
 
 def drop_aliased(
-    r: Array, lengths: Array, raw_lengths: Array, precision: Array
+    r: Array, lengths: Array, raw_lengths: Array, precision: Array, inherited: Array | float = 0.0
 ) -> tuple[Array, Array]:
     """Remove each design column that earlier ones explain up to rounding.
 
     What is left of a column is compared with the rounding that its combination could carry:
     that of the stored values, which scales with their raw length, and that of the arithmetic,
-    which scales with their shifted length. `precision` is that in which each was stored.
+    which scales with their shifted length. `precision` is that in which each was stored,
+    and `inherited` the length of any error that it came with.
 
     Returns the factor without those columns, and the positions of the design columns kept.
     """
-    noise = ARITHMETIC * lengths + EPSILON * raw_lengths
+    noise = ARITHMETIC * lengths + EPSILON * raw_lengths + inherited
     floor = noise + precision * raw_lengths
     kept = np.flatnonzero(lengths > floor)
     if len(kept) < len(lengths):

@@ -43,6 +43,11 @@ class Problem:
     precision: Array  # k: the relative precision in which each design column was stored
     sparse: bool
     expendable: Array  # the design columns to drop first, if some are aliased
+    floor: Array  # for each column, the length of the rounding error that it has already
+
+
+class NothingLeft(ProbregError):
+    """Every column of the design is zero."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +146,7 @@ def _gram_is_safe(problem: Problem, attempt: _Attempt) -> bool:
     if not 1 / MAGNITUDE < lengths.min() <= raw.max() < MAGNITUDE:
         return False
     inflation = attempt.inflation
-    rounding = (problem.precision * raw[:k] / lengths[:k]).max()
+    rounding = ((problem.precision * raw[:k] + problem.floor[:k]) / lengths[:k]).max()
     return inflation < GRAM_LIMIT and inflation * rounding * k < 0.1
 
 
@@ -154,15 +159,19 @@ def _stable_attempt(problem: Problem, method: str, columns: Array) -> _Attempt:
                 "variance to fit in float64. Put them in other units."
             )
     lengths, raw = _lengths(problem, columns)
-    reduced, kept = drop_aliased(columns, lengths[:k], raw[:k], problem.precision)
+    reduced, kept = drop_aliased(
+        columns, lengths[:k], raw[:k], problem.precision, problem.floor[:k]
+    )
     if len(kept) < k and len(problem.expendable):
         order = np.r_[np.delete(np.arange(k), problem.expendable), problem.expendable]
         reordered = Triangle.of(columns[:, order]).square
-        _, chosen = drop_aliased(reordered, lengths[order], raw[order], problem.precision[order])
+        _, chosen = drop_aliased(
+            reordered, lengths[order], raw[order], problem.precision[order], problem.floor[order]
+        )
         kept = np.sort(order[chosen])
         reduced = Triangle.of(columns[:, np.r_[kept, k : len(columns)]]).r
     if not len(kept):
-        raise ProbregError("Every column of the design is zero. Add an intercept or a predictor.")
+        raise NothingLeft("Every column of the design is zero. Add an intercept or a predictor.")
     return _Attempt.of(method, columns, reduced, kept)
 
 
@@ -223,7 +232,7 @@ def _finish(problem: Problem, attempt: _Attempt) -> Solution:
     rank = len(kept)
     coef = attempt.coef + attempt.low
     lengths, raw = _lengths(problem, attempt.columns)
-    noise = EPSILON * (raw + 16 * lengths)
+    noise = EPSILON * (raw + 16 * lengths) + problem.floor
     exact = attempt.products.diagonal() <= (noise[k:] + noise[kept] @ np.abs(coef)) ** 2
     products = attempt.products * np.outer(~exact, ~exact)
 

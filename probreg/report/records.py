@@ -11,6 +11,7 @@ from probreg.diagnostics.verdict import Verdict
 from probreg.estimators.least_squares import LeastSquares, UnweightedFit
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.heterogeneity import Heterogeneity
 from probreg.inference.tables import Tabulated
 from probreg.inference.weighting import Shift
 from probreg.numerics.significance import Test
@@ -38,6 +39,7 @@ class FitRecord(Fitted):
     overall_test: Test
     verdict: Verdict | str  # a saved model keeps only its sentence
     shift: Shift | None
+    heterogeneity: Heterogeneity | None
 
 
 class Weighting(NamedTuple):

@@ -18,9 +18,9 @@ from probreg.report.advice import advise
 from probreg.report.document import Document, Shown
 from probreg.report.summary import fit_document
 from probreg.results.diagnostics import Diagnostics
+from probreg.results.groups import GroupStatistics
 from probreg.results.hypothesis import Test
 from probreg.results.state import warn_of_covariances
-from probreg.results.statistics import FitStatistics
 from probreg.results.variance import VarianceModel
 from probreg.spec import Data, IntervalKind, RowValues
 
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(FitStatistics, Shown):
+class Fit(GroupStatistics, Shown):
     """An OLS or WLS fit, made by `probreg.fit`.
 
     Examples

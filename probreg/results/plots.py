@@ -3,8 +3,7 @@
 from typing import TYPE_CHECKING
 
 from probreg.errors import ProbregError, check_choice
-from probreg.estimators.least_squares import least_squares
-from probreg.estimators.variance.fitting import fit_variance, with_form
+from probreg.estimators.choice import estimate_of, with_variance
 from probreg.estimators.variance.search import choose_variance
 from probreg.inference.tables import coefficients
 from probreg.report.plots import residuals
@@ -48,7 +47,7 @@ def weighting(after: RowFacts, before: RowFacts | None = None) -> Weighting:
     """Give the rows to draw under a weighted fit and, by default, under its unweighted twin."""
     if before is None:
         rows = after.rows.unweighted()
-        before = RowFacts(least_squares(rows), rows)
+        before = RowFacts(estimate_of(rows), rows)
     drawn = after.plot_rows()
     return Weighting(before.plot_rows(drawn.variables.get(residuals.driver(drawn) or "")), drawn)
 
@@ -59,5 +58,5 @@ def _any_weighting(facts: RowFacts) -> Weighting:
         return weighting(facts)
     if not (form := choose_variance(estimate, facts.rows)):
         raise ProbregError('This fit has no weights and needs none. Use kind="residuals".')
-    weighted = fit_variance(estimate, with_form(estimate, facts.rows, form), reml=True)
+    weighted = with_variance(estimate, facts.rows, form)
     return weighting(RowFacts(weighted.estimate, weighted.rows), facts)

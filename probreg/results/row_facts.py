@@ -10,9 +10,16 @@ from probreg.diagnostics.candidates import Candidate, candidates_of
 from probreg.diagnostics.plot_rows import PlotRows, plot_rows
 from probreg.diagnostics.verdict import Verdict, judge
 from probreg.errors import ProbregError
-from probreg.estimators.least_squares import LeastSquares, UnweightedFit, unweighted_fit
+from probreg.estimators.groups.mixed import Mixed
+from probreg.estimators.least_squares import (
+    LeastSquares,
+    UnweightedFit,
+    least_squares,
+    unweighted_fit,
+)
 from probreg.inference.covariances.choice import sandwich
-from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.covariance import Covariance, classical
+from probreg.inference.heterogeneity import Heterogeneity, heterogeneity
 from probreg.inference.weighting import Shift
 
 
@@ -38,13 +45,25 @@ class RowFacts:
 
     @cached_property
     def robust(self) -> Covariance:
-        """The robust covariance of independent rows, whatever the fit's own."""
+        """The robust covariance of independent rows. Those of random groups are not, so have none."""
+        if self.rows.recipe.is_mixed:
+            return classical(self.estimate)
         rows = self.rows.under(clusters=()) if self.rows.recipe.clusters else self.rows
         return sandwich(self.estimate, rows, "robust")
 
     @cached_property
     def unweighted(self) -> UnweightedFit:
         return unweighted_fit(self.estimate, self.rows)
+
+    @cached_property
+    def heterogeneity(self) -> Heterogeneity | None:
+        estimate = self.estimate
+        if not (estimate.is_scale_known and estimate.df_resid):
+            return None
+        if not isinstance(estimate, Mixed):
+            return heterogeneity(estimate, self.rows, None)
+        pooled = self.rows.under(groupings=())
+        return heterogeneity(least_squares(pooled), pooled, sum(estimate.group_variances))
 
     @cached_property
     def candidates(self) -> list[Candidate]:
@@ -84,6 +103,7 @@ class SavedFacts:
     verdict: str
     is_heteroskedastic: bool
     shift: Shift | None
+    heterogeneity: Heterogeneity | None = None
     inputs: tuple[Path, ...] = ()
 
 

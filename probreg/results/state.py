@@ -8,8 +8,8 @@ from probreg.design.extending import with_clusters, with_time
 from probreg.design.rows import Rows
 from probreg.diagnostics.findings import Findings, diagnose
 from probreg.errors import ProbregError, warn
-from probreg.estimators.least_squares import LeastSquares, least_squares
-from probreg.estimators.variance.fitting import fit_variance, with_form
+from probreg.estimators.choice import estimate_of, with_variance
+from probreg.estimators.least_squares import LeastSquares
 from probreg.estimators.variance.search import choose_variance
 from probreg.inference import wald
 from probreg.inference.covariances.choice import sandwich
@@ -39,8 +39,9 @@ class FitState(Fitted):
         form = choose_variance(constant, rows) if spec.variance == "auto" else spec.variance
         if form:
             try:
-                modelled = rows if rows.recipe.log_variance else with_form(constant, rows, form)
-                estimate, rows, variance = fit_variance(constant, modelled, spec.reml, spec.solver)
+                estimate, rows, variance = with_variance(
+                    constant, rows, form, spec.reml, spec.solver
+                )
             except ProbregError:
                 if spec.variance != "auto":
                     raise
@@ -65,9 +66,9 @@ class FitState(Fitted):
         """The coefficient that estimated weights move by more than chance allows, if any."""
         if isinstance(self.facts, SavedFacts):
             return self.facts.shift
-        if not self.variance:
+        if not self.variance or self.estimate.recipe.is_mixed:
             return None
-        constant = least_squares(self.rows.under(log_variance=None))
+        constant = estimate_of(self.rows.under(log_variance=None), self.spec.reml)
         covariance = self.covariance if self.covariance.allows_dependence else self.facts.robust
         return shift_by_weighting(constant, covariance, self.rows)
 
@@ -109,7 +110,7 @@ class FitState(Fitted):
         )
 
     def record(self) -> FitRecord:
-        shows_robust = self.covariance.kind == "classical" and self.estimate.ssr
+        shows_robust = self.covariance.kind == "classical" and self.facts.robust.kind == "robust"
         return FitRecord(
             spec=self.spec,
             estimate=self.estimate,
@@ -121,13 +122,14 @@ class FitState(Fitted):
             overall_test=self.overall_test,
             verdict=self.facts.verdict,
             shift=self.shift,
+            heterogeneity=self.facts.heterogeneity,
         )
 
 
 def _covariance(spec: Spec, estimate: LeastSquares, facts: RowFacts | SavedFacts) -> Covariance:
     if spec.covariance == "classical":
         return classical(estimate)
-    if spec.covariance == "robust" and spec.cluster is None:
+    if spec.covariance == "robust" and spec.cluster is None and not estimate.recipe.is_mixed:
         return facts.robust
     return sandwich(estimate, with_rows(facts).rows, spec.covariance, spec.lags)
 

@@ -60,8 +60,6 @@ def slope(formula, data, **options):
         ("y ~ poly(I(t > 5), 2)", "distinct values"),
         ("y ~ (t", "never closed"),
         ("y = t", "no ~"),
-        ("y ~ z + t | g", r"C\(group\)"),
-        ("y ~ z + (1 | g)", r"C\(group\)"),
         ("y ~ I(t & 1)", "true or false"),
         ("~ t", "no response"),
         ("y ~ 0", "no columns"),

@@ -1,7 +1,7 @@
 """Variance models: log σᵢ² = zᵢ'γ, or σᵢ ∝ |mean|^δ, estimated together with the mean."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -46,6 +46,30 @@ class VarianceEstimate:
     is_restricted: bool  # by REML
     noise_basis: Array | None  # B, such that a shifted z's log-variance has the variance |B'z|²
 
+    @classmethod
+    def of(
+        cls,
+        model: LogVariance,
+        gamma: Array,
+        noise_basis: Array,
+        test: Test,
+        kurtosis: float,
+        reml: bool,
+    ) -> "VarianceEstimate":
+        """Take the coefficients of the model's shifted columns."""
+        unshift = np.eye(len(gamma))
+        unshift[0] -= model.shift
+        return cls(
+            formula=model.formula,
+            names=model.names,
+            gamma=unshift @ gamma,
+            std_errors=np.sqrt(column_squares((unshift @ noise_basis).T)),
+            test=test,
+            kurtosis=kurtosis,
+            is_restricted=reml,
+            noise_basis=noise_basis,
+        )
+
 
 class Weighted(NamedTuple):
     """A fit with estimated weights, and the rows that carry them."""
@@ -59,6 +83,11 @@ def with_form(constant: LeastSquares, rows: Rows, form: str) -> Rows:
     """Give rows whose recipe has the variance model to be fitted, from a constant-variance fit."""
     if form != "mean":
         return with_variance_formula(rows, form)
+    if constant.groups:
+        raise ProbregError(
+            'variance="mean" cannot stand beside groups: their estimated effects would feed their '
+            'own errors into the weights. Use a formula, such as "~ log(x)", or "auto".'
+        )
     mean = np.append(constant.coef, constant.response_shift)
     shift = np.array([0, 2 * np.log(np.hypot(constant.mean_response, constant.sd_response))])
     return rows.under(log_variance=LogVariance("mean", None, shift, np.zeros(2), mean))
@@ -68,13 +97,9 @@ def fit_variance(constant: LeastSquares, rows: Rows, reml: bool, solver: str = "
     """Estimate the log-variance that `rows` carries, starting from the constant-variance fit."""
     model = rows.recipe.log_variance
     assert model is not None
-    if not constant.ssr or len(model.gamma) > min(constant.df_resid - 1, MOST_TERMS):
-        cause = "it has too many terms for these rows" if constant.ssr else "the fit is perfect"
-        raise ProbregError(
-            f"variance={model.formula!r} cannot be fitted: {cause}. Simplify it, or drop it."
-        )
+    check_size(constant, model, MOST_TERMS)
     problem = _Problem(constant, rows.under(log_variance=None), whitening(rows, model))
-    try:
+    with explaining_failures(model):
         model, optimum = problem.solve(model, problem.start(model, reml), reml, PRECISE)
         gamma = problem.basis @ optimum.profile.gamma
         gamma[0] -= optimum.profile.mean_log_variance
@@ -82,6 +107,41 @@ def fit_variance(constant: LeastSquares, rows: Rows, reml: bool, solver: str = "
         estimate = least_squares(rows, solver)
         if estimate.rank < constant.rank:
             raise Collapse
+
+    ordinary: Optimum | None = optimum
+    if reml:  # fits are compared by the ordinary likelihood, so find its maximum too
+        ordinary = None
+        with suppress(Collapse, NoConvergence):
+            ordinary = problem.solve(
+                model, optimum.profile.gamma, False, ROUGH, optimum.profile.move
+            )[1]
+        gain = constant.nobs - ordinary.deviance if ordinary else np.nan
+        estimate = replace(estimate, maximised_llf=constant.llf + gain / 2)
+
+    rows_counted = constant.df_resid if reml else constant.nobs
+    noise_basis = problem.basis * np.sqrt(
+        2 * inflation(optimum.kurtosis) * constant.nobs / rows_counted
+    )
+    gamma = gamma.copy()
+    gamma[0] += np.log(estimate.ssr / rows_counted)
+    ratio = constant.nobs - ordinary.deviance if ordinary else np.nan
+    test = against_constant(ratio, (ordinary or optimum).kurtosis, len(gamma) - 1)
+    variance = VarianceEstimate.of(model, gamma, noise_basis, test, optimum.kurtosis, reml)
+    return Weighted(estimate, rows, variance)
+
+
+def check_size(constant: LeastSquares, model: LogVariance, most_terms: int) -> None:
+    if not constant.ssr or len(model.gamma) > min(constant.df_resid - 1, most_terms):
+        cause = "it has too many terms for these rows" if constant.ssr else "the fit is perfect"
+        raise ProbregError(
+            f"variance={model.formula!r} cannot be fitted: {cause}. Simplify it, or drop it."
+        )
+
+
+@contextmanager
+def explaining_failures(model: LogVariance) -> Iterator[None]:
+    try:
+        yield
     except Collapse:
         raise ProbregError(
             f"Under variance={model.formula!r} the variance of some rows collapses to 0: the model "
@@ -95,45 +155,17 @@ def fit_variance(constant: LeastSquares, rows: Rows, reml: bool, solver: str = "
             '"~ log(x)" or "auto", or keep constant variance with cov_type="robust".'
         ) from None
 
-    ordinary: Optimum | None = optimum
-    if reml:  # fits are compared by the ordinary likelihood, so find its maximum too
-        ordinary = None
-        with suppress(Collapse, NoConvergence):
-            ordinary = problem.solve(
-                model, optimum.profile.gamma, False, ROUGH, optimum.profile.move
-            )[1]
-        gain = constant.nobs - ordinary.deviance if ordinary else np.nan
-        estimate = replace(estimate, maximised_llf=constant.llf + gain / 2)
 
-    rows_counted = constant.df_resid if reml else constant.nobs
-    noise_basis = problem.basis * np.sqrt(2 * _inflation(optimum) * constant.nobs / rows_counted)
-    gamma = gamma.copy()
-    gamma[0] += np.log(estimate.ssr / rows_counted)
-    unshift = np.eye(len(gamma))
-    unshift[0] -= model.shift
-    variance = VarianceEstimate(
-        formula=model.formula,
-        names=model.names,
-        gamma=unshift @ gamma,
-        std_errors=np.sqrt(column_squares((unshift @ noise_basis).T)),
-        test=_against_constant(constant, ordinary, len(gamma) - 1),
-        kurtosis=optimum.kurtosis,
-        is_restricted=reml,
-        noise_basis=noise_basis,
-    )
-    return Weighted(estimate, rows, variance)
-
-
-def _inflation(optimum: Optimum) -> float:
+def inflation(kurtosis: float) -> float:
     """Give how much noisier squared residuals are than those of normal errors."""
-    return max(optimum.kurtosis - 1, 1e-3) / 2
+    return max(kurtosis - 1, 1e-3) / 2
 
 
-def _against_constant(constant: LeastSquares, ordinary: Optimum | None, df: int) -> Test:
-    if ordinary is None:
+def against_constant(ratio: float, kurtosis: float, df: int) -> Test:
+    """Test by the ordinary likelihood ratio, which is NaN if that likelihood has no maximum."""
+    if np.isnan(ratio):
         return Test("constant variance", df=df, reason="the ordinary likelihood has no maximum")
-    ratio = max(constant.nobs - ordinary.deviance, 0) / _inflation(ordinary)
-    return chi2_test("constant variance", ratio, df)
+    return chi2_test("constant variance", max(ratio, 0) / inflation(kurtosis), df)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ import numpy as np
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.variables import Variable, describe
+from probreg.estimators.estimate import SATURATED
 from probreg.estimators.least_squares import LeastSquares, least_squares
 from probreg.estimators.variance.likelihood import (
     Collapse,
@@ -72,7 +73,9 @@ def choose_variance(constant: LeastSquares, rows: Rows) -> str | None:
     most = min(SEARCHED_ROWS, SEARCHED_CELLS // max(len(rows.recipe.design.dense_columns), 1))
     share = min(most / rows.row_counts.used, 1)
     rows = rows.sample(most)
-    search = _Search(least_squares(rows) if share < 1 else constant, rows, variables, share)
+    if share < 1 and not constant.groups:  # a sample has too few rows in each level to refit those
+        constant = least_squares(rows)
+    search = _Search(constant, rows, variables, share)
     with np.errstate(all="ignore"):
         return search.best().formula
 
@@ -86,6 +89,13 @@ class _Search:
         self.constant = constant
         self.variables = variables
         self.share = share
+        # Groups take part of each error, and with it that share of the evidence on the variance.
+        room = 1 - self.residuals.group_leverage() + np.zeros(self.chunk.size)
+        self.evidence = float(np.average(room, weights=self.residuals.counts))
+        sds = np.sqrt(room.clip(0) * constant.variance)
+        self.scaled = np.divide(
+            self.residuals.e, sds, out=np.ones(len(sds)), where=room > 1 - SATURATED
+        )
 
     def best(self) -> _Form:
         best = self._fitted((), (), None)
@@ -103,7 +113,8 @@ class _Search:
             if (best := self._cheapest(tried)) not in added:
                 break
         fitted = self.residuals.fitted
-        if len(tried) > 1 and self.constant.df_model and (fitted.min() > 0 or fitted.max() < 0):
+        has_mean = self.constant.df_model and not self.constant.groups
+        if len(tried) > 1 and has_mean and (fitted.min() > 0 or fitted.max() < 0):
             term = _Term("mean", np.log(np.square(fitted))[None])
             if power := self._fitted((term,), (), tried[0]):
                 best = self._cheapest([best, power])
@@ -127,8 +138,7 @@ class _Search:
             return None
         basis = inverse(r)
         z = basis.T @ columns
-        scaled = self.residuals.e / np.sqrt(self.constant.variance)
-        rows = ConstantFitRows(self.residuals.q, scaled, z, counts)
+        rows = ConstantFitRows(self.residuals.q, self.scaled, z, counts)
         gamma = np.zeros(len(z))
         move = None
         if start:
@@ -152,7 +162,7 @@ class _Search:
             price += 2 * len(form.terms) * np.log(max(len(self.variables), 1))
             if form.formula == "mean":  # which borrows the fitted coefficients
                 price += np.log(self.constant.nobs)
-            return form.optimum.deviance / max(1, (kurtosis - 1) / 2) + price
+            return self.evidence * form.optimum.deviance / max(1, (kurtosis - 1) / 2) + price
 
         return min(forms, key=criterion)
 

@@ -3,32 +3,52 @@
 from dataclasses import replace
 
 from probreg.design.rows import Rows
+from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
+from probreg.inference.covariances import absorbed, mixed
+from probreg.inference.covariances.clusters import ClusterKeys, cluster_keys
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.covariances.cr1 import cr1
-from probreg.inference.covariances.cr2 import cr2
-from probreg.inference.covariances.estimated_weights import widening
+from probreg.inference.covariances.cr2 import cr2, two_way
+from probreg.inference.covariances.estimated_weights import allowing_for_weights
 from probreg.inference.covariances.hac import hac
 from probreg.inference.covariances.heteroskedastic import heteroskedastic, robust
 
 
 def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None) -> Covariance:
     """Estimate a sandwich covariance. A perfect fit leaves nothing to estimate one from."""
+    recipe = rows.recipe
     if not estimate.ssr:
         return classical(estimate)
-    are_weights_estimated = rows.recipe.log_variance is not None
+    if recipe.is_mixed and kind != "robust":
+        raise ProbregError(
+            f"cov_type={kind!r} has no form for random effects, whose rows are correlated. Use "
+            '"robust", which is CR2 by the outermost group or by cluster=.'
+        )
     match kind:
-        case "robust" if rows.recipe.clusters:
-            covariance = cr2(estimate, rows)
-        case "robust":
-            covariance = robust(estimate, rows, "HC3" if are_weights_estimated else "HC2")
+        case "robust" if recipe.clusters or recipe.is_mixed:
+            keys = cluster_keys(rows) or [mixed.outermost(rows)]
+            first, *others = (_clustered(estimate, rows, own) for own in keys)
+            return two_way(first, *others) if others else first
         case "cluster":
-            covariance = cr1(estimate, rows)
+            return cr1(estimate, rows)
         case "HAC":
-            covariance = hac(estimate, rows, None if lags is None else int(lags))
+            return allowing_for_weights(
+                hac(estimate, rows, None if lags is None else int(lags)), rows
+            )
+        case "robust":
+            covariance = (absorbed.robust if recipe.absorbs else robust)(estimate, rows)
         case _:
             covariance = heteroskedastic(estimate, rows, kind)
-    if not (are_weights_estimated and covariance.is_calibrated):
-        return covariance
-    factor = widening(estimate, rows)
-    return replace(covariance, matrix=factor @ covariance.times(factor), allows_for_weights=True)
+    absorption = estimate.groups and estimate.groups.absorption
+    if absorption and not absorption.is_inverse_exact and kind not in ("HC0", "HC1"):
+        return replace(covariance, is_leverage_approximate=True)
+    return covariance
+
+
+def _clustered(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covariance:
+    if rows.recipe.is_mixed:
+        return mixed.clustered(estimate, rows, keys_of)
+    if rows.recipe.absorbs:
+        return absorbed.clustered(estimate, rows, keys_of)
+    return allowing_for_weights(cr2(estimate, rows, keys_of), rows)

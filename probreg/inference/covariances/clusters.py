@@ -22,7 +22,7 @@ class ClusterSums(NamedTuple):
 
     keys: Array
     scores: Matrix  # clusters × columns, as the estimate's whitener holds them
-    leverage: Array  # the sum of its rows'
+    leverage: Array  # the sum of its rows', but for what comes through groups
     sizes: Array
 
 
@@ -30,6 +30,7 @@ class ClusterSums(NamedTuple):
 class ClusterKeys:
     """Gives the keys of one of the recipe's clusterings."""
 
+    name: str
     position: int
     shared_codes: bool
 
@@ -38,7 +39,10 @@ class ClusterKeys:
 
 
 def cluster_keys(rows: Rows) -> list[ClusterKeys]:
-    return [ClusterKeys(own, rows.source.in_memory) for own in range(len(rows.recipe.clusters))]
+    return [
+        ClusterKeys(shown_name(cluster.name), position, rows.source.in_memory)
+        for position, cluster in enumerate(rows.recipe.clusters)
+    ]
 
 
 def cluster_sums(
@@ -48,8 +52,8 @@ def cluster_sums(
 
     def summarise(batch: Batch) -> GroupSums:
         residuals = estimate.residuals(batch)
-        leverage = residuals.leverage()
-        scores = residuals.scores(leverage if corrected else None)
+        leverage = residuals.own_leverage()
+        scores = residuals.scores(leverage + residuals.group_leverage() if corrected else None)
         extra = [weighted(leverage, batch.counts), np.ones(batch.size)]
         return GroupSums.of(
             keys_of(batch), scores.resized(np.vstack([scores.dense, *extra])).by_row()
@@ -73,8 +77,8 @@ def either(blind: Iterable[Array | None]) -> Array | None:
     return sum(found[1:], found[0]) if found else None
 
 
-def clustering(rows: Rows, position: int, clusters: int) -> Clustering:
-    name = shown_name(rows.recipe.clusters[position].name)
+def clustering(keys_of: ClusterKeys, clusters: int) -> Clustering:
+    name = keys_of.name
     if clusters < 2:
         raise ProbregError(
             f"{name!r} makes one cluster, and clustered errors need several. Cluster by another "

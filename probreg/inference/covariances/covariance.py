@@ -47,6 +47,7 @@ class Covariance:
     autocorrelation: Autocorrelation | None = None
     blind: Array | None = None
     is_df_approximate: bool = False
+    is_leverage_approximate: bool = False  # that of absorbed groups
     allows_for_weights: bool = False  # having been estimated
     saturated: tuple[object, ...] = ()  # the labels of rows with leverage 1
     remarks: tuple[str, ...] = ()  # as a model saved in format 1 worded them

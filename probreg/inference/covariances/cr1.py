@@ -14,16 +14,20 @@ from probreg.inference.covariances.clusters import (
     clustering,
     either,
 )
-from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.covariance import MOST_BLIND, Covariance
 from probreg.inference.covariances.degrees import Fixed
-from probreg.inference.covariances.leverage import gram_of_rows
+from probreg.inference.covariances.dummies import WithDummies, can_write_out
+from probreg.inference.covariances.level_clusters import spans
+from probreg.inference.covariances.leverage import Keys, blind_directions, decompose, gram_of_rows
 from probreg.numerics.arrays import Array
 
 
 def cr1(estimate: Estimate, rows: Rows) -> Covariance:
     keys = cluster_keys(rows)
     sums = [cluster_sums(estimate, rows, own) for own in keys]
-    clusterings = tuple(clustering(rows, i, len(own.keys)) for i, own in enumerate(sums))
+    clusterings = tuple(map(clustering, keys, (len(own.keys) for own in sums)))
+    nested = [[j for j, span in enumerate(spans(rows, own)) if span.is_nested] for own in keys]
+    parameters = _counted_parameters(estimate, set().union(*nested))
     meat = np.sum([_meat(own) for own in sums], axis=0)
     if len(keys) == 2:  # by inclusion and exclusion (Cameron, Gelbach and Miller 2011)
 
@@ -34,11 +38,34 @@ def cr1(estimate: Estimate, rows: Rows) -> Covariance:
     return Covariance(
         estimate,
         "cluster",
-        estimate.whitener.lower_gram(meat) * ((estimate.nobs - 1) / estimate.df_resid),
+        estimate.whitener.lower_gram(meat) * ((estimate.nobs - 1) / (estimate.nobs - parameters)),
         Fixed(min(own.clusters for own in clusterings) - 1),
         clusterings,
-        blind=either(blind_to(estimate, rows, *own) for own in zip(keys, sums, strict=True)),
+        blind=either(_blind(estimate, rows, *own) for own in zip(keys, sums, nested, strict=True)),
     )
+
+
+def _counted_parameters(estimate: Estimate, nested: set[int]) -> int:
+    """Leave out absorbed groupings that are nested in the clusters, as fixest does."""
+    if not nested:
+        return estimate.parameters
+    groupings = estimate.recipe.groupings
+    others = sum(len(own.levels) - 1 for j, own in enumerate(groupings) if j not in nested)
+    return min(estimate.rank + 1 + others, estimate.parameters)
+
+
+def _blind(
+    estimate: Estimate, rows: Rows, keys_of: Keys, sums: ClusterSums, nested: list[int]
+) -> Array | None:
+    """A leverage may reach 1 only with the dummies, as one treated cluster's does with years'."""
+    has_others = len(nested) < len(estimate.recipe.groupings)
+    if not (has_others and can_write_out(estimate, nested)):
+        return blind_to(estimate, rows, keys_of, sums)
+    if not len(chosen := sums.keys[sums.leverage > MOST_BLIND]):
+        return None
+    pieces = [piece for piece, _ in decompose(WithDummies(estimate, nested), rows, keys_of, chosen)]
+    blind = blind_directions(pieces)
+    return None if blind is None else blind[: estimate.rank, : estimate.rank]
 
 
 def _meat(sums: ClusterSums) -> Array:

@@ -16,7 +16,6 @@ from probreg.estimators.estimate import Estimate
 from probreg.inference.covariances.clusters import (
     ClusterKeys,
     ClusterSums,
-    cluster_keys,
     cluster_sums,
     clustering,
     either,
@@ -24,6 +23,7 @@ from probreg.inference.covariances.clusters import (
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Smaller
 from probreg.inference.covariances.leverage import (
+    ClusterRows,
     Keys,
     blind_directions,
     decompose,
@@ -42,28 +42,30 @@ TRUNCATION = 1e-10  # the relative error of the series
 SUMMED_CELLS = 2**24  # clusters × contrasts, whose df one pass finds
 
 
-def cr2(estimate: Estimate, rows: Rows) -> Covariance:
-    """Give CR2. For two clusterings give the sum, which is conservative but never negative."""
-    first, *others = (_one_way(estimate, rows, keys) for keys in cluster_keys(rows))
-    if not others:
-        return first
-    [second] = others
+def two_way(first: Covariance, second: Covariance) -> Covariance:
+    """Give the sum for two clusterings, which is conservative but never negative."""
     return Covariance(
-        estimate,
+        first.estimate,
         "robust",
         first.matrix + second.matrix,
         Smaller(first.degrees, second.degrees),
         first.clusterings + second.clusterings,
         blind=either([first.blind, second.blind]),
         is_df_approximate=first.is_df_approximate or second.is_df_approximate,
+        is_leverage_approximate=first.is_leverage_approximate or second.is_leverage_approximate,
+        allows_for_weights=first.allows_for_weights,
     )
 
 
-def _one_way(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covariance:
+def cr2(
+    estimate: Estimate, rows: Rows, keys_of: ClusterKeys, prior: ClusterRows | None = None
+) -> Covariance:
+    """Give CR2 for one clustering. `prior` holds any rows that are not the data's."""
     rank = estimate.rank
     matrix = np.zeros((rank, rank))
     heavy = light = None
-    if estimate.row_counts.used * rank > DECOMPOSED_CELLS and not stays_sparse(estimate):
+    is_large = estimate.row_counts.used * rank > DECOMPOSED_CELLS
+    if is_large and not (stays_sparse(estimate) or prior):
         sums = cluster_sums(estimate, rows, keys_of)
         is_light = sums.leverage <= LIGHT
         if np.minimum(sums.sizes, rank).sum() * rank > DECOMPOSED_CELLS and is_light.any():
@@ -74,7 +76,7 @@ def _one_way(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covariance
     pieces = []
     if heavy is None or len(heavy):
         scores = []
-        for piece, residuals in decompose(estimate, rows, keys_of, heavy):
+        for piece, residuals in decompose(estimate, rows, keys_of, heavy, prior):
             pieces.append(piece)
             scores.append(piece.summed(residuals * np.sqrt(piece.inflation)))
         matrix += whitened_gram(gram_of_rows(stacked(scores)), pieces[0].basis)
@@ -87,7 +89,7 @@ def _one_way(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covariance
         "robust",
         matrix,
         degrees,
-        (clustering(rows, keys_of.position, clusters),),
+        (clustering(keys_of, clusters),),
         blind=blind,
         is_df_approximate=not degrees.is_exact(),
     )

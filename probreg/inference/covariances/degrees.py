@@ -10,6 +10,7 @@ import numpy as np
 from probreg.estimators.estimate import Estimate
 from probreg.inference.contrasts import Contrasts
 from probreg.numerics.arrays import Array
+from probreg.numerics.block import Block
 
 _PROBES = 3  # vectors whose projections tell one subspace from another
 
@@ -72,7 +73,32 @@ class OfModel(Degrees):
         return self.estimate.df(contrasts.directions)
 
     def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
-        return [Reference(float(np.min(self.of(contrasts)))) for contrasts in hypotheses]
+        return [Reference(self._denominator(contrasts)) for contrasts in hypotheses]
+
+    def _denominator(self, contrasts: Contrasts) -> float:
+        """Match the mean of the F to that of a sum of squared t's (Fai and Cornelius 1996)."""
+        df = np.atleast_1d(self.estimate.df(contrasts.directions))
+        if len(df) == 1:
+            return float(df[0])
+        df = np.asarray(self.estimate.df(self._independent(contrasts)))
+        if df.min() <= 2:
+            return float(df.min()) if np.ptp(df) < 1e-3 else 2.0
+        excess = (1 / (df - 2)).mean()
+        return float(2 + 1 / excess) if excess else np.inf
+
+    def _independent(self, contrasts: Contrasts) -> Block:
+        """Take the principal axes of one term's coefficients, as lmerTest does.
+
+        Those of several terms would depend on their units, so there any orthonormal ones serve.
+        """
+        estimate = self.estimate
+        columns = np.flatnonzero(contrasts.matrix.dense)
+        terms = {estimate.recipe.design.labels[column].term for column in columns}
+        if len(columns) != len(contrasts) or len(terms) > 1:
+            return contrasts.directions
+        basis = contrasts.dense()
+        axes = np.linalg.svd(estimate.coordinates.loadings[columns] @ basis)[2]
+        return Block(basis @ axes.T)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,24 @@ Kackar and Harville's (1984) factor for a contrast p is 1 + 2λ, with λ = p'Λp
 Λ = 2·Σⱼ Q'Uⱼ(I - QQ')UⱼQ, where Uⱼ = diag(uⱼ) runs over the orthonormalised columns of Z.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.variance.columns import whitening
+from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.arrays import Array, column_squares, weighted
+
+
+def allowing_for_weights(covariance: Covariance, rows: Rows) -> Covariance:
+    """Widen a calibrated covariance, if the weights were estimated."""
+    if not (rows.recipe.log_variance and covariance.is_calibrated):
+        return covariance
+    factor = widening(covariance.estimate, rows)
+    return replace(covariance, matrix=factor @ covariance.times(factor), allows_for_weights=True)
 
 
 def widening(estimate: Estimate, rows: Rows) -> Array:

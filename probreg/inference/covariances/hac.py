@@ -80,7 +80,9 @@ def _prewhitened(estimate: Estimate, series: _Series, is_pooled: bool) -> Covari
     persistence = max(common, 0.0)
     independent = float(independent_periods(periods, persistence))
     # Persistent columns take up more of persistent errors than their leverage allows for.
-    excess_leverage = min(2 * persistence / (1 - persistence) * estimate.rank / estimate.nobs, 0.5)
+    excess_leverage = min(
+        2 * persistence / (1 - persistence) * estimate.parameters / estimate.nobs, 0.5
+    )
     matrix *= (
         periods / (periods - 1) * independent / max(independent - 2, 1) / (1 - excess_leverage) ** 3
     )

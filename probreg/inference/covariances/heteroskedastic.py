@@ -11,6 +11,7 @@ from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Fixed
+from probreg.inference.covariances.estimated_weights import allowing_for_weights
 from probreg.inference.covariances.leverage import Leverages
 from probreg.inference.covariances.satterthwaite import (
     Satterthwaite,
@@ -50,12 +51,14 @@ def heteroskedastic(estimate: Estimate, rows: Rows, kind: str) -> Covariance:
     return Covariance(estimate, kind, matrix, degrees, saturated=tuple(sums.saturated_labels))
 
 
-def robust(estimate: Estimate, rows: Rows, kind: str) -> Covariance:
-    """Give HC2 or HC3, with each contrast's own df."""
+def robust(estimate: Estimate, rows: Rows) -> Covariance:
+    """Give HC2, or HC3 if the weights are estimated, with each contrast's own df."""
+    kind = "HC3" if rows.recipe.log_variance else "HC2"
     whitener = estimate.whitener
     used = estimate.row_counts.used
     stored = len(estimate.recipe.design.dense_columns) if whitener.late else estimate.rank
-    are_held = used <= HELD_ROWS and used * stored <= HELD_CELLS
+    # Exact df need the whole hat matrix, and their bound only its diagonal.
+    are_held = used <= HELD_ROWS and used * stored <= HELD_CELLS and not estimate.groups
     coefficients = None if are_held else unit_columns(estimate.coordinates.loadings.T).T[..., None]
 
     def summarise(batch: Batch) -> _Sums:
@@ -77,7 +80,7 @@ def robust(estimate: Estimate, rows: Rows, kind: str) -> Covariance:
         most=estimate.df_resid,
         coefficient_noise=sums.noise,
     )
-    return Covariance(
+    covariance = Covariance(
         estimate,
         "robust",
         whitener.lower_gram(sums.meat),
@@ -85,6 +88,7 @@ def robust(estimate: Estimate, rows: Rows, kind: str) -> Covariance:
         is_df_approximate=not degrees.is_exact(),
         saturated=tuple(sums.saturated_labels),
     )
+    return allowing_for_weights(covariance, rows)
 
 
 def row_leverages(residuals: Residuals) -> Leverages:
@@ -126,9 +130,12 @@ def _corrected(residuals: Residuals, leverage: Array, kind: str) -> _Sums:
     if kind == "HC3":
         room **= 2
     elif kind == "HC4":
-        room **= np.minimum(4, leverage / (estimate.rank / estimate.nobs))
+        room **= np.minimum(4, leverage / (1 - estimate.df_resid / estimate.nobs))
     variances = np.where(is_saturated, estimate.variance, residuals.e**2 / room)
-    labels = residuals.batch.chunk.index[is_saturated].tolist() if is_saturated.any() else []
+    labels = []
+    if is_saturated.any():  # a row that absorbed groups fit by themselves has no say in the slopes
+        matters = is_saturated & (residuals.own_leverage() > 1 - SATURATED)
+        labels = residuals.batch.chunk.index[matters].tolist()
     return _Sums(_meat(residuals, variances), labels)
 
 

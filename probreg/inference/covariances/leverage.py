@@ -7,7 +7,6 @@ their squared lengths are the leverages h. A row by itself is a cluster with one
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 import scipy  # which loads a submodule on first use
@@ -18,6 +17,8 @@ from probreg.estimators.estimate import SATURATED, Estimate
 from probreg.numerics.arrays import Array, root, weighted
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import WIDE
+from probreg.numerics.groups.matrices import Matrix
+from probreg.numerics.sums import add
 
 STACKED_CELLS = 2**20  # of the clusters that are decomposed together
 UNPACKED_CELLS = 2**22  # that may gather before long clusters are reduced to their factors
@@ -27,7 +28,6 @@ FILLED = (
 )
 STEEP_ODDS = 1e3  # of a leverage; a sum that adds and removes their square loses six digits
 
-Matrix: TypeAlias = "Array | scipy.sparse.csr_array"
 Keys = Callable[[Batch], Array]  # for each row, a number that is the same throughout its cluster
 
 
@@ -120,26 +120,31 @@ def stays_sparse(estimate: Estimate) -> bool:
 
 
 def decompose(
-    estimate: Estimate, rows: Rows, keys_of: Keys, chosen: Array | None = None
+    estimate: Estimate,
+    rows: Rows,
+    keys_of: Keys,
+    chosen: Array | None = None,
+    prior: "ClusterRows | None" = None,
 ) -> Iterator[tuple[Leverages, Array]]:
     """Yield the leverages of the chosen clusters, or of all, with the residuals along them."""
     is_sparse = stays_sparse(estimate)
     basis = estimate.coordinates.basis if is_sparse else None
 
-    def summarise(batch: Batch) -> _ClusterRows:
+    def summarise(batch: Batch) -> ClusterRows:
         keys = keys_of(batch)
         if chosen is not None:
             wanted = np.flatnonzero(np.isin(keys, chosen))
             if not len(wanted):
-                return _ClusterRows([], [])
+                return ClusterRows([], [])
             keys = keys[wanted]
             batch = Batch(batch.recipe, batch.chunk.take(wanted))
         residuals = estimate.residuals(batch)
         q = residuals.q if is_sparse else Block(residuals.whitened())
         both = q.resized(np.vstack([q.dense, residuals.e])).scaled(root(batch.counts))
-        return _ClusterRows([keys], [both.by_row()])
+        return ClusterRows([keys], [both.by_row()])
 
-    keys, matrix = rows.total(summarise, width=0 if is_sparse else estimate.rank).packed()
+    total = rows.total(summarise, width=0 if is_sparse else estimate.rank)
+    keys, matrix = add(total, prior).packed()
     for positions in _stacks(keys, matrix.shape[1]):
         yield _decomposed(matrix[positions.ravel()], positions.shape, basis)
 
@@ -161,20 +166,20 @@ def _decomposed(
 
 
 @dataclass(frozen=True)
-class _ClusterRows:
+class ClusterRows:
     """The rows [q e] with their clusters. A long cluster may be kept as its triangular factor."""
 
     keys: list[Array]
     parts: list[Matrix]
     packed_cells: int = 0  # that were left by the last packing
 
-    def __add__(self, other: "_ClusterRows") -> "_ClusterRows":
+    def __add__(self, other: "ClusterRows") -> "ClusterRows":
         packed_cells = max(self.packed_cells, other.packed_cells)
-        both = _ClusterRows(self.keys + other.keys, self.parts + other.parts, packed_cells)
+        both = ClusterRows(self.keys + other.keys, self.parts + other.parts, packed_cells)
         if sum(part.size for part in both.parts) < max(2 * packed_cells, UNPACKED_CELLS):
             return both
         keys, matrix = both.packed()
-        return _ClusterRows([keys], [matrix], matrix.size)
+        return ClusterRows([keys], [matrix], matrix.size)
 
     def packed(self) -> tuple[Array, Matrix]:
         keys = np.concatenate(self.keys)

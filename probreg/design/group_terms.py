@@ -1,0 +1,81 @@
+"""From a formula's group terms to groupings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from probreg.data.source import Chunk
+from probreg.design.binding import Binder
+from probreg.design.coding import Factor
+from probreg.design.design import Design, term_name
+from probreg.design.grouping import Grouping, Levels
+from probreg.errors import ProbregError, counted, listing
+from probreg.formula.expressions import Expression, Scope
+from probreg.formula.parsing import Formula, GroupTerm
+
+MOST_RANDOM_TERMS = 20  # of one grouping, whose covariance then has 210 parameters
+
+
+@dataclass(frozen=True)
+class BoundGroups:
+    """The group terms of a formula, bound to the data's columns."""
+
+    terms: dict[str, list[GroupTerm]]  # by the name of their grouping
+    parts: dict[str, tuple[Expression, ...]]  # that are crossed to make each grouping
+    slopes: dict[str, Expression]  # the factors left of the bars
+
+    @classmethod
+    def of(cls, formula: Formula, binder: Binder) -> "BoundGroups":
+        names: dict[frozenset[str], str] = {}
+        terms: dict[str, list[GroupTerm]] = {}
+        parts = {}
+        slopes: dict[str, Expression] = {}
+        for term in formula.groups:
+            expressions = tuple(binder.factors(term.source, term.by).values())
+            columns = tuple(map(_column, expressions))
+            binder.labels.update(columns)
+            name = names.setdefault(frozenset(columns), term_name(columns))
+            terms.setdefault(name, []).append(term)
+            parts.setdefault(name, expressions)
+            if term.effects:
+                slopes |= binder.predictors(term.effects)
+        return cls(terms, parts, slopes)
+
+    @property
+    def columns(self) -> list[str]:
+        return [part.columns[0] for parts in self.parts.values() for part in parts]
+
+    def groupings(
+        self, found: Sequence[Levels], factors: dict[str, Factor], head: Chunk, scope: Scope
+    ) -> tuple[Grouping, ...]:
+        return tuple(_grouping(own, self.terms[own.name], factors, head, scope) for own in found)
+
+
+def _column(expression: Expression) -> str:
+    if not expression.bare:
+        raise expression.span.error(
+            "A grouping is a column, or several joined by a colon, as in firm:year. Add this to "
+            "the data as a column."
+        )
+    return expression.bare
+
+
+def _grouping(
+    levels: Levels, terms: list[GroupTerm], factors: dict[str, Factor], head: Chunk, scope: Scope
+) -> Grouping:
+    designs = tuple(Design.of(term.effects.terms, factors) for term in terms if term.effects)
+    shifts = [np.zeros(1)] if not designs else [own.first_means(head, scope) for own in designs]
+    grouping = Grouping(levels, designs, np.concatenate(shifts))
+    names = grouping.terms
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise ProbregError(
+            f"{listing(repeated)} varies by {levels.name!r} twice. Write (1 + x | g), or for terms "
+            "that are not correlated, (1 | g) + (0 + x | g)."
+        )
+    if len(names) > MOST_RANDOM_TERMS:
+        raise ProbregError(
+            f"{counted(len(names), 'term')} vary by {levels.name!r}, and the limit is "
+            f"{MOST_RANDOM_TERMS}. For a factor f, write (1 | g) + (1 | g:f)."
+        )
+    return grouping

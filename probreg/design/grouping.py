@@ -1,0 +1,157 @@
+"""Groupings: whose level each row has, and the terms that have an effect for each level."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from probreg.data.columns import LABELLED, Column
+from probreg.data.source import Chunk
+from probreg.design.coding import check_type
+from probreg.design.design import Design
+from probreg.formula.expressions import Scope
+from probreg.numerics.arrays import Array
+from probreg.numerics.groups.sums import Members
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The distinct labels of some columns together."""
+
+    name: str
+    columns: tuple[str, ...]
+    labels: pd.Index  # a MultiIndex, for several columns
+    is_ordered: bool  # whether they stand in a declared order; if not, they are shown sorted
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def key(self) -> str:
+        """The name under which the codes may ride in a chunk."""
+        return f"(levels of {self.name})"
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [
+            name
+            for position, name in enumerate(self.columns)
+            if self.labels.get_level_values(position).inferred_type == "string"
+        ]
+
+    @cached_property
+    def order(self) -> Array:
+        """The codes, as their levels are shown."""
+        if self.is_ordered:
+            return np.arange(len(self))
+        parts = map(self.labels.get_level_values, range(self.labels.nlevels))
+        return np.lexsort([pd.factorize(part, sort=True)[0] for part in parts][::-1])
+
+    def codes(self, chunk: Chunk) -> Array:
+        """Give each row's code, or -1 if it has another level."""
+        if (held := chunk.columns.get(self.key)) is not None:
+            return held.values
+        columns = [as_labels(chunk.columns[name]) for name in self.columns]
+        if len(columns) > 1:
+            return self._lookup.get_indexer(pd.MultiIndex.from_arrays(list(map(_values, columns))))
+        [column] = columns
+        if column.kind in LABELLED and len(column.levels) <= chunk.size:
+            return self._lookup.get_indexer(_index(column.levels)).take(column.values)
+        return self._lookup.get_indexer(_values(column))
+
+    def labels_of(self, chunk: Chunk) -> list[object]:
+        """Give the rows' own labels, whether or not they are among these."""
+        parts = [_values(as_labels(chunk.columns[name])).tolist() for name in self.columns]
+        return parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
+
+    def check_types(self, chunk: Chunk) -> None:
+        """Refuse labels that differ from these only in being text or numbers."""
+        for position, name in enumerate(self.columns):
+            [label] = _values(as_labels(chunk.columns[name].take(slice(1)))).tolist()
+            known = self.labels.get_level_values(position)
+            if isinstance(label, str) != isinstance(known[0], str):
+                check_type(name, known.unique().tolist(), label)
+
+    @cached_property
+    def _lookup(self) -> pd.Index:
+        # pandas builds an index's hash table on first use, which threads must not do together.
+        lookup = self.labels.copy(deep=True)
+        lookup.get_indexer(lookup[:1])
+        return lookup
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_lookup"}
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Levels, and what varies by them. Each design is a set of random effects that are correlated.
+
+    An absorbed grouping has none: its levels each have a free intercept.
+    """
+
+    levels: Levels
+    designs: tuple[Design, ...]
+    shift: Array  # of its terms
+
+    @property
+    def name(self) -> str:
+        return self.levels.name
+
+    @property
+    def is_random(self) -> bool:
+        return bool(self.designs)
+
+    @property
+    def terms(self) -> list[str]:
+        return [name for design in self.designs for name in design.names] or ["Intercept"]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The data's columns that a row's effect depends on."""
+        slopes = (name for design in self.designs for name in design.uses)
+        return (*self.levels.columns, *slopes)
+
+    @cached_property
+    def blocks(self) -> list[slice]:
+        """Where each design stands among the terms."""
+        ends = np.cumsum([design.width for design in self.designs]).tolist()
+        return [slice(end - own.width, end) for own, end in zip(self.designs, ends, strict=True)]
+
+    @cached_property
+    def unshifting(self) -> Array:
+        """The matrix that turns effects of the shifted terms into those of the user's."""
+        matrix = np.eye(len(self.shift))
+        for design, block in zip(self.designs, self.blocks, strict=True):
+            matrix[block, block] -= np.outer(design.constant, self.shift[block])
+        return matrix
+
+    def members(self, chunk: Chunk, scope: Scope) -> Members:
+        codes = self.levels.codes(chunk)
+        if not any(design.factors for design in self.designs):
+            return Members(codes, len(self.levels))
+        parts = [
+            design.fill(design.evaluate(chunk, scope), chunk.size, self.shift[block], False).dense
+            for design, block in zip(self.designs, self.blocks, strict=True)
+        ]
+        return Members(codes, len(self.levels), parts[0] if len(parts) == 1 else np.vstack(parts))
+
+
+def as_labels(column: Column) -> Column:
+    """Give dates and truth values as a factor has them. Numbers are quicker left as they are."""
+    return column.labelled() if column.kind in ("date", "bool") else column
+
+
+def label_index(parts: Sequence[Array]) -> pd.Index:
+    indexes = list(map(_index, parts))
+    return indexes[0] if len(indexes) == 1 else pd.MultiIndex.from_arrays(indexes)
+
+
+def _index(labels: Array) -> pd.Index:
+    return pd.Index(labels, dtype=labels.dtype, copy=False)
+
+
+def _values(column: Column) -> pd.Index:
+    return _index(column.levels[column.values] if column.kind in LABELLED else column.values)

@@ -1,0 +1,105 @@
+"""What an estimate with groups knows of them. Its size follows the levels, and not the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from probreg.numerics.arrays import Array
+from probreg.numerics.groups.absorption import Absorption
+from probreg.numerics.groups.elimination import Elimination
+from probreg.numerics.groups.matrices import all_times
+from probreg.numerics.groups.shrinkage import Root, Shrinkage
+from probreg.numerics.groups.sums import Members
+
+ESTIMABLE = 1e-5  # how far a null vector of unit size may move a row
+
+
+class Variance(NamedTuple):
+    """An estimated variance for each of some rows, and its df."""
+
+    variance: Array
+    df: Array | float
+
+
+@dataclass(frozen=True, eq=False)
+class GroupEffects:
+    """Lists run over the groupings. Effects are those of the shifted columns and terms."""
+
+    system: Elimination
+    of_columns: list[Array]  # columns × terms × levels: the groups' fit to the design's columns
+    effects: list[Array]  # terms × levels
+
+    @property
+    def absorption(self) -> Absorption | None:
+        return self.system if isinstance(self.system, Absorption) else None
+
+    @property
+    def roots(self) -> Sequence[Root]:
+        """Those of the random groupings' covariances, over σ²."""
+        return self.system.roots if isinstance(self.system, Shrinkage) else ()
+
+    def of_rows(self, members: Sequence[Members]) -> Array:
+        """Give the sum of each row's effects."""
+        return fitted_by(members, self.effects)
+
+    def taken_from(self, x: Array, members: Sequence[Members]) -> Array:
+        """Give the design's columns less the groups' fit to them."""
+        return left_by(members, self.of_columns, x)
+
+    def prior_rows(self, effects: Sequence[Array]) -> list[Array]:
+        """Give Λ⁻¹·effects: the rows that a random grouping's prior adds to least squares."""
+        return [
+            all_times(root.inverse * root.is_live[:, None], own)
+            for root, own in zip(self.roots, effects, strict=False)
+        ]
+
+    def is_estimable(self, members: Sequence[Members]) -> Array | bool:
+        """Tell which rows have absorbed levels that the data connects."""
+        if not (absorption := self.absorption) or not absorption.products.rest:
+            return True
+        return np.abs(fitted_by(members, absorption.null_vector)[0]) < ESTIMABLE
+
+    def variance(self, members: Sequence[Members], df_resid: float) -> Variance:
+        """Give the variance of rows' effects about their estimates, over σ². A new level's is G."""
+        variance = self.system.variances(known(members)).clip(0)
+        noise = variance / np.sqrt(df_resid)
+        for own, root in zip(members, self.roots, strict=False):
+            new = (own.codes < 0) * np.einsum(
+                "ir,ij,jr->r", own.values, root.covariance, own.values
+            )
+            variance += new
+            noise += new / np.sqrt(max(own.levels - 1, 1))
+        # The parts' estimates rise and fall together, so their sds add.
+        df = np.divide(variance, noise, out=np.full(len(noise), np.inf), where=noise > 0) ** 2
+        return Variance(variance, df)
+
+
+def known(members: Sequence[Members]) -> list[Members]:
+    """Give the rows of new levels no entry."""
+    return [
+        own
+        if own.codes.min() >= 0
+        else Members(np.maximum(own.codes, 0), own.levels, own.values * (own.codes >= 0))
+        for own in members
+    ]
+
+
+def fitted_by(members: Sequence[Members], effects: Sequence[Array]) -> Array:
+    """Give Z·effects, summed over the groupings."""
+    total, *others = (one.times(own) for one, own in zip(members, effects, strict=True))
+    for other in others:
+        total += other
+    return total
+
+
+def left_by(
+    members: Sequence[Members], effects: Sequence[Array], columns: Array, out: Array | None = None
+) -> Array:
+    """Give columns × rows less Z·effects. A column at a time, the effects stay in the cache."""
+    left = np.empty_like(columns) if out is None else out
+    for position, column in enumerate(columns):
+        fitted = fitted_by(members, [own[position] for own in effects])
+        np.subtract(column, fitted, out=left[position])
+    return left

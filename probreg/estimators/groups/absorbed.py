@@ -1,0 +1,128 @@
+"""Absorbed effects: least squares on what the groups leave of each column (Frisch-Waugh-Lovell)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.errors import ProbregError, listing
+from probreg.estimators.group_effects import GroupEffects, left_by
+from probreg.estimators.groups.summing import Grouped, Summed, sum_by_level
+from probreg.numerics.arrays import EPSILON, Array
+from probreg.numerics.block import Block
+from probreg.numerics.factor import Form
+from probreg.numerics.groups.absorption import Absorption, Rank
+from probreg.numerics.rank import ARITHMETIC
+from probreg.numerics.solve import NothingLeft, Problem, first_gram, solve
+from probreg.numerics.sums import Sum
+
+SOLVED_TO = 1e-8  # of what the rest explain of a column; the solver's error is within this
+EXPLAINED = 1e-10  # the share of a column's scatter that one grouping leaves, if it explains it
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Absorbed(Grouped):
+    """The slopes of the fit with a dummy for each level."""
+
+    absorbed_rank: Rank
+    explained_by: dict[str, list[str]]  # for each column that the groups explain, which of them
+
+    @property
+    def parameters(self) -> int:
+        return self.rank + self.absorbed_rank.count
+
+    @property
+    def is_constant(self) -> bool:
+        return not self.ssr and self.sd_response <= 1e-15 * abs(self.mean_response)
+
+    @property
+    def rsquared(self) -> float:
+        if self.is_constant:
+            return np.nan
+        return float(1 - self.ssr / (self.sd_response**2 * self.totals[-1, -1]))
+
+    @property
+    def rsquared_adj(self) -> float:
+        return 1 - (1 - self.rsquared) * (self.nobs - 1) / (self.df_resid or np.nan)
+
+    @property
+    def rsquared_within(self) -> float:
+        return self.ess / (self.ess + self.ssr or np.nan)
+
+
+def absorb(rows: Rows, solver: str = "auto") -> Absorbed:
+    """Take a pass to sum by level, and the solver's own on the columns less their groups' fit."""
+    recipe = rows.recipe
+    summed = sum_by_level(rows)
+    system = Absorption(summed.products)
+    fits = system.solve(summed.sums)
+    problem = _within(rows, summed, fits)
+    try:
+        solution = solve(problem, solver, first_gram(problem, solver), rows.row_counts.used)
+    except NothingLeft:
+        raise ProbregError(
+            f"The absorbed {listing([own.name for own in recipe.groupings])} explains "
+            f"{listing(recipe.design.names)}, so no slope is left. Absorb a coarser grouping, or "
+            "use a random effect, as in (1 | g)."
+        ) from None
+    coef = solution.coef[:, 0].copy()
+    coordinates = solution.coordinates
+    is_explained = np.linalg.norm(coordinates.r, axis=0) <= problem.floor[:-2]
+    coordinates = replace(
+        coordinates,
+        r=coordinates.r * ~is_explained,
+        shift=recipe.shift[:-1],
+        ones=np.zeros(coordinates.rank),
+        has_constant=False,
+    )
+    effects = [own[-1] - np.tensordot(coef, own[:-1], 1) for own in fits]
+    return Absorbed(
+        recipe=recipe,
+        row_counts=rows.row_counts,
+        coordinates=coordinates,
+        params=coef,
+        coef=coef,
+        ssr=float(solution.products[0, 0]),
+        shifted_mean=float(summed.totals[-1, -2] / summed.totals[-1, -1]),
+        solver=solution.method,
+        groups=GroupEffects(system, [own[:-1] for own in fits], effects),
+        totals=summed.totals,
+        absorbed_rank=system.rank,
+        explained_by={
+            recipe.design.names[column]: _explaining(rows, summed, column)
+            for column in np.flatnonzero(is_explained)
+        },
+    )
+
+
+def _within(rows: Rows, summed: Summed, fits: list[Array]) -> Problem:
+    """Pose least squares on the columns less their groups' fit, which needs no shift."""
+
+    def scan(function: Callable[[Block, Array | None], Sum], form: Form) -> Sum:
+        def summarise(batch: Batch) -> Sum:
+            columns = batch.block.dense
+            within = np.ones_like(columns)
+            left_by(batch.members, fits, columns[:-1], out=within[:-1])
+            return function(Block(within), batch.weights)
+
+        return rows.total(summarise, form)
+
+    plain = rows.problem()
+    lengths = np.sqrt(summed.totals.diagonal())
+    stored = np.append(plain.precision, [EPSILON, EPSILON])
+    floor = ARITHMETIC * lengths + stored * (lengths + np.abs(plain.shift) * lengths[-1])
+    for j in summed.products.rest:
+        floor[:-1] += SOLVED_TO * np.sqrt(np.square(fits[j][:, 0]) @ summed.products.own[j][0, 0])
+    return replace(plain, scan=scan, shift=np.zeros_like(plain.shift), floor=floor)
+
+
+def _explaining(rows: Rows, summed: Summed, column: int) -> list[str]:
+    """Name the coarsest grouping that explains a column by itself, or else all of them."""
+    groupings = rows.recipe.groupings
+    for j in reversed(summed.products.order):
+        between = np.square(summed.sums[j][column, 0]) @ (1 / summed.products.own[j][0, 0])
+        if between >= (1 - EXPLAINED) * summed.totals[column, column]:
+            return [groupings[j].name]
+    return [own.name for own in groupings]

@@ -1,0 +1,148 @@
+"""The likelihood of y ~ N(Xβ, σ²V), with V = W⁻¹ + ZGZ', from sums by level alone.
+
+With β and σ profiled out, the deviance is log|WV| + n·log(r'V⁻¹r), to which REML adds log|X'V⁻¹X|.
+All of it but the first term comes from the Gram matrix of A = [X y] under V⁻¹. With the scores
+s = Z'V⁻¹A, that is A'V₀⁻¹A + s₀'(G₀ - G)s for any anchor G₀. The first anchor is G₀ = 0. Where
+most variation lies between groups that subtraction loses digits, and a pass sets a nearer one.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from probreg.numerics.arrays import Array, column_squares
+from probreg.numerics.factor import cholesky, inverse
+from probreg.numerics.groups.matrices import all_times
+from probreg.numerics.groups.shrinkage import Root, Shrinkage
+from probreg.numerics.groups.sums import Crossproducts
+
+
+@dataclass(frozen=True, eq=False)
+class Anchor:
+    """The Gram matrix at one G₀, and sums by level in the coordinates in which that is I."""
+
+    r: Array  # its triangular factor, over the shifted columns that are kept and the response
+    covariances: list[Array]  # G₀, for each grouping
+    sums: list[Array]  # Z'WA
+    scores: list[Array]  # s₀
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """The deviance as a function of the groupings' covariances."""
+
+    products: Crossproducts
+    is_dense: bool  # of the system's Schur complement
+    anchor: Anchor
+    nobs: int
+    is_restricted: bool
+    is_scale_known: bool
+
+    @property
+    def df(self) -> int:
+        """What the residual sum of squares is divided by."""
+        return self.nobs - (len(self.anchor.r) - 1 if self.is_restricted else 0)
+
+    def at(self, roots: Sequence[Root]) -> "Profile | None":
+        """Give None where the variances are too far apart for float64."""
+        system = Shrinkage(self.products, roots, self.is_dense)
+        anchor = self.anchor
+        try:
+            spherical = system.spherical(anchor.sums)
+        except np.linalg.LinAlgError:
+            return None
+        gram = np.eye(len(anchor.r))
+        for root, u, covariance, scores in zip(
+            roots, spherical, anchor.covariances, anchor.scores, strict=True
+        ):
+            moved = all_times(covariance @ root.inverse.T - root.matrix, u)
+            gram += _flat(scores) @ _flat(moved).T
+        r = cholesky((gram + gram.T) / 2)
+        return None if r is None else Profile(self, system, spherical, r)
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The best coefficients and σ at one G."""
+
+    likelihood: Likelihood
+    system: Shrinkage
+    spherical: list[Array]  # u, for each of the anchor's columns
+    relative: Array  # the factor of the Gram matrix, in the anchor's coordinates
+
+    @property
+    def roots(self) -> Sequence[Root]:
+        return self.system.roots
+
+    @cached_property
+    def r(self) -> Array:
+        """The factor of the Gram matrix of the shifted [X y] under V⁻¹."""
+        return self.relative @ self.likelihood.anchor.r
+
+    @property
+    def ssr(self) -> float:
+        return float(self.r[-1, -1] ** 2)
+
+    @cached_property
+    def loss(self) -> float:
+        """How many times over the subtraction from the anchor has magnified rounding errors."""
+        return float(column_squares(self._basis).max())
+
+    @cached_property
+    def deviance(self) -> float:
+        """-2 times the log-likelihood, but for the weights' own log-determinant."""
+        likelihood = self.likelihood
+        deviance = self.system.log_det + profiled(
+            self.ssr, likelihood.df, likelihood.is_scale_known
+        )
+        if likelihood.is_restricted:
+            deviance += 2 * np.log(np.abs(self.r.diagonal()[:-1])).sum()
+        return float(deviance)
+
+    @cached_property
+    def information(self) -> list[Array]:
+        return self.system.information()
+
+    @cached_property
+    def gradients(self) -> list[Array]:
+        """Of the deviance in each G: Σ Z'PZ - (Z'Py)(Z'Py)'/σ² over the levels."""
+        likelihood = self.likelihood
+        gradients = []
+        for root, information, u in zip(self.roots, self.information, self.whitened, strict=True):
+            squares = u @ u.mT
+            scaled = information.sum(axis=-1)
+            scaled -= squares[-1] * (self.ssr if likelihood.is_scale_known else likelihood.df)
+            if likelihood.is_restricted:
+                scaled -= squares[:-1].sum(axis=0)
+            gradients.append(root.inverse.T @ scaled @ root.inverse)
+        return gradients
+
+    @cached_property
+    def whitened(self) -> list[Array]:
+        """u, for the columns of [X y] made orthonormal under V⁻¹. The last is the residual's."""
+        return [(self._basis.T @ _flat(u)).reshape(u.shape) for u in self.spherical]
+
+    def gram_changes(self, position: int, changes: Array) -> Array:
+        """Give how the whitened Gram matrix falls for each of some changes in one G."""
+        u = self.whitened[position]
+        unscaling = self.roots[position].inverse
+        by_term = u.reshape(-1, u.shape[-1])
+        products = (by_term @ by_term.T).reshape(u.shape[:2] * 2)
+        return np.tensordot(unscaling @ changes @ unscaling.T, products, [(1, 2), (1, 3)])
+
+    @cached_property
+    def _basis(self) -> Array:
+        return inverse(self.relative)
+
+
+def profiled(ssr: float, df: int, is_scale_known: bool) -> float:
+    """Give the residuals' part of the deviance, at the best σ."""
+    if is_scale_known:
+        return float(df * np.log(2 * np.pi) + ssr)
+    return float(df * (1 + np.log(2 * np.pi * ssr / df)))
+
+
+def _flat(values: Array) -> Array:
+    return values.reshape(len(values), -1)

@@ -1,0 +1,308 @@
+"""Random effects: generalised least squares, with the groups' covariances by REML or ML."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from probreg.design.grouping import Grouping
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.errors import ProbregError, counted, listing
+from probreg.estimators.group_effects import GroupEffects, left_by
+from probreg.estimators.groups.likelihood import Anchor, Likelihood, Profile
+from probreg.estimators.groups.newton import Minimum, Stalled, flat_grouping, minimise
+from probreg.estimators.groups.summing import Grouped, Summed, sum_by_level
+from probreg.estimators.least_squares import LeastSquares, least_squares
+from probreg.numerics.arrays import Array
+from probreg.numerics.block import Block
+from probreg.numerics.factor import Triangle, cholesky, inverse, triangle_of
+from probreg.numerics.groups.matrices import all_times
+from probreg.numerics.groups.shrinkage import Fill, Root
+
+MOST_CROSSED = 6_000  # effects outside the largest grouping that shared rows tie together
+MOST_ANCHORS = 12
+MOST_SD = 1e11  # over σ; past this the residuals are rounding error
+FEW_LEVELS = 50  # with so few in a grouping, the likelihood may have several peaks
+CHEAP_EFFECTS = 500  # in all the groupings, up to which those are looked for
+COLLINEAR = 1e-7  # the share of a random term's length that is left by the others
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Mixed(Grouped):
+    """A fit with normal random effects. Its `ssr` is r'V⁻¹r."""
+
+    is_restricted: bool
+    # For each independent error of the variance parameters, how it moves the whitened covariance.
+    covariance_noise: Array
+    likelihood: Likelihood | None = None  # which a saved model lacks
+
+    @property
+    def variance(self) -> float:
+        return self.ssr / (self.df_resid if self.is_restricted else self.nobs)
+
+    def df(self, directions: Block) -> Array:
+        """Give Satterthwaite's df: twice the squared variance over the variance of its estimate."""
+        squares = directions.squares()
+        noise = np.zeros(directions.height)
+        for change in self.covariance_noise:
+            noise += np.square(directions.quadratic(change))
+        return np.divide(2 * squares**2, noise, out=np.full(len(noise), np.inf), where=noise > 0)
+
+    @property
+    def group_variances(self) -> list[float]:
+        """What each grouping adds to the variance of an average row (Johnson 2014)."""
+        products = zip(self.groups.system.products.own, self.groups.roots, strict=True)
+        shares = (np.tensordot(own.sum(axis=-1), root.covariance) for own, root in products)
+        return [float(self.scale * share / self.totals[-1, -1]) for share in shares]
+
+    @property
+    def residual_variance(self) -> float:
+        """That of a row with the average weight."""
+        return float(self.scale * self.nobs / self.totals[-1, -1])
+
+    @property
+    def rsquared(self) -> float:
+        """Nakagawa and Schielzeth's (2013) marginal R²: the share of the fixed terms."""
+        return self.sd_fit**2 / self._total_variance
+
+    @property
+    def rsquared_conditional(self) -> float:
+        return 1 - self.residual_variance / self._total_variance
+
+    @property
+    def rsquared_adj(self) -> float:
+        return np.nan
+
+    @property
+    def _total_variance(self) -> float:
+        return self.sd_fit**2 + sum(self.group_variances) + self.residual_variance
+
+    @cached_property
+    def llf(self) -> float:
+        if self.maximised_llf is not None:
+            return self.maximised_llf
+        assert self.likelihood is not None
+        ordinary = replace(self.likelihood, is_restricted=False)
+        groupings = self.recipe.groupings
+        starts = [self.groups.roots, *_other_starts(ordinary, groupings)]
+        try:
+            deviance = _best(ordinary, groupings, starts).profile.deviance
+        except Stalled:
+            return np.nan
+        return self.half_log_weights - deviance / 2
+
+    @property
+    def parameter_count(self) -> int:
+        widths = [design.width for own in self.recipe.groupings for design in own.designs]
+        return super().parameter_count + sum(width * (width + 1) // 2 for width in widths)
+
+
+def fit_mixed(rows: Rows, reml: bool, solver: str = "auto", near: Mixed | None = None) -> Mixed:
+    """Fit, starting from a `near` fit of the same model under other weights if there is one."""
+    recipe = rows.recipe
+    pooled = least_squares(rows, solver)
+    _check_identified(pooled)
+    summed = sum_by_level(rows)
+    likelihood = _likelihood(pooled, summed, reml)
+    starts = [near.groups.roots] if near else [_start(likelihood, recipe.groupings, 1.0)]
+    if not near:
+        starts += _other_starts(likelihood, recipe.groupings)
+    try:
+        for _ in range(MOST_ANCHORS):
+            minimum = _best(likelihood, recipe.groupings, starts)
+            if max(root.sds.max() for root in minimum.profile.roots) > MOST_SD:
+                raise _no_residual(recipe.response)
+            if minimum.hessian is not None:
+                _check_curved(minimum, recipe.groupings)
+                return _estimate(pooled, summed, minimum)
+            likelihood = replace(
+                likelihood, anchor=_anchor_at(minimum.profile, pooled, rows, summed)
+            )
+            starts = [minimum.profile.roots]
+    except Stalled:
+        pass
+    raise ProbregError(
+        f"The variances of {listing([own.name for own in recipe.groupings])} did not converge. "
+        "The groups may leave next to no residual: absorb them, as in 'y ~ x | g', or use fewer "
+        "random terms."
+    )
+
+
+def _no_residual(response: str) -> ProbregError:
+    return ProbregError(
+        f"The model fits {response!r} exactly within the groups, so no residual variance is left "
+        "to set theirs against. If it is constant within them, fit one row for each group."
+    )
+
+
+def _check_identified(pooled: LeastSquares) -> None:
+    if not pooled.ssr:
+        raise _no_residual(pooled.recipe.response)
+    for grouping in pooled.recipe.groupings:
+        levels = len(grouping.levels)
+        effects = levels * len(grouping.terms)
+        if levels < 2:
+            raise ProbregError(
+                f"{grouping.name!r} has one level in the rows used, so it has no variance. Remove "
+                "its random effect."
+            )
+        if effects >= pooled.nobs + pooled.is_scale_known:
+            raise ProbregError(
+                f"{grouping.name!r} has {counted(effects, 'random effect')} for "
+                f"{counted(pooled.nobs, 'row')}, so they cannot be told from the residuals. Use "
+                "fewer terms or a coarser grouping; or for a meta-analysis, pass the variances as "
+                'weights="1 / variance", weight_type="known".'
+            )
+
+
+def _check_curved(minimum: Minimum, groupings: Sequence[Grouping]) -> None:
+    if (position := flat_grouping(minimum)) is not None:
+        raise ProbregError(
+            f"The data cannot determine the variances of {groupings[position].name!r}. That happens "
+            "if it is also a term, if it repeats another grouping, or if a slope's variable is "
+            "constant within its levels. Remove that part."
+        )
+
+
+def _likelihood(pooled: LeastSquares, summed: Summed, reml: bool) -> Likelihood:
+    """Anchor at G = 0, which is the fit that pools the groups."""
+    fill = Fill.of(summed.products)
+    if fill.largest > MOST_CROSSED:
+        raise ProbregError(
+            f"Outside the largest grouping, {fill.largest:,} random effects are crossed with each "
+            f"other, and the limit is {MOST_CROSSED:,}. Absorb the groups, as in 'y ~ x | a + b'."
+        )
+    coordinates = pooled.coordinates
+    r = block_diag(coordinates.r[:, coordinates.kept], np.sqrt(pooled.ssr))
+    r[:-1, -1] = pooled.whitened_fit
+    sums = _whitened(_kept(summed.sums, pooled), r)
+    covariances = [np.zeros(own.shape[:2]) for own in summed.products.own]
+    anchor = Anchor(r, covariances, sums, sums)
+    return Likelihood(
+        summed.products, fill.is_dense, anchor, pooled.nobs, reml, pooled.is_scale_known
+    )
+
+
+def _anchor_at(profile: Profile, pooled: LeastSquares, rows: Rows, summed: Summed) -> Anchor:
+    """Find the Gram matrix as a sum of squares: of the rows less their effects, and of the u."""
+    roots = profile.roots
+    sums = _kept(summed.sums, pooled)
+    spherical = profile.system.spherical(sums)
+    fits = [all_times(root.matrix, u) for root, u in zip(roots, spherical, strict=True)]
+    columns = np.append(pooled.coordinates.kept, pooled.coordinates.width)
+
+    def summarise(batch: Batch) -> Triangle:
+        left = left_by(batch.members, fits, batch.block.dense[columns])
+        return triangle_of(Block(left), batch.weights)
+
+    triangle = rows.total(summarise)
+    for u in spherical:
+        triangle += Triangle.of(u.reshape(len(u), -1).T)
+    r = triangle.square
+    if not r.diagonal().all():
+        raise _no_residual(pooled.recipe.response)
+    scores = [all_times(root.inverse.T, u) for root, u in zip(roots, spherical, strict=True)]
+    covariances = [root.matrix @ root.matrix.T for root in roots]
+    return Anchor(r, covariances, _whitened(sums, r), _whitened(scores, r))
+
+
+def _kept(sums: Sequence[Array], pooled: LeastSquares) -> list[Array]:
+    aliased = pooled.coordinates.aliased
+    return [np.delete(own, aliased, axis=0) if len(aliased) else own for own in sums]
+
+
+def _whitened(sums: Sequence[Array], r: Array) -> list[Array]:
+    return [np.tensordot(inverse(r).T, own, 1) for own in sums]
+
+
+def _start(likelihood: Likelihood, groupings: Sequence[Grouping], sd: float) -> list[Root]:
+    """Give each grouping's orthonormalised terms one sd, so that no step depends on units."""
+    roots = []
+    for grouping, own in zip(groupings, likelihood.products.own, strict=True):
+        gram = own.sum(axis=-1) / likelihood.nobs
+        r = cholesky(gram)
+        if r is None or (r.diagonal() <= COLLINEAR * np.sqrt(gram.diagonal())).any():
+            raise ProbregError(
+                f"The terms that vary by {grouping.name!r}, {listing(grouping.terms)}, are "
+                "collinear, or one is constant. Remove it."
+            )
+        axes = block_diag(*(inverse(np.linalg.cholesky(gram[b, b]).T) for b in grouping.blocks))
+        roots.append(Root(axes, np.full(len(axes), sd)))
+    return roots
+
+
+def _other_starts(likelihood: Likelihood, groupings: Sequence[Grouping]) -> Iterator[list[Root]]:
+    levels = [len(own.levels) for own in groupings]
+    if (
+        min(levels) <= FEW_LEVELS
+        and sum(own[0].size for own in likelihood.products.own) <= CHEAP_EFFECTS
+    ):
+        yield _start(likelihood, groupings, 0.03)
+        yield _start(likelihood, groupings, 10.0)
+
+
+def _best(
+    likelihood: Likelihood, groupings: Sequence[Grouping], starts: Sequence[Sequence[Root]]
+) -> Minimum:
+    blocks = [own.blocks for own in groupings]
+    found = []
+    for start in filter(None, map(likelihood.at, starts)):
+        with suppress(Stalled, np.linalg.LinAlgError), np.errstate(all="ignore"):
+            found.append(minimise(start, blocks))
+    if not found:
+        raise Stalled
+    least = min(own.profile.deviance for own in found)
+    return next(own for own in found if own.profile.deviance <= least + 1e-8)
+
+
+def _estimate(pooled: LeastSquares, summed: Summed, minimum: Minimum) -> Mixed:
+    profile = minimum.profile
+    plain = pooled.coordinates
+    r = profile.r
+    basis = np.zeros_like(plain.basis)
+    basis[plain.kept] = inverse(r[:-1, :-1])
+    change = r[:-1, :-1] @ plain.basis[plain.kept]
+    whitened_columns = change @ plain.r
+    whitened_columns[:, plain.kept] = r[:-1, :-1]
+    coordinates = replace(plain, r=whitened_columns, basis=basis, ones=change @ plain.ones)
+    coef = basis @ r[:-1, -1]
+    fits = profile.system.solve(summed.sums)
+    effects = [own[-1] - np.tensordot(coef, own[:-1], 1) for own in fits]
+    return Mixed(
+        recipe=pooled.recipe,
+        row_counts=pooled.row_counts,
+        coordinates=coordinates,
+        params=coordinates.unshifted(coef[:, None])[:, 0] + plain.constant * pooled.response_shift,
+        coef=coef,
+        ssr=profile.ssr,
+        shifted_mean=pooled.shifted_mean,
+        solver=pooled.solver,
+        groups=GroupEffects(profile.system, [own[:-1] for own in fits], effects),
+        totals=summed.totals,
+        is_restricted=profile.likelihood.is_restricted,
+        covariance_noise=_covariance_noise(minimum),
+        likelihood=profile.likelihood,
+    )
+
+
+def _covariance_noise(minimum: Minimum) -> Array:
+    """Carry the parameters' covariance, 2/Hessian, to that of the coefficients, as lmerTest does."""
+    chart = minimum.chart
+    profile = chart.profile
+    identity = np.eye(len(profile.r) - 1)
+    falls = np.concatenate([profile.gram_changes(*own) for own in enumerate(chart.changes)])
+    moves = falls[:, :-1, :-1]
+    of_scale = []
+    if not profile.likelihood.is_scale_known:
+        moves = moves - falls[:, -1:, -1:] * identity
+        of_scale = [np.sqrt(2 / profile.likelihood.df) * identity]
+    assert minimum.hessian is not None
+    is_live = chart.is_live
+    root = np.linalg.inv(np.linalg.cholesky(minimum.hessian[np.ix_(is_live, is_live)] / 2))
+    return np.array([*np.tensordot(root, moves[is_live], 1), *of_scale]).reshape(
+        -1, *identity.shape
+    )

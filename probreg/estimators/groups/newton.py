@@ -1,0 +1,265 @@
+"""Minimising the deviance over the groupings' covariances.
+
+About each point, Λ = axes·(diag(sds) + T), with T lower triangular and the largest sd first. The
+deviance is smooth in T and even in each column, so a variance at zero or a correlation at ±1 is
+an ordinary minimum, with no bound to meet. Steps by the expected curvature come first, and then
+Newton's, with the curvature from differences of exact gradients.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from probreg.estimators.groups.likelihood import Profile
+from probreg.numerics.arrays import EPSILON, Array
+from probreg.numerics.groups.shrinkage import LEAST_SD, Root
+
+Blocks = Sequence[Sequence[slice]]  # for each grouping, its sets of correlated terms
+MOST_STEPS = 200
+MOST_SCALINGS = 40  # of one step, by halves or by doubles
+CONVERGED = 1e-12  # a gain in deviance, for which the parameters are within 1e-6 standard errors
+NEAR = 1.0  # a gain below which the expected curvature must prove itself
+QUICK = 0.05  # the ratio of two gains, up to which it does
+DIFFERENCE = 3e-6  # relative to an sd
+MOST_LOSS = 1e5  # past which a nearer anchor is worth a pass
+FLAT = 1e-4  # of the expected curvature
+
+
+class Stalled(Exception):
+    """The steps did not settle."""
+
+
+class Minimum(NamedTuple):
+    """The end of the steps. Without a Hessian, they stopped to have a nearer anchor set."""
+
+    chart: "Chart"
+    hessian: Array | None = None
+
+    @property
+    def profile(self) -> Profile:
+        return self.chart.profile
+
+
+class _Parameter(NamedTuple):
+    grouping: int
+    row: int
+    column: int
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    """The parameters T about one profile."""
+
+    profile: Profile
+    blocks: Blocks
+
+    @cached_property
+    def parameters(self) -> list[_Parameter]:
+        return [
+            _Parameter(grouping, row, column)
+            for grouping, own in enumerate(self.blocks)
+            for block in own
+            for row in range(block.start, block.stop)
+            for column in range(block.start, row + 1)
+        ]
+
+    @cached_property
+    def is_live(self) -> Array:
+        """Whether each parameter moves its covariance to first order."""
+        roots = self.profile.roots
+        return np.array([roots[own.grouping].is_live[own.column] for own in self.parameters])
+
+    @cached_property
+    def changes(self) -> list[Array]:
+        """The derivative of each G, as its parameters × terms × terms."""
+        halves = (
+            own @ root.matrix.T for own, root in zip(self._moves, self.profile.roots, strict=True)
+        )
+        return [half + half.mT for half in halves]
+
+    @cached_property
+    def gradient(self) -> Array:
+        return self._pulled_back(self.profile.gradients)
+
+    @cached_property
+    def expected(self) -> Array:
+        """The expected curvature, as if the levels' estimates were independent."""
+        profile = self.profile
+        blocks = []
+        traces = []
+        for root, changes, own in zip(
+            profile.roots, self.changes, profile.information, strict=True
+        ):
+            scaled = root.inverse @ changes @ root.inverse.T
+            flat = own.reshape(-1, own.shape[-1])
+            products = (flat @ flat.T).reshape(own.shape[:2] * 2)
+            blocks.append(
+                np.tensordot(
+                    np.tensordot(scaled, products, [(1, 2), (0, 2)]), scaled, [(1, 2), (1, 2)]
+                )
+            )
+            traces.append(np.tensordot(scaled, own.sum(axis=-1)))
+        curvature = block_diag(*blocks)
+        if not profile.likelihood.is_scale_known:
+            # What the profiled σ takes up
+            curvature -= (
+                block_diag(*(np.outer(own, own) for own in traces)) / profile.likelihood.nobs
+            )
+        return curvature + _absolute(self._bending, np.ones(len(curvature)))
+
+    def observed(self) -> Array:
+        columns = []
+        for position, own in enumerate(self.parameters):
+            step = np.zeros(len(self.parameters))
+            step[position] = DIFFERENCE * (
+                self.profile.roots[own.grouping].sds[own.row] + self._unit
+            )
+            if (there := self.moved(step)) is None:
+                raise Stalled
+            columns.append((self._pulled_back(there.gradients) - self.gradient) / step[position])
+        curvature = np.array(columns)
+        return (curvature + curvature.T) / 2 + self._bending
+
+    def moved(self, step: Array) -> Profile | None:
+        roots = self.profile.roots
+        local = [np.diag(root.sds) for root in roots]
+        for own, size in zip(self.parameters, step, strict=True):
+            local[own.grouping][own.row, own.column] += size
+        return self.profile.likelihood.at(list(map(_root, roots, local, self.blocks)))
+
+    @property
+    def _unit(self) -> float:
+        """An sd that the data could just tell from zero."""
+        return float(self.profile.likelihood.nobs**-0.5)
+
+    @cached_property
+    def _moves(self) -> list[Array]:
+        """The derivative of each Λ."""
+        moves: list[list[Array]] = [[] for _ in self.blocks]
+        for grouping, row, column in self.parameters:
+            axes = self.profile.roots[grouping].axes
+            moves[grouping].append(np.outer(axes[:, row], np.arange(len(axes)) == column))
+        return list(map(np.array, moves))
+
+    @cached_property
+    def _bending(self) -> Array:
+        """The curvature that comes from G being a square."""
+        pairs = zip(self._moves, self.profile.gradients, strict=True)
+        return block_diag(
+            *(2 * np.tensordot(gradient @ own, own, [(1, 2), (1, 2)]) for own, gradient in pairs)
+        )
+
+    def _pulled_back(self, gradients: Sequence[Array]) -> Array:
+        return np.concatenate(list(map(np.tensordot, self.changes, gradients)))
+
+
+def minimise(start: Profile, blocks: Blocks) -> Minimum:
+    chart = Chart(start, blocks)
+    is_scoring = True
+    last_gain = np.inf
+    for _ in range(MOST_STEPS):
+        if chart.profile.loss > MOST_LOSS:
+            return Minimum(chart)
+        hessian = chart.expected if is_scoring else chart.observed()
+        step = -np.linalg.solve(_absolute(hessian, chart.expected.diagonal()), chart.gradient)
+        gain = -step @ chart.gradient / 2
+        if is_scoring and (gain < CONVERGED or QUICK * last_gain < gain < NEAR):
+            is_scoring = False
+            last_gain = np.inf
+            chart = Chart(_snapped(chart.profile), blocks)
+            continue
+        if gain < CONVERGED or last_gain / 2 < gain < _rounding(chart.profile):
+            if (escape := _down_from_saddle(chart, hessian)) is None:
+                snapped = _snapped(chart.profile)
+                return Minimum(
+                    chart if snapped is chart.profile else Chart(snapped, blocks), hessian
+                )
+            chart = Chart(escape, blocks)
+        else:
+            chart = Chart(_descended(chart, step, gain), blocks)
+        last_gain = gain
+    raise Stalled
+
+
+def flat_grouping(minimum: Minimum) -> int | None:
+    """Find a grouping whose covariance can change with no change in the likelihood."""
+    chart = minimum.chart
+    assert minimum.hessian is not None
+    if not (is_live := chart.is_live).any():
+        return None
+    lengths = np.sqrt(chart.expected.diagonal()[is_live])
+    values, axes = np.linalg.eigh(
+        minimum.hessian[np.ix_(is_live, is_live)] / np.outer(lengths, lengths)
+    )
+    if values[0] > FLAT:
+        return None
+    return chart.parameters[np.flatnonzero(is_live)[np.abs(axes[:, 0]).argmax()]].grouping
+
+
+def _root(old: Root, local: Array, blocks: Sequence[slice]) -> Root:
+    turn = np.zeros_like(local)
+    sds = np.empty(len(local))
+    for block in blocks:
+        turn[block, block], sds[block], _ = np.linalg.svd(local[block, block])
+    return Root(old.axes @ turn, np.maximum(sds, LEAST_SD))
+
+
+def _absolute(matrix: Array, diagonal: Array) -> Array:
+    """Turn negative curvature over, so that a step goes down. `diagonal` sets the units."""
+    lengths = np.sqrt(np.maximum(diagonal, 1e-300))
+    values, axes = np.linalg.eigh(matrix / np.outer(lengths, lengths))
+    axes *= lengths[:, None]
+    return axes * np.maximum(np.abs(values), 1e-8 * np.abs(values).max()) @ axes.T
+
+
+def _rounding(profile: Profile) -> float:
+    """Bound the rounding error of the deviance."""
+    return 256 * EPSILON * (abs(profile.deviance) + profile.likelihood.nobs * profile.loss)
+
+
+def _descended(chart: Chart, step: Array, gain: float) -> Profile:
+    here = chart.profile
+    for _ in range(MOST_SCALINGS):
+        there = chart.moved(step)
+        if there and there.deviance <= here.deviance + _rounding(here):
+            break
+        step = step / 2
+    else:
+        raise Stalled
+    # Far from the minimum the deviance goes as the log of an sd, and steps fall short.
+    if gain > NEAR and here.deviance - there.deviance > 1.3 * gain:
+        for _ in range(MOST_SCALINGS):
+            step = 2 * step
+            further = chart.moved(step)
+            if there.loss > MOST_LOSS or not further or further.deviance >= there.deviance:
+                break
+            there = further
+    return there
+
+
+def _down_from_saddle(chart: Chart, hessian: Array) -> Profile | None:
+    """A zero sd has no gradient, even where a positive one would fit better."""
+    lengths = np.sqrt(chart.expected.diagonal())
+    values, axes = np.linalg.eigh(hessian / np.outer(lengths, lengths))
+    if values[0] > -FLAT:
+        return None
+    for size in 0.5 ** np.arange(12):
+        there = chart.moved(size * axes[:, 0] / lengths)
+        if there and there.deviance < chart.profile.deviance - _rounding(chart.profile):
+            return there
+    return None
+
+
+def _snapped(profile: Profile) -> Profile:
+    """Set to zero each sd whose square, times the rows, is nothing."""
+    least = 1e-4 / np.sqrt(profile.likelihood.nobs)
+    if not any((root.is_live & (root.sds < least)).any() for root in profile.roots):
+        return profile
+    roots = [
+        Root(root.axes, np.where(root.sds < least, LEAST_SD, root.sds)) for root in profile.roots
+    ]
+    return profile.likelihood.at(roots) or profile

@@ -1,0 +1,208 @@
+"""An absorbed fit as the fit with dummies would be, for the covariances that depend on that.
+
+Groupings that are nested in the clusters need no dummies: they leave CR2 and its df as they are
+(Pustejovsky and Tipton 2018, theorem 2). The others' dummies join the whitened columns while they
+are few. Past that, each grouping's share of a cluster's leverage is corrected for by itself.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import lapack
+
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.estimators.estimate import SATURATED, Estimate, Residuals
+from probreg.estimators.group_effects import fitted_by
+from probreg.inference.contrasts import Contrasts
+from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.degrees import Degrees, Reference
+from probreg.inference.covariances.level_clusters import Span
+from probreg.inference.covariances.leverage import Keys
+from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.block import Block
+from probreg.numerics.coordinates import Coordinates
+from probreg.numerics.factor import inverse
+from probreg.numerics.groups.absorption import REDUNDANT, Absorption
+from probreg.numerics.groups.matrices import dense
+from probreg.numerics.groups.sums import Crossproducts
+from probreg.numerics.sums import GroupSums
+
+MOST_DUMMIES = 2_000
+MOST_WORK = 5e9  # rows × dummies²
+MOST_CELLS = 1e8  # rows × dummies
+MOST_TABLE_CELLS = 3e7  # nested levels × dummies
+SLIGHT = 1e-3  # a cluster's share of a level, below which it needs no correction
+
+
+class _Standing(Estimate):
+    """Stands in for an estimate while its covariance is found."""
+
+    def __init__(self, estimate: Estimate, coordinates: Coordinates) -> None:
+        self.estimate = estimate
+        self.coordinates = coordinates
+        self.recipe = estimate.recipe
+        self.row_counts = estimate.row_counts
+        self.params = self.coef = np.zeros(coordinates.width)
+        self.ssr = estimate.ssr
+        self.shifted_mean = estimate.shifted_mean
+
+    @property
+    def df_resid(self) -> int:
+        return self.estimate.df_resid
+
+    def df(self, directions: Block) -> int:
+        return self.df_resid
+
+
+class WithDummies(_Standing):
+    """An absorbed estimate whose whitened columns go on to the dummies of some groupings."""
+
+    def __init__(self, estimate: Estimate, nested: Sequence[int]) -> None:
+        assert estimate.groups is not None
+        self.tables = _whitened_dummies(estimate.groups.system.products, nested)
+        super().__init__(estimate, Coordinates.identity(estimate.rank + len(self.tables[0])))
+
+    def residuals(self, batch: Batch) -> Residuals:
+        own = self.estimate.residuals(batch)
+        slopes = own.within().times(self.estimate.coordinates.basis)
+        columns = Block(np.vstack([slopes, fitted_by(batch.members, self.tables)]))
+        return _Whitened(self, batch, columns, own.raw)
+
+    def narrowed(self, covariance: Covariance) -> Covariance:
+        """Keep what a covariance of this says of the slopes."""
+        own = (slice(self.estimate.rank),) * 2
+        return replace(
+            covariance,
+            estimate=self.estimate,
+            matrix=np.asarray(covariance.matrix)[own],
+            degrees=_Padded(covariance.degrees, self.rank),
+            blind=None if covariance.blind is None else covariance.blind[own],
+        )
+
+
+class _Whitened(Residuals):
+    @property
+    def q(self) -> Block:
+        return self.x.scaled(self.root_precision)
+
+
+def can_write_out(estimate: Estimate, nested: Sequence[int]) -> bool:
+    """Tell whether the dummies of the groupings that are not nested are few enough."""
+    levels = [len(own.levels) for own in estimate.recipe.groupings]
+    inside = sum(levels[position] for position in nested)
+    dummies = sum(levels) - inside
+    cells = estimate.row_counts.used * dummies
+    return (
+        dummies <= MOST_DUMMIES
+        and cells <= MOST_CELLS
+        and cells * dummies <= MOST_WORK
+        and inside * dummies <= MOST_TABLE_CELLS
+    )
+
+
+def _whitened_dummies(products: Crossproducts, nested: Sequence[int]) -> list[Array]:
+    """Give effects whose fits are orthonormal, and span what the others add to the nested ones."""
+    others = [j for j in range(len(products.own)) if j not in nested]
+    gram = np.block([[dense(products.between(i, j)) for j in others] for i in others])
+    lengths = np.sqrt(gram.diagonal())
+    sums = [np.vstack([dense(products.between(j, i)) for j in others])[:, None] for i in nested]
+    fits = Absorption(products.among(nested)).solve(sums) if nested else []
+    for own, fit in zip(sums, fits, strict=True):
+        gram = gram - own[:, 0] @ fit[:, 0].T
+    scaled = gram / np.outer(lengths, lengths)
+    basis = np.zeros((0, len(gram)))
+    if scaled.diagonal().max() > REDUNDANT:  # LAPACK takes the first pivot on trust
+        r, order, rank, _ = lapack.dpstrf(scaled, tol=REDUNDANT)
+        basis = np.zeros((rank, len(gram)))
+        basis[:, order[:rank] - 1] = inverse(np.triu(r[:rank, :rank])).T
+        basis /= lengths
+    ends = np.cumsum([products.own[j].size for j in others])
+    tables = dict(zip(others, np.split(basis[:, None], ends[:-1], axis=-1), strict=True))
+    tables |= {i: -np.tensordot(basis, fit, 1) for i, fit in zip(nested, fits, strict=True)}
+    return [tables[j] for j in range(len(tables))]
+
+
+@dataclass(frozen=True, eq=False)
+class _Padded(Degrees):
+    """The df of contrasts of the slopes, among the slopes and dummies together."""
+
+    degrees: Degrees
+    rank: int
+
+    def of(self, contrasts: Contrasts) -> Array | float:
+        return self.degrees.of(self._padded(contrasts))
+
+    def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
+        return self.degrees.joint(list(map(self._padded, hypotheses)))
+
+    def for_new_rows(self) -> "_Padded":
+        return _Padded(self.degrees.for_new_rows(), self.rank)
+
+    def _padded(self, contrasts: Contrasts) -> Contrasts:
+        own = contrasts.dense()
+        return replace(
+            contrasts, directions=Block(np.pad(own, ((0, self.rank - len(own)), (0, 0))))
+        )
+
+
+class WithCorrectedCells(_Standing):
+    """An absorbed estimate whose residuals allow for each grouping's leverage in the clusters.
+
+    A cell is the rows of one level in one cluster. With s its share of the level's weight, the
+    grouping's hat matrix shrinks the cell's mean by 1 - s, so that mean is divided by √(1 - s).
+    """
+
+    def __init__(
+        self, estimate: Estimate, rows: Rows, keys_of: Keys, spans: Sequence[Span]
+    ) -> None:
+        super().__init__(estimate, estimate.coordinates)
+        assert estimate.groups is not None
+        self.keys_of = keys_of
+        weights = [own[0, 0] for own in estimate.groups.system.products.own]
+        heaviest = rows.total(
+            lambda batch: GroupSums.of(keys_of(batch), _weights(batch)[:, None])
+        ).sums.max()
+        self.needs = [
+            ~span.is_inside & (SLIGHT * own < heaviest)
+            for span, own in zip(spans, weights, strict=True)
+        ]
+        self.corrections = {}
+        for j, cells in rows.total(self._cell_sums).items():
+            weight, residual, level = cells.sums.T
+            share = weight / weights[j][np.rint(level / weight).astype(int)]
+            factor = 1 / np.sqrt(np.maximum(1 - share, 1 - SATURATED))
+            self.corrections[j] = GroupSums(cells.keys, (factor - 1) * residual / weight)
+
+    def residuals(self, batch: Batch) -> Residuals:
+        own = self.estimate.residuals(batch)
+        raw = own.raw.copy()
+        for j, cells in self.corrections.items():
+            chosen, keys = self._cells(batch, j)
+            raw[chosen] += cells.sums[np.searchsorted(cells.keys, keys)]
+        return Residuals(self, batch, own.within(), raw)
+
+    def _cells(self, batch: Batch, position: int) -> tuple[Array, Array]:
+        """Give the rows that need a correction, and a key for each one's cell."""
+        codes = batch.members[position].codes
+        chosen = np.flatnonzero(self.needs[position].take(codes))
+        return chosen, pd.util.hash_array(self.keys_of(batch)[chosen]) + codes[chosen].astype(
+            np.uint64
+        )
+
+    def _cell_sums(self, batch: Batch) -> dict[int, GroupSums]:
+        weights = _weights(batch)
+        residuals = weights * self.estimate.residuals(batch).raw
+        sums = {}
+        for j, members in enumerate(batch.members):
+            chosen, keys = self._cells(batch, j)
+            if len(chosen):
+                values = np.column_stack([weights, residuals, weights * members.codes])
+                sums[j] = GroupSums.of(keys, values[chosen])
+        return sums
+
+
+def _weights(batch: Batch) -> Array:
+    return weighted(np.ones(batch.size), batch.weights)

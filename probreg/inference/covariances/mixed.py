@@ -1,0 +1,58 @@
+"""CR2 for a fit with random effects: that of the model multiplied through by V^-½.
+
+The effects' priors act as further rows of least squares, each in the cluster of its level.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.errors import ProbregError, listing
+from probreg.estimators.estimate import Estimate
+from probreg.inference.covariances.clusters import ClusterKeys
+from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.cr2 import cr2
+from probreg.inference.covariances.estimated_weights import allowing_for_weights
+from probreg.inference.covariances.level_clusters import spans
+from probreg.inference.covariances.leverage import ClusterRows
+from probreg.numerics.arrays import Array
+
+
+@dataclass(frozen=True)
+class _LevelKeys(ClusterKeys):
+    """Takes one of the groupings for the clusters."""
+
+    def __call__(self, batch: Batch) -> Array:
+        return batch.members[self.position].codes
+
+
+def outermost(rows: Rows) -> ClusterKeys:
+    """Give the keys of the grouping with the fewest levels."""
+    groupings = rows.recipe.groupings
+    position = int(np.argmin([len(own.levels) for own in groupings]))
+    return _LevelKeys(groupings[position].name, position, shared_codes=True)
+
+
+def clustered(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covariance:
+    groups = estimate.groups
+    assert groups is not None
+    found = spans(rows, keys_of)
+    pairs = zip(rows.recipe.groupings, found, strict=True)
+    if crossing := [grouping.name for grouping, span in pairs if not span.is_nested]:
+        raise ProbregError(
+            f"The random effects of {listing(crossing)} reach across the clusters of "
+            f"{keys_of.name!r}, which then are not independent. Cluster by a column that holds "
+            'every grouping, or take the model\'s own errors: cov_type="classical".'
+        )
+    basis = estimate.coordinates.basis
+    whitened = [
+        np.concatenate([np.tensordot(basis.T, columns, 1), effects[None]])
+        for columns, effects in zip(groups.of_columns, groups.effects, strict=True)
+    ]
+    prior = ClusterRows(
+        [np.tile(span.low, len(own)) for span, own in zip(found, groups.effects, strict=True)],
+        [own.reshape(len(own), -1).T for own in groups.prior_rows(whitened)],
+    )
+    return allowing_for_weights(cr2(estimate, rows, keys_of, prior), rows)

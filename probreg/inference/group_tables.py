@@ -1,0 +1,86 @@
+"""A fit's groups in the user's units: the effects by level, and their covariances."""
+
+import numpy as np
+import pandas as pd
+
+from probreg.design.grouping import Grouping
+from probreg.design.recipe import Recipe
+from probreg.errors import ProbregError, nearest
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.group_effects import GroupEffects
+from probreg.numerics.arrays import Array
+from probreg.numerics.groups.matrices import all_times
+
+
+def position_of(recipe: Recipe, name: str | None) -> int:
+    """Find a grouping. Its name may be left out if there is only one."""
+    names = [own.name for own in recipe.groupings]
+    if not names:
+        raise ProbregError(
+            "This model has no groups. Absorb some, as in 'y ~ x | firm', or give them random "
+            "effects, as in 'y ~ x + (1 | school)'."
+        )
+    if name is None and len(names) == 1:
+        return 0
+    if name not in names:
+        problem = "Name the grouping." if name is None else f"There is no grouping {name!r}."
+        raise ProbregError(f"{problem} {nearest(name, names)}")
+    return names.index(name)
+
+
+def by_level(grouping: Grouping, values: Array) -> pd.DataFrame:
+    """Label terms × levels, and put the levels in order."""
+    levels = grouping.levels
+    index = levels.labels[levels.order].set_names(levels.columns)
+    return pd.DataFrame(values.T[levels.order], index, grouping.terms)
+
+
+def group_effects(estimate: Estimate, position: int, coef: Array | None = None) -> pd.DataFrame:
+    """Give one grouping's effects: the fit's own, or those that go with another `coef`."""
+    groups = _groups(estimate)
+    grouping = estimate.recipe.groupings[position]
+    coef = estimate.coef if coef is None else coef
+    effects = [
+        own - np.tensordot(coef - estimate.coef, columns, 1)
+        for own, columns in zip(groups.effects, groups.of_columns, strict=True)
+    ]
+    if grouping.is_random:
+        return by_level(grouping, grouping.unshifting @ effects[position])
+    effects[0] += estimate.response_shift - estimate.coordinates.shift @ coef
+    # As with dummies, a later grouping's first level is the baseline, in each connected set.
+    for j, later in enumerate(estimate.recipe.groupings[1:], start=1):
+        of_first, own = groups.system.products.links(0, j)
+        order = later.levels.order
+        baselines = effects[j][:, order[np.unique(own[order], return_index=True)[1]]]
+        effects[j] -= baselines[:, own]
+        effects[0] += baselines[:, of_first]
+    return by_level(grouping, effects[position])
+
+
+def conditional_sds(estimate: Estimate, position: int) -> pd.DataFrame:
+    """Give the sd of each random effect about its mode, with the coefficients' error in it."""
+    groups = _groups(estimate)
+    grouping = estimate.recipe.groupings[position]
+    unshifting = grouping.unshifting
+    blocks = groups.system.level_inverse(position)
+    variances = np.einsum("ti,ijl,tj->tl", unshifting, blocks, unshifting)
+    whitened = np.tensordot(estimate.coordinates.basis.T, groups.of_columns[position], 1)
+    variances += np.square(all_times(unshifting, whitened)).sum(axis=0)
+    return by_level(grouping, np.sqrt(estimate.scale * variances.clip(0)))
+
+
+def group_covariance(estimate: Estimate, position: int) -> pd.DataFrame:
+    grouping = estimate.recipe.groupings[position]
+    if not grouping.is_random:
+        raise ProbregError(
+            f"{grouping.name!r} is absorbed, so its effects have no covariance. Use "
+            f"group_effects, or make them random: (1 | {grouping.name})."
+        )
+    root = _groups(estimate).roots[position]
+    matrix = estimate.scale * grouping.unshifting @ root.covariance @ grouping.unshifting.T
+    return pd.DataFrame((matrix + matrix.T) / 2, grouping.terms, grouping.terms)
+
+
+def _groups(estimate: Estimate) -> GroupEffects:
+    assert estimate.groups is not None
+    return estimate.groups

@@ -1,0 +1,228 @@
+"""Absorbed groupings: the system Z'WZ·b = Z'W·columns, which is singular, and its rank."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy  # which loads a submodule on first use
+from scipy.linalg import lapack
+
+from probreg.errors import ProbregError
+from probreg.numerics.arrays import EPSILON, Array
+from probreg.numerics.groups.elimination import Elimination
+from probreg.numerics.groups.iterative import Operator, conjugate_gradients, sparse_solver
+from probreg.numerics.groups.matrices import Matrix, dense, rows_times, symmetric_inverse
+from probreg.numerics.groups.sums import Crossproducts
+
+SOLVED_DIRECTLY = 300  # levels outside the largest grouping
+INVERTED = 2_000  # such levels, up to which leverages are exact
+TOLERANCE = 1e-11  # of the residual of the equations
+PLAIN_STEPS = 60  # before a sparse factor is tried
+MOST_STEPS = 20_000
+MOST_PAIRS = 2e8  # of levels that share one of the first grouping's, for a sparse factor
+REDUNDANT = 1e-10  # the share of a level's weight that is left by the others, if they explain it
+MOST_PROBES = 512
+NULL = 1e-5  # what a probe of unit size must keep, to show a redundancy
+
+
+class _Factor(NamedTuple):
+    inverse: Array
+    rank: int
+    log_det: float = 0.0
+
+
+class Rank(NamedTuple):
+    """The number of effects that the data can tell apart."""
+
+    count: int
+    is_exact: bool = True  # or else an upper bound, which errs towards fewer residual df
+
+
+@dataclass(frozen=True, eq=False)
+class Absorption(Elimination):
+    """Groupings with a free intercept for each level."""
+
+    products: Crossproducts
+
+    @cached_property
+    def pivots(self) -> Array:
+        return 1 / self.products.own[self.products.first]
+
+    @property
+    def is_inverse_exact(self) -> bool:
+        return self.products.rest_width <= INVERTED
+
+    @cached_property
+    def inverse(self) -> Matrix:
+        """A generalised inverse of S or, if that is too large, the inverse of its diagonal."""
+        if self.is_inverse_exact:
+            return self._factor.inverse
+        return scipy.sparse.diags_array(self._scales * self._is_free, format="csr")
+
+    @property
+    def log_det(self) -> float:
+        """log|Z'WZ|, without the redundant levels."""
+        return float(-np.log(self.pivots).sum()) + (
+            self._factor.log_det if self.products.rest else 0
+        )
+
+    def solve(self, sums: Sequence[Array]) -> list[Array]:
+        products = self.products
+        first = sums[products.first] * self.pivots[0]
+        if not products.rest:
+            return [first]
+        own = products.joined(sums)
+        reduced = own - self._to_rest(first[:, 0].T)
+        # What the first grouping leaves of a column that it explains is rounding error.
+        squares = np.einsum("ctl,ctl->c", first, sums[products.first])
+        squares += (np.square(own) / self._weights[:, None]).sum(axis=0)
+        rest = self._solve_rest(reduced, (64 * EPSILON) ** 2 * squares, self._scales)
+        return products.parted(first - self._from_rest(rest).T[:, None], rest)
+
+    @cached_property
+    def rank(self) -> Rank:
+        first = self.pivots.size
+        if len(self.products.rest) < 2:
+            return Rank(first + (int(self._is_free.sum()) if self.products.rest else 0))
+        if self.products.rest_width <= SOLVED_DIRECTLY:
+            return Rank(first + self._factor.rank)
+        # Three groupings can be redundant in ways that no two are. Random probes count those.
+        probes = 1
+        while True:
+            null = self._null_vectors(probes, self._is_free)
+            found = int((np.linalg.svd(null, compute_uv=False) > NULL).sum())
+            if found < probes or probes >= MOST_PROBES:
+                return Rank(first + int(self._is_free.sum()) - found, found < probes)
+            probes *= 8
+
+    @cached_property
+    def null_vector(self) -> list[Array]:
+        """Random effects that fit nothing. A row that they move is not estimable."""
+        rest = self._null_vectors(1, np.ones(self.products.rest_width, bool))
+        return self.products.parted(-self._from_rest(rest).T[:, None], rest)
+
+    def _null_vectors(self, count: int, is_used: Array) -> Array:
+        probes = np.random.default_rng(0).standard_normal((len(is_used), count)) * is_used[:, None]
+        floor = np.full(count, (64 * EPSILON) ** 2 * self._weights.sum())
+        return probes - self._solve_rest(self._schur(probes), floor, self._scales * is_used)
+
+    @cached_property
+    def _weights(self) -> Array:
+        return self.products.joined(self.products.own)[:, 0]
+
+    @cached_property
+    def _is_free(self) -> Array:
+        """Whether each of the rest's levels is left free.
+
+        A set of levels that is connected through a larger grouping is redundant by one, so its
+        heaviest is held at zero. For two groupings that is all the redundancy there is.
+        """
+        products = self.products
+        is_free = np.ones(products.rest_width, bool)
+        for position, (j, place) in enumerate(products.rest.items(), start=1):
+            labels = max((products.links(i, j)[1] for i in products.order[:position]), key=np.max)
+            heaviest_first = np.argsort(-self._weights[place])
+            leaders = np.unique(labels[heaviest_first], return_index=True)[1]
+            is_free[place.start + heaviest_first[leaders]] = False
+        return is_free
+
+    @property
+    def _couplings(self) -> list[tuple[Matrix, slice]]:
+        """B grouping by grouping, since some are dense and some sparse."""
+        products = self.products
+        return [(products.shared[products.first, j], own) for j, own in products.rest.items()]
+
+    def _to_rest(self, first: Array) -> Array:
+        first = np.ascontiguousarray(first)
+        return np.vstack([table.T @ first for table, _ in self._couplings])
+
+    def _from_rest(self, rest: Array) -> Array:
+        total, *others = (table @ rest[own] for table, own in self._couplings)
+        for other in others:
+            total += other
+        total *= self.pivots[0].T
+        return total
+
+    def _schur(self, rest: Array) -> Array:
+        return self.products.among_rest @ rest - self._to_rest(self._from_rest(rest))
+
+    @cached_property
+    def _scales(self) -> Array:
+        """The reciprocal of S's diagonal, or 0 for a level that the first grouping explains."""
+        explained = [(table * table).T @ self.pivots[0, 0] for table, _ in self._couplings]
+        diagonal = self._weights - np.concatenate(explained)
+        is_left = diagonal > 256 * EPSILON * self._weights
+        return np.divide(1, diagonal, out=np.zeros_like(diagonal), where=is_left)
+
+    @cached_property
+    def _factor(self) -> _Factor:
+        products = self.products
+        schur = dense(products.among_rest) - dense(products.coupling.T @ self.pulls)
+        inverse = np.zeros_like(schur)
+        free = np.flatnonzero(self._is_free)
+        lengths = np.sqrt(self._weights[free])
+        scaled = schur[np.ix_(free, free)] / np.outer(lengths, lengths)
+        if not len(free) or scaled.diagonal().max() <= REDUNDANT:
+            return _Factor(inverse, 0)
+        r, order, rank, _ = lapack.dpstrf(scaled, tol=REDUNDANT)
+        kept = order[:rank] - 1
+        r = r[:rank, :rank] * lengths[kept]
+        inverse[np.ix_(free[kept], free[kept])] = symmetric_inverse(r)
+        return _Factor(inverse, rank, float(2 * np.log(r.diagonal()).sum()))
+
+    def _solve_rest(self, sums: Array, floor: Array, scales: Array) -> Array:
+        """Solve S·b = sums. Levels whose scale is zero stay at zero."""
+        goal = np.maximum(TOLERANCE**2 * (scales @ np.square(sums)), floor)
+        solution = np.zeros_like(sums)
+        if self.products.rest_width <= SOLVED_DIRECTLY:
+            inverse = self._factor.inverse
+            solution = inverse @ sums
+            return solution + inverse @ (sums - self._schur(solution))
+
+        def by_diagonal(residual: Array) -> Array:
+            return scales[:, None] * residual
+
+        found = conjugate_gradients(self._schur, by_diagonal, sums, solution, goal, PLAIN_STEPS)
+        if not found.is_converged:
+            helper = self._by_blocks() or by_diagonal
+            found = conjugate_gradients(self._schur, helper, sums, found.solution, goal, MOST_STEPS)
+        if not found.is_converged:
+            raise ProbregError(
+                f"The absorbed effects did not converge in {MOST_STEPS:,} steps, as too few rows "
+                "connect their groups. Absorb fewer groupings, or merge small levels."
+            )
+        return found.solution
+
+    def _by_blocks(self) -> Operator | None:
+        """Give a preconditioner that solves each grouping's own block of S, where that is cheap."""
+        solvers = []
+        for table, own in self._couplings:
+            free = np.flatnonzero(self._is_free[own])
+            if isinstance(table, np.ndarray) or _pairs(table) <= MOST_PAIRS:
+                explained = scipy.sparse.csr_array(table.T @ rows_times(self.pivots, table))
+                block = scipy.sparse.diags_array(self._weights[own], format="csr") - explained
+                if len(free) and (solver := self._block_solver(block[free][:, free], own, free)):
+                    solvers.append((own.start + free, solver))
+        if not solvers:
+            return None
+
+        def solve(residual: Array) -> Array:
+            solution = (self._scales * self._is_free)[:, None] * residual
+            for places, solver in solvers:
+                solution[places] = solver(residual[places])
+            return solution
+
+        return solve
+
+    def _block_solver(
+        self, block: "scipy.sparse.csr_array", own: slice, free: Array
+    ) -> Operator | None:
+        # Levels may be held at zero for a link to another of the rest, which leaves this singular.
+        ridge = scipy.sparse.diags_array(1e-13 * self._weights[own][free], format="csr")
+        return sparse_solver(block + ridge)
+
+
+def _pairs(table: "scipy.sparse.csr_array") -> float:
+    return float(np.square(np.diff(table.indptr), dtype=float).sum())

@@ -1,0 +1,120 @@
+"""The system (Z'WZ + G⁻¹)·b = Z'W·columns, solved by eliminating the largest grouping first.
+
+G is the covariance of the effects over σ². An absorbed grouping's is infinite, so it adds nothing.
+The first grouping's block is block-diagonal, so with F for its inverse and B for its coupling to
+the rest, what remains is the Schur complement S = C + G⁻¹ - B'FB.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from probreg.numerics.arrays import Array
+from probreg.numerics.groups.matrices import (
+    Matrix,
+    dense,
+    entry_rows,
+    level_dots,
+    rows_times,
+)
+from probreg.numerics.groups.sums import Crossproducts, Members
+
+TABLE_CELLS = 2**24  # of F·B·S⁻¹, up to which it is kept in full
+
+
+class Elimination(ABC):
+    """The factorised system."""
+
+    products: Crossproducts
+
+    @property
+    @abstractmethod
+    def pivots(self) -> Array:
+        """F, as terms × terms × levels."""
+
+    @property
+    @abstractmethod
+    def inverse(self) -> Matrix:
+        """S⁻¹."""
+
+    @property
+    @abstractmethod
+    def log_det(self) -> float:
+        """What eliminating the groups adds to the deviance."""
+
+    @abstractmethod
+    def solve(self, sums: Sequence[Array]) -> list[Array]:
+        """Give the effects that fit some columns, from and as columns × terms × levels."""
+
+    @cached_property
+    def pulls(self) -> Matrix:
+        """F·B: how the first grouping's effects give way to the rest's."""
+        return rows_times(self.pivots, self.products.coupling)
+
+    @cached_property
+    def first_inverse(self) -> Array:
+        """The first grouping's diagonal blocks of the whole inverse."""
+        if not self.products.rest:
+            return self.pivots
+        return self.pivots + self._through(self.pulls, self.inverse)
+
+    def level_inverse(self, position: int) -> Array:
+        """Give any grouping's diagonal blocks of the whole inverse."""
+        products = self.products
+        if position == products.first:
+            return self.first_inverse
+        own = products.rest[position]
+        places = np.arange(own.start, own.stop).reshape(products.own[position].shape[1:])
+        return np.array([[self.inverse[one, other] for other in places] for one in places])
+
+    def variances(self, members: Sequence[Members]) -> Array:
+        """Give z'(Z'WZ + G⁻¹)⁻¹z for each row z. Times its weight, that is a leverage."""
+        first = members[self.products.first]
+        blocks = self.first_inverse.take(first.codes, axis=-1)
+        if first.terms is None:
+            variances = blocks[0, 0]
+        else:
+            variances = np.einsum("ijr,ir,jr->r", blocks, first.terms, first.terms)
+        entries = [
+            (place.start + columns, values)
+            for j, place in self.products.rest.items()
+            for columns, values in zip(members[j].columns, members[j].values, strict=True)
+        ]
+        for columns, values in entries:
+            for rows, own in zip(first.columns, first.values, strict=True):
+                variances -= 2 * own * values * self._pulled(rows, columns)
+            for others, own in entries:
+                variances += own * values * self.inverse[others, columns]
+        return variances
+
+    def _through(self, rows: Matrix, middle: Matrix) -> Array:
+        """Give the diagonal blocks of rows·middle·rows', for rows of the first grouping's effects."""
+        terms, _, levels = self.products.own[self.products.first].shape
+        step = TABLE_CELLS // (terms * rows.shape[1]) + 1
+        if step >= levels or not isinstance(middle, np.ndarray):
+            return level_dots(rows, rows @ middle, terms)
+        places = np.arange(terms * levels).reshape(terms, levels)
+        parts = (rows[places[:, start : start + step].ravel()] for start in range(0, levels, step))
+        return np.concatenate([level_dots(own, own @ middle, terms) for own in parts], axis=-1)
+
+    @cached_property
+    def _table(self) -> Array | None:
+        height, width = self.pulls.shape
+        is_kept = isinstance(self.pulls, np.ndarray) or height * width <= TABLE_CELLS
+        return dense(self.pulls @ self.inverse) if is_kept else None
+
+    def _pulled(self, rows: Array, columns: Array) -> Array:
+        """Give entries of F·B·S⁻¹."""
+        if self._table is not None:
+            return self._table[rows, columns]
+        assert not isinstance(self.pulls, np.ndarray)
+        step = TABLE_CELLS // np.diff(self.pulls.indptr).max() + 1
+        parts = []
+        for start in range(0, len(rows), step):
+            chosen = self.pulls[rows[start : start + step]]
+            owners = entry_rows(chosen)
+            products = chosen.data * self.inverse[chosen.indices, columns[start + owners]]
+            parts.append(np.bincount(owners, products, chosen.shape[0]))
+        return np.concatenate(parts)

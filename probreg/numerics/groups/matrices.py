@@ -1,0 +1,136 @@
+"""Stacks of small matrices, one for each level, and matrices that may be dense or sparse."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import scipy  # which loads a submodule on first use
+from scipy.linalg import lapack
+
+from probreg.numerics.arrays import Array
+from probreg.numerics.factor import cholesky
+
+Matrix: TypeAlias = "Array | scipy.sparse.csr_array"
+ALWAYS_DENSE = 200  # rows of a square matrix; so few are quicker without the sparse bookkeeping
+
+
+def inverted(stack: Array) -> tuple[Array, float]:
+    """Invert positive definite terms × terms × levels, and sum their log-determinants.
+
+    LAPACK would take a call for each level. Gauss-Jordan sweeps take one step for each term.
+    """
+    stack = stack.copy()
+    log_det = 0.0
+    for term in range(len(stack)):
+        log_det += np.log(stack[term, term]).sum()
+        reciprocal = 1 / stack[term, term]
+        column = stack[:, term].copy()
+        column[term] = 0
+        stack[:, term] = 0
+        stack[term, term] = 1
+        stack[term] *= reciprocal
+        stack -= column[:, None] * stack[term]
+    return stack, float(log_det)
+
+
+def transformed(stack: Array, change: Array) -> Array:
+    """Give change'·block·change for each block."""
+    return (np.kron(change, change).T @ stack.reshape(change.size, -1)).reshape(stack.shape)
+
+
+def each_times(stack: Array, values: Array) -> Array:
+    """Multiply columns × terms × levels by each level's block."""
+    if len(stack) == 1:
+        return values * stack[0]
+    return np.einsum("ijl,cjl->cil", stack, values)
+
+
+def all_times(matrix: Array, values: Array) -> Array:
+    """Multiply columns × terms × levels by one matrix."""
+    return values * matrix[0] if len(matrix) == 1 else matrix @ values
+
+
+def block_diagonal(stack: Array) -> "scipy.sparse.csr_array":
+    terms, _, levels = stack.shape
+    columns = np.tile(np.arange(terms * levels).reshape(terms, levels).T.ravel(), terms)
+    starts = np.arange(0, stack.size + 1, terms)
+    return scipy.sparse.csr_array((stack.transpose(0, 2, 1).ravel(), columns, starts))
+
+
+def rows_times(stack: Array, matrix: Matrix) -> Matrix:
+    """Multiply each level's rows of a matrix by its block."""
+    if not isinstance(matrix, np.ndarray):
+        return block_diagonal(stack) @ matrix
+    by_term = matrix.reshape(*stack.shape[1:], -1)
+    return np.einsum("ijl,jlc->ilc", stack, by_term).reshape(matrix.shape)
+
+
+def dense(matrix: Matrix) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def assembled(blocks: Sequence[Sequence[Matrix]]) -> Matrix:
+    """Join blocks into one matrix, which is dense if they all are."""
+    if len(blocks) == len(blocks[0]) == 1:
+        return blocks[0][0]
+    if all(isinstance(block, np.ndarray) for row in blocks for block in row):
+        return np.block([list(row) for row in blocks])
+    return scipy.sparse.block_array(
+        [list(map(scipy.sparse.csr_array, row)) for row in blocks], format="csr"
+    )
+
+
+def row_dots(left: Matrix, right: Matrix) -> Array:
+    if isinstance(left, np.ndarray):
+        return np.einsum("ij,ij->i", left, dense(right))
+    if not isinstance(right, np.ndarray):
+        return left.multiply(right).sum(axis=1)
+    rows = entry_rows(left)
+    return np.bincount(rows, left.data * right[rows, left.indices], left.shape[0])
+
+
+def level_dots(left: Matrix, right: Matrix, terms: int) -> Array:
+    """Give the diagonal blocks of left·right', as terms × terms × levels."""
+    if terms == 1:
+        return row_dots(left, right)[None, None]
+    levels = left.shape[0] // terms
+    parts = [slice(term * levels, (term + 1) * levels) for term in range(terms)]
+    return np.array([[row_dots(left[one], right[other]) for other in parts] for one in parts])
+
+
+def entry_rows(matrix: "scipy.sparse.csr_array") -> Array:
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def symmetric_inverse(r: Array) -> Array:
+    """Give the inverse of r'r."""
+    upper = np.triu(lapack.dpotri(r)[0])
+    return upper + np.triu(upper, 1).T
+
+
+def connected_sets(matrix: Matrix) -> Array:
+    """Label a square matrix's rows by the diagonal block that they could be sorted into."""
+    return scipy.sparse.csgraph.connected_components(matrix, directed=False)[1]
+
+
+def inverse_of_identity_plus(matrix: Matrix) -> tuple[Matrix, float]:
+    """Invert I + matrix, block by block if it is sparse, and give its log-determinant."""
+    if isinstance(matrix, np.ndarray):
+        if (r := cholesky(matrix + np.eye(len(matrix)))) is None:
+            raise np.linalg.LinAlgError
+        return symmetric_inverse(r), float(2 * np.log(r.diagonal()).sum())
+    labels = connected_sets(matrix)
+    sizes = np.bincount(labels)
+    order = np.argsort(labels, kind="stable")
+    starts = np.cumsum(sizes) - sizes
+    entries = []
+    log_det = 0.0
+    for size in np.unique(sizes):
+        members = order[starts[sizes == size, None] + np.arange(size)]
+        rows = np.repeat(members, size, axis=1).ravel()
+        columns = np.tile(members, size).ravel()
+        blocks = matrix[rows, columns].reshape(-1, size, size) + np.eye(size)
+        log_det += 2 * np.log(np.linalg.cholesky(blocks).diagonal(axis1=1, axis2=2)).sum()
+        entries.append((np.linalg.inv(blocks).ravel(), rows, columns))
+    values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
+    return scipy.sparse.csr_array((values, (rows, columns))), float(log_det)

@@ -1,0 +1,208 @@
+"""Random groupings: the system in spherical effects u, with b = Λu and G = ΛΛ'.
+
+Its matrix Λ'Z'WZΛ + I stays well conditioned as a variance goes to zero (Bates et al. 2015). Each
+column of Λ is an axis of G times its sd, so a tiny sd only scales a row and a column, and no
+step below cancels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy  # which loads a submodule on first use
+
+from probreg.numerics.arrays import Array
+from probreg.numerics.groups.elimination import Elimination
+from probreg.numerics.groups.matrices import (
+    ALWAYS_DENSE,
+    Matrix,
+    all_times,
+    block_diagonal,
+    connected_sets,
+    dense,
+    each_times,
+    inverse_of_identity_plus,
+    inverted,
+    level_dots,
+    rows_times,
+    transformed,
+)
+from probreg.numerics.groups.sums import Crossproducts
+
+LEAST_SD = 1e-10  # over σ; it stands for zero, and keeps Λ invertible
+FILLED = 0.1  # the share of S⁻¹ that is not zero, from which it is dense
+
+
+class Root(NamedTuple):
+    """One grouping's Λ = axes·diag(sds)."""
+
+    axes: Array
+    sds: Array
+
+    @property
+    def matrix(self) -> Array:
+        return self.axes * self.sds
+
+    @property
+    def inverse(self) -> Array:
+        return np.linalg.inv(self.axes) / self.sds[:, None]
+
+    @property
+    def is_live(self) -> Array:
+        """Whether the effects vary along each axis."""
+        return self.sds > LEAST_SD
+
+    @property
+    def covariance(self) -> Array:
+        """G."""
+        live = self.matrix * self.is_live
+        return live @ live.T
+
+
+class Fill(NamedTuple):
+    """How far eliminating the first grouping fills in the rest."""
+
+    largest: int  # of S's diagonal blocks
+    is_dense: bool
+
+    @classmethod
+    def of(cls, products: Crossproducts) -> "Fill":
+        width = products.rest_width
+        if width <= ALWAYS_DENSE or isinstance(products.coupling, np.ndarray):
+            return cls(width, True)
+        first = block_diagonal(np.ones_like(products.own[products.first]))
+        coupling = products.coupling
+        graph = scipy.sparse.block_array([[first, coupling], [None, products.among_rest]])
+        sizes = np.bincount(connected_sets(graph)[-width:])
+        return cls(int(sizes.max()), bool(np.square(sizes).sum() > FILLED * width**2))
+
+
+class _Inverse(NamedTuple):
+    matrix: Matrix
+    log_det: float
+
+
+@dataclass(frozen=True, eq=False)
+class Shrinkage(Elimination):
+    """Groupings whose effects are normal. It raises `LinAlgError` if float64 cannot hold that."""
+
+    products: Crossproducts
+    roots: Sequence[Root]
+    is_dense: bool  # of S
+
+    @property
+    def log_det(self) -> float:
+        """log|I + WZGZ'|."""
+        return self._first.log_det + (self._rest.log_det if self.products.rest else 0)
+
+    @cached_property
+    def pivots(self) -> Array:
+        return transformed(dense(self._first.matrix), self._first_root.T)
+
+    @cached_property
+    def inverse(self) -> Matrix:
+        return self._rest_root @ (self._rest_root @ self._rest.matrix).T
+
+    def solve(self, sums: Sequence[Array]) -> list[Array]:
+        spherical = self.spherical(sums)
+        return [all_times(root.matrix, u) for root, u in zip(self.roots, spherical, strict=True)]
+
+    def spherical(self, sums: Sequence[Array]) -> list[Array]:
+        """Give u, as `solve` gives b."""
+        products = self.products
+        scaled = [all_times(root.matrix.T, own) for root, own in zip(self.roots, sums, strict=True)]
+        own = scaled[products.first]
+        first = each_times(dense(self._first.matrix), own)
+        if not products.rest:
+            return [first]
+        reduced = products.joined(scaled) - self._pulls.T @ own.reshape(len(own), -1).T
+        rest = self._rest.matrix @ reduced
+        return products.parted(first - (self._pulls @ rest).T.reshape(first.shape), rest)
+
+    def information(self) -> list[Array]:
+        """Give Λ'Z'V⁻¹ZΛ for each level, with V the rows' covariance over σ²."""
+        products = self.products
+        first = np.einsum("ijl,jkl->ikl", self._first_block, dense(self._first.matrix))
+        if not products.rest:
+            return [first]
+        found = {products.first: first - self._through(self._pulls, self._rest.matrix)}
+        for j, own in products.rest.items():
+            found[j] = level_dots(self._schur[own], self._rest.matrix[own], len(products.own[j]))
+        return [found[j] for j in range(len(found))]
+
+    def draw(self, random: np.random.Generator, count: int) -> list[Array]:
+        """Draw effects with the system's inverse as covariance, as draws × terms × levels."""
+        products = self.products
+        factors = np.linalg.cholesky(dense(self._first.matrix).transpose(2, 0, 1)).transpose(
+            1, 2, 0
+        )
+        spherical = [each_times(factors, random.standard_normal((count, *factors.shape[1:])))]
+        if products.rest:
+            rest = _correlated(
+                self._rest.matrix, random.standard_normal((products.rest_width, count))
+            )
+            first = spherical[0] - (self._pulls @ rest).T.reshape(spherical[0].shape)
+            spherical = products.parted(first, rest)
+        return [all_times(root.matrix, u) for root, u in zip(self.roots, spherical, strict=True)]
+
+    @property
+    def _first_root(self) -> Array:
+        return self.roots[self.products.first].matrix
+
+    @cached_property
+    def _first_block(self) -> Array:
+        return transformed(self.products.own[self.products.first], self._first_root)
+
+    @cached_property
+    def _first(self) -> _Inverse:
+        return _Inverse(*inverted(self._first_block + np.eye(len(self._first_root))[..., None]))
+
+    @cached_property
+    def _rest_root(self) -> Matrix:
+        levels = {j: self.products.own[j].shape[-1] for j in self.products.rest}
+        if self.products.rest_width <= ALWAYS_DENSE:
+            blocks = [np.kron(self.roots[j].matrix, np.eye(count)) for j, count in levels.items()]
+            return scipy.linalg.block_diag(*blocks)
+        blocks = [_repeated(self.roots[j].matrix, count) for j, count in levels.items()]
+        return scipy.sparse.block_diag(list(map(block_diagonal, blocks)), format="csr")
+
+    @cached_property
+    def _coupling(self) -> Matrix:
+        stack = _repeated(self._first_root.T, self._first_block.shape[-1])
+        coupling = self.products.coupling
+        root = self._rest_root
+        if not isinstance(coupling, np.ndarray):
+            root = scipy.sparse.csr_array(root)
+        return rows_times(stack, coupling) @ root
+
+    @cached_property
+    def _pulls(self) -> Matrix:
+        return rows_times(dense(self._first.matrix), self._coupling)
+
+    @cached_property
+    def _schur(self) -> Matrix:
+        """S in spherical effects, less the identity."""
+        own = self._rest_root.T @ self.products.among_rest @ self._rest_root
+        explained = self._coupling.T @ self._pulls
+        return dense(own) - dense(explained) if self.is_dense else (own - explained).tocsr()
+
+    @cached_property
+    def _rest(self) -> _Inverse:
+        return _Inverse(*inverse_of_identity_plus(self._schur))
+
+
+def _repeated(matrix: Array, levels: int) -> Array:
+    return np.broadcast_to(matrix[..., None], (*matrix.shape, levels))
+
+
+def _correlated(covariance: Matrix, noise: Array) -> Array:
+    """Give standard normal columns a covariance."""
+    if isinstance(covariance, np.ndarray):
+        return np.linalg.cholesky(covariance) @ noise
+    # Without pivoting, a positive definite matrix is L·diag(U)·L'.
+    factor = scipy.sparse.linalg.splu(
+        covariance.tocsc(), "NATURAL", 0, options={"SymmetricMode": True}
+    )
+    return (factor.L @ (np.sqrt(factor.U.diagonal())[:, None] * noise))[factor.perm_r]
