@@ -1,0 +1,28 @@
+# R's side of groups.py: Rscript groups.R PACKAGE FORMULA FOLDER, where FOLDER has a file a column.
+# For each line of input, it fits once and writes the seconds and then the slopes.
+arguments <- commandArgs(trailingOnly = TRUE)
+suppressMessages(library(arguments[1], character.only = TRUE))
+formula <- as.formula(arguments[2])
+
+column <- function(path) {
+  kind <- tools::file_ext(path)
+  if (kind == "text") readLines(path) else readBin(path, kind, file.size(path))
+}
+paths <- list.files(arguments[3], full.names = TRUE)
+data <- as.data.frame(setNames(lapply(paths, column), tools::file_path_sans_ext(basename(paths))))
+
+fit <- switch(arguments[1],
+  fixest = function() {
+    model <- feols(formula, data, vcov = "iid", lean = TRUE, nthreads = 0, notes = FALSE)  # 0 is every core
+    se(model)
+    coef(model)
+  },
+  lme4 = function() fixef(lmer(formula, data))[-1]
+)
+
+input <- file("stdin", "r")
+cat("ready\n")
+while (length(readLines(input, 1))) {
+  seconds <- system.time(slopes <- fit())[["elapsed"]]
+  cat(sprintf("%.17g", c(seconds, slopes)), "\n")
+}
