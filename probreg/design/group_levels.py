@@ -60,8 +60,8 @@ def learn_levels(
         masked = MaskedSource(
             masked.source, replace(masked.mask, levels=tuple(found)), masked.strict
         )
-    for levels, parts in zip(found, groupings.values(), strict=True):
-        _check_spelling(levels, parts)
+    for levels in found:
+        _check_spelling(levels, groupings[levels.name])
     return masked, found
 
 
@@ -98,7 +98,7 @@ def _of_column(column: Column) -> _Coded:
 
 @dataclass(frozen=True)
 class _Distinct:
-    """Rows of labels. They are merged only once they have doubled, so that each is hashed rarely."""
+    """Rows of labels. They are merged only once they have doubled, so each is hashed rarely."""
 
     chunks: list[Chunk]
 

@@ -29,7 +29,7 @@ class BoundGroups:
     def of(cls, formula: Formula, binder: Binder) -> "BoundGroups":
         names: dict[frozenset[str], str] = {}
         terms: dict[str, list[GroupTerm]] = {}
-        parts = {}
+        parts: dict[str, tuple[Expression, ...]] = {}
         slopes: dict[str, Expression] = {}
         for term in formula.groups:
             expressions = tuple(binder.factors(term.source, term.by).values())

@@ -113,7 +113,7 @@ def _members(batch: Batch) -> list[Members]:
             if not grouping.is_random:
                 labels = dict.fromkeys(grouping.levels.labels_of(rows))
                 raise ProbregError(
-                    f"The absorbed {grouping.name!r} has no effect for the level {listing(labels)}, "
+                    f"The absorbed {grouping.name!r} has no effect for {listing(labels)}, "
                     "which the fit has not seen, or dropped for having one row. Remove those rows, "
                     f"or fit a random effect, (1 | {grouping.name}), which can predict new levels."
                 )

@@ -60,7 +60,7 @@ class Contrasts:
 
     @classmethod
     def of_rows(cls, estimate: Estimate, x: Block, members: Sequence[Members] = ()) -> "Contrasts":
-        """Take the mean response of shifted rows. Its direction leaves out the groups' own error."""
+        """Take the mean response of shifted rows. Its direction omits the groups' own error."""
         whitener = estimate.whitener
         origin = -estimate.coordinates.shift
         return cls(

@@ -151,8 +151,8 @@ def _other_variances(
 ) -> Iterator[Variance]:
     """Give what the groups' effects and a row's own error add to that of the coefficients."""
     if estimate.groups:
-        df = np.inf if estimate.is_scale_known else estimate.df_resid
-        variance, df = estimate.groups.variance(batch.members, df)
+        sigma_df = np.inf if estimate.is_scale_known else estimate.df_resid
+        variance, df = estimate.groups.variance(batch.members, sigma_df)
         yield Variance(estimate.scale * variance, df)
     if batch.noise:
         yield Variance(

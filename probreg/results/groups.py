@@ -72,6 +72,6 @@ class GroupStatistics(FitStatistics):
         if (found := self._state.facts.heterogeneity) is None:
             raise ProbregError(
                 "heterogeneity needs more studies than coefficients, each with a known variance: "
-                'weights="1 / variance", weight_type="known". For a fitted variance, see diagnose().'
+                'weights="1 / variance", weight_type="known". For other fits, see diagnose().'
             )
         return found

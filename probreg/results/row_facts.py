@@ -45,7 +45,7 @@ class RowFacts:
 
     @cached_property
     def robust(self) -> Covariance:
-        """The robust covariance of independent rows. Those of random groups are not, so have none."""
+        """The robust covariance of independent rows, which those of random groups are not."""
         if self.rows.recipe.is_mixed:
             return classical(self.estimate)
         rows = self.rows.under(clusters=()) if self.rows.recipe.clusters else self.rows

@@ -32,7 +32,7 @@ class Within(Estimate):
         self.params = self.coef = np.linalg.lstsq(x.T, y)[0]
         self.ssr = np.square(y - self.coef @ x).sum()
         self.shifted_mean = 0.0
-        self.groups = len(set(batch.chunk.columns["firm"].values))
+        self.firms = len(set(batch.chunk.columns["firm"].values))
 
     @staticmethod
     def demeaned(batch):
@@ -42,7 +42,7 @@ class Within(Estimate):
 
     @property
     def df_resid(self):
-        return self.nobs - self.rank - self.groups
+        return self.nobs - self.rank - self.firms
 
     def residuals(self, batch):
         x, y = self.demeaned(batch)

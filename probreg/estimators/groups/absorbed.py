@@ -31,7 +31,7 @@ class Absorbed(Grouped):
 
     @property
     def parameters(self) -> int:
-        return self.rank + self.absorbed_rank.count
+        return self.rank + self.absorbed_rank.effects
 
     @property
     def is_constant(self) -> bool:
@@ -92,7 +92,7 @@ def absorb(rows: Rows, solver: str = "auto") -> Absorbed:
         absorbed_rank=system.rank,
         explained_by={
             recipe.design.names[column]: _explaining(rows, summed, column)
-            for column in np.flatnonzero(is_explained)
+            for column in np.flatnonzero(is_explained).tolist()
         },
     )
 

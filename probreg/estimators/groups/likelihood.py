@@ -130,7 +130,7 @@ class Profile:
         unscaling = self.roots[position].inverse
         by_term = u.reshape(-1, u.shape[-1])
         products = (by_term @ by_term.T).reshape(u.shape[:2] * 2)
-        return np.tensordot(unscaling @ changes @ unscaling.T, products, [(1, 2), (1, 3)])
+        return np.tensordot(unscaling @ changes @ unscaling.T, products, ((1, 2), (1, 3)))
 
     @cached_property
     def _basis(self) -> Array:

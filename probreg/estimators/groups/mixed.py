@@ -108,16 +108,19 @@ def fit_mixed(rows: Rows, reml: bool, solver: str = "auto", near: Mixed | None =
     _check_identified(pooled)
     summed = sum_by_level(rows)
     likelihood = _likelihood(pooled, summed, reml)
-    starts = [near.groups.roots] if near else [_start(likelihood, recipe.groupings, 1.0)]
-    if not near:
-        starts += _other_starts(likelihood, recipe.groupings)
+    groupings = recipe.groupings
+    starts = (
+        [near.groups.roots]
+        if near
+        else [_start(likelihood, groupings, 1.0), *_other_starts(likelihood, groupings)]
+    )
     try:
         for _ in range(MOST_ANCHORS):
-            minimum = _best(likelihood, recipe.groupings, starts)
+            minimum = _best(likelihood, groupings, starts)
             if max(root.sds.max() for root in minimum.profile.roots) > MOST_SD:
                 raise _no_residual(recipe.response)
             if minimum.hessian is not None:
-                _check_curved(minimum, recipe.groupings)
+                _check_curved(minimum, groupings)
                 return _estimate(pooled, summed, minimum)
             likelihood = replace(
                 likelihood, anchor=_anchor_at(minimum.profile, pooled, rows, summed)
@@ -162,9 +165,9 @@ def _check_identified(pooled: LeastSquares) -> None:
 def _check_curved(minimum: Minimum, groupings: Sequence[Grouping]) -> None:
     if (position := flat_grouping(minimum)) is not None:
         raise ProbregError(
-            f"The data cannot determine the variances of {groupings[position].name!r}. That happens "
-            "if it is also a term, if it repeats another grouping, or if a slope's variable is "
-            "constant within its levels. Remove that part."
+            f"The data cannot determine the variances of {groupings[position].name!r}. That "
+            "happens if it is also a term, if it repeats another grouping, or if a slope's "
+            "variable is constant within its levels. Remove that part."
         )
 
 
@@ -290,7 +293,7 @@ def _estimate(pooled: LeastSquares, summed: Summed, minimum: Minimum) -> Mixed:
 
 
 def _covariance_noise(minimum: Minimum) -> Array:
-    """Carry the parameters' covariance, 2/Hessian, to that of the coefficients, as lmerTest does."""
+    """Carry the parameters' covariance, 2/Hessian, to the coefficients', as lmerTest does."""
     chart = minimum.chart
     profile = chart.profile
     identity = np.eye(len(profile.r) - 1)

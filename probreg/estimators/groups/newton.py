@@ -99,7 +99,7 @@ class Chart:
             products = (flat @ flat.T).reshape(own.shape[:2] * 2)
             blocks.append(
                 np.tensordot(
-                    np.tensordot(scaled, products, [(1, 2), (0, 2)]), scaled, [(1, 2), (1, 2)]
+                    np.tensordot(scaled, products, ((1, 2), (0, 2))), scaled, ((1, 2), (1, 2))
                 )
             )
             traces.append(np.tensordot(scaled, own.sum(axis=-1)))
@@ -150,7 +150,7 @@ class Chart:
         """The curvature that comes from G being a square."""
         pairs = zip(self._moves, self.profile.gradients, strict=True)
         return block_diag(
-            *(2 * np.tensordot(gradient @ own, own, [(1, 2), (1, 2)]) for own, gradient in pairs)
+            *(2 * np.tensordot(gradient @ own, own, ((1, 2), (1, 2))) for own, gradient in pairs)
         )
 
     def _pulled_back(self, gradients: Sequence[Array]) -> Array:
@@ -166,7 +166,7 @@ def minimise(start: Profile, blocks: Blocks) -> Minimum:
             return Minimum(chart)
         hessian = chart.expected if is_scoring else chart.observed()
         step = -np.linalg.solve(_absolute(hessian, chart.expected.diagonal()), chart.gradient)
-        gain = -step @ chart.gradient / 2
+        gain = float(-step @ chart.gradient / 2)
         if is_scoring and (gain < CONVERGED or QUICK * last_gain < gain < NEAR):
             is_scoring = False
             last_gain = np.inf
@@ -242,7 +242,7 @@ def _descended(chart: Chart, step: Array, gain: float) -> Profile:
 
 
 def _down_from_saddle(chart: Chart, hessian: Array) -> Profile | None:
-    """A zero sd has no gradient, even where a positive one would fit better."""
+    """Leave a zero sd, which has no gradient even where a positive one would fit better."""
     lengths = np.sqrt(chart.expected.diagonal())
     values, axes = np.linalg.eigh(hessian / np.outer(lengths, lengths))
     if values[0] > -FLAT:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probreg.design.group_levels import LONG_CHUNK
+from probreg.design.masked import CHUNK_ROWS
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted
@@ -19,9 +20,9 @@ from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.block import Block
 from probreg.numerics.factor import gram_of
 from probreg.numerics.groups.sums import Crossproducts, LevelSums, PartialProducts
+from probreg.numerics.sums import Sum
 
 MOST_CELLS = 200_000_000  # effects × columns
-SHORTEST_CHUNK = 2**15
 
 
 class Summed(NamedTuple):
@@ -54,7 +55,7 @@ def sum_by_level(rows: Rows) -> Summed:
         sums = tuple(own.against(loaded) for own in batch.members)
         return PartialProducts.of(batch.members, weights, used), sums, totals
 
-    products, sums, totals = rows.total(summarise, **_sizes(rows, width))
+    products, sums, totals = _in_long_chunks(rows, summarise, width)
     return Summed(products.finished(), [own.total() for own in sums], totals)
 
 
@@ -65,15 +66,16 @@ def sum_columns(rows: Rows, columns: Callable[[Batch], Array], width: int) -> li
         loaded = weighted(columns(batch), batch.weights)
         return tuple(own.against(loaded) for own in batch.members)
 
-    return [own.total() for own in rows.total(summarise, **_sizes(rows, width))]
+    return [own.total() for own in _in_long_chunks(rows, summarise, width)]
 
 
-def _sizes(rows: Rows, width: int) -> dict[str, int]:
+def _in_long_chunks(rows: Rows, function: Callable[[Batch], Sum], width: int) -> Sum:
     """Make chunks long against the levels, since each costs an array of them."""
     groupings = rows.recipe.groupings
     levels = max(len(own.levels) for own in groupings)
     terms = max(len(own.terms) for own in groupings)
-    return {"width": width * terms, "longest": int(np.clip(3 * levels, SHORTEST_CHUNK, LONG_CHUNK))}
+    longest = int(np.clip(3 * levels, CHUNK_ROWS, LONG_CHUNK))
+    return rows.total(function, width=width * terms, longest=longest)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

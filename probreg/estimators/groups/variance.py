@@ -167,7 +167,7 @@ class _Objective:
         def summarise(batch: Batch) -> _Sums:
             residuals = estimate.residuals(batch)
             room = 1 - residuals.leverage()
-            free = room
+            free: Array | float = room
             if not is_restricted:
                 free = 1 - residuals.group_leverage() * estimate.recipe.is_mixed
             squares = np.square(residuals.e) / variance

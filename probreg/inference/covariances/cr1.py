@@ -57,7 +57,7 @@ def _counted_parameters(estimate: Estimate, nested: set[int]) -> int:
 def _blind(
     estimate: Estimate, rows: Rows, keys_of: Keys, sums: ClusterSums, nested: list[int]
 ) -> Array | None:
-    """A leverage may reach 1 only with the dummies, as one treated cluster's does with years'."""
+    """Count the dummies' leverage too: one treated cluster's reaches 1 only with the years'."""
     has_others = len(nested) < len(estimate.recipe.groupings)
     if not (has_others and can_write_out(estimate, nested)):
         return blind_to(estimate, rows, keys_of, sums)

@@ -36,7 +36,7 @@ class _Factor(NamedTuple):
 class Rank(NamedTuple):
     """The number of effects that the data can tell apart."""
 
-    count: int
+    effects: int
     is_exact: bool = True  # or else an upper bound, which errs towards fewer residual df
 
 

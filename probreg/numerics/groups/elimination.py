@@ -90,7 +90,7 @@ class Elimination(ABC):
         return variances
 
     def _through(self, rows: Matrix, middle: Matrix) -> Array:
-        """Give the diagonal blocks of rows·middle·rows', for rows of the first grouping's effects."""
+        """Give the diagonal blocks of rows·middle·rows', whose rows are the first grouping's."""
         terms, _, levels = self.products.own[self.products.first].shape
         step = TABLE_CELLS // (terms * rows.shape[1]) + 1
         if step >= levels or not isinstance(middle, np.ndarray):
