@@ -121,6 +121,7 @@ CASES = {
     "workers": Case("| worker", panel, ABSORBED),
     "years": Case("| worker + year", panel, ABSORBED),
     "firms": Case("| worker + firm", panel, ABSORBED, rtol=1e-5),
+    "years-and-firms": Case("| worker + year + firm", panel, ABSORBED, rtol=1e-5),
     "poorly-connected": Case(
         "| worker + firm",
         partial(panel, moving=0.03, reach=5),

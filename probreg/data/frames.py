@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from itertools import pairwise
 from typing import Self
@@ -20,6 +21,7 @@ from probreg.spec import Data, RowValues
 COPIED_CELLS = 4_000_000  # up to here a fit keeps its own copy; above, it shares and watches
 
 COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+THREADED_ROWS = 200_000  # from here, columns of text are worth coding side by side
 SPOT_CHECKS = 32  # values of a shared column that are watched
 
 
@@ -79,7 +81,10 @@ class Frame(Source):
         if repeated := self._repeated.intersection(new):
             raise ProbregError(f"The data has two columns named {listing(repeated)}. Rename one.")
         own = self._spots is not None or self.rows.size * len(new) <= COPIED_CELLS
-        return self._with({name: self._column(name) for name in new}, own)
+        if self.rows.size < THREADED_ROWS:
+            return self._with({name: self._column(name) for name in new}, own)
+        with workers() as count, ThreadPoolExecutor(count) as pool:
+            return self._with(dict(zip(new, pool.map(self._column, new), strict=True)), own)
 
     def cells(self, position: int) -> dict[str, object]:
         """Give one row of the user's table, with the columns that are not in use too."""

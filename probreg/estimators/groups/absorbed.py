@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
@@ -19,6 +20,7 @@ from probreg.numerics.solve import NothingLeft, Problem, first_gram, solve
 from probreg.numerics.sums import Sum
 
 SOLVED_TO = 1e-8  # of what the rest explain of a column; the solver's error is within this
+MOST_LOSS = 300  # how many times over a subtraction may magnify rounding errors
 EXPLAINED = 1e-10  # the share of a column's scatter that one grouping leaves, if it explains it
 
 
@@ -53,14 +55,19 @@ class Absorbed(Grouped):
 
 
 def absorb(rows: Rows, solver: str = "auto") -> Absorbed:
-    """Take a pass to sum by level, and the solver's own on the columns less their groups' fit."""
+    """Sum by level. Any further passes are the solver's, on the columns less their groups' fit."""
     recipe = rows.recipe
     summed = sum_by_level(rows)
     system = Absorption(summed.products)
     fits = system.solve(summed.sums)
     problem = _within(rows, summed, fits)
+    gram = None
+    if solver in ("auto", "normal") and system.is_direct:
+        gram = _by_subtraction(summed, fits)
+    if gram is None:
+        gram = first_gram(problem, solver)
     try:
-        solution = solve(problem, solver, first_gram(problem, solver), rows.row_counts.used)
+        solution = solve(problem, solver, gram, rows.row_counts.used)
     except NothingLeft:
         raise ProbregError(
             f"The absorbed {listing([own.name for own in recipe.groupings])} explains "
@@ -95,6 +102,19 @@ def absorb(rows: Rows, solver: str = "auto") -> Absorbed:
             for column in np.flatnonzero(is_explained).tolist()
         },
     )
+
+
+def _by_subtraction(summed: Summed, fits: list[Array]) -> Array | None:
+    """Give the Gram matrix within the groups without a pass, unless that loses digits."""
+    within = summed.totals[:-1, :-1].copy()
+    for sums, fit in zip(summed.sums, fits, strict=True):
+        within -= sums[:, 0] @ fit[:, 0].T
+    lengths = np.sqrt(summed.totals.diagonal()[:-1])
+    if not (np.isfinite(within).all() and lengths.all()):
+        return None
+    if np.linalg.eigvalsh(within / np.outer(lengths, lengths))[0] < 1 / MOST_LOSS:
+        return None
+    return block_diag(within, summed.totals[-1, -1])
 
 
 def _within(rows: Rows, summed: Summed, fits: list[Array]) -> Problem:

@@ -15,7 +15,7 @@ import numpy as np
 from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.factor import cholesky, inverse
 from probreg.numerics.groups.matrices import all_times
-from probreg.numerics.groups.shrinkage import Root, Shrinkage
+from probreg.numerics.groups.shrinkage import Information, Root, Shrinkage
 from probreg.numerics.groups.sums import Crossproducts
 
 
@@ -102,7 +102,7 @@ class Profile:
         return float(deviance)
 
     @cached_property
-    def information(self) -> list[Array]:
+    def information(self) -> list[Information]:
         return self.system.information()
 
     @cached_property
@@ -112,7 +112,7 @@ class Profile:
         gradients = []
         for root, information, u in zip(self.roots, self.information, self.whitened, strict=True):
             squares = u @ u.mT
-            scaled = information.sum(axis=-1)
+            scaled = information.total.copy()
             scaled -= squares[-1] * (self.ssr if likelihood.is_scale_known else likelihood.df)
             if likelihood.is_restricted:
                 scaled -= squares[:-1].sum(axis=0)

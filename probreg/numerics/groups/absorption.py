@@ -51,6 +51,11 @@ class Absorption(Elimination):
         return 1 / self.products.own[self.products.first]
 
     @property
+    def is_direct(self) -> bool:
+        """Whether it is solved without iterating."""
+        return self.products.rest_width <= SOLVED_DIRECTLY
+
+    @property
     def is_inverse_exact(self) -> bool:
         return self.products.rest_width <= INVERTED
 
@@ -86,7 +91,7 @@ class Absorption(Elimination):
         first = self.pivots.size
         if len(self.products.rest) < 2:
             return Rank(first + (int(self._is_free.sum()) if self.products.rest else 0))
-        if self.products.rest_width <= SOLVED_DIRECTLY:
+        if self.is_direct:
             return Rank(first + self._factor.rank)
         # Three groupings can be redundant in ways that no two are. Random probes count those.
         probes = 1
@@ -176,7 +181,7 @@ class Absorption(Elimination):
         """Solve S·b = sums. Levels whose scale is zero stay at zero."""
         goal = np.maximum(TOLERANCE**2 * (scales @ np.square(sums)), floor)
         solution = np.zeros_like(sums)
-        if self.products.rest_width <= SOLVED_DIRECTLY:
+        if self.is_direct:
             inverse = self._factor.inverse
             solution = inverse @ sums
             return solution + inverse @ (sums - self._schur(solution))

@@ -58,7 +58,16 @@ class Elimination(ABC):
         """The first grouping's diagonal blocks of the whole inverse."""
         if not self.products.rest:
             return self.pivots
-        return self.pivots + self._through(self.pulls, self.inverse)
+        terms, _, levels = self.products.own[self.products.first].shape
+        pulls = self.pulls
+        if self._table is not None or not isinstance(self.inverse, np.ndarray):
+            pulled = pulls @ self.inverse if self._table is None else self._table
+            return self.pivots + level_dots(pulls, pulled, terms)
+        step = TABLE_CELLS // (terms * pulls.shape[1]) + 1
+        places = np.arange(terms * levels).reshape(terms, levels)
+        parts = (pulls[places[:, start : start + step].ravel()] for start in range(0, levels, step))
+        blocks = [level_dots(own, own @ self.inverse, terms) for own in parts]
+        return self.pivots + np.concatenate(blocks, axis=-1)
 
     def level_inverse(self, position: int) -> Array:
         """Give any grouping's diagonal blocks of the whole inverse."""
@@ -88,16 +97,6 @@ class Elimination(ABC):
             for others, own in entries:
                 variances += own * values * self.inverse[others, columns]
         return variances
-
-    def _through(self, rows: Matrix, middle: Matrix) -> Array:
-        """Give the diagonal blocks of rows·middle·rows', whose rows are the first grouping's."""
-        terms, _, levels = self.products.own[self.products.first].shape
-        step = TABLE_CELLS // (terms * rows.shape[1]) + 1
-        if step >= levels or not isinstance(middle, np.ndarray):
-            return level_dots(rows, rows @ middle, terms)
-        places = np.arange(terms * levels).reshape(terms, levels)
-        parts = (rows[places[:, start : start + step].ravel()] for start in range(0, levels, step))
-        return np.concatenate([level_dots(own, own @ middle, terms) for own in parts], axis=-1)
 
     @cached_property
     def _table(self) -> Array | None:

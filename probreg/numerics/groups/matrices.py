@@ -91,11 +91,33 @@ def row_dots(left: Matrix, right: Matrix) -> Array:
 
 def level_dots(left: Matrix, right: Matrix, terms: int) -> Array:
     """Give the diagonal blocks of left·right', as terms × terms × levels."""
-    if terms == 1:
-        return row_dots(left, right)[None, None]
-    levels = left.shape[0] // terms
-    parts = [slice(term * levels, (term + 1) * levels) for term in range(terms)]
-    return np.array([[row_dots(left[one], right[other]) for other in parts] for one in parts])
+    return np.array(
+        [
+            [row_dots(one, other) for other in _by_term(right, terms)]
+            for one in _by_term(left, terms)
+        ]
+    )
+
+
+def summed_forms(rows: Matrix, middle: Matrix, terms: int) -> Array:
+    """Sum the diagonal blocks of rows·middle·rows', which costs less than to find them."""
+    parts = _by_term(rows, terms)
+    products = ([one.T @ other for other in parts] for one in parts)
+    return np.array([[row_dots(_by_row(own), middle).sum() for own in row] for row in products])
+
+
+def _by_term(matrix: Matrix, terms: int) -> list[Matrix]:
+    levels = matrix.shape[0] // terms
+    return (
+        [matrix]
+        if terms == 1
+        else [matrix[term * levels : (term + 1) * levels] for term in range(terms)]
+    )
+
+
+def _by_row(matrix: Matrix) -> Matrix:
+    """Take a product, which SciPy may give by columns, against a symmetric matrix."""
+    return matrix.T if getattr(matrix, "format", "") == "csc" else matrix
 
 
 def entry_rows(matrix: "scipy.sparse.csr_array") -> Array:

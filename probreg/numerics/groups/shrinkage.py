@@ -27,6 +27,7 @@ from probreg.numerics.groups.matrices import (
     inverted,
     level_dots,
     rows_times,
+    summed_forms,
     transformed,
 )
 from probreg.numerics.groups.sums import Crossproducts
@@ -79,6 +80,13 @@ class Fill(NamedTuple):
         return cls(int(sizes.max()), bool(np.square(sizes).sum() > FILLED * width**2))
 
 
+class Information(NamedTuple):
+    """What the rows say of one grouping's spherical effects."""
+
+    total: Array  # the sum of the levels' blocks
+    blocks: Array  # by level; the first grouping's are as if it were the only one
+
+
 class _Inverse(NamedTuple):
     matrix: Matrix
     log_det: float
@@ -121,15 +129,17 @@ class Shrinkage(Elimination):
         rest = self._rest.matrix @ reduced
         return products.parted(first - (self._pulls @ rest).T.reshape(first.shape), rest)
 
-    def information(self) -> list[Array]:
-        """Give Λ'Z'V⁻¹ZΛ for each level, with V the rows' covariance over σ²."""
+    def information(self) -> list[Information]:
+        """Give Λ'Z'V⁻¹ZΛ for each grouping, with V the rows' covariance over σ²."""
         products = self.products
         first = np.einsum("ijl,jkl->ikl", self._first_block, dense(self._first.matrix))
-        if not products.rest:
-            return [first]
-        found = {products.first: first - self._through(self._pulls, self._rest.matrix)}
+        total = first.sum(axis=-1)
+        if products.rest:
+            total -= summed_forms(self._pulls, self._rest.matrix, len(first))
+        found = {products.first: Information(total, first)}
         for j, own in products.rest.items():
-            found[j] = level_dots(self._schur[own], self._rest.matrix[own], len(products.own[j]))
+            blocks = level_dots(self._schur[own], self._rest.matrix[own], len(products.own[j]))
+            found[j] = Information(blocks.sum(axis=-1), blocks)
         return [found[j] for j in range(len(found))]
 
     def draw(self, random: np.random.Generator, count: int) -> list[Array]:
