@@ -20,7 +20,9 @@ from probreg.numerics.groups.matrices import (
 )
 
 Pair = tuple[int, int]  # the positions of two groupings, the larger one first
-DENSE_CELLS = 20_000  # a table of two groupings is dense up to here, or to two cells for each row
+# A table of two groupings is dense up to so many cells in all, or for each row of the data.
+DENSE_CELLS = 20_000
+CELLS_PER_ROW = 2
 
 
 class Members(NamedTuple):
@@ -144,7 +146,7 @@ def _crossed(
     )
     height = one.width * one.levels
     width = other.width * other.levels
-    if height * width <= max(2 * all_rows, DENSE_CELLS):
+    if height * width <= max(CELLS_PER_ROW * all_rows, DENSE_CELLS):
         return LevelSums.of(rows * width + columns, values.ravel(), height * width)
     return scipy.sparse.csr_array((values.ravel(), (rows, columns)), shape=(height, width))
 
