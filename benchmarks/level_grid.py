@@ -114,6 +114,76 @@ class Ordered:
         return named(predictors, series(errors), t=np.tile(np.arange(self.times), self.units))
 
 
+@dataclass(frozen=True)
+class Panel:
+    """Units by times, whose effects are correlated with x. The sd is x to a power."""
+
+    units: int
+    times: int
+    columns: int
+    power: int = 1
+    persistence: float = 0.0  # of each unit's columns and noise
+
+    def __str__(self):
+        serial = f", AR({self.persistence})" if self.persistence else ""
+        return f"{self.units} units × {self.times} times, sd = {'x' if self.power else 1}{serial}"
+
+    def draw(self, random, errors):
+        g, t = np.indices((self.units, self.times)).reshape(2, -1)
+
+        def series(draw):
+            shocks = draw(random, (self.units, self.times))
+            return signal.lfilter([1], [1, -self.persistence], shocks).ravel()
+
+        effects = random.normal(size=self.units)[g] + random.normal(size=self.times)[t]
+        predictors = [series(ERRORS["normal"]) for _ in range(self.columns - 1)]
+        x = predictors[0] = np.exp(0.4 * (predictors[0] + effects / 2))
+        return named(predictors, effects + x**self.power * series(errors), g=g, t=t)
+
+
+@dataclass(frozen=True)
+class Multilevel:
+    """Groups of 3 to 30 rows with their own intercepts. x varies by group, or its slope does."""
+
+    groups: int
+    columns: int
+    has_slopes: bool = False
+    power: int = 0
+
+    def __str__(self):
+        varying = "slopes vary" if self.has_slopes else "x is by group"
+        return f"{self.groups} uneven groups, {varying}{', sd = exp(z1/2)' * self.power}"
+
+    def draw(self, random, errors):
+        sizes = np.geomspace(3, 30, self.groups).round().astype(int)
+        g = np.repeat(np.arange(self.groups), sizes)
+        predictors = random.normal(size=(self.columns - 1, len(g)))
+        noise = errors(random, self.groups)[g]
+        noise = noise + errors(random, len(g)) * np.exp(self.power * predictors[1] / 2)
+        if self.has_slopes:
+            noise += 0.7 * errors(random, self.groups)[g] * predictors[0]
+        else:
+            predictors[0] = random.normal(size=self.groups)[g]
+        return named(predictors, noise, g=g)
+
+
+@dataclass(frozen=True)
+class Studies:
+    """Estimates with known variances from 0.1 to 1, whose truths have a variance of 0.5."""
+
+    studies: int
+    columns: int
+
+    def __str__(self):
+        return f"{self.studies} studies, {self.columns} columns"
+
+    def draw(self, random, errors):
+        variances = np.geomspace(0.1, 1, self.studies)
+        noise = np.sqrt(0.5) * errors(random, self.studies) + random.normal(0, np.sqrt(variances))
+        predictors = random.normal(size=(self.columns - 1, self.studies))
+        return named(predictors, noise, g=np.arange(self.studies), w=1 / variances)
+
+
 class Rates(NamedTuple):
     """Over some runs. The plain figures are those of OLS with HC2 on the same data."""
 
@@ -132,14 +202,16 @@ class Rates(NamedTuple):
 class Line:
     """Some arguments of `probreg.fit`, and the data to try them on."""
 
-    design: Independent | Clustered | Crossed | Ordered
+    design: Independent | Clustered | Crossed | Ordered | Panel | Multilevel | Studies
     errors: str
     options: dict = field(default_factory=dict)
     is_posterior: bool = False
+    groups: str = ""  # the end of the formula
 
     @property
     def default(self):
         arguments = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
+        arguments = ", ".join(filter(None, [self.groups.replace("|", r"\|"), arguments]))
         return f"bayes() after {arguments}" if self.is_posterior else arguments
 
     def verdict(self, rates):
@@ -165,14 +237,14 @@ def measure(line, runs):
         data = line.design.draw(random, ERRORS[line.errors])
         plain_intervals[run] = hc2_interval(data, line.design.columns)
         try:
-            fit = probreg.fit(formula, data, **line.options)
+            fit = probreg.fit(f"{formula} {line.groups}", data, **line.options)
         except probreg.ProbregError:  # a variance model that collapses
             continue
         if line.is_posterior:
             posterior = fit.bayes(sampler="exact", draws=500, seed=run)
             intervals[run] = posterior.table().loc["x", ["lower", "upper"]]
         else:
-            intervals[run] = fit.conf_int().to_numpy()[1]
+            intervals[run] = fit.conf_int().loc["x"]
             with suppress(probreg.ProbregError):  # no denominator df are left
                 p_values[run] = fit.test("z1 = 0, z2 = 0").p_value
     tested = p_values[~np.isnan(p_values)]
@@ -200,14 +272,19 @@ def hc2_interval(data, columns):
     return weights @ y - margin, weights @ y + margin
 
 
-def lines(options, *designs, is_posterior=False):
-    return [Line(design, errors, options, is_posterior) for design in designs for errors in ERRORS]
+def lines(options, *designs, is_posterior=False, groups=""):
+    return [
+        Line(design, errors, options, is_posterior, groups)
+        for design in designs
+        for errors in ERRORS
+    ]
 
 
 SMALL = Independent(30, FEW), Independent(50, MANY)
 ROBUST = {"cov_type": "robust"}
 BY_CLUSTER = {"cluster": "g"}
 BY_TIME = {"cov_type": "HAC", "time": "t"}
+KNOWN = {"weights": "w", "weight_type": "known"}
 GRID = [
     *lines(ROBUST, *SMALL, Independent(200, FEW)),
     *lines({"variance": "~ log(x)"}, *SMALL, Independent(200, FEW)),  # the right form
@@ -223,4 +300,12 @@ GRID = [
     *lines(ROBUST, Independent(30, FEW), is_posterior=True),
     *lines(BY_CLUSTER, Clustered(8, FEW), is_posterior=True),
     *lines(BY_TIME, Ordered(200, FEW), is_posterior=True),
+    *lines(ROBUST, Panel(30, 2, FEW), Panel(10, 5, FEW), groups="| g + t"),
+    *lines(BY_CLUSTER, Panel(8, 10, FEW, persistence=0.8), groups="| g + t"),
+    *lines({"variance": "~ log(x)"}, Panel(30, 2, FEW), Panel(10, 5, FEW), groups="| g + t"),
+    *lines({}, Multilevel(6, FEW), Multilevel(20, FEW), groups="+ (1 | g)"),
+    *lines({}, Multilevel(6, FEW, True), Multilevel(20, FEW, True), groups="+ (1 + x | g)"),
+    *lines(ROBUST, Multilevel(10, FEW, True), groups="+ (1 | g)"),  # the slopes are left out
+    *lines({"variance": "~ z1"}, Multilevel(10, FEW, power=1), groups="+ (1 | g)"),
+    *lines(KNOWN, Studies(10, FEW), Studies(30, FEW), groups="+ (1 | g)"),
 ]

@@ -1,9 +1,9 @@
 """Random effects: generalised least squares, with the groups' covariances by REML or ML."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -23,11 +23,15 @@ from probreg.numerics.factor import Triangle, cholesky, inverse, triangle_of
 from probreg.numerics.groups.matrices import all_times
 from probreg.numerics.groups.shrinkage import Fill, Root
 
+Roots = Sequence[Root]
 MOST_CROSSED = 6_000  # effects outside the largest grouping that shared rows tie together
 MOST_ANCHORS = 12
 MOST_SD = 1e11  # over σ; past this the residuals are rounding error
-FEW_LEVELS = 50  # with so few in a grouping, the likelihood may have several peaks
-CHEAP_EFFECTS = 500  # in all the groupings, up to which those are looked for
+STARTING_SDS = (1.0, 0.03, 10.0)  # over σ
+FEW_ROWS = 5_000
+FEW_LEVELS = 50
+CHEAP_EFFECTS = 200  # outside the largest grouping
+TIED = 1e-8  # a gap in deviance
 COLLINEAR = 1e-7  # the share of a random term's length that is left by the others
 
 
@@ -88,11 +92,10 @@ class Mixed(Grouped):
         assert self.likelihood is not None
         ordinary = replace(self.likelihood, is_restricted=False)
         groupings = self.recipe.groupings
-        starts = [self.groups.roots, *_other_starts(ordinary, groupings)]
-        try:
-            deviance = _best(ordinary, groupings, starts).profile.deviance
-        except Stalled:
-            return np.nan
+        others = _starts(ordinary, groupings)
+        starts = [self.groups.roots, *(others if len(others) > 1 else ())]
+        found = _lowest(starts, partial(_descend, ordinary, groupings))
+        deviance = found.profile.deviance if found else np.nan
         return self.half_log_weights - deviance / 2
 
     @property
@@ -109,30 +112,28 @@ def fit_mixed(rows: Rows, reml: bool, solver: str = "auto", near: Mixed | None =
     summed = sum_by_level(rows)
     likelihood = _likelihood(pooled, summed, reml)
     groupings = recipe.groupings
-    starts = (
-        [near.groups.roots]
-        if near
-        else [_start(likelihood, groupings, 1.0), *_other_starts(likelihood, groupings)]
-    )
-    try:
+
+    def converge(start: Roots) -> Minimum:
+        anchored = likelihood
         for _ in range(MOST_ANCHORS):
-            minimum = _best(likelihood, groupings, starts)
-            if max(root.sds.max() for root in minimum.profile.roots) > MOST_SD:
+            minimum = _descend(anchored, groupings, start)
+            start = minimum.profile.roots
+            if max(root.sds.max() for root in start) > MOST_SD:
                 raise _no_residual(recipe.response)
             if minimum.hessian is not None:
-                _check_curved(minimum, groupings)
-                return _estimate(pooled, summed, minimum)
-            likelihood = replace(
-                likelihood, anchor=_anchor_at(minimum.profile, pooled, rows, summed)
-            )
-            starts = [minimum.profile.roots]
-    except Stalled:
-        pass
-    raise ProbregError(
-        f"The variances of {listing([own.name for own in recipe.groupings])} did not converge. "
-        "The groups may leave next to no residual: absorb them, as in 'y ~ x | g', or use fewer "
-        "random terms."
-    )
+                return minimum
+            anchored = replace(anchored, anchor=_anchor_at(minimum.profile, pooled, rows, summed))
+        raise Stalled
+
+    minimum = _lowest([near.groups.roots] if near else _starts(likelihood, groupings), converge)
+    if minimum is None:
+        raise ProbregError(
+            f"The variances of {listing([own.name for own in groupings])} did not converge. The "
+            "groups may leave next to no residual: absorb them, as in 'y ~ x | g', or use fewer "
+            "random terms."
+        )
+    _check_curved(minimum, groupings)
+    return _estimate(pooled, summed, minimum)
 
 
 def _no_residual(response: str) -> ProbregError:
@@ -238,28 +239,36 @@ def _start(likelihood: Likelihood, groupings: Sequence[Grouping], sd: float) -> 
     return roots
 
 
-def _other_starts(likelihood: Likelihood, groupings: Sequence[Grouping]) -> Iterator[list[Root]]:
-    levels = [len(own.levels) for own in groupings]
-    if (
-        min(levels) <= FEW_LEVELS
-        and sum(own[0].size for own in likelihood.products.own) <= CHEAP_EFFECTS
-    ):
-        yield _start(likelihood, groupings, 0.03)
-        yield _start(likelihood, groupings, 10.0)
+def _starts(likelihood: Likelihood, groupings: Sequence[Grouping]) -> list[Roots]:
+    """Start from several sds where the data is small enough for the likelihood to have peaks."""
+    is_small = (
+        likelihood.nobs <= FEW_ROWS and min(len(own.levels) for own in groupings) <= FEW_LEVELS
+    )
+    is_cheap = likelihood.products.rest_width <= CHEAP_EFFECTS
+    sds = STARTING_SDS if is_small and is_cheap else STARTING_SDS[:1]
+    return [_start(likelihood, groupings, sd) for sd in sds]
 
 
-def _best(
-    likelihood: Likelihood, groupings: Sequence[Grouping], starts: Sequence[Sequence[Root]]
-) -> Minimum:
-    blocks = [own.blocks for own in groupings]
-    found = []
-    for start in filter(None, map(likelihood.at, starts)):
-        with suppress(Stalled, np.linalg.LinAlgError), np.errstate(all="ignore"):
-            found.append(minimise(start, blocks))
-    if not found:
+def _descend(likelihood: Likelihood, groupings: Sequence[Grouping], start: Roots) -> Minimum:
+    if (profile := likelihood.at(start)) is None:
         raise Stalled
-    least = min(own.profile.deviance for own in found)
-    return next(own for own in found if own.profile.deviance <= least + 1e-8)
+    return minimise(profile, [own.blocks for own in groupings])
+
+
+def _lowest(starts: Sequence[Roots], descend: Callable[[Roots], Minimum]) -> Minimum | None:
+    found = []
+
+    def attempt(start: Roots) -> None:
+        with suppress(Stalled, np.linalg.LinAlgError), np.errstate(all="ignore"):
+            found.append(descend(start))
+
+    for start in starts:
+        attempt(start)
+    roots = found[0].profile.roots if found and len(starts) > 1 else ()
+    if any(len(root.sds) > 1 for root in roots):  # a peak may lie out along the lesser axes
+        attempt([Root(root.axes, np.full(len(root.sds), root.sds.max() + 1)) for root in roots])
+    least = min((own.profile.deviance for own in found), default=np.inf)
+    return next((own for own in found if own.profile.deviance <= least + TIED), None)
 
 
 def _estimate(pooled: LeastSquares, summed: Summed, minimum: Minimum) -> Mixed:
