@@ -12,7 +12,7 @@ from probreg.data.derived import derive
 from probreg.data.source import Chunk
 from probreg.design.grouping import Levels, as_labels, label_index
 from probreg.design.levels import check_spelling
-from probreg.design.masked import MaskedSource, joined
+from probreg.design.masked import MaskedSource, joined, own_labels
 from probreg.errors import ProbregError, listing
 from probreg.formula.expressions import Expression, Name
 from probreg.numerics.arrays import Array
@@ -52,7 +52,7 @@ def learn_levels(
         counts = _without_lone_rows(masked, found, counts)
     for position, levels in enumerate(found):
         if not (is_used := counts[position] > 0).all():
-            found[position] = replace(levels, labels=levels.labels[is_used])
+            found[position] = replace(levels, labels=own_labels(levels.labels[is_used]))
             codes[levels.key] = np.where(is_used, is_used.cumsum() - 1, -1).take(codes[levels.key])
     if whole:
         masked = _with_codes(masked, codes)

@@ -13,11 +13,12 @@ import numpy as np
 from probreg._version import __version__
 from probreg.data.writing import PathLike, as_path, check_output, replacing
 from probreg.errors import ProbregError
-from probreg.results.saved import version_1
+from probreg.results.saved import version_1, version_2
 from probreg.results.saved.fields import Saved
 
 FORMAT = "probreg"
-VERSION = 2
+MIGRATIONS = (version_1.migrated, version_2.migrated)  # each to the next version
+VERSION = len(MIGRATIONS) + 1
 
 
 def write(path: PathLike, kind: str, saved: Saved, inputs: Collection[Path] = ()) -> None:
@@ -44,7 +45,7 @@ def read(path: PathLike) -> tuple[str, Saved]:
         ) from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ProbregError(f"{str(path)!r} is not a saved probreg model. Make one with save().")
-    version = document.get("version")
+    version = document.get("version", 0)
     if isinstance(version, int) and version > VERSION:
         raise ProbregError(
             f"{str(path)!r} has format version {version}, which is newer than this probreg reads "
@@ -56,7 +57,9 @@ def read(path: PathLike) -> tuple[str, Saved]:
         raise damaged(path, "its content does not match its checksum and version")
     kind = document.get("kind", "")
     saved = _decoded(document["model"])
-    return kind, version_1.migrated(kind, saved) if version == 1 else saved
+    for migrated in MIGRATIONS[int(version) - 1 :]:
+        saved = migrated(kind, saved)
+    return kind, saved
 
 
 def damaged(path: PathLike, cause: str) -> ProbregError:

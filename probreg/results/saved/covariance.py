@@ -12,6 +12,7 @@ COVARIANCE = Fields(
     matrix="matrix",
     blind="blind",
     is_df_approximate="is_df_approximate",
+    is_leverage_approximate="is_leverage_approximate",
     allows_for_weights="allows_for_weights",
     remarks="remarks",
 )
@@ -41,7 +42,9 @@ def dump_covariance(covariance: Covariance, with_tests: bool) -> Saved:
 def read_covariance(saved: Saved, estimate: Estimate) -> Covariance:
     order = saved["autocorrelation"] and AUTOCORRELATION.read(saved["autocorrelation"])
     own: degrees.Degrees = degrees.Fixed(float(saved["df"][0]))
-    if saved["kind"] == "robust" or (order and order.persistence is not None):
+    if saved["kind"] == "classical":
+        own = degrees.OfModel(estimate)
+    elif saved["kind"] == "robust" or (order and order.persistence is not None):
         tests = [
             degrees.KnownTest(test["signature"], REFERENCE.read(test)) for test in saved["tests"]
         ]

@@ -2,6 +2,7 @@
 
 from probreg.design.coding import Factor
 from probreg.design.design import Design
+from probreg.design.grouping import Grouping
 from probreg.design.recipe import LogVariance, Recipe
 from probreg.design.steps import Step
 from probreg.design.timing import Lagging, Timing
@@ -10,6 +11,7 @@ from probreg.formula.compiler import Compiler
 from probreg.formula.expressions import Expression, Name, Scope
 from probreg.formula.words import Span, quoted
 from probreg.results.saved.fields import Fields, Saved
+from probreg.results.saved.groups import dump_levels, read_levels
 from probreg.spec import Context
 
 RECIPE = Fields(Recipe, formula="formula", weight_type="weight_type", kinds="kinds", shift="shift")
@@ -41,6 +43,7 @@ def dump_recipe(recipe: Recipe) -> Saved:
         "log_variance": log_variance,
         "timing": _dump_timing(recipe.timing) if recipe.timing else None,
         "lagging": _dump_lagging(recipe.lagging) if recipe.lagging else None,
+        "groupings": list(map(_dump_grouping, recipe.groupings)),
     }
 
 
@@ -63,15 +66,18 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
     if model := saved["log_variance"]:
         design = _read_design(compiler, model["design"]) if model["design"] else None
         log_variance = LOG_VARIANCE.read(model, design=design)
+    groupings = tuple(_read_grouping(compiler, own) for own in saved["groupings"])
+    absorbs = any(not grouping.is_random for grouping in groupings)
     return RECIPE.read(
         saved,
-        design=_read_design(compiler, saved["design"]),
+        design=_read_design(compiler, saved["design"], absorbs),
         responses=tuple(_read_expression(compiler, *own) for own in saved["responses"]),
         weights=_read_expression(compiler, *saved["weights"]) if saved["weights"] else None,
         scope=Scope(compiler.used, saved["states"]),
         log_variance=log_variance,
         timing=_read_timing(compiler, saved["timing"]) if saved["timing"] else None,
         lagging=lagging,
+        groupings=groupings,
     )
 
 
@@ -112,6 +118,19 @@ def _read_lagging(compiler: Compiler, saved: Saved) -> Lagging:
     return Lagging(_read_timing(compiler, saved["timing"]), STEP.read(saved["step"]), lags)
 
 
+def _dump_grouping(grouping: Grouping) -> Saved:
+    return {
+        "levels": dump_levels(grouping.levels),
+        "designs": list(map(_dump_design, grouping.designs)),
+        "shift": grouping.shift,
+    }
+
+
+def _read_grouping(compiler: Compiler, saved: Saved) -> Grouping:
+    designs = tuple(_read_design(compiler, own) for own in saved["designs"])
+    return Grouping(read_levels(saved["levels"]), designs, saved["shift"])
+
+
 def _dump_design(design: Design) -> Saved:
     factors = [
         [*_dump_expression(factor.expression), factor.levels, factor.width]
@@ -120,12 +139,16 @@ def _dump_design(design: Design) -> Saved:
     return {"terms": design.terms, "factors": factors, "columns": design.names}
 
 
-def _read_design(compiler: Compiler, saved: Saved) -> Design:
+def _read_design(compiler: Compiler, saved: Saved, absorbs: bool = False) -> Design:
     factors = {
         name: Factor(_read_expression(compiler, name, text), levels and tuple(levels), width)
         for name, text, levels, width in saved["factors"]
     }
-    design = Design.of(tuple(map(tuple, saved["terms"])), factors)
+    terms = tuple(map(tuple, saved["terms"]))
+    if absorbs:
+        design = Design.of(((), *terms), factors).without_intercept()
+    else:
+        design = Design.of(terms, factors)
     if design.names != saved["columns"]:
         raise ValueError("its terms do not give its columns")
     return design

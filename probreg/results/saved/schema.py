@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from probreg.design.mask import RowCounts
 from probreg.estimators.descent import Descent
+from probreg.estimators.groups.mixed import Mixed
 from probreg.estimators.least_squares import LeastSquares, UnweightedFit
 from probreg.estimators.penalised.fitting import Penalised
 from probreg.estimators.penalised.validation import Validation
 from probreg.estimators.point import PointEstimate
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.heterogeneity import Heterogeneity
 from probreg.inference.weighting import Shift
 from probreg.numerics.arrays import Array
 from probreg.numerics.coordinates import Coordinates
@@ -18,6 +20,7 @@ from probreg.report.verdict import verdict_sentence
 from probreg.results.row_facts import SavedFacts
 from probreg.results.saved.covariance import dump_covariance, read_covariance
 from probreg.results.saved.fields import Fields, Saved
+from probreg.results.saved.groups import dump_groups, with_groups
 from probreg.results.saved.recipe import dump_recipe, read_recipe
 from probreg.results.state import FitState
 from probreg.spec import Context, Passed, PenaltySpec, Spec
@@ -49,6 +52,7 @@ ROW_COUNTS = Fields(
     weightless="weightless",
     weight="weight",
     log_weight="log_weight",
+    alone="alone",
 )
 COORDINATES = Fields(
     Coordinates,
@@ -92,6 +96,14 @@ VARIANCE = Fields(
     noise_basis="noise_basis",
 )
 UNWEIGHTED = Fields(UnweightedFit, rsquared="rsquared", rmse="rmse")
+HETEROGENEITY = Fields(
+    Heterogeneity,
+    q="q",
+    df="df",
+    p_value="p_value",
+    tau_squared="tau_squared",
+    i_squared="i_squared",
+)
 VALIDATION = Fields(Validation, folds="folds", mse="mse", std_error="std_error")
 PENALISED = Fields(
     Penalised,
@@ -200,13 +212,17 @@ def _read_rows(saved: Saved, context: Context | None) -> dict[str, object]:
 
 
 def _dump_estimate(estimate: LeastSquares) -> Saved:
-    coordinates = {"coordinates": COORDINATES.dump(estimate.coordinates)}
-    return _dump_rows(estimate) | coordinates | LEAST_SQUARES.dump(estimate)
+    saved = _dump_rows(estimate) | LEAST_SQUARES.dump(estimate)
+    if isinstance(estimate, Mixed):  # whose likelihood is not saved
+        saved["maximised_llf"] = estimate.llf
+    coordinates = COORDINATES.dump(estimate.coordinates)
+    return saved | {"coordinates": coordinates, "groups": dump_groups(estimate)}
 
 
 def _read_estimate(saved: Saved, context: Context | None) -> LeastSquares:
     coordinates = COORDINATES.read(saved["coordinates"])
-    return LEAST_SQUARES.read(saved, coordinates=coordinates, **_read_rows(saved, context))
+    plain = LEAST_SQUARES.read(saved, coordinates=coordinates, **_read_rows(saved, context))
+    return with_groups(plain, saved["groups"]) if plain.recipe.groupings else plain
 
 
 def _dump_facts(state: FitState) -> Saved:
@@ -219,6 +235,7 @@ def _dump_facts(state: FitState) -> Saved:
         "verdict": verdict_sentence(facts.verdict),
         "is_heteroskedastic": facts.is_heteroskedastic,
         "shift": SHIFT.dump(state.shift) if state.shift else None,
+        "heterogeneity": facts.heterogeneity and HETEROGENEITY.dump(facts.heterogeneity),
     }
 
 
@@ -230,4 +247,5 @@ def _read_facts(saved: Saved, own: Covariance) -> SavedFacts:
         verdict=saved["verdict"],
         is_heteroskedastic=saved["is_heteroskedastic"],
         shift=saved["shift"] and SHIFT.read(saved["shift"]),
+        heterogeneity=saved["heterogeneity"] and HETEROGENEITY.read(saved["heterogeneity"]),
     )

@@ -1,4 +1,4 @@
-"""From format 1 to today's schema.
+"""From format 1 to format 2.
 
 Format 1 kept options and covariances' details only as text, so this alone reads such text back.
 """
