@@ -38,6 +38,7 @@ accuracy: $(VENV)/.product
 calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/levels.py
 	$(BIN)/python benchmarks/calibration.py
+	$(BIN)/python benchmarks/mixed_peaks.py
 	$(BIN)/python benchmarks/posterior_calibration.py
 
 # The peers have their own environment: Bambi's dependencies can break PyMC 5's import.

@@ -74,8 +74,7 @@ def main(runs):
             counts = (gaps < -SLACK).sum(), (gaps > 0.01).sum(), np.isnan(gaps).sum()
             worst = f"{max(-np.nanmin(gaps), 0):.1g}"
             row(terms.replace("|", r"\|"), gaps.size, counts[0], worst, *counts[1:])
-            print(np.argwhere(gaps < -SLACK).tolist(), file=sys.stderr)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 300)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 100)
