@@ -23,7 +23,7 @@ test: $(VENV)/.dev
 reports: $(VENV)/.product
 	$(BIN)/probreg report "foodexp ~ income" examples/data/engel.csv -o reports/engel.html \
 		--title "Food expenditure and income"
-	$(BIN)/probreg report "log(invest) ~ log(value) + log(capital) + firm" examples/data/grunfeld.csv \
+	$(BIN)/probreg report "log(invest) ~ log(value) + log(capital) | firm" examples/data/grunfeld.csv \
 		--cov-type robust -o reports/grunfeld.html --title "Investment by eleven firms"
 	$(BIN)/probreg report "totemp ~ ." examples/data/longley.csv --method ridge --penalty 1se \
 		-o reports/longley.html --title "Employment, by ridge regression"

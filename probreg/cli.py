@@ -34,7 +34,12 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-FormulaArgument = Annotated[str, Argument(help='Such as "y ~ log(x) + g". Put it in quotes.')]
+FormulaArgument = Annotated[
+    str,
+    Argument(
+        help='Such as "y ~ log(x) + g", "y ~ x | firm" or "y ~ x + (1 | g)". Put it in quotes.'
+    ),
+]
 FileArgument = Annotated[
     str, Argument(help="A CSV, Parquet, Excel or Stata file, a folder, or a quoted glob.")
 ]
@@ -75,7 +80,7 @@ def _modelling(
         _model("For plain Newey-West under --cov-type HAC. By default, prewhitened and chosen."),
     ] = None,
     reml: Annotated[
-        bool | None, _model("Fit --variance by REML (the default), or by maximum likelihood.")
+        bool | None, _model("Fit --variance and random effects by REML (the default), or by ML.")
     ] = None,
     solver: Annotated[str | None, _model("auto, qr, svd or normal.")] = None,
     subset: Annotated[str | None, _model('Keep the rows that meet it, as in "age >= 18".')] = None,
@@ -285,19 +290,34 @@ def _record(result: AnyFit) -> object:
     """Give a result's main figures, with null for what JSON cannot hold."""
     names = (
         "formula nobs params bse pvalues cov_type df_resid rsquared rsquared_adj sigma fvalue "
-        "f_pvalue llf aic bic aliased dropped"
+        "f_pvalue llf aic bic aliased dropped penalty effective_df selected rsquared_within "
+        "rsquared_conditional"
     )
-    figures = {
-        name: getattr(result, name)
-        for name in [*names.split(), "penalty", "effective_df", "selected"]
-        if hasattr(result, name)
-    }
+    figures = {}
+    for name in names.split():
+        with suppress(AttributeError, ProbregError):  # this kind of model has none
+            figures[name] = getattr(result, name)
+    if isinstance(result, Fit):
+        figures |= _group_figures(result)
     figures.setdefault("bse", result.params * float("nan"))
     plain = {
         name: value.to_dict() if hasattr(value, "to_dict") else value
         for name, value in figures.items()
     }
     return json.loads(json.dumps(plain), parse_constant=lambda _: None)
+
+
+def _group_figures(result: Fit) -> dict[str, object]:
+    recipe = result._estimate.recipe
+    figures: dict[str, object] = {}
+    if recipe.groupings:
+        figures["levels"] = {own.name: len(own.levels) for own in recipe.groupings}
+    if recipe.is_mixed:
+        names = [own.name for own in recipe.groupings]
+        figures["group_cov"] = {name: result.group_cov(name).to_dict() for name in names}
+    with suppress(ProbregError):
+        figures["heterogeneity"] = result.heterogeneity._asdict()
+    return figures
 
 
 def _write_csv(predicted: pd.Series | pd.DataFrame, target: TextIO) -> None:

@@ -37,7 +37,8 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
     ----------
     formula : str
         Its response is the `y` given to `fit`, or if there is none, a column of `X`. The columns
-        of an array are named x0, x1, and so on.
+        of an array are named x0, x1, and so on. With "ols" it may have groups. `predict` refuses
+        a new absorbed level, so for folds that hold out whole groups, use random effects.
     method : {"ols", "ridge", "lasso", "elastic_net"}
         By default "ols"; with a penalty, "ridge"; with `l1_ratio`, "elastic_net".
     penalty, l1_ratio, folds, seed
@@ -53,7 +54,7 @@ class FormulaRegressor(RegressorMixin, BaseEstimator):
         For the design's columns, in the order of `result_.params`, without the intercept. An
         aliased column has 0. Several responses have a row each.
     intercept_ : float or ndarray
-        0 if the formula has none.
+        0 if the formula has none, or absorbs groups. Their effects are in `result_.group_effects`.
     n_features_in_, feature_names_in_
         The number of columns of `X`, and their names if all are strings.
 

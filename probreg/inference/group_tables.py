@@ -12,14 +12,18 @@ from probreg.numerics.arrays import Array
 from probreg.numerics.groups.matrices import all_times
 
 
-def position_of(recipe: Recipe, name: str | None) -> int:
-    """Find a grouping. Its name may be left out if there is only one."""
-    names = [own.name for own in recipe.groupings]
-    if not names:
+def check_grouped(recipe: Recipe) -> None:
+    if not recipe.groupings:
         raise ProbregError(
             "This model has no groups. Absorb some, as in 'y ~ x | firm', or give them random "
             "effects, as in 'y ~ x + (1 | school)'."
         )
+
+
+def position_of(recipe: Recipe, name: str | None) -> int:
+    """Find a grouping. Its name may be left out if there is only one."""
+    check_grouped(recipe)
+    names = [own.name for own in recipe.groupings]
     if name is None and len(names) == 1:
         return 0
     if name not in names:

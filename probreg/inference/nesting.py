@@ -15,6 +15,11 @@ from probreg.inference.wald import f_test
 from probreg.numerics.arrays import Array, weighted, weighted_sum
 from probreg.numerics.significance import Test
 
+NOT_NESTED = "they are not nested"
+SAME_MODEL = "they are the same model"
+OTHER_VALUES = "their weights or predictors' values differ"
+ESTIMATED_WEIGHTS = "their weights are estimated, and so differ; compare AIC"
+
 
 class _Fingerprint(NamedTuple):
     """Sums that differ if the rows' labels, responses or frequencies do, in any order."""
@@ -60,9 +65,9 @@ def _fingerprint(rows: Rows, by_label: bool) -> _Fingerprint:
 def nested_test(small: Estimate, covariance: Covariance, rows: Rows, hypothesis: str) -> Test:
     """Test the directions that a larger model adds, under its covariance and on its rows."""
     large = covariance.estimate
-    not_nested = Test(hypothesis, reason="they are not nested")
+    not_nested = Test(hypothesis, reason=NOT_NESTED)
     if small.recipe.log_variance or large.recipe.log_variance:
-        return Test(hypothesis, reason="their weights are estimated, and so differ; compare AIC")
+        return Test(hypothesis, reason=ESTIMATED_WEIGHTS)
     if not small.recipe.design.uses.keys() <= large.recipe.design.uses.keys():
         return not_nested
     overlap = _overlap(small, large, rows)
@@ -74,15 +79,20 @@ def nested_test(small: Estimate, covariance: Covariance, rows: Rows, hypothesis:
         np.allclose(gram / factor, np.eye(len(gram)), atol=1e-6)
         and np.allclose(overlap.with_response / factor, small.whitened_fit, 0, 1e-6 * size)
     ):
-        return Test(hypothesis, reason="their weights or predictors' values differ")
+        return Test(hypothesis, reason=OTHER_VALUES)
     inside = large.whitener.lower(overlap.with_larger)
     if not np.allclose(inside.T @ inside, gram, rtol=0, atol=1e-9 * factor):
         return not_nested
     if small.rank == large.rank:
-        return Test(hypothesis, reason="they are the same model")
+        return Test(hypothesis, reason=SAME_MODEL)
+    return wald_of_added(small, inside, covariance, hypothesis)
 
+
+def wald_of_added(small: Estimate, inside: Array, covariance: Covariance, hypothesis: str) -> Test:
+    """Test the whitened directions at right angles to the smaller model's, which are `inside`."""
+    large = covariance.estimate
     coordinates = large.coordinates
-    added = linalg.qr(inside)[0][:, len(gram) :]
+    added = linalg.qr(inside)[0][:, small.rank :]
     level = 0 if small.coordinates.has_constant else large.response_shift
     gaps = (large.whitened_fit + level * coordinates.ones) @ added
     shared = set(small.names)

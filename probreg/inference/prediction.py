@@ -110,9 +110,19 @@ def predict_intervals(
     for covariance, table in zip(covariances, tables, strict=True):
         if covariance.can_lack_errors and not new.observed:
             _explain_gaps(covariance, table)
-        if covariance.bounds_df:
-            table.attrs["note"] = "A saved model has no rows, so these take the least df involved."
+        if note := " ".join(_notes(covariance)):
+            table.attrs["note"] = note
     return tables
+
+
+def _notes(covariance: Covariance) -> Iterator[str]:
+    if covariance.bounds_df:
+        yield "A saved model has no rows, so these take the least df involved."
+    if covariance.estimate.groups and covariance.kind != "classical":
+        yield (
+            "Only the coefficients' part of these intervals is robust. A level's own effect takes "
+            "the model's variance."
+        )
 
 
 def _explain_gaps(covariance: Covariance, table: pd.DataFrame) -> None:

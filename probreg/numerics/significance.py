@@ -24,6 +24,7 @@ class Test:
     df_denom: float = np.nan
     reason: str = ""
     is_df_bound: bool = False  # whether `df_denom` is only the least of the coefficients involved
+    method: str = ""  # where the statistic alone does not tell it
 
 
 def chi2_test(hypothesis: str, statistic: float, df: int) -> Test:

@@ -18,7 +18,9 @@ from probreg.report.summary import method, shortened
 
 def fit_description(covariance: Covariance) -> str:
     recipe = covariance.estimate.recipe
-    return _description(recipe, [method(recipe), f"errors {covariance_name(covariance)}"])
+    return _description(
+        recipe, [method(covariance.estimate), f"errors {covariance_name(covariance)}"]
+    )
 
 
 def posterior_description(recipe: Recipe, likelihood: str) -> str:
@@ -33,9 +35,15 @@ def estimates_side_by_side(params: pd.DataFrame, std_errors: pd.DataFrame) -> Ta
 def fits_compared(
     measures: pd.DataFrame, tests: Sequence[Test], covariances: dict[str, Covariance]
 ) -> list[Part]:
+    recipes = [own.estimate.recipe for own in covariances.values()]
+    key = "Standard errors are in brackets. R2 and rmse are unweighted."
+    if any(recipe.groupings for recipe in recipes):
+        key += " They count the groups' effects as part of the fit."
+    if any(recipe.is_mixed for recipe in recipes):
+        key += " Likelihoods are by ML."
     return [
         Table(measures, {"rsquared_unweighted": "R2"}),
-        "Standard errors are in brackets. R2 and rmse are unweighted.",
+        key,
         *(f"{name}: {note}" for name, own in covariances.items() for note in covariance_notes(own)),
         *map(tested, tests),
     ]

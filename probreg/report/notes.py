@@ -6,6 +6,7 @@ import numpy as np
 
 from probreg.errors import counted, listing
 from probreg.estimators.estimate import Estimate
+from probreg.estimators.groups.absorbed import Absorbed
 from probreg.estimators.least_squares import LeastSquares
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.aliasing import Alias, aliases
@@ -31,7 +32,7 @@ def outcome(test: Test) -> str:
     text = f"{name} = {significant(test.statistic)}, {p_text(test.p_value)}"
     if test.is_df_bound:
         text += " (on the least df involved, as a saved model has no rows)"
-    return text
+    return f"{text} ({test.method})" if test.method else text
 
 
 def tested(test: Test) -> str:
@@ -52,6 +53,8 @@ def covariance_name(covariance: Covariance) -> str:
     name = covariance.kind
     if covariance.autocorrelation:
         name = _hac_name(covariance.autocorrelation)
+    elif covariance.kind == "classical" and covariance.estimate.recipe.is_mixed:
+        name = "model-based, with Satterthwaite df"
     elif covariance.kind == "cluster":
         name = f"clustered by {clusters}"
     elif len(covariance.clusterings) == 2:
@@ -60,6 +63,8 @@ def covariance_name(covariance: Covariance) -> str:
         name = f"CR2 by {clusters} with {df}"
     elif covariance.kind == "robust":
         name = f"{'HC3' if covariance.allows_for_weights else 'HC2'} with {df}"
+    if covariance.is_leverage_approximate:
+        name += ", from approximate leverages"
     return f"{name}, allowing for estimated weights" if covariance.allows_for_weights else name
 
 
@@ -141,7 +146,7 @@ def shift_notes(shift: Shift | None) -> list[str]:
 def aliasing_notes(estimate: Estimate) -> list[str]:
     if not (count := len(estimate.coordinates.aliased)):
         return []
-    causes = list(map(_cause, aliases(estimate, MOST_ALIASES)))
+    causes = [_cause(alias, estimate) for alias in aliases(estimate, MOST_ALIASES)]
     if count > MOST_ALIASES:
         causes.append(f"and {count - MOST_ALIASES:,} more")
     return [f"Aliased, and so not estimated: {'; '.join(causes)}."]
@@ -157,7 +162,12 @@ def estimate_notes(estimate: LeastSquares) -> list[str]:
     return notes
 
 
-def _cause(alias: Alias) -> str:
+def _cause(alias: Alias, estimate: Estimate) -> str:
+    if isinstance(estimate, Absorbed) and (names := estimate.groups_behind(alias.column)):
+        groups = f"the absorbed effects of {listing(names)}"
+        if alias.column in estimate.explained_by:
+            return f"{alias.column!r} is explained by {groups}"
+        return f"{alias.column!r} is a combination of {listing(alias.others)} and {groups}"
     if not alias.others:
         return f"{alias.column!r} is zero in every row"
     verb = "duplicates" if len(alias.others) == 1 else "is a combination of"

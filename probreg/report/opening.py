@@ -8,6 +8,9 @@ import pandas as pd
 from probreg.design.design import Label
 from probreg.design.recipe import Recipe
 from probreg.errors import counted, listing
+from probreg.estimators.groups.absorbed import Absorbed
+from probreg.estimators.groups.mixed import Mixed
+from probreg.inference.tables import coefficients
 from probreg.report.advice import Advice, is_serially_correlated
 from probreg.report.notes import (
     covariance_name,
@@ -27,6 +30,7 @@ def opening(analysis: Analysis, advice: Advice) -> list[Element]:
     findings = [
         *_quality(analysis.fit),
         *estimate_notes(analysis.fit.estimate),
+        *_pooled_mean(analysis),
         *_associations(analysis),
         *_unknown_associations(analysis.doubtful_effects),
         *shift_notes(analysis.fit.shift),
@@ -53,12 +57,38 @@ def opening(analysis: Analysis, advice: Advice) -> list[Element]:
 
 def _quality(fit: FitRecord) -> Iterator[str]:
     estimate = fit.estimate
-    if estimate.ssr and estimate.df_model:
+    if not (estimate.ssr and estimate.df_model):
+        return
+    response = estimate.recipe.response
+    error = f"with a typical error of {significant(fit.unweighted.rmse, 3)}"
+    if isinstance(estimate, Mixed):
+        yield (
+            f"The fixed terms account for {estimate.rsquared:.1%} of the variation in {response} "
+            "(marginal R²)."
+        )
+    elif isinstance(estimate, Absorbed):
+        variation = "weighted variation" if estimate.recipe.has_precisions else "variation"
+        yield (
+            f"The terms account for {estimate.rsquared_within:.1%} of the {variation} in "
+            f"{response} that the absorbed groups leave (within R²), {error}."
+        )
+    else:
         kind = "" if estimate.coordinates.has_constant else " (uncentred R², as it has no constant)"
         yield (
             f"The model accounts for {fit.unweighted.rsquared:.1%} of the variation in "
-            f"{estimate.recipe.response}{kind}, with a typical error of "
-            f"{significant(fit.unweighted.rmse, 3)}."
+            f"{response}{kind}, {error}."
+        )
+
+
+def _pooled_mean(analysis: Analysis) -> Iterator[str]:
+    """Give what a meta-analysis, or any other model of random effects alone, is fitted for."""
+    estimate = analysis.fit.estimate
+    if estimate.recipe.is_mixed and estimate.names == ["Intercept"]:
+        row = coefficients(analysis.quoted).frame.iloc[0]
+        mean, low, high = (significant(row[name], 3) for name in ("estimate", "lower", "upper"))
+        yield (
+            f"The pooled mean of {estimate.recipe.response} is {mean} (95% interval {low} to "
+            f"{high})."
         )
 
 
@@ -101,7 +131,7 @@ def _association(recipe: Recipe, label: Label, effect: pd.Series) -> str:
         where = f"with one {unit} more of {label.term}"
     else:
         where = f"where {label.term} is {label.level} than where it is {label.baseline}"
-    if len(recipe.design.uses) > 1:
+    if len(recipe.design.uses) > 1 or recipe.absorbs:
         where += ", other variables being equal"
     return (
         f"On average {recipe.response} is {significant(abs(effect['estimate']), 3)} {direction} "
@@ -115,12 +145,21 @@ def _which_numbers(analysis: Analysis) -> Iterator[str]:
         return
     name = covariance_name(analysis.quoted)
     is_serial = is_serially_correlated(analysis.findings, analysis.fit.spec)
+    is_mixed = analysis.fit.estimate.recipe.is_mixed
+    independent = "independent but for their groups' effects" if is_mixed else "independent"
     if is_serial:
         yield (
             f"Quote no error, interval or p-value yet. Those here are {name}. They take the rows "
-            "to be independent, but the residuals are correlated over time, so they may be much "
+            f"to be {independent}, but the residuals are correlated over time, so they may be much "
             "too small. The steps below say what to use."
         )
+    elif analysis.findings.is_heteroskedastic and is_mixed and analysis.quoted.kind == "classical":
+        yield (
+            f"The errors below are {name}. The variance changes in a way that they do not allow "
+            "for, so they may be too large or too small."
+        )
+        if analysis.repaired:
+            yield "Quote the weighted fit in the section on variance, and predict from it."
     elif analysis.quoted is analysis.fit.covariance:
         but = ", except those named next" if has_unknown_errors(analysis.quoted) else ""
         yield f"Quote the effects and coefficients below{but}. Their errors are {name}."
@@ -131,10 +170,10 @@ def _which_numbers(analysis: Analysis) -> Iterator[str]:
         )
     if analysis.findings.dependence and not is_serial:
         yield (
-            "But the errors take the rows to be independent, which is in doubt: if the order of "
+            f"But the errors take the rows to be {independent}, which is in doubt: if the order of "
             "the rows means anything, they may be much too small."
         )
     yield from covariance_notes(analysis.quoted)
-    if analysis.repaired:
+    if analysis.repaired and (is_serial or analysis.quoted.kind != "classical"):
         yield "For prediction intervals, use the weighted fit in the section on variance."
     yield "All of these are associations in this data, and need not be causes."

@@ -17,6 +17,8 @@ from probreg.report.advice import Advice, advise, is_serially_correlated
 from probreg.report.code import call
 from probreg.report.diagnosis import by_variable, named_tests
 from probreg.report.document import Table
+from probreg.report.group_section import group_elements
+from probreg.report.groups import approximation_notes
 from probreg.report.notes import (
     covariance_name,
     covariance_notes,
@@ -86,7 +88,7 @@ def fit_page(
     options: dict[str, object] = {"bayes": bayes, "seed": seed if bayes else None, "title": title}
     sections.append(reproduction(call(spec), options))
     rows = counted(estimate.nobs, "row")
-    subtitle = f"{method(estimate.recipe)} of {shortened(spec.formula)}, on {rows}"
+    subtitle = f"{method(estimate)} of {shortened(spec.formula)}, on {rows}"
     return Page(title or f"Regression of {' and '.join(responses)}", subtitle, sections)
 
 
@@ -95,13 +97,17 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
     advice = advise(analysis.findings, fit)
     yield Section("Verdict", opening(analysis, advice))
     facts = {"Formula": shortened(fit.spec.formula)} | model_facts(fit) | fit_facts(fit)
-    yield Section("Data and model", [facts, *covariance_notes(fit.covariance)])
+    notes = [*covariance_notes(fit.covariance), *approximation_notes(fit)]
+    yield Section("Data and model", [facts, *notes])
     yield Section("Effects", list(_effects(analysis)))
+    if fit.estimate.groups:
+        yield Section("Groups", list(group_elements(fit.estimate)))
     if rows := analysis.plot_rows:
         yield Section(
             "Variance", [*_variance(analysis.findings, advice, rows), *_weighting(analysis)]
         )
-        yield Section("Intervals compared", _intervals(analysis))
+        if compared := _intervals(analysis):
+            yield Section("Intervals compared", compared)
         yield Section("Other checks", list(_other_checks(analysis, rows)))
     if analysis.posterior:
         yield Section("Posterior", analysis.posterior.elements)
@@ -168,20 +174,23 @@ def _weighting(analysis: Analysis) -> Iterator[Element]:
 
 def _intervals(analysis: Analysis) -> list[Element]:
     fit = analysis.fit
-    series = {
-        "classical": coefficients(classical(fit.estimate)),
-        "robust": coefficients(fit.robust or fit.covariance),
-    }
-    reading = _which_interval(analysis)
+    plain = "model" if fit.estimate.recipe.is_mixed else "classical"
+    series = {plain: coefficients(classical(fit.estimate))}
+    reading = "Each coefficient, with its 95% interval."
+    if (robust := fit.robust or fit.covariance).kind != "classical":
+        series["robust"] = coefficients(robust)
+        reading = _which_interval(analysis)
     if analysis.repaired:
         series["weighted"] = coefficients(analysis.repaired.covariance)
         reading += " Weighting moves the estimate too, as it trusts quiet rows more."
     if analysis.posterior and analysis.posterior.estimates:
         series["posterior"] = analysis.posterior.estimates
+    if len(series) == 1:
+        return []
     if fit.estimate.df_model:
-        frame, labels = series["classical"]
+        frame, labels = series[plain]
         is_slope = frame.index != "Intercept"
-        series["classical"] = Tabulated(frame[is_slope], list(compress(labels, is_slope)))
+        series[plain] = Tabulated(frame[is_slope], list(compress(labels, is_slope)))
     return [interval_panels(series, "coefficient and 95% interval", reading, MOST_PANELS)]
 
 
@@ -190,6 +199,8 @@ def _which_interval(analysis: Analysis) -> str:
         return "Neither robust nor classical intervals allow for the correlation over time."
     covariance = analysis.fit.robust or analysis.fit.covariance
     reading = "Where robust and classical intervals differ, trust the robust one."
+    if covariance.estimate.recipe.is_mixed:
+        reading = "Where they differ, trust the robust one, which needs no model of the groups."
     if has_unknown_errors(covariance):
         reading = (
             "Trust no interval for a coefficient whose error the verdict warns of. For the others, "

@@ -9,9 +9,18 @@ import pandas as pd
 from probreg.design.mask import RowCounts, shown_name
 from probreg.design.recipe import Recipe
 from probreg.errors import counted
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.groups.absorbed import Absorbed
+from probreg.estimators.groups.mixed import Mixed
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.tables import Intervals, coefficients
 from probreg.report.document import Document, Facts, Part, Table
+from probreg.report.groups import (
+    approximation_notes,
+    heterogeneity_text,
+    random_effects,
+    with_levels,
+)
 from probreg.report.notes import (
     covariance_name,
     covariance_notes,
@@ -30,7 +39,7 @@ MOST_NAMED = 8
 
 def fit_document(fit: FitRecord, alpha: float, standardized: bool) -> Document:
     notes = [*estimate_notes(fit.estimate), *covariance_notes(fit.covariance)]
-    notes += shift_notes(fit.shift)
+    notes += [*approximation_notes(fit), *shift_notes(fit.shift)]
     if standardized:
         notes.append(
             "Coefficients are standardised: sds of the response for each sd of the column."
@@ -40,10 +49,11 @@ def fit_document(fit: FitRecord, alpha: float, standardized: bool) -> Document:
     parts: list[Part] = [
         model_facts(fit) | fit_facts(fit),
         coefficient_table(fit, alpha, standardized),
+        *(random_effects(fit.estimate) if isinstance(fit.estimate, Mixed) else ()),
         *notes,
         verdict_sentence(fit.verdict),
     ]
-    return Document(f"{method(fit.estimate.recipe)}: {shortened(fit.spec.formula)}", parts)
+    return Document(f"{method(fit.estimate)}: {shortened(fit.spec.formula)}", parts)
 
 
 def responses_document(formula: str, fits: Sequence[FitRecord], alpha: float) -> Document:
@@ -56,7 +66,7 @@ def responses_document(formula: str, fits: Sequence[FitRecord], alpha: float) ->
         ]
     notes = (estimate_notes(fit.estimate) + covariance_notes(fit.covariance) for fit in fits)
     parts += dict.fromkeys(chain.from_iterable(notes))
-    return Document(f"{method(fits[0].estimate.recipe)}: {shortened(formula)}", parts)
+    return Document(f"{method(fits[0].estimate)}: {shortened(formula)}", parts)
 
 
 def variance_table(variance: VarianceEstimate, alpha: float = 0.05) -> pd.DataFrame:
@@ -69,8 +79,12 @@ def variance_document(variance: VarianceEstimate) -> Document:
     return Document(f"Variance model: {equation(variance)}", [table, tested(variance.test)])
 
 
-def method(recipe: Recipe) -> str:
-    return "WLS" if recipe.has_precisions else "OLS"
+def method(estimate: Estimate) -> str:
+    if isinstance(estimate, Mixed):
+        name = "Random-effects meta-regression" if estimate.is_scale_known else "Mixed model"
+        return f"{name} by {'REML' if estimate.is_restricted else 'ML'}"
+    name = "WLS" if estimate.recipe.has_precisions else "OLS"
+    return f"{name} with absorbed effects" if estimate.groups else name
 
 
 def shortened(formula: str) -> str:
@@ -91,6 +105,7 @@ def data_facts(recipe: Recipe, counts: RowCounts) -> Facts:
     dates = [name for name in design.uses if recipe.kinds[name] == "date"]
     facts = {
         "Rows": _rows(recipe, counts),
+        "Absorbed" if recipe.absorbs else "Groups": named(list(map(with_levels, recipe.groupings))),
         "Baselines": named(
             [f"{name} = {own}" for name, own in baselines.items() if own is not None]
         ),
@@ -113,6 +128,8 @@ def _rows(recipe: Recipe, counts: RowCounts) -> str:
     causes += [f"{name} missing in {count:,}" for name, count in counts.missing.items()]
     if counts.weightless:
         causes.append(f"weight 0 in {counts.weightless:,}")
+    if counts.alone:
+        causes.append(f"{counts.alone:,} alone in an absorbed level")
     if counts.given > counts.used:
         text += f"; {counts.given - counts.used:,} dropped ({named(causes)})"
     return text
@@ -143,23 +160,40 @@ def _variance(fit: FitRecord) -> str:
     return f"{equation(fit.variance)}{method}{chosen}{evidence}"
 
 
-def fit_facts(fit: FitRecord) -> Facts:
+def _quality(fit: FitRecord) -> str:
     estimate = fit.estimate
+    if isinstance(estimate, Mixed):
+        return (
+            f"marginal R2 {estimate.rsquared:.4f} (the fixed terms), conditional "
+            f"{estimate.rsquared_conditional:.4f} (with the groups)"
+        )
     quality = (
         f"R2 {estimate.rsquared:.4f}, adjusted {estimate.rsquared_adj:.4f}, sigma "
         f"{significant(np.sqrt(estimate.variance))}"
     )
     if not estimate.df_resid or estimate.is_constant:
         quality = "exact"
+    elif isinstance(estimate, Absorbed):
+        quality = f"within R2 {estimate.rsquared_within:.4f}; with the groups, {quality}"
     elif not estimate.coordinates.has_constant:
         quality = f"uncentred {quality} (the model has no constant)"
     if estimate.recipe.has_precisions:
         rsquared, rmse = fit.unweighted
         quality += f"; unweighted R2 {rsquared:.4f}, RMSE {significant(rmse)}"
-    facts = {"Fit": quality}
+    return quality
+
+
+def fit_facts(fit: FitRecord) -> Facts:
+    estimate = fit.estimate
+    is_mixed = estimate.recipe.is_mixed
+    facts = {"Fit": _quality(fit)}
+    if fit.heterogeneity:
+        facts["Heterogeneity"] = heterogeneity_text(fit.heterogeneity, is_mixed)
     if estimate.df_model:
         facts["All slopes"] = outcome(fit.overall_test)
     likelihood = f"log {estimate.llf:.2f}, AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f}"
+    if is_mixed:
+        likelihood += ", by ML"
     if np.isnan(estimate.llf):
         likelihood = "not available, as the ordinary likelihood has no maximum"
     condition = estimate.coordinates.condition_number
@@ -171,13 +205,13 @@ def fit_facts(fit: FitRecord) -> Facts:
 
 def coefficient_table(fit: FitRecord, alpha: float = 0.05, standardized: bool = False) -> Table:
     frame, labels = coefficients(fit.covariance, alpha, standardized)
-    if not fit.covariance.df_vary:
+    if not (fit.covariance.df_vary or fit.estimate.recipe.is_mixed):
         frame = frame.drop(columns="df")
     if fit.robust:
         robust = coefficients(fit.robust, alpha, standardized).frame
         frame["robust_std_error"] = robust["std_error"]
         frame["robust_p_value"] = robust["p_value"]
-    statistic = "z" if np.isinf(fit.covariance.df[0]) else "t"
+    statistic = "z" if np.isinf(fit.covariance.df).all() else "t"
     digits = {"estimate": 7, "std_error": 6}
     return Table(frame, headings(alpha) | {"statistic": statistic}, digits, labels)
 

@@ -13,6 +13,7 @@ from probreg.report import comparison as words
 from probreg.report.document import Document, Facts, Part
 from probreg.results.fit import Fit
 from probreg.results.hypothesis import Test
+from probreg.results.nested_groups import grouped_test
 from probreg.results.posterior import Posterior, described, ranked
 from probreg.results.row_facts import RowFacts
 from probreg.results.state import FitState
@@ -31,7 +32,9 @@ class Comparison(Document):
     table : DataFrame
         By model: how well each fits. Posteriors are ranked by LOO, best first.
     tests : tuple of Test
-        Of each fit against the next. Where there is none, its `reason` says why.
+        Of each fit against the next. Where there is none, its `reason` says why. Fixed terms
+        get the Wald test under the larger fit, absorbed groups the classical F test, and random
+        terms the likelihood ratio by ML.
 
     Examples
     --------
@@ -89,8 +92,9 @@ def _test(hypothesis: str, first: FitState, second: FitState) -> significance.Te
         return Test(hypothesis, reason="a saved model has no rows to show that they are the same")
     if reason := why_not_alike(first.rows, second.rows):
         return Test(hypothesis, reason=f"{reason}, so AIC and BIC do not compare either")
-    small, large = sorted((first, second), key=lambda state: state.estimate.rank)
+    small, large = sorted((first, second), key=lambda state: state.estimate.parameter_count)
+    test = grouped_test if small.estimate.groups or large.estimate.groups else nested_test
     try:
-        return nested_test(small.estimate, large.covariance, large.rows, hypothesis)
+        return test(small.estimate, large.covariance, large.rows, hypothesis)
     except ProbregError:  # the smaller design cannot even be made from the larger one's data
         return Test(hypothesis, reason="their predictors' values differ")

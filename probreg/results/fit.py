@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(GroupStatistics, Shown):
-    """An OLS or WLS fit, made by `probreg.fit`.
+    """An OLS or WLS fit, or one with absorbed or random effects, made by `probreg.fit`.
 
     Examples
     --------
@@ -243,7 +243,8 @@ class Fit(GroupStatistics, Shown):
         ----------
         kind : str
             "diagnostics" is a panel of "residuals", "scale_location", "qq" and "leverage". The
-            others are "variables", "partial", "sigma", "weighting", "coefficients" and "effects".
+            others are "variables", "partial", "sigma", "weighting", "coefficients", "effects" and
+            "groups", which ranks the effects of each grouping's levels.
 
         Examples
         --------
@@ -335,6 +336,8 @@ class Fit(GroupStatistics, Shown):
 
     def to_statsmodels(self) -> RegressionResultsWrapper:
         """Give the same model as a statsmodels result, with this fit's covariance.
+
+        A fit with groups has no such twin.
 
         Examples
         --------

@@ -4,9 +4,12 @@ from typing import TYPE_CHECKING
 
 from probreg.errors import ProbregError, check_choice
 from probreg.estimators.choice import estimate_of, with_variance
+from probreg.estimators.estimate import Estimate
 from probreg.estimators.variance.search import choose_variance
+from probreg.inference.group_tables import check_grouped
 from probreg.inference.tables import coefficients
 from probreg.report.plots import residuals
+from probreg.report.plots.groups import group_panels
 from probreg.report.plots.panels import Panel, interval_panels
 from probreg.report.records import Weighting
 from probreg.results.row_facts import RowFacts
@@ -15,7 +18,7 @@ from probreg.results.state import FitState
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-KINDS = (*residuals.KINDS, "weighting", "coefficients", "effects")
+KINDS = (*residuals.KINDS, "weighting", "coefficients", "effects", "groups")
 
 
 def figure(panels: list[Panel]) -> "Figure":
@@ -30,6 +33,13 @@ def panels_of(state: FitState, kind: str) -> list[Panel]:
         panels = interval_panels({"": coefficients(state.covariance)}, "coefficient")
     elif kind == "effects":
         panels = interval_panels({"": state.effects()}, "effect")
+    elif kind == "groups":
+        check_grouped(state.estimate.recipe)
+        if not (panels := group_panels(state.estimate)):
+            raise ProbregError(
+                "The groups' variances are estimated at zero, so all their effects are zero too. "
+                "See summary()."
+            )
     elif not state.estimate.ssr:
         raise ProbregError(
             'The fit is perfect, so it has no residuals to plot. Use kind="coefficients".'
@@ -43,6 +53,11 @@ def panels_of(state: FitState, kind: str) -> list[Panel]:
     return panels
 
 
+def has_unweighted_twin(estimate: Estimate) -> bool:
+    """Without their known variances, studies' own errors could not be told from their effects."""
+    return not (estimate.recipe.is_mixed and estimate.is_scale_known)
+
+
 def weighting(after: RowFacts, before: RowFacts | None = None) -> Weighting:
     """Give the rows to draw under a weighted fit and, by default, under its unweighted twin."""
     if before is None:
@@ -54,6 +69,10 @@ def weighting(after: RowFacts, before: RowFacts | None = None) -> Weighting:
 
 def _any_weighting(facts: RowFacts) -> Weighting:
     estimate = facts.estimate
+    if not has_unweighted_twin(estimate):
+        raise ProbregError(
+            'A meta-regression has no unweighted fit to be set beside. Use kind="residuals".'
+        )
     if estimate.recipe.has_precisions:
         return weighting(facts)
     if not (form := choose_variance(estimate, facts.rows)):

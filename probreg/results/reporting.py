@@ -13,7 +13,7 @@ from probreg.report.code import shareable
 from probreg.report.page import Page
 from probreg.report.records import Analysis
 from probreg.report.sections import Together, fit_page
-from probreg.results.plots import weighting
+from probreg.results.plots import has_unweighted_twin, weighting
 from probreg.results.posterior import posterior_part
 from probreg.results.state import FitState
 
@@ -46,13 +46,14 @@ def _analysis(state: FitState, bayes: bool, seed: int | None) -> Analysis:
     findings = state.findings()
     quoted = state.covariance
     effects = average_effects(estimate, facts.rows, facts.variables)
-    if findings.is_heteroskedastic and state.covariance.kind == "classical":
+    has_robust_twin = state.covariance.kind == "classical" and not estimate.recipe.is_mixed
+    if findings.is_heteroskedastic and has_robust_twin:
         quoted = facts.robust
     repaired = _repaired(state) if findings.is_heteroskedastic else None
     weighted = None
     if repaired:
         weighted = weighting(repaired.row_facts, facts)
-    elif estimate.recipe.has_precisions and estimate.ssr:
+    elif estimate.recipe.has_precisions and estimate.ssr and has_unweighted_twin(estimate):
         weighted = weighting(facts)
     return Analysis(
         fit=state.record(),

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from probreg.errors import ProbregError
 from probreg.estimators.estimate import Residuals
+from probreg.estimators.groups.mixed import Mixed
 from probreg.estimators.least_squares import LeastSquares
 from probreg.inference.tables import Intervals, coefficients
 from probreg.numerics.arrays import Array
@@ -98,7 +100,7 @@ class FitStatistics:
 
     @property
     def aliased(self) -> list[str]:
-        """The columns that earlier ones explain, which are not estimated."""
+        """The columns that earlier ones or absorbed groups explain, which are not estimated."""
         return [self._estimate.names[column] for column in self._estimate.coordinates.aliased]
 
     @property
@@ -108,7 +110,7 @@ class FitStatistics:
 
     @property
     def resid(self) -> pd.Series:
-        """The response less the fitted values."""
+        """The response less the fitted values, and so less any groups' effects."""
         return self._by_row(lambda residuals: residuals.raw)
 
     @property
@@ -118,7 +120,7 @@ class FitStatistics:
 
     @property
     def fittedvalues(self) -> pd.Series:
-        """The fitted means."""
+        """The fitted means, with any groups' effects."""
         return self._by_row(lambda residuals: residuals.fitted)
 
     @property
@@ -128,42 +130,65 @@ class FitStatistics:
 
     @property
     def df_model(self) -> int:
-        """The rank of the design, less one for a constant."""
+        """The rank of the design, less one for a constant. No group's effect counts."""
         return self._estimate.df_model
 
     @property
     def df_resid(self) -> int:
-        """The number of rows less the rank."""
+        """The number of rows less the rank, with absorbed effects in it.
+
+        Random effects take none. A fit with them has its tests' df in `table`.
+        """
         return self._estimate.df_resid
 
     @property
     def ssr(self) -> float:
-        """The weighted sum of squared residuals."""
+        """The weighted sum of squared residuals.
+
+        With random effects it is the generalised one, r'V⁻¹r, which adds their penalty.
+        """
         return self._estimate.ssr
 
     @property
     def sigma(self) -> float:
-        """√(ssr / df_resid)."""
+        """The residual sd: √(ssr / df_resid), or √(ssr / nobs) for random effects by ML."""
         return float(np.sqrt(self._estimate.variance))
 
     @property
     def sigma_mle(self) -> float:
         """√(ssr / nobs), the maximum-likelihood estimate."""
+        if isinstance(self._estimate, Mixed) and self._estimate.is_restricted:
+            raise ProbregError(
+                "sigma_mle needs the groups' variances by ML, and these are by REML. Use sigma, or "
+                "fit with reml=False."
+            )
         return float(np.sqrt(self.ssr / self.nobs))
 
     @property
     def rsquared(self) -> float:
-        """The weighted R², which is uncentred if the model has no constant."""
+        """The weighted R², which is uncentred if the model has no constant.
+
+        Absorbed effects count as part of the fit. With random effects it is Nakagawa and
+        Schielzeth's marginal R², of the fixed terms alone.
+        """
         return self._estimate.rsquared
 
     @property
     def rsquared_adj(self) -> float:
-        """R² adjusted for the number of columns."""
+        """R² adjusted for the number of columns and absorbed effects."""
+        if self._estimate.recipe.is_mixed:
+            raise ProbregError(
+                "Random effects have no count of df to adjust R² by. Use rsquared, which is the "
+                "marginal R², or rsquared_conditional; to choose between models, use aic."
+            )
         return self._estimate.rsquared_adj
 
     @property
     def rsquared_unweighted(self) -> float:
-        """R² with every row counted alike, so that a weighted fit can be set beside OLS."""
+        """R² with every row counted alike, so that a weighted fit can be set beside OLS.
+
+        It is that of `fittedvalues`, so any groups' effects count as part of the fit.
+        """
         return self._state.facts.unweighted.rsquared
 
     @property
@@ -193,7 +218,10 @@ class FitStatistics:
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion. A variance model's slopes count; the overall scale does not."""
+        """Akaike's criterion. The overall scale does not count as a parameter.
+
+        A variance model's slopes do, as do absorbed effects, and random ones' (co)variances.
+        """
         return self._estimate.aic
 
     @property

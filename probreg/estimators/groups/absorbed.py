@@ -51,6 +51,18 @@ class Absorbed(Grouped):
     def rsquared_within(self) -> float:
         return self.ess / (self.ess + self.ssr or np.nan)
 
+    def groups_behind(self, name: str) -> list[str]:
+        """Name the groupings that help to explain an aliased column. It may need none."""
+        column = self.names.index(name)
+        if name in self.explained_by:
+            is_zero = not (self.typical[column] or self.coordinates.shift[column])
+            return [] if is_zero else self.explained_by[name]
+        # This combination is zero within the groups. They take part if it varies between them.
+        null = self.coordinates.null_space[:, self.coordinates.aliased.tolist().index(column)]
+        if null @ self._scatter[:-1, :-1] @ null <= EXPLAINED * (np.abs(null) @ self.typical) ** 2:
+            return []
+        return [own.name for own in self.recipe.groupings]
+
 
 def absorb(rows: Rows, solver: str = "auto") -> Absorbed:
     """Take a pass to sum by level, and the solver's own on the columns less their groups' fit."""

@@ -1,0 +1,122 @@
+"""What a summary says of absorbed and random effects."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from probreg.design.grouping import Grouping
+from probreg.errors import counted, listing
+from probreg.estimators.groups.absorbed import Absorbed
+from probreg.estimators.groups.mixed import Mixed
+from probreg.inference.group_tables import group_covariance
+from probreg.inference.heterogeneity import Heterogeneity
+from probreg.report.document import Part, Table
+from probreg.report.numbers import p_text, significant
+from probreg.report.records import FitRecord
+
+
+def with_levels(grouping: Grouping) -> str:
+    return f"{grouping.name} ({counted(len(grouping.levels), 'level')})"
+
+
+def heterogeneity_text(found: Heterogeneity, is_modelled: bool) -> str:
+    source = "" if is_modelled else " (DerSimonian-Laird; the errors here leave it out)"
+    return (
+        f"Cochran's Q = {significant(found.q)} on {found.df:,} df, {p_text(found.p_value)}; "
+        f"I2 {found.i_squared:.1%}; tau2 {significant(found.tau_squared)}{source}"
+    )
+
+
+def approximation_notes(fit: FitRecord) -> Iterator[str]:
+    estimate = fit.estimate
+    if isinstance(estimate, Absorbed) and not estimate.absorbed_rank.is_exact:
+        yield (
+            "The absorbed groups overlap in too many ways to count, so the residual df are at "
+            f"least {estimate.df_resid:,}, and may be more. Tests that use them err on the safe "
+            "side."
+        )
+    if (fit.robust or fit.covariance).is_leverage_approximate:
+        yield (
+            "The absorbed groups are too many for exact leverages, so the robust errors "
+            "approximate those of the fit with dummies."
+        )
+
+
+def random_effects(estimate: Mixed) -> Iterator[Part]:
+    yield _sd_table(estimate)
+    if not estimate.is_scale_known:
+        yield " ".join(filter(None, [_intraclass(estimate), _whose_residual(estimate)]))
+    for position in range(len(estimate.recipe.groupings)):
+        yield from _boundaries(estimate, position)
+
+
+def _sd_table(estimate: Mixed) -> Table:
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for position, grouping in enumerate(estimate.recipe.groupings):
+        covariance = group_covariance(estimate, position).to_numpy()
+        sds = np.sqrt(covariance.diagonal())
+        terms = grouping.terms
+        for block in grouping.blocks:
+            for i in range(block.start, block.stop):
+                levels = "" if i else f"{len(grouping.levels):,}"
+                correlations = {
+                    f"cor({terms[j]})": f"{covariance[i, j] / (sds[i] * sds[j]):z.3f}"
+                    for j in range(block.start, i)
+                    if sds[i] and sds[j]
+                }
+                sd = significant(sds[i])
+                rows[grouping.name, terms[i]] = {"levels": levels, "sd": sd} | correlations
+    if not estimate.is_scale_known:
+        rows["Residual", ""] = {"sd": significant(np.sqrt(estimate.scale))}
+    index = pd.MultiIndex.from_tuples(rows, names=["group", "term"])
+    return Table(pd.DataFrame(list(rows.values()), index).fillna(""))
+
+
+def _intraclass(estimate: Mixed) -> str:
+    recipe = estimate.recipe
+    variances = np.array(estimate.group_variances)
+    shares = variances / (variances.sum() + estimate.residual_variance)
+    text = f"The intraclass correlation is {shares.sum():.3f}"
+    if len(shares) > 1:
+        pairs = zip(recipe.groupings, shares, strict=True)
+        text += f" ({', '.join(f'{own.name} {share:.3f}' for own, share in pairs)})"
+    has_slopes = any(own.terms != ["Intercept"] for own in recipe.groupings)
+    where = ", in an average row" if has_slopes or recipe.has_precisions else ""
+    return f"{text}: the groups' share of the variance that the fixed terms leave{where}."
+
+
+def _whose_residual(estimate: Mixed) -> str:
+    recipe = estimate.recipe
+    if not recipe.has_precisions:
+        return ""
+    traits = ["a weight of 1"] if recipe.has_given_precisions else []
+    traits += ["the average log variance"] if recipe.log_variance else []
+    return f"The residual sd is that of a row with {' and '.join(traits)}."
+
+
+def _boundaries(estimate: Mixed, position: int) -> Iterator[str]:
+    """Put in words the variances that are zero, and the correlations that are perfect."""
+    grouping = estimate.recipe.groupings[position]
+    covariance = group_covariance(estimate, position).to_numpy()
+    for block in grouping.blocks:
+        terms = grouping.terms[block]
+        directions = int(estimate.groups.roots[position].is_live[block].sum())
+        if not directions:
+            yield (
+                f"The variance of {listing(terms)} by {grouping.name} is estimated at zero: the "
+                "levels differ no more than chance would make them."
+            )
+        elif directions == 1 and len(terms) == 2:
+            sign = "+1" if covariance[block, block][0, 1] > 0 else "-1"
+            yield (
+                f"The correlation of {terms[0]!r} and {terms[1]!r} by {grouping.name} is estimated "
+                f"at {sign}: the data shows one way in which the levels differ, not two, so a "
+                "level's one effect fixes its other."
+            )
+        elif directions < len(terms):
+            yield (
+                f"The {len(terms)} effects of {listing(terms)} by {grouping.name} are estimated to "
+                f"vary in only {counted(directions, 'independent way')}, so some of a level's "
+                "effects fix its others."
+            )

@@ -1,0 +1,64 @@
+"""Plots of the groups' effects, level by level."""
+
+import numpy as np
+import pandas as pd
+
+from probreg.estimators.estimate import Estimate
+from probreg.inference.group_tables import conditional_sds, group_effects
+from probreg.numerics.distributions import t_critical
+from probreg.report.plots.panels import IntervalBars, Layer, Line, Panel, Points
+
+MOST_LABELLED = 25
+MOST_DRAWN = 150
+MOST_PANELS = 9
+_RANDOM = (
+    "Each level's effect, shrunk towards zero, with a 95% interval. Judge how much the levels "
+    "differ by their sd: one bar in twenty may miss its true effect."
+)
+_ABSORBED = "Each level's effect against their mean. These are not shrunk, and have no intervals."
+
+
+def group_panels(estimate: Estimate) -> list[Panel]:
+    """Give a panel to each term that varies by each grouping, unless its variance is zero."""
+    panels = []
+    for position, grouping in enumerate(estimate.recipe.groupings):
+        if not grouping.is_random:
+            effects = group_effects(estimate, position)["Intercept"]
+            panels.append(_ranked(grouping.name, effects - effects.mean(), np.nan, _ABSORBED))
+            continue
+        assert estimate.groups is not None
+        is_live = estimate.groups.roots[position].is_live
+        modes = group_effects(estimate, position)
+        margins = effect_margins(estimate, position)
+        for block in grouping.blocks:
+            for term in grouping.terms[block] if is_live[block].any() else ():
+                title = grouping.name if term == "Intercept" else f"{term} by {grouping.name}"
+                panels.append(_ranked(title, modes[term], margins[term], _RANDOM))
+    return panels[:MOST_PANELS]
+
+
+def effect_margins(estimate: Estimate, position: int) -> pd.DataFrame:
+    """Give half of each 95% interval. The t allows for a variance estimated from few levels."""
+    sds = conditional_sds(estimate, position)
+    return sds * float(t_critical(0.05, len(sds) - 1))
+
+
+def _ranked(title: str, effects: pd.Series, margins: pd.Series | float, reading: str) -> Panel:
+    count = len(effects)
+    table = pd.DataFrame(
+        {"estimate": effects, "lower": effects - margins, "upper": effects + margins}
+    ).sort_values("estimate", kind="stable")
+    if count <= MOST_LABELLED:
+        labelled = table.set_axis(_names(table.index))[::-1]
+        return Panel(title, "effect", "", [IntervalBars({"": labelled})], reading)
+    ranks = np.linspace(1, count, min(count, MOST_DRAWN)).round().astype(int)
+    middle, lower, upper = table.iloc[ranks - 1].to_numpy().T
+    bars = np.column_stack([lower, upper, np.full(len(ranks), np.nan)]).ravel()
+    layers: list[Layer] = [Line(ranks.repeat(3), bars, "faint"), Points(ranks, middle)]
+    note = f"{len(ranks)} of {count:,} levels, evenly spaced in rank." if count > len(ranks) else ""
+    return Panel(title, "rank of the level", "effect", layers, reading, note, level=0)
+
+
+def _names(levels: pd.Index) -> list[str]:
+    names = [":".join(map(str, own)) if isinstance(own, tuple) else str(own) for own in levels]
+    return names if len(set(names)) == len(names) else list(map(repr, levels))
