@@ -28,8 +28,8 @@ def _absorbed(estimate: Estimate) -> Iterator[Element]:
     yield (
         "Each level has its own intercept, so the slopes come from differences within levels. "
         f"Here is the spread of those intercepts about their mean, in units of "
-        f"{estimate.recipe.response}. It includes their errors, so it overstates how much small "
-        "levels differ."
+        f"{estimate.recipe.response}. It includes their errors, so it overstates how much levels "
+        "with few rows differ."
     )
     rows = []
     for position in range(len(groupings)):

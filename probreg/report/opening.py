@@ -60,7 +60,6 @@ def _quality(fit: FitRecord) -> Iterator[str]:
     if not (estimate.ssr and estimate.df_model):
         return
     response = estimate.recipe.response
-    error = f"with a typical error of {significant(fit.unweighted.rmse, 3)}"
     if isinstance(estimate, Mixed):
         yield (
             f"The fixed terms account for {estimate.rsquared:.1%} of the variation in {response} "
@@ -70,13 +69,13 @@ def _quality(fit: FitRecord) -> Iterator[str]:
         variation = "weighted variation" if estimate.recipe.has_precisions else "variation"
         yield (
             f"The terms account for {estimate.rsquared_within:.1%} of the {variation} in "
-            f"{response} that the absorbed groups leave (within R²), {error}."
+            f"{response} that the absorbed groups leave (within R²)."
         )
     else:
         kind = "" if estimate.coordinates.has_constant else " (uncentred R², as it has no constant)"
         yield (
             f"The model accounts for {fit.unweighted.rsquared:.1%} of the variation in "
-            f"{response}{kind}, {error}."
+            f"{response}{kind}, with a typical error of {significant(fit.unweighted.rmse, 3)}."
         )
 
 

@@ -88,7 +88,8 @@ def fit_page(
     options: dict[str, object] = {"bayes": bayes, "seed": seed if bayes else None, "title": title}
     sections.append(reproduction(call(spec), options))
     rows = counted(estimate.nobs, "row")
-    subtitle = f"{method(estimate)} of {shortened(spec.formula)}, on {rows}"
+    link = ":" if estimate.groups else " of"
+    subtitle = f"{method(estimate)}{link} {shortened(spec.formula)}, on {rows}"
     return Page(title or f"Regression of {' and '.join(responses)}", subtitle, sections)
 
 

@@ -75,5 +75,8 @@ def _analysis(state: FitState, bayes: bool, seed: int | None) -> Analysis:
 def _repaired(state: FitState) -> FitState | None:
     if state.variance or state.estimate.is_scale_known:
         return None
-    repaired = FitState.of(state.spec.with_estimated_variance(), state.estimate, state.rows)
+    spec = state.spec.with_estimated_variance()
+    if len(state.estimate.recipe.groupings) > 1 and state.estimate.recipe.is_mixed:
+        spec = replace(spec, cov_type=state.covariance.kind)  # crossed groups have no robust errors
+    repaired = FitState.of(spec, state.estimate, state.rows)
     return repaired if repaired.variance else None
