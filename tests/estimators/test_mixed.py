@@ -134,6 +134,18 @@ def test_groups_that_do_not_differ_give_a_variance_of_zero_and_least_squares(dat
     assert mixed.llf == pytest.approx(plain.llf, rel=1e-12)
 
 
+def test_a_covariance_that_is_only_weakly_determined_is_fitted(data):
+    """With no fixed intercept, the random ones are all near 500, and so can stand in for x."""
+    fit = probreg.fit("y ~ 0 + x + z + (1 + x | g)", data.assign(y=data.y + 500))
+    assert np.sqrt(fit.group_cov("g").iloc[0, 0]) == pytest.approx(500, rel=0.02)
+
+
+def test_studies_that_agree_have_no_more_df_than_their_number_allows():
+    studies = {"y": [0.1, 0.12, 0.09, 0.11], "w": [20, 30, 10, 25], "study": list("abcd")}
+    fit = probreg.fit("y ~ (1 | study)", studies, weights="w", weight_type="known")
+    assert_allclose(fit.table()[["std_error", "df"]], [[85**-0.5, 3]])
+
+
 def test_frequencies_are_repeated_rows(data):
     counted = probreg.fit("y ~ x + (x | g)", data, weights="copies", weight_type="frequency")
     repeated = probreg.fit("y ~ x + (x | g)", data.loc[data.index.repeat(data.copies)])

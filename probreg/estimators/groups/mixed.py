@@ -54,7 +54,9 @@ class Mixed(Grouped):
         noise = np.zeros(directions.height)
         for change in self.covariance_noise:
             noise += np.square(directions.quadratic(change))
-        return np.divide(2 * squares**2, noise, out=np.full(len(noise), np.inf), where=noise > 0)
+        df = np.divide(2 * squares**2, noise, out=np.full(len(noise), np.inf), where=noise > 0)
+        # Few studies may put τ² near zero by chance, which would make it look known.
+        return np.minimum(df, self.df_resid) if self.is_scale_known else df
 
     @property
     def group_variances(self) -> list[float]:
@@ -164,7 +166,8 @@ def _check_identified(pooled: LeastSquares) -> None:
 
 
 def _check_curved(minimum: Minimum, groupings: Sequence[Grouping]) -> None:
-    if (position := flat_grouping(minimum)) is not None:
+    elsewhere = _start(minimum.profile.likelihood, groupings, 1.0)
+    if (position := flat_grouping(minimum, elsewhere)) is not None:
         raise ProbregError(
             f"The data cannot determine the variances of {groupings[position].name!r}. That "
             "happens if it is also a term, if it repeats another grouping, or if a slope's "
@@ -312,9 +315,5 @@ def _covariance_noise(minimum: Minimum) -> Array:
     if not profile.likelihood.is_scale_known:
         moves = moves - falls[:, -1:, -1:] * identity
         of_scale = [np.sqrt(2 / profile.likelihood.df) * identity]
-    assert minimum.hessian is not None
-    is_live = chart.is_live
-    root = np.linalg.inv(np.linalg.cholesky(minimum.hessian[np.ix_(is_live, is_live)] / 2))
-    return np.array([*np.tensordot(root, moves[is_live], 1), *of_scale]).reshape(
-        -1, *identity.shape
-    )
+    errors = np.tensordot(minimum.error_root(), moves[chart.is_live], 1)
+    return np.array([*errors, *of_scale]).reshape(-1, *identity.shape)

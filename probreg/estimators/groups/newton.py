@@ -43,6 +43,15 @@ class Minimum(NamedTuple):
     def profile(self) -> Profile:
         return self.chart.profile
 
+    def error_root(self) -> Array:
+        """Give B with B'B = 2/Hessian, the covariance of the live parameters' estimates."""
+        assert self.hessian is not None
+        live = np.ix_(*[self.chart.is_live] * 2)
+        if not (curvature := self.hessian[live]).size:
+            return curvature
+        positive = _absolute(curvature, self.chart.expected[live].diagonal())
+        return np.linalg.inv(np.linalg.cholesky(positive / 2))
+
 
 class _Parameter(NamedTuple):
     grouping: int
@@ -131,6 +140,24 @@ class Chart:
             local[own.grouping][own.row, own.column] += size
         return self.profile.likelihood.at(list(map(_root, roots, local, self.blocks)))
 
+    def change_by(self, step: Array) -> list[Array]:
+        """Give the change in each G, to first order."""
+        ends = np.cumsum([len(own) for own in self.changes])
+        pairs = zip(np.split(step, ends[:-1]), self.changes, strict=True)
+        return [np.tensordot(own, changes, 1) for own, changes in pairs]
+
+    def step_for(self, changes: Sequence[Array]) -> Array:
+        """Undo `change_by`, where no sd is zero."""
+        roots = self.profile.roots
+        scaled = [
+            root.inverse @ own @ root.inverse.T for root, own in zip(roots, changes, strict=True)
+        ]
+        step = []
+        for grouping, row, column in self.parameters:
+            share = 0.5 if row == column else 1.0
+            step.append(share * scaled[grouping][row, column] * roots[grouping].sds[row])
+        return np.array(step)
+
     @property
     def _unit(self) -> float:
         """An sd that the data could just tell from zero."""
@@ -185,18 +212,28 @@ def minimise(start: Profile, blocks: Blocks) -> Minimum:
     raise Stalled
 
 
-def flat_grouping(minimum: Minimum) -> int | None:
-    """Find a grouping whose covariance can change with no change in the likelihood."""
+def flat_grouping(minimum: Minimum, elsewhere: Sequence[Root]) -> int | None:
+    """Find a grouping whose covariance can change with no change in the likelihood.
+
+    A direction that is only nearly flat at the minimum has a slope `elsewhere`.
+    """
     chart = minimum.chart
     assert minimum.hessian is not None
     if not (is_live := chart.is_live).any():
         return None
     lengths = np.sqrt(chart.expected.diagonal()[is_live])
-    values, axes = np.linalg.eigh(
-        minimum.hessian[np.ix_(is_live, is_live)] / np.outer(lengths, lengths)
-    )
+    scaled = minimum.hessian[np.ix_(is_live, is_live)] / np.outer(lengths, lengths)
+    values, axes = np.linalg.eigh(scaled)
     if values[0] > FLAT:
         return None
+    direction = np.zeros(len(is_live))
+    direction[is_live] = axes[:, 0] / lengths
+    if there := chart.profile.likelihood.at(elsewhere):
+        other = Chart(there, chart.blocks)
+        step = other.step_for(chart.change_by(direction))
+        steepest = other.gradient @ np.linalg.solve(other.expected, other.gradient)
+        if (step @ other.gradient) ** 2 > FLAT * (1 + steepest) * (step @ other.expected @ step):
+            return None
     return chart.parameters[np.flatnonzero(is_live)[np.abs(axes[:, 0]).argmax()]].grouping
 
 
