@@ -76,9 +76,9 @@ class Column(NamedTuple):
         """Forget the levels that no row has."""
         if self.kind not in LABELLED:
             return self
-        present = np.unique(self.values[self.values >= 0])
-        codes = np.where(self.values < 0, -1, np.searchsorted(present, self.values))
-        return Column(self.kind, codes, self.levels[present])
+        is_present = np.bincount(self.values[self.values >= 0], minlength=len(self.levels)) > 0
+        codes = np.append(is_present.cumsum() - 1, -1)[self.values]
+        return Column(self.kind, codes, self.levels[is_present])
 
     def to_pandas(self) -> pd.Series:
         if self.kind in LABELLED:

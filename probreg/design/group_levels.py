@@ -12,14 +12,16 @@ from probreg.data.derived import derive
 from probreg.data.source import Chunk
 from probreg.design.grouping import Levels, as_labels, label_index
 from probreg.design.levels import check_spelling
+from probreg.design.mask import Mask
 from probreg.design.masked import MaskedSource, joined, own_labels
 from probreg.errors import ProbregError, listing
 from probreg.formula.expressions import Expression, Name
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.groups.sums import LevelSums
 
 LONG_CHUNK = 2**19  # rows; sums by level cost an array of all the levels for each chunk
 MOST_SPELT = 2_000  # levels whose spelling is checked; more are ids, in which case may matter
+_COUNT = "(count)"
 TABLE_SPAN = 4  # whole numbers are coded through a table, if it has no more entries for each row
 
 
@@ -45,8 +47,13 @@ def learn_levels(
         codes[found[-1].key] = coded.codes
     if whole:
         masked = _with_codes(masked, codes)
+        counts = _counts(masked, found)
+    else:
+        counts = [
+            np.bincount(codes[own.key], tables[own.name].columns[_COUNT].values, len(own))
+            for own in found
+        ]
 
-    counts = _counts(masked, found)
     has_lone_rows = drops_lone_rows and any((own == 1).any() for own in counts)
     if has_lone_rows:
         counts = _without_lone_rows(masked, found, counts)
@@ -98,21 +105,14 @@ def _of_column(column: Column) -> _Coded:
 
 @dataclass(frozen=True)
 class _Distinct:
-    """Rows of labels. They are merged only once they have doubled, so each is hashed rarely."""
+    """Labels with their counts. They are merged only once they have doubled, to hash less."""
 
     chunks: list[Chunk]
 
     @classmethod
-    def of(cls, chunk: Chunk, names: Sequence[str]) -> "_Distinct":
-        return cls(
-            [
-                Chunk(
-                    {name: chunk.columns[name] for name in names},
-                    chunk.size,
-                    pd.RangeIndex(chunk.size),
-                )
-            ]
-        ).merged()
+    def of(cls, chunk: Chunk, names: Sequence[str], copies: Array) -> "_Distinct":
+        columns = {name: chunk.columns[name] for name in names} | {_COUNT: Column("float", copies)}
+        return cls([Chunk(columns, chunk.size, pd.RangeIndex(chunk.size))]).merged()
 
     def __add__(self, other: "_Distinct") -> "_Distinct":
         both = _Distinct(self.chunks + other.chunks)
@@ -121,27 +121,37 @@ class _Distinct:
 
     def merged(self) -> "_Distinct":
         chunk = joined(self.chunks) if len(self.chunks) > 1 else self.chunks[0]
-        codes = _coded(list(chunk.columns.values())).codes
+        *labels, copies = chunk.columns.values()
+        codes = _coded(labels).codes
         examples = np.full(codes.max() + 1, -1)
         examples[codes] = np.arange(chunk.size)
         rows = examples[examples >= 0]
         columns = {name: column.take(rows) for name, column in chunk.columns.items()}
+        columns[_COUNT] = Column("float", np.bincount(codes, copies.values)[examples >= 0])
         return _Distinct([Chunk(columns, len(rows), pd.RangeIndex(len(rows)))])
 
 
 def _distinct_rows(masked: MaskedSource, columns: dict[str, tuple[str, ...]]) -> dict[str, Chunk]:
-    total = masked.total(
-        lambda chunk: {name: _Distinct.of(chunk, own) for name, own in columns.items()}, LONG_CHUNK
-    )
+    mask = masked.mask
+
+    def summarise(chunk: Chunk) -> dict[str, _Distinct]:
+        return {
+            name: _Distinct.of(chunk, own, _copies(mask, chunk)) for name, own in columns.items()
+        }
+
+    total = masked.total(summarise, LONG_CHUNK)
     return {name: distinct.merged().chunks[0] for name, distinct in total.items()}
+
+
+def _copies(mask: Mask, chunk: Chunk) -> Array:
+    return weighted(np.ones(chunk.size), mask.counts(chunk))
 
 
 def _counts(masked: MaskedSource, groupings: Sequence[Levels]) -> list[Array]:
     mask = masked.mask
 
     def count(chunk: Chunk) -> tuple[LevelSums, ...]:
-        copies = mask.counts(chunk)
-        copies = np.ones(chunk.size) if copies is None else copies
+        copies = _copies(mask, chunk)
         return tuple(LevelSums.of(own.codes(chunk), copies, len(own)) for own in groupings)
 
     return [sums.total() for sums in masked.total(count, LONG_CHUNK)]
@@ -159,8 +169,7 @@ def _without_lone_rows(
 
     def add_codes(chunk: Chunk) -> tuple[LevelSums, ...]:
         codes = np.array([own.codes(chunk) for own in groupings])
-        copies = mask.counts(chunk)
-        values = codes * (1.0 if copies is None else copies)
+        values = codes * _copies(mask, chunk)
         return tuple(map(LevelSums.of, codes, [values] * len(codes), map(len, groupings)))
 
     if len(groupings) == 1:
