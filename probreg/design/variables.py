@@ -14,6 +14,7 @@ from probreg.formula.expressions import Expression
 from probreg.numerics.arrays import Array
 from probreg.numerics.sums import Moments
 
+FEW_GROUPS = 100
 Ranges = dict[str, tuple[float, float]]  # the least and greatest value of each number
 
 
@@ -61,6 +62,16 @@ def describe(rows: Rows) -> dict[str, Variable]:
     found = {name: Variable(name, m) for name, m in zip(numeric, moments, strict=True)}
     found |= grouped(rows, labelled)
     return {name: found[name] for name in names}
+
+
+def with_groupings(rows: Rows, variables: dict[str, Variable]) -> dict[str, Variable]:
+    """Add the columns that make a few groups, each of which may have a variance of its own."""
+    names = [
+        levels.columns[0]
+        for levels in (grouping.levels for grouping in rows.recipe.groupings)
+        if len(levels.columns) == 1 and len(levels) <= FEW_GROUPS
+    ]
+    return variables | grouped(rows, names) if names else variables
 
 
 def grouped(rows: Rows, names: list[str]) -> dict[str, Variable]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from probreg.design.recipe import Batch
-from probreg.estimators.estimate import Estimate, Residuals
-from probreg.numerics.arrays import Array, root
+from probreg.estimators.estimate import SATURATED, Estimate, Residuals
+from probreg.numerics.arrays import Array, root, weighted
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Whitener
 from probreg.numerics.rank import REDUNDANT, explained
@@ -37,13 +37,17 @@ class Auxiliary:
             self.gram[columns][:, columns], self.gram[columns, -1], self.scale[columns]
         )
 
-    def slopes(self, columns: Sequence[int] | Array) -> Array:
-        """Regress every column on some of them."""
+    def basis(self, columns: Sequence[int] | Array) -> Array:
+        """Give combinations of some columns that are orthonormal, and span them."""
         lengths = np.sqrt(self.scale[columns])[:, None]
         values, vectors = np.linalg.eigh(self.gram[columns][:, columns] / (lengths * lengths.T))
         kept = values > REDUNDANT
-        vectors = vectors[:, kept] / lengths
-        return (vectors / values[kept]) @ (vectors.T @ self.gram[columns])
+        return vectors[:, kept] / lengths / np.sqrt(values[kept])
+
+    def slopes(self, columns: Sequence[int] | Array) -> Array:
+        """Regress every column on some of them."""
+        basis = self.basis(columns)
+        return basis @ (basis.T @ self.gram[columns])
 
     def given(self, columns: Sequence[int] | Array) -> "Auxiliary":
         """Take some columns out of all the others."""
@@ -77,8 +81,18 @@ def whitened_beside(whitener: Whitener, gram: Array) -> Array:
     return gram
 
 
+def without_groups_share(residuals: Residuals) -> tuple[Array, Array | None]:
+    """Give residuals enlarged by what the groups' effects took, and how often each one counts."""
+    if not residuals.estimate.groups:
+        return residuals.e, residuals.counts
+    room = np.ones(residuals.batch.size) - residuals.group_leverage()
+    is_free = room > 1 - SATURATED
+    e = residuals.e * is_free / np.sqrt(np.maximum(room, 1 - SATURATED))
+    return e, residuals.counts if is_free.all() else weighted(is_free * 1.0, residuals.counts)
+
+
 def standard_fitted(residuals: Residuals) -> Array:
-    """Give the fitted values in units of their sd, centred if the model has a constant."""
+    """Give the fitted values, without groups' effects, in sds from their centre."""
     estimate = residuals.estimate
     return (residuals.shifted_fit - estimate.mean_fit) / (estimate.sd_fit or 1.0)
 

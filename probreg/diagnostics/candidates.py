@@ -10,6 +10,7 @@ from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.variables import Variable
 from probreg.diagnostics.auxiliary import standard_fitted
+from probreg.diagnostics.sharing import SHARING
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.numerics.arrays import Array, commonest
 from probreg.numerics.sums import Moments
@@ -18,9 +19,6 @@ FITTED = "fitted values"
 WEIGHTS = "the weights"
 FEWEST_ROWS = 8  # in a group whose variance is tested
 MOST_LEVELS = 100
-# The residuals of a group of m rows share its estimated mean, which passes for a variance. That
-# inflates a test by 1/m under normal errors and, in simulation, by 4/m under exponential ones.
-SHARING = 4.0
 STRONG_FIT = 10  # times the number of slopes: the F statistic past which fitted values are tested
 _STANDARD = Moments(count=1, mean=0, squares=1, low=-np.inf, high=np.inf)
 

@@ -4,20 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.diagnostics.auxiliary import (
-    LEAST_SCALE,
-    Auxiliary,
-    gram_beside,
-    has_slopes,
-    standard_fitted,
-    whitened_beside,
-)
+from probreg.diagnostics.added import Added
+from probreg.diagnostics.auxiliary import Auxiliary, has_slopes, standard_fitted
 from probreg.diagnostics.candidates import FITTED, Candidate
 from probreg.diagnostics.variance_scores import Adjustment
 from probreg.estimators.estimate import Estimate, Residuals
-from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import f_p_value
 from probreg.numerics.significance import Test, chi2_test
 
@@ -46,9 +39,6 @@ def curvature(estimate: Estimate, rows: Rows, candidates: list[Candidate]) -> Cu
     """Try the square and cube of the fitted values, and the square of each numeric variable."""
     if not has_slopes(estimate):
         return Curvature.untested("the fitted values do not vary")
-    whitener = estimate.whitener
-    rank = estimate.rank
-    n = estimate.nobs
     uses = estimate.recipe.design.uses
     numeric = [c for c in candidates if c.moments and c.name in uses][:MOST_SQUARES]
 
@@ -61,48 +51,23 @@ def curvature(estimate: Estimate, rows: Rows, candidates: list[Candidate]) -> Cu
         columns[1] *= columns[0] * columns[0]
         np.square(columns[0], out=columns[0])
         np.square(columns[2:], out=columns[2:])
-        return weighted(columns, residuals.root_precision)
+        return columns
 
-    def products(batch: Batch) -> Array:
-        residuals = estimate.residuals(batch)
-        return gram_beside(
-            residuals.q, np.vstack([bends(residuals), residuals.e]), residuals.counts
-        )
-
-    gram = whitened_beside(whitener, rows.total(products, width=2 * len(numeric)))
-    along = gram[:rank, rank:]
-    auxiliary = Auxiliary(
-        gram[rank:, rank:] - along.T @ along,
-        gram.diagonal()[rank:] + LEAST_SCALE * estimate.coordinates.weight,
-    )
     every = np.arange(2 + len(numeric))
-    on_design = whitener.lift(along[:, :-1])  # the slopes of each bend on the design
-    by_powers, df = auxiliary.explained([0, 1])
-    by_all, df_all = auxiliary.explained(every)
+    added = Added.to(estimate, rows, bends, len(every))
+    by_powers, df = added.auxiliary.explained([0, 1])
+    by_all, df_all = added.auxiliary.explained(every)
     if not df or df_all >= estimate.df_resid:
         reason = "there are too few rows" if df else "the model already holds these curves"
         return Curvature.untested(reason)
 
-    def score_products(batch: Batch) -> Array:  # Wooldridge's (1991) robust score test
-        residuals = estimate.residuals(batch)
-        scores = (bends(residuals) - residuals.q.times(on_design)) * residuals.e
-        return weighted(scores, residuals.counts) @ scores.T
-
-    meat = rows.total(score_products, width=2 * len(numeric))
-    meat = meat * (n / estimate.df_resid) / estimate.variance
-    cross = auxiliary.gram[:, -1] / np.sqrt(estimate.variance)
-    robust = Auxiliary(np.block([[meat, cross[:-1, None]], [cross]]), auxiliary.scale)
-    slopes = auxiliary.slopes(every)[:, -1]
-
-    def straightened(residuals: Residuals) -> Array:
-        return residuals.e - slopes @ bends(residuals) + residuals.q.times(on_design @ slopes)
-
+    robust = added.robust(rows)
     return Curvature(
         reset=_reset(estimate, by_powers, df),
         robust=chi2_test(ROBUST, *robust.explained(every)),
         where=_most_bent(robust, numeric),
         share=by_all / estimate.ssr,
-        straightened=straightened,
+        straightened=added.refitted(every),
     )
 
 

@@ -1,10 +1,11 @@
 """Durbin and Watson's test. On a panel it is that of Bhargava, Franzini and Narendranathan."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy
 
 from probreg.design.ordering import Order
-from probreg.diagnostics.lag_sums import PanelSums
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 
@@ -12,11 +13,18 @@ EXACT_ROWS = 100  # below this the p-value is exact, as in R's lmtest
 GATHERED_CELLS = 500_000  # up to this the statistic's mean and variance are
 
 
-def p_value(d: float, estimate: Estimate, order: Order, panel: PanelSums | None) -> float:
+class Null(NamedTuple):
+    """The exact mean of d, and its variance over that of the errors' own d."""
+
+    mean: float
+    inflation: float
+
+
+def p_value(d: float, estimate: Estimate, order: Order, null: Null | None) -> float:
     """Give the chance of so small a d. It is e'De/e'e, where D sums squared steps within units."""
     n = estimate.nobs
     is_paired = np.ones(n - 1, bool)  # whether each row but the last has the next in its unit
-    is_small = n * estimate.rank <= GATHERED_CELLS
+    is_small = n * estimate.rank <= GATHERED_CELLS and not estimate.groups
     if order.lengths is not None:
         is_paired[np.cumsum(order.lengths)[:-1] - 1] = False
     if is_small:
@@ -24,12 +32,10 @@ def p_value(d: float, estimate: Estimate, order: Order, panel: PanelSums | None)
         if n < EXACT_ROWS:
             return _exact(d, q, is_paired)
         return _by_exact_moments(d, q, is_paired)
-    if panel is None:
+    if null is None:
         return float(scipy.special.ndtr((d - 2) * np.sqrt(n) / 2))
-    # The mean is exact. The variance is that of the errors themselves.
     trace, square = _traces(is_paired)
-    mean = (trace - panel.leverage + 2 * panel.overlaps[0]) / estimate.df_resid
-    return _normal(d, mean, square - trace**2 / n, n)
+    return _normal(d, null.mean, null.inflation * (square - trace**2 / n), n)
 
 
 def _exact(d: float, q: Array, is_paired: Array) -> float:

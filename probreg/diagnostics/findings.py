@@ -16,7 +16,10 @@ from probreg.diagnostics.variance_scores import Adjustment, score
 from probreg.diagnostics.verdict import Verdict, std_error_ratios
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.inference.contrasts import Contrasts
+from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.level_clusters import spans
+from probreg.inference.covariances.mixed import outermost
 from probreg.numerics.arrays import Array
 from probreg.numerics.significance import Test
 
@@ -73,6 +76,7 @@ class Findings:
     dependence: Dependence | None = None
     collinearity: Collinearity | None = None
     known_scale: float | None = None  # the residual sd, where known weights say that it is 1
+    has_robust_errors: bool = True  # which crossed random effects lack
 
     @property
     def is_heteroskedastic(self) -> bool:
@@ -107,13 +111,17 @@ def diagnose(
     is_slight = abs(shape.skewness) < SLIGHT_SKEWNESS and abs(shape.kurtosis - 3) < SLIGHT_KURTOSIS
     is_dependent = is_clear("durbin_watson") and shape.autocorrelation > CORRELATED
     alarms = [name for name in ALARMS if checks.tests[name].p_value < alpha]
-    quoted = robust if covariance.kind == "classical" else covariance
+    is_mixed = estimate.recipe.is_mixed
+    has_robust_errors = not is_mixed or all(own.is_nested for own in spans(rows, outermost(rows)))
+    quoted = covariance
+    if changes and has_robust_errors and covariance.kind == "classical":
+        quoted = sandwich(estimate, rows, "robust") if is_mixed else robust
     return Findings(
         verdict=verdict,
         tests=checks.tests,
         alpha=alpha,
         alarms=alarms if verdict.status in ("not found", "inconclusive") else [],
-        std_error_gap=_std_error_gap(quoted) if changes else None,
+        std_error_gap=_std_error_gap(quoted) if changes and has_robust_errors else None,
         rival=_rival(estimate, rows, candidates, verdict, checks, is_curved, alpha)
         if changes
         else None,
@@ -125,6 +133,7 @@ def diagnose(
         else None,
         collinearity=_collinearity(estimate),
         known_scale=_known_scale(estimate),
+        has_robust_errors=has_robust_errors,
     )
 
 

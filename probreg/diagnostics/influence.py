@@ -27,19 +27,39 @@ class Influence(NamedTuple):
 
     @classmethod
     def of(cls, residuals: Residuals) -> "Influence":
+        """Measure the pull on the coefficients, with any groups' effects left free to follow.
+
+        The leverage is then a share of what the groups leave of the row.
+        """
+        own = residuals.own_leverage()
+        left = 1 - residuals.group_leverage()
+        h = np.minimum(own / np.maximum(left, 1 - SATURATED), 1)
+        return cls._of(residuals, h, left - own, own, residuals.estimate.rank)
+
+    @classmethod
+    def as_tabulated(cls, residuals: Residuals) -> "Influence":
+        """Give the whole leverage, and count absorbed effects as coefficients, as dummies are."""
         estimate = residuals.estimate
         h = residuals.leverage()
-        room = np.where(h > SATURATED, np.nan, 1 - h)
+        pull = residuals.own_leverage() if estimate.recipe.is_mixed else h
+        return cls._of(residuals, h, 1 - h, pull, estimate.parameters)
+
+    @classmethod
+    def _of(
+        cls, residuals: Residuals, h: Array, room: Array, pull: Array, parameters: int
+    ) -> "Influence":
+        estimate = residuals.estimate
+        room = np.where(room < 1 - SATURATED, np.nan, room)
         external = internal = residuals.e / np.sqrt(room * (estimate.scale or np.nan))
         if not estimate.is_scale_known:
             df = estimate.df_resid
             external = internal * np.sqrt((df - 1) / np.maximum(df - internal**2, 0))
-        odds = h / room
-        return cls(h, external, internal**2 * odds / estimate.parameters, external * np.sqrt(odds))
+        odds = pull / room
+        return cls(h, external, internal**2 * odds / parameters, external * np.sqrt(odds))
 
 
 def influence(estimate: Estimate, rows: Rows) -> pd.DataFrame:
-    table = rows.labelled(lambda batch: np.array(Influence.of(estimate.residuals(batch))))
+    table = rows.labelled(lambda batch: np.array(Influence.as_tabulated(estimate.residuals(batch))))
     table.columns = Influence._fields
     return table
 

@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads a submodule on first use
 
 from probreg.design.ordering import PLACE
+from probreg.diagnostics.overlaps import group_columns
 from probreg.estimators.estimate import Residuals
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
@@ -23,6 +25,22 @@ class PanelSums(NamedTuple):
     overlaps: Array  # of q(t)·q(t - lag), for each lag from 1
     leverage: float  # of h(t) + h(t - 1)
     squares: float  # of e(t)² + e(t - 1)²
+    all_leverage: float  # of h, over the rows
+    group_tables: "tuple[scipy.sparse.csr_array, ...]"  # of z(t)·z(t - lag)', if there are groups
+
+
+class GroupRows(NamedTuple):
+    """Some rows' weighted entries in the groups' columns, and the leverage that those give."""
+
+    z: "scipy.sparse.csr_array"
+    leverage: Array
+
+    def take(self, rows: slice) -> "GroupRows":
+        return GroupRows(self.z[rows], self.leverage[rows].copy())
+
+    def then(self, other: "GroupRows") -> "GroupRows":
+        z = scipy.sparse.vstack([self.z, other.z], "csr")
+        return GroupRows(z, np.r_[self.leverage, other.leverage])
 
 
 class LagSums(NamedTuple):
@@ -42,17 +60,20 @@ class Stretch:
     e: Array
     q: Block
     places: Array | None  # within their units, on a panel
+    groups: GroupRows | None
 
     def written_out(self, rows: slice) -> "Stretch":
         """Copy a few of the rows, with their dummies as columns."""
         e = self.e[rows].copy()
         q = Block(_rows_of(self.q, rows).against(np.eye(len(e))))
-        return Stretch(e, q, None if self.places is None else self.places[rows].copy())
+        places = None if self.places is None else self.places[rows].copy()
+        return Stretch(e, q, places, self.groups and self.groups.take(rows))
 
     def then(self, other: "Stretch") -> "Stretch":
         q = Block(np.hstack([self.q.dense, other.q.dense]))
         places = None if self.places is None else np.r_[self.places, other.places]
-        return Stretch(np.r_[self.e, other.e], q, places)
+        groups = self.groups.then(other.groups) if self.groups and other.groups else None
+        return Stretch(np.r_[self.e, other.e], q, places, groups)
 
     def sums(self, start: int, lags: int, whitener: Whitener) -> LagSums:
         """Sum over the rows from `start`. Those before it only serve as their past."""
@@ -84,7 +105,18 @@ class Stretch:
         later = np.flatnonzero(places > 0)
         later = later[later >= max(start, 1)]
         paired = np.r_[later, later - 1]
-        return PanelSums(overlaps, leverage[paired].sum(), np.square(self.e[paired]).sum())
+        tables = []
+        if self.groups:
+            leverage = leverage + self.groups.leverage
+            z = self.groups.z
+            for lag in range(1, lags + 1):
+                ends = np.flatnonzero(places >= lag)
+                ends = ends[ends >= max(start, lag)]
+                tables.append(z[ends].T.tocsr() @ z[ends - lag])
+        squares = np.square(self.e[paired]).sum()
+        return PanelSums(
+            overlaps, leverage[paired].sum(), squares, leverage[start:].sum(), tuple(tables)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,8 +132,14 @@ class RunningSums:
     @classmethod
     def of(cls, residuals: Residuals, e: Array, lags: int) -> "RunningSums":
         whitener = residuals.estimate.whitener
-        places = residuals.batch.chunk.columns.get(PLACE)
-        rows = Stretch(e, residuals.q, None if places is None else places.values)
+        held = residuals.batch.chunk.columns.get(PLACE)
+        places = None if held is None else held.values
+        groups = None
+        if (z := group_columns(residuals)) is not None:
+            groups = GroupRows(z, np.asarray(residuals.group_leverage()))
+            if places is None:  # a series with groups is centred as a panel of one unit
+                places = np.full(len(e), lags)
+        rows = Stretch(e, residuals.q, places, groups)
         head = rows.written_out(slice(lags))
         tail = rows.written_out(slice(-lags, None))
         return cls(lags, whitener, rows.sums(lags, lags, whitener), head, tail)

@@ -11,10 +11,11 @@ from probreg.design.masked import thinned
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.variables import Variable
+from probreg.diagnostics.auxiliary import without_groups_share
 from probreg.diagnostics.influence import Influence
 from probreg.diagnostics.verdict import Verdict
 from probreg.estimators.estimate import Estimate
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, weighted
 
 DRAWN_ROWS = 3_000
 MOST_VARIABLES = 6
@@ -26,8 +27,9 @@ class DrawnRows:
 
     labels: Array
     is_random: Array  # or else kept only for being extreme
-    fitted: Array
+    fitted: Array  # without random effects, which are correlated with the residuals
     raw: Array  # residuals
+    sizes: Array  # theirs, enlarged by what the groups' effects took
     weighted: Array
     standardised: Array
     sigma: Array  # the sd that the model gives the row
@@ -85,22 +87,25 @@ def plot_rows(
 def _drawn(estimate: Estimate, batch: Batch, variables: dict[str, Variable]) -> DrawnRows:
     residuals = estimate.residuals(batch)
     leverage, _, cooks, _ = Influence.of(residuals)
-    standardised = residuals.e / np.sqrt((1 - leverage) * estimate.scale)
+    enlarged, _ = without_groups_share(residuals)
+    standardised = enlarged / np.sqrt((1 - leverage) * estimate.scale)
     standardised[np.isnan(cooks)] = np.nan
     random = thinned(batch.chunk, DRAWN_ROWS / estimate.row_counts.used)
     extreme = [np.nan_to_num(size).argmax() for size in (leverage, cooks, np.abs(standardised))]
     kept = np.union1d(random, extreme)
-    sigma = np.full(len(kept), np.sqrt(estimate.scale))
-    if residuals.root_precision is not None:
-        sigma /= residuals.root_precision[kept]
+    root_precision = weighted(np.ones(batch.size), residuals.root_precision)[kept]
+    fitted = residuals.fitted
+    if estimate.recipe.is_mixed:
+        fitted = residuals.shifted_fit + estimate.response_shift
     return DrawnRows(
         labels=batch.chunk.index[kept].to_numpy(object),
         is_random=np.isin(kept, random),
-        fitted=residuals.fitted[kept],
+        fitted=fitted[kept],
         raw=residuals.raw[kept],
+        sizes=np.abs(enlarged[kept]) / root_precision,
         weighted=residuals.e[kept],
         standardised=standardised[kept],
-        sigma=sigma,
+        sigma=np.sqrt(estimate.scale) / root_precision,
         leverage=leverage[kept],
         cooks_distance=cooks[kept],
         variables={name: own.values(batch.chunk)[kept] for name, own in variables.items()},

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probreg.design.ordering import in_order
+from probreg.design.ordering import Order, in_order
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
+from probreg.diagnostics import sharing
+from probreg.diagnostics.auxiliary import without_groups_share
 from probreg.diagnostics.lag_sums import RunningSums
-from probreg.diagnostics.serial import SerialTests, lags_for, serial_tests
+from probreg.diagnostics.serial import SerialTests, lags_for, obstacle, serial_tests
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array, weighted_sum
+from probreg.numerics.block import Block
 from probreg.numerics.significance import Test, chi2_test
 
 
@@ -25,26 +28,32 @@ class ResidualTests:
 
 
 def residual_tests(estimate: Estimate, rows: Rows) -> ResidualTests:
-    n = estimate.nobs
     sigma = np.sqrt(estimate.variance)
-    order = in_order(rows)
+    order = Order(rows, reason=why) if (why := obstacle(estimate)) else in_order(rows)
     lags = 0 if order.reason else lags_for(order)
+    groups = sharing.Sharing.of(estimate)
 
-    def summarise(batch: Batch) -> tuple[Array, RunningSums | None]:
+    def summarise(batch: Batch) -> tuple[Array, tuple[sharing.PairSums, ...], RunningSums | None]:
         residuals = estimate.residuals(batch)
-        e = residuals.e / sigma
+        e, counts = without_groups_share(residuals)
+        e = e / sigma
         square = e * e
-        powers = weighted_sum(np.array([e, square, square * e, square * square]), residuals.counts)
-        return powers, RunningSums.of(residuals, e, lags) if lags else None
+        ones = np.ones((1, batch.size))
+        powers = weighted_sum(np.vstack([ones, e, square, square * e, square * square]), counts)
+        running = RunningSums.of(residuals, residuals.e / sigma, lags) if lags else None
+        return powers, groups.sums(batch, Block(ones), ones, counts), running
 
-    powers, running = order.rows.total(summarise)
-    mean, second, third, fourth = powers / n
+    powers, pairs, running = order.rows.total(summarise)
+    n = powers[0]
+    mean, second, third, fourth = powers[1:] / n
     variance = max(second - mean**2, 1e-300)
     skewness = (third - 3 * mean * second + 2 * mean**3) / variance / np.sqrt(variance)
     kurtosis = (
         (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance / variance
     )
-    statistic = n / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4)
+    # Correlations add Σρ⁴ to the kurtosis' variance (Lomnicki 1961), which Σρ² bounds.
+    inflation = 1 + sum(sharing.over_pairs(own).item() for own in pairs) / n
+    statistic = n / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4 / inflation)
     tests = {"jarque_bera": chi2_test("normal errors", statistic, 2)}
     serial = (
         serial_tests(estimate, order, running) if running else SerialTests.not_run(order.reason)

@@ -14,6 +14,7 @@ import numpy as np
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
+from probreg.diagnostics import sharing
 from probreg.diagnostics.auxiliary import Auxiliary, modelled, modelled_count
 from probreg.diagnostics.candidates import FITTED, WEIGHTS, Candidate
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
@@ -57,6 +58,7 @@ class _Sums(NamedTuple):
     gram: Array
     signs: Array  # of u, where it is not clipped
     fourth_powers: Array
+    pairs: tuple[sharing.PairSums, ...]
 
 
 def unit_residuals(residuals: Residuals, adjust: Adjustment | None) -> tuple[Array, Array | None]:
@@ -90,6 +92,7 @@ def score(
     columns |= {c.name: linear[j] + np.arange(powers) for j, c in enumerate(numeric)}
     if len(numeric) >= FEWEST_TOGETHER:
         columns[TOGETHER] = linear
+    groups = sharing.Sharing.of(estimate)
 
     def summarise(batch: Batch) -> _Sums:
         residuals = estimate.residuals(batch)
@@ -111,22 +114,34 @@ def score(
             dummies = Dummies(
                 places, (slots >= 0) * 1.0, dense_start + np.arange(depth), dense_start + depth
             )
+        block = Block(dense, dummies)
         return _Sums(
-            gram=Block(dense, dummies).scaled(root(counts)).gram(),
+            gram=block.scaled(root(counts)).gram(),
             signs=weighted_sum(np.sign(unit) * (dense[-1] < CLIP), counts),
             fourth_powers=weighted_sum(np.square(unit * unit), counts),
+            pairs=groups.sums(batch, block, dense[[0, -2, -1]], counts) if estimate.groups else (),
         )
 
-    gram, signs, fourth_powers = rows.total(summarise, width=depth)
+    gram, signs, fourth_powers, pairs = rows.total(summarise, width=depth)
     n = gram[dense_start, dense_start]  # the first modelled direction is the ones
     total_size = gram[dense_start, -1]
     kurtosis = float(n * fourth_powers / gram[-2, -2] ** 2) if gram[-2, -2] else np.nan
     # Im's correction: the target becomes |u| - mean(sign u)·u.
     gram[-1] -= signs / n * gram[-2]
     gram[:, -1] -= signs / n * gram[:, -2]
-    auxiliary = Auxiliary.of(gram, n).given(dense_start + np.arange(base))
-    effective = {c.name: (n - base) / (1 + c.excess) for c in candidates}
-    effective[TOGETHER] = (n - base) / (1 + np.mean([c.excess for c in numeric] or 0))
+    plain = Auxiliary.of(gram, n)
+    fitted = dense_start + np.arange(base)
+    auxiliary = plain.given(fitted)
+    mean = gram[dense_start, -1] / n
+    target = np.array([-mean, -signs / n, 1])
+    shared = sharing.shared_products(pairs, dense_start, target, plain.total - n * mean**2)
+    shared = sharing.given(shared, plain, fitted)
+    excess = {c.name: c.excess for c in candidates}
+    excess[TOGETHER] = float(np.mean([c.excess for c in numeric] or 0))
+    effective = {
+        name: (n - base) / (1 + max(excess[name], sharing.excess(shared, auxiliary, own)))
+        for name, own in columns.items()
+    }
     tests = _ranked(auxiliary, columns, effective)
     p_values = np.array([test.p_value for test in tests.values()])
     adjusted = dict(zip(tests, holm(p_values).tolist(), strict=True))
@@ -136,8 +151,10 @@ def score(
     drivers = _forward(
         auxiliary, {name: columns[name] for name in named}, effective, alpha / len(tests)
     )
-    part, df = auxiliary.explained(np.unique(np.concatenate(list(columns.values()))))
-    variation = np.sqrt(max(part - df * auxiliary.total / n, 0) * n) / total_size
+    every = np.unique(np.concatenate(list(columns.values())))
+    part, df = auxiliary.explained(every)
+    noise = df * (1 + sharing.excess(shared, auxiliary, every)) * auxiliary.total / n
+    variation = np.sqrt(max(part - noise, 0) * n) / total_size
     return Scores(tests, adjusted, drivers, kurtosis, float(np.exp(OUTER_FIFTHS * variation)))
 
 

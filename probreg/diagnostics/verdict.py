@@ -33,7 +33,7 @@ class Verdict:
     reason: str = ""  # why it is untestable
     missed_ratio: float = np.nan  # of sds in two halves, that the test could have missed
     profile: Profile | None = None  # along the first driver
-    error_gap: float = np.nan  # the greatest share by which classical errors are off
+    error_gap: float = np.nan  # the greatest share by which classical errors are off, if known
 
     @property
     def sd_ratio(self) -> float:
@@ -71,8 +71,10 @@ def judge(
 
     driver = next(candidate for candidate in candidates if candidate.name == scores.drivers[0])
     sds = profile(estimate, rows, driver)
-    firm = std_error_ratios(robust)[robust.df >= min(FIRM_DF, robust.df.max())]
-    gap = np.nanmax(np.abs(firm / np.sqrt(estimate.variance / estimate.scale) - 1), initial=0)
-    is_trivial = max(sds.ratio, scores.joint_ratio) < TRIVIAL_RATIO and gap < TRIVIAL_ERROR
+    gap = np.nan
+    if not estimate.recipe.is_mixed:  # whose robust errors take passes of their own, if they exist
+        firm = std_error_ratios(robust)[robust.df >= min(FIRM_DF, robust.df.max())]
+        gap = np.nanmax(np.abs(firm / np.sqrt(estimate.variance / estimate.scale) - 1), initial=0)
+    is_trivial = max(sds.ratio, scores.joint_ratio) < TRIVIAL_RATIO and not gap >= TRIVIAL_ERROR
     status = "trivial" if is_trivial else "changes"
     return replace(verdict, status=status, profile=sds, error_gap=gap)

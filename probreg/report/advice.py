@@ -6,6 +6,7 @@ from typing import NamedTuple
 from probreg.diagnostics.candidates import FITTED
 from probreg.diagnostics.findings import Findings
 from probreg.errors import counted, listing
+from probreg.formula.parsing import with_term
 from probreg.formula.words import quoted
 from probreg.report.code import call, literal
 from probreg.report.numbers import p_text
@@ -13,6 +14,7 @@ from probreg.report.records import Fitted
 from probreg.report.verdict import verdict_sentence
 from probreg.spec import Passed, Spec
 
+ENOUGH_CLUSTERS = 10
 TEST_NAMES = {
     "breusch_pagan": "Breusch-Pagan",
     "white": "White",
@@ -38,12 +40,12 @@ def advise(findings: Findings, fit: Fitted) -> Advice:
     steps = [
         _repair(findings, fit),
         _curve(findings, fit.spec),
-        _outliers(findings, fit.covariance.allows_dependence),
-        _influence(findings),
+        _outliers(findings, fit),
+        _influence(findings, fit),
         _normality(findings),
-        _dependence(findings, fit.spec),
+        _dependence(findings, fit),
         _collinearity(findings),
-        _known_scale(findings),
+        _known_scale(findings, fit),
     ]
     return Advice(
         _verdict(findings),
@@ -85,6 +87,8 @@ def is_serially_correlated(findings: Findings, spec: Spec) -> bool:
 def _standard_errors(findings: Findings, fit: Fitted) -> str:
     if is_serially_correlated(findings, fit.spec):
         return ""  # robust errors would not do either, and `_dependence` says what would
+    if not findings.has_robust_errors:
+        return ""
     is_classical = fit.covariance.kind == "classical"
     if findings.verdict.status == "inconclusive" and is_classical:
         return 'Robust errors cost little, and hold either way: fit.with_cov("robust").'
@@ -102,7 +106,8 @@ def _repair(findings: Findings, fit: Fitted) -> str:
     if findings.rival:
         return _rival(findings)
     care = "Treat observation intervals with care."
-    if fit.covariance.kind == "classical" and not is_serially_correlated(findings, fit.spec):
+    lacks_robust = fit.covariance.kind == "classical" and findings.has_robust_errors
+    if lacks_robust and not is_serially_correlated(findings, fit.spec):
         care = "Use the robust errors, and treat observation intervals with care."
     was_searched = fit.spec.variance == "auto"
     if fit.failed_variance:
@@ -111,7 +116,11 @@ def _repair(findings: Findings, fit: Fitted) -> str:
         return f"No model of the variance did better by BIC, though variance= can force one. {care}"
     if was_searched or fit.estimate.is_scale_known:
         return f"The weights leave this much unexplained. {care}"
-    repair = call(fit.spec.with_estimated_variance())
+    groups = fit.estimate.groups
+    if groups and groups.absorption and not groups.absorption.is_inverse_exact:
+        return f"The absorbed levels are too many to model the variance beside them. {care}"
+    spec = fit.spec.with_estimated_variance()
+    repair = call(spec if findings.has_robust_errors else replace(spec, cov_type="classical"))
     return f"To model the variance, for narrower errors and honest prediction intervals: {repair}"
 
 
@@ -139,11 +148,11 @@ def _curve(findings: Findings, spec: Spec) -> str:
             f"The mean is not straight: {size}. Try an interaction, a spline, or the log of the "
             "response."
         )
-    bent = replace(spec, formula=f"{spec.formula} + I(center({quoted(curve.where)})**2)")
+    bent = replace(spec, formula=with_term(spec.formula, f"I(center({quoted(curve.where)})**2)"))
     return f"The mean bends with {curve.where}: {size}. Try {call(bent)}"
 
 
-def _outliers(findings: Findings, allows_dependence: bool) -> str:
+def _outliers(findings: Findings, fit: Fitted) -> str:
     if not (extremes := findings.extremes) or not extremes.outliers:
         return ""
     size = f"{min(extremes.test.statistic, 1e6):.1f} sd from the fit"
@@ -155,14 +164,21 @@ def _outliers(findings: Findings, allows_dependence: bool) -> str:
         seen = f"There are {extremes.outlier_count:,} outliers, up to {size}; the worst are {rows}."
     if findings.is_heteroskedastic:
         seen += " A changing variance makes outliers by itself."
-    if allows_dependence:  # which a Student-t likelihood would ignore
+    if (
+        fit.covariance.allows_dependence or fit.estimate.groups
+    ):  # which a Student-t likelihood would ignore
         return f"{seen} Check {them}."
     return f'{seen} Check {them}, or discount {them} with fit.bayes(likelihood="student").'
 
 
-def _influence(findings: Findings) -> str:
+def _influence(findings: Findings, fit: Fitted) -> str:
     if not (extremes := findings.extremes) or not extremes.influential:
         return ""
+    if fit.estimate.recipe.absorbs:  # where influence() counts the effects too
+        return (
+            f"The slopes lean on {_rows(extremes.influential)} (Cook's distance for the slopes up "
+            f'to {extremes.largest_cooks:.3g}). See fit.plot("leverage").'
+        )
     return (
         f"The fit leans on {_rows(extremes.influential)} (Cook's distance up to "
         f"{extremes.largest_cooks:.3g}). See fit.influence()."
@@ -179,10 +195,21 @@ def _normality(findings: Findings) -> str:
     )
 
 
-def _dependence(findings: Findings, spec: Spec) -> str:
+def _dependence(findings: Findings, fit: Fitted) -> str:
     if not (dependence := findings.dependence):
         return ""
     size = f"({dependence.correlation:.2f}, {p_text(dependence.p_value)})"
+    spec = fit.spec
+    if fit.estimate.recipe.is_mixed:
+        return _beyond_random_effects(size, findings.has_robust_errors)
+    if spec.time is None and (groupings := fit.estimate.recipe.groupings):
+        largest = max(groupings, key=lambda grouping: len(grouping.levels))
+        if len(largest.levels) >= ENOUGH_CLUSTERS:
+            return (
+                f"Neighbouring residuals are correlated {size}, beyond what the absorbed effects "
+                f"take out. If that is within each {largest.name}, use "
+                f"fit.with_cov(cluster={literal(':'.join(map(quoted, largest.levels.columns)))})."
+            )
     if spec.time is None:
         return (
             f"Neighbouring residuals are correlated {size}. If the rows are in time order, use "
@@ -199,6 +226,13 @@ def _dependence(findings: Findings, spec: Spec) -> str:
     )
 
 
+def _beyond_random_effects(size: str, has_robust_errors: bool) -> str:
+    seen = f"Neighbouring residuals are correlated {size}, beyond what the random effects allow."
+    if has_robust_errors:
+        return f'{seen} If that is within the groups, use fit.with_cov("robust").'
+    return f"{seen} Try a random slope on time, or absorb the groups and cluster by one of them."
+
+
 def _collinearity(findings: Findings) -> str:
     if not (collinearity := findings.collinearity):
         return ""
@@ -209,13 +243,13 @@ def _collinearity(findings: Findings) -> str:
     )
 
 
-def _known_scale(findings: Findings) -> str:
+def _known_scale(findings: Findings, fit: Fitted) -> str:
     if findings.known_scale is None:
         return ""
-    return (
-        f"The residuals are {findings.known_scale:.3g} times as large as the known weights say. "
-        'Check their units, or use weight_type="relative".'
-    )
+    seen = f"The residuals are {findings.known_scale:.3g} times as large as the known weights say."
+    if fit.estimate.recipe.is_mixed:  # a free scale may be the same thing as the studies' variance
+        return f"{seen} Check their units."
+    return f'{seen} Check their units, or use weight_type="relative".'
 
 
 def _rows(labels: list[object]) -> str:

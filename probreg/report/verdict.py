@@ -28,10 +28,11 @@ def verdict_sentence(verdict: Verdict | str) -> str:
     assert verdict.profile is not None
     driver = verdict.scores.drivers[0]
     if verdict.status == "trivial":
+        size = f"the sd varies by {verdict.sd_ratio - 1:.0%}"
+        if not np.isnan(verdict.error_gap):
+            size += f", and classical errors are within {max(verdict.error_gap, 0.01):.0%}"
         return (
-            f"The change in {subject} with {driver} is detectable ({evidence}) but trivial: the sd "
-            f"varies by {verdict.sd_ratio - 1:.0%}, and classical errors are within "
-            f"{max(verdict.error_gap, 0.01):.0%}."
+            f"The change in {subject} with {driver} is detectable ({evidence}) but trivial: {size}."
         )
     sentence = f"{subject.capitalize()} {_course(driver, verdict.profile)} ({evidence})."
     if verdict.is_shared:

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from probreg.design.rows import Rows
-from probreg.design.variables import Ranges, Variable, describe, ranges
+from probreg.design.variables import Ranges, Variable, describe, ranges, with_groupings
 from probreg.diagnostics.candidates import Candidate, candidates_of
 from probreg.diagnostics.plot_rows import PlotRows, plot_rows
 from probreg.diagnostics.verdict import Verdict, judge
@@ -39,6 +39,10 @@ class RowFacts:
     def variables(self) -> dict[str, Variable]:
         return describe(self.rows)
 
+    @cached_property
+    def checked_variables(self) -> dict[str, Variable]:
+        return with_groupings(self.rows, self.variables)
+
     @property
     def ranges(self) -> Ranges:
         return ranges(self.variables)
@@ -67,7 +71,7 @@ class RowFacts:
 
     @cached_property
     def candidates(self) -> list[Candidate]:
-        return candidates_of(self.estimate, self.rows, self.variables)
+        return candidates_of(self.estimate, self.rows, self.checked_variables)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -81,7 +85,7 @@ class RowFacts:
         return judge(self.estimate, self.rows, self.candidates, self.robust, alpha)
 
     def plot_rows(self, first: Variable | None = None) -> PlotRows:
-        return plot_rows(self.estimate, self.rows, self.variables, self.verdict, first)
+        return plot_rows(self.estimate, self.rows, self.checked_variables, self.verdict, first)
 
     def on(self, rows: Rows) -> "RowFacts":
         """Keep what has been found, for the same rows under other clusters."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.design.variables import Variable, describe
+from probreg.design.variables import Variable, describe, with_groupings
 from probreg.estimators.estimate import SATURATED
 from probreg.estimators.least_squares import LeastSquares, least_squares
 from probreg.estimators.variance.likelihood import (
@@ -69,7 +69,7 @@ def choose_variance(constant: LeastSquares, rows: Rows) -> str | None:
     """Give the best `variance=`, or None for constant variance."""
     if not constant.ssr or constant.df_resid < FEWEST_DF:
         return None
-    variables = describe(rows)
+    variables = with_groupings(rows, describe(rows))
     most = min(SEARCHED_ROWS, SEARCHED_CELLS // max(len(rows.recipe.design.dense_columns), 1))
     share = min(most / rows.row_counts.used, 1)
     rows = rows.sample(most)

@@ -101,12 +101,15 @@ def leverage(rows: PlotRows) -> list[Panel]:
         Line(grid, contour, "limit"),
         Line(grid, -contour, "limit"),
     ]
+    moved, x_label = "the fit", "leverage"
+    if rows.estimate.groups:
+        moved, x_label = "the coefficients", "leverage on the coefficients"
     reading = (
         "A row beyond a dashed line, if one is in view, has a Cook's distance over "
-        f"{INFLUENTIAL} and moves the fit alone."
+        f"{INFLUENTIAL} and moves {moved} alone."
     )
     note = _sampling(rows, ", and extremes")
-    return [Panel("Leverage", "leverage", "standardised residual", layers, reading, note, level=0)]
+    return [Panel("Leverage", x_label, "standardised residual", layers, reading, note, level=0)]
 
 
 def sigma(rows: PlotRows) -> list[Panel]:
@@ -116,7 +119,7 @@ def sigma(rows: PlotRows) -> list[Panel]:
         "residuals. They should agree."
     )
     y_label = f"|residual| in {rows.estimate.recipe.response}"
-    sizes = np.abs(rows.random.raw)
+    sizes = rows.random.sizes
     panel = _against(rows, name, sizes, "Fitted and observed sd", y_label, reading, _local_sd)
     x = _x(rows, name)
     sds = rows.random.sigma
@@ -213,6 +216,8 @@ def _against(
     else:
         layers = [Points(x, y), smooth(x, y)]
     x_label = f"fitted {recipe.response}" if name is None else name
+    if name is None and recipe.is_mixed:
+        x_label += ", without random effects"
     dates = name is not None and recipe.kinds[name] == "date"
     return Panel(title, x_label, y_label, layers, reading, note, level=0, dates=dates)
 
