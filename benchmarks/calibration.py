@@ -1,13 +1,15 @@
 """How often the verdict and the repaired intervals are right, in a seeded simulation.
 
 y = 1 + 2x + z + (g is b)/2 + sd·error, where x ~ lognormal(0, 0.6), z is normal and correlated
-with log x, and g has three levels. The sd is 1, or x. The argument is the number of runs.
+with log x, and g has three levels. The sd is 1, or x. The argument is the number of runs. The
+fits with groups, of grouped_checks.py, take half as many.
 """
 
 import sys
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 
+import grouped_checks
 import numpy as np
 import pandas as pd
 from common import header, row
@@ -70,6 +72,24 @@ def hard_case(n, runs):
     return f"{n:,}", f"{alarms / runs:.1%}"
 
 
+def grouped_cell(measure, name, errors, runs):
+    warnings.simplefilter("ignore")
+    with threadpool_limits(1):
+        rates = grouped_checks.rates(measure, name, errors, runs)
+    return name, errors, *("" if np.isnan(rate) else f"{rate:.1%}" for rate in rates)
+
+
+def grouped_table(measure, columns, runs):
+    header("groups", "errors", *columns)
+    with ProcessPoolExecutor() as pool:
+        for job in [
+            pool.submit(grouped_cell, measure, name, errors, runs)
+            for name in grouped_checks.CASES
+            for errors in grouped_checks.ERRORS
+        ]:
+            row(*job.result())
+
+
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if len(sys.argv) > 1 else 2000
     header(
@@ -89,3 +109,5 @@ if __name__ == "__main__":
     header("n", "false alarms with ten lognormal(0, 1) predictors and exponential errors")
     for n in (100, 200, 1000):
         row(*hard_case(n, runs))
+    for measure, columns in grouped_checks.TABLES.items():
+        grouped_table(measure, columns, runs // 2)

@@ -24,12 +24,15 @@ PANEL = {"time": "t", "panel": "g"}
 
 
 class Case(NamedTuple):
+    """A model, and the data that it is fitted to."""
+
     formula: str
     sizes: tuple[int, ...]  # of the groups, in turn
     options: dict[str, str]
 
 
 CASES = {
+    "no groups": Case("y ~ x + z + w", (1,), {}),
     "two-way, T = 2": Case(f"{ABSORBED} + t", (2,), {}),
     "two-way, T = 3": Case(f"{ABSORBED} + t", (3,), PANEL),
     "two-way, T = 10": Case(f"{ABSORBED} + t", (10,), PANEL),
@@ -43,7 +46,7 @@ CASES = {
 
 
 def simulate(random, case, errors, power=0, bend=0.0, carry=0.0, rows=600):
-    """The sd is x to a `power`, `bend` is the slope of w², and `carry` that of the last error."""
+    """Make data with an sd of x**power, a term bend·w², and errors that carry over."""
     sizes = np.resize(case.sizes, round(rows / np.mean(case.sizes)))
     g = np.repeat(np.arange(len(sizes)), sizes)
     n = len(g)
@@ -53,7 +56,9 @@ def simulate(random, case, errors, power=0, bend=0.0, carry=0.0, rows=600):
     weight = random.lognormal(0, 0.7, n) if "weights" in case.options else np.ones(n)
     error = ERRORS[errors](random, n)
     error[1:] += carry * error[:-1] * (t[1:] > 0)
-    y = x + w / 2 + bend * w**2 + z / 2 + 1.5 * effect + x**power * error / np.sqrt(weight)
+    y = x + w / 2 + bend * w**2 + z / 2 + x**power * error / np.sqrt(weight)
+    if "|" in case.formula:
+        y += 1.5 * effect
     if "+ w |" in case.formula:
         y += slope * w
     if case.formula.endswith(("t", "t)")):
@@ -88,9 +93,18 @@ def found(random, case, errors):
 
 def repaired(random, case, errors):
     """Tell whether "auto" leaves a sound model alone, repairs sd = x, and then covers x's slope."""
+    if "weight_type" in case.options:  # known weights leave no variance to estimate
+        return np.nan, np.nan, np.nan
     sound, auto = (fitted(random, case, errors, "auto", power=power) for power in (0, 1))
     low, high = auto.conf_int().loc["x"]
     return sound.variance_model is None, auto.variance_model is not None, low <= 1 <= high
+
+
+TABLES = {
+    false_alarms: ("verdict", *CHECKS, *OF_NORMALITY),
+    found: ("sd = √x found", "curve found", "correlation found"),
+    repaired: ("auto stays constant", "auto repairs sd = x", "slope covered"),
+}
 
 
 def rates(measure, name, errors, runs):

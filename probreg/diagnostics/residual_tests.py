@@ -56,6 +56,8 @@ def residual_tests(estimate: Estimate, rows: Rows) -> ResidualTests:
     statistic = n / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4 / inflation)
     tests = {"jarque_bera": chi2_test("normal errors", statistic, 2)}
     serial = (
-        serial_tests(estimate, order, running) if running else SerialTests.not_run(order.reason)
+        serial_tests(estimate, order, running, kurtosis)
+        if running
+        else SerialTests.not_run(order.reason)
     )
     return ResidualTests(tests | serial.tests, skewness, kurtosis, serial.autocorrelation)

@@ -69,7 +69,9 @@ def lags_for(order: Order) -> int:
     return max(min(MOST_LAGS, order.rows.row_counts.used // units // ROWS_PER_LAG), 1)
 
 
-def serial_tests(estimate: Estimate, order: Order, running: RunningSums) -> SerialTests:
+def serial_tests(
+    estimate: Estimate, order: Order, running: RunningSums, kurtosis: float
+) -> SerialTests:
     n = estimate.nobs
     sums = running.finished()
     if sums.panel is None:
@@ -77,7 +79,7 @@ def serial_tests(estimate: Estimate, order: Order, running: RunningSums) -> Seri
         autocorrelation = found.observed[0]
     else:
         lengths = np.array([n]) if order.lengths is None else order.lengths
-        found = _of_panel(sums, sums.panel, lengths, estimate)
+        found = _of_panel(sums, sums.panel, lengths, estimate, kurtosis)
         if not found.pairs[0]:
             return SerialTests.not_run("no unit has two rows")
         if lengths.max() == 2 and np.isclose(found.expected[0], -0.5):
@@ -113,7 +115,9 @@ def _of_series(sums: LagSums, running: RunningSums, n: int) -> _Correlations:
     return _Correlations(pairs, observed, np.zeros(running.lags), d)
 
 
-def _of_panel(sums: LagSums, panel: PanelSums, lengths: Array, estimate: Estimate) -> _Correlations:
+def _of_panel(
+    sums: LagSums, panel: PanelSums, lengths: Array, estimate: Estimate, kurtosis: float
+) -> _Correlations:
     squares = sums.gram[0, 0]
     products = sums.gram[0, 1:]
     pairs = np.array([np.maximum(lengths - lag, 0).sum() for lag in range(1, len(sums.gram))])
@@ -121,6 +125,7 @@ def _of_panel(sums: LagSums, panel: PanelSums, lengths: Array, estimate: Estimat
     overlaps = panel.overlaps
     room = estimate.nobs - panel.all_leverage
     inflation = 1.0
+    from_tails = 0.0
     if groups := estimate.groups:
         overlaps = overlaps + [overlap(groups.system, table) for table in panel.group_tables]
         # Pairs that cross levels are correlated with other pairs of the same two levels. At most,
@@ -129,9 +134,12 @@ def _of_panel(sums: LagSums, panel: PanelSums, lengths: Array, estimate: Estimat
             panel.all_leverage - estimate.rank - overlaps[0] * estimate.nobs / max(pairs[0], 1)
         )
         inflation += max(unshared, 0) / room
+        # A unit's ends count less in d, so d also compares squares, which heavy tails make noisy.
+        of_errors = max(kurtosis - 3, 0) * (estimate.nobs / room) ** 2
+        from_tails = of_errors * len(lengths) / (2 * estimate.nobs)
     mean = (2 * pairs[0] - panel.leverage + 2 * overlaps[0]) / room
     d = (panel.squares - 2 * products[0]) / squares
-    null = durbin_watson.Null(mean, inflation)
+    null = durbin_watson.Null(mean, inflation + from_tails)
     return _Correlations(pairs, products / squares, -overlaps / room, d, null)
 
 
