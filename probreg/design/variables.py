@@ -66,10 +66,11 @@ def describe(rows: Rows) -> dict[str, Variable]:
 
 def with_groupings(rows: Rows, variables: dict[str, Variable]) -> dict[str, Variable]:
     """Add the columns that make a few groups, each of which may have a variance of its own."""
+    most = min(FEW_GROUPS, rows.recipe.observations(rows.row_counts) // 2)
     names = [
         levels.columns[0]
         for levels in (grouping.levels for grouping in rows.recipe.groupings)
-        if len(levels.columns) == 1 and len(levels) <= FEW_GROUPS
+        if len(levels.columns) == 1 and len(levels) <= most
     ]
     return variables | grouped(rows, names) if names else variables
 

@@ -90,7 +90,8 @@ def _standard_errors(findings: Findings, fit: Fitted) -> str:
     if not findings.has_robust_errors:
         return ""
     is_classical = fit.covariance.kind == "classical"
-    if findings.verdict.status == "inconclusive" and is_classical:
+    is_cheap = not fit.estimate.recipe.is_mixed  # whose robust errors have df only by the groups
+    if findings.verdict.status == "inconclusive" and is_classical and is_cheap:
         return 'Robust errors cost little, and hold either way: fit.with_cov("robust").'
     if not (gap := findings.std_error_gap):
         return ""

@@ -238,6 +238,13 @@ def test_false_alarms_are_rare(name):
     assert rates.max() <= scipy.stats.binom.ppf(0.999, runs, 0.05) / runs
 
 
+def test_skewed_errors_in_small_groups_do_not_pass_for_a_variance_model():
+    random = np.random.default_rng(0)
+    case = CASES["two-way, T = 10"]
+    fits = (SIMULATION["fitted"](random, case, "exponential", "auto") for _ in range(50))
+    assert sum(fit.variance_model is not None for fit in fits) <= 4
+
+
 @pytest.mark.parametrize("name", ["two-way, T = 10", "intercepts, 1 to 20 rows"])
 def test_faults_are_found_and_repaired(name):
     assert SIMULATION["rates"](SIMULATION["found"], name, "normal", 10).min() >= 0.8

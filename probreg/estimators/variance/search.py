@@ -155,7 +155,10 @@ class _Search:
 
     def _cheapest(self, forms: list[_Form]) -> _Form:
         """Compare under one kurtosis, that of the best fit: each one's own would only add noise."""
-        kurtosis = min(forms, key=lambda form: form.optimum.deviance).optimum.kurtosis
+        # A variance for each of many small groups fits best by hiding the tails, so it must pay.
+        toll = np.log(self.constant.nobs) if self.constant.groups else 0
+        best = min(forms, key=lambda form: form.optimum.deviance + toll * len(form.slopes))
+        kurtosis = best.optimum.kurtosis
 
         def criterion(form: _Form) -> float:
             price = len(form.slopes) * np.log(self.constant.nobs)
