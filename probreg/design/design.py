@@ -27,7 +27,6 @@ class Label(NamedTuple):
     term: str  # the term or variable that it belongs to
     level: str = ""  # which of its levels or columns
     baseline: str | None = None  # the level that it is measured against
-    group: object = None  # the rows that it averages over, if not all
 
 
 def term_name(term: Term) -> str:
@@ -211,7 +210,7 @@ class Design:
     def sums(self, piece: Piece, values: Values, weights: Array) -> Array:
         """Give the weighted sum over the rows of each column of a piece."""
         if piece not in self._lookups:
-            return piece_values(piece, values) @ weights
+            return np.atleast_2d(piece_values(piece, values)) @ weights
         columns, entries = _slots(piece, self._lookups[piece], values)
         columns, entries = np.broadcast_arrays(columns, entries * weights)
         totals = np.bincount(columns.ravel(), entries.ravel(), piece.columns.stop)

@@ -1,7 +1,7 @@
 """From hypotheses in words, such as "x1 = x2, g", to linear forms in the coefficients."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -78,26 +78,50 @@ class _Sign(str):
         return self is other
 
 
+class _Found(NamedTuple):
+    name: str
+    stop: int
+
+
+class Names:
+    """Finds the names of coefficients in a text, the longest first."""
+
+    def __init__(self, text: str, names: Sequence[str]) -> None:
+        if not isinstance(text, str) or len(text) > 100_000:
+            raise ProbregError("A hypothesis is a short text, such as 'x1 = x2, x3 = 0'.")
+        self.text = text
+        self.names = names
+        squeezed = "".join(text.split())
+        self._spellings = [
+            (_spelling(name), name)
+            for name in sorted(set(names), key=len, reverse=True)
+            if "".join(name.split()) in squeezed and name.strip()
+        ]
+
+    def at(self, position: int) -> _Found | None:
+        for pattern, name in self._spellings:
+            if found := pattern.match(self.text, position):
+                return _Found(name, found.end())
+        return None
+
+    def unknown(self, position: int) -> ProbregError:
+        word = re.split(r"[\s=<>,+*/-]", self.text[position:])[0]
+        return Span(self.text, position, position + len(word)).error(
+            f"This is not a coefficient. {nearest(word, self.names)}"
+        )
+
+
 def _clauses(text: str, names: list[str]) -> Iterator[list[str]]:
     """Split into names and signs, and those at commas. Spaces in a name need not match."""
-    if not isinstance(text, str) or len(text) > 100_000:
-        raise ProbregError("A hypothesis is a short text, such as 'x1 = x2, x3 = 0'.")
-    squeezed = "".join(text.split())
-    spellings = [
-        (_spelling(name), name)
-        for name in sorted(set(names), key=len, reverse=True)
-        if "".join(name.split()) in squeezed and name.strip()
-    ]
+    known = Names(text, names)
     position = 0
     clause = list[str]()
     while position < len(text):
-        found = next(
-            ((m, name) for pattern, name in spellings if (m := pattern.match(text, position))), None
-        )
+        found = known.at(position)
         sign = _SYNTAX.match(text, position)
-        if found and not (sign and sign.end() >= found[0].end()):
-            clause.append(found[1])
-            position = found[0].end()
+        if found and not (sign and sign.end() >= found.stop):
+            clause.append(found.name)
+            position = found.stop
         elif sign:
             if sign[0] == ",":
                 yield clause
@@ -106,10 +130,7 @@ def _clauses(text: str, names: list[str]) -> Iterator[list[str]]:
                 clause.append(_Sign(sign[0].replace("==", "=")))
             position = sign.end()
         else:
-            word = re.split(r"[\s=<>,+*/-]", text[position:])[0]
-            raise Span(text, position, position + len(word)).error(
-                f"This is not a coefficient. {nearest(word, names)}"
-            )
+            raise known.unknown(position)
     yield clause
 
 

@@ -125,6 +125,11 @@ class Estimate(Protocol):
         """The σ² that inference uses."""
         return 1.0 if self.is_scale_known else self.variance
 
+    @property
+    def df_scale(self) -> float:
+        """The df of that."""
+        return np.inf if self.is_scale_known else self.df_resid
+
     @cached_property
     def whitener(self) -> Whitener:
         return Whitener.of(self.coordinates, self.recipe.sparse)

@@ -44,7 +44,7 @@ class LeastSquares(Estimate):
         return Residuals(self, batch, batch.x, batch.y[0])
 
     def df(self, directions: Block) -> Array | float:
-        return np.inf if self.is_scale_known else self.df_resid
+        return self.df_scale
 
     @property
     def is_constant(self) -> bool:

@@ -67,6 +67,11 @@ _RULES: dict[str, Callable[..., tuple[Array | float, ...]]] = {
 }
 
 
+def is_smooth(call: Call) -> bool:
+    """Tell whether a call has an exact rule."""
+    return call.function in _RULES and not (call.own or call.options)
+
+
 def derivative(node: Node, column: str, chunk: Chunk, scope: Scope) -> Array | None:
     """Give the derivative in each row, or None if the column has no smooth part in the node."""
     if isinstance(node, Constant):
@@ -80,7 +85,7 @@ def derivative(node: Node, column: str, chunk: Chunk, scope: Scope) -> Array | N
     for position, child in enumerate(children):
         if (inner := derivative(child, column, chunk, scope)) is None:
             continue
-        if node.function in _RULES and not node.own and not node.options:
+        if is_smooth(node):
             arguments = [numbers(evaluate(argument, chunk, scope)) for argument in children]
             outer = _RULES[node.function](*arguments)[position]
             # A branch that is not taken may be undefined, and must still count as zero.

@@ -4,27 +4,25 @@ An effect is linear in the coefficients. Its form is the average over the rows o
 the design's columns, so its standard error is exact for any covariance.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from probreg.data.columns import Column, to_column
-from probreg.data.source import Chunk
 from probreg.design.coding import Factor, Piece
-from probreg.design.design import Design, Label, Values
-from probreg.design.extending import with_column
-from probreg.design.recipe import Batch
+from probreg.design.design import Design, Label
+from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
-from probreg.design.variables import Variable, grouped
+from probreg.design.setting import choices_of, find_variable, values_with
+from probreg.design.variables import Variable
 from probreg.errors import ProbregError, listing, warn
 from probreg.estimators.estimate import Estimate
 from probreg.formula.derivatives import derivative
+from probreg.inference.averaging import Averaging, Sums, average, column_sums
 from probreg.inference.contrasts import Contrasts
-from probreg.numerics.arrays import Array, weighted
+from probreg.inference.questions import NEEDS_UNKNOWN, Question, index_of
+from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
-
-MOST_GROUPS = 100
 
 
 @dataclass(frozen=True)
@@ -32,43 +30,30 @@ class _Effects:
     """Some effects, and a function that gives their forms summed over a batch."""
 
     labels: list[Label]
-    sums: Callable[[Batch, Array], Array]
+    sums: Sums
     columns: tuple[int, ...] = ()  # of the design, in which their variable has a part
 
 
 def average_effects(
-    estimate: Estimate, rows: Rows, variables: dict[str, Variable], by: str | None = None
-) -> Contrasts:
-    """Give each effect, within each level of `by`."""
-    design = estimate.recipe.design
-    group = None
-    if by is not None:
-        rows = with_column(rows, by)
-        group = grouped(rows, [by])[by]
-        if len(group.levels) > MOST_GROUPS:
-            raise ProbregError(
-                f"{by!r} has over {MOST_GROUPS} distinct values. Cut it into groups."
-            )
-    levels = group.levels if group else (None,)
-    # The levels of an absorbed grouping differ by their own effects too, which are not slopes.
-    groupings = estimate.recipe.groupings if estimate.recipe.absorbs else ()
-    absorbed = {name for own in groupings for name in own.levels.columns if name in design.uses}
-    effects = _all_effects(design, variables, {name for name in absorbed if variables[name].factor})
+    estimate: Estimate,
+    rows: Rows,
+    variables: dict[str, Variable],
+    averaging: Averaging = Averaging(),  # noqa: B008  (it is frozen)
+    of: str | Sequence[str] | None = None,
+) -> Question:
+    """Give the effects of some variables, or of all, in each cell."""
+    recipe = estimate.recipe
+    width = recipe.design.width
+    effects = _all_effects(recipe, _chosen(recipe, variables, of))
 
-    def summarise(batch: Batch) -> tuple[Array, Array]:
-        codes = group.values(batch.chunk) if group else np.zeros(batch.size)
-        members = [weighted((codes == code) * 1.0, batch.counts) for code in range(len(levels))]
-        sums = [
-            np.vstack([np.zeros((0, design.width)), *(e.sums(batch, own) for e in effects)])
-            for own in members
-        ]
-        return np.stack(sums, axis=1), np.sum(members, axis=1)
+    def sums(batch: Batch, weights: Array) -> Array:
+        return np.vstack([np.zeros((0, width)), *(own.sums(batch, weights) for own in effects)])
 
-    sums, sizes = rows.total(summarise)
-    forms = (sums / sizes[:, None]).reshape(-1, design.width)
-    labels = [
-        label._replace(group=level) for e in effects for label in e.labels for level in levels
-    ]
+    averages = average(rows, variables, averaging, sums)
+    forms = averages.forms.reshape(-1, width)
+    cells = averages.cells
+    targets = [label for own in effects for label in own.labels]
+    labels = [label for label in targets for _ in cells.labels]
     steep = np.flatnonzero(~np.isfinite(forms).all(axis=1)).tolist()
     if steep:
         warn(
@@ -77,14 +62,32 @@ def average_effects(
         )
         forms[steep] = 0
     reasons = dict.fromkeys(steep, "its slope is infinite in some rows")
-    unknown = _inestimable(estimate, effects, forms)
-    reasons |= dict.fromkeys(unknown, "it needs an empty cell, or a column that is aliased")
-    return Contrasts.of_differences(estimate, forms, labels, reasons)
+    reasons |= dict.fromkeys(_inestimable(estimate, effects, forms), NEEDS_UNKNOWN)
+    index = index_of(["effect"], [(label.name,) for label in targets], cells)
+    return Question(
+        Contrasts.of_differences(estimate, forms, labels, reasons), index, len(cells.labels)
+    )
+
+
+def _chosen(
+    recipe: Recipe, variables: dict[str, Variable], of: str | Sequence[str] | None
+) -> list[Variable]:
+    # The levels of an absorbed grouping differ by their own effects too, which are not slopes.
+    groupings = recipe.groupings if recipe.absorbs else ()
+    absorbed = {name for own in groupings for name in own.levels.columns}
+    absorbed = {name for name in recipe.design.uses if name in absorbed and variables[name].factor}
+    if of is None:
+        return [variables[name] for name in recipe.design.uses if name not in absorbed]
+    names = list(of) if isinstance(of, list | tuple) else [of]
+    chosen = {own.name: own for own in (find_variable(recipe, variables, name) for name in names)}
+    for name in absorbed.intersection(chosen):
+        raise ProbregError(f"{name!r} is absorbed, so it has no effect here. See group_effects().")
+    return list(chosen.values())
 
 
 def _inestimable(estimate: Estimate, effects: list[_Effects], forms: Array) -> list[int]:
     coordinates = estimate.coordinates
-    if not len(coordinates.aliased) or not effects:
+    if not len(coordinates.aliased) or not len(forms):
         return []
     # An aliased column that does not hold the effect's variable is simply absent from the model.
     held = [np.isin(coordinates.aliased, e.columns) for e in effects for _ in e.labels]
@@ -95,22 +98,19 @@ def _inestimable(estimate: Estimate, effects: list[_Effects], forms: Array) -> l
     return np.flatnonzero((departures & held_by_row.reshape(departures.shape)).any(axis=1)).tolist()
 
 
-def _all_effects(
-    design: Design, variables: dict[str, Variable], omitted: set[str]
-) -> list[_Effects]:
+def _all_effects(recipe: Recipe, variables: list[Variable]) -> list[_Effects]:
+    design = recipe.design
     pieces: dict[str, list[Piece]] = {name: [] for name in design.factors}
     for piece in design.pieces:
         for name, _ in piece.parts:
             pieces[name].append(piece)
     effects = []
     stepped = set()
-    for name, factors in design.uses.items():
-        if name in omitted:
-            continue
-        variable = variables[name]
+    for variable in variables:
+        factors = design.uses[variable.name]
         own = []
         if variable.factor:
-            own.append(_level_effects(design, variable, factors, pieces))
+            own.append(_level_effects(recipe, variable, factors, pieces))
         elif smooth := [factor for factor in factors if factor.levels is None]:
             own.append(_slope(design, variable, smooth, pieces))
         # A step, such as I(x > 5), has no slope. Its levels are compared like any others.
@@ -118,19 +118,9 @@ def _all_effects(
             if factor.levels and factor.expression.name not in stepped:
                 stepped.add(factor.expression.name)
                 own.append(_step_effects(design, factor, pieces[factor.expression.name]))
-        effects += [replace(one, columns=tuple(design.variable_columns[name])) for one in own]
+        columns = tuple(design.variable_columns[variable.name])
+        effects += [replace(one, columns=columns) for one in own]
     return effects
-
-
-def _column_sums(design: Design, pieces: list[Piece], values: Values, weights: Array) -> Array:
-    sums = np.zeros(design.width)
-    for piece in pieces:
-        # A piece whose factors were all set to one value is the same in every row.
-        uniform = all(values[name].shape[-1] == 1 for name, _ in piece.parts)
-        sums[piece.columns] = design.sums(
-            piece, values, weights.sum(keepdims=True) if uniform else weights
-        )
-    return sums
 
 
 def _against_baseline(
@@ -152,22 +142,14 @@ def _against_baseline(
 
 
 def _level_effects(
-    design: Design, variable: Variable, factors: list[Factor], pieces: dict[str, list[Piece]]
+    recipe: Recipe, variable: Variable, factors: list[Factor], pieces: dict[str, list[Piece]]
 ) -> _Effects:
+    design = recipe.design
     touched = list(dict.fromkeys(p for factor in factors for p in pieces[factor.expression.name]))
-    settings = to_column(list(variable.levels), variable.name)
+    choices = choices_of(recipe, variable, variable.levels)
 
     def at_level(batch: Batch, code: int, weights: Array) -> Array:
-        values = dict(batch.values)
-        for factor in factors:
-            size = 1 if len(factor.expression.columns) == 1 else batch.size
-            chunk = _setting(batch.chunk, variable.name, settings.take(np.full(size, code)))
-            if factor.expression.bare and factor.levels:
-                values[factor.expression.name] = np.array([factor.codes[variable.levels[code]]])
-            else:
-                column = factor.expression.evaluate(chunk, batch.recipe.scope)
-                values[factor.expression.name] = factor.encode(column)
-        return _column_sums(design, touched, values, weights)
+        return column_sums(design, touched, values_with(batch, choices.pick(code)), weights)
 
     baselines = (design.baseline(f.expression.name) for f in factors if f.expression.bare)
     return _against_baseline(variable.name, variable.levels, next(baselines, None), at_level)
@@ -177,7 +159,7 @@ def _step_effects(design: Design, factor: Factor, pieces: list[Piece]) -> _Effec
     name = factor.expression.name
 
     def at_level(batch: Batch, code: int, weights: Array) -> Array:
-        return _column_sums(design, pieces, batch.values | {name: np.array([code])}, weights)
+        return column_sums(design, pieces, batch.values | {name: np.array([code])}, weights)
 
     return _against_baseline(name, factor.levels or (), design.baseline(name), at_level)
 
@@ -193,11 +175,7 @@ def _slope(
                 factor.expression.root, variable.name, batch.chunk, batch.recipe.scope
             )
             if slope is not None:
-                total += _column_sums(design, pieces[name], batch.values | {name: slope}, weights)
+                total += column_sums(design, pieces[name], batch.values | {name: slope}, weights)
         return total
 
     return _Effects([Label(variable.name, variable.name)], sums)
-
-
-def _setting(chunk: Chunk, name: str, column: Column) -> Chunk:
-    return replace(chunk, columns=chunk.columns | {name: column})

@@ -12,6 +12,7 @@ from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import t_critical, t_p_value
 
+LEAST_DF = "A saved model has no rows, so these take the least df involved."
 NO_VARIANCE = "its estimated variance comes out zero or negative"
 
 
@@ -56,32 +57,17 @@ class Intervals(NamedTuple):
         return pd.DataFrame(np.array(list(columns.values())).T, index, list(columns))
 
 
-def tabulate(
-    contrasts: Contrasts,
-    covariance: Covariance,
-    alpha: float,
-    heading: str,
-    by: str | None = None,
-    df: Array | float | None = None,
-) -> Tabulated:
-    """Give a row for each contrast, under its name and, with `by`, its group."""
-    labels = contrasts.labels
-    index = pd.Index([label.name for label in labels], name=heading)
-    if by is not None:
-        groups = [label.group for label in labels]
-        index = pd.MultiIndex.from_arrays([index, groups], names=[heading, by])
-    std_errors = np.sqrt(covariance.variances(contrasts))
-    if df is None:
-        df = covariance.degrees.of(contrasts)
-    frame = Intervals(contrasts.estimates, std_errors, df).frame(index, alpha)
+def reasons_for(
+    contrasts: Contrasts, covariance: Covariance, std_errors: Array, index: pd.Index
+) -> dict[object, str]:
+    """Say why some rows have no estimate, or no error."""
     reasons = {}
     if covariance.can_lack_errors:
         is_blind = covariance.is_blind_to(contrasts)
         for row in np.flatnonzero(np.isnan(std_errors)).tolist():
             reasons[row] = covariance.blind_reason if is_blind[row] else NO_VARIANCE
     reasons |= contrasts.reasons
-    frame.attrs["reasons"] = {index[row]: reasons[row] for row in sorted(reasons)}
-    return Tabulated(frame, labels)
+    return {index[row]: reasons[row] for row in sorted(reasons)}
 
 
 def coefficients(
@@ -89,9 +75,13 @@ def coefficients(
 ) -> Tabulated:
     """Tabulate the coefficients; if `standardized`, the slopes in sds for each sd."""
     estimate = covariance.estimate
-    frame, labels = tabulate(
-        Contrasts.of_coefficients(estimate), covariance, alpha, "term", df=covariance.df
+    contrasts = Contrasts.of_coefficients(estimate)
+    labels = contrasts.labels
+    index = pd.Index(estimate.names, name="term")
+    frame = Intervals(contrasts.estimates, covariance.standard_errors, covariance.df).frame(
+        index, alpha
     )
+    frame.attrs["reasons"] = reasons_for(contrasts, covariance, covariance.standard_errors, index)
     if standardized:
         located = ["estimate", "std_error", "lower", "upper"]
         ratios = estimate.sds / (estimate.sd_response or np.nan)

@@ -8,19 +8,24 @@ from typing import TYPE_CHECKING, Self, overload
 import pandas as pd
 
 from probreg.data.writing import PathLike
+from probreg.design.functions import functions_of
 from probreg.diagnostics.collinearity import vif
 from probreg.diagnostics.influence import influence
 from probreg.errors import ProbregError
 from probreg.inference import wald
 from probreg.inference.anova import anova
+from probreg.inference.delta import linearised
 from probreg.inference.prediction import new_rows, predict_intervals, predict_means
+from probreg.inference.questions import Question, answer
+from probreg.inference.tables import LEAST_DF
 from probreg.report.advice import advise
 from probreg.report.document import Document, Shown
 from probreg.report.summary import fit_document
 from probreg.results.diagnostics import Diagnostics
 from probreg.results.groups import GroupStatistics
 from probreg.results.hypothesis import Test
-from probreg.results.state import warn_of_covariances
+from probreg.results.questions import Questions
+from probreg.results.state import FitState, warn_of_covariances
 from probreg.results.variance import VarianceModel
 from probreg.spec import Data, IntervalKind, RowValues
 
@@ -34,7 +39,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(GroupStatistics, Shown):
+class Fit(GroupStatistics, Questions, Shown):
     """An OLS or WLS fit, or one with absorbed or random effects, made by `probreg.fit`.
 
     Examples
@@ -131,25 +136,19 @@ class Fit(GroupStatistics, Shown):
         """
         return anova(self._state.covariance, type)
 
-    def effects(self, by: str | None = None, alpha: float = 0.05) -> pd.DataFrame:
-        """Give each variable's average effect, through all its transforms and interactions.
+    @property
+    def _fitted(self) -> FitState:
+        return self._state
 
-        It is the average over these rows, and its error takes them as fixed.
+    def _answer(self, question: Question, alpha: float) -> pd.DataFrame:
+        return answer(question, self._state.covariance, alpha)
 
-        Parameters
-        ----------
-        by : str, optional
-            A column within whose levels to average.
-        alpha : float
-            Intervals have the level 1 - alpha.
-
-        Examples
-        --------
-        >>> curved = probreg.fit("foodexp ~ income + I(income**2)", "examples/data/engel.csv")
-        >>> curved.effects()["estimate"].round(3).to_dict()
-        {'income': 0.58}
-        """
-        return self._state.effects(by, alpha).frame
+    def _evaluate(self, expressions: object, alpha: float) -> pd.DataFrame:
+        functions = functions_of(expressions, self._estimate.names)
+        table = self._answer(linearised(self._estimate, functions), alpha)
+        if self._state.covariance.bounds_df:
+            table.attrs["note"] = LEAST_DF
+        return table
 
     @overload
     def predict(
@@ -236,15 +235,30 @@ class Fit(GroupStatistics, Shown):
         """
         return vif(self._estimate)
 
-    def plot(self, kind: str = "diagnostics") -> Figure:
+    def plot(
+        self,
+        kind: str = "diagnostics",
+        *,
+        of: str | None = None,
+        by: str | None = None,
+        scale: str | None = None,
+    ) -> Figure:
         """Draw a Matplotlib figure.
 
         Parameters
         ----------
         kind : str
-            "diagnostics" is a panel of "residuals", "scale_location", "qq" and "leverage". The
-            others are "variables", "partial", "sigma", "weighting", "coefficients", "effects" and
-            "groups", which ranks the effects of each grouping's levels.
+            "fit" is the data with the fitted curve, and bands for the mean and for a new row.
+            With more variables the data is adjusted for those. "diagnostics" is a panel of
+            "residuals", "scale_location", "qq" and "leverage". The others are "means",
+            "contrasts", "effects", "coefficients", "groups", "variables", "partial", "sigma" and
+            "weighting".
+        of, by : str, optional
+            For "fit", "means" and "contrasts": the variable to draw, and a second one whose
+            levels each get a series. By default the first that suits, and none.
+        scale : {None, "original"}
+            For "fit": whether to undo a log or a square root of the response. The curve is then
+            the median.
 
         Examples
         --------
@@ -253,7 +267,7 @@ class Fit(GroupStatistics, Shown):
         """
         from probreg.results.plots import figure, panels_of
 
-        return figure(panels_of(self._state, kind))
+        return figure(self._answer_panels(kind, of, by, scale) or panels_of(self._state, kind))
 
     def bayes(
         self,

@@ -12,13 +12,14 @@ from probreg.report.plots import residuals
 from probreg.report.plots.groups import group_panels
 from probreg.report.plots.panels import Panel, interval_panels
 from probreg.report.records import Weighting
+from probreg.results.questions import PLOTS
 from probreg.results.row_facts import RowFacts
 from probreg.results.state import FitState
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-KINDS = (*residuals.KINDS, "weighting", "coefficients", "effects", "groups")
+KINDS = (*PLOTS, *residuals.KINDS, "weighting", "coefficients", "effects", "groups")
 
 
 def figure(panels: list[Panel]) -> "Figure":

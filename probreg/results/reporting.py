@@ -8,7 +8,6 @@ from probreg.data.writing import PathLike, check_output, replacing
 from probreg.diagnostics.collinearity import vif
 from probreg.inference import wald
 from probreg.inference.effects import average_effects
-from probreg.inference.tables import tabulate
 from probreg.report.code import shareable
 from probreg.report.page import Page
 from probreg.report.records import Analysis
@@ -45,7 +44,7 @@ def _analysis(state: FitState, bayes: bool, seed: int | None) -> Analysis:
     facts = state.row_facts
     findings = state.findings()
     quoted = state.covariance
-    effects = average_effects(estimate, facts.rows, facts.variables)
+    effects = average_effects(estimate, facts.rows, facts.variables).contrasts
     has_robust_twin = state.covariance.kind == "classical" and not estimate.recipe.is_mixed
     if findings.is_heteroskedastic and has_robust_twin:
         quoted = facts.robust
@@ -59,7 +58,7 @@ def _analysis(state: FitState, bayes: bool, seed: int | None) -> Analysis:
         fit=state.record(),
         findings=findings,
         quoted=quoted,
-        effects=tabulate(effects, quoted, 0.05, "effect"),
+        effects=state.effects(quoted),
         doubtful_effects=[
             own.name for own in compress(effects.labels, quoted.is_blind_to(effects))
         ],

@@ -15,7 +15,8 @@ from probreg.inference import wald
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.effects import average_effects
-from probreg.inference.tables import Tabulated, tabulate
+from probreg.inference.questions import answer
+from probreg.inference.tables import Tabulated
 from probreg.inference.weighting import Shift, shift_by_weighting
 from probreg.numerics.distributions import check_alpha
 from probreg.numerics.significance import Test
@@ -97,9 +98,11 @@ class FitState(Fitted):
         covariance = self.covariance if is_same else _covariance(spec, self.estimate, facts)
         return replace(self, spec=spec.without_data(), covariance=covariance, facts=facts)
 
-    def effects(self, by: str | None = None, alpha: float = 0.05) -> Tabulated:
-        contrasts = average_effects(self.estimate, self.rows, self.row_facts.variables, by)
-        return tabulate(contrasts, self.covariance, alpha, "effect", by)
+    def effects(self, covariance: Covariance | None = None) -> Tabulated:
+        """Tabulate every variable's effect, under this fit's covariance or another."""
+        question = average_effects(self.estimate, self.rows, self.row_facts.variables)
+        table = answer(question, covariance or self.covariance, 0.05)
+        return Tabulated(table, question.contrasts.labels)
 
     def findings(self, order_by: str | None = None, alpha: float = 0.05) -> Findings:
         check_alpha(alpha)

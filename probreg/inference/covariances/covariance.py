@@ -74,6 +74,11 @@ class Covariance:
         return self.allows_dependence or self.is_calibrated
 
     @property
+    def has_one_scale(self) -> bool:
+        """Whether every variance is a known multiple of the one estimate of σ²."""
+        return self.kind == "classical" and not self.estimate.recipe.is_mixed
+
+    @property
     def bounds_df(self) -> bool:
         """Whether a contrast gets only the least df of its coefficients, for want of rows."""
         return isinstance(self.degrees, Kept)
@@ -104,6 +109,13 @@ class Covariance:
         if isinstance(self.matrix, np.ndarray):
             return self.matrix @ directions
         return self.matrix * directions
+
+    def factors(self, directions: Array) -> Array:
+        """Give columns whose inner products are the covariances of those directions."""
+        if not isinstance(self.matrix, np.ndarray):
+            return np.sqrt(self.matrix) * directions
+        values, axes = np.linalg.eigh(self.matrix)
+        return np.sqrt(values.clip(0))[:, None] * (axes.T @ directions)
 
     def variances(self, contrasts: Contrasts, pooling: bool = False) -> Array:
         """Give each contrast's variance, or NaN where the data cannot estimate it.

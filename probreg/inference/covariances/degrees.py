@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from probreg.estimators.estimate import Estimate
+from probreg.estimators.group_effects import Variance
 from probreg.inference.contrasts import Contrasts
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
@@ -26,6 +27,14 @@ class Reference(NamedTuple):
     def hotelling(cls, df: float, count: int) -> "Reference":
         """Take the covariance of `count` contrasts as Wishart on `df` degrees of freedom."""
         return cls(df - count + 1, (df - count + 1) / df)
+
+
+def df_of_sum(first: Variance, second: Variance) -> Array:
+    """Give Satterthwaite's, for independent estimates."""
+    total = first.variance + second.variance
+    share = np.divide(first.variance, total, out=np.ones(len(total)), where=total > 0)
+    with np.errstate(divide="ignore"):
+        return 1 / (share**2 / first.df + (1 - share) ** 2 / second.df)
 
 
 class Degrees(Protocol):

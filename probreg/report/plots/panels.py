@@ -60,7 +60,31 @@ class IntervalBars:
     neutral: float = 0.0  # marked by a line, if it is near
 
 
-Layer = Points | Line | Band | Boxes | IntervalBars
+@dataclass(frozen=True)
+class FittedSeries:
+    """A fitted curve on a grid, its two intervals as lower and upper rows, and its points."""
+
+    label: str
+    grid: Array
+    centre: Array
+    mean: Array
+    new_row: Array
+    x: Array
+    y: Array
+
+
+@dataclass(frozen=True)
+class FittedCurves:
+    """One or more of those. With `levels`, x counts them."""
+
+    series: list[FittedSeries]
+    levels: list[str]
+    centre: str  # what the curve is: the mean, or the median
+    level: str  # of the intervals
+    by: str
+
+
+Layer = FittedCurves | Points | Line | Band | Boxes | IntervalBars
 
 
 @dataclass(frozen=True)

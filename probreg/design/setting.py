@@ -1,0 +1,110 @@
+"""Rows as they would be with some variables set to chosen values."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from probreg.data.columns import Column, to_column
+from probreg.data.source import Chunk
+from probreg.design.coding import check_type
+from probreg.design.design import Values
+from probreg.design.recipe import Batch, Recipe
+from probreg.design.variables import Variable
+from probreg.errors import ProbregError, is_number, listing, nearest
+from probreg.formula.expressions import Undefined
+
+
+class Choices(NamedTuple):
+    """The values that a variable is set to: as they are shown, and as a column."""
+
+    name: str
+    labels: Sequence[object]
+    column: Column
+
+    def pick(self, position: int) -> "Setting":
+        return {self.name: self.column.take(np.array([position]))}
+
+
+Setting = Mapping[str, Column]  # one value for each of some variables
+
+
+def find_variable(recipe: Recipe, variables: Mapping[str, Variable], name: object) -> Variable:
+    """Find a variable that the mean's terms are made from."""
+    if isinstance(name, str) and name in recipe.design.uses:
+        return variables[name]
+    if any(name in own.levels.columns for own in recipe.groupings):
+        raise ProbregError(f"{name!r} is a grouping, and not a term. See group_effects({name!r}).")
+    raise ProbregError(
+        f"{name!r} is not a variable of this model's terms. {nearest(name, recipe.design.uses)}"
+    )
+
+
+def choices_of(recipe: Recipe, variable: Variable, values: Sequence[object]) -> Choices:
+    """Check the user's values for a variable."""
+    name = variable.name
+    if not values or len(set(map(repr, values))) < len(values):
+        raise ProbregError(
+            f"at= needs distinct values for {name!r}, not {listing(values) or 'none'}."
+        )
+    if variable.factor:
+        codes = variable.factor.codes
+        for value in values:
+            if not pd.api.types.is_hashable(value) or value not in codes:
+                check_type(name, variable.levels, value)
+                raise ProbregError(
+                    f"{name!r} has no level {value!r}. {nearest(value, map(str, variable.levels))}"
+                )
+        levels = [variable.levels[codes[value]] for value in values]
+        return Choices(name, levels, to_column(levels, name))
+    if recipe.kinds[name] == "date":
+        return _dates(name, values)
+    if not all(is_number(value) and np.isfinite(value) for value in values):  # type: ignore[call-overload]
+        raise ProbregError(f"{name!r} is a number, so at= needs numbers, not {listing(values)}.")
+    return Choices(name, list(values), Column("float", np.array(values, dtype=float)))
+
+
+def _dates(name: str, values: Sequence[object]) -> Choices:
+    if all(isinstance(value, str | date | np.datetime64) for value in values):
+        stamps = pd.Series(
+            pd.to_datetime(list(values), format="ISO8601", errors="coerce", utc=True)
+        )
+        if stamps.notna().all():
+            return Choices(name, stamps.dt.tz_localize(None).tolist(), to_column(stamps, name))
+    raise ProbregError(f"{name!r} holds dates, so at= needs dates such as '2024-01-31'.")
+
+
+def set_to(batch: Batch, setting: Setting) -> Batch:
+    """Give the same rows with those values."""
+    if not setting:
+        return batch
+    return Batch(batch.recipe, _with(batch.chunk, setting, batch.size), batch.sparse)
+
+
+def values_with(batch: Batch, setting: Setting) -> Values:
+    """Evaluate the factors under a setting. One that is then the same in every row is short."""
+    design = batch.recipe.design
+    values = dict(batch.values)
+    factors = {own.expression.name: own for name in setting for own in design.uses.get(name, ())}
+    for name, factor in factors.items():
+        expression = factor.expression
+        size = 1 if setting.keys() >= set(expression.columns) else batch.size
+        chunk = _with(batch.chunk if size > 1 else batch.chunk.take(slice(1)), setting, size)
+        try:
+            values[name] = factor.encode(expression.evaluate(chunk, batch.recipe.scope))
+        except Undefined as undefined:
+            raise undefined_at(undefined) from None
+    return values
+
+
+def undefined_at(undefined: Undefined) -> ProbregError:
+    span = undefined.node.span
+    return span.error(f"{span.text} is undefined at the values that were set. Choose others.")
+
+
+def _with(chunk: Chunk, setting: Setting, size: int) -> Chunk:
+    columns = {name: column.take(np.zeros(size, int)) for name, column in setting.items()}
+    return replace(chunk, columns=chunk.columns | columns)

@@ -1,0 +1,176 @@
+"""The fitted curve along one variable, with its bands and the data about it.
+
+The curve is the adjusted mean at each value. A point is its row's residual added to the curve, so
+with more variables, or groups, the data is adjusted for those.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from probreg.data.columns import Column
+from probreg.design.mask import WEIGHT, weights_of
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.design.setting import Choices, choices_of, find_variable, set_to
+from probreg.design.variables import Variable
+from probreg.errors import ProbregError
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.group_effects import Variance
+from probreg.inference.averaging import Averaging
+from probreg.inference.means import Means
+from probreg.inference.questions import Question
+from probreg.numerics.arrays import Array, commonest, weighted
+
+DRAWN_ROWS = 3_000
+SPREAD_ROWS = 300  # over which a new row's variance is averaged
+GRID = 41  # values, evenly spaced; as many again stand at the data's quantiles
+MOST_LEVELS = 20
+MOST_CURVES = 6
+CURVE_QUANTILES = (0.1, 0.5, 0.9)  # of a number that has a curve for each
+
+
+class Curve(NamedTuple):
+    """For one value of the second variable. Each table has estimate, lower and upper."""
+
+    label: object
+    grid: Array  # a factor's levels stand at 0, 1, 2 and so on
+    mean: pd.DataFrame
+    new_row: pd.DataFrame
+    x: Array
+    y: Array
+
+
+@dataclass(frozen=True)
+class Curves:
+    """All that the plot of a fit shows."""
+
+    estimate: Estimate
+    variable: Variable
+    levels: Sequence[object]  # that are drawn, if the variable is a factor
+    by: Variable | None
+    curves: list[Curve]
+    adjusted_for: list[str]
+    drawn_rows: int
+
+
+def curves_of(
+    estimate: Estimate,
+    rows: Rows,
+    variables: dict[str, Variable],
+    of: str | None,
+    by: str | None,
+    answer: Callable[[Question], pd.DataFrame],
+) -> Curves:
+    recipe = estimate.recipe
+    variable = find_variable(
+        recipe, variables, _first(estimate, variables, by) if of is None else of
+    )
+    second = None if by is None else find_variable(recipe, variables, by)
+    if second is variable:
+        raise ProbregError(f"by= names a second variable, and not {by!r} again. Drop it.")
+    [chunk] = rows.sample(DRAWN_ROWS).masked.chunks(rows.row_counts.given)
+    batch = Batch(recipe, chunk)
+    residuals = estimate.residuals(batch)
+    axis = _Axis.along(estimate, variable, variable.values(chunk))
+    split = _Axis.across(estimate, second, second.values(chunk)) if second else None
+    others = [name for name in recipe.predictors if name not in (variable.name, by)]
+    is_raw = not (others or (split and split.is_rounded))
+
+    curves = []
+    for place in range(len(split.choices.labels) if split else 1):
+        label = split.choices.labels[place] if split else None
+        at = {split.choices.name: label} if split else {}
+        question = Means.at(estimate, rows, variables, axis.choices, Averaging(at=at)).question()
+        mean = answer(question)
+        few = Batch(recipe, chunk.take(slice(None, None, chunk.size // SPREAD_ROWS + 1)))
+        spread = _spread(set_to(few, split.choices.pick(place)) if split else few, axis.choices)
+        if question.unshared:
+            spread += question.unshared.variance
+        new_row = answer(replace(question, unshared=Variance(spread, estimate.df_scale)))
+        is_own = ~np.isnan(axis.places) & (split.places == place if split else True)
+        x = axis.places[is_own]
+        fitted = residuals.fitted[is_own] if is_raw else np.interp(x, axis.grid, mean["estimate"])
+        if len(x):
+            shown = axis.covering(x) if split else slice(None)
+            y = fitted + residuals.raw[is_own]
+            curves.append(
+                Curve(label, axis.grid[shown], mean.iloc[shown], new_row.iloc[shown], x, y)
+            )
+    levels = axis.choices.labels if variable.factor else ()
+    return Curves(estimate, variable, levels, second, curves, others, chunk.size)
+
+
+def _first(estimate: Estimate, variables: dict[str, Variable], by: str | None) -> str:
+    names = [name for name in estimate.recipe.design.uses if name != by]
+    if not names:
+        raise ProbregError('This model has no variable to draw the fit along. Use kind="qq".')
+    return next((name for name in names if variables[name].moments), names[0])
+
+
+@dataclass(frozen=True)
+class _Axis:
+    """The values that a variable is set to, and where each drawn row stands among them."""
+
+    choices: Choices
+    grid: Array
+    places: Array  # NaN for a row that is not drawn
+    is_rounded: bool = False
+
+    @classmethod
+    def along(cls, estimate: Estimate, variable: Variable, values: Array) -> "_Axis":
+        if variable.moments is None:
+            return cls._of_levels(estimate, variable, values, MOST_LEVELS)
+        grid = np.unique(values)
+        if len(grid) > 2:  # between a dummy's two values there is nothing
+            evenly = np.linspace(variable.moments.low, variable.moments.high, GRID)
+            grid = np.union1d(evenly, np.quantile(values, np.linspace(0, 1, GRID)))
+        return cls(Choices(variable.name, grid.tolist(), Column("float", grid)), grid, values)
+
+    @classmethod
+    def across(cls, estimate: Estimate, variable: Variable, values: Array) -> "_Axis":
+        if variable.moments is None:
+            return cls._of_levels(estimate, variable, values, MOST_CURVES)
+        grid = np.unique(values)
+        if is_rounded := len(grid) > MOST_CURVES:
+            grid = np.unique(np.quantile(values, CURVE_QUANTILES, method="nearest"))
+        labels = grid.tolist()
+        if estimate.recipe.kinds[variable.name] == "date":
+            labels = pd.to_datetime(grid, unit="D").round("ms").tolist()
+        nearest = np.abs(values[:, None] - grid).argmin(axis=1)
+        return cls(choices_of(estimate.recipe, variable, labels), grid, nearest, is_rounded)
+
+    @classmethod
+    def _of_levels(cls, estimate: Estimate, variable: Variable, codes: Array, most: int) -> "_Axis":
+        assert variable.counts is not None
+        kept = np.sort(commonest(variable.counts, most))
+        places = np.full(len(variable.counts), np.nan)
+        places[kept] = grid = np.arange(len(kept))
+        labels = [variable.levels[code] for code in kept]
+        return cls(choices_of(estimate.recipe, variable, labels), grid, places[codes])
+
+    def covering(self, x: Array) -> slice:
+        """Give the part of the grid that spans some places, so that a curve does not stray."""
+        first = np.searchsorted(self.grid, x.min(), side="right") - 1
+        return slice(max(first, 0), np.searchsorted(self.grid, x.max()) + 1)
+
+
+def _spread(batch: Batch, choices: Choices) -> Array:
+    """Give a new row's variance over σ² at each value, averaged over the other variables."""
+    recipe = batch.recipe
+    if not recipe.has_precisions:
+        return np.ones(len(choices.labels))
+    spread = []
+    for place in range(len(choices.labels)):
+        own = set_to(batch, choices.pick(place))
+        with np.errstate(all="ignore"):
+            if recipe.weights and recipe.has_given_precisions:
+                weights = weights_of(recipe.weights, own.chunk, recipe.scope)
+                columns = own.chunk.columns | {WEIGHT: Column("float", weights)}
+                own = Batch(recipe, replace(own.chunk, columns=columns))
+            variances = 1 / weighted(np.ones(own.size), own.precision)
+        spread.append(np.average(variances, weights=own.counts))
+    return np.array(spread)

@@ -1,0 +1,188 @@
+"""Adjusted means: the average prediction with one variable set to each of some values."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.design.setting import Choices, choices_of, find_variable, values_with
+from probreg.design.variables import Variable
+from probreg.errors import ProbregError, counted
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.group_effects import ESTIMABLE, Variance
+from probreg.inference.averaging import Averages, Averaging, average, column_sums, pieces_using
+from probreg.inference.contrasts import Contrasts
+from probreg.inference.questions import NEEDS_UNKNOWN, Question, index_of
+from probreg.numerics.arrays import Array
+from probreg.numerics.block import Block
+
+MOST_CONTRASTS = 5_000  # in one family
+MOST_CELLS = 50_000_000  # answers × columns
+
+
+@dataclass(frozen=True, eq=False)
+class Means:
+    """The averaged rows of the design, for each of a variable's values in each cell."""
+
+    estimate: Estimate
+    variable: Variable
+    choices: Choices
+    averages: Averages
+
+    @classmethod
+    def of(
+        cls,
+        estimate: Estimate,
+        rows: Rows,
+        variables: dict[str, Variable],
+        name: str,
+        averaging: Averaging,
+    ) -> "Means":
+        recipe = estimate.recipe
+        variable = find_variable(recipe, variables, name)
+        values = averaging.values.get(name, variable.levels)
+        if not values and name not in averaging.values:
+            raise ProbregError(
+                f"{name!r} is a number, so say at which values, as in at={{{name!r}: [1, 2]}}. For "
+                "its slope, use effects()."
+            )
+        if name == averaging.by:
+            raise ProbregError(f"by= names a second variable, and not {name!r} again. Drop it.")
+        others = {key: own for key, own in (averaging.at or {}).items() if key != name}
+        _check_not_absorbed(estimate, [name, *others, *([averaging.by] * averaging.balanced)])
+        choices = choices_of(recipe, variable, values)
+        return cls.at(estimate, rows, variables, choices, replace(averaging, at=others))
+
+    @classmethod
+    def at(
+        cls,
+        estimate: Estimate,
+        rows: Rows,
+        variables: dict[str, Variable],
+        choices: Choices,
+        averaging: Averaging,
+    ) -> "Means":
+        design = estimate.recipe.design
+        moving = pieces_using(design, choices.name)
+        still = [piece for piece in design.pieces if piece not in moving]
+        _check_size(
+            len(choices.labels) * np.prod(list(map(len, averaging.values.values()))), design.width
+        )
+
+        def sums(batch: Batch, weights: Array) -> Array:
+            settings = map(choices.pick, range(len(choices.labels)))
+            own = [
+                column_sums(design, moving, values_with(batch, one), weights) for one in settings
+            ]
+            return column_sums(design, still, batch.values, weights) + np.array(own)
+
+        averages = average(rows, variables, averaging, sums, with_shares=estimate.recipe.absorbs)
+        return cls(estimate, variables[choices.name], choices, averages)
+
+    def question(self) -> Question:
+        estimate = self.estimate
+        forms, cells, _ = self.averages
+        x = forms - estimate.coordinates.shift
+        levels = _Levels.of(estimate, self.averages)
+        estimates = (x @ estimate.coef + estimate.response_shift + levels.effects).ravel()
+        within = Block((x - levels.columns).reshape(len(estimates), -1).T)
+        is_unknown = estimate.departs(within).any(axis=0) | np.isnan(estimates)
+        contrasts = Contrasts(
+            np.where(is_unknown, np.nan, estimates),
+            Block(within.times(estimate.coordinates.basis)),
+            Block(forms.reshape(len(estimates), -1).T),
+            reasons=dict.fromkeys(np.flatnonzero(is_unknown).tolist(), NEEDS_UNKNOWN),
+        )
+        unshared = None
+        if estimate.recipe.absorbs:
+            unshared = Variance(np.tile(levels.variances, len(forms)), estimate.df_scale)
+        index = index_of([self.choices.name], [(own,) for own in self.choices.labels], cells)
+        return Question(contrasts, index, len(cells.labels), unshared=unshared)
+
+    def differences(self, against: object, adjust: str | None) -> Question:
+        """Compare each later value with each earlier one, or each with `against`."""
+        estimate = self.estimate
+        labels = self.choices.labels
+        forms, cells, _ = self.averages
+        pairs = self._pairs(against)
+        _check_size(len(pairs) * len(cells.labels), forms.shape[-1])
+        earlier, later = np.array(pairs).T
+        gaps = (forms[later] - forms[earlier]).reshape(-1, forms.shape[-1])
+        unknown = np.flatnonzero(estimate.departs(Block(gaps.T)).any(axis=0)).tolist()
+        contrasts = Contrasts.of_differences(
+            estimate, gaps, (), dict.fromkeys(unknown, NEEDS_UNKNOWN)
+        )
+        index = index_of(["level", "against"], [(labels[j], labels[i]) for i, j in pairs], cells)
+        return Question(contrasts, index, len(cells.labels), adjust)
+
+    def _pairs(self, against: object) -> list[tuple[int, int]]:
+        labels = list(self.choices.labels)
+        name = self.choices.name
+        count = len(labels)
+        if count < 2:
+            raise ProbregError(f"A contrast needs two values of {name!r}. Give more in at=.")
+        if (count - 1) * (count / 2 if against is None else 1) > MOST_CONTRASTS:
+            raise ProbregError(
+                f"The {counted(count, 'level')} of {name!r} make over {MOST_CONTRASTS:,} "
+                "contrasts. Choose some levels in at=, or one to compare with in against=."
+            )
+        if against is None:
+            return list(combinations(range(count), 2))
+        [baseline] = choices_of(self.estimate.recipe, self.variable, [against]).labels
+        if baseline not in labels:
+            raise ProbregError(
+                f"against={against!r} is not among the values of {name!r} in at=. Add it."
+            )
+        first = labels.index(baseline)
+        return [(first, other) for other in range(count) if other != first]
+
+
+@dataclass(frozen=True)
+class _Levels:
+    """What absorbed levels add to a mean in each cell. Random effects average zero."""
+
+    effects: Array  # NaN if the levels are not connected
+    columns: Array  # their fit to the design's
+    variances: Array
+
+    @classmethod
+    def of(cls, estimate: Estimate, averages: Averages) -> "_Levels":
+        groups = estimate.groups
+        if not (groups and groups.absorption):
+            return cls(np.zeros(1), np.zeros(1), np.zeros(1))
+
+        def averaged(effects: list[Array]) -> Array:
+            return np.sum(
+                [
+                    own[:, 0] @ one[..., 0, :].T
+                    for own, one in zip(averages.shares, effects, strict=True)
+                ],
+                axis=0,
+            )
+
+        effects = averaged(groups.effects)
+        if groups.absorption.products.rest:
+            effects[np.abs(averaged(groups.absorption.null_vector)[:, 0]) > ESTIMABLE] = np.nan
+        if np.isnan(effects).any():  # then the system has no solution
+            return cls(np.full_like(effects, np.nan), np.zeros(1), np.zeros(len(effects)))
+        variances = averaged(groups.system.solve(averages.shares)).diagonal()
+        return cls(effects, averaged(groups.of_columns), variances)
+
+
+def _check_not_absorbed(estimate: Estimate, names: list[str | None]) -> None:
+    groupings = estimate.recipe.groupings if estimate.recipe.absorbs else ()
+    for name in (name for own in groupings for name in own.levels.columns if name in names):
+        raise ProbregError(
+            f"{name!r} is absorbed, so a mean cannot set it. Write it as a term, C({name}), or "
+            "average within its levels by by=."
+        )
+
+
+def _check_size(answers: float, columns: int) -> None:
+    if answers * columns > MOST_CELLS:
+        raise ProbregError(
+            f"These are {counted(answers, 'answer')} on {counted(columns, 'column')}. The limit "
+            f"on that product is {MOST_CELLS:,}. Choose fewer values in at=."
+        )

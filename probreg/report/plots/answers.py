@@ -1,0 +1,129 @@
+"""The plots of answers: the fitted curve among the data, and means and contrasts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from probreg.errors import ProbregError, counted
+from probreg.formula.scales import Scale
+from probreg.inference.curves import Curve, Curves
+from probreg.numerics.arrays import Array
+from probreg.report.numbers import level, significant
+from probreg.report.plots.panels import FittedCurves, FittedSeries, IntervalBars, Panel
+
+MOST_ROWS = 30
+MOST_SERIES = 7
+MOST_NAMED = 3
+
+
+def fit_panel(
+    found: Curves,
+    scale: Scale | None = None,
+    alpha: float = 0.05,
+    words: Callable[[str], str] = str,
+) -> Panel:
+    """Draw the response as it was modelled or, with its `scale`, in its own units."""
+    recipe = found.estimate.recipe
+    response = words(scale.name if scale else recipe.response)
+    name = words(found.variable.name)
+    undo = scale.inverse if scale else np.asarray
+    centre = "median" if scale else "mean"
+    series = [_series(curve, found, undo) for curve in found.curves]
+    is_factor = bool(found.levels)
+    inner, outer = ("thick bar", "thin bar") if is_factor else ("dark band", "light band")
+    if len(series) > 1 and not is_factor:
+        outer = "dotted lines"
+    reading = (
+        f"The {'marker' if is_factor else 'line'} is the fitted {centre}, and the {inner} its "
+        f"{level(alpha)} interval. {level(alpha)} of new rows should fall within the {outer}."
+    )
+    layer = FittedCurves(
+        series,
+        list(map(str, found.levels)),
+        centre,
+        level(alpha),
+        words(found.by.name) if found.by else "",
+    )
+    return Panel(
+        f"{response} against {name}",
+        name,
+        response,
+        [layer],
+        reading,
+        _note(found, words),
+        dates=recipe.kinds[found.variable.name] == "date" and not is_factor,
+    )
+
+
+def _series(curve: Curve, found: Curves, undo: Callable[[Array], Array]) -> FittedSeries:
+    label = curve.label
+    if isinstance(label, float):
+        label = f"{label:g}" if label.is_integer() else significant(label, 3)
+    elif isinstance(label, pd.Timestamp):
+        label = label.date()
+    mean, new_row = (
+        undo(own[["lower", "upper"]].to_numpy().T) for own in (curve.mean, curve.new_row)
+    )
+    centre = undo(curve.mean["estimate"].to_numpy())
+    return FittedSeries(
+        str(label) if found.by else "", curve.grid, centre, mean, new_row, curve.x, undo(curve.y)
+    )
+
+
+def _note(found: Curves, words: Callable[[str], str]) -> str:
+    notes = []
+    if others := list(map(words, found.adjusted_for)):
+        named = ", ".join(others) if len(others) <= MOST_NAMED else counted(len(others), "variable")
+        notes.append(f"Adjusted for {named}.")
+    used = found.estimate.row_counts.used
+    if found.drawn_rows < used:
+        notes.append(f"A sample of {found.drawn_rows:,} of the {used:,} rows.")
+    for variable, drawn in ((found.variable, found.levels), (found.by, found.curves)):
+        if variable and len(drawn) < len(variable.levels):
+            notes.append(
+                f"{len(drawn)} of the {len(variable.levels):,} levels of {words(variable.name)}."
+            )
+    if any(curve.mean["lower"].isna().any() for curve in found.curves):
+        notes.append("Where there is no band, the data cannot give one.")
+    return " ".join(notes)
+
+
+def means_panel(table: pd.DataFrame, response: str) -> Panel:
+    reading = (
+        "The point is an adjusted mean and the bar its 95% interval. Bars may overlap although "
+        "the means clearly differ: plot the contrasts for that."
+    )
+    names = table.index.get_level_values(0).astype(str)
+    title = f"Adjusted means by {table.index.names[0]}"
+    return _bars(table, names, 1, Panel(title, response, "", [], reading), np.nan)
+
+
+def contrasts_panel(table: pd.DataFrame, variable: str, response: str) -> Panel:
+    reading = (
+        "The point is a difference of adjusted means. The bars are 95% intervals that hold all "
+        "together, so one that misses zero is a clear difference."
+    )
+    names = pd.Index([f"{row[0]} − {row[1]}" for row in table.index])
+    panel = Panel(f"Differences by {variable}", f"difference in {response}", "", [], reading)
+    return _bars(table, names, 2, panel, 0.0)
+
+
+def _bars(table: pd.DataFrame, names: pd.Index, depth: int, panel: Panel, neutral: float) -> Panel:
+    """Give a series to each level of `by`, which follows the first `depth` levels of the index."""
+    keys = np.full(len(table), "")
+    if table.index.nlevels > depth:
+        keys = table.index.get_level_values(depth).astype(str).to_numpy()
+    series = dict.fromkeys(keys)
+    if len(series) > MOST_SERIES:
+        raise ProbregError(
+            f"by= has {len(series)} levels, and a plot shows {MOST_SERIES}. Merge some."
+        )
+    tables = {key: table.set_axis(names)[keys == key].iloc[:MOST_ROWS] for key in series}
+    notes = []
+    if (count := len(table) // len(series)) > MOST_ROWS:
+        notes.append(f"The first {MOST_ROWS} of {count:,}.")
+    if table["lower"].isna().any():
+        notes.append("What has no point or no bar cannot be estimated.")
+    return replace(panel, layers=[IntervalBars(tables, neutral)], note=" ".join(notes))

@@ -1,0 +1,221 @@
+"""The questions that a fit and a posterior both answer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+import pandas as pd
+
+from probreg.errors import ProbregError, check_choice, listing
+from probreg.formula.scales import scale_of
+from probreg.inference.averaging import Averaging
+from probreg.inference.curves import Curves, curves_of
+from probreg.inference.effects import average_effects
+from probreg.inference.means import Means
+from probreg.inference.questions import Question, with_percents
+from probreg.report.plots.answers import contrasts_panel, fit_panel, means_panel
+from probreg.report.plots.panels import Panel
+from probreg.results.state import FitState
+
+PLOTS = ("fit", "means", "contrasts")
+At = Mapping[str, object] | None
+
+
+class Questions(ABC):
+    """Each call gives the columns of `table`. What cannot be estimated is NaN.
+
+    The reason is then in the table's ``.attrs["reasons"]``.
+    """
+
+    @property
+    @abstractmethod
+    def _fitted(self) -> FitState: ...
+
+    @abstractmethod
+    def _answer(self, question: Question, alpha: float) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def _evaluate(self, expressions: object, alpha: float) -> pd.DataFrame: ...
+
+    def estimate(
+        self, expression: str | Sequence[str] | Mapping[str, str], *, alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """Estimate any function of the coefficients.
+
+        A fit uses the delta method where it is not linear, and a posterior its draws.
+
+        Parameters
+        ----------
+        expression : str, or list or dict of str
+            Arithmetic on coefficients, named as in `table`, with functions such as `exp`. A list
+            gives a row for each, and a dict names those rows.
+        alpha : float
+            Intervals have the level 1 - alpha.
+
+        Examples
+        --------
+        >>> import probreg
+        >>> curved = probreg.fit("foodexp ~ income + I(income**2)", "examples/data/engel.csv")
+        >>> peak = curved.estimate({"peak": "-income / (2 * I(income**2))"})
+        >>> peak.loc["peak", ["estimate", "std_error"]].round().tolist()
+        [5377.0, 469.0]
+        """
+        return self._evaluate(expression, alpha)
+
+    def effects(
+        self,
+        by: str | None = None,
+        alpha: float = 0.05,
+        *,
+        of: str | Sequence[str] | None = None,
+        at: At = None,
+        weighted: bool = False,
+    ) -> pd.DataFrame:
+        """Give each variable's average effect, through all its transforms and interactions.
+
+        It is the average over these rows, and its error takes them as fixed. For a logged
+        response, `percent`, `percent_lower` and `percent_upper` tell it in percent too.
+
+        Parameters
+        ----------
+        by : str, optional
+            A column within whose levels to average.
+        alpha : float
+            Intervals have the level 1 - alpha.
+        of : str or list of str, optional
+            The variables. By default, all of them.
+        at : dict, optional
+            Values to give variables in every row. A list of values gives an answer for each.
+        weighted : bool
+            Whether to average with the fit's weights, as for a survey.
+
+        Examples
+        --------
+        >>> import probreg
+        >>> curved = probreg.fit("foodexp ~ income + I(income**2)", "examples/data/engel.csv")
+        >>> curved.effects()["estimate"].round(3).to_dict()
+        {'income': 0.58}
+        >>> curved.effects(at={"income": [500, 3000]})["estimate"].round(2).tolist()
+        [0.64, 0.31]
+        """
+        fit = self._fitted
+        averaging = Averaging(by, at, weighted)
+        question = average_effects(fit.estimate, fit.rows, fit.row_facts.variables, averaging, of)
+        return with_percents(self._answer(question, alpha), fit.estimate)
+
+    def means(
+        self,
+        variable: str,
+        *,
+        by: str | None = None,
+        at: At = None,
+        balanced: bool = False,
+        weighted: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Give adjusted means: the average prediction with every row set to each level.
+
+        Random effects are left at zero, and absorbed ones are averaged like any other factor.
+
+        Parameters
+        ----------
+        variable : str
+            A factor; or a number, with its values in `at`.
+        by, at, weighted, alpha
+            As for `effects`.
+        balanced : bool
+            Give the other factors' levels equal weight, and put the numbers at their means, as
+            R's emmeans does. By default the other variables stay as they are in the rows.
+
+        Examples
+        --------
+        >>> fit.means("income", at={"income": [500, 1000]})["estimate"].round(1).to_dict()
+        {500: 390.1, 1000: 632.7}
+        """
+        means = self._means(variable, Averaging(by, at, weighted, balanced))
+        return self._answer(means.question(), alpha)
+
+    def contrasts(
+        self,
+        variable: str,
+        *,
+        against: object = None,
+        adjust: str | None = "simultaneous",
+        by: str | None = None,
+        at: At = None,
+        balanced: bool = False,
+        weighted: bool = False,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Give the differences between `means`, indexed by `level` and `against`.
+
+        Parameters
+        ----------
+        variable, by, at, balanced, weighted, alpha
+            As for `means`.
+        against : level, optional
+            The one to compare the others with. By default each is compared with each earlier one.
+        adjust : {"simultaneous", "holm", None}
+            How p-values and intervals allow for their number, within each level of `by` and value
+            in `at`. "simultaneous" is Tukey's method for all pairs, and Dunnett's against one
+            level. "holm" has Bonferroni's intervals.
+
+        Examples
+        --------
+        >>> import probreg
+        >>> firms = probreg.fit("invest ~ value + capital + firm", "examples/data/grunfeld.csv")
+        >>> gaps = firms.contrasts("firm", against="IBM")
+        >>> gaps.loc[("US Steel", "IBM"), ["estimate", "lower", "upper"]].round().tolist()
+        [125.0, 65.0, 186.0]
+        """
+        means = self._means(variable, Averaging(by, at, weighted, balanced))
+        return with_percents(
+            self._answer(means.differences(against, adjust), alpha), means.estimate
+        )
+
+    def _answer_panels(
+        self, kind: str, of: str | None, by: str | None, scale: str | None
+    ) -> list[Panel] | None:
+        """Give the panels of a kind in `PLOTS`, or None for another kind."""
+        fit = self._fitted
+        recipe = fit.estimate.recipe
+        check_choice("scale", scale, (None, "original"))
+        if scale and kind != "fit":
+            raise ProbregError('scale= belongs to plot("fit"). Drop it.')
+        if kind == "fit":
+            undone = scale_of(recipe.responses[0]) if scale else None
+            if scale and not undone and not recipe.responses[0].bare:
+                raise ProbregError(
+                    f"Only a log or a root can be undone, not {recipe.response}. Drop scale=."
+                )
+            return [fit_panel(self._curves(of, by), undone)]
+        if kind == "means":
+            return [means_panel(self.means(self._factor(of, by), by=by), recipe.response)]
+        if kind == "contrasts":
+            name = self._factor(of, by)
+            return [contrasts_panel(self.contrasts(name, by=by), name, recipe.response)]
+        if (of, by) != (None, None):
+            raise ProbregError(f"of= and by= belong to the kinds {listing(PLOTS)}. Drop them.")
+        return None
+
+    def _curves(self, of: str | None, by: str | None) -> Curves:
+        fit = self._fitted
+        variables = fit.row_facts.variables
+        return curves_of(
+            fit.estimate, fit.rows, variables, of, by, partial(self._answer, alpha=0.05)
+        )
+
+    def _factor(self, of: str | None, by: str | None) -> str:
+        """Take the variable that was named, or else the first factor."""
+        variables = self._fitted.row_facts.variables
+        names = self._fitted.estimate.recipe.design.uses
+        factors = [name for name in names if variables[name].factor and name != by]
+        if not factors if of is None else of in names and not variables[of].factor:
+            raise ProbregError(
+                'Means and contrasts are drawn for a factor. For a number, use plot("fit").'
+            )
+        return factors[0] if of is None else of
+
+    def _means(self, variable: str, averaging: Averaging) -> Means:
+        fit = self._fitted
+        return Means.of(fit.estimate, fit.rows, fit.row_facts.variables, variable, averaging)
