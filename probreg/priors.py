@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 from probreg.errors import ProbregError, is_number
 
 __all__ = [
+    "LKJ",
     "Exponential",
     "Flat",
     "HalfCauchy",
@@ -96,6 +97,18 @@ class Located(Prior, ABC):
         return slope * std_error / self.scale
 
 
+class ScaleMixture(Prior, ABC):
+    """A coefficient's prior that is normal given its sd, in scales, which has a prior too."""
+
+    @abstractmethod
+    def mixing_density(self, log_sd: float) -> float:
+        """Give the log-density of the log of that sd, up to a constant."""
+
+    @abstractmethod
+    def mixing_slope(self, log_sd: float) -> float:
+        """Give its derivative."""
+
+
 class Improper(Prior):
     """For σ: a density proportional to a power of it."""
 
@@ -104,6 +117,10 @@ class Improper(Prior):
     def log_density(self, sigma: Floats) -> Floats:
         """Give the log-density, up to a constant."""
         return self.power * np.log(sigma)
+
+    def log_slope(self, sigma: float) -> float:
+        """Give its derivative in log σ."""
+        return self.power
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,7 +152,7 @@ class Normal(Located):
 
 
 @dataclass(frozen=True, repr=False)
-class StudentT(Located):
+class StudentT(Located, ScaleMixture):
     """Student's t with `df` degrees of freedom, centre `mu` and scale `sd`."""
 
     df: float
@@ -156,9 +173,15 @@ class StudentT(Located):
     def matching_sd(self, z: float) -> float:
         return math.sqrt((1 + z * z / self.df) / (1 + 1 / self.df))
 
+    def mixing_density(self, log_sd: float) -> float:
+        return -self.df * (log_sd + math.exp(-2 * log_sd) / 2)  # df/sd² is χ²(df)
+
+    def mixing_slope(self, log_sd: float) -> float:
+        return self.df * math.expm1(-2 * log_sd)
+
 
 @dataclass(frozen=True, repr=False)
-class Laplace(Located):
+class Laplace(Located, ScaleMixture):
     """Double exponential with centre `mu` and scale `b`."""
 
     mu: float
@@ -178,9 +201,15 @@ class Laplace(Located):
     def matching_sd(self, z: float) -> float:
         return math.sqrt(1 + abs(z))
 
+    def mixing_density(self, log_sd: float) -> float:
+        return 2 * log_sd - math.exp(2 * log_sd) / 2  # sd² is exponential, with mean 2
+
+    def mixing_slope(self, log_sd: float) -> float:
+        return 2 - math.exp(2 * log_sd)
+
 
 @dataclass(frozen=True, repr=False)
-class Horseshoe(Prior):
+class Horseshoe(ScaleMixture):
     """Shrinks small coefficients hard and large ones hardly at all.
 
     β ~ N(0, τ·λ·σ / (√n·sd(x))), where τ, shared by all horseshoe terms, and each λ are
@@ -189,6 +218,12 @@ class Horseshoe(Prior):
 
     def pull(self, estimate: float, std_error: float) -> float:
         return math.inf  # it has no scale of its own, and is there to pull
+
+    def mixing_density(self, log_sd: float) -> float:
+        return -math.log(math.cosh(log_sd))  # that of λ, and of τ
+
+    def mixing_slope(self, log_sd: float) -> float:
+        return -math.tanh(log_sd)
 
 
 @dataclass(frozen=True, repr=False)
@@ -200,7 +235,7 @@ class Jeffreys(Improper):
 
 @dataclass(frozen=True, repr=False)
 class HalfNormal(Prior):
-    """For σ: the size of a normal with mean 0 and standard deviation `sd`."""
+    """For σ or a group's sd: the size of a normal with mean 0 and standard deviation `sd`."""
 
     sd: float
 
@@ -216,10 +251,14 @@ class HalfNormal(Prior):
         """Give the log-density, up to a constant."""
         return -np.square(sigma / self.sd) / 2
 
+    def log_slope(self, sigma: float) -> float:
+        """Give its derivative in log σ."""
+        return -((sigma / self.sd) ** 2)
+
 
 @dataclass(frozen=True, repr=False)
 class HalfCauchy(Prior):
-    """For σ: the size of a Cauchy with the given `scale`."""
+    """For σ or a group's sd: the size of a Cauchy with the given `scale`."""
 
     scale: float
 
@@ -230,10 +269,14 @@ class HalfCauchy(Prior):
         """Give the log-density, up to a constant."""
         return -np.log1p(np.square(sigma / self.scale))
 
+    def log_slope(self, sigma: float) -> float:
+        """Give its derivative in log σ."""
+        return -2 * sigma**2 / (sigma**2 + self.scale**2)
+
 
 @dataclass(frozen=True, repr=False)
 class Exponential(Prior):
-    """For σ: exponential with the given `rate`, so with mean 1/rate."""
+    """For σ or a group's sd: exponential with the given `rate`, so with mean 1/rate."""
 
     rate: float
 
@@ -249,6 +292,21 @@ class Exponential(Prior):
         """Give the log-density, up to a constant."""
         return -self.rate * sigma
 
+    def log_slope(self, sigma: float) -> float:
+        """Give its derivative in log σ."""
+        return -self.rate * sigma
+
+
+@dataclass(frozen=True, repr=False)
+class LKJ(Prior):
+    """For a group's correlation matrix R: a density proportional to det(R) to the `eta` - 1.
+
+    With `eta` at 1 it is uniform, and larger values favour weaker correlations.
+    """
+
+    eta: float
+
 
 CoefficientPrior = Flat | Normal | StudentT | Laplace | Horseshoe
-SigmaPrior = Flat | Jeffreys | HalfNormal | HalfCauchy | Exponential
+SdPrior = HalfNormal | HalfCauchy | Exponential
+SigmaPrior = Flat | Jeffreys | SdPrior

@@ -5,6 +5,9 @@ from typing import get_args
 
 import numpy as np
 
+from probreg.bayes.excess import excess_of
+from probreg.bayes.geometry import at_the_means
+from probreg.bayes.group_priors import choose_group_priors, wrong_family
 from probreg.bayes.sandwich import needs_sandwich, sandwich_of
 from probreg.bayes.settings import (
     ROWWISE_CELLS,
@@ -13,6 +16,7 @@ from probreg.bayes.settings import (
     SampledVariance,
     Settings,
     allows_rowwise,
+    free_rows,
 )
 from probreg.design.design import term_name
 from probreg.errors import ProbregError, check_choice, nearest
@@ -42,6 +46,7 @@ def choose_settings(
     sigma_prior: Prior | None = None,
     variance_prior: Normal | None = None,
     likelihood: str | None = None,
+    group_prior: Priors | None = None,
 ) -> Settings:
     estimate = covariance.estimate
     if likelihood is not None:
@@ -49,6 +54,12 @@ def choose_settings(
     if not has_posterior(estimate):
         raise ProbregError(
             "The fit is perfect, so σ has no posterior. Use the least-squares coefficients."
+        )
+    if likelihood == "student" and estimate.groups:
+        raise ProbregError(
+            "Group effects can be integrated out only under normal errors, not Student-t ones. "
+            "Give the groups dummies, as in 'y ~ x + C(g)', or use pymc_model(likelihood=\"student\") "
+            'and sample that. For errors that allow for heavy tails, use with_cov("robust").bayes().'
         )
     if likelihood == "student" and not allows_rowwise(estimate):
         raise ProbregError(
@@ -59,6 +70,7 @@ def choose_settings(
     chosen = _chosen_priors(estimate, priors)
     defaults = _default_priors(estimate)
     is_replaced = likelihood is None and needs_sandwich(covariance)
+    is_mixed = estimate.recipe.is_mixed
     return Settings(
         likelihood=likelihood or "normal",
         coef=defaults | chosen,
@@ -67,19 +79,14 @@ def choose_settings(
         variance=_sampled_variance(estimate, get_rows, variance_prior, is_replaced),
         chosen=tuple(chosen),
         is_sigma_chosen=sigma_prior is not None,
-        sandwich=sandwich_of(covariance) if is_replaced else None,
+        sandwich=sandwich_of(covariance) if is_replaced and not is_mixed else None,
+        groups=choose_group_priors(estimate, group_prior),
+        excess=excess_of(covariance) if is_replaced and is_mixed else None,
     )
 
 
 def has_posterior(estimate: Estimate) -> bool:
     return bool(estimate.ssr) or estimate.is_scale_known
-
-
-def _wrong_family(what: str, prior: object, allowed: tuple[type, ...]) -> ProbregError:
-    names = ", ".join(family.__name__ for family in allowed)
-    return ProbregError(
-        f"{what} cannot be {prior!r}. Use one of probreg.priors' {names}, with its brackets."
-    )
 
 
 def _chosen_priors(estimate: Estimate, priors: Priors | None) -> dict[str, Prior]:
@@ -89,7 +96,7 @@ def _chosen_priors(estimate: Estimate, priors: Priors | None) -> dict[str, Prior
     kept = [design.names[column] for column in estimate.coordinates.kept]
     if not isinstance(priors, Mapping):
         if not isinstance(priors, CoefficientPrior):
-            raise _wrong_family("priors", priors, get_args(CoefficientPrior))
+            raise wrong_family("priors", priors, get_args(CoefficientPrior))
         return {name: priors for name in kept if name != "Intercept" or priors == Flat()}
     terms = {
         term_name(term): [design.names[column] for column in columns]
@@ -102,7 +109,7 @@ def _chosen_priors(estimate: Estimate, priors: Priors | None) -> dict[str, Prior
             advice = "Use sigma_prior= for σ." if name == "sigma" else nearest(name, design.names)
             raise ProbregError(f"There is no coefficient {name!r} to put a prior on. {advice}")
         if not isinstance(prior, CoefficientPrior):
-            raise _wrong_family(f"The prior of {name!r}", prior, get_args(CoefficientPrior))
+            raise wrong_family(f"The prior of {name!r}", prior, get_args(CoefficientPrior))
         columns = [column for column in terms.get(name, [name]) if column in kept]
         if not columns:
             raise ProbregError(
@@ -137,7 +144,8 @@ def _default_priors(estimate: Estimate) -> dict[str, Prior]:
         estimate.names[column]: Normal(0, sds[column]) for column in coordinates.kept
     }
     if "Intercept" in priors:
-        priors["Intercept"] = Normal(estimate.mean_response, reach / np.sqrt(coordinates.weight))
+        direction = at_the_means(estimate)[1]
+        priors["Intercept"] = Normal(estimate.mean_response, reach * np.linalg.norm(direction))
     return priors
 
 
@@ -147,9 +155,9 @@ def _sigma_prior(estimate: Estimate, prior: Prior | None) -> SigmaPrior | None:
             raise ProbregError("Known weights fix σ at 1, so it takes no prior. Drop sigma_prior=.")
         return None
     if prior is None:
-        return Exponential(np.sqrt(estimate.nobs) / _response_length(estimate))
+        return Exponential(np.sqrt(free_rows(estimate)) / _response_length(estimate))
     if not isinstance(prior, SigmaPrior):
-        raise _wrong_family("sigma_prior", prior, get_args(SigmaPrior))
+        raise wrong_family("sigma_prior", prior, get_args(SigmaPrior))
     return prior
 
 
@@ -157,9 +165,9 @@ def _sampled_variance(
     estimate: Estimate, get_rows: GetRows, prior: Normal | None, is_held: bool
 ) -> SampledVariance | None:
     if not isinstance(prior, Normal | None):
-        raise _wrong_family("variance_prior", prior, (Normal,))
+        raise wrong_family("variance_prior", prior, (Normal,))
     log_variance = estimate.recipe.log_variance
-    is_sampled = allows_rowwise(estimate) and not is_held
+    is_sampled = allows_rowwise(estimate) and not is_held and not estimate.groups
     names = log_variance.names[1:] if log_variance and is_sampled else []
     if not names:
         if prior is not None:

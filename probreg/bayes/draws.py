@@ -23,6 +23,7 @@ class Parameters:
     # A horseshoe's τ and λ. A saved posterior may lack them.
     global_scale: Array | None = None
     local_scales: Array | None = None
+    roots: Array | None = None  # Λ of each random grouping's shifted terms, flat and end to end
 
     def pooled(self) -> "Parameters":
         return self._each(lambda values: values.reshape(-1, *values.shape[2:]))
@@ -34,6 +35,13 @@ class Parameters:
         """Give the user's coefficients, but for the aliased ones."""
         kept = estimate.coordinates.kept
         return estimate.params[kept] + self.theta @ estimate.coordinates.loadings[kept].T
+
+    def group_roots(self, estimate: Estimate) -> list[Array]:
+        """Give each random grouping's Λ, ending in terms × terms. Its covariance is ΛΛ'."""
+        assert self.roots is not None
+        widths = [len(grouping.terms) for grouping in estimate.recipe.groupings]
+        parts = np.split(self.roots, np.cumsum(np.square(widths))[:-1], axis=-1)
+        return [own.reshape(*own.shape[:-1], k, k) for own, k in zip(parts, widths, strict=True)]
 
     def row_sds(self, estimate: Estimate, z: Array) -> Array:
         """Give the sd of weighted rows with these centred z, as pooled draws × rows, or × 1."""

@@ -25,7 +25,7 @@ from probreg.bayes.gaussian import Gaussian, GriddedCdf, SigmaMarginal
 from probreg.bayes.modes import StandardPriors, find_modes
 from probreg.bayes.observations import Observations
 from probreg.bayes.sandwich import Sandwich
-from probreg.bayes.settings import GetRows, SampledVariance, Settings
+from probreg.bayes.settings import GetRows, SampledVariance, Settings, free_rows
 from probreg.bayes.student import RoughFit, check_ties, resistant_fit
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array, column_squares
@@ -79,7 +79,7 @@ def geometry_of(estimate: Estimate, settings: Settings, get_rows: GetRows) -> Ge
 def geometry_of_rows(estimate: Estimate, settings: Settings, rows: Observations | None) -> Geometry:
     """Give that of a model of the rows, which it takes only if it reads them at each step."""
     rough = _rough_fit(estimate, rows if settings.is_student else None)
-    unscaled = _coefficients(estimate, settings, rough.centre)
+    unscaled = prior_targets(estimate, settings, rough.centre)
     coefficients = _Coefficients(unscaled.values, unscaled.rows * rough.scale)
     standard = _standardised(settings, coefficients)
     best, *others = find_modes(standard, _sigma_marginal(estimate, settings, rough.scale))
@@ -100,7 +100,7 @@ def geometry_of_rows(estimate: Estimate, settings: Settings, rows: Observations 
 def _sandwich_geometry(estimate: Estimate, settings: Settings, sandwich: Sandwich) -> Geometry:
     """Give the sandwich's scale s the part that σ has in a plain posterior, and set σ apart."""
     centre, unit = _rough_fit(estimate, None)
-    unscaled = _coefficients(estimate, settings, centre)
+    unscaled = prior_targets(estimate, settings, centre)
     coefficients = _Coefficients(unscaled.values, unscaled.rows @ sandwich.root)
     standard = _standardised(settings, coefficients)
     # s has the posterior that σ would have under Jeffreys' prior, given df residuals of size 1.
@@ -136,18 +136,18 @@ def _sandwich_geometry(estimate: Estimate, settings: Settings, sandwich: Sandwic
 def horseshoe_scales(estimate: Estimate) -> Array:
     """Give 1/(√n·sd(x)) for each kept column, or 1/‖x‖ for a constant one."""
     coordinates = estimate.coordinates
-    is_varying = coordinates.sds > CONSTANT * coordinates.typical
-    sizes = np.where(is_varying, coordinates.sds, coordinates.typical)[coordinates.kept]
+    is_varying = estimate.sds > CONSTANT * estimate.typical
+    sizes = np.where(is_varying, estimate.sds, estimate.typical)[coordinates.kept]
     return 1 / (sizes * np.sqrt(coordinates.weight))
 
 
 def _sigma_marginal(estimate: Estimate, settings: Settings, unit: float) -> SigmaMarginal:
-    return SigmaMarginal(settings.sigma, estimate.nobs, ssr=estimate.nobs, unit=unit)
+    return SigmaMarginal(settings.sigma, free_rows(estimate), ssr=free_rows(estimate), unit=unit)
 
 
 def _rough_fit(estimate: Estimate, student_rows: Observations | None) -> RoughFit:
     if student_rows is None:
-        scale = 1.0 if estimate.is_scale_known else np.sqrt(estimate.ssr / estimate.nobs)
+        scale = 1.0 if estimate.is_scale_known else np.sqrt(estimate.ssr / free_rows(estimate))
         return RoughFit(np.zeros(estimate.rank), scale)
     if not estimate.is_scale_known:
         check_ties(estimate, student_rows)
@@ -157,22 +157,29 @@ def _rough_fit(estimate: Estimate, student_rows: Observations | None) -> RoughFi
 def _likelihood(
     estimate: Estimate, settings: Settings, rows: Observations | None, rough: RoughFit
 ) -> SummaryLikelihood | RowLikelihood:
-    nobs = float(estimate.nobs)
+    nobs = float(free_rows(estimate))
     if rows is None:
         return SummaryLikelihood(nobs, estimate.ssr / rough.scale**2)
     e = (rows.e - rough.centre @ rows.q) / rough.scale
     return RowLikelihood(nobs, rows.counts, e, rows.q, settings.is_student)
 
 
-def _coefficients(estimate: Estimate, settings: Settings, centre: Array) -> _Coefficients:
-    """Give them for a θ that is in the fit's own whitened units."""
+def prior_targets(estimate: Estimate, settings: Settings, centre: Array) -> _Coefficients:
+    """Give what the priors are on, for a θ that is in the fit's own whitened units."""
     coordinates = estimate.coordinates
     values = estimate.params[coordinates.kept]
     rows = coordinates.loadings[coordinates.kept]
     if settings.is_centred:
-        values[0] = estimate.mean_response
-        rows[0] = coordinates.ones / coordinates.weight
+        values[0], rows[0] = at_the_means(estimate)
     return _Coefficients(values + rows @ centre, rows)
+
+
+def at_the_means(estimate: Estimate) -> tuple[float, Array]:
+    """Give the fitted mean at the predictors' means, and its whitened direction."""
+    coordinates = estimate.coordinates
+    if not estimate.recipe.is_mixed:
+        return estimate.mean_response, coordinates.ones / coordinates.weight
+    return estimate.response_shift + estimate.mean_fit, coordinates.means @ coordinates.basis
 
 
 def _standardised(settings: Settings, coefficients: _Coefficients) -> StandardPriors:

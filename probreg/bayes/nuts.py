@@ -5,12 +5,14 @@ every process. PyTensor's Numba function is cached on disk, so nutpie is given t
 relies on internals of both, and where they have changed, `pm.sample` does the work.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from probreg.bayes.black_box import WithGradient, black_box_model
 from probreg.bayes.density import Density, SummaryLikelihood
 from probreg.bayes.draws import Parameters
 from probreg.bayes.importing import importing
@@ -19,6 +21,7 @@ from probreg.bayes.sampled import model_data, own_settings, sampled_model
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
 from probreg.priors import Normal
+from probreg.process import ignoring
 from probreg.terminal import is_watched
 
 with importing():
@@ -43,6 +46,13 @@ class Trace(NamedTuple):
     statistics: dict[str, Array]
 
 
+class _Chains(NamedTuple):
+    """A model's variables and the sampler's statistics, by name."""
+
+    variables: dict[str, Array]
+    statistics: dict[str, Array]
+
+
 class _Adaptation(NamedTuple):
     """The warm-up and the target acceptance: the rounder the posterior, the bolder the steps."""
 
@@ -52,6 +62,7 @@ class _Adaptation(NamedTuple):
 
 FOR_FUNNELS = _Adaptation(600, 0.97)
 FOR_HEAVY_TAILS = _Adaptation(600, 0.9)
+FOR_VARIANCES = _Adaptation(200, 0.9)
 FOR_NEARLY_NORMAL = _Adaptation(200, 0.88)
 # With many residual df it is all but a standard normal, for which 0.6 is about the fastest.
 # With very few or many columns, that would let R-hat stray past its limit by chance.
@@ -91,12 +102,32 @@ _compiled: dict[str, _Compiled] = {}  # by the density's structure
 
 def sample(density: Density, draws: int, chains: int, seed: int) -> Trace:
     run = _Run(draws, chains, seed, _adaptation(density))
+    found = _sample(lambda: _for_nutpie(density), lambda: sampled_model(density), run)
+    return Trace(_parameters(found.variables), found.statistics)
+
+
+def sample_function(
+    function: WithGradient, size: int, draws: int, chains: int, seed: int, is_funnel: bool
+) -> tuple[Array, dict[str, Array]]:
+    """Sample a log-density that is roughly a standard normal's. Give the statistics too."""
+    run = _Run(draws, chains, seed, FOR_FUNNELS if is_funnel else FOR_VARIANCES)
+
+    def for_nutpie() -> _NutpieModel:
+        return _nutpie_model(function, size, np.copy, {"free": (size,)})
+
+    found = _sample(for_nutpie, lambda: black_box_model(function, size), run)
+    return found.variables["free"], found.statistics
+
+
+def _sample(
+    for_nutpie: Callable[[], _NutpieModel], for_pymc: Callable[[], pm.Model], run: _Run
+) -> _Chains:
     try:
         with interruptible():
             try:
-                model = _for_nutpie(density)
+                model = for_nutpie()
             except (ImportError, AttributeError, TypeError):  # an internal has moved or changed
-                return _by_pymc(sampled_model(density), run)
+                return _by_pymc(for_pymc(), run)
             return _by_nutpie(model, run)
     except RuntimeError as error:  # PyMC's SamplingError is one too
         raise ProbregError(
@@ -145,9 +176,6 @@ def _compile(model: pm.Model, data_names: list[str]) -> _Compiled:
 
 @own_settings()
 def _for_nutpie(density: Density) -> _NutpieModel:
-    with importing():
-        from nutpie.compiled_pyfunc import from_pyfunc
-
     size = density.layout.tails
     arguments = model_data(density)
     key = density.structure()
@@ -160,24 +188,36 @@ def _for_nutpie(density: Density) -> _NutpieModel:
         outputs = function(free, *values)
         return float(outputs[0]), outputs[1]
 
-    def parameters(free: Array) -> dict[str, Array]:
-        return {"all": np.concatenate(function(free, *values)[2:], axis=None)}
+    def parameters(free: Array) -> Array:
+        return np.concatenate(function(free, *values)[2:], axis=None)
 
     examples = function(np.zeros(size), *values)[2:]
+    shapes = dict(zip(_compiled[key].names, map(np.shape, examples), strict=True))
+    return _nutpie_model(with_gradient, size, parameters, shapes)
+
+
+def _nutpie_model(
+    with_gradient: WithGradient,
+    size: int,
+    parameters: Callable[[Array], Array],
+    shapes: dict[str, tuple[int, ...]],
+) -> _NutpieModel:
+    with importing():
+        from nutpie.compiled_pyfunc import from_pyfunc
+
     model = from_pyfunc(
         size,
         lambda: with_gradient,
-        lambda *seeds: parameters,
+        lambda *seeds: lambda free: {"all": parameters(free)},
         [np.dtype(float)],
-        [(sum(map(np.size, examples)),)],
+        [(sum(map(math.prod, shapes.values())),)],
         ["all"],
         make_initial_point_fn=lambda seed: np.random.default_rng(seed).uniform(-1, 1, size),
     )
-    shapes = dict(zip(_compiled[key].names, map(np.shape, examples), strict=True))
     return _NutpieModel(model, shapes)
 
 
-def _by_nutpie(compiled: _NutpieModel, run: _Run) -> Trace:
+def _by_nutpie(compiled: _NutpieModel, run: _Run) -> _Chains:
     import nutpie
 
     trace = nutpie.sample(
@@ -198,13 +238,13 @@ def _by_nutpie(compiled: _NutpieModel, run: _Run) -> Trace:
         for (name, shape), part in zip(compiled.shapes.items(), parts, strict=True)
     }
     statistics = {name: trace.sample_stats[name].to_numpy() for name in _PYMC_STATISTICS}
-    return Trace(_parameters(parameters), statistics)
+    return _Chains(parameters, statistics)
 
 
 @own_settings()
-def _by_pymc(model: pm.Model, run: _Run) -> Trace:
-    names = [variable.name for variable in model.deterministics]
-    with model:
+def _by_pymc(model: pm.Model, run: _Run) -> _Chains:
+    names = [variable.name for variable in model.deterministics or model.free_RVs]
+    with model, ignoring("Numba will use object mode"):
         trace = pm.sample(
             run.draws,
             tune=PYMC_TUNE,
@@ -222,4 +262,4 @@ def _by_pymc(model: pm.Model, run: _Run) -> Trace:
     statistics = {
         name: trace.sample_stats[theirs].to_numpy() for name, theirs in _PYMC_STATISTICS.items()
     }
-    return Trace(_parameters(parameters), statistics)
+    return _Chains(parameters, statistics)

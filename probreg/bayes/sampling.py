@@ -4,8 +4,10 @@ import secrets
 
 import numpy as np
 
+from probreg.bayes.collapsed import Collapsed
 from probreg.bayes.draws import Draws, Parameters
 from probreg.bayes.geometry import Geometry, geometry_of
+from probreg.bayes.hierarchical import draw_hierarchical
 from probreg.bayes.settings import GetRows, Settings
 from probreg.errors import ProbregError, check_choice, check_whole
 from probreg.estimators.estimate import Estimate
@@ -31,6 +33,13 @@ def draw(
     chains = check_whole("chains", chains, 1, MOST_CHAINS)
     most_draws = MOST_VALUES // (chains * (len(settings.coef) + 1))
     draws = check_whole("draws", draws, FEWEST_DRAWS, most_draws)
+    if settings.groups:
+        if sampler == "exact":
+            raise ProbregError(
+                'sampler="exact" needs a closed form, which the sds of random effects lack. Use '
+                'sampler="nuts", which has no need of a compiler here.'
+            )
+        return draw_hierarchical(Collapsed.of(estimate, settings), draws, chains, seed)
     if sampler == "exact" and not has_closed_form(settings):
         raise ProbregError(
             'sampler="exact" needs a normal likelihood, flat or normal priors on the coefficients, '
@@ -50,7 +59,8 @@ def draw(
 
 def has_closed_form(settings: Settings) -> bool:
     priors = settings.coef.values()
-    return not settings.is_rowwise and all(isinstance(prior, Flat | Normal) for prior in priors)
+    is_normal = all(isinstance(prior, Flat | Normal) for prior in priors)
+    return is_normal and not (settings.is_rowwise or settings.groups)
 
 
 def _exact(geometry: Geometry, shape: tuple[int, int], seed: int) -> Parameters:

@@ -35,7 +35,9 @@ def needs_sandwich(covariance: Covariance) -> bool:
     """Tell whether the covariance allows for something that the model of the rows does not."""
     if covariance.allows_dependence:
         return True
-    return covariance.kind != "classical" and covariance.estimate.recipe.log_variance is None
+    recipe = covariance.estimate.recipe
+    samples_variance = recipe.log_variance is not None and not recipe.groupings
+    return covariance.kind != "classical" and not samples_variance
 
 
 def sandwich_of(covariance: Covariance) -> Sandwich:
@@ -63,7 +65,7 @@ def sandwich_of(covariance: Covariance) -> Sandwich:
 
 def why_no_sandwich(covariance: Covariance) -> str | None:
     """Give the cause and the next step, if some combination of coefficients has no variance."""
-    cause = _cause(covariance)
+    cause = None if covariance.estimate.recipe.is_mixed else _cause(covariance)
     if cause is None:
         return None
     step = "Drop or merge the terms at fault, or put their groups in the formula, as in (1 | g)."

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from probreg.bayes.group_priors import GroupPriors
 from probreg.bayes.sandwich import Sandwich
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
@@ -43,6 +44,13 @@ class Settings:
     chosen: tuple[str, ...]  # the columns whose priors are the user's
     is_sigma_chosen: bool
     sandwich: Sandwich | None  # takes the place of the coefficients' likelihood
+    groups: GroupPriors | None = None  # of random effects
+    excess: Array | None = None  # with those, a root of noise that is added to that likelihood
+
+    @property
+    def follows_covariance(self) -> bool:
+        """Whether the coefficients' likelihood allows for more than the model of the rows."""
+        return self.sandwich is not None or self.excess is not None
 
     @property
     def is_student(self) -> bool:
@@ -70,6 +78,11 @@ class Settings:
         if log_variance and self.variance:
             return self.centred_z(log_variance.columns(batch))
         return np.empty((0, batch.size))
+
+
+def free_rows(estimate: Estimate) -> int:
+    """Count the rows less the absorbed effects, each of which takes one when integrated out."""
+    return estimate.nobs - (estimate.parameters - estimate.rank)
 
 
 def allows_rowwise(estimate: Estimate) -> bool:

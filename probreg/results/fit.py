@@ -260,6 +260,7 @@ class Fit(GroupStatistics, Shown):
         priors: Priors | None = None,
         sigma_prior: Prior | None = None,
         variance_prior: Normal | None = None,
+        group_prior: Priors | None = None,
         likelihood: str | None = None,
         sampler: str = "nuts",
         draws: int = 1000,
@@ -270,7 +271,8 @@ class Fit(GroupStatistics, Shown):
 
         Under clustered, HAC or robust errors, the coefficients' likelihood is a multivariate t
         with the fit's covariance, so weak priors give the fit's own 95% intervals. With
-        independent rows, a variance model is sampled jointly instead.
+        independent rows, a variance model is sampled jointly instead. Random effects get their
+        hierarchical posterior, widened wherever robust errors are wider than the model's.
 
         Parameters
         ----------
@@ -281,6 +283,9 @@ class Fit(GroupStatistics, Shown):
             For σ.
         variance_prior : Normal, optional
             For each slope of a variance model.
+        group_prior : prior or dict of priors, optional
+            For the sds of random effects: one for all, or some by name, as ``"sd(g, x)"``.
+            ``"cor(g)"`` takes an `LKJ`.
         likelihood : {None, "normal", "student"}
             A name gives that model of independent rows, whatever the fit's covariance, with a
             warning if it ignores one. Student-t errors resist outliers.
@@ -305,6 +310,7 @@ class Fit(GroupStatistics, Shown):
             priors,
             sigma_prior,
             variance_prior,
+            group_prior,
             likelihood,
             sampler,
             draws,
@@ -318,6 +324,7 @@ class Fit(GroupStatistics, Shown):
         priors: Priors | None = None,
         sigma_prior: Prior | None = None,
         variance_prior: Normal | None = None,
+        group_prior: Priors | None = None,
         likelihood: str | None = None,
     ) -> pm.Model:
         """Give the plain, row-wise `pm.Model` to extend. The arguments are those of `bayes`.
@@ -331,7 +338,9 @@ class Fit(GroupStatistics, Shown):
         """
         from probreg.results.posterior import plain_model
 
-        return plain_model(self._state, priors, sigma_prior, variance_prior, likelihood)
+        return plain_model(
+            self._state, priors, sigma_prior, variance_prior, group_prior, likelihood
+        )
 
     def to_statsmodels(self) -> RegressionResultsWrapper:
         """Give the same model as a statsmodels result, with this fit's covariance.

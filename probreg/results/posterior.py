@@ -1,6 +1,6 @@
 """The result of `Fit.bayes`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, overload
@@ -203,6 +203,7 @@ def sample(
     priors: Priors | None,
     sigma_prior: Prior | None,
     variance_prior: Normal | None,
+    group_prior: Priors | None,
     likelihood: str | None,
     sampler: str,
     draws: int,
@@ -210,7 +211,13 @@ def sample(
     seed: int | None,
 ) -> Posterior:
     settings = choose_settings(
-        fit.covariance, lambda: fit.rows, priors, sigma_prior, variance_prior, likelihood
+        fit.covariance,
+        lambda: fit.rows,
+        priors,
+        sigma_prior,
+        variance_prior,
+        likelihood,
+        group_prior,
     )
     state = _sampled(fit, settings, sampler, draws, chains, seed)
     if likelihood and needs_sandwich(fit.covariance):
@@ -225,6 +232,7 @@ def plain_model(
     priors: Priors | None,
     sigma_prior: Prior | None,
     variance_prior: Normal | None,
+    group_prior: Priors | None,
     likelihood: str | None,
 ) -> "pm.Model":
     from probreg.bayes import plain  # which imports PyMC
@@ -235,8 +243,10 @@ def plain_model(
         priors,
         sigma_prior,
         variance_prior,
-        likelihood or "normal",
+        "normal" if fit.estimate.groups and likelihood == "student" else likelihood or "normal",
+        group_prior,
     )
+    settings = replace(settings, likelihood=likelihood or "normal")  # no effect is integrated out
     return plain.plain_model(fit.estimate, settings, fit.rows)
 
 

@@ -109,13 +109,16 @@ class Profile:
     def gradients(self) -> list[Array]:
         """Of the deviance in each G: Σ Z'PZ - (Z'Py)(Z'Py)'/σ² over the levels."""
         likelihood = self.likelihood
+        moments = np.eye(len(self.relative)) * likelihood.is_restricted
+        moments[-1, -1] = self.ssr if likelihood.is_scale_known else likelihood.df
+        return self.gradients_under(moments)
+
+    def gradients_under(self, moments: Array) -> list[Array]:
+        """Give those of log|V| + r'V⁻¹r/σ², where r/σ has these second moments once whitened."""
         gradients = []
         for root, information, u in zip(self.roots, self.information, self.whitened, strict=True):
-            squares = u @ u.mT
-            scaled = information.sum(axis=-1)
-            scaled -= squares[-1] * (self.ssr if likelihood.is_scale_known else likelihood.df)
-            if likelihood.is_restricted:
-                scaled -= squares[:-1].sum(axis=0)
+            loaded = (moments @ _flat(u)).reshape(u.shape)
+            scaled = information.sum(axis=-1) - (loaded @ u.mT).sum(axis=0)
             gradients.append(root.inverse.T @ scaled @ root.inverse)
         return gradients
 

@@ -1,0 +1,111 @@
+"""The estimator's likelihood of a mixed model, in the columns that a posterior works with.
+
+Those are A = [whitened columns, the fit's residual before its effects], so that A·(-θ, 1) is the
+residual under θ. Roots are each grouping's Λ/σ.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from probreg.errors import ProbregError
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.groups.likelihood import Likelihood
+from probreg.estimators.groups.mixed import Mixed
+from probreg.numerics.arrays import Array
+from probreg.numerics.groups.shrinkage import Root, Shrinkage
+
+
+class Evaluated(NamedTuple):
+    """The likelihood at some roots."""
+
+    r: Array  # the factor of A'V⁻¹A
+    log_det: float  # of V
+    # Of the mean log-likelihood in each root, given a root of the second moments of r·(-θ, 1)/σ.
+    gradients: Callable[[Array], list[Array]]
+
+
+class Effects(NamedTuple):
+    """The effects given θ and the roots: their means, and the inverse of their covariance over σ²."""
+
+    means: list[Array]
+    system: Shrinkage
+
+
+@dataclass(frozen=True, eq=False)
+class GroupLikelihood:
+    """A likelihood whose anchor is in the columns A."""
+
+    own: Likelihood
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "GroupLikelihood":
+        assert isinstance(estimate, Mixed)
+        if (likelihood := estimate.likelihood) is None:
+            raise ProbregError(
+                "The posterior of random effects needs sums by level that a saved fit does not "
+                "hold. Fit the model again, or save the posterior itself."
+            )
+        kept = estimate.coordinates.kept
+        change = np.eye(estimate.rank + 1)
+        change[:-1, :-1] = estimate.coordinates.basis[kept]
+        change[:-1, -1] = -estimate.coef[kept]
+        anchor = replace(likelihood.anchor, r=likelihood.anchor.r @ change)
+        return cls(replace(likelihood, anchor=anchor))
+
+    @property
+    def nobs(self) -> int:
+        return self.own.nobs
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """The number of terms in each grouping."""
+        return [len(own) for own in self.own.products.own]
+
+    def at(self, roots: Sequence[Array]) -> Evaluated:
+        if self.widths == [1]:
+            return self._at_one(roots[0].item())
+        if (profile := self.own.at(_as_roots(roots))) is None:
+            raise np.linalg.LinAlgError
+
+        def gradients(errors: Array) -> list[Array]:
+            of_deviance = profile.gradients_under(errors @ errors.T)
+            return [-own @ root for own, root in zip(of_deviance, roots, strict=True)]
+
+        return Evaluated(profile.r, profile.system.log_det, gradients)
+
+    def effects(self, theta: Array, roots: Sequence[Array]) -> Effects:
+        anchor = self.own.anchor
+        residual = anchor.r[:, -1] - anchor.r[:, :-1] @ theta
+        sums = [
+            (residual @ own.reshape(len(own), -1)).reshape(own[:1].shape) for own in anchor.sums
+        ]
+        system = Shrinkage(self.own.products, _as_roots(roots), self.own.is_dense)
+        return Effects([own[0] for own in system.solve(sums)], system)
+
+    def _at_one(self, root: float) -> Evaluated:
+        """Do the same for a lone term, whose blocks are numbers, in a quarter of the time."""
+        anchor = self.own.anchor
+        weights = self.own.products.own[0][0, 0]
+        inflation = 1 + root * root * weights
+        scores = anchor.sums[0][:, 0] / inflation
+        gram = anchor.scores[0][:, 0] @ scores.T
+        gram *= anchor.covariances[0].item() - root * root
+        gram.flat[:: len(gram) + 1] += 1
+        relative, failed = lapack.dpotrf(gram)
+        if failed:
+            raise np.linalg.LinAlgError
+
+        def gradients(errors: Array) -> list[Array]:
+            pulls = lapack.dtrtrs(relative, errors)[0].T @ scores
+            return [np.array([[root * (np.vdot(pulls, pulls) - (weights / inflation).sum())]])]
+
+        return Evaluated(relative @ anchor.r, np.log(inflation).sum(), gradients)
+
+
+def _as_roots(matrices: Sequence[Array]) -> list[Root]:
+    return [Root(matrix, np.ones(len(matrix))) for matrix in matrices]
