@@ -39,6 +39,7 @@ calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/levels.py
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/posterior_calibration.py
+	$(BIN)/python benchmarks/hierarchical_calibration.py
 
 # The peers have their own environment: Bambi's dependencies can break PyMC 5's import.
 bench: $(PEERS)/.peers

@@ -1,7 +1,8 @@
 """Effective draws per second against Bambi with nutpie. Imports are not timed.
 
 Each side runs in a new process and fits two data sets of one size. It does so twice: first with
-empty compiler caches, as on a new machine, and then with the caches that this left.
+empty compiler caches, as on a new machine, and then with the caches that this left. With
+random effects it fits one, with warm caches, and the time and the least ESS include the effects.
 """
 
 import json
@@ -11,10 +12,26 @@ import sys
 import tempfile
 import time
 
+import numpy as np
+import pandas as pd
 from common import duration, header, machine, row, simulate
 
+GROUPS = 500
 
-def measure(side, rows):
+
+def simulate_groups(rows, terms, seed):
+    """Give 500 groups with random intercepts, and random slopes too if the terms have x."""
+    random = np.random.default_rng(seed)
+    g = random.integers(GROUPS, size=rows)
+    data = {f"x{j}": random.normal(size=rows) for j in range(5)}
+    y = sum(data.values()) / 2 + random.normal(size=GROUPS)[g] + random.normal(size=rows)
+    if "x0" in terms:
+        y += random.normal(0, 0.5, GROUPS)[g] * data["x0"]
+    formula = f"y ~ {' + '.join(data)} + ({terms} | g)"
+    return pd.DataFrame(data | {"g": g.astype(str), "y": y}), formula
+
+
+def measure(side, rows, terms=None):
     import arviz as az
     import bambi
 
@@ -28,8 +45,10 @@ def measure(side, rows):
             )
         return probreg.fit(formula, data).bayes(sampler=side, seed=1).idata
 
-    for seed in (0, 1):
-        data, formula = simulate(rows, 10, seed=seed)
+    for seed in (0,) if terms else (0, 1):
+        data, formula = (
+            simulate_groups(rows, terms, seed) if terms else simulate(rows, 10, seed=seed)
+        )
         start = time.perf_counter()
         idata = sample(data, formula)
         elapsed = time.perf_counter() - start
@@ -44,10 +63,10 @@ def measure(side, rows):
         }
 
 
-def run(side, rows, cache):
+def run(side, rows, cache, *terms):
     caches = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
     done = subprocess.run(
-        [sys.executable, __file__, side, str(rows)],
+        [sys.executable, __file__, side, str(rows), *terms],
         env=os.environ | caches,
         capture_output=True,
         check=True,
@@ -56,7 +75,8 @@ def run(side, rows, cache):
 
 
 def report(work, ours, theirs, goal):
-    assert abs(ours["mean"] - theirs["mean"]) < 0.1 * theirs["sd"]
+    noise = 4 / np.sqrt(theirs["rate"] * theirs["time"])  # of a mean, in posterior sds
+    assert abs(ours["mean"] - theirs["mean"]) < max(0.1, noise) * theirs["sd"]
     row(
         work,
         *(f"{s['rate']:,.0f} ({duration(s['time'])})" for s in (ours, theirs)),
@@ -66,7 +86,7 @@ def report(work, ours, theirs, goal):
 
 
 if __name__ == "__main__" and len(sys.argv) > 1:
-    print(json.dumps(list(measure(sys.argv[1], int(sys.argv[2])))))
+    print(json.dumps(list(measure(sys.argv[1], int(sys.argv[2]), *sys.argv[3:]))))
 elif __name__ == "__main__":
     machine("pymc", "nutpie", "bambi")
     header("work", "probreg, ESS/s", "Bambi, ESS/s", "ratio", "goal")
@@ -78,3 +98,8 @@ elif __name__ == "__main__":
         report("20,000 × 10, exact sampler", run("exact", 20_000, mine)[1], theirs[1], 100)
         run("bambi", 200, other)
         report("200 × 10, first model", run("nuts", 200, mine)[0], run("bambi", 200, other)[0], 1)
+        for terms in ("1", "1 + x0"):
+            ours = run("nuts", 20_000, mine, terms)
+            run("bambi", 2_000, other, terms)  # to warm its caches
+            theirs = run("bambi", 20_000, other, terms)
+            report(f"20,000 × 5, `({terms} \\| g)` in {GROUPS} groups", ours[0], theirs[0], 30)

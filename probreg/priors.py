@@ -35,7 +35,7 @@ __all__ = [
 ]
 
 
-Floats = NDArray[np.float64]
+Floats = NDArray[np.float64] | float
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy  # which loads a submodule on first use
 
+from probreg.bayes.group_variables import sds_and_correlations
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.tables import Intervals
@@ -16,6 +17,9 @@ MONTE_CARLO = 4.0  # standard errors of the simulation
 # Weak priors on σ differ by about one df, and σ's posterior mean lies above its estimate.
 SIGMA_SHIFT = 2.5  # over √df, in standard errors
 SIGMA_WIDENING = 2.0  # over df, in the log of a width
+GROUP_SHIFT = 2.0  # posterior sds; an estimate of zero lies about 1.3 of them below the mean
+WIDER_SHIFT = 0.5  # standard errors, up to which a wider posterior has the same centre
+NO_ERROR = "the fit gives no standard error for an sd or a correlation"
 
 
 @dataclass(frozen=True)
@@ -26,14 +30,53 @@ class Disagreement:
     by_model: list[str]  # the rest, for which only the priors and the likelihood are left
     largest_shift: float  # among those, in the standard errors that the likelihood assumes
     informative: list[str]  # the parameters on which the user's priors pull
+    wider: list[str]  # with random effects, those that differ only in being less certain
 
 
 def side_by_side(
     posterior: PosteriorRecord, covariance: Covariance, alpha: float = 0.05
 ) -> pd.DataFrame:
-    """Give a row for each column, and then one for σ."""
+    """Give a row for each column, for σ, and for each of the groups' sds and correlations."""
+    table = _main_rows(posterior, covariance, alpha)
+    if posterior.settings.groups:
+        groups = _group_rows(posterior, alpha)
+        table = pd.concat([table, groups])
+        table.attrs["reasons"] = dict.fromkeys(groups.index, NO_ERROR)
+    return table
+
+
+def _group_rows(posterior: PosteriorRecord, alpha: float) -> pd.DataFrame:
+    """Measure these shifts in posterior sds. The fit has no correlation where an sd is zero."""
+    estimate = posterior.estimate
+    roots = [
+        np.sqrt(estimate.scale) * own.matrix * own.is_live for own in posterior.groups.fitted.roots
+    ]
+    fitted = pd.Series(sds_and_correlations(estimate, roots), dtype=float)
+    bayes = posterior.error_table(alpha).loc[fitted.index]
+    shift = (bayes["estimate"] - fitted) / bayes["std_error"]
+    # A correlation of ±1 is the edge of the range, and says only which side the data leans to.
+    is_at_edge = np.isclose(fitted.abs(), 1, rtol=1e-9) & (fitted * bayes["estimate"] > 0)
+    columns = {
+        "ls_estimate": fitted,
+        "posterior_mean": bayes["estimate"],
+        "posterior_sd": bayes["std_error"],
+        "shift": shift,
+        "posterior_lower": bayes["lower"],
+        "posterior_upper": bayes["upper"],
+        "agrees": ~(shift.abs() > GROUP_SHIFT) | is_at_edge,
+    }
+    return pd.DataFrame(columns).rename_axis("term")
+
+
+def _sigma_df(posterior: PosteriorRecord) -> int:
+    """Random effects whose variance is unknown take about as much from σ as absorbed ones."""
+    effects = posterior.groups.size if posterior.settings.groups else 0
+    return max(posterior.estimate.df_resid - effects, 1)
+
+
+def _main_rows(posterior: PosteriorRecord, covariance: Covariance, alpha: float) -> pd.DataFrame:
     bayes = posterior.table(alpha)
-    df = max(posterior.estimate.df_resid, 1)
+    df = _sigma_df(posterior)
     ls = _least_squares(covariance, bayes.index, df, alpha)
     shift = (bayes["estimate"] - ls["estimate"]) / ls["std_error"]
     sd_ratio = bayes["std_error"] / ls["std_error"]
@@ -43,6 +86,8 @@ def side_by_side(
     tail_df = np.full(len(bayes), float(df))
     if sandwich := posterior.settings.sandwich:
         tail_df[:-1] = min(df, sandwich.df)  # heavy tails make quantiles noisy
+    if posterior.settings.groups:
+        tail_df[:-1] = np.nan_to_num(covariance.df, nan=df)
     is_shifted = shift.abs() > NEGLIGIBLE + noise * sd_ratio + allowance
     is_resized = widening.abs() > NEGLIGIBLE + noise + SIGMA_WIDENING / tail_df
     columns = {
@@ -63,14 +108,21 @@ def side_by_side(
 
 def disagreement(posterior: PosteriorRecord, covariance: Covariance) -> Disagreement:
     differs = ~side_by_side(posterior, covariance)["agrees"]
-    assumed = covariance if posterior.settings.sandwich else classical(posterior.estimate)
+    assumed = covariance if posterior.settings.follows_covariance else classical(posterior.estimate)
     plain = side_by_side(posterior, assumed)
+    informative = _informative(posterior, plain)
+    wider = []
+    if posterior.settings.groups and not informative:
+        is_centred = plain["shift"].abs() < WIDER_SHIFT
+        wider = list(plain.index[differs & is_centred & (plain["sd_ratio"] > 1)])
+        differs[wider] = False
     by_model = plain[differs & ~plain["agrees"]]
     return Disagreement(
         by_covariance=list(plain.index[differs & plain["agrees"]]),
         by_model=list(by_model.index),
         largest_shift=by_model["shift"].abs().max(),
-        informative=_informative(posterior, plain),
+        informative=informative,
+        wider=wider,
     )
 
 
@@ -99,4 +151,8 @@ def _informative(posterior: PosteriorRecord, table: pd.DataFrame) -> list[str]:
     can_pull = settings.is_sigma_chosen and not isinstance(settings.sigma, Improper)
     if can_pull and not table["agrees"][posterior.sigma_name]:
         names.append(posterior.sigma_name)
+    if groups := settings.groups:
+        names += [
+            name for name in groups.chosen if name in groups.sds and not table["agrees"][name]
+        ]
     return names

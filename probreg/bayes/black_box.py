@@ -40,8 +40,29 @@ class _LogDensity(Op):
     pullback = L_op  # its name from PyTensor 3 on
 
 
+class _Values(Op):
+    """Gives a vector that nothing is differentiated through."""
+
+    def __init__(self, function: Callable[[Array], dict[str, Array]]) -> None:
+        self.function = function
+
+    def make_node(self, free: Tensor) -> Any:
+        return Apply(self, [pt.as_tensor(free)], [pt.dvector()])
+
+    def perform(self, node: Any, inputs: list[Array], outputs: list[list[Any]]) -> None:
+        outputs[0][0] = np.array(list(self.function(inputs[0]).values()), float)
+
+
 @own_settings()
-def black_box_model(function: WithGradient, size: int) -> pm.Model:
+def black_box_model(
+    function: WithGradient, size: int, named: Callable[[Array], dict[str, Array]] | None = None
+) -> pm.Model:
+    """Build it, with a deterministic for each number that `named` gives."""
     with pm.Model(model=None) as model:
-        pm.Potential("density", _LogDensity(function)(pm.Flat("free", shape=(size,)))[0])
+        free = pm.Flat("free", shape=(size,))
+        pm.Potential("density", _LogDensity(function)(free)[0])
+        if named:
+            values = _Values(named)(free)
+            for place, name in enumerate(named(np.zeros(size))):
+                pm.Deterministic(name, values[place])
     return model

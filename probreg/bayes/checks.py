@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from probreg.bayes.observations import ByRow, Observations
+from probreg.bayes.group_draws import FEWEST_DRAWS, MOST_VALUES
+from probreg.bayes.observations import ByRow, GroupedObservations, Observations
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.variables import Variable
 from probreg.diagnostics.candidates import FITTED
+from probreg.estimators.group_effects import fitted_by
 from probreg.numerics.arrays import Array, commonest
 
 CHECKED_ROWS = 10_000
@@ -70,7 +72,10 @@ def check(
     """Check the shape of the residuals, and their size by the first few of some variables."""
     estimate = posterior.estimate
     variables = variables[:MOST_VARIABLES]
-    random = np.random.default_rng(posterior.draws.seed)
+    # Effects must not be drawn from the noise that the coefficients were, which has the seed alone.
+    random = np.random.default_rng(
+        [posterior.draws.seed, 2] if estimate.groups else posterior.draws.seed
+    )
     sample, keys = _sample(posterior, rows, variables, random)
     groups: dict[Group, Array] = {}
     if len(estimate.recipe.design.uses) > 1:
@@ -80,12 +85,19 @@ def check(
     averaging = np.array([own / own.sum() for own in groups.values()]).reshape(-1, len(sample))
 
     pooled = posterior.draws.parameters.pooled()
-    checked = np.unique(np.linspace(0, len(pooled.sigma) - 1, CHECKED_DRAWS).astype(int))
+    effects = posterior.groups.size if estimate.groups else 1
+    count = np.clip(MOST_VALUES // effects, FEWEST_DRAWS, CHECKED_DRAWS)
+    checked = np.unique(np.linspace(0, len(pooled.sigma) - 1, count).astype(int))
+    blocks = math.ceil(len(checked) * max(len(sample), effects) / BLOCK_CELLS)
     observed = []
     replicated = []
-    for block in np.array_split(checked, math.ceil(len(checked) * len(sample) / BLOCK_CELLS)):
+    for block in np.array_split(checked, min(blocks, len(checked))):
         draws = pooled.take(block)
-        residuals = (sample.e - draws.theta @ sample.q) / draws.row_sds(estimate, sample.z)
+        residuals = sample.e - draws.theta @ sample.q
+        if isinstance(sample, GroupedObservations):
+            drawn = posterior.groups.draw(draws, random)
+            residuals -= fitted_by(sample.weighted_members(estimate), drawn)
+        residuals /= draws.row_sds(estimate, sample.z)
         if draws.nu is None:
             errors = random.standard_normal(residuals.shape)
         else:
@@ -108,11 +120,12 @@ def _sample(
     """Take some of the observations, with a row for each time that one occurs."""
     estimate = posterior.estimate
     settings = posterior.settings
+    kind = GroupedObservations if estimate.groups else Observations
 
     def read(batch: Batch) -> tuple[Observations, _Keys]:
         values = np.array([variable.values(batch.chunk) for variable in variables], float)
         keys = _Keys(estimate.residuals(batch).fitted, values.reshape(-1, batch.size))
-        return Observations.of(estimate, settings, batch), keys
+        return kind.of(estimate, settings, batch), keys
 
     sample, keys = rows.sample(CHECKED_ROWS).total(read, width=estimate.rank)
     counts = sample.counts.astype(np.int64)

@@ -58,8 +58,8 @@ def choose_settings(
     if likelihood == "student" and estimate.groups:
         raise ProbregError(
             "Group effects can be integrated out only under normal errors, not Student-t ones. "
-            "Give the groups dummies, as in 'y ~ x + C(g)', or use pymc_model(likelihood=\"student\") "
-            'and sample that. For errors that allow for heavy tails, use with_cov("robust").bayes().'
+            'Sample pymc_model(likelihood="student") with PyMC, or give the groups dummies, as in '
+            "'y ~ x + C(g)'."
         )
     if likelihood == "student" and not allows_rowwise(estimate):
         raise ProbregError(

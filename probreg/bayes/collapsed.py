@@ -9,7 +9,7 @@ gradient is the mean, over that problem's normal posterior, of the gradient with
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -45,7 +45,7 @@ class PriorRows:
         excess = np.empty((estimate.rank, 0)) if settings.excess is None else settings.excess
         values, loadings = prior_targets(estimate, settings, np.zeros(estimate.rank))
         shrunk_scales = horseshoe_scales(estimate) * np.sqrt(estimate.scale)
-        rows = []
+        rows: list[Array] = []
         mixtures = {}
         for column, prior in enumerate(settings.coef.values()):
             if isinstance(prior, Flat):
@@ -108,9 +108,6 @@ class Collapsed:
             unit=float(np.sqrt(estimate.scale)),
         )
 
-    def under(self, likelihood: GroupLikelihood) -> "Collapsed":
-        return replace(self, likelihood=likelihood)
-
     @cached_property
     def places(self) -> list[slice]:
         """Those of the charts in the free vector."""
@@ -138,7 +135,7 @@ class Collapsed:
         sigma = self.unit * math.exp(log_sigma)
         log_density = -self.likelihood.nobs * log_sigma
         if self.sigma_prior:
-            log_density += float(self.sigma_prior.log_density(np.float64(sigma))) + log_sigma
+            log_density += float(self.sigma_prior.log_density(sigma)) + log_sigma
 
         points = []
         roots = [np.zeros((width, width)) for width in self.likelihood.widths]

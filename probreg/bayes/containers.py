@@ -8,6 +8,8 @@ import xarray as xr
 
 from probreg.bayes.convergence import Mixing
 from probreg.bayes.draws import Draws
+from probreg.bayes.group_draws import GroupDraws
+from probreg.bayes.group_variables import Labels, effect_labels, group_variables
 from probreg.bayes.importing import importing
 from probreg.bayes.settings import Settings
 from probreg.errors import warn
@@ -52,7 +54,7 @@ class GroupedResult(_LooResult):
         return f"{self.note}\n\nelpd_loo {elpd:.2f} (se {self.se:.2f})\np_loo    {p:.2f}"
 
 
-def inference_data(estimate: Estimate, settings: Settings, draws: Draws) -> Any:
+def inference_data(estimate: Estimate, settings: Settings, draws: Draws, groups: GroupDraws) -> Any:
     """Give a copy of the draws, named as in the plain model."""
     parameters = draws.parameters
     if settings.shrunk and parameters.global_scale is None:
@@ -77,11 +79,16 @@ def inference_data(estimate: Estimate, settings: Settings, draws: Draws) -> Any:
         name: (DRAWS, values.astype(bool if name == "diverging" else float))
         for name, values in draws.statistics.items()
     }
-    labels = {
+    labels: Labels = {
         "term": list(settings.coef),
         "variance_term": list(settings.gamma),
-        "shrunk_term": settings.shrunk,
+        "shrunk_term": list(settings.shrunk),
     }
+    if estimate.groups and (variables := group_variables(groups, settings.groups)):
+        labels |= effect_labels(estimate)
+        for name, (values, dims) in variables.items():
+            shape = parameters.sigma.shape + values.shape[1:]
+            posterior[name] = ((*DRAWS, *dims), values.reshape(shape))
     return _container({"posterior": posterior, "sample_stats": statistics}, labels)
 
 
@@ -149,7 +156,7 @@ def grouped_result(
     return result
 
 
-def _container(groups: dict[str, Variables], labels: dict[str, list[str]]) -> Any:
+def _container(groups: dict[str, Variables], labels: Labels) -> Any:
     """Give the installed ArviZ's own container. A dimension with no labels is numbered."""
     datasets = {name: xr.Dataset(variables) for name, variables in groups.items() if variables}
     for name, dataset in datasets.items():

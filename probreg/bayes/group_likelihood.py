@@ -19,6 +19,9 @@ from probreg.estimators.groups.mixed import Mixed
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.shrinkage import Root, Shrinkage
 
+OVERHEAD_COLUMNS = 10  # what the work on each level's own block is worth
+SPARSE_COST = 5_000  # of an effect in a sparse Schur complement
+
 
 class Evaluated(NamedTuple):
     """The likelihood at some roots."""
@@ -30,7 +33,7 @@ class Evaluated(NamedTuple):
 
 
 class Effects(NamedTuple):
-    """The effects given θ and the roots: their means, and the inverse of their covariance over σ²."""
+    """The effects given θ and the roots. Their covariance is σ² times the system's inverse."""
 
     means: list[Array]
     system: Shrinkage
@@ -105,6 +108,17 @@ class GroupLikelihood:
             return [np.array([[root * (np.vdot(pulls, pulls) - (weights / inflation).sum())]])]
 
         return Evaluated(relative @ anchor.r, np.log(inflation).sum(), gradients)
+
+
+def step_cost(estimate: Estimate) -> float:
+    """Give roughly the multiplications that one evaluation takes."""
+    assert estimate.groups is not None
+    system = estimate.groups.system
+    effects = sum(own.size for own in estimate.groups.effects)
+    columns = estimate.rank + 1 + OVERHEAD_COLUMNS
+    rest = system.products.rest_width
+    is_dense = isinstance(system, Shrinkage) and system.is_dense
+    return effects * columns**2 + (effects * rest**2 if is_dense else rest * SPARSE_COST)
 
 
 def _as_roots(matrices: Sequence[Array]) -> list[Root]:

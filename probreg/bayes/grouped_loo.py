@@ -3,10 +3,10 @@
 import numpy as np
 
 from probreg.bayes.geometry import geometry_of_rows
+from probreg.bayes.group_densities import GroupRefits
 from probreg.bayes.loo import Loo, check_size
-from probreg.bayes.observations import Observations
+from probreg.bayes.observations import GroupedObservations, Observations
 from probreg.bayes.pairing import Identities, Pass
-from probreg.bayes.pointwise import log_predictive
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.refits import Refits
 from probreg.bayes.sampling import has_closed_form
@@ -14,7 +14,7 @@ from probreg.bayes.settings import Settings
 from probreg.bayes.units import Folding, LeftOut, Membership, Unit
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.errors import counted, warn
+from probreg.errors import ProbregError, counted, warn
 
 # With more clusters than folds, several are left out at a time.
 EXACT_FOLDS = 200
@@ -28,24 +28,30 @@ def most_folds(settings: Settings) -> int:
 def leave_units_out(posterior: PosteriorRecord, rows: Rows, unit: Unit, folds: int) -> Loo:
     estimate = posterior.estimate
     settings = posterior.settings
+    if estimate.recipe.absorbs:
+        raise ProbregError(
+            f"LOO would leave out a whole {unit.kind} at a time, and absorbed effects cannot be "
+            "predicted from the rest. Make them random, as in (1 | g), or give dummies to those "
+            f"that reach beyond one {unit.kind}. Without cluster=, time= or HAC errors, LOO leaves "
+            "out single rows, given their groups."
+        )
     check_size(estimate)
+    kind = GroupedObservations if estimate.groups else Observations
     folding = Folding(unit, rows, folds)
 
     def read(batch: Batch) -> tuple[Observations, Identities, Membership]:
-        return Observations.of(estimate, settings, batch), Identities.of(batch), folding.read(batch)
+        return kind.of(estimate, settings, batch), Identities.of(batch), folding.read(batch)
 
     observations, identities, membership = rows.total(read, width=estimate.rank)
     membership = folding.finish(membership)
-    geometry = geometry_of_rows(estimate, settings, observations if settings.is_rowwise else None)
-    refits = Refits(posterior, geometry, observations)
-    is_exact = has_closed_form(settings)
+    refits = _refits(posterior, observations)
     folds = int(membership.folds.max()) + 1
     elpd = np.empty(len(observations))
     unseen = 0
     unconverged = 0
     for fold in range(folds):
         held = np.flatnonzero(membership.folds == fold)
-        predicted = refits.exactly(held) if is_exact else refits.by_nuts(held)
+        predicted = refits.predict(held)
         elpd[held] = predicted.elpd
         unseen += refits.leaves_unseen(held)
         unconverged += not predicted.is_converged
@@ -59,7 +65,14 @@ def leave_units_out(posterior: PosteriorRecord, rows: Rows, unit: Unit, folds: i
             f"LOO is unreliable, as NUTS did not converge on {counted(unconverged, 'fold')}. "
             "Take more draws."
         )
-    in_sample = log_predictive(estimate, posterior.draws.parameters, observations)
-    p = float(observations.counts @ (in_sample - elpd))
+    p = float(observations.counts @ (refits.in_sample() - elpd))
     left_out = LeftOut(unit, membership.units, folds, bool(unseen or unconverged))
     return Loo(elpd, observations.counts, p, Pass(rows, identities), left_out)
+
+
+def _refits(posterior: PosteriorRecord, rows: Observations) -> Refits | GroupRefits:
+    if isinstance(rows, GroupedObservations):
+        return GroupRefits(posterior, rows)
+    settings = posterior.settings
+    geometry = geometry_of_rows(posterior.estimate, settings, rows if settings.is_rowwise else None)
+    return Refits(posterior, geometry, rows)

@@ -1,14 +1,18 @@
 """Drawing from a mixed model's posterior: the variances by NUTS, and then θ given each."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.bayes.collapsed import Collapsed
 from probreg.bayes.draws import Draws, Parameters
+from probreg.bayes.group_variables import safe, sds_and_correlations
 from probreg.bayes.modes import APART, CONFLICT, MOST_CONFLICTS, RIVAL
+from probreg.bayes.settings import Settings
 from probreg.errors import ProbregError
+from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.priors import StudentT
 
@@ -96,6 +100,20 @@ def draw_hierarchical(density: Collapsed, draws: int, chains: int, seed: int) ->
     )
     parameters = _parameters(density, best.free(standard), np.random.default_rng(seed))
     return Draws("nuts", seed, parameters, statistics, any(own.rivals(best) for own in others))
+
+
+def collapsed_model(estimate: Estimate, settings: Settings) -> Any:
+    """Give what NUTS samples as a `pm.Model`, with σ and the groups' sds and correlations."""
+    from probreg.bayes.black_box import black_box_model  # which imports PyMC
+
+    best = modes_of(Collapsed.of(estimate, settings))[0]
+
+    def named(standard: Array) -> dict[str, Array]:
+        given = best.density.given(best.free(standard))
+        values = sds_and_correlations(estimate, [given.sigma * own for own in given.roots])
+        return {"sigma": np.array(given.sigma)} | {safe(name): own for name, own in values.items()}
+
+    return black_box_model(best.with_gradient, len(best.centre), named)
 
 
 def _parameters(density: Collapsed, free: Array, random: np.random.Generator) -> Parameters:

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy  # which loads a submodule on first use
 
 from probreg.bayes.containers import Smoothed, grouped_result, loo_result, smoothed
+from probreg.bayes.group_densities import densities, observation_kind
 from probreg.bayes.observations import Observations
 from probreg.bayes.pairing import Identities, Pass, matching
-from probreg.bayes.pointwise import log_likelihood
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.units import LeftOut, are_same_units
 from probreg.design.recipe import Batch
@@ -22,6 +21,7 @@ from probreg.numerics.arrays import Array
 
 MOST_ROWS = 200_000
 BLOCK_CELLS = 2_000_000
+MIXED_CELLS = 10_000_000  # each block solves for the random effects again, at every draw
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,25 +66,26 @@ def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
     estimate = posterior.estimate
     settings = posterior.settings
     check_size(estimate)
+    kind = observation_kind(estimate)
 
     def read(batch: Batch) -> tuple[Observations, Identities]:
-        return Observations.of(estimate, settings, batch), Identities.of(batch)
+        return kind.of(estimate, settings, batch), Identities.of(batch)
 
     observations, identities = rows.total(read, width=estimate.rank)
     chains, draws = posterior.draws.parameters.sigma.shape
     efficiency = min(np.nanmean(posterior.mixing.ess_bulk) / (chains * draws), 1.0)
     size = len(observations)
     elpd, pareto_k, in_sample = (np.empty(size) for _ in range(3))
-    blocks = min(math.ceil(size * chains * draws / BLOCK_CELLS), size)
+    cells = MIXED_CELLS if estimate.recipe.is_mixed else BLOCK_CELLS
+    blocks = min(math.ceil(size * chains * draws / cells), size)
     for block in np.array_split(np.arange(size), blocks):
-        log = log_likelihood(estimate, posterior.draws.parameters, observations.take(block))
+        log, in_sample[block] = densities(posterior, observations.take(block))
         result, elpd[block], pareto_k[block] = smoothed(log.reshape(chains, draws, -1), efficiency)
-        in_sample[block] = scipy.special.logsumexp(log, axis=0) - np.log(len(log))
     if doubtful := int((pareto_k > result.good_k).sum()):
+        other = "" if estimate.groups else ', or try likelihood="student"'
         warn(
             f"LOO is unreliable for {counted(doubtful, 'row')} with Pareto k over "
-            f"{result.good_k:.2f}. Such rows move the fit alone: see fit.influence(), or try "
-            'likelihood="student".'
+            f"{result.good_k:.2f}. Such rows move the fit alone: see fit.influence(){other}."
         )
     counts = observations.counts
     p = float(counts @ (in_sample - elpd))

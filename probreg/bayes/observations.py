@@ -13,6 +13,7 @@ from probreg.design.recipe import Batch
 from probreg.estimators.estimate import Estimate
 from probreg.formula.functions import numbers
 from probreg.numerics.arrays import Array
+from probreg.numerics.groups.sums import Members
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,45 @@ class Observations(ByRow):
 
     def __len__(self) -> int:
         return len(self.e)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedObservations(Observations):
+    """Rows with their groups, whose effects have been taken from neither `e` nor `q`."""
+
+    codes: Array  # groupings × rows
+    terms: Array  # those of all the groupings, shifted
+
+    @classmethod
+    def of(cls, estimate: Estimate, settings: Settings, batch: Batch) -> Self:
+        precision = or_ones(batch.precision, batch.size)
+        root = np.sqrt(precision)
+        codes, terms = stacked_members(batch)
+        return cls(
+            counts=or_ones(batch.counts, batch.size),
+            response=response_of(batch),
+            precision=precision,
+            e=root * (batch.y[0] - batch.x.times(estimate.coef)),
+            q=root * batch.x.times(estimate.coordinates.basis),
+            z=settings.z_of(batch),
+            codes=codes,
+            terms=terms,
+        )
+
+    def weighted_members(self, estimate: Estimate) -> list[Members]:
+        return split_members(estimate, self.codes, self.terms * np.sqrt(self.precision))
+
+
+def stacked_members(batch: Batch) -> tuple[Array, Array]:
+    """Give all the groupings' codes, and all their terms, as arrays that end in the rows."""
+    codes = np.array([own.codes for own in batch.members], np.intp).reshape(-1, batch.size)
+    return codes, np.vstack([np.empty((0, batch.size)), *(own.values for own in batch.members)])
+
+
+def split_members(estimate: Estimate, codes: Array, terms: Array) -> list[Members]:
+    groupings = estimate.recipe.groupings
+    parts = np.split(terms, np.cumsum([len(own.terms) for own in groupings])[:-1])
+    return list(map(Members, codes, [len(own.levels) for own in groupings], parts))
 
 
 def or_ones(weights: Array | None, size: int) -> Array:

@@ -14,7 +14,7 @@ import pandas as pd
 from probreg.bayes.observations import ByRow, or_ones, response_of
 from probreg.data.columns import LABELLED, Column
 from probreg.design.masked import MaskedSource
-from probreg.design.recipe import Batch
+from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
@@ -96,9 +96,13 @@ def _are_close(one: Array, other: Array) -> bool:
     return np.allclose(one, other, rtol=SAME_RESPONSE, atol=0)
 
 
+def _modelled(recipe: Recipe) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(recipe.variables + recipe.predictors))
+
+
 def _columns_read(rows: Rows) -> tuple[str, ...]:
     recipe = rows.recipe
-    return (*recipe.variables, *(recipe.weights.columns if recipe.weights else ()))
+    return (*_modelled(recipe), *(recipe.weights.columns if recipe.weights else ()))
 
 
 def _with_columns(rows: Rows, names: Sequence[str], labelled: set[str]) -> Rows:
@@ -150,7 +154,7 @@ def _positions(keys: _Keys, identities: Identities) -> Array:
 
 def _contents(batch: Batch) -> Array:
     weights = [or_ones(own, batch.size) for own in (batch.counts, batch.given_precision)]
-    variables = [_plain(batch.chunk.columns[name]) for name in batch.recipe.variables]
+    variables = [_plain(batch.chunk.columns[name]) for name in _modelled(batch.recipe)]
     return _hashed([response_of(batch), *weights, *variables])
 
 

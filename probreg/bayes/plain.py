@@ -8,7 +8,8 @@ import numpy as np
 
 from probreg.bayes.geometry import horseshoe_scales
 from probreg.bayes.importing import importing
-from probreg.bayes.observations import ByRow, or_ones, response_of
+from probreg.bayes.observations import ByRow, or_ones, response_of, split_members, stacked_members
+from probreg.bayes.plain_groups import check_proper, group_means
 from probreg.bayes.sampled import Tensor, own_settings
 from probreg.bayes.settings import NU_RATE, NU_SHAPE, Settings
 from probreg.design.recipe import Batch
@@ -31,6 +32,8 @@ class _PlainRows(ByRow):
     x: Array
     z: Array
     precision: Array  # without the part that a sampled variance model gives
+    codes: Array  # of the groups
+    terms: Array
 
 
 class _Whitening(Transform):
@@ -55,7 +58,8 @@ class _Whitening(Transform):
 
 
 def plain_model(estimate: Estimate, settings: Settings, rows: Rows) -> pm.Model:
-    """Build y ~ Normal(X·coef, σ/√w). Rows with frequency weights are repeated."""
+    """Build y ~ Normal(X·coef + effects, σ/√w). Rows with frequency weights are repeated."""
+    check_proper(estimate)
     check_repeatable(rows, "PyMC")
     data = _plain_rows(estimate, settings, rows)
     coords = {"term": list(settings.coef), "row": np.arange(len(data.y))}
@@ -63,6 +67,9 @@ def plain_model(estimate: Estimate, settings: Settings, rows: Rows) -> pm.Model:
         sd = _sigma(settings.sigma)
         coef = _coefficients(estimate, settings, _shrunk_sds(estimate, settings, sd))
         mean = pm.Data("X", data.x.T, dims=("row", "term")) @ coef
+        if estimate.groups:
+            members = split_members(estimate, data.codes, data.terms)
+            mean = mean + group_means(estimate, settings.groups, members)
         if estimate.recipe.has_precisions:
             sd = sd / pt.sqrt(pm.Data("weights", data.precision, dims="row"))
         if settings.variance:
@@ -81,11 +88,14 @@ def plain_model(estimate: Estimate, settings: Settings, rows: Rows) -> pm.Model:
 def _plain_rows(estimate: Estimate, settings: Settings, rows: Rows) -> _PlainRows:
     def repeated(batch: Batch) -> _PlainRows:
         precision = batch.given_precision if settings.variance else batch.precision
+        codes, terms = stacked_members(batch)
         own = _PlainRows(
             y=response_of(batch),
             x=batch.unshifted().dense[estimate.coordinates.kept],
             z=settings.z_of(batch),
             precision=or_ones(precision, batch.size),
+            codes=codes,
+            terms=terms,
         )
         if batch.counts is None:
             return own

@@ -8,9 +8,13 @@ import pandas as pd
 
 from probreg.bayes.convergence import Convergence, Mixing
 from probreg.bayes.draws import Draws
+from probreg.bayes.group_draws import GroupDraws
+from probreg.bayes.group_priors import correlated_sets
+from probreg.bayes.group_variables import sds_and_correlations
 from probreg.bayes.settings import Settings
 from probreg.design.hypotheses import inequalities
 from probreg.estimators.estimate import Estimate
+from probreg.inference.group_tables import by_level, group_covariance, group_effects
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import check_alpha
 from probreg.priors import Prior
@@ -47,7 +51,45 @@ class PosteriorRecord:
         priors = dict(zip(names, settings.coef.values(), strict=True))
         if settings.sigma:
             priors[self.sigma_name] = settings.sigma
+        if groups := settings.groups:
+            for own in correlated_sets(self.estimate, groups.chosen):
+                priors |= zip(
+                    own.prior_names, map(groups.sds.__getitem__, own.sd_names), strict=True
+                )
+            priors |= groups.correlations
         return priors | self._gamma_priors
+
+    @cached_property
+    def mean_theta(self) -> Array:
+        return self.draws.parameters.theta.mean(axis=(0, 1))
+
+    @property
+    def mean_coef(self) -> Array:
+        """The posterior means of the shifted columns' coefficients."""
+        return self.estimate.coef + self.estimate.coordinates.basis @ self.mean_theta
+
+    @cached_property
+    def groups(self) -> GroupDraws:
+        return GroupDraws(self.estimate, self.draws.parameters.pooled(), self.draws.seed)
+
+    @cached_property
+    def group_values(self) -> dict[str, Array]:
+        """The random effects' sds and correlations, each as chains × draws."""
+        if not self.settings.groups:
+            return {}
+        return sds_and_correlations(self.estimate, self.draws.parameters.group_roots(self.estimate))
+
+    def group_effects(self, position: int) -> pd.DataFrame:
+        grouping = self.estimate.recipe.groupings[position]
+        if not grouping.is_random:  # their means are linear in the coefficients
+            return group_effects(self.estimate, position, self.mean_coef)
+        return by_level(grouping, grouping.unshifting @ self.groups.means[position])
+
+    def group_covariance(self, position: int) -> pd.DataFrame:
+        table = group_covariance(self.estimate, position)
+        roots = self.groups.parameters.group_roots(self.estimate)[position]
+        roots = self.estimate.recipe.groupings[position].unshifting @ roots
+        return pd.DataFrame((roots @ roots.mT).mean(axis=0), table.index, table.columns)
 
     @cached_property
     def mixing(self) -> Mixing:
@@ -70,12 +112,13 @@ class PosteriorRecord:
         return self._summaries(alpha).reindex([*self.estimate.names, self.sigma_name])
 
     def error_table(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Summarise γ and ν."""
+        """Summarise γ, ν, and the groups' sds and correlations."""
         return self._summaries(alpha).iloc[len(self.main_names) :]
 
     def probability(self, statement: str) -> float:
-        forms, bounds = inequalities(statement, self.main_names)
-        return float((self.main_values @ forms.T > bounds).all(axis=-1).mean())
+        forms, bounds = inequalities(statement, [*self.main_names, *self.group_values])
+        values = np.dstack([self.main_values, *self.group_values.values()])
+        return float((values @ forms.T > bounds).all(axis=-1).mean())
 
     @property
     def _gamma_priors(self) -> dict[str, Prior]:
@@ -83,16 +126,21 @@ class PosteriorRecord:
 
     @cached_property
     def _values(self) -> Array:
-        """All parameters, as chains × draws × (coefficients, σ, γ, ν)."""
+        """All parameters, as chains × draws × (coefficients, σ, γ, ν, groups)."""
         parameters = self.draws.parameters
         parts = (parameters.coef(self.estimate), parameters.sigma, parameters.gamma, parameters.nu)
-        return np.dstack([part for part in parts if part is not None])
+        return np.dstack([*(own for own in parts if own is not None), *self.group_values.values()])
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the effects, which are large and follow from the seed."""
+        return {name: value for name, value in vars(self).items() if name != "groups"}
 
     def _summaries(self, alpha: float) -> pd.DataFrame:
         check_alpha(alpha)
         names = [*self.main_names, *self._gamma_priors]
         if self.settings.is_student:
             names.append("nu (Student-t df)")
+        names += self.group_values
         values = self._values.reshape(-1, len(names))
         lower, upper = np.quantile(values, [alpha / 2, 1 - alpha / 2], axis=0)
         columns = {

@@ -1,21 +1,24 @@
 """The posterior predictive distribution of new rows."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 import scipy  # which loads a submodule on first use
 
+from probreg.bayes.draws import Parameters
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.design.new_rows import NewBatch, NewRows
 from probreg.design.variables import Ranges
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.group_effects import fitted_by, known
 from probreg.inference.prediction import Prediction, intervals, means
 from probreg.numerics.arrays import Array
 
 
 def predict_means(posterior: PosteriorRecord, new: NewRows) -> pd.Series:
-    estimate = posterior.estimate
-    centre = _shifted_coefficients(posterior).mean(axis=1)
-    predictors = {estimate.recipe.response: lambda batch: estimate.means(batch.x, centre)}
-    return means(estimate.recipe, new, predictors)[0]
+    recipe = posterior.estimate.recipe
+    return means(recipe, new, {recipe.response: _mean_predictor(posterior)})[0]
 
 
 def predict_intervals(
@@ -24,9 +27,12 @@ def predict_intervals(
     estimate = posterior.estimate
     settings = posterior.settings
     draws = posterior.draws.parameters.pooled()
-    coef = _shifted_coefficients(posterior)
-    centre = coef.mean(axis=1)
-    deviations = coef - centre[:, None]
+    effects: list[Array] = []  # the random ones, about their means
+    if estimate.recipe.is_mixed:
+        draws, drawn = posterior.groups.held
+        effects = [own - mean for own, mean in zip(drawn, posterior.groups.means, strict=True)]
+    deviations = estimate.coordinates.basis @ (draws.theta - posterior.mean_theta).T
+    mean_of = _mean_predictor(posterior)
     count = len(draws.sigma)
     # One stratified error for each draw, shared by all rows, so that no row depends on another.
     strata = (np.random.default_rng(posterior.draws.seed).permutation(count) + 0.5) / count
@@ -35,11 +41,17 @@ def predict_intervals(
     )
 
     def predictor(batch: NewBatch) -> Prediction:
-        mean = estimate.means(batch.x, centre)
-        values = batch.x.times(deviations)
+        mean = mean_of(batch)
+        if effects:
+            values = batch.x.times(deviations) + fitted_by(known(batch.members), effects)
+        else:
+            values = estimate.within(batch.x, batch.members).times(deviations)
+        variances = _undrawn_variances(estimate, draws, batch)
         if batch.noise:
             sds = draws.row_sds(estimate, settings.centred_z(batch.noise.z))
-            values += sds * errors[:, None] * np.sqrt(batch.noise.variance)
+            variances = variances + sds**2 * batch.noise.variance
+        if batch.noise or batch.members:
+            values += np.sqrt(variances) * errors[:, None]
         by_row = values.T.copy()  # quantiles are quicker along the last axis
         below, above = np.quantile(by_row, [alpha / 2, 1 - alpha / 2], 1, overwrite_input=True)
         sd = np.where(np.isnan(mean), np.nan, values.std(axis=0))
@@ -48,8 +60,22 @@ def predict_intervals(
     return intervals(estimate.recipe, new, [predictor], ranges, width=count)[0]
 
 
-def _shifted_coefficients(posterior: PosteriorRecord) -> Array:
-    """Give the coefficients of the shifted columns, as columns × draws."""
+def _mean_predictor(posterior: PosteriorRecord) -> Callable[[NewBatch], Array]:
     estimate = posterior.estimate
-    theta = posterior.draws.parameters.pooled().theta
-    return estimate.coef[:, None] + estimate.coordinates.basis @ theta.T
+    coef = posterior.mean_coef
+    if not estimate.recipe.is_mixed:
+        return lambda batch: estimate.means(batch.x, coef, batch.members)
+    effects = posterior.groups.means
+    return lambda batch: estimate.means(batch.x, coef) + fitted_by(known(batch.members), effects)
+
+
+def _undrawn_variances(estimate: Estimate, draws: Parameters, batch: NewBatch) -> Array | float:
+    """Give, as draws × rows, the variance of absorbed effects, or of new levels' random ones."""
+    if not estimate.groups:
+        return 0.0
+    if estimate.recipe.absorbs:
+        return np.outer(draws.sigma**2, estimate.groups.system.variances(batch.members).clip(0))
+    return sum(
+        np.square(root.mT @ (own.values * (own.codes < 0))).sum(axis=1)
+        for own, root in zip(batch.members, draws.group_roots(estimate), strict=True)
+    )

@@ -19,6 +19,7 @@ from probreg.bayes.geometry import Geometry
 from probreg.bayes.observations import Observations
 from probreg.bayes.pointwise import blocks_of, log_predictive
 from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.sampling import has_closed_form
 from probreg.numerics.arrays import Array
 
 UNSEEN = 1e-10  # of the information in a direction; with less left, only the prior speaks
@@ -45,6 +46,13 @@ class Refits:
     def leaves_unseen(self, held: Array) -> bool:
         """Tell whether only these rows say anything of some combination of the coefficients."""
         return bool(np.linalg.eigvalsh(self._gram_without(held)[:-1, :-1])[0] < UNSEEN)
+
+    def predict(self, held: Array) -> Predicted:
+        is_exact = has_closed_form(self.posterior.settings)
+        return self.exactly(held) if is_exact else self.by_nuts(held)
+
+    def in_sample(self) -> Array:
+        return log_predictive(self.posterior.estimate, self.posterior.draws.parameters, self.rows)
 
     def exactly(self, held: Array) -> Predicted:
         gram = self._gram_without(held)

@@ -43,12 +43,14 @@ class LeftOut(NamedTuple):
     is_doubtful: bool
 
 
-def unit_of(covariance: Covariance) -> Unit | None:
+def unit_of(covariance: Covariance, has_clusters: bool) -> Unit | None:
     """Give None for independent rows. Of two clusterings, take the one with larger clusters."""
-    if clusterings := covariance.clusterings:
+    recipe = covariance.estimate.recipe
+    is_by_grouping = recipe.is_mixed and not has_clusters  # as "robust" is, with no cluster=
+    if (clusterings := covariance.clusterings) and not is_by_grouping:
         position = int(np.argmin([clustering.clusters for clustering in clusterings]))
         return Unit("cluster", clusterings[position].name, position)
-    if timing := covariance.estimate.recipe.timing:
+    if timing := recipe.timing:
         return Unit("stretch", timing.time.name)
     return Unit("stretch", None) if covariance.autocorrelation else None
 

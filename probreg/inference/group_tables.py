@@ -1,5 +1,7 @@
 """A fit's groups in the user's units: the effects by level, and their covariances."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -46,15 +48,26 @@ def group_effects(estimate: Estimate, position: int, coef: Array | None = None) 
     ]
     if grouping.is_random:
         return by_level(grouping, grouping.unshifting @ effects[position])
-    effects[0] += estimate.response_shift - estimate.coordinates.shift @ coef
-    # As with dummies, a later grouping's first level is the baseline, in each connected set.
-    for j, later in enumerate(estimate.recipe.groupings[1:], start=1):
-        of_first, own = groups.system.products.links(0, j)
-        order = later.levels.order
-        baselines = effects[j][:, order[np.unique(own[order], return_index=True)[1]]]
-        effects[j] -= baselines[:, own]
-        effects[0] += baselines[:, of_first]
-    return by_level(grouping, effects[position])
+    return by_level(grouping, as_dummies(estimate, effects, coef)[position])
+
+
+def as_dummies(estimate: Estimate, effects: Sequence[Array], coef: Array) -> list[Array]:
+    """Give absorbed effects as dummies have them. Their first axis may run over several `coef`."""
+    first, *later = effects
+    first = first + np.reshape(estimate.response_shift - coef @ estimate.coordinates.shift, (-1, 1))
+    for j, own in enumerate(later, start=1):
+        sets_of_first, sets = _groups(estimate).system.products.links(0, j)
+        baselines = own[:, baseline_codes(estimate, j)]
+        later[j - 1] = own - baselines[:, sets]
+        first += baselines[:, sets_of_first]
+    return [first, *later]
+
+
+def baseline_codes(estimate: Estimate, position: int) -> Array:
+    """Give a later absorbed grouping's first level in each set that the first one connects."""
+    sets = _groups(estimate).system.products.links(0, position)[1]
+    order = estimate.recipe.groupings[position].levels.order
+    return order[np.unique(sets[order], return_index=True)[1]]
 
 
 def conditional_sds(estimate: Estimate, position: int) -> pd.DataFrame:

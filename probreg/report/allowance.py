@@ -3,33 +3,58 @@
 from collections.abc import Iterator
 
 from probreg.bayes.posterior import PosteriorRecord
-from probreg.bayes.units import unit_of
+from probreg.bayes.units import Unit
 from probreg.diagnostics.verdict import Verdict
 from probreg.inference.covariances.covariance import Covariance
 from probreg.report.left_out import unit_name
 from probreg.report.verdict import verdict_sentence
 
-OF_THE_ROWS = "Sigma, loo() and check() use the model of the rows: independent, normal errors."
+
+def of_the_rows(posterior: PosteriorRecord) -> str:
+    if posterior.settings.groups:
+        return (
+            "Sigma, the groups' sds, loo() and check() use the model of the rows: normal effects, "
+            "and independent, normal errors."
+        )
+    return "Sigma, loo() and check() use the model of the rows: independent, normal errors."
 
 
-def allowance(posterior: PosteriorRecord, covariance: Covariance) -> Iterator[str]:
-    if posterior.settings.sandwich:
+def allowance(
+    posterior: PosteriorRecord, covariance: Covariance, unit: Unit | None
+) -> Iterator[str]:
+    recipe = posterior.estimate.recipe
+    if recipe.absorbs:
+        yield (
+            f"The effects of {' and '.join(own.name for own in recipe.groupings)} have flat priors, "
+            "and are integrated out."
+        )
+    if posterior.settings.follows_covariance:
         yield _replacement(posterior, covariance)
-    if unit := unit_of(covariance):
+    if unit and not recipe.absorbs:
         yield f"loo() leaves out {unit_name(unit)}."
+    elif recipe.groupings and not unit:
+        yield "loo() leaves out single rows, and predicts each given the other rows of its groups."
 
 
 def _replacement(posterior: PosteriorRecord, covariance: Covariance) -> str:
+    how = (
+        "replaced by one with the fit's sandwich covariance, so under weak priors each 95% "
+        "interval is the fit's own, on its own df"
+    )
+    if posterior.settings.groups:
+        how = (
+            "widened wherever the fit's robust errors are wider than the model's, so under weak "
+            "priors each 95% interval is about as wide as the fit's own, or wider"
+        )
     sentences = [
         f"The posterior allows for {_allowed_for(covariance)}: the coefficients' likelihood is "
-        "replaced by one with the fit's sandwich covariance, so under weak priors each 95% "
-        "interval is the fit's own, on its own df."
+        f"{how}."
     ]
     if log_variance := posterior.estimate.recipe.log_variance:
         sentences.append(
             f"The weights of the variance model {log_variance.formula} are held at their estimates."
         )
-    return " ".join([*sentences, OF_THE_ROWS])
+    return " ".join([*sentences, of_the_rows(posterior)])
 
 
 def ignored(likelihood: str, covariance: Covariance) -> str:

@@ -11,6 +11,7 @@ from probreg.bayes.convergence import Convergence
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.sandwich import needs_sandwich
 from probreg.bayes.settings import NU_RATE, NU_SHAPE, ROWWISE_ROWS, Settings
+from probreg.bayes.units import Unit
 from probreg.design.design import Label
 from probreg.diagnostics.verdict import Verdict
 from probreg.errors import counted, listing
@@ -21,10 +22,14 @@ from probreg.report.document import Document, Facts, Part, Table
 from probreg.report.notes import covariance_name
 from probreg.report.numbers import level
 from probreg.report.page import Element, Heading
-from probreg.report.plots.posterior import check_panels, parameter_labels
+from probreg.report.plots.posterior import check_panels, compared_labels, fit_name, parameter_labels
 from probreg.report.records import PosteriorPart
 
 NO_POSTERIOR = PosteriorPart(["The fit is perfect, so there is no posterior."])
+TOO_MANY_EFFECTS = PosteriorPart(
+    ["With so many random effects, sampling takes minutes or more, so it is left to fit.bayes()."]
+)
+FEW_GROUPS = 30  # with fewer, the doubt about their sd shows in the intervals
 COMPARED = {  # the columns of a report's comparison, with their headings
     "ls_estimate": "least squares",
     "ls_std_error": "se",
@@ -37,26 +42,30 @@ COMPARED = {  # the columns of a report's comparison, with their headings
 
 
 def posterior_document(
-    posterior: PosteriorRecord, covariance: Covariance, changing: Verdict | str | None, alpha: float
+    posterior: PosteriorRecord,
+    covariance: Covariance,
+    changing: Verdict | str | None,
+    unit: Unit | None,
+    alpha: float,
 ) -> Document:
     """Take as `changing` the verdict on the variance, if that is that it changes."""
     doubts = _doubts(posterior, covariance, changing)
     comparison = side_by_side(posterior, covariance, alpha)
-    terms = posterior.table(alpha).join(comparison[["ls_estimate", "shift"]])
+    terms = pd.concat([posterior.table(alpha), posterior.error_table(alpha)])
     headings = {
         "estimate": "mean",
         "std_error": "sd",
         "lower": f"{level(alpha)} lower",
         "ess_bulk": "ess",
-        "ls_estimate": "least sq.",
+        "ls_estimate": fit_name(posterior) if posterior.settings.groups else "least sq.",
     }
     parts: list[Part] = [
         *doubts,
         convergence_sentence(posterior.convergence),
         _facts(posterior, covariance),
-        Table(pd.concat([terms, posterior.error_table(alpha)]), headings),
+        Table(terms.join(comparison[["ls_estimate", "shift"]]), headings),
         _prior_table(posterior),
-        *allowance(posterior, covariance),
+        *allowance(posterior, covariance, unit),
         *_agreement(posterior, covariance, bool(doubts)),
     ]
     return Document(f"Posterior: {posterior.estimate.recipe.formula}", parts)
@@ -66,20 +75,23 @@ def posterior_section(
     posterior: PosteriorRecord,
     covariance: Covariance,
     changing: Verdict | str | None,
+    unit: Unit | None,
     checks: PredictiveChecks,
 ) -> PosteriorPart:
     doubts = _doubts(posterior, covariance, changing)
     labels = parameter_labels(posterior)
+    compared = side_by_side(posterior, covariance)[list(COMPARED)]
+    headings = COMPARED | {"ls_estimate": fit_name(posterior)}
     elements: list[Element] = [
         *doubts,
         convergence_sentence(posterior.convergence),
         _facts(posterior, covariance),
-        *allowance(posterior, covariance),
+        *allowance(posterior, covariance, unit),
         Heading("Priors"),
         _prior_table(posterior),
-        Heading("Beside least squares"),
+        Heading(f"Beside {fit_name(posterior)}"),
         *_agreement(posterior, covariance, bool(doubts)),
-        Table(side_by_side(posterior, covariance)[list(COMPARED)], COMPARED, labels=labels),
+        Table(compared, headings, labels=compared_labels(posterior)),
         Heading("Predictive checks"),
         _checks_sentence(checks),
         check_panels(checks),
@@ -124,7 +136,7 @@ def _doubts(
     posterior: PosteriorRecord, covariance: Covariance, changing: Verdict | str | None
 ) -> list[str]:
     """Say what the likelihood assumes that the fit or the data denies."""
-    if posterior.settings.sandwich:
+    if posterior.settings.follows_covariance:
         return []
     doubts = []
     if changing and posterior.estimate.recipe.log_variance is None:
@@ -153,9 +165,13 @@ def _likelihood(posterior: PosteriorRecord, covariance: Covariance) -> str:
     errors = "normal"
     if posterior.settings.is_student:
         errors = f"Student-t, with df ~ Gamma({NU_SHAPE:g}, {NU_RATE:g})"
+    if posterior.settings.groups:
+        errors = "normal, with normal random effects"
     log_variance = posterior.estimate.recipe.log_variance
     if log_variance is None:
         return errors
+    if posterior.estimate.groups:
+        return f"{errors}; variance weights held at their estimates, as there are groups"
     if posterior.settings.variance is None:
         return (
             f"{errors}; variance weights held at their estimates, as the data is past "
@@ -181,23 +197,48 @@ def _agreement(
     posterior: PosteriorRecord, covariance: Covariance, is_doubted: bool
 ) -> Iterator[str]:
     found = disagreement(posterior, covariance)
+    method = fit_name(posterior)
     # Agreement between two answers that share a false assumption is no comfort.
-    if not (found.by_covariance or found.by_model or is_doubted):
+    if not (found.by_covariance or found.by_model or found.wider or is_doubted):
         yield (
-            "The posterior agrees with least squares on every term: any difference is small, or "
+            f"The posterior agrees with {method} on every term: any difference is small, or "
             "Monte Carlo error."
         )
+    if found.wider:
+        yield (
+            f"For {listing(found.wider)} the estimates agree, and the posterior is wider than "
+            f"{method}'s interval."
+        )
+    yield from _of_groups(posterior, bool(found.wider))
     if found.by_covariance:
         yield (
             f"For {listing(found.by_covariance)} the estimates agree but the intervals do not: "
-            f"the least-squares errors are robust ({covariance_name(covariance)}), and the "
-            "likelihood does not reflect that."
+            f"the {method.replace(' ', '-')} errors are robust ({covariance_name(covariance)}), "
+            "and the likelihood does not reflect that."
         )
     if found.by_model:
         causes = "; and ".join(_causes(found, posterior.settings))
         yield (
-            f"The posterior differs from least squares for {listing(found.by_model)} (shifts of "
+            f"The posterior differs from {method} for {listing(found.by_model)} (shifts of "
             f"up to {found.largest_shift:.1f} standard errors), because {causes}."
+        )
+
+
+def _of_groups(posterior: PosteriorRecord, is_wider: bool) -> Iterator[str]:
+    if not posterior.settings.groups:
+        return
+    method = fit_name(posterior)
+    fewest = min(posterior.estimate.recipe.groupings, key=lambda own: len(own.levels))
+    if len(fewest.levels) < FEW_GROUPS or (is_wider and posterior.settings.excess is None):
+        yield (
+            f"With {counted(len(fewest.levels), 'level')} of {fewest.name}, expect a posterior "
+            f"wider than {method}, and sds above its estimates: {method} takes the likeliest sd, "
+            "and the posterior weighs all that the data allow, the large ones too."
+        )
+    if not all(root.is_live.all() for root in posterior.groups.fitted.roots):
+        yield (
+            f"{method} puts a variance at zero or a correlation at ±1. The posterior does not, as "
+            "the data allow other values too."
         )
 
 
@@ -218,8 +259,10 @@ def _causes(found: Disagreement, settings: Settings) -> list[str]:
         )
     if causes:
         return causes
-    if settings.chosen or settings.is_sigma_chosen:
+    if settings.chosen or settings.is_sigma_chosen or (settings.groups and settings.groups.chosen):
         return ["the priors are informative together"]
+    if settings.groups:
+        return ["it averages over the groups' variances, which the fit holds at their estimates"]
     return ["with so few rows even weak priors count"]
 
 

@@ -10,19 +10,22 @@ import pandas as pd
 from probreg.bayes.agreement import side_by_side
 from probreg.bayes.choice import choose_settings, has_posterior
 from probreg.bayes.geometry import geometry_of
+from probreg.bayes.group_likelihood import step_cost
+from probreg.bayes.hierarchical import collapsed_model
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.prediction import predict_intervals, predict_means
-from probreg.bayes.sampling import draw
+from probreg.bayes.sampling import draw, has_closed_form
 from probreg.bayes.sandwich import needs_sandwich, why_no_sandwich
 from probreg.bayes.settings import Settings
 from probreg.bayes.units import LeftOut
 from probreg.data.writing import PathLike
 from probreg.errors import ProbregError, check_choice, warn
+from probreg.inference.group_tables import position_of
 from probreg.inference.nesting import why_not_alike
 from probreg.inference.prediction import new_rows
 from probreg.priors import Normal, Prior, Priors
 from probreg.report import posterior as words
-from probreg.report.allowance import OF_THE_ROWS, ignored
+from probreg.report.allowance import ignored, of_the_rows
 from probreg.report.comparison import posterior_description
 from probreg.report.document import Document, Shown
 from probreg.report.left_out import left_out_sentence, unit_name
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
 REPORT_DRAWS = 1_000
 REPORT_CHAINS = 4
 MOST_NUTS_COLUMNS = 100
+MOST_REPORT_COST = 5e6  # of a step under random effects; at this, sampling takes about a minute
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,14 +67,39 @@ class Posterior(Shown):
         return self._state.record.table(alpha)
 
     def error_table(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Give the same for the variance model's slopes and Student-t's df, if they are sampled."""
+        """Give the same for the other parameters that are sampled.
+
+        Those are the variance model's slopes, Student-t's df, and for random effects `sd(g)`,
+        `sd(g, x)` and `cor(g, Intercept, x)`.
+        """
         return self._state.record.error_table(alpha)
+
+    def group_effects(self, name: str | None = None) -> pd.DataFrame:
+        """Give the posterior means of a grouping's effects, laid out as `Fit.group_effects` does.
+
+        Examples
+        --------
+        >>> import probreg
+        >>> panel = probreg.fit("invest ~ value + capital | firm", "examples/data/grunfeld.csv")
+        >>> panel.bayes(sampler="exact", seed=1).group_effects()["Intercept"].idxmin()
+        'General Electric'
+        """
+        record = self._state.record
+        return record.group_effects(position_of(record.estimate.recipe, name))
+
+    def group_cov(self, name: str | None = None) -> pd.DataFrame:
+        """Give the posterior mean of the covariance of a random grouping's terms."""
+        record = self._state.record
+        return record.group_covariance(position_of(record.estimate.recipe, name))
 
     def compare(self, alpha: float = 0.05) -> pd.DataFrame:
         """Set the posterior beside least squares, for each term and σ.
 
         `shift` is in least-squares standard errors. A row `agrees` unless its centre moves by more
         than a tenth of one, or its interval's width by more than a tenth, beyond Monte Carlo error.
+
+        With random effects the `ls_` columns are those of REML or ML, and the groups' sds and
+        correlations follow. Their `shift` is in posterior sds, and they agree within two.
 
         Examples
         --------
@@ -93,7 +122,7 @@ class Posterior(Shown):
         """Summarise convergence, the posterior, the priors, and any gap to least squares."""
         state = self._state
         return words.posterior_document(
-            state.record, state.fit.covariance, state.changing_variance, alpha
+            state.record, state.fit.covariance, state.changing_variance, state.unit, alpha
         )
 
     def _document(self) -> Document:
@@ -103,19 +132,26 @@ class Posterior(Shown):
     def idata(self) -> Any:
         """The draws in the installed ArviZ's own container, named as in `Fit.pymc_model`.
 
-        It is the same object each time, so what PyMC adds to it stays.
+        It is the same object each time, so what PyMC adds to it stays. The effects of a grouping
+        are in `effects(g)`, up to 50,000,000 values. Past that, absorbed ones are left out, and
+        random ones are refused.
         """
         from probreg.bayes.containers import inference_data  # which imports ArviZ
 
         record = self._state.record
-        return inference_data(record.estimate, record.settings, record.draws)
+        return inference_data(record.estimate, record.settings, record.draws, record.groups)
 
     @property
     def model(self) -> "pm.Model":
-        """The whitened `pm.Model` that NUTS samples. For one to extend, see `Fit.pymc_model`."""
+        """The whitened `pm.Model` that NUTS samples. For one to extend, see `Fit.pymc_model`.
+
+        With random effects it has the variances alone, as all else is integrated out.
+        """
         from probreg.bayes.sampled import model_with_coefficients  # which imports PyMC
 
         record = self._state.record
+        if record.settings.groups:
+            return collapsed_model(record.estimate, record.settings)
         geometry = geometry_of(record.estimate, record.settings, lambda: self._state.fit.rows)
         return model_with_coefficients(record.estimate, record.settings, geometry)
 
@@ -155,9 +191,10 @@ class Posterior(Shown):
     def loo(self) -> Any:
         """Give ArviZ's LOO result, on the scale of the response, under the model of the rows.
 
-        Single rows are left out by PSIS. With `cluster=`, whole clusters are left out instead, and
-        with `time=` or HAC errors, ten unbroken stretches. Each is then predicted from the
-        posterior of the rest, and the result's points are those units.
+        Single rows are left out by PSIS, each given the other rows of any groups that it has. With
+        `cluster=`, whole clusters are left out instead, and with `time=` or HAC errors, ten
+        unbroken stretches. Each is then predicted from the posterior of the rest, and the result's
+        points are those units. Absorbed effects allow only single rows.
         """
         loo = self._state.loo
         note = left_out_sentence(loo.left_out) if loo.left_out else ""
@@ -176,8 +213,8 @@ class Posterior(Shown):
         True
         """
         table = words.check_table(self._state.checks(alpha))
-        if self._state.record.settings.sandwich:
-            table.attrs["note"] = OF_THE_ROWS
+        if self._state.record.settings.follows_covariance:
+            table.attrs["note"] = of_the_rows(self._state.record)
         return table
 
     def plot(self, kind: str = "compare") -> "Figure":
@@ -256,12 +293,14 @@ def posterior_part(fit: FitState, seed: int | None) -> PosteriorPart:
         return words.NO_POSTERIOR
     if needs_sandwich(fit.covariance) and (reason := why_no_sandwich(fit.covariance)):
         return PosteriorPart([reason])
+    if fit.estimate.recipe.is_mixed and step_cost(fit.estimate) > MOST_REPORT_COST:
+        return words.TOO_MANY_EFFECTS
     settings = choose_settings(fit.covariance, lambda: fit.rows)
-    is_exact = len(fit.estimate.names) > MOST_NUTS_COLUMNS and not settings.is_rowwise
+    is_exact = len(fit.estimate.names) > MOST_NUTS_COLUMNS and has_closed_form(settings)
     sampler = "exact" if is_exact else "nuts"
     state = _sampled(fit, settings, sampler, REPORT_DRAWS, REPORT_CHAINS, seed)
     return words.posterior_section(
-        state.record, fit.covariance, state.changing_variance, state.checks()
+        state.record, fit.covariance, state.changing_variance, state.unit, state.checks()
     )
 
 

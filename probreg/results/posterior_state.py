@@ -33,9 +33,9 @@ class PosteriorState:
     def of_rows(self) -> PosteriorRecord:
         """The posterior under the model of the rows, of which a sandwich says nothing."""
         record = self.record
-        if not record.settings.sandwich:
+        if not record.settings.follows_covariance:
             return record
-        settings = replace(record.settings, sandwich=None)
+        settings = replace(record.settings, sandwich=None, excess=None)
         sampler = "exact" if has_closed_form(settings) else "nuts"
         chains, draws = record.draws.parameters.sigma.shape
         found = draw(
@@ -52,7 +52,7 @@ class PosteriorState:
     @property
     def unit(self) -> Unit | None:
         """What LOO leaves out, if not single rows."""
-        return unit_of(self.fit.covariance)
+        return unit_of(self.fit.covariance, self.fit.spec.cluster is not None)
 
     @property
     def most_folds(self) -> int:

@@ -28,6 +28,15 @@ class Anchor:
     sums: list[Array]  # Z'WA
     scores: list[Array]  # s₀
 
+    @classmethod
+    def of(
+        cls, r: Array, roots: Sequence[Root], sums: Sequence[Array], spherical: Sequence[Array]
+    ) -> "Anchor":
+        """Anchor at some roots, given the sums and the u that they lead to."""
+        scores = [all_times(root.inverse.T, u) for root, u in zip(roots, spherical, strict=True)]
+        covariances = [root.matrix @ root.matrix.T for root in roots]
+        return cls(r, covariances, whitened_by(r, sums), whitened_by(r, scores))
+
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
@@ -145,6 +154,10 @@ def profiled(ssr: float, df: int, is_scale_known: bool) -> float:
     if is_scale_known:
         return float(df * np.log(2 * np.pi) + ssr)
     return float(df * (1 + np.log(2 * np.pi * ssr / df)))
+
+
+def whitened_by(r: Array, sums: Sequence[Array]) -> list[Array]:
+    return [np.tensordot(inverse(r).T, own, 1) for own in sums]
 
 
 def _flat(values: Array) -> Array:

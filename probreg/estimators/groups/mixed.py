@@ -13,7 +13,7 @@ from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted, listing
 from probreg.estimators.group_effects import GroupEffects, left_by
-from probreg.estimators.groups.likelihood import Anchor, Likelihood, Profile
+from probreg.estimators.groups.likelihood import Anchor, Likelihood, Profile, whitened_by
 from probreg.estimators.groups.newton import Minimum, Stalled, flat_grouping, minimise
 from probreg.estimators.groups.summing import Grouped, Summed, sum_by_level
 from probreg.estimators.least_squares import LeastSquares, least_squares
@@ -182,7 +182,7 @@ def _likelihood(pooled: LeastSquares, summed: Summed, reml: bool) -> Likelihood:
     coordinates = pooled.coordinates
     r = block_diag(coordinates.r[:, coordinates.kept], np.sqrt(pooled.ssr))
     r[:-1, -1] = pooled.whitened_fit
-    sums = _whitened(_kept(summed.sums, pooled), r)
+    sums = whitened_by(r, _kept(summed.sums, pooled))
     covariances = [np.zeros(own.shape[:2]) for own in summed.products.own]
     anchor = Anchor(r, covariances, sums, sums)
     return Likelihood(
@@ -208,18 +208,12 @@ def _anchor_at(profile: Profile, pooled: LeastSquares, rows: Rows, summed: Summe
     r = triangle.square
     if not r.diagonal().all():
         raise _no_residual(pooled.recipe.response)
-    scores = [all_times(root.inverse.T, u) for root, u in zip(roots, spherical, strict=True)]
-    covariances = [root.matrix @ root.matrix.T for root in roots]
-    return Anchor(r, covariances, _whitened(sums, r), _whitened(scores, r))
+    return Anchor.of(r, roots, sums, spherical)
 
 
 def _kept(sums: Sequence[Array], pooled: LeastSquares) -> list[Array]:
     aliased = pooled.coordinates.aliased
     return [np.delete(own, aliased, axis=0) if len(aliased) else own for own in sums]
-
-
-def _whitened(sums: Sequence[Array], r: Array) -> list[Array]:
-    return [np.tensordot(inverse(r).T, own, 1) for own in sums]
 
 
 def _start(likelihood: Likelihood, groupings: Sequence[Grouping], sd: float) -> list[Root]:

@@ -7,12 +7,14 @@ from probreg.bayes.agreement import side_by_side
 from probreg.bayes.checks import PredictiveChecks
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.design.design import Label
+from probreg.estimators.groups.mixed import Mixed
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.tables import Tabulated
 from probreg.numerics.arrays import Array
 from probreg.report.plots.panels import IntervalBars, Layer, Line, Panel, interval_panels
 
 MOST_COEFFICIENTS = 8  # which, with σ, fill three rows of panels
+MOST_OF_GROUPS = 6  # sds and correlations
 MOST_GROUPS = 12
 DENSITY_RANGE = (0.001, 0.999)  # quantiles
 DENSITY_POINTS = 120
@@ -25,17 +27,34 @@ def parameter_labels(posterior: PosteriorRecord) -> list[Label]:
     return [*posterior.estimate.recipe.design.labels, sigma]
 
 
+def compared_labels(posterior: PosteriorRecord) -> list[Label]:
+    """Label those of its comparison with the fit."""
+    return [*parameter_labels(posterior), *(Label(name, name) for name in posterior.group_values)]
+
+
+def fit_name(posterior: PosteriorRecord) -> str:
+    """Name the estimates that a posterior is set beside."""
+    estimate = posterior.estimate
+    if not isinstance(estimate, Mixed):
+        return "least squares"
+    return "REML" if estimate.is_restricted else "ML"
+
+
 def comparison_panels(posterior: PosteriorRecord, covariance: Covariance) -> list[Panel]:
     table = side_by_side(posterior, covariance)
-    labels = parameter_labels(posterior)
+    labels = compared_labels(posterior)
     columns = {
-        "least squares": ["ls_estimate", "ls_lower", "ls_upper"],
+        fit_name(posterior): ["ls_estimate", "ls_lower", "ls_upper"],
         "posterior": ["posterior_mean", "posterior_lower", "posterior_upper"],
     }
     series = {
         name: Tabulated(table[own].set_axis(BAR, axis=1), labels) for name, own in columns.items()
     }
     reading = "With weak priors the two intervals coincide."
+    if posterior.settings.groups:
+        reading = (
+            "With weak priors and many groups the two coincide; with few, the posterior is wider."
+        )
     return interval_panels(series, "estimate and 95% interval", reading)
 
 
@@ -51,7 +70,7 @@ def trace_panels(posterior: PosteriorRecord) -> list[Panel]:
 def density_panels(posterior: PosteriorRecord, covariance: Covariance) -> list[Panel]:
     estimates = side_by_side(posterior, covariance)["ls_estimate"]
     return [
-        _density_panel(name, chains.ravel(), estimates[name])
+        _density_panel(name, chains.ravel(), estimates[name], fit_name(posterior))
         for name, chains in _drawn(posterior).items()
     ]
 
@@ -69,22 +88,27 @@ def check_panels(checks: PredictiveChecks) -> list[Panel]:
 
 
 def _drawn(posterior: PosteriorRecord) -> dict[str, Array]:
-    """Give the chains of the first coefficients, and of σ unless it is known."""
+    """Give the chains of the first coefficients, of σ unless it is known, and of groups' sds."""
     *coefficients, sigma = zip(
         posterior.main_names, np.moveaxis(posterior.main_values, -1, 0), strict=True
     )
-    shown = [*coefficients[:MOST_COEFFICIENTS], sigma]
+    shown = [
+        *coefficients[:MOST_COEFFICIENTS],
+        sigma,
+        *list(posterior.group_values.items())[:MOST_OF_GROUPS],
+    ]
     return {name: chains for name, chains in shown if np.ptp(chains)}
 
 
-def _density_panel(name: str, values: Array, estimate: float) -> Panel:
+def _density_panel(name: str, values: Array, estimate: float, method: str) -> Panel:
     from scipy.stats import gaussian_kde  # which is slow to import
 
     low, high = np.quantile(values, DENSITY_RANGE)
     grid = np.linspace(low, high, DENSITY_POINTS)
     line = Line(grid, gaussian_kde(values - low)(grid - low), "series")
-    reading = "The posterior density, with the least-squares estimate dashed."
-    return Panel(name, "value", "density", [line], reading, marks={"least squares": estimate})
+    reading = f"The posterior density, with the {method.replace(' ', '-')} estimate dashed."
+    marks = {} if np.isnan(estimate) else {method: estimate}
+    return Panel(name, "value", "density", [line], reading, marks=marks)
 
 
 def _groups_panel(checks: PredictiveChecks) -> Panel:

@@ -1,13 +1,18 @@
 """Every key of a saved posterior. To change one, raise the version and migrate the older files."""
 
 from collections.abc import Mapping
-from dataclasses import astuple
+from dataclasses import astuple, replace
+from typing import Any
 
 from probreg import priors
 from probreg.bayes.draws import Draws, Parameters
+from probreg.bayes.group_priors import GroupPriors
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.sandwich import Sandwich
 from probreg.bayes.settings import SampledVariance, Settings
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.groups.likelihood import Anchor, Likelihood
+from probreg.estimators.groups.mixed import Mixed
 from probreg.priors import Prior
 from probreg.results.posterior_state import PosteriorState
 from probreg.results.saved.fields import Fields, Saved
@@ -19,6 +24,7 @@ SETTINGS = Fields(
     likelihood="likelihood",
     is_centred="is_centred",
     is_sigma_chosen="is_sigma_chosen",
+    excess="excess",
 )
 VARIANCE = Fields(SampledVariance, means="means")
 SANDWICH = Fields(Sandwich, root="root", df="df")
@@ -33,7 +39,16 @@ PARAMETERS = Fields(
     nu="nu",
     global_scale="global_scale",
     local_scales="local_scales",
+    roots="roots",
 )
+LIKELIHOOD = Fields(
+    Likelihood,
+    is_dense="is_dense",
+    nobs="nobs",
+    is_restricted="is_restricted",
+    is_scale_known="is_scale_known",
+)
+ANCHOR = Fields(Anchor, r="r", covariances="covariances", sums="sums", scores="scores")
 FAMILIES: dict[str, type[Prior]] = {name: getattr(priors, name) for name in priors.__all__}
 
 SavedPrior = list[str | float]  # as the user writes it: the family, then its arguments
@@ -45,6 +60,7 @@ def dump_posterior(state: PosteriorState) -> Saved:
         "fit": dump_fit(state.fit),
         "settings": _dump_settings(state.record.settings),
         "draws": DRAWS.dump(draws) | PARAMETERS.dump(draws.parameters),
+        "group_likelihood": _dump_likelihood(state.record.estimate),
     }
 
 
@@ -52,7 +68,23 @@ def read_posterior(saved: Saved, context: Context | None) -> PosteriorState:
     fit = read_fit(saved["fit"], context)
     settings = _read_settings(saved["settings"])
     draws = DRAWS.read(saved["draws"], parameters=PARAMETERS.read(saved["draws"]))
-    return PosteriorState(fit, PosteriorRecord(fit.estimate, settings, draws))
+    estimate = _with_likelihood(fit.estimate, saved["group_likelihood"])
+    return PosteriorState(fit, PosteriorRecord(estimate, settings, draws))
+
+
+def _dump_likelihood(estimate: Estimate) -> Saved | None:
+    """Give the sums by level from which random effects are drawn, which a saved fit lacks."""
+    if not (isinstance(estimate, Mixed) and estimate.likelihood):
+        return None
+    return LIKELIHOOD.dump(estimate.likelihood) | ANCHOR.dump(estimate.likelihood.anchor)
+
+
+def _with_likelihood(estimate: Estimate, saved: Saved | None) -> Estimate:
+    if not (isinstance(estimate, Mixed) and saved):
+        return estimate
+    products = estimate.groups.system.products
+    likelihood = LIKELIHOOD.read(saved, products=products, anchor=ANCHOR.read(saved))
+    return replace(estimate, likelihood=likelihood)
 
 
 def _dump_settings(settings: Settings) -> Saved:
@@ -65,6 +97,7 @@ def _dump_settings(settings: Settings) -> Saved:
         "variance": variance,
         "chosen": settings.chosen,
         "sandwich": SANDWICH.dump(settings.sandwich) if settings.sandwich else None,
+        "groups": _dump_group_priors(settings.groups) if settings.groups else None,
     }
 
 
@@ -77,14 +110,28 @@ def _read_settings(saved: Saved) -> Settings:
         variance=variance and VARIANCE.read(variance, priors=_read_priors(variance["priors"])),
         chosen=tuple(saved["chosen"]),
         sandwich=saved["sandwich"] and SANDWICH.read(saved["sandwich"]),
+        groups=saved["groups"] and _read_group_priors(saved["groups"]),
     )
+
+
+def _dump_group_priors(groups: GroupPriors) -> Saved:
+    return {
+        "sds": _dump_priors(groups.sds),
+        "correlations": _dump_priors(groups.correlations),
+        "chosen": groups.chosen,
+    }
+
+
+def _read_group_priors(saved: Saved) -> GroupPriors:
+    sds = _read_priors(saved["sds"])
+    return GroupPriors(sds, _read_priors(saved["correlations"]), tuple(saved["chosen"]))
 
 
 def _dump_priors(by_name: Mapping[str, Prior]) -> Saved:
     return {name: _dump_prior(prior) for name, prior in by_name.items()}
 
 
-def _read_priors(saved: Saved) -> dict[str, Prior]:
+def _read_priors(saved: Saved) -> dict[str, Any]:
     return {name: _read_prior(prior) for name, prior in saved.items()}
 
 

@@ -10,7 +10,7 @@ def migrated(kind: str, old: Saved) -> Saved:
         case "multi":
             return old | {"fits": list(map(_fit, old["fits"]))}
         case "posterior":
-            return old | {"fit": _fit(old["fit"])}
+            return _posterior(old)
         case "penalised":
             return old | {"estimate": _rows(old["estimate"])}
         case "descent":
@@ -24,6 +24,15 @@ def _fit(old: Saved) -> Saved:
         "estimate": _rows(old["estimate"]) | {"groups": None},
         "covariance": _covariance(old["covariance"]),
         "facts": old["facts"] | {"robust": robust and _covariance(robust), "heterogeneity": None},
+    }
+
+
+def _posterior(old: Saved) -> Saved:
+    return old | {
+        "fit": _fit(old["fit"]),
+        "settings": old["settings"] | {"groups": None, "excess": None},
+        "draws": old["draws"] | {"roots": None},
+        "group_likelihood": None,
     }
 
 
