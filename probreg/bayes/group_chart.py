@@ -19,7 +19,8 @@ from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.priors import SdPrior
 
-FAR_ORIGIN = 3  # an intercept's sd at zero over that at the means, past which the two form a ridge
+CLEAR = 8.0  # a log-likelihood ratio against a variance of zero
+PRIOR_REACH = 3  # in its scales
 
 
 class Point(NamedTuple):
@@ -49,14 +50,12 @@ class Chart:
         sd_priors = [priors.sds[name] for name in own.sd_names]
         levels = len(own.grouping.levels)
         level_noise = np.sqrt(estimate.scale * levels / estimate.coordinates.weight)
-        at_prior, at_means = (
-            own.fitted_sds(estimate, change)[0] for change in (own.to_prior, own.to_centred)
-        )
-        is_ridge = min(at_prior, sd_priors[0].scale) > FAR_ORIGIN * max(at_means, level_noise)
-        is_moved = is_ridge and not np.array_equal(own.to_prior, own.to_centred)
-        change = own.to_centred if is_moved else own.to_prior
+        scales = np.array([prior.scale for prior in sd_priors])
+        to_prior = _principal_axes(estimate, own, level_noise, scales)
+        change = own.to_prior if to_prior is None else np.linalg.solve(to_prior, own.to_prior)
         basis = np.linalg.inv(change)
-        knees = np.minimum(level_noise / own.sizes(change), [prior.scale for prior in sd_priors])
+        most = 1 / (np.abs(own.to_prior @ basis) / scales[:, None]).max(axis=0)
+        knees = np.minimum(level_noise / own.sizes(change), most)
         rate = (2 / levels) ** 0.25 / 2  # half of where that cliff is, in knees
         softplus = np.maximum(np.arcsinh(own.fitted_sds(estimate, change) / knees) / rate, 1)
         return cls(
@@ -64,7 +63,7 @@ class Chart:
             priors=sd_priors,
             eta=priors.correlations[own.lkj_name].eta if own.cor_names else 1.0,
             basis=basis,
-            to_prior=own.to_prior @ basis if is_moved else None,
+            to_prior=to_prior,
             knees=knees.tolist(),
             rate=rate,
             start=np.r_[softplus, np.zeros(len(own.cor_names))],
@@ -127,6 +126,28 @@ class Chart:
 
     def _log_slopes(self, sds: Array) -> list[float]:
         return [prior.log_slope(sd) for prior, sd in zip(self.priors, sds.tolist(), strict=True)]
+
+
+def _principal_axes(
+    estimate: Estimate, own: Correlated, level_noise: float, scales: Array
+) -> Array | None:
+    """Turn the terms whose sds are clearly not zero, if there are several, to the fit's axes.
+
+    A strong correlation ties such sds together, ever more tightly towards ±1, which is a funnel.
+    The other terms stay, since a prior on an sd near zero is smooth only along its own axis.
+    """
+    noise = level_noise**2 * own.to_prior @ np.linalg.solve(own.gram, own.to_prior.T)
+    root = own.to_prior @ own.fitted_root(estimate)
+    sds = np.minimum(np.linalg.norm(root, axis=1), PRIOR_REACH * scales)
+    ratios = sds**2 / noise.diagonal()
+    clear = np.flatnonzero((len(own.grouping.levels) - 1) * (ratios - np.log1p(ratios)) > 2 * CLEAR)
+    if len(clear) < 2:
+        return None
+    spread = own.to_prior[clear] @ np.linalg.inv(np.linalg.cholesky(own.gram)).T
+    factor = np.linalg.qr(spread.T, mode="r").T  # of the noise, which may be all but singular
+    axes = np.eye(len(sds))
+    axes[np.ix_(clear, clear)] = factor @ np.linalg.svd(np.linalg.solve(factor, root[clear]))[0]
+    return axes
 
 
 def pairs(width: int) -> list[tuple[int, int]]:

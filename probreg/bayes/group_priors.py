@@ -75,11 +75,14 @@ class Correlated:
     def to_prior(self) -> Array:
         return self.to_centred if self.is_centred else self.to_user
 
+    def fitted_root(self, estimate: Estimate) -> Array:
+        """Give a root of the fit's own covariance, for the shifted terms."""
+        assert estimate.groups is not None
+        return np.sqrt(estimate.scale) * estimate.groups.roots[self.position].matrix[self.block]
+
     def fitted_sds(self, estimate: Estimate, change: Array) -> Array:
         """Give the fit's own sds, of the terms that `change` leads to."""
-        assert estimate.groups is not None
-        root = estimate.groups.roots[self.position].matrix[self.block]
-        return np.sqrt(estimate.scale) * np.linalg.norm(change @ root, axis=1)
+        return np.linalg.norm(change @ self.fitted_root(estimate), axis=1)
 
     def sizes(self, change: Array) -> Array:
         """Give the root mean square of each of those terms."""

@@ -58,11 +58,13 @@ class _Adaptation(NamedTuple):
 
     tune: int
     target_accept: float
+    most_depth: int = 10  # of a tree, as nutpie and PyMC have it
 
 
 FOR_FUNNELS = _Adaptation(600, 0.97)
 FOR_HEAVY_TAILS = _Adaptation(600, 0.9)
-FOR_VARIANCES = _Adaptation(200, 0.9)
+# Its steps are slow, and need a depth of about 3. More than 6 would only put off the warning.
+FOR_VARIANCES = _Adaptation(200, 0.9, 6)
 FOR_NEARLY_NORMAL = _Adaptation(200, 0.88)
 # With many residual df it is all but a standard normal, for which 0.6 is about the fastest.
 # With very few or many columns, that would let R-hat stray past its limit by chance.
@@ -228,6 +230,7 @@ def _by_nutpie(compiled: _NutpieModel, run: _Run) -> _Chains:
         cores=1,  # each step holds the interpreter's lock, so more threads only contend
         seed=run.seed,
         target_accept=run.adaptation.target_accept,
+        maxdepth=run.adaptation.most_depth,
         save_warmup=False,
         progress_bar=is_watched(),
     )

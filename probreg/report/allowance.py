@@ -24,10 +24,8 @@ def allowance(
 ) -> Iterator[str]:
     recipe = posterior.estimate.recipe
     if recipe.absorbs:
-        yield (
-            f"The effects of {' and '.join(own.name for own in recipe.groupings)} have flat priors, "
-            "and are integrated out."
-        )
+        names = " and ".join(own.name for own in recipe.groupings)
+        yield f"The effects of {names} have flat priors, and are integrated out."
     if posterior.settings.follows_covariance:
         yield _replacement(posterior, covariance)
     if unit and not recipe.absorbs:
