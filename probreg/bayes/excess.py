@@ -17,21 +17,21 @@ MATCHED_ALPHA = 0.05
 def excess_of(covariance: Covariance) -> Array:
     """Give a root of the noise's covariance, in whitened coordinates.
 
-    It widens each principal axis, and then each coefficient, to the fit's own 95% interval.
+    It widens each principal axis, and then each coefficient, to the fit's own 95% interval. The
+    model gets no credit for its own t's tails, since priors on the sds can thin those.
     """
     estimate = covariance.estimate
     coordinates = estimate.coordinates
-    model = classical(estimate)
     values, vectors = np.linalg.eigh(covariance.times(np.eye(estimate.rank)))
     axes = Contrasts.of_subspace(
         vectors, np.zeros(len(values)), coordinates.kept, coordinates.width
     )
     wanted = _as_normal(values, covariance.degrees.of(axes))
-    lacking = wanted - _as_normal(estimate.scale, model.degrees.of(axes))
+    lacking = wanted - estimate.scale
     root = vectors[:, lacking > 0] * np.sqrt(lacking[lacking > 0])
 
     wanted = _as_normal(covariance.standard_errors**2, covariance.df)
-    lacking = wanted - _as_normal(model.standard_errors**2, model.df)
+    lacking = wanted - classical(estimate).standard_errors ** 2
     for column in coordinates.kept:
         direction = coordinates.loadings[column]
         if (short := lacking[column] - np.square(direction @ root).sum()) > 0:
@@ -39,7 +39,7 @@ def excess_of(covariance: Covariance) -> Array:
     return np.linalg.qr(root.T, mode="r").T if root.size else root
 
 
-def _as_normal(variances: Array | float, df: Array | float) -> Array:
+def _as_normal(variances: Array, df: Array | float) -> Array:
     """Give the variance of the normal that has the same interval as a t."""
     widening = t_critical(MATCHED_ALPHA, np.maximum(df, 1)) / t_critical(MATCHED_ALPHA, np.inf)
     return variances * np.square(widening)

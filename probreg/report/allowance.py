@@ -41,8 +41,8 @@ def _replacement(posterior: PosteriorRecord, covariance: Covariance) -> str:
     )
     if posterior.settings.groups:
         how = (
-            "widened wherever the fit's robust errors are wider than the model's, so under weak "
-            "priors each 95% interval is about as wide as the fit's own, or wider"
+            "widened by what the fit's robust intervals add to the model's errors, so under weak "
+            "priors each 95% interval is at least as wide as the fit's own"
         )
     sentences = [
         f"The posterior allows for {_allowed_for(covariance)}: the coefficients' likelihood is "

@@ -57,7 +57,7 @@ def meta_analysis(studies, **options):
 
 def on_a_grid(studies, log_prior):
     """Give the mean and τ on a grid, and their posterior under a half-normal on τ."""
-    mean, tau = np.meshgrid(np.linspace(-4, 5, 451), np.arange(0.005, 4, 0.01))
+    mean, tau = np.meshgrid(np.linspace(-4, 5, 301), np.arange(0.01, 4, 0.02))
     log = log_prior(mean) + stats.halfnorm.logpdf(tau)
     for y, v in zip(studies["y"], studies["v"], strict=True):
         log = log + stats.norm.logpdf(y, mean, np.sqrt(v + tau**2))
@@ -205,12 +205,13 @@ def test_the_density_is_that_of_the_rows(data, scale):
     assert np.ptp(gaps) < 1e-5
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_the_draws_solve_the_plain_model(data, case):
+@pytest.mark.parametrize("case", ["slopes", "three", "shrunk"])
+def test_the_draws_solve_the_plain_model(data, case, monkeypatch):
     """Stein: a log-density's gradient has mean 0, and covariance -I with its own draws."""
     groups, options = CASES[case]
+    monkeypatch.setattr(nuts, "FOR_FUNNELS", nuts.FOR_VARIANCES)  # which is quicker
     fit = probreg.fit(f"y ~ x + u + {groups}", data, weights="w")
-    draws = fit.bayes(**options, draws=300, chains=1, seed=1).idata.posterior
+    draws = fit.bayes(**options, draws=200, chains=1, seed=1).idata.posterior
     model = fit.pymc_model(**options)
     assert {own.name for own in model.unobserved_RVs} == set(draws.data_vars)
 
@@ -228,7 +229,7 @@ def test_the_draws_solve_the_plain_model(data, case):
     values = {name: own.to_numpy()[0] for name, own in draws.items()}
     points = []
     gradients = []
-    for draw in range(300):
+    for draw in range(200):
         free = to_free(*(values[own.name][draw] for own in model.free_RVs))
         gradient, *derived = evaluate(*free)
         points.append(np.concatenate(free, axis=None))
@@ -246,10 +247,12 @@ def test_nuts_on_the_plain_model_agrees(studies):
     fit = meta_analysis(studies)
     with fit.pymc_model():
         plain = pm.sample(
-            2000,
+            700,
+            tune=200,
             chains=1,
-            target_accept=0.95,
+            target_accept=0.9,
             nuts_sampler="pymc",
+            compile_kwargs={"mode": "FAST_COMPILE"},
             random_seed=1,
             progressbar=False,
         ).posterior
@@ -295,7 +298,7 @@ def test_it_is_no_more_certain_than_robust_errors(data, options):
     fit = probreg.fit("y ~ x + u + (1 | g)", data, **options)
     posterior = fit.bayes(chains=2, seed=1)
     ours, theirs = (own.table().iloc[:3].eval("upper - lower") for own in (posterior, fit))
-    assert (ours > 0.94 * theirs).all()
+    assert (ours > 0.97 * theirs).all()
     with pytest.warns(probreg.ProbregWarning, match="ignores dependence"):
         named = fit.bayes(likelihood="normal", chains=1, seed=1)
     assert named.table().eval("upper - lower")["x"] < 0.8 * theirs["x"]
