@@ -13,7 +13,7 @@ import numpy as np
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.design.variables import Variable, describe
+from probreg.design.variables import Variable, describe, with_groupings
 from probreg.estimators.estimate import SATURATED
 from probreg.estimators.least_squares import LeastSquares, least_squares
 from probreg.estimators.variance.likelihood import (
@@ -69,7 +69,7 @@ def choose_variance(constant: LeastSquares, rows: Rows) -> str | None:
     """Give the best `variance=`, or None for constant variance."""
     if not constant.ssr or constant.df_resid < FEWEST_DF:
         return None
-    variables = describe(rows)
+    variables = with_groupings(rows, describe(rows))
     most = min(SEARCHED_ROWS, SEARCHED_CELLS // max(len(rows.recipe.design.dense_columns), 1))
     share = min(most / rows.row_counts.used, 1)
     rows = rows.sample(most)
@@ -155,7 +155,10 @@ class _Search:
 
     def _cheapest(self, forms: list[_Form]) -> _Form:
         """Compare under one kurtosis, that of the best fit: each one's own would only add noise."""
-        kurtosis = min(forms, key=lambda form: form.optimum.deviance).optimum.kurtosis
+        # A variance for each of many small groups fits best by hiding the tails, so it must pay.
+        toll = np.log(self.constant.nobs) if self.constant.groups else 0
+        best = min(forms, key=lambda form: form.optimum.deviance + toll * len(form.slopes))
+        kurtosis = best.optimum.kurtosis
 
         def criterion(form: _Form) -> float:
             price = len(form.slopes) * np.log(self.constant.nobs)
