@@ -28,6 +28,15 @@ class Anchor:
     sums: list[Array]  # Z'WA
     scores: list[Array]  # s₀
 
+    @classmethod
+    def of(
+        cls, r: Array, roots: Sequence[Root], sums: Sequence[Array], spherical: Sequence[Array]
+    ) -> "Anchor":
+        """Anchor at some roots, given the sums and the u that they lead to."""
+        scores = [all_times(root.inverse.T, u) for root, u in zip(roots, spherical, strict=True)]
+        covariances = [root.matrix @ root.matrix.T for root in roots]
+        return cls(r, covariances, whitened_by(r, sums), whitened_by(r, scores))
+
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
@@ -109,13 +118,16 @@ class Profile:
     def gradients(self) -> list[Array]:
         """Of the deviance in each G: Σ Z'PZ - (Z'Py)(Z'Py)'/σ² over the levels."""
         likelihood = self.likelihood
+        moments = np.eye(len(self.relative)) * likelihood.is_restricted
+        moments[-1, -1] = self.ssr if likelihood.is_scale_known else likelihood.df
+        return self.gradients_under(moments)
+
+    def gradients_under(self, moments: Array) -> list[Array]:
+        """Give those of log|V| + r'V⁻¹r/σ², where r/σ has these second moments once whitened."""
         gradients = []
         for root, information, u in zip(self.roots, self.information, self.whitened, strict=True):
-            squares = u @ u.mT
-            scaled = information.total.copy()
-            scaled -= squares[-1] * (self.ssr if likelihood.is_scale_known else likelihood.df)
-            if likelihood.is_restricted:
-                scaled -= squares[:-1].sum(axis=0)
+            loaded = (moments @ _flat(u)).reshape(u.shape)
+            scaled = information.total - (loaded @ u.mT).sum(axis=0)
             gradients.append(root.inverse.T @ scaled @ root.inverse)
         return gradients
 
@@ -142,6 +154,10 @@ def profiled(ssr: float, df: int, is_scale_known: bool) -> float:
     if is_scale_known:
         return float(df * np.log(2 * np.pi) + ssr)
     return float(df * (1 + np.log(2 * np.pi * ssr / df)))
+
+
+def whitened_by(r: Array, sums: Sequence[Array]) -> list[Array]:
+    return [np.tensordot(inverse(r).T, own, 1) for own in sums]
 
 
 def _flat(values: Array) -> Array:
