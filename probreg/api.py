@@ -5,6 +5,7 @@ Here and in `Fit`, what a plain fit does not need is imported on first use, to s
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -350,30 +351,61 @@ def gradient_descent(
     return DescentFit(descent, rows.source.paths)
 
 
-def compare(*fits: Fit | Posterior) -> Comparison:
-    """Set fits, or posteriors, side by side.
+def compare(
+    *fits: Fit | Posterior,
+    names: Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    keep: Sequence[str] | None = None,
+    drop: Sequence[str] | None = None,
+    digits: int | None = None,
+    stars: bool = False,
+) -> Comparison:
+    """Set fits, or posteriors, side by side in a table to publish.
 
     Neighbouring fits are tested where one is nested in the other on the same rows, under the
     covariance of the larger. Posteriors are ranked by `Posterior.loo`.
+
+    Parameters
+    ----------
+    *fits : Fit or Posterior
+        One or more, all of one kind.
+    names : list of str, optional
+        A heading for each. By default, "(1)", "(2)" and so on.
+    labels : dict, optional
+        Words for columns of the data, which carry into their levels, transforms and interactions.
+        A key may also name a term or a coefficient. Keys that no model has are passed over.
+    keep, drop : list of str, optional
+        Coefficients, terms or variables to show, in this order, or to hide. A variable stands for
+        every coefficient that it has a part in.
+    digits : int, optional
+        Decimal places. By default three, but never under two digits of an error, nor over four.
+    stars : bool
+        Mark p-values under 0.05, 0.01 and 0.001, each from its own fit's `table`.
 
     Examples
     --------
     >>> import probreg
     >>> weighted = probreg.fit("foodexp ~ income", "examples/data/engel.csv", variance="mean")
-    >>> probreg.compare(fit, weighted).table["aic"].idxmin()
-    '(2)'
+    >>> both = probreg.compare(fit, weighted, names=["OLS", "WLS"], labels={"income": "Income"})
+    >>> both.table["aic"].idxmin()
+    'WLS'
+    >>> both.to_markdown().splitlines()[4]
+    '| Income | 0.485 | 0.584 |'
     """
-    from probreg.results.comparison import compare_fits, compare_posteriors
+    from probreg.results import comparison
     from probreg.results.posterior import Posterior
 
-    named = {f"({number})": one for number, one in enumerate(fits, start=1)}
-    plain = {name: one for name, one in named.items() if isinstance(one, Fit)}
-    posteriors = {name: one for name, one in named.items() if isinstance(one, Posterior)}
-    if len(fits) < 2 or len(fits) not in (len(plain), len(posteriors)):
+    plain = [one for one in fits if isinstance(one, Fit)]
+    posteriors = [one for one in fits if isinstance(one, Posterior)]
+    if not fits or len(fits) not in (len(plain), len(posteriors)):
         raise ProbregError(
-            "compare takes two or more fits, or two or more posteriors: compare(a, b)."
+            "compare takes one or more fits, or one or more posteriors: compare(a, b)."
         )
-    return compare_fits(plain) if plain else compare_posteriors(posteriors)
+    names = comparison.model_names(names, len(fits))
+    layout = comparison.checked_layout(labels, keep, drop, digits, stars)
+    if plain:
+        return comparison.compare_fits(dict(zip(names, plain, strict=True)), layout)
+    return comparison.compare_posteriors(dict(zip(names, posteriors, strict=True)), layout)
 
 
 def load(path: PathLike, context: Context | None = None) -> Result:

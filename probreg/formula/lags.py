@@ -51,3 +51,9 @@ def with_originals(lags: Sequence[Lag], columns: Iterable[str]) -> set[str]:
         if lag.name in found and isinstance(lag.operand, Name) and not lag.is_difference:
             found.add(lag.operand.column)
     return found
+
+
+def with_inputs(lags: Sequence[Lag], columns: Iterable[str]) -> set[str]:
+    """Add to some columns the data's own that they are made from."""
+    found = set(columns)
+    return found.union(inputs_of(lags_behind(lags, found)))

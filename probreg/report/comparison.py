@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from probreg.bayes.units import LeftOut
@@ -12,8 +11,10 @@ from probreg.numerics.significance import Test
 from probreg.report.document import Part, Table
 from probreg.report.left_out import left_out_sentence
 from probreg.report.notes import covariance_name, covariance_notes, tested
-from probreg.report.numbers import digits_for, significant
 from probreg.report.summary import method, shortened
+
+FITS_KEY = "Standard errors are in parentheses."
+POSTERIORS_KEY = "Posterior means, with posterior standard deviations in parentheses."
 
 
 def fit_description(covariance: Covariance) -> str:
@@ -27,16 +28,11 @@ def posterior_description(recipe: Recipe, likelihood: str) -> str:
     return _description(recipe, [f"{likelihood} likelihood"])
 
 
-def estimates_side_by_side(params: pd.DataFrame, std_errors: pd.DataFrame) -> Table:
-    cells = {name: list(map(_cell, params[name], std_errors[name])) for name in params}
-    return Table(pd.DataFrame(cells, params.index))
-
-
 def fits_compared(
     measures: pd.DataFrame, tests: Sequence[Test], covariances: dict[str, Covariance]
 ) -> list[Part]:
     recipes = [own.estimate.recipe for own in covariances.values()]
-    key = "Standard errors are in brackets. R2 and rmse are unweighted."
+    key = "These R2 and rmse are unweighted."
     if any(recipe.groupings for recipe in recipes):
         key += " They count the groups' effects as part of the fit."
     if any(recipe.is_mixed for recipe in recipes):
@@ -52,8 +48,7 @@ def fits_compared(
 def posteriors_compared(ranking: pd.DataFrame, left_out: LeftOut | None) -> list[Part]:
     parts: list[Part] = [
         Table(ranking),
-        "Posterior sds are in brackets. A difference in elpd under twice its error is no "
-        "preference.",
+        "A difference in elpd under twice its error is no preference.",
     ]
     if left_out:
         parts.append(left_out_sentence(left_out))
@@ -64,9 +59,3 @@ def _description(recipe: Recipe, details: list[str]) -> str:
     if recipe.log_variance:
         details = [*details, f"variance {recipe.log_variance.formula}"]
     return f"{shortened(recipe.formula)}; {', '.join(details)}"
-
-
-def _cell(value: float, std_error: float) -> str:
-    if np.isnan(value):
-        return ""
-    return f"{significant(value, digits_for(value, std_error))} ({significant(std_error, 3)})"

@@ -6,6 +6,7 @@ from the user's data is never taken for markup.
 
 import re
 import textwrap
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from html import escape as escape_html
@@ -16,9 +17,12 @@ import pandas as pd
 from rich.cells import cell_len
 
 from probreg.design.design import Label
+from probreg.report.latex import as_latex
 from probreg.report.numbers import cell
 
 LINE = 96
+# "tex2jax_ignore" and its successor keep a notebook from reading $...$ as mathematics.
+LITERAL = 'class="tex2jax_ignore mathjax_ignore"'
 _STYLE = (
     "<style>.probreg table{margin:.6em 0;border-collapse:collapse}.probreg th,.probreg td"
     "{padding:.15em .6em;text-align:right}.probreg th:first-child{text-align:left}</style>"
@@ -71,8 +75,24 @@ class Code:
     text: str
 
 
+class Typeset(ABC):
+    """A part that lays itself out in each format."""
+
+    @abstractmethod
+    def text(self) -> str: ...
+
+    @abstractmethod
+    def html(self) -> str: ...
+
+    @abstractmethod
+    def markdown(self) -> str: ...
+
+    @abstractmethod
+    def latex(self) -> str: ...
+
+
 Facts = dict[str, str]
-Part = str | Facts | Table | Code
+Part = str | Facts | Table | Code | Typeset
 
 
 @dataclass(frozen=True, repr=False)
@@ -91,7 +111,7 @@ class Document:
     parts: list[Part]
 
     def __repr__(self) -> str:
-        return "\n\n".join([_wrapped(self.title), *map(_text, self.parts)])
+        return "\n\n".join([wrapped(self.title), *map(_text, self.parts)])
 
     def _repr_html_(self) -> str:
         return self.to_html()
@@ -103,11 +123,11 @@ class Document:
 
     def to_markdown(self) -> str:
         """Give GitHub-flavoured Markdown."""
-        return "\n\n".join([f"**{_md(self.title)}**", *map(_markdown, self.parts)]) + "\n"
+        return "\n\n".join([f"**{md(self.title)}**", *map(_markdown, self.parts)]) + "\n"
 
     def to_latex(self) -> str:
         """Give a LaTeX fragment, which needs no package."""
-        title = rf"\noindent\textbf{{{_tex(self.title)}}}"
+        title = rf"\noindent\textbf{{{tex(self.title)}}}"
         return "\n\n\\medskip\n".join([title, *map(_latex, self.parts)]) + "\n"
 
 
@@ -138,7 +158,7 @@ def escape(text: object) -> str:
     return escape_html(printable(text))
 
 
-def _wrapped(text: str, first: str = "") -> str:
+def wrapped(text: str, first: str = "") -> str:
     indent = " " * len(first)
     return textwrap.fill(
         printable(text),
@@ -151,13 +171,15 @@ def _wrapped(text: str, first: str = "") -> str:
 
 
 def _text(part: Part) -> str:
+    if isinstance(part, Typeset):
+        return part.text()
     if isinstance(part, str):
-        return _wrapped(part)
+        return wrapped(part)
     if isinstance(part, Code):
         return "    " + printable(part.text)
     if isinstance(part, dict):
         width = max(map(len, part)) + 2
-        return "\n".join(_wrapped(value, name.ljust(width)) for name, value in part.items())
+        return "\n".join(wrapped(value, name.ljust(width)) for name, value in part.items())
     header, body, label_count = part.cells()
     rows = [list(map(printable, row)) for row in (header, *body)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
@@ -170,10 +192,10 @@ def _text(part: Part) -> str:
 
 
 def html(part: Part) -> str:
-    # "tex2jax_ignore" and its successor keep a notebook from reading $...$ as mathematics.
-    literal = 'class="tex2jax_ignore mathjax_ignore"'
+    if isinstance(part, Typeset):
+        return part.html()
     if isinstance(part, str):
-        return f"<p {literal}>{escape(part)}</p>"
+        return f"<p {LITERAL}>{escape(part)}</p>"
     if isinstance(part, Code):
         lines = "\n".join(map(escape, part.text.split("\n")))
         return f"<pre><code>{lines}</code></pre>"
@@ -183,7 +205,7 @@ def html(part: Part) -> str:
             f'<tr><th scope="row" {left}>{escape(k)}</th><td {left}>{escape(v)}</td></tr>'
             for k, v in part.items()
         )
-        return f'<div {literal}><table class="facts">{"".join(facts)}</table></div>'
+        return f'<div {LITERAL}><table class="facts">{"".join(facts)}</table></div>'
     header, body, label_count = part.cells()
     head = "".join(f'<th scope="col">{escape(text)}</th>' for text in header)
     rows = [
@@ -197,55 +219,45 @@ def html(part: Part) -> str:
     ]
     lines = "\n".join(f"<tr>{row}</tr>" for row in rows)
     return (
-        f"<div {literal}><table "
+        f"<div {LITERAL}><table "
         f'class="numbers">\n<thead><tr>{head}</tr></thead>\n<tbody>\n{lines}\n</tbody></table></div>'
     )
 
 
-def _md(text: str) -> str:
+def md(text: str) -> str:
     text = re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", printable(text))
     return escape_html(text, quote=False)
 
 
 def _markdown(part: Part) -> str:
+    if isinstance(part, Typeset):
+        return part.markdown()
     if isinstance(part, str):
-        return _md(part)
+        return md(part)
     if isinstance(part, Code):
         return "    " + printable(part.text)
     if isinstance(part, dict):
-        return "\n".join(f"- {_md(name)}: {_md(value)}" for name, value in part.items())
+        return "\n".join(f"- {md(name)}: {md(value)}" for name, value in part.items())
     header, body, label_count = part.cells()
     rule = [":--" if position < label_count else "--:" for position in range(len(header))]
-    rows = [list(map(_md, header)), rule, *(list(map(_md, row)) for row in body)]
+    rows = [list(map(md, header)), rule, *(list(map(md, row)) for row in body)]
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-_TEX = {c: "\\" + c for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "`": r"\textasciigrave{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-}
-
-
-def _tex(text: str) -> str:
-    return printable(text).translate(str.maketrans(_TEX))
+def tex(text: str) -> str:
+    return as_latex(printable(text))
 
 
 def _latex(part: Part) -> str:
+    if isinstance(part, Typeset):
+        return part.latex()
     if isinstance(part, str):
-        return r"\noindent " + _tex(part)
+        return r"\noindent " + tex(part)
     if isinstance(part, Code):
-        return rf"\texttt{{{_tex(part.text)}}}"
+        return rf"\texttt{{{tex(part.text)}}}"
 
     def lines(rows: Iterable[Sequence[str]]) -> str:
-        return "".join(" & ".join(map(_tex, row)) + " \\\\\n" for row in rows)
+        return "".join(" & ".join(map(tex, row)) + " \\\\\n" for row in rows)
 
     def tabular(columns: str, content: str) -> str:
         return f"\\noindent\\begin{{tabular}}{{{columns}}}\n{content}\\end{{tabular}}"

@@ -5,6 +5,9 @@ from decimal import Context
 
 import numpy as np
 
+SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
+SUBSCRIPTS = "₀₁₂₃₄₅₆₇₈₉₋"
+
 
 def significant(value: float, digits: int = 4) -> str:
     """Write at least `digits` significant digits: 1235, 0.4852, 3.000e-07."""
@@ -62,3 +65,11 @@ def cell(value: object, column: str, std_error: float = math.nan, digits: int = 
     if column in ("shift", "sd_ratio"):
         return f"{value:z.2f}"
     return significant(value, max(digits, digits_for(value, std_error)))
+
+
+def superscript(number: int) -> str:
+    return str(number).translate(str.maketrans("0123456789-", SUPERSCRIPTS))
+
+
+def subscript(number: int) -> str:
+    return str(number).translate(str.maketrans("0123456789-", SUBSCRIPTS))

@@ -1,16 +1,20 @@
 """The result of `probreg.compare`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import pandas as pd
 
-from probreg.errors import ProbregError
+from probreg.errors import ProbregError, check_whole
 from probreg.inference.nesting import nested_test, why_not_alike
 from probreg.numerics import significance
 from probreg.report import comparison as words
-from probreg.report.document import Document, Facts, Part
+from probreg.report.document import Document, Part
+from probreg.report.model_columns import fit_column, posterior_column
+from probreg.report.model_table import Layout, model_table
+from probreg.report.naming import Labels, checked_labels
+from probreg.report.paper import PaperTable
 from probreg.results.fit import Fit
 from probreg.results.hypothesis import Test
 from probreg.results.nested_groups import grouped_test
@@ -19,18 +23,22 @@ from probreg.results.row_facts import RowFacts
 from probreg.results.state import FitState
 
 MEASURES = ("nobs", "rsquared_unweighted", "rmse", "llf", "aic", "bic")
+MOST_DIGITS = 15
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Document):
-    """Results side by side. It prints, and has `to_html`, `to_markdown` and `to_latex`.
+    """Results side by side.
+
+    It prints with the formulas, measures of fit and tests. `to_latex`, `to_html`, `to_markdown`
+    and `to_text` give the table for a paper alone, or with ``full=True`` all that prints.
 
     Attributes
     ----------
     params, bse : DataFrame
-        By term, with a column for each model.
+        By term, with a column for each model. `keep`, `drop` and `labels` do not change them.
     table : DataFrame
-        By model: how well each fits. Posteriors are ranked by LOO, best first.
+        By model: how well each fits. Two or more posteriors are ranked by LOO, best first.
     tests : tuple of Test
         Of each fit against the next. Where there is none, its `reason` says why. Fixed terms
         get the Wald test under the larger fit, absorbed groups the classical F test, and random
@@ -49,9 +57,75 @@ class Comparison(Document):
     table: pd.DataFrame
     tests: tuple[Test, ...]
 
+    def to_text(self, *, full: bool = False) -> str:
+        """Give the table as plain text."""
+        return (repr(self) if full else self._paper.text()) + "\n"
 
-def compare_fits(fits: dict[str, Fit]) -> Comparison:
+    def to_html(self, *, full: bool = False) -> str:
+        """Give the table with its styles inline, so that it pastes into a word processor."""
+        return super().to_html() if full else self._paper.html() + "\n"
+
+    def to_markdown(self, *, full: bool = False) -> str:
+        """Give the table as GitHub-flavoured Markdown."""
+        return super().to_markdown() if full else self._paper.markdown() + "\n"
+
+    def to_latex(self, *, full: bool = False) -> str:
+        """Give the table with its notes, to put in a `table` environment. It needs booktabs."""
+        return super().to_latex() if full else self._paper.latex() + "\n"
+
+    def _repr_html_(self) -> str:
+        return self.to_html(full=True)
+
+    @property
+    def _paper(self) -> PaperTable:
+        return next(part for part in self.parts if isinstance(part, PaperTable))
+
+
+def model_names(names: Sequence[str] | None, count: int) -> list[str]:
+    if names is None:
+        return [f"({number})" for number in range(1, count + 1)]
+    names = _texts("names", names)
+    if not count == len(names) == len(set(names)):
+        raise ProbregError(
+            f"names must have a different name for each model, {count} in all, not {names!r}."
+        )
+    return names
+
+
+def checked_layout(
+    labels: Labels | None,
+    keep: Sequence[str] | None,
+    drop: Sequence[str] | None,
+    digits: int | None,
+    stars: bool,
+) -> Layout:
+    if stars not in (True, False):
+        raise ProbregError(f"stars must be True or False, not {stars!r}.")
+    return Layout(
+        checked_labels(labels),
+        None if keep is None else _texts("keep", keep),
+        () if drop is None else _texts("drop", drop),
+        None if digits is None else check_whole("digits", digits, 0, MOST_DIGITS),
+        stars,
+    )
+
+
+def _texts(argument: str, given: object) -> list[str]:
+    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(item, str) for item in items):
+        raise ProbregError(f"{argument} must be a name or a list of names, not {given!r}.")
+    return list(map(str, items))
+
+
+def compare_fits(fits: dict[str, Fit], layout: Layout) -> Comparison:
     states = {name: fit._state for name, fit in fits.items()}
+    columns = {
+        name: fit_column(
+            own.estimate, own.covariance, fits[name].table(), layout.labels, layout.digits
+        )
+        for name, own in states.items()
+    }
+    paper = model_table(columns, layout, words.FITS_KEY)
     table = pd.DataFrame(
         {measure: [getattr(fit, measure) for fit in fits.values()] for measure in MEASURES},
         pd.Index(fits, name="model"),
@@ -63,27 +137,41 @@ def compare_fits(fits: dict[str, Fit]) -> Comparison:
     covariances = {name: state.covariance for name, state in states.items()}
     descriptions = {name: words.fit_description(own) for name, own in covariances.items()}
     ending = words.fits_compared(table, tests, covariances)
-    return _comparison(fits, descriptions, ending, table, tests)
+    return _comparison(fits, [descriptions, paper, *ending], table, tests)
 
 
-def compare_posteriors(posteriors: dict[str, Posterior]) -> Comparison:
-    table, left_out = ranked(posteriors)
+def compare_posteriors(posteriors: dict[str, Posterior], layout: Layout) -> Comparison:
+    if layout.stars:
+        raise ProbregError(
+            "Stars mark p-values, which a posterior does not have. Drop stars=, and see its "
+            "table() or prob()."
+        )
+    table = pd.DataFrame(index=pd.Index(posteriors, name="model"))
+    ending: list[Part] = []
+    if len(posteriors) > 1:
+        table, left_out = ranked(posteriors)
+        ending = words.posteriors_compared(table, left_out)
+    elpd = table.get("elpd_loo", {})
+    columns = {
+        name: posterior_column(
+            own._state.record, own._state.fit.covariance, elpd.get(name), layout.labels
+        )
+        for name, own in posteriors.items()
+    }
+    paper = model_table(columns, layout, words.POSTERIORS_KEY)
     descriptions = {name: described(posterior) for name, posterior in posteriors.items()}
-    ending = words.posteriors_compared(table, left_out)
-    return _comparison(posteriors, descriptions, ending, table, ())
+    return _comparison(posteriors, [descriptions, paper, *ending], table, ())
 
 
 def _comparison(
     models: Mapping[str, Fit | Posterior],
-    descriptions: Facts,
-    ending: list[Part],
+    parts: list[Part],
     table: pd.DataFrame,
     tests: tuple[Test, ...],
 ) -> Comparison:
     tables = {name: model.table() for name, model in models.items()}
     params = pd.concat({name: own["estimate"] for name, own in tables.items()}, axis=1)
     bse = pd.concat({name: own["std_error"] for name, own in tables.items()}, axis=1)
-    parts = [descriptions, words.estimates_side_by_side(params, bse), *ending]
     return Comparison("Comparison", parts, params, bse, table, tests)
 
 

@@ -142,7 +142,7 @@ def test_other_fits_stand_side_by_side_with_the_reason(sample, formula, rows, op
     )
     assert np.isnan(comparison.tests[0].statistic)
     assert reason in comparison.tests[0].reason
-    assert reason in comparison.to_markdown()
+    assert reason in comparison.to_markdown(full=True)
     assert comparison.params.shape[1] == 2
 
 

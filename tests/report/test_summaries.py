@@ -67,8 +67,8 @@ def test_a_comparison_has_each_estimate_with_its_error_in_brackets(sample):
     comparison = probreg.compare(*(probreg.fit(formula, sample) for formula in formulas))
     small, large = (smf.ols(formula, sample).fit() for formula in formulas)
     statistic, p_value, _ = large.compare_f_test(small)
-    cells = [small.params["z"], small.bse["z"], large.params["z"], large.bse["z"]]
-    assert figures(comparison, "z {} ({}) {} ({})") == cells
+    cells = [small.params["z"], large.params["z"], small.bse["z"], large.bse["z"]]
+    assert figures(comparison, "z {} {} ({}) ({})") == cells
     assert figures(comparison, "(1) against (2): F(1, 117) = {}, p = {}") == [statistic, p_value]
 
 

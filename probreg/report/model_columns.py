@@ -1,0 +1,232 @@
+"""What a table of models says of each one, whether it is a fit or a posterior."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.design.grouping import Grouping
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.groups.absorbed import Absorbed
+from probreg.estimators.groups.mixed import Mixed
+from probreg.estimators.least_squares import LeastSquares
+from probreg.inference.contrasts import Contrasts
+from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.group_tables import group_covariance
+from probreg.report.naming import Labels, Naming
+from probreg.report.paper import Cell, Figure
+
+RESIDUAL_SD = "Residual SD"
+
+
+class Parameter(NamedTuple):
+    """An estimate, with its error if it has one."""
+
+    value: float
+    std_error: float = np.nan
+    p_value: float = np.nan
+    reason: str = ""  # why there is no error
+
+
+@dataclass(frozen=True, eq=False)
+class ModelColumn:
+    """One model's share of the table. The other dicts are by the headings of rows."""
+
+    naming: Naming
+    estimates: dict[str, Parameter]  # by their names in `table()`
+    spreads: dict[str, Parameter]
+    methods: dict[str, str]
+    measures: dict[str, Cell]
+    remarks: list[str]  # each to be followed by the models that it is true of
+    doubtful: frozenset[str] = frozenset()  # whose errors are far too small
+    df_rule: str = ""  # behind the p-values, if a reader would not assume it
+
+    @property
+    def absorbed(self) -> list[str]:
+        """Its absorbed groupings, in words."""
+        recipe = self.naming.recipe
+        return [_grouping(own, self.naming) for own in recipe.groupings if recipe.absorbs]
+
+
+def fit_column(
+    estimate: LeastSquares,
+    covariance: Covariance,
+    table: pd.DataFrame,
+    labels: Labels,
+    digits: int | None,
+) -> ModelColumn:
+    recipe = estimate.recipe
+    naming = Naming(recipe, labels)
+    methods = _weights(naming) | {"Standard errors": _errors(covariance)}
+    methods |= _dependence(covariance, naming)
+    spreads = {}
+    if isinstance(estimate, Mixed):
+        methods["Estimation"] = "REML" if estimate.is_restricted else "ML"
+        spreads = dict(_fitted_spreads(estimate, naming))
+    measures = _counts(estimate, naming)
+    for heading, share in _r_squared(estimate).items():
+        measures[heading] = Figure(share, 3 if digits is None else digits)
+        if np.isnan(share):
+            measures[heading] = "n/a"
+    doubtful: frozenset[str] = frozenset()
+    if covariance.can_lack_errors:
+        is_blind = covariance.is_blind_to(Contrasts.of_coefficients(estimate, labelled=False))
+        doubtful = frozenset(table.index[is_blind & table["std_error"].notna()])
+    remarks = ["R² is weighted"] if recipe.has_precisions else []
+    if covariance.allows_for_weights:
+        remarks.append("The errors allow for estimated weights")
+    if covariance.kind == "robust" and len(covariance.clusterings) == 2:
+        remarks.append("Two-way errors add the one-way variances")
+    return ModelColumn(
+        naming,
+        _parameters(table),
+        spreads,
+        methods,
+        measures,
+        remarks,
+        doubtful,
+        _df_rule(covariance),
+    )
+
+
+def posterior_column(
+    posterior: PosteriorRecord, covariance: Covariance, elpd: float | None, labels: Labels
+) -> ModelColumn:
+    estimate = posterior.estimate
+    settings = posterior.settings
+    naming = Naming(estimate.recipe, labels)
+    table = posterior.table(0.05)
+    headings = {own.name: own.heading for own in _spreads(estimate, naming)}
+    headings[posterior.sigma_name] = "Residual scale" if settings.is_student else RESIDUAL_SD
+    headings["nu (Student-t df)"] = "Student-t df"
+    sampled = _parameters(table.tail(1)) | _parameters(posterior.error_table(0.05))
+    spreads = {
+        heading: sampled[name]
+        for name, heading in headings.items()
+        if name in sampled and sampled[name].std_error > 0  # known weights fix σ
+    }
+    methods = _weights(naming) | {"Likelihood": "Student-t" if settings.is_student else "Normal"}
+    if settings.sandwich:
+        methods["Likelihood"] = f"Sandwich ({_errors(covariance)})"
+        methods |= _dependence(covariance, naming)
+    measures = _counts(estimate, naming)
+    if elpd is not None:
+        measures["ELPD (LOO)"] = Figure(elpd, 1)
+    remarks = [] if posterior.is_converged else ["The draws did not converge"]
+    return ModelColumn(naming, _parameters(table), spreads, methods, measures, remarks)
+
+
+def _parameters(table: pd.DataFrame) -> dict[str, Parameter]:
+    reasons = table.attrs.get("reasons", {})
+    figures = table.reindex(columns=["estimate", "std_error", "p_value"]).to_numpy()
+    return {
+        name: Parameter(value, std_error, p_value, reasons.get(name, ""))
+        for name, (value, std_error, p_value) in zip(table.index, figures, strict=True)
+    }
+
+
+def _grouping(grouping: Grouping, naming: Naming) -> str:
+    """Name a grouping, with its columns in one order whatever the formula's."""
+    columns = sorted(grouping.levels.columns)
+    return naming.labels.get(grouping.name) or " × ".join(map(naming.variable, columns))
+
+
+def _counts(estimate: Estimate, naming: Naming) -> dict[str, Cell]:
+    counts: dict[str, Cell] = {"Observations": f"{estimate.nobs:,}"}
+    for grouping in estimate.recipe.groupings:
+        if grouping.is_random:
+            counts[f"Groups: {_grouping(grouping, naming)}"] = f"{len(grouping.levels):,}"
+    return counts
+
+
+def _r_squared(estimate: LeastSquares) -> dict[str, float]:
+    if isinstance(estimate, Mixed):
+        return {"Marginal R²": estimate.rsquared, "Conditional R²": estimate.rsquared_conditional}
+    if isinstance(estimate, Absorbed):
+        return {"R²": estimate.rsquared, "Within R²": estimate.rsquared_within}
+    return {"R²" if estimate.coordinates.has_constant else "Uncentred R²": estimate.rsquared}
+
+
+def _weights(naming: Naming) -> dict[str, str]:
+    recipe = naming.recipe
+    kinds = []
+    if recipe.weights:
+        kind = "" if recipe.weight_type == "relative" else f" ({recipe.weight_type})"
+        kinds.append(naming.expression(recipe.weights) + kind)
+    if recipe.log_variance:
+        kinds.append("Variance model")
+    return {"Weights": " × ".join(kinds)} if kinds else {}
+
+
+def _errors(covariance: Covariance) -> str:
+    if order := covariance.autocorrelation:
+        return "Driscoll–Kraay" if order.is_pooled else "Newey–West"
+    if covariance.kind == "classical":
+        return "Model-based" if covariance.estimate.recipe.is_mixed else "Classical"
+    if covariance.clusterings:
+        return "Clustered" if covariance.kind == "cluster" else "CR2"
+    if covariance.kind == "robust":
+        return "HC3" if covariance.allows_for_weights else "HC2"
+    return covariance.kind
+
+
+def _df_rule(covariance: Covariance) -> str:
+    if covariance.is_calibrated:
+        return "small-sample" if covariance.autocorrelation else "Bell–McCaffrey"
+    return "Satterthwaite" if covariance.estimate.recipe.is_mixed else ""
+
+
+def _dependence(covariance: Covariance, naming: Naming) -> dict[str, str]:
+    if order := covariance.autocorrelation:
+        prewhitened = "" if order.persistence is None else ", prewhitened"
+        return {"Lags": f"{order.lags:,}{prewhitened}"}
+    if not covariance.clusterings:
+        return {}
+    recipe = covariance.estimate.recipe
+    known = {own.name: _grouping(own, naming) for own in recipe.groupings}
+    known |= {own.name: naming.expression(own) for own in recipe.clusters}
+    names = [known.get(own.name) or naming.variable(own.name) for own in covariance.clusterings]
+    return {
+        "Clustered by": " and ".join(names),
+        "Clusters": " and ".join(f"{own.clusters:,}" for own in covariance.clusterings),
+    }
+
+
+class _Spread(NamedTuple):
+    """The sd of a random term, or the correlation of two."""
+
+    name: str  # as a posterior has it
+    heading: str
+    grouping: int
+    terms: tuple[int, ...]
+
+
+def _spreads(estimate: Estimate, naming: Naming) -> Iterator[_Spread]:
+    for position, grouping in enumerate(estimate.recipe.groupings):
+        by = _grouping(grouping, naming)
+        names = grouping.terms
+        words = [own.words for design in grouping.designs for own in naming.coefficients(design)]
+        for block in grouping.blocks:
+            terms = range(block.start, block.stop)
+            for i in terms:
+                slope = "" if names[i] == "Intercept" else f", {names[i]}"
+                name = f"sd({grouping.name}{slope})"
+                yield _Spread(name, f"SD of {words[i]} by {by}", position, (i,))
+            for i, j in combinations(terms, 2):
+                name = f"cor({grouping.name}, {names[i]}, {names[j]})"
+                heading = f"Correlation of {words[i]} and {words[j]} by {by}"
+                yield _Spread(name, heading, position, (i, j))
+
+
+def _fitted_spreads(estimate: Mixed, naming: Naming) -> Iterator[tuple[str, Parameter]]:
+    for spread in _spreads(estimate, naming):
+        covariance = group_covariance(estimate, spread.grouping).to_numpy()
+        sds = np.sqrt(covariance.diagonal())[list(spread.terms)]
+        value = sds[0] if len(sds) == 1 else covariance[spread.terms] / (sds.prod() or np.nan)
+        yield spread.heading, Parameter(float(value))
+    if not estimate.is_scale_known:
+        yield RESIDUAL_SD, Parameter(float(np.sqrt(estimate.scale)))
