@@ -10,7 +10,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -92,7 +92,7 @@ class PaperTable(Typeset):
     def text(self) -> str:
         sections = [
             [line for row in section for line in zip_longest(*row, fillvalue="")]
-            for section in self._lines()
+            for section in self._spilt()._lines()
         ]
         columns = zip(*(line for section in sections for line in section), strict=True)
         first, *widths = (max(map(cell_len, column)) for column in columns)
@@ -152,7 +152,7 @@ class PaperTable(Typeset):
         return html.encode("ascii", "xmlcharrefreplace").decode()  # a fragment names no encoding
 
     def latex(self) -> str:
-        sections = self._written(
+        sections = self._spilt()._written(
             lambda label: _stacked(label, LABEL_WIDTH, "l"),
             lambda cell: _stacked(cell, CELL_WIDTH, "c"),
             _latex_figure,
@@ -175,6 +175,16 @@ class PaperTable(Typeset):
     @property
     def _rows(self) -> list[Row]:
         return [row for section in self.sections for row in section]
+
+    def _spilt(self) -> "PaperTable":
+        """Run a long heading on beside its errors, so that they stay under their estimates."""
+        sections = [list(section) for section in self.sections]
+        for rows in sections:
+            for i, (row, below) in enumerate(pairwise(rows.copy())):
+                first, *rest = _broken(row.label, LABEL_WIDTH)
+                if rest and not below.label:
+                    rows[i : i + 2] = Row(first, row.cells), Row(" ".join(rest), below.cells)
+        return PaperTable(sections, self.notes)
 
     def _columns_halves(self, is_plain: bool) -> list[list[tuple[str, str]]]:
         columns = zip(*(row.cells for row in self._rows), strict=True)

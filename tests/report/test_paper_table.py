@@ -227,3 +227,8 @@ def test_the_latex_compiles(awkward, tmp_path):
     log = (tmp_path / "paper.log").read_text(errors="replace")
     assert done.returncode == 0, log[-2000:]
     assert "Missing character" not in log
+
+
+def test_an_error_stays_under_its_estimate_beside_a_long_label(data):
+    comparison = compare(probreg.fit("y ~ x", data), labels={"x": "word " * 9 + "end"}, keep="x")
+    assert re.search(r"word +-\d\.\d+\nword end +\(0\.\d+\)\n", comparison.to_text())
