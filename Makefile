@@ -39,6 +39,7 @@ calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/levels.py
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/mixed_peaks.py
+	$(BIN)/python benchmarks/simultaneous.py
 	$(BIN)/python benchmarks/posterior_calibration.py
 	$(BIN)/python benchmarks/hierarchical_calibration.py
 

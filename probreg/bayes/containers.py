@@ -97,6 +97,8 @@ def mixing_of(values: Array) -> Mixing:
     is_moving = np.ptp(values, axis=(0, 1)) > 0
     dataset = xr.Dataset({"x": ((*DRAWS, "parameter"), values[..., is_moving])})
     mixing = Mixing(*(np.full(len(is_moving), np.nan) for _ in Mixing._fields))
+    if not is_moving.any():
+        return mixing
     with LIBRARY_LOCK:
         if len(values) > 1:
             mixing.r_hat[is_moving] = az.rhat(dataset)["x"]

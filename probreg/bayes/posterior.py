@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import scipy  # which loads a submodule on first use
 
 from probreg.bayes.convergence import Convergence, Mixing
-from probreg.bayes.draws import Draws
+from probreg.bayes.draws import Draws, Parameters
 from probreg.bayes.group_draws import GroupDraws
 from probreg.bayes.group_priors import correlated_sets
 from probreg.bayes.group_variables import sds_and_correlations
@@ -115,9 +116,26 @@ class PosteriorRecord:
         """Summarise γ, ν, and the groups' sds and correlations."""
         return self._summaries(alpha).iloc[len(self.main_names) :]
 
+    @property
+    def named_draws(self) -> dict[str, Array]:
+        """Those that an expression may name, each as chains × draws."""
+        main = np.moveaxis(self.main_values, -1, 0)
+        return dict(zip(self.main_names, main, strict=True)) | self.group_values
+
+    def errors(self, draws: Parameters) -> Array:
+        """Give a standard error term for each pooled draw.
+
+        They are stratified, and shared by all rows, so that no row's answer depends on another's.
+        """
+        count = len(draws.sigma)
+        strata = (np.random.default_rng(self.draws.seed).permutation(count) + 0.5) / count
+        if draws.nu is None:
+            return scipy.special.ndtri(strata)
+        return scipy.special.stdtrit(draws.nu, strata)
+
     def probability(self, statement: str) -> float:
-        forms, bounds = inequalities(statement, [*self.main_names, *self.group_values])
-        values = np.dstack([self.main_values, *self.group_values.values()])
+        forms, bounds = inequalities(statement, list(self.named_draws))
+        values = np.dstack(list(self.named_draws.values()))
         return float((values @ forms.T > bounds).all(axis=-1).mean())
 
     @property
@@ -136,19 +154,24 @@ class PosteriorRecord:
         return {name: value for name, value in vars(self).items() if name != "groups"}
 
     def _summaries(self, alpha: float) -> pd.DataFrame:
-        check_alpha(alpha)
         names = [*self.main_names, *self._gamma_priors]
         if self.settings.is_student:
             names.append("nu (Student-t df)")
         names += self.group_values
-        values = self._values.reshape(-1, len(names))
-        lower, upper = np.quantile(values, [alpha / 2, 1 - alpha / 2], axis=0)
-        columns = {
-            "estimate": values.mean(axis=0),
-            "std_error": values.std(axis=0, ddof=1),
-            "lower": lower,
-            "upper": upper,
-            "r_hat": self.mixing.r_hat,
-            "ess_bulk": self.mixing.ess_bulk,
-        }
-        return pd.DataFrame(columns, pd.Index(names, name="term"))
+        return summarised(self._values, self.mixing, pd.Index(names, name="term"), alpha)
+
+
+def summarised(values: Array, mixing: Mixing, index: pd.Index, alpha: float) -> pd.DataFrame:
+    """Tabulate chains × draws × quantities."""
+    check_alpha(alpha)
+    pooled = np.concatenate(values)
+    lower, upper = np.quantile(pooled, [alpha / 2, 1 - alpha / 2], axis=0)
+    columns = {
+        "estimate": pooled.mean(axis=0),
+        "std_error": pooled.std(axis=0, ddof=1),
+        "lower": lower,
+        "upper": upper,
+        "r_hat": mixing.r_hat,
+        "ess_bulk": mixing.ess_bulk,
+    }
+    return pd.DataFrame(columns, index)

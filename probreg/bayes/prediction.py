@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-import scipy  # which loads a submodule on first use
 
 from probreg.bayes.draws import Parameters
 from probreg.bayes.posterior import PosteriorRecord
@@ -34,11 +33,7 @@ def predict_intervals(
     deviations = estimate.coordinates.basis @ (draws.theta - posterior.mean_theta).T
     mean_of = _mean_predictor(posterior)
     count = len(draws.sigma)
-    # One stratified error for each draw, shared by all rows, so that no row depends on another.
-    strata = (np.random.default_rng(posterior.draws.seed).permutation(count) + 0.5) / count
-    errors = (
-        scipy.special.ndtri(strata) if draws.nu is None else scipy.special.stdtrit(draws.nu, strata)
-    )
+    errors = posterior.errors(draws)
 
     def predictor(batch: NewBatch) -> Prediction:
         mean = mean_of(batch)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
 
+from probreg.bayes import answers
 from probreg.bayes.agreement import side_by_side
 from probreg.bayes.choice import choose_settings, has_posterior
 from probreg.bayes.geometry import geometry_of
@@ -19,10 +20,12 @@ from probreg.bayes.sandwich import needs_sandwich, why_no_sandwich
 from probreg.bayes.settings import Settings
 from probreg.bayes.units import LeftOut
 from probreg.data.writing import PathLike
+from probreg.design.functions import functions_of
 from probreg.errors import ProbregError, check_choice, warn
 from probreg.inference.group_tables import position_of
 from probreg.inference.nesting import why_not_alike
 from probreg.inference.prediction import new_rows
+from probreg.inference.questions import Question
 from probreg.priors import Normal, Prior, Priors
 from probreg.report import posterior as words
 from probreg.report.allowance import ignored, of_the_rows
@@ -33,6 +36,7 @@ from probreg.report.plots import posterior as panels
 from probreg.report.records import PosteriorPart
 from probreg.results.plots import figure
 from probreg.results.posterior_state import PosteriorState
+from probreg.results.questions import PLOTS, Questions
 from probreg.results.saved import container
 from probreg.results.saved.posterior import dump_posterior
 from probreg.results.state import FitState
@@ -50,7 +54,7 @@ MOST_REPORT_COST = 5e6  # of a step under random effects; at this, sampling take
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Shown):
+class Posterior(Questions, Shown):
     """Draws from the posterior of a fit, made by `Fit.bayes`.
 
     Examples
@@ -217,8 +221,32 @@ class Posterior(Shown):
             table.attrs["note"] = of_the_rows(self._state.record)
         return table
 
-    def plot(self, kind: str = "compare") -> "Figure":
-        """Draw a Matplotlib figure: "compare", "density", "trace" or "check"."""
+    @property
+    def _fitted(self) -> FitState:
+        return self._state.fit
+
+    def _answer(self, question: Question, alpha: float) -> pd.DataFrame:
+        return answers.answer(question, self._state.record, alpha)
+
+    def _evaluate(self, expressions: object, alpha: float) -> pd.DataFrame:
+        record = self._state.record
+        functions = functions_of(expressions, [*record.estimate.names, *record.named_draws])
+        return answers.evaluate(functions, record, alpha)
+
+    def plot(
+        self,
+        kind: str = "compare",
+        *,
+        of: str | None = None,
+        by: str | None = None,
+        scale: str | None = None,
+    ) -> "Figure":
+        """Draw a Matplotlib figure: "compare", "density", "trace" or "check".
+
+        "fit", "means" and "contrasts" are as in `Fit.plot`, with intervals from the draws.
+        """
+        if answered := self._answer_panels(kind, of, by, scale):
+            return figure(answered)
         state = self._state
         kinds = {
             "compare": lambda: panels.comparison_panels(state.record, state.fit.covariance),
@@ -226,7 +254,7 @@ class Posterior(Shown):
             "trace": lambda: panels.trace_panels(state.record),
             "check": lambda: panels.check_panels(state.checks()),
         }
-        check_choice("kind", kind, kinds)
+        check_choice("kind", kind, (*kinds, *PLOTS))
         return figure(kinds[kind]())
 
     def save(self, path: PathLike) -> None:

@@ -166,7 +166,7 @@ class Questions(ABC):
         >>> firms = probreg.fit("invest ~ value + capital + firm", "examples/data/grunfeld.csv")
         >>> gaps = firms.contrasts("firm", against="IBM")
         >>> gaps.loc[("US Steel", "IBM"), ["estimate", "lower", "upper"]].round().tolist()
-        [125.0, 65.0, 186.0]
+        [125.0, 62.0, 188.0]
         """
         means = self._means(variable, Averaging(by, at, weighted, balanced))
         return with_percents(

@@ -43,7 +43,9 @@ def assert_columns(table, expected, rtol=1e-8, atol=0):
 def assert_adjusted(table, expected):
     """Allow for multcomp's own random error, which is about 1e-3 of a level in its quantiles."""
     assert_allclose(table["p_value"], expected["p_value"], 0, 3e-4)
-    assert_allclose(table.upper - table.lower, np.subtract(expected["upper"], expected["lower"]), 4e-3)
+    assert_allclose(
+        table.upper - table.lower, np.subtract(expected["upper"], expected["lower"]), 4e-3
+    )
 
 
 def test_means_are_those_of_emmeans(both):
@@ -90,7 +92,9 @@ def test_equal_groups_give_the_studentized_range(levels, df):
         expected = stats.studentized_range.sf(t * np.sqrt(2), levels, df)
         assert largest.p_value(t, df) == pytest.approx(expected, rel=2e-3)
     [critical] = largest.critical(0.05, np.array([df]))
-    assert stats.studentized_range.sf(critical * np.sqrt(2), levels, df) == pytest.approx(0.05, 2e-3)
+    assert stats.studentized_range.sf(critical * np.sqrt(2), levels, df) == pytest.approx(
+        0.05, 2e-3
+    )
 
 
 def test_independent_estimates_give_sidak_far_into_the_tail():
@@ -101,7 +105,7 @@ def test_independent_estimates_give_sidak_far_into_the_tail():
 
 @pytest.mark.parametrize("options", [{}, {"cov_type": "robust"}])
 def test_simultaneous_intervals_cover_together(options, monkeypatch):
-    monkeypatch.setattr("probreg.numerics.simultaneous.MOST_CIRCLES", 2**10)
+    monkeypatch.setattr("probreg.numerics.simultaneous.CIRCLES", 2**8)
     monkeypatch.setattr("probreg.numerics.simultaneous.ANGLES", 64)
     random = np.random.default_rng(0)
     g = np.repeat(list("abcd"), [6, 10, 14, 30])
@@ -122,7 +126,7 @@ def test_answers_repeat_exactly_and_ignore_order_units_and_coding(fit, data, blo
     assert ((table.p_value < 0.05) == (table.lower * table.upper > 0)).all()
     block_rows(41)
     moved = data.sample(frac=1, random_state=1).assign(x=data.x * 1e6 + 1e7)
-    other = probreg.fit("y ~ poly(x, 2) + C(g, Sum) * h + C(g, Sum):x", moved)
+    other = probreg.fit("y ~ I(center(x)**2) + C(g, Sum) * (h + x)", moved)
     assert_allclose(other.contrasts("g", by="h"), table, 1e-7)
 
 
@@ -152,7 +156,9 @@ def test_a_mean_is_an_average_of_predictions(data, weighted):
     effect = fit.effects(of="h", at={"x": 2}, weighted=weighted)["estimate"]["h: q - p"]
     assert effect == pytest.approx(averaged(data, h="q", x=2) - averaged(data, h="p", x=2))
     slope = fit.effects(of=["x"], at={"x": [1.5]}, weighted=weighted)["estimate"]["x", 1.5]
-    assert slope == pytest.approx((averaged(data, x=1.5001) - averaged(data, x=1.4999)) / 2e-4, 1e-6)
+    assert slope == pytest.approx(
+        (averaged(data, x=1.5001) - averaged(data, x=1.4999)) / 2e-4, 1e-6
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"by": "h"}, {"balanced": True}, {"weighted": True}])

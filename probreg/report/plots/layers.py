@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from probreg.numerics.arrays import Array
 from probreg.report.plots.panels import (
@@ -111,6 +113,14 @@ def _fitted(axes: Axes, layer: FittedCurves) -> list[LegendEntry]:
         _scatter(axes, x, series.y, colour, rows, MARKERS[position])
     if layer.levels:
         _name_levels(axes, layer.levels)
+    if count > 1:
+        inner = (
+            Line2D([], [], color=GREY, linewidth=3.5)
+            if layer.levels
+            else Patch(color=GREY, alpha=0.4)
+        )
+        outer = Line2D([], [], color=GREY, linewidth=0.8, linestyle="-" if layer.levels else ":")
+        legend += [(inner, f"{layer.level} interval"), (outer, f"{layer.level} of new rows")]
     return legend
 
 

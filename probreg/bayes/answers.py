@@ -1,0 +1,71 @@
+"""Questions, answered from a posterior's draws."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from probreg.bayes.posterior import PosteriorRecord, summarised
+from probreg.design.functions import Function
+from probreg.errors import ProbregError
+from probreg.inference.delta import NEEDS_ALIASED
+from probreg.inference.questions import Question
+from probreg.numerics.arrays import Array
+
+MOST_VALUES = 100_000_000  # draws × answers
+
+
+def answer(question: Question, posterior: PosteriorRecord, alpha: float) -> pd.DataFrame:
+    parameters = posterior.draws.parameters
+    contrasts = question.contrasts
+    if parameters.sigma.size * len(contrasts) > MOST_VALUES:
+        raise ProbregError(
+            f"These {len(contrasts):,} answers take over {MOST_VALUES:,} draws. Ask for fewer."
+        )
+    values = contrasts.estimates + parameters.theta @ contrasts.dense()
+    if question.unshared:
+        errors = posterior.errors(parameters.pooled()).reshape(parameters.sigma.shape)
+        values += (parameters.sigma * errors)[..., None] * np.sqrt(question.unshared.variance)
+    table = _table(values, question.index, alpha, contrasts.reasons)
+    pooled = values.reshape(parameters.sigma.size, -1)
+    for family in question.families(np.isfinite(contrasts.estimates)):
+        own = pooled[:, family]
+        tail = alpha / 2 / len(family) if question.adjust == "holm" else _joint_tail(own, alpha)
+        limits = np.quantile(own, [tail, 1 - tail], axis=0).T
+        table.iloc[family, table.columns.get_indexer(["lower", "upper"])] = limits
+    return table
+
+
+def evaluate(
+    functions: Mapping[str, Function], posterior: PosteriorRecord, alpha: float
+) -> pd.DataFrame:
+    shape = posterior.draws.parameters.sigma.shape
+    draws = {name: own.ravel() for name, own in posterior.named_draws.items()}
+    values = np.full((*shape, len(functions)), np.nan)
+    reasons = {}
+    for row, function in enumerate(functions.values()):
+        if not draws.keys() >= set(function.names):
+            reasons[row] = NEEDS_ALIASED
+        elif np.isfinite(own := function.values(draws)).all():
+            values[..., row] = own.reshape(shape)
+        else:
+            reasons[row] = f"it is undefined in {np.mean(~np.isfinite(own)):.1%} of the draws"
+    return _table(
+        values, pd.Index(list(functions), name="quantity", tupleize_cols=False), alpha, reasons
+    )
+
+
+def _table(
+    values: Array, index: pd.Index, alpha: float, reasons: Mapping[int, str]
+) -> pd.DataFrame:
+    from probreg.bayes.containers import mixing_of  # which imports ArviZ
+
+    table = summarised(values, mixing_of(values), index, alpha)
+    table.attrs["reasons"] = {index[row]: reasons[row] for row in sorted(reasons)}
+    return table
+
+
+def _joint_tail(draws: Array, alpha: float) -> float:
+    """Give the tail of each interval with which 1 - alpha of the draws lie in all (Besag 1995)."""
+    ranks = draws.argsort(axis=0).argsort(axis=0) / (len(draws) - 1)
+    return float(np.quantile(np.minimum(ranks, 1 - ranks).min(axis=1), alpha))
