@@ -15,8 +15,8 @@ from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.variables import Variable
 from probreg.diagnostics.candidates import FITTED
-from probreg.estimators.group_effects import fitted_by
 from probreg.numerics.arrays import Array, commonest
+from probreg.numerics.groups.sums import fitted_by
 
 CHECKED_ROWS = 10_000
 CHECKED_DRAWS = 1_000

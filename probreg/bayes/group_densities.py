@@ -26,13 +26,13 @@ from probreg.bayes.settings import Settings
 from probreg.design.recipe import Batch
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import SATURATED, Estimate
-from probreg.estimators.group_effects import fitted_by, left_by
+from probreg.estimators.group_effects import left_by
 from probreg.estimators.groups.likelihood import Anchor
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.absorption import INVERTED
 from probreg.numerics.groups.matrices import all_times
 from probreg.numerics.groups.shrinkage import Shrinkage
-from probreg.numerics.groups.sums import PartialProducts
+from probreg.numerics.groups.sums import PartialProducts, fitted_by
 
 REFIT_DRAWS = 500
 
@@ -176,7 +176,7 @@ class GroupRefits:
         columns = np.vstack([self.rows.q, self.rows.e])
         products = PartialProducts.of(members, counts, len(counts)).finished()
         sums = [own.against(columns * counts).total() for own in members]
-        spherical = Shrinkage(products, roots, whole.is_dense).spherical(sums)
+        spherical = Shrinkage(products, roots).spherical(sums)
         fits = [all_times(root.matrix, u) for root, u in zip(roots, spherical, strict=True)]
         left = left_by(members, fits, columns) * np.sqrt(counts)
         ridge = np.sqrt(UNSEEN) * np.eye(len(columns), len(columns) - 1)

@@ -87,7 +87,7 @@ class GroupLikelihood:
         sums = [
             (residual @ own.reshape(len(own), -1)).reshape(own[:1].shape) for own in anchor.sums
         ]
-        system = Shrinkage(self.own.products, _as_roots(roots), self.own.is_dense)
+        system = Shrinkage(self.own.products, _as_roots(roots))
         return Effects([own[0] for own in system.solve(sums)], system)
 
     def _at_one(self, root: float) -> Evaluated:
@@ -117,7 +117,7 @@ def step_cost(estimate: Estimate) -> float:
     effects = sum(own.size for own in estimate.groups.effects)
     columns = estimate.rank + 1 + OVERHEAD_COLUMNS
     rest = system.products.rest_width
-    is_dense = isinstance(system, Shrinkage) and system.is_dense
+    is_dense = isinstance(system, Shrinkage) and system.products.fill.is_dense
     return effects * columns**2 + (effects * rest**2 if is_dense else rest * SPARSE_COST)
 
 

@@ -10,9 +10,10 @@ from probreg.bayes.posterior import PosteriorRecord
 from probreg.design.new_rows import NewBatch, NewRows
 from probreg.design.variables import Ranges
 from probreg.estimators.estimate import Estimate
-from probreg.estimators.group_effects import fitted_by, known
+from probreg.estimators.group_effects import known
 from probreg.inference.prediction import Prediction, intervals, means
 from probreg.numerics.arrays import Array
+from probreg.numerics.groups.sums import fitted_by
 
 
 def predict_means(posterior: PosteriorRecord, new: NewRows) -> pd.Series:

@@ -30,6 +30,8 @@ def overlap(system: Elimination, table: "scipy.sparse.csr_array") -> float:
         pulls = system.pulls
         moved = _less(table[:, rest], table[:, first] @ pulls)
         total += row_dots(_less(moved[rest], pulls.T @ moved[first]), system.inverse).sum()
+        border = np.vstack([-(pulls @ system.border), system.border])
+        total += np.vdot(border, table @ border)
     return float(total)
 
 

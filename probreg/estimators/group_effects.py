@@ -11,7 +11,7 @@ from probreg.numerics.groups.absorption import Absorption
 from probreg.numerics.groups.elimination import Elimination
 from probreg.numerics.groups.matrices import all_times
 from probreg.numerics.groups.shrinkage import Root, Shrinkage
-from probreg.numerics.groups.sums import Members
+from probreg.numerics.groups.sums import Members, fitted_by
 
 ESTIMABLE = 1e-5  # how far a null vector of unit size may move a row
 
@@ -84,14 +84,6 @@ def known(members: Sequence[Members]) -> list[Members]:
         else Members(np.maximum(own.codes, 0), own.levels, own.values * (own.codes >= 0))
         for own in members
     ]
-
-
-def fitted_by(members: Sequence[Members], effects: Sequence[Array]) -> Array:
-    """Give Z·effects, summed over the groupings."""
-    total, *others = (one.times(own) for one, own in zip(members, effects, strict=True))
-    for other in others:
-        total += other
-    return total
 
 
 def left_by(

@@ -41,6 +41,16 @@ def restricted_deviance(x, y, v):
     return np.linalg.slogdet(v)[1] + np.linalg.slogdet(gram)[1] + residuals @ inverse @ residuals
 
 
+def assert_effects_vary_as_they_should(fit, parts, inverse):
+    """Given β, the effects have the covariance G - GZ'V⁻¹ZG. Check their sum for each row."""
+    [batch] = fit._state.rows.total(lambda batch: [batch])
+    shared = sum(z @ cov @ z.T for z, cov in parts.values())
+    expected = (shared - shared @ inverse @ shared).diagonal()
+    drawn = fit._estimate.groups.system.draw(np.random.default_rng(0), 4000)
+    sums = sum(own.times(effects) for own, effects in zip(batch.members, drawn, strict=True))
+    assert_allclose(fit.sigma**2 * sums.var(axis=0), expected, 0.12)
+
+
 @pytest.fixture(params=["dense", "sparse", "anchored"])
 def route(request, monkeypatch):
     """Send small data down each of the routes that large or extreme data takes."""
@@ -48,7 +58,7 @@ def route(request, monkeypatch):
         monkeypatch.setattr("probreg.numerics.groups.sums.DENSE_CELLS", 0)
         monkeypatch.setattr("probreg.numerics.groups.sums.CELLS_PER_ROW", 0)
         monkeypatch.setattr("probreg.numerics.groups.elimination.TABLE_CELLS", 50)
-        monkeypatch.setattr("probreg.numerics.groups.shrinkage.FILLED", 1)
+        monkeypatch.setattr("probreg.numerics.groups.bordered.FILLED", 1)
         for module in ("sums", "shrinkage"):
             monkeypatch.setattr(f"probreg.numerics.groups.{module}.ALWAYS_DENSE", 0)
     if request.param == "anchored":
@@ -89,6 +99,8 @@ def test_the_fit_is_generalised_least_squares_at_the_restricted_maximum(route, d
     for part in (*shared.values(), noise):
         for step in (-1e-3, 1e-3):
             assert restricted_deviance(x, y, v + step * part) > best - 1e-10
+
+    assert_effects_vary_as_they_should(fit, parts, inverse)
 
     # The best linear unbiased prediction and its error, for known and new levels.
     new = data.iloc[:12].assign(

@@ -116,7 +116,9 @@ def test_simultaneous_intervals_cover_together(options, monkeypatch):
         table = fit.contrasts("g")
         together += ((table.lower < 0) & (table.upper > 0)).all()
         alone += (table.statistic.abs() < stats.t.ppf(0.975, table.df)).all()
-    assert 0.925 <= together / 400 <= 0.975
+    # The goal for robust intervals is 93%, as elsewhere, within two simulation errors.
+    goal = 0.93 if options else 0.95
+    assert abs(together / 400 - goal) <= 2 * np.sqrt(goal * (1 - goal) / 400)
     assert alone / 400 < 0.87
 
 

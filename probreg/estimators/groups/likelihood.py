@@ -43,7 +43,6 @@ class Likelihood:
     """The deviance as a function of the groupings' covariances."""
 
     products: Crossproducts
-    is_dense: bool  # of the system's Schur complement
     anchor: Anchor
     nobs: int
     is_restricted: bool
@@ -56,7 +55,7 @@ class Likelihood:
 
     def at(self, roots: Sequence[Root]) -> "Profile | None":
         """Give None where the variances are too far apart for float64."""
-        system = Shrinkage(self.products, roots, self.is_dense)
+        system = Shrinkage(self.products, roots)
         anchor = self.anchor
         try:
             spherical = system.spherical(anchor.sums)

@@ -21,7 +21,7 @@ from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
 from probreg.numerics.factor import Triangle, cholesky, inverse, triangle_of
 from probreg.numerics.groups.matrices import all_times
-from probreg.numerics.groups.shrinkage import Fill, Root
+from probreg.numerics.groups.shrinkage import Root
 
 Roots = Sequence[Root]
 MOST_CROSSED = 6_000  # effects outside the largest grouping that shared rows tie together
@@ -177,7 +177,7 @@ def _check_curved(minimum: Minimum, groupings: Sequence[Grouping]) -> None:
 
 def _likelihood(pooled: LeastSquares, summed: Summed, reml: bool) -> Likelihood:
     """Anchor at G = 0, which is the fit that pools the groups."""
-    fill = Fill.of(summed.products)
+    fill = summed.products.fill
     if fill.largest > MOST_CROSSED:
         raise ProbregError(
             f"Outside the largest grouping, {fill.largest:,} random effects are crossed with each "
@@ -189,9 +189,7 @@ def _likelihood(pooled: LeastSquares, summed: Summed, reml: bool) -> Likelihood:
     sums = whitened_by(r, _kept(summed.sums, pooled))
     covariances = [np.zeros(own.shape[:2]) for own in summed.products.own]
     anchor = Anchor(r, covariances, sums, sums)
-    return Likelihood(
-        summed.products, fill.is_dense, anchor, pooled.nobs, reml, pooled.is_scale_known
-    )
+    return Likelihood(summed.products, anchor, pooled.nobs, reml, pooled.is_scale_known)
 
 
 def _anchor_at(profile: Profile, pooled: LeastSquares, rows: Rows, summed: Summed) -> Anchor:

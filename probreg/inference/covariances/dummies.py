@@ -15,7 +15,6 @@ from scipy.linalg import lapack
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
-from probreg.estimators.group_effects import fitted_by
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Degrees, Reference
@@ -27,7 +26,7 @@ from probreg.numerics.coordinates import Coordinates
 from probreg.numerics.factor import inverse
 from probreg.numerics.groups.absorption import REDUNDANT, Absorption
 from probreg.numerics.groups.matrices import dense
-from probreg.numerics.groups.sums import Crossproducts
+from probreg.numerics.groups.sums import Crossproducts, fitted_by
 from probreg.numerics.sums import GroupSums
 
 MOST_DUMMIES = 2_000

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.groups.matrices import (
     Matrix,
     dense,
@@ -19,7 +19,7 @@ from probreg.numerics.groups.matrices import (
     level_dots,
     rows_times,
 )
-from probreg.numerics.groups.sums import Crossproducts, Members
+from probreg.numerics.groups.sums import Crossproducts, Members, fitted_by
 
 TABLE_CELLS = 2**24  # of F·B·S⁻¹, up to which it is kept in full
 
@@ -37,7 +37,12 @@ class Elimination(ABC):
     @property
     @abstractmethod
     def inverse(self) -> Matrix:
-        """S⁻¹."""
+        """S⁻¹, less border·border'."""
+
+    @property
+    def border(self) -> Array:
+        """Columns whose outer product is the part of S⁻¹ that would fill in a sparse one."""
+        return np.empty((self.products.rest_width, 0))
 
     @property
     @abstractmethod
@@ -54,8 +59,8 @@ class Elimination(ABC):
         return rows_times(self.pivots, self.products.coupling)
 
     @cached_property
-    def first_inverse(self) -> Array:
-        """The first grouping's diagonal blocks of the whole inverse."""
+    def _first_inverse(self) -> Array:
+        """The first grouping's diagonal blocks of the whole inverse, but for the border."""
         if not self.products.rest:
             return self.pivots
         terms, _, levels = self.products.own[self.products.first].shape
@@ -73,15 +78,19 @@ class Elimination(ABC):
         """Give any grouping's diagonal blocks of the whole inverse."""
         products = self.products
         if position == products.first:
-            return self.first_inverse
-        own = products.rest[position]
-        places = np.arange(own.start, own.stop).reshape(products.own[position].shape[1:])
-        return np.array([[self.inverse[one, other] for other in places] for one in places])
+            blocks = self._first_inverse
+        else:
+            own = products.rest[position]
+            places = np.arange(own.start, own.stop).reshape(products.own[position].shape[1:])
+            blocks = np.array([[self.inverse[one, other] for other in places] for one in places])
+        if self._border_effects:
+            blocks = blocks + np.einsum("cil,cjl->ijl", *[self._border_effects[position]] * 2)
+        return blocks
 
     def variances(self, members: Sequence[Members]) -> Array:
         """Give z'(Z'WZ + G⁻¹)⁻¹z for each row z. Times its weight, that is a leverage."""
         first = members[self.products.first]
-        blocks = self.first_inverse.take(first.codes, axis=-1)
+        blocks = self._first_inverse.take(first.codes, axis=-1)
         if first.terms is None:
             variances = blocks[0, 0]
         else:
@@ -96,7 +105,18 @@ class Elimination(ABC):
                 variances -= 2 * own * values * self._pulled(rows, columns)
             for others, own in entries:
                 variances += own * values * self.inverse[others, columns]
+        if self._border_effects:
+            variances += column_squares(fitted_by(members, self._border_effects))
         return variances
+
+    @cached_property
+    def _border_effects(self) -> list[Array]:
+        """The border, carried back to the first grouping too."""
+        products = self.products
+        if not (products.rest and self.border.size):
+            return []
+        first = -(self.pulls @ self.border).T.reshape(-1, *products.own[products.first].shape[1:])
+        return products.parted(first, self.border)
 
     @cached_property
     def _table(self) -> Array | None:

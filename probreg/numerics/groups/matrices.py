@@ -8,7 +8,6 @@ import scipy  # which loads a submodule on first use
 from scipy.linalg import lapack
 
 from probreg.numerics.arrays import Array
-from probreg.numerics.factor import cholesky
 
 Matrix: TypeAlias = "Array | scipy.sparse.csr_array"
 ALWAYS_DENSE = 200  # rows of a square matrix; so few are quicker without the sparse bookkeeping
@@ -128,31 +127,3 @@ def symmetric_inverse(r: Array) -> Array:
     """Give the inverse of r'r."""
     upper = np.triu(lapack.dpotri(r)[0])
     return upper + np.triu(upper, 1).T
-
-
-def connected_sets(matrix: Matrix) -> Array:
-    """Label a square matrix's rows by the diagonal block that they could be sorted into."""
-    return scipy.sparse.csgraph.connected_components(matrix, directed=False)[1]
-
-
-def inverse_of_identity_plus(matrix: Matrix) -> tuple[Matrix, float]:
-    """Invert I + matrix, block by block if it is sparse, and give its log-determinant."""
-    if isinstance(matrix, np.ndarray):
-        if (r := cholesky(matrix + np.eye(len(matrix)))) is None:
-            raise np.linalg.LinAlgError
-        return symmetric_inverse(r), float(2 * np.log(r.diagonal()).sum())
-    labels = connected_sets(matrix)
-    sizes = np.bincount(labels)
-    order = np.argsort(labels, kind="stable")
-    starts = np.cumsum(sizes) - sizes
-    entries = []
-    log_det = 0.0
-    for size in np.unique(sizes):
-        members = order[starts[sizes == size, None] + np.arange(size)]
-        rows = np.repeat(members, size, axis=1).ravel()
-        columns = np.tile(members, size).ravel()
-        blocks = matrix[rows, columns].reshape(-1, size, size) + np.eye(size)
-        log_det += 2 * np.log(np.linalg.cholesky(blocks).diagonal(axis1=1, axis2=2)).sum()
-        entries.append((np.linalg.inv(blocks).ravel(), rows, columns))
-    values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
-    return scipy.sparse.csr_array((values, (rows, columns))), float(log_det)

@@ -14,16 +14,15 @@ import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.numerics.arrays import Array
+from probreg.numerics.groups.bordered import BorderedInverse
 from probreg.numerics.groups.elimination import Elimination
 from probreg.numerics.groups.matrices import (
     ALWAYS_DENSE,
     Matrix,
     all_times,
     block_diagonal,
-    connected_sets,
     dense,
     each_times,
-    inverse_of_identity_plus,
     inverted,
     level_dots,
     rows_times,
@@ -33,7 +32,6 @@ from probreg.numerics.groups.matrices import (
 from probreg.numerics.groups.sums import Crossproducts
 
 LEAST_SD = 1e-10  # over σ; it stands for zero, and keeps Λ invertible
-FILLED = 0.1  # the share of S⁻¹ that is not zero, from which it is dense
 
 
 class Root(NamedTuple):
@@ -62,24 +60,6 @@ class Root(NamedTuple):
         return live @ live.T
 
 
-class Fill(NamedTuple):
-    """How far eliminating the first grouping fills in the rest."""
-
-    largest: int  # of S's diagonal blocks
-    is_dense: bool
-
-    @classmethod
-    def of(cls, products: Crossproducts) -> "Fill":
-        width = products.rest_width
-        if width <= ALWAYS_DENSE or isinstance(products.coupling, np.ndarray):
-            return cls(width, True)
-        first = block_diagonal(np.ones_like(products.own[products.first]))
-        coupling = products.coupling
-        graph = scipy.sparse.block_array([[first, coupling], [None, products.among_rest]])
-        sizes = np.bincount(connected_sets(graph)[-width:])
-        return cls(int(sizes.max()), bool(np.square(sizes).sum() > FILLED * width**2))
-
-
 class Information(NamedTuple):
     """What the rows say of one grouping's spherical effects."""
 
@@ -88,7 +68,7 @@ class Information(NamedTuple):
 
 
 class _Inverse(NamedTuple):
-    matrix: Matrix
+    matrix: Array
     log_det: float
 
 
@@ -98,7 +78,6 @@ class Shrinkage(Elimination):
 
     products: Crossproducts
     roots: Sequence[Root]
-    is_dense: bool  # of S
 
     @property
     def log_det(self) -> float:
@@ -107,11 +86,15 @@ class Shrinkage(Elimination):
 
     @cached_property
     def pivots(self) -> Array:
-        return transformed(dense(self._first.matrix), self._first_root.T)
+        return transformed(self._first.matrix, self._first_root.T)
 
     @cached_property
     def inverse(self) -> Matrix:
         return self._rest_root @ (self._rest_root @ self._rest.matrix).T
+
+    @cached_property
+    def border(self) -> Array:
+        return self._rest_root @ self._rest.border
 
     def solve(self, sums: Sequence[Array]) -> list[Array]:
         spherical = self.spherical(sums)
@@ -122,37 +105,38 @@ class Shrinkage(Elimination):
         products = self.products
         scaled = [all_times(root.matrix.T, own) for root, own in zip(self.roots, sums, strict=True)]
         own = scaled[products.first]
-        first = each_times(dense(self._first.matrix), own)
+        first = each_times(self._first.matrix, own)
         if not products.rest:
             return [first]
         reduced = products.joined(scaled) - self._pulls.T @ own.reshape(len(own), -1).T
-        rest = self._rest.matrix @ reduced
+        rest = self._rest.times(reduced)
         return products.parted(first - (self._pulls @ rest).T.reshape(first.shape), rest)
 
     def information(self) -> list[Information]:
         """Give Λ'Z'V⁻¹ZΛ for each grouping, with V the rows' covariance over σ²."""
         products = self.products
-        first = np.einsum("ijl,jkl->ikl", self._first_block, dense(self._first.matrix))
+        first = np.einsum("ijl,jkl->ikl", self._first_block, self._first.matrix)
         total = first.sum(axis=-1)
         if products.rest:
             total -= summed_forms(self._pulls, self._rest.matrix, len(first))
+            pulled = (self._pulls @ self._rest.border).reshape(len(first), -1)
+            total -= pulled @ pulled.T
         found = {products.first: Information(total, first)}
         for j, own in products.rest.items():
-            blocks = level_dots(self._schur[own], self._rest.matrix[own], len(products.own[j]))
+            terms = len(products.own[j])
+            schur = self._schur[own]
+            blocks = level_dots(schur, self._rest.matrix[own], terms)
+            blocks += level_dots(schur @ self._rest.border, self._rest.border[own], terms)
             found[j] = Information(blocks.sum(axis=-1), blocks)
         return [found[j] for j in range(len(found))]
 
     def draw(self, random: np.random.Generator, count: int) -> list[Array]:
         """Draw effects with the system's inverse as covariance, as draws × terms × levels."""
         products = self.products
-        factors = np.linalg.cholesky(dense(self._first.matrix).transpose(2, 0, 1)).transpose(
-            1, 2, 0
-        )
+        factors = np.linalg.cholesky(self._first.matrix.transpose(2, 0, 1)).transpose(1, 2, 0)
         spherical = [each_times(factors, random.standard_normal((count, *factors.shape[1:])))]
         if products.rest:
-            rest = _correlated(
-                self._rest.matrix, random.standard_normal((products.rest_width, count))
-            )
+            rest = self._rest.correlated(random.standard_normal((products.rest_width, count)))
             first = spherical[0] - (self._pulls @ rest).T.reshape(spherical[0].shape)
             spherical = products.parted(first, rest)
         return [all_times(root.matrix, u) for root, u in zip(self.roots, spherical, strict=True)]
@@ -189,30 +173,21 @@ class Shrinkage(Elimination):
 
     @cached_property
     def _pulls(self) -> Matrix:
-        return rows_times(dense(self._first.matrix), self._coupling)
+        return rows_times(self._first.matrix, self._coupling)
 
     @cached_property
     def _schur(self) -> Matrix:
         """S in spherical effects, less the identity."""
         own = self._rest_root.T @ self.products.among_rest @ self._rest_root
         explained = self._coupling.T @ self._pulls
-        return dense(own) - dense(explained) if self.is_dense else (own - explained).tocsr()
+        if self.products.fill.is_dense:
+            return dense(own) - dense(explained)
+        return scipy.sparse.csr_array(own - explained)
 
     @cached_property
-    def _rest(self) -> _Inverse:
-        return _Inverse(*inverse_of_identity_plus(self._schur))
+    def _rest(self) -> BorderedInverse:
+        return BorderedInverse.of_identity_plus(self._schur, self.products.fill.border)
 
 
 def _repeated(matrix: Array, levels: int) -> Array:
     return np.broadcast_to(matrix[..., None], (*matrix.shape, levels))
-
-
-def _correlated(covariance: Matrix, noise: Array) -> Array:
-    """Give standard normal columns a covariance."""
-    if isinstance(covariance, np.ndarray):
-        return np.linalg.cholesky(covariance) @ noise
-    # Without pivoting, a positive definite matrix is L·diag(U)·L'.
-    factor = scipy.sparse.linalg.splu(
-        covariance.tocsc(), "NATURAL", 0, options={"SymmetricMode": True}
-    )
-    return (factor.L @ (np.sqrt(factor.U.diagonal())[:, None] * noise))[factor.perm_r]

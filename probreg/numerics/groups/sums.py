@@ -10,6 +10,7 @@ import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.groups.bordered import Fill
 from probreg.numerics.groups.matrices import (
     ALWAYS_DENSE,
     Matrix,
@@ -60,6 +61,14 @@ class Members(NamedTuple):
         """Give Z'·values, for columns × rows."""
         products = values[:, None] if self.terms is None else values[:, None] * self.terms
         return LevelSums.of(self.codes, products, self.levels)
+
+
+def fitted_by(members: Sequence[Members], effects: Sequence[Array]) -> Array:
+    """Give Z·effects, summed over the groupings."""
+    total, *others = (one.times(own) for one, own in zip(members, effects, strict=True))
+    for other in others:
+        total += other
+    return total
 
 
 @dataclass(frozen=True)
@@ -200,6 +209,15 @@ class Crossproducts:
     def among_rest(self) -> Matrix:
         matrix = assembled([[self.between(i, j) for j in self.rest] for i in self.rest])
         return dense(matrix) if self.rest_width <= ALWAYS_DENSE else matrix
+
+    @cached_property
+    def fill(self) -> Fill:
+        if self.rest_width <= ALWAYS_DENSE or isinstance(self.coupling, np.ndarray):
+            return Fill(self.rest_width, True)
+        first = block_diagonal(np.ones_like(self.own[self.first]))
+        links = [[first, self.coupling], [None, self.among_rest]]
+        widths = [own.stop - own.start for own in self.rest.values()]
+        return Fill.of(scipy.sparse.block_array(links, format="csr"), widths)
 
     def joined(self, by_grouping: Sequence[Array]) -> Array:
         """Give the rest's values, each columns × terms × levels, as effects × columns."""

@@ -23,7 +23,6 @@ RANK = Fields(Rank, effects="effects", is_exact="is_exact")
 MIXED = Fields(
     Mixed, totals="totals", is_restricted="is_restricted", covariance_noise="covariance_noise"
 )
-SHRINKAGE = Fields(Shrinkage, is_dense="is_dense")
 ROOT = Fields(Root, axes="axes", sds="sds")
 
 
@@ -34,9 +33,8 @@ def dump_groups(estimate: LeastSquares) -> Saved | None:
     if isinstance(estimate, Absorbed):
         return saved | ABSORBED.dump(estimate) | {"rank": RANK.dump(estimate.absorbed_rank)}
     assert isinstance(estimate, Mixed)
-    assert isinstance(groups.system, Shrinkage)
     roots = {"roots": list(map(ROOT.dump, groups.roots))}
-    return saved | MIXED.dump(estimate) | SHRINKAGE.dump(groups.system) | roots
+    return saved | MIXED.dump(estimate) | roots
 
 
 def with_groups(plain: LeastSquares, saved: Saved) -> LeastSquares:
@@ -46,7 +44,7 @@ def with_groups(plain: LeastSquares, saved: Saved) -> LeastSquares:
         groups = EFFECTS.read(saved, system=Absorption(products))
         rank = RANK.read(saved["rank"])
         return ABSORBED.read(saved, **vars(plain), groups=groups, absorbed_rank=rank)
-    system = SHRINKAGE.read(saved, products=products, roots=list(map(ROOT.read, saved["roots"])))
+    system = Shrinkage(products, list(map(ROOT.read, saved["roots"])))
     return MIXED.read(saved, **vars(plain), groups=EFFECTS.read(saved, system=system))
 
 

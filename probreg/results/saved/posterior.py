@@ -43,7 +43,6 @@ PARAMETERS = Fields(
 )
 LIKELIHOOD = Fields(
     Likelihood,
-    is_dense="is_dense",
     nobs="nobs",
     is_restricted="is_restricted",
     is_scale_known="is_scale_known",
