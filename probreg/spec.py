@@ -16,6 +16,7 @@ RowValues: TypeAlias = Any  # a column's name, an expression, or a value for eac
 Context: TypeAlias = Mapping[str, Any]  # functions and constants, by name
 
 IntervalKind = Literal["mean", "observation"]
+ScaleKind = Literal["model", "original"]
 COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "HC4", "HAC", "cluster", "robust")
 SOLVERS = ("auto", "qr", "svd", "normal")
 WEIGHT_TYPES = ("relative", "known", "frequency")

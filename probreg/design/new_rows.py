@@ -39,7 +39,7 @@ class NewBatch(NamedTuple):
     """New rows that have every value."""
 
     x: Block  # shifted
-    noise: Noise | None  # only for observations
+    noise: Noise | None  # only for observations and the original scale
     members: list[Members]  # of each grouping, with the code -1 for a new level
 
 
@@ -53,11 +53,12 @@ class Mapped(NamedTuple):
 
 @dataclass(frozen=True)
 class NewRows:
-    """Data to predict. If `observed`, each row's own variance is wanted too."""
+    """Data to predict. Each row's own variance is wanted too, if `observed` or `lifted`."""
 
     data: Data
     observed: bool = False
     weights: RowValues = None
+    lifted: bool = False  # whether the mean goes back to the response's own units
 
     def map(
         self,
@@ -69,11 +70,10 @@ class NewRows:
     ) -> Mapped:
         """Apply a function in one pass. `width` is that of the widest array that it makes."""
         recipe = recipe.without_response()
-        needed = tuple(
-            dict.fromkeys(recipe.predictors + (recipe.variables if self.observed else ()))
-        )
+        is_noisy = self.observed or self.lifted
+        needed = tuple(dict.fromkeys(recipe.predictors + (recipe.variables if is_noisy else ())))
         binder = _bound(recipe, self.data, needed)
-        weights = _new_weights(recipe, binder, self.weights) if self.observed else None
+        weights = _new_weights(recipe, binder, self.weights) if is_noisy else None
         recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")
         limits = {name: ends for name, ends in ranges.items() if name in needed}
         mask = Mask(recipe.predictors, recipe.scope)
@@ -184,8 +184,9 @@ def _new_weights(recipe: Recipe, binder: Binder, weights: RowValues) -> Expressi
         shown_name(column) for column in recipe.weights.columns if not binder.source.find(column)
     ]:
         raise ProbregError(
-            "An observation's interval depends on its weight, and the new rows do not have "
-            f'{listing(absent)}. Pass weights=, or ask for interval="mean".'
+            "An observation's interval, and a mean on the original scale, depend on the row's "
+            f"weight, and the new rows do not have {listing(absent)}. Pass weights=, or ask for "
+            'interval="mean" on the scale of the model.'
         )
     for column in recipe.weights.columns:
         binder.argument("column", column)

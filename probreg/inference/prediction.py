@@ -1,7 +1,7 @@
 """Predictions for new rows: one output row for each input row, whatever is missing."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ from probreg.estimators.group_effects import Variance
 from probreg.estimators.point import PointEstimate
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.original import Original, Prediction, normal_lift, original_mean
+from probreg.inference.smearing import Lift
 from probreg.inference.tables import NO_VARIANCE
 from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.distributions import check_alpha, t_critical
@@ -24,22 +26,17 @@ MOST_REASONS = 1000
 FEWEST_SIGMA_DF = 3  # far outside the data, where the approximation means little
 
 
-class Prediction(NamedTuple):
-    """For some rows, the mean and its interval."""
-
-    mean: Array
-    std_error: Array
-    lower: Array
-    upper: Array
-
-
-def new_rows(data: Data, interval: str | None, alpha: float, weights: RowValues) -> NewRows:
+def new_rows(
+    data: Data, interval: str | None, alpha: float, weights: RowValues, scale: str
+) -> NewRows:
     """Check the arguments of a `predict`."""
     check_choice("interval", interval, (None, "mean", "observation"))
     check_alpha(alpha)
-    if weights is not None and interval != "observation":
+    check_choice("scale", scale, ("model", "original"))
+    if weights is not None and interval != "observation" and scale != "original":
         raise ProbregError(
-            'weights= sets the variance of new rows, for interval="observation" alone.'
+            'weights= sets the variance of new rows, for interval="observation" or '
+            'scale="original" alone.'
         )
     return NewRows(data, interval == "observation", weights)
 
@@ -88,11 +85,40 @@ def predict_point(estimate: PointEstimate, data: Data) -> pd.Series:
     return means(recipe, NewRows(data), {recipe.response: predictor})[0]
 
 
-def predict_means(estimates: Sequence[Estimate], new: NewRows) -> list[pd.Series]:
-    def predictor(estimate: Estimate) -> Callable[[NewBatch], Array]:
-        return lambda batch: estimate.means(batch.x, members=batch.members)
+def predict_means(
+    estimates: Sequence[Estimate], new: NewRows, originals: Sequence[Original | None]
+) -> list[pd.Series]:
+    """Predict the means. A response with an `Original` is put back in its own units."""
 
-    return means(estimates[0].recipe, new, {e.recipe.response: predictor(e) for e in estimates})
+    def predictor(estimate: Estimate, original: Original | None) -> Callable[[NewBatch], Array]:
+        if original is None:
+            return lambda batch: estimate.means(batch.x, members=batch.members)
+        return lambda batch: _lifted(estimate, original, batch)[0]
+
+    pairs = list(zip(estimates, originals, strict=True))
+    predictors = {estimate.recipe.response: predictor(estimate, own) for estimate, own in pairs}
+    found = means(estimates[0].recipe, replace(new, lifted=any(originals)), predictors)
+    for series, original in zip(found, originals, strict=True):
+        series.name = original.scale.name if original else series.name
+    return found
+
+
+def _lifted(estimate: Estimate, original: Original, batch: NewBatch) -> tuple[Array, Lift]:
+    """Give the mean in the original units, and the lift by the rows' own errors.
+
+    A random effect varies about its estimate, which raises the mean. An absorbed one's estimate
+    varies about the effect, which has raised it too far.
+    """
+    assert batch.noise is not None
+    contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
+    lift = original.smearing.of_rows(batch.noise, contrasts)
+    total = lift.value
+    if estimate.groups:
+        variance = estimate.scale * estimate.groups.variance(batch.members, np.inf).variance
+        sign = 1 if estimate.recipe.is_mixed else -1
+        total = total + sign * normal_lift(original.scale, variance)
+    mean = original_mean(original.scale, contrasts.estimates, total)
+    return np.maximum(mean, -original.scale.offset), lift
 
 
 def predict_intervals(
@@ -100,12 +126,15 @@ def predict_intervals(
     new: NewRows,
     ranges: Ranges,
     alpha: float,
+    originals: Sequence[Original | None],
     noise_basis: Array | None = None,
 ) -> list[pd.DataFrame]:
     """Predict with intervals. `noise_basis` is that of a variance model."""
     predictors = [
-        _interval_predictor(own.for_new_rows(), alpha, noise_basis) for own in covariances
+        _interval_predictor(own.for_new_rows(), alpha, noise_basis, new.observed, original)
+        for own, original in zip(covariances, originals, strict=True)
     ]
+    new = replace(new, lifted=any(originals))
     tables = intervals(covariances[0].estimate.recipe, new, predictors, ranges)
     for covariance, table in zip(covariances, tables, strict=True):
         if covariance.can_lack_errors and not new.observed:
@@ -135,11 +164,24 @@ def _explain_gaps(covariance: Covariance, table: pd.DataFrame) -> None:
 
 
 def _interval_predictor(
-    covariance: Covariance, alpha: float, noise_basis: Array | None
+    covariance: Covariance,
+    alpha: float,
+    noise_basis: Array | None,
+    is_observed: bool,
+    original: Original | None,
 ) -> Callable[[NewBatch], Prediction]:
     estimate = covariance.estimate
 
     def predictor(batch: NewBatch) -> Prediction:
+        own = as_modelled(batch if is_observed else batch._replace(noise=None))
+        if original is None:
+            return own
+        mean, lift = _lifted(estimate, original, batch)
+        if is_observed:
+            return original.observation(own, mean)
+        return original.interval(own, mean, lift, t_critical(alpha, lift.df))
+
+    def as_modelled(batch: NewBatch) -> Prediction:
         contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
         variances = covariance.variances(contrasts, pooling=batch.noise is not None)
         df = covariance.degrees.of(contrasts)

@@ -172,3 +172,9 @@ def _cause(alias: Alias, estimate: Estimate) -> str:
         return f"{alias.column!r} is zero in every row"
     verb = "duplicates" if len(alias.others) == 1 else "is a combination of"
     return f"{alias.column!r} {verb} {listing(alias.others)}"
+
+
+ONE_FACTOR = (
+    "The residuals' variance changes in a way that the model does not follow, so these means are "
+    "too low where it is large, and too high where it is small. Fit a model of the variance."
+)

@@ -13,16 +13,16 @@ from probreg.diagnostics.influence import influence
 from probreg.errors import ProbregError
 from probreg.inference import wald
 from probreg.inference.anova import anova
-from probreg.inference.prediction import new_rows, predict_intervals, predict_means
 from probreg.report.advice import advise
 from probreg.report.document import Document, Shown
 from probreg.report.summary import fit_document
 from probreg.results.diagnostics import Diagnostics
 from probreg.results.groups import GroupStatistics
 from probreg.results.hypothesis import Test
+from probreg.results.predicting import predict
 from probreg.results.state import warn_of_covariances
 from probreg.results.variance import VarianceModel
-from probreg.spec import Data, IntervalKind, RowValues
+from probreg.spec import Data, IntervalKind, RowValues, ScaleKind
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -153,12 +153,24 @@ class Fit(GroupStatistics, Shown):
 
     @overload
     def predict(
-        self, new: Data, interval: None = None, alpha: float = 0.05, weights: None = None
+        self,
+        new: Data,
+        interval: None = None,
+        alpha: float = 0.05,
+        weights: RowValues = None,
+        *,
+        scale: ScaleKind = "model",
     ) -> pd.Series: ...
 
     @overload
     def predict(
-        self, new: Data, interval: IntervalKind, alpha: float = 0.05, weights: RowValues = None
+        self,
+        new: Data,
+        interval: IntervalKind,
+        alpha: float = 0.05,
+        weights: RowValues = None,
+        *,
+        scale: ScaleKind = "model",
     ) -> pd.DataFrame: ...
 
     def predict(
@@ -167,6 +179,8 @@ class Fit(GroupStatistics, Shown):
         interval: IntervalKind | None = None,
         alpha: float = 0.05,
         weights: RowValues = None,
+        *,
+        scale: ScaleKind = "model",
     ) -> pd.Series | pd.DataFrame:
         """Predict, with one output row for each row of `new`.
 
@@ -179,23 +193,22 @@ class Fit(GroupStatistics, Shown):
         alpha : float
             Intervals have the level 1 - alpha.
         weights : str, number, Series or array, optional
-            The new rows' weights, for an observation interval. By default the fit's weight
-            expression and variance model are evaluated on the new rows.
+            The new rows' weights, for an observation interval or the original scale. By default
+            the fit's weight expression and variance model are evaluated on the new rows.
+        scale : {"model", "original"}
+            "original" gives a response in logs or square roots in its own units. The mean is
+            found by smearing, and an observation's limits are transformed back.
 
         Examples
         --------
         >>> fit.predict({"income": [1000]}, interval="observation").round(1)
             mean  std_error  lower  upper  extrapolated
         0  632.7      114.4  407.4  857.9         False
+        >>> logged = probreg.fit("log(foodexp) ~ log(income)", "examples/data/engel.csv")
+        >>> logged.predict({"income": [1000]}, scale="original").round().item()
+        644.0
         """
-        rows = new_rows(new, interval, alpha, weights)
-        if interval is None:
-            return predict_means([self._estimate], rows)[0]
-        state = self._state
-        noise_basis = state.variance.noise_basis if state.variance else None
-        return predict_intervals([state.covariance], rows, state.facts.ranges, alpha, noise_basis)[
-            0
-        ]
+        return predict([self._state], new, interval, alpha, weights, scale)[0]
 
     def diagnose(self, *, order_by: str | None = None, alpha: float = 0.05) -> Diagnostics:
         """Check the variance, the mean's shape, the errors and single rows, and advise.

@@ -10,13 +10,13 @@ import pandas as pd
 from probreg.data.writing import PathLike
 from probreg.errors import ProbregError, nearest
 from probreg.inference.anova import manova
-from probreg.inference.prediction import new_rows, predict_intervals, predict_means
 from probreg.numerics.arrays import Array
 from probreg.report.document import Document, Shown
 from probreg.report.summary import responses_document
 from probreg.results.fit import Fit
+from probreg.results.predicting import predict
 from probreg.results.state import FitState, warn_of_covariances
-from probreg.spec import Data, IntervalKind, RowValues
+from probreg.spec import Data, IntervalKind, RowValues, ScaleKind
 
 
 class _NoSuchResponse(ProbregError, KeyError):
@@ -106,14 +106,11 @@ class MultiFit(Shown):
         interval: IntervalKind | None = None,
         alpha: float = 0.05,
         weights: RowValues = None,
+        *,
+        scale: ScaleKind = "model",
     ) -> pd.DataFrame:
         """Predict as `Fit.predict` does, with the response as the first level of the columns."""
-        rows = new_rows(new, interval, alpha, weights)
-        if interval is None:
-            parts = predict_means([state.estimate for state in self._states], rows)
-        else:
-            covariances = [state.covariance for state in self._states]
-            parts = predict_intervals(covariances, rows, self._states[0].facts.ranges, alpha)
+        parts = predict(self._states, new, interval, alpha, weights, scale)
         return pd.concat(parts, axis=1, keys=list(self))
 
     def summary(self, alpha: float = 0.05) -> Document:

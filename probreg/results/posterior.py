@@ -137,7 +137,7 @@ class Posterior(Shown):
         weights: RowValues = None,
     ) -> pd.Series | pd.DataFrame:
         """Predict as `Fit.predict` does, with posterior means, sds and equal-tailed intervals."""
-        rows = new_rows(new, interval, alpha, weights)
+        rows = new_rows(new, interval, alpha, weights, "model")
         if interval is None:
             return predict_means(self._state.record, rows)
         return predict_intervals(self._state.record, rows, self._state.fit.facts.ranges, alpha)

@@ -20,6 +20,7 @@ from probreg.estimators.least_squares import (
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.heterogeneity import Heterogeneity, heterogeneity
+from probreg.inference.smearing import Smearing
 from probreg.inference.weighting import Shift
 
 
@@ -108,6 +109,7 @@ class SavedFacts:
     is_heteroskedastic: bool
     shift: Shift | None
     heterogeneity: Heterogeneity | None = None
+    smearing: Smearing | None = None
     inputs: tuple[Path, ...] = ()
 
 

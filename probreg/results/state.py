@@ -11,10 +11,13 @@ from probreg.errors import ProbregError, warn
 from probreg.estimators.choice import estimate_of, with_variance
 from probreg.estimators.least_squares import LeastSquares
 from probreg.estimators.variance.search import choose_variance
+from probreg.formula.scales import scale_of
 from probreg.inference import wald
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.effects import average_effects
+from probreg.inference.original import Original, scale_to_undo
+from probreg.inference.smearing import Smearing, smear
 from probreg.inference.tables import Tabulated, tabulate
 from probreg.inference.weighting import Shift, shift_by_weighting
 from probreg.numerics.distributions import check_alpha
@@ -71,6 +74,25 @@ class FitState(Fitted):
         constant = estimate_of(self.rows.under(log_variance=None), self.spec.reml)
         covariance = self.covariance if self.covariance.allows_dependence else self.facts.robust
         return shift_by_weighting(constant, covariance, self.rows)
+
+    @cached_property
+    def smearing(self) -> Smearing | None:
+        """That of a response in logs or square roots."""
+        if isinstance(self.facts, SavedFacts):
+            return self.facts.smearing
+        scale = scale_of(self.estimate.recipe.responses[0])
+        return smear(self.covariance, self.rows, scale) if scale else None
+
+    def original(self) -> Original | None:
+        """Give the way back to the response's own units, unless it is in them."""
+        if (scale := scale_to_undo(self.estimate.recipe)) is None:
+            return None
+        if self.smearing is None:
+            raise ProbregError(
+                "The original scale needs the residuals' smearing factor, and this model was "
+                "saved by a release that did not keep it. Fit the model again, and save that."
+            )
+        return Original(scale, self.smearing)
 
     def with_cov(
         self, cov_type: str | None, cluster: RowValues, lags: int | None, time: str | None

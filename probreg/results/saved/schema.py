@@ -12,6 +12,7 @@ from probreg.estimators.point import PointEstimate
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.heterogeneity import Heterogeneity
+from probreg.inference.smearing import Smearing
 from probreg.inference.weighting import Shift
 from probreg.numerics.arrays import Array
 from probreg.numerics.coordinates import Coordinates
@@ -103,6 +104,9 @@ HETEROGENEITY = Fields(
     p_value="p_value",
     tau_squared="tau_squared",
     i_squared="i_squared",
+)
+SMEARING = Fields(
+    Smearing, sds="sds", ratios="ratios", slopes="slopes", matrix="matrix", cross="cross", df="df"
 )
 VALIDATION = Fields(Validation, folds="folds", mse="mse", std_error="std_error")
 PENALISED = Fields(
@@ -236,6 +240,7 @@ def _dump_facts(state: FitState) -> Saved:
         "is_heteroskedastic": facts.is_heteroskedastic,
         "shift": SHIFT.dump(state.shift) if state.shift else None,
         "heterogeneity": facts.heterogeneity and HETEROGENEITY.dump(facts.heterogeneity),
+        "smearing": state.smearing and SMEARING.dump(state.smearing),
     }
 
 
@@ -248,4 +253,5 @@ def _read_facts(saved: Saved, own: Covariance) -> SavedFacts:
         is_heteroskedastic=saved["is_heteroskedastic"],
         shift=saved["shift"] and SHIFT.read(saved["shift"]),
         heterogeneity=saved["heterogeneity"] and HETEROGENEITY.read(saved["heterogeneity"]),
+        smearing=saved["smearing"] and SMEARING.read(saved["smearing"]),
     )

@@ -1,0 +1,234 @@
+"""What a row's error adds to its mean on the original scale, by Duan's (1983) smearing.
+
+This lift is log E exp(error) for a response in logs, and E error² for one in square roots. It is
+tabulated against the row's variance, so a model needs no rows to predict with it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from probreg.design.new_rows import Noise
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.estimators.estimate import SATURATED, Estimate, Residuals
+from probreg.estimators.variance.columns import whitening
+from probreg.formula.scales import Scale
+from probreg.inference.contrasts import Contrasts
+from probreg.inference.covariances import mixed
+from probreg.inference.covariances.clusters import cluster_keys
+from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.leverage import Keys
+from probreg.numerics.arrays import Array, column_squares, weighted
+from probreg.numerics.sums import GroupSums
+
+TABULATED_SDS = np.square(np.arange(1, 21) / 10)  # of the error in natural logs
+MOST_EXPONENT = 150  # whose exponential's fourth power is still a float
+MANY_LEVELS = 30  # enough to stand for clusters
+
+
+class Lift(NamedTuple):
+    """For some rows, the lift and its error."""
+
+    value: Array
+    variance: Array
+    covariance: Array  # with the fitted mean
+    df: float
+
+
+@dataclass(frozen=True, eq=False)
+class Smearing:
+    """The lift of rows with some variances. Its errors run over those, then a variance's slopes."""
+
+    sds: Array  # over σ
+    ratios: Array  # of the lift to sd²
+    slopes: Array  # which makes a variance model's columns orthonormal, less the constant
+    matrix: Array  # the covariance of the errors
+    cross: Array  # their covariance with the whitened coefficients
+    df: float
+
+    def of_rows(self, noise: Noise, means: Contrasts) -> Lift:
+        sds = np.sqrt(noise.variance)
+        shares = [np.interp(sds, self.sds, own) for own in np.eye(len(self.sds))]
+        loadings = np.array(shares) * noise.variance
+        value = self.ratios @ loadings
+        loadings = np.vstack([loadings, value * (self.slopes.T @ noise.z)])
+        cross = means.whitener.lift(self.cross) if means.whitener else self.cross
+        return Lift(
+            value,
+            variance=np.einsum("ij,ij->j", loadings, self.matrix @ loadings).clip(0),
+            covariance=np.einsum("ij,ij->j", loadings, means.directions.times(cross)),
+            df=self.df,
+        )
+
+
+def smear(covariance: Covariance, rows: Rows, scale: Scale) -> Smearing:
+    """Find the lift in one pass, and in another its error, under the same dependence."""
+    estimate = covariance.estimate
+    recipe = rows.recipe
+    slopes = whitening(rows, recipe.log_variance)[:, 1:] if recipe.log_variance else np.eye(0)
+    if not estimate.ssr or (estimate.is_scale_known and recipe.is_mixed):
+        # A study's own error cannot be told from its random effect, but its variance is given.
+        ratio = estimate.scale * (scale.rate**2 / 2 if scale.kind == "log" else 1)
+        cross = np.zeros((estimate.rank, 1))
+        return Smearing(np.ones(1), np.array([ratio]), slopes, np.zeros((1, 1)), cross, np.inf)
+    sds = np.ones(1)
+    if recipe.has_precisions and scale.kind == "log":
+        sds = TABULATED_SDS / (scale.rate * np.sqrt(estimate.variance))
+    terms = _Terms(estimate, scale, sds, slopes)
+    width = len(sds) + len(slopes)
+    averages = rows.total(terms.summed, width=width)
+    errors = [
+        _errors(estimate, rows, lambda own: terms.influence(own, averages), keys_of, width)
+        for keys_of in _units(covariance, rows)
+    ]
+    inflation = _serial_inflation(covariance)
+    return Smearing(
+        sds=sds,
+        ratios=terms.lifts(averages) / sds**2,
+        slopes=slopes,
+        matrix=inflation * np.sum([own.matrix for own in errors], axis=0),
+        cross=inflation * np.sum([own.cross for own in errors], axis=0),
+        df=min(own.df for own in errors),
+    )
+
+
+class _Sums(NamedTuple):
+    weight: float
+    errors: float
+    terms: Array
+    excess: float
+
+
+class _Deleted(NamedTuple):
+    """Residuals from the effects that the other rows of a level give, and what they weigh.
+
+    A residual from its own level's effect is too small, and less skewed than the error.
+    """
+
+    weights: Array
+    errors: Array
+    excess: Array  # what those effects add to each one's variance, over σ²
+
+    @classmethod
+    def of(cls, residuals: Residuals) -> "_Deleted":
+        free = 1 - np.broadcast_to(residuals.group_leverage(), residuals.e.shape)
+        is_free = free > 1 - SATURATED
+        free = np.where(is_free, free, 1)
+        return cls(free * is_free, residuals.e / free * is_free, 1 / free - 1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Terms:
+    """The terms whose average gives the lift at each sd."""
+
+    estimate: Estimate
+    scale: Scale
+    sds: Array
+    slopes: Array
+
+    def of(self, deleted: _Deleted) -> Array:
+        excess = self.estimate.scale * deleted.excess
+        if self.scale.kind == "sqrt":
+            return (deleted.errors**2 - excess)[None]
+        rates = self.scale.rate * self.sds[:, None]
+        return np.expm1(np.minimum(rates * deleted.errors - rates**2 * excess / 2, MOST_EXPONENT))
+
+    def summed(self, batch: Batch) -> _Sums:
+        deleted = _Deleted.of(self.estimate.residuals(batch))
+        weights = weighted(deleted.weights, batch.counts)
+        return _Sums(
+            weight=weights.sum(),
+            errors=float(deleted.errors @ weights),
+            terms=self.of(deleted) @ weights,
+            excess=float(deleted.excess @ weights),
+        )
+
+    def lifts(self, sums: _Sums) -> Array:
+        mean = sums.terms / sums.weight
+        if self.scale.kind == "sqrt":
+            return mean
+        return np.log1p(mean) - self.scale.rate * self.sds * sums.errors / sums.weight
+
+    def influence(self, residuals: Residuals, sums: _Sums) -> Array:
+        """Give how far one copy of each row moves each ratio, and each slope of the variance."""
+        estimate = self.estimate
+        deleted = _Deleted.of(residuals)
+        mean = sums.terms[:, None] / sums.weight
+        moves = self.of(deleted) - mean
+        per_variance = 1.0
+        if self.scale.kind == "log":
+            sds = self.sds[:, None]
+            centred = deleted.errors - sums.errors / sums.weight
+            moves = (moves / (1 + mean) - self.scale.rate * sds * centred) / sds**2
+            per_variance = self.scale.rate**2 / 2
+        moves *= deleted.weights / sums.weight
+        surprise = residuals.e**2 - estimate.variance * (1 - residuals.leverage())
+        if not estimate.is_scale_known:  # the excess that was taken off rests on σ²
+            moves -= per_variance * sums.excess / sums.weight * surprise / estimate.df_resid
+        if log_variance := estimate.recipe.log_variance:
+            u = self.slopes.T @ log_variance.columns(residuals.batch)
+            moves = np.vstack([moves, u * surprise * estimate.nobs / estimate.ssr])
+        return moves
+
+
+class _Errors(NamedTuple):
+    matrix: Array
+    cross: Array
+    df: float
+
+
+def _units(covariance: Covariance, rows: Rows) -> list[Keys | None]:
+    """Give the keys of the independent units, for each clustering. None stands for the rows."""
+    if covariance.clusterings:
+        return [*(cluster_keys(rows) or [mixed.outermost(rows)])]
+    levels = [len(own.levels) for own in rows.recipe.groupings]
+    if max(levels, default=0) < MANY_LEVELS:
+        return [None]
+    largest = int(np.argmax(levels))  # the residuals of a short level are tied together
+    return [lambda batch: batch.members[largest].codes]
+
+
+def _errors(
+    estimate: Estimate,
+    rows: Rows,
+    influence: Callable[[Residuals], Array],
+    keys_of: Keys | None,
+    width: int,
+) -> _Errors:
+    """Make the sandwich of the rows' influence, with that of the coefficients."""
+
+    def by_row(batch: Batch) -> tuple[Array, Array]:
+        residuals = estimate.residuals(batch)
+        moves = influence(residuals)
+        return weighted(moves, batch.counts) @ moves.T, residuals.scores().against(moves)
+
+    def by_unit(batch: Batch) -> tuple[GroupSums, GroupSums]:
+        assert keys_of is not None
+        residuals = estimate.residuals(batch)
+        keys = keys_of(batch)
+        moves = weighted(influence(residuals), batch.counts)
+        return GroupSums.of(keys, moves.T), GroupSums.of(keys, residuals.scores().by_row())
+
+    if keys_of is None:
+        matrix, cross = rows.total(by_row, width=width)
+        df = estimate.df_resid
+        factor = estimate.nobs / (estimate.nobs - estimate.rank)
+    else:
+        moves, scores = (own.sums for own in rows.total(by_unit, width=width))
+        matrix, cross = moves.T @ moves, scores.T @ moves
+        df = len(moves) - 1
+        factor = len(moves) / df
+    return _Errors(factor * matrix, factor * estimate.whitener.lower(cross), df)
+
+
+def _serial_inflation(covariance: Covariance) -> float:
+    """Take the lift's terms to persist as the errors do. Those of a normal series persist less."""
+    ones = covariance.estimate.coordinates.ones
+    if not covariance.autocorrelation:
+        return 1.0
+    directions = ones[:, None] if ones.any() else np.eye(len(ones))
+    variance = (directions * covariance.times(directions)).sum() / column_squares(directions).sum()
+    return max(float(variance) / covariance.estimate.variance, 1.0)
