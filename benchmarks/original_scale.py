@@ -70,8 +70,8 @@ DESIGNS = {
 }
 
 
-def trial(design: Design, errors: Errors, random: np.random.Generator) -> tuple[float, float, bool]:
-    """Give the estimate at x = 1, the true mean, and whether the interval holds its target."""
+def trial(design: Design, errors: Errors, random: np.random.Generator) -> tuple[float, ...]:
+    """Give the estimate at x = 1, the true mean, and the coverage, over any known levels."""
     x = random.uniform(-1.7, 1.7, design.rows)
     g = np.arange(design.rows) // design.size
     effects = design.group_sd * random.normal(size=g[-1] + 2)
@@ -84,15 +84,16 @@ def trial(design: Design, errors: Errors, random: np.random.Generator) -> tuple[
     data = pd.DataFrame({"x": x, "g": g, "w": sds**-2})
     data["y"] = modelled**2 if is_root else np.exp(modelled)
     sd = SD * np.exp(design.growth)
-    level = g[-1] + 1 if design.is_new else 0
+    levels = np.unique(g) if "|" in design.formula and not design.is_new else g[-1:] + 1
     fit = probreg.fit(design.formula, data, **design.options or {})
-    new = {"x": [1.0], "g": [level], "w": [sd**-2]}
-    found = fit.predict(new, "mean", scale="original").iloc[0]
+    new = pd.DataFrame({"x": 1.0, "g": levels, "w": sd**-2})
+    found = fit.predict(new, "mean", scale="original")
     base = 4.5**2 + sd**2 if is_root else np.exp(4.5) * errors.factor(sd)
-    own = base * np.exp(effects[level])
+    own = base * np.exp(effects[levels])
     mean = base * np.exp(design.group_sd**2 / 2) if design.is_new else own
     target = own if "|" in design.formula else mean
-    return found["mean"], mean, found["lower"] <= target <= found["upper"]
+    covers = (found["lower"] <= target) & (target <= found["upper"])
+    return found["mean"].mean(), np.mean(mean), covers.mean()
 
 
 def main(repeats: str = "1000", words: str = "") -> None:

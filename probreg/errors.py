@@ -8,6 +8,8 @@ from itertools import islice
 from numbers import Real
 from typing import Any
 
+from probreg.spelling import as_given, either
+
 
 class ProbregError(ValueError):
     """Input that cannot give a right answer. The message names the cause and the next step."""
@@ -52,7 +54,9 @@ def nearest(name: object, known: Iterable[str]) -> str:
 def check_choice(argument: str, value: object, choices: Collection[object]) -> None:
     """Refuse a value that is not one of an argument's choices."""
     if not isinstance(value, str | Real | None) or value not in choices:
-        raise ProbregError(f"{argument}={value!r} is not known. Use one of {listing(choices, 20)}.")
+        typed = [choice for choice in choices if choice is not None]
+        known = either(listing(choices, 20), listing(typed, 20))
+        raise ProbregError(f"{as_given(argument, value)} is not known. Use one of {known}.")
 
 
 def is_number(value: object) -> bool:

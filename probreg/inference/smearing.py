@@ -85,14 +85,25 @@ def smear(covariance: Covariance, rows: Rows, scale: Scale) -> Smearing:
         for keys_of in _units(covariance, rows)
     ]
     inflation = _serial_inflation(covariance)
+    lifts = terms.lifts(averages)
+    matrix = np.sum([own.matrix for own in errors], axis=0)
+    # A sample that misses the upper tail has a low lift, and also makes it look precise.
+    at_least = _normal_variance(scale, lifts) / (estimate.df_resid * sds**4)
+    shortfall = np.sqrt(np.maximum(at_least - matrix.diagonal()[: len(sds)], 0))
+    matrix[: len(sds), : len(sds)] += np.outer(shortfall, shortfall)
     return Smearing(
         sds=sds,
-        ratios=terms.lifts(averages) / sds**2,
+        ratios=lifts / sds**2,
         slopes=slopes,
-        matrix=inflation * np.sum([own.matrix for own in errors], axis=0),
+        matrix=inflation * matrix,
         cross=inflation * np.sum([own.cross for own in errors], axis=0),
         df=min(own.df for own in errors),
     )
+
+
+def _normal_variance(scale: Scale, lifts: Array) -> Array:
+    """Give the variance of one row's influence, if normal errors made these lifts."""
+    return np.expm1(2 * lifts) - 2 * lifts if scale.kind == "log" else 2 * lifts**2
 
 
 class _Sums(NamedTuple):

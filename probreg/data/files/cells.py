@@ -158,6 +158,14 @@ def clean(text: pa.Array, missing: Collection[str] = MISSING) -> pa.Array:
     return pc.if_else(absent, None, text) if absent.true_count else text
 
 
+def spelling(values: pa.Array) -> pa.Array:
+    """Give cells as text. Whole numbers that a file holds as floats get all their digits."""
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), None, values)
+        values = whole if (whole := cast(values, pa.int64())) is not None else values
+    return clean(values.cast(pa.string()), ())
+
+
 def cast(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     """Convert with PyArrow's own parser, if it takes every value."""
     try:

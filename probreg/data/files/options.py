@@ -1,12 +1,12 @@
 """The choices that settle what a file leaves ambiguous."""
 
 import io
-import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from probreg.errors import ProbregError, check_choice
+from probreg.spelling import either, flags, option
 
 
 @dataclass
@@ -55,23 +55,17 @@ class ReadOptions:
 
 def hint(**options: bool | int | str | list[str]) -> str:
     """Spell options both for Python and for the command line."""
-    arguments, flags = [], []
-    for name, value in options.items():
-        flag = name.replace("_", "-")
-        if isinstance(value, bool):
-            arguments.append(f"{name}={value}")
-            flags.append(f"--{flag}" if value else f"--no-{flag}")
-            continue
-        items = value if isinstance(value, list) else [value]
-        literal = json.dumps(items if len(items) > 1 else items[0], ensure_ascii=False)
-        arguments.append(f"{name}={literal}")
-        words = (item if re.fullmatch(r"[\w.,]+", str(item)) else f'"{item}"' for item in items)
-        flags += [f"--{flag} {word}" for word in words]
-    return f"{', '.join(arguments)} ({' '.join(flags)})"
+    given = {
+        name: value[0] if isinstance(value, list) and len(value) == 1 else value
+        for name, value in options.items()
+    }
+    arguments = ", ".join(option(name, value) for name, value in given.items())
+    words = " ".join(flags(name, value) for name, value in given.items())
+    return either(f"{arguments} ({words})", words)
 
 
-def _strings(option: str, value: object) -> list[str] | None:
+def _strings(name: str, value: object) -> list[str] | None:
     items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     if value is not None and not all(isinstance(item, str | int | float) for item in items):
-        raise ProbregError(f"{option}={value!r} must be a list of strings.")
+        raise ProbregError(f"{name}={value!r} must be a list of strings.")
     return None if value is None else [str(item).strip() for item in items]

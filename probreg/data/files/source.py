@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from probreg.data.files.cells import Batches, Cells, File, find
+from probreg.data.files.cells import Batches, Cells, File, find, spelling
 from probreg.data.files.columns import ColumnContent, convert, survey, survey_labels
 from probreg.data.files.delimited import Delimited
 from probreg.data.files.options import ReadOptions
@@ -123,6 +123,14 @@ class Files:
             self._check_unchanged()  # the likelier cause
             raise
         self._check_unchanged()
+
+    def spellings(self, names: Sequence[str]) -> pa.Table:
+        """Give some columns as text, with each cell as the file has it."""
+        parts = [
+            pa.table({name: spelling(cells.column(cells.file.position(name))) for name in names})
+            for cells in data(self._files, names)
+        ]
+        return pa.concat_tables(parts)
 
     def _tables(self, names: Names, labels: Names, text: Names, holds: bool) -> Iterator[pa.Table]:
         coming = data(self._files, names)

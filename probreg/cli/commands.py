@@ -1,0 +1,126 @@
+"""The commands that fit, report and predict."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, cast
+
+from typer import Argument, Option
+
+from probreg import api
+from probreg.cli.options import (
+    DiagnoseFlag,
+    FileArgument,
+    FormulaArgument,
+    Given,
+    command_with,
+    fitted,
+    modelling_options,
+    reading_options,
+)
+from probreg.cli.output import check_output, printing, record, say, summary, write_csv
+from probreg.data.files import read
+from probreg.data.writing import replacing
+from probreg.errors import ProbregError
+from probreg.report.document import printable
+from probreg.results.descent import DescentFit
+from probreg.results.penalised import PenalisedFit
+from probreg.spec import IntervalKind, ScaleKind
+
+
+@command_with(model=modelling_options, reading=reading_options)
+def fit(
+    formula: FormulaArgument,
+    file: FileArgument,
+    save: Annotated[
+        Path | None, Option(metavar="MODEL", help="Save the model, for predict.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object instead.")] = False,
+    diagnose: DiagnoseFlag = False,
+    *,
+    model: Given,
+    reading: Given,
+) -> None:
+    """Fit a model and print its summary."""
+    check_output(save, ".json", read(file).paths)
+    result = fitted(formula, file, model, reading)
+    if diagnose and as_json:
+        raise ProbregError("--diagnose prints text, so it cannot go with --json. Drop one.")
+    text = json.dumps(record(result)) if as_json else summary(result, diagnose)
+    if save:
+        result.save(save)
+    with printing():
+        print(text)
+
+
+@command_with(model=modelling_options, reading=reading_options)
+def report(
+    formula: FormulaArgument,
+    file: FileArgument,
+    output: Annotated[Path, Option("--output", "-o", help="The HTML file to write.")],
+    bayes: Annotated[bool, Option(help="Sample the posterior too.")] = True,
+    title: Annotated[str | None, Option(help="The report's heading.")] = None,
+    diagnose: DiagnoseFlag = False,
+    *,
+    model: Given,
+    reading: Given,
+) -> None:
+    """Fit a model and write a report, as one HTML file that works offline."""
+    check_output(output, ".html", read(file).paths)
+    result = fitted(formula, file, model, reading)
+    text = summary(result, diagnose)
+    if isinstance(result, PenalisedFit):
+        result.report(output, title=title)
+    else:
+        result.report(output, bayes=bayes, title=title, seed=model.get("seed", 0))
+    with printing():
+        print(f"{text}\n\nWrote {printable(output)}")
+
+
+@command_with(reading=reading_options)
+def predict(
+    model: Annotated[Path, Argument(help="A model saved by fit --save.")],
+    file: FileArgument,
+    interval: Annotated[str | None, Option(help="mean or observation.")] = None,
+    alpha: Annotated[float, Option(help="Intervals have the level 1 - alpha.")] = 0.05,
+    weights: Annotated[
+        str | None, Option(help="The new rows' weights: a column or an expression.")
+    ] = None,
+    scale: Annotated[
+        str, Option(help="model, or original for a response in logs or square roots.")
+    ] = "model",
+    id_columns: Annotated[
+        list[str] | None,
+        Option("--id", metavar="COLUMN", help="A column to copy to the output. Repeat it."),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="The CSV file to write. By default, print.")
+    ] = None,
+    *,
+    reading: Given,
+) -> None:
+    """Predict from a saved model, as CSV with one row for each row of the file."""
+    check_output(output, ".csv", [model, *read(file).paths])
+    result = api.load(model)
+    new = read(file, **reading)
+    ids = new.spellings(id_columns) if id_columns else None
+    if isinstance(result, PenalisedFit | DescentFit):
+        if scale != "model":
+            raise ProbregError("This kind of model predicts on its own scale alone. Drop --scale.")
+        if interval or weights:
+            raise ProbregError(
+                "This kind of model has no intervals. Drop --interval and --weights."
+            )
+        predicted = result.predict(new)
+    else:
+        predicted = result.predict(
+            new, cast(IntervalKind, interval), alpha, weights, scale=cast(ScaleKind, scale)
+        )
+    if note := predicted.attrs.get("note"):
+        say("note", note)
+    if output is None:
+        with printing():
+            write_csv(predicted, ids, sys.stdout)
+    else:
+        with replacing(output) as target:
+            write_csv(predicted, ids, target)

@@ -1,0 +1,201 @@
+"""The commands that fit a model and print its answer to one question."""
+
+import csv
+import json
+from contextlib import suppress
+from typing import Annotated
+
+import pandas as pd
+from typer import Option
+
+from probreg.cli.options import (
+    FileArgument,
+    FormulaArgument,
+    Given,
+    command_with,
+    fitted,
+    modelling_options,
+    reading_options,
+)
+from probreg.cli.output import plain, printing, say
+from probreg.errors import ProbregError, check_choice
+from probreg.report.document import Document, Table
+from probreg.results.fit import Fit
+
+Variable = Annotated[str, Option(help="A factor; or a number, with its values in --at.")]
+By = Annotated[str | None, Option(help="A column within whose levels to average.")]
+At = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=VALUES", help="Set a variable, as in age=30,50. Repeat it for others."),
+]
+Balanced = Annotated[
+    bool, Option("--balanced", help="Weigh factors' levels equally; put numbers at their means.")
+]
+Weighted = Annotated[bool, Option("--weighted", help="Average with the fit's weights.")]
+Alpha = Annotated[float, Option(help="Intervals have the level 1 - alpha.")]
+AsJson = Annotated[bool, Option("--json", help="Print a JSON list, with an object for each row.")]
+question = command_with(model=modelling_options, reading=reading_options)
+
+
+@question
+def effects(
+    formula: FormulaArgument,
+    file: FileArgument,
+    of: Annotated[list[str] | None, Option(help="A variable; by default, all. Repeat it.")] = None,
+    by: By = None,
+    at: At = None,
+    weighted: Weighted = False,
+    alpha: Alpha = 0.05,
+    as_json: AsJson = False,
+    *,
+    model: Given,
+    reading: Given,
+) -> None:
+    """Print each variable's average effect, through its transforms and interactions."""
+    fit = _one_fit(formula, file, model, reading)
+    table = fit.effects(by, alpha, of=of or None, at=_settings(fit, at), weighted=weighted)
+    _show(f"Average effects: {fit.formula}", table, alpha, as_json)
+
+
+@question
+def means(
+    formula: FormulaArgument,
+    file: FileArgument,
+    of: Variable,
+    by: By = None,
+    at: At = None,
+    balanced: Balanced = False,
+    weighted: Weighted = False,
+    alpha: Alpha = 0.05,
+    as_json: AsJson = False,
+    *,
+    model: Given,
+    reading: Given,
+) -> None:
+    """Print adjusted means: the average prediction at each level of a variable."""
+    fit = _one_fit(formula, file, model, reading)
+    table = fit.means(
+        of, by=by, at=_settings(fit, at), balanced=balanced, weighted=weighted, alpha=alpha
+    )
+    _show(f"Adjusted means: {fit.formula}", table, alpha, as_json)
+
+
+@question
+def contrasts(
+    formula: FormulaArgument,
+    file: FileArgument,
+    of: Variable,
+    against: Annotated[
+        str | None, Option(help="The level to compare the others with. By default, all pairs.")
+    ] = None,
+    adjust: Annotated[str, Option(help="simultaneous, holm or none.")] = "simultaneous",
+    by: By = None,
+    at: At = None,
+    balanced: Balanced = False,
+    weighted: Weighted = False,
+    alpha: Alpha = 0.05,
+    as_json: AsJson = False,
+    *,
+    model: Given,
+    reading: Given,
+) -> None:
+    """Print the differences between adjusted means, allowing for their number."""
+    check_choice("adjust", adjust, ("simultaneous", "holm", "none"))
+    fit = _one_fit(formula, file, model, reading)
+    table = fit.contrasts(
+        of,
+        against=None if against is None else _value(fit, of, against),
+        adjust=None if adjust == "none" else adjust,
+        by=by,
+        at=_settings(fit, at),
+        balanced=balanced,
+        weighted=weighted,
+        alpha=alpha,
+    )
+    _show(f"Contrasts (adjustment: {adjust}): {fit.formula}", table, alpha, as_json)
+
+
+@question
+def estimate(
+    formula: FormulaArgument,
+    file: FileArgument,
+    of: Annotated[
+        list[str], Option(help='A function of the coefficients, such as "x / z". Repeat it.')
+    ],
+    alpha: Alpha = 0.05,
+    as_json: AsJson = False,
+    *,
+    model: Given,
+    reading: Given,
+) -> None:
+    """Print any function of the coefficients, with its interval."""
+    fit = _one_fit(formula, file, model, reading)
+    _show(f"Estimates: {fit.formula}", fit.estimate(of, alpha=alpha), alpha, as_json)
+
+
+def _one_fit(formula: str, file: str, model: Given, reading: Given) -> Fit:
+    if model.get("method", "ols") != "ols":
+        raise ProbregError("This needs standard errors, which only --method ols gives. Use that.")
+    result = fitted(formula, file, model, reading)
+    if not isinstance(result, Fit):
+        raise ProbregError("This answers for one response. Run it for each in turn.")
+    return result
+
+
+def _settings(fit: Fit, at: list[str] | None) -> dict[str, object] | None:
+    """Read NAME=VALUES, where the values are a line of CSV."""
+    settings: dict[str, list[object]] = {}
+    for setting in at or ():
+        name, _, values = setting.partition("=")
+        name = name.strip()
+        if not (name and values):
+            raise ProbregError(f"--at needs a name and values, as in age=30,50, not {setting!r}.")
+        cells = (
+            [values]
+            if values in _levels(fit, name)
+            else next(csv.reader([values], skipinitialspace=True))
+        )
+        settings.setdefault(name, []).extend(_value(fit, name, cell) for cell in cells)
+    return {name: own if len(own) > 1 else own[0] for name, own in settings.items()} or None
+
+
+def _levels(fit: Fit, name: str) -> dict[str, object]:
+    variable = fit._state.row_facts.variables.get(name)
+    return {str(level): level for level in variable.levels} if variable else {}
+
+
+def _value(fit: Fit, name: str, text: str) -> object:
+    """Take text as one of the variable's levels, or else as a number. The fit judges the rest."""
+    if text in (levels := _levels(fit, name)):
+        return levels[text]
+    for number in int, float:
+        with suppress(ValueError):
+            return number(text)
+    return text
+
+
+def _show(title: str, table: pd.DataFrame, alpha: float, as_json: bool) -> None:
+    reasons = table.attrs.get("reasons", {})
+    if note := table.attrs.get("note"):
+        say("note", note)
+    if as_json:
+        text = json.dumps(_records(table, reasons))
+    else:
+        gaps = [f"{_label(row)} has no answer, as {reason}." for row, reason in reasons.items()]
+        level = f"Intervals are at {100 * (1 - alpha):g}%."
+        text = repr(Document(title, [Table(table), level, *gaps]))
+    with printing():
+        print(text)
+
+
+def _label(row: object) -> str:
+    return ", ".join(map(str, row)) if isinstance(row, tuple) else str(row)
+
+
+def _records(table: pd.DataFrame, reasons: dict[object, str]) -> object:
+    """Keep the labels apart, since a variable may be named like one of the columns."""
+    labels = table.index.to_frame(allow_duplicates=True).to_dict("records")
+    rows = zip(table.index, labels, table.to_dict("records"), strict=True)
+    return plain(
+        [{"labels": own, **figures, "reason": reasons.get(row)} for row, own, figures in rows]
+    )

@@ -1,0 +1,65 @@
+"""Options in messages, spelled as their reader would type them: in Python, or at the command line.
+
+Each message asks for the spelling as it is written, so the user's own text is never rewritten.
+"""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_is_shell = False  # for the whole process, since worker threads raise errors too
+
+
+@contextmanager
+def for_the_shell() -> Iterator[None]:
+    global _is_shell
+    _is_shell = True
+    try:
+        yield
+    finally:
+        _is_shell = False
+
+
+def either(python: str, shell: str) -> str:
+    """Choose between two wordings."""
+    return shell if _is_shell else python
+
+
+def option(name: str, value: object = None) -> str:
+    """Spell an option to use, with any value."""
+    if value is None:
+        return either(f"{name}=", _flag(name))
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, str | list) else value
+    return either(f"{name}={text}", flags(name, value))
+
+
+def as_given(name: str, value: object) -> str:
+    """Spell an option with the value that the user gave it."""
+    return either(f"{name}={value!r}", flags(name, value))
+
+
+def with_cov(cov_type: str | None = None, cluster: str | None = None) -> str:
+    """Spell the step to another covariance, or to clusters."""
+    if cluster is not None:
+        return either(f"fit.with_cov({option('cluster', cluster)})", flags("cluster", cluster))
+    return either(f'fit.with_cov("{cov_type}")', flags("cov_type", cov_type))
+
+
+def flags(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        return _flag(name if value else f"no_{name}")
+    values = value if isinstance(value, list) else [value]
+    return " ".join(f"{_flag(name)} {_word(str(own))}" for own in values)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _word(text: str) -> str:
+    """Prefer double quotes, which Windows knows too, unless a shell would act on what they hold."""
+    if re.fullmatch(r"[\w.,:-]+", text):
+        return text
+    return shlex.quote(text) if re.search(r'["$`\\!]', text) else f'"{text}"'
