@@ -22,6 +22,7 @@ from probreg.results.fit import Fit
 from probreg.results.multi import MultiFit
 from probreg.results.state import FitState, warn_of_covariances
 from probreg.spec import Context, Data, PenaltySpec, RowValues, Spec, path_of
+from probreg.spelling import option
 
 if TYPE_CHECKING:
     from probreg.results.comparison import Comparison
@@ -133,7 +134,9 @@ def fit(
 
 def _fit_several(spec: Spec, rows: Rows) -> MultiFit:
     if spec.variance:
-        raise ProbregError("variance= models one response. Fit each response by itself.")
+        raise ProbregError(
+            f"{option('variance')} models one response. Fit each response by itself."
+        )
     if rows.recipe.groupings:
         raise ProbregError("A model with groups has one response. Fit each response by itself.")
     estimates, products = several_responses(rows, spec.solver)

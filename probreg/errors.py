@@ -8,7 +8,7 @@ from itertools import islice
 from numbers import Real
 from typing import Any
 
-from probreg.spelling import as_given, either
+from probreg.spelling import as_given, per_reader
 
 
 class ProbregError(ValueError):
@@ -55,7 +55,7 @@ def check_choice(argument: str, value: object, choices: Collection[object]) -> N
     """Refuse a value that is not one of an argument's choices."""
     if not isinstance(value, str | Real | None) or value not in choices:
         typed = [choice for choice in choices if choice is not None]
-        known = either(listing(choices, 20), listing(typed, 20))
+        known = per_reader(listing(choices, 20), listing(typed, 20))
         raise ProbregError(f"{as_given(argument, value)} is not known. Use one of {known}.")
 
 

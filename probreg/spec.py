@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from probreg.errors import ProbregError, check_choice, check_whole, is_number
+from probreg.spelling import as_given, option
 
 # The edge where users' data enters: these take whatever their libraries make.
 Data: TypeAlias = Any  # a table, a dict of arrays, a path, or `read(...)`
@@ -58,14 +59,16 @@ class Spec:
         check_choice("missing", self.missing, ("drop", "raise"))
         if self.weights is None and self.weight_type != "relative":
             raise ProbregError(
-                f"weight_type={self.weight_type!r} describes weights=. Pass those too."
+                f"{as_given('weight_type', self.weight_type)} describes {option('weights')}. Pass "
+                "those too."
             )
         if not isinstance(self.formula, str):
             raise ProbregError("The first argument is the formula, as in fit('y ~ x', data).")
         if self.panel is not None and self.time is None:
             raise ProbregError(
-                "panel= names the units within which time runs, so it needs time=. For errors "
-                "that are correlated within units, use cluster=."
+                f"{option('panel')} names the units within which time runs, so it needs "
+                f"{option('time')}. For errors that are correlated within units, use "
+                f"{option('cluster')}."
             )
         self._check_variance()
         self._check_covariance()
@@ -104,32 +107,37 @@ class Spec:
             return
         if not isinstance(variance, str) or ("~" not in variance and self.variance_formula):
             raise ProbregError(
-                f'variance={variance!r} is not known. Use a formula such as "~ x", "mean" or '
-                '"auto".'
+                f'{as_given("variance", variance)} is not known. Use a formula such as "~ x", '
+                '"mean" or "auto".'
             )
         if self.weight_type == "known":
             raise ProbregError(
-                "Known weights leave no variance to estimate. Drop variance= or "
-                'weight_type="known".'
+                f"Known weights leave no variance to estimate. Drop {option('variance')} or "
+                f"{option('weight_type', 'known')}."
             )
 
     def _check_covariance(self) -> None:
         check_choice("cov_type", kind := self.covariance, COV_TYPES)
         if self.cluster is not None and kind not in ("cluster", "robust"):
             raise ProbregError(
-                f'cov_type={kind!r} would ignore cluster=. Use "cluster" or "robust", or drop '
-                "cluster=."
+                f'{as_given("cov_type", kind)} would ignore {option("cluster")}. Use "cluster" '
+                f'or "robust", or drop {option("cluster")}.'
             )
         if kind == "cluster" and self.cluster is None:
             raise ProbregError(
-                'cov_type="cluster" needs cluster=, the column that groups the rows.'
+                f"{option('cov_type', 'cluster')} needs {option('cluster')}, the column that "
+                "groups the rows."
             )
         if kind != "HAC" and self.lags is not None:
-            raise ProbregError('lags= belongs to cov_type="HAC". Add that, or drop lags=.')
+            raise ProbregError(
+                f"{option('lags')} belongs to {option('cov_type', 'HAC')}. Add that, or drop "
+                f"{option('lags')}."
+            )
         is_whole = isinstance(self.lags, int | np.integer) and not isinstance(self.lags, bool)
         if self.lags is not None and not (is_whole and self.lags >= 0):
             raise ProbregError(
-                f"lags={self.lags!r} must be a whole number from 0. Leave it out to have it chosen."
+                f"{as_given('lags', self.lags)} must be a whole number from 0. Leave it out to "
+                "have it chosen."
             )
 
 
@@ -145,14 +153,14 @@ class PenaltySpec:
     def __post_init__(self) -> None:
         if not is_number(self.l1_ratio) or not 0 <= self.l1_ratio <= 1:
             raise ProbregError(
-                f"l1_ratio={self.l1_ratio!r} must be from 0, which is ridge, to 1, which is the "
-                "lasso."
+                f"{as_given('l1_ratio', self.l1_ratio)} must be from 0, which is ridge, to 1, "
+                "which is the lasso."
             )
         penalty = self.penalty
         is_rule = isinstance(penalty, str) and penalty in ("cv", "1se")
         if not (is_rule or (is_number(penalty) and 0 <= float(penalty) < np.inf)):
             raise ProbregError(
-                f'penalty={penalty!r} is not known. Use a number from 0, "cv" or "1se".'
+                f'{as_given("penalty", penalty)} is not known. Use a number from 0, "cv" or "1se".'
             )
         check_whole("folds", self.folds, 2, MOST_FOLDS)
         check_whole("seed", self.seed, 0, 2**62)

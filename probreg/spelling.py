@@ -22,29 +22,34 @@ def for_the_shell() -> Iterator[None]:
         _is_shell = False
 
 
-def either(python: str, shell: str) -> str:
+def per_reader(python: str, shell: str) -> str:
     """Choose between two wordings."""
     return shell if _is_shell else python
+
+
+def in_python() -> str:
+    """Mark a step that the command line lacks."""
+    return per_reader("", " in Python")
 
 
 def option(name: str, value: object = None) -> str:
     """Spell an option to use, with any value."""
     if value is None:
-        return either(f"{name}=", _flag(name))
+        return per_reader(f"{name}=", _flag(name))
     text = json.dumps(value, ensure_ascii=False) if isinstance(value, str | list) else value
-    return either(f"{name}={text}", flags(name, value))
+    return per_reader(f"{name}={text}", flags(name, value))
 
 
 def as_given(name: str, value: object) -> str:
     """Spell an option with the value that the user gave it."""
-    return either(f"{name}={value!r}", flags(name, value))
+    return per_reader(f"{name}={value!r}", flags(name, value))
 
 
 def with_cov(cov_type: str | None = None, cluster: str | None = None) -> str:
     """Spell the step to another covariance, or to clusters."""
     if cluster is not None:
-        return either(f"fit.with_cov({option('cluster', cluster)})", flags("cluster", cluster))
-    return either(f'fit.with_cov("{cov_type}")', flags("cov_type", cov_type))
+        return per_reader(f"fit.with_cov({option('cluster', cluster)})", flags("cluster", cluster))
+    return per_reader(f'fit.with_cov("{cov_type}")', flags("cov_type", cov_type))
 
 
 def flags(name: str, value: object) -> str:

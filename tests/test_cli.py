@@ -170,3 +170,90 @@ def test_subset_reaches_every_method(run, sample):
         assert json.loads(run("fit", "y ~ x", "data.csv", *words)[1])["nobs"] == sum(
             sample.g != "a"
         )
+
+
+def test_ids_keep_their_spelling_and_stay_text(run, tmp_path):
+    run("fit", "y ~ x", "data.csv", "--save", "model.json")
+    ids = ["007", "1e3", "NA", "", "-5", "12345678901234567890", "=1+1", "@a"]
+    lines = [f"{own},{'' if own == 'NA' else '1.50'}" for own in ids]
+    (tmp_path / "new.csv").write_text("\n".join(["id,x", *lines]))
+    output = run("predict", "model.json", "new.csv", "--id", "id", "--id", "x")[1]
+    found = pd.read_csv(io.StringIO(output), dtype=str, keep_default_na=False)
+    assert found["id"].tolist() == [*ids[:6], "'=1+1", "'@a"]
+    assert found.loc[0, "x"] == "1.50"
+    assert (found["mean"] == "nan").tolist() == [own == "NA" for own in ids]
+    assert "no column 'key'" in run("predict", "model.json", "new.csv", "--id", "key")[2]
+
+
+def test_whole_floats_as_ids_keep_every_digit(run):
+    run("fit", "y ~ x", "data.csv", "--save", "model.json")
+    new = pd.DataFrame({"id": [1234567890123456.0, None], "x": 1.0, "mean": "a"})
+    new.to_parquet("new.parquet")
+    output = run("predict", "model.json", "new.parquet", "--id", "id")[1]
+    assert [line.split(",")[0] for line in output.split()] == ['"id"', '"1234567890123456"', ""]
+    assert "'mean' too" in run("predict", "model.json", "new.parquet", "--id", "mean")[2]
+
+
+def test_predict_on_the_original_scale(run, sample):
+    run("fit", "log(w) ~ x", "data.csv", "--save", "model.json")
+    output = run("predict", "model.json", "data.csv", "--scale", "original")[1]
+    expected = probreg.fit("log(w) ~ x", sample).predict(sample, scale="original")
+    assert_allclose(pd.read_csv(io.StringIO(output))["mean"], expected)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--cov-type cluster", "--cov-type cluster needs --cluster, the column"),
+        ("--cov-type HC9", "--cov-type HC9 is not known. Use one of 'classical'"),
+        ("--lags 2", "--lags belongs to --cov-type HAC."),
+        ("--header 0", "--header 0 must be"),
+        ("--weights `cov_type=1`", "no column 'cov_type=1'"),
+        ("--subset x>1e9", 'none meets --subset "x>1e9"'),
+    ],
+)
+def test_messages_spell_options_as_typed(run, sample, words, message):
+    assert message in run("fit", "y ~ x", "data.csv", *words.split())[2]
+    with pytest.raises(probreg.ProbregError, match='cov_type="cluster" needs cluster='):
+        probreg.fit("y ~ x", sample, cov_type="cluster")
+
+
+def test_advice_spells_options_as_typed(run, root):
+    output = " ".join(
+        run("fit", "foodexp ~ income", str(root / "examples/data/engel.csv"), "--diagnose")[
+            1
+        ].split()
+    )
+    assert "--cov-type robust" in output
+    assert "with_cov" not in output
+
+
+@pytest.mark.parametrize(
+    ("words", "options"),
+    [
+        ("effects --of x --by g", {"of": "x", "by": "g"}),
+        ("effects --at x=1,2.5 --weighted", {"at": {"x": [1, 2.5]}, "weighted": True}),
+        ("means --of g --balanced --alpha 0.2", {"variable": "g", "balanced": True, "alpha": 0.2}),
+        ("means --of x --at x=1,2 --at g=b", {"variable": "x", "at": {"x": [1, 2], "g": "b"}}),
+        ("contrasts --of g --against b", {"variable": "g", "against": "b"}),
+        ("contrasts --of g --adjust none", {"variable": "g", "adjust": None}),
+        ("estimate --of exp(x)", {"expression": "exp(x)"}),
+    ],
+)
+def test_questions(run, sample, words, options):
+    command, *rest = words.split()
+    arguments = [command, "y ~ g * x", "data.csv", "--weights", "w", *rest]
+    expected = getattr(probreg.fit("y ~ g * x", sample, weights="w"), command)(**options)
+    rows = json.loads(run(*arguments, "--json")[1])
+    assert_allclose(pd.DataFrame(rows)[list(expected)], expected)
+    labels = expected.index.to_frame().to_dict("records")
+    assert [row["labels"] for row in rows] == labels
+    assert "std_error" in run(*arguments)[1]
+
+
+def test_a_question_without_an_answer_gives_its_reason(run, sample):
+    sample[(sample.g != "a") | (sample.z > 0)].eval("up = z > 0").to_csv("data.csv", index=False)
+    arguments = ["means", "y ~ g * up", "data.csv", "--of", "g", "--at", "up=False"]
+    first = json.loads(run(*arguments, "--json")[1])[0]
+    assert first["estimate"] is None
+    assert first["reason"] in " ".join(run(*arguments)[1].split())

@@ -11,6 +11,7 @@ from probreg.formula.lags import Lag, inputs_of, lags_behind, with_originals
 from probreg.formula.parsing import Formula
 from probreg.formula.words import Span
 from probreg.spec import RowValues
+from probreg.spelling import option
 
 
 class Binder:
@@ -56,7 +57,7 @@ class Binder:
         """Bind `subset`. Its columns are read, but a gap in one need not drop the row."""
         if not isinstance(subset, str):
             raise ProbregError(
-                f'subset= is a condition in quotes, such as "age >= 18", not a '
+                f'{option("subset")} is a condition in quotes, such as "age >= 18", not a '
                 f"{type(subset).__name__}. To choose rows another way, filter the data."
             )
         span = Span.whole(subset.strip())
@@ -73,7 +74,7 @@ class Binder:
             or all(isinstance(item, str) and self.source.find(item) for item in cluster)
         )
         if several and len(cluster) not in (1, 2):
-            raise ProbregError(f"cluster= takes one column or two, not {len(cluster)}.")
+            raise ProbregError(f"{option('cluster')} takes one column or two, not {len(cluster)}.")
         items = cluster if several else [cluster]
         return tuple(map(self.grouping, ("cluster", "cluster 2"), items))
 
@@ -83,7 +84,10 @@ class Binder:
         units = None if panel is None else self.grouping("panel", panel)
         timing = Timing(self.argument("time", time), units)
         for lag in lags_behind(self.lags, timing.columns):
-            raise lag.span.error("time= and panel= define the lags, so cannot use one. Remove it.")
+            raise lag.span.error(
+                f"{option('time')} and {option('panel')} define the lags, so cannot use one. "
+                "Remove it."
+            )
         return timing
 
     def grouping(self, name: str, value: RowValues) -> Expression:
@@ -109,7 +113,9 @@ class Binder:
     @staticmethod
     def _row_wise(name: str, expression: Expression) -> Expression:
         if any(map(is_transform, calls(expression.root))):
-            raise expression.span.error(f"{name}= allows only row-wise arithmetic. Add a column.")
+            raise expression.span.error(
+                f"{option(name)} allows only row-wise arithmetic. Add a column."
+            )
         return expression
 
     def _use(self, expression: Expression) -> Expression:

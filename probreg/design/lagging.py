@@ -32,6 +32,7 @@ from probreg.formula.expressions import (
 from probreg.formula.functions import numbers
 from probreg.formula.lags import Lag, inputs_of
 from probreg.numerics.arrays import Array
+from probreg.spelling import option
 
 MOST_LAGGED_CELLS = 50_000_000  # held in memory, for a source that is not
 NOWHERE = -1  # the position of a row that does not exist
@@ -54,7 +55,8 @@ def learn_lags(source: Source, lags: tuple[Lag, ...], timing: Timing, scope: Sco
     if step is None:
         raise ProbregError(
             f"The values of {shown_name(timing.time.name)!r} are not multiples of one step, so "
-            "lags have no meaning. Round them, or number the periods and pass that as time=."
+            "lags have no meaning. Round them, or number the periods and pass that as "
+            f"{option('time')}."
         )
     lagging = Lagging(timing, step, lags)
     lookup = _Lookup(placer, history, _lag_columns(history, lagging, scope))
@@ -62,7 +64,7 @@ def learn_lags(source: Source, lags: tuple[Lag, ...], timing: Timing, scope: Sco
         if lookup.columns[lag.name].missing().all():
             raise lag.span.error(
                 f"This is missing in every row, as the time steps by {step.name}. If that step is "
-                "wrong, number the periods and pass that as time=."
+                f"wrong, number the periods and pass that as {option('time')}."
             )
     return Lagged(derive(source, list(lookup.columns), lookup), lagging)
 
@@ -223,7 +225,7 @@ def _repeated(source: Source, placer: _Placer, unit: int, time: float) -> Probre
         )
     return ProbregError(
         f"{when} is repeated, so lags are ambiguous. If the rows are of several units, name their "
-        "column in panel=."
+        f"column in {option('panel')}."
     )
 
 

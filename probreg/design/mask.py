@@ -14,6 +14,7 @@ from probreg.formula.expressions import Expression, Scope, evaluate
 from probreg.formula.functions import numbers
 from probreg.formula.subsets import meeting
 from probreg.numerics.arrays import Array
+from probreg.spelling import as_given, option
 
 WEIGHT = "(weight)"  # the evaluated weights ride in each chunk under this name
 WEIGHT_SUMS = 1e-60, 1e60  # within which sums of squares stay in float64's range
@@ -119,13 +120,15 @@ class Mask:
             f"{name!r} in {counted(count, 'row')}" for name, count in list(missing.items())[:8]
         )
         if missing and strict:
-            raise ProbregError(f'Values are missing: {gaps}. Fill them, or use missing="drop".')
+            raise ProbregError(
+                f"Values are missing: {gaps}. Fill them, or use {option('missing', 'drop')}."
+            )
         if not tally.used:
             cause = f"values are missing: {gaps}" if missing else "every weight is zero"
             if not tally.given:
                 cause = "the data is empty"
             elif self.subset and tally.excluded == tally.given:
-                cause = f"none meets subset={self.subset.name!r}"
+                cause = f"none meets {as_given('subset', self.subset.name)}"
             raise ProbregError(f"No rows are left to fit: {cause}. Check the data.")
         return RowCounts(
             given=tally.given,
@@ -202,7 +205,7 @@ def _check_weights(expression: Expression, tally: WeightTally, used: int) -> Non
         raise ProbregError(
             "Frequency weights must be whole numbers, and are not in "
             f"{counted(tally.fractional, 'row')}. For precision weights, use "
-            'weight_type="relative".'
+            f"{option('weight_type', 'relative')}."
         )
     if used and not WEIGHT_SUMS[0] < tally.total < WEIGHT_SUMS[1]:
         raise ProbregError("The weights sum to over 1e60 or under 1e-60. Put them in other units.")

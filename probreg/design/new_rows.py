@@ -26,6 +26,7 @@ from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
 from probreg.numerics.groups.sums import Members
 from probreg.spec import Data, RowValues
+from probreg.spelling import option
 
 
 class Noise(NamedTuple):
@@ -185,8 +186,8 @@ def _new_weights(recipe: Recipe, binder: Binder, weights: RowValues) -> Expressi
     ]:
         raise ProbregError(
             "An observation's interval, and a mean on the original scale, depend on the row's "
-            f"weight, and the new rows do not have {listing(absent)}. Pass weights=, or ask for "
-            'interval="mean" on the scale of the model.'
+            f"weight, and the new rows do not have {listing(absent)}. Pass {option('weights')}, or "
+            f"ask for {option('interval', 'mean')} on the scale of the model."
         )
     for column in recipe.weights.columns:
         binder.argument("column", column)

@@ -13,6 +13,7 @@ from probreg.design.masked import MaskedSource, joined
 from probreg.design.rows import Rows
 from probreg.design.timing import Timing
 from probreg.numerics.arrays import Array
+from probreg.spelling import option
 
 MOST_SORTED_CELLS = 50_000_000  # brought into memory, from a source that is not there
 PLACE = "(place)"  # how many of its unit's rows come before a row; it rides in each chunk
@@ -50,7 +51,7 @@ def _sorted(rows: Rows, chunk: Chunk, timing: Timing) -> Order:
     slots = unit * chunk.size + time
     order = np.argsort(slots)
     if not np.diff(slots[order]).all():
-        where = "within a unit" if timing.panel else "and there is no panel="
+        where = "within a unit" if timing.panel else f"and there is no {option('panel')}"
         return Order(rows, reason=f"a time is repeated {where}")
 
     columns = chunk.take(order).columns

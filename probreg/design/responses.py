@@ -5,6 +5,7 @@ from probreg.errors import listing, warn
 from probreg.formula.expressions import Expression
 from probreg.formula.parsing import Formula
 from probreg.formula.words import Span
+from probreg.spelling import option
 
 
 def check_not_the_response(
@@ -30,7 +31,10 @@ def check_weighting(
     """Weights made from the response are correlated with the errors, which biases the fit."""
     outcomes = {column for response in responses for column in response.columns}
     outcomes -= {column for predictor in predictors.values() for column in predictor.columns}
-    advice = 'biases the coefficients. For a variance that follows the mean, use variance="mean".'
+    advice = (
+        "biases the coefficients. For a variance that follows the mean, use "
+        f"{option('variance', 'mean')}."
+    )
     for term in variance_terms.values():
         if len(outcomes) == 1 and outcomes & set(term.columns):
             raise term.span.error(f"The response as a term of the variance {advice}")

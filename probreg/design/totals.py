@@ -10,6 +10,7 @@ from probreg.data.totals import TOTAL_WORDS
 from probreg.design.masked import MaskedSource
 from probreg.errors import ProbregError
 from probreg.formula.words import quoted
+from probreg.spelling import option
 
 SEARCHED_ROWS = range(4, 100_001)  # fewer add up by chance; more do not come from a printed table
 ROUNDING = 0.005  # of a published total, against the sum of its rounded parts
@@ -39,9 +40,10 @@ def _check_label(frame: Frame, position: int, response: str) -> None:
     cause = f"and its {response!r} is the sum of the other rows'. Leave it out with"
     for name, cell in frame.cells(position).items():
         if _is_label(cell):
+            others = f"{quoted(name)} != {cell!r}"
             raise ProbregError(
                 f"Row {row} has the label {cell!r}, {cause} "
-                f'subset="{quoted(name)} != {cell!r}". If it is data, rename it.'
+                f"{option('subset', others)}. If it is data, rename it."
             )
     if any(map(_is_label, row if isinstance(row, tuple) else [row])):
         raise ProbregError(

@@ -17,6 +17,7 @@ from probreg.diagnostics.overlaps import overlap
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.numerics.significance import Test, chi2_test
+from probreg.spelling import option
 
 SERIAL_CHECKS = ("durbin_watson", "ljung_box", "breusch_godfrey")
 MOST_LAGS = 10
@@ -56,7 +57,7 @@ def obstacle(estimate: Estimate) -> str:
     if estimate.row_counts.used > MOST_GROUPED_ROWS:
         return "the rows are too many to pair across groups"
     if estimate.is_scale_known and groups.roots and not estimate.recipe.timing:
-        return "studies have no order without time="
+        return f"studies have no order without {option('time')}"
     return ""
 
 

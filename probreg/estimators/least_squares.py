@@ -17,6 +17,7 @@ from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Coordinates
 from probreg.numerics.solve import Solution, first_gram, solve
 from probreg.numerics.sums import Moments
+from probreg.spelling import per_reader
 
 # Woken to factorise so many columns, BLAS's threads save nothing, and spin through the next pass.
 SINGLE_THREADED_COLUMNS = range(48, 800)
@@ -132,7 +133,7 @@ def _solved(rows: Rows, solver: str) -> Solution:
         remark = f" ({dropped:,} were dropped)" if dropped else ""
         raise ProbregError(
             f"There are {counted(nobs, 'row')}{remark} for {counted(width, 'column')}, too few for "
-            "least squares. Use probreg.ridge, or fewer terms."
+            f"least squares. Use {per_reader('probreg.ridge', '--method ridge')}, or fewer terms."
         )
     with workers() if width in SINGLE_THREADED_COLUMNS else nullcontext():
         return solve(problem, solver, gram, counts.used)

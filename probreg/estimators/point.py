@@ -9,6 +9,7 @@ from probreg.design.recipe import Recipe
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
+from probreg.spelling import per_reader
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ def for_point_estimate(rows: Rows) -> Rows:
     if rows.recipe.groupings:
         raise ProbregError(
             "This method has no absorbed or random effects. Write the group as C(g), or use "
-            "probreg.fit."
+            f"{per_reader('probreg.fit', '--method ols')}."
         )
     if has_intercept(rows.recipe):
         return rows

@@ -31,6 +31,7 @@ from probreg.formula.transforms import TRANSFORMS, Written
 from probreg.formula.words import KEYWORDS, Span, mask
 from probreg.process import ignoring
 from probreg.spec import Context
+from probreg.spelling import option
 
 _OPERATORS: dict[type, str] = {
     ast.Add: "add",
@@ -293,8 +294,8 @@ class _Tree:
             if self.compiler.find(name):
                 return self._column(name, span)
             raise span.error(
-                f"{function}() needs time=, the column that orders the rows. Fit with that, or "
-                "compute this as a column."
+                f"{function}() needs {option('time')}, the column that orders the rows. Fit with "
+                "that, or compute this as a column."
             )
         given = self._bind(node, _LAG)
         k = self._constant(given["k"], depth) if "k" in given else 1

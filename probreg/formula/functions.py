@@ -15,6 +15,7 @@ import pandas as pd
 from probreg.data.columns import LABELLED, Column, to_column
 from probreg.errors import ProbregError, is_number, listing, nearest
 from probreg.numerics.arrays import Array
+from probreg.spelling import per_reader
 
 
 def _round(x: Array, decimals: float = 0) -> Array:
@@ -242,5 +243,6 @@ def unknown_function(name: str, known: list[str]) -> str:
         ours = {"factor": "C", "ln": "log", "ifelse": "where", "ns": "cr"}[last]
         instead = f"Write {ours}() instead."
     else:
-        instead = f"{nearest(last, known)} Pass your own row-wise functions in context=."
+        own = per_reader("Pass your own row-wise functions in context=.", "Or add it as a column.")
+        instead = f"{nearest(last, known)} {own}"
     return f"{name}() is not among the row-wise functions that a formula may call. {instead}"

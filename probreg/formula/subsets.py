@@ -10,6 +10,7 @@ from probreg.data.columns import LABELLED
 from probreg.data.source import Chunk
 from probreg.formula.expressions import Call, Expression, Node, Scope, columns_in, evaluate
 from probreg.numerics.arrays import Array
+from probreg.spelling import option
 
 UNKNOWN = 0.5
 
@@ -46,7 +47,7 @@ def _simple_truth(condition: Expression, node: Node, chunk: Chunk, scope: Scope)
             or (np.abs(values * (1.0 - values)) > 0).any()
         ):
             raise condition.span.error(
-                "subset= needs a condition that is true or false, as in age >= 18."
+                f"{option('subset')} needs a condition that is true or false, as in age >= 18."
             )
         truth[known] = np.nan_to_num(result.numbers(), nan=UNKNOWN)
     return truth

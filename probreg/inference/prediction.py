@@ -21,6 +21,7 @@ from probreg.inference.tables import NO_VARIANCE
 from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.distributions import check_alpha, t_critical
 from probreg.spec import Data, RowValues
+from probreg.spelling import option
 
 MOST_REASONS = 1000
 FEWEST_SIGMA_DF = 3  # far outside the data, where the approximation means little
@@ -35,8 +36,8 @@ def new_rows(
     check_choice("scale", scale, ("model", "original"))
     if weights is not None and interval != "observation" and scale != "original":
         raise ProbregError(
-            'weights= sets the variance of new rows, for interval="observation" or '
-            'scale="original" alone.'
+            f"{option('weights')} sets the variance of new rows, for "
+            f"{option('interval', 'observation')} or {option('scale', 'original')} alone."
         )
     return NewRows(data, interval == "observation", weights)
 

@@ -5,13 +5,16 @@ import scipy  # which loads a submodule on first use
 
 from probreg.errors import ProbregError, is_number
 from probreg.numerics.arrays import Array
+from probreg.spelling import as_given
 
 _NODES = 40
 
 
 def check_alpha(alpha: float) -> None:
     if not is_number(alpha) or not 0 < alpha < 1:
-        raise ProbregError(f"alpha={alpha!r} must be between 0 and 1. Use 0.05 for 95% intervals.")
+        raise ProbregError(
+            f"{as_given('alpha', alpha)} must be between 0 and 1. Use 0.05 for 95% intervals."
+        )
 
 
 def t_critical(alpha: float, df: Array | float) -> Array:

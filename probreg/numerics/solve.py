@@ -24,6 +24,7 @@ from probreg.numerics.factor import (
 )
 from probreg.numerics.rank import drop_aliased
 from probreg.numerics.refine import refine
+from probreg.spelling import option
 
 TOLERANCE = 3e-11  # on the estimated relative error of a coefficient, its standard error and σ
 SMALL = 20_000  # cells; always refined
@@ -110,7 +111,7 @@ def solve(problem: Problem, solver: str, gram: Array | None, rows: int) -> Solut
         if len(attempt.kept) < k or attempt.inflation > GRAM_LIMIT:
             raise ProbregError(
                 "The normal equations would lose accuracy on this design, whose columns are "
-                'nearly or wholly collinear. Use solver="auto".'
+                f"nearly or wholly collinear. Use {option('solver', 'auto')}."
             )
     elif gram is not None and (attempt or stays_sparse):
         r = cholesky_twice(problem.scan, gram)

@@ -8,11 +8,12 @@ from probreg.diagnostics.findings import Findings
 from probreg.errors import counted, listing
 from probreg.formula.parsing import with_term
 from probreg.formula.words import quoted
-from probreg.report.code import call, literal
+from probreg.report.code import call
 from probreg.report.numbers import p_text
 from probreg.report.records import Fitted
 from probreg.report.verdict import verdict_sentence
-from probreg.spec import Passed, Spec
+from probreg.spec import Spec
+from probreg.spelling import in_python, option, with_cov
 
 ENOUGH_CLUSTERS = 10
 TEST_NAMES = {
@@ -92,12 +93,12 @@ def _standard_errors(findings: Findings, fit: Fitted) -> str:
     is_classical = fit.covariance.kind == "classical"
     is_cheap = not fit.estimate.recipe.is_mixed  # whose robust errors have df only by the groups
     if findings.verdict.status == "inconclusive" and is_classical and is_cheap:
-        return 'Robust errors cost little, and hold either way: fit.with_cov("robust").'
+        return f"Robust errors cost little, and hold either way: {with_cov('robust')}."
     if not (gap := findings.std_error_gap):
         return ""
     size = f"standard error of {gap.column} is {gap.ratio:.2f} times the classical one"
     if is_classical:
-        return f'The robust {size}. Quote the robust ones: fit.with_cov("robust").'
+        return f"The robust {size}. Quote the robust ones: {with_cov('robust')}."
     return f"This fit's errors allow for a changing variance: its {size}."
 
 
@@ -114,7 +115,10 @@ def _repair(findings: Findings, fit: Fitted) -> str:
     if fit.failed_variance:
         return f"The form {fit.failed_variance!r} could not be fitted to all the rows. {care}"
     if was_searched and not fit.variance:
-        return f"No model of the variance did better by BIC, though variance= can force one. {care}"
+        return (
+            f"No model of the variance did better by BIC, though {option('variance')} can force "
+            f"one. {care}"
+        )
     if was_searched or fit.estimate.is_scale_known:
         return f"The weights leave this much unexplained. {care}"
     groups = fit.estimate.groups
@@ -169,7 +173,8 @@ def _outliers(findings: Findings, fit: Fitted) -> str:
         fit.covariance.allows_dependence or fit.estimate.groups
     ):  # which a Student-t likelihood would ignore
         return f"{seen} Check {them}."
-    return f'{seen} Check {them}, or discount {them} with fit.bayes(likelihood="student").'
+    student = f'fit.bayes(likelihood="student"){in_python()}'
+    return f"{seen} Check {them}, or discount {them} with {student}."
 
 
 def _influence(findings: Findings, fit: Fitted) -> str:
@@ -178,11 +183,11 @@ def _influence(findings: Findings, fit: Fitted) -> str:
     if fit.estimate.recipe.absorbs:  # where influence() counts the effects too
         return (
             f"The slopes lean on {_rows(extremes.influential)} (Cook's distance for the slopes up "
-            f'to {extremes.largest_cooks:.3g}). See fit.plot("leverage").'
+            f'to {extremes.largest_cooks:.3g}). See fit.plot("leverage"){in_python()}.'
         )
     return (
         f"The fit leans on {_rows(extremes.influential)} (Cook's distance up to "
-        f"{extremes.largest_cooks:.3g}). See fit.influence()."
+        f"{extremes.largest_cooks:.3g}). See fit.influence(){in_python()}."
     )
 
 
@@ -209,28 +214,32 @@ def _dependence(findings: Findings, fit: Fitted) -> str:
             return (
                 f"Neighbouring residuals are correlated {size}, beyond what the absorbed effects "
                 f"take out. If that is within each {largest.name}, use "
-                f"fit.with_cov(cluster={literal(':'.join(map(quoted, largest.levels.columns)))})."
+                f"{with_cov(cluster=':'.join(map(quoted, largest.levels.columns)))}."
             )
     if spec.time is None:
         return (
             f"Neighbouring residuals are correlated {size}. If the rows are in time order, use "
-            'fit.with_cov("HAC"); if they come in groups, cluster by those.'
+            f"{with_cov('HAC')}; if they come in groups, cluster by those."
         )
     harm = "which neither classical nor robust errors allow for"
     if spec.panel is None:
-        return f'The residuals are correlated over time {size}, {harm}. Use fit.with_cov("HAC").'
-    units = "panel" if spec.panel is Passed.VALUES else literal(spec.panel)
+        return f"The residuals are correlated over time {size}, {harm}. Use {with_cov('HAC')}."
+    clustering = (
+        with_cov(cluster=spec.panel)
+        if isinstance(spec.panel, str)
+        else "fit.with_cov(cluster=panel)"
+    )
     return (
         f"Each unit's residuals are correlated over time {size}, {harm}. Use "
-        f"fit.with_cov(cluster={units}), or if the units share shocks and the times are many, "
-        'fit.with_cov("HAC").'
+        f"{clustering}, or if the units share shocks and the times are many, "
+        f"{with_cov('HAC')}."
     )
 
 
 def _beyond_random_effects(size: str, has_robust_errors: bool) -> str:
     seen = f"Neighbouring residuals are correlated {size}, beyond what the random effects allow."
     if has_robust_errors:
-        return f'{seen} If that is within the groups, use fit.with_cov("robust").'
+        return f"{seen} If that is within the groups, use {with_cov('robust')}."
     return f"{seen} Try a random slope on time, or absorb the groups and cluster by one of them."
 
 
@@ -240,7 +249,7 @@ def _collinearity(findings: Findings) -> str:
     return (
         f"Collinearity widens the errors of {listing(collinearity.terms)}, by up to "
         f"{collinearity.widening:.3g} times. Test such terms jointly with fit.test(), and see "
-        "fit.vif()."
+        f"fit.vif(){in_python()}."
     )
 
 
@@ -250,7 +259,7 @@ def _known_scale(findings: Findings, fit: Fitted) -> str:
     seen = f"The residuals are {findings.known_scale:.3g} times as large as the known weights say."
     if fit.estimate.recipe.is_mixed:  # a free scale may be the same thing as the studies' variance
         return f"{seen} Check their units."
-    return f'{seen} Check their units, or use weight_type="relative".'
+    return f"{seen} Check their units, or use {option('weight_type', 'relative')}."
 
 
 def _rows(labels: list[object]) -> str:

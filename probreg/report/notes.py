@@ -17,6 +17,7 @@ from probreg.inference.tables import NO_VARIANCE
 from probreg.inference.weighting import Shift
 from probreg.numerics.significance import Test
 from probreg.report.numbers import p_text, significant
+from probreg.spelling import per_reader
 
 MOST_ALIASES = 5
 FEW_PERIODS = 50
@@ -139,7 +140,7 @@ def shift_notes(shift: Shift | None) -> list[str]:
         f"Weighting moves {shift.column} from {significant(shift.unweighted)} to "
         f"{significant(shift.weighted)}, which is more than chance allows ({shift.size:.1f} "
         "standard errors of the move). The model of the mean is probably wrong, and OLS and WLS "
-        "then estimate different things: see diagnose()."
+        f"then estimate different things: see {per_reader('diagnose()', '--diagnose')}."
     ]
 
 

@@ -10,6 +10,7 @@ from probreg.estimators.groups.mixed import Mixed
 from probreg.inference.group_tables import group_covariance, group_effects, position_of
 from probreg.inference.heterogeneity import Heterogeneity
 from probreg.results.statistics import FitStatistics
+from probreg.spelling import option
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -72,6 +73,7 @@ class GroupStatistics(FitStatistics):
         if (found := self._state.facts.heterogeneity) is None:
             raise ProbregError(
                 "heterogeneity needs more studies than coefficients, each with a known variance: "
-                'weights="1 / variance", weight_type="known". For other fits, see diagnose().'
+                f"{option('weights', '1 / variance')}, {option('weight_type', 'known')}. For other "
+                "fits, see diagnose()."
             )
         return found

@@ -17,6 +17,7 @@ from probreg.results.fit import Fit
 from probreg.results.predicting import predict
 from probreg.results.state import FitState, warn_of_covariances
 from probreg.spec import Data, IntervalKind, RowValues, ScaleKind
+from probreg.spelling import as_given
 
 
 class _NoSuchResponse(ProbregError, KeyError):
@@ -82,8 +83,8 @@ class MultiFit(Shown):
         """
         if (cov_type := self._states[0].covariance.kind) != "classical":
             raise ProbregError(
-                f'MANOVA has no form for cov_type={cov_type!r}. Use with_cov("classical"), or test '
-                "each response with anova()."
+                f"MANOVA has no form for {as_given('cov_type', cov_type)}. Use "
+                'with_cov("classical"), or test each response with anova().'
             )
         return manova([state.estimate for state in self._states], self._products, type)
 

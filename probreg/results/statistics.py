@@ -14,6 +14,7 @@ from probreg.inference.tables import Intervals, coefficients
 from probreg.numerics.arrays import Array
 from probreg.results.hypothesis import Test
 from probreg.results.state import FitState
+from probreg.spelling import option
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -159,8 +160,8 @@ class FitStatistics:
         """√(ssr / nobs), the maximum-likelihood estimate."""
         if isinstance(self._estimate, Mixed) and self._estimate.is_restricted:
             raise ProbregError(
-                "sigma_mle needs the groups' variances by ML, and these are by REML. Use sigma, or "
-                "fit with reml=False."
+                "sigma_mle needs the groups' variances by ML, and these are by REML. Use sigma, "
+                f"or fit with {option('reml', False)}."
             )
         return float(np.sqrt(self.ssr / self.nobs))
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from probreg.data.files.cells import File, is_value, is_word, tidy
 from probreg.data.files.options import hint
 from probreg.errors import ProbregError, listing
+from probreg.spelling import option
 
 SAMPLE_ROWS = 500
 _JUDGED_ROWS = 25  # enough to tell which columns hold numbers
@@ -107,14 +108,16 @@ def _header(file: File, rows: list[Row], shape: Shape) -> Row:
     if line := file.options.header:
         if given := [row for row in rows if row.line == line]:
             return given[0]
-        raise ProbregError(f"{file.origin} has no names on line {line}. Correct header=.")
+        raise ProbregError(
+            f"{file.origin} has no names on line {line}. Correct {option('header')}."
+        )
     found = _headings(rows, shape, file.options.start)
     if not found:
         row = next((row for row in rows if not row.is_comment), rows[0])
         raise ProbregError(
             f"No column names were found above the data of {file.origin}. Supply one for each "
             f"column, as in {hint(names=['y', 'x'])}. If they are {listing(row.cells, 3)}, say "
-            f"{hint(header=row.line)}. Otherwise check sep= and encoding=."
+            f"{hint(header=row.line)}. Otherwise check {option('sep')} and {option('encoding')}."
         )
     found = [row for row in found if not row.is_comment] or found
     best = next((row for row in found[::-1] if shape.is_named_by(row, shape.numeric)), found[-1])

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from probreg.errors import ProbregError, check_choice
-from probreg.spelling import either, flags, option
+from probreg.spelling import as_given, flags, option, per_reader
 
 
 @dataclass
@@ -42,15 +42,23 @@ class ReadOptions:
         for name, least in ("header", 1), ("start", (self.header or 0) + 1), ("skip_footer", 0):
             value = getattr(self, name)
             if value is not None and (type(value) is not int or value < least):
-                raise ProbregError(f"{name}={value!r} must be a whole number of at least {least}.")
+                raise ProbregError(
+                    f"{as_given(name, value)} must be a whole number of at least {least}."
+                )
         if self.sep is not None and not re.fullmatch(r"[\x01-\t -!#-~]", str(self.sep)):
-            raise ProbregError(f"sep={self.sep!r} must be one ASCII character, such as ';'.")
+            raise ProbregError(
+                f"{as_given('sep', self.sep)} must be one ASCII character, such as ';'."
+            )
         if not isinstance(self.sheet, str | None):
-            raise ProbregError(f"sheet={self.sheet!r} must be a name, as in {hint(sheet='Data')}.")
+            raise ProbregError(
+                f"{as_given('sheet', self.sheet)} must be a name, as in {hint(sheet='Data')}."
+            )
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, TypeError, ValueError):
-            raise ProbregError(f"encoding={self.encoding!r} is not known. Try 'cp1252'.") from None
+            raise ProbregError(
+                f"{as_given('encoding', self.encoding)} is not known. Try 'cp1252'."
+            ) from None
 
 
 def hint(**options: bool | int | str | list[str]) -> str:
@@ -61,7 +69,7 @@ def hint(**options: bool | int | str | list[str]) -> str:
     }
     arguments = ", ".join(option(name, value) for name, value in given.items())
     words = " ".join(flags(name, value) for name, value in given.items())
-    return either(f"{arguments} ({words})", words)
+    return per_reader(f"{arguments} ({words})", words)
 
 
 def _strings(name: str, value: object) -> list[str] | None:

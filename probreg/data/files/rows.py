@@ -14,6 +14,7 @@ from probreg.data.files.options import hint
 from probreg.data.totals import TOTAL_WORDS
 from probreg.errors import ProbregError, counted, warn
 from probreg.numerics.arrays import Array
+from probreg.spelling import option
 
 _DEPTH = 20  # rows at the end that may be summaries or notes
 _NOTE = re.compile(r"[#*`©(]|.*: |(sources?|notes?|end)\b", re.IGNORECASE)
@@ -237,7 +238,9 @@ def _ragged(row: Cells) -> ProbregError:
     count = row.column("ragged")[0].as_py()
     advice = f"If only its last cells are missing, say {hint(pad=True)}"
     if count > len(row.file.names):
-        advice = f"Otherwise quote the cells that contain {row.file.sep!r}, or check sep="
+        advice = (
+            f"Otherwise quote the cells that contain {row.file.sep!r}, or check {option('sep')}"
+        )
     return ProbregError(
         f"The row on {row} has {counted(count, 'cell')} where the header has "
         f"{len(row.file.names)}. {bounds(row)} {advice}."

@@ -22,6 +22,7 @@ from probreg.numerics.block import Block
 from probreg.numerics.factor import Triangle, cholesky, inverse, triangle_of
 from probreg.numerics.groups.matrices import all_times
 from probreg.numerics.groups.shrinkage import Fill, Root
+from probreg.spelling import option
 
 Roots = Sequence[Root]
 MOST_CROSSED = 6_000  # effects outside the largest grouping that shared rows tie together
@@ -161,7 +162,7 @@ def _check_identified(pooled: LeastSquares) -> None:
                 f"{grouping.name!r} has {counted(effects, 'random effect')} for "
                 f"{counted(pooled.nobs, 'row')}, so they cannot be told from the residuals. Use "
                 "fewer terms or a coarser grouping; or for a meta-analysis, pass the variances as "
-                'weights="1 / variance", weight_type="known".'
+                f"{option('weights', '1 / variance')}, {option('weight_type', 'known')}."
             )
 
 

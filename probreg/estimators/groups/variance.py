@@ -30,6 +30,7 @@ from probreg.estimators.variance.likelihood import COLLAPSED, Collapse, NoConver
 from probreg.numerics.arrays import Array, weighted, weighted_sum
 from probreg.numerics.factor import cholesky, inverse
 from probreg.numerics.groups.absorption import INVERTED
+from probreg.spelling import option
 
 MOST_TERMS = 100
 NEAR = 1e-4  # a gradient, for which γ is within about as many standard errors
@@ -66,8 +67,9 @@ def fit_grouped_variance(constant: Grouped, rows: Rows, reml: bool, solver: str)
     check_size(constant, model, MOST_TERMS)
     if (absorption := constant.groups.absorption) and not absorption.is_inverse_exact:
         raise ProbregError(
-            f"variance= needs exact leverages, so at most {INVERTED:,} absorbed levels outside the "
-            'largest grouping. Absorb fewer, or use cov_type="robust" alone.'
+            f"{option('variance')} needs exact leverages, so at most {INVERTED:,} absorbed levels "
+            f"outside the largest grouping. Absorb fewer, or use {option('cov_type', 'robust')} "
+            "alone."
         )
     basis = whitening(rows, model)
     objective = _Objective(constant, rows, model, basis[:, 1:], reml, solver)

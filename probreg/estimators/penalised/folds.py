@@ -13,6 +13,7 @@ from probreg.design.rows import Rows
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.sums import GroupSums
+from probreg.spelling import option
 
 ByRow = Callable[[Batch], Array]
 
@@ -82,6 +83,6 @@ def _groups(rows: Rows, key_of: ByRow, name: str) -> tuple[Array, Array]:
     if len(groups.keys) < 2:
         raise ProbregError(
             f"{shown_name(name)!r} has one value in the rows used, so none can be held out. Use "
-            "another column, or give a number as penalty=."
+            f"another column, or give a number as {option('penalty')}."
         )
     return groups.keys, groups.sums[:, 0]

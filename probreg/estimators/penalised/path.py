@@ -13,6 +13,7 @@ import numpy as np
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import EPSILON, Array, column_squares
 from probreg.process import ignoring
+from probreg.spelling import option, per_reader
 
 FEW_COLUMNS = 150  # up to here, the last penalty's solution is start enough
 STEPS_PER_COLUMN = 20  # of the active-set method, which seldom takes more than two
@@ -128,7 +129,8 @@ class Standardised:
             signs[worst] = np.sign(pull[worst])
         raise ProbregError(
             f"The lasso did not converge at a penalty of {l1 + l2:.3g}, as columns are too "
-            "collinear. Use elastic_net with l1_ratio=0.99, or drop duplicated columns."
+            f"collinear. Use {per_reader('elastic_net', '--method elastic-net')} with "
+            f"{option('l1_ratio', 0.99)}, or drop duplicated columns."
         )
 
 

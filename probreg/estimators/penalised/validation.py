@@ -15,6 +15,7 @@ from probreg.estimators.point import has_intercept
 from probreg.numerics.arrays import Array, column_squares, root, weighted
 from probreg.numerics.factor import Triangle
 from probreg.numerics.sums import add
+from probreg.spelling import option
 
 MOST_EXTENSIONS = 3  # the grid goes down by two decades at a time while its end is best
 EXTENSION = np.geomspace(1, 0.01, 21)[1:]
@@ -42,8 +43,8 @@ def fold_factors(rows: Rows, folds: int, seed: int) -> list[Triangle]:
     is_grouped = rows.recipe.clusters or rows.recipe.timing  # then there may be fewer folds
     if rows.row_counts.used < (2 if is_grouped else max(folds, 2)):
         raise ProbregError(
-            f"There are {counted(rows.row_counts.used, 'row')}, too few for this. Lower folds=, or "
-            "give a number as penalty=."
+            f"There are {counted(rows.row_counts.used, 'row')}, too few for this. Lower "
+            f"{option('folds')}, or give a number as {option('penalty')}."
         )
 
     def summarise(batch: Batch) -> dict[int, Triangle]:

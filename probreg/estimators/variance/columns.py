@@ -8,6 +8,7 @@ from probreg.errors import ProbregError, listing
 from probreg.numerics.arrays import EPSILON, Array, column_squares, root, weighted
 from probreg.numerics.factor import Triangle, inverse
 from probreg.numerics.rank import drop_aliased
+from probreg.spelling import as_given, option
 
 
 def whitening(rows: Rows, log_variance: LogVariance) -> Array:
@@ -18,7 +19,8 @@ def whitening(rows: Rows, log_variance: LogVariance) -> Array:
     ).square
     if not np.isfinite(r).all():
         raise ProbregError(
-            'variance="mean" fails as a fitted value is 0. Use a formula, such as "~ x".'
+            f"{option('variance', 'mean')} fails as a fitted value is 0. Use a formula, such as "
+            '"~ x".'
         )
     lengths = np.sqrt(column_squares(r))
     raw_lengths = np.sqrt(column_squares(r + np.outer(r[:, 0], log_variance.shift)))
@@ -26,8 +28,8 @@ def whitening(rows: Rows, log_variance: LogVariance) -> Array:
     if len(kept) < len(r):
         extra = [name for j, name in enumerate(log_variance.names) if j not in kept]
         raise ProbregError(
-            f"In variance={log_variance.formula!r}, {listing(extra)} is constant or repeats other "
-            "terms. Remove it."
+            f"In {as_given('variance', log_variance.formula)}, {listing(extra)} is constant or "
+            "repeats other terms. Remove it."
         )
     return inverse(r)
 

@@ -23,6 +23,7 @@ from probreg.estimators.variance.likelihood import (
 from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.significance import Test, chi2_test
 from probreg.numerics.sums import Sum, tree_sum
+from probreg.spelling import as_given, option
 
 MOST_ALTERNATIONS = 60
 MOST_TERMS = 500
@@ -85,8 +86,9 @@ def with_form(constant: LeastSquares, rows: Rows, form: str) -> Rows:
         return with_variance_formula(rows, form)
     if constant.groups:
         raise ProbregError(
-            'variance="mean" cannot stand beside groups: their estimated effects would feed their '
-            'own errors into the weights. Use a formula, such as "~ log(x)", or "auto".'
+            f"{option('variance', 'mean')} cannot stand beside groups: their estimated effects "
+            'would feed their own errors into the weights. Use a formula, such as "~ log(x)", '
+            'or "auto".'
         )
     mean = np.append(constant.coef, constant.response_shift)
     shift = np.array([0, 2 * np.log(np.hypot(constant.mean_response, constant.sd_response))])
@@ -134,7 +136,8 @@ def check_size(constant: LeastSquares, model: LogVariance, most_terms: int) -> N
     if not constant.ssr or len(model.gamma) > min(constant.df_resid - 1, most_terms):
         cause = "it has too many terms for these rows" if constant.ssr else "the fit is perfect"
         raise ProbregError(
-            f"variance={model.formula!r} cannot be fitted: {cause}. Simplify it, or drop it."
+            f"{as_given('variance', model.formula)} cannot be fitted: {cause}. Simplify it, or "
+            "drop it."
         )
 
 
@@ -144,15 +147,16 @@ def explaining_failures(model: LogVariance) -> Iterator[None]:
         yield
     except Collapse:
         raise ProbregError(
-            f"Under variance={model.formula!r} the variance of some rows collapses to 0: the model "
-            "fits them exactly, as it does a lone far-out row, or a group with one row or equal "
-            "responses. Merge such groups, or use a simpler variance formula."
+            f"Under {as_given('variance', model.formula)} the variance of some rows collapses to "
+            "0: the model fits them exactly, as it does a lone far-out row, or a group with one "
+            "row or equal responses. Merge such groups, or use a simpler variance formula."
         ) from None
     except NoConvergence:
         hint = "" if model.design else " It seldom does if fitted values come near 0."
         raise ProbregError(
-            f"variance={model.formula!r} did not converge.{hint} Try another form, such as "
-            '"~ log(x)" or "auto", or keep constant variance with cov_type="robust".'
+            f"{as_given('variance', model.formula)} did not converge.{hint} Try another form, such "
+            'as "~ log(x)" or "auto", or keep constant variance with '
+            f"{option('cov_type', 'robust')}."
         ) from None
 
 

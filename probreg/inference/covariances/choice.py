@@ -13,6 +13,7 @@ from probreg.inference.covariances.cr2 import cr2, two_way
 from probreg.inference.covariances.estimated_weights import allowing_for_weights
 from probreg.inference.covariances.hac import hac
 from probreg.inference.covariances.heteroskedastic import heteroskedastic, robust
+from probreg.spelling import as_given, option
 
 
 def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None) -> Covariance:
@@ -22,8 +23,9 @@ def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None)
         return classical(estimate)
     if recipe.is_mixed and kind != "robust":
         raise ProbregError(
-            f"cov_type={kind!r} has no form for random effects, whose rows are correlated. Use "
-            '"robust", which is CR2 by the outermost group or by cluster=.'
+            f"{as_given('cov_type', kind)} has no form for random effects, whose rows are "
+            'correlated. Use "robust", which is CR2 by the outermost group or by '
+            f"{option('cluster')}."
         )
     match kind:
         case "robust" if recipe.clusters or recipe.is_mixed:

@@ -15,6 +15,7 @@ from probreg.inference.covariances.covariance import Clustering
 from probreg.inference.covariances.leverage import Keys, Matrix, blind_directions, decompose
 from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.sums import GroupSums
+from probreg.spelling import option
 
 
 class ClusterSums(NamedTuple):
@@ -82,6 +83,6 @@ def clustering(keys_of: ClusterKeys, clusters: int) -> Clustering:
     if clusters < 2:
         raise ProbregError(
             f"{name!r} makes one cluster, and clustered errors need several. Cluster by another "
-            'column, or use cov_type="robust" alone.'
+            f"column, or use {option('cov_type', 'robust')} alone."
         )
     return Clustering(name, clusters)

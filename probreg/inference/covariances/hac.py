@@ -22,6 +22,7 @@ from probreg.inference.covariances.degrees import Degrees, Fixed, Reference
 from probreg.inference.covariances.heteroskedastic import row_leverages
 from probreg.numerics.arrays import Array
 from probreg.numerics.sums import Serial
+from probreg.spelling import as_given, option
 
 MOST_PERSISTENCE = 0.97  # Andrews and Monahan's cap on the filter's roots
 PERIODS_PER_COLUMN = 4  # with fewer, one common AR(1) coefficient replaces the VAR
@@ -49,7 +50,7 @@ def hac(estimate: Estimate, rows: Rows, lags: int | None) -> Covariance:
         return _prewhitened(estimate, series, is_pooled)
     if lags >= series.periods:
         periods = counted(series.periods, "time" if rows.recipe.timing else "row")
-        raise ProbregError(f"lags={lags} must be fewer than the {periods}.")
+        raise ProbregError(f"{as_given('lags', lags)} must be fewer than the {periods}.")
     return Covariance(
         estimate,
         "HAC",
@@ -216,6 +217,6 @@ def _check_order(rows: Rows) -> None:
 
     if rows.total(summarise).total.all():
         raise ProbregError(
-            f'cov_type="HAC" takes the rows in order, but {dates[0]!r} goes back and forth. Name '
-            f'the column that orders them, as in time="{dates[0]}".'
+            f"{option('cov_type', 'HAC')} takes the rows in order, but {dates[0]!r} goes back and "
+            f"forth. Name the column that orders them, as in {option('time', dates[0])}."
         )

@@ -18,6 +18,7 @@ from probreg.inference.covariances.estimated_weights import allowing_for_weights
 from probreg.inference.covariances.level_clusters import spans
 from probreg.inference.covariances.leverage import ClusterRows
 from probreg.numerics.arrays import Array
+from probreg.spelling import option
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def clustered(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covarianc
         raise ProbregError(
             f"The random effects of {listing(crossing)} reach across the clusters of "
             f"{keys_of.name!r}, which then are not independent. Cluster by a column that holds "
-            'every grouping, or take the model\'s own errors: cov_type="classical".'
+            f"every grouping, or take the model's own errors: {option('cov_type', 'classical')}."
         )
     basis = estimate.coordinates.basis
     whitened = [

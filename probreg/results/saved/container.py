@@ -15,6 +15,7 @@ from probreg.data.writing import PathLike, as_path, check_output, replacing
 from probreg.errors import ProbregError
 from probreg.results.saved import version_1, version_2
 from probreg.results.saved.fields import Saved
+from probreg.spelling import per_reader
 
 FORMAT = "probreg"
 MIGRATIONS = (version_1.migrated, version_2.migrated)  # each to the next version
@@ -44,7 +45,10 @@ def read(path: PathLike) -> tuple[str, Saved]:
             "or save again."
         ) from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise ProbregError(f"{str(path)!r} is not a saved probreg model. Make one with save().")
+        raise ProbregError(
+            f"{str(path)!r} is not a saved probreg model. Make one with "
+            f"{per_reader('save()', 'fit --save')}."
+        )
     version = document.get("version", 0)
     if isinstance(version, int) and version > VERSION:
         raise ProbregError(

@@ -13,6 +13,7 @@ from probreg.formula.words import Span, quoted
 from probreg.results.saved.fields import Fields, Saved
 from probreg.results.saved.groups import dump_levels, read_levels
 from probreg.spec import Context
+from probreg.spelling import in_python
 
 RECIPE = Fields(Recipe, formula="formula", weight_type="weight_type", kinds="kinds", shift="shift")
 LOG_VARIANCE = Fields(LogVariance, formula="formula", shift="shift", gamma="gamma", mean="mean")
@@ -52,7 +53,7 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
     if absent := [name for name, function in functions.items() if not callable(function)]:
         raise ProbregError(
             f"This model calls your own {listing(absent)}, which a file cannot hold. Pass it "
-            f"again: probreg.load(path, context={{{absent[0]!r}: ...}})."
+            f"again{in_python()}: probreg.load(path, context={{{absent[0]!r}: ...}})."
         )
     columns = saved["kinds"]
     compiler = Compiler(
