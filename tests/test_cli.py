@@ -107,7 +107,7 @@ def test_report(run, tmp_path, words):
     [
         ("fit y~nothing data.csv", "no column 'nothing'"),
         ("fit y~x absent.csv", "No file matches"),
-        ("fit y~x data.csv --cov-type HC9", "'HC9'"),
+        ("fit y~x data.csv --cov-type HC9", "HC9 is not known"),
         ("fit y~x data.csv --penalty 1", "does not apply"),
         ("predict data.csv data.csv -o data.csv", "overwrite an input"),
         ("report y~x data.csv -o out.pdf", "End it in .html"),
