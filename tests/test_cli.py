@@ -183,6 +183,8 @@ def test_ids_keep_their_spelling_and_stay_text(run, tmp_path):
     assert found.loc[0, "x"] == "1.50"
     assert (found["mean"] == "nan").tolist() == [own == "NA" for own in ids]
     assert "no column 'key'" in run("predict", "model.json", "new.csv", "--id", "key")[2]
+    (tmp_path / "new.csv").write_text("id,x\n")
+    assert "no rows" in run("predict", "model.json", "new.csv", "--id", "id")[2]
 
 
 def test_whole_floats_as_ids_keep_every_digit(run):

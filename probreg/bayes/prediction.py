@@ -1,6 +1,7 @@
 """The posterior predictive distribution of new rows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,12 @@ from probreg.bayes.draws import Parameters
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.design.new_rows import NewBatch, NewRows
 from probreg.design.variables import Ranges
+from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import fitted_by, known
-from probreg.inference.prediction import Prediction, intervals, means
+from probreg.inference.contrasts import Contrasts
+from probreg.inference.original import Original, Prediction, normal_lift, original_mean
+from probreg.inference.prediction import intervals, means
 from probreg.numerics.arrays import Array
 
 
@@ -22,7 +26,11 @@ def predict_means(posterior: PosteriorRecord, new: NewRows) -> pd.Series:
 
 
 def predict_intervals(
-    posterior: PosteriorRecord, new: NewRows, ranges: Ranges, alpha: float
+    posterior: PosteriorRecord,
+    new: NewRows,
+    ranges: Ranges,
+    alpha: float,
+    original: Original | None,
 ) -> pd.DataFrame:
     estimate = posterior.estimate
     settings = posterior.settings
@@ -36,6 +44,11 @@ def predict_intervals(
     count = len(draws.sigma)
     # One stratified error for each draw, shared by all rows, so that no row depends on another.
     strata = (np.random.default_rng(posterior.draws.seed).permutation(count) + 0.5) / count
+    if original and draws.nu is not None:
+        raise ProbregError(
+            "Student-t errors have tails too heavy for a mean on the original scale. Use the "
+            "normal likelihood, or transform an observation's limits back yourself."
+        )
     errors = (
         scipy.special.ndtri(strata) if draws.nu is None else scipy.special.stdtrit(draws.nu, strata)
     )
@@ -46,18 +59,47 @@ def predict_intervals(
             values = batch.x.times(deviations) + fitted_by(known(batch.members), effects)
         else:
             values = estimate.within(batch.x, batch.members).times(deviations)
-        variances = _undrawn_variances(estimate, draws, batch)
+        variances = undrawn = _undrawn_variances(estimate, draws, batch)
         if batch.noise:
             sds = draws.row_sds(estimate, settings.centred_z(batch.noise.z))
-            variances = variances + sds**2 * batch.noise.variance
-        if batch.noise or batch.members:
-            values += np.sqrt(variances) * errors[:, None]
-        by_row = values.T.copy()  # quantiles are quicker along the last axis
-        below, above = np.quantile(by_row, [alpha / 2, 1 - alpha / 2], 1, overwrite_input=True)
-        sd = np.where(np.isnan(mean), np.nan, values.std(axis=0))
-        return Prediction(mean, sd, mean + below, mean + above)
+            if new.observed:
+                variances = undrawn + sds**2 * batch.noise.variance
+        spread = values
+        if new.observed or batch.members:
+            spread = values + np.sqrt(variances) * errors[:, None]
+        if original is None:
+            return _summarised(mean, mean + spread, alpha)
+        lifts = _lifts(estimate, original, batch, sds, errors)
+        # The variances go in at their medians: with few groups, exp of one has no mean.
+        sign = -1 if estimate.recipe.absorbs else 1
+        unknown = normal_lift(original.scale, values.var(axis=0) + sign * undrawn)
+        centre = original_mean(original.scale, mean, np.median(lifts + unknown, axis=0))
+        drawn = original_mean(original.scale, mean + spread, 0 * lifts if new.observed else lifts)
+        return _summarised(centre, drawn, alpha)
 
+    new = replace(new, lifted=original is not None)
     return intervals(estimate.recipe, new, [predictor], ranges, width=count)[0]
+
+
+def _summarised(mean: Array, values: Array, alpha: float) -> Prediction:
+    by_row = values.T.copy()  # quantiles are quicker along the last axis
+    lower, upper = np.quantile(by_row, [alpha / 2, 1 - alpha / 2], 1, overwrite_input=True)
+    return Prediction(mean, values.std(axis=0), lower, upper)
+
+
+def _lifts(
+    estimate: Estimate, original: Original, batch: NewBatch, sds: Array, errors: Array
+) -> Array:
+    """Scale the fit's smearing by each draw's variance, as draws × rows.
+
+    Those draws know nothing of skew or of clusters, so the rest of the lift's error is added.
+    """
+    assert batch.noise is not None
+    contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
+    lift = original.smearing.of_rows(batch.noise, contrasts)
+    lifts = lift.value * sds**2 / estimate.scale
+    rest = np.maximum(lift.variance - lifts.var(axis=0), 0)
+    return lifts + np.sqrt(rest) * np.roll(errors, 1)[:, None]
 
 
 def _mean_predictor(posterior: PosteriorRecord) -> Callable[[NewBatch], Array]:

@@ -36,7 +36,7 @@ from probreg.results.posterior_state import PosteriorState
 from probreg.results.saved import container
 from probreg.results.saved.posterior import dump_posterior
 from probreg.results.state import FitState
-from probreg.spec import Data, IntervalKind, RowValues
+from probreg.spec import Data, IntervalKind, RowValues, ScaleKind
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -157,12 +157,24 @@ class Posterior(Shown):
 
     @overload
     def predict(
-        self, new: Data, interval: None = None, alpha: float = 0.05, weights: None = None
+        self,
+        new: Data,
+        interval: None = None,
+        alpha: float = 0.05,
+        weights: RowValues = None,
+        *,
+        scale: ScaleKind = "model",
     ) -> pd.Series: ...
 
     @overload
     def predict(
-        self, new: Data, interval: IntervalKind, alpha: float = 0.05, weights: RowValues = None
+        self,
+        new: Data,
+        interval: IntervalKind,
+        alpha: float = 0.05,
+        weights: RowValues = None,
+        *,
+        scale: ScaleKind = "model",
     ) -> pd.DataFrame: ...
 
     def predict(
@@ -171,12 +183,17 @@ class Posterior(Shown):
         interval: IntervalKind | None = None,
         alpha: float = 0.05,
         weights: RowValues = None,
+        *,
+        scale: ScaleKind = "model",
     ) -> pd.Series | pd.DataFrame:
         """Predict as `Fit.predict` does, with posterior means, sds and equal-tailed intervals."""
-        rows = new_rows(new, interval, alpha, weights, "model")
-        if interval is None:
+        rows = new_rows(new, interval, alpha, weights, scale)
+        fit = self._state.fit
+        original = fit.original() if scale == "original" else None
+        if interval is None and original is None:
             return predict_means(self._state.record, rows)
-        return predict_intervals(self._state.record, rows, self._state.fit.facts.ranges, alpha)
+        table = predict_intervals(self._state.record, rows, fit.facts.ranges, alpha, original)
+        return table["mean"].rename(original.scale.name) if original and not interval else table
 
     def prob(self, statement: str) -> float:
         """Give the posterior probability of linear inequalities, such as ``"0 < x1 < x2"``.

@@ -168,3 +168,21 @@ def test_a_model_saved_without_the_factor_says_so():
     old = Fit(schema.read_fit(version_2.migrated("fit", saved), None))
     with pytest.raises(ProbregError, match="did not keep it"):
         old.predict({"x": [0]}, scale="original")
+
+
+@pytest.mark.parametrize("interval", ["mean", "observation"])
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("log(y) ~ x", {"weights": "w"}), ("sqrt(y) ~ x", {}), ("log10(y) ~ x | g", {})],
+)
+def test_a_posterior_with_weak_priors_agrees(formula, options, interval, tmp_path):
+    data = made(n=1200, growth=0.2)
+    fit = probreg.fit(formula, data, **options)
+    posterior = fit.bayes(sampler="exact", seed=1)
+    new = data[data.x > 0][:5]
+    found = original(posterior, new, interval)
+    limits = ["mean", "lower", "upper"]
+    assert_allclose(found[limits], original(fit, new, interval)[limits], rtol=0.04, atol=0.1)
+    posterior.save(tmp_path / "model.json")
+    loaded = probreg.load(tmp_path / "model.json")
+    assert_allclose(loaded.predict(new, scale="original"), found["mean"])

@@ -130,7 +130,7 @@ class Files:
             pa.table({name: spelling(cells.column(cells.file.position(name))) for name in names})
             for cells in data(self._files, names)
         ]
-        return pa.concat_tables(parts)
+        return pa.concat_tables(parts) if parts else pa.table({})
 
     def _tables(self, names: Names, labels: Names, text: Names, holds: bool) -> Iterator[pa.Table]:
         coming = data(self._files, names)
