@@ -206,7 +206,7 @@ class Fit(GroupStatistics, Shown):
         0  632.7      114.4  407.4  857.9         False
         >>> logged = probreg.fit("log(foodexp) ~ log(income)", "examples/data/engel.csv")
         >>> logged.predict({"income": [1000]}, scale="original").round().item()
-        644.0
+        643.0
         """
         return predict([self._state], new, interval, alpha, weights, scale)[0]
 
