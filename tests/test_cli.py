@@ -253,6 +253,7 @@ def test_questions(run, sample, words, options):
     assert "std_error" in run(*arguments)[1]
 
 
+@pytest.mark.filterwarnings("default::probreg.ProbregWarning")
 def test_a_question_without_an_answer_gives_its_reason(run, sample):
     sample[(sample.g != "a") | (sample.z > 0)].eval("up = z > 0").to_csv("data.csv", index=False)
     arguments = ["means", "y ~ g * up", "data.csv", "--of", "g", "--at", "up=False"]

@@ -181,20 +181,23 @@ def _show(title: str, table: pd.DataFrame, alpha: float, as_json: bool) -> None:
     if as_json:
         text = json.dumps(_records(table, reasons))
     else:
-        gaps = [f"{_label(row)} has no answer, as {reason}." for row, reason in reasons.items()]
+        gaps = [
+            f"{', '.join(map(str, _parts(row)))} has no answer, as {reason}."
+            for row, reason in reasons.items()
+        ]
         level = f"Intervals are at {100 * (1 - alpha):g}%."
         text = repr(Document(title, [Table(table), level, *gaps]))
     with printing():
         print(text)
 
 
-def _label(row: object) -> str:
-    return ", ".join(map(str, row)) if isinstance(row, tuple) else str(row)
+def _parts(row: object) -> tuple[object, ...]:
+    return row if isinstance(row, tuple) else (row,)
 
 
 def _records(table: pd.DataFrame, reasons: dict[object, str]) -> object:
     """Keep the labels apart, since a variable may be named like one of the columns."""
-    labels = table.index.to_frame(allow_duplicates=True).to_dict("records")
+    labels = [dict(zip(table.index.names, _parts(row), strict=True)) for row in table.index]
     rows = zip(table.index, labels, table.to_dict("records"), strict=True)
     return plain(
         [{"labels": own, **figures, "reason": reasons.get(row)} for row, own, figures in rows]

@@ -16,6 +16,7 @@ from probreg.design.recipe import Batch, Recipe
 from probreg.design.variables import Variable
 from probreg.errors import ProbregError, is_number, listing, nearest
 from probreg.formula.expressions import Undefined
+from probreg.spelling import option
 
 
 class Choices(NamedTuple):
@@ -48,7 +49,7 @@ def choices_of(recipe: Recipe, variable: Variable, values: Sequence[object]) -> 
     name = variable.name
     if not values or len(set(map(repr, values))) < len(values):
         raise ProbregError(
-            f"at= needs distinct values for {name!r}, not {listing(values) or 'none'}."
+            f"{option('at')} needs distinct values for {name!r}, not {listing(values) or 'none'}."
         )
     if variable.factor:
         codes = variable.factor.codes
@@ -63,7 +64,9 @@ def choices_of(recipe: Recipe, variable: Variable, values: Sequence[object]) -> 
     if recipe.kinds[name] == "date":
         return _dates(name, values)
     if not all(is_number(value) and np.isfinite(value) for value in values):  # type: ignore[call-overload]
-        raise ProbregError(f"{name!r} is a number, so at= needs numbers, not {listing(values)}.")
+        raise ProbregError(
+            f"{name!r} is a number, so {option('at')} needs numbers, not {listing(values)}."
+        )
     return Choices(name, list(values), Column("float", np.array(values, dtype=float)))
 
 
@@ -74,7 +77,7 @@ def _dates(name: str, values: Sequence[object]) -> Choices:
         )
         if stamps.notna().all():
             return Choices(name, stamps.dt.tz_localize(None).tolist(), to_column(stamps, name))
-    raise ProbregError(f"{name!r} holds dates, so at= needs dates such as '2024-01-31'.")
+    raise ProbregError(f"{name!r} holds dates, so {option('at')} needs dates such as '2024-01-31'.")
 
 
 def set_to(batch: Batch, setting: Setting) -> Batch:

@@ -25,6 +25,7 @@ from probreg.errors import ProbregError, check_choice
 from probreg.formula.expressions import Undefined
 from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.groups.sums import LevelSums
+from probreg.spelling import option
 
 MOST_GROUPS = 100
 MOST_CELLS = 1_000  # combinations of the values in `at` and the levels of `by`
@@ -44,11 +45,17 @@ class Averaging:
         check_choice("weighted", self.weighted, (True, False))
         check_choice("balanced", self.balanced, (True, False))
         if not isinstance(self.at, Mapping | None):
-            raise ProbregError('at= is a dict of variables and their values, as in {"x": [1, 2]}.')
+            raise ProbregError(
+                f'{option("at")} is a dict of variables and their values, as in {{"x": [1, 2]}}.'
+            )
         if not isinstance(self.by, str | None):
-            raise ProbregError("by= is the name of one column. For more, use at=.")
+            raise ProbregError(
+                f"{option('by')} is the name of one column. For more, use {option('at')}."
+            )
         if self.by in (self.at or ()):
-            raise ProbregError(f"{self.by!r} is in both by= and at=. Keep one of them.")
+            raise ProbregError(
+                f"{self.by!r} is in both {option('by')} and {option('at')}. Keep one of them."
+            )
 
     @property
     def values(self) -> dict[str, list[object]]:
@@ -83,7 +90,8 @@ def average(
     recipe = rows.recipe
     if averaging.weighted and recipe.weights is None:
         raise ProbregError(
-            "weighted=True averages with the fit's weights=, and it has none. Drop it."
+            f"{option('weighted', True)} averages with the fit's {option('weights')}, and it has "
+            "none. Drop it."
         )
     chosen = [
         choices_of(recipe, find_variable(recipe, variables, name), values)
@@ -96,7 +104,8 @@ def average(
     axes = ([group.levels] if group else []) + [own.labels for own in shown]
     if prod(map(len, axes)) > MOST_CELLS:
         raise ProbregError(
-            f"by= and at= make over {MOST_CELLS:,} combinations. Choose fewer values."
+            f"{option('by')} and {option('at')} make over {MOST_CELLS:,} combinations. Choose "
+            "fewer values."
         )
     names = ([group.name] if group else []) + [own.name for own in shown]
     cells = Cells(names, list(product(*axes)))

@@ -17,6 +17,7 @@ from probreg.inference.contrasts import Contrasts
 from probreg.inference.questions import NEEDS_UNKNOWN, Question, index_of
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
+from probreg.spelling import as_given, option, per_reader
 
 MOST_CONTRASTS = 5_000  # in one family
 MOST_CELLS = 50_000_000  # answers × columns
@@ -44,12 +45,15 @@ class Means:
         variable = find_variable(recipe, variables, name)
         values = averaging.values.get(name, variable.levels)
         if not values and name not in averaging.values:
+            values = per_reader(f"at={{{name!r}: [1, 2]}}", f"--at {name}=1,2")
             raise ProbregError(
-                f"{name!r} is a number, so say at which values, as in at={{{name!r}: [1, 2]}}. For "
-                "its slope, use effects()."
+                f"{name!r} is a number, so say at which values, as in {values}. For its slope, use "
+                f"{per_reader('effects()', 'probreg effects')}."
             )
         if name == averaging.by:
-            raise ProbregError(f"by= names a second variable, and not {name!r} again. Drop it.")
+            raise ProbregError(
+                f"{option('by')} names a second variable, and not {name!r} again. Drop it."
+            )
         others = {key: own for key, own in (averaging.at or {}).items() if key != name}
         _check_not_absorbed(estimate, [name, *others, *([averaging.by] * averaging.balanced)])
         choices = choices_of(recipe, variable, values)
@@ -122,18 +126,22 @@ class Means:
         name = self.choices.name
         count = len(labels)
         if count < 2:
-            raise ProbregError(f"A contrast needs two values of {name!r}. Give more in at=.")
+            raise ProbregError(
+                f"A contrast needs two values of {name!r}. Give more in {option('at')}."
+            )
         if (count - 1) * (count / 2 if against is None else 1) > MOST_CONTRASTS:
             raise ProbregError(
                 f"The {counted(count, 'level')} of {name!r} make over {MOST_CONTRASTS:,} "
-                "contrasts. Choose some levels in at=, or one to compare with in against=."
+                f"contrasts. Choose some levels in {option('at')}, or one to compare with in "
+                f"{option('against')}."
             )
         if against is None:
             return list(combinations(range(count), 2))
         [baseline] = choices_of(self.estimate.recipe, self.variable, [against]).labels
         if baseline not in labels:
             raise ProbregError(
-                f"against={against!r} is not among the values of {name!r} in at=. Add it."
+                f"{as_given('against', against)} is not among the values of {name!r} in "
+                f"{option('at')}. Add it."
             )
         first = labels.index(baseline)
         return [(first, other) for other in range(count) if other != first]
@@ -176,13 +184,13 @@ def _check_not_absorbed(estimate: Estimate, names: list[str | None]) -> None:
     for name in (name for own in groupings for name in own.levels.columns if name in names):
         raise ProbregError(
             f"{name!r} is absorbed, so a mean cannot set it. Write it as a term, C({name}), or "
-            "average within its levels by by=."
+            f"average within its levels by {option('by')}."
         )
 
 
 def _check_size(answers: float, columns: int) -> None:
     if answers * columns > MOST_CELLS:
         raise ProbregError(
-            f"These are {counted(answers, 'answer')} on {counted(columns, 'column')}. The limit "
-            f"on that product is {MOST_CELLS:,}. Choose fewer values in at=."
+            f"These are {counted(answers, 'answer')} on {counted(columns, 'column')}. The limit on "
+            f"that product is {MOST_CELLS:,}. Choose fewer values in {option('at')}."
         )
