@@ -45,9 +45,9 @@ class Means:
         variable = find_variable(recipe, variables, name)
         values = averaging.values.get(name, variable.levels)
         if not values and name not in averaging.values:
-            values = per_reader(f"at={{{name!r}: [1, 2]}}", f"--at {name}=1,2")
+            example = per_reader(f"at={{{name!r}: [1, 2]}}", f"--at {name}=1,2")
             raise ProbregError(
-                f"{name!r} is a number, so say at which values, as in {values}. For its slope, use "
+                f"{name!r} is a number, so say at which values, as in {example}. For its slope, use "
                 f"{per_reader('effects()', 'probreg effects')}."
             )
         if name == averaging.by:
