@@ -47,8 +47,8 @@ class Means:
         if not values and name not in averaging.values:
             example = per_reader(f"at={{{name!r}: [1, 2]}}", f"--at {name}=1,2")
             raise ProbregError(
-                f"{name!r} is a number, so say at which values, as in {example}. For its slope, use "
-                f"{per_reader('effects()', 'probreg effects')}."
+                f"{name!r} is a number, so say at which values, as in {example}. For its slope, "
+                f"use {per_reader('effects()', 'probreg effects')}."
             )
         if name == averaging.by:
             raise ProbregError(

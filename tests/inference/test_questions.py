@@ -105,7 +105,7 @@ def test_independent_estimates_give_sidak_far_into_the_tail():
 
 @pytest.mark.parametrize("options", [{}, {"cov_type": "robust"}])
 def test_simultaneous_intervals_cover_together(options, monkeypatch):
-    monkeypatch.setattr("probreg.numerics.simultaneous.MOST_CIRCLES", 2**10)
+    monkeypatch.setattr("probreg.numerics.simultaneous.CIRCLES", 2**8)
     monkeypatch.setattr("probreg.numerics.simultaneous.ANGLES", 64)
     random = np.random.default_rng(0)
     g = np.repeat(list("abcd"), [6, 10, 14, 30])
@@ -126,7 +126,7 @@ def test_answers_repeat_exactly_and_ignore_order_units_and_coding(fit, data, blo
     assert ((table.p_value < 0.05) == (table.lower * table.upper > 0)).all()
     block_rows(41)
     moved = data.sample(frac=1, random_state=1).assign(x=data.x * 1e6 + 1e7)
-    other = probreg.fit("y ~ poly(x, 2) + C(g, Sum) * h + C(g, Sum):x", moved)
+    other = probreg.fit("y ~ I(center(x)**2) + C(g, Sum) * (h + x)", moved)
     assert_allclose(other.contrasts("g", by="h"), table, 1e-7)
 
 
