@@ -42,12 +42,11 @@ class Correlated:
 
     @property
     def sd_names(self) -> list[str]:
-        name = self.grouping.name
-        return [f"sd({name})" if own == "Intercept" else f"sd({name}, {own})" for own in self.terms]
+        return list(map(self.grouping.sd_name, self.terms))
 
     @property
     def cor_names(self) -> list[str]:
-        return [f"cor({self.grouping.name}, {a}, {b})" for a, b in combinations(self.terms, 2)]
+        return [self.grouping.cor_name(*pair) for pair in combinations(self.terms, 2)]
 
     @property
     def lkj_name(self) -> str:

@@ -1,12 +1,12 @@
 """Predictions for new rows: one output row for each input row, whatever is missing."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from probreg.design.new_rows import NewBatch, NewRows, Noise
+from probreg.design.new_rows import NewBatch, NewRows
 from probreg.design.recipe import Recipe
 from probreg.design.variables import Ranges
 from probreg.errors import ProbregError, check_choice, counted, warn
@@ -15,31 +15,29 @@ from probreg.estimators.group_effects import Variance
 from probreg.estimators.point import PointEstimate
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.tables import NO_VARIANCE
-from probreg.numerics.arrays import Array, column_squares
+from probreg.inference.covariances.degrees import df_of_own_variance, df_of_sum
+from probreg.inference.original import Original, Prediction, normal_lift, original_mean
+from probreg.inference.smearing import Lift
+from probreg.inference.tables import LEAST_DF, NO_VARIANCE
+from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import check_alpha, t_critical
 from probreg.spec import Data, RowValues
+from probreg.spelling import option
 
 MOST_REASONS = 1000
-FEWEST_SIGMA_DF = 3  # far outside the data, where the approximation means little
 
 
-class Prediction(NamedTuple):
-    """For some rows, the mean and its interval."""
-
-    mean: Array
-    std_error: Array
-    lower: Array
-    upper: Array
-
-
-def new_rows(data: Data, interval: str | None, alpha: float, weights: RowValues) -> NewRows:
+def new_rows(
+    data: Data, interval: str | None, alpha: float, weights: RowValues, scale: str
+) -> NewRows:
     """Check the arguments of a `predict`."""
     check_choice("interval", interval, (None, "mean", "observation"))
     check_alpha(alpha)
-    if weights is not None and interval != "observation":
+    check_choice("scale", scale, ("model", "original"))
+    if weights is not None and interval != "observation" and scale != "original":
         raise ProbregError(
-            'weights= sets the variance of new rows, for interval="observation" alone.'
+            f"{option('weights')} sets the variance of new rows, for "
+            f"{option('interval', 'observation')} or {option('scale', 'original')} alone."
         )
     return NewRows(data, interval == "observation", weights)
 
@@ -88,11 +86,40 @@ def predict_point(estimate: PointEstimate, data: Data) -> pd.Series:
     return means(recipe, NewRows(data), {recipe.response: predictor})[0]
 
 
-def predict_means(estimates: Sequence[Estimate], new: NewRows) -> list[pd.Series]:
-    def predictor(estimate: Estimate) -> Callable[[NewBatch], Array]:
-        return lambda batch: estimate.means(batch.x, members=batch.members)
+def predict_means(
+    estimates: Sequence[Estimate], new: NewRows, originals: Sequence[Original | None]
+) -> list[pd.Series]:
+    """Predict the means. A response with an `Original` is put back in its own units."""
 
-    return means(estimates[0].recipe, new, {e.recipe.response: predictor(e) for e in estimates})
+    def predictor(estimate: Estimate, original: Original | None) -> Callable[[NewBatch], Array]:
+        if original is None:
+            return lambda batch: estimate.means(batch.x, members=batch.members)
+        return lambda batch: _lifted(estimate, original, batch)[0]
+
+    pairs = list(zip(estimates, originals, strict=True))
+    predictors = {estimate.recipe.response: predictor(estimate, own) for estimate, own in pairs}
+    found = means(estimates[0].recipe, replace(new, lifted=any(originals)), predictors)
+    for series, original in zip(found, originals, strict=True):
+        series.name = original.scale.name if original else series.name
+    return found
+
+
+def _lifted(estimate: Estimate, original: Original, batch: NewBatch) -> tuple[Array, Lift]:
+    """Give the mean in the original units, and the lift by the rows' own errors.
+
+    A random effect varies about its estimate, which raises the mean. An absorbed one's estimate
+    varies about the effect, which has raised it too far.
+    """
+    assert batch.noise is not None
+    contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
+    lift = original.smearing.of_rows(batch.noise, contrasts)
+    total = lift.value
+    if estimate.groups:
+        variance = estimate.scale * estimate.groups.variance(batch.members, np.inf).variance
+        sign = 1 if estimate.recipe.is_mixed else -1
+        total = total + sign * normal_lift(original.scale, variance)
+    mean = original_mean(original.scale, contrasts.estimates, total)
+    return np.maximum(mean, -original.scale.offset), lift
 
 
 def predict_intervals(
@@ -100,12 +127,15 @@ def predict_intervals(
     new: NewRows,
     ranges: Ranges,
     alpha: float,
+    originals: Sequence[Original | None],
     noise_basis: Array | None = None,
 ) -> list[pd.DataFrame]:
     """Predict with intervals. `noise_basis` is that of a variance model."""
     predictors = [
-        _interval_predictor(own.for_new_rows(), alpha, noise_basis) for own in covariances
+        _interval_predictor(own.for_new_rows(), alpha, noise_basis, new.observed, original)
+        for own, original in zip(covariances, originals, strict=True)
     ]
+    new = replace(new, lifted=any(originals))
     tables = intervals(covariances[0].estimate.recipe, new, predictors, ranges)
     for covariance, table in zip(covariances, tables, strict=True):
         if covariance.can_lack_errors and not new.observed:
@@ -117,7 +147,7 @@ def predict_intervals(
 
 def _notes(covariance: Covariance) -> Iterator[str]:
     if covariance.bounds_df:
-        yield "A saved model has no rows, so these take the least df involved."
+        yield LEAST_DF
     if covariance.estimate.groups and covariance.kind != "classical":
         yield (
             "Only the coefficients' part of these intervals is robust. A level's own effect takes "
@@ -135,18 +165,30 @@ def _explain_gaps(covariance: Covariance, table: pd.DataFrame) -> None:
 
 
 def _interval_predictor(
-    covariance: Covariance, alpha: float, noise_basis: Array | None
+    covariance: Covariance,
+    alpha: float,
+    noise_basis: Array | None,
+    is_observed: bool,
+    original: Original | None,
 ) -> Callable[[NewBatch], Prediction]:
     estimate = covariance.estimate
 
     def predictor(batch: NewBatch) -> Prediction:
+        own = as_modelled(batch if is_observed else batch._replace(noise=None))
+        if original is None:
+            return own
+        mean, lift = _lifted(estimate, original, batch)
+        if is_observed:
+            return original.observation(own, mean)
+        return original.interval(own, mean, lift, t_critical(alpha, lift.df))
+
+    def as_modelled(batch: NewBatch) -> Prediction:
         contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
         variances = covariance.variances(contrasts, pooling=batch.noise is not None)
         df = covariance.degrees.of(contrasts)
-        has_one_scale = covariance.kind == "classical" and not estimate.recipe.is_mixed
         for part in _other_variances(estimate, batch, noise_basis):
-            if not has_one_scale:
-                df = _df_of_sum(Variance(variances, df), part)
+            if not covariance.has_one_scale:
+                df = df_of_sum(Variance(variances, df), part)
             variances += part.variance
         std_errors = np.sqrt(variances)
         margins = t_critical(alpha, df) * std_errors
@@ -161,26 +203,10 @@ def _other_variances(
 ) -> Iterator[Variance]:
     """Give what the groups' effects and a row's own error add to that of the coefficients."""
     if estimate.groups:
-        sigma_df = np.inf if estimate.is_scale_known else estimate.df_resid
-        variance, df = estimate.groups.variance(batch.members, sigma_df)
+        variance, df = estimate.groups.variance(batch.members, estimate.df_scale)
         yield Variance(estimate.scale * variance, df)
     if batch.noise:
         yield Variance(
-            estimate.scale * batch.noise.variance, _sigma_df(estimate, batch.noise, noise_basis)
+            estimate.scale * batch.noise.variance,
+            df_of_own_variance(estimate, batch.noise.z, noise_basis),
         )
-
-
-def _df_of_sum(first: Variance, second: Variance) -> Array:
-    """Give Satterthwaite's, for independent estimates."""
-    total = first.variance + second.variance
-    share = np.divide(first.variance, total, out=np.ones(len(total)), where=total > 0)
-    return 1 / (share**2 / first.df + (1 - share) ** 2 / second.df)
-
-
-def _sigma_df(estimate: Estimate, noise: Noise, noise_basis: Array | None) -> Array | float:
-    """Give the df of a new row's own variance. On d df, its log has a variance of about 2/d."""
-    if estimate.is_scale_known:
-        return np.inf
-    if noise_basis is None:
-        return estimate.df_resid
-    return np.clip(2 / column_squares(noise_basis.T @ noise.z), FEWEST_SIGMA_DF, estimate.df_resid)

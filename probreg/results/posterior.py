@@ -40,7 +40,7 @@ from probreg.results.questions import PLOTS, Questions
 from probreg.results.saved import container
 from probreg.results.saved.posterior import dump_posterior
 from probreg.results.state import FitState
-from probreg.spec import Data, IntervalKind, RowValues
+from probreg.spec import Data, IntervalKind, RowValues, ScaleKind
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -161,12 +161,24 @@ class Posterior(Questions, Shown):
 
     @overload
     def predict(
-        self, new: Data, interval: None = None, alpha: float = 0.05, weights: None = None
+        self,
+        new: Data,
+        interval: None = None,
+        alpha: float = 0.05,
+        weights: RowValues = None,
+        *,
+        scale: ScaleKind = "model",
     ) -> pd.Series: ...
 
     @overload
     def predict(
-        self, new: Data, interval: IntervalKind, alpha: float = 0.05, weights: RowValues = None
+        self,
+        new: Data,
+        interval: IntervalKind,
+        alpha: float = 0.05,
+        weights: RowValues = None,
+        *,
+        scale: ScaleKind = "model",
     ) -> pd.DataFrame: ...
 
     def predict(
@@ -175,12 +187,17 @@ class Posterior(Questions, Shown):
         interval: IntervalKind | None = None,
         alpha: float = 0.05,
         weights: RowValues = None,
+        *,
+        scale: ScaleKind = "model",
     ) -> pd.Series | pd.DataFrame:
         """Predict as `Fit.predict` does, with posterior means, sds and equal-tailed intervals."""
-        rows = new_rows(new, interval, alpha, weights)
-        if interval is None:
+        rows = new_rows(new, interval, alpha, weights, scale)
+        fit = self._state.fit
+        original = fit.original() if scale == "original" else None
+        if interval is None and original is None:
             return predict_means(self._state.record, rows)
-        return predict_intervals(self._state.record, rows, self._state.fit.facts.ranges, alpha)
+        table = predict_intervals(self._state.record, rows, fit.facts.ranges, alpha, original)
+        return table["mean"].rename(original.scale.name) if original and not interval else table
 
     def prob(self, statement: str) -> float:
         """Give the posterior probability of linear inequalities, such as ``"0 < x1 < x2"``.

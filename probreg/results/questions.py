@@ -202,7 +202,13 @@ class Questions(ABC):
         fit = self._fitted
         variables = fit.row_facts.variables
         return curves_of(
-            fit.estimate, fit.rows, variables, of, by, partial(self._answer, alpha=0.05)
+            fit.estimate,
+            fit.rows,
+            variables,
+            of,
+            by,
+            partial(self._answer, alpha=0.05),
+            fit.variance.noise_basis if fit.variance else None,
         )
 
     def _factor(self, of: str | None, by: str | None) -> str:

@@ -10,9 +10,10 @@ import numpy as np
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import Variance
 from probreg.inference.contrasts import Contrasts
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.block import Block
 
+FEWEST_SIGMA_DF = 3  # far outside the data, where the approximation means little
 _PROBES = 3  # vectors whose projections tell one subspace from another
 
 
@@ -35,6 +36,13 @@ def df_of_sum(first: Variance, second: Variance) -> Array:
     share = np.divide(first.variance, total, out=np.ones(len(total)), where=total > 0)
     with np.errstate(divide="ignore"):
         return 1 / (share**2 / first.df + (1 - share) ** 2 / second.df)
+
+
+def df_of_own_variance(estimate: Estimate, z: Array, noise_basis: Array | None) -> Array | float:
+    """Give the df of a new row's own variance. On d df, its log has a variance of about 2/d."""
+    if noise_basis is None:
+        return estimate.df_scale
+    return np.clip(2 / column_squares(noise_basis.T @ z), FEWEST_SIGMA_DF, estimate.df_resid)
 
 
 class Degrees(Protocol):
