@@ -29,6 +29,7 @@ reports: $(VENV)/.product
 		-o reports/longley.html --title "Employment, by ridge regression"
 
 notebooks: $(VENV)/.dev
+	$(BIN)/python examples/pictures.py
 	$(BIN)/pip install -q nbconvert ipykernel
 	$(BIN)/jupyter nbconvert --execute --inplace --ExecutePreprocessor.record_timing=False examples/*.ipynb
 

@@ -10,6 +10,7 @@ from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import t_critical
+from probreg.numerics.factor import Triangle
 
 MATCHED_ALPHA = 0.05
 
@@ -36,7 +37,7 @@ def excess_of(covariance: Covariance) -> Array:
         direction = coordinates.loadings[column]
         if (short := lacking[column] - np.square(direction @ root).sum()) > 0:
             root = np.c_[root, direction * np.sqrt(short) / (direction @ direction)]
-    return np.linalg.qr(root.T, mode="r").T if root.size else root
+    return Triangle.of(root.T).r.T if root.size else root
 
 
 def _as_normal(variances: Array, df: Array | float) -> Array:

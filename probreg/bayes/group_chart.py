@@ -17,6 +17,7 @@ import numpy as np
 from probreg.bayes.group_priors import Correlated, GroupPriors
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
+from probreg.numerics.factor import Triangle
 from probreg.priors import SdPrior
 
 CLEAR = 8.0  # a log-likelihood ratio against a variance of zero
@@ -144,7 +145,7 @@ def _principal_axes(
     if len(clear) < 2:
         return None
     spread = own.to_prior[clear] @ np.linalg.inv(np.linalg.cholesky(own.gram)).T
-    factor = np.linalg.qr(spread.T, mode="r").T  # of the noise, which may be all but singular
+    factor = Triangle.of(spread.T).r.T  # of the noise, which may be all but singular
     axes = np.eye(len(sds))
     axes[np.ix_(clear, clear)] = factor @ np.linalg.svd(np.linalg.solve(factor, root[clear]))[0]
     return axes

@@ -29,6 +29,7 @@ from probreg.estimators.estimate import SATURATED, Estimate
 from probreg.estimators.group_effects import left_by
 from probreg.estimators.groups.likelihood import Anchor
 from probreg.numerics.arrays import Array
+from probreg.numerics.factor import Triangle
 from probreg.numerics.groups.absorption import INVERTED
 from probreg.numerics.groups.matrices import all_times
 from probreg.numerics.groups.shrinkage import Shrinkage
@@ -181,7 +182,7 @@ class GroupRefits:
         left = left_by(members, fits, columns) * np.sqrt(counts)
         ridge = np.sqrt(UNSEEN) * np.eye(len(columns), len(columns) - 1)
         stacked = np.hstack([left, *(u.reshape(len(u), -1) for u in spherical), ridge])
-        anchor = Anchor.of(np.linalg.qr(stacked.T, mode="r"), roots, sums, spherical)
+        anchor = Anchor.of(Triangle.of(stacked.T).r, roots, sums, spherical)
         nobs = round(counts.sum())
         return GroupLikelihood(replace(whole, products=products, anchor=anchor, nobs=nobs))
 

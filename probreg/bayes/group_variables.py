@@ -118,7 +118,7 @@ def _random(
 
 def _lower(root: Array) -> Array:
     """Give the Cholesky factor of root·root', without squaring it."""
-    r = np.linalg.qr(root.mT, mode="r")
+    r = np.linalg.qr(root.mT).R
     return r.mT * np.sign(r.diagonal(axis1=-2, axis2=-1))[..., None, :]
 
 

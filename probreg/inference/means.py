@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import combinations
+from math import prod
 
 import numpy as np
 
@@ -71,9 +72,7 @@ class Means:
         design = estimate.recipe.design
         moving = pieces_using(design, choices.name)
         still = [piece for piece in design.pieces if piece not in moving]
-        _check_size(
-            len(choices.labels) * np.prod(list(map(len, averaging.values.values()))), design.width
-        )
+        _check_size(len(choices.labels) * prod(map(len, averaging.values.values())), design.width)
 
         def sums(batch: Batch, weights: Array) -> Array:
             settings = map(choices.pick, range(len(choices.labels)))
