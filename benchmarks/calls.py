@@ -50,6 +50,19 @@ def calls(rows, folder):
         "`diagnose`": lambda: fit().diagnose(),
         "`anova`, `test` and `vif`": lambda: [(f.anova(), f.test("f0"), f.vif()) for f in [fit()]],
         "`effects`": lambda: fit().effects(),
+        "`contrasts`, all pairs": lambda: fit().contrasts("f0"),
+        '`plot("fit")`, with a spline': lambda: (
+            probreg.fit(formula + " + bs(x1, df=6):x2", data)
+            .plot("fit", of="x1", by="f0")
+            .savefig(io.BytesIO())
+        ),
+        "`| firm`, clustered": lambda: probreg.fit(
+            formula + " | firm", data, cluster="firm"
+        ).table(),
+        "`| firm`, `summary`": lambda: repr(probreg.fit(formula + " | firm", data)),
+        "`(1 + x0 | firm)`, `summary`": lambda: repr(
+            probreg.fit(formula + " + (1 + x0 | firm)", data)
+        ),
         "`predict`, robust intervals": lambda: fit(cov_type="robust").predict(data, "observation"),
         "`compare`": lambda: probreg.compare(probreg.fit("y ~ x0", data), fit()),
         "`save` and `load`": lambda: (
@@ -86,7 +99,10 @@ if __name__ == "__main__":
         few, many = calls(200, Path(small)), calls(10**6, Path(large))
         header("call, with its fit", "200 rows", "1,000,000 rows")
         for name in few:
-            row(name, *(duration(min(timed(f[name]) for _ in range(2))) for f in (few, many)))
+            row(
+                name.replace("|", r"\|"),
+                *(duration(min(timed(f[name]) for _ in range(2))) for f in (few, many)),
+            )
         print(
             f"\nThe larger report takes {(Path(large) / 'report.html').stat().st_size / 1e6:.2f} "
             "MB."

@@ -16,6 +16,7 @@ from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.distributions import t_critical, t_p_value
 
 CIRCLES = 2**14  # for each dimension
+MOST_CIRCLES = 2**19
 WORK = 4e8  # circles × statistics, past which there are fewer circles
 ANGLES = 2048
 DEPENDENT = 1e-7  # what is left of a unit vector that earlier ones span
@@ -104,7 +105,7 @@ def _distinct(lines: Array) -> Array:
 def _boundaries(lines: Array) -> Array:
     """Give the angles at which great circles from each line leave the region nearest to it."""
     count, dimension = lines.shape
-    each = 2 ** int(np.log2(max(min(CIRCLES * dimension, WORK / count) / count, 4)))
+    each = 2 ** int(np.log2(max(min(CIRCLES * dimension, MOST_CIRCLES, WORK / count) / count, 4)))
     sequence = scipy.stats.qmc.Sobol(dimension, scramble=False)
     shift = np.random.default_rng(0).random(dimension)
     cotangents = []
