@@ -402,7 +402,8 @@ def compare(
     posteriors = [one for one in fits if isinstance(one, Posterior)]
     if not fits or len(fits) not in (len(plain), len(posteriors)):
         raise ProbregError(
-            "compare takes one or more fits, or one or more posteriors: compare(a, b)."
+            "compare takes one or more fits, or one or more posteriors, but not both kinds. To set "
+            "a posterior beside its fit, use posterior.compare()."
         )
     names = comparison.model_names(names, len(fits))
     layout = comparison.checked_layout(labels, keep, drop, digits, stars)

@@ -1,6 +1,7 @@
 """Questions, answered from a posterior's draws."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,14 +9,24 @@ import pandas as pd
 from probreg.bayes.posterior import PosteriorRecord, summarised
 from probreg.design.functions import Function
 from probreg.errors import ProbregError
+from probreg.estimators.group_effects import Variance
+from probreg.inference import questions
+from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.delta import NEEDS_ALIASED
 from probreg.inference.questions import Question
 from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import t_critical
 
 MOST_VALUES = 100_000_000  # draws × answers
 
 
-def answer(question: Question, posterior: PosteriorRecord, alpha: float) -> pd.DataFrame:
+def answer(
+    question: Question, posterior: PosteriorRecord, covariance: Covariance, alpha: float
+) -> pd.DataFrame:
+    """Answer from the draws. `covariance` is that of the posterior's fit."""
+    if question.levels and posterior.settings.sandwich and not question.unshared:
+        question = _with_robust_levels(question, covariance)
+    question = question.as_modelled()
     parameters = posterior.draws.parameters
     contrasts = question.contrasts
     if parameters.sigma.size * len(contrasts) > MOST_VALUES:
@@ -53,6 +64,17 @@ def evaluate(
     return _table(
         values, pd.Index(list(functions), name="quantity", tupleize_cols=False), alpha, reasons
     )
+
+
+def _with_robust_levels(question: Question, covariance: Covariance) -> Question:
+    """Give the absorbed levels' part what the fit's 95% interval has beyond the slopes' own."""
+    slopes = replace(question, levels=None)
+    whole, part = (questions.answer(own, covariance, 0.05) for own in (question, slopes))
+    excess = (whole["upper"] - whole["estimate"]) ** 2 - (part["upper"] - part["estimate"]).fillna(
+        0
+    ) ** 2
+    variance = excess.to_numpy().clip(0) / t_critical(0.05, np.inf) ** 2 / covariance.estimate.scale
+    return replace(slopes, unshared=Variance(variance, np.inf))
 
 
 def _table(

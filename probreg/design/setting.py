@@ -16,7 +16,7 @@ from probreg.design.recipe import Batch, Recipe
 from probreg.design.variables import Variable
 from probreg.errors import ProbregError, is_number, listing, nearest
 from probreg.formula.expressions import Undefined
-from probreg.spelling import option
+from probreg.spelling import in_python, option
 
 
 class Choices(NamedTuple):
@@ -38,7 +38,9 @@ def find_variable(recipe: Recipe, variables: Mapping[str, Variable], name: objec
     if isinstance(name, str) and name in recipe.design.uses:
         return variables[name]
     if any(name in own.levels.columns for own in recipe.groupings):
-        raise ProbregError(f"{name!r} is a grouping, and not a term. See group_effects({name!r}).")
+        raise ProbregError(
+            f"{name!r} is a grouping, and not a term. See group_effects{in_python()}."
+        )
     raise ProbregError(
         f"{name!r} is not a variable of this model's terms. {nearest(name, recipe.design.uses)}"
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,24 @@ class Variance(NamedTuple):
 
     variance: Array
     df: Array | float
+
+    def with_independent(self, other: "Variance") -> "Variance":
+        """Add another, with Satterthwaite's df."""
+        return self._plus(other, np.hypot(self._noise, other._noise))
+
+    def with_linked(self, other: "Variance") -> "Variance":
+        """Add one whose estimate may rise and fall with this one's."""
+        return self._plus(other, self._noise + other._noise)
+
+    @property
+    def _noise(self) -> Array:
+        """The sd of the estimate, over √2."""
+        return self.variance / np.sqrt(self.df)
+
+    def _plus(self, other: "Variance", noise: Array) -> "Variance":
+        total = self.variance + other.variance
+        ratio = np.divide(total, noise, out=np.full(len(total), np.inf), where=noise != 0)
+        return Variance(total, ratio**2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,17 +82,33 @@ class GroupEffects:
 
     def variance(self, members: Sequence[Members], df_resid: float) -> Variance:
         """Give the variance of rows' effects about their estimates, over σ². A new level's is G."""
-        variance = self.system.variances(known(members)).clip(0)
-        noise = variance / np.sqrt(df_resid)
+        total = Variance(self.system.variances(known(members)).clip(0), df_resid)
         for own, root in zip(members, self.roots, strict=False):
-            new = (own.codes < 0) * np.einsum(
-                "ir,ij,jr->r", own.values, root.covariance, own.values
-            )
-            variance += new
-            noise += new / np.sqrt(max(own.levels - 1, 1))
-        # The parts' estimates rise and fall together, so their sds add.
-        df = np.divide(variance, noise, out=np.full(len(noise), np.inf), where=noise > 0) ** 2
-        return Variance(variance, df)
+            total = total.with_linked(Variance(_of_new_levels(own, root), max(own.levels - 1, 1)))
+        return total
+
+    def cautious_variance(self, members: Sequence[Members]) -> Array:
+        """Give the same for random effects, with each G raised by its standard error at zero.
+
+        A small G is often estimated as zero, and no df can widen an interval of no width.
+        """
+        system = self._cautious
+        new = map(_of_new_levels, members, system.roots)
+        return sum(new, system.variances(known(members)).clip(0))
+
+    @cached_property
+    def _cautious(self) -> Shrinkage:
+        roots = []
+        for root, own in zip(self.roots, self.system.products.own, strict=True):
+            noise = np.linalg.inv(own.mean(axis=-1))  # of one level's effects
+            raised = root.covariance + np.sqrt(2 / (own.shape[-1] - 1)) * noise
+            roots.append(Root(np.linalg.cholesky(raised), np.ones(len(raised))))
+        return Shrinkage(self.system.products, roots)
+
+
+def _of_new_levels(members: Members, root: Root) -> Array:
+    values = members.values
+    return (members.codes < 0) * np.einsum("ir,ij,jr->r", values, root.covariance, values)
 
 
 def known(members: Sequence[Members]) -> list[Members]:

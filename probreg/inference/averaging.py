@@ -25,7 +25,7 @@ from probreg.errors import ProbregError, check_choice
 from probreg.formula.expressions import Undefined
 from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.groups.sums import LevelSums
-from probreg.spelling import option
+from probreg.spelling import in_python, option
 
 MOST_GROUPS = 100
 MOST_CELLS = 1_000  # combinations of the values in `at` and the levels of `by`
@@ -148,6 +148,13 @@ def pieces_using(design: Design, name: str) -> list[Piece]:
 
 
 def _groups(rows: Rows, by: str) -> tuple[Rows, Variable]:
+    recipe = rows.recipe
+    is_grouping = any(own.is_random and own.levels.columns == (by,) for own in recipe.groupings)
+    if is_grouping and by not in recipe.design.uses:
+        raise ProbregError(
+            f"These answers leave the random effects at zero, so would hide how the levels of "
+            f"{by!r} differ. See group_effects{in_python()}."
+        )
     rows = with_column(rows, by)
     group = grouped(rows, [by])[by]
     if len(group.levels) > MOST_GROUPS:

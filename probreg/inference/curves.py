@@ -79,7 +79,17 @@ def curves_of(
     residuals = estimate.residuals(batch)
     axis = _Axis.along(estimate, variable, variable.values(chunk))
     split = _Axis.across(estimate, second, second.values(chunk)) if second else None
-    others = [name for name in recipe.predictors if name not in (variable.name, by)]
+    left = residuals.raw
+    predictors = recipe.predictors
+    between_studies = None
+    if estimate.groups and recipe.is_mixed and estimate.is_scale_known:
+        # In a meta-analysis each row is a study, so its own effect is part of its scatter.
+        left = left + estimate.groups.of_rows(batch.members)
+        predictors = tuple(recipe.design.uses)
+        new = [own._replace(codes=np.full(batch.size, -1)) for own in batch.members]
+        variance = estimate.groups.cautious_variance(new).mean(keepdims=True)
+        between_studies = Variance(variance, min(own.levels for own in new) - 1)
+    others = [name for name in predictors if name not in (variable.name, by)]
     is_raw = not (others or (split and split.is_rounded))
 
     curves = []
@@ -87,20 +97,22 @@ def curves_of(
         label = split.choices.labels[place] if split else None
         at = {split.choices.name: label} if split else {}
         question = Means.at(estimate, rows, variables, axis.choices, Averaging(at=at)).question()
-        mean = answer(question)
+        # The points have lost the absorbed groups' spread, so the band does not span that either.
+        mean = answer(question.as_modelled())
         few = Batch(recipe, chunk.take(slice(None, None, chunk.size // SPREAD_ROWS + 1)))
         if split:
             few = set_to(few, split.choices.pick(place))
         spread = _spread(estimate, few, axis.choices, noise_basis)
-        if question.unshared:
-            spread = spread._replace(variance=spread.variance + question.unshared.variance)
+        if between_studies:
+            spread = spread.with_independent(between_studies)
         new_row = answer(replace(question, unshared=spread))
         is_own = ~np.isnan(axis.places) & (split.places == place if split else True)
         x = axis.places[is_own]
-        fitted = residuals.fitted[is_own] if is_raw else np.interp(x, axis.grid, mean["estimate"])
         if len(x):
             shown = axis.covering(x) if split else slice(None)
-            y = fitted + residuals.raw[is_own]
+            y = np.interp(x, axis.grid, mean["estimate"]) + left[is_own]
+            if is_raw:
+                y = (residuals.fitted + residuals.raw)[is_own]
             curves.append(
                 Curve(label, axis.grid[shown], mean.iloc[shown], new_row.iloc[shown], x, y)
             )

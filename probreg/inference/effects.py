@@ -23,6 +23,7 @@ from probreg.inference.contrasts import Contrasts
 from probreg.inference.questions import NEEDS_UNKNOWN, Question, index_of
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
+from probreg.spelling import in_python
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,9 @@ def _chosen(
     names = list(of) if isinstance(of, list | tuple) else [of]
     chosen = {own.name: own for own in (find_variable(recipe, variables, name) for name in names)}
     for name in absorbed.intersection(chosen):
-        raise ProbregError(f"{name!r} is absorbed, so it has no effect here. See group_effects().")
+        raise ProbregError(
+            f"{name!r} is absorbed, so it has no effect here. See group_effects{in_python()}."
+        )
     return list(chosen.values())
 
 

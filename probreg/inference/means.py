@@ -12,9 +12,9 @@ from probreg.design.setting import Choices, choices_of, find_variable, values_wi
 from probreg.design.variables import Variable
 from probreg.errors import ProbregError, counted
 from probreg.estimators.estimate import Estimate
-from probreg.estimators.group_effects import ESTIMABLE, Variance
 from probreg.inference.averaging import Averages, Averaging, average, column_sums, pieces_using
 from probreg.inference.contrasts import Contrasts
+from probreg.inference.level_averages import LevelAverages
 from probreg.inference.questions import NEEDS_UNKNOWN, Question, index_of
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
@@ -32,6 +32,7 @@ class Means:
     variable: Variable
     choices: Choices
     averages: Averages
+    levels: LevelAverages | None  # random effects average zero
 
     @classmethod
     def of(
@@ -82,15 +83,20 @@ class Means:
             return column_sums(design, still, batch.values, weights) + np.array(own)
 
         averages = average(rows, variables, averaging, sums, with_shares=estimate.recipe.absorbs)
-        return cls(estimate, variables[choices.name], choices, averages)
+        levels = LevelAverages(estimate, rows, averages.shares) if averages.shares else None
+        return cls(estimate, variables[choices.name], choices, averages, levels)
 
     def question(self) -> Question:
         estimate = self.estimate
         forms, cells, _ = self.averages
         x = forms - estimate.coordinates.shift
-        levels = _Levels.of(estimate, self.averages)
-        estimates = (x @ estimate.coef + estimate.response_shift + levels.effects).ravel()
-        within = Block((x - levels.columns).reshape(len(estimates), -1).T)
+        estimates = x @ estimate.coef + estimate.response_shift
+        levels = self.levels
+        if levels:
+            estimates += levels.effects if levels.are_estimable else np.nan
+            x = x - levels.columns
+        estimates = estimates.ravel()
+        within = Block(x.reshape(len(estimates), -1).T)
         is_unknown = estimate.departs(within).any(axis=0) | np.isnan(estimates)
         contrasts = Contrasts(
             np.where(is_unknown, np.nan, estimates),
@@ -98,11 +104,13 @@ class Means:
             Block(forms.reshape(len(estimates), -1).T),
             reasons=dict.fromkeys(np.flatnonzero(is_unknown).tolist(), NEEDS_UNKNOWN),
         )
-        unshared = None
-        if estimate.recipe.absorbs:
-            unshared = Variance(np.tile(levels.variances, len(forms)), estimate.df_scale)
         index = index_of([self.choices.name], [(own,) for own in self.choices.labels], cells)
-        return Question(contrasts, index, len(cells.labels), unshared=unshared)
+        return Question(
+            contrasts,
+            index,
+            len(cells.labels),
+            levels=levels if levels and levels.are_estimable else None,
+        )
 
     def differences(self, against: object, adjust: str | None) -> Question:
         """Compare each later value with each earlier one, or each with `against`."""
@@ -144,38 +152,6 @@ class Means:
             )
         first = labels.index(baseline)
         return [(first, other) for other in range(count) if other != first]
-
-
-@dataclass(frozen=True)
-class _Levels:
-    """What absorbed levels add to a mean in each cell. Random effects average zero."""
-
-    effects: Array  # NaN if the levels are not connected
-    columns: Array  # their fit to the design's
-    variances: Array
-
-    @classmethod
-    def of(cls, estimate: Estimate, averages: Averages) -> "_Levels":
-        groups = estimate.groups
-        if not (groups and groups.absorption):
-            return cls(np.zeros(1), np.zeros(1), np.zeros(1))
-
-        def averaged(effects: list[Array]) -> Array:
-            return np.sum(
-                [
-                    own[:, 0] @ one[..., 0, :].T
-                    for own, one in zip(averages.shares, effects, strict=True)
-                ],
-                axis=0,
-            )
-
-        effects = averaged(groups.effects)
-        if groups.absorption.products.rest:
-            effects[np.abs(averaged(groups.absorption.null_vector)[:, 0]) > ESTIMABLE] = np.nan
-        if np.isnan(effects).any():  # then the system has no solution
-            return cls(np.full_like(effects, np.nan), np.zeros(1), np.zeros(len(effects)))
-        variances = averaged(groups.system.solve(averages.shares)).diagonal()
-        return cls(effects, averaged(groups.of_columns), variances)
 
 
 def _check_not_absorbed(estimate: Estimate, names: list[str | None]) -> None:

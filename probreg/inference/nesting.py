@@ -69,7 +69,7 @@ def nested_test(small: Estimate, covariance: Covariance, rows: Rows, hypothesis:
     if small.recipe.log_variance or large.recipe.log_variance:
         return Test(hypothesis, reason=ESTIMATED_WEIGHTS)
     if not small.recipe.design.uses.keys() <= large.recipe.design.uses.keys():
-        return not_nested
+        return Test(hypothesis, reason="their variables are not nested")
     overlap = _overlap(small, large, rows)
     gram = overlap.with_themselves
     # On the same weights, up to a factor, the small model's whitened columns stay orthonormal.

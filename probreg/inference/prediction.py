@@ -15,7 +15,7 @@ from probreg.estimators.group_effects import Variance
 from probreg.estimators.point import PointEstimate
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.covariances.degrees import df_of_own_variance, df_of_sum
+from probreg.inference.covariances.degrees import df_of_own_variance
 from probreg.inference.original import Original, Prediction, normal_lift, original_mean
 from probreg.inference.smearing import Lift
 from probreg.inference.tables import LEAST_DF, NO_VARIANCE
@@ -186,27 +186,20 @@ def _interval_predictor(
         contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
         variances = covariance.variances(contrasts, pooling=batch.noise is not None)
         df = covariance.degrees.of(contrasts)
-        for part in _other_variances(estimate, batch, noise_basis):
-            if not covariance.has_one_scale:
-                df = df_of_sum(Variance(variances, df), part)
-            variances += part.variance
-        std_errors = np.sqrt(variances)
-        margins = t_critical(alpha, df) * std_errors
+        total = Variance(variances, df)
+        caution: Array | float = 0.0
+        if groups := estimate.groups:
+            own = groups.variance(batch.members, estimate.df_scale)
+            total = total.with_linked(Variance(estimate.scale * own.variance, own.df))
+            if estimate.recipe.is_mixed:
+                caution = estimate.scale * (groups.cautious_variance(batch.members) - own.variance)
+        if batch.noise:
+            own_df = df_of_own_variance(estimate, batch.noise.z, noise_basis)
+            total = total.with_independent(Variance(estimate.scale * batch.noise.variance, own_df))
+        if not covariance.has_one_scale and (groups or batch.noise):
+            df = total.df
+        margins = t_critical(alpha, df) * np.sqrt(total.variance + caution)
         mean = contrasts.estimates
-        return Prediction(mean, std_errors, mean - margins, mean + margins)
+        return Prediction(mean, np.sqrt(total.variance), mean - margins, mean + margins)
 
     return predictor
-
-
-def _other_variances(
-    estimate: Estimate, batch: NewBatch, noise_basis: Array | None
-) -> Iterator[Variance]:
-    """Give what the groups' effects and a row's own error add to that of the coefficients."""
-    if estimate.groups:
-        variance, df = estimate.groups.variance(batch.members, estimate.df_scale)
-        yield Variance(estimate.scale * variance, df)
-    if batch.noise:
-        yield Variance(
-            estimate.scale * batch.noise.variance,
-            df_of_own_variance(estimate, batch.noise.z, noise_basis),
-        )

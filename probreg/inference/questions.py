@@ -1,7 +1,7 @@
 """A question about a fit, in a form that its covariance or its posterior draws can answer."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ from probreg.formula.scales import scale_of
 from probreg.inference.averaging import Cells
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.covariances.degrees import df_of_sum
+from probreg.inference.level_averages import LevelAverages
 from probreg.inference.tables import Intervals, reasons_for
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import t_critical
@@ -32,10 +32,21 @@ class Question:
     index: pd.Index
     cells: int = 1  # the contrasts in one cell are a family, which is adjusted together
     adjust: str | None = None
-    unshared: Variance | None = None  # over σ²: what absorbed levels, or a new row, add to each
+    unshared: Variance | None = None  # over σ²: what a new row adds to each
+    levels: LevelAverages | None = None  # the absorbed ones that each includes
 
     def __post_init__(self) -> None:
         check_choice("adjust", self.adjust, ADJUSTMENTS)
+
+    def as_modelled(self) -> "Question":
+        """Give the absorbed levels' part the variance that the model gives it."""
+        if not (levels := self.levels):
+            return self
+        own = np.tile(levels.variances, len(self.index) // self.cells)
+        unshared = Variance(own, levels.estimate.df_scale)
+        if self.unshared:
+            unshared = self.unshared._replace(variance=self.unshared.variance + own)
+        return replace(self, unshared=unshared, levels=None)
 
     def families(self, is_known: Array) -> list[Array]:
         """Give the positions of each cell's known answers, if they are to be adjusted."""
@@ -55,6 +66,10 @@ def index_of(names: Sequence[str], targets: Sequence[tuple[object, ...]], cells:
 def answer(question: Question, covariance: Covariance, alpha: float) -> pd.DataFrame:
     """Give the columns of a coefficient table."""
     contrasts = question.contrasts
+    if question.levels and covariance.kind != "classical" and not question.unshared:
+        contrasts, covariance = question.levels.widened(contrasts, covariance)
+    else:
+        question = question.as_modelled()
     variances = covariance.variances(contrasts)
     df = covariance.degrees.of(contrasts) + np.zeros(len(contrasts))
     if question.unshared:
@@ -62,7 +77,7 @@ def answer(question: Question, covariance: Covariance, alpha: float) -> pd.DataF
             covariance.estimate.scale * question.unshared.variance, question.unshared.df
         )
         if not covariance.has_one_scale:
-            df = df_of_sum(Variance(variances, df), added)
+            df = np.asarray(Variance(variances, df).with_independent(added).df)
         variances = variances + added.variance
     intervals = Intervals(contrasts.estimates, np.sqrt(variances), df)
     frame = intervals.frame(question.index, alpha)

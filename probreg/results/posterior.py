@@ -243,7 +243,7 @@ class Posterior(Questions, Shown):
         return self._state.fit
 
     def _answer(self, question: Question, alpha: float) -> pd.DataFrame:
-        return answers.answer(question, self._state.record, alpha)
+        return answers.answer(question, self._state.record, self._state.fit.covariance, alpha)
 
     def _evaluate(self, expressions: object, alpha: float) -> pd.DataFrame:
         record = self._state.record

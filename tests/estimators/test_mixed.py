@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import probreg
 from probreg import ProbregError
@@ -138,6 +139,16 @@ def test_a_balanced_layout_has_the_anova_answer_however_far_apart_the_groups_are
     assert_allclose(fit.table()[["std_error", "df"]], [[np.sqrt(outer / 12), 11]], 1e-4)
 
 
+def test_a_new_level_gets_the_interval_of_a_new_draw_from_few_groups():
+    """Where the groups' means are all but exact, that is the textbook prediction interval."""
+    means = np.array([3.0, -1, 4, 0.5, 9])
+    y = np.repeat(means, 4) + np.tile([-1e-4, 1e-4], 10)
+    fit = probreg.fit("y ~ (1 | g)", {"y": y, "g": np.repeat(range(5), 4)})
+    margin = stats.t.ppf(0.975, 4) * means.std(ddof=1) * np.sqrt(1 + 1 / 5)
+    new = fit.predict({"g": [7]}, "mean").iloc[0]
+    assert new["upper"] - means.mean() == pytest.approx(margin, rel=1e-3)
+
+
 def test_groups_that_do_not_differ_give_a_variance_of_zero_and_least_squares(data):
     data["y"] = data.x + probreg.fit("y ~ x + C(g)", data).resid
     mixed, plain = probreg.fit("y ~ x + (1 | g)", data), probreg.fit("y ~ x", data)
@@ -156,6 +167,15 @@ def test_studies_that_agree_have_no_more_df_than_their_number_allows():
     studies = {"y": [0.1, 0.12, 0.09, 0.11], "w": [20, 30, 10, 25], "study": list("abcd")}
     fit = probreg.fit("y ~ (1 | study)", studies, weights="w", weight_type="known")
     assert_allclose(fit.table()[["std_error", "df"]], [[85**-0.5, 3]])
+
+
+def test_studies_that_agree_exactly_have_the_common_effect():
+    studies = {"y": [0.3] * 3, "w": [10, 5, 2], "study": [1, 2, 3]}
+    fit = probreg.fit("y ~ (1 | study)", studies, weights="w", weight_type="known")
+    assert_allclose(fit.table()[["estimate", "std_error"]], [[0.3, 17**-0.5]])
+    assert (fit.heterogeneity.q, fit.heterogeneity.tau_squared) == (0, 0)
+    assert fit.llf == pytest.approx(np.log(100) / 2 - 1.5 * np.log(2 * np.pi))
+    assert "Intercept" in repr(fit)
 
 
 def test_frequencies_are_repeated_rows(data):

@@ -169,8 +169,26 @@ def test_absorbed_groups_give_the_answers_of_dummies(data, options):
     absorbed = probreg.fit("y ~ g * h + x | site + wave", data, weights="w")
     dummies = probreg.fit("y ~ g * h + x + C(site) + C(wave)", data, weights="w")
     assert_allclose(absorbed.means("g", **options), dummies.means("g", **options), 1e-8)
+    for cov_type in ("HC1", "HC3", "robust"):
+        ours, theirs = (own.with_cov(cov_type).means("g", **options) for own in (absorbed, dummies))
+        assert_allclose(ours["std_error"], theirs["std_error"], 1e-8)
+        assert (ours["df"] <= theirs["df"]).all()
     ours, theirs = (own.with_cov("robust").contrasts("g", **options) for own in (absorbed, dummies))
     assert_allclose(ours, theirs, 1e-7)
+
+
+@pytest.mark.parametrize("cov_type", ["robust", "cluster"])
+def test_a_mean_over_clusters_that_are_absorbed_is_a_mean_of_their_means(cov_type):
+    random = np.random.default_rng(0)
+    g, t = np.indices((12, 6)).reshape(2, -1)
+    y = random.normal(size=72) + random.normal(size=12)[g] + t
+    data = pd.DataFrame({"y": y, "x": random.normal(size=72), "g": g, "t": t})
+    fit = probreg.fit("y ~ x | t + g", data, cluster="g", cov_type=cov_type)
+    mean = fit.means("x", at={"x": [data.x.mean()]}).iloc[0]
+    adjusted = (data.y - fit.params["x"] * data.x).groupby(g).mean()
+    assert_allclose(mean[["estimate", "std_error", "df"]], [y.mean(), adjusted.sem(), 11], 0.01)
+    drawn = fit.bayes(sampler="exact", seed=1).means("x", at={"x": [data.x.mean()]}).iloc[0]
+    assert drawn.upper - drawn.lower == pytest.approx(mean.upper - mean.lower, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -274,3 +292,5 @@ def test_values_outside_a_transform_and_groupings_are_refused(data):
             ask(at={"x": [-1]})
     with pytest.raises(ProbregError, match="group_effects"):
         fit.means("site")
+    with pytest.raises(ProbregError, match="random effects at zero"):
+        fit.effects(by="site")

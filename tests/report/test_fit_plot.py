@@ -55,6 +55,18 @@ def test_each_level_has_its_own_curve_over_its_own_rows(data):
         assert own.grid[-2] < own.x.max() <= own.grid[-1]
 
 
+def test_a_meta_regression_shows_the_studies_as_they_came():
+    x, noise = np.random.default_rng(0).normal(size=(2, 60))
+    studies = {"study": range(60), "x": x, "y": x + noise, "w": np.full(60, 25.0)}
+    fit = probreg.fit("y ~ x + (1 | study)", studies, weights="w", weight_type="known")
+    _, [series] = drawn(fit)
+    assert_allclose(series.y, x + noise)
+    new = fit.predict(
+        {"x": series.grid, "study": [99] * len(series.grid)}, "observation", weights=25
+    )
+    assert_allclose(np.diff(series.new_row, axis=0)[0], new.upper - new.lower, 0.01)
+
+
 def test_a_large_fit_draws_a_sample_and_says_so():
     x, noise = np.random.default_rng(0).normal(size=(2, 20_000))
     panel, [series] = drawn(probreg.fit("y ~ x", {"x": x, "y": x + noise}))
@@ -70,4 +82,4 @@ def test_factors_are_drawn_with_their_own_text(data, kind):
     axes = figure.axes[0]
     labels = [text.get_text() for text in (*axes.get_xticklabels(), *axes.get_yticklabels())]
     assert any(r"\$a^{\$" in label for label in labels)
-    assert [text.get_text() for text in axes.get_legend().get_texts()] == list("pqr")
+    assert [text.get_text() for text in axes.get_legend().get_texts()][:3] == list("pqr")

@@ -147,7 +147,7 @@ def _no_residual(response: str) -> ProbregError:
 
 
 def _check_identified(pooled: LeastSquares) -> None:
-    if not pooled.ssr:
+    if not (pooled.ssr or pooled.is_scale_known):
         raise _no_residual(pooled.recipe.response)
     for grouping in pooled.recipe.groupings:
         levels = len(grouping.levels)
@@ -185,7 +185,8 @@ def _likelihood(pooled: LeastSquares, summed: Summed, reml: bool) -> Likelihood:
             f"other, and the limit is {MOST_CROSSED:,}. Absorb the groups, as in 'y ~ x | a + b'."
         )
     coordinates = pooled.coordinates
-    r = block_diag(coordinates.r[:, coordinates.kept], np.sqrt(pooled.ssr))
+    # Studies that agree exactly leave no residual. A stand-in then only shifts the deviance.
+    r = block_diag(coordinates.r[:, coordinates.kept], np.sqrt(pooled.ssr or 1))
     r[:-1, -1] = pooled.whitened_fit
     sums = whitened_by(r, _kept(summed.sums, pooled))
     covariances = [np.zeros(own.shape[:2]) for own in summed.products.own]
@@ -286,7 +287,8 @@ def _estimate(pooled: LeastSquares, summed: Summed, minimum: Minimum) -> Mixed:
         coordinates=coordinates,
         params=coordinates.unshifted(coef[:, None])[:, 0] + plain.constant * pooled.response_shift,
         coef=coef,
-        ssr=profile.ssr,
+        ssr=profile.ssr if pooled.ssr else 0.0,
+        maximised_llf=None if pooled.ssr else pooled.llf,
         shifted_mean=pooled.shifted_mean,
         solver=pooled.solver,
         groups=GroupEffects(profile.system, [own[:-1] for own in fits], effects),

@@ -58,7 +58,7 @@ def _blind(
     estimate: Estimate, rows: Rows, keys_of: Keys, sums: ClusterSums, nested: list[int]
 ) -> Array | None:
     """Count the dummies' leverage too: one treated cluster's reaches 1 only with the years'."""
-    has_others = len(nested) < len(estimate.recipe.groupings)
+    has_others = len(nested) < len(rows.recipe.groupings)
     if not (has_others and can_write_out(estimate, nested)):
         return blind_to(estimate, rows, keys_of, sums)
     if not len(chosen := sums.keys[sums.leverage > MOST_BLIND]):

@@ -8,7 +8,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from probreg.estimators.estimate import Estimate
-from probreg.estimators.group_effects import Variance
 from probreg.inference.contrasts import Contrasts
 from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.block import Block
@@ -28,14 +27,6 @@ class Reference(NamedTuple):
     def hotelling(cls, df: float, count: int) -> "Reference":
         """Take the covariance of `count` contrasts as Wishart on `df` degrees of freedom."""
         return cls(df - count + 1, (df - count + 1) / df)
-
-
-def df_of_sum(first: Variance, second: Variance) -> Array:
-    """Give Satterthwaite's, for independent estimates."""
-    total = first.variance + second.variance
-    share = np.divide(first.variance, total, out=np.ones(len(total)), where=total > 0)
-    with np.errstate(divide="ignore"):
-        return 1 / (share**2 / first.df + (1 - share) ** 2 / second.df)
 
 
 def df_of_own_variance(estimate: Estimate, z: Array, noise_basis: Array | None) -> Array | float:

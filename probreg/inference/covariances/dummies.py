@@ -36,7 +36,7 @@ MOST_TABLE_CELLS = 3e7  # nested levels × dummies
 SLIGHT = 1e-3  # a cluster's share of a level, below which it needs no correction
 
 
-class _Standing(Estimate):
+class Standing(Estimate):
     """Stands in for an estimate while its covariance is found."""
 
     def __init__(self, estimate: Estimate, coordinates: Coordinates) -> None:
@@ -56,7 +56,7 @@ class _Standing(Estimate):
         return self.df_resid
 
 
-class WithDummies(_Standing):
+class WithDummies(Standing):
     """An absorbed estimate whose whitened columns go on to the dummies of some groupings."""
 
     def __init__(self, estimate: Estimate, nested: Sequence[int]) -> None:
@@ -68,7 +68,7 @@ class WithDummies(_Standing):
         own = self.estimate.residuals(batch)
         slopes = own.within().times(self.estimate.coordinates.basis)
         columns = Block(np.vstack([slopes, fitted_by(batch.members, self.tables)]))
-        return _Whitened(self, batch, columns, own.raw)
+        return WhitenedResiduals(self, batch, columns, own.raw)
 
     def narrowed(self, covariance: Covariance) -> Covariance:
         """Keep what a covariance of this says of the slopes."""
@@ -82,7 +82,9 @@ class WithDummies(_Standing):
         )
 
 
-class _Whitened(Residuals):
+class WhitenedResiduals(Residuals):
+    """Residuals whose columns come whitened already."""
+
     @property
     def q(self) -> Block:
         return self.x.scaled(self.root_precision)
@@ -147,7 +149,7 @@ class _Padded(Degrees):
         )
 
 
-class WithCorrectedCells(_Standing):
+class WithCorrectedCells(Standing):
     """An absorbed estimate whose residuals allow for each grouping's leverage in the clusters.
 
     A cell is the rows of one level in one cluster. With s its share of the level's weight, the
