@@ -52,14 +52,17 @@ def assert_effects_vary_as_they_should(fit, parts, inverse):
     assert_allclose(fit.sigma**2 * sums.var(axis=0), expected, 0.12)
 
 
-@pytest.fixture(params=["dense", "sparse", "anchored"])
+@pytest.fixture(params=["dense", "sparse", "paired", "shared", "anchored"])
 def route(request, monkeypatch):
     """Send small data down each of the routes that large or extreme data takes."""
-    if request.param == "sparse":
+    if request.param == "shared":
+        monkeypatch.setattr("probreg.numerics.groups.coupling.MOST_PAIRS", 0)
+        monkeypatch.setattr("probreg.numerics.groups.coupling.SHARE_CELLS", 300)
+    if request.param in ("sparse", "paired", "shared"):
         monkeypatch.setattr("probreg.numerics.groups.sums.DENSE_CELLS", 0)
         monkeypatch.setattr("probreg.numerics.groups.sums.CELLS_PER_ROW", 0)
         monkeypatch.setattr("probreg.numerics.groups.elimination.TABLE_CELLS", 50)
-        monkeypatch.setattr("probreg.numerics.groups.bordered.FILLED", 1)
+        monkeypatch.setattr("probreg.numerics.groups.bordered.FILLED", request.param == "sparse")
         for module in ("sums", "shrinkage"):
             monkeypatch.setattr(f"probreg.numerics.groups.{module}.ALWAYS_DENSE", 0)
     if request.param == "anchored":

@@ -15,7 +15,7 @@ import numpy as np
 from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.factor import cholesky, inverse
 from probreg.numerics.groups.matrices import all_times
-from probreg.numerics.groups.shrinkage import Information, Root, Shrinkage
+from probreg.numerics.groups.shrinkage import Root, Shrinkage
 from probreg.numerics.groups.sums import Crossproducts
 
 
@@ -110,7 +110,7 @@ class Profile:
         return float(deviance)
 
     @cached_property
-    def information(self) -> list[Information]:
+    def information(self) -> list[Array]:
         return self.system.information()
 
     @cached_property
@@ -126,7 +126,7 @@ class Profile:
         gradients = []
         for root, information, u in zip(self.roots, self.information, self.whitened, strict=True):
             loaded = (moments @ _flat(u)).reshape(u.shape)
-            scaled = information.total - (loaded @ u.mT).sum(axis=0)
+            scaled = information.sum(axis=-1) - (loaded @ u.mT).sum(axis=0)
             gradients.append(root.inverse.T @ scaled @ root.inverse)
         return gradients
 

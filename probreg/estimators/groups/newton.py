@@ -100,7 +100,7 @@ class Chart:
         profile = self.profile
         blocks = []
         traces = []
-        for root, changes, (_, own) in zip(
+        for root, changes, own in zip(
             profile.roots, self.changes, profile.information, strict=True
         ):
             scaled = root.inverse @ changes @ root.inverse.T

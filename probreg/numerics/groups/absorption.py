@@ -173,7 +173,7 @@ class Absorption(Elimination):
             return _Factor(inverse, 0)
         r, order, rank, _ = lapack.dpstrf(scaled, tol=REDUNDANT)
         kept = order[:rank] - 1
-        r = r[:rank, :rank] * lengths[kept]
+        r = np.triu(r[:rank, :rank]) * lengths[kept]
         inverse[np.ix_(free[kept], free[kept])] = symmetric_inverse(r)
         return _Factor(inverse, rank, float(2 * np.log(r.diagonal()).sum()))
 

@@ -12,12 +12,13 @@ from functools import cached_property
 import numpy as np
 
 from probreg.numerics.arrays import Array, column_squares
+from probreg.numerics.groups.coupling import Coupling
 from probreg.numerics.groups.matrices import (
     Matrix,
     dense,
     entry_rows,
-    level_dots,
     rows_times,
+    sandwiched,
 )
 from probreg.numerics.groups.sums import Crossproducts, Members, fitted_by
 
@@ -63,16 +64,8 @@ class Elimination(ABC):
         """The first grouping's diagonal blocks of the whole inverse, but for the border."""
         if not self.products.rest:
             return self.pivots
-        terms, _, levels = self.products.own[self.products.first].shape
-        pulls = self.pulls
-        if self._table is not None or not isinstance(self.inverse, np.ndarray):
-            pulled = pulls @ self.inverse if self._table is None else self._table
-            return self.pivots + level_dots(pulls, pulled, terms)
-        step = TABLE_CELLS // (terms * pulls.shape[1]) + 1
-        places = np.arange(terms * levels).reshape(terms, levels)
-        parts = (pulls[places[:, start : start + step].ravel()] for start in range(0, levels, step))
-        blocks = [level_dots(own, own @ self.inverse, terms) for own in parts]
-        return self.pivots + np.concatenate(blocks, axis=-1)
+        coupling = Coupling(self.products.coupling, len(self.pivots))
+        return self.pivots + sandwiched(self.pivots, coupling.through(self.inverse))
 
     def level_inverse(self, position: int) -> Array:
         """Give any grouping's diagonal blocks of the whole inverse."""

@@ -37,6 +37,11 @@ def transformed(stack: Array, change: Array) -> Array:
     return (np.kron(change, change).T @ stack.reshape(change.size, -1)).reshape(stack.shape)
 
 
+def sandwiched(outer: Array, inner: Array) -> Array:
+    """Give outer·inner·outer' for each level."""
+    return np.einsum("ikl,jkl->ijl", np.einsum("ijl,jkl->ikl", outer, inner), outer)
+
+
 def each_times(stack: Array, values: Array) -> Array:
     """Multiply columns × terms × levels by each level's block."""
     if len(stack) == 1:
@@ -60,8 +65,8 @@ def rows_times(stack: Array, matrix: Matrix) -> Matrix:
     """Multiply each level's rows of a matrix by its block."""
     if not isinstance(matrix, np.ndarray):
         return block_diagonal(stack) @ matrix
-    by_term = matrix.reshape(*stack.shape[1:], -1)
-    return np.einsum("ijl,jlc->ilc", stack, by_term).reshape(matrix.shape)
+    stacked = matrix.reshape(*stack.shape[1:], -1)
+    return np.einsum("ijl,jlc->ilc", stack, stacked).reshape(matrix.shape)
 
 
 def dense(matrix: Matrix) -> Array:
@@ -91,21 +96,11 @@ def row_dots(left: Matrix, right: Matrix) -> Array:
 def level_dots(left: Matrix, right: Matrix, terms: int) -> Array:
     """Give the diagonal blocks of left·right', as terms × terms × levels."""
     return np.array(
-        [
-            [row_dots(one, other) for other in _by_term(right, terms)]
-            for one in _by_term(left, terms)
-        ]
+        [[row_dots(one, other) for other in by_term(right, terms)] for one in by_term(left, terms)]
     )
 
 
-def summed_forms(rows: Matrix, middle: Matrix, terms: int) -> Array:
-    """Sum the diagonal blocks of rows·middle·rows', which costs less than to find them."""
-    parts = _by_term(rows, terms)
-    products = ([one.T @ other for other in parts] for one in parts)
-    return np.array([[row_dots(_by_row(own), middle).sum() for own in row] for row in products])
-
-
-def _by_term(matrix: Matrix, terms: int) -> list[Matrix]:
+def by_term(matrix: Matrix, terms: int) -> list[Matrix]:
     levels = matrix.shape[0] // terms
     return (
         [matrix]
@@ -114,16 +109,13 @@ def _by_term(matrix: Matrix, terms: int) -> list[Matrix]:
     )
 
 
-def _by_row(matrix: Matrix) -> Matrix:
-    """Take a product, which SciPy may give by columns, against a symmetric matrix."""
-    return matrix.T if getattr(matrix, "format", "") == "csc" else matrix
-
-
 def entry_rows(matrix: "scipy.sparse.csr_array") -> Array:
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
 
 
 def symmetric_inverse(r: Array) -> Array:
-    """Give the inverse of r'r."""
-    upper = np.triu(lapack.dpotri(r)[0])
-    return upper + np.triu(upper, 1).T
+    """Give the inverse of r'r, for an r with zeros below its diagonal."""
+    upper = lapack.dpotri(r)[0]
+    both = upper + upper.T
+    np.fill_diagonal(both, upper.diagonal())
+    return both

@@ -25,8 +25,7 @@ from probreg.numerics.groups.matrices import (
     each_times,
     inverted,
     level_dots,
-    rows_times,
-    summed_forms,
+    sandwiched,
     transformed,
 )
 from probreg.numerics.groups.sums import Crossproducts
@@ -58,13 +57,6 @@ class Root(NamedTuple):
         """G."""
         live = self.matrix * self.is_live
         return live @ live.T
-
-
-class Information(NamedTuple):
-    """What the rows say of one grouping's spherical effects."""
-
-    total: Array  # the sum of the levels' blocks
-    blocks: Array  # by level; the first grouping's are as if it were the only one
 
 
 class _Inverse(NamedTuple):
@@ -104,30 +96,29 @@ class Shrinkage(Elimination):
         """Give u, as `solve` gives b."""
         products = self.products
         scaled = [all_times(root.matrix.T, own) for root, own in zip(self.roots, sums, strict=True)]
-        own = scaled[products.first]
-        first = each_times(self._first.matrix, own)
+        first = each_times(self._first.matrix, scaled[products.first])
         if not products.rest:
             return [first]
-        reduced = products.joined(scaled) - self._pulls.T @ own.reshape(len(own), -1).T
+        reduced = products.joined(scaled) - self._to_rest(first)
         rest = self._rest.times(reduced)
-        return products.parted(first - (self._pulls @ rest).T.reshape(first.shape), rest)
+        return products.parted(first - self._from_rest(rest), rest)
 
-    def information(self) -> list[Information]:
-        """Give Λ'Z'V⁻¹ZΛ for each grouping, with V the rows' covariance over σ²."""
+    def information(self) -> list[Array]:
+        """Give Λ'Z'V⁻¹ZΛ for each level, with V the rows' covariance over σ²."""
         products = self.products
         first = np.einsum("ijl,jkl->ikl", self._first_block, self._first.matrix)
-        total = first.sum(axis=-1)
         if products.rest:
-            total -= summed_forms(self._pulls, self._rest.matrix, len(first))
-            pulled = (self._pulls @ self._rest.border).reshape(len(first), -1)
-            total -= pulled @ pulled.T
-        found = {products.first: Information(total, first)}
+            through = products.repeated_coupling.through(self.inverse)
+            first -= sandwiched(self._first.matrix, transformed(through, self._first_root))
+            pulled = self._from_rest(self._rest.border)
+            first -= np.einsum("cil,cjl->ijl", pulled, pulled)
+        found = {products.first: first}
         for j, own in products.rest.items():
             terms = len(products.own[j])
             schur = self._schur[own]
             blocks = level_dots(schur, self._rest.matrix[own], terms)
             blocks += level_dots(schur @ self._rest.border, self._rest.border[own], terms)
-            found[j] = Information(blocks.sum(axis=-1), blocks)
+            found[j] = blocks
         return [found[j] for j in range(len(found))]
 
     def draw(self, random: np.random.Generator, count: int) -> list[Array]:
@@ -137,7 +128,7 @@ class Shrinkage(Elimination):
         spherical = [each_times(factors, random.standard_normal((count, *factors.shape[1:])))]
         if products.rest:
             rest = self._rest.correlated(random.standard_normal((products.rest_width, count)))
-            first = spherical[0] - (self._pulls @ rest).T.reshape(spherical[0].shape)
+            first = spherical[0] - self._from_rest(rest)
             spherical = products.parted(first, rest)
         return [all_times(root.matrix, u) for root, u in zip(self.roots, spherical, strict=True)]
 
@@ -162,27 +153,26 @@ class Shrinkage(Elimination):
         blocks = [_repeated(self.roots[j].matrix, count) for j, count in levels.items()]
         return scipy.sparse.block_diag(list(map(block_diagonal, blocks)), format="csr")
 
-    @cached_property
-    def _coupling(self) -> Matrix:
-        stack = _repeated(self._first_root.T, self._first_block.shape[-1])
-        coupling = self.products.coupling
-        root = self._rest_root
-        if not isinstance(coupling, np.ndarray):
-            root = scipy.sparse.csr_array(root)
-        return rows_times(stack, coupling) @ root
+    def _to_rest(self, first: Array) -> Array:
+        """Give the rest's spherical sums of what the first grouping's u fit."""
+        effects = all_times(self._first_root, first).reshape(len(first), -1)
+        return self._rest_root.T @ (self.products.coupling.T @ effects.T)
 
-    @cached_property
-    def _pulls(self) -> Matrix:
-        return rows_times(self._first.matrix, self._coupling)
+    def _from_rest(self, rest: Array) -> Array:
+        """Give the first grouping's u that fit what the rest's do."""
+        sums = self.products.coupling @ (self._rest_root @ rest)
+        sums = sums.T.reshape(rest.shape[1], *self._first_block.shape[1:])
+        return each_times(self._first.matrix, all_times(self._first_root.T, sums))
 
     @cached_property
     def _schur(self) -> Matrix:
         """S in spherical effects, less the identity."""
-        own = self._rest_root.T @ self.products.among_rest @ self._rest_root
-        explained = self._coupling.T @ self._pulls
-        if self.products.fill.is_dense:
-            return dense(own) - dense(explained)
-        return scipy.sparse.csr_array(own - explained)
+        products = self.products
+        explained = products.repeated_coupling.weighted(self.pivots)
+        root = self._rest_root.T
+        if products.fill.is_dense:
+            return root @ (root @ (dense(products.among_rest) - dense(explained))).T
+        return scipy.sparse.csr_array(root @ (products.among_rest - explained) @ root.T)
 
     @cached_property
     def _rest(self) -> BorderedInverse:

@@ -11,6 +11,7 @@ import scipy  # which loads a submodule on first use
 
 from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.groups.bordered import Fill
+from probreg.numerics.groups.coupling import Coupling
 from probreg.numerics.groups.matrices import (
     ALWAYS_DENSE,
     Matrix,
@@ -218,6 +219,14 @@ class Crossproducts:
         links = [[first, self.coupling], [None, self.among_rest]]
         widths = [own.stop - own.start for own in self.rest.values()]
         return Fill.of(scipy.sparse.block_array(links, format="csr"), widths)
+
+    @cached_property
+    def repeated_coupling(self) -> Coupling:
+        """The coupling, prepared for a likelihood's many evaluations."""
+        return Coupling(self.coupling, len(self.own[self.first]), lists_pairs=self.fill.is_dense)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"own": self.own, "shared": self.shared}
 
     def joined(self, by_grouping: Sequence[Array]) -> Array:
         """Give the rest's values, each columns × terms × levels, as effects × columns."""
