@@ -6,22 +6,21 @@ Here and in `Fit`, what a plain fit does not need is imported on first use, to s
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from probreg.data.opening import open_source
 from probreg.data.writing import PathLike
 from probreg.design.preparing import prepare
-from probreg.design.rows import Rows
 from probreg.errors import ProbregError, check_whole, is_number, warn
-from probreg.estimators.choice import estimate_of
-from probreg.estimators.least_squares import least_squares, several_responses
+from probreg.estimators.least_squares import least_squares
 from probreg.estimators.point import for_point_estimate
-from probreg.report.notes import aliasing_notes, estimate_notes
+from probreg.report.notes import aliasing_notes
 from probreg.results.fit import Fit
+from probreg.results.fitting import fit_of
 from probreg.results.multi import MultiFit
-from probreg.results.state import FitState, warn_of_covariances
+from probreg.results.origin import Origin
 from probreg.spec import Context, Data, PenaltySpec, RowValues, Spec, path_of
 
 if TYPE_CHECKING:
@@ -122,34 +121,7 @@ def fit(
         time=time,
         panel=panel,
     )
-    rows = prepare(spec, data)
-    spec = spec.without_data()
-    if len(rows.recipe.responses) > 1:
-        return _fit_several(spec, rows)
-    constant = estimate_of(rows.under(log_variance=None) if variance else rows, reml, solver)
-    state = FitState.of(spec, constant, rows)
-    _warn_of([state])
-    return Fit(state)
-
-
-def _fit_several(spec: Spec, rows: Rows) -> MultiFit:
-    if spec.variance:
-        raise ProbregError("variance= models one response. Fit each response by itself.")
-    if rows.recipe.groupings:
-        raise ProbregError("A model with groups has one response. Fit each response by itself.")
-    estimates, products = several_responses(rows, spec.solver)
-    states = [
-        FitState.of(replace(spec, formula=own.recipe.formula), own, Rows(rows.masked, own.recipe))
-        for own in estimates
-    ]
-    _warn_of(states)
-    return MultiFit(spec.formula, states, products)
-
-
-def _warn_of(states: list[FitState]) -> None:
-    for note in dict.fromkeys(note for state in states for note in estimate_notes(state.estimate)):
-        warn(note)
-    warn_of_covariances(states)
+    return fit_of(Origin(open_source(data), spec))
 
 
 def elastic_net(

@@ -10,6 +10,8 @@ from probreg.spec import Data
 
 def open_source(data: Data, text: tuple[str, ...] = ()) -> Source:
     """Wrap data without reading it. A file's `text` columns are not parsed as numbers."""
+    if isinstance(data, Source):
+        return data
     is_path = isinstance(data, str | os.PathLike)
     if not is_path and (frame := Frame.of(data)):
         return frame
@@ -24,7 +26,7 @@ def open_source(data: Data, text: tuple[str, ...] = ()) -> Source:
     if is_dask_dataframe(data):
         from probreg.data.partitions import Partitions
 
-        return Partitions(data)
+        return Partitions(data.copy())
     advice = (
         "Pass a pandas, Polars, PyArrow or Dask table, a dict of arrays, or the path of a file."
     )

@@ -1,7 +1,7 @@
 """From findings to sentences, each with its size and the next step."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from probreg.diagnostics.candidates import FITTED
 from probreg.diagnostics.findings import Findings
@@ -20,6 +20,40 @@ TEST_NAMES = {
     "white": "White",
     "goldfeld_quandt": "Goldfeld-Quandt",
 }
+
+
+@dataclass(frozen=True)
+class Advised:
+    """A finding in words."""
+
+    kind: str
+    variable: str | None
+    message: str  # prose, with no code
+    fix: dict[str, Any] | None  # the arguments of `probreg.fit` to change
+    code: str  # a line to paste, or ""
+
+
+def advised(findings: Findings, fit: Fitted) -> list[Advised]:
+    found = []
+    if curve := findings.curve:
+        formula = with_term(fit.spec.formula, f"I(center({quoted(curve.where)})**2)")
+        fix = None if curve.where == FITTED else {"formula": formula}
+        code = f"fit.refit(formula={literal(formula)})" if fix else ""
+        found.append(
+            Advised("curve", curve.where, f"The mean bends with {curve.where}.", fix, code)
+        )
+    if findings.is_heteroskedastic:
+        driver = findings.verdict.scores.drivers[0]
+        code = 'fit.refit(variance="auto")'
+        found.append(Advised("variance", driver, _verdict(findings), {"variance": "auto"}, code))
+    others = {
+        "outlier": _outliers(findings, fit),
+        "dependence": _dependence(findings, fit),
+        "tails": _normality(findings),
+        "leverage": _influence(findings, fit),
+        "collinearity": _collinearity(findings),
+    }
+    return found + [Advised(kind, None, text, None, "") for kind, text in others.items() if text]
 
 
 class Advice(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import pandas as pd
 
@@ -25,7 +25,7 @@ from probreg.results.diagnostics import Diagnostics
 from probreg.results.groups import GroupStatistics
 from probreg.results.hypothesis import Test
 from probreg.results.questions import Questions
-from probreg.results.state import FitState, warn_of_covariances
+from probreg.results.state import FitState, warn_of_covariances, warn_of_fits
 from probreg.results.variance import VarianceModel
 from probreg.spec import Data, IntervalKind, RowValues
 
@@ -92,6 +92,21 @@ class Fit(GroupStatistics, Questions, Shown):
         """
         state = self._state.with_cov(cov_type, cluster, lags, time)
         warn_of_covariances([state])
+        return type(self)(state)
+
+    def refit(self, **changes: Any) -> Self:
+        """Fit the same data again, with some of the arguments of `probreg.fit` changed.
+
+        ``fit.refit(**finding.fix)`` applies a fix from `diagnose`. Any column of the data may be
+        used. A saved or pickled fit no longer has the data.
+
+        Examples
+        --------
+        >>> fit.refit(formula="log(foodexp) ~ log(income)").params.round(3).tolist()
+        [0.545, 0.856]
+        """
+        state = self._state.refit(**changes)
+        warn_of_fits([state])
         return type(self)(state)
 
     def test(self, hypothesis: str) -> Test:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from probreg.design.extending import with_clusters, with_time
+from probreg.design.preparing import prepare
 from probreg.design.rows import Rows
 from probreg.diagnostics.findings import Findings, diagnose
 from probreg.errors import ProbregError, warn
@@ -20,8 +22,10 @@ from probreg.inference.tables import Tabulated
 from probreg.inference.weighting import Shift, shift_by_weighting
 from probreg.numerics.distributions import check_alpha
 from probreg.numerics.significance import Test
-from probreg.report.notes import covariance_notes
+from probreg.report.advice import Advised, advised
+from probreg.report.notes import covariance_notes, estimate_notes
 from probreg.report.records import FitRecord, Fitted
+from probreg.results.origin import Origin, with_origin
 from probreg.results.row_facts import RowFacts, SavedFacts, with_rows
 from probreg.spec import RowValues, Spec, is_empty_list
 
@@ -31,9 +35,19 @@ class FitState(Fitted):
     """A fitted model, with its rows or what was saved of them."""
 
     facts: RowFacts | SavedFacts
+    origin: Origin | None = None  # which saving and pickling lose
 
     @classmethod
-    def of(cls, spec: Spec, constant: LeastSquares, rows: Rows) -> "FitState":
+    def fitted(cls, origin: Origin, rows: Rows) -> "FitState":
+        """Fit rows that were prepared from an origin, and have one response."""
+        spec = origin.spec
+        plain = rows.under(log_variance=None) if spec.variance else rows
+        return cls.of(spec.without_data(), estimate_of(plain, spec.reml, spec.solver), rows, origin)
+
+    @classmethod
+    def of(
+        cls, spec: Spec, constant: LeastSquares, rows: Rows, origin: Origin | None = None
+    ) -> "FitState":
         """Go on from the constant-variance estimate to the variance model and the covariance."""
         estimate = constant
         variance = failed = None
@@ -48,7 +62,20 @@ class FitState(Fitted):
                     raise
                 failed = form  # it was chosen on a sample; robust errors now have to do
         facts = RowFacts(estimate, rows)
-        return cls(spec, estimate, _covariance(spec, estimate, facts), variance, failed, facts)
+        covariance = _covariance(spec, estimate, facts)
+        return cls(spec, estimate, covariance, variance, failed, facts, origin)
+
+    def refit(self, **changes: Any) -> "FitState":
+        """Fit the same data with some of `probreg.fit`'s arguments changed. It does not warn."""
+        origin = with_origin(self.origin).changed(changes)
+        rows = prepare(origin.spec, origin.source)
+        if len(rows.recipe.responses) > 1:
+            raise ProbregError("refit gives the fit of one response. For several, use probreg.fit.")
+        return self.fitted(origin.detached(), rows)
+
+    def advised(self) -> list[Advised]:
+        """Give each thing that is worth acting on, the root cause first."""
+        return advised(self.findings(), self)
 
     @property
     def row_facts(self) -> RowFacts:
@@ -96,7 +123,13 @@ class FitState(Fitted):
             facts = facts.on(facts.rows.under(clusters=()))
         is_same = keeps_clusters and self.covariance.clusters and cov_type == self.covariance.kind
         covariance = self.covariance if is_same else _covariance(spec, self.estimate, facts)
-        return replace(self, spec=spec.without_data(), covariance=covariance, facts=facts)
+        changes = {"cov_type": cov_type, "lags": lags}
+        changes |= {} if keeps_clusters else {"cluster": cluster}
+        changes |= {} if time is None else {"time": time}
+        origin = self.origin and self.origin.changed(changes).detached()
+        return replace(
+            self, spec=spec.without_data(), covariance=covariance, facts=facts, origin=origin
+        )
 
     def effects(self, covariance: Covariance | None = None) -> Tabulated:
         """Tabulate every variable's effect, under this fit's covariance or another."""
@@ -135,6 +168,12 @@ def _covariance(spec: Spec, estimate: LeastSquares, facts: RowFacts | SavedFacts
     if spec.covariance == "robust" and spec.cluster is None and not estimate.recipe.is_mixed:
         return facts.robust
     return sandwich(estimate, with_rows(facts).rows, spec.covariance, spec.lags)
+
+
+def warn_of_fits(states: Sequence[FitState]) -> None:
+    for note in dict.fromkeys(note for state in states for note in estimate_notes(state.estimate)):
+        warn(note)
+    warn_of_covariances(states)
 
 
 def warn_of_covariances(states: Sequence[FitState]) -> None:

@@ -43,7 +43,9 @@ def assert_columns(table, expected, rtol=1e-8, atol=0):
 def assert_adjusted(table, expected):
     """Allow for multcomp's own random error, which is about 1e-3 of a level in its quantiles."""
     assert_allclose(table["p_value"], expected["p_value"], 0, 3e-4)
-    assert_allclose(table.upper - table.lower, np.subtract(expected["upper"], expected["lower"]), 4e-3)
+    assert_allclose(
+        table.upper - table.lower, np.subtract(expected["upper"], expected["lower"]), 4e-3
+    )
 
 
 def test_means_are_those_of_emmeans(both):
@@ -90,7 +92,9 @@ def test_equal_groups_give_the_studentized_range(levels, df):
         expected = stats.studentized_range.sf(t * np.sqrt(2), levels, df)
         assert largest.p_value(t, df) == pytest.approx(expected, rel=2e-3)
     [critical] = largest.critical(0.05, np.array([df]))
-    assert stats.studentized_range.sf(critical * np.sqrt(2), levels, df) == pytest.approx(0.05, 2e-3)
+    assert stats.studentized_range.sf(critical * np.sqrt(2), levels, df) == pytest.approx(
+        0.05, 2e-3
+    )
 
 
 def test_independent_estimates_give_sidak_far_into_the_tail():
@@ -152,7 +156,9 @@ def test_a_mean_is_an_average_of_predictions(data, weighted):
     effect = fit.effects(of="h", at={"x": 2}, weighted=weighted)["estimate"]["h: q - p"]
     assert effect == pytest.approx(averaged(data, h="q", x=2) - averaged(data, h="p", x=2))
     slope = fit.effects(of=["x"], at={"x": [1.5]}, weighted=weighted)["estimate"]["x", 1.5]
-    assert slope == pytest.approx((averaged(data, x=1.5001) - averaged(data, x=1.4999)) / 2e-4, 1e-6)
+    assert slope == pytest.approx(
+        (averaged(data, x=1.5001) - averaged(data, x=1.4999)) / 2e-4, 1e-6
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"by": "h"}, {"balanced": True}, {"weighted": True}])

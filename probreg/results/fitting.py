@@ -1,0 +1,42 @@
+"""From an origin to a fit, or to one for each response."""
+
+from dataclasses import replace
+
+from probreg.design.preparing import prepare
+from probreg.design.rows import Rows
+from probreg.errors import ProbregError
+from probreg.estimators.least_squares import several_responses
+from probreg.results.fit import Fit
+from probreg.results.multi import MultiFit
+from probreg.results.origin import Origin
+from probreg.results.state import FitState, warn_of_fits
+
+
+def fit_of(origin: Origin) -> Fit | MultiFit:
+    rows = prepare(origin.spec, origin.source)
+    origin = origin.detached()
+    if len(rows.recipe.responses) > 1:
+        return _fit_several(origin, rows)
+    state = FitState.fitted(origin, rows)
+    warn_of_fits([state])
+    return Fit(state)
+
+
+def _fit_several(origin: Origin, rows: Rows) -> MultiFit:
+    spec = origin.spec.without_data()
+    if spec.variance:
+        raise ProbregError("variance= models one response. Fit each response by itself.")
+    if rows.recipe.groupings:
+        raise ProbregError("A model with groups has one response. Fit each response by itself.")
+    estimates, products = several_responses(rows, spec.solver)
+    states = [
+        FitState.of(
+            replace(spec, formula=own.recipe.formula),
+            own,
+            Rows(rows.masked, own.recipe),
+            origin.changed({"formula": own.recipe.formula}),
+        )
+        for own in estimates
+    ]
+    warn_of_fits(states)
+    return MultiFit(spec.formula, states, products)
