@@ -15,7 +15,8 @@ from probreg.numerics.arrays import Array
 MOST_VALUES = 100_000_000  # draws × answers
 
 
-def answer(question: Question, posterior: PosteriorRecord, alpha: float) -> pd.DataFrame:
+def draws_of(question: Question, posterior: PosteriorRecord) -> Array:
+    """Give chains × draws × answers."""
     parameters = posterior.draws.parameters
     contrasts = question.contrasts
     if parameters.sigma.size * len(contrasts) > MOST_VALUES:
@@ -26,8 +27,14 @@ def answer(question: Question, posterior: PosteriorRecord, alpha: float) -> pd.D
     if question.unshared:
         errors = posterior.errors(parameters.pooled()).reshape(parameters.sigma.shape)
         values += (parameters.sigma * errors)[..., None] * np.sqrt(question.unshared.variance)
+    return values
+
+
+def answer(question: Question, posterior: PosteriorRecord, alpha: float) -> pd.DataFrame:
+    contrasts = question.contrasts
+    values = draws_of(question, posterior)
     table = _table(values, question.index, alpha, contrasts.reasons)
-    pooled = values.reshape(parameters.sigma.size, -1)
+    pooled = np.concatenate(values)
     for family in question.families(np.isfinite(contrasts.estimates)):
         own = pooled[:, family]
         tail = alpha / 2 / len(family) if question.adjust == "holm" else _joint_tail(own, alpha)

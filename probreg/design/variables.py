@@ -1,5 +1,6 @@
 """The source variables of a model, as they are in the rows used."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,6 +37,14 @@ class Variable:
     def levels(self) -> tuple[object, ...]:
         return (self.factor and self.factor.levels) or ()
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether it is a number that is 0 or 1, which has the greatest variance for its range."""
+        own = self.moments
+        if own is None or (own.low, own.high) != (0, 1):
+            return False
+        return bool(np.isclose(own.sd**2, own.mean * (1 - own.mean), rtol=1e-9, atol=0))
+
 
 def is_categorical(recipe: Recipe, name: str) -> bool:
     """Tell whether a column holds labels, or is numbers that the formula uses only in C()."""
@@ -45,11 +54,11 @@ def is_categorical(recipe: Recipe, name: str) -> bool:
     return bool(uses) and all(f.levels and f.expression.bare for f in uses or ())
 
 
-def describe(rows: Rows) -> dict[str, Variable]:
-    """Summarise the model's variables in a pass for each kind."""
+def describe(rows: Rows, names: Sequence[str] | None = None) -> dict[str, Variable]:
+    """Summarise the model's variables, or other columns in use, in a pass for each kind."""
     recipe = rows.recipe
     mask = rows.masked.mask
-    names = recipe.variables
+    names = recipe.variables if names is None else names
     labelled = [name for name in names if is_categorical(recipe, name)]
     numeric = [name for name in names if name not in labelled]
 

@@ -37,6 +37,8 @@ class DrawnRows:
     cooks_distance: Array
     variables: dict[str, Array]
     parts: dict[str, Array]  # of the fitted value, that each number makes by itself
+    times: dict[str, Array]  # by the name of `time=`, if there is one
+    groups: dict[str, Array]  # labels, for each grouping, clustering and panel
 
     def __add__(self, other: "DrawnRows") -> "DrawnRows":
         return _combined(np.concatenate, [self, other])
@@ -110,7 +112,24 @@ def _drawn(estimate: Estimate, batch: Batch, variables: dict[str, Variable]) -> 
         cooks_distance=cooks[kept],
         variables={name: own.values(batch.chunk)[kept] for name, own in variables.items()},
         parts=_own_parts(estimate, batch, kept, [n for n, own in variables.items() if own.moments]),
+        times={timing.time.name: batch.times()[kept]} if (timing := batch.recipe.timing) else {},
+        groups=_group_labels(batch, kept),
     )
+
+
+def _group_labels(batch: Batch, kept: Array) -> dict[str, Array]:
+    recipe = batch.recipe
+    panels = [recipe.timing.panel] if recipe.timing and recipe.timing.panel else []
+    if not (recipe.groupings or recipe.clusters or panels):
+        return {}
+    chunk = batch.chunk.take(kept)
+    labels = {
+        own.name: own.levels.labels.to_numpy(object)[own.levels.codes(chunk)]
+        for own in recipe.groupings
+    }
+    for own in (*recipe.clusters, *panels):
+        labels.setdefault(own.name, own.evaluate(chunk, recipe.scope).to_pandas().to_numpy(object))
+    return labels
 
 
 def _own_parts(estimate: Estimate, batch: Batch, kept: Array, names: list[str]) -> dict[str, Array]:

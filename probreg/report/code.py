@@ -30,7 +30,7 @@ def shareable(spec: Spec) -> Spec:
 
 
 def literal(value: object) -> str:
-    if isinstance(value, str | list):
+    if isinstance(value, str | list | tuple | dict):
         return json.dumps(value, ensure_ascii=False)
     return str(value.item() if isinstance(value, np.generic) else value)
 

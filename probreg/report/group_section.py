@@ -9,27 +9,39 @@ from probreg.estimators.groups.mixed import Mixed
 from probreg.inference.group_tables import group_effects
 from probreg.report.document import Table
 from probreg.report.groups import random_effects
-from probreg.report.page import Element
+from probreg.report.page import Element, Fold
 from probreg.report.plots.groups import group_panels
+from probreg.report.wording import Wording, joined
 
 
-def group_elements(estimate: Estimate) -> Iterator[Element]:
+def group_elements(estimate: Estimate, wording: Wording) -> Iterator[Element]:
+    names = joined([wording.name(own.name) for own in estimate.recipe.groupings])
+    response = wording.with_units(estimate.recipe.response)
     if isinstance(estimate, Mixed):
-        yield "How far the levels of each grouping depart from the coefficients above."
-        yield from random_effects(estimate)
+        yield f"How far each {names} departs from the average, in {response}."
+        if not estimate.is_scale_known:
+            between = sum(estimate.group_variances)
+            yield (
+                "Differences between the groups make up "
+                f"{between / (between + estimate.residual_variance):.0%} of the variation that the "
+                "model's variables leave."
+            )
+        spread: list[Element] = list(random_effects(estimate))
     else:
-        yield from _absorbed(estimate)
-    if panels := group_panels(estimate):
-        yield panels
+        yield (
+            f"Each {names} has a baseline of its own, so the answer comes from differences within "
+            f"them. Here are those baselines, in {response}."
+        )
+        spread = list(_absorbed(estimate, wording))
+    yield group_panels(estimate, wording.name)
+    yield Fold("The spread of the groups", spread)
 
 
-def _absorbed(estimate: Estimate) -> Iterator[Element]:
+def _absorbed(estimate: Estimate, wording: Wording) -> Iterator[Element]:
     groupings = estimate.recipe.groupings
     yield (
-        "Each level has its own intercept, so the slopes come from differences within levels. "
-        f"Here is the spread of those intercepts about their mean, in units of "
-        f"{estimate.recipe.response}. It includes their errors, so it overstates how much levels "
-        "with few rows differ."
+        "Here is the spread of those intercepts about their mean. It includes their errors, so it "
+        "overstates how much levels with few rows differ."
     )
     rows = []
     for position in range(len(groupings)):
@@ -38,7 +50,9 @@ def _absorbed(estimate: Estimate) -> Iterator[Element]:
         rows.append([len(effects), effects.std(), *ends])
     columns = ["levels", "sd", "least", "25%", "median", "75%", "greatest"]
     yield Table(
-        pd.DataFrame(rows, pd.Index([own.name for own in groupings], name="group"), columns)
+        pd.DataFrame(
+            rows, pd.Index([wording.name(own.name) for own in groupings], name="group"), columns
+        )
     )
     if len(groupings) > 1:
         yield (

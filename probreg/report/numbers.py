@@ -19,12 +19,12 @@ def significant(value: float, digits: int = 4) -> str:
     return f"{value:.{digits - 1}e}"
 
 
-def digits_for(value: float, std_error: float) -> int:
+def digits_for(value: float, std_error: float, least: int = 4) -> int:
     """Give enough digits to show a value down to the second digit of its standard error."""
     if not (value and std_error > 0 and math.isfinite(value / std_error)):
-        return 4
+        return least
     decades = math.floor(math.log10(abs(value))) - math.floor(math.log10(std_error))
-    return min(max(4, decades + 2), 15)
+    return min(max(least, decades + 2), 15)
 
 
 def p_value(p: float) -> str:

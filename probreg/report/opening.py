@@ -1,178 +1,220 @@
-"""The opening of a report: the findings, which numbers to quote, and what to do next."""
+"""The opening of a report: the answer, how far to trust it, and what it rests on."""
 
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
-from probreg.design.design import Label
-from probreg.design.recipe import Recipe
-from probreg.errors import counted, listing
+from probreg.errors import counted
 from probreg.estimators.groups.absorbed import Absorbed
 from probreg.estimators.groups.mixed import Mixed
+from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.focus import own_past
+from probreg.inference.relations import Relation
 from probreg.inference.tables import coefficients
-from probreg.report.advice import Advice, is_serially_correlated
-from probreg.report.notes import (
-    covariance_name,
-    covariance_notes,
-    estimate_notes,
-    has_unknown_errors,
-    shift_notes,
-)
+from probreg.report.advice import Advised
+from probreg.report.analysis import Answers
+from probreg.report.notes import covariance_notes, estimate_notes, shift_notes
 from probreg.report.numbers import significant
-from probreg.report.page import Bullets, Element, Heading
-from probreg.report.records import Analysis, FitRecord
+from probreg.report.page import Beside, Caution, Element, Heading
+from probreg.report.records import FitRecord
+from probreg.report.relations import BAR, Measure, picture, told
+from probreg.report.wording import Wording, joined, separated
 
-MOST_ASSOCIATIONS = 4
-
-
-def opening(analysis: Analysis, advice: Advice) -> list[Element]:
-    findings = [
-        *_quality(analysis.fit),
-        *estimate_notes(analysis.fit.estimate),
-        *_pooled_mean(analysis),
-        *_associations(analysis),
-        *_unknown_associations(analysis.doubtful_effects),
-        *shift_notes(analysis.fit.shift),
-        advice.verdict,
-    ]
-    if advice.alarms:
-        findings.append(advice.alarms)
-    steps = list(advice.steps)
-    # With a changing variance, "Which numbers to quote" says which errors to use.
-    if advice.standard_errors and not analysis.findings.is_heteroskedastic:
-        steps.insert(0, advice.standard_errors)
-    nothing = "The checks found nothing to mend."
-    if analysis.findings.verdict.status == "untestable":
-        nothing = "Too little could be checked to give advice."
-    return [
-        Heading("Findings"),
-        Bullets(findings),
-        Heading("Which numbers to quote"),
-        " ".join(_which_numbers(analysis)),
-        Heading("What to do next"),
-        Bullets(steps or [nothing]),
-    ]
+RECOMMENDED = "The recommended model"
+CHECKS = "What the checks found"
+WRONG_MEAN = {  # the kinds of finding that put the estimates themselves in doubt
+    "response": "the response has values that this model does not suit",
+    "outlier": "a few rows lie far from the rest, and may distort them",
+    "scale": "the data follow a log scale better than this model's",
+    "curve": "the data follow a curve that this model lacks",
+    "interaction": "one variable's effect depends on another, and this model lacks that",
+}
+WRONG_INTERVALS = {
+    "dependence": "they take rows to be independent that are not",
+    "heterogeneity": "the studies differ by more than their known variances allow",
+}
 
 
-def _quality(fit: FitRecord) -> Iterator[str]:
+def measure_of(answers: Answers) -> Measure:
+    column = answers.fit.estimate.recipe.responses[0].bare
+    return Measure(answers.wording, bool(column and answers.variables[column].is_binary))
+
+
+def opening(answers: Answers, has_recommended: bool) -> Iterator[Element]:
+    yield caution(answers, has_recommended)
+    yield from answer_elements(answers)
+    yield Heading("What these numbers rest on")
+    yield " ".join(model_sentences(answers))
+    yield " ".join(interval_sentences(answers))
+    yield "These are associations in this data, and need not be causes."
+
+
+def answer_elements(answers: Answers) -> Iterator[Element]:
+    measure = measure_of(answers)
+    wording = answers.wording
+    # The band for new rows needs more of the model to be right than the estimates do.
+    with_new_rows = all(own.kind == "collinearity" for own in answers.advised)
+    for name, relation in answers.relations.items():
+        if len(answers.relations) > 1:
+            yield Heading(wording.name(name))
+        if isinstance(relation, Relation):
+            words = [*told(relation, measure), _held_equal(name, wording)]
+            yield Beside(words, picture(relation, measure, with_new_rows))
+        else:
+            yield (
+                f"The model is undefined for some rows at other values of {wording.name(name)}, so "
+                "it cannot compare them. The table of effects has the average slope."
+            )
+    if not answers.relations:
+        yield _without_focus(answers.fit, measure)
+    elif own_past(wording.recipe):
+        yield (
+            f"The model holds the past of {wording.response} fixed, so these are differences in "
+            "the short run. They carry over to later times, and add up differently in the long run."
+        )
+
+
+def _held_equal(name: str, wording: Wording) -> str:
+    recipe = wording.recipe
+    others = [own for own in recipe.design.uses if own != name]
+    others += [own.name for own in recipe.groupings if recipe.absorbs and own.name not in others]
+    if not others:
+        return ""
+    return f"This compares rows that are alike in {joined(list(map(wording.name, others)))}."
+
+
+def _without_focus(fit: FitRecord, measure: Measure) -> str:
+    """Give what a meta-analysis, or any other model of a mean alone, is fitted for."""
+    estimate = fit.estimate
+    wording = measure.wording
+    if estimate.names != ["Intercept"]:
+        return (
+            "This model's variables all look like groups, periods or controls, so none is singled "
+            "out. The table of effects has them all."
+        )
+    bar = coefficients(fit.covariance).frame[BAR].to_numpy()[0]
+    name, centre = estimate.recipe.response, "mean"
+    if scale := measure.scale:
+        bar, name, centre = scale.inverse(bar), scale.name, "median"
+    mean, low, high = (separated(significant(value, 3)) for value in bar)
+    pooled = "pooled " if estimate.recipe.is_mixed or estimate.is_scale_known else ""
+    interval = f" (95% interval {low} to {high})" if bar[2] > bar[1] else ""
+    return (
+        f"The {pooled}{centre} of {wording.name(name)} is {wording.amount(mean, name)}{interval}."
+    )
+
+
+def caution(answers: Answers, has_recommended: bool) -> Caution | str:
+    """Warn of the first finding that spoils the quoted numbers."""
+    for position, finding in enumerate(answers.advised):
+        if doubt := _doubt(finding, answers.fit.covariance):
+            step = f"See “{CHECKS}”."
+            if has_recommended and not position:
+                step = f"“{RECOMMENDED}”, below, gives the answer with that put right."
+            return Caution(doubt.lead, f"{doubt.text} {step}")
+    return ""
+
+
+def first_doubt(answers: Answers) -> Caution | None:
+    doubts = (_doubt(finding, answers.fit.covariance) for finding in answers.advised)
+    return next(filter(None, doubts), None)
+
+
+def _doubt(finding: Advised, covariance: Covariance) -> Caution | None:
+    if cause := WRONG_MEAN.get(finding.kind):
+        return Caution("Do not rely on these numbers yet.", f"The checks show that {cause}.")
+    cause = WRONG_INTERVALS.get(finding.kind)
+    if finding.kind == "variance" and covariance.kind == "classical":
+        cause = "the scatter is wider for some rows than for others, which they do not allow for"
+    if cause:
+        return Caution(
+            "Do not quote these intervals yet.",
+            f"They may be much too narrow, as {cause}.",
+        )
+    if finding.kind == "leverage":
+        return Caution(
+            "These numbers rest on very few rows.", "Without those, the answer could be different."
+        )
+    return None
+
+
+def model_sentences(answers: Answers) -> Iterator[str]:
+    fit = answers.fit
+    wording = answers.wording
+    recipe = fit.estimate.recipe
+    rows = counted(fit.estimate.row_counts.used, "row")
+    terms = joined(wording.terms)
+    yield (
+        f"The model relates {wording.response} to {terms}, in {rows}."
+        if terms
+        else f"The model gives the mean of {wording.response} in {rows}."
+    )
+    if groups := joined([wording.name(own.name) for own in recipe.groupings]):
+        yield (
+            f"It gives each {groups} a baseline of its own."
+            if recipe.absorbs
+            else f"It allows for differences from one {groups} to the next."
+        )
+    if recipe.has_precisions:
+        yield "It gives more weight to the rows that scatter less."
+    yield from _quality(fit, measure_of(answers))
+    yield from estimate_notes(fit.estimate)
+    yield from shift_notes(fit.shift)
+
+
+def _quality(fit: FitRecord, measure: Measure) -> Iterator[str]:
     estimate = fit.estimate
     if not (estimate.ssr and estimate.df_model):
         return
-    response = estimate.recipe.response
+    response = measure.wording.response
     if isinstance(estimate, Mixed):
         yield (
-            f"The fixed terms account for {estimate.rsquared:.1%} of the variation in {response} "
+            f"Its variables account for {estimate.rsquared:.1%} of the variation in {response} "
             "(marginal R²)."
         )
     elif isinstance(estimate, Absorbed):
         variation = "weighted variation" if estimate.recipe.has_precisions else "variation"
         yield (
-            f"The terms account for {estimate.rsquared_within:.1%} of the {variation} in "
-            f"{response} that the absorbed groups leave (within R²)."
+            f"Its variables account for {estimate.rsquared_within:.1%} of the {variation} in "
+            f"{response} that those baselines leave (within R²)."
         )
     else:
         kind = "" if estimate.coordinates.has_constant else " (uncentred R², as it has no constant)"
+        miss = _typical_miss(fit.unweighted.rmse, measure)
         yield (
-            f"The model accounts for {fit.unweighted.rsquared:.1%} of the variation in "
-            f"{response}{kind}, with a typical error of {significant(fit.unweighted.rmse, 3)}."
+            f"It accounts for {fit.unweighted.rsquared:.1%} of the variation in {response}{kind}, "
+            f"and typically misses a row by {miss}."
         )
 
 
-def _pooled_mean(analysis: Analysis) -> Iterator[str]:
-    """Give what a meta-analysis, or any other model of random effects alone, is fitted for."""
-    estimate = analysis.fit.estimate
-    if estimate.recipe.is_mixed and estimate.names == ["Intercept"]:
-        row = coefficients(analysis.quoted).frame.iloc[0]
-        mean, low, high = (significant(row[name], 3) for name in ("estimate", "lower", "upper"))
-        yield (
-            f"The pooled mean of {estimate.recipe.response} is {mean} (95% interval {low} to "
-            f"{high})."
-        )
+def _typical_miss(rmse: float, measure: Measure) -> str:
+    if measure.scale and measure.is_percent:
+        with np.errstate(over="ignore"):
+            return f"a factor of {significant(np.exp(measure.scale.rate * rmse), 3)}"
+    return measure.size(100 * rmse if measure.is_share else rmse)
 
 
-def _associations(analysis: Analysis) -> Iterator[str]:
-    recipe = analysis.fit.estimate.recipe
-    frame, labels = analysis.effects
-    sizes = np.abs(frame["statistic"].to_numpy())
-    is_unknown = frame.index.isin(analysis.doubtful_effects)
-    if (np.isnan(sizes) | is_unknown).all():
+def interval_sentences(answers: Answers) -> Iterator[str]:
+    estimate = answers.fit.estimate
+    if not (estimate.ssr or estimate.is_scale_known):
         return
-    # One for each variable, so that the levels of one factor do not take them all.
-    clearest: dict[str, int] = {}
-    is_clear = (frame["p_value"] < 0.05).to_numpy() & ~is_unknown
-    for row in sorted(np.flatnonzero(is_clear).tolist(), key=lambda row: -sizes[row]):
-        clearest.setdefault(labels[row].term, row)
-    for row in list(clearest.values())[:MOST_ASSOCIATIONS]:
-        yield _association(recipe, labels[row], frame.iloc[row])
-    if (more := len(clearest) - MOST_ASSOCIATIONS) > 0:
-        yield f"The effects below show an association for {counted(more, 'more variable')}."
-    if not clearest:
-        yield (
-            f"No variable {'that can be tested ' if is_unknown.any() else ''}has a clear average "
-            f"association with {recipe.response}: the 95% intervals include zero."
-        )
+    covariance = answers.fit.covariance
+    yield "A 95% interval is the range of values that the data support."
+    yield f"All intervals and tests for this model {allowed(covariance, answers.wording)}."
+    yield from covariance_notes(covariance)
 
 
-def _unknown_associations(effects: list[str]) -> Iterator[str]:
-    if effects:
-        yield (
-            f"The data cannot tell whether the association with {listing(effects)} is more than "
-            "chance."
-        )
-
-
-def _association(recipe: Recipe, label: Label, effect: pd.Series) -> str:
-    direction = "higher" if effect["estimate"] > 0 else "lower"
-    low, high = (significant(end, 3) for end in sorted(effect[["lower", "upper"]].abs()))
-    if label.baseline is None:
-        unit = "day" if recipe.kinds[label.term] == "date" else "unit"
-        where = f"with one {unit} more of {label.term}"
-    else:
-        where = f"where {label.term} is {label.level} than where it is {label.baseline}"
-    if len(recipe.design.uses) > 1 or recipe.absorbs:
-        where += ", other variables being equal"
-    return (
-        f"On average {recipe.response} is {significant(abs(effect['estimate']), 3)} {direction} "
-        f"{where} (95% interval {low} to {high})."
-    )
-
-
-def _which_numbers(analysis: Analysis) -> Iterator[str]:
-    if not analysis.fit.estimate.ssr:
-        yield "Only the coefficients: the fit is perfect, so there are no errors to quote."
-        return
-    name = covariance_name(analysis.quoted)
-    is_serial = is_serially_correlated(analysis.findings, analysis.fit.spec)
-    is_mixed = analysis.fit.estimate.recipe.is_mixed
-    independent = "independent but for their groups' effects" if is_mixed else "independent"
-    if is_serial:
-        yield (
-            f"Quote no error, interval or p-value yet. Those here are {name}. They take the rows "
-            f"to be {independent}, but the residuals are correlated over time, so they may be much "
-            "too small. The steps below say what to use."
-        )
-    elif analysis.findings.is_heteroskedastic and is_mixed and analysis.quoted.kind == "classical":
-        yield (
-            f"The errors below are {name}. The variance changes in a way that they do not allow "
-            "for, so they may be too large or too small."
-        )
-        if analysis.repaired:
-            yield "Quote the weighted fit in the section on variance, and predict from it."
-    elif analysis.quoted is analysis.fit.covariance:
-        but = ", except those named next" if has_unknown_errors(analysis.quoted) else ""
-        yield f"Quote the effects and coefficients below{but}. Their errors are {name}."
-    else:
-        yield (
-            "Quote the robust errors, since the variance is not constant. The findings above and "
-            "the effects below use them."
-        )
-    if analysis.findings.dependence and not is_serial:
-        yield (
-            f"But the errors take the rows to be {independent}, which is in doubt: if the order of "
-            "the rows means anything, they may be much too small."
-        )
-    yield from covariance_notes(analysis.quoted)
-    if analysis.repaired and (is_serial or analysis.quoted.kind != "classical"):
-        yield "For prediction intervals, use the weighted fit in the section on variance."
-    yield "All of these are associations in this data, and need not be causes."
+def allowed(covariance: Covariance, wording: Wording) -> str:
+    """Say what the intervals allow for, and what they assume."""
+    recipe = covariance.estimate.recipe
+    if clusters := joined([wording.name(own.name) for own in covariance.clusterings]):
+        return f"allow for uneven scatter, and for likeness among rows of the same {clusters}"
+    if covariance.autocorrelation:
+        return "allow for uneven scatter, and for likeness among rows that are close in time"
+    if recipe.is_mixed:
+        groups = joined([wording.name(own.name) for own in recipe.groupings])
+        return f"allow for likeness among rows of the same {groups}, as the model describes it"
+    if covariance.kind == "classical":
+        scatter = "as their weights say" if recipe.has_precisions else "equally"
+        return f"are classical: they take the rows to be independent, and to scatter {scatter}"
+    return "are robust: they allow for uneven scatter, but take the rows to be independent"

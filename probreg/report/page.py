@@ -20,7 +20,31 @@ class Bullets:
     items: list[str]
 
 
-Element = Part | Heading | Bullets | list[Panel]
+@dataclass(frozen=True)
+class Caution:
+    """A warning that stands out."""
+
+    lead: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Beside:
+    """Words with a plot next to them, or under them on a narrow screen."""
+
+    elements: list["Element"]
+    panel: Panel | None
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Details that a screen shows on a click, and that always print."""
+
+    title: str
+    elements: list["Element"]
+
+
+Element = Part | Heading | Bullets | Caution | Beside | Fold | list[Panel]
 
 
 @dataclass(frozen=True)
@@ -30,6 +54,7 @@ class Section:
     title: str
     elements: list[Element]
     group: str = ""
+    is_opening: bool = False
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,9 @@ def penalised_page(fit: Penalised, spec: Spec, penalty: PenaltySpec, title: str 
         )
     caveat = "These are associations in this data, and need not be causes."
     sections = [
-        Section("Verdict", [Bullets(findings), *edge_notes(fit), NO_TESTS, caveat]),
+        Section(
+            "Verdict", [Bullets(findings), *edge_notes(fit), NO_TESTS, caveat], is_opening=True
+        ),
         Section("Data and model", [_facts(fit, spec, penalty)]),
         Section("Coefficients", [_table(fit)]),
         Section("The penalty", [list(penalised_panels(fit).values())]),

@@ -16,29 +16,18 @@ from probreg.design.design import Label
 from probreg.diagnostics.verdict import Verdict
 from probreg.errors import counted, listing
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.tables import Tabulated
 from probreg.report.allowance import allowance, ignored, refuted
 from probreg.report.document import Document, Facts, Part, Table
 from probreg.report.notes import covariance_name
 from probreg.report.numbers import level
-from probreg.report.page import Element, Heading
-from probreg.report.plots.posterior import check_panels, compared_labels, fit_name, parameter_labels
-from probreg.report.records import PosteriorPart
+from probreg.report.plots.panels import Words
+from probreg.report.plots.posterior import fit_name
 
-NO_POSTERIOR = PosteriorPart(["The fit is perfect, so there is no posterior."])
-TOO_MANY_EFFECTS = PosteriorPart(
-    ["With so many random effects, sampling takes minutes or more, so it is left to fit.bayes()."]
+NO_POSTERIOR = "The fit is perfect, so there is no posterior."
+TOO_MANY_EFFECTS = (
+    "With so many random effects, sampling takes minutes or more, so it is left to fit.bayes()."
 )
 FEW_GROUPS = 30  # with fewer, the doubt about their sd shows in the intervals
-COMPARED = {  # the columns of a report's comparison, with their headings
-    "ls_estimate": "least squares",
-    "ls_std_error": "se",
-    "posterior_mean": "posterior mean",
-    "posterior_sd": "sd",
-    "shift": "shift",
-    "sd_ratio": "sd / se",
-    "agrees": "agrees",
-}
 
 
 def posterior_document(
@@ -49,7 +38,7 @@ def posterior_document(
     alpha: float,
 ) -> Document:
     """Take as `changing` the verdict on the variance, if that is that it changes."""
-    doubts = _doubts(posterior, covariance, changing)
+    doubted = doubts(posterior, covariance, changing)
     comparison = side_by_side(posterior, covariance, alpha)
     terms = pd.concat([posterior.table(alpha), posterior.error_table(alpha)])
     headings = {
@@ -60,43 +49,15 @@ def posterior_document(
         "ls_estimate": fit_name(posterior) if posterior.settings.groups else "least sq.",
     }
     parts: list[Part] = [
-        *doubts,
+        *doubted,
         convergence_sentence(posterior.convergence),
-        _facts(posterior, covariance),
+        facts(posterior, covariance),
         Table(terms.join(comparison[["ls_estimate", "shift"]]), headings),
-        _prior_table(posterior),
+        prior_table(posterior),
         *allowance(posterior, covariance, unit),
-        *_agreement(posterior, covariance, bool(doubts)),
+        *agreement(posterior, covariance, bool(doubted)),
     ]
     return Document(f"Posterior: {posterior.estimate.recipe.formula}", parts)
-
-
-def posterior_section(
-    posterior: PosteriorRecord,
-    covariance: Covariance,
-    changing: Verdict | str | None,
-    unit: Unit | None,
-    checks: PredictiveChecks,
-) -> PosteriorPart:
-    doubts = _doubts(posterior, covariance, changing)
-    labels = parameter_labels(posterior)
-    compared = side_by_side(posterior, covariance)[list(COMPARED)]
-    headings = COMPARED | {"ls_estimate": fit_name(posterior)}
-    elements: list[Element] = [
-        *doubts,
-        convergence_sentence(posterior.convergence),
-        _facts(posterior, covariance),
-        *allowance(posterior, covariance, unit),
-        Heading("Priors"),
-        _prior_table(posterior),
-        Heading(f"Beside {fit_name(posterior)}"),
-        *_agreement(posterior, covariance, bool(doubts)),
-        Table(compared, headings, labels=compared_labels(posterior)),
-        Heading("Predictive checks"),
-        _checks_sentence(checks),
-        check_panels(checks),
-    ]
-    return PosteriorPart(elements, Tabulated(posterior.table(), labels), posterior.draws.seed)
 
 
 def convergence_sentence(convergence: Convergence | None) -> str:
@@ -132,21 +93,21 @@ def _troubles(convergence: Convergence) -> Iterator[str]:
         yield "a prior and the data conflict, giving a second mode that was not sampled"
 
 
-def _doubts(
+def doubts(
     posterior: PosteriorRecord, covariance: Covariance, changing: Verdict | str | None
 ) -> list[str]:
     """Say what the likelihood assumes that the fit or the data denies."""
     if posterior.settings.follows_covariance:
         return []
-    doubts = []
+    found = []
     if changing and posterior.estimate.recipe.log_variance is None:
-        doubts.append(refuted(changing, covariance))
+        found.append(refuted(changing, covariance))
     if needs_sandwich(covariance):
-        doubts.append(ignored(posterior.settings.likelihood, covariance))
-    return doubts
+        found.append(ignored(posterior.settings.likelihood, covariance))
+    return found
 
 
-def _facts(posterior: PosteriorRecord, covariance: Covariance) -> Facts:
+def facts(posterior: PosteriorRecord, covariance: Covariance) -> Facts:
     draws = posterior.draws
     chains, each = draws.parameters.sigma.shape
     method = "exact" if draws.is_exact else "NUTS"
@@ -181,7 +142,7 @@ def _likelihood(posterior: PosteriorRecord, covariance: Covariance) -> str:
     return sampled if log_variance.design else f"{sampled}, on the fitted means"
 
 
-def _prior_table(posterior: PosteriorRecord) -> Table:
+def prior_table(posterior: PosteriorRecord) -> Table:
     priors = posterior.priors
     frame = pd.DataFrame({"prior": list(map(repr, priors.values()))}, list(priors))
     labels = _labelled(list(priors), posterior.estimate.recipe.design.labels)
@@ -193,11 +154,15 @@ def _labelled(names: Sequence[str], known: Sequence[Label]) -> list[Label]:
     return [by_name.get(name, Label(name, name)) for name in names]
 
 
-def _agreement(
-    posterior: PosteriorRecord, covariance: Covariance, is_doubted: bool
+def agreement(
+    posterior: PosteriorRecord, covariance: Covariance, is_doubted: bool, words: Words = str
 ) -> Iterator[str]:
     found = disagreement(posterior, covariance)
     method = fit_name(posterior)
+
+    def named(names: list[str]) -> str:
+        return listing(list(map(words, names)))
+
     # Agreement between two answers that share a false assumption is no comfort.
     if not (found.by_covariance or found.by_model or found.wider or is_doubted):
         yield (
@@ -206,34 +171,34 @@ def _agreement(
         )
     if found.wider:
         yield (
-            f"For {listing(found.wider)} the estimates agree, and the posterior is wider than "
+            f"For {named(found.wider)} the estimates agree, and the posterior is wider than "
             f"{method}'s interval."
         )
-    yield from _of_groups(posterior, bool(found.wider))
+    yield from _of_groups(posterior, bool(found.wider), words)
     if found.by_covariance:
         yield (
-            f"For {listing(found.by_covariance)} the estimates agree but the intervals do not: "
+            f"For {named(found.by_covariance)} the estimates agree but the intervals do not: "
             f"the {method.replace(' ', '-')} errors are robust ({covariance_name(covariance)}), "
             "and the likelihood does not reflect that."
         )
     if found.by_model:
         causes = "; and ".join(_causes(found, posterior.settings))
         yield (
-            f"The posterior differs from {method} for {listing(found.by_model)} (shifts of "
+            f"The posterior differs from {method} for {named(found.by_model)} (shifts of "
             f"up to {found.largest_shift:.1f} standard errors), because {causes}."
         )
 
 
-def _of_groups(posterior: PosteriorRecord, is_wider: bool) -> Iterator[str]:
+def _of_groups(posterior: PosteriorRecord, is_wider: bool, words: Words) -> Iterator[str]:
     if not posterior.settings.groups:
         return
     method = fit_name(posterior)
     fewest = min(posterior.estimate.recipe.groupings, key=lambda own: len(own.levels))
     if len(fewest.levels) < FEW_GROUPS or (is_wider and posterior.settings.excess is None):
         yield (
-            f"With {counted(len(fewest.levels), 'level')} of {fewest.name}, expect a posterior "
-            f"wider than {method}, and sds above its estimates: {method} takes the likeliest sd, "
-            "and the posterior weighs all that the data allow, the large ones too."
+            f"With {counted(len(fewest.levels), 'level')} of {words(fewest.name)}, expect a "
+            f"posterior wider than {method}, and sds above its estimates: {method} takes the "
+            "likeliest sd, and the posterior weighs all that the data allow, the large ones too."
         )
     if not all(root.is_live.all() for root in posterior.groups.fitted.roots):
         yield (
@@ -266,11 +231,11 @@ def _causes(found: Disagreement, settings: Settings) -> list[str]:
     return ["with so few rows even weak priors count"]
 
 
-def _checks_sentence(checks: PredictiveChecks) -> str:
+def checks_sentence(checks: PredictiveChecks, words: Words) -> str:
     flagged = list(checks.shapes.index[checks.shapes["flagged"]])
     for group, is_flagged in zip(checks.groups, checks.sizes["flagged"], strict=True):
         if is_flagged:
-            flagged.append(f"spread by {group.variable}")
+            flagged.append(f"spread by {words(group.variable)}")
     if not flagged:
         return "Data simulated from the posterior resembles the real data, in shape and in spread."
     names = ", ".join(dict.fromkeys(flagged))

@@ -3,19 +3,14 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import pandas as pd
-
-from probreg.diagnostics.findings import Findings
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.verdict import Verdict
 from probreg.estimators.least_squares import LeastSquares, UnweightedFit
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.heterogeneity import Heterogeneity
-from probreg.inference.tables import Tabulated
 from probreg.inference.weighting import Shift
 from probreg.numerics.significance import Test
-from probreg.report.page import Element
 from probreg.spec import Spec
 
 
@@ -47,28 +42,3 @@ class Weighting(NamedTuple):
 
     before: PlotRows
     after: PlotRows
-
-
-class PosteriorPart(NamedTuple):
-    """A report's section on the posterior, and the posterior's intervals if there is one."""
-
-    elements: list[Element]
-    estimates: Tabulated | None = None
-    seed: int | None = None  # that the sampler used
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """A fit, with all that its report compares it with."""
-
-    fit: FitRecord
-    findings: Findings
-    quoted: Covariance  # the one that the reader should use
-    effects: Tabulated
-    doubtful_effects: list[str]  # whose errors the clusters cannot give
-    joint_tests: pd.DataFrame
-    vif: pd.DataFrame
-    plot_rows: PlotRows | None  # a perfect fit has none
-    repaired: FitRecord | None  # with a variance model, if it needs one
-    weighting: Weighting | None
-    posterior: PosteriorPart | None

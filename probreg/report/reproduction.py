@@ -8,6 +8,7 @@ from probreg.report.code import literal
 from probreg.report.document import Code
 from probreg.report.page import Section
 
+LONGEST_LINE = 80
 PACKAGES = ("numpy", "scipy", "pandas", "patsy")
 SAMPLING_PACKAGES = ("pymc", "nutpie", "arviz")
 
@@ -21,5 +22,8 @@ def reproduction(call: str, options: dict[str, object]) -> Section:
     packages = PACKAGES + SAMPLING_PACKAGES if options.get("bayes") else PACKAGES
     versions = [f"probreg {__version__}", f"Python {platform.python_version()}"]
     versions += [f"{name} {version(name)}" for name in packages]
-    code = Code(f"import probreg\n\nfit = {call}\nfit.report({', '.join(arguments)})")
+    listed = ", ".join(arguments)
+    if len(listed) > LONGEST_LINE:
+        listed = "".join(f"\n    {argument}," for argument in arguments) + "\n"
+    code = Code(f"import probreg\n\nfit = {call}\nfit.report({listed})")
     return Section("To reproduce", [code, f"Made with {', '.join(versions)}."])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -387,14 +388,29 @@ class Fit(GroupStatistics, Questions, Shown):
         return to_statsmodels(self._state)
 
     def report(
-        self, path: PathLike, *, bayes: bool = True, title: str | None = None, seed: int | None = 0
+        self,
+        path: PathLike,
+        *,
+        focus: str | Sequence[str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        bayes: bool = True,
+        title: str | None = None,
+        seed: int | None = 0,
     ) -> None:
-        """Write one self-contained HTML file with the findings, tables and plots.
+        """Write one self-contained HTML file for a reader who does not code.
+
+        It opens with the answer, in words and beside a plot. Its intervals are the fit's own if a
+        covariance, clusters or random groups were declared, and otherwise robust.
 
         Parameters
         ----------
         path : path
             It is replaced only once the report is whole.
+        focus : str or list of str, optional
+            The variables of interest. By default, the formula's first three that are not groups,
+            periods or factors of many levels.
+        labels : dict, optional
+            Words for columns, with any units last and in brackets: ``{"age": "Age (years)"}``.
         bayes : bool
             Whether to sample the posterior too.
         title : str, optional
@@ -404,11 +420,12 @@ class Fit(GroupStatistics, Questions, Shown):
 
         Examples
         --------
-        >>> fit.report(folder / "engel.html", bayes=False)
+        >>> labels = {"income": "Income (francs)", "foodexp": "Food spending (francs)"}
+        >>> fit.report(folder / "engel.html", focus="income", labels=labels, bayes=False)
         """
-        from probreg.results.reporting import write_report
+        from probreg.results.reporting import Request, write_report
 
-        write_report([self._state], path, bayes, title, seed)
+        write_report([self._state], path, Request(focus, labels, bayes, seed, title))
 
     def save(self, path: PathLike) -> None:
         """Save as JSON with no data rows, for `probreg.load`.

@@ -1,6 +1,6 @@
 """Several responses on one design."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -124,18 +124,25 @@ class MultiFit(Shown):
         return self.summary()
 
     def report(
-        self, path: PathLike, *, bayes: bool = True, title: str | None = None, seed: int | None = 0
+        self,
+        path: PathLike,
+        *,
+        focus: str | Sequence[str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        bayes: bool = True,
+        title: str | None = None,
+        seed: int | None = 0,
     ) -> None:
         """Write one HTML file with a part for each response, as `Fit.report` does."""
         from probreg.report.sections import Together
-        from probreg.results.reporting import write_report
+        from probreg.results.reporting import Request, write_report
 
         try:
             tests = self.manova()
         except ProbregError as error:
             tests = str(error)
         together = Together(self._formula, self.resid_cov, tests)
-        write_report(self._states, path, bayes, title, seed, together)
+        write_report(self._states, path, Request(focus, labels, bayes, seed, title), together)
 
     def save(self, path: PathLike) -> None:
         """Save as JSON with no data rows, for `probreg.load`."""

@@ -33,7 +33,6 @@ from probreg.report.comparison import posterior_description
 from probreg.report.document import Document, Shown
 from probreg.report.left_out import left_out_sentence, unit_name
 from probreg.report.plots import posterior as panels
-from probreg.report.records import PosteriorPart
 from probreg.results.plots import figure
 from probreg.results.posterior_state import PosteriorState
 from probreg.results.questions import PLOTS, Questions
@@ -315,21 +314,18 @@ def plain_model(
     return plain.plain_model(fit.estimate, settings, fit.rows)
 
 
-def posterior_part(fit: FitState, seed: int | None) -> PosteriorPart:
-    """Sample for a report, which says itself whether the draws converged."""
+def report_posterior(fit: FitState, seed: int | None) -> PosteriorState | str:
+    """Sample for a report, which says itself whether the draws converged; or say why not."""
     if not has_posterior(fit.estimate):
         return words.NO_POSTERIOR
     if needs_sandwich(fit.covariance) and (reason := why_no_sandwich(fit.covariance)):
-        return PosteriorPart([reason])
+        return reason
     if fit.estimate.recipe.is_mixed and step_cost(fit.estimate) > MOST_REPORT_COST:
         return words.TOO_MANY_EFFECTS
     settings = choose_settings(fit.covariance, lambda: fit.rows)
     is_exact = len(fit.estimate.names) > MOST_NUTS_COLUMNS and has_closed_form(settings)
     sampler = "exact" if is_exact else "nuts"
-    state = _sampled(fit, settings, sampler, REPORT_DRAWS, REPORT_CHAINS, seed)
-    return words.posterior_section(
-        state.record, fit.covariance, state.changing_variance, state.unit, state.checks()
-    )
+    return _sampled(fit, settings, sampler, REPORT_DRAWS, REPORT_CHAINS, seed)
 
 
 def ranked(posteriors: dict[str, Posterior]) -> tuple[pd.DataFrame, LeftOut | None]:

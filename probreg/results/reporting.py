@@ -1,33 +1,57 @@
 """Gathering what a report says, and writing its file."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import compress
 
+import pandas as pd
+
+from probreg.bayes.answers import draws_of
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.sandwich import why_no_sandwich
 from probreg.data.writing import PathLike, check_output, replacing
+from probreg.design.variables import describe
 from probreg.diagnostics.collinearity import vif
+from probreg.errors import ProbregError
 from probreg.inference import wald
 from probreg.inference.effects import average_effects
+from probreg.inference.focus import Focus, focus_of
+from probreg.inference.questions import Question, answer
+from probreg.inference.relations import Relation, relation_of
+from probreg.inference.tables import Tabulated
+from probreg.report.analysis import Analysis, Answers, Sampled
 from probreg.report.code import shareable
+from probreg.report.naming import Labels, checked_labels
 from probreg.report.page import Page
-from probreg.report.records import Analysis
-from probreg.report.sections import Together, fit_page
+from probreg.report.sections import Together, fit_page, recommendation
+from probreg.report.wording import Wording, warn_of_misspelt
 from probreg.results.plots import has_unweighted_twin, weighting
-from probreg.results.posterior import posterior_part
+from probreg.results.posterior import report_posterior
 from probreg.results.state import FitState
 
 
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `report`."""
+
+    focus: Focus
+    labels: Labels | None
+    bayes: bool
+    seed: int | None
+    title: str | None
+
+
 def write_report(
-    states: Sequence[FitState],
-    path: PathLike,
-    bayes: bool,
-    title: str | None,
-    seed: int | None,
-    together: Together | None = None,
+    states: Sequence[FitState], path: PathLike, request: Request, together: Together | None = None
 ) -> None:
-    check_output(path, states[0].facts.inputs)
-    analyses = [_analysis(state, bayes, seed) for state in states]
-    write_page(path, fit_page(analyses, together, title, seed))
+    first = states[0]
+    check_output(path, first.facts.inputs)
+    labels = dict(checked_labels(request.labels))
+    request = replace(request, labels=labels or None)
+    warn_of_misspelt(labels, first.estimate.recipe)
+    focus = focus_of(first.estimate.recipe, first.row_facts.variables, request.focus)
+    analyses = [_analysis(state, focus, request) for state in states]
+    write_page(path, fit_page(analyses, together, request.title, vars(request)))
 
 
 def write_page(path: PathLike, page: Page) -> None:
@@ -38,44 +62,103 @@ def write_page(path: PathLike, page: Page) -> None:
         file.write(text)
 
 
-def _analysis(state: FitState, bayes: bool, seed: int | None) -> Analysis:
-    state = replace(state, spec=shareable(state.spec))
+def _analysis(state: FitState, focus: list[str], request: Request) -> Analysis:
     estimate = state.estimate
     facts = state.row_facts
-    findings = state.findings()
-    quoted = state.covariance
-    effects = average_effects(estimate, facts.rows, facts.variables).contrasts
-    has_robust_twin = state.covariance.kind == "classical" and not estimate.recipe.is_mixed
-    if findings.is_heteroskedastic and has_robust_twin:
-        quoted = facts.robust
-    repaired = _repaired(state) if findings.is_heteroskedastic else None
-    weighted = None
-    if repaired:
-        weighted = weighting(repaired.row_facts, facts)
-    elif estimate.recipe.has_precisions and estimate.ssr and has_unweighted_twin(estimate):
-        weighted = weighting(facts)
+    answers = _answers(state, focus, request)
+    quoted = answers.fit.covariance
+    effects = average_effects(estimate, facts.rows, facts.variables)
+    labels = effects.contrasts.labels
+    is_weighted = estimate.recipe.has_precisions and estimate.ssr and has_unweighted_twin(estimate)
     return Analysis(
-        fit=state.record(),
-        findings=findings,
-        quoted=quoted,
-        effects=state.effects(quoted),
+        answers=answers,
+        findings=state.findings(),
+        effects=Tabulated(answer(effects, quoted, 0.05), labels),
         doubtful_effects=[
-            own.name for own in compress(effects.labels, quoted.is_blind_to(effects))
+            own.name for own in compress(labels, quoted.is_blind_to(effects.contrasts))
         ],
         joint_tests=wald.by_variable(quoted),
         vif=vif(estimate),
-        plot_rows=facts.plot_rows() if estimate.ssr else None,
-        repaired=repaired.record() if repaired else None,
-        weighting=weighted,
-        posterior=posterior_part(state, seed) if bayes else None,
+        weighting=weighting(facts) if is_weighted else None,
+        recommended=_recommended(state, answers, request),
     )
 
 
-def _repaired(state: FitState) -> FitState | None:
-    if state.variance or state.estimate.is_scale_known:
+def _quoted(state: FitState) -> FitState:
+    """Take robust errors unless others were declared. Choosing by a test would cost coverage."""
+    spec = state.spec
+    if spec.cov_type or spec.covariance != "classical" or state.estimate.recipe.is_mixed:
+        return state
+    return replace(state, covariance=state.facts.robust)
+
+
+def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
+    quoted = _quoted(state)
+    facts = state.row_facts
+    recipe = state.estimate.recipe
+    relations = {name: _relation(quoted, name) for name in focus if name in recipe.design.uses}
+    times = recipe.timing.time.columns if recipe.timing else ()
+    others = dict.fromkeys([*recipe.responses[0].columns, *times])
+    described = describe(facts.rows, [name for name in others if name not in facts.variables])
+    variables = described | facts.variables
+    return Answers(
+        spec=shareable(state.spec),
+        fit=quoted.record(),
+        wording=Wording(recipe, request.labels or {}),
+        variables={name: variables[name] for name in (*recipe.responses[0].columns, *variables)},
+        relations=relations,
+        advised=state.advised(),
+        plot_rows=facts.plot_rows() if state.estimate.ssr else None,
+        posterior=_sampled(state, quoted, relations, request.seed) if request.bayes else None,
+    )
+
+
+def _relation(quoted: FitState, name: str) -> Relation | None:
+    try:
+        return relation_of(quoted.covariance, quoted.rows, quoted.row_facts.variables, name)
+    except ProbregError:  # log(x - z) is undefined in some rows at other values of x
         return None
-    spec = state.spec.with_estimated_variance()
-    if len(state.estimate.recipe.groupings) > 1 and state.estimate.recipe.is_mixed:
-        spec = replace(spec, cov_type=state.covariance.kind)  # crossed groups have no robust errors
-    repaired = FitState.of(spec, state.estimate, state.rows)
-    return repaired if repaired.variance else None
+
+
+def _recommended(state: FitState, answers: Answers, request: Request) -> Answers | None:
+    finding = recommendation(answers.advised)
+    if not (finding and finding.fix):
+        return None
+    try:
+        mended = state.refit(**finding.fix)
+    except ProbregError:  # a pickled fit has not the whole table, and the finding still shows
+        return None
+    if finding.fix.get("variance") and not mended.variance:
+        return None
+    return _answers(mended, list(answers.relations), request)
+
+
+def _sampled(
+    state: FitState, quoted: FitState, relations: dict[str, Relation | None], seed: int | None
+) -> Sampled | str:
+    """Sample under the quoted covariance, or the fit's own if only that has a posterior."""
+    is_robust = quoted.covariance.kind != state.covariance.kind
+    is_plain = is_robust and why_no_sandwich(quoted.covariance) is not None
+    posterior = report_posterior(state if is_plain else quoted, seed)
+    if isinstance(posterior, str):
+        return posterior
+    record = posterior.record
+    return Sampled(
+        record=record,
+        answers={name: _drawn(own.question, record) for name, own in relations.items() if own},
+        changing=posterior.changing_variance,
+        unit=posterior.unit,
+        checks=posterior.checks(),
+        is_plain=is_plain,
+    )
+
+
+def _drawn(question: Question, record: PosteriorRecord) -> pd.DataFrame:
+    draws = pd.DataFrame(draws_of(question, record).reshape(-1, len(question.index)))
+    columns = {
+        "estimate": draws.mean(),
+        "lower": draws.quantile(0.025),
+        "upper": draws.quantile(0.975),
+        "above": (draws > 0).mean(),
+    }
+    return pd.DataFrame(columns)

@@ -23,6 +23,7 @@ def fit_panel(
     scale: Scale | None = None,
     alpha: float = 0.05,
     words: Callable[[str], str] = str,
+    with_new_rows: bool = True,
 ) -> Panel:
     """Draw the response as it was modelled or, with its `scale`, in its own units."""
     recipe = found.estimate.recipe
@@ -32,13 +33,21 @@ def fit_panel(
     centre = "median" if scale else "mean"
     series = [_series(curve, found, undo) for curve in found.curves]
     is_factor = bool(found.levels)
-    inner, outer = ("thick bar", "thin bar") if is_factor else ("dark band", "light band")
+    inner, outer = (
+        ("thick bar", "thin bar")
+        if is_factor
+        else ("dark band" if with_new_rows else "band", "light band")
+    )
     if len(series) > 1 and not is_factor:
         outer = "dotted lines"
     reading = (
         f"The {'marker' if is_factor else 'line'} is the fitted {centre}, and the {inner} its "
-        f"{level(alpha)} interval. {level(alpha)} of new rows should fall within the {outer}."
+        f"{level(alpha)} interval."
     )
+    if with_new_rows:
+        reading += f" {level(alpha)} of new rows should fall within the {outer}."
+    else:
+        series = [replace(own, new_row=None) for own in series]
     layer = FittedCurves(
         series,
         list(map(str, found.levels)),

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from itertools import compress
 from typing import Any
 
 import matplotlib as mpl
@@ -14,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from probreg.process import LIBRARY_LOCK, ignoring
+from probreg.report.document import printable
 from probreg.report.plots.layers import LAYERS
 from probreg.report.plots.panels import FittedCurves, IntervalBars, Panel
 from probreg.report.plots.style import COLOURS, GREY, INK, plain
@@ -77,29 +79,28 @@ def _style() -> Iterator[None]:
         yield
 
 
-def figure(panels: list[Panel]) -> Figure:
-    """Draw panels in a grid."""
+def figure(panels: list[Panel], is_narrow: bool = False) -> Figure:
+    """Draw panels in a grid. Narrow ones stay legible on a phone."""
     across = 2 if len(panels) == 4 else min(len(panels), 3)
     heights = [
         max(map(_height, panels[position : position + across]))
         for position in range(0, len(panels), across)
     ]
     with _style():
-        drawn = ShownFigure(
-            figsize=(max(map(_width, panels)) * across, sum(heights)), layout="constrained"
-        )
+        width = WIDTH if is_narrow else max(map(_width, panels))
+        drawn = ShownFigure(figsize=(width * across, sum(heights)), layout="constrained")
         grid = drawn.add_gridspec(
             len(heights), across, height_ratios=[h - MARGINS for h in heights]
         )
         for position, panel in enumerate(panels):
-            _draw(drawn.add_subplot(grid[position]), panel)
+            _draw(drawn.add_subplot(grid[position]), panel, is_narrow)
     return drawn
 
 
 def image_source(panel: Panel) -> str:
     """Draw one panel as a data URL."""
     with _style(), ignoring("Glyph .* missing"):
-        figure([panel]).savefig(
+        figure([panel], is_narrow=True).savefig(
             picture := io.BytesIO(), format="svg", dpi=130, metadata={"Date": None}
         )
     return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()
@@ -120,7 +121,7 @@ def _height(panel: Panel) -> float:
     return HEIGHT
 
 
-def _draw(axes: Axes, panel: Panel) -> None:
+def _draw(axes: Axes, panel: Panel, is_narrow: bool) -> None:
     axes.set(xscale="log" if panel.log_x else "linear", yscale="log" if panel.log_y else "linear")
     if not panel.log_x:
         axes.xaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
@@ -134,9 +135,15 @@ def _draw(axes: Axes, panel: Panel) -> None:
     if panel.dates:
         axes.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=3, maxticks=8))
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    if isinstance(panel.layers[0], FittedCurves):
+        for axis in compress((axes.xaxis, axes.yaxis), (panel.log_x, panel.log_y)):
+            axis.set_major_formatter("{x:,.12g}")
+            axis.set_minor_formatter("")
     is_list = isinstance(panel.layers[0], IntervalBars)
-    x_label = "\n".join([plain(panel.x_label), *textwrap.wrap(panel.note, 40 if is_list else 56)])
-    axes.set(xlabel=x_label, ylabel=plain(panel.y_label, 36))
+    x_label = "\n".join(
+        [_lines(panel.x_label, 44), *textwrap.wrap(panel.note, 40 if is_list else 56)]
+    )
+    axes.set(xlabel=x_label, ylabel=_lines(panel.y_label, 36))
     legend = [(handle, plain(label, 18)) for handle, label in legend if label]
     if is_list and len(legend) > 1:
         axes.legend(
@@ -151,12 +158,14 @@ def _draw(axes: Axes, panel: Panel) -> None:
         )
     elif isinstance(curves := panel.layers[0], FittedCurves):
         title = plain(curves.by, 30) if len(curves.series) > 1 else None
-        axes.legend(
+        place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+        if is_narrow:
+            place = {"loc": "outside lower center", "ncols": 3, "columnspacing": 1}
+        (axes.figure if is_narrow else axes).legend(
             *zip(*legend, strict=True),
             title=title,
             title_fontsize=8,
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
+            **place,
             handlelength=1.4,
             alignment="left",
         )
@@ -164,5 +173,11 @@ def _draw(axes: Axes, panel: Panel) -> None:
         beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handlelength": 1.2}
         axes.legend(*zip(*legend, strict=True), **(beside if len(legend) > 3 else {}))
     axes.set_title(
-        plain(panel.title, 32 if is_list else 44), pad=20 if is_list and len(legend) > 1 else None
+        _lines(panel.title, 32 if is_list else 44), pad=20 if is_list and len(legend) > 1 else None
     )
+
+
+def _lines(text: str, width: int) -> str:
+    """Break a label in two before shortening it."""
+    first, *rest = textwrap.wrap(printable(text), width, break_long_words=False) or [""]
+    return "\n".join(plain(line, width) for line in (first, " ".join(rest)) if line)

@@ -6,7 +6,7 @@ import pandas as pd
 from probreg.estimators.estimate import Estimate
 from probreg.inference.group_tables import conditional_sds, group_effects
 from probreg.numerics.distributions import t_critical
-from probreg.report.plots.panels import IntervalBars, Layer, Line, Panel, Points
+from probreg.report.plots.panels import IntervalBars, Layer, Line, Panel, Points, Words
 
 MOST_LABELLED = 25
 MOST_DRAWN = 150
@@ -18,13 +18,14 @@ _RANDOM = (
 _ABSORBED = "Each level's effect against their mean. These are not shrunk, and have no intervals."
 
 
-def group_panels(estimate: Estimate) -> list[Panel]:
+def group_panels(estimate: Estimate, words: Words = str) -> list[Panel]:
     """Give a panel to each term that varies by each grouping, unless its variance is zero."""
     panels = []
     for position, grouping in enumerate(estimate.recipe.groupings):
+        name = words(grouping.name)
         if not grouping.is_random:
             effects = group_effects(estimate, position)["Intercept"]
-            panels.append(_ranked(grouping.name, effects - effects.mean(), np.nan, _ABSORBED))
+            panels.append(_ranked(name, effects - effects.mean(), np.nan, _ABSORBED))
             continue
         assert estimate.groups is not None
         is_live = estimate.groups.roots[position].is_live
@@ -32,7 +33,7 @@ def group_panels(estimate: Estimate) -> list[Panel]:
         margins = effect_margins(estimate, position)
         for block in grouping.blocks:
             for term in grouping.terms[block] if is_live[block].any() else ():
-                title = grouping.name if term == "Intercept" else f"{term} by {grouping.name}"
+                title = name if term == "Intercept" else f"{words(term)} by {name}"
                 panels.append(_ranked(title, modes[term], margins[term], _RANDOM))
     return panels[:MOST_PANELS]
 

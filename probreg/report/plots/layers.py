@@ -120,7 +120,9 @@ def _fitted(axes: Axes, layer: FittedCurves) -> list[LegendEntry]:
             else Patch(color=GREY, alpha=0.4)
         )
         outer = Line2D([], [], color=GREY, linewidth=0.8, linestyle="-" if layer.levels else ":")
-        legend += [(inner, f"{layer.level} interval"), (outer, f"{layer.level} of new rows")]
+        legend.append((inner, f"{layer.level} interval"))
+        if layer.series[0].new_row is not None:
+            legend.append((outer, f"{layer.level} of new rows"))
     return legend
 
 
@@ -130,10 +132,13 @@ def _along_curve(
     grid = series.grid
     if len(layer.series) > 1:
         colour = COLOURS[position]
-        axes.plot(grid, series.new_row.T, ":", color=colour, linewidth=0.8)
+        if series.new_row is not None:
+            axes.plot(grid, series.new_row.T, ":", color=colour, linewidth=0.8)
         axes.fill_between(grid, *series.mean, color=colour, alpha=0.25, linewidth=0)
         return [(axes.plot(grid, series.centre, color=colour, zorder=3)[0], series.label)]
-    outer = axes.fill_between(grid, *series.new_row, color=ORANGE, alpha=0.12, linewidth=0)
+    outer = None
+    if series.new_row is not None:
+        outer = axes.fill_between(grid, *series.new_row, color=ORANGE, alpha=0.12, linewidth=0)
     inner = axes.fill_between(grid, *series.mean, color=ORANGE, alpha=0.35, linewidth=0)
     [line] = axes.plot(grid, series.centre, zorder=3, **_LINES["main"])
     return _key(line, inner, outer, layer)
@@ -145,7 +150,9 @@ def _at_levels(
     is_alone = len(layer.series) == 1
     colour = ORANGE if is_alone else COLOURS[position]
     x = series.grid + offset
-    outer = axes.vlines(x, *series.new_row, color=colour, linewidth=0.8)
+    outer = None
+    if series.new_row is not None:
+        outer = axes.vlines(x, *series.new_row, color=colour, linewidth=0.8)
     inner = axes.vlines(x, *series.mean, color=colour, linewidth=3.5, alpha=0.7)
     [marker] = axes.plot(
         x, series.centre, MARKERS[position], color=colour, markersize=5, markeredgecolor=INK
@@ -153,11 +160,13 @@ def _at_levels(
     return _key(marker, inner, outer, layer) if is_alone else [(marker, series.label)]
 
 
-def _key(centre: Artist, inner: Artist, outer: Artist, layer: FittedCurves) -> list[LegendEntry]:
+def _key(
+    centre: Artist, inner: Artist, outer: Artist | None, layer: FittedCurves
+) -> list[LegendEntry]:
     return [
         (centre, f"fitted {layer.centre}"),
         (inner, f"its {layer.level} interval"),
-        (outer, f"{layer.level} of new rows"),
+        *([(outer, f"{layer.level} of new rows")] if outer else []),
     ]
 
 

@@ -1,5 +1,6 @@
 """What a plot shows, apart from how it is drawn. Building these needs no Matplotlib."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import compress
 
@@ -9,6 +10,7 @@ from probreg.design.design import Label
 from probreg.inference.tables import Tabulated
 from probreg.numerics.arrays import Array
 
+Words = Callable[[str], str]  # from the name of a column or the response to the reader's words
 MOST_INTERVALS = 15
 INTERVAL_READING = (
     "The point is the estimate and the bar its 95% interval. The grey line, if in view, is zero."
@@ -68,7 +70,7 @@ class FittedSeries:
     grid: Array
     centre: Array
     mean: Array
-    new_row: Array
+    new_row: Array | None
     x: Array
     y: Array
 

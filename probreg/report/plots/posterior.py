@@ -11,7 +11,7 @@ from probreg.estimators.groups.mixed import Mixed
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.tables import Tabulated
 from probreg.numerics.arrays import Array
-from probreg.report.plots.panels import IntervalBars, Layer, Line, Panel, interval_panels
+from probreg.report.plots.panels import IntervalBars, Layer, Line, Panel, Words, interval_panels
 
 MOST_COEFFICIENTS = 8  # which, with σ, fill three rows of panels
 MOST_OF_GROUPS = 6  # sds and correlations
@@ -75,7 +75,7 @@ def density_panels(posterior: PosteriorRecord, covariance: Covariance) -> list[P
     ]
 
 
-def check_panels(checks: PredictiveChecks) -> list[Panel]:
+def check_panels(checks: PredictiveChecks, words: Words = str) -> list[Panel]:
     centres, observed, (first, *others) = checks.histograms
     lines: list[Layer] = [
         Line(centres, first, "faint", "replicates"),
@@ -84,7 +84,7 @@ def check_panels(checks: PredictiveChecks) -> list[Panel]:
     ]
     reading = "If the model is right, the data's curve looks like one more replicate."
     shape = Panel("Data and replicates", "standardised residual", "density", lines, reading)
-    return [shape, _groups_panel(checks)] if checks.groups else [shape]
+    return [shape, _groups_panel(checks, words)] if checks.groups else [shape]
 
 
 def _drawn(posterior: PosteriorRecord) -> dict[str, Array]:
@@ -111,8 +111,8 @@ def _density_panel(name: str, values: Array, estimate: float, method: str) -> Pa
     return Panel(name, "value", "density", [line], reading, marks=marks)
 
 
-def _groups_panel(checks: PredictiveChecks) -> Panel:
-    names = [f"{group.variable}: {group.level}" for group in checks.groups]
+def _groups_panel(checks: PredictiveChecks, words: Words) -> Panel:
+    names = [f"{words(group.variable)}: {group.level}" for group in checks.groups]
     sizes = checks.sizes.set_axis(names).iloc[:MOST_GROUPS]
     series = {
         "replicates": sizes.rename(columns={"replicated": "estimate"}),

@@ -4,56 +4,111 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import scipy  # which loads a submodule on first use
 
 from probreg.diagnostics.influence import INFLUENTIAL
 from probreg.diagnostics.plot_rows import PlotRows
+from probreg.inference.focus import is_calendar
 from probreg.numerics.arrays import Array, commonest
-from probreg.report.plots.panels import Band, Boxes, Layer, Line, Panel, Points
+from probreg.report.plots.panels import Band, Boxes, Layer, Line, Panel, Points, Words
 
 MOST_BOXES = 20
+MOST_GROUPINGS = 2
+MOST_JOINED = 400  # times; a line through more is a blur
 FEW_VALUES = 12  # with fewer, a line joins their means
 
 
-def against_fitted(rows: PlotRows) -> list[Panel]:
+def against_fitted(rows: PlotRows, words: Words = str) -> list[Panel]:
     reading = (
         "The points should form a level band. A bend is a missing curve; a funnel is changing "
         "variance."
     )
     title = "Residuals against fitted values"
-    return [_against(rows, None, rows.random.weighted, title, _residual_name(rows), reading)]
+    return [_against(rows, None, rows.random.weighted, title, _residual_name(rows), reading, words)]
 
 
-def scale_location(rows: PlotRows) -> list[Panel]:
+def scale_location(rows: PlotRows, words: Words = str) -> list[Panel]:
     reading = "The line follows the size of the residuals, and should be level."
     sizes = np.sqrt(np.abs(rows.random.standardised))
-    panel = _against(rows, None, sizes, "Scale and location", "√|standardised residual|", reading)
+    panel = _against(
+        rows, None, sizes, "Scale and location", "√|standardised residual|", reading, words
+    )
     return [replace(panel, level=None)]
 
 
-def against_variables(rows: PlotRows) -> list[Panel]:
+def against_variables(rows: PlotRows, words: Words = str) -> list[Panel]:
     return [
         _against(
             rows,
             name,
             rows.random.weighted,
-            f"Residuals against {name}",
+            f"Residuals against {words(name)}",
             _residual_name(rows),
-            f"The residuals should be centred on zero and equally spread at all values of {name}.",
+            "The residuals should be centred on zero, and equally spread all along.",
+            words,
         )
         for name in rows.variables
     ]
 
 
-def partial(rows: PlotRows) -> list[Panel]:
+def against_time(rows: PlotRows, words: Words = str) -> list[Panel]:
+    """Go by `time=` or, without it, by a variable that is a date or a period."""
+    recipe = rows.estimate.recipe
+    times = rows.random.times or {
+        name: rows.random.variables[name]
+        for name, own in rows.variables.items()
+        if own.moments and not own.is_binary and is_calendar(recipe, own)
+    }
+    reading = (
+        "The residuals should scatter about zero at all times. Runs on one side mean that rows "
+        "close in time are alike."
+    )
+    y = rows.random.weighted
+    panels = []
+    for name, x in list(times.items())[:1]:
+        x = x.astype(float)
+        order = np.argsort(x, kind="stable")
+        layers: list[Layer] = [Points(x, y), _local_mean(x, y, share=0.2)]
+        if len(np.unique(x)) == len(x) <= MOST_JOINED:
+            layers.append(Line(x[order], y[order], "faint"))
+        panel = Panel("Residuals over time", words(name), _residual_name(rows), layers, reading)
+        dates = recipe.kinds.get(name) == "date"
+        panels.append(replace(panel, note=_sampling(rows), level=0, dates=dates))
+    return panels
+
+
+def against_groups(rows: PlotRows, words: Words = str) -> list[Panel]:
+    reading = (
+        "A box holds the middle half of a group's residuals. The boxes should lie about zero, and "
+        "be of like height."
+    )
+    y = rows.random.weighted
+    panels = []
+    for name, labels in list(rows.random.groups.items())[:MOST_GROUPINGS]:
+        codes, levels = pd.factorize(labels, sort=True)
+        shown = _boxed(codes)
+        names = [":".join(map(str, own)) if isinstance(own, tuple) else str(own) for own in levels]
+        boxes = Boxes([names[code] for code in shown], [y[codes == code] for code in shown])
+        note = _sampling(rows)
+        if len(shown) < len(levels):
+            note = f"The {len(shown)} largest groups. {note}"
+        title = f"Residuals by {words(name)}"
+        panels.append(Panel(title, words(name), _residual_name(rows), [boxes], reading, note, 0))
+    return panels
+
+
+def partial(rows: PlotRows, words: Words = str) -> list[Panel]:
     panels = []
     for name in rows.variables:
         if (part := rows.random.parts.get(name)) is None:
             continue
-        reading = f"The dashed line is the fitted part of {name}. The solid one should follow it."
-        title = f"Partial residuals of {name}"
+        reading = (
+            "The dashed line is the variable's part of the fit. The solid one should follow it."
+        )
+        title = f"Partial residuals of {words(name)}"
         panel = _against(
-            rows, name, part + rows.random.raw, title, "fitted part + residual", reading
+            rows, name, part + rows.random.raw, title, "fitted part + residual", reading, words
         )
         x = rows.random.variables[name]
         order = np.argsort(x)[np.linspace(0, len(x) - 1, min(len(x), 300)).astype(int)]
@@ -112,15 +167,17 @@ def leverage(rows: PlotRows) -> list[Panel]:
     return [Panel("Leverage", x_label, "standardised residual", layers, reading, note, level=0)]
 
 
-def sigma(rows: PlotRows) -> list[Panel]:
+def sigma(rows: PlotRows, words: Words = str) -> list[Panel]:
     name = driver(rows)
     reading = (
         "The dashed line is the sd that the model assumes, and the solid one is the sd of the "
         "residuals. They should agree."
     )
-    y_label = f"|residual| in {rows.estimate.recipe.response}"
+    y_label = f"|residual| in {words(rows.estimate.recipe.response)}"
     sizes = rows.random.sizes
-    panel = _against(rows, name, sizes, "Fitted and observed sd", y_label, reading, _local_sd)
+    panel = _against(
+        rows, name, sizes, "Fitted and observed sd", y_label, reading, words, _local_sd
+    )
     x = _x(rows, name)
     sds = rows.random.sigma
     if isinstance(panel.layers[0], Boxes):
@@ -131,14 +188,20 @@ def sigma(rows: PlotRows) -> list[Panel]:
     return [replace(panel, level=None)]
 
 
-def before_and_after(before: PlotRows, after: PlotRows) -> list[Panel]:
+def before_and_after(before: PlotRows, after: PlotRows, words: Words = str) -> list[Panel]:
     reading = (
         "Each residual is divided by the sd that the model gives it. Weights that work leave an "
         "even band."
     )
     return [
         _against(
-            rows, driver(after), rows.random.standardised, title, "standardised residual", reading
+            rows,
+            driver(after),
+            rows.random.standardised,
+            title,
+            "standardised residual",
+            reading,
+            words,
         )
         for title, rows in {"Before weighting": before, "After weighting": after}.items()
     ]
@@ -200,6 +263,7 @@ def _against(
     title: str,
     y_label: str,
     reading: str,
+    words: Words,
     smooth: Callable[[Array, Array], Line] = _local_mean,
 ) -> Panel:
     """Draw values against a variable, or with no name against the fitted values."""
@@ -215,7 +279,7 @@ def _against(
             note = f"The {len(codes)} commonest levels. {note}"
     else:
         layers = [Points(x, y), smooth(x, y)]
-    x_label = f"fitted {recipe.response}" if name is None else name
+    x_label = f"fitted {words(recipe.response)}" if name is None else words(name)
     if name is None and recipe.is_mixed:
         x_label += ", without random effects"
     dates = name is not None and recipe.kinds[name] == "date"

@@ -1,0 +1,82 @@
+"""A report's section on the data: the rows, and each variable's range and centre or levels."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from probreg.design.variables import Variable
+from probreg.errors import counted
+from probreg.report.analysis import Answers
+from probreg.report.document import Table
+from probreg.report.page import Element
+from probreg.report.summary import named
+from probreg.report.wording import Wording
+
+MOST_LEVELS = 8
+
+
+def description(answers: Answers) -> Iterator[Element]:
+    wording = answers.wording
+    variables = answers.variables.values()
+    yield " ".join(_rows(answers))
+    if numbers := [own for own in variables if own.moments]:
+        index = pd.Index([wording.with_units(own.name) for own in numbers], name="variable")
+        cells = [_number(own, wording) for own in numbers]
+        yield Table(pd.DataFrame(cells, index, ["mean", "sd", "lowest", "highest"]))
+    factors = {own.name: _levels(own, wording) for own in variables if own.factor}
+    rows = answers.fit.estimate.row_counts.used
+    sizes = {own.name: len(own.levels) for own in wording.recipe.groupings}
+    for name, count in (dict(answers.fit.covariance.clusterings) | sizes).items():
+        factors[name] = f"{counted(count, 'group')}, of {rows / count:,.1f} rows on average"
+    yield {wording.with_units(name): text for name, text in factors.items()}
+
+
+def _rows(answers: Answers) -> Iterator[str]:
+    wording = answers.wording
+    recipe = wording.recipe
+    counts = answers.fit.estimate.row_counts
+    causes = [f"{counts.excluded:,} outside the chosen subset"] if counts.excluded else []
+    causes += [f"{count:,} with no {wording.name(name)}" for name, count in counts.missing.items()]
+    if counts.weightless:
+        causes.append(f"{counts.weightless:,} with a weight of 0")
+    if counts.alone:
+        causes.append(f"{counts.alone:,} alone in a group")
+    if dropped := counts.given - counts.used:
+        yield (
+            f"Of {counts.given:,} rows, {counts.used:,} are used and {dropped:,} left out: "
+            f"{named(causes)}. The figures here describe those in use."
+        )
+    else:
+        yield f"All {counts.used:,} rows are used."
+    if recipe.weight_type == "frequency":
+        yield f"They stand for {counted(recipe.observations(counts), 'observation')}."
+    elif recipe.weights:
+        yield f"The model weights them by {wording.name(recipe.weights.name)}; this table does not."
+
+
+def _number(variable: Variable, wording: Wording) -> list[str]:
+    moments = variable.moments
+    assert moments is not None
+    name = variable.name
+    mean = float(moments.mean)
+    sd = float(np.sqrt(moments.squares / max(moments.count - 1, 1)))
+    spread = wording.value(sd, "", with_units=False)
+    if wording.recipe.kinds[name] == "date":
+        mean, spread = float(round(mean)) if sd > 2 else mean, f"{spread} days"
+    values = (mean, float(moments.low), float(moments.high))
+    centre, low, high = (wording.value(value, name, with_units=False) for value in values)
+    return [centre, spread, low, high]
+
+
+def _levels(variable: Variable, wording: Wording) -> str:
+    assert variable.counts is not None
+    counts = variable.counts
+    is_cut = len(counts) > MOST_LEVELS
+    codes = np.argsort(-counts, kind="stable")[:MOST_LEVELS] if is_cut else range(len(counts))
+    shown = ", ".join(
+        f"{wording.value(variable.levels[code], variable.name, False)} ({counts[code]:,.0f})"
+        for code in codes
+    )
+    which = "; the commonest, with their rows" if is_cut else ", with their rows"
+    return f"{counted(len(counts), 'level')}{which}: {shown}"

@@ -1,0 +1,94 @@
+"""A report's section on the posterior: its answer beside the quoted one, and then its workings."""
+
+from collections.abc import Iterator
+
+from probreg.bayes.agreement import side_by_side
+from probreg.inference.relations import Relation
+from probreg.inference.tables import Tabulated
+from probreg.report import posterior as words
+from probreg.report.allowance import allowance, refuted
+from probreg.report.analysis import Answers, Sampled
+from probreg.report.document import Table
+from probreg.report.opening import first_doubt, measure_of
+from probreg.report.page import Caution, Element, Fold, Heading
+from probreg.report.plots.posterior import check_panels, compared_labels, fit_name
+from probreg.report.relations import posterior_panel, posterior_sentences
+
+INTRODUCTION = (
+    "The posterior is a second, Bayesian route to the answer. It starts from weak assumptions "
+    "about each effect, and says how probable each size is, given the data and the model."
+)
+PLAIN_LIKELIHOOD = (
+    "This posterior takes all rows to scatter equally, since the data are too thin for it to allow "
+    "for more. Its intervals may therefore differ from the robust ones, which are those to quote."
+)
+COMPARED = {  # the columns of the comparison, with their headings
+    "ls_estimate": "least squares",
+    "ls_std_error": "se",
+    "posterior_mean": "posterior mean",
+    "posterior_sd": "sd",
+    "shift": "shift",
+    "sd_ratio": "sd / se",
+    "agrees": "agrees",
+}
+
+
+def posterior_elements(answers: Answers, is_introduced: bool = True) -> Iterator[Element]:
+    sampled = answers.posterior
+    if not isinstance(sampled, Sampled):
+        yield sampled or ""
+        return
+    record = sampled.record
+    covariance = answers.fit.covariance
+    measure = measure_of(answers)
+    if is_introduced:
+        yield INTRODUCTION
+    doubts = _doubts(answers, sampled)
+    yield from doubts
+    if not record.is_converged:
+        yield Caution(
+            "The sampler failed its checks.", words.convergence_sentence(record.convergence)
+        )
+    pairs = [
+        (relation, sampled.answers[name])
+        for name, relation in answers.relations.items()
+        if isinstance(relation, Relation) and relation.table["estimate"].notna().any()
+    ]
+    for pair in pairs:
+        yield from posterior_sentences(*pair, measure)
+    yield " ".join(words.agreement(record, covariance, bool(doubts), answers.wording.coefficient))
+    if first_doubt(answers):
+        yield "The posterior rests on the same model, so the warning about that holds here too."
+    yield [posterior_panel(*pair, measure, fit_name(record)) for pair in pairs]
+    yield Fold("The posterior's table, priors and checks", list(_workings(answers, sampled)))
+
+
+def _doubts(answers: Answers, sampled: Sampled) -> list[str]:
+    covariance = answers.fit.covariance
+    if not sampled.is_plain:
+        return words.doubts(sampled.record, covariance, sampled.changing)
+    return [
+        PLAIN_LIKELIHOOD,
+        *([refuted(sampled.changing, covariance)] if sampled.changing else []),
+    ]
+
+
+def _workings(answers: Answers, sampled: Sampled) -> Iterator[Element]:
+    record = sampled.record
+    covariance = answers.fit.covariance
+    wording = answers.wording
+    compared = side_by_side(record, covariance)[list(COMPARED)]
+    frame, labels = wording.table(Tabulated(compared, compared_labels(record)))
+    yield Heading(f"Beside {fit_name(record)}")
+    yield Table(frame, COMPARED | {"ls_estimate": fit_name(record)}, labels=labels)
+    if record.is_converged:
+        yield words.convergence_sentence(record.convergence)
+    yield words.facts(record, covariance)
+    yield from allowance(record, covariance, sampled.unit)
+    priors = words.prior_table(record)
+    frame, labels = wording.table(Tabulated(priors.frame, priors.labels))
+    yield Heading("Priors")
+    yield Table(frame, labels=labels)
+    yield Heading("Predictive checks")
+    yield words.checks_sentence(sampled.checks, wording.name)
+    yield check_panels(sampled.checks, wording.name)
