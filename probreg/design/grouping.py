@@ -128,6 +128,12 @@ class Grouping:
             matrix[block, block] -= np.outer(design.constant, self.shift[block])
         return matrix
 
+    def sd_name(self, term: str) -> str:
+        return f"sd({self.name})" if term == "Intercept" else f"sd({self.name}, {term})"
+
+    def cor_name(self, term: str, other: str) -> str:
+        return f"cor({self.name}, {term}, {other})"
+
     def members(self, chunk: Chunk, scope: Scope) -> Members:
         codes = self.levels.codes(chunk)
         if not any(design.factors for design in self.designs):

@@ -21,6 +21,7 @@ from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import Variance
 from probreg.inference.averaging import Averaging
+from probreg.inference.covariances.degrees import df_of_own_variance
 from probreg.inference.means import Means
 from probreg.inference.questions import Question
 from probreg.numerics.arrays import Array, commonest, weighted
@@ -64,6 +65,7 @@ def curves_of(
     of: str | None,
     by: str | None,
     answer: Callable[[Question], pd.DataFrame],
+    noise_basis: Array | None,
 ) -> Curves:
     recipe = estimate.recipe
     variable = find_variable(
@@ -87,10 +89,12 @@ def curves_of(
         question = Means.at(estimate, rows, variables, axis.choices, Averaging(at=at)).question()
         mean = answer(question)
         few = Batch(recipe, chunk.take(slice(None, None, chunk.size // SPREAD_ROWS + 1)))
-        spread = _spread(set_to(few, split.choices.pick(place)) if split else few, axis.choices)
+        if split:
+            few = set_to(few, split.choices.pick(place))
+        spread = _spread(estimate, few, axis.choices, noise_basis)
         if question.unshared:
-            spread += question.unshared.variance
-        new_row = answer(replace(question, unshared=Variance(spread, estimate.df_scale)))
+            spread = spread._replace(variance=spread.variance + question.unshared.variance)
+        new_row = answer(replace(question, unshared=spread))
         is_own = ~np.isnan(axis.places) & (split.places == place if split else True)
         x = axis.places[is_own]
         fitted = residuals.fitted[is_own] if is_raw else np.interp(x, axis.grid, mean["estimate"])
@@ -158,12 +162,15 @@ class _Axis:
         return slice(max(first, 0), np.searchsorted(self.grid, x.max()) + 1)
 
 
-def _spread(batch: Batch, choices: Choices) -> Array:
+def _spread(
+    estimate: Estimate, batch: Batch, choices: Choices, noise_basis: Array | None
+) -> Variance:
     """Give a new row's variance over σ² at each value, averaged over the other variables."""
     recipe = batch.recipe
     if not recipe.has_precisions:
-        return np.ones(len(choices.labels))
+        return Variance(np.ones(len(choices.labels)), estimate.df_scale)
     spread = []
+    z = []
     for place in range(len(choices.labels)):
         own = set_to(batch, choices.pick(place))
         with np.errstate(all="ignore"):
@@ -173,4 +180,6 @@ def _spread(batch: Batch, choices: Choices) -> Array:
                 own = Batch(recipe, replace(own.chunk, columns=columns))
             variances = 1 / weighted(np.ones(own.size), own.precision)
         spread.append(np.average(variances, weights=own.counts))
-    return np.array(spread)
+        if recipe.log_variance:
+            z.append(recipe.log_variance.columns(own).mean(axis=1))
+    return Variance(np.array(spread), df_of_own_variance(estimate, np.array(z).T, noise_basis))

@@ -213,11 +213,10 @@ def _spreads(estimate: Estimate, naming: Naming) -> Iterator[_Spread]:
         for block in grouping.blocks:
             terms = range(block.start, block.stop)
             for i in terms:
-                slope = "" if names[i] == "Intercept" else f", {names[i]}"
-                name = f"sd({grouping.name}{slope})"
+                name = grouping.sd_name(names[i])
                 yield _Spread(name, f"SD of {words[i]} by {by}", position, (i,))
             for i, j in combinations(terms, 2):
-                name = f"cor({grouping.name}, {names[i]}, {names[j]})"
+                name = grouping.cor_name(names[i], names[j])
                 heading = f"Correlation of {words[i]} and {words[j]} by {by}"
                 yield _Spread(name, heading, position, (i, j))
 

@@ -10,7 +10,7 @@ from probreg.report.allowance import allowance, refuted
 from probreg.report.analysis import Answers, Sampled
 from probreg.report.document import Table
 from probreg.report.opening import first_doubt, measure_of
-from probreg.report.page import Caution, Element, Fold, Heading
+from probreg.report.page import Bullets, Caution, Element, Fold, Heading
 from probreg.report.plots.posterior import check_panels, compared_labels, fit_name
 from probreg.report.relations import posterior_panel, posterior_sentences
 
@@ -33,7 +33,7 @@ COMPARED = {  # the columns of the comparison, with their headings
 }
 
 
-def posterior_elements(answers: Answers, is_introduced: bool = True) -> Iterator[Element]:
+def posterior_elements(answers: Answers, is_introduced: bool) -> Iterator[Element]:
     sampled = answers.posterior
     if not isinstance(sampled, Sampled):
         yield sampled or ""
@@ -42,7 +42,7 @@ def posterior_elements(answers: Answers, is_introduced: bool = True) -> Iterator
     covariance = answers.fit.covariance
     measure = measure_of(answers)
     if is_introduced:
-        yield INTRODUCTION
+        yield f"The figures so far come from {fit_name(record)}. {INTRODUCTION}"
     doubts = _doubts(answers, sampled)
     yield from doubts
     if not record.is_converged:
@@ -54,8 +54,9 @@ def posterior_elements(answers: Answers, is_introduced: bool = True) -> Iterator
         for name, relation in answers.relations.items()
         if isinstance(relation, Relation) and relation.table["estimate"].notna().any()
     ]
-    for pair in pairs:
-        yield from posterior_sentences(*pair, measure)
+    if sentences := [own for pair in pairs for own in posterior_sentences(*pair, measure)]:
+        yield "By the posterior:"
+        yield Bullets(sentences)
     yield " ".join(words.agreement(record, covariance, bool(doubts), answers.wording.coefficient))
     if first_doubt(answers):
         yield "The posterior rests on the same model, so the warning about that holds here too."

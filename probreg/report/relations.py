@@ -70,7 +70,8 @@ class Measure:
         return self.wording.amount(number, self.wording.recipe.response, is_difference=True)
 
     def change(self, bar: pd.Series) -> str:
-        return f"{self.size(bar['estimate'], _digits(bar, bar['estimate']))} {_direction(bar['estimate'])}"
+        value = bar["estimate"]
+        return f"{self.size(value, _digits(bar, value))} {_direction(value)}"
 
     def limits(self, bar: pd.Series) -> str:
         ends = [bar["lower"], bar["upper"]]
@@ -89,9 +90,12 @@ def _is_clear(bar: pd.Series) -> bool:
 
 
 def _digits(bar: pd.Series, value: float) -> int:
-    """Give three digits, or more to show a narrow interval, or two if it dwarfs the value."""
-    width = bar["upper"] - bar["lower"]
-    return digits_for(value, width, least=2 if abs(value) < width / 4 else 3)
+    """Give an estimate and its limits the same decimals, and enough to tell them apart."""
+    largest = bar.abs().max()
+    digits = digits_for(largest, bar["upper"] - bar["lower"], least=3)
+    if not (value and np.isfinite(largest)):
+        return digits
+    return max(digits - int(np.floor(np.log10(largest)) - np.floor(np.log10(abs(value)))), 2)
 
 
 def told(relation: Relation, measure: Measure) -> Iterator[Element]:
@@ -107,12 +111,12 @@ def told(relation: Relation, measure: Measure) -> Iterator[Element]:
         *_logged(relation, measure),
         *_turn(relation, wording),
         *_in_own_units(relation, measure),
-        *_by_group(relation, measure),
     ]
     if (more := len(relation.variable.levels) - len(relation.comparisons) - 1) > 0:
         notes.append(f"These are the commonest levels. The table of effects has {more:,} more.")
     yield " ".join(notes)
     yield from _by_partner(relation, measure)
+    yield from _by_group(relation, measure)
 
 
 def where(relation: Relation, comparison: Comparison, wording: Wording) -> str:
@@ -223,12 +227,14 @@ def _by_group(relation: Relation, measure: Measure) -> Iterator[str]:
         centre = relation.table["estimate"].iloc[0]
         spread = pd.DataFrame([[centre, centre - margin, centre + margin]], columns=BAR)
         bar = measure.converted(spread).iloc[0]
-        ends = " to ".join(f"{measure.size(end)} {_direction(end)}" for end in bar[BAR[1:]])
-        other = ", other things equal," if relation.partners else ""
+        ends = " to ".join(
+            f"{measure.size(end, _digits(bar, end))} {_direction(end)}" for end in bar[BAR[1:]]
+        )
+        figure = "the overall figure" if relation.partners else "it"
         if sd:
             yield (
                 f"That is for an average {measure.wording.name(grouping.name)}. For about 95% of "
-                f"them{other} it ranges from {ends}."
+                f"them, {figure} ranges from {ends}."
             )
 
 
@@ -265,8 +271,8 @@ def picture(relation: Relation, measure: Measure, with_new_rows: bool) -> Panel 
         return None
     wording = measure.wording
     scale = measure.scale
-    panel = fit_panel(curves, scale, words=wording.with_units, with_new_rows=with_new_rows)
-    response = wording.name(scale.name if scale else wording.recipe.response)
+    unnoted = replace(curves, adjusted_for=[])  # as the words beside it name them
+    panel = fit_panel(unnoted, scale, words=wording.with_units, with_new_rows=with_new_rows)
     moments = relation.variable.moments
     log_x = bool(relation.shape == "log" and moments and moments.high > WIDE_RANGE * moments.low)
     y = np.concatenate([curve.y for curve in curves.curves])
@@ -275,11 +281,13 @@ def picture(relation: Relation, measure: Measure, with_new_rows: bool) -> Panel 
     )
     reading = f"Each point is a row. {panel.reading}"
     if curves.adjusted_for:
-        reading = f"Each point is a row, less what the other variables explain. {panel.reading}"
+        reading = (
+            f"Each point is a row, less what other variables or groups explain. {panel.reading}"
+        )
     if log_x or log_y:
         axes = "Both axes have" if log_x and log_y else f"The {'x' if log_x else 'y'} axis has"
         reading += f" {axes} a log scale."
-    title = f"{response} against {wording.name(relation.variable.name)}"
+    title = f"{wording.plain_response} against {wording.name(relation.variable.name)}"
     return replace(panel, title=title, reading=reading, log_x=log_x, log_y=log_y)
 
 
@@ -293,10 +301,10 @@ def posterior_sentences(relation: Relation, drawn: pd.DataFrame, measure: Measur
         above = drawn["above"].iloc[row]
         chance = above if bar["estimate"] >= 0 else 1 - above
         yield (
-            f"By the posterior, {measure.subject} is {measure.change(bar)} "
+            f"{measure.subject} is {measure.change(bar)} "
             f"{where(relation, comparison, measure.wording)} (95% credible interval "
-            f"{measure.limits(bar)}). The probability that it is {_direction(bar['estimate'])} is "
-            f"{'over 99%' if chance > 0.99 else f'{chance:.0%}'}."
+            f"{measure.limits(bar)}). The probability that it is {_direction(bar['estimate'])} at "
+            f"all is {'over 99%' if chance > 0.99 else f'{chance:.0%}'}."
         )
 
 

@@ -79,9 +79,8 @@ def fit_page(
     seed = next(seeds, options["seed"]) if options["bayes"] else None
     sections.append(reproduction(call(spec), options | {"seed": seed, "title": title}))
     rows = counted(first.answers.fit.estimate.row_counts.used, "row")
-    return Page(
-        title or f"Regression of {joined(responses)}", f"A linear model of {rows}", sections
-    )
+    names = joined(responses) if together else first.answers.wording.plain_response
+    return Page(title or f"Regression of {names}", f"A linear model of {rows}", sections)
 
 
 def recommendation(advised: Sequence[Advised]) -> Advised | None:
@@ -107,7 +106,9 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
     if estimate.groups:
         yield Section("Groups", list(group_elements(estimate, answers.wording)))
     if answers.posterior:
-        yield Section("The posterior", list(posterior_elements(answers)))
+        follows = analysis.recommended and isinstance(analysis.recommended.posterior, Sampled)
+        title = "The first model's posterior" if has_recommended else "The posterior"
+        yield Section(title, list(posterior_elements(answers, is_introduced=not follows)))
     yield Section("Technical details", list(details(analysis)))
 
 
@@ -151,7 +152,7 @@ def _recommended(first: Answers, answers: Answers) -> Iterator[Element]:
     yield " ".join([*model_sentences(answers), *list(interval_sentences(answers))[1:]])
     if answers.posterior:
         yield Heading("Its posterior")
-        yield from posterior_elements(answers, is_introduced=False)
+        yield from posterior_elements(answers, is_introduced=True)
     yield model_fold(answers)
     if rows := answers.plot_rows:
         words = answers.wording.with_units

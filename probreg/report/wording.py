@@ -76,6 +76,12 @@ class Wording:
         return self._bare.response
 
     @property
+    def plain_response(self) -> str:
+        """The response, out of any log or root."""
+        scale = scale_of(self.recipe.responses[0])
+        return self.name(scale.name) if scale else self.response
+
+    @property
     def terms(self) -> list[str]:
         coefficients = self._bare.coefficients(self.recipe.design)
         terms = (own.term_words for own in coefficients if own.label.term != "Intercept")

@@ -10,6 +10,7 @@ from probreg.results.fit import Fit
 from probreg.results.multi import MultiFit
 from probreg.results.origin import Origin
 from probreg.results.state import FitState, warn_of_fits
+from probreg.spelling import option
 
 
 def fit_of(origin: Origin) -> Fit | MultiFit:
@@ -25,7 +26,9 @@ def fit_of(origin: Origin) -> Fit | MultiFit:
 def _fit_several(origin: Origin, rows: Rows) -> MultiFit:
     spec = origin.spec.without_data()
     if spec.variance:
-        raise ProbregError("variance= models one response. Fit each response by itself.")
+        raise ProbregError(
+            f"{option('variance')} models one response. Fit each response by itself."
+        )
     if rows.recipe.groupings:
         raise ProbregError("A model with groups has one response. Fit each response by itself.")
     estimates, products = several_responses(rows, spec.solver)
