@@ -38,6 +38,10 @@ class Variable:
         return (self.factor and self.factor.levels) or ()
 
     @property
+    def is_constant(self) -> bool:
+        return bool(self.moments.low == self.moments.high) if self.moments else len(self.levels) < 2
+
+    @property
     def is_binary(self) -> bool:
         """Whether it is a number that is 0 or 1, which has the greatest variance for its range."""
         own = self.moments

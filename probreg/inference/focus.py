@@ -78,6 +78,7 @@ def _default(recipe: Recipe, variables: dict[str, Variable]) -> list[str]:
         groups.update(recipe.timing.panel.columns)
     past = own_past(recipe)
     others = [variables[name] for name in recipe.design.uses if name not in groups]
+    others = [own for own in others if not own.is_constant]
     wanted = [
         own
         for own in others

@@ -16,6 +16,8 @@ from probreg.design.recipe import Recipe
 from probreg.design.rows import Rows
 from probreg.design.setting import Choices, choices_of
 from probreg.design.variables import Variable
+from probreg.formula.expressions import Expression, calls
+from probreg.inference import wald
 from probreg.inference.averaging import Averaging
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
@@ -24,6 +26,7 @@ from probreg.inference.means import Means
 from probreg.inference.questions import NEEDS_UNKNOWN, Question, answer
 from probreg.numerics.arrays import Array, commonest
 from probreg.numerics.block import Block
+from probreg.numerics.significance import Test
 
 MOST_LEVELS = 5  # that are compared with the baseline
 PROBES = 17  # quantiles at which a shape is judged
@@ -54,10 +57,15 @@ class Relation:
     curves: Curves
     question: Question
     table: pd.DataFrame
+    joint_test: Test | None  # of a factor with more than two levels
 
 
 def relation_of(
-    covariance: Covariance, rows: Rows, variables: dict[str, Variable], name: str
+    covariance: Covariance,
+    rows: Rows,
+    variables: dict[str, Variable],
+    name: str,
+    noise_basis: Array | None,
 ) -> Relation:
     estimate = covariance.estimate
     recipe = estimate.recipe
@@ -67,7 +75,7 @@ def relation_of(
     drawable = (p for p in partners if p not in groups and len(variables[p].levels) <= MOST_CURVES)
     by = next(drawable, None)
     answered = partial(answer, covariance=covariance, alpha=0.05)
-    curves = curves_of(estimate, rows, variables, name, by, answered)
+    curves = curves_of(estimate, rows, variables, name, by, answered, noise_basis)
     sample = np.concatenate([curve.x for curve in curves.curves])
     choices = _probes(recipe, variable, sample)
 
@@ -91,7 +99,11 @@ def relation_of(
     for row in np.flatnonzero(covariance.is_blind_to(contrasts)).tolist():
         table.loc[row, table.columns.drop("estimate")] = np.nan  # under "cluster" too
         table.attrs["reasons"].setdefault(row, covariance.blind_reason)
-    return Relation(variable, shape, comparisons, partners, cells, curves, question, table)
+    test = None
+    if len(variable.levels) > 2:
+        columns = recipe.design.variable_columns[name]
+        [test] = wald.f_tests({name: wald.of_columns(estimate, columns)}, covariance)
+    return Relation(variable, shape, comparisons, partners, cells, curves, question, table, test)
 
 
 def _partners(recipe: Recipe, name: str) -> list[str]:
@@ -99,10 +111,18 @@ def _partners(recipe: Recipe, name: str) -> list[str]:
     terms = (
         [column for factor in term for column in design.factors[factor].expression.columns]
         for term in design.terms
-        if len(term) > 1
+        if len(term) > 1 or not all(_is_separable(design.factors[own].expression) for own in term)
     )
     shared = (column for columns in terms if name in columns for column in columns)
     return [column for column in dict.fromkeys(shared) if column != name]
+
+
+def _is_separable(expression: Expression) -> bool:
+    """Tell x + z and log(x / z), in which each column counts by itself, from x * z."""
+    functions = [call.function for call in calls(expression.root)]
+    is_logged = functions[-1:] in (["log"], ["log2"], ["log10"])
+    allowed = {"multiply", "divide"} if is_logged else {"add", "subtract"}
+    return allowed.issuperset(functions[:-1] if is_logged else functions)
 
 
 def _probes(recipe: Recipe, variable: Variable, sample: Array) -> Choices:
@@ -154,7 +174,7 @@ def _told(
         return _Told(shape, comparisons, np.array([unit[j] - unit[i] for i, j in pairs]))
 
     if variable.factor or len(labels) <= 2:
-        return between("levels", [(0, other) for other in range(1, len(labels))] or [(0, 0)])
+        return between("levels", [(0, other) for other in range(1, len(labels))])
     values = choices.column.values
     across = (unit[-1] - unit[0])[None]
     if _is_straight(values, forms):

@@ -8,7 +8,7 @@ from probreg.diagnostics.findings import Findings
 from probreg.errors import counted, listing
 from probreg.formula.parsing import with_term
 from probreg.formula.words import quoted
-from probreg.report.code import call
+from probreg.report.code import call, literal
 from probreg.report.numbers import p_text
 from probreg.report.records import Fitted
 from probreg.report.verdict import verdict_sentence

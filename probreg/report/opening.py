@@ -58,8 +58,12 @@ def answer_elements(answers: Answers) -> Iterator[Element]:
         if len(answers.relations) > 1:
             yield Heading(wording.name(name))
         if isinstance(relation, Relation):
-            words = [*told(relation, measure), _held_equal(name, wording)]
+            words = list(told(relation, measure))
+            if relation.table["estimate"].notna().any():
+                words.append(_held_equal(name, wording))
             yield Beside(words, picture(relation, measure, with_new_rows))
+        elif answers.variables[name].is_constant:
+            yield f"The data say nothing of {wording.name(name)}, which is the same in every row."
         else:
             yield (
                 f"The model is undefined for some rows at other values of {wording.name(name)}, so "

@@ -9,7 +9,7 @@ import pandas as pd
 from probreg.formula.scales import Scale, scale_of
 from probreg.inference.group_tables import group_covariance
 from probreg.inference.relations import DATE_STEPS, RATIO, Comparison, Relation
-from probreg.report.numbers import digits_for, significant
+from probreg.report.numbers import digits_for, p_text, significant
 from probreg.report.page import Bullets, Element
 from probreg.report.plots.answers import fit_panel
 from probreg.report.plots.panels import IntervalBars, Panel
@@ -95,7 +95,8 @@ def _digits(bar: pd.Series, value: float) -> int:
     digits = digits_for(largest, bar["upper"] - bar["lower"], least=3)
     if not (value and np.isfinite(largest)):
         return digits
-    return max(digits - int(np.floor(np.log10(largest)) - np.floor(np.log10(abs(value)))), 2)
+    decades = np.floor(np.log10([largest, abs(float(f"{value:.2g}"))]))
+    return int(np.clip(digits - decades[0] + decades[1], 2, digits))
 
 
 def told(relation: Relation, measure: Measure) -> Iterator[Element]:
@@ -104,6 +105,9 @@ def told(relation: Relation, measure: Measure) -> Iterator[Element]:
     sentences = [_sentence(relation, row, measure) for row in range(len(relation.comparisons))]
     if relation.shape == "curved":
         yield f"The relation with {name} is not a straight line, so no one slope describes it."
+    if (test := relation.joint_test) and not test.reason:
+        verdict = "clearly differ" if test.p_value < 0.05 else "do not clearly differ"
+        yield f"Taken together, the levels of {name} {verdict} ({p_text(test.p_value)})."
     yield Bullets(sentences) if len(sentences) > 1 else sentences[0]
     if relation.table["estimate"].isna().all():
         return

@@ -114,8 +114,12 @@ def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
 
 
 def _relation(quoted: FitState, name: str) -> Relation | None:
+    facts = quoted.row_facts
+    if facts.variables[name].is_constant:
+        return None
+    noise_basis = quoted.variance.noise_basis if quoted.variance else None
     try:
-        return relation_of(quoted.covariance, quoted.rows, quoted.row_facts.variables, name)
+        return relation_of(quoted.covariance, facts.rows, facts.variables, name, noise_basis)
     except ProbregError:  # log(x - z) is undefined in some rows at other values of x
         return None
 

@@ -1,0 +1,377 @@
+"""The answer that opens a report, against other software and closed forms."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from numpy.testing import assert_allclose
+from read_back import figures, section, table_rows, visible
+from scipy import stats
+
+import probreg
+from probreg import ProbregError, ProbregWarning
+from probreg.design.rows import Rows
+from probreg.report import rendering
+from probreg.report.advice import Advised
+from probreg.results.state import FitState
+
+CLASSICAL = {"cov_type": "classical"}
+MARKUP = '<b onclick="x">$a_1$ & {{ 7 * 7 }}</b>'
+
+
+@pytest.fixture(scope="module")
+def data():
+    """Twelve firms in twenty years."""
+    random = np.random.default_rng(4)
+    data = pd.DataFrame(
+        {
+            "x": random.uniform(1, 9, 240),
+            "z": random.normal(size=240),
+            "g": random.choice(list("abc"), 240),
+            "firm": np.repeat(range(12), 20),
+            "year": np.tile(range(2000, 2020), 12),
+            "day": pd.date_range("2010-01-01", periods=240, freq="MS"),
+            "noise": random.normal(size=240),
+        }
+    )
+    data["y"] = 20 + 2 * data.x - data.z + 3 * (data.g == "b") + data.noise
+    data["power"] = data.x**-0.7 * np.exp(0.2 * data.z + 0.1 * data.noise)
+    data["hill"] = 30 - (data.x - 6) ** 2 + data.noise
+    return data
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """Keep the panels of a report by title, and spare the time of drawing them."""
+    panels = {}
+    monkeypatch.setattr(
+        rendering, "image_source", lambda own: panels.setdefault(own.title, own).note
+    )
+    return panels
+
+
+@pytest.fixture
+def report(drawn, tmp_path):
+    def written(fit, bayes=False, **options):
+        fit.report(tmp_path / "report.html", bayes=bayes, **options)
+        return (tmp_path / "report.html").read_text(encoding="utf-8")
+
+    return written
+
+
+@pytest.fixture
+def answer(report):
+    return lambda fit, **options: visible(section(report(fit, **options), "The answer"))
+
+
+@pytest.fixture
+def advise(monkeypatch):
+    """Give the first model some findings, and any other none."""
+
+    def plant(fit, *findings):
+        advised = [
+            Advised(kind, None, f"Seen: {kind}.", fix, f"mend_{kind}()") for kind, fix in findings
+        ]
+        monkeypatch.setattr(
+            FitState, "advised", lambda state: advised * (state.estimate is fit._state.estimate)
+        )
+        return fit
+
+    return plant
+
+
+def contrast(formula, data, form):
+    test = smf.ols(formula, data).fit().t_test(form)
+    return np.array([test.effect[0], *test.conf_int()[0]])
+
+
+def test_a_slope_is_told_in_units_and_in_a_step_that_suits_them(engel, answer):
+    labels = {"income": "Income (francs)", "foodexp": "Food [in £]"}
+    text = answer(probreg.fit("foodexp ~ income", engel, **CLASSICAL), labels=labels)
+    sentence = "Food is £{} higher where Income is 100 francs higher (95% interval {} to {})."
+    assert figures(text, sentence) == list(contrast("foodexp ~ income", engel, [0, 100]))
+
+
+@pytest.mark.parametrize(
+    ("label", "words"),
+    [
+        ("Age (years)", "Age is 1 year higher"),
+        ("Height (inches)", "Height is 1 inch higher"),
+        ("Rate (%)", "Rate is 1 percentage point"),
+        ("Score (0-10)", "Score (0-10) is 1 higher"),
+        ("(x)", "(x) is 1 higher"),
+    ],
+)
+def test_units_are_taken_from_a_label(data, answer, label, words):
+    assert f"where {words}" in answer(probreg.fit("y ~ x", data), labels={"x": label})
+
+
+@pytest.mark.parametrize("log", ["log", "log10"])
+def test_logs_are_told_in_percent_and_as_an_elasticity(data, answer, log):
+    text = answer(probreg.fit(f"{log}(power) ~ log2(x) + z", data, **CLASSICAL))
+    formula = "np.log(power) ~ np.log(x) + z"
+    elasticity, slope = (contrast(formula, data, form) for form in np.eye(3)[1:])
+    sentence = "power is {}% lower where x is 10% higher (95% interval {}% to {}%)."
+    assert figures(text, sentence) == list(100 * (1 - 1.1 ** elasticity[[0, 2, 1]]))
+    assert figures(text, "percent, is {} (95% interval {} to {}).") == list(elasticity)
+    sentence = "power is {}% higher where z is 1 higher (95% interval {}% to {}%)."
+    assert figures(text, sentence) == list(100 * np.expm1(slope))
+
+
+@pytest.mark.parametrize("curve", ["x + I(x**2)", "poly(x, 2)"])
+def test_a_curve_is_not_told_as_one_slope(data, answer, curve):
+    text = answer(probreg.fit(f"hill ~ {curve}", data, **CLASSICAL))
+    assert "x is 1 higher" not in text
+    pairs = re.findall(r"(higher|lower) where x is ([\d.]+) than where it is ([\d.]+)", text)
+    assert [direction for direction, *_ in pairs] == ["higher", "lower"]
+    for direction, end, start in pairs:
+        form = [0, float(end) - float(start), float(end) ** 2 - float(start) ** 2]
+        size, *ends = np.abs(contrast("hill ~ x + I(x**2)", data, form))
+        sentence = f"is {{}} {direction} where x is {end} than where it is {start} (95% interval {{}} to {{}})"
+        assert figures(text, sentence) == [size, *sorted(ends)]
+    assert figures(text, "highest where x is about {}.")[0].expected == pytest.approx(6, abs=0.15)
+
+
+def test_an_interaction_is_told_by_level_and_on_average(data, answer):
+    data = data.assign(y=data.y + data.x * (data.g == "c"))
+    text = answer(probreg.fit("y ~ x * g", data, **CLASSICAL), focus="x")
+    slopes = {g: np.polyfit(own.x, own.y, 1)[0] for g, own in data.groupby("g")}
+    assert figures(text, "y is {} higher where x is 1 higher") == [data.g.map(slopes).mean()]
+    assert [figures(text, f"Where g is {g}: {{}} higher")[0] for g in slopes] == list(
+        slopes.values()
+    )
+
+
+def test_levels_are_told_against_the_named_baseline(data, answer):
+    text = answer(probreg.fit("y ~ C(g, Treatment('b')) + x", data, **CLASSICAL), focus="g")
+    size, low, high = contrast("y ~ g + x", data, [0, 1, -1, 0])
+    sentence = "y is {} lower where g is c than where it is b (95% interval {} to {})."
+    assert figures(text, sentence) == [size, low, high]
+    assert "the levels of g clearly differ" in text
+
+
+def test_a_date_is_told_by_the_year(data, answer):
+    data = data.assign(days=(data.day - data.day[0]).dt.days, y=data.noise + data.index / 6)
+    text = answer(probreg.fit("y ~ day", data, **CLASSICAL))
+    sentence = "y is {} higher where day is a year later (95% interval {} to {})."
+    assert figures(text, sentence) == list(contrast("y ~ days", data, [0, 365.25]))
+
+
+def test_a_share_is_told_in_percentage_points(data, answer):
+    data = data.assign(won=1 * (data.y > 31), big=1 * (data.x > 5))
+    sentence = "won is 1 is {} percentage points higher where big is 1 than where it is 0"
+    gap = data.groupby("big").won.mean().diff()[1]
+    assert figures(answer(probreg.fit("won ~ big", data)), sentence) == [100 * gap]
+
+
+def test_no_direction_is_claimed_for_noise(data, answer):
+    text = answer(probreg.fit("noise ~ x", data, **CLASSICAL))
+    _, low, high = contrast("noise ~ x", data, [0, 1])
+    assert "It is not clear whether noise is higher or lower" in text
+    assert figures(text, "(95% interval {} lower to {} higher)") == [-low, high]
+
+
+def test_a_random_slope_has_its_range(data, answer):
+    data = data.assign(y=data.y + data.x * np.sin(data.firm) / 2)
+    fit = probreg.fit("y ~ x + z + g + (1 + x | firm)", data)
+    ends = stats.norm.interval(0.95, fit.params["x"], np.sqrt(fit.group_cov().loc["x", "x"]))
+    assert figures(answer(fit, focus="x"), "ranges from {} higher to {} higher") == list(ends)
+
+
+@pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
+def test_what_the_data_cannot_tell_gets_no_number(data, answer):
+    data = data.assign(size=np.sin(data.firm), one=1.0)
+    text = answer(probreg.fit("y ~ size + one + x | firm", data), focus=["size", "one"])
+    assert "The data cannot tell whether y is higher or lower where size" in text
+    assert "The data say nothing of one" in text
+    assert "On average" not in text
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "expected"),
+    [
+        ("y ~ C(year) + C(firm) + x", {}, ["x"]),
+        ("y ~ d2005 + year + g + z", {}, ["g", "z"]),
+        ("y ~ C(half) + x", {"cluster": "half"}, ["x"]),
+        ("y ~ lag(y) + z", {"time": "year", "panel": "firm"}, ["z"]),
+        ("y ~ year + C(firm)", {}, ["year"]),
+        ("y ~ C(year) + C(firm)", {}, []),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
+def test_the_default_focus_is_no_control(data, answer, formula, options, expected):
+    data = data.assign(d2005=1 * (data.year == 2005), half=data.firm // 3)
+    text = answer(probreg.fit(formula, data, **options))
+    assert list(dict.fromkeys(re.findall(r"(?:higher|lower) where (\w+)", text))) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"focus": "xx"}, "Did you mean 'x'"),
+        ({"focus": "firm"}, "is a grouping"),
+        ({"focus": []}, "a variable's name"),
+        ({"focus": 1}, "a variable's name"),
+        ({"labels": {"x": 1}}, "labels must map"),
+    ],
+)
+def test_bad_arguments(data, report, options, message):
+    with pytest.raises(ProbregError, match=message):
+        report(probreg.fit("y ~ x | firm", data), **options)
+
+
+def test_a_misspelt_label_is_pointed_out_and_a_spare_one_is_not(data, report):
+    fit = probreg.fit("power ~ x", data)
+    report(fit, labels={"region": "Region"})
+    with pytest.warns(ProbregWarning, match="Did you mean 'power'"):
+        report(fit, labels={"powr": "Power"})
+
+
+@pytest.mark.parametrize("spread", [1, 4])
+def test_one_robust_interval_is_everywhere_whether_or_not_the_variance_changes(
+    report, drawn, spread
+):
+    x = np.repeat([0, 1], [300, 100])
+    data = pd.DataFrame(
+        {"x": x, "y": 3 * x + spread**x * np.random.default_rng(0).normal(size=400)}
+    )
+    page = report(probreg.fit("y ~ x", data))
+    theirs = smf.ols("y ~ x", data).fit(cov_type="HC2")
+    rise, error = theirs.params["x"], theirs.bse["x"]
+    df = (1 / 300 + 1 / 100) ** 2 / (1 / 300**2 / 299 + 1 / 100**2 / 99)  # Bell and McCaffrey's
+    ends = list(stats.t.interval(0.95, df, rise, error))
+    sentence = "y is {} higher where x is 1 than where it is 0 (95% interval {} to {})."
+    assert figures(visible(section(page, "The answer")), sentence) == [rise, *ends]
+    effect, joint, coefficient, *_ = table_rows(section(page, "Technical details"), "x")
+    for row in (effect, coefficient):
+        assert row[:2] + row[-2:] == [rise, error, *ends]
+    assert (rise / error) ** 2 in joint
+    [series] = drawn["y against x"].layers[0].series
+    own = data.y[300:]
+    assert_allclose(series.mean[:, 1], stats.t.interval(0.95, 99, own.mean(), own.sem()))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x", {"cluster": "firm"}),
+        ("y ~ x", {"cov_type": "HAC", "time": "day"}),
+        ("y ~ x", {"cov_type": "HC0"}),
+        ("y ~ x + (1 | g)", {}),
+    ],
+)
+def test_a_declared_covariance_is_the_one_quoted(data, answer, formula, options):
+    fit = probreg.fit(formula, data, **options)
+    ends = figures(answer(fit), "x is 1 higher (95% interval {} to {})")
+    assert ends == list(fit.conf_int().loc["x"])
+
+
+def test_the_recommended_model_has_its_own_answer(data, report, advise):
+    fix = {"formula": "log(power) ~ log(x) + z"}
+    page = report(advise(probreg.fit("power ~ x + z", data), ("scale", fix)), focus="x")
+    opening = visible(section(page, "The answer"))
+    assert opening.startswith("Do not rely on these numbers yet.")
+    better = visible(section(page, "The recommended model"))
+    slope = smf.ols("np.log(power) ~ np.log(x) + z", data).fit().params.iloc[1]
+    assert figures(better, "percent, is {} ") == [slope]
+    assert "Quote its numbers in place of those at the top." in better
+    assert "<pre><code>mend_scale()</code></pre>" in page
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "warning"),
+    [
+        ("dependence", {}, "Do not quote these intervals"),
+        ("variance", CLASSICAL, "Do not quote these intervals"),
+        ("variance", {}, "On average"),
+        ("tails", {}, "On average"),
+        ("outlier", {}, "Do not rely"),
+    ],
+)
+def test_a_warning_stands_first_if_it_is_due(data, answer, advise, kind, options, warning):
+    assert answer(advise(probreg.fit("y ~ x", data, **options), (kind, None))).startswith(warning)
+
+
+def test_weights_are_recommended_only_for_a_sound_mean(data, report, advise):
+    fit = probreg.fit("y ~ x", data.assign(y=data.x * (2 + data.noise)))
+    weights = ("variance", {"variance": "auto"})
+    assert "more weight to the rows" in section(
+        report(advise(fit, weights)), "The recommended model"
+    )
+    page = report(advise(fit, weights, ("curve", None)))
+    assert "The recommended model" not in page
+    assert "mend_variance" not in page
+
+
+@pytest.mark.xdist_group("pymc")
+def test_each_posterior_agrees_with_the_interval_beside_it(data, report, advise):
+    data = data.assign(x=data.x + data.firm, y=data.y + 2 * data.firm + 6 * np.sin(data.firm))
+    fit = advise(probreg.fit("y ~ x", data), ("dependence", {"cluster": "firm"}))
+    page = report(fit, bayes=True)
+    widths = []
+    for title, own in {
+        "The first model&#39;s posterior": fit.with_cov("robust"),
+        "The recommended model": fit.with_cov(cluster="firm"),
+    }.items():
+        text = visible(section(page, title))
+        ends = [end.expected for end in figures(text, "credible interval {} to {})")]
+        widths.append(np.ptp(ends))
+        assert_allclose(ends, own.conf_int().loc["x"], atol=0.06 * widths[-1])
+        assert "agrees with least squares on every term" in text
+    assert widths[1] > 2 * widths[0]
+
+
+def test_the_data_is_described(data, report):
+    data = data.assign(x=data.x.mask(data.index < 5))
+    used = data.query("z < 1").dropna()
+    fit = probreg.fit("log(y) ~ x + g | firm", data, subset="z < 1", time="day")
+    markup = section(report(fit, labels={"x": "Dose (mg)"}), "The data")
+    for name, label in {"y": "y", "x": "Dose (mg)"}.items():
+        assert table_rows(markup, label) == [list(used[name].agg(["mean", "std", "min", "max"]))]
+    text = visible(markup)
+    assert figures(text, "a ({}), b ({}), c ({})") == list(used.groupby("g").size())
+    assert f"{len(used)} are used and {240 - len(used)} left out" in text
+    assert f"{(data.z >= 1).sum()} outside the chosen subset" in text
+    assert f"{(data.z[:5] < 1).sum()} with no Dose" in text
+    assert f"{used.day.min().date()} {used.day.max().date()}" in text
+
+
+def test_residuals_are_drawn_over_time_and_by_group(data, report, drawn):
+    fit = probreg.fit(
+        "y ~ x + z + g", data.sample(frac=1, random_state=0), time="year", panel="firm"
+    )
+    report(fit)
+    residuals = smf.ols("y ~ x + z + g", data).fit().resid
+    points = drawn["Residuals over time"].layers[0]
+    assert_allclose(pd.Series(points.y).groupby(points.x).sum(), residuals.groupby(data.year).sum())
+    [boxes] = drawn["Residuals by firm"].layers
+    assert boxes.labels == list(map(str, range(12)))
+    assert_allclose(list(map(np.sum, boxes.groups)), residuals.groupby(data.firm).sum())
+
+
+def test_labels_stay_text_and_replace_the_names(data, tmp_path):
+    data = data.rename(columns={"x": "raw_x", "z": "raw_z", "y": "raw_y", "firm": "raw_firm"})
+    labels = {"raw_x": MARKUP, "raw_z": MARKUP, "raw_y": "소득\x1b " + "long " * 40, "raw_firm": ""}
+    fit = probreg.fit("raw_y ~ raw_x + raw_z + g | raw_firm", data)
+    fit.report(tmp_path / "report.html", labels=labels, bayes=False)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<b " not in page
+    assert "\x1b" not in page
+    text = visible(section(page, "The answer") + section(page, "The data"))
+    assert f"where {MARKUP} is 1 higher" in text
+    assert "raw_" not in text
+
+
+def test_each_variable_in_focus_costs_few_passes(data, report, monkeypatch):
+    passes = []
+    total = Rows.total
+    monkeypatch.setattr(Rows, "total", lambda *a, **k: passes.append(1) or total(*a, **k))
+    counts = []
+    for focus in (["x"], ["x", "z"]):
+        fit = probreg.fit("y ~ x + z + g", data, **CLASSICAL)
+        passes.clear()
+        report(fit, focus=focus)
+        counts.append(len(passes))
+    assert counts[1] - counts[0] == 2
