@@ -22,9 +22,15 @@ test: $(VENV)/.dev
 
 reports: $(VENV)/.product
 	$(BIN)/probreg report "foodexp ~ income" examples/data/engel.csv -o reports/engel.html \
-		--title "Food expenditure and income"
+		--title "Food spending and income" --focus income \
+		--label "foodexp=Food spending (francs)" --label "income=Income (francs)"
 	$(BIN)/probreg report "log(invest) ~ log(value) + log(capital) | firm" examples/data/grunfeld.csv \
-		--cov-type robust -o reports/grunfeld.html --title "Investment by eleven firms"
+		--cluster firm --time year --panel firm -o reports/grunfeld.html \
+		--title "Investment by eleven firms" --focus value --label "invest=Investment (million dollars)" \
+		--label "value=Market value (million dollars)" --label "capital=Capital stock (million dollars)"
+	$(BIN)/probreg report "score ~ hours + tutoring + (1 + hours | school)" examples/data/schools.csv \
+		-o reports/schools.html --title "Tutoring in 24 simulated schools" --focus tutoring --focus hours \
+		--label "score=Test score (points)" --label "hours=Study time (hours)" --label "tutoring=Tutoring"
 	$(BIN)/probreg report "totemp ~ ." examples/data/longley.csv --method ridge --penalty 1se \
 		-o reports/longley.html --title "Employment, by ridge regression"
 

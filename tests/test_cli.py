@@ -102,6 +102,16 @@ def test_report(run, tmp_path, words):
     assert "<h1>Mine</h1>" in (tmp_path / "out.html").read_text(encoding="utf-8")
 
 
+def test_a_reports_focus_and_labels(run, tmp_path):
+    words = ["report", "y ~ x + z", "data.csv", "-o", "out.html", "--no-bayes", "--focus", "z"]
+    assert run(*words, "--label", "z=Dose, as a=b (mg)")[0] == 0
+    page = (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert "where Dose, as a=b is 1 mg higher" in page
+    assert "where x is" not in page
+    assert "a column and its words" in run(*words, "--label", "z")[2]
+    assert "least-squares report" in run(*words, "--method", "ridge")[2]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -4,7 +4,7 @@ Each comparison is a difference of adjusted means, so it has an exact interval u
 """
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -60,13 +60,23 @@ class Relation:
     joint_test: Test | None  # of a factor with more than two levels
 
 
-def relation_of(
-    covariance: Covariance,
-    rows: Rows,
-    variables: dict[str, Variable],
-    name: str,
-    noise_basis: Array | None,
-) -> Relation:
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """What all the relations of one fit are found from."""
+
+    covariance: Covariance
+    rows: Rows
+    variables: dict[str, Variable]
+    noise_basis: Array | None  # of its variance model
+
+    @cached_property
+    def for_bands(self) -> Covariance:
+        """The covariance with the df of predictions, which take one pass for all the curves."""
+        return self.covariance.for_new_rows()
+
+
+def relation_of(basis: Basis, name: str) -> Relation:
+    covariance, rows, variables = basis.covariance, basis.rows, basis.variables
     estimate = covariance.estimate
     recipe = estimate.recipe
     variable = variables[name]
@@ -74,8 +84,8 @@ def relation_of(
     groups = {column for own in recipe.groupings for column in own.levels.columns}
     drawable = (p for p in partners if p not in groups and len(variables[p].levels) <= MOST_CURVES)
     by = next(drawable, None)
-    answered = partial(answer, covariance=covariance, alpha=0.05)
-    curves = curves_of(estimate, rows, variables, name, by, answered, noise_basis)
+    bands = partial(answer, covariance=basis.for_bands, alpha=0.05)
+    curves = curves_of(estimate, rows, variables, name, by, bands, basis.noise_basis)
     sample = np.concatenate([curve.x for curve in curves.curves])
     choices = _probes(recipe, variable, sample)
 
@@ -95,7 +105,7 @@ def relation_of(
     unknown = np.flatnonzero(estimate.departs(Block(gaps.T))[is_held].any(axis=0)).tolist()
     contrasts = Contrasts.of_differences(estimate, gaps, (), dict.fromkeys(unknown, NEEDS_UNKNOWN))
     question = Question(contrasts, pd.RangeIndex(len(gaps)))
-    table = answered(question)
+    table = answer(question, covariance, 0.05)
     for row in np.flatnonzero(covariance.is_blind_to(contrasts)).tolist():
         table.loc[row, table.columns.drop("estimate")] = np.nan  # under "cluster" too
         table.attrs["reasons"].setdefault(row, covariance.blind_reason)

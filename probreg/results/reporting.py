@@ -17,7 +17,7 @@ from probreg.inference import wald
 from probreg.inference.effects import average_effects
 from probreg.inference.focus import Focus, focus_of
 from probreg.inference.questions import Question, answer
-from probreg.inference.relations import Relation, relation_of
+from probreg.inference.relations import Basis, Relation, relation_of
 from probreg.inference.tables import Tabulated
 from probreg.report.analysis import Analysis, Answers, Sampled
 from probreg.report.code import shareable
@@ -96,7 +96,9 @@ def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
     quoted = _quoted(state)
     facts = state.row_facts
     recipe = state.estimate.recipe
-    relations = {name: _relation(quoted, name) for name in focus if name in recipe.design.uses}
+    noise_basis = state.variance.noise_basis if state.variance else None
+    basis = Basis(quoted.covariance, facts.rows, facts.variables, noise_basis)
+    relations = {name: _relation(basis, name) for name in focus if name in recipe.design.uses}
     times = recipe.timing.time.columns if recipe.timing else ()
     others = dict.fromkeys([*recipe.responses[0].columns, *times])
     described = describe(facts.rows, [name for name in others if name not in facts.variables])
@@ -113,13 +115,11 @@ def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
     )
 
 
-def _relation(quoted: FitState, name: str) -> Relation | None:
-    facts = quoted.row_facts
-    if facts.variables[name].is_constant:
+def _relation(basis: Basis, name: str) -> Relation | None:
+    if basis.variables[name].is_constant:
         return None
-    noise_basis = quoted.variance.noise_basis if quoted.variance else None
     try:
-        return relation_of(quoted.covariance, facts.rows, facts.variables, name, noise_basis)
+        return relation_of(basis, name)
     except ProbregError:  # log(x - z) is undefined in some rows at other values of x
         return None
 

@@ -229,7 +229,7 @@ def test_a_refuted_constant_variance_comes_first(engel, tmp_path):
         assert text.startswith("Posterior: foodexp ~ income This posterior assumes constant var")
         assert "agrees with least squares" not in text
     assert "refutes" not in words(fit.with_cov("robust").bayes(**EXACT))
-    fit.report(tmp_path / "report.html")
-    page = (tmp_path / "report.html").read_text()
+    fit.with_cov("classical").report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text().split("s posterior</h2>")[-1]
     assert page.index("which the data refutes") < page.index("Converged")
     assert "agrees with least squares" not in page

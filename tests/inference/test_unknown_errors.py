@@ -91,8 +91,10 @@ def test_nor_does_a_comparison_summary_or_report(data, design, tmp_path):
     fit.report(tmp_path / "report.html", bayes=False)
     page = html.unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
     page = re.sub(r"<[^>]*>", " ", page.replace("\n", " ").replace("<tr", "\n<tr"))
+    page = page.split("The model and its coefficients")[1].replace("name: f01", coefficient)
+    assert REASON in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert REASON in " ".join(repr(fit).split())
     for text in (repr(fit), page):
-        assert REASON in " ".join(text.split())
         rows = [line.split() for line in text.splitlines()]
         row = next(cells for cells in rows if cells[:1] == [coefficient])
         assert sum(bool(re.search(r"\d", cell)) for cell in row[1:7]) == 1  # the estimate

@@ -129,7 +129,8 @@ def test_a_curve_is_not_told_as_one_slope(data, answer, curve):
     for direction, end, start in pairs:
         form = [0, float(end) - float(start), float(end) ** 2 - float(start) ** 2]
         size, *ends = np.abs(contrast("hill ~ x + I(x**2)", data, form))
-        sentence = f"is {{}} {direction} where x is {end} than where it is {start} (95% interval {{}} to {{}})"
+        place = f"where x is {end} than where it is {start}"
+        sentence = f"is {{}} {direction} {place} (95% interval {{}} to {{}})"
         assert figures(text, sentence) == [size, *sorted(ends)]
     assert figures(text, "highest where x is about {}.")[0].expected == pytest.approx(6, abs=0.15)
 

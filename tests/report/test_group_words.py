@@ -195,15 +195,15 @@ def test_a_report_of_absorbed_effects_headlines_the_slopes(data, tmp_path):
     fit = probreg.fit("y ~ x | g + h", data)
     within = 1 - fit.ssr / probreg.fit("y ~ C(g) + h", data).ssr
     text = reported(fit, tmp_path)
-    assert f"The terms account for {within:.1%} of the variation in y that the absorbed" in text
+    assert f"variables account for {within:.1%} of the variation in y that those" in text
     assert f"{fit.rsquared:.1%}" not in text
     assert "spread of those intercepts" in text
 
 
 def test_a_report_of_random_effects_claims_no_robust_errors(data, tmp_path):
     text = reported(probreg.fit("fan ~ x + z + (1 | g) + (1 | h)", data), tmp_path)
-    assert "Quote the weighted fit" in text
-    assert not re.search("Quote the robust errors|trust the robust", text)
+    assert "Do not quote these intervals yet" in text
+    assert "are robust" not in text
 
 
 def test_a_report_of_a_meta_analysis_gives_the_pooled_mean(data, tmp_path):
@@ -211,4 +211,3 @@ def test_a_report_of_a_meta_analysis_gives_the_pooled_mean(data, tmp_path):
     text = reported(fit, tmp_path)
     assert f"The pooled mean of y is {fit.params['Intercept']:#.3g}" in text
     assert "Cochran's Q" in text
-    assert "Intervals compared" not in text

@@ -10,13 +10,12 @@ import pytest
 import probreg
 
 SECTIONS = [
-    "Verdict",
-    "Data and model",
-    "Effects",
-    "Variance",
-    "Intervals compared",
-    "Other checks",
-    "Posterior",
+    "The answer",
+    "What the checks found",
+    "The recommended model",
+    "The data",
+    "The first model&#39;s posterior",
+    "Technical details",
     "To reproduce",
 ]
 MARKUP = "<img src=x onerror=\"document.title='ran'\">"
@@ -38,8 +37,7 @@ def test_the_report_on_engel(root, tmp_path):
         "0.0143664",
         "109.263",
         "grows with income",
-        "Quote the robust errors",
-        "After weighting",
+        "are robust",
         "NUTS",
         "seed=0",
     ):
@@ -62,7 +60,7 @@ def test_the_report_on_engel(root, tmp_path):
 )
 def test_unusual_models(sample, tmp_path, formula, rows, options):
     page = report(probreg.fit(formula, sample[:rows], **options), tmp_path, bayes=False)
-    assert page.count("Coefficients</h3>") == formula.split("~")[0].count("+") + 1
+    assert page.count("The answer</h2>") == formula.split("~")[0].count("+") + 1
     assert not re.search(r"\bnan\b", re.sub('src="[^"]*"', "", page), re.IGNORECASE)
 
 
@@ -103,6 +101,10 @@ def test_in_a_browser(sample, tmp_path):
         for width in (1200, 360):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+        table = page.locator("details table").first
+        assert not table.is_visible()
+        page.emulate_media(media="print")
+        assert table.evaluate("table => table.checkVisibility()")
 
 
 def reported(result, tmp_path):

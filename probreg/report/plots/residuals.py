@@ -88,7 +88,7 @@ def against_groups(rows: PlotRows, words: Words = str) -> list[Panel]:
     for name, labels in list(rows.random.groups.items())[:MOST_GROUPINGS]:
         codes, levels = pd.factorize(labels, sort=True)
         shown = _boxed(codes)
-        names = [":".join(map(str, own)) if isinstance(own, tuple) else str(own) for own in levels]
+        names = list(map(_level_name, levels))
         boxes = Boxes([names[code] for code in shown], [y[codes == code] for code in shown])
         note = _sampling(rows)
         if len(shown) < len(levels):
@@ -96,6 +96,12 @@ def against_groups(rows: PlotRows, words: Words = str) -> list[Panel]:
         title = f"Residuals by {words(name)}"
         panels.append(Panel(title, words(name), _residual_name(rows), [boxes], reading, note, 0))
     return panels
+
+
+def _level_name(level: object) -> str:
+    if isinstance(level, tuple):
+        return ":".join(map(_level_name, level))
+    return f"{level:.15g}" if isinstance(level, float) else str(level).removesuffix(" 00:00:00")
 
 
 def partial(rows: PlotRows, words: Words = str) -> list[Panel]:
