@@ -20,16 +20,18 @@ def description(answers: Answers) -> Iterator[Element]:
     wording = answers.wording
     variables = answers.variables.values()
     yield " ".join(_rows(answers))
-    if numbers := [own for own in variables if own.moments]:
+    dates = [own for own in variables if own.moments and wording.recipe.kinds[own.name] == "date"]
+    if numbers := [own for own in variables if own.moments and own not in dates]:
         index = pd.Index([wording.with_units(own.name) for own in numbers], name="variable")
         cells = [_number(own, wording) for own in numbers]
         yield Table(pd.DataFrame(cells, index, ["mean", "sd", "lowest", "highest"]))
-    factors = {own.name: _levels(own, wording) for own in variables if own.factor}
+    others = {own.name: _span(own, wording) for own in dates}
+    others |= {own.name: _levels(own, wording) for own in variables if own.factor}
     rows = answers.fit.estimate.row_counts.used
     sizes = {own.name: len(own.levels) for own in wording.recipe.groupings}
     for name, count in (dict(answers.fit.covariance.clusterings) | sizes).items():
-        factors[name] = f"{counted(count, 'group')}, of {rows / count:,.1f} rows on average"
-    yield {wording.with_units(name): text for name, text in factors.items()}
+        others[name] = f"{counted(count, 'group')}, of {rows / count:,.1f} rows on average"
+    yield {wording.with_units(name): text for name, text in others.items()}
 
 
 def _rows(answers: Answers) -> Iterator[str]:
@@ -58,15 +60,15 @@ def _rows(answers: Answers) -> Iterator[str]:
 def _number(variable: Variable, wording: Wording) -> list[str]:
     moments = variable.moments
     assert moments is not None
-    name = variable.name
-    mean = float(moments.mean)
-    sd = float(np.sqrt(moments.squares / max(moments.count - 1, 1)))
-    spread = wording.value(sd, "", with_units=False)
-    if wording.recipe.kinds[name] == "date":
-        mean, spread = float(round(mean)) if sd > 2 else mean, f"{spread} days"
-    values = (mean, float(moments.low), float(moments.high))
-    centre, low, high = (wording.value(value, name, with_units=False) for value in values)
-    return [centre, spread, low, high]
+    sd = np.sqrt(moments.squares / max(moments.count - 1, 1))
+    values = (moments.mean, sd, moments.low, moments.high)
+    return [wording.value(float(value), variable.name, with_units=False) for value in values]
+
+
+def _span(variable: Variable, wording: Wording) -> str:
+    assert variable.moments is not None
+    ends = (variable.moments.low, variable.moments.high)
+    return "from " + " to ".join(wording.value(float(end), variable.name) for end in ends)
 
 
 def _levels(variable: Variable, wording: Wording) -> str:

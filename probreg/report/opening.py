@@ -24,13 +24,13 @@ RECOMMENDED = "The recommended model"
 CHECKS = "What the checks found"
 WRONG_MEAN = {  # the kinds of finding that put the estimates themselves in doubt
     "response": "the response has values that this model does not suit",
-    "outlier": "a few rows lie far from the rest, and may distort them",
+    "outlier": "a few rows lie far from the rest, and may distort the estimates",
     "scale": "the data follow a log scale better than this model's",
     "curve": "the data follow a curve that this model lacks",
     "interaction": "one variable's effect depends on another, and this model lacks that",
 }
 WRONG_INTERVALS = {
-    "dependence": "they take rows to be independent that are not",
+    "dependence": "the rows are not as independent as they assume",
     "heterogeneity": "the studies differ by more than their known variances allow",
 }
 

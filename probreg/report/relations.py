@@ -279,10 +279,10 @@ def picture(relation: Relation, measure: Measure, with_new_rows: bool) -> Panel 
     panel = fit_panel(unnoted, scale, words=wording.with_units, with_new_rows=with_new_rows)
     moments = relation.variable.moments
     log_x = bool(relation.shape == "log" and moments and moments.high > WIDE_RANGE * moments.low)
-    y = np.concatenate([curve.y for curve in curves.curves])
-    log_y = bool(scale and measure.is_percent and not scale.offset) and bool(
-        scale and scale.rate * np.ptp(y) > np.log(WIDE_RANGE)
-    )
+    log_y = False
+    if scale and measure.is_percent and not scale.offset:
+        y = np.concatenate([curve.y for curve in curves.curves])
+        log_y = log_x or bool(scale.rate * np.ptp(y) > np.log(WIDE_RANGE))
     reading = f"Each point is a row. {panel.reading}"
     if curves.adjusted_for:
         reading = (
@@ -304,11 +304,15 @@ def posterior_sentences(relation: Relation, drawn: pd.DataFrame, measure: Measur
             continue
         above = drawn["above"].iloc[row]
         chance = above if bar["estimate"] >= 0 else 1 - above
+        own = relation.table.iloc[row]
+        note = ""
+        if own["upper"] > own["lower"] and _is_clear(own) != _is_clear(bar):
+            note = " Only one of the two intervals includes zero, so take this as a close call."
         yield (
             f"{measure.subject} is {measure.change(bar)} "
             f"{where(relation, comparison, measure.wording)} (95% credible interval "
             f"{measure.limits(bar)}). The probability that it is {_direction(bar['estimate'])} at "
-            f"all is {'over 99%' if chance > 0.99 else f'{chance:.0%}'}."
+            f"all is {'over 99%' if chance > 0.99 else f'{chance:.0%}'}.{note}"
         )
 
 

@@ -336,7 +336,7 @@ def test_the_data_is_described(data, report):
     assert f"{len(used)} are used and {240 - len(used)} left out" in text
     assert f"{(data.z >= 1).sum()} outside the chosen subset" in text
     assert f"{(data.z[:5] < 1).sum()} with no Dose" in text
-    assert f"{used.day.min().date()} {used.day.max().date()}" in text
+    assert f"{used.day.min().date()} to {used.day.max().date()}" in text
 
 
 def test_residuals_are_drawn_over_time_and_by_group(data, report, drawn):

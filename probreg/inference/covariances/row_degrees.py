@@ -26,7 +26,8 @@ class RowDegrees(Degrees):
         seen = contrasts.squares
         if self.saturated:
             seen = seen - self.saturated.along(contrasts)
-        df = seen**2 / (contrasts.squares * self.bound.along(contrasts))
+        with np.errstate(invalid="ignore"):  # at the origin of a model with no constant
+            df = seen**2 / (contrasts.squares * self.bound.along(contrasts))
         df = np.where(df > 0, df, self.most).clip(1, self.most)
         is_few = df < AMPLE_DF
         if self.improved and is_few.any():

@@ -137,6 +137,9 @@ def _draw(axes: Axes, panel: Panel, is_narrow: bool) -> None:
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     if isinstance(panel.layers[0], FittedCurves):
         for axis in compress((axes.xaxis, axes.yaxis), (panel.log_x, panel.log_y)):
+            low, high = axis.get_view_interval()
+            if high < 500 * low:
+                axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
             axis.set_major_formatter("{x:,.12g}")
             axis.set_minor_formatter("")
     is_list = isinstance(panel.layers[0], IntervalBars)
