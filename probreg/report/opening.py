@@ -1,6 +1,7 @@
 """The opening of a report: the answer, how far to trust it, and what it rests on."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,15 @@ WRONG_INTERVALS = {
     "dependence": "the rows are not as independent as they assume",
     "heterogeneity": "the studies differ by more than their known variances allow",
 }
+
+
+class Doubt(NamedTuple):
+    """What a finding means for the quoted numbers."""
+
+    finding: Advised
+    lead: str
+    text: str
+    is_mild: bool = False
 
 
 def measure_of(answers: Answers) -> Measure:
@@ -109,36 +119,35 @@ def _without_focus(fit: FitRecord, measure: Measure) -> str:
 
 
 def caution(answers: Answers, has_recommended: bool) -> Caution | str:
-    """Warn of the first finding that spoils the quoted numbers."""
-    for position, finding in enumerate(answers.advised):
-        if doubt := _doubt(finding, answers.fit.covariance):
-            step = f"See “{CHECKS}”."
-            if has_recommended and not position:
-                step = f"“{RECOMMENDED}”, below, gives the answer with that put right."
-            return Caution(doubt.lead, f"{doubt.text} {step}")
-    return ""
+    if not (doubt := first_doubt(answers)):
+        return ""
+    step = f"See “{CHECKS}”."
+    if has_recommended and doubt.finding is answers.advised[0]:
+        step = f"“{RECOMMENDED}”, below, gives the answer with that put right."
+    return Caution(doubt.lead, f"{doubt.text} {step}")
 
 
-def first_doubt(answers: Answers) -> Caution | None:
+def first_doubt(answers: Answers) -> Doubt | None:
+    """Give the first finding that spoils the quoted numbers, or else the first to qualify them."""
     doubts = (_doubt(finding, answers.fit.covariance) for finding in answers.advised)
-    return next(filter(None, doubts), None)
+    return min(filter(None, doubts), key=lambda doubt: doubt.is_mild, default=None)
 
 
-def _doubt(finding: Advised, covariance: Covariance) -> Caution | None:
+def _doubt(finding: Advised, covariance: Covariance) -> Doubt | None:
+    if finding.kind == "response" and not finding.fix:  # shares and counts still have a mean
+        text = "A linear model suits this kind of response only roughly."
+        return Doubt(finding, "Take these numbers as approximate.", text, is_mild=True)
+    if finding.kind == "leverage":
+        text = "Without those, the answer could be different."
+        return Doubt(finding, "These numbers rest on very few rows.", text, is_mild=True)
     if cause := WRONG_MEAN.get(finding.kind):
-        return Caution("Do not rely on these numbers yet.", f"The checks show that {cause}.")
+        return Doubt(finding, "Do not rely on these numbers yet.", f"The checks show that {cause}.")
     cause = WRONG_INTERVALS.get(finding.kind)
     if finding.kind == "variance" and covariance.kind == "classical":
         cause = "the scatter is wider for some rows than for others, which they do not allow for"
     if cause:
-        return Caution(
-            "Do not quote these intervals yet.",
-            f"They may be much too narrow, as {cause}.",
-        )
-    if finding.kind == "leverage":
-        return Caution(
-            "These numbers rest on very few rows.", "Without those, the answer could be different."
-        )
+        text = f"They may be much too narrow, as {cause}."
+        return Doubt(finding, "Do not quote these intervals yet.", text)
     return None
 
 

@@ -121,7 +121,7 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
         }.get(analysis.findings.verdict.status, "The checks found nothing to mend.")
     for finding in answers.advised:
         yield Heading(TOPICS[finding.kind])
-        yield finding.message
+        yield _message(finding, answers)
         if not _is_due(finding, answers.advised):
             yield "Weights should wait until the other findings are mended."
         elif finding.code:
@@ -140,6 +140,14 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
             yield Fold("Before and after weighting", [_weighting(*analysis.weighting, words)])
 
 
+def _message(finding: Advised, answers: Answers) -> str:
+    """Add the reader's words for the column that a finding names."""
+    column = finding.variable
+    if not column or (words := answers.wording.name(column)) == column:
+        return finding.message
+    return f"{finding.message} Here “{column}” stands for {words}."
+
+
 def _weighting(before: PlotRows, after: PlotRows, words: Words) -> list[Panel]:
     return plots.before_and_after(before, after, words) + plots.sigma(after, words)
 
@@ -147,7 +155,7 @@ def _weighting(before: PlotRows, after: PlotRows, words: Words) -> list[Panel]:
 def _recommended(first: Answers, answers: Answers) -> Iterator[Element]:
     yield " ".join(_standing(first, answers))
     if doubt := first_doubt(answers):
-        yield Caution(doubt.lead, f"{doubt.text} {answers.advised[0].message}")
+        yield Caution(doubt.lead, f"{doubt.text} {_message(doubt.finding, answers)}")
     yield from answer_elements(answers)
     yield " ".join([*model_sentences(answers), *list(interval_sentences(answers))[1:]])
     if answers.posterior:
@@ -166,15 +174,22 @@ def _recommended(first: Answers, answers: Answers) -> Iterator[Element]:
 
 def _standing(first: Answers, answers: Answers) -> Iterator[str]:
     yield "This is the model with the first finding put right."
-    if first_doubt(answers):
+    if (doubt := first_doubt(answers)) and not doubt.is_mild:
         yield "It is a step forward, but not the last."
         return
     if not answers.advised:
         yield "The checks find nothing more to mend in it."
-    if first_doubt(first):
+    if first.advised[0].kind in ("outlier", "leverage"):
+        yield (
+            "It sets some rows aside. Quote it if those are errors or do not belong; if they are "
+            "sound, report both models."
+        )
+    elif first_doubt(first):
         yield "Quote its numbers in place of those at the top."
     else:
-        yield "The numbers at the top stand. This model is the better one for predicting new rows."
+        yield "The numbers at the top stand."
+        if answers.fit.variance:
+            yield "This model is the better one for predicting new rows."
 
 
 def _together(together: Together, analyses: Sequence[Analysis]) -> Iterator[Element]:

@@ -289,10 +289,16 @@ def test_the_recommended_model_has_its_own_answer(data, report, advise):
         ("variance", {}, "On average"),
         ("tails", {}, "On average"),
         ("outlier", {}, "Do not rely"),
+        ("response", {}, "Take these numbers as approximate"),
     ],
 )
 def test_a_warning_stands_first_if_it_is_due(data, answer, advise, kind, options, warning):
     assert answer(advise(probreg.fit("y ~ x", data, **options), (kind, None))).startswith(warning)
+
+
+def test_a_mild_warning_hides_no_grave_one(data, answer, advise):
+    fit = advise(probreg.fit("y ~ x", data), ("leverage", None), ("dependence", None))
+    assert answer(fit).startswith("Do not quote these intervals")
 
 
 def test_weights_are_recommended_only_for_a_sound_mean(data, report, advise):
