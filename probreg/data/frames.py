@@ -76,6 +76,12 @@ class Frame(Source):
     def find(self, name: str) -> str | None:
         return name if name in self._labels or name in self.rows.columns else None
 
+    def likely_labels(self) -> list[str]:
+        if not isinstance(self._table, pd.DataFrame):
+            return self.names
+        floats = {str(label) for label, own in self._table.dtypes.items() if own.kind == "f"}
+        return sorted(self.names, key=floats.__contains__)
+
     def select(self, names: Iterable[str], labels: Collection[str] = ()) -> Self:
         new = [name for name in names if name not in self.rows.columns]
         if repeated := self._repeated.intersection(new):

@@ -72,6 +72,10 @@ class Source(ABC):
         """Give the table's own spelling of a column, if it has that column."""
         return name if name in self.names else None
 
+    def likely_labels(self) -> list[str]:
+        """Name all the columns, with any that are known to hold fractions last."""
+        return self.names
+
     @abstractmethod
     def select(self, names: Iterable[str], labels: Collection[str] = ()) -> "Source":
         """Give the same table with these columns too in its chunks, under these spellings.

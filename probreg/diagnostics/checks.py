@@ -22,16 +22,6 @@ OTHER_CHECKS = ("reset", "curvature", "jarque_bera", "outliers", *SERIAL_CHECKS)
 CHECKS = VARIANCE_CHECKS + OTHER_CHECKS
 
 
-@dataclass(frozen=True)
-class Checks:
-    """The tests by name, and the sizes behind them."""
-
-    tests: dict[str, Test]
-    curvature: Curvature
-    residuals: ResidualTests
-    extremes: Extremes
-
-
 def run_checks(
     estimate: Estimate,
     rows: Rows,
@@ -39,7 +29,7 @@ def run_checks(
     verdict: Verdict,
     order_by: str | None,
     alpha: float,
-) -> Checks:
+) -> dict[str, Test]:
     bends = curvature(estimate, rows, candidates)
     residuals = residual_tests(estimate, rows)
     outlying = extremes(estimate, rows, alpha)
@@ -48,7 +38,7 @@ def run_checks(
     tests["reset"] = bends.reset
     tests["curvature"] = bends.robust
     tests["outliers"] = outlying.test
-    return Checks({name: tests[name] for name in CHECKS}, bends, residuals, outlying)
+    return {name: tests[name] for name in CHECKS}
 
 
 def _halves(

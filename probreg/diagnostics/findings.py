@@ -1,205 +1,149 @@
-"""Which of the checks' results matter, as typed findings."""
+"""What a diagnosis finds: the verdict on the variance, the causes, and the named tests."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from probreg.design.rows import Rows
+from probreg.design.variables import Variable
 from probreg.diagnostics.candidates import Candidate
-from probreg.diagnostics.checks import CHECKS, Checks, run_checks
-from probreg.diagnostics.collinearity import vif
-from probreg.diagnostics.curvature import Curvature
-from probreg.diagnostics.influence import Extremes, Influence
-from probreg.diagnostics.residual_tests import ResidualTests
-from probreg.diagnostics.variance_scores import Adjustment, score
-from probreg.diagnostics.verdict import Verdict, std_error_ratios
-from probreg.estimators.estimate import Estimate, Residuals
+from probreg.diagnostics.causes.allowance import Allowance
+from probreg.diagnostics.causes.case import Case
+from probreg.diagnostics.causes.records import Cause, ErrorGap, Levels, Variance
+from probreg.diagnostics.causes.sample import sample_of
+from probreg.diagnostics.causes.search import FEWEST_DF, causes
+from probreg.diagnostics.causes.spread import spreads
+from probreg.diagnostics.causes.trial import Trial, written_columns
+from probreg.diagnostics.checks import CHECKS, run_checks
+from probreg.diagnostics.verdict import Verdict, judge, std_error_ratios
 from probreg.inference.contrasts import Contrasts
-from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.level_clusters import spans
 from probreg.inference.covariances.mixed import outermost
-from probreg.numerics.arrays import Array
 from probreg.numerics.significance import Test
+from probreg.spec import Spec
 
-SLIGHT_BEND = 0.002  # shares of the residual variance that a bend explains
-STRONG_BEND = 0.1
-CORRELATED = 0.1  # at lag 1
-COLLINEAR = 10.0  # a VIF
-SLIGHT_SKEWNESS = 0.5
-SLIGHT_KURTOSIS = 1.0  # beyond the normal's 3
-MOSTLY_GONE = 0.25  # the share of a variance score that is left once its cause is removed
-HALF_GONE = 0.5  # which is enough, if what is left is not even significant at UNCLEAR
-UNCLEAR = 0.1
-FEW_OUTLIERS = 0.02  # of the rows
-SIDE_ISSUES = 5  # which share the level alpha between them
+MOST_COLUMNS = 400  # without those of wide factors
 ALARMS = ("breusch_pagan", "white", "goldfeld_quandt")
-
-Rival = Literal["curve", "part curve", "outliers"]  # what explains a changing variance better
-
-
-class StdErrorGap(NamedTuple):
-    """The column whose robust standard error is furthest from the classical one."""
-
-    column: str
-    ratio: float
-
-
-class Dependence(NamedTuple):
-    """Correlation between neighbouring residuals."""
-
-    correlation: float
-    p_value: float
-
-
-class Collinearity(NamedTuple):
-    """Collinear terms, worst first, and how many times wider the worst one's errors are."""
-
-    terms: list[str]
-    widening: float
 
 
 @dataclass(frozen=True)
 class Findings:
-    """The verdict and the tests, and each thing that is worth saying of them."""
+    """The verdict, and each thing that is worth acting on, the root cause first."""
 
     verdict: Verdict
-    tests: dict[str, Test]
+    causes: list[Cause]
     alpha: float
-    alarms: list[str] = field(default_factory=list)  # named tests that the verdict overrules
-    std_error_gap: StdErrorGap | None = None
-    rival: Rival | None = None
-    curve: Curvature | None = None
-    extremes: Extremes | None = None
-    non_normal: ResidualTests | None = None
-    dependence: Dependence | None = None
-    collinearity: Collinearity | None = None
-    known_scale: float | None = None  # the residual sd, where known weights say that it is 1
     has_robust_errors: bool = True  # which crossed random effects lack
+    is_too_wide: bool = False  # for any cause but the variance to be sought
+    tests: dict[str, Test] = field(default_factory=dict)  # which a summary goes without
 
     @property
     def is_heteroskedastic(self) -> bool:
         return self.verdict.status == "changes"
 
     @property
-    def were_checks_run(self) -> bool:
-        return self.extremes is not None
+    def dependence(self) -> Cause | None:
+        """Any dependence that the fit's errors do not allow for."""
+        return next((own for own in self.causes if own.kind == "dependence"), None)
+
+    @property
+    def alarms(self) -> list[str]:
+        """The named tests of the variance that the verdict overrules."""
+        if self.verdict.status not in ("not found", "inconclusive"):
+            return []
+        return [n for n in ALARMS if n in self.tests and self.tests[n].p_value < self.alpha]
 
 
-def diagnose(
-    covariance: Covariance,
-    robust: Covariance,
-    rows: Rows,
-    candidates: list[Candidate],
-    verdict: Verdict,
-    order_by: str | None,
-    alpha: float,
-) -> Findings:
-    estimate = covariance.estimate
-    if not estimate.ssr or estimate.df_resid < 3:
-        reason = "there are too few rows" if estimate.ssr else "the fit is perfect"
-        return Findings(verdict, {name: Test(name, reason=reason) for name in CHECKS}, alpha)
-    checks = run_checks(estimate, rows, candidates, verdict, order_by, alpha)
+@dataclass(frozen=True, eq=False)
+class Examination:
+    """A fit with all that its diagnosis needs."""
 
-    def is_clear(test: str) -> bool:
-        return checks.tests[test].p_value < alpha / SIDE_ISSUES
+    spec: Spec
+    covariance: Covariance
+    robust: Covariance
+    rows: Rows
+    variables: dict[str, Variable]
+    candidates: list[Candidate]
 
-    changes = verdict.status == "changes"
-    is_curved = is_clear("curvature") and checks.curvature.share > SLIGHT_BEND
-    shape = checks.residuals
-    is_slight = abs(shape.skewness) < SLIGHT_SKEWNESS and abs(shape.kurtosis - 3) < SLIGHT_KURTOSIS
-    is_dependent = is_clear("durbin_watson") and shape.autocorrelation > CORRELATED
-    alarms = [name for name in ALARMS if checks.tests[name].p_value < alpha]
-    is_mixed = estimate.recipe.is_mixed
-    has_robust_errors = not is_mixed or all(own.is_nested for own in spans(rows, outermost(rows)))
-    quoted = covariance
-    if changes and has_robust_errors and covariance.kind == "classical":
-        quoted = sandwich(estimate, rows, "robust") if is_mixed else robust
-    return Findings(
-        verdict=verdict,
-        tests=checks.tests,
-        alpha=alpha,
-        alarms=alarms if verdict.status in ("not found", "inconclusive") else [],
-        std_error_gap=_std_error_gap(quoted) if changes and has_robust_errors else None,
-        rival=_rival(estimate, rows, candidates, verdict, checks, is_curved, alpha)
-        if changes
-        else None,
-        curve=replace(checks.curvature, straightened=None) if is_curved else None,
-        extremes=checks.extremes,
-        non_normal=shape if is_clear("jarque_bera") and not (changes or is_slight) else None,
-        dependence=Dependence(shape.autocorrelation, checks.tests["durbin_watson"].p_value)
-        if is_dependent and not covariance.allows_dependence
-        else None,
-        collinearity=_collinearity(estimate),
-        known_scale=_known_scale(estimate),
-        has_robust_errors=has_robust_errors,
-    )
+    @property
+    def _obstacle(self) -> str:
+        estimate = self.covariance.estimate
+        if not estimate.ssr:
+            return "the fit is perfect"
+        return "there are too few rows" if estimate.df_resid < FEWEST_DF else ""
 
+    @cached_property
+    def _trial(self) -> Trial | None:
+        estimate = self.covariance.estimate
+        width = len(written_columns(estimate))
+        if self._obstacle or width > MOST_COLUMNS:
+            return None
+        return Trial.of(sample_of(estimate, self.rows, width), self.variables)
 
-def _std_error_gap(covariance: Covariance) -> StdErrorGap | None:
-    """Compare only the errors that the data can estimate."""
-    estimate = covariance.estimate
-    ratios = std_error_ratios(covariance)
-    is_left_out = covariance.is_blind_to(Contrasts.of_coefficients(estimate, labelled=False))
-    if estimate.df_model and estimate.names[0] == "Intercept":
-        is_left_out[0] = True  # it depends on the origin, and is seldom the question
-    gaps = np.where(is_left_out, np.nan, np.abs(np.log(np.maximum(ratios, 1e-9))))
-    if np.isnan(gaps).all():
-        return None
-    worst = int(np.nanargmax(gaps))
-    return StdErrorGap(estimate.names[worst], ratios[worst])
+    def allowed_verdict(self, alpha: float) -> Verdict:
+        """Judge the variance, allowing for the clusters and the time that were declared."""
+        excess = {}
+        with np.errstate(all="ignore"):
+            if trial := self._trial:
+                allowance = Allowance.declared(trial.sample, self.covariance)
+                for own in spreads(trial):
+                    ratio = max(inflation.ratio for inflation in own.inflations(trial, allowance))
+                    excess[own.name] = (ratio - 1) / trial.sample.thinning
+        candidates = [
+            replace(own, excess=max(own.excess, excess.get(own.name, 0))) for own in self.candidates
+        ]
+        return judge(self.covariance.estimate, self.rows, candidates, self.robust, alpha)
 
+    def findings(self, verdict: Verdict, alpha: float) -> Findings:
+        rows = self.rows
+        has_robust_errors = (
+            not rows.recipe.is_mixed
+            or len(rows.recipe.groupings) == 1
+            or all(own.is_nested for own in spans(rows, outermost(rows)))
+        )
+        levels = Levels.sharing(alpha)
+        found: list[Cause] = []
+        if trial := self._trial:
+            case = Case(trial, self.spec, self.covariance, levels, has_robust_errors, {})
+            with np.errstate(all="ignore"):
+                found = causes(case, verdict)
+        elif verdict.status == "changes" and verdict.scores.p_value < levels.variance:
+            found = [Variance(variable=verdict.scores.drivers[0])]
+        is_dependent = any(own.kind == "dependence" for own in found)
+        if is_dependent or self.covariance.allows_dependence:  # the robust errors would not do
+            verdict = replace(verdict, error_gap=np.nan)
+        found = [
+            replace(own, gap=self._gap(is_dependent))
+            if isinstance(own, Variance) and not own.profile
+            else own
+            for own in found
+        ]
+        is_too_wide = not (trial or self._obstacle)
+        return Findings(verdict, found, alpha, has_robust_errors, is_too_wide)
 
-def _rival(
-    estimate: Estimate,
-    rows: Rows,
-    candidates: list[Candidate],
-    verdict: Verdict,
-    checks: Checks,
-    is_curved: bool,
-    alpha: float,
-) -> Rival | None:
-    """Tell whether a missing curve or a few outliers explain the changing variance better."""
-    driver = verdict.scores.drivers[0]
-    before = verdict.scores.tests[driver].statistic
-    cutoff = checks.extremes.cutoff
+    def with_tests(self, findings: Findings, order_by: str | None) -> Findings:
+        if reason := self._obstacle:
+            return replace(findings, tests={name: Test(name, reason=reason) for name in CHECKS})
+        estimate = self.covariance.estimate
+        tests = run_checks(
+            estimate, self.rows, self.candidates, findings.verdict, order_by, findings.alpha
+        )
+        return replace(findings, tests=tests)
 
-    def vanishes(adjust: Adjustment | None) -> bool:
-        after = score(estimate, rows, candidates, alpha, adjust)
-        left = after.tests[driver].statistic if driver in after.tests else 0
-        return left < before * (MOSTLY_GONE if after.p_value < UNCLEAR else HALF_GONE)
-
-    def without_outliers(residuals: Residuals) -> Array:
-        return np.where(np.abs(Influence.of(residuals).studentized) > cutoff, np.nan, residuals.e)
-
-    if is_curved and vanishes(checks.curvature.straightened):
-        return "curve"
-    if is_curved and checks.curvature.share > STRONG_BEND:
-        return "part curve"
-    are_few = 0 < checks.extremes.outlier_count <= max(3, FEW_OUTLIERS * estimate.nobs)
-    return "outliers" if are_few and vanishes(without_outliers) else None
-
-
-def _collinearity(estimate: Estimate) -> Collinearity | None:
-    """Find collinear terms, except those that are so only because they share a variable."""
-    design = estimate.recipe.design
-    table = vif(estimate)
-    table = table[table.df > 0]
-    inflation = table.gvif ** (1 / table.df)
-    crossed = {name for term in design.terms if len(term) > 1 for name in term}
-    alone = [
-        name
-        for name, factor in design.factors.items()
-        if name not in crossed and all(len(design.uses[c]) == 1 for c in factor.expression.columns)
-    ]
-    high = inflation[inflation.index.isin(alone) & (inflation > COLLINEAR)]
-    high = high.sort_values(ascending=False)
-    return Collinearity(high.index.tolist(), np.sqrt(high.iloc[0])) if len(high) else None
-
-
-def _known_scale(estimate: Estimate) -> float | None:
-    allowed = max(np.log(2), 3 * np.sqrt(2 / estimate.df_resid))
-    if not estimate.is_scale_known or abs(np.log(estimate.variance)) < allowed:
-        return None
-    return float(np.sqrt(estimate.variance))
+    def _gap(self, is_dependent: bool) -> ErrorGap | None:
+        """Set the fit's own errors, or else robust ones, against the classical ones."""
+        covariance = self.robust if self.covariance.kind == "classical" else self.covariance
+        if covariance.kind == "classical" or is_dependent:
+            return None
+        estimate = covariance.estimate
+        ratios = std_error_ratios(covariance)
+        is_left_out = covariance.is_blind_to(Contrasts.of_coefficients(estimate, labelled=False))
+        if estimate.df_model and estimate.names[0] == "Intercept":
+            is_left_out[0] = True  # it depends on the origin, and is seldom the question
+        gaps = np.where(is_left_out, np.nan, np.abs(np.log(np.maximum(ratios, 1e-9))))
+        if np.isnan(gaps).all():
+            return None
+        worst = int(np.nanargmax(gaps))
+        return ErrorGap(estimate.names[worst], float(ratios[worst]))

@@ -73,12 +73,6 @@ def parse(text: str, dot: tuple[str, ...] = ()) -> Formula:
     return formula._replace(groups=groups)
 
 
-def with_term(text: str, term: str) -> str:
-    """Write a formula with one more term, before any absorbed groups."""
-    end = split(text, mask(Span.whole(text))).end
-    return f"{text[:end]} + {term}{text[end:]}"
-
-
 def _group_terms(masked: str, bar: Bar) -> Iterator[GroupTerm]:
     source = _side(masked, bar.by)
     if not any(source.terms) or source.has_dot:

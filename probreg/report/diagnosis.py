@@ -3,8 +3,8 @@
 import pandas as pd
 
 from probreg.diagnostics.findings import Findings
-from probreg.report.advice import Advice
-from probreg.report.document import Document, Part, Table
+from probreg.report.advice import Advised, remarks
+from probreg.report.document import Code, Document, Part, Table, printable
 
 SHOWN_VARIABLES = 10
 
@@ -35,9 +35,17 @@ def by_variable(findings: Findings) -> pd.DataFrame:
     return table.assign(flagged=table["adjusted_p_value"] < findings.alpha)
 
 
-def diagnosis_document(formula: str, findings: Findings, advice: Advice) -> Document:
+def findings_table(advised: list[Advised]) -> pd.DataFrame:
+    rows = [(own.kind, own.variable, printable(own.message), own.fix) for own in advised]
+    return pd.DataFrame(rows, columns=["kind", "variable", "message", "fix"], dtype=object)
+
+
+def diagnosis_document(formula: str, findings: Findings, advised: list[Advised]) -> Document:
     ran = named_tests(findings).dropna(subset="statistic")
-    parts: list[Part] = [*advice.sentences()]
+    parts: list[Part] = []
+    for finding in advised:
+        parts += [finding.message, *([Code(finding.code)] if finding.code else [])]
+    parts += remarks(findings)
     for frame in (
         by_variable(findings).head(SHOWN_VARIABLES),
         ran[["statistic", "df", "p_value", "flagged"]],

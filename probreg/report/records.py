@@ -38,6 +38,7 @@ class FitRecord(Fitted):
     unweighted: UnweightedFit
     overall_test: Test
     verdict: Verdict | str  # a saved model keeps only its sentence
+    closing: list[str]  # which ends with the first finding
     shift: Shift | None
     heterogeneity: Heterogeneity | None
 

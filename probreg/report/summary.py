@@ -51,7 +51,7 @@ def fit_document(fit: FitRecord, alpha: float, standardized: bool) -> Document:
         coefficient_table(fit, alpha, standardized),
         *(random_effects(fit.estimate) if isinstance(fit.estimate, Mixed) else ()),
         *notes,
-        verdict_sentence(fit.verdict),
+        *fit.closing,
     ]
     return Document(f"{method(fit.estimate)}: {shortened(fit.spec.formula)}", parts)
 
@@ -62,7 +62,7 @@ def responses_document(formula: str, fits: Sequence[FitRecord], alpha: float) ->
         parts += [
             f"Response {fit.estimate.recipe.response}: R2 {fit.estimate.rsquared:.4f}",
             coefficient_table(fit, alpha),
-            verdict_sentence(fit.verdict),
+            *fit.closing,
         ]
     notes = (estimate_notes(fit.estimate) + covariance_notes(fit.covariance) for fit in fits)
     parts += dict.fromkeys(chain.from_iterable(notes))

@@ -34,14 +34,14 @@ def verdict_sentence(verdict: Verdict | str) -> str:
         return (
             f"The change in {subject} with {driver} is detectable ({evidence}) but trivial: {size}."
         )
-    sentence = f"{subject.capitalize()} {_course(driver, verdict.profile)} ({evidence})."
+    sentence = f"{subject.capitalize()} {course(driver, verdict.profile)} ({evidence})."
     if verdict.is_shared:
         ratio = verdict.scores.joint_ratio
         sentence += f" With all variables together it changes about {ratio:.1f} times."
     return sentence
 
 
-def _course(name: str, profile: Profile) -> str:
+def course(name: str, profile: Profile) -> str:
     size = f"{profile.ratio:.1f} times" if profile.ratio < 1e4 else "over 10,000 times"
     if not profile.ordered:
         widest = profile.labels[int(profile.sds.argmax())]

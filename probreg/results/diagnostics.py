@@ -6,8 +6,8 @@ import pandas as pd
 
 from probreg.diagnostics.findings import Findings
 from probreg.diagnostics.verdict import Status
-from probreg.report.advice import Advice
-from probreg.report.diagnosis import by_variable, diagnosis_document, named_tests
+from probreg.report.advice import Advised, remarks
+from probreg.report.diagnosis import by_variable, diagnosis_document, findings_table, named_tests
 from probreg.report.document import Document, Shown, printable
 
 
@@ -27,7 +27,17 @@ class Diagnostics(Shown):
 
     _formula: str
     _findings: Findings
-    _advice: Advice
+    _advised: list[Advised]
+
+    @property
+    def findings(self) -> pd.DataFrame:
+        """Each thing worth acting on, the root cause first. A sound model has none.
+
+        The columns are `kind`, `variable`, `message` and `fix`, a dict for `Fit.refit` or None.
+        What an earlier fix would clear is left out, and a fix includes the changes that earlier
+        ones make to the formula and the rows.
+        """
+        return findings_table(self._advised)
 
     @property
     def heteroskedastic(self) -> bool:
@@ -51,8 +61,9 @@ class Diagnostics(Shown):
 
     @property
     def advice(self) -> list[str]:
-        """The findings as sentences, the verdict on the variance first."""
-        return list(map(printable, self._advice.sentences()))
+        """The findings as sentences with calls to paste, and then any word on the variance."""
+        found = [f"{own.message} {own.code}".rstrip() for own in self._advised]
+        return list(map(printable, found + remarks(self._findings)))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -65,4 +76,4 @@ class Diagnostics(Shown):
         return by_variable(self._findings)
 
     def _document(self) -> Document:
-        return diagnosis_document(self._formula, self._findings, self._advice)
+        return diagnosis_document(self._formula, self._findings, self._advised)

@@ -18,7 +18,7 @@ from probreg.inference.delta import linearised
 from probreg.inference.prediction import new_rows, predict_intervals, predict_means
 from probreg.inference.questions import Question, answer
 from probreg.inference.tables import LEAST_DF
-from probreg.report.advice import advise
+from probreg.report.advice import advised
 from probreg.report.document import Document, Shown
 from probreg.report.summary import fit_document
 from probreg.results.diagnostics import Diagnostics
@@ -56,7 +56,7 @@ class Fit(GroupStatistics, Questions, Shown):
         return VarianceModel(self._state.variance) if self._state.variance else None
 
     def summary(self, alpha: float = 0.05, *, standardized: bool = False) -> Document:
-        """Summarise, with robust errors beside classical ones and a verdict on the variance.
+        """Summarise, with robust errors beside classical ones and the first finding of `diagnose`.
 
         The result prints, and has `to_html`, `to_markdown` and `to_latex`. The arguments are
         those of `table`.
@@ -212,7 +212,7 @@ class Fit(GroupStatistics, Questions, Shown):
         ]
 
     def diagnose(self, *, order_by: str | None = None, alpha: float = 0.05) -> Diagnostics:
-        """Check the variance, the mean's shape, the errors and single rows, and advise.
+        """Look for what is wrong with the model, and name the root cause first, with its fix.
 
         Parameters
         ----------
@@ -220,7 +220,7 @@ class Fit(GroupStatistics, Questions, Shown):
             The column at whose median Goldfeld-Quandt splits the rows. By default it is the
             first numeric driver of the variance, or else the first numeric variable.
         alpha : float
-            The level of the verdict and of the flags.
+            The level of the verdict and of the flags, and that which the findings share.
 
         Examples
         --------
@@ -228,7 +228,7 @@ class Fit(GroupStatistics, Questions, Shown):
         'The variance grows with income: ...'
         """
         findings = self._state.findings(order_by, alpha)
-        return Diagnostics(self.formula, findings, advise(findings, self._state))
+        return Diagnostics(self.formula, findings, advised(findings, self._state))
 
     def influence(self) -> pd.DataFrame:
         """Give each row's leverage, externally studentized residual, Cook's distance and DFFITS.

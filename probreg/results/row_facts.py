@@ -108,6 +108,7 @@ class SavedFacts:
     is_heteroskedastic: bool
     shift: Shift | None
     heterogeneity: Heterogeneity | None = None
+    closing: list[str] | None = None  # the last lines of its summary
     inputs: tuple[Path, ...] = ()
 
 

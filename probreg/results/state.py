@@ -8,7 +8,8 @@ from typing import Any
 from probreg.design.extending import with_clusters, with_time
 from probreg.design.preparing import prepare
 from probreg.design.rows import Rows
-from probreg.diagnostics.findings import Findings, diagnose
+from probreg.diagnostics.findings import Examination, Findings
+from probreg.diagnostics.verdict import Verdict
 from probreg.errors import ProbregError, warn
 from probreg.estimators.choice import estimate_of, with_variance
 from probreg.estimators.least_squares import LeastSquares
@@ -22,7 +23,7 @@ from probreg.inference.tables import Tabulated
 from probreg.inference.weighting import Shift, shift_by_weighting
 from probreg.numerics.distributions import check_alpha
 from probreg.numerics.significance import Test
-from probreg.report.advice import Advised, advised
+from probreg.report.advice import Advised, advised, closing
 from probreg.report.notes import covariance_notes, estimate_notes
 from probreg.report.records import FitRecord, Fitted
 from probreg.results.origin import Origin, with_origin
@@ -75,7 +76,7 @@ class FitState(Fitted):
 
     def advised(self) -> list[Advised]:
         """Give each thing that is worth acting on, the root cause first."""
-        return advised(self.findings(), self)
+        return advised(self._causes, self)
 
     @property
     def row_facts(self) -> RowFacts:
@@ -138,11 +139,41 @@ class FitState(Fitted):
         return Tabulated(table, question.contrasts.labels)
 
     def findings(self, order_by: str | None = None, alpha: float = 0.05) -> Findings:
+        """Give the verdict and the causes, with the named tests."""
         check_alpha(alpha)
+        examination = self._examination()
+        found = self._causes if alpha == 0.05 else self._causes_at(alpha)
+        return examination.with_tests(found, order_by)
+
+    @property
+    def closing(self) -> list[str]:
+        """A summary's last lines."""
+        if isinstance(self.facts, SavedFacts):
+            return self.facts.closing or [self.facts.verdict]
+        return closing(self._causes, self)
+
+    @property
+    def verdict(self) -> Verdict | str:
+        """That on the variance, allowing for what the fit's errors do."""
+        return self.facts.verdict if isinstance(self.facts, SavedFacts) else self._causes.verdict
+
+    @cached_property
+    def _causes(self) -> Findings:
+        return self._causes_at(0.05)
+
+    def _causes_at(self, alpha: float) -> Findings:
         facts = self.row_facts
-        verdict = facts.verdict if alpha == 0.05 else facts.verdict_at(alpha)
-        return diagnose(
-            self.covariance, facts.robust, facts.rows, facts.candidates, verdict, order_by, alpha
+        examination = self._examination()
+        if self.covariance.allows_dependence or facts.rows.recipe.timing:
+            verdict = examination.allowed_verdict(alpha)
+        else:
+            verdict = facts.verdict if alpha == 0.05 else facts.verdict_at(alpha)
+        return examination.findings(verdict, alpha)
+
+    def _examination(self) -> Examination:
+        facts = self.row_facts
+        return Examination(
+            self.spec, self.covariance, facts.robust, facts.rows, facts.variables, facts.candidates
         )
 
     def record(self) -> FitRecord:
@@ -156,7 +187,8 @@ class FitState(Fitted):
             robust=self.facts.robust if shows_robust else None,
             unweighted=self.facts.unweighted,
             overall_test=self.overall_test,
-            verdict=self.facts.verdict,
+            verdict=self.verdict,
+            closing=self.closing,
             shift=self.shift,
             heterogeneity=self.facts.heterogeneity,
         )

@@ -23,7 +23,7 @@ def _fit(old: Saved) -> Saved:
     return old | {
         "estimate": _rows(old["estimate"]) | {"groups": None},
         "covariance": _covariance(old["covariance"]),
-        "facts": old["facts"] | {"robust": robust and _covariance(robust), "heterogeneity": None},
+        "facts": old["facts"] | {"robust": robust and _covariance(robust), "heterogeneity": None, "closing": None},
     }
 
 

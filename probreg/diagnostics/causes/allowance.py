@@ -1,0 +1,156 @@
+"""How much dependence between rows inflates a score, and on how many df that is known.
+
+A score is a·e, for a direction a of unit length. Each way in which the rows may depend gives its
+variance, over that under independence, and a test must pass under every one of them.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from probreg.diagnostics.causes.records import ErrorGap
+from probreg.diagnostics.causes.sample import Sample, codes_of
+from probreg.diagnostics.causes.trial import Trial
+from probreg.inference.covariances.covariance import Covariance
+from probreg.numerics.arrays import Array
+from probreg.numerics.groups.sums import LevelSums
+
+FEWEST_CLUSTERS = 10  # for a grouping to be treated as clusters
+FEWEST_STRETCHES = 10
+MOST_PERSISTENT = 0.97
+NOTICEABLE = 1.645  # standard errors of a correlation: a one-sided test at 5%
+MOST_COMPARED = 12  # slopes
+
+
+class Inflation(NamedTuple):
+    """A variance over that of independent rows."""
+
+    ratio: float
+    df: float
+
+
+class Neighbours(NamedTuple):
+    """Pairs of rows that follow one another."""
+
+    earlier: Array
+    later: Array
+    by: str | None = None  # the column that orders them
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Neighbours | None":
+        """Pair by the declared time or, without one, as the rows came."""
+        recipe = sample.recipe
+        earlier = np.arange(sample.size - 1)
+        if recipe.weight_type == "frequency":
+            return None
+        if not (timing := recipe.timing):
+            return cls(earlier, earlier + 1)
+        if timing.panel:
+            earlier = earlier[np.diff(sample.codes(timing.panel)) == 0]
+        if not len(earlier) or not np.diff(sample.batch.times())[earlier].all():
+            return None
+        return cls(earlier, earlier + 1, timing.time.bare)
+
+    def where(self, is_kept: Array) -> Self:
+        return self._replace(earlier=self.earlier[is_kept], later=self.later[is_kept])
+
+    def share_a_level(self, codes: Array) -> Array:
+        return codes[self.earlier] == codes[self.later]
+
+    def correlation(self, values: Array) -> float:
+        """Give that of values about zero, over all the columns together."""
+        products = values[..., self.earlier] * values[..., self.later]
+        return float(products.mean() / (np.square(values).mean() + 1e-300))
+
+
+@dataclass(frozen=True, eq=False)
+class Allowance:
+    """The ways in which the rows may depend."""
+
+    partitions: tuple[Array, ...]  # each row's cluster
+    neighbours: Neighbours | None
+
+    @classmethod
+    def declared(cls, sample: Sample, covariance: Covariance) -> Self:
+        """Allow for the clusters and the time that the user named."""
+        recipe = sample.recipe
+        timing = recipe.timing
+        partitions = [sample.codes(own) for own in recipe.clusters]
+        if timing and timing.panel and (units := sample.codes(timing.panel)).max() >= 4:
+            partitions.append(units)
+        if covariance.autocorrelation:
+            times = sample.batch.times() if timing else np.arange(sample.size)
+            places = np.unique(times, return_inverse=True)[1]
+            periods = places.max() + 1
+            stretches = max(FEWEST_STRETCHES, int(np.sqrt(periods)))
+            partitions.append(codes_of(places * stretches // periods))
+        is_ordered = timing or covariance.autocorrelation
+        return cls(tuple(partitions), Neighbours.of(sample) if is_ordered else None)
+
+    @classmethod
+    def of(cls, trial: Trial, covariance: Covariance) -> Self:
+        """Allow for the groups and the order of the rows too."""
+        declared = cls.declared(trial.sample, covariance)
+        groups = [own.codes for own in trial.sweep.members if own.levels >= FEWEST_CLUSTERS]
+        return cls((*declared.partitions, *groups), Neighbours.of(trial.sample))
+
+    def __bool__(self) -> bool:
+        return bool(self.partitions or self.neighbours)
+
+    def within(self, codes: Array) -> Self:
+        return replace(self, partitions=(*self.partitions, codes))
+
+    def inflations(self, directions: Array, errors: Array) -> list[Inflation]:
+        """Take orthonormal directions, and errors of unit variance from which they are removed."""
+        directions = directions[:, : len(errors)]
+        found = [Inflation(1.0, np.inf)]
+        found += [_clustered(directions, errors, own) for own in self.partitions if own.max()]
+        if self.neighbours and (persistence := self.persistence(errors)):
+            both = persistence * self.neighbours.correlation(directions)
+            df = len(errors) * (1 - both) / (1 + both)
+            found.append(Inflation((1 + both) / (1 - both), max(df, 3)))
+        return found
+
+    def persistence(self, errors: Array) -> float:
+        """Give the neighbours' correlation if it shows, less the bias of Kendall (1954)."""
+        if not self.neighbours:
+            return 0.0
+        correlation = self.neighbours.correlation(errors)
+        pairs = len(self.neighbours.earlier)
+        if correlation * np.sqrt(pairs) < NOTICEABLE:
+            return 0.0
+        return min(correlation + 2 * (1 + 3 * correlation) / pairs, MOST_PERSISTENT)
+
+    def gap(self, trial: Trial) -> ErrorGap | None:
+        """Find the slope whose standard error is furthest short."""
+        ratios = {
+            name: max(own.ratio for own in self.inflations(direction[None], trial.unit))
+            for name, direction in list(trial.directions.items())[:MOST_COMPARED]
+        }
+        if not ratios or trial.sample.thinning < 1:
+            return None
+        worst = max(ratios, key=lambda name: ratios[name])
+        return ErrorGap(worst, float(np.sqrt(ratios[worst])))
+
+
+def intraclass(errors: Array, codes: Array) -> float:
+    """Give the mean product of two rows of one level, over the mean square."""
+    sizes = np.bincount(codes)
+    squares = errors @ errors
+    products = np.square(np.bincount(codes, errors)).sum() - squares
+    return float(products / max(sizes @ (sizes - 1), 1) / (squares / len(errors) + 1e-300))
+
+
+def _clustered(directions: Array, errors: Array, codes: Array) -> Inflation:
+    """Take the larger of a sandwich, which few clusters make noisy, and Moulton's (1986) factor."""
+    levels = int(codes.max()) + 1
+    count = len(directions)
+    scores, totals, shares = LevelSums.of(
+        codes, np.array([directions * errors, directions, directions * directions]), levels
+    ).total()
+    # Taking a direction out of the errors shrinks a cluster's score by its share in it.
+    sandwich = (np.square(scores) / np.maximum(1 - shares, 0.1)).sum() / count
+    pairs = (np.square(totals).sum() - shares.sum()) / count
+    moulton = 1 + max(intraclass(errors, codes), 0) * pairs
+    return Inflation(float(max(sandwich, moulton)), count * max(levels - 2, 1))

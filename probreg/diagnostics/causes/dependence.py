@@ -1,0 +1,288 @@
+"""Errors that are shared within the levels of a column, or carried from one row to the next."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from probreg.diagnostics.causes.allowance import FEWEST_CLUSTERS, Allowance, Neighbours
+from probreg.diagnostics.causes.case import Case
+from probreg.diagnostics.causes.sample import Sample, codes_of
+from probreg.diagnostics.causes.trial import Trial
+from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import f_p_value
+
+LEAST_INTRACLASS = 0.03
+LEAST_DESIGN_EFFECT = 1.2  # the variance of a mean, over that of independent rows
+LEAST_CORRELATION = 0.15  # of neighbours
+NOTICEABLE = 0.05  # the level at which other checks allow for a grouping
+FEWEST_PAIRS = 8
+PROBES = 8
+MOSTLY = 0.9
+
+
+class Components(NamedTuple):
+    """A one-way analysis of variance: two mean squares, with their df."""
+
+    between: float
+    df_between: float
+    within: float
+    df_within: float
+
+    @property
+    def ratio(self) -> float:
+        return self.between / (self.within + 1e-300)
+
+    def p_value(self, inflation: float = 1.0) -> float:
+        return f_p_value(self.ratio / inflation, self.df_between, self.df_within)
+
+    @property
+    def gain(self) -> float:
+        """What a variance component adds to the restricted log-likelihood."""
+        df = self.df_between + self.df_within
+        pooled = (self.df_between * self.ratio + self.df_within) / df
+        return float(df * np.log(pooled) - self.df_between * np.log(self.ratio)) / 2
+
+
+class Grouping(NamedTuple):
+    """A column whose levels share errors."""
+
+    name: str
+    codes: Array
+    correlation: float
+    p_value: float
+    gain: float
+
+    @property
+    def levels(self) -> int:
+        return int(self.codes.max()) + 1
+
+
+class Persistence(NamedTuple):
+    """The correlation of neighbours, beyond what the fit itself brings about."""
+
+    neighbours: Neighbours
+    correlation: float
+    p_value: float
+    lagged: str | None
+
+    @property
+    def gain(self) -> float:
+        return -len(self.neighbours.earlier) / 2 * np.log(max(1 - self.correlation**2, 1e-6))
+
+
+def clusters_of(case: Case) -> list[Array]:
+    """Give the codes of the clusters that the fit's errors allow for."""
+    sample = case.trial.sample
+    if sample.recipe.clusters or not case.covariance.clusterings:
+        return [sample.codes(own) for own in sample.recipe.clusters]
+    return [min(case.trial.sweep.members, key=lambda own: own.levels).codes]
+
+
+def is_nested(inner: Array, outer: Array) -> bool:
+    firsts = np.zeros(inner.max() + 1, outer.dtype)
+    firsts[inner] = outer
+    return bool((firsts[inner] == outer).all())
+
+
+def whole_columns(sample: Sample, names: tuple[str, ...]) -> Iterator[tuple[str, Array]]:
+    """Yield those of some columns that have no gaps, and hold labels, dates or whole numbers."""
+    for name in names:
+        column = sample.chunk.columns[name]
+        is_fractional = column.kind == "float" and (column.values % 1 != 0).any()
+        if not (is_fractional or column.missing().any()):
+            yield name, column.values
+
+
+def suspected(case: Case, trial: Trial) -> Allowance:
+    """Allow also for any other column that groups a trial's residuals."""
+    found = grouping(case, trial, NOTICEABLE, clusters_of(case))
+    return case.allowance.within(found.codes) if found else case.allowance
+
+
+def grouping(case: Case, trial: Trial, level: float, clusters: list[Array]) -> Grouping | None:
+    """Find the column that groups the residuals best, beyond some clusters."""
+    sample = trial.sample
+    timing = sample.recipe.timing
+    declared = tuple(own.bare for own in timing.expressions if own.bare) if timing else ()
+    allowed = [*clusters, *(own.codes for own in trial.sweep.members if not clusters)]
+    columns = {
+        name: codes
+        for name, values in whole_columns(sample, (*declared, *sample.outside))
+        if 0 < (codes := codes_of(values)).max() < trial.n - FEWEST_PAIRS
+        if not any(is_nested(codes, own) for own in clusters)
+        if not any(is_nested(codes, own) and is_nested(own, codes) for own in allowed)
+    }
+    found = []
+    for name, codes in columns.items():
+        # Rows that are known to share errors count as one.
+        inner = [*clusters, *(own for own in allowed if is_nested(own, codes))]
+        cells = codes_of(codes * trial.n + inner[0]) if inner else np.arange(trial.n)
+        if not (parts := _by_level(trial, codes, cells)):
+            continue
+        p_value = parts.p_value() * len(columns)
+        if p_value >= level:
+            continue
+        size = np.bincount(codes)[codes].mean()
+        correlation = _intraclass(trial, codes)
+        design_effect = 1 + (size / sample.thinning - 1) * correlation
+        if correlation >= LEAST_INTRACLASS and design_effect >= LEAST_DESIGN_EFFECT:
+            found.append(Grouping(name, codes, correlation, p_value, parts.gain))
+    return max(found, key=lambda own: own.gain, default=None)
+
+
+def _by_level(trial: Trial, codes: Array, cells: Array) -> Components | None:
+    sizes = np.bincount(cells)
+    owners = np.zeros(len(sizes), int)
+    owners[cells] = codes
+    means = np.bincount(cells, trial.clipped) / sizes
+    means -= means.mean()
+    counts = np.bincount(owners)
+    centres = np.bincount(owners, means) / counts
+    df = len(means) - len(counts)
+    if df < 3 or means @ means < 1e-12:
+        return None
+    # The model has taken its share of the residuals within the levels, and may have none between.
+    room = min(float(trial.room.mean()) if len(means) == trial.n or trial.sweep.members else 1, 1)
+    within = np.square(means - centres[owners]).sum() / (df * room)
+    return Components(counts @ np.square(centres) / (len(counts) - 1), len(counts) - 1, within, df)
+
+
+def _intraclass(trial: Trial, codes: Array) -> float:
+    """Give the estimate of the analysis of variance."""
+    sizes = np.bincount(codes)
+    e = trial.e - trial.e.mean()
+    sums = np.bincount(codes, e)
+    between = sums @ (sums / sizes)
+    within = (e @ e - between) / (trial.n - len(sizes))
+    size = (trial.n - sizes @ sizes / trial.n) / (len(sizes) - 1)
+    shared = max(between / (len(sizes) - 1) - within, 0) / size
+    return float(shared / (shared + within + 1e-300))
+
+
+def persistence(case: Case) -> Persistence | None:
+    """Find the order in which neighbours are most alike, of those that the errors ignore."""
+    trial = case.trial
+    orders = list(_orders(case))
+    clusters = clusters_of(case)
+    found = []
+    for neighbours in orders:
+        lagged = _lagged_response(trial, neighbours)
+        if not lagged:
+            if case.covariance.autocorrelation:
+                continue
+            for codes in clusters:
+                neighbours = neighbours.where(~neighbours.share_a_level(codes))
+            if clusters and len(neighbours.earlier) < trial.n / 2:
+                continue
+        if len(neighbours.earlier) >= FEWEST_PAIRS:
+            own = _measured(trial, neighbours, lagged)
+            p_value = own.p_value * len(orders)
+            if p_value < case.levels.serial and abs(own.correlation) >= LEAST_CORRELATION:
+                found.append(own._replace(p_value=p_value))
+    return max(found, key=lambda own: own.gain, default=None)
+
+
+def _orders(case: Case) -> Iterator[Neighbours]:
+    """Yield the declared order; or the rows' own, and that of any column that could be a time."""
+    trial = case.trial
+    sample = trial.sample
+    if not (given := case.allowance.neighbours):
+        return
+    if sample.recipe.timing:
+        yield given
+        return
+    if sample.estimate.is_scale_known:  # studies have no order
+        return
+    numeric = tuple(own.name for own in trial.predictors.values() if own.is_numeric)
+    for name, values in whole_columns(sample, (*numeric, *sample.outside)):
+        kind = sample.chunk.columns[name].kind
+        if kind not in ("int", "float", "date") or len(np.unique(values)) < trial.n:
+            continue
+        order = np.argsort(values)
+        steps = np.diff(values[order])
+        if kind != "date" and np.mean(steps == steps.min()) < MOSTLY:
+            continue
+        if not (np.diff(order) == 1).all():
+            yield Neighbours(order[:-1], order[1:], name)
+        elif not given.by or kind == "date":
+            given = given._replace(by=name)
+    yield given
+
+
+def _lagged_response(trial: Trial, neighbours: Neighbours) -> str | None:
+    """Name a predictor that is the previous row's response, however it was made."""
+    sample = trial.sample
+    outcomes = [trial.y, *(sample.chunk.columns[n].values for n in sample.recipe.responses[0].columns)]
+    for predictor in trial.predictors.values():
+        later = predictor.values[neighbours.later]
+        for y in outcomes if predictor.is_numeric else ():
+            repeats = np.mean(y[neighbours.later] == y[neighbours.earlier])
+            if np.mean(later == y[neighbours.earlier]) > MOSTLY > repeats:
+                return predictor.name
+    return None
+
+
+def _measured(trial: Trial, neighbours: Neighbours, lagged: str | None) -> Persistence:
+    earlier, later, _ = neighbours
+    errors = trial.clipped
+    squares = np.square(errors)
+    observed = neighbours.correlation(errors)
+    correlation = observed + _mean_overlap(trial, neighbours) / trial.room.mean()
+    # Variances that neighbours share make their products noisier.
+    noise = np.mean(squares[earlier] * squares[later]) / squares.mean() ** 2 / (1 + 2 * observed**2)
+    error = np.sqrt(max(noise, 1) / len(earlier))
+    if trial.sweep.members:  # pairs that cross levels are correlated with one another
+        shared = max(neighbours.share_a_level(own.codes).mean() for own in trial.sweep.members)
+        error /= np.sqrt(max(1 - trial.sweep.leverage.mean() * (1 - shared / 2), 0.1))
+    if not lagged:
+        p_value = scipy.special.ndtr(-correlation / error)
+        return Persistence(neighbours, min(correlation, 0.99), float(p_value), None)
+    # The lagged response has taken up part of the correlation (Durbin 1970).
+    previous = np.zeros(trial.n)
+    previous[later] = errors[earlier]
+    left = np.square(trial.left(previous[None] / trial.sweep.root)).sum() / (previous @ previous)
+    correlation = correlation if trial.sweep.members else observed
+    p_value = 2 * scipy.special.ndtr(-abs(correlation) / error / np.sqrt(max(left, 1e-6)))
+    slope = float(np.clip(correlation / max(left, 1e-6), -0.99, 0.99))
+    return Persistence(neighbours, slope, float(p_value), lagged)
+
+
+def _mean_overlap(trial: Trial, neighbours: Neighbours) -> float:
+    """Give the mean entry of the hat matrix for a pair. That of the groups is by random probes."""
+    earlier, later, _ = neighbours
+    overlap = np.einsum("ij,ij->", trial.basis[:, earlier], trial.basis[:, later]) / len(earlier)
+    if trial.sweep.members:
+        probes = np.random.default_rng(0).choice([-1.0, 1.0], (PROBES, trial.n))
+        fits = probes - trial.sweep.left(probes / trial.sweep.root)[:, : trial.n]
+        overlap += np.mean(fits[:, earlier] * probes[:, later] + fits[:, later] * probes[:, earlier]) / 2
+    return float(overlap)
+
+
+def is_over_time(trial: Trial, serial: Persistence, grouped: Grouping) -> bool:
+    """Tell persistence from clusters, which cut it short at their borders."""
+    neighbours = serial.neighbours
+    if serial.lagged:
+        return True
+    if serial.gain <= grouped.gain:
+        return False
+    borders = neighbours.where(~neighbours.share_a_level(grouped.codes))
+    if grouped.levels < FEWEST_CLUSTERS:
+        return True
+    return len(borders.earlier) > 0 and borders.correlation(trial.clipped) > serial.correlation / 2
+
+
+def coarsest(case: Case, found: Grouping) -> Grouping:
+    """Go up to the largest clusters that share errors beyond those within them."""
+    while found.levels >= FEWEST_CLUSTERS:
+        outer = grouping(case, case.trial, case.levels.grouping, [found.codes])
+        if not (outer and outer.levels >= FEWEST_CLUSTERS and is_nested(found.codes, outer.codes)):
+            break
+        found = outer
+    return found
+
+
+def along(case: Case, serial: Persistence) -> Allowance:
+    return replace(case.allowance, neighbours=serial.neighbours)

@@ -1,0 +1,139 @@
+"""From the dependence that is found to its cause, with the errors that would allow for it."""
+
+from typing import NamedTuple
+
+from probreg.diagnostics.causes.allowance import FEWEST_CLUSTERS, Allowance
+from probreg.diagnostics.causes.case import Case
+from probreg.diagnostics.causes.dependence import (
+    Grouping,
+    Persistence,
+    along,
+    clusters_of,
+    coarsest,
+    grouping,
+    is_nested,
+    is_over_time,
+    persistence,
+)
+from probreg.diagnostics.causes.heterogeneity import slopes
+from probreg.diagnostics.causes.records import Fix, Grouped, Serial, Slopes
+from probreg.diagnostics.causes.trial import dummies
+from probreg.formula.editing import with_term
+from probreg.formula.words import quoted
+
+MOST_LAGGED = 6  # other predictors that a fix lags
+
+
+class Dependent(NamedTuple):
+    """A cause, and how the later checks are to allow for it."""
+
+    cause: Grouped | Serial | Slopes
+    case: Case
+    allowance: Allowance
+
+
+def dependent(case: Case) -> Dependent | None:
+    """Choose among shared errors, persistent ones and slopes that vary, which mimic each other."""
+    trial = case.trial
+    grouped = None
+    if not case.covariance.autocorrelation and len(clusters := clusters_of(case)) < 2:
+        grouped = grouping(case, trial, case.levels.grouping, clusters)
+    serial = persistence(case)
+    if grouped and serial:
+        grouped, serial = (None, serial) if is_over_time(trial, serial, grouped) else (grouped, None)
+    other = grouped or serial
+    if (varying := slopes(case)) and not (other and other.gain > varying.gain):
+        return Dependent(varying.cause, case, case.allowance)
+    if grouped:
+        return _grouped(case, coarsest(case, grouped))
+    return _serial(case, serial) if serial else None
+
+
+def _grouped(case: Case, found: Grouping) -> Dependent:
+    trial = case.trial
+    recipe = trial.sample.recipe
+    name = quoted(found.name)
+    allowance = case.allowance.within(found.codes)
+    gap = None if recipe.is_mixed else Allowance((found.codes,), None).gap(trial)
+    declared = case.spec.cluster
+    declared = declared[0] if isinstance(declared, list) else declared
+    if found.levels < FEWEST_CLUSTERS:  # too few to cluster by, or to have a variance
+        formula = with_term(case.formula, f"C({name})")
+        case = case.mended(trial.adding(dummies(found.codes)), formula=formula)
+        fix, allowance = case.changes, case.allowance
+    elif recipe.is_mixed:
+        fix = case.fix(formula=with_term(case.formula, f"(1 | {name})"))
+    elif isinstance(declared, str) and not is_nested(clusters_of(case)[0], found.codes):
+        fix = case.clustering([declared, found.name])
+    else:
+        fix = case.clustering(found.name)
+    cause = Grouped(
+        variable=found.name,
+        levels=found.levels,
+        correlation=found.correlation,
+        p_value=found.p_value,
+        gap=gap,
+        fix=fix,
+    )
+    return Dependent(cause, case, allowance)
+
+
+def _serial(case: Case, found: Persistence) -> Dependent:
+    allowance = along(case, found)
+    units = _units(case, found)
+    cause = Serial(
+        variable=found.neighbours.by,
+        correlation=found.correlation,
+        p_value=found.p_value,
+        within=units,
+        lagged=found.lagged,
+        gap=None if found.lagged else allowance.gap(case.trial),
+        fix=_more_lags(case, found) if found.lagged else _serial_errors(case, found, units),
+    )
+    return Dependent(cause, case, allowance)
+
+
+def _units(case: Case, found: Persistence) -> str | None:
+    """Name a column with levels enough to cluster by, that holds the neighbours together."""
+    sample = case.trial.sample
+    recipe = sample.recipe
+    if recipe.timing and (panel := recipe.timing.panel):
+        return panel.bare if sample.codes(panel).max() + 1 >= FEWEST_CLUSTERS else None
+    for own, members in zip(recipe.groupings, case.trial.sweep.members, strict=False):
+        is_held = found.neighbours.share_a_level(members.codes).mean() >= 0.5
+        if is_held and members.levels >= FEWEST_CLUSTERS and len(own.levels.columns) == 1:
+            return own.levels.columns[0]
+    return None
+
+
+def _serial_errors(case: Case, found: Persistence, units: str | None) -> Fix | None:
+    if case.trial.sample.recipe.is_mixed:
+        helps = units and case.has_robust_errors and not case.covariance.clusterings
+        return case.fix(cov_type="robust") if helps else None
+    if units and units in case.trial.sample.recipe.kinds and not units.startswith("("):
+        declared = case.spec.cluster
+        return case.clustering([declared, units] if isinstance(declared, str) else units)
+    time = {"time": found.neighbours.by} if case.spec.time is None else {}
+    return case.fix(cov_type="HAC", cluster=None, **time)
+
+
+def _more_lags(case: Case, found: Persistence) -> Fix | None:
+    """Errors that are AR(1) go, once the mean holds one more lag of each variable."""
+    if case.spec.time is None and not found.neighbours.by:
+        return None
+    recipe = case.trial.sample.recipe
+    lags = {own.name: own for own in recipe.lagging.lags} if recipe.lagging else {}
+    outcome = recipe.responses[0]
+    inner = outcome.span.text
+    steps = [own.steps for own in lags.values() if own.operand == outcome.root]
+    formula = with_term(case.formula, f"lag({inner}, {max(steps, default=1) + 1})")
+    others = [
+        own
+        for own in case.trial.predictors.values()
+        if own.is_numeric and own.name not in (*lags, found.lagged, found.neighbours.by)
+        if own.text == quoted(own.name) and f"lag({own.text})" not in lags
+    ]
+    for predictor in others[:MOST_LAGGED]:
+        formula = with_term(formula, f"lag({predictor.text})")
+    time = {"time": found.neighbours.by} if case.spec.time is None else {}
+    return case.fix(formula=formula, **time)

@@ -1,0 +1,160 @@
+"""Effects that differ: between studies with known variances, or a slope between groups."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from probreg.data.columns import LABELLED
+from probreg.diagnostics.causes.allowance import FEWEST_CLUSTERS, Allowance
+from probreg.diagnostics.causes.case import Case
+from probreg.diagnostics.causes.dependence import Components, whole_columns
+from probreg.diagnostics.causes.mean import MOST_CROSSED
+from probreg.diagnostics.causes.records import Fix, KnownScale, Slopes, Studies
+from probreg.diagnostics.causes.spread import reweighted
+from probreg.diagnostics.causes.trial import Predictor, Trial
+from probreg.formula.editing import with_random_slope, with_term
+from probreg.formula.words import quoted
+from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import chi2_p_value
+
+LEAST_I_SQUARED = 0.25  # "low", by Higgins et al. (2003)
+WRONG_UNITS = 2.0  # a ratio of variances
+LEAST_RATIO = 1.3  # of a slope's variance, over that with one slope for all
+FEWEST_LEVELS = 3
+
+
+def studies(case: Case) -> Studies | KnownScale | None:
+    """Compare the residuals with known weights, by Cochran's Q."""
+    trial = case.trial
+    if not trial.sample.estimate.is_scale_known:
+        return None
+    ratio = float(np.sqrt(trial.variance))
+    p_value = chi2_p_value(trial.rss, trial.df)
+    level = case.levels.heterogeneity
+    if trial.sample.recipe.is_mixed:  # a free scale may be the same thing as the studies' variance
+        is_off = min(p_value, 1 - p_value) < level / 10 and not 0.5 < trial.variance < WRONG_UNITS
+        return KnownScale(ratio=ratio) if is_off else None
+    if 1 - p_value < level / 10 and trial.variance < 1 / WRONG_UNITS:
+        return KnownScale(ratio=ratio, fix=case.fix(weight_type="relative"))
+    if p_value >= level or 1 - 1 / trial.variance < LEAST_I_SQUARED:
+        return None
+    name = None if trial.sample.recipe.absorbs else _study_column(trial)
+    fix = case.fix(weight_type="relative")
+    if name:
+        kind = case.spec.cov_type if case.spec.cov_type in ("classical", "robust") else None
+        formula = with_term(case.formula, f"(1 | {quoted(name)})")
+        fix = case.fix(formula=formula, cov_type=kind, lags=None)
+    return Studies(variable=name, ratio=ratio, p_value=p_value, fix=fix)
+
+
+def _study_column(trial: Trial) -> str | None:
+    """Name a column with a value for each row: labels if there are any, or a running number."""
+    sample = trial.sample
+    clusters = tuple(own.bare for own in sample.recipe.clusters if own.bare)
+    distinct = {
+        name: values
+        for name, values in whole_columns(sample, (*clusters, *sample.outside))
+        if len(np.unique(values)) == trial.n
+    }
+    labels = (name for name in distinct if sample.chunk.columns[name].kind in LABELLED)
+    return next(labels, min(distinct, key=lambda name: np.ptp(distinct[name]), default=None))
+
+
+class Varying(NamedTuple):
+    """A slope that varies, and what allowing for that adds to the log-likelihood."""
+
+    cause: Slopes
+    gain: float
+
+
+class _Fan(NamedTuple):
+    """Each level's own slope, against the scatter about those."""
+
+    parts: Components
+    inflation: float  # by a changing variance
+    information: float  # of a typical level's slope, over σ²
+
+
+def slopes(case: Case) -> Varying | None:
+    """Test the levels' own slopes, by an F that is exact under one slope and normal errors."""
+    trial = case.trial
+    groupings = trial.sample.recipe.groupings
+    if case.covariance.allows_dependence:
+        return None
+    numeric = [own for own in trial.predictors.values() if own.is_numeric and own.factor]
+    pairs = [
+        (position, predictor)
+        for position, grouping in enumerate(groupings)
+        for predictor in numeric[:MOST_CROSSED]
+        if predictor.name not in grouping.variables
+    ]
+    level = case.levels.heterogeneity / max(len(pairs), 1)
+    screened = [
+        (fan.parts.gain, position, predictor)
+        for position, predictor in pairs
+        if (fan := _fan(trial, position, predictor)) and fan.parts.p_value() < level
+    ]
+    if not screened:
+        return None
+    gain, position, predictor = max(screened, key=lambda own: own[0])
+    fans = [_fan(own, position, predictor) for own in {trial, reweighted(trial)}]
+    if not all(own and own.parts.ratio / own.inflation >= LEAST_RATIO for own in fans):
+        return None
+    p_value = max(own.parts.p_value(own.inflation) for own in fans if own)
+    fan = _fan(trial, position, predictor)
+    if not fan or p_value >= level:
+        return None
+    codes = trial.sweep.members[position].codes
+    cause = Slopes(
+        variable=predictor.name,
+        by=groupings[position].name,
+        sd=float(np.sqrt((fan.parts.between - fan.parts.within) / fan.information)),
+        p_value=p_value * len(pairs),
+        gap=Allowance((codes,), None).gap(trial),
+        fix=_fix(case, position, predictor),
+    )
+    return Varying(cause, gain)
+
+
+def _fan(trial: Trial, position: int, predictor: Predictor) -> _Fan | None:
+    members = trial.sweep.members[position]
+    codes = members.codes
+    root = trial.sweep.root
+    own = members.values * root
+    grams = members.against(own * root).total().transpose(2, 0, 1)
+    inverses = np.linalg.pinv(grams, hermitian=True) if len(own) > 1 else 1 / grams
+
+    def within(values: Array) -> Array:
+        sums = members.against((values * root)[None]).total()[0]
+        return values - root * members.times(np.einsum("lij,jl->il", inverses, sums))
+
+    centred = (predictor.values - predictor.values.mean()) * root
+    x = within(centred)
+    e = within(trial.e)
+    squares = np.bincount(codes, x * x)
+    is_varied = squares > 1e-12 * np.bincount(codes, centred * centred)
+    levels = int(is_varied.sum())
+    others = trial.sweep.rank or sum(other.levels * other.width for other in trial.sweep.members)
+    df = trial.n - len(trial.basis) - others - levels + 1
+    if levels < FEWEST_LEVELS or df < levels / 4 + 3:
+        return None
+    directions = x * is_varied[codes] / np.sqrt(np.maximum(squares, 1e-300))[codes]
+    along = np.bincount(codes, directions * e)
+    rest = e - along[codes] * directions
+    room = np.maximum(1 - directions**2 - np.einsum("ir,rij,jr->r", own, inverses[codes], own), 0)
+    # The residuals' variance where the slopes are measured, over their variance everywhere.
+    weighted = directions**2 @ rest**2 / (directions**2 @ room + 1e-300)
+    inflation = weighted / (rest @ rest / room.sum() + 1e-300)
+    parts = Components(along @ along / (levels - 1), levels - 1, rest @ rest / df, df)
+    return _Fan(parts, max(float(inflation), 1), float(squares[is_varied].mean()))
+
+
+def _fix(case: Case, position: int, predictor: Predictor) -> Fix:
+    grouping = case.trial.sample.recipe.groupings[position]
+    columns = grouping.levels.columns
+    if grouping.is_random:
+        return case.fix(formula=with_random_slope(case.formula, columns, predictor.text))
+    if len(grouping.levels) >= FEWEST_CLUSTERS and len(columns) == 1:
+        return case.clustering(columns[0])
+    levels = ":".join(f"C({quoted(name)})" for name in columns)
+    return case.fix(formula=with_term(case.formula, f"{predictor.text}:{levels}"))

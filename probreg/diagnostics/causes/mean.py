@@ -1,0 +1,225 @@
+"""Terms that the mean lacks: a curve in one variable, or the interaction of two."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from probreg.diagnostics.causes.case import Case, Rival
+from probreg.diagnostics.causes.dependence import suspected
+from probreg.diagnostics.causes.records import Curve, Interaction
+from probreg.diagnostics.causes.spread import reweighted
+from probreg.diagnostics.causes.trial import Addition, Predictor, Trial, dummies, standardised
+from probreg.formula.editing import with_factor, with_term
+from probreg.numerics.arrays import Array
+
+LEAST_SHARE = 0.01  # of the residual variance, that a term must explain to matter
+MOST_CURVED = 30  # variables
+MOST_CROSSED = 10
+MOST_COLUMNS = 40  # of an interaction
+MOST_CONFIRMED = 3
+SQUARE = 0.6  # its part of a variable's level; the other forms share the rest
+SPLINES = (6, 10)  # df
+ROWS_PER_DF = 5  # that a spline needs, of residual df
+HIGHEST_POWER = 5
+WITHOUT_A_ROW = 0.05  # the level that a term must still reach without the row that favours it most
+
+
+class Term(NamedTuple):
+    """Columns to try, with their part of the level."""
+
+    of: tuple[Predictor, ...]
+    columns: Array
+    part: float
+
+
+class _Form(NamedTuple):
+    name: Literal["log", "square", "polynomial", "spline"]
+    trial: Trial
+    formula: str
+
+
+def curve(case: Case, skipped: frozenset[str] = frozenset()) -> Rival | None:
+    trial = case.trial
+    terms = [own for own in bends(trial) if own.of[0].name not in skipped]
+    if not (found := _confirmed(case, terms, case.levels.curve)):
+        return None
+    [predictor] = found.term.of
+    # The form is chosen under the weights, so that the noisiest rows do not choose it.
+    forms = list(_forms(case, predictor))
+    form = max(forms, key=lambda own: replace(own.trial, sweep=found.weighted.sweep).merit)
+    mended = case.mended(form.trial, formula=form.formula)
+    cause = Curve(
+        variable=predictor.name,
+        form=form.name,
+        share=max(1 - form.trial.rss / trial.rss, 0.0),
+        p_value=found.p_value,
+        fix=mended.changes,
+    )
+    return Rival(cause, mended, form.trial.merit - trial.merit)
+
+
+def interaction(case: Case) -> Rival | None:
+    trial = case.trial
+    if not (found := _confirmed(case, list(_products(trial)), case.levels.interaction)):
+        return None
+    first, second = found.term.of
+    larger = trial.adding(found.term.columns)
+    predictors = {own.name: own._replace(is_alone=False) for own in found.term.of}
+    mended = case.mended(
+        replace(larger, predictors=trial.predictors | predictors),
+        formula=with_term(case.formula, f"{first.text}:{second.text}"),
+    )
+    cause = Interaction(
+        variable=f"{first.name}:{second.name}",
+        pair=(first.name, second.name),
+        share=1 - larger.rss / trial.rss,
+        p_value=found.p_value,
+        fix=mended.changes,
+    )
+    return Rival(cause, mended, larger.merit - trial.merit)
+
+
+def bends(trial: Trial) -> list[Term]:
+    numeric = _strongest(trial, [own for own in trial.predictors.values() if own.is_numeric])
+    varied = [own for own in numeric if _has_three_values(own.values)][:MOST_CURVED]
+    terms = []
+    for predictor in varied:
+        z = standardised(predictor.values)
+        others = [np.log(predictor.values)[None]] if trial.can_log(predictor) else []
+        if trial.df >= 3 * ROWS_PER_DF:
+            others.append(np.array([z * z, z * z * z]))
+        if _suits_spline(trial, predictor, SPLINES[0]):
+            others.append(_spline(z, SPLINES[0]))
+        terms.append(Term((predictor,), (z * z)[None], (SQUARE if others else 1) / len(varied)))
+        terms += [Term((predictor,), own, (1 - SQUARE) / len(others) / len(varied)) for own in others]
+    return terms
+
+
+def _has_three_values(values: Array) -> bool:
+    return bool(((values > values.min()) & (values < values.max())).any())
+
+
+def _strongest(trial: Trial, predictors: list[Predictor]) -> list[Predictor]:
+    """Where there are too many to try, put first those with the clearest slopes."""
+    if len(predictors) <= MOST_CROSSED:
+        return predictors
+    y = trial.sweep.left(trial.y[None] - trial.y.mean())[0]
+    slopes = {name: abs(own @ y) for name, own in trial.directions.items()}
+    return sorted(predictors, key=lambda own: -slopes.get(own.factor or "", np.inf))
+
+
+def _suits_spline(trial: Trial, predictor: Predictor, df: int) -> bool:
+    if not predictor.is_alone or trial.df < ROWS_PER_DF * df or not trial.has_constant:
+        return False
+    knots = np.quantile(predictor.values, np.linspace(0, 1, 2 * df))
+    return bool(np.diff(knots).all())
+
+
+def _spline(z: Array, df: int) -> Array:
+    """Give columns that, with 1 and z, span `bs(z, df)`. Each knot faces the nearer end."""
+    knots = np.quantile(z, np.linspace(0, 1, df - 1)[1:-1])[:, None]
+    hinges = np.maximum((z - knots) * np.where(knots < 0, -1, 1), 0)
+    return np.vstack([z * z, z * z * z, hinges * hinges * hinges])
+
+
+def _forms(case: Case, predictor: Predictor) -> Iterator[_Form]:
+    trial = case.trial
+    text = predictor.text
+    if trial.can_log(predictor):
+        yield _Form("log", trial.with_log_of(predictor), _swapped(case, predictor, f"log({text})"))
+    z = standardised(predictor.values)
+    trial = replace(
+        trial, predictors=trial.predictors | {predictor.name: predictor._replace(is_alone=False)}
+    )
+    for df in SPLINES:
+        if _suits_spline(trial, predictor, df):
+            formula = _swapped(case, predictor, f"bs({text}, df={df})")
+            yield _Form("spline", trial.adding(_spline(z, df)), formula)
+    formula = case.formula
+    for power in range(2, (3 if predictor.is_alone else HIGHEST_POWER) + 1):
+        if (power == 2 or trial.df > ROWS_PER_DF) and trial.addition(z[None] ** power).count:
+            trial = trial.adding(z[None] ** power)
+            formula = with_term(formula, f"I(center({text})**{power})")
+            yield _Form("square" if power == 2 else "polynomial", trial, formula)
+
+
+def _swapped(case: Case, predictor: Predictor, text: str) -> str:
+    assert predictor.factor is not None
+    return with_factor(case.formula, predictor.factor, text)
+
+
+def _products(trial: Trial) -> Iterator[Term]:
+    terms = trial.sample.recipe.design.terms
+    crossed = {frozenset(term) for term in terms}
+    main = [
+        own
+        for own in trial.predictors.values()
+        if (own.factor,) in terms or own.factor in trial.names
+        if own.is_numeric or own.values.max() <= MOST_COLUMNS
+    ]
+    main = _strongest(trial, main)[:MOST_CROSSED]
+    columns = {
+        own.name: standardised(own.values)[None] if own.is_numeric else dummies(own.values)[1:]
+        for own in main
+    }
+    pairs = [
+        (first, second)
+        for first, second in combinations(main, 2)
+        if frozenset((first.factor, second.factor)) not in crossed
+        if 0 < len(columns[first.name]) * len(columns[second.name]) <= min(MOST_COLUMNS, trial.df / 2)
+    ]
+    for first, second in pairs:
+        products = columns[first.name][:, None] * columns[second.name]
+        yield Term((first, second), products.reshape(-1, trial.n), 1 / len(pairs))
+
+
+class _Confirmed(NamedTuple):
+    term: Term
+    weighted: Trial
+    p_value: float  # adjusted for the terms that were tried
+
+
+def _confirmed(case: Case, terms: list[Term], level: float) -> _Confirmed | None:
+    """Screen by the classical test, and then try the best under all that they leave."""
+    trial = case.trial
+    screened = [
+        (term, addition)
+        for term in terms
+        if (addition := trial.addition(term.columns)).p_value() < level * term.part
+        if addition.share - addition.count / trial.df > LEAST_SHARE
+    ]
+    screened.sort(key=lambda own: -_gain(trial, own[1]))
+    for term, _ in screened[:MOST_CONFIRMED]:
+        larger = trial.adding(term.columns)
+        if larger.is_exact:
+            return _Confirmed(term, larger, 0.0)
+        weighted = reweighted(larger)
+        p_value = _allowed_p_value(case, term, weighted, weighted is not larger) / term.part
+        if p_value < level:
+            return _Confirmed(term, weighted, p_value)
+    return None
+
+
+def _gain(trial: Trial, addition: Addition) -> float:
+    return trial.df / 2 * np.log(trial.rss / addition.rest) - trial.price * addition.count
+
+
+def _allowed_p_value(case: Case, term: Term, larger: Trial, is_reweighted: bool) -> float:
+    """Test under the variance and the dependence that the residuals show with the term in."""
+    smaller = replace(case.trial, sweep=larger.sweep)
+    addition = smaller.addition(term.columns)
+    if not addition.count:
+        return 1.0
+    basis = addition.basis[:, : larger.n]
+    keenest = int(np.argmax(addition.basis @ smaller.residuals @ basis * smaller.e))
+    if smaller.excusing([keenest]).addition(term.columns).p_value() > WITHOUT_A_ROW:
+        return 1.0
+    inflations = suspected(case, larger).inflations(basis, larger.unit)
+    p_value = max(addition.p_value(*own) for own in inflations)
+    if is_reweighted:  # in case the weights are wrong
+        ratio = np.square(basis * larger.unit).sum() / addition.count
+        p_value = max(p_value, addition.p_value(ratio))
+    return p_value

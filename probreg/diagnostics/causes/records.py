@@ -1,0 +1,214 @@
+"""What each kind of cause records, and how the checks share one rate of false alarms."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from probreg.diagnostics.profile import Profile
+
+Kind = Literal[
+    "response",
+    "outlier",
+    "scale",
+    "curve",
+    "interaction",
+    "dependence",
+    "variance",
+    "heterogeneity",
+    "tails",
+    "leverage",
+    "collinearity",
+]
+Fix = dict[str, Any]  # the arguments of `probreg.fit` to change
+
+
+class Levels(NamedTuple):
+    """The level of each check. Those that apply to every fit add up to alpha."""
+
+    alpha: float
+    variance: float
+    curve: float
+    interaction: float
+    grouping: float
+    serial: float
+    outlier: float
+    tails: float
+    heterogeneity: float  # for groups or known weights
+    far_value: float  # for predictors with heavy tails
+    influence: float  # for few rows, where the others fall short of their levels
+
+    @classmethod
+    def sharing(cls, alpha: float) -> "Levels":
+        shares = (1, 0.3, 0.24, 0.1, 0.1, 0.12, 0.06, 0.08, 0.2, 0.1, 0.36)
+        return cls(*(alpha * share for share in shares))
+
+
+class ErrorGap(NamedTuple):
+    """A coefficient whose standard error is off, and the right one over the classical one."""
+
+    column: str
+    ratio: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    """One thing worth acting on."""
+
+    kind: ClassVar[Kind]
+    variable: str | None = None
+    fix: Fix | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Code(Cause):
+    """Values that seem to stand for "missing"."""
+
+    kind = "response"
+    values: tuple[float, ...]
+    share: float  # of the rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounded(Cause):
+    """A response with two values, a count, or one that piles up at a limit."""
+
+    kind = "response"
+    form: Literal["binary", "count", "limit"]
+    share: float  # of the rows that are at the limit, or at 0
+    impossible: float  # the share of fitted values beyond the limits
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outliers(Cause):
+    """Rows far from the fit to the others."""
+
+    kind: ClassVar[Kind] = "outlier"
+    rows: list[object]  # labels, worst first
+    distance: float  # of the worst, as a studentized residual
+    widening: float  # the residual sd with them, over that without
+    shift: float  # the most that they move a contrast, in its standard errors
+
+
+@dataclass(frozen=True, kw_only=True)
+class FarOutliers(Outliers):
+    """The same, where it is a predictor that is out of place."""
+
+    kind = "leverage"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoneRow(Cause):
+    """A row so far out in a predictor that the others cannot check it."""
+
+    kind = "leverage"
+    row: object
+    leverage: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scale(Cause):
+    """A response that wants a log."""
+
+    kind = "scale"
+    logged: list[str]  # the predictors that want one too
+    bends: bool
+    spreads: bool
+    gain: float  # in log-likelihood
+
+
+@dataclass(frozen=True, kw_only=True)
+class Curve(Cause):
+    """A bend in the mean."""
+
+    kind = "curve"
+    form: Literal["log", "square", "polynomial", "spline"]
+    share: float  # of the residual variance
+    p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interaction(Cause):
+    """Two variables, of which each one's effect depends on the other."""
+
+    kind = "interaction"
+    pair: tuple[str, str]
+    share: float
+    p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grouped(Cause):
+    """A column whose levels share errors."""
+
+    kind = "dependence"
+    levels: int
+    correlation: float
+    p_value: float
+    gap: ErrorGap | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serial(Cause):
+    """Errors that follow those before them: along `variable`, or in the order of the rows."""
+
+    kind = "dependence"
+    correlation: float
+    p_value: float
+    within: str | None = None  # the units that hold the neighbours
+    lagged: str | None = None  # a predictor that is the response's previous value
+    gap: ErrorGap | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Studies(Cause):
+    """Rows that differ by more than their known variances allow."""
+
+    kind = "heterogeneity"
+    ratio: float  # the residual sd, where the weights say that it is 1
+    p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slopes(Cause):
+    """A slope that differs between groups."""
+
+    kind = "heterogeneity"
+    by: str
+    sd: float  # of the slopes
+    p_value: float
+    gap: ErrorGap | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variance(Cause):
+    """A variance that changes. With no profile, it is the one that the verdict describes."""
+
+    kind = "variance"
+    profile: Profile | None = None
+    p_value: float = 0.0
+    gap: ErrorGap | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownScale(Cause):
+    """Known weights in other units than the residuals."""
+
+    kind = "variance"
+    ratio: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tails(Cause):
+    """Errors that are not normal."""
+
+    kind = "tails"
+    skewness: float
+    kurtosis: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collinear(Cause):
+    """Terms that the others nearly explain, worst first."""
+
+    kind = "collinearity"
+    terms: list[str]
+    widening: float  # of the worst one's standard error

@@ -1,0 +1,166 @@
+"""Single rows: far from the fit, far out in a predictor, or both."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from probreg.diagnostics.causes.apart import gap_p_value
+from probreg.diagnostics.causes.case import Case, Rival, number
+from probreg.diagnostics.causes.records import FarOutliers, LoneRow, Outliers
+from probreg.diagnostics.causes.shape import has_heavy_tails
+from probreg.diagnostics.causes.spread import reweighted
+from probreg.diagnostics.causes.trial import LEAST_ROOM, Trial
+from probreg.diagnostics.influence import INFLUENTIAL
+from probreg.formula.words import quoted
+from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import t_p_value
+
+MOST_OUTLIERS = 20
+DF_PER_OUTLIER = 6
+APART = 0.02  # the level at which rows are told from the end of a long tail
+UNREMARKABLE = 2.0  # sds; under this, the worst row hides no others
+DOMINANT = 0.5  # a leverage
+HIGH_LEVERAGE = 0.2  # the share of the rows that are counted as having it
+
+
+def outliers(case: Case) -> Rival | None:
+    """Find rows that are beyond normal errors, and beyond the tail and the variance of the rest."""
+    trial = case.trial
+    level = case.levels.outlier
+    if not (rows := _outlying(trial, level)):
+        return None
+    rest = trial.excusing(rows)
+    if (weighted := reweighted(rest)) is not rest:
+        confirmed = _outlying(replace(trial, sweep=weighted.sweep), level)
+        if not (rows := [row for row in rows if row in confirmed]):
+            return None
+    return _rival(case, rows)
+
+
+def influential(case: Case) -> Rival | None:
+    """Find a row that moves the fit and disagrees with it, among the few that could move it."""
+    trial = case.trial
+    count = max(int(HIGH_LEVERAGE * trial.n), 1)
+    rows = np.argsort(-trial.own_leverage * trial.is_free, kind="stable")[:count]
+    cooks = np.square(trial.unit) * trial.own_leverage / np.maximum(trial.room, LEAST_ROOM)
+    row = int(rows[cooks[rows].argmax()])
+    if cooks[row] * trial.sample.rate < INFLUENTIAL * len(trial.basis):
+        return None
+    p_value = count * t_p_value(_studentized(trial, row), trial.df - 1)
+    return _rival(case, [row]) if p_value < case.levels.influence else None
+
+
+def lone_row(case: Case) -> LoneRow | None:
+    """Find a row that all but sets a slope, from beyond even a heavy tail of that predictor."""
+    trial = case.trial
+    row = int(trial.own_leverage.argmax())
+    if trial.own_leverage[row] <= DOMINANT or trial.sample.rate < 1:
+        return None
+    if not (name := _far_out(trial, [row], case.levels.far_value, is_heavy=True)):
+        return None
+    label = trial.sample.chunk.index[[row]].tolist()[0]
+    return LoneRow(variable=name, row=label, leverage=min(float(trial.own_leverage[row]), 1))
+
+
+def _studentized(trial: Trial, row: int) -> float:
+    unit = abs(trial.unit[row])
+    return float(unit * np.sqrt((trial.df - 1) / max(trial.df - unit**2, 1e-12)))
+
+
+def _outlying(trial: Trial, level: float) -> list[int]:
+    """Take out the worst row again and again, as one outlier can hide another (Rosner 1983)."""
+    e = trial.residuals.copy()
+    room = trial.room.copy()
+    taken: list[Array] = []
+    rows: list[int] = []
+    distances: list[float] = []
+    found = 0
+    observations = trial.n / trial.sample.rate
+    for count in range(1, min(MOST_OUTLIERS, max(trial.df // DF_PER_OUTLIER, 1)) + 1):
+        df = trial.df - count
+        sizes = np.abs(e[: trial.n]) * (room > LEAST_ROOM) / np.sqrt(np.maximum(room, LEAST_ROOM))
+        row = int(sizes.argmax())
+        if sizes[row] <= UNREMARKABLE * np.sqrt(e @ e / (df + 1)) and count > 1:
+            break
+        direction = trial.left((np.arange(trial.n) == row)[None] * 1.0)[0]
+        for other in taken:
+            direction -= direction @ other * other
+        direction /= np.linalg.norm(direction) + 1e-300
+        taken.append(direction)
+        rows.append(row)
+        distances.append(sizes[row])
+        e -= e @ direction * direction
+        room -= np.square(direction[: trial.n])
+        is_free = room > LEAST_ROOM
+        sd = np.sqrt(e @ e / df) + 1e-12 * sizes[row] + 1e-300
+        # One outlier has most of the level, and each larger number less.
+        part = 1 / (count * (count + 1))
+        if observations * t_p_value(sizes[row] / sd, df) < level * 2 * part:
+            rest = e[: trial.n][is_free] / np.sqrt(room[is_free]) / sd
+            every = np.r_[np.full(count, min(distances) / sd), np.abs(rest)]
+            is_top = min(distances) / sd > np.abs(rest).max(initial=0)
+            if is_top and gap_p_value(every, count, has_heavy_tails(rest)) < APART * part:
+                found = count
+        if not e @ e > 1e-20 * trial.rss:
+            break
+    return rows[:found]
+
+
+def _far_out(trial: Trial, rows: list[int], level: float, is_heavy: bool) -> str | None:
+    """Name a predictor in which these rows stand apart from all the others."""
+    for predictor in trial.predictors.values():
+        values = predictor.values
+        if predictor.is_numeric and not np.isin(values, (0, 1)).all():
+            sizes = np.abs(values - np.median(values))
+            is_top = sizes[rows].min() > np.delete(sizes, rows).max()
+            if is_top and gap_p_value(sizes, len(rows), is_heavy) < level:
+                return predictor.name
+    return None
+
+
+def _rival(case: Case, rows: list[int]) -> Rival:
+    trial = case.trial
+    sample = trial.sample
+    rest = trial.excusing(rows)
+    far = _far_out(trial, rows, APART, is_heavy=False)
+    kept = trial.without(rows)
+    condition = _leaving_out(trial, rows)
+    mended = case.keeping(kept, condition) if condition else case.mended(kept)
+    moved = np.delete(rest.e - trial.e, rows)
+    excess = (trial.rss - rest.rss) * sample.rate
+    cause = (FarOutliers if far else Outliers)(
+        variable=far or sample.recipe.response,
+        rows=sample.chunk.index[rows].tolist(),
+        distance=_studentized(trial.excusing(rows[1:]) if rows[1:] else trial, rows[0]),
+        widening=float(np.sqrt((rest.rss + excess) / trial.df / rest.variance)),
+        shift=float(np.sqrt(moved @ moved * sample.rate / rest.variance)),
+        fix=mended.changes if condition else None,
+    )
+    # A row that is far out was not chosen for its residual, and so pays nothing.
+    price = 0.0 if far else 2 * trial.price * len(rows)
+    return Rival(cause, mended, (trial.deviance - rest.deviance) / 2 - price)
+
+
+def _leaving_out(trial: Trial, rows: list[int]) -> str | None:
+    """Write a condition that all rows but these meet, from as few columns as tell them apart."""
+    sample = trial.sample
+    recipe = sample.recipe
+    derived = {lag.name for lag in recipe.lagging.lags} if recipe.lagging else set()
+    columns = {
+        name: sample.chunk.columns[name].numbers()
+        for name in (*recipe.responses[0].columns, *recipe.predictors)
+        if name not in derived and recipe.kinds[name] in ("float", "float32", "int")
+    }
+    conditions = []
+    for row in rows:
+        is_same = np.ones(trial.n, bool)
+        differences = []
+        for name, values in columns.items():
+            differences.append(f"{quoted(name)} != {number(values[row])}")
+            is_same &= values == values[row]
+            if not np.delete(is_same, rows).any() and (sample.rate == 1 or values[row] % 1):
+                break
+        if not differences or np.delete(is_same, rows).any():
+            return None
+        conditions.append(f"({' or '.join(differences)})" if differences[1:] else differences[0])
+    return " and ".join(dict.fromkeys(conditions))

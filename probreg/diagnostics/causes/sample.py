@@ -1,0 +1,239 @@
+"""The rows on which causes are sought: all of them, or whole units and stretches of large data."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from probreg.data.columns import Column
+from probreg.data.source import Chunk
+from probreg.design.mask import WEIGHT
+from probreg.design.masked import joined, thinned
+from probreg.design.recipe import Batch, Recipe, keys_of
+from probreg.design.rows import Rows
+from probreg.diagnostics.causes.apart import MOST_GAPS, gap_p_value
+from probreg.errors import ProbregError
+from probreg.estimators.estimate import Estimate
+from probreg.formula.expressions import Expression
+from probreg.formula.functions import numbers
+from probreg.numerics.arrays import Array
+
+MOST_ROWS = 10_000
+MOST_CELLS = 600_000  # of the design
+FEWEST_ROWS = 4_000  # that a wide design is cut down to
+FEWEST_UNITS = 60  # that a sample keeps; it then thins their rows
+RUN = 100  # consecutive rows
+STRETCHES = 20  # of time
+MANY_LEVELS = 50  # from here a factor is taken out as absorbed groups are
+MOST_OUTSIDE = 40  # columns; a fifth as many where the rows are sampled
+MOST_GROSS = 10  # rows that a sample is made to hold, as they stand far out
+GROSS = 1e-4  # the level at which they do
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows in memory, in the order of any time, with some columns that the model does not use."""
+
+    estimate: Estimate
+    recipe: Recipe  # with the clusters and time of the covariance, which the estimate may lack
+    chunk: Chunk
+    outside: tuple[str, ...]
+    rate: float = 1.0  # the share of the observations that are here
+    thinning: float = 1.0  # the share of a unit's rows that are
+    least_response: float = np.inf  # over all the rows, if these are not all
+
+    @property
+    def size(self) -> int:
+        return self.chunk.size
+
+    @cached_property
+    def batch(self) -> Batch:
+        return Batch(self.recipe, self.chunk)
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, chunk=self.chunk.take(rows))
+
+    def evaluate(self, expression: Expression) -> Column:
+        return expression.evaluate(self.chunk, self.recipe.scope)
+
+    def codes(self, expression: Expression) -> Array:
+        return codes_of(self.evaluate(expression).values)
+
+
+def codes_of(values: Array) -> Array:
+    return pd.factorize(values)[0]
+
+
+def wide_factors(recipe: Recipe) -> list[str]:
+    """Name the factors whose dummies are too many to write out."""
+    design = recipe.design
+    if recipe.is_mixed:
+        return []
+    return [
+        name
+        for name, factor in design.factors.items()
+        if (name,) in design.terms and len(factor.levels or ()) > MANY_LEVELS
+    ]
+
+
+def sample_of(estimate: Estimate, rows: Rows, width: int) -> Sample:
+    """Take a design's `width` without the wide factors."""
+    most = int(np.clip(MOST_CELLS // max(width, 1), FEWEST_ROWS, MOST_ROWS))
+    rate = min(most / rows.row_counts.used, 1)
+    if rate == 1:
+        picker = None
+        sample = Sample(estimate, rows.recipe, *_gathered(rows, picker, MOST_OUTSIDE))
+    else:
+        picker, least = _Picker.of(estimate, rows, rate)
+        chunk, outside = _gathered(rows, picker, MOST_OUTSIDE // 5)
+        if not most / 4 < chunk.size < 4 * most:  # the units or the times are too uneven
+            picker = replace(picker, unit=None, unit_rate=1.0, times=None, row_rate=rate)
+            chunk, outside = _gathered(rows, picker, MOST_OUTSIDE // 5)
+        rate = chunk.size / rows.row_counts.used
+        sample = Sample(estimate, rows.recipe, chunk, outside, rate, picker.row_rate, least)
+    if rows.recipe.weight_type == "frequency":
+        return _written_out(sample, most)
+    if timing := rows.recipe.timing:
+        keys = [sample.batch.times(), *([sample.codes(timing.panel)] if timing.panel else [])]
+        return sample.take(np.lexsort(keys))
+    return sample
+
+
+def _written_out(sample: Sample, most: int) -> Sample:
+    """Give each observation a row, or a random share of them."""
+    counts = sample.chunk.columns[WEIGHT].values
+    share = min(most / counts.sum(), 1)
+    copies = np.random.default_rng(0).binomial(counts.astype(np.int64), share)
+    sample = sample.take(np.repeat(np.arange(sample.size), copies))
+    return replace(sample, outside=(), rate=sample.rate * share, thinning=sample.thinning * share)
+
+
+def _gathered(rows: Rows, picker: "_Picker | None", most: int) -> tuple[Chunk, tuple[str, ...]]:
+    """Bring the rows into memory, with the other columns if those can be read."""
+
+    def pick(chunk: Chunk) -> list[Chunk]:
+        return [chunk.take(picker(chunk)) if picker else chunk]
+
+    source = rows.source
+    used = set(map(source.find, rows.recipe.kinds))
+    names = tuple(name for name in source.likely_labels() if name not in used)[:most]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about columns that the user did not ask for
+        if source.in_memory and not source.paths:
+            names = tuple(name for name in names if _can_read(rows, name, picker is None))
+        try:
+            chunks = rows.masked.with_source(source.select(names)).total(pick)
+        except (ProbregError, OSError):
+            names = ()
+            chunks = rows.masked.total(pick)
+    return (joined(chunks) if len(chunks) > 1 else chunks[0]), names
+
+
+def _can_read(rows: Rows, name: str, is_cheap: bool) -> bool:
+    try:
+        return not is_cheap or bool(rows.source.select([name]))
+    except ProbregError:
+        return False
+
+
+class _Survey(NamedTuple):
+    """What a chunk tells of how to sample."""
+
+    lots: Array  # the least of its units'
+    gross: Array  # for its largest residuals: their size, response and unit's lot
+    ends: Array  # the least response, and the least and greatest time
+
+
+@dataclass(frozen=True, eq=False)
+class _Picker:
+    """Keeps the units whose lot is under a rate, and stretches of their rows."""
+
+    recipe: Recipe
+    unit: Expression | None
+    unit_rate: float = 1.0
+    row_rate: float = 1.0
+    times: tuple[float, float] | None = None  # the first and the last
+    gross: Array | None = None  # the responses and lots of rows that must be kept
+
+    @classmethod
+    def of(cls, estimate: Estimate, rows: Rows, rate: float) -> tuple["_Picker", float]:
+        """Take a pass, which also gives the least response."""
+        recipe = rows.recipe
+        picker = cls(recipe, _unit(recipe))
+
+        def survey(batch: Batch) -> list[_Survey]:
+            sizes = np.abs(estimate.residuals(batch).e)
+            top = np.argpartition(-sizes, min(MOST_GROSS + MOST_GAPS, batch.size - 1))
+            top = top[: MOST_GROSS + MOST_GAPS + 1]
+            y = picker._responses(batch.chunk)
+            lots = picker._lots(batch.chunk)
+            times = batch.times() if recipe.timing else np.zeros(1)
+            least = np.sort(pd.unique(lots))[:FEWEST_UNITS].copy()
+            ends = np.array([y.min(), times.min(), times.max()], float)
+            return [_Survey(least, np.array([sizes[top], y[top], lots[top]]), ends)]
+
+        surveys = rows.total(survey)
+        lots = np.unique(np.concatenate([own.lots for own in surveys]))
+        unit_rate = max(rate, lots[FEWEST_UNITS - 1]) if len(lots) >= FEWEST_UNITS else 1.0
+        least, first, _ = np.min([own.ends for own in surveys], axis=0)
+        last = max(own.ends[2] for own in surveys)
+        times = (first, last) if last > first else None
+        gross = _gross(np.hstack([own.gross for own in surveys]))
+        return cls(recipe, picker.unit, unit_rate, rate / unit_rate, times, gross), least
+
+    def __call__(self, chunk: Chunk) -> Array:
+        assert self.gross is not None
+        lots = self._lots(chunk)
+        is_kept = (lots <= self.unit_rate) | np.isin(lots, self.gross[1])
+        if self.row_rate < 1:
+            is_kept &= self._in_stretches(chunk)
+        return np.flatnonzero(is_kept | np.isin(self._responses(chunk), self.gross[0]))
+
+    def _in_stretches(self, chunk: Chunk) -> Array:
+        if self.times:
+            first, last = self.times
+            places = (Batch(self.recipe, chunk).times() - first) / (last - first)
+            return places * STRETCHES % 1 < self.row_rate
+        # Runs of rows stay together, for the order that the rows came in.
+        run = max(min(RUN, int(self.row_rate * self.period)), 1)
+        is_kept = np.zeros(-(-chunk.size // run), bool)
+        is_kept[thinned(chunk.take(slice(None, None, run)), self.row_rate)] = True
+        return np.repeat(is_kept, run)[: chunk.size]
+
+    @property
+    def period(self) -> int:
+        """Rows among which a run should fall. Units that come one after another all need one."""
+        return 10 * RUN if self.unit and self.unit_rate > self.row_rate else 1000 * RUN
+
+    def _responses(self, chunk: Chunk) -> Array:
+        return numbers(self.recipe.responses[0].evaluate(chunk, self.recipe.scope))
+
+    def _lots(self, chunk: Chunk) -> Array:
+        """Give each row's unit a number from 0 to 1, the same in every chunk."""
+        if self.unit is None:
+            return np.zeros(chunk.size)
+        keys = keys_of(self.unit.evaluate(chunk, self.recipe.scope), shared_codes=False)
+        return pd.util.hash_array(keys) / 2.0**64
+
+
+def _unit(recipe: Recipe) -> Expression | None:
+    """Choose what to keep whole. Levels with an effect of their own need their rows most."""
+    if recipe.groupings:
+        levels = max((own.levels for own in recipe.groupings), key=len)
+        return Expression.of_column(levels.columns[0])
+    if wide := [recipe.design.factors[name] for name in wide_factors(recipe)]:
+        return max(wide, key=lambda factor: len(factor.levels or ())).expression
+    if recipe.clusters:
+        return recipe.clusters[0]
+    return recipe.timing.panel if recipe.timing else None
+
+
+def _gross(largest: Array) -> Array:
+    """Keep those of the largest residuals that stand apart even from a heavy tail."""
+    largest = largest[:, np.argsort(-largest[0])]
+    counts = range(MOST_GROSS, 0, -1)
+    count = next((own for own in counts if gap_p_value(largest[0], own, True) < GROSS), 0)
+    return largest[1:, :count]

@@ -1,0 +1,108 @@
+"""A response that wants a log, perhaps with its positive predictors (Box and Cox 1964)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from probreg.diagnostics.causes.case import Case, Rival
+from probreg.diagnostics.causes.dependence import suspected
+from probreg.diagnostics.causes.mean import MOST_CURVED, curve, interaction
+from probreg.diagnostics.causes.records import Scale
+from probreg.diagnostics.causes.shape import tails
+from probreg.diagnostics.causes.spread import NOTICEABLE, reweighted, spreads
+from probreg.diagnostics.causes.trial import Trial
+from probreg.formula.editing import with_factor, with_response
+from probreg.formula.scales import scale_of
+
+LEAST_GAIN = 5.0  # in log-likelihood
+MOSTLY_GONE = 0.25  # the share of a flaw that the log may leave
+
+
+def scale(case: Case, bend: Rival | None) -> Rival | None:
+    """Set the log against its rival: the best term for the mean, with a model of the variance."""
+    trial = case.trial
+    if not _can_log(case):
+        return None
+    logs = np.log(trial.y)
+    # Times their geometric mean, the logs have a Jacobian of 1.
+    logged = _with_logs(replace(trial, y=logs * np.exp(logs.mean())))
+    gain = logged.merit - trial.merit
+    if gain < LEAST_GAIN:
+        return None
+    rivals = [trial, _with_logs(trial), *([bend.mended.trial] if bend else [])]
+    if logged.merit - trial.price < max(reweighted(own).merit for own in dict.fromkeys(rivals)):
+        return None
+
+    changed = [own for own in trial.predictors.values() if logged.predictors[own.name] is not own]
+    response = trial.sample.recipe.responses[0]
+    formula = with_response(case.formula, f"log({response.span.text})")
+    for predictor in changed:
+        formula = with_factor(formula, predictor.factor or "", logged.predictors[predictor.name].text)
+    mended = case.mended(replace(logged, y=logs), formula=formula)
+    if case.spec.variance:
+        mended = mended.mended(mended.trial, variance=None)
+    spread = _spread(case, NOTICEABLE)
+    if not _is_cured(case, mended, bend, spread):
+        return None
+    cause = Scale(
+        variable=response.name,
+        logged=[own.name for own in changed],
+        bends=bend is not None,
+        spreads=bool(spread),
+        gain=gain,
+        fix=mended.changes,
+    )
+    return Rival(cause, mended, gain - trial.price)
+
+
+def _can_log(case: Case) -> bool:
+    trial = case.trial
+    sample = trial.sample
+    response = sample.recipe.responses[0]
+    is_positive = min(trial.y.min(), sample.least_response) > 0
+    is_free = not (sample.estimate.is_scale_known or scale_of(response) or sample.recipe.log_variance)
+    return is_positive and is_free and trial.has_constant
+
+
+def _with_logs(trial: Trial) -> Trial:
+    """Log all the predictors that allow it, if that fits better, and then reconsider each."""
+    loggable = [own for own in trial.predictors.values() if trial.can_log(own)][:MOST_CURVED]
+
+    def logging(names: set[str]) -> Trial:
+        own = trial
+        for predictor in loggable:
+            own = own.with_log_of(predictor) if predictor.name in names else own
+        return own
+
+    chosen = {own.name for own in loggable}
+    best = logging(chosen)
+    if trial.rss <= best.rss:
+        chosen, best = set(), trial
+    # Logs of all or of none are the customary models, so an exception must pay for itself.
+    for predictor in loggable if len(loggable) > 1 else ():
+        other = logging(chosen ^ {predictor.name})
+        if other.merit - 1 > best.merit:
+            chosen, best = chosen ^ {predictor.name}, other
+    return best
+
+
+def _spread(case: Case, level: float) -> float:
+    """Give the statistic of a change in the variance, or 0 if it is not significant."""
+    trial = case.trial
+    for worst in spreads(trial)[:1]:
+        if worst.p_value() < level and worst.allowed_p_value(trial, suspected(case, trial)) < level:
+            return worst.statistic
+    return 0.0
+
+
+def _is_cured(case: Case, mended: Case, bend: Rival | None, spread: float) -> bool:
+    """Tell whether the log clears what was seen, and brings no flaw of its own."""
+    if mended.trial.is_exact:
+        return True
+    spread_left = _spread(mended, case.levels.variance)
+    bend_left = max((own.gain for own in (curve(mended), interaction(mended)) if own), default=0.0)
+    if bend:  # a χ² is twice a gain
+        return spread_left + 2 * bend_left < MOSTLY_GONE * (spread + 2 * bend.gain)
+    if spread_left or bend_left:
+        return False
+    return bool(spread or (tails(case) and not tails(mended)))

@@ -1,0 +1,141 @@
+"""The order of the search: mend the best explanation, and look again at what it leaves."""
+
+from collections.abc import Iterator
+
+from probreg.diagnostics.causes import mean, response, rows, shape
+from probreg.diagnostics.causes.allowance import Allowance
+from probreg.diagnostics.causes.case import Case, Rival
+from probreg.diagnostics.causes.errors import dependent
+from probreg.diagnostics.causes.heterogeneity import studies
+from probreg.diagnostics.causes.records import (
+    Cause,
+    Curve,
+    Fix,
+    Grouped,
+    Outliers,
+    Serial,
+    Slopes,
+    Variance,
+)
+from probreg.diagnostics.causes.scale import scale
+from probreg.diagnostics.causes.spread import spreads
+from probreg.diagnostics.verdict import REASSURING, TRIVIAL_RATIO, Verdict
+
+FEWEST_DF = 3
+MOST_CODED = 8  # columns
+MOST_REPAIRS = 4  # of the mean
+
+
+def causes(case: Case, verdict: Verdict) -> list[Cause]:
+    """Give what is worth acting on, the root cause first, without symptoms of those before."""
+    found: list[Cause] = []
+    while _is_open(case) and len(found) < MOST_CODED and (coded := response.code(case)):
+        found.append(coded.cause)
+        case = coded.mended
+    if not _is_open(case):
+        return found
+    if limited := response.bounded(case):  # which bends the mean, and shapes the errors
+        shared = dependent(case)
+        return [*found, limited, *filter(None, [shared and shared.cause, shape.collinear(case)])]
+
+    before = case
+    repairs: list[Cause] = []
+    while _is_open(case) and len(repairs) < MOST_REPAIRS and (best := _best_rival(case, repairs)):
+        repairs.append(best.cause)
+        case = best.mended
+    later = list(_of_errors(case, verdict, is_mended=bool(found or repairs))) if _is_open(case) else []
+    return found + _ordered(before, repairs, later)
+
+
+def _is_open(case: Case) -> bool:
+    return case.trial.df >= FEWEST_DF and not case.trial.is_exact
+
+
+def _best_rival(case: Case, earlier: list[Cause]) -> Rival | None:
+    curved = frozenset(own.variable or "" for own in earlier if isinstance(own, Curve))
+    terms = filter(None, [mean.curve(case, curved), mean.interaction(case)])
+    bend = max(terms, key=lambda own: own.gain, default=None)
+    rivals = [bend]
+    if not any(isinstance(own, Outliers) for own in earlier):
+        rivals.append(rows.outliers(case))
+    if all(isinstance(own, Outliers) for own in earlier):
+        rivals.append(scale(case, bend))
+    return max(filter(None, rivals), key=lambda own: own.gain, default=None)
+
+
+def _of_errors(case: Case, verdict: Verdict, is_mended: bool) -> Iterator[Cause]:
+    """Check the errors of a model whose mean is sound."""
+    allowance = case.allowance
+    shared = dependent(case)
+    differing = studies(case)
+    if shared and not (differing and not isinstance(shared.cause, Grouped)):
+        yield shared.cause
+        is_mended |= shared.case is not case
+        case, allowance = shared.case, shared.allowance
+    elif differing:
+        yield differing
+    # Effects that differ pass for a changing variance, and that for long tails and outliers.
+    if not (differing or (shared and isinstance(shared.cause, Slopes))) and _is_open(case):
+        changing = _variance(case, verdict, allowance, is_mended, is_dependent=bool(shared))
+        if last := changing or shape.tails(case) or (shared is None and _influential(case)):
+            yield last
+    yield from filter(None, [rows.lone_row(case), shape.collinear(case)])
+
+
+def _influential(case: Case) -> Cause | None:
+    return rival.cause if (rival := rows.influential(case)) else None
+
+
+def _variance(
+    case: Case, verdict: Verdict, allowance: Allowance, is_mended: bool, is_dependent: bool
+) -> Variance | None:
+    trial = case.trial
+    level = case.levels.variance
+    is_modelled = trial.sample.recipe.log_variance is not None
+    least = REASSURING if is_modelled else TRIVIAL_RATIO
+    tests = spreads(trial)
+    if not is_mended:
+        if verdict.status != "changes" or verdict.scores.p_value >= level:
+            return None
+        if is_modelled and verdict.sd_ratio < least:
+            return None
+        driver = verdict.scores.drivers[0]
+        own = next((test for test in tests if test.name == driver), None)
+        is_doubtful = is_dependent or case.covariance.allows_dependence
+        if is_doubtful and own and trial.sample.rate == 1 and own.allowed_p_value(trial, allowance) >= level:
+            return None
+        return Variance(variable=driver, fix=_variance_fix(case))
+    for worst in tests[:1]:
+        factor = trial.sample.recipe.design.factors.get(
+            getattr(trial.predictors.get(worst.name), "factor", "")
+        )
+        profile = worst.profile(trial, (factor and factor.levels) or ())
+        p_value = worst.allowed_p_value(trial, allowance)
+        if p_value < level and profile.ratio >= least:
+            fix = _variance_fix(case)
+            return Variance(variable=worst.name, profile=profile, p_value=p_value, fix=fix)
+    return None
+
+
+def _variance_fix(case: Case) -> Fix | None:
+    estimate = case.trial.sample.estimate
+    absorption = estimate.groups and estimate.groups.absorption
+    is_too_large = absorption and not absorption.is_inverse_exact
+    if estimate.is_scale_known or is_too_large or case.spec.variance == "auto":
+        return None
+    kind = case.spec.with_estimated_variance().cov_type if case.has_robust_errors else "classical"
+    return case.fix(variance="auto", cov_type=kind)
+
+
+def _ordered(before: Case, repairs: list[Cause], later: list[Cause]) -> list[Cause]:
+    """Put a grouping first, and an order that nobody declared last of the two that it mimics."""
+    match later:
+        case [Serial(variable=None, within=None, lagged=None) as serial, Variance() as own, *rest]:
+            if before.spec.time is None:
+                later = [own, serial, *rest]
+        case [Grouped() as grouped, *rest] if repairs and not isinstance(repairs[0], Outliers):
+            # If it shows before the mean is mended too, it is no symptom, and all else rests on it.
+            first = dependent(before)
+            if first and isinstance(first.cause, Grouped) and first.cause.variable == grouped.variable:
+                return [first.cause, *repairs, *rest]
+    return repairs + later

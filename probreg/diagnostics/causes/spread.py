@@ -1,0 +1,172 @@
+"""Whether a trial's variance changes, by the verdict's test, and the weights that would mend it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from probreg.design.mask import WEIGHT
+from probreg.diagnostics.candidates import FEWEST_ROWS, FITTED, MOST_LEVELS, STRONG_FIT, WEIGHTS
+from probreg.diagnostics.causes.allowance import Allowance, Inflation
+from probreg.diagnostics.causes.sample import codes_of
+from probreg.diagnostics.causes.trial import Sweep, Trial, dummies, standardised
+from probreg.diagnostics.profile import Profile
+from probreg.diagnostics.sharing import SHARING
+from probreg.diagnostics.variance_scores import CLIP, FEWEST_DF
+from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import chi2_score, f_p_value
+
+MOST_DRIVERS = 3
+NOTICEABLE = 0.05  # the level at which a rival is given weights
+NEWTON_STEPS = 8
+WIDEST = 12.0  # how far a log-variance may be from its mean
+
+
+class Spread(NamedTuple):
+    """The test of the sizes of the residuals against one variable."""
+
+    name: str
+    values: Array
+    is_numeric: bool
+    statistic: float
+    df: int
+    tried: int = 1
+
+    def p_value(self, inflation: Inflation = Inflation(1.0, np.inf)) -> float:  # noqa: B008
+        statistic = self.statistic / self.df / inflation.ratio
+        return min(self.tried * f_p_value(statistic, self.df, inflation.df), 1)
+
+    def columns(self) -> Array:
+        """Give an orthonormal basis of what is tested."""
+        if self.is_numeric:
+            return _parabola(self.values)
+        levels = dummies(self.values)[1:]
+        return np.linalg.qr(standardised(levels).T)[0].T
+
+    def inflations(self, trial: Trial, allowance: Allowance) -> list[Inflation]:
+        """A factor that is as fine as the clusters has no others to be judged by."""
+        if not self.is_numeric:
+            finer = (own for own in allowance.partitions if own.max() > 2 * self.df)
+            allowance = replace(allowance, partitions=tuple(finer))
+        basis = self.columns()
+        sizes = _sizes(trial)
+        return allowance.inflations(basis, standardised(sizes - basis @ sizes @ basis))
+
+    def allowed_p_value(self, trial: Trial, allowance: Allowance) -> float:
+        return max(map(self.p_value, self.inflations(trial, allowance)))
+
+    def profile(self, trial: Trial, labels: tuple[object, ...]) -> Profile:
+        bins = self.values
+        if self.is_numeric:
+            count = 2 if trial.n < 30 else 3 if trial.n < 100 else 5
+            edges = np.unique(np.quantile(self.values, np.arange(1, count) / count))
+            edges = edges[edges < self.values.max()]
+            bins = np.searchsorted(edges if len(edges) else [self.values.mean()], self.values)
+        sizes = np.bincount(bins, trial.is_free)
+        filled = np.flatnonzero(sizes)
+        sds = np.sqrt(np.bincount(bins, np.square(trial.unit))[filled] / sizes[filled])
+        names = [labels[code] if code < len(labels) else "other" for code in filled]
+        return Profile(names, sds, self.is_numeric)
+
+
+def spreads(trial: Trial) -> list[Spread]:
+    """Test each variable, and give the worst first."""
+    if trial.df < FEWEST_DF or trial.is_exact:
+        return []
+    sizes = _sizes(trial)
+    found = []
+    for name, values, is_numeric in _drivers(trial):
+        if is_numeric:
+            basis = _parabola(values)
+            rarer = min((values < values.max()).sum(), (values > values.min()).sum())
+            if len(basis) and rarer >= min(FEWEST_ROWS, trial.n // 2):
+                statistic = np.square(basis @ sizes).sum() / (1 + SHARING / rarer * (len(basis) < 2))
+                found.append(Spread(name, values, True, statistic, len(basis)))
+        elif len(counts := np.bincount(values)) <= MOST_LEVELS:
+            # Rare levels join the commonest.
+            values = np.where(counts[values] < FEWEST_ROWS, counts.argmax(), values)
+            counts = np.bincount(values)
+            sums = np.bincount(values, sizes)[counts > 0]
+            if len(counts := counts[counts > 0]) > 1:
+                statistic = sums @ (sums / counts) / (1 + SHARING * np.mean(1 / counts))
+                found.append(Spread(name, values, False, statistic, len(counts) - 1))
+    found.sort(key=lambda own: -round(chi2_score(own.statistic, own.df), 9))
+    return [own._replace(tried=len(found)) for own in found]
+
+
+def reweighted(trial: Trial) -> Trial:
+    """Give the trial with weights for any change of variance that shows, or else itself."""
+    seen: set[str] = set()
+    for _ in range(MOST_DRIVERS + 1):
+        worst = next(iter(spreads(trial)), None)
+        if not worst or worst.p_value() >= NOTICEABLE:
+            break
+        forms = [_log_variance(trial, columns) for columns in _forms(worst)]
+        best = max(forms, key=lambda form: form.gain - trial.price * form.slopes)
+        sweep = Sweep(trial.sample, trial.sweep.weights * np.exp(-best.values))
+        trial = replace(trial, sweep=sweep, spent=trial.spent + best.slopes * (worst.name not in seen))
+        seen.add(worst.name)
+    return trial
+
+
+def _sizes(trial: Trial) -> Array:
+    """Give the standardised sizes of the residuals, with Im's correction for skew."""
+    unit = trial.unit
+    sizes = np.minimum(np.abs(unit), CLIP)
+    sizes = sizes - np.mean(np.sign(unit) * (sizes < CLIP)) * unit
+    return standardised(np.where(trial.is_free, sizes, sizes[trial.is_free].mean()))
+
+
+def _drivers(trial: Trial) -> Iterator[tuple[str, Array, bool]]:
+    sample = trial.sample
+    for own in trial.predictors.values():
+        yield own.name, own.values, own.is_numeric
+    for grouping, members in zip(sample.recipe.groupings, sample.batch.members, strict=True):
+        yield grouping.name, codes_of(members.codes), False
+    if sample.recipe.has_given_precisions:
+        yield WEIGHTS, 1 / sample.chunk.columns[WEIGHT].values, True
+    slopes = len(trial.basis) + trial.sweep.rank
+    is_strong = trial.n * np.var(trial.fitted) > STRONG_FIT * slopes**2 * np.var(trial.y - trial.fitted)
+    if is_strong and len(trial.predictors) + len(trial.sweep.members) > 1:
+        yield FITTED, trial.fitted, True
+
+
+def _parabola(values: Array) -> Array:
+    line = standardised(standardised(values).clip(-CLIP, CLIP)) / np.sqrt(len(values))
+    bend = line * line
+    bend -= bend.mean() + bend @ line * line
+    length = np.linalg.norm(bend) * np.sqrt(len(values))
+    basis = np.array([line, bend * np.sqrt(len(values)) / (length + 1e-300)])
+    return basis[: int(line.any()) + int(length > 1e-6)]
+
+
+def _forms(spread: Spread) -> Iterator[Array]:
+    yield spread.columns()
+    if spread.is_numeric and spread.df > 1:
+        yield spread.values[None]
+        if spread.values.min() > 0:
+            yield np.log(spread.values)[None]
+
+
+class _LogVariance(NamedTuple):
+    values: Array  # which average zero
+    slopes: int
+    gain: float  # in log-likelihood
+
+
+def _log_variance(trial: Trial, columns: Array) -> _LogVariance:
+    """Fit by Fisher scoring, with the mean held. No row gets a value beyond those fitted."""
+    free = trial.is_free
+    z = np.vstack([np.ones(trial.n), standardised(columns)])
+    squares = np.square(trial.unit[free])
+    inverse = np.linalg.pinv(z[:, free] @ z[:, free].T, hermitian=True) @ z[:, free]
+    logs = np.zeros(trial.n)
+    for _ in range(NEWTON_STEPS):
+        step = inverse @ (squares * np.exp(-logs[free]) - 1) @ z
+        logs += step / max(np.abs(step[free]).max() / 2, 1)
+    logs = logs.clip(logs[free].min(), logs[free].max())
+    logs = (logs - logs.mean()).clip(-WIDEST, WIDEST)
+    logs -= logs.mean()
+    gain = -len(squares) / 2 * np.log(np.mean(squares * np.exp(-logs[free]))) - logs[free].sum() / 2
+    return _LogVariance(logs, len(columns), float(gain))

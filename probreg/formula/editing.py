@@ -1,0 +1,38 @@
+"""A formula with one thing changed, and the rest as the user wrote it."""
+
+from collections.abc import Sequence
+
+from probreg.formula.bars import split
+from probreg.formula.parsing import parse
+from probreg.formula.words import Span, mask, quoted
+
+
+def with_term(text: str, term: str) -> str:
+    """Write a formula with one more term, before any absorbed groups."""
+    end = split(text, mask(Span.whole(text))).end
+    return f"{text[:end]} + {term}{text[end:]}"
+
+
+def with_response(text: str, response: str) -> str:
+    return f"{response} {text[mask(Span.whole(text)).index('~') :]}"
+
+
+def with_factor(text: str, factor: str, new: str) -> str:
+    """Swap a factor that has one term, of its own. It may be one that `.` stands for."""
+    formula = parse(text)
+    if (span := formula.spans.get(factor)) and not formula.has_dot:
+        swapped = f"{text[: span.start]}{new}{text[span.stop :]}"
+        if (factor,) not in parse(swapped).terms:
+            return swapped
+    end = split(text, mask(Span.whole(text))).end
+    return f"{text[:end]} - {span.text if span else quoted(factor)} + {new}{text[end:]}"
+
+
+def with_random_slope(text: str, by: Sequence[str], term: str) -> str:
+    """Let a term vary by a random grouping: in its own bracket, if it has one to itself."""
+    levels = ":".join(map(quoted, by))
+    for bar in split(text, mask(Span.whole(text))).bars:
+        if bar.terms and "".join(bar.by.text.split()) == "".join(levels.split()):
+            end = bar.terms.start + len(bar.terms.text.rstrip())
+            return f"{text[:end]} + {term}{text[end:]}"
+    return with_term(text, f"(0 + {term} | {levels})")
