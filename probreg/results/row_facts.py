@@ -110,6 +110,7 @@ class SavedFacts:
     shift: Shift | None
     heterogeneity: Heterogeneity | None = None
     smearing: Smearing | None = None
+    closing: list[str] | None = None  # the last lines of its summary
     inputs: tuple[Path, ...] = ()
 
 
