@@ -23,8 +23,10 @@ from probreg.report.wording import Wording, joined, separated
 
 RECOMMENDED = "The recommended model"
 CHECKS = "What the checks found"
+NOT_THE_NUMBERS = "Do not rely on these numbers yet."
+NOT_THE_INTERVALS = "Do not quote these intervals yet."
 WRONG_MEAN = {  # the kinds of finding that put the estimates themselves in doubt
-    "response": "the response has values that this model does not suit",
+    "response": "some values look like codes for missing data",
     "outlier": "a few rows lie far from the rest, and may distort the estimates",
     "scale": "the data follow a log scale better than this model's",
     "curve": "the data follow a curve that this model lacks",
@@ -32,7 +34,7 @@ WRONG_MEAN = {  # the kinds of finding that put the estimates themselves in doub
 }
 WRONG_INTERVALS = {
     "dependence": "the rows are not as independent as they assume",
-    "heterogeneity": "the studies differ by more than their known variances allow",
+    "heterogeneity": "the groups or studies differ by more than the model allows",
 }
 
 
@@ -141,13 +143,15 @@ def _doubt(finding: Advised, covariance: Covariance) -> Doubt | None:
         text = "Without those, the answer could be different."
         return Doubt(finding, "These numbers rest on very few rows.", text, is_mild=True)
     if cause := WRONG_MEAN.get(finding.kind):
-        return Doubt(finding, "Do not rely on these numbers yet.", f"The checks show that {cause}.")
-    cause = WRONG_INTERVALS.get(finding.kind)
+        return Doubt(finding, NOT_THE_NUMBERS, f"The checks show that {cause}.")
+    if finding.kind == "dependence" and own_past(covariance.estimate.recipe):
+        text = "The rows are not independent, which biases a model of the response's own past."
+        return Doubt(finding, NOT_THE_NUMBERS, text)
+    if cause := WRONG_INTERVALS.get(finding.kind):
+        return Doubt(finding, NOT_THE_INTERVALS, f"They may be much too narrow, as {cause}.")
     if finding.kind == "variance" and covariance.kind == "classical":
-        cause = "the scatter is wider for some rows than for others, which they do not allow for"
-    if cause:
-        text = f"They may be much too narrow, as {cause}."
-        return Doubt(finding, "Do not quote these intervals yet.", text)
+        text = "They may be too narrow or too wide, as the rows do not scatter as they assume."
+        return Doubt(finding, NOT_THE_INTERVALS, text)
     return None
 
 

@@ -1,5 +1,6 @@
 """What a fit's report holds, and in what order."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -34,14 +35,14 @@ from probreg.report.technical import details, model_fold
 from probreg.report.wording import joined
 
 TOPICS = {
-    "response": "The response",
+    "response": "The kind of values",
     "outlier": "Outlying rows",
     "scale": "A log scale",
     "curve": "A curve",
     "interaction": "An interaction",
     "dependence": "Rows that are not independent",
     "variance": "Uneven scatter",
-    "heterogeneity": "Studies that disagree",
+    "heterogeneity": "Groups or studies that differ",
     "tails": "Skewed or heavy tails",
     "leverage": "Rows with much influence",
     "collinearity": "Variables that move together",
@@ -141,11 +142,16 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
 
 
 def _message(finding: Advised, answers: Answers) -> str:
-    """Add the reader's words for the column that a finding names."""
-    column = finding.variable
-    if not column or (words := answers.wording.name(column)) == column:
-        return finding.message
-    return f"{finding.message} Here “{column}” stands for {words}."
+    """Add the reader's words for any columns that a finding names as the data does."""
+    wording = answers.wording
+    keys = [
+        f"“{column}” is {wording.name(column)}"
+        for column in wording.recipe.kinds
+        if column in wording.labels
+        and wording.name(column).casefold() != column.casefold()
+        and re.search(rf"(?<!\w){re.escape(column)}(?!\w)", finding.message)
+    ]
+    return f"{finding.message} Here {joined(keys)}." if keys else finding.message
 
 
 def _weighting(before: PlotRows, after: PlotRows, words: Words) -> list[Panel]:

@@ -14,6 +14,7 @@ from probreg.design.variables import describe
 from probreg.diagnostics.collinearity import vif
 from probreg.errors import ProbregError
 from probreg.inference import wald
+from probreg.inference.covariances.covariance import classical
 from probreg.inference.effects import average_effects
 from probreg.inference.focus import Focus, focus_of
 from probreg.inference.questions import Question, answer
@@ -50,7 +51,7 @@ def write_report(
     request = replace(request, labels=labels or None)
     warn_of_misspelt(labels, first.estimate.recipe)
     focus = focus_of(first.estimate.recipe, first.row_facts.variables, request.focus)
-    analyses = [_analysis(state, focus, request) for state in states]
+    analyses = [_analysis(_quoted(state), focus, request) for state in states]
     write_page(path, fit_page(analyses, together, request.title, vars(request)))
 
 
@@ -93,11 +94,10 @@ def _quoted(state: FitState) -> FitState:
 
 
 def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
-    quoted = _quoted(state)
     facts = state.row_facts
     recipe = state.estimate.recipe
     noise_basis = state.variance.noise_basis if state.variance else None
-    basis = Basis(quoted.covariance, facts.rows, facts.variables, noise_basis)
+    basis = Basis(state.covariance, facts.rows, facts.variables, noise_basis)
     relations = {name: _relation(basis, name) for name in focus if name in recipe.design.uses}
     times = recipe.timing.time.columns if recipe.timing else ()
     others = dict.fromkeys([*recipe.responses[0].columns, *times])
@@ -105,13 +105,13 @@ def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
     variables = described | facts.variables
     return Answers(
         spec=shareable(state.spec),
-        fit=quoted.record(),
+        fit=state.record(),
         wording=Wording(recipe, request.labels or {}),
         variables={name: variables[name] for name in (*recipe.responses[0].columns, *variables)},
         relations=relations,
         advised=state.advised(),
         plot_rows=facts.plot_rows() if state.estimate.ssr else None,
-        posterior=_sampled(state, quoted, relations, request.seed) if request.bayes else None,
+        posterior=_sampled(state, relations, request.seed) if request.bayes else None,
     )
 
 
@@ -134,16 +134,18 @@ def _recommended(state: FitState, answers: Answers, request: Request) -> Answers
         return None
     if finding.fix.get("variance") and not mended.variance:
         return None
-    return _answers(mended, list(answers.relations), request)
+    return _answers(_quoted(mended), list(answers.relations), request)
 
 
 def _sampled(
-    state: FitState, quoted: FitState, relations: dict[str, Relation | None], seed: int | None
+    state: FitState, relations: dict[str, Relation | None], seed: int | None
 ) -> Sampled | str:
     """Sample under the quoted covariance, or the fit's own if only that has a posterior."""
-    is_robust = quoted.covariance.kind != state.covariance.kind
-    is_plain = is_robust and why_no_sandwich(quoted.covariance) is not None
-    posterior = report_posterior(state if is_plain else quoted, seed)
+    is_declared = state.covariance.kind == state.spec.covariance or not state.estimate.ssr
+    is_plain = not is_declared and why_no_sandwich(state.covariance) is not None
+    if is_plain:
+        state = replace(state, covariance=classical(state.estimate))
+    posterior = report_posterior(state, seed)
     if isinstance(posterior, str):
         return posterior
     record = posterior.record

@@ -330,6 +330,14 @@ def test_each_posterior_agrees_with_the_interval_beside_it(data, report, advise)
     assert widths[1] > 2 * widths[0]
 
 
+@pytest.mark.xdist_group("pymc")
+def test_a_posterior_that_cannot_match_the_robust_errors_says_so(data, report):
+    data = data.assign(y=data.y.where(data.g != "c", 30.5))
+    text = visible(report(probreg.fit("y ~ g", data), bayes=True))
+    assert "Its intervals may therefore differ from the robust ones" in text
+    assert "agrees with least squares on every term" not in text
+
+
 def test_the_data_is_described(data, report):
     data = data.assign(x=data.x.mask(data.index < 5))
     used = data.query("z < 1").dropna()
