@@ -45,6 +45,7 @@ accuracy: $(VENV)/.product
 calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/levels.py
 	$(BIN)/python benchmarks/calibration.py
+	$(BIN)/python benchmarks/causes.py
 	$(BIN)/python benchmarks/mixed_peaks.py
 	$(BIN)/python benchmarks/simultaneous.py
 	$(BIN)/python benchmarks/posterior_calibration.py

@@ -1,15 +1,13 @@
 """All the named checks on a fit."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from probreg.design.extending import with_column
 from probreg.design.rows import Rows
 from probreg.diagnostics.candidates import Candidate
-from probreg.diagnostics.curvature import Curvature, curvature
-from probreg.diagnostics.influence import Extremes, extremes
-from probreg.diagnostics.residual_tests import ResidualTests, residual_tests
+from probreg.diagnostics.curvature import curvature
+from probreg.diagnostics.influence import extremes
+from probreg.diagnostics.residual_tests import residual_tests
 from probreg.diagnostics.serial import SERIAL_CHECKS
 from probreg.diagnostics.variance_tests import breusch_pagan_and_white, goldfeld_quandt
 from probreg.diagnostics.verdict import Verdict

@@ -10,6 +10,7 @@ from probreg.design.variables import Variable
 from probreg.diagnostics.candidates import Candidate
 from probreg.diagnostics.causes.allowance import Allowance
 from probreg.diagnostics.causes.case import Case
+from probreg.diagnostics.causes.mean import allowed_curvature
 from probreg.diagnostics.causes.records import Cause, ErrorGap, Levels, Variance
 from probreg.diagnostics.causes.sample import sample_of
 from probreg.diagnostics.causes.search import FEWEST_DF, causes
@@ -130,6 +131,9 @@ class Examination:
         tests = run_checks(
             estimate, self.rows, self.candidates, findings.verdict, order_by, findings.alpha
         )
+        if self.covariance.allows_dependence and (trial := self._trial):
+            with np.errstate(all="ignore"):
+                tests["curvature"] = allowed_curvature(trial, Allowance.of(trial, self.covariance))
         return replace(findings, tests=tests)
 
     def _gap(self, is_dependent: bool) -> ErrorGap | None:

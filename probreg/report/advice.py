@@ -45,7 +45,9 @@ def advised(findings: Findings, fit: Fitted) -> list[Advised]:
 def _code(cause: Cause, fit: Fitted) -> str:
     """Write the fix or, where there is none, the call that helps most."""
     if cause.fix:
-        return f"fit.refit({', '.join(f'{name}={literal(own)}' for name, own in cause.fix.items())})"
+        return (
+            f"fit.refit({', '.join(f'{name}={literal(own)}' for name, own in cause.fix.items())})"
+        )
     is_plain = not (fit.covariance.allows_dependence or fit.estimate.groups)
     match cause:
         case found.Bounded() if is_plain and fit.covariance.kind == "classical":

@@ -82,8 +82,12 @@ def _bounded(cause: found.Bounded, fit: Fitted) -> list[str]:
     share = _percent(cause.share)
     beyond = ""
     if cause.impossible:
-        beyond = f"The fitted value is an impossible one in {_percent(cause.impossible)} of the rows."
-    errors = "Use robust errors for them, as the spread" if fit.covariance.kind == "classical" else "The spread"
+        beyond = f"Fitted values are impossible in {_percent(cause.impossible)} of the rows."
+    errors = (
+        "Use robust errors for them, as the spread"
+        if fit.covariance.kind == "classical"
+        else "The spread"
+    )
     match cause.form:
         case "binary":
             return [
@@ -119,7 +123,9 @@ def _outliers(cause: found.Outliers) -> list[str]:
         what = f"far out in {cause.variable}, and off the line"
     distance = f"{_multiple(cause.distance)} sd from the fit to the other rows"
     they, them = ("It makes", "it") if is_one else ("They make", "them")
-    moves = f", and move{'s' * is_one} the estimates by up to {_multiple(cause.shift)} standard errors"
+    moves = (
+        f", and move{'s' * is_one} the estimates by up to {_multiple(cause.shift)} standard errors"
+    )
     return [
         f"{rows} {what}: {distance if is_one else f'up to {distance}'}.",
         f"{they} the residual sd {_multiple(cause.widening)} times as large"
@@ -155,7 +161,7 @@ def _scale(cause: found.Scale, verdict: Verdict | None) -> list[str]:
         spread,
         f"Its logarithm{also} mends this better than a curve or weights do (the log-likelihood "
         f"rises by {cause.gain:,.0f}).",
-        "As it stands, the largest values rule the slopes, and intervals for single rows are wrong.",
+        "Without it, the largest values rule the slopes, and intervals for single rows mislead.",
     ]
 
 
@@ -227,7 +233,7 @@ def _serial(cause: found.Serial, fit: Fitted) -> list[str]:
     if cause.within:
         step = f"Cluster the errors by {cause.within}."
     elif not (is_declared or cause.variable):
-        step = "If the rows are in time order, use HAC errors; if they come in groups, cluster by those."
+        step = "If the rows are in time order, use HAC errors; if in groups, cluster by those."
     if not cause.fix:
         step = "Try a random slope on time, or absorb the groups and cluster by one of them."
     return [seen, _understated(cause.gap), step]
@@ -238,7 +244,7 @@ def _studies(cause: found.Studies | found.KnownScale) -> list[str]:
     if isinstance(cause, found.KnownScale):
         wrong = "wide" if cause.ratio < 1 else "narrow"
         return [f"{seen}, so the intervals are too {wrong}.", "Check the weights' units."]
-    step = "Give each study a random effect, which needs a column that names them, or let the data set the scale."
+    step = "Let the data set the scale, or name the studies in a column, for a random effect."
     if cause.variable:
         step = f"Give each {cause.variable} a random effect."
     return [
@@ -254,8 +260,8 @@ def _slopes(cause: found.Slopes) -> list[str]:
     if cause.fix and "cluster" in cause.fix:
         step = f"Cluster the errors by {cause.by}."
     return [
-        f"The slope of {cause.variable} differs from one {cause.by} to another, with an sd of about "
-        f"{significant(cause.sd, 2)} ({p_text(cause.p_value)}).",
+        f"The slope of {cause.variable} differs from one {cause.by} to another, with an sd of "
+        f"about {significant(cause.sd, 2)} ({p_text(cause.p_value)}).",
         _understated(cause.gap if cause.gap and cause.gap.ratio >= NOTABLE_GAP else None),
         step,
     ]
@@ -263,7 +269,9 @@ def _slopes(cause: found.Slopes) -> list[str]:
 
 def _variance(cause: found.Variance, fit: Fitted, verdict: Verdict) -> list[str]:
     if cause.profile:
-        seen = f"The variance {course(cause.variable or '', cause.profile)} ({p_text(cause.p_value)})."
+        seen = (
+            f"The variance {course(cause.variable or '', cause.profile)} ({p_text(cause.p_value)})."
+        )
     else:
         seen = verdict_sentence(verdict)
         if others := verdict.scores.drivers[1:]:

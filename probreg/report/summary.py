@@ -32,7 +32,6 @@ from probreg.report.notes import (
 )
 from probreg.report.numbers import level, p_text, significant
 from probreg.report.records import FitRecord
-from probreg.report.verdict import verdict_sentence
 
 MOST_NAMED = 8
 

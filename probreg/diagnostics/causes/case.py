@@ -58,4 +58,6 @@ class Rival(NamedTuple):
 
 def number(value: float) -> str:
     """Write a value so that a condition matches it exactly."""
-    return str(int(value)) if float(value).is_integer() and abs(value) < 1e15 else repr(float(value))
+    return (
+        str(int(value)) if float(value).is_integer() and abs(value) < 1e15 else repr(float(value))
+    )

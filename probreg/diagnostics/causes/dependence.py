@@ -147,7 +147,8 @@ def _by_level(trial: Trial, codes: Array, cells: Array) -> Components | None:
     # The model has taken its share of the residuals within the levels, and may have none between.
     room = min(float(trial.room.mean()) if len(means) == trial.n or trial.sweep.members else 1, 1)
     within = np.square(means - centres[owners]).sum() / (df * room)
-    return Components(counts @ np.square(centres) / (len(counts) - 1), len(counts) - 1, within, df)
+    between = float(counts @ np.square(centres)) / (len(counts) - 1)
+    return Components(between, len(counts) - 1, within, df)
 
 
 def _intraclass(trial: Trial, codes: Array) -> float:
@@ -215,7 +216,10 @@ def _orders(case: Case) -> Iterator[Neighbours]:
 def _lagged_response(trial: Trial, neighbours: Neighbours) -> str | None:
     """Name a predictor that is the previous row's response, however it was made."""
     sample = trial.sample
-    outcomes = [trial.y, *(sample.chunk.columns[n].values for n in sample.recipe.responses[0].columns)]
+    outcomes = [
+        trial.y,
+        *(sample.chunk.columns[n].values for n in sample.recipe.responses[0].columns),
+    ]
     for predictor in trial.predictors.values():
         later = predictor.values[neighbours.later]
         for y in outcomes if predictor.is_numeric else ():
@@ -230,7 +234,7 @@ def _measured(trial: Trial, neighbours: Neighbours, lagged: str | None) -> Persi
     errors = trial.clipped
     squares = np.square(errors)
     observed = neighbours.correlation(errors)
-    correlation = observed + _mean_overlap(trial, neighbours) / trial.room.mean()
+    correlation = observed + _mean_overlap(trial, neighbours) / float(trial.room.mean())
     # Variances that neighbours share make their products noisier.
     noise = np.mean(squares[earlier] * squares[later]) / squares.mean() ** 2 / (1 + 2 * observed**2)
     error = np.sqrt(max(noise, 1) / len(earlier))
@@ -257,7 +261,9 @@ def _mean_overlap(trial: Trial, neighbours: Neighbours) -> float:
     if trial.sweep.members:
         probes = np.random.default_rng(0).choice([-1.0, 1.0], (PROBES, trial.n))
         fits = probes - trial.sweep.left(probes / trial.sweep.root)[:, : trial.n]
-        overlap += np.mean(fits[:, earlier] * probes[:, later] + fits[:, later] * probes[:, earlier]) / 2
+        overlap += (
+            np.mean(fits[:, earlier] * probes[:, later] + fits[:, later] * probes[:, earlier]) / 2
+        )
     return float(overlap)
 
 

@@ -40,7 +40,9 @@ def dependent(case: Case) -> Dependent | None:
         grouped = grouping(case, trial, case.levels.grouping, clusters)
     serial = persistence(case)
     if grouped and serial:
-        grouped, serial = (None, serial) if is_over_time(trial, serial, grouped) else (grouped, None)
+        grouped, serial = (
+            (None, serial) if is_over_time(trial, serial, grouped) else (grouped, None)
+        )
     other = grouped or serial
     if (varying := slopes(case)) and not (other and other.gain > varying.gain):
         return Dependent(varying.cause, case, case.allowance)
@@ -130,7 +132,7 @@ def _more_lags(case: Case, found: Persistence) -> Fix | None:
     others = [
         own
         for own in case.trial.predictors.values()
-        if own.is_numeric and own.name not in (*lags, found.lagged, found.neighbours.by)
+        if own.name not in (*lags, found.lagged, found.neighbours.by)
         if own.text == quoted(own.name) and f"lag({own.text})" not in lags
     ]
     for predictor in others[:MOST_LAGGED]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from probreg.diagnostics.causes.allowance import Allowance
 from probreg.diagnostics.causes.case import Case, Rival
 from probreg.diagnostics.causes.dependence import suspected
 from probreg.diagnostics.causes.records import Curve, Interaction
@@ -14,7 +15,9 @@ from probreg.diagnostics.causes.spread import reweighted
 from probreg.diagnostics.causes.trial import Addition, Predictor, Trial, dummies, standardised
 from probreg.formula.editing import with_factor, with_term
 from probreg.numerics.arrays import Array
+from probreg.numerics.significance import Test
 
+DEPENDENT = "a straight mean, allowing for dependence"
 LEAST_SHARE = 0.01  # of the residual variance, that a term must explain to matter
 MOST_CURVED = 30  # variables
 MOST_CROSSED = 10
@@ -43,7 +46,7 @@ class _Form(NamedTuple):
 
 def curve(case: Case, skipped: frozenset[str] = frozenset()) -> Rival | None:
     trial = case.trial
-    terms = [own for own in bends(trial) if own.of[0].name not in skipped]
+    terms = [own for own in _bends(trial) if own.of[0].name not in skipped]
     if not (found := _confirmed(case, terms, case.levels.curve)):
         return None
     [predictor] = found.term.of
@@ -51,10 +54,12 @@ def curve(case: Case, skipped: frozenset[str] = frozenset()) -> Rival | None:
     forms = list(_forms(case, predictor))
     form = max(forms, key=lambda own: replace(own.trial, sweep=found.weighted.sweep).merit)
     mended = case.mended(form.trial, formula=form.formula)
+    share, gain = _size(trial, form.trial, found.weighted)
     cause = Curve(
         variable=predictor.name,
         form=form.name,
-        share=max(1 - form.trial.rss / trial.rss, 0.0),
+        share=share,
+        gain=gain,
         p_value=found.p_value,
         fix=mended.changes,
     )
@@ -72,17 +77,41 @@ def interaction(case: Case) -> Rival | None:
         replace(larger, predictors=trial.predictors | predictors),
         formula=with_term(case.formula, f"{first.text}:{second.text}"),
     )
+    share, gain = _size(trial, larger, found.weighted)
     cause = Interaction(
         variable=f"{first.name}:{second.name}",
         pair=(first.name, second.name),
-        share=1 - larger.rss / trial.rss,
+        share=share,
+        gain=gain,
         p_value=found.p_value,
         fix=mended.changes,
     )
     return Rival(cause, mended, larger.merit - trial.merit)
 
 
-def bends(trial: Trial) -> list[Term]:
+def allowed_curvature(trial: Trial, allowance: Allowance) -> Test:
+    """Test the fitted values' square and cube and each variable's square, under dependence."""
+    fitted = standardised(trial.fitted)
+    numeric = [own.values for own in trial.predictors.values() if own.is_numeric][:MOST_CURVED]
+    columns = np.array([fitted**2, fitted**3, *(standardised(own) ** 2 for own in numeric)])
+    if trial.sweep.members:  # whose effects are in the fitted values
+        columns = columns[2:]
+    if not (len(columns) and (addition := trial.addition(columns)).rank and addition.df > 0):
+        return Test(DEPENDENT, reason="no curve can be added")
+    inflations = allowance.inflations(addition.basis, trial.adding(columns).unit)
+    ratio, df = max(inflations, key=lambda own: addition.p_value(*own))
+    statistic = addition.explained / addition.rank / (addition.rest / addition.df) / ratio
+    p_value = addition.p_value(ratio, df)
+    return Test(DEPENDENT, statistic, addition.rank, p_value, min(df, addition.df))
+
+
+def _size(before: Trial, after: Trial, weighted: Trial) -> tuple[float, float]:
+    """Give the share of the variance that a repair explains, and its gain, under some weights."""
+    before, after = (replace(own, sweep=weighted.sweep) for own in (before, after))
+    return max(1 - after.rss / before.rss, 0.0), (before.deviance - after.deviance) / 2
+
+
+def _bends(trial: Trial) -> list[Term]:
     numeric = _strongest(trial, [own for own in trial.predictors.values() if own.is_numeric])
     varied = [own for own in numeric if _has_three_values(own.values)][:MOST_CURVED]
     terms = []
@@ -94,7 +123,9 @@ def bends(trial: Trial) -> list[Term]:
         if _suits_spline(trial, predictor, SPLINES[0]):
             others.append(_spline(z, SPLINES[0]))
         terms.append(Term((predictor,), (z * z)[None], (SQUARE if others else 1) / len(varied)))
-        terms += [Term((predictor,), own, (1 - SQUARE) / len(others) / len(varied)) for own in others]
+        terms += [
+            Term((predictor,), own, (1 - SQUARE) / len(others) / len(varied)) for own in others
+        ]
     return terms
 
 
@@ -140,7 +171,7 @@ def _forms(case: Case, predictor: Predictor) -> Iterator[_Form]:
             yield _Form("spline", trial.adding(_spline(z, df)), formula)
     formula = case.formula
     for power in range(2, (3 if predictor.is_alone else HIGHEST_POWER) + 1):
-        if (power == 2 or trial.df > ROWS_PER_DF) and trial.addition(z[None] ** power).count:
+        if (power == 2 or trial.df > ROWS_PER_DF) and trial.addition(z[None] ** power).rank:
             trial = trial.adding(z[None] ** power)
             formula = with_term(formula, f"I(center({text})**{power})")
             yield _Form("square" if power == 2 else "polynomial", trial, formula)
@@ -169,7 +200,9 @@ def _products(trial: Trial) -> Iterator[Term]:
         (first, second)
         for first, second in combinations(main, 2)
         if frozenset((first.factor, second.factor)) not in crossed
-        if 0 < len(columns[first.name]) * len(columns[second.name]) <= min(MOST_COLUMNS, trial.df / 2)
+        if 0
+        < len(columns[first.name]) * len(columns[second.name])
+        <= min(MOST_COLUMNS, trial.df / 2)
     ]
     for first, second in pairs:
         products = columns[first.name][:, None] * columns[second.name]
@@ -189,7 +222,7 @@ def _confirmed(case: Case, terms: list[Term], level: float) -> _Confirmed | None
         (term, addition)
         for term in terms
         if (addition := trial.addition(term.columns)).p_value() < level * term.part
-        if addition.share - addition.count / trial.df > LEAST_SHARE
+        if addition.share - addition.rank / trial.df > LEAST_SHARE
     ]
     screened.sort(key=lambda own: -_gain(trial, own[1]))
     for term, _ in screened[:MOST_CONFIRMED]:
@@ -204,14 +237,14 @@ def _confirmed(case: Case, terms: list[Term], level: float) -> _Confirmed | None
 
 
 def _gain(trial: Trial, addition: Addition) -> float:
-    return trial.df / 2 * np.log(trial.rss / addition.rest) - trial.price * addition.count
+    return trial.df / 2 * np.log(trial.rss / addition.rest) - trial.price * addition.rank
 
 
 def _allowed_p_value(case: Case, term: Term, larger: Trial, is_reweighted: bool) -> float:
     """Test under the variance and the dependence that the residuals show with the term in."""
     smaller = replace(case.trial, sweep=larger.sweep)
     addition = smaller.addition(term.columns)
-    if not addition.count:
+    if not addition.rank:
         return 1.0
     basis = addition.basis[:, : larger.n]
     keenest = int(np.argmax(addition.basis @ smaller.residuals @ basis * smaller.e))
@@ -220,6 +253,6 @@ def _allowed_p_value(case: Case, term: Term, larger: Trial, is_reweighted: bool)
     inflations = suspected(case, larger).inflations(basis, larger.unit)
     p_value = max(addition.p_value(*own) for own in inflations)
     if is_reweighted:  # in case the weights are wrong
-        ratio = np.square(basis * larger.unit).sum() / addition.count
+        ratio = np.square(basis * larger.unit).sum() / addition.rank
         p_value = max(p_value, addition.p_value(ratio))
     return p_value

@@ -38,7 +38,7 @@ class Levels(NamedTuple):
 
     @classmethod
     def sharing(cls, alpha: float) -> "Levels":
-        shares = (1, 0.3, 0.24, 0.1, 0.1, 0.12, 0.06, 0.08, 0.2, 0.1, 0.36)
+        shares = (1, 0.36, 0.2, 0.08, 0.08, 0.1, 0.05, 0.13, 0.2, 0.1, 0.36)
         return cls(*(alpha * share for share in shares))
 
 
@@ -116,23 +116,28 @@ class Scale(Cause):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Curve(Cause):
-    """A bend in the mean."""
+class MissingTerm(Cause):
+    """A term that the mean lacks. Its size is under weights for any change in the variance."""
 
-    kind = "curve"
-    form: Literal["log", "square", "polynomial", "spline"]
     share: float  # of the residual variance
+    gain: float  # in log-likelihood
     p_value: float
 
 
 @dataclass(frozen=True, kw_only=True)
-class Interaction(Cause):
+class Curve(MissingTerm):
+    """A bend in the mean."""
+
+    kind = "curve"
+    form: Literal["log", "square", "polynomial", "spline"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interaction(MissingTerm):
     """Two variables, of which each one's effect depends on the other."""
 
     kind = "interaction"
     pair: tuple[str, str]
-    share: float
-    p_value: float
 
 
 @dataclass(frozen=True, kw_only=True)

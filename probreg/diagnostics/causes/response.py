@@ -86,7 +86,9 @@ def _are_codes(distinct: Array, counts: Array, size: int) -> bool:
         return True
     # Below zero, where all the others are above, a smaller gap will do.
     is_lone_negative = codes.max() < 0 <= rest.min() and counts[:size].sum() > 1
-    return bool(is_lone_negative and (gap > FAR * steps[:MEASURED].max() or _is_far_pile(counts, size)))
+    return bool(
+        is_lone_negative and (gap > FAR * steps[:MEASURED].max() or _is_far_pile(counts, size))
+    )
 
 
 def _is_far_pile(counts: Array, size: int) -> bool:
@@ -104,13 +106,19 @@ def bounded(case: Case) -> Bounded | None:
     name = response.name
     if len(distinct) == 2:
         return Bounded(variable=name, form="binary", share=shares[1], impossible=below + above)
-    if distinct[0] >= 0 and not (distinct % 1).any() and _is_count(case, shares[0] * (not distinct[0])):
+    if (
+        distinct[0] >= 0
+        and not (distinct % 1).any()
+        and _is_count(case, shares[0] * (not distinct[0]))
+    ):
         zeros = float(np.mean(trial.y == 0))
         impossible = float(np.mean(trial.fitted < 0))
         return Bounded(variable=name, form="count", share=zeros, impossible=impossible)
     for end, impossible in ((0, below), (-1, above)):
         others = np.delete(counts, end)
-        is_piled = len(others) >= MEASURED and counts[end] >= max(PILED * others.max(), MEASURED / 2)
+        is_piled = len(others) >= MEASURED and counts[end] >= max(
+            PILED * others.max(), MEASURED / 2
+        )
         if is_piled and shares[end] >= PILE:
             return Bounded(variable=name, form="limit", share=shares[end], impossible=impossible)
     return None

@@ -95,7 +95,7 @@ def _outlying(trial: Trial, level: float) -> list[int]:
         sd = np.sqrt(e @ e / df) + 1e-12 * sizes[row] + 1e-300
         # One outlier has most of the level, and each larger number less.
         part = 1 / (count * (count + 1))
-        if observations * t_p_value(sizes[row] / sd, df) < level * 2 * part:
+        if observations * t_p_value(sizes[row] / sd, df) < level * part:
             rest = e[: trial.n][is_free] / np.sqrt(room[is_free]) / sd
             every = np.r_[np.full(count, min(distances) / sd), np.abs(rest)]
             is_top = min(distances) / sd > np.abs(rest).max(initial=0)

@@ -15,6 +15,7 @@ from probreg.formula.editing import with_factor, with_response
 from probreg.formula.scales import scale_of
 
 LEAST_GAIN = 5.0  # in log-likelihood
+NARROW = 3.0  # the greatest response over the least
 MOSTLY_GONE = 0.25  # the share of a flaw that the log may leave
 
 
@@ -33,14 +34,19 @@ def scale(case: Case, bend: Rival | None) -> Rival | None:
     if logged.merit - trial.price < max(reweighted(own).merit for own in dict.fromkeys(rivals)):
         return None
 
+    # Over a narrow range the log is all but straight, and what it gains there is only the skew's.
+    is_narrow = trial.y.max() < NARROW * trial.y.min()
+    if is_narrow and not _spread(bend.mended if bend else case, NOTICEABLE):
+        return None
+
     changed = [own for own in trial.predictors.values() if logged.predictors[own.name] is not own]
     response = trial.sample.recipe.responses[0]
     formula = with_response(case.formula, f"log({response.span.text})")
     for predictor in changed:
-        formula = with_factor(formula, predictor.factor or "", logged.predictors[predictor.name].text)
+        formula = with_factor(
+            formula, predictor.factor or "", logged.predictors[predictor.name].text
+        )
     mended = case.mended(replace(logged, y=logs), formula=formula)
-    if case.spec.variance:
-        mended = mended.mended(mended.trial, variance=None)
     spread = _spread(case, NOTICEABLE)
     if not _is_cured(case, mended, bend, spread):
         return None
@@ -60,7 +66,9 @@ def _can_log(case: Case) -> bool:
     sample = trial.sample
     response = sample.recipe.responses[0]
     is_positive = min(trial.y.min(), sample.least_response) > 0
-    is_free = not (sample.estimate.is_scale_known or scale_of(response) or sample.recipe.log_variance)
+    is_free = not (
+        sample.estimate.is_scale_known or scale_of(response) or sample.recipe.log_variance
+    )
     return is_positive and is_free and trial.has_constant
 
 

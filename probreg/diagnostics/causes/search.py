@@ -1,6 +1,8 @@
 """The order of the search: mend the best explanation, and look again at what it leaves."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from math import inf
 
 from probreg.diagnostics.causes import mean, response, rows, shape
 from probreg.diagnostics.causes.allowance import Allowance
@@ -12,18 +14,21 @@ from probreg.diagnostics.causes.records import (
     Curve,
     Fix,
     Grouped,
+    MissingTerm,
     Outliers,
+    Scale,
     Serial,
     Slopes,
     Variance,
 )
 from probreg.diagnostics.causes.scale import scale
-from probreg.diagnostics.causes.spread import spreads
+from probreg.diagnostics.causes.spread import reweighted, spreads
 from probreg.diagnostics.verdict import REASSURING, TRIVIAL_RATIO, Verdict
 
 FEWEST_DF = 3
 MOST_CODED = 8  # columns
 MOST_REPAIRS = 4  # of the mean
+FAR_MORE = 10  # a ratio of gains in log-likelihood
 
 
 def causes(case: Case, verdict: Verdict) -> list[Cause]:
@@ -43,8 +48,10 @@ def causes(case: Case, verdict: Verdict) -> list[Cause]:
     while _is_open(case) and len(repairs) < MOST_REPAIRS and (best := _best_rival(case, repairs)):
         repairs.append(best.cause)
         case = best.mended
-    later = list(_of_errors(case, verdict, is_mended=bool(found or repairs))) if _is_open(case) else []
-    return found + _ordered(before, repairs, later)
+    later = (
+        list(_of_errors(case, verdict, is_mended=bool(found or repairs))) if _is_open(case) else []
+    )
+    return found + _ordered(before, case, verdict, repairs, later, is_mended=bool(found))
 
 
 def _is_open(case: Case) -> bool:
@@ -55,12 +62,14 @@ def _best_rival(case: Case, earlier: list[Cause]) -> Rival | None:
     curved = frozenset(own.variable or "" for own in earlier if isinstance(own, Curve))
     terms = filter(None, [mean.curve(case, curved), mean.interaction(case)])
     bend = max(terms, key=lambda own: own.gain, default=None)
-    rivals = [bend]
+    far = logged = None
     if not any(isinstance(own, Outliers) for own in earlier):
-        rivals.append(rows.outliers(case))
+        far = rows.outliers(case)
     if all(isinstance(own, Outliers) for own in earlier):
-        rivals.append(scale(case, bend))
-    return max(filter(None, rivals), key=lambda own: own.gain, default=None)
+        logged = scale(case, bend)
+    if far and logged and not rows.outliers(logged.mended):
+        return logged  # which explains the outliers too
+    return max(filter(None, [bend, far, logged]), key=lambda own: own.gain, default=None)
 
 
 def _of_errors(case: Case, verdict: Verdict, is_mended: bool) -> Iterator[Cause]:
@@ -74,12 +83,18 @@ def _of_errors(case: Case, verdict: Verdict, is_mended: bool) -> Iterator[Cause]
         case, allowance = shared.case, shared.allowance
     elif differing:
         yield differing
+    changing = long_tails = pulling = None
     # Effects that differ pass for a changing variance, and that for long tails and outliers.
     if not (differing or (shared and isinstance(shared.cause, Slopes))) and _is_open(case):
+        if long_tails := shape.tails(case):  # there is a finding either way, so none is added
+            case = replace(case, levels=case.levels._replace(variance=case.levels.alpha))
         changing = _variance(case, verdict, allowance, is_mended, is_dependent=bool(shared))
-        if last := changing or shape.tails(case) or (shared is None and _influential(case)):
-            yield last
-    yield from filter(None, [rows.lone_row(case), shape.collinear(case)])
+        if changing:
+            long_tails = None
+        elif not (long_tails or shared):
+            pulling = _influential(case)
+    lone = None if pulling else rows.lone_row(case)
+    yield from filter(None, [changing, lone, shape.collinear(case), pulling, long_tails])
 
 
 def _influential(case: Case) -> Cause | None:
@@ -87,7 +102,7 @@ def _influential(case: Case) -> Cause | None:
 
 
 def _variance(
-    case: Case, verdict: Verdict, allowance: Allowance, is_mended: bool, is_dependent: bool
+    case: Case, verdict: Verdict, allowance: Allowance, is_mended: bool, is_dependent: bool = False
 ) -> Variance | None:
     trial = case.trial
     level = case.levels.variance
@@ -102,7 +117,12 @@ def _variance(
         driver = verdict.scores.drivers[0]
         own = next((test for test in tests if test.name == driver), None)
         is_doubtful = is_dependent or case.covariance.allows_dependence
-        if is_doubtful and own and trial.sample.rate == 1 and own.allowed_p_value(trial, allowance) >= level:
+        if (
+            is_doubtful
+            and own
+            and trial.sample.rate == 1
+            and own.allowed_p_value(trial, allowance) >= level
+        ):
             return None
         return Variance(variable=driver, fix=_variance_fix(case))
     for worst in tests[:1]:
@@ -127,15 +147,35 @@ def _variance_fix(case: Case) -> Fix | None:
     return case.fix(variance="auto", cov_type=kind)
 
 
-def _ordered(before: Case, repairs: list[Cause], later: list[Cause]) -> list[Cause]:
-    """Put a grouping first, and an order that nobody declared last of the two that it mimics."""
-    match later:
+def _ordered(
+    before: Case,
+    after: Case,
+    verdict: Verdict,
+    repairs: list[Cause],
+    later: list[Cause],
+    is_mended: bool,
+) -> list[Cause]:
+    """Keep the mean first, except where what outlasts its repair matters far more."""
+    match later:  # an order that nobody declared is only a guess
         case [Serial(variable=None, within=None, lagged=None) as serial, Variance() as own, *rest]:
             if before.spec.time is None:
                 later = [own, serial, *rest]
-        case [Grouped() as grouped, *rest] if repairs and not isinstance(repairs[0], Outliers):
-            # If it shows before the mean is mended too, it is no symptom, and all else rests on it.
+    if not repairs:
+        return later
+    match later:
+        case _ if isinstance(repairs[0], Outliers):
+            pass
+        case [Grouped(variable=name), *rest]:  # on which every other test rests
             first = dependent(before)
-            if first and isinstance(first.cause, Grouped) and first.cause.variable == grouped.variable:
+            if first and isinstance(first.cause, Grouped) and first.cause.variable == name:
                 return [first.cause, *repairs, *rest]
+        case [Variance(), *rest]:
+            gains = [own.gain if isinstance(own, MissingTerm) else inf for own in repairs]
+            is_larger = reweighted(after.trial).merit - after.trial.merit > FAR_MORE * sum(gains)
+            if is_larger and (own_first := _variance(before, verdict, before.allowance, is_mended)):
+                return [own_first, *repairs, *rest]
+        case [Serial(lagged=str()), *_] if not isinstance(repairs[0], Scale):
+            # Biased coefficients bend the residuals.
+            if (first := dependent(before)) and isinstance(first.cause, Serial):
+                return [first.cause]
     return repairs + later

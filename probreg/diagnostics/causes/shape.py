@@ -38,8 +38,8 @@ def tails(case: Case) -> Tails | None:
         return None
     n = max(len(errors) / max(inflations), 8)
     level = case.levels.tails
-    is_skewed &= 2 * scipy.special.ndtr(-abs(_skewness_score(skewness, n))) < level / 2
-    is_heavy &= scipy.special.ndtr(-_kurtosis_score(kurtosis, n)) < level / 2
+    is_skewed &= 2 * scipy.special.ndtr(-abs(_skewness_score(skewness, n))) < level / 4
+    is_heavy &= scipy.special.ndtr(-_kurtosis_score(kurtosis, n)) < level * 3 / 4
     if not (is_skewed or is_heavy):
         return None
     return Tails(variable=trial.sample.recipe.response, skewness=skewness, kurtosis=kurtosis)

@@ -45,7 +45,7 @@ class Spread(NamedTuple):
         return np.linalg.qr(standardised(levels).T)[0].T
 
     def inflations(self, trial: Trial, allowance: Allowance) -> list[Inflation]:
-        """A factor that is as fine as the clusters has no others to be judged by."""
+        """Pass over clusters that are no finer than a factor: they have none to be judged by."""
         if not self.is_numeric:
             finer = (own for own in allowance.partitions if own.max() > 2 * self.df)
             allowance = replace(allowance, partitions=tuple(finer))
@@ -81,8 +81,10 @@ def spreads(trial: Trial) -> list[Spread]:
             basis = _parabola(values)
             rarer = min((values < values.max()).sum(), (values > values.min()).sum())
             if len(basis) and rarer >= min(FEWEST_ROWS, trial.n // 2):
-                statistic = np.square(basis @ sizes).sum() / (1 + SHARING / rarer * (len(basis) < 2))
-                found.append(Spread(name, values, True, statistic, len(basis)))
+                statistic = np.square(basis @ sizes).sum() / (
+                    1 + SHARING / rarer * (len(basis) < 2)
+                )
+                found.append(Spread(name, values, True, float(statistic), len(basis)))
         elif len(counts := np.bincount(values)) <= MOST_LEVELS:
             # Rare levels join the commonest.
             values = np.where(counts[values] < FEWEST_ROWS, counts.argmax(), values)
@@ -90,7 +92,7 @@ def spreads(trial: Trial) -> list[Spread]:
             sums = np.bincount(values, sizes)[counts > 0]
             if len(counts := counts[counts > 0]) > 1:
                 statistic = sums @ (sums / counts) / (1 + SHARING * np.mean(1 / counts))
-                found.append(Spread(name, values, False, statistic, len(counts) - 1))
+                found.append(Spread(name, values, False, float(statistic), len(counts) - 1))
     found.sort(key=lambda own: -round(chi2_score(own.statistic, own.df), 9))
     return [own._replace(tried=len(found)) for own in found]
 
@@ -105,7 +107,9 @@ def reweighted(trial: Trial) -> Trial:
         forms = [_log_variance(trial, columns) for columns in _forms(worst)]
         best = max(forms, key=lambda form: form.gain - trial.price * form.slopes)
         sweep = Sweep(trial.sample, trial.sweep.weights * np.exp(-best.values))
-        trial = replace(trial, sweep=sweep, spent=trial.spent + best.slopes * (worst.name not in seen))
+        trial = replace(
+            trial, sweep=sweep, spent=trial.spent + best.slopes * (worst.name not in seen)
+        )
         seen.add(worst.name)
     return trial
 
@@ -127,7 +131,9 @@ def _drivers(trial: Trial) -> Iterator[tuple[str, Array, bool]]:
     if sample.recipe.has_given_precisions:
         yield WEIGHTS, 1 / sample.chunk.columns[WEIGHT].values, True
     slopes = len(trial.basis) + trial.sweep.rank
-    is_strong = trial.n * np.var(trial.fitted) > STRONG_FIT * slopes**2 * np.var(trial.y - trial.fitted)
+    is_strong = trial.n * np.var(trial.fitted) > STRONG_FIT * slopes**2 * np.var(
+        trial.y - trial.fitted
+    )
     if is_strong and len(trial.predictors) + len(trial.sweep.members) > 1:
         yield FITTED, trial.fitted, True
 

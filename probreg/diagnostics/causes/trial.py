@@ -92,7 +92,7 @@ class Addition(NamedTuple):
     df: int  # of the rest
 
     @property
-    def count(self) -> int:
+    def rank(self) -> int:
         return len(self.basis)
 
     @property
@@ -100,10 +100,10 @@ class Addition(NamedTuple):
         return self.explained / (self.explained + self.rest)
 
     def p_value(self, inflation: float = 1.0, df: float = np.inf) -> float:
-        if not self.count or self.df < 1:
+        if not self.rank or self.df < 1:
             return 1.0
-        statistic = self.explained / self.count / (self.rest / self.df)
-        return f_p_value(statistic / inflation, self.count, min(self.df, df))
+        statistic = self.explained / self.rank / (self.rest / self.df)
+        return f_p_value(statistic / inflation, self.rank, min(self.df, df))
 
 
 @dataclass(frozen=True, eq=False)
@@ -282,7 +282,9 @@ class Trial:
 def written_columns(estimate: Estimate) -> list[int]:
     """Give the design's columns that a trial holds as they are."""
     recipe = estimate.recipe
-    swept = {c for name in wide_factors(recipe) for c in recipe.design.term_columns.get((name,), ())}
+    swept = {
+        c for name in wide_factors(recipe) for c in recipe.design.term_columns.get((name,), ())
+    }
     return [column for column in estimate.coordinates.kept.tolist() if column not in swept]
 
 

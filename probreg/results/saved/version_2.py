@@ -24,7 +24,12 @@ def _fit(old: Saved) -> Saved:
         "estimate": _rows(old["estimate"]) | {"groups": None},
         "covariance": _covariance(old["covariance"]),
         "facts": old["facts"]
-        | {"robust": robust and _covariance(robust), "heterogeneity": None, "smearing": None, "closing": None},
+        | {
+            "robust": robust and _covariance(robust),
+            "heterogeneity": None,
+            "smearing": None,
+            "closing": None,
+        },
     }
 
 
