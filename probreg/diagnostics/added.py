@@ -73,11 +73,6 @@ class Added:
         """Give what the design and the groups leave of the columns."""
         return self.within(residuals) - residuals.q.times(self.on_design)
 
-    def refitted(self, chosen: Array) -> Callable[[Residuals], Array]:
-        """Give the residuals of the fit with some of the columns in it."""
-        slopes = self.auxiliary.slopes(chosen)[:, -1]
-        return lambda residuals: residuals.e - slopes @ self.left(residuals)[chosen]
-
     def robust(self, rows: Rows) -> Auxiliary:
         """Give sums in which what is explained is Wooldridge's (1991) robust score statistic."""
         estimate = self.estimate

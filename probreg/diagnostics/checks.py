@@ -6,7 +6,7 @@ from probreg.design.extending import with_column
 from probreg.design.rows import Rows
 from probreg.diagnostics.candidates import Candidate
 from probreg.diagnostics.curvature import curvature
-from probreg.diagnostics.influence import extremes
+from probreg.diagnostics.influence import outlier_test
 from probreg.diagnostics.residual_tests import residual_tests
 from probreg.diagnostics.serial import SERIAL_CHECKS
 from probreg.diagnostics.variance_tests import breusch_pagan_and_white, goldfeld_quandt
@@ -26,16 +26,14 @@ def run_checks(
     candidates: list[Candidate],
     verdict: Verdict,
     order_by: str | None,
-    alpha: float,
 ) -> dict[str, Test]:
     bends = curvature(estimate, rows, candidates)
     residuals = residual_tests(estimate, rows)
-    outlying = extremes(estimate, rows, alpha)
     tests = breusch_pagan_and_white(estimate, rows) | residuals.tests
     tests["goldfeld_quandt"] = _halves(estimate, rows, candidates, verdict, order_by)
     tests["reset"] = bends.reset
     tests["curvature"] = bends.robust
-    tests["outliers"] = outlying.test
+    tests["outliers"] = outlier_test(estimate, rows)
     return {name: tests[name] for name in CHECKS}
 
 

@@ -6,29 +6,24 @@ import numpy as np
 
 from probreg.design.rows import Rows
 from probreg.diagnostics.added import Added
-from probreg.diagnostics.auxiliary import Auxiliary, has_slopes, standard_fitted
-from probreg.diagnostics.candidates import FITTED, Candidate
-from probreg.diagnostics.variance_scores import Adjustment
+from probreg.diagnostics.auxiliary import has_slopes, standard_fitted
+from probreg.diagnostics.candidates import Candidate
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import f_p_value
 from probreg.numerics.significance import Test, chi2_test
 
 MOST_SQUARES = 30
-NAMED_SHARE = 0.5  # of the statistic of the fitted values' square, past which a variable is named
 RESET = "the square and cube of the fitted values"
 ROBUST = "a straight mean, robust to changing variance"
 
 
 @dataclass(frozen=True)
 class Curvature:
-    """The tests, where the mean bends most, and the residuals with the bends taken out."""
+    """The two tests."""
 
     reset: Test
     robust: Test
-    where: str = FITTED
-    share: float = 0.0  # of the residual sum of squares that the bends explain
-    straightened: Adjustment | None = None
 
     @classmethod
     def untested(cls, reason: str) -> "Curvature":
@@ -56,19 +51,13 @@ def curvature(estimate: Estimate, rows: Rows, candidates: list[Candidate]) -> Cu
     every = np.arange(2 + len(numeric))
     added = Added.to(estimate, rows, bends, len(every))
     by_powers, df = added.auxiliary.explained([0, 1])
-    by_all, df_all = added.auxiliary.explained(every)
+    _, df_all = added.auxiliary.explained(every)
     if not df or df_all >= estimate.df_resid:
         reason = "there are too few rows" if df else "the model already holds these curves"
         return Curvature.untested(reason)
 
-    robust = added.robust(rows)
-    return Curvature(
-        reset=_reset(estimate, by_powers, df),
-        robust=chi2_test(ROBUST, *robust.explained(every)),
-        where=_most_bent(robust, numeric),
-        share=by_all / estimate.ssr,
-        straightened=added.refitted(every),
-    )
+    robust = chi2_test(ROBUST, *added.robust(rows).explained(every))
+    return Curvature(_reset(estimate, by_powers, df), robust)
 
 
 def _reset(estimate: Estimate, explained: float, df: int) -> Test:
@@ -76,12 +65,3 @@ def _reset(estimate: Estimate, explained: float, df: int) -> Test:
     unexplained = max(estimate.ssr - explained, 1e-16 * estimate.ssr)  # rounding may leave none
     statistic = explained / df / unexplained * df_denom
     return Test(RESET, statistic, df, f_p_value(statistic, df, df_denom), df_denom)
-
-
-def _most_bent(robust: Auxiliary, numeric: list[Candidate]) -> str:
-    """Name the variable whose square explains most, unless the fitted values do far better."""
-    of_fitted, _ = robust.explained([0])
-    of_variables = [robust.explained([2 + position])[0] for position in range(len(numeric))]
-    if numeric and max(of_variables) > NAMED_SHARE * of_fitted:
-        return numeric[int(np.argmax(of_variables))].name
-    return FITTED

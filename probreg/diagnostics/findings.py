@@ -128,9 +128,7 @@ class Examination:
         if reason := self._obstacle:
             return replace(findings, tests={name: Test(name, reason=reason) for name in CHECKS})
         estimate = self.covariance.estimate
-        tests = run_checks(
-            estimate, self.rows, self.candidates, findings.verdict, order_by, findings.alpha
-        )
+        tests = run_checks(estimate, self.rows, self.candidates, findings.verdict, order_by)
         if self.covariance.allows_dependence and (trial := self._trial):
             with np.errstate(all="ignore"):
                 tests["curvature"] = allowed_curvature(trial, Allowance.of(trial, self.covariance))

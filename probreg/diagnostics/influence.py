@@ -1,6 +1,5 @@
 """Single rows that matter too much."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +8,11 @@ import pandas as pd
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
-from probreg.numerics.arrays import Array, weighted_sum
-from probreg.numerics.distributions import t_critical, t_p_value
+from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import t_p_value
 from probreg.numerics.significance import Test
 
 INFLUENTIAL = 0.5  # a Cook's distance
-NAMED_ROWS = 5
 
 
 class Influence(NamedTuple):
@@ -64,52 +62,13 @@ def influence(estimate: Estimate, rows: Rows) -> pd.DataFrame:
     return table
 
 
-@dataclass(frozen=True)
-class Extremes:
-    """The rows that stand out, by label, worst first."""
-
-    test: Test
-    cutoff: float  # a studentized residual past this is an outlier
-    outlier_count: int
-    outliers: list[object]
-    influential: list[object]
-    largest_cooks: float
-
-
-class _Row(NamedTuple):
-    size: float
-    label: object
-
-
-def extremes(estimate: Estimate, rows: Rows, alpha: float) -> Extremes:
+def outlier_test(estimate: Estimate, rows: Rows) -> Test:
     df = np.inf if estimate.is_scale_known else estimate.df_resid - 1
-    cutoff = float(t_critical(alpha / estimate.nobs, df))
 
-    def summarise(batch: Batch) -> tuple[Array, list[_Row], list[_Row]]:
-        measures = Influence.of(estimate.residuals(batch))
-        count = weighted_sum(np.abs(measures.studentized) > cutoff, batch.counts)
-        return (
-            count,
-            _largest(measures.studentized, batch),
-            _largest(measures.cooks_distance, batch),
-        )
+    def largest_of(batch: Batch) -> list[float]:
+        studentized = Influence.of(estimate.residuals(batch)).studentized
+        return [float(np.nan_to_num(np.abs(studentized), posinf=1e150).max())]
 
-    count, outlying, pulling = rows.total(summarise)
-    outlying = sorted(outlying, key=lambda row: -row.size)[:NAMED_ROWS]
-    pulling = sorted(pulling, key=lambda row: -row.size)[:NAMED_ROWS]
-    largest = outlying[0].size
+    largest = max(rows.total(largest_of))
     p_value = min(estimate.nobs * float(t_p_value(largest, df)), 1.0)
-    return Extremes(
-        test=Test("the largest studentized residual, Bonferroni", largest, df, p_value),
-        cutoff=cutoff,
-        outlier_count=int(count),
-        outliers=[row.label for row in outlying if row.size > cutoff],
-        influential=[row.label for row in pulling if row.size > INFLUENTIAL],
-        largest_cooks=pulling[0].size,
-    )
-
-
-def _largest(values: Array, batch: Batch) -> list[_Row]:
-    sizes = np.nan_to_num(np.abs(values), posinf=1e150)
-    top = np.argpartition(-sizes, min(NAMED_ROWS, batch.size) - 1)[:NAMED_ROWS]
-    return list(map(_Row, sizes[top].tolist(), batch.chunk.index[top].tolist()))
+    return Test("the largest studentized residual, Bonferroni", largest, df, p_value)

@@ -49,7 +49,7 @@ def profile(estimate: Estimate, rows: Rows, candidate: Candidate) -> Profile:
 
     def summarise(batch: Batch) -> tuple[Array, Array]:
         residuals = estimate.residuals(batch)
-        unit, counts = unit_residuals(residuals, None)
+        unit, counts = unit_residuals(residuals)
         if edges is None:
             bins = candidate.places(residuals) % len(labels)  # rare levels, at -1, go to "other"
         else:

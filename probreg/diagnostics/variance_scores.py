@@ -6,7 +6,6 @@ correction for skewed errors, against each variable and its square; both are cli
 p-values are adjusted by Holm's method. benchmarks/calibration.py measures the result.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,7 +29,6 @@ MOST_DRIVERS = 10
 FEWEST_TOGETHER = 4  # numeric candidates, for a joint test of them
 NEARLY_AS_STRONG = 0.7  # of the weights' statistic, past which a variable is named in their place
 OUTER_FIFTHS = 2.8  # sds between the means of a normal's top and bottom fifths
-Adjustment = Callable[[Residuals], Array]  # other residuals to test; NaN leaves a row out
 
 
 @dataclass(frozen=True)
@@ -61,11 +59,10 @@ class _Sums(NamedTuple):
     pairs: tuple[sharing.PairSums, ...]
 
 
-def unit_residuals(residuals: Residuals, adjust: Adjustment | None) -> tuple[Array, Array | None]:
+def unit_residuals(residuals: Residuals) -> tuple[Array, Array | None]:
     """Give residuals of unit variance under the model, and how often each one counts."""
     room = 1 - residuals.leverage()
-    e = adjust(residuals) if adjust else residuals.e
-    unit = e / np.sqrt(np.maximum(room, 1e-12) * residuals.estimate.variance)
+    unit = residuals.e / np.sqrt(np.maximum(room, 1e-12) * residuals.estimate.variance)
     usable = (room > 1 - SATURATED) & ~np.isnan(unit)
     if usable.all():
         return unit, residuals.counts
@@ -77,7 +74,6 @@ def score(
     rows: Rows,
     candidates: list[Candidate],
     alpha: float,
-    adjust: Adjustment | None = None,
 ) -> Scores:
     """Test each candidate, in the directions that a variance model has not already fitted."""
     numeric = [c for c in candidates if c.moments]
@@ -96,7 +92,7 @@ def score(
 
     def summarise(batch: Batch) -> _Sums:
         residuals = estimate.residuals(batch)
-        unit, counts = unit_residuals(residuals, adjust)
+        unit, counts = unit_residuals(residuals)
         dense = np.empty((depth, batch.size))
         dense[:base] = modelled(batch)
         dense[-2] = unit

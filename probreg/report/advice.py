@@ -69,6 +69,8 @@ def variance_remark(findings: Findings) -> str:
         return sentence
     if any(own.kind not in ("tails", "collinearity") for own in findings.causes):
         return ""
+    if verdict.is_weighted:
+        return f"{sentence} Beside the weights, that is too little to act on."
     return f"{sentence} Among so many checks, that is too slight a sign to act on."
 
 
@@ -78,12 +80,15 @@ def closing(findings: Findings, fit: Fitted) -> list[str]:
     return list(filter(None, [variance_remark(findings), *first]))
 
 
-def remarks(findings: Findings) -> list[str]:
+def remarks(findings: Findings, fit: Fitted) -> list[str]:
     """Give what a diagnosis says after its findings."""
     verdict = findings.verdict
     remark = variance_remark(findings)
     if verdict.status == "not found" and verdict.is_weighted:
         remark += " The weights account for it, as far as these checks can tell."
+    is_plain = fit.covariance.kind == "classical" and not fit.estimate.recipe.is_mixed
+    if verdict.status == "inconclusive" and is_plain and not findings.dependence:
+        remark += " Robust errors cost little, and hold either way."
     return list(filter(None, [remark, alarms(findings), TOO_WIDE if findings.is_too_wide else ""]))
 
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from probreg.diagnostics.findings import Findings
-from probreg.report.advice import Advised, remarks
+from probreg.report.advice import Advised
 from probreg.report.document import Code, Document, Part, Table, printable
 
 SHOWN_VARIABLES = 10
@@ -40,12 +40,14 @@ def findings_table(advised: list[Advised]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["kind", "variable", "message", "fix"], dtype=object)
 
 
-def diagnosis_document(formula: str, findings: Findings, advised: list[Advised]) -> Document:
+def diagnosis_document(
+    formula: str, findings: Findings, advised: list[Advised], remarks: list[str]
+) -> Document:
     ran = named_tests(findings).dropna(subset="statistic")
     parts: list[Part] = []
     for finding in advised:
         parts += [finding.message, *([Code(finding.code)] if finding.code else [])]
-    parts += remarks(findings)
+    parts += remarks
     for frame in (
         by_variable(findings).head(SHOWN_VARIABLES),
         ran[["statistic", "df", "p_value", "flagged"]],

@@ -6,7 +6,7 @@ import pandas as pd
 
 from probreg.diagnostics.findings import Findings
 from probreg.diagnostics.verdict import Status
-from probreg.report.advice import Advised, remarks
+from probreg.report.advice import Advised
 from probreg.report.diagnosis import by_variable, diagnosis_document, findings_table, named_tests
 from probreg.report.document import Document, Shown, printable
 
@@ -28,6 +28,7 @@ class Diagnostics(Shown):
     _formula: str
     _findings: Findings
     _advised: list[Advised]
+    _remarks: list[str]
 
     @property
     def findings(self) -> pd.DataFrame:
@@ -63,7 +64,7 @@ class Diagnostics(Shown):
     def advice(self) -> list[str]:
         """The findings as sentences with calls to paste, and then any word on the variance."""
         found = [f"{own.message} {own.code}".rstrip() for own in self._advised]
-        return list(map(printable, found + remarks(self._findings)))
+        return list(map(printable, found + self._remarks))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -76,4 +77,4 @@ class Diagnostics(Shown):
         return by_variable(self._findings)
 
     def _document(self) -> Document:
-        return diagnosis_document(self._formula, self._findings, self._advised)
+        return diagnosis_document(self._formula, self._findings, self._advised, self._remarks)

@@ -18,7 +18,7 @@ from probreg.inference.anova import anova
 from probreg.inference.delta import linearised
 from probreg.inference.questions import Question, answer
 from probreg.inference.tables import LEAST_DF
-from probreg.report.advice import advised
+from probreg.report.advice import advised, remarks
 from probreg.report.document import Document, Shown
 from probreg.report.summary import fit_document
 from probreg.results.diagnostics import Diagnostics
@@ -242,7 +242,10 @@ class Fit(GroupStatistics, Questions, Shown):
         'The variance grows with income: ...'
         """
         findings = self._state.findings(order_by, alpha)
-        return Diagnostics(self.formula, findings, advised(findings, self._state))
+        state = self._state
+        return Diagnostics(
+            self.formula, findings, advised(findings, state), remarks(findings, state)
+        )
 
     def influence(self) -> pd.DataFrame:
         """Give each row's leverage, externally studentized residual, Cook's distance and DFFITS.

@@ -44,8 +44,8 @@ def test_drivers_are_named_and_repaired(sd, drivers, words):
     assert checks.heteroskedastic is True
     assert checks.variance_drivers == drivers
     assert words in " ".join(checks.advice)
-    [call] = re.findall(r'probreg\.fit\(.*variance="auto"\)', "\n".join(checks.advice))
-    repaired = eval(call, {"probreg": probreg, "df": df})
+    [fix] = checks.findings.query("kind == 'variance'")["fix"]
+    repaired = probreg.fit(FORMULA, df).refit(**fix)
     assert repaired.cov_type == "robust"
     assert "chosen by BIC" in repr(repaired)
     assert all(name in repaired.variance_model.formula for name in drivers)
@@ -95,7 +95,8 @@ def test_a_missing_curve_is_told_from_changing_variance():
     advice = " ".join(
         probreg.fit(FORMULA, simulate(lambda d: 1, mean=lambda d: d.z**2)).diagnose().advice
     )
-    assert "missing curve explains" in advice
+    assert "bends with z" in advice
+    assert "The variance" not in advice
     assert "I(center(z)**2)" in advice
     assert "curve" not in " ".join(probreg.fit(FORMULA, simulate(lambda d: d.x)).diagnose().advice)
 
@@ -105,7 +106,8 @@ def test_outliers_are_told_from_changing_variance():
     rows = data.x.nlargest(12).index[::4]
     data.loc[rows, "y"] += [14, -15, 13]
     advice = " ".join(probreg.fit(FORMULA, data).diagnose().advice)
-    assert re.search("outliers.* explain", advice)
+    assert re.match("Rows .* are outliers", advice)
+    assert "The variance" not in advice
     assert all(str(row) in advice for row in rows)
 
 
@@ -114,7 +116,7 @@ def test_other_findings_get_advice():
         twin=lambda d: d.z + 0.01 * d.proxy
     )
     advice = " ".join(probreg.fit("y ~ x + z + twin", data).diagnose().advice)
-    assert 'with_cov("HAC")' in advice
+    assert 'refit(cov_type="HAC")' in advice
     assert "Collinearity" in advice
 
 
@@ -284,11 +286,11 @@ def test_the_response_cannot_set_its_own_weight(sample):
 
 
 def test_advice_keeps_the_allowance_for_dependence(engel):
-    advice = " ".join(
-        probreg.fit("foodexp ~ income", engel, cov_type="HAC", lags=3).diagnose().advice
-    )
-    assert 'cov_type="HAC", lags=3, variance="auto")' in advice
-    assert "Neighbouring" not in advice
+    fit = probreg.fit("foodexp ~ income", engel, cov_type="HAC", lags=3)
+    findings = fit.diagnose().findings
+    [fix] = findings.query("kind == 'variance'")["fix"]
+    assert fit.refit(**fix).cov_type == "HAC"
+    assert "dependence" not in findings["kind"].tolist()
 
 
 @pytest.mark.parametrize("noisy", [0, 39])

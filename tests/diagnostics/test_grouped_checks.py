@@ -130,9 +130,6 @@ def test_cooks_distance_is_the_move_of_the_coefficients(groups):
     move = (coef - gls(v[np.ix_(kept, kept)], x[kept], data.y[kept])[0])[own]
     cov = np.linalg.inv(information)[own, own] * fit._estimate.scale
     distance = move @ np.linalg.solve(cov, move) / len(move)
-    extremes = fit._state.findings().extremes
-    assert extremes.influential[0] == 9
-    assert extremes.largest_cooks == pytest.approx(distance)
     if groups.startswith("+"):
         assert fit.influence().cooks_distance[9] == pytest.approx(distance)
     points, contour, _ = panels_of(fit._state, "leverage")[0].layers
@@ -206,13 +203,12 @@ def test_every_suggested_call_runs(groups, timing):
         if "bend" in faults:
             data.loc[9, ["x", "y"]] = 12, -10
         fit = probreg.fit(f"y ~ x + w {groups}", data, **timing)
-        for sentence in fit.diagnose().advice:
-            for code in re.findall(r"probreg\.fit\(.*\)|fit\.\w+\(.*?\)", sentence):
-                eval(code, {"probreg": probreg, "fit": fit, "df": data})
-                calls.add(code)
+        for code in filter(None, (own.code for own in fit._state.advised())):
+            eval(code, {"fit": fit})
+            calls.add(code)
     assert any("center(w)**2" in code for code in calls)
     assert any('variance="auto"' in code for code in calls)
-    assert any('cluster="g"' in code for code in calls) == groups.startswith("|")
+    assert any(re.search('cluster=.*"g"', code) for code in calls) == groups.startswith("|")
 
 
 @pytest.mark.parametrize("groups", ["| g + t", "+ (1 + w | g)"])

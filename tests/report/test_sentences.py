@@ -164,14 +164,15 @@ def test_textbook_tests_that_one_row_decides_are_explained():
     text = advice("y ~ x", data)
     assert " White and Goldfeld-Quandt reject constant variance." in text
     assert "Breusch-Pagan" not in text
-    assert f"the outliers at row {row} may explain that" in text
+    assert text.startswith(f"Row {row} is an outlier")
+    assert "an outlier may explain that" in text
 
 
 @pytest.mark.parametrize("bend", [2, -2], ids=["wider", "narrower"])
 def test_the_robust_error_is_set_against_the_classical_one(bend):
     data = simulate(lambda d: np.exp(bend * d.x**2))
     ratio = error_ratios("y ~ z + x", data, "HC2")["x"]
-    sentence = "The robust standard error of x is {} times the classical one. Quote the robust"
+    sentence = "The robust standard error of x is {} times the classical one."
     assert np.sign(ratio - 1) == np.sign(bend)
     assert figures(advice("y ~ z + x", data), sentence) == [ratio]
 
@@ -187,29 +188,28 @@ def test_errors_that_are_already_robust_are_credited():
 def test_a_bend_is_located_and_sized(name):
     data = simulate(mean=lambda d: d.z + 1.5 * d[name] ** 2)
     straight = smf.ols("y ~ x + z", data).fit()
-    bends = "I(fitted**2) + I(fitted**3) + I(x**2) + I(z**2)"
-    curved = smf.ols(f"y ~ x + z + {bends}", data.assign(fitted=straight.fittedvalues)).fit()
+    curved = smf.ols(f"y ~ x + z + I({name}**2)", data).fit()
     text = advice("y ~ x + z", data)
-    sentence = f"The mean bends with {name}: a curve would explain {{}}% of the residual variance"
+    sentence = f"y bends with {name}: a curve would explain {{}}% of the residual variance"
     assert figures(text, sentence) == [100 * (1 - curved.ssr / straight.ssr)]
     assert f'"y ~ x + z + I(center({name})**2)"' in text
 
 
-@pytest.mark.parametrize(
-    ("growth", "sentence"),
-    [
-        (0, "A missing curve explains this pattern better than a changing variance does"),
-        (1, "A missing curve makes part of this pattern"),
-    ],
-)
-def test_a_curve_takes_all_the_blame_only_if_the_variance_is_constant(growth, sentence):
+@pytest.mark.parametrize(("growth", "kinds"), [(0, ["curve"]), (1, ["curve", "variance"])])
+def test_a_curve_takes_all_the_blame_only_if_the_variance_is_constant(growth, kinds):
     data = simulate(lambda d: np.exp(growth * d.x), mean=lambda d: 5 * d.x**2)
-    assert sentence in advice("y ~ x", data)
+    checks = probreg.fit("y ~ x", data).diagnose()
+    assert checks.heteroskedastic
+    assert checks.findings["kind"].tolist() == kinds
+    assert ("The variance" in " ".join(checks.advice)) == bool(growth)
 
 
 def test_an_interaction_is_not_blamed_on_one_variable():
-    text = advice("y ~ x + z", simulate(mean=lambda d: 2 * d.z + 2 * d.x * d.z))
-    assert "The mean is not straight" in text
+    data = simulate(mean=lambda d: 2 * d.z + 2 * d.x * d.z)
+    text = advice("y ~ x + z", data)
+    share = 1 - smf.ols("y ~ x * z", data).fit().ssr / smf.ols("y ~ x + z", data).fit().ssr
+    sentence = "The effect of x depends on z: their interaction would explain {}% of"
+    assert figures(text, sentence) == [100 * share]
     assert "bends with" not in text
 
 
@@ -218,25 +218,32 @@ def test_one_outlier_is_named_with_its_distance(jump):
     data = simulate()
     data.loc[17, "y"] += jump
     distance = smf.ols("y ~ x", data).fit().get_influence().resid_studentized_external[17]
-    sentence = "There is an outlier at row 17, {} sd from the fit. Check it"
+    sentence = "Row 17 is an outlier: {} sd from the fit to the other rows."
     assert figures(advice("y ~ x", data), sentence) == [abs(distance)]
 
 
 def test_outliers_are_counted_and_listed_worst_first():
     data = simulate(rows=200)
     data.loc[[10, 20, 30, 40], "y"] += [15, -25, 12, 20]
-    test = smf.ols("y ~ x", data).fit().outlier_test()
-    sentence = "There are {} outliers, up to {} sd from the fit; the worst are rows 20, 40, 10."
-    expected = [(test["bonf(p)"] < 0.05).sum(), test["student_resid"].abs().max()]
-    assert figures(advice("y ~ x", data), sentence) == expected
+    whole = smf.ols("y ~ x", data).fit()
+    rest = smf.ols("y ~ x", data.drop([10, 20, 30, 40])).fit()
+    worst = smf.ols("y ~ x", data.drop([10, 30, 40])).fit().outlier_test()["student_resid"][20]
+    sentence = (
+        "Rows 20, 40, 10, 30 are outliers: up to {} sd from the fit to the other rows. They make "
+        "the residual sd {} times as large"
+    )
+    assert figures(advice("y ~ x", data), sentence) == [-worst, np.sqrt(whole.scale / rest.scale)]
 
 
-def test_a_row_that_the_fit_leans_on_is_named_with_cooks_distance():
+def test_a_row_that_the_fit_leans_on_is_named_with_its_pull():
     data = simulate(rows=60)
     data.loc[5, ["x", "y"]] = 6, 8
-    distances, _ = smf.ols("y ~ x", data).fit().get_influence().cooks_distance
-    sentence = "The fit leans on row 5 (Cook's distance up to {})."
-    assert figures(advice("y ~ x", data), sentence) == [distances[5]]
+    rest = smf.ols("y ~ x", data.drop(5)).fit()
+    move = smf.ols("y ~ x", data).fit().params - rest.params
+    text = advice("y ~ x", data)
+    assert text.startswith("Row 5 is far out in x, and off the line")
+    pull = np.sqrt(move @ np.linalg.solve(rest.cov_params(), move))
+    assert figures(text, "moves the estimates by up to {} standard errors") == [pull]
 
 
 @pytest.mark.parametrize("side", [1, -1], ids=["right", "left"])
@@ -245,7 +252,7 @@ def test_skewed_residuals_are_given_with_their_side(side):
     residuals = smf.ols("y ~ x", data).fit().resid
     expected = [stats.skew(residuals), stats.kurtosis(residuals, fisher=False)]
     assert np.sign(expected[0]) == side
-    assert figures(advice("y ~ x", data), "not normal (skewness {}, kurtosis {}).") == expected
+    assert figures(advice("y ~ x", data), "not normal (skewness {}, kurtosis {}, where") == expected
 
 
 def drifting(sd=lambda d: 1):
@@ -254,25 +261,26 @@ def drifting(sd=lambda d: 1):
 
 
 def test_correlated_neighbours_are_sized_and_sent_to_automatic_hac():
-    data = drifting()
-    rho = acf(smf.ols("y ~ x", data).fit().resid, nlags=1)[1]
+    data = drifting()[["x", "y"]]
+    rho = acf(smf.ols("y ~ x", data).fit().resid, nlags=1)[1] + 1 / 600  # less the mean's share
     text = advice("y ~ x", data)
-    assert figures(text, "Neighbouring residuals are correlated ({}, ") == [rho]
-    assert 'If the rows are in time order, use fit.with_cov("HAC")' in text
+    assert figures(text, "neighbouring rows are correlated ({}, ") == [rho]
+    assert "If the rows are in time order, use HAC errors" in text
 
 
 @pytest.mark.parametrize(
     ("options", "remedy"),
     [
-        ({"time": "t"}, 'fit.with_cov("HAC")'),
-        ({"time": "period", "panel": "unit"}, 'fit.with_cov(cluster="unit")'),
+        ({"time": "t"}, 'fit.refit(cov_type="HAC")'),
+        ({"time": "period", "panel": "unit"}, 'fit.refit(cluster="unit")'),
     ],
 )
 def test_correlation_in_a_declared_time_gets_one_remedy_that_works(options, remedy):
     fit = probreg.fit("y ~ x", drifting(lambda d: np.exp(d.x)), **options)
     text = " ".join(fit.diagnose().advice)
-    assert text.startswith("The variance grows with x")
-    assert f"Use {remedy}" in text
+    assert "residuals are correlated over time" in fit.diagnose().advice[0]
+    assert fit.diagnose().advice[0].endswith(remedy)
+    assert "The variance grows with x" in text
     assert "If the rows" not in text
     assert 'with_cov("robust")' not in text
     assert "correlated" not in " ".join(eval(remedy).diagnose().advice)
@@ -285,12 +293,12 @@ def test_a_report_quotes_no_errors_that_ignore_correlation_over_time(tmp_path):
 
 def test_the_suggested_variance_model_takes_the_default_clustered_errors():
     text = advice("y ~ x", drifting(lambda d: np.exp(d.x)), cluster="unit", cov_type="cluster")
-    assert 'probreg.fit("y ~ x", df, cluster="unit", variance="auto")' in text
+    assert 'fit.refit(variance="auto", cov_type=None)' in text
 
 
-def test_clustered_outliers_are_not_sent_to_a_likelihood_that_ignores_the_clusters():
+def test_clustered_tails_are_not_sent_to_a_likelihood_that_ignores_the_clusters():
     data = drifting()
-    data.loc[17, "y"] += 12
+    data["y"] = data.x + np.random.default_rng(0).laplace(size=600)
     assert "student" in advice("y ~ x", data)
     assert "student" not in advice("y ~ x", data, cluster="unit")
 
@@ -329,7 +337,7 @@ def test_a_responses_name_does_not_choose_the_form_of_its_numbers(name, tmp_path
 
 
 def test_neighbours_that_alternate_get_no_warning():
-    assert "Neighbouring" not in advice("y ~ x", simulate(mean=lambda d: -np.roll(d.noise, 1)))
+    assert "correlated" not in advice("y ~ x", simulate(mean=lambda d: -np.roll(d.noise, 1)))
 
 
 def test_collinear_terms_are_named_worst_first_with_the_widening():
@@ -337,7 +345,7 @@ def test_collinear_terms_are_named_worst_first_with_the_widening():
     data["total"] = data.x + 0.5 * data.z + 0.05 * np.random.default_rng(2).normal(size=600)
     design = smf.ols("y ~ z + x + total", data).exog
     widening = np.sqrt(variance_inflation_factor(design, 3))
-    sentence = "Collinearity widens the errors of 'total', 'x', 'z', by up to {} times."
+    sentence = "Collinearity widens the errors of 'total', 'x', 'z', by up to {} times:"
     assert figures(advice("y ~ z + x + total", data), sentence) == [widening]
 
 
@@ -345,7 +353,7 @@ def test_collinear_terms_are_named_worst_first_with_the_widening():
 def test_known_weights_in_the_wrong_units_are_caught(sd):
     data = simulate(lambda d: sd).assign(w=1.0)
     text = advice("y ~ x", data, weights="w", weight_type="known")
-    sentence = "The residuals are {} times as large as the known weights say."
+    sentence = "The residuals are {} times as large as the known weights say"
     assert figures(text, sentence) == [np.sqrt(smf.ols("y ~ x", data).fit().scale)]
 
 

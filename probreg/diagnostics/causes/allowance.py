@@ -19,7 +19,7 @@ from probreg.numerics.groups.sums import LevelSums
 FEWEST_CLUSTERS = 10  # for a grouping to be treated as clusters
 FEWEST_STRETCHES = 10
 MOST_PERSISTENT = 0.97
-NOTICEABLE = 1.645  # standard errors of a correlation: a one-sided test at 5%
+ONE_SIDED = 1.645  # standard errors, for a test at 5%
 MOST_COMPARED = 12  # slopes
 
 
@@ -118,7 +118,7 @@ class Allowance:
             return 0.0
         correlation = self.neighbours.correlation(errors)
         pairs = len(self.neighbours.earlier)
-        if correlation * np.sqrt(pairs) < NOTICEABLE:
+        if correlation * np.sqrt(pairs) < ONE_SIDED:
             return 0.0
         return min(correlation + 2 * (1 + 3 * correlation) / pairs, MOST_PERSISTENT)
 

@@ -277,7 +277,7 @@ def is_over_time(trial: Trial, serial: Persistence, grouped: Grouping) -> bool:
     borders = neighbours.where(~neighbours.share_a_level(grouped.codes))
     if grouped.levels < FEWEST_CLUSTERS:
         return True
-    return len(borders.earlier) > 0 and borders.correlation(trial.clipped) > serial.correlation / 2
+    return not len(borders.earlier) or borders.correlation(trial.clipped) > serial.correlation / 2
 
 
 def coarsest(case: Case, found: Grouping) -> Grouping:

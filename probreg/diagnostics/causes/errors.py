@@ -1,5 +1,6 @@
 """From the dependence that is found to its cause, with the errors that would allow for it."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from probreg.diagnostics.causes.allowance import FEWEST_CLUSTERS, Allowance
@@ -16,11 +17,12 @@ from probreg.diagnostics.causes.dependence import (
     persistence,
 )
 from probreg.diagnostics.causes.heterogeneity import slopes
-from probreg.diagnostics.causes.records import Fix, Grouped, Serial, Slopes
+from probreg.diagnostics.causes.records import Cause, Fix, Grouped, Serial, Slopes
 from probreg.diagnostics.causes.trial import dummies
 from probreg.formula.editing import with_term
 from probreg.formula.words import quoted
 
+ACROSS = 0.05  # neighbours that share a level less often than this owe it no correlation
 MOST_LAGGED = 6  # other predictors that a fix lags
 
 
@@ -30,6 +32,7 @@ class Dependent(NamedTuple):
     cause: Grouped | Serial | Slopes
     case: Case
     allowance: Allowance
+    besides: Cause | None = None  # a second one, which this does not account for
 
 
 def dependent(case: Case) -> Dependent | None:
@@ -39,6 +42,8 @@ def dependent(case: Case) -> Dependent | None:
     if not case.covariance.autocorrelation and len(clusters := clusters_of(case)) < 2:
         grouped = grouping(case, trial, case.levels.grouping, clusters)
     serial = persistence(case)
+    if grouped and serial and serial.neighbours.share_a_level(grouped.codes).mean() < ACROSS:
+        return _both(_grouped(case, grouped), _serial(case, serial), grouped.gain > serial.gain)
     if grouped and serial:
         grouped, serial = (
             (None, serial) if is_over_time(trial, serial, grouped) else (grouped, None)
@@ -49,6 +54,17 @@ def dependent(case: Case) -> Dependent | None:
     if grouped:
         return _grouped(case, coarsest(case, grouped))
     return _serial(case, serial) if serial else None
+
+
+def _both(grouped: Dependent, serial: Dependent, is_grouped_worse: bool) -> Dependent:
+    """Join shared errors with persistence across them, as in a panel with shocks to each year."""
+    first, second = (grouped, serial) if is_grouped_worse else (serial, grouped)
+    besides = second.cause
+    clusters = [(own.cause.fix or {}).get("cluster") for own in (first, second)]
+    if all(isinstance(own, str) for own in clusters):
+        besides = replace(besides, fix=(besides.fix or {}) | {"cluster": clusters})
+    allowance = replace(grouped.allowance, neighbours=serial.allowance.neighbours)
+    return Dependent(first.cause, grouped.case, allowance, besides)
 
 
 def _grouped(case: Case, found: Grouping) -> Dependent:
@@ -65,6 +81,9 @@ def _grouped(case: Case, found: Grouping) -> Dependent:
         fix, allowance = case.changes, case.allowance
     elif recipe.is_mixed:
         fix = case.fix(formula=with_term(case.formula, f"(1 | {name})"))
+        if not all(is_nested(found.codes, own) for own in clusters_of(case)):
+            # Robust errors need clusters that hold every grouping.
+            fix = case.fix(formula=fix["formula"], cov_type="classical", cluster=None)
     elif isinstance(declared, str) and not is_nested(clusters_of(case)[0], found.codes):
         fix = case.clustering([declared, found.name])
     else:

@@ -6,7 +6,7 @@ import numpy as np
 
 from probreg.diagnostics.causes.case import Case, Rival, number
 from probreg.diagnostics.causes.records import Bounded, Code
-from probreg.diagnostics.causes.spread import spreads
+from probreg.diagnostics.causes.spread import growth, spreads
 from probreg.diagnostics.causes.trial import Trial, standardised
 from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
@@ -130,10 +130,10 @@ def _is_count(case: Case, zeros: float) -> bool:
     if zeros >= max(ZEROS, 2 / trial.n) and np.mean(standardised(trial.y) ** 3) > 0:
         return True
     low, high = DISPERSIONS
-    if not zeros and not (trial.n >= POISSON_ROWS and low < _dispersion(trial) < high):
+    is_poisson = trial.n >= POISSON_ROWS and low < _dispersion(trial) < high
+    if not ((is_poisson or zeros) and growth(trial).exceeds(0)):
         return False
-    grows = np.abs(trial.unit) @ standardised(trial.fitted) > 0
-    return bool(grows) and any(own.p_value() < case.levels.variance for own in spreads(trial)[:1])
+    return is_poisson or any(own.p_value() < case.levels.variance for own in spreads(trial)[:1])
 
 
 def _dispersion(trial: Trial) -> float:

@@ -9,7 +9,7 @@ from probreg.diagnostics.causes.dependence import suspected
 from probreg.diagnostics.causes.mean import MOST_CURVED, curve, interaction
 from probreg.diagnostics.causes.records import Scale
 from probreg.diagnostics.causes.shape import tails
-from probreg.diagnostics.causes.spread import NOTICEABLE, reweighted, spreads
+from probreg.diagnostics.causes.spread import NOTICEABLE, growth, reweighted, spreads
 from probreg.diagnostics.causes.trial import Trial
 from probreg.formula.editing import with_factor, with_response
 from probreg.formula.scales import scale_of
@@ -36,7 +36,7 @@ def scale(case: Case, bend: Rival | None) -> Rival | None:
 
     # Over a narrow range the log is all but straight, and what it gains there is only the skew's.
     is_narrow = trial.y.max() < NARROW * trial.y.min()
-    if is_narrow and not _spread(bend.mended if bend else case, NOTICEABLE):
+    if is_narrow and not spread_of(bend.mended if bend else case, NOTICEABLE):
         return None
 
     changed = [own for own in trial.predictors.values() if logged.predictors[own.name] is not own]
@@ -47,7 +47,7 @@ def scale(case: Case, bend: Rival | None) -> Rival | None:
             formula, predictor.factor or "", logged.predictors[predictor.name].text
         )
     mended = case.mended(replace(logged, y=logs), formula=formula)
-    spread = _spread(case, NOTICEABLE)
+    spread = spread_of(case, NOTICEABLE)
     if not _is_cured(case, mended, bend, spread):
         return None
     cause = Scale(
@@ -94,7 +94,7 @@ def _with_logs(trial: Trial) -> Trial:
     return best
 
 
-def _spread(case: Case, level: float) -> float:
+def spread_of(case: Case, level: float) -> float:
     """Give the statistic of a change in the variance, or 0 if it is not significant."""
     trial = case.trial
     for worst in spreads(trial)[:1]:
@@ -107,10 +107,13 @@ def _is_cured(case: Case, mended: Case, bend: Rival | None, spread: float) -> bo
     """Tell whether the log clears what was seen, and brings no flaw of its own."""
     if mended.trial.is_exact:
         return True
-    spread_left = _spread(mended, case.levels.variance)
+    spread_left = spread_of(mended, case.levels.variance)
     bend_left = max((own.gain for own in (curve(mended), interaction(mended)) if own), default=0.0)
     if bend:  # a χ² is twice a gain
         return spread_left + 2 * bend_left < MOSTLY_GONE * (spread + 2 * bend.gain)
     if spread_left or bend_left:
         return False
-    return bool(spread or (tails(case) and not tails(mended)))
+    # If the errors were fixed amounts, the log sd of their logs would have a slope of -1.
+    own = growth(mended.trial)
+    is_proportional = own.exceeds(-1) and own.slope > -0.5
+    return bool(spread or is_proportional or (tails(case) and not tails(mended)))

@@ -21,13 +21,14 @@ from probreg.diagnostics.causes.records import (
     Slopes,
     Variance,
 )
-from probreg.diagnostics.causes.scale import scale
-from probreg.diagnostics.causes.spread import reweighted, spreads
+from probreg.diagnostics.causes.scale import scale, spread_of
+from probreg.diagnostics.causes.spread import NOTICEABLE, reweighted, spreads
 from probreg.diagnostics.verdict import REASSURING, TRIVIAL_RATIO, Verdict
 
 FEWEST_DF = 3
 MOST_CODED = 8  # columns
 MOST_REPAIRS = 4  # of the mean
+AFTER_SEARCH = 2.0  # a ratio of sds that still matters, once the best form has been fitted
 FAR_MORE = 10  # a ratio of gains in log-likelihood
 
 
@@ -78,7 +79,7 @@ def _of_errors(case: Case, verdict: Verdict, is_mended: bool) -> Iterator[Cause]
     shared = dependent(case)
     differing = studies(case)
     if shared and not (differing and not isinstance(shared.cause, Grouped)):
-        yield shared.cause
+        yield from filter(None, [shared.cause, shared.besides])
         is_mended |= shared.case is not case
         case, allowance = shared.case, shared.allowance
     elif differing:
@@ -89,16 +90,17 @@ def _of_errors(case: Case, verdict: Verdict, is_mended: bool) -> Iterator[Cause]
         if long_tails := shape.tails(case):  # there is a finding either way, so none is added
             case = replace(case, levels=case.levels._replace(variance=case.levels.alpha))
         changing = _variance(case, verdict, allowance, is_mended, is_dependent=bool(shared))
-        if changing:
+        row = None if shared else rows.influential(case)
+        if (
+            row
+            and not (changing and spread_of(row.mended, NOTICEABLE))
+            and (changing or not long_tails)
+        ):
+            pulling, changing = row.cause, None  # it may tilt the fit into a changing spread
+        if changing or pulling:
             long_tails = None
-        elif not (long_tails or shared):
-            pulling = _influential(case)
     lone = None if pulling else rows.lone_row(case)
     yield from filter(None, [changing, lone, shape.collinear(case), pulling, long_tails])
-
-
-def _influential(case: Case) -> Cause | None:
-    return rival.cause if (rival := rows.influential(case)) else None
 
 
 def _variance(
@@ -107,7 +109,9 @@ def _variance(
     trial = case.trial
     level = case.levels.variance
     is_modelled = trial.sample.recipe.log_variance is not None
-    least = REASSURING if is_modelled else TRIVIAL_RATIO
+    least = TRIVIAL_RATIO
+    if is_modelled:  # with errors that are robust to the rest, by default
+        least = AFTER_SEARCH if case.spec.variance == "auto" else REASSURING
     tests = spreads(trial)
     if not is_mended:
         if verdict.status != "changes" or verdict.scores.p_value >= level:

@@ -21,7 +21,8 @@ COLLINEAR = 10.0  # a VIF
 
 def tails(case: Case) -> Tails | None:
     trial = case.trial
-    errors = standardised(trial.unit[trial.is_free])
+    free = trial.is_free
+    errors = standardised(trial.e[free] / np.sqrt(1 - trial.sweep.leverage[free]))
     skewness, kurtosis = _moments(errors)
     is_skewed = abs(skewness) >= SLIGHT_SKEWNESS
     is_heavy = kurtosis - 3 >= SLIGHT_KURTOSIS

@@ -8,7 +8,7 @@ import numpy as np
 
 from probreg.design.mask import WEIGHT
 from probreg.diagnostics.candidates import FEWEST_ROWS, FITTED, MOST_LEVELS, STRONG_FIT, WEIGHTS
-from probreg.diagnostics.causes.allowance import Allowance, Inflation
+from probreg.diagnostics.causes.allowance import ONE_SIDED, Allowance, Inflation
 from probreg.diagnostics.causes.sample import codes_of
 from probreg.diagnostics.causes.trial import Sweep, Trial, dummies, standardised
 from probreg.diagnostics.profile import Profile
@@ -114,12 +114,33 @@ def reweighted(trial: Trial) -> Trial:
     return trial
 
 
+class Growth(NamedTuple):
+    """The slope of the log sd on the fitted values."""
+
+    slope: float
+    std_error: float
+
+    def exceeds(self, slope: float) -> bool:
+        return self.slope - slope > ONE_SIDED * self.std_error
+
+
+def growth(trial: Trial) -> Growth:
+    fitted = trial.fitted - trial.fitted.mean()
+    sizes = _raw_sizes(trial) / np.abs(trial.unit).mean()
+    squares = fitted @ fitted + 1e-300
+    return Growth(float(fitted @ sizes / squares), float(sizes.std() / np.sqrt(squares)))
+
+
 def _sizes(trial: Trial) -> Array:
-    """Give the standardised sizes of the residuals, with Im's correction for skew."""
+    return standardised(_raw_sizes(trial))
+
+
+def _raw_sizes(trial: Trial) -> Array:
+    """Give the sizes of the residuals, with Im's correction for skew."""
     unit = trial.unit
     sizes = np.minimum(np.abs(unit), CLIP)
     sizes = sizes - np.mean(np.sign(unit) * (sizes < CLIP)) * unit
-    return standardised(np.where(trial.is_free, sizes, sizes[trial.is_free].mean()))
+    return np.where(trial.is_free, sizes, sizes[trial.is_free].mean())
 
 
 def _drivers(trial: Trial) -> Iterator[tuple[str, Array, bool]]:
