@@ -188,7 +188,7 @@ def _told(
     values = choices.column.values
     across = (unit[-1] - unit[0])[None]
     if _is_straight(values, forms):
-        step = _step(recipe, variable)
+        step = step_of(recipe, variable)
         return _Told("straight", [Comparison(0.0, step)], across * step / np.ptp(values))
     if values[0] > 0 and _is_straight(logs := np.log(values), forms):
         return _Told("log", [Comparison(1.0, RATIO)], across * np.log(RATIO) / np.ptp(logs))
@@ -205,7 +205,7 @@ def _is_straight(x: Array, forms: Array) -> bool:
     return bool((np.abs(rises - line) <= noise).all())
 
 
-def _step(recipe: Recipe, variable: Variable) -> float:
+def step_of(recipe: Recipe, variable: Variable) -> float:
     """Give one unit, unless that is far from the differences that the data has."""
     assert variable.moments is not None
     sd = float(variable.moments.sd)

@@ -148,7 +148,7 @@ def _doubt(finding: Advised, covariance: Covariance) -> Doubt | None:
         text = "The rows are not independent, which biases a model of the response's own past."
         return Doubt(finding, NOT_THE_NUMBERS, text)
     if cause := WRONG_INTERVALS.get(finding.kind):
-        return Doubt(finding, NOT_THE_INTERVALS, f"They may be much too narrow, as {cause}.")
+        return Doubt(finding, NOT_THE_INTERVALS, f"They may be too narrow, as {cause}.")
     if finding.kind == "variance" and covariance.kind == "classical":
         text = "They may be too narrow or too wide, as the rows do not scatter as they assume."
         return Doubt(finding, NOT_THE_INTERVALS, text)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from probreg.formula.scales import Scale, scale_of
 from probreg.inference.group_tables import group_covariance
-from probreg.inference.relations import DATE_STEPS, RATIO, Comparison, Relation
+from probreg.inference.relations import DATE_STEPS, RATIO, Comparison, Relation, step_of
 from probreg.report.numbers import digits_for, p_text, significant
 from probreg.report.page import Bullets, Element
 from probreg.report.plots.answers import fit_panel
@@ -131,11 +131,26 @@ def where(relation: Relation, comparison: Comparison, wording: Wording) -> str:
     if relation.shape != "straight":
         start, end = (wording.value(value, column) for value in comparison)
         return f"where {name} is {end} than where it is {start}"
+    direction = "later" if wording.recipe.kinds[column] == "date" else "higher"
+    return f"where {name} is {_step(comparison.end, column, wording)} {direction}"
+
+
+def _step(step: object, column: str, wording: Wording) -> str:
     if wording.recipe.kinds[column] == "date":
-        step = next(words for words, days in DATE_STEPS.items() if days == comparison.end)
-        return f"where {name} is {step} later"
-    step = wording.value(comparison.end, column, with_units=False)
-    return f"where {name} is {wording.amount(step, column, is_difference=True)} higher"
+        return next(words for words, days in DATE_STEPS.items() if days == step)
+    return wording.amount(wording.value(step, column, with_units=False), column, is_difference=True)
+
+
+def _pace(relation: Relation, row: int, measure: Measure) -> str:
+    """Put the stretches of a curve, which differ in length, on one footing."""
+    if relation.shape != "curved" or len(relation.comparisons) < 2:
+        return ""
+    wording = measure.wording
+    step = step_of(wording.recipe, relation.variable)
+    [length] = np.diff(np.array(relation.comparisons[row], float))
+    pace = measure.converted(relation.table[BAR] * step / length)["estimate"].iloc[row]
+    words = _step(step, relation.variable.name, wording)
+    return f" That is about {measure.size(pace, 2)} for each step of {words}."
 
 
 def _sentence(relation: Relation, row: int, measure: Measure) -> str:
@@ -156,7 +171,8 @@ def _sentence(relation: Relation, row: int, measure: Measure) -> str:
     if not bar["upper"] > bar["lower"]:
         return f"In these rows, {claim}."
     if _is_clear(bar):
-        return f"On average, {claim} (95% interval {measure.limits(bar)})."
+        pace = _pace(relation, row, measure)
+        return f"On average, {claim} (95% interval {measure.limits(bar)}).{pace}"
     return (
         f"It is not clear whether {subject} is higher or lower {place}. The estimate is "
         f"{measure.change(bar)} (95% interval {measure.limits(bar)})."

@@ -161,7 +161,7 @@ def _weighting(before: PlotRows, after: PlotRows, words: Words) -> list[Panel]:
 def _recommended(first: Answers, answers: Answers) -> Iterator[Element]:
     yield " ".join(_standing(first, answers))
     if doubt := first_doubt(answers):
-        yield Caution(doubt.lead, f"{doubt.text} {_message(doubt.finding, answers)}")
+        yield Caution(doubt.lead, _message(doubt.finding, answers))
     yield from answer_elements(answers)
     yield " ".join([*model_sentences(answers), *list(interval_sentences(answers))[1:]])
     if answers.posterior:

@@ -131,7 +131,8 @@ def test_a_curve_is_not_told_as_one_slope(data, answer, curve):
         size, *ends = np.abs(contrast("hill ~ x + I(x**2)", data, form))
         place = f"where x is {end} than where it is {start}"
         sentence = f"is {{}} {direction} {place} (95% interval {{}} to {{}})"
-        assert figures(text, sentence) == [size, *sorted(ends)]
+        sentence += ". That is about {} for each step of 1."
+        assert figures(text, sentence) == [size, *sorted(ends), size / form[1]]
     assert figures(text, "highest where x is about {}.")[0].expected == pytest.approx(6, abs=0.15)
 
 

@@ -26,7 +26,7 @@ class RowDegrees(Degrees):
         seen = contrasts.squares
         if self.saturated:
             seen = seen - self.saturated.along(contrasts)
-        with np.errstate(invalid="ignore"):  # at the origin of a model with no constant
+        with np.errstate(divide="ignore", invalid="ignore"):  # where no row has a say
             df = seen**2 / (contrasts.squares * self.bound.along(contrasts))
         df = np.where(df > 0, df, self.most).clip(1, self.most)
         is_few = df < AMPLE_DF
