@@ -24,8 +24,8 @@ reports: $(VENV)/.product
 	$(BIN)/probreg report "foodexp ~ income" examples/data/engel.csv -o reports/engel.html \
 		--title "Food spending and income" --focus income \
 		--label "foodexp=Food spending (francs)" --label "income=Income (francs)"
-	$(BIN)/probreg report "log(invest) ~ log(value) + log(capital) | firm" examples/data/grunfeld.csv \
-		--cluster firm --time year --panel firm -o reports/grunfeld.html \
+	$(BIN)/probreg report "log(invest) ~ log(value) + log(capital) | firm + year" examples/data/grunfeld.csv \
+		--cluster firm -o reports/grunfeld.html \
 		--title "Investment by eleven firms" --focus value --label "invest=Investment (million dollars)" \
 		--label "value=Market value (million dollars)" --label "capital=Capital stock (million dollars)"
 	$(BIN)/probreg report "score ~ hours + tutoring + (1 + hours | school)" examples/data/schools.csv \

@@ -121,18 +121,24 @@ def _without_focus(fit: FitRecord, measure: Measure) -> str:
 
 
 def caution(answers: Answers, has_recommended: bool) -> Caution | str:
-    if not (doubt := first_doubt(answers)):
+    if not (doubt := gravest_doubt(answers)):
         return ""
     step = f"See “{CHECKS}”."
     if has_recommended and doubt.finding is answers.advised[0]:
         step = f"“{RECOMMENDED}”, below, gives the answer with that put right."
+    elif has_recommended:
+        step += f" “{RECOMMENDED}” takes the first step."
     return Caution(doubt.lead, f"{doubt.text} {step}")
 
 
-def first_doubt(answers: Answers) -> Doubt | None:
-    """Give the first finding that spoils the quoted numbers, or else the first to qualify them."""
+def gravest_doubt(answers: Answers) -> Doubt | None:
+    """Give the gravest doubt: about the estimates, about their intervals, or a mild one."""
     doubts = (_doubt(finding, answers.fit.covariance) for finding in answers.advised)
-    return min(filter(None, doubts), key=lambda doubt: doubt.is_mild, default=None)
+    return min(
+        filter(None, doubts),
+        key=lambda own: (own.is_mild, own.lead != NOT_THE_NUMBERS),
+        default=None,
+    )
 
 
 def _doubt(finding: Advised, covariance: Covariance) -> Doubt | None:

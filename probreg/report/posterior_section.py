@@ -9,7 +9,7 @@ from probreg.report import posterior as words
 from probreg.report.allowance import allowance, refuted
 from probreg.report.analysis import Answers, Sampled
 from probreg.report.document import Table
-from probreg.report.opening import first_doubt, measure_of
+from probreg.report.opening import gravest_doubt, measure_of
 from probreg.report.page import Bullets, Caution, Element, Fold, Heading
 from probreg.report.plots.posterior import check_panels, compared_labels, fit_name
 from probreg.report.relations import posterior_panel, posterior_sentences
@@ -42,7 +42,8 @@ def posterior_elements(answers: Answers, is_introduced: bool) -> Iterator[Elemen
     covariance = answers.fit.covariance
     measure = measure_of(answers)
     if is_introduced:
-        yield f"The figures so far come from {fit_name(record)}. {INTRODUCTION}"
+        gloss = ", a standard way to fit a multilevel model" if record.settings.groups else ""
+        yield f"The figures so far come from {fit_name(record)}{gloss}. {INTRODUCTION}"
     doubts = _doubts(answers, sampled)
     yield from doubts
     if not record.is_converged:
@@ -58,7 +59,7 @@ def posterior_elements(answers: Answers, is_introduced: bool) -> Iterator[Elemen
         yield "By the posterior:"
         yield Bullets(sentences)
     yield " ".join(words.agreement(record, covariance, bool(doubts), answers.wording.coefficient))
-    if first_doubt(answers):
+    if gravest_doubt(answers):
         yield "The posterior rests on the same model, so the warning about that holds here too."
     yield [posterior_panel(*pair, measure, fit_name(record)) for pair in pairs]
     yield Fold("The posterior's table, priors and checks", list(_workings(answers, sampled)))

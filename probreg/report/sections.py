@@ -20,7 +20,7 @@ from probreg.report.opening import (
     RECOMMENDED,
     WRONG_MEAN,
     answer_elements,
-    first_doubt,
+    gravest_doubt,
     interval_sentences,
     model_sentences,
     opening,
@@ -160,7 +160,7 @@ def _weighting(before: PlotRows, after: PlotRows, words: Words) -> list[Panel]:
 
 def _recommended(first: Answers, answers: Answers) -> Iterator[Element]:
     yield " ".join(_standing(first, answers))
-    if doubt := first_doubt(answers):
+    if doubt := gravest_doubt(answers):
         yield Caution(doubt.lead, _message(doubt.finding, answers))
     yield from answer_elements(answers)
     yield " ".join([*model_sentences(answers), *list(interval_sentences(answers))[1:]])
@@ -180,7 +180,7 @@ def _recommended(first: Answers, answers: Answers) -> Iterator[Element]:
 
 def _standing(first: Answers, answers: Answers) -> Iterator[str]:
     yield "This is the model with the first finding put right."
-    if (doubt := first_doubt(answers)) and not doubt.is_mild:
+    if (doubt := gravest_doubt(answers)) and not doubt.is_mild:
         yield "It is a step forward, but not the last."
         return
     if not answers.advised:
@@ -190,7 +190,7 @@ def _standing(first: Answers, answers: Answers) -> Iterator[str]:
             "It sets some rows aside. Quote it if those are errors or do not belong; if they are "
             "sound, report both models."
         )
-    elif first_doubt(first):
+    elif gravest_doubt(first):
         yield "Quote its numbers in place of those at the top."
     else:
         yield "The numbers at the top stand."

@@ -300,6 +300,8 @@ def test_a_warning_stands_first_if_it_is_due(data, answer, advise, kind, options
 def test_a_mild_warning_hides_no_grave_one(data, answer, advise):
     fit = advise(probreg.fit("y ~ x", data), ("leverage", None), ("dependence", None))
     assert answer(fit).startswith("Do not quote these intervals")
+    advise(fit, ("dependence", None), ("curve", None))
+    assert answer(fit).startswith("Do not rely on these numbers")
 
 
 def test_weights_are_recommended_only_for_a_sound_mean(data, report, advise):
