@@ -1,6 +1,6 @@
 """The opening of a report: the answer, how far to trust it, and what it rests on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,18 @@ class Doubt(NamedTuple):
     lead: str
     text: str
     is_mild: bool = False
+
+
+def recommendation(advised: Sequence[Advised]) -> Advised | None:
+    """Give the first finding that need not wait, if it has a fix."""
+    first = next((own for own in advised if is_due(own, advised)), None)
+    return first if first and first.fix else None
+
+
+def is_due(finding: Advised, advised: Sequence[Advised]) -> bool:
+    """Weights wait for a sound mean: under a wrong one, they change what is estimated."""
+    is_weighting = bool((finding.fix or {}).get("variance"))
+    return not (is_weighting and any(own.kind in WRONG_MEAN for own in advised))
 
 
 def measure_of(answers: Answers) -> Measure:
@@ -124,7 +136,7 @@ def caution(answers: Answers, has_recommended: bool) -> Caution | str:
     if not (doubt := gravest_doubt(answers)):
         return ""
     step = f"See “{CHECKS}”."
-    if has_recommended and doubt.finding is answers.advised[0]:
+    if has_recommended and doubt.finding is recommendation(answers.advised):
         step = f"“{RECOMMENDED}”, below, gives the answer with that put right."
     elif has_recommended:
         step += f" “{RECOMMENDED}” takes the first step."

@@ -18,12 +18,13 @@ from probreg.report.group_section import group_elements
 from probreg.report.opening import (
     CHECKS,
     RECOMMENDED,
-    WRONG_MEAN,
     answer_elements,
     gravest_doubt,
     interval_sentences,
+    is_due,
     model_sentences,
     opening,
+    recommendation,
 )
 from probreg.report.page import Caution, Element, Fold, Heading, Page, Section
 from probreg.report.plots import residuals as plots
@@ -84,17 +85,6 @@ def fit_page(
     return Page(title or f"Regression of {names}", f"A linear model of {rows}", sections)
 
 
-def recommendation(advised: Sequence[Advised]) -> Advised | None:
-    """Give the first finding, if it has a fix worth showing."""
-    return advised[0] if advised and advised[0].fix and _is_due(advised[0], advised) else None
-
-
-def _is_due(finding: Advised, advised: Sequence[Advised]) -> bool:
-    """Weights wait for a sound mean: under a wrong one, they change what is estimated."""
-    is_weighting = bool((finding.fix or {}).get("variance"))
-    return not (is_weighting and any(own.kind in WRONG_MEAN for own in advised))
-
-
 def _sections(analysis: Analysis) -> Iterator[Section]:
     answers = analysis.answers
     estimate = answers.fit.estimate
@@ -123,7 +113,7 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
     for finding in answers.advised:
         yield Heading(TOPICS[finding.kind])
         yield _message(finding, answers)
-        if not _is_due(finding, answers.advised):
+        if not is_due(finding, answers.advised):
             yield "Weights should wait until the other findings are mended."
         elif finding.code:
             yield Code(finding.code)
@@ -179,13 +169,15 @@ def _recommended(first: Answers, answers: Answers) -> Iterator[Element]:
 
 
 def _standing(first: Answers, answers: Answers) -> Iterator[str]:
-    yield "This is the model with the first finding put right."
+    finding = recommendation(first.advised)
+    assert finding is not None
+    yield f"This is the model with one finding put right: {TOPICS[finding.kind].lower()}."
     if (doubt := gravest_doubt(answers)) and not doubt.is_mild:
         yield "It is a step forward, but not the last."
         return
     if not answers.advised:
         yield "The checks find nothing more to mend in it."
-    if first.advised[0].kind in ("outlier", "leverage"):
+    if finding.kind in ("outlier", "leverage"):
         yield (
             "It sets some rows aside. Quote it if those are errors or do not belong; if they are "
             "sound, report both models."

@@ -23,8 +23,9 @@ from probreg.inference.tables import Tabulated
 from probreg.report.analysis import Analysis, Answers, Sampled
 from probreg.report.code import shareable
 from probreg.report.naming import Labels, checked_labels
+from probreg.report.opening import recommendation
 from probreg.report.page import Page
-from probreg.report.sections import Together, fit_page, recommendation
+from probreg.report.sections import Together, fit_page
 from probreg.report.wording import Wording, warn_of_misspelt
 from probreg.results.plots import has_unweighted_twin, weighting
 from probreg.results.posterior import report_posterior

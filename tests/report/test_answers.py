@@ -313,6 +313,9 @@ def test_weights_are_recommended_only_for_a_sound_mean(data, report, advise):
     page = report(advise(fit, weights, ("curve", None)))
     assert "The recommended model" not in page
     assert "mend_variance" not in page
+    page = report(advise(fit, weights, ("curve", {"formula": "y ~ log(x)"})))
+    assert "relates y to log x" in section(page, "The recommended model")
+    assert "more weight to the rows" not in page
 
 
 @pytest.mark.xdist_group("pymc")
