@@ -1,6 +1,6 @@
 """The opening of a report: the answer, how far to trust it, and what it rests on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,18 @@ class Doubt(NamedTuple):
     lead: str
     text: str
     is_mild: bool = False
+
+
+def recommendation(advised: Sequence[Advised]) -> Advised | None:
+    """Give the first finding that need not wait, if it has a fix."""
+    first = next((own for own in advised if is_due(own, advised)), None)
+    return first if first and first.fix else None
+
+
+def is_due(finding: Advised, advised: Sequence[Advised]) -> bool:
+    """Weights wait for a sound mean: under a wrong one, they change what is estimated."""
+    is_weighting = bool((finding.fix or {}).get("variance"))
+    return not (is_weighting and any(own.kind in WRONG_MEAN for own in advised))
 
 
 def measure_of(answers: Answers) -> Measure:
@@ -121,18 +133,24 @@ def _without_focus(fit: FitRecord, measure: Measure) -> str:
 
 
 def caution(answers: Answers, has_recommended: bool) -> Caution | str:
-    if not (doubt := first_doubt(answers)):
+    if not (doubt := gravest_doubt(answers)):
         return ""
     step = f"See “{CHECKS}”."
-    if has_recommended and doubt.finding is answers.advised[0]:
+    if has_recommended and doubt.finding is recommendation(answers.advised):
         step = f"“{RECOMMENDED}”, below, gives the answer with that put right."
+    elif has_recommended:
+        step += f" “{RECOMMENDED}” takes the first step."
     return Caution(doubt.lead, f"{doubt.text} {step}")
 
 
-def first_doubt(answers: Answers) -> Doubt | None:
-    """Give the first finding that spoils the quoted numbers, or else the first to qualify them."""
+def gravest_doubt(answers: Answers) -> Doubt | None:
+    """Give the gravest doubt: about the estimates, about their intervals, or a mild one."""
     doubts = (_doubt(finding, answers.fit.covariance) for finding in answers.advised)
-    return min(filter(None, doubts), key=lambda doubt: doubt.is_mild, default=None)
+    return min(
+        filter(None, doubts),
+        key=lambda own: (own.is_mild, own.lead != NOT_THE_NUMBERS),
+        default=None,
+    )
 
 
 def _doubt(finding: Advised, covariance: Covariance) -> Doubt | None:
@@ -148,7 +166,7 @@ def _doubt(finding: Advised, covariance: Covariance) -> Doubt | None:
         text = "The rows are not independent, which biases a model of the response's own past."
         return Doubt(finding, NOT_THE_NUMBERS, text)
     if cause := WRONG_INTERVALS.get(finding.kind):
-        return Doubt(finding, NOT_THE_INTERVALS, f"They may be much too narrow, as {cause}.")
+        return Doubt(finding, NOT_THE_INTERVALS, f"They may be too narrow, as {cause}.")
     if finding.kind == "variance" and covariance.kind == "classical":
         text = "They may be too narrow or too wide, as the rows do not scatter as they assume."
         return Doubt(finding, NOT_THE_INTERVALS, text)

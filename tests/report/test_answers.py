@@ -131,7 +131,8 @@ def test_a_curve_is_not_told_as_one_slope(data, answer, curve):
         size, *ends = np.abs(contrast("hill ~ x + I(x**2)", data, form))
         place = f"where x is {end} than where it is {start}"
         sentence = f"is {{}} {direction} {place} (95% interval {{}} to {{}})"
-        assert figures(text, sentence) == [size, *sorted(ends)]
+        sentence += ". That is about {} for each step of 1."
+        assert figures(text, sentence) == [size, *sorted(ends), size / form[1]]
     assert figures(text, "highest where x is about {}.")[0].expected == pytest.approx(6, abs=0.15)
 
 
@@ -299,6 +300,8 @@ def test_a_warning_stands_first_if_it_is_due(data, answer, advise, kind, options
 def test_a_mild_warning_hides_no_grave_one(data, answer, advise):
     fit = advise(probreg.fit("y ~ x", data), ("leverage", None), ("dependence", None))
     assert answer(fit).startswith("Do not quote these intervals")
+    advise(fit, ("dependence", None), ("curve", None))
+    assert answer(fit).startswith("Do not rely on these numbers")
 
 
 def test_weights_are_recommended_only_for_a_sound_mean(data, report, advise):
@@ -310,6 +313,9 @@ def test_weights_are_recommended_only_for_a_sound_mean(data, report, advise):
     page = report(advise(fit, weights, ("curve", None)))
     assert "The recommended model" not in page
     assert "mend_variance" not in page
+    page = report(advise(fit, weights, ("curve", {"formula": "y ~ log(x)"})))
+    assert "relates y to log x" in section(page, "The recommended model")
+    assert "more weight to the rows" not in page
 
 
 @pytest.mark.xdist_group("pymc")
