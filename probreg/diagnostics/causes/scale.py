@@ -31,12 +31,14 @@ def scale(case: Case, bend: Rival | None) -> Rival | None:
     if gain < LEAST_GAIN:
         return None
     rivals = [trial, _with_logs(trial), *([bend.mended.trial] if bend else [])]
-    if logged.merit - trial.price < max(reweighted(own).merit for own in dict.fromkeys(rivals)):
+    rival = max(reweighted(own).merit for own in dict.fromkeys(rivals))
+    lead = logged.merit - trial.price - rival
+    if lead < 0:
         return None
-
     # Over a narrow range the log is all but straight, and what it gains there is only the skew's.
     is_narrow = trial.y.max() < NARROW * trial.y.min()
-    if is_narrow and not spread_of(bend.mended if bend else case, NOTICEABLE):
+    is_close = bend is not None and lead < LEAST_GAIN / 2  # and a curve keeps the units
+    if (is_narrow or is_close) and not spread_of(bend.mended if bend else case, NOTICEABLE):
         return None
 
     changed = [own for own in trial.predictors.values() if logged.predictors[own.name] is not own]
@@ -116,4 +118,4 @@ def _is_cured(case: Case, mended: Case, bend: Rival | None, spread: float) -> bo
     # If the errors were fixed amounts, the log sd of their logs would have a slope of -1.
     own = growth(mended.trial)
     is_proportional = own.exceeds(-1) and own.slope > -0.5
-    return bool(spread or is_proportional or (tails(case) and not tails(mended)))
+    return bool(spread or (tails(case) and (is_proportional or not tails(mended))))
