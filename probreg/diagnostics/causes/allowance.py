@@ -101,11 +101,16 @@ class Allowance:
     def within(self, codes: Array) -> Self:
         return replace(self, partitions=(*self.partitions, codes))
 
-    def inflations(self, directions: Array, errors: Array) -> list[Inflation]:
-        """Take orthonormal directions, and errors of unit variance from which they are removed."""
+    def inflations(
+        self, directions: Array, errors: Array, fitted: Array | None = None
+    ) -> list[Inflation]:
+        """Take orthonormal directions, and unit errors that are free of them and of `fitted`."""
+        fitted = (directions if fitted is None else fitted)[:, : len(errors)]
         directions = directions[:, : len(errors)]
         found = [Inflation(1.0, np.inf)]
-        found += [_clustered(directions, errors, own) for own in self.partitions if own.max()]
+        found += [
+            _clustered(directions, errors, own, fitted) for own in self.partitions if own.max()
+        ]
         if self.neighbours and (persistence := self.persistence(errors)):
             both = persistence * self.neighbours.correlation(directions)
             df = len(errors) * (1 - both) / (1 + both)
@@ -142,7 +147,7 @@ def intraclass(errors: Array, codes: Array) -> float:
     return float(products / max(sizes @ (sizes - 1), 1) / (squares / len(errors) + 1e-300))
 
 
-def _clustered(directions: Array, errors: Array, codes: Array) -> Inflation:
+def _clustered(directions: Array, errors: Array, codes: Array, fitted: Array) -> Inflation:
     """Take the larger of a sandwich, which few clusters make noisy, and Moulton's (1986) factor."""
     levels = int(codes.max()) + 1
     count = len(directions)
@@ -152,5 +157,8 @@ def _clustered(directions: Array, errors: Array, codes: Array) -> Inflation:
     # Taking a direction out of the errors shrinks a cluster's score by its share in it.
     sandwich = (np.square(scores) / np.maximum(1 - shares, 0.1)).sum() / count
     pairs = (np.square(totals).sum() - shares.sum()) / count
-    moulton = 1 + max(intraclass(errors, codes), 0) * pairs
-    return Inflation(float(max(sandwich, moulton)), count * max(levels - 2, 1))
+    # Columns that vary between the clusters have used up some of their few df.
+    sums = LevelSums.of(codes, fitted, levels).total()
+    df = max(levels - (np.square(sums) / np.maximum(np.bincount(codes), 1)).sum(), 1)
+    moulton = 1 + max(intraclass(errors, codes), 0) * pairs * levels / df
+    return Inflation(float(max(sandwich, moulton)), float(count * df))

@@ -98,7 +98,8 @@ def allowed_curvature(trial: Trial, allowance: Allowance) -> Test:
         columns = columns[2:]
     if not (len(columns) and (addition := trial.addition(columns)).rank and addition.df > 0):
         return Test(DEPENDENT, reason="no curve can be added")
-    inflations = allowance.inflations(addition.basis, trial.adding(columns).unit)
+    larger = trial.adding(columns)
+    inflations = allowance.inflations(addition.basis, larger.unit, larger.basis)
     ratio, df = max(inflations, key=lambda own: addition.p_value(*own))
     statistic = addition.explained / addition.rank / (addition.rest / addition.df) / ratio
     p_value = addition.p_value(ratio, df)
@@ -250,7 +251,7 @@ def _allowed_p_value(case: Case, term: Term, larger: Trial, is_reweighted: bool)
     keenest = int(np.argmax(addition.basis @ smaller.residuals @ basis * smaller.e))
     if smaller.excusing([keenest]).addition(term.columns).p_value() > WITHOUT_A_ROW:
         return 1.0
-    inflations = suspected(case, larger).inflations(basis, larger.unit)
+    inflations = suspected(case, larger).inflations(basis, larger.unit, larger.basis)
     p_value = max(addition.p_value(*own) for own in inflations)
     if is_reweighted:  # in case the weights are wrong
         ratio = np.square(basis * larger.unit).sum() / addition.rank
