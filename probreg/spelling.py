@@ -6,7 +6,7 @@ Each message asks for the spelling as it is written, so the user's own text is n
 import json
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 _is_shell = False  # for the whole process, since worker threads raise errors too
@@ -52,11 +52,26 @@ def with_cov(cov_type: str | None = None, cluster: str | None = None) -> str:
     return per_reader(f'fit.with_cov("{cov_type}")', flags("cov_type", cov_type))
 
 
+def refit(changes: Mapping[str, object]) -> str:
+    """Spell the step to the same fit with some arguments changed."""
+    arguments = (
+        f"{name}=None" if value is None else option(name, value) for name, value in changes.items()
+    )
+    words = (_change(name, value) for name, value in changes.items())
+    return per_reader(f"fit.refit({', '.join(arguments)})", f"Run again with {', '.join(words)}")
+
+
 def flags(name: str, value: object) -> str:
     if isinstance(value, bool):
         return _flag(name if value else f"no_{name}")
     values = value if isinstance(value, list) else [value]
     return " ".join(f"{_flag(name)} {_word(str(own))}" for own in values)
+
+
+def _change(name: str, value: object) -> str:
+    if name == "formula":
+        return f"the formula {_word(str(value))}"
+    return f"no {_flag(name)}" if value is None else flags(name, value)
 
 
 def _flag(name: str) -> str:

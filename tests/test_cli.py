@@ -236,8 +236,8 @@ def test_advice_spells_options_as_typed(run, root):
             1
         ].split()
     )
-    assert "--cov-type robust" in output
-    assert "with_cov" not in output
+    assert "Run again with --variance auto" in output
+    assert "refit" not in output
 
 
 @pytest.mark.parametrize(

@@ -115,12 +115,11 @@ class Examination:
         is_dependent = any(own.kind == "dependence" for own in found)
         if is_dependent or self.covariance.allows_dependence:  # the robust errors would not do
             verdict = replace(verdict, error_gap=np.nan)
-        found = [
-            replace(own, gap=self._gap(is_dependent))
-            if isinstance(own, Variance) and not own.profile
-            else own
-            for own in found
-        ]
+        for position, own in enumerate(found):
+            if own.kind == "dependence":
+                break
+            if isinstance(own, Variance) and not own.profile:
+                found[position] = replace(own, gap=self._gap())
         is_too_wide = not (trial or self._obstacle)
         return Findings(verdict, found, alpha, has_robust_errors, is_too_wide)
 
@@ -134,10 +133,10 @@ class Examination:
                 tests["curvature"] = allowed_curvature(trial, Allowance.of(trial, self.covariance))
         return replace(findings, tests=tests)
 
-    def _gap(self, is_dependent: bool) -> ErrorGap | None:
+    def _gap(self) -> ErrorGap | None:
         """Set the fit's own errors, or else robust ones, against the classical ones."""
         covariance = self.robust if self.covariance.kind == "classical" else self.covariance
-        if covariance.kind == "classical" or is_dependent:
+        if covariance.kind == "classical":
             return None
         estimate = covariance.estimate
         ratios = std_error_ratios(covariance)

@@ -6,9 +6,9 @@ from probreg.diagnostics.causes import records as found
 from probreg.diagnostics.causes.records import Cause, Fix
 from probreg.diagnostics.findings import Findings
 from probreg.report.causes import message
-from probreg.report.code import literal
 from probreg.report.records import Fitted
 from probreg.report.verdict import verdict_sentence
+from probreg.spelling import per_reader, refit, with_cov
 
 TEST_NAMES = {
     "breusch_pagan": "Breusch-Pagan",
@@ -45,19 +45,17 @@ def advised(findings: Findings, fit: Fitted) -> list[Advised]:
 def _code(cause: Cause, fit: Fitted) -> str:
     """Write the fix or, where there is none, the call that helps most."""
     if cause.fix:
-        return (
-            f"fit.refit({', '.join(f'{name}={literal(own)}' for name, own in cause.fix.items())})"
-        )
+        return refit(cause.fix)
     is_plain = not (fit.covariance.allows_dependence or fit.estimate.groups)
     match cause:
         case found.Bounded() if is_plain and fit.covariance.kind == "classical":
-            return 'fit.with_cov("robust")'
+            return with_cov("robust")
         case found.Tails() if is_plain and abs(cause.skewness) < 1:
-            return 'fit.bayes(likelihood="student")'
+            return per_reader('fit.bayes(likelihood="student")', "")
         case found.Outliers() | found.LoneRow():
-            return 'fit.plot("leverage")'
+            return per_reader('fit.plot("leverage")', "")
         case found.Collinear():
-            return "fit.vif()"
+            return per_reader("fit.vif()", "")
     return ""
 
 

@@ -281,7 +281,7 @@ def _variance(cause: found.Variance, fit: Fitted, verdict: Verdict) -> list[str]
         size = f"standard error of {gap.column} is {gap.ratio:.2f} times the classical one"
         errors = f"This fit's errors allow for a changing variance: its {size}."
         if fit.covariance.kind == "classical":
-            errors = f"The robust {size}."
+            errors = f"The robust {size}, so quote the robust ones."
     harm = "Intervals for single rows are too wide in some places and too narrow in others."
     return [seen, errors, harm, _variance_step(cause, fit)]
 

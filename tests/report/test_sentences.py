@@ -172,7 +172,7 @@ def test_textbook_tests_that_one_row_decides_are_explained():
 def test_the_robust_error_is_set_against_the_classical_one(bend):
     data = simulate(lambda d: np.exp(bend * d.x**2))
     ratio = error_ratios("y ~ z + x", data, "HC2")["x"]
-    sentence = "The robust standard error of x is {} times the classical one."
+    sentence = "The robust standard error of x is {} times the classical one, so quote"
     assert np.sign(ratio - 1) == np.sign(bend)
     assert figures(advice("y ~ z + x", data), sentence) == [ratio]
 

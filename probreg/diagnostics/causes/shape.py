@@ -47,11 +47,11 @@ def tails(case: Case) -> Tails | None:
 
 
 def has_heavy_tails(errors: Array) -> bool:
-    """Tell whether the kurtosis is beyond that of a gamma distribution with the same skew."""
+    """Tell whether the kurtosis is well beyond the 3 + 1.5·skewness² of a gamma distribution."""
     if len(errors) < FEWEST_ROWS:
         return False
     skewness, kurtosis = _moments(standardised(errors))
-    return _kurtosis_score(max(kurtosis - 1.5 * skewness**2, 2), len(errors)) > HEAVY
+    return _kurtosis_score(max(kurtosis - 2 * skewness**2, 2), len(errors)) > HEAVY
 
 
 def _moments(errors: Array) -> tuple[float, float]:
