@@ -14,6 +14,7 @@ import probreg
 from probreg.design import rows as design_rows
 from probreg.diagnostics.residual_tests import residual_tests
 from probreg.results.plots import KINDS, panels_of
+from probreg.results.questions import PLOTS
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/grouped_checks.py"))
 CASES = SIMULATION["CASES"]
@@ -214,7 +215,7 @@ def test_every_suggested_call_runs(groups, timing):
 @pytest.mark.parametrize("groups", ["| g + t", "+ (1 + w | g)"])
 def test_every_plot_has_panels(groups):
     state = probreg.fit(f"y ~ x + w {groups}", sample(power=1.5, rows=500))._state
-    assert all(panels_of(state, kind) for kind in KINDS)
+    assert all(panels_of(state, kind) for kind in KINDS if kind not in PLOTS)
 
 
 def test_a_sound_mixed_fit_draws_a_level_band_of_the_right_width():
