@@ -145,7 +145,7 @@ def _fan(trial: Trial, position: int, predictor: Predictor) -> _Fan | None:
     # The residuals' variance where the slopes are measured, over their variance everywhere.
     weighted = directions**2 @ rest**2 / (directions**2 @ room + 1e-300)
     inflation = weighted / (rest @ rest / room.sum() + 1e-300)
-    parts = Components(along @ along / (levels - 1), levels - 1, rest @ rest / df, df)
+    parts = Components(float(along @ along) / (levels - 1), levels - 1, rest @ rest / df, df)
     return _Fan(parts, max(float(inflation), 1), float(squares[is_varied].mean()))
 
 
