@@ -159,6 +159,11 @@ def _clustered(directions: Array, errors: Array, codes: Array, fitted: Array) ->
     pairs = (np.square(totals).sum() - shares.sum()) / count
     # Columns that vary between the clusters have used up some of their few df.
     sums = LevelSums.of(codes, fitted, levels).total()
-    df = max(levels - (np.square(sums) / np.maximum(np.bincount(codes), 1)).sum(), 1)
+    sizes = np.maximum(np.bincount(codes), 1)
+    df = max(levels - (np.square(sums) / sizes).sum(), 1)
     moulton = 1 + max(intraclass(errors, codes), 0) * pairs * levels / df
-    return Inflation(float(max(sandwich, moulton)), float(count * df))
+    # Directions between the clusters all rest on one variance, which the large clusters decide.
+    between = min((np.square(totals) / sizes).sum() / count, 1)
+    unevenness = levels * (sizes @ sizes) / sizes.sum() ** 2
+    df /= between * unevenness + (1 - between) / count
+    return Inflation(float(max(sandwich, moulton)), float(df))
