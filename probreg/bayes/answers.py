@@ -20,13 +20,8 @@ from probreg.numerics.distributions import t_critical
 MOST_VALUES = 100_000_000  # draws × answers
 
 
-def answer(
-    question: Question, posterior: PosteriorRecord, covariance: Covariance, alpha: float
-) -> pd.DataFrame:
-    """Answer from the draws. `covariance` is that of the posterior's fit."""
-    if question.levels and posterior.settings.sandwich and not question.unshared:
-        question = _with_robust_levels(question, covariance)
-    question = question.as_modelled()
+def draws_of(question: Question, posterior: PosteriorRecord) -> Array:
+    """Give chains × draws × answers."""
     parameters = posterior.draws.parameters
     contrasts = question.contrasts
     if parameters.sigma.size * len(contrasts) > MOST_VALUES:
@@ -37,8 +32,20 @@ def answer(
     if question.unshared:
         errors = posterior.errors(parameters.pooled()).reshape(parameters.sigma.shape)
         values += (parameters.sigma * errors)[..., None] * np.sqrt(question.unshared.variance)
+    return values
+
+
+def answer(
+    question: Question, posterior: PosteriorRecord, covariance: Covariance, alpha: float
+) -> pd.DataFrame:
+    """Answer from the draws. `covariance` is that of the posterior's fit."""
+    if question.levels and posterior.settings.sandwich and not question.unshared:
+        question = _with_robust_levels(question, covariance)
+    question = question.as_modelled()
+    contrasts = question.contrasts
+    values = draws_of(question, posterior)
     table = _table(values, question.index, alpha, contrasts.reasons)
-    pooled = values.reshape(parameters.sigma.size, -1)
+    pooled = np.concatenate(values)
     for family in question.families(np.isfinite(contrasts.estimates)):
         own = pooled[:, family]
         tail = alpha / 2 / len(family) if question.adjust == "holm" else _joint_tail(own, alpha)

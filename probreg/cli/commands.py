@@ -58,6 +58,13 @@ def report(
     formula: FormulaArgument,
     file: FileArgument,
     output: Annotated[Path, Option("--output", "-o", help="The HTML file to write.")],
+    focus: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A variable of interest. Repeat it.")
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=WORDS", help='Words for a column: "age=Age (years)". Repeat it.'),
+    ] = None,
     bayes: Annotated[bool, Option(help="Sample the posterior too.")] = True,
     title: Annotated[str | None, Option(help="The report's heading.")] = None,
     diagnose: DiagnoseFlag = False,
@@ -67,14 +74,31 @@ def report(
 ) -> None:
     """Fit a model and write a report, as one HTML file that works offline."""
     check_output(output, ".html", read(file).paths)
+    labels = dict(map(_label, label or ()))
     result = fitted(formula, file, model, reading)
     text = summary(result, diagnose)
     if isinstance(result, PenalisedFit):
+        if focus or labels:
+            raise ProbregError(
+                "--focus and --label belong to a least-squares report. Drop them, or --method."
+            )
         result.report(output, title=title)
     else:
-        result.report(output, bayes=bayes, title=title, seed=model.get("seed", 0))
+        seed = model.get("seed", 0)
+        result.report(
+            output, focus=focus or None, labels=labels, bayes=bayes, title=title, seed=seed
+        )
     with printing():
         print(f"{text}\n\nWrote {printable(output)}")
+
+
+def _label(setting: str) -> tuple[str, str]:
+    column, _, words = (part.strip() for part in setting.partition("="))
+    if not (column and words):
+        raise ProbregError(
+            f'--label needs a column and its words, as in "age=Age (years)", not {setting!r}.'
+        )
+    return column, words
 
 
 @command_with(reading=reading_options)

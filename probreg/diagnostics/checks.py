@@ -1,15 +1,13 @@
 """All the named checks on a fit."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from probreg.design.extending import with_column
 from probreg.design.rows import Rows
 from probreg.diagnostics.candidates import Candidate
-from probreg.diagnostics.curvature import Curvature, curvature
-from probreg.diagnostics.influence import Extremes, extremes
-from probreg.diagnostics.residual_tests import ResidualTests, residual_tests
+from probreg.diagnostics.curvature import curvature
+from probreg.diagnostics.influence import outlier_test
+from probreg.diagnostics.residual_tests import residual_tests
 from probreg.diagnostics.serial import SERIAL_CHECKS
 from probreg.diagnostics.variance_tests import breusch_pagan_and_white, goldfeld_quandt
 from probreg.diagnostics.verdict import Verdict
@@ -22,33 +20,21 @@ OTHER_CHECKS = ("reset", "curvature", "jarque_bera", "outliers", *SERIAL_CHECKS)
 CHECKS = VARIANCE_CHECKS + OTHER_CHECKS
 
 
-@dataclass(frozen=True)
-class Checks:
-    """The tests by name, and the sizes behind them."""
-
-    tests: dict[str, Test]
-    curvature: Curvature
-    residuals: ResidualTests
-    extremes: Extremes
-
-
 def run_checks(
     estimate: Estimate,
     rows: Rows,
     candidates: list[Candidate],
     verdict: Verdict,
     order_by: str | None,
-    alpha: float,
-) -> Checks:
+) -> dict[str, Test]:
     bends = curvature(estimate, rows, candidates)
     residuals = residual_tests(estimate, rows)
-    outlying = extremes(estimate, rows, alpha)
     tests = breusch_pagan_and_white(estimate, rows) | residuals.tests
     tests["goldfeld_quandt"] = _halves(estimate, rows, candidates, verdict, order_by)
     tests["reset"] = bends.reset
     tests["curvature"] = bends.robust
-    tests["outliers"] = outlying.test
-    return Checks({name: tests[name] for name in CHECKS}, bends, residuals, outlying)
+    tests["outliers"] = outlier_test(estimate, rows)
+    return {name: tests[name] for name in CHECKS}
 
 
 def _halves(

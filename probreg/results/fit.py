@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import pandas as pd
 
@@ -17,7 +18,7 @@ from probreg.inference.anova import anova
 from probreg.inference.delta import linearised
 from probreg.inference.questions import Question, answer
 from probreg.inference.tables import LEAST_DF
-from probreg.report.advice import advise
+from probreg.report.advice import advised, remarks
 from probreg.report.document import Document, Shown
 from probreg.report.summary import fit_document
 from probreg.results.diagnostics import Diagnostics
@@ -25,7 +26,7 @@ from probreg.results.groups import GroupStatistics
 from probreg.results.hypothesis import Test
 from probreg.results.predicting import predict
 from probreg.results.questions import Questions
-from probreg.results.state import FitState, warn_of_covariances
+from probreg.results.state import FitState, warn_of_covariances, warn_of_fits
 from probreg.results.variance import VarianceModel
 from probreg.spec import Data, IntervalKind, RowValues, ScaleKind
 
@@ -56,7 +57,7 @@ class Fit(GroupStatistics, Questions, Shown):
         return VarianceModel(self._state.variance) if self._state.variance else None
 
     def summary(self, alpha: float = 0.05, *, standardized: bool = False) -> Document:
-        """Summarise, with robust errors beside classical ones and a verdict on the variance.
+        """Summarise, with robust errors beside classical ones and the first finding of `diagnose`.
 
         The result prints, and has `to_html`, `to_markdown` and `to_latex`. The arguments are
         those of `table`.
@@ -92,6 +93,21 @@ class Fit(GroupStatistics, Questions, Shown):
         """
         state = self._state.with_cov(cov_type, cluster, lags, time)
         warn_of_covariances([state])
+        return type(self)(state)
+
+    def refit(self, **changes: Any) -> Self:
+        """Fit the same data again, with some of the arguments of `probreg.fit` changed.
+
+        ``fit.refit(**finding.fix)`` applies a fix from `diagnose`. Any column of the data may be
+        used. A saved or pickled fit no longer has the data.
+
+        Examples
+        --------
+        >>> fit.refit(formula="log(foodexp) ~ log(income)").params.round(3).tolist()
+        [0.545, 0.856]
+        """
+        state = self._state.refit(**changes)
+        warn_of_fits([state])
         return type(self)(state)
 
     def test(self, hypothesis: str) -> Test:
@@ -210,7 +226,7 @@ class Fit(GroupStatistics, Questions, Shown):
         return predict([self._state], new, interval, alpha, weights, scale)[0]
 
     def diagnose(self, *, order_by: str | None = None, alpha: float = 0.05) -> Diagnostics:
-        """Check the variance, the mean's shape, the errors and single rows, and advise.
+        """Look for what is wrong with the model, and name the root cause first, with its fix.
 
         Parameters
         ----------
@@ -218,7 +234,7 @@ class Fit(GroupStatistics, Questions, Shown):
             The column at whose median Goldfeld-Quandt splits the rows. By default it is the
             first numeric driver of the variance, or else the first numeric variable.
         alpha : float
-            The level of the verdict and of the flags.
+            The level of the verdict and of the flags, and that which the findings share.
 
         Examples
         --------
@@ -226,7 +242,10 @@ class Fit(GroupStatistics, Questions, Shown):
         'The variance grows with income: ...'
         """
         findings = self._state.findings(order_by, alpha)
-        return Diagnostics(self.formula, findings, advise(findings, self._state))
+        state = self._state
+        return Diagnostics(
+            self.formula, findings, advised(findings, state), remarks(findings, state)
+        )
 
     def influence(self) -> pd.DataFrame:
         """Give each row's leverage, externally studentized residual, Cook's distance and DFFITS.
@@ -385,14 +404,29 @@ class Fit(GroupStatistics, Questions, Shown):
         return to_statsmodels(self._state)
 
     def report(
-        self, path: PathLike, *, bayes: bool = True, title: str | None = None, seed: int | None = 0
+        self,
+        path: PathLike,
+        *,
+        focus: str | Sequence[str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        bayes: bool = True,
+        title: str | None = None,
+        seed: int | None = 0,
     ) -> None:
-        """Write one self-contained HTML file with the findings, tables and plots.
+        """Write one self-contained HTML file for a reader who does not code.
+
+        It opens with the answer, in words and beside a plot. Its intervals are the fit's own if a
+        covariance, clusters or random groups were declared, and otherwise robust.
 
         Parameters
         ----------
         path : path
             It is replaced only once the report is whole.
+        focus : str or list of str, optional
+            The variables of interest. By default, the formula's first three that are not groups,
+            periods or factors of many levels.
+        labels : dict, optional
+            Words for columns, with any units last and in brackets: ``{"age": "Age (years)"}``.
         bayes : bool
             Whether to sample the posterior too.
         title : str, optional
@@ -402,11 +436,12 @@ class Fit(GroupStatistics, Questions, Shown):
 
         Examples
         --------
-        >>> fit.report(folder / "engel.html", bayes=False)
+        >>> labels = {"income": "Income (francs)", "foodexp": "Food spending (francs)"}
+        >>> fit.report(folder / "engel.html", focus="income", labels=labels, bayes=False)
         """
-        from probreg.results.reporting import write_report
+        from probreg.results.reporting import Request, write_report
 
-        write_report([self._state], path, bayes, title, seed)
+        write_report([self._state], path, Request(focus, labels, bayes, seed, title))
 
     def save(self, path: PathLike) -> None:
         """Save as JSON with no data rows, for `probreg.load`.

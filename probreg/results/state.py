@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from probreg.design.extending import with_clusters, with_time
+from probreg.design.preparing import prepare
 from probreg.design.rows import Rows
-from probreg.diagnostics.findings import Findings, diagnose
+from probreg.diagnostics.findings import Examination, Findings
+from probreg.diagnostics.verdict import Verdict
 from probreg.errors import ProbregError, warn
 from probreg.estimators.choice import estimate_of, with_variance
 from probreg.estimators.least_squares import LeastSquares
@@ -23,8 +26,10 @@ from probreg.inference.tables import Tabulated
 from probreg.inference.weighting import Shift, shift_by_weighting
 from probreg.numerics.distributions import check_alpha
 from probreg.numerics.significance import Test
-from probreg.report.notes import covariance_notes
+from probreg.report.advice import Advised, advised, closing
+from probreg.report.notes import covariance_notes, estimate_notes
 from probreg.report.records import FitRecord, Fitted
+from probreg.results.origin import Origin, with_origin
 from probreg.results.row_facts import RowFacts, SavedFacts, with_rows
 from probreg.spec import RowValues, Spec, is_empty_list
 
@@ -34,9 +39,19 @@ class FitState(Fitted):
     """A fitted model, with its rows or what was saved of them."""
 
     facts: RowFacts | SavedFacts
+    origin: Origin | None = None  # which saving and pickling lose
 
     @classmethod
-    def of(cls, spec: Spec, constant: LeastSquares, rows: Rows) -> "FitState":
+    def fitted(cls, origin: Origin, rows: Rows) -> "FitState":
+        """Fit rows that were prepared from an origin, and have one response."""
+        spec = origin.spec
+        plain = rows.under(log_variance=None) if spec.variance else rows
+        return cls.of(spec.without_data(), estimate_of(plain, spec.reml, spec.solver), rows, origin)
+
+    @classmethod
+    def of(
+        cls, spec: Spec, constant: LeastSquares, rows: Rows, origin: Origin | None = None
+    ) -> "FitState":
         """Go on from the constant-variance estimate to the variance model and the covariance."""
         estimate = constant
         variance = failed = None
@@ -51,7 +66,20 @@ class FitState(Fitted):
                     raise
                 failed = form  # it was chosen on a sample; robust errors now have to do
         facts = RowFacts(estimate, rows)
-        return cls(spec, estimate, _covariance(spec, estimate, facts), variance, failed, facts)
+        covariance = _covariance(spec, estimate, facts)
+        return cls(spec, estimate, covariance, variance, failed, facts, origin)
+
+    def refit(self, **changes: Any) -> "FitState":
+        """Fit the same data with some of `probreg.fit`'s arguments changed. It does not warn."""
+        origin = with_origin(self.origin).changed(changes)
+        rows = prepare(origin.spec, origin.source)
+        if len(rows.recipe.responses) > 1:
+            raise ProbregError("refit gives the fit of one response. For several, use probreg.fit.")
+        return self.fitted(origin.detached(), rows)
+
+    def advised(self) -> list[Advised]:
+        """Give each thing that is worth acting on, the root cause first."""
+        return advised(self._causes, self)
 
     @property
     def row_facts(self) -> RowFacts:
@@ -118,7 +146,13 @@ class FitState(Fitted):
             facts = facts.on(facts.rows.under(clusters=()))
         is_same = keeps_clusters and self.covariance.clusters and cov_type == self.covariance.kind
         covariance = self.covariance if is_same else _covariance(spec, self.estimate, facts)
-        return replace(self, spec=spec.without_data(), covariance=covariance, facts=facts)
+        changes = {"cov_type": cov_type, "lags": lags}
+        changes |= {} if keeps_clusters else {"cluster": cluster}
+        changes |= {} if time is None else {"time": time}
+        origin = self.origin and self.origin.changed(changes).detached()
+        return replace(
+            self, spec=spec.without_data(), covariance=covariance, facts=facts, origin=origin
+        )
 
     def effects(self, covariance: Covariance | None = None) -> Tabulated:
         """Tabulate every variable's effect, under this fit's covariance or another."""
@@ -127,11 +161,41 @@ class FitState(Fitted):
         return Tabulated(table, question.contrasts.labels)
 
     def findings(self, order_by: str | None = None, alpha: float = 0.05) -> Findings:
+        """Give the verdict and the causes, with the named tests."""
         check_alpha(alpha)
+        examination = self._examination()
+        found = self._causes if alpha == 0.05 else self._causes_at(alpha)
+        return examination.with_tests(found, order_by)
+
+    @property
+    def closing(self) -> list[str]:
+        """A summary's last lines."""
+        if isinstance(self.facts, SavedFacts):
+            return self.facts.closing or [self.facts.verdict]
+        return closing(self._causes, self)
+
+    @property
+    def verdict(self) -> Verdict | str:
+        """That on the variance, allowing for what the fit's errors do."""
+        return self.facts.verdict if isinstance(self.facts, SavedFacts) else self._causes.verdict
+
+    @cached_property
+    def _causes(self) -> Findings:
+        return self._causes_at(0.05)
+
+    def _causes_at(self, alpha: float) -> Findings:
         facts = self.row_facts
-        verdict = facts.verdict if alpha == 0.05 else facts.verdict_at(alpha)
-        return diagnose(
-            self.covariance, facts.robust, facts.rows, facts.candidates, verdict, order_by, alpha
+        examination = self._examination()
+        if self.covariance.allows_dependence or facts.rows.recipe.timing:
+            verdict = examination.allowed_verdict(alpha)
+        else:
+            verdict = facts.verdict if alpha == 0.05 else facts.verdict_at(alpha)
+        return examination.findings(verdict, alpha)
+
+    def _examination(self) -> Examination:
+        facts = self.row_facts
+        return Examination(
+            self.spec, self.covariance, facts.robust, facts.rows, facts.variables, facts.candidates
         )
 
     def record(self) -> FitRecord:
@@ -145,7 +209,8 @@ class FitState(Fitted):
             robust=self.facts.robust if shows_robust else None,
             unweighted=self.facts.unweighted,
             overall_test=self.overall_test,
-            verdict=self.facts.verdict,
+            verdict=self.verdict,
+            closing=self.closing,
             shift=self.shift,
             heterogeneity=self.facts.heterogeneity,
         )
@@ -157,6 +222,12 @@ def _covariance(spec: Spec, estimate: LeastSquares, facts: RowFacts | SavedFacts
     if spec.covariance == "robust" and spec.cluster is None and not estimate.recipe.is_mixed:
         return facts.robust
     return sandwich(estimate, with_rows(facts).rows, spec.covariance, spec.lags)
+
+
+def warn_of_fits(states: Sequence[FitState]) -> None:
+    for note in dict.fromkeys(note for state in states for note in estimate_notes(state.estimate)):
+        warn(note)
+    warn_of_covariances(states)
 
 
 def warn_of_covariances(states: Sequence[FitState]) -> None:
