@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from probreg.diagnostics.causes import records as found
-from probreg.diagnostics.causes.records import Cause, Fix
+from probreg.diagnostics.causes.records import Cause, Fix, Levels
 from probreg.diagnostics.findings import Findings
-from probreg.report.causes import message
+from probreg.report.causes import Words, is_slight, message
 from probreg.report.records import Fitted
 from probreg.report.verdict import verdict_sentence
 from probreg.spelling import per_reader, refit, with_cov
@@ -27,17 +27,19 @@ class Advised:
     message: str  # prose, with no code
     fix: Fix | None  # the arguments of `probreg.fit` to change
     code: str  # a line to paste, or ""
+    is_slight: bool = False  # in what it does to the slopes' errors
 
 
-def advised(findings: Findings, fit: Fitted) -> list[Advised]:
+def advised(findings: Findings, fit: Fitted, words: Words = str) -> list[Advised]:
     listed = []
     is_mended = False
     for cause in findings.causes:
-        text = message(cause, fit, findings.verdict, is_first=not is_mended)
+        text = message(cause, fit, findings.verdict, not is_mended, words)
         if is_mended and not isinstance(cause, found.Code):
             text += " This remains once the above is mended."
         fix = dict(cause.fix) if cause.fix else None
-        listed.append(Advised(cause.kind, cause.variable, text, fix, _code(cause, fit)))
+        code = _code(cause, fit)
+        listed.append(Advised(cause.kind, cause.variable, text, fix, code, is_slight(cause)))
         is_mended |= bool(fix and fix.keys() & {"formula", "subset"})
     return listed
 
@@ -69,6 +71,8 @@ def variance_remark(findings: Findings) -> str:
         return ""
     if verdict.is_weighted:
         return f"{sentence} Beside the weights, that is too little to act on."
+    if verdict.scores.p_value < Levels.sharing(findings.alpha).variance:
+        return f"{sentence} Rows that resemble their neighbours could give that sign by chance."
     return f"{sentence} Among so many checks, that is too slight a sign to act on."
 
 

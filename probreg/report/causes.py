@@ -1,5 +1,9 @@
 """Each cause in plain words: what was seen, how large it is, and what it does to the answers."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
 from probreg.diagnostics.causes import records as found
 from probreg.diagnostics.causes.records import Cause, ErrorGap
 from probreg.diagnostics.verdict import Verdict
@@ -19,8 +23,14 @@ FORMS = {
 }
 
 
-def message(cause: Cause, fit: Fitted, verdict: Verdict, is_first: bool) -> str:
-    response = fit.estimate.recipe.response
+Words = Callable[[str], str]  # from the name of a column or a coefficient to a reader's for it
+
+
+def message(cause: Cause, fit: Fitted, verdict: Verdict, is_first: bool, words: Words) -> str:
+    response = words(fit.estimate.recipe.response)
+    cause = _in_words(cause, words)
+    drivers = list(map(words, verdict.scores.drivers))
+    verdict = replace(verdict, scores=replace(verdict.scores, drivers=drivers))
     match cause:
         case found.Code():
             sentences = _code(cause)
@@ -53,6 +63,28 @@ def message(cause: Cause, fit: Fitted, verdict: Verdict, is_first: bool) -> str:
         case _:
             raise AssertionError(cause)
     return " ".join(filter(None, sentences))
+
+
+def _in_words(cause: Cause, words: Words) -> Cause:
+    changes: dict[str, Any] = {}
+    for field, value in vars(cause).items():
+        if value and field in ("variable", "within", "lagged", "by"):
+            changes[field] = words(value)
+        elif field in ("logged", "pair", "terms"):
+            changes[field] = list(map(words, value))
+        elif isinstance(value, ErrorGap):
+            changes[field] = value._replace(column=words(value.column))
+    return replace(cause, **changes)
+
+
+def is_slight(cause: Cause) -> bool:
+    """Tell whether a dependence leaves the slopes' standard errors nearly as they are."""
+    match cause:
+        case found.Grouped(gap=ErrorGap(ratio=ratio)):
+            return ratio < NOTABLE_GAP
+        case found.Serial(gap=ErrorGap(ratio=ratio), lagged=None):
+            return ratio < NOTABLE_GAP
+    return False
 
 
 def _percent(share: float) -> str:

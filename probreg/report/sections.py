@@ -1,6 +1,5 @@
 """What a fit's report holds, and in what order."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +8,6 @@ import pandas as pd
 
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.errors import counted
-from probreg.report.advice import Advised
 from probreg.report.analysis import Analysis, Answers, Sampled
 from probreg.report.code import call
 from probreg.report.description import description
@@ -112,7 +110,7 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
         }.get(analysis.findings.verdict.status, "The checks found nothing to mend.")
     for finding in answers.advised:
         yield Heading(TOPICS[finding.kind])
-        yield _message(finding, answers)
+        yield finding.message
         if not is_due(finding, answers.advised):
             yield "Weights should wait until the other findings are mended."
         elif finding.code:
@@ -131,19 +129,6 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
             yield Fold("Before and after weighting", [_weighting(*analysis.weighting, words)])
 
 
-def _message(finding: Advised, answers: Answers) -> str:
-    """Add the reader's words for any columns that a finding names as the data does."""
-    wording = answers.wording
-    keys = [
-        f"“{column}” is {wording.name(column)}"
-        for column in wording.recipe.kinds
-        if column in wording.labels
-        and wording.name(column).casefold() != column.casefold()
-        and re.search(rf"(?<!\w){re.escape(column)}(?!\w)", finding.message)
-    ]
-    return f"{finding.message} Here {joined(keys)}." if keys else finding.message
-
-
 def _weighting(before: PlotRows, after: PlotRows, words: Words) -> list[Panel]:
     return plots.before_and_after(before, after, words) + plots.sigma(after, words)
 
@@ -151,7 +136,7 @@ def _weighting(before: PlotRows, after: PlotRows, words: Words) -> list[Panel]:
 def _recommended(first: Answers, answers: Answers) -> Iterator[Element]:
     yield " ".join(_standing(first, answers))
     if doubt := gravest_doubt(answers):
-        yield Caution(doubt.lead, _message(doubt.finding, answers))
+        yield Caution(doubt.lead, doubt.finding.message)
     yield from answer_elements(answers)
     yield " ".join([*model_sentences(answers), *list(interval_sentences(answers))[1:]])
     if answers.posterior:

@@ -94,6 +94,11 @@ class Wording:
         known = self._coefficients.get(name)
         return self._full.label(known) if known else self.with_units(name)
 
+    def mention(self, name: str) -> str:
+        """Name a variable, a factor or a coefficient within a sentence."""
+        known = self._coefficients.get(name)
+        return self._bare.label(known) if known else self.name(name)
+
     def table(self, table: Tabulated) -> Tabulated:
         """Name a table's rows in words. Rows that would then look alike keep their own names."""
         words = [

@@ -104,13 +104,14 @@ def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
     others = dict.fromkeys([*recipe.responses[0].columns, *times])
     described = describe(facts.rows, [name for name in others if name not in facts.variables])
     variables = described | facts.variables
+    wording = Wording(recipe, request.labels or {})
     return Answers(
         spec=shareable(state.spec),
         fit=state.record(),
-        wording=Wording(recipe, request.labels or {}),
+        wording=wording,
         variables={name: variables[name] for name in (*recipe.responses[0].columns, *variables)},
         relations=relations,
-        advised=state.advised(),
+        advised=state.advised(wording.mention),
         plot_rows=facts.plot_rows() if state.estimate.ssr else None,
         posterior=_sampled(state, relations, request.seed) if request.bayes else None,
     )

@@ -27,6 +27,7 @@ from probreg.inference.weighting import Shift, shift_by_weighting
 from probreg.numerics.distributions import check_alpha
 from probreg.numerics.significance import Test
 from probreg.report.advice import Advised, advised, closing
+from probreg.report.causes import Words
 from probreg.report.notes import covariance_notes, estimate_notes
 from probreg.report.records import FitRecord, Fitted
 from probreg.results.origin import Origin, with_origin
@@ -77,9 +78,9 @@ class FitState(Fitted):
             raise ProbregError("refit gives the fit of one response. For several, use probreg.fit.")
         return self.fitted(origin.detached(), rows)
 
-    def advised(self) -> list[Advised]:
+    def advised(self, words: Words = str) -> list[Advised]:
         """Give each thing that is worth acting on, the root cause first."""
-        return advised(self._causes, self)
+        return advised(self._causes, self, words)
 
     @property
     def row_facts(self) -> RowFacts:

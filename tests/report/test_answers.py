@@ -75,7 +75,7 @@ def advise(monkeypatch):
             Advised(kind, None, f"Seen: {kind}.", fix, f"mend_{kind}()") for kind, fix in findings
         ]
         monkeypatch.setattr(
-            FitState, "advised", lambda state: advised * (state.estimate is fit._state.estimate)
+            FitState, "advised", lambda state, _: advised * (state.estimate is fit._state.estimate)
         )
         return fit
 
@@ -396,3 +396,16 @@ def test_each_variable_in_focus_costs_few_passes(data, report, monkeypatch):
         report(fit, focus=focus)
         counts.append(len(passes))
     assert counts[1] - counts[0] == 2
+
+
+def test_findings_use_the_readers_words(data, report):
+    labels = {"hill": "Yield (kg)", "x": "Dose (mg)"}
+    text = visible(report(probreg.fit("hill ~ x", data), labels=labels))
+    assert "The mean of Yield bends with Dose:" in text
+
+
+def test_a_dependence_that_spares_the_slopes_is_a_mild_warning(data, answer):
+    drift = 2 * np.sin(np.arange(240) / 3)
+    text = answer(probreg.fit("y ~ x + z + g", data.assign(y=data.y + drift)))
+    assert "These intervals may be a little narrow." in text
+    assert "Do not quote" not in text
