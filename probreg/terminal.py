@@ -1,15 +1,14 @@
-"""Progress, shown only where someone is watching."""
+"""Progress, shown only where someone is watching, and only once a job has taken a while."""
 
-from collections.abc import Iterator
-from typing import Protocol, TypeVar
+from collections.abc import Collection, Iterable, Iterator
+from time import monotonic
+from typing import TYPE_CHECKING, Any, TypeVar
 
+if TYPE_CHECKING:
+    from tqdm import tqdm
 
-class _Sized(Protocol):
-    @property
-    def size(self) -> int: ...
-
-
-Some = TypeVar("Some", bound=_Sized)
+PATIENCE = 1.0  # seconds
+Item = TypeVar("Item")
 
 
 def is_watched() -> bool:
@@ -20,19 +19,41 @@ def is_watched() -> bool:
     return console.is_terminal or console.is_jupyter
 
 
-def with_progress(chunks: Iterator[Some], rows: int | None) -> Iterator[Some]:
-    """Pass chunks on, and once that has taken a second, count their rows on a bar."""
-    from tqdm import tqdm  # Rich's bars need widgets in a notebook
+class Progress:
+    """A count of work done. It costs nothing until it has waited long enough to be drawn."""
 
-    with tqdm(
-        desc="Reading",
-        total=rows,
-        unit=" rows",
-        unit_scale=True,
-        delay=1,
-        leave=False,
-        disable=not is_watched(),
-    ) as bar:
-        for chunk in chunks:
-            yield chunk
-            bar.update(chunk.size)
+    def __init__(self, doing: str, unit: str, total: int | None = None) -> None:
+        self._settings = {"desc": doing, "unit": f" {unit}", "total": total}
+        self._due = monotonic() + PATIENCE
+        self._done = 0
+        self._bar: tqdm[Any] | None = None
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def advance(self, amount: int = 1) -> None:
+        self._done += amount
+        if self._bar is not None:
+            self._bar.update(amount)
+        elif monotonic() >= self._due:
+            from tqdm import tqdm  # Rich's bars need widgets in a notebook
+
+            self._bar = tqdm(
+                **self._settings,
+                initial=self._done,
+                unit_scale=self._done > 999,
+                leave=False,
+                disable=not is_watched(),
+            )
+
+
+def progress(items: Iterable[Item], doing: str, unit: str) -> Iterator[Item]:
+    """Pass items on, and count them."""
+    with Progress(doing, unit, len(items) if isinstance(items, Collection) else None) as bar:
+        for item in items:
+            yield item
+            bar.advance()

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from itertools import pairwise
 from typing import Self
@@ -13,7 +12,7 @@ import pyarrow as pa
 
 from probreg.data.columns import Column, to_column, without_accidental_order
 from probreg.data.source import Chunk, Source
-from probreg.data.threads import in_parallel, workers
+from probreg.data.threads import in_parallel, side_by_side, workers
 from probreg.errors import ProbregError, counted, listing
 from probreg.numerics.sums import Sum, tree_sum
 from probreg.spec import Data, RowValues
@@ -89,8 +88,7 @@ class Frame(Source):
         own = self._spots is not None or self.rows.size * len(new) <= COPIED_CELLS
         if self.rows.size < THREADED_ROWS:
             return self._with({name: self._column(name) for name in new}, own)
-        with workers() as count, ThreadPoolExecutor(count) as pool:
-            return self._with(dict(zip(new, pool.map(self._column, new), strict=True)), own)
+        return self._with(dict(zip(new, side_by_side(self._column, new), strict=True)), own)
 
     def cells(self, position: int) -> dict[str, object]:
         """Give one row of the user's table, with the columns that are not in use too."""

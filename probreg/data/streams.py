@@ -14,7 +14,7 @@ from probreg.data.frames import Frame
 from probreg.data.source import Chunk, Source
 from probreg.data.threads import workers
 from probreg.numerics.sums import Sum, tree_sum
-from probreg.terminal import with_progress
+from probreg.terminal import Progress
 
 LOADED_BYTES = 256 * 2**20  # of the columns in use; past this, files are streamed
 
@@ -63,9 +63,13 @@ class Stream(Source):
 
     def total(self, function: Callable[[Chunk], Sum], size: int) -> Sum:
         with workers():
-            return tree_sum(
-                _overlapped(function, with_progress(self.chunks(size), self.files.rows))
-            )
+            return tree_sum(_overlapped(function, self._counted(size)))
+
+    def _counted(self, size: int) -> Iterator[Chunk]:
+        with Progress("Reading", "rows", self.files.rows) as bar:
+            for chunk in self.chunks(size):
+                yield chunk
+                bar.advance(chunk.size)
 
 
 class _Loaded(Frame):

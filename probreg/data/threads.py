@@ -6,7 +6,7 @@ nothing. Whole blocks on separate threads speed up both.
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -80,3 +80,9 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     with ThreadPoolExecutor(len(items)) as pool:
         others = [pool.submit(function, item) for item in items[1:]]
         return [function(items[0]), *(other.result() for other in others)]
+
+
+def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Apply a function to each item, on as many threads as BLAS would have had."""
+    with workers() as count, ThreadPoolExecutor(count) as pool:
+        return list(pool.map(function, items))

@@ -42,11 +42,8 @@ class Triangle:
     @classmethod
     def quickly(cls, rows: Array) -> "Triangle":
         """Factorise through the Gram matrix, if that proves well conditioned."""
-        if len(rows) > 4 * rows.shape[1] and (r := cholesky(rows.T @ rows)) is not None:
-            lengths = np.sqrt(column_squares(r))
-            if column_squares(inverse(r).T * lengths).max() < (10 * INFLATED) ** 2:
-                return cls(r)
-        return cls.of(rows)
+        r = well_conditioned_factor(rows.T @ rows)
+        return cls.of(rows) if r is None else cls(r)
 
     @property
     def square(self) -> Array:
@@ -74,6 +71,14 @@ def cholesky(gram: Array) -> Array | None:
     """Factorise a Gram matrix, unless it is singular to working precision."""
     r, failed = lapack.dpotrf(gram, clean=True)
     return None if failed or not np.isfinite(r[-1, -1]) else r
+
+
+def well_conditioned_factor(gram: Array) -> Array | None:
+    """Factorise a Gram matrix, unless that would lose more than about five digits."""
+    if (r := cholesky(gram)) is None:
+        return None
+    squared_inflations = column_squares(inverse(r).T) * gram.diagonal()
+    return r if squared_inflations.max() < (10 * INFLATED) ** 2 else None
 
 
 def inverse(r: Array) -> Array:

@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.linear_model import ElasticNet, Ridge
+from sklearn.linear_model import ElasticNet, Ridge, lars_path
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import probreg
 from probreg import ProbregError, ProbregWarning
+from probreg.estimators.penalised.homotopy import follow
 from probreg.sklearn import FormulaRegressor
 
 
@@ -147,6 +148,49 @@ def test_the_regressor_serves_scikit_learn(sample):
 
 
 def test_a_lasso_that_runs_out_of_steps_is_an_error(sample, monkeypatch):
-    monkeypatch.setattr("probreg.estimators.penalised.path.STEPS_PER_COLUMN", 0)
+    monkeypatch.setattr("probreg.estimators.penalised.active_set.STEPS_PER_COLUMN", 0)
     with pytest.raises(ProbregError, match="did not converge"):
         probreg.lasso("y ~ x + z", sample, penalty=0.1)
+
+
+@pytest.mark.parametrize("start", [0, 12])
+def test_the_homotopy_needs_no_mending(start):
+    """The active-set method would hide its faults, at a cost in time."""
+    penalties = np.geomspace(2, 1e-3, 30)
+    grams, expected = [], []
+    for seed in range(3):
+        random = np.random.default_rng(seed)
+        x = random.normal(size=(200, 140)) + 2 * random.normal(size=(200, 1))
+        both = np.column_stack([x, x @ random.normal(size=140) / 4 + random.normal(size=200)])
+        grams.append(both.T @ both / 200)
+        kinks, _, path = lars_path(x, both[:, -1], method="lasso", max_iter=2000)
+        expected.append([np.interp(-penalties, -kinks, column) for column in path])
+    expected = np.array(expected).mT.round(12)
+    assert (np.diff(1 * (expected != 0), axis=1) < 0).any()  # some columns leave
+    signs = np.sign(expected[:, start]) * bool(start)
+    with np.errstate(all="ignore"):
+        betas = follow(grams, signs, np.tile(penalties[start + 1 :], (3, 1)))
+    assert_allclose(betas, expected[:, start + 1 :], atol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:.*at the edge")
+@pytest.mark.parametrize("shape", [(12, 3), (12, 60)])
+@pytest.mark.parametrize("trouble", ["none", "a wild value", "a lone dummy", "a twin"])
+def test_held_out_errors_on_awkward_columns(shape, trouble):
+    data, _ = simulate(*shape)
+    first = np.arange(len(data)) == 0
+    column = {
+        "none": data.x1**2,
+        "a wild value": np.where(first, 1e9, data.y + np.sin(data.index)),
+        "a lone dummy": first * 1.0,
+        "a twin": -3 * data.x0,
+    }
+    data.insert(0, "awkward", column[trouble])
+    fit = probreg.lasso("y ~ .", data, folds=12, penalty="1se")
+    for penalty in fit.cv.index[[10, 40]]:
+        lasso = ElasticNet(penalty, l1_ratio=1, tol=1e-14, max_iter=10**6)
+        model = make_pipeline(StandardScaler(), lasso)
+        scores = cross_val_score(
+            model, data.iloc[:, :-1], data.y, cv=12, scoring="neg_mean_squared_error"
+        )
+        assert_allclose(fit.cv.loc[penalty, "mse"], -scores.mean(), 1e-7)

@@ -1,150 +1,141 @@
-"""Ridge, lasso and elastic net from a triangular factor.
+"""Ridge, lasso and elastic net along a grid of falling penalties."""
 
-The objective is (1/2n)·RSS + penalty·(ρ‖β‖₁ + (1 - ρ)/2·‖β‖²) on columns of unit population sd,
-with the intercept free. With R the factor of the centred [X y] over √n, the first term is
-½‖z - Rβ‖² and a constant, so the rows are not needed again.
-"""
-
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 
 import numpy as np
+from scipy.linalg import lapack
 
-from probreg.errors import ProbregError
-from probreg.numerics.arrays import EPSILON, Array, column_squares
+from probreg.data.threads import side_by_side
+from probreg.estimators.penalised.active_set import slack, solved
+from probreg.estimators.penalised.homotopy import follow
+from probreg.estimators.penalised.standardised import Standardised
+from probreg.numerics.arrays import Array
+from probreg.numerics.rank import REDUNDANT
 from probreg.process import ignoring
-from probreg.spelling import option, per_reader
 
-FEW_COLUMNS = 150  # up to here, the last penalty's solution is start enough
-STEPS_PER_COLUMN = 20  # of the active-set method, which seldom takes more than two
-
-
-@dataclass(frozen=True)
-class Standardised:
-    """The problem ½‖z - Rβ‖², and the way back to the columns' own units."""
-
-    r: Array
-    z: Array
-    sds: Array  # 0 for a column that does not vary, and is left out
-    means: Array  # of the columns, then the response; zeros if there is no intercept
-
-    @classmethod
-    def of(cls, factor: Array, intercept: bool, offsets: Array) -> "Standardised":
-        """Take the factor of [1 X y]. `offsets` were subtracted from X, and bound its rounding."""
-        factor = factor / factor[0, 0]
-        sds = np.sqrt(column_squares(factor[1:, 1:-1]))
-        sds[sds <= 256 * EPSILON * np.abs(factor[0, 1:-1]) + 2 * EPSILON * np.abs(offsets)] = 0
-        rows = factor[1:, 1:] if intercept else factor[:, 1:]
-        return cls(rows[:, :-1] * _reciprocal(sds), rows[:, -1], sds, factor[0, 1:] * intercept)
-
-    def unscaled(self, beta: Array) -> Array:
-        """Give the intercept and the slopes in the shifted columns' units, for k × many."""
-        slopes = beta * _reciprocal(self.sds)[:, None]
-        return np.vstack([self.means[-1] - self.means[:-1] @ slopes, slopes])
-
-    @cached_property
-    def svd(self) -> tuple[Array, Array, Array]:
-        u, values, vt = np.linalg.svd(self.r, full_matrices=False)
-        real = values > 1e3 * EPSILON * values.max(initial=0)
-        return u[:, real], values[real], vt[real]
-
-    def span(self, l1_ratio: float) -> tuple[float, float]:
-        """Give penalties at which all slopes are about zero, and about those of least squares."""
-        if not l1_ratio:
-            values = self.svd[1] ** 2 if self.sds.any() else np.ones(1)
-            return 1e3 * values[0], 1e-4 * max(values[-1], 1e-6 * values[0])
-        top = (np.abs(self.r.T @ self.z).max(initial=0) or 1.0) / l1_ratio
-        start = min(top * l1_ratio, 1 / max(1 - l1_ratio, 1e-300))
-        depth = 1e-4 if len(self.r) > len(self.sds) else 1e-2  # as in glmnet
-        return top, start * depth
-
-    def path(self, penalties: Array, l1_ratio: float) -> Array:
-        """Give β for each of some falling penalties, as k × many."""
-        if not (self.sds.any() and self.z.any()):
-            return np.zeros((len(self.sds), len(penalties)))
-        if not l1_ratio:
-            u, values, vt = self.svd
-            return vt.T @ ((values * (self.z @ u))[:, None] / (values[:, None] ** 2 + penalties))
-        path = np.zeros((len(self.sds), len(penalties)))
-        rough = self._descend(penalties, l1_ratio) if len(self.sds) > FEW_COLUMNS else None
-        for position, penalty in enumerate(penalties):
-            start = path[:, position - 1] if rough is None else rough[:, position]
-            path[:, position] = self._polished(start, penalty * l1_ratio, penalty * (1 - l1_ratio))
-        return path
-
-    def effective_df(self, beta: Array, penalty: float, l1_ratio: float) -> float:
-        """Give the trace of the hat matrix on the selected columns (Zou and Hastie 2005)."""
-        squares = np.linalg.svd(self.r[:, beta != 0], compute_uv=False) ** 2
-        squares = squares[squares > 1e-24]
-        return float((squares / (squares + penalty * (1 - l1_ratio))).sum())
-
-    def _descend(self, penalties: Array, l1_ratio: float) -> Array:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import enet_path
-
-        root = np.sqrt(len(self.r))  # scikit-learn divides by the number of rows
-        x = np.asfortranarray(self.r * root)
-        y = self.z * root
-        tall = (
-            {"precompute": x.T @ x, "Xy": x.T @ y}
-            if len(x) >= x.shape[1]
-            else {"precompute": False}
-        )
-        with ignoring(category=ConvergenceWarning):
-            return enet_path(
-                x,
-                y,
-                l1_ratio=l1_ratio,
-                alphas=penalties,
-                tol=1e-4,
-                max_iter=100,
-                check_input=False,
-                **tall,
-            )[1]
-
-    def _polished(self, beta: Array, l1: float, l2: float) -> Array:
-        """Finish by an active-set method, as coordinate descent crawls on collinear columns.
-
-        Given the signs, the optimum solves a linear system. Go towards it, stopping where a
-        coefficient crosses zero; once there, admit the column that most violates optimality.
-        """
-        beta = beta.copy()
-        signs = np.sign(beta)
-        for _ in range(STEPS_PER_COLUMN * (len(beta) + 10)):
-            if len(active := np.flatnonzero(signs)):
-                columns = self.r[:, active]
-                now = beta[active]
-                pull = columns.T @ (self.z - columns @ now) - l2 * now - l1 * signs[active]
-                step = _newton(columns, l2, pull)
-                reach = np.divide(
-                    -now, step, out=np.full(len(now), np.inf), where=step * signs[active] < 0
-                )
-                beta[active] += min(reach.min(), 1) * step
-                if reach.min() <= 1:
-                    beta[active[reach.argmin()]] = signs[active[reach.argmin()]] = 0
-                    continue
-            pull = self.r.T @ (self.z - self.r @ beta) * (signs == 0)
-            if abs(pull[worst := np.abs(pull).argmax()]) <= l1 * (1 + 1e-9):
-                return beta
-            signs[worst] = np.sign(pull[worst])
-        raise ProbregError(
-            f"The lasso did not converge at a penalty of {l1 + l2:.3g}, as columns are too "
-            f"collinear. Use {per_reader('elastic_net', '--method elastic-net')} with "
-            f"{option('l1_ratio', 0.99)}, or drop duplicated columns."
-        )
+FEW_COLUMNS = 150  # up to here, the last penalty's elastic net is start enough
+WORKING_COLUMNS = 2.5  # for each row of a wide problem, which can select no more than one
+STRETCH = 20  # penalties, for which one choice of working columns may serve
 
 
-def _newton(columns: Array, l2: float, pull: Array) -> Array:
-    """Solve (C'C + l2·I)·step = pull, in the smaller of its two forms."""
-    l2 = max(l2, 1e-13)  # along a null direction the step is then long, and ends at a zero
-    if len(columns) >= columns.shape[1]:
-        return np.linalg.solve(columns.T @ columns + l2 * np.eye(len(pull)), pull)
-    return (
-        pull
-        - columns.T
-        @ np.linalg.solve(columns @ columns.T + l2 * np.eye(len(columns)), columns @ pull)
-    ) / l2
+def span(problem: Standardised, l1_ratio: float) -> tuple[float, float]:
+    """Give penalties at which all slopes are about zero, and about those of least squares."""
+    if not l1_ratio:
+        values = problem.svd[1] ** 2 if problem.sds.any() else np.ones(1)
+        return 1e3 * values[0], 1e-4 * max(values[-1], 1e-6 * values[0])
+    top = (np.abs(problem.pulls(np.zeros((problem.width, 1)))).max() or 1.0) / l1_ratio
+    start = min(top * l1_ratio, 1 / max(1 - l1_ratio, 1e-300))
+    depth = 1e-4 if problem.height > problem.width else 1e-2  # as in glmnet
+    return top, start * depth
 
 
-def _reciprocal(values: Array) -> Array:
-    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
+def paths(problems: Sequence[Standardised], penalties: Array, l1_ratio: float) -> list[Array]:
+    """Give each problem's β, as columns × penalties."""
+    if l1_ratio == 1:
+        return _lasso(problems, penalties)
+    if l1_ratio == 0:
+        return side_by_side(lambda problem: _ridge(problem, penalties), problems)
+    return side_by_side(lambda problem: _elastic_net(problem, penalties, l1_ratio), problems)
+
+
+def effective_df(problem: Standardised, beta: Array, l2: float) -> float:
+    """Give the trace of the hat matrix on the selected columns (Zou and Hastie 2005)."""
+    if not len(active := np.flatnonzero(beta)):
+        return 0.0
+    if not l2:
+        return float(lapack.dpstrf(problem.gram_of(active), tol=REDUNDANT)[2])
+    squares = np.linalg.svd(problem.rows[:, active], compute_uv=False) ** 2
+    return float((squares / (squares + l2)).sum())
+
+
+def _ridge(problem: Standardised, penalties: Array) -> Array:
+    u, values, vt = problem.svd
+    along = values * (problem.rows[:, -1] @ u)
+    return vt.T @ (along[:, None] / (values[:, None] ** 2 + penalties))
+
+
+def _elastic_net(problem: Standardised, penalties: Array, l1_ratio: float) -> Array:
+    path = np.zeros((problem.width, len(penalties)))
+    is_large = problem.width > FEW_COLUMNS and problem.rows[:, -1].any()
+    rough = _descended(problem, penalties, l1_ratio) if is_large else None
+    for position, penalty in enumerate(penalties):
+        start = path[:, position - 1] if rough is None else rough[:, position]
+        path[:, position] = solved(problem, start, penalty * l1_ratio, penalty * (1 - l1_ratio))
+    return path
+
+
+def _descended(problem: Standardised, penalties: Array, l1_ratio: float) -> Array:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import enet_path
+
+    rows = problem.rows * np.sqrt(len(problem.rows))  # scikit-learn divides by the number of rows
+    x = np.asfortranarray(rows[:, :-1])
+    y = rows[:, -1].copy()
+    tall = {"precompute": x.T @ x, "Xy": x.T @ y} if len(x) >= x.shape[1] else {"precompute": False}
+    with ignoring(category=ConvergenceWarning):
+        return enet_path(
+            x,
+            y,
+            l1_ratio=l1_ratio,
+            alphas=penalties,
+            tol=1e-4,
+            max_iter=100,
+            check_input=False,
+            **tall,
+        )[1]
+
+
+def _lasso(problems: Sequence[Standardised], penalties: Array) -> list[Array]:
+    """Follow all the paths together; on wide problems, a stretch and a few columns at a time."""
+    size = problems[0].width
+    length = len(penalties)
+    if all(problem.is_wide for problem in problems):
+        most_rows = max(problem.height for problem in problems)
+        size = min(int(WORKING_COLUMNS * most_rows), size)
+        length = STRETCH
+    lassos = side_by_side(lambda problem: _Lasso(problem, penalties, size), problems)
+    while going := [own for own in lassos if own.known < len(penalties)]:
+        grams = side_by_side(lambda own: own.problem.gram_of(np.append(own.working, -1)), going)
+        signs = np.sign([own.last[own.working] for own in going])
+        stretches = [penalties.take(own.known + np.arange(length), mode="clip") for own in going]
+        with np.errstate(all="ignore"):
+            followed = follow(grams, signs, np.array(stretches))
+        side_by_side(lambda pair: _Lasso.accept(*pair), zip(going, followed, strict=True))
+    return [own.path for own in lassos]
+
+
+class _Lasso:
+    """A path that is known down to some penalty, and the columns that are likely to enter next."""
+
+    def __init__(self, problem: Standardised, penalties: Array, size: int) -> None:
+        self.problem = problem
+        self.penalties = penalties
+        self.path = np.zeros((problem.width, len(penalties)))
+        self.known = 0
+        self.last = np.zeros(problem.width)
+        self.working = self._likeliest(np.abs(problem.pulls(self.last[:, None]))[:, 0], size)
+
+    def accept(self, betas: Array) -> None:
+        """Check a stretch, mend it, and keep it until a column outside the working ones is due."""
+        penalties = self.penalties[self.known :][: len(betas)]
+        path = self.path[:, self.known :][:, : len(betas)]
+        path[self.working] = np.nan_to_num(betas[: len(penalties)].T, posinf=0, neginf=0)
+        pulls = self.problem.pulls(path) / penalties
+        sizes = np.abs(pulls)
+        allowed = slack(self.problem, path, penalties) / penalties
+        is_due = np.delete(sizes, self.working, axis=0).max(axis=0, initial=0) > 1 + allowed
+        length = int(is_due.argmax()) + 1 if is_due.any() else len(penalties)
+        own = path[self.working]
+        excess = np.where(own, np.abs(pulls[self.working] - np.sign(own)), sizes[self.working] - 1)
+        is_optimal = (excess.max(axis=0) <= allowed) & ~is_due
+        for position in np.flatnonzero(~is_optimal[:length]):
+            is_astray = excess[:, position].max() > 1 and position
+            start = path[:, position - 1 if is_astray else position]
+            path[:, position] = solved(self.problem, start, penalties[position], 0)
+        path[:, length:] = 0
+        self.last = path[:, length - 1]
+        self.known += length
+        self.working = self._likeliest(sizes.max(axis=1), len(self.working))
+
+    def _likeliest(self, scores: Array, size: int) -> Array:
+        return np.sort(np.argsort(-np.where(self.last, np.inf, scores), kind="stable")[:size])

@@ -1,8 +1,9 @@
-"""Cross-validation from one triangular factor for each fold."""
+"""Cross-validation from one scatter for each fold."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +11,15 @@ from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted
 from probreg.estimators.penalised.folds import fold_rule
-from probreg.estimators.penalised.path import Standardised
+from probreg.estimators.penalised.path import paths
+from probreg.estimators.penalised.scatter import Scatter
+from probreg.estimators.penalised.standardised import Folds, Standardised
 from probreg.estimators.point import has_intercept
-from probreg.numerics.arrays import Array, column_squares, root, weighted
-from probreg.numerics.factor import Triangle
-from probreg.numerics.sums import add
+from probreg.numerics.arrays import Array
 from probreg.spelling import option
+from probreg.terminal import progress
 
+TOGETHER_CELLS = 50_000_000  # of the problems that are solved together
 MOST_EXTENSIONS = 3  # the grid goes down by two decades at a time while its end is best
 EXTENSION = np.geomspace(1, 0.01, 21)[1:]
 
@@ -37,8 +40,15 @@ class Validation:
         return int(np.argmax(self.mse <= self.mse[best] + self.std_error[best]))
 
 
-def fold_factors(rows: Rows, folds: int, seed: int) -> list[Triangle]:
-    """Give the factor of each fold's weighted [1 X y]."""
+class Validated(NamedTuple):
+    """A grid of penalties, which may have been extended, with the path of all the rows on it."""
+
+    penalties: Array
+    path: Array
+    validation: Validation
+
+
+def folds_of(rows: Rows, folds: int, seed: int) -> Folds:
     fold_of = fold_rule(rows, folds, seed)
     is_grouped = rows.recipe.clusters or rows.recipe.timing  # then there may be fewer folds
     if rows.row_counts.used < (2 if is_grouped else max(folds, 2)):
@@ -47,49 +57,45 @@ def fold_factors(rows: Rows, folds: int, seed: int) -> list[Triangle]:
             f"{option('folds')}, or give a number as {option('penalty')}."
         )
 
-    def summarise(batch: Batch) -> dict[int, Triangle]:
+    intercept = has_intercept(rows.recipe)
+    width = rows.recipe.design.width
+
+    def summarise(batch: Batch) -> dict[int, Scatter]:
         fold = fold_of(batch)
-        columns = _weighted_columns(batch)
+        columns = batch.block.dense[intercept : width + 1]
+        weights = batch.weights
+        members = {int(own): np.flatnonzero(fold == own) for own in np.unique(fold)}
         return {
-            int(own): Triangle.quickly(columns.take(np.flatnonzero(fold == own), axis=1).T)
-            for own in np.unique(fold)
+            number: Scatter.of(columns.take(own, axis=1), None if weights is None else weights[own])
+            for number, own in members.items()
         }
 
-    return [factor for _, factor in sorted(rows.total(summarise, "dense").items())]
+    scatters = [scatter for _, scatter in sorted(rows.total(summarise, "dense").items())]
+    return Folds(scatters, intercept, rows.recipe.shift[intercept:-1])
 
 
-def validate(
-    held_out: list[Triangle],
-    standardise: Callable[[Triangle], Standardised],
-    penalties: Array,
-    l1_ratio: float,
-) -> tuple[Array, Validation]:
-    """Give the grid of penalties, which may have been extended, and the errors on it."""
-    training = list(map(standardise, _all_but_each(held_out)))
-    weights = np.array([fold.r[0, 0] ** 2 for fold in held_out])
+def validate(folds: Folds, whole: Standardised, penalties: Array, l1_ratio: float) -> Validated:
+    count = len(folds.scatters)
     for extension in range(MOST_EXTENSIONS + 1):
         if extension:
             penalties = np.r_[penalties, penalties[-1] * EXTENSION]
-        squares = []
-        for fold, others in zip(held_out, training, strict=True):
-            coefs = others.unscaled(others.path(penalties, l1_ratio))
-            squares.append(column_squares(fold.r[:, :-1] @ coefs - fold.r[:, -1:]))
-        by_fold = np.array(squares) / weights[:, None]
-        mse = np.average(by_fold, axis=0, weights=weights)
+        solutions = _solved(chain([whole], folds.training()), whole, penalties, l1_ratio)
+        _, path = next(solutions)
+        held_out = progress(folds.scatters, "Validating", "folds")
+        by_fold = [
+            scatter.squared_errors(problem.unscaled(beta))
+            for scatter, (problem, beta) in zip(held_out, solutions, strict=True)
+        ]
+        mse = np.average(by_fold, axis=0, weights=folds.weights)
         if mse.argmin() < len(mse) - 1:
             break
-    variance = np.average(np.square(by_fold - mse), axis=0, weights=weights)
-    return penalties, Validation(len(held_out), mse, np.sqrt(variance / (len(held_out) - 1)))
+    variance = np.average(np.square(by_fold - mse), axis=0, weights=folds.weights)
+    return Validated(penalties, path, Validation(count, mse, np.sqrt(variance / (count - 1))))
 
 
-def _weighted_columns(batch: Batch) -> Array:
-    columns = batch.block.dense[: batch.recipe.design.width + 1]
-    if not has_intercept(batch.recipe):
-        columns = np.vstack([np.ones(batch.size), columns])
-    return weighted(columns, root(batch.weights))
-
-
-def _all_but_each(factors: list[Triangle]) -> list[Triangle]:
-    before = list(accumulate(factors[:-1]))
-    after = list(accumulate(factors[:0:-1]))
-    return list(map(add, [None, *before], [*after[::-1], None]))
+def _solved(
+    problems: Iterator[Standardised], largest: Standardised, penalties: Array, l1_ratio: float
+) -> Iterator[tuple[Standardised, Array]]:
+    cells = largest.width * (min(largest.width, 3 * largest.height) + len(penalties))
+    while together := list(islice(problems, max(TOGETHER_CELLS // cells, 1))):
+        yield from zip(together, paths(together, penalties, l1_ratio), strict=True)
