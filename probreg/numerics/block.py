@@ -60,7 +60,9 @@ class Block:
         """Give (X·matrix)'."""
         if self.dummies is None:
             return matrix.T @ self.dense
-        return matrix[self.dummies.dense_at].T @ self.dense + (self.dummies.matrix @ matrix).T
+        product = self.dummies.matrix @ matrix
+        product += self.dense.T @ matrix[self.dummies.dense_at]
+        return product.T
 
     def against(self, values: Array) -> Array:
         """Give X'·values', for values that run over the rows."""

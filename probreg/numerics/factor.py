@@ -93,15 +93,16 @@ def cholesky_twice(scan: Scan, gram: Array) -> Array | None:
     This is shifted CholeskyQR2 (Fukaya et al. 2020), confined to the columns that need it.
     """
     size = len(gram)
-    lengths = np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1.0))
+    is_zero = gram.diagonal() == 0  # as an empty cell's dummy is; it gets a pivot meanwhile
+    gram = gram + np.diag(is_zero)
+    lengths = np.sqrt(gram.diagonal())
     rough = cholesky(gram + np.diag(16 * size * EPSILON * lengths**2))
     if rough is None:
         return None
     basis = inverse(rough)
     weak = np.flatnonzero(column_squares(basis * lengths[:, None]) > INFLATED**2)
     weak = np.union1d(weak, [size - 1])
-    change = np.eye(size)
-    change[:, weak] = reduction = basis[:, weak] * rough[weak, weak]
+    reduction = basis[:, weak] * rough[weak, weak]
 
     def crossed(block: Block, weights: Array | None) -> tuple[Array, Array]:
         block = block.scaled(root(weights))
@@ -110,10 +111,15 @@ def cholesky_twice(scan: Scan, gram: Array) -> Array | None:
 
     cross, own = scan(crossed, "compact")
     cross[weak] = own
-    gram = gram.copy()
     gram[:, weak] = cross
     gram[weak] = cross.T
     # An aliased column leaves only rounding error, which must still give a positive pivot.
     gram[weak, weak] += (EPSILON * lengths[weak]) ** 2 + 16 * EPSILON * own.diagonal()
-    r = cholesky(gram)
-    return None if r is None else solve_triangular(change, r.T, trans="T").T
+    if (r := cholesky(gram)) is None:
+        return None
+    # The change of columns is the identity but for the weak ones, so only they need undoing.
+    own_change = reduction[weak]
+    reduction[weak] = 0
+    r[:, weak] = solve_triangular(own_change, (r[:, weak] - r @ reduction).T, trans="T").T
+    r[:, is_zero] = 0
+    return r

@@ -1,13 +1,13 @@
 """Which columns are combinations of earlier ones, whatever their units and origin."""
 
 import numpy as np
-from scipy.linalg import lapack, qr_delete, solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
-from probreg.numerics.arrays import EPSILON, Array
-from probreg.numerics.factor import Triangle
+from probreg.numerics.arrays import EPSILON, Array, column_squares
 
 ARITHMETIC = 256 * EPSILON  # the factorisation's own error, relative to a shifted column
 PLAINLY_NEW = 1e-2  # a column that keeps this share of its length needs no closer look
+SUSPECT = 1e-11  # one that keeps only this share is probably aliased
 REDUNDANT = 1e-11  # an auxiliary column that keeps this share of its squared length adds nothing
 
 
@@ -25,9 +25,7 @@ def drop_aliased(
     """
     noise = ARITHMETIC * lengths + EPSILON * raw_lengths + inherited
     floor = noise + precision * raw_lengths
-    kept = np.flatnonzero(lengths > floor)
-    if len(kept) < len(lengths):
-        r = Triangle.of(r[:, np.r_[kept, len(lengths) : len(r)]]).r
+    kept = np.arange(len(lengths))
     position = 0
     while position < len(kept):
         column = kept[position]
@@ -39,10 +37,41 @@ def drop_aliased(
             left -= np.abs(combination) @ noise[kept[:position]]
         if left > 0:
             position += 1
-        else:
-            r = qr_delete(np.eye(len(r)), r, position, which="col", check_finite=False)[1][:-1]
-            kept = np.delete(kept, position)
+            continue
+        # Later pivots may be small only because of this one, so they are tried without it.
+        is_small = np.abs(r.diagonal()[: len(kept)]) <= (floor + SUSPECT * lengths)[kept]
+        suspects = np.r_[position, position + 1 + np.flatnonzero(is_small[position + 1 :])]
+        moved = _moved_last(r, suspects)
+        is_aliased = _residuals(moved, suspects, noise[kept]) <= floor[kept[suspects]]
+        is_aliased[0] = True
+        aliased = suspects[is_aliased]
+        if not is_aliased.all():
+            moved = _moved_last(r, aliased)
+        r = moved[: -len(aliased), : -len(aliased)]
+        kept = np.delete(kept, aliased)
     return r, kept
+
+
+def _moved_last(r: Array, columns: Array) -> Array:
+    """Give the factor with some columns moved to the end. Only their rows need eliminating."""
+    others = np.delete(np.arange(len(r)), columns)
+    reordered = r.take(np.r_[others, columns], axis=1)
+    triangle = np.zeros(r.shape, order="F")
+    triangle[: len(others)] = reordered[others]
+    return lapack.dtpqrt(0, min(len(r), 32), triangle, reordered[columns], overwrite_a=True)[0]
+
+
+def _residuals(moved: Array, columns: Array, noise: Array) -> Array:
+    """Give what the unmoved columns before it leave of each moved one, less their rounding."""
+    noise = np.delete(noise, columns)
+    rank = len(noise)
+    is_earlier = np.arange(len(moved))[:, None] < columns - np.arange(len(columns))
+    own = moved[:, -len(columns) :]
+    left = np.sqrt(column_squares(own * ~is_earlier))
+    if not rank:
+        return left
+    earlier = (own * is_earlier)[:rank]
+    return left - noise @ np.abs(solve_triangular(moved[:rank, :rank], earlier, check_finite=False))
 
 
 def explained(gram: Array, cross: Array, scale: Array | None = None) -> tuple[float, int]:

@@ -113,7 +113,7 @@ def solve(problem: Problem, solver: str, gram: Array | None, rows: int) -> Solut
                 "The normal equations would lose accuracy on this design, whose columns are "
                 f"nearly or wholly collinear. Use {option('solver', 'auto')}."
             )
-    elif gram is not None and (attempt or stays_sparse):
+    elif gram is not None and (attempt or (problem.sparse and not small)):
         r = cholesky_twice(problem.scan, gram)
         attempt = None if r is None else _stable_attempt(problem, "normal, twice", r)
     if not attempt:
@@ -201,7 +201,8 @@ def _is_accurate(problem: Problem, attempt: _Attempt, rows: int) -> bool:
     else:
         power = 1
         errors = once * size + twice * left
-        floor = standard_errors / 100
+        # Refinement would write out the dummies, so they are held to the same as above.
+        floor = standard_errors if problem.sparse else standard_errors / 100
     allowed = TOLERANCE / EPSILON
     return bool(
         (errors <= allowed * np.maximum(np.abs(params), floor)).all()
@@ -241,7 +242,9 @@ def _finish(problem: Problem, attempt: _Attempt) -> Solution:
     basis = np.zeros((k, rank))
     basis[kept] = attempt.basis
     if rank < k:
-        r[:] = attempt.basis.T @ attempt.columns[:, kept].T @ attempt.columns[:, :k]
+        aliased = np.delete(np.arange(k), kept)
+        products_of_aliased = (attempt.columns.T @ attempt.columns[:, aliased])[kept]
+        r[:, aliased] = attempt.basis.T @ products_of_aliased
     r[:, kept] = attempt.r
     shifted = np.zeros((k, m))
     shifted[kept] = coef[:, :m]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
@@ -33,10 +34,13 @@ from probreg.inference.covariances.leverage import (
     whitened_gram,
 )
 from probreg.inference.covariances.satterthwaite import Satterthwaite, Unheld
-from probreg.numerics.arrays import Array, weighted
-from probreg.numerics.sums import GroupSums
+from probreg.numerics.arrays import Array, column_squares, weighted
+from probreg.numerics.groups.sums import LevelSums
 
-DECOMPOSED_CELLS = 2_000_000  # up to here, all the clusters are decomposed
+# All the clusters are decomposed up to so many cells, unless both rows and clusters are many.
+DECOMPOSED_CELLS = 2_000_000
+DECOMPOSED_ROWS = 50_000
+DECOMPOSED_CLUSTERS = 2_000
 LIGHT = 0.02  # the most leverage of a cluster that is left to the series
 TRUNCATION = 1e-10  # the relative error of the series
 SUMMED_CELLS = 2**24  # clusters × contrasts, whose df one pass finds
@@ -64,14 +68,17 @@ def cr2(
     rank = estimate.rank
     matrix = np.zeros((rank, rank))
     heavy = light = None
-    is_large = estimate.row_counts.used * rank > DECOMPOSED_CELLS
+    used = estimate.row_counts.used
+    is_large = used * rank > DECOMPOSED_CELLS or used > DECOMPOSED_ROWS
     if is_large and not (stays_sparse(estimate) or prior):
         sums = cluster_sums(estimate, rows, keys_of)
         is_light = sums.leverage <= LIGHT
-        if np.minimum(sums.sizes, rank).sum() * rank > DECOMPOSED_CELLS and is_light.any():
+        cells = np.minimum(sums.sizes, rank).sum() * rank
+        if is_light.sum() > (0 if cells > DECOMPOSED_CELLS else DECOMPOSED_CLUSTERS):
             heavy = sums.keys[~is_light]
-            light = _Light(estimate, rows, keys_of, sums.keys, sums.leverage * is_light, is_light)
-            matrix += gram_of_rows(light.corrected_scores(sums))
+            places = _Places(keys_of, pd.Index(sums.keys))
+            light = _Light(estimate, rows, places, sums.leverage * is_light, is_light)
+            matrix += gram_of_rows(light.corrected_scores(sums).T)
 
     pieces = []
     if heavy is None or len(heavy):
@@ -81,7 +88,7 @@ def cr2(
             scores.append(piece.summed(residuals * np.sqrt(piece.inflation)))
         matrix += whitened_gram(gram_of_rows(stacked(scores)), pieces[0].basis)
 
-    clusters = len(light.keys) if light else sum(len(piece.h) for piece in pieces)
+    clusters = len(light.is_light) if light else sum(len(piece.h) for piece in pieces)
     blind = blind_directions(pieces)
     degrees = Satterthwaite(estimate, pieces, light, blind, clusters)
     return Covariance(
@@ -96,24 +103,41 @@ def cr2(
 
 
 @dataclass(frozen=True, eq=False)
+class _Places:
+    """Gives the place of each row's cluster among the keys."""
+
+    keys_of: Keys
+    keys: pd.Index
+
+    def __post_init__(self) -> None:
+        self.keys.get_indexer(self.keys[:1])  # threads must not race to build its hash table
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _Places, (self.keys_of, self.keys)
+
+    def __call__(self, batch: Batch) -> Array:
+        return self.keys.get_indexer(pd.Index(self.keys_of(batch), copy=False))
+
+
+@dataclass(frozen=True, eq=False)
 class _Light(Unheld):
     """The clusters of little leverage. Arrays run over all the clusters, in the keys' order."""
 
     estimate: Estimate
     rows: Rows
-    keys_of: Keys
-    keys: Array
+    places: _Places
     leverage: Array  # 0 for the others
     is_light: Array
 
     def corrected_scores(self, sums: ClusterSums) -> Array:
-        """Sum the binomial series of (I - M)^-½·score."""
+        """Sum the binomial series of (I - M)^-½·score, as rank × clusters."""
         term = sums.scores
         if self.estimate.whitener.late:
             term = term @ self.estimate.coordinates.basis
-        total = term = term * self.is_light[:, None]
+        total = term = np.ascontiguousarray(term.T * self.is_light)
+        allowed = TRUNCATION**2 * column_squares(total)
         order = 1
-        while self.leverage.max() ** order > TRUNCATION:
+        while (self.leverage**2 * column_squares(term) > allowed).any():  # which bounds the rest
             term = self._times_own_gram(term) * (1 - 0.5 / order)
             total = total + term
             order += 1
@@ -122,46 +146,49 @@ class _Light(Unheld):
     def noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
         """Bound the noise by 2·Σ(tr Ω_gg)²/(1 - leverage)."""
         flat = [basis for stack in bases for basis in stack]
-        step = max(1, SUMMED_CELLS // len(self.keys))
+        step = max(1, SUMMED_CELLS // len(self.is_light))
         factors = 2 * self.is_light / (1 - self.leverage)
         noise = [
-            factors @ np.square(self._traces(flat[i : i + step])) for i in range(0, len(flat), step)
+            np.square(self._traces(flat[i : i + step])) @ factors for i in range(0, len(flat), step)
         ]
         return tuple(
             np.split(np.concatenate(noise), np.cumsum([len(own) for own in bases[:-1]], dtype=int))
         )
 
     def bounding_form(self) -> Array:
-        estimate, keys_of, keys = self.estimate, self.keys_of, self.keys
+        estimate = self.estimate
+        places = self.places
         odds = self.leverage / (1 - self.leverage)
 
         def summarise(batch: Batch) -> Array:
-            weights = weighted(odds[np.searchsorted(keys, keys_of(batch))], batch.counts)
+            weights = weighted(odds[places(batch)], batch.counts)
             return estimate.residuals(batch).q.scaled(np.sqrt(weights)).gram()
 
         return estimate.whitener.lower_gram(self.rows.total(summarise))
 
     def _times_own_gram(self, vectors: Array) -> Array:
-        """Multiply each cluster's row of `vectors` by its M."""
-        estimate, keys_of, keys = self.estimate, self.keys_of, self.keys
+        """Multiply each cluster's column of `vectors` by its M."""
+        estimate = self.estimate
+        places = self.places
 
-        def summarise(batch: Batch) -> GroupSums:
-            own = keys_of(batch)
+        def summarise(batch: Batch) -> LevelSums:
+            own = places(batch)
             q = estimate.residuals(batch).whitened()
-            products = np.einsum("ij,ji->j", q, vectors[np.searchsorted(keys, own)])
-            return GroupSums.of(own, (q * weighted(products, batch.counts)).T)
+            products = np.einsum("ij,ij->j", q, vectors.take(own, axis=1))
+            return LevelSums.of(own, q * weighted(products, batch.counts), len(places.keys))
 
-        return self.rows.total(summarise, width=estimate.rank).sums
+        return self.rows.total(summarise, width=estimate.rank).total()
 
     def _traces(self, bases: list[Array]) -> Array:
-        """Give tr(B'MB) for each cluster and basis."""
-        estimate, keys_of = self.estimate, self.keys_of
+        """Give tr(B'MB) for each basis and cluster."""
+        estimate = self.estimate
+        places = self.places
         columns = estimate.whitener.lift(np.hstack(bases))
         starts = np.cumsum([0] + [basis.shape[1] for basis in bases[:-1]])
 
-        def summarise(batch: Batch) -> GroupSums:
+        def summarise(batch: Batch) -> LevelSums:
             squares = np.square(estimate.residuals(batch).q.times(columns))
             traces = np.add.reduceat(squares, starts) if len(starts) < len(squares) else squares
-            return GroupSums.of(keys_of(batch), weighted(traces, batch.counts).T)
+            return LevelSums.of(places(batch), weighted(traces, batch.counts), len(places.keys))
 
-        return self.rows.total(summarise, width=columns.shape[1]).sums
+        return self.rows.total(summarise, width=columns.shape[1]).total()
