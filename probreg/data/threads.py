@@ -84,5 +84,7 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
 
 def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """Apply a function to each item, on as many threads as BLAS would have had."""
+    if len(items := list(items)) == 1:
+        return [function(items[0])]
     with workers() as count, ThreadPoolExecutor(count) as pool:
         return list(pool.map(function, items))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from probreg.data.threads import side_by_side
 from probreg.design.extending import with_variance_formula
 from probreg.design.recipe import Batch, LogVariance
 from probreg.design.rows import Rows
@@ -28,7 +29,7 @@ from probreg.spelling import as_given, option
 MOST_ALTERNATIONS = 60
 MOST_TERMS = 500
 MOST_LEVERAGE = 0.999  # of a row that also sets its own variance
-HELD_CELLS = 2_000_000  # up to here, the rows are prepared once for all the steps
+HELD_CELLS = 20_000_000  # up to here, the rows are prepared once for all the steps
 STARTING_ROWS = 50_000  # with many more, the steps begin on a sample this large
 PRECISE = 1e-16  # a gain in deviance for which γ is right to about 8 digits of its standard error
 ROUGH = 1e-7  # one for which the deviance is right to about 10 digits
@@ -179,6 +180,7 @@ class _Problem:
     constant: LeastSquares
     rows: Rows
     basis: Array  # which makes z orthonormal
+    held: dict[LogVariance, list[ConstantFitRows]] = field(default_factory=dict, init=False)
 
     def start(self, model: LogVariance, reml: bool) -> Array:
         start = np.zeros(len(self.basis))
@@ -226,13 +228,17 @@ class _Problem:
             z = basis.T @ model.columns(batch)
             return ConstantFitRows(residuals.q, residuals.e / sigma, z, batch.counts)
 
-        held = None
-        if self.rows.row_counts.used * (constant.rank + len(basis)) <= HELD_CELLS:
-            held = self.rows.total(lambda batch: [prepared(batch)], width=len(basis))
+        def reading(function: Callable[[ConstantFitRows], Sum]) -> Sum:
+            return self.rows.total(lambda batch: function(prepared(batch)), width=len(basis))
+
+        if self.rows.row_counts.used * (constant.rank + len(basis)) > HELD_CELLS:
+            return Likelihood(reading, constant.whitener, reml)
+        if model not in self.held:
+            self.held.clear()
+            self.held[model] = reading(lambda rows: [rows])
+        blocks = self.held[model]
 
         def total(function: Callable[[ConstantFitRows], Sum]) -> Sum:
-            if held:
-                return tree_sum(map(function, held))
-            return self.rows.total(lambda batch: function(prepared(batch)), width=len(basis))
+            return tree_sum(side_by_side(np.errstate(all="ignore")(function), blocks))
 
         return Likelihood(total, constant.whitener, reml)

@@ -20,6 +20,8 @@ from probreg.numerics.sums import Sum
 
 MOST_STEPS = 200
 MOST_HALVINGS = 30
+FEW_ROWS = 200
+LOOSEST = 4.0  # a gain that many rows promise to within a hundredth
 ROUNDING = 1e-11  # of the deviance, for each row
 COLLAPSED = -50.0  # a log-variance, where that of OLS is 0: residuals are near rounding error
 NEAR = 0.04  # a gain in deviance for each row, below which Newton's steps are safe
@@ -64,10 +66,10 @@ class Profiled:
         return (rows.r - rows.q.times(self.move)) * np.exp(-self.gamma @ rows.z / 2)
 
     def leverages(self, rows: ConstantFitRows) -> Array:
-        return np.minimum(rows.q.quadratic(self._metric) * np.exp(-self.gamma @ rows.z), 1)
+        return np.minimum(rows.q.quadratic(self.metric) * np.exp(-self.gamma @ rows.z), 1)
 
     @cached_property
-    def _metric(self) -> Array:
+    def metric(self) -> Array:
         return self.basis @ self.basis.T
 
 
@@ -107,10 +109,14 @@ class Likelihood:
     is_restricted: bool
 
     def minimise(self, start: Array, tolerance: float, move: Array | None = None) -> Optimum:
-        """Take damped Newton steps until one promises to gain less than `tolerance`."""
+        """Take damped Newton steps until one promises to gain less than `tolerance`.
+
+        That is for up to FEW_ROWS. With more, it grows as the deviance does.
+        """
         with np.errstate(all="ignore"):
             if (here := self._profile(start, move)) is None:
                 raise NoConvergence
+            tolerance = min(tolerance * max(here.rows / FEW_ROWS, 1), LOOSEST)
             for _ in range(MOST_STEPS):
                 slope = self._slope(here)
                 step = _step(here, slope)
@@ -138,8 +144,10 @@ class Likelihood:
         """
 
         def count(rows: ConstantFitRows) -> int:
-            h = profile.leverages(rows)
             g = column_squares(rows.z)
+            if g.max() < 1 / 2:  # as h is at most 1
+                return 0
+            h = profile.leverages(rows)
             return int(np.count_nonzero((h > most_leverage) & (h * g > 1 - g)))
 
         return bool(self.total(count))
@@ -181,16 +189,19 @@ class Likelihood:
         is_restricted = self.is_restricted
 
         def summarise(rows: ConstantFitRows) -> _Slope:
-            e = profile.residuals(rows)
-            h = profile.leverages(rows) if is_restricted else np.zeros(len(e))
-            squares = e * e
+            precisions = np.exp(-profile.gamma @ rows.z)
+            raw = rows.r - rows.q.times(profile.move)
+            squares = raw * raw * precisions
+            h = np.zeros(len(raw))
+            if is_restricted:
+                h = np.minimum(rows.q.quadratic(profile.metric) * precisions, 1)
             z = weighted(rows.z, rows.counts)
             return _Slope(
                 gradient=z @ (1 - h - squares),
                 observed=(z * squares) @ rows.z.T,
                 expected=(z * np.square(1 - h)) @ rows.z.T,
                 shared=(z * (h - h * h)) @ rows.z.T,
-                mixed=rows.q.against(z * (e * np.exp(-profile.gamma @ rows.z / 2))),
+                mixed=rows.q.against(z * (raw * precisions)),
                 second=float(weighted_sum(squares, rows.counts)),
                 fourth=float(weighted_sum(squares * squares, rows.counts)),
             )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probreg.data.threads import side_by_side
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.variables import Variable, describe, with_groupings
@@ -25,15 +26,20 @@ from probreg.estimators.variance.likelihood import (
 )
 from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array, commonest, root, weighted
+from probreg.numerics.block import Block
+from probreg.numerics.coordinates import Whitener
 from probreg.numerics.distributions import chi2_p_value, chi2_score
 from probreg.numerics.factor import Triangle, inverse
 from probreg.numerics.rank import explained
 
 SEARCHED_ROWS = 100_000  # the form is chosen on a sample this large, then fitted to all rows
 SEARCHED_CELLS = 20_000_000
+REFITTED_COST = 1e8  # rows × columns²; past this, one form a step has the mean refitted
+THREADED_ROWS = 10_000
 FEWEST_DF = 5
 SCREENED = 3  # variables tried at each step: those that the residuals follow most
-PROMISING = 0.2  # a variable with a larger p-value has no chance against the penalty
+PROMISING = 0.2  # a variable with a larger p-value, or under half its price, has no chance
+FAR_BEHIND = 5.0  # a difference of normal scores that chance does not explain
 CLIP = 2.5  # sds, for the screening
 MOST_STEPS = 6
 MOST_LEVELS = 100  # with a variance of their own
@@ -46,6 +52,19 @@ class _Term(NamedTuple):
     text: str
     columns: Array
     is_parabola: bool = False
+
+
+class _Candidate(NamedTuple):
+    terms: tuple[_Term, ...]
+    variables: tuple[str, ...]
+
+
+class _Mean(NamedTuple):
+    """The columns that are refitted under each form's weights, and the residuals to start from."""
+
+    q: Block
+    residuals: Array
+    whitener: Whitener
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,22 +112,17 @@ class _Search:
         room = 1 - self.residuals.group_leverage() + np.zeros(self.chunk.size)
         self.evidence = float(np.average(room, weights=self.residuals.counts))
         sds = np.sqrt(room.clip(0) * constant.variance)
-        self.scaled = np.divide(
-            self.residuals.e, sds, out=np.ones(len(sds)), where=room > 1 - SATURATED
-        )
+        scaled = np.divide(self.residuals.e, sds, out=np.ones(len(sds)), where=room > 1 - SATURATED)
+        self.mean = _Mean(self.residuals.q, scaled, constant.whitener)
+        self.slope_price = np.log(constant.nobs)
+        self.variable_price = 2 * np.log(max(len(variables), 1))
 
     def best(self) -> _Form:
-        best = self._fitted((), (), None)
+        best = self._fitted(_Candidate((), ()), None, self.mean)
         assert best is not None
         tried = [best]
         for _ in range(MOST_STEPS):
-            added = [
-                form
-                for name in self._promising(best)
-                for term in _terms(self.variables[name], self._values(name), self.share)
-                if (form := self._fitted((*best.terms, term), (*best.variables, name), best))
-                if not (term.is_parabola and _plunges(form, self.variables[name]))
-            ]
+            added = self._extended(best)
             tried += added
             if (best := self._cheapest(tried)) not in added:
                 break
@@ -116,75 +130,114 @@ class _Search:
         has_mean = self.constant.df_model and not self.constant.groups
         if len(tried) > 1 and has_mean and (fitted.min() > 0 or fitted.max() < 0):
             term = _Term("mean", np.log(np.square(fitted))[None])
-            if power := self._fitted((term,), (), tried[0]):
+            if power := self._fitted(_Candidate((term,), ()), tried[0], self.mean):
                 best = self._cheapest([best, power])
         return best
+
+    def _extended(self, form: _Form) -> list[_Form]:
+        """Fit the forms that have one term more."""
+        candidates = [
+            _Candidate((*form.terms, term), (*form.variables, name))
+            for name in self._promising(form)
+            for term in _terms(self.variables[name], self._values(name), self.share)
+        ]
+        if self.chunk.size * self.constant.rank**2 > REFITTED_COST:
+            candidates = self._shortlisted(candidates, form)
+        return self._each_fitted(candidates, form, self.mean)
+
+    def _shortlisted(self, candidates: list[_Candidate], form: _Form) -> list[_Candidate]:
+        """Keep the best on the residuals that `form` leaves, with its mean held."""
+        profile = form.optimum.profile
+        sds = np.exp(profile.gamma @ form.rows.z / 2)
+        level = Block(sds[None] / np.linalg.norm(sds))
+        held = _Mean(level, _unit_residuals(form) * sds, Whitener(np.eye(1), late=False))
+        base = self._fitted(_Candidate(form.terms, form.variables), form, held)
+        forms = self._each_fitted(candidates, form, held)
+        if not (base and forms) or (best := self._cheapest([base, *forms])) is base:
+            return []
+        return [_Candidate(best.terms, best.variables)]
+
+    def _each_fitted(self, candidates: list[_Candidate], start: _Form, mean: _Mean) -> list[_Form]:
+        spread = side_by_side if self.chunk.size > THREADED_ROWS else map
+        forms = spread(lambda candidate: self._fitted(candidate, start, mean), candidates)
+        return [
+            form
+            for form in forms
+            if form and not _plunges(form, self.variables[form.variables[-1]])
+        ]
 
     def _values(self, name: str) -> Array:
         return self.variables[name].values(self.chunk)
 
-    def _fitted(
-        self, terms: tuple[_Term, ...], variables: tuple[str, ...], start: _Form | None
-    ) -> _Form | None:
+    @np.errstate(all="ignore")
+    def _fitted(self, candidate: _Candidate, start: _Form | None, mean: _Mean) -> _Form | None:
         """Fit a form, unless it is redundant, collapses or diverges."""
+        terms = candidate.terms
         counts = self.residuals.counts
         columns = np.vstack([np.zeros(self.chunk.size), *(term.columns for term in terms)])
         columns -= columns.mean(axis=1, keepdims=True)
         columns[0] = 1
         if not np.isfinite(columns).all() or len(columns) >= self.constant.df_resid:
             return None
-        r = Triangle.of(weighted(columns, root(counts)).T).square
+        r = Triangle.quickly(weighted(columns, root(counts)).T).square
         if (np.abs(r.diagonal()) <= 1e-7 * np.linalg.norm(r, axis=0)).any():
             return None
         basis = inverse(r)
         z = basis.T @ columns
-        rows = ConstantFitRows(self.residuals.q, self.scaled, z, counts)
+        rows = ConstantFitRows(mean.q, mean.residuals, z, counts)
         gamma = np.zeros(len(z))
         move = None
         if start:
-            move = start.optimum.profile.move
+            move = start.optimum.profile.move if start.rows.q is mean.q else None
             gamma = z @ weighted(start.optimum.profile.gamma @ start.rows.z, counts)
-        likelihood = Likelihood(lambda function: function(rows), self.constant.whitener, True)
+        likelihood = Likelihood(lambda function: function(rows), mean.whitener, True)
         try:
             optimum = likelihood.minimise(gamma, CLOSE_ENOUGH, move)
         except (Collapse, NoConvergence):
             return None
         if terms and likelihood.feeds_on_itself(optimum.profile, MOST_LEVERAGE):
             return None
-        return _Form(terms, variables, rows, optimum, (basis @ optimum.profile.gamma)[1:])
+        slopes = (basis @ optimum.profile.gamma)[1:]
+        return _Form(terms, candidate.variables, rows, optimum, slopes)
 
     def _cheapest(self, forms: list[_Form]) -> _Form:
         """Compare under one kurtosis, that of the best fit: each one's own would only add noise."""
         # A variance for each of many small groups fits best by hiding the tails, so it must pay.
-        toll = np.log(self.constant.nobs) if self.constant.groups else 0
+        toll = self.slope_price if self.constant.groups else 0
         best = min(forms, key=lambda form: form.optimum.deviance + toll * len(form.slopes))
         kurtosis = best.optimum.kurtosis
 
         def criterion(form: _Form) -> float:
-            price = len(form.slopes) * np.log(self.constant.nobs)
-            price += 2 * len(form.terms) * np.log(max(len(self.variables), 1))
+            price = len(form.slopes) * self.slope_price + len(form.terms) * self.variable_price
             if form.formula == "mean":  # which borrows the fitted coefficients
-                price += np.log(self.constant.nobs)
+                price += self.slope_price
             return self.evidence * form.optimum.deviance / max(1, (kurtosis - 1) / 2) + price
 
         return min(forms, key=criterion)
 
     def _promising(self, form: _Form) -> list[str]:
         """Name the unused variables that the sizes of the residuals follow most."""
-        profile = form.optimum.profile
         z = form.rows.z
         counts = weighted(np.ones(self.chunk.size), form.rows.counts)
-        room = np.maximum(1 - profile.leverages(form.rows), 1e-9)
-        sizes = np.minimum(np.abs(profile.residuals(form.rows)) / np.sqrt(room), CLIP)
+        sizes = np.minimum(np.abs(_unit_residuals(form)), CLIP)
         sizes -= z @ (counts * sizes) @ z
         variance = counts @ np.square(sizes) / counts.sum()
+        least = (self.slope_price + self.variable_price) / 2
         scores = {}
         for name, variable in self.variables.items():
             if name not in form.variables:
                 squares, df = _explained(variable, self._values(name), sizes, counts, z)
-                if df and chi2_p_value(squares / variance, df) < PROMISING:
-                    scores[name] = round(chi2_score(squares / variance, df), 9)
-        return sorted(scores, key=lambda name: -scores[name])[:SCREENED]
+                statistic = squares / variance
+                if df and statistic > least and chi2_p_value(statistic, df) < PROMISING:
+                    scores[name] = round(chi2_score(statistic, df), 9)
+        best = sorted(scores, key=lambda name: -scores[name])[:SCREENED]
+        return [name for name in best if scores[name] > scores[best[0]] - FAR_BEHIND]
+
+
+def _unit_residuals(form: _Form) -> Array:
+    profile = form.optimum.profile
+    room = 1 - profile.leverages(form.rows)
+    return np.where(room > 1 - SATURATED, profile.residuals(form.rows) / np.sqrt(room), 1)
 
 
 def _explained(
@@ -209,7 +262,8 @@ def _plunges(form: _Form, variable: Variable) -> bool:
 
     It then mimics a variance that levels off. In simulation its intervals cover half the time.
     """
-    assert variable.moments is not None
+    if not (form.terms[-1].is_parabola and variable.moments):
+        return False
     slope, bend = form.slopes[-2:]
     return bool(bend < 0 and abs(slope / (2 * bend)) > variable.moments.sd)
 
