@@ -12,7 +12,7 @@ from probreg.design.coding import Factor, Piece, code
 from probreg.errors import ProbregError
 from probreg.formula.expressions import Scope
 from probreg.formula.parsing import Formula, Term
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, inner
 from probreg.numerics.block import Block, Dummies
 
 SPARSE_FROM = 24  # dummy columns; fewer are quicker to treat like any others
@@ -210,7 +210,7 @@ class Design:
     def sums(self, piece: Piece, values: Values, weights: Array) -> Array:
         """Give the weighted sum over the rows of each column of a piece."""
         if piece not in self._lookups:
-            return np.atleast_2d(piece_values(piece, values)) @ weights
+            return inner(np.atleast_2d(piece_values(piece, values)), weights)
         columns, entries = _slots(piece, self._lookups[piece], values)
         columns, entries = np.broadcast_arrays(columns, entries * weights)
         totals = np.bincount(columns.ravel(), entries.ravel(), piece.columns.stop)
@@ -248,10 +248,15 @@ def piece_values(piece: Piece, values: Values) -> Array | float:
     if len(piece.parts) == 1 and piece.parts[0][1] is None:
         return values[piece.parts[0][0]]
     parts = [
-        np.atleast_2d(values[name]) if contrast is None else contrast[values[name]].T
+        np.atleast_2d(values[name]) if contrast is None else _coded(contrast, values[name])
         for name, contrast in piece.parts
     ]
     return reduce(lambda a, b: _outer(np.multiply, a, b), parts) if parts else 1.0
+
+
+def _coded(contrast: Array, codes: Array) -> Array:
+    # Taking columns is several times quicker for each row, but copies the contrast first.
+    return contrast.T.take(codes, axis=1) if len(codes) > len(contrast) else contrast[codes].T
 
 
 def _outer(combine: np.ufunc, fast: Array, slow: Array) -> Array:

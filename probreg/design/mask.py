@@ -13,7 +13,7 @@ from probreg.errors import ProbregError, counted
 from probreg.formula.expressions import Expression, Scope, evaluate
 from probreg.formula.functions import numbers
 from probreg.formula.subsets import meeting
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, inner
 from probreg.spelling import as_given, option
 
 WEIGHT = "(weight)"  # the evaluated weights ride in each chunk under this name
@@ -190,7 +190,7 @@ def _may_lack(column: Column) -> bool:
     if column.kind in LABELLED:
         return values.min() < 0
     if values.dtype.kind == "f":
-        return not isfinite(values @ values)
+        return not isfinite(inner(values, values))
     return column.absent is not None
 
 

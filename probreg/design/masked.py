@@ -1,8 +1,8 @@
 """Passes over the rows in use: one mask, applied to every chunk before anything else sees it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 from zlib import crc32
 
 import numpy as np
@@ -57,6 +57,7 @@ class MaskedSource:
         self.mask = mask
         self.strict = strict
         self._row_counts: RowCounts | None = None
+        self._remembered: dict[Hashable, Any] = {}
 
     @property
     def row_counts(self) -> RowCounts:
@@ -65,10 +66,17 @@ class MaskedSource:
         assert self._row_counts is not None
         return self._row_counts
 
+    def remembered(self, key: Hashable, compute: Callable[[], Sum]) -> Sum:
+        """Give a small summary of these rows, which the key decides, from one pass at most."""
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        return cast(Sum, self._remembered[key])
+
     def with_source(self, source: Source) -> "MaskedSource":
         """Give the same rows of a source that holds more columns."""
         masked = MaskedSource(source, self.mask, self.strict)
         masked._row_counts = self._row_counts
+        masked._remembered = self._remembered
         return masked
 
     def chunks(self, size: int) -> Iterator[Chunk]:
@@ -134,12 +142,12 @@ class MaskedSource:
     def __getstate__(self) -> dict[str, object]:
         """Keep only the rows in use, and no label or level that they lack."""
         if not self.source.in_memory:
-            return vars(self)
+            return vars(self) | {"_remembered": {}}
         [chunk] = self.chunks(self.row_counts.given)
         columns = {name: column.compacted() for name, column in chunk.columns.items()}
         frame = Frame.holding(Chunk(columns, chunk.size, own_labels(chunk.index)))
         frame.paths = self.source.paths
-        return vars(self) | {"source": frame}
+        return vars(self) | {"source": frame, "_remembered": {}}
 
 
 def own_labels(index: pd.Index) -> pd.Index:

@@ -71,7 +71,9 @@ def describe(rows: Rows, names: Sequence[str] | None = None) -> dict[str, Variab
             Moments.of(chunk.columns[name].numbers(), mask.counts(chunk)) for name in numeric
         )
 
-    moments = rows.masked.total(measure, 2**17) if numeric else ()
+    moments = rows.masked.remembered(
+        ("moments", *numeric), lambda: rows.masked.total(measure, 2**17) if numeric else ()
+    )
     found = {name: Variable(name, m) for name, m in zip(numeric, moments, strict=True)}
     found |= grouped(rows, labelled)
     return {name: found[name] for name in names}
@@ -91,7 +93,9 @@ def with_groupings(rows: Rows, variables: dict[str, Variable]) -> dict[str, Vari
 def grouped(rows: Rows, names: list[str]) -> dict[str, Variable]:
     """Describe columns by their distinct values, in the design's order where it has one."""
     described = {}
-    for name, found in count_levels(rows.masked, list(map(Expression.of_column, names))).items():
+    columns = list(map(Expression.of_column, names))
+    counted = rows.masked.remembered(("levels", *names), lambda: count_levels(rows.masked, columns))
+    for name, found in counted.items():
         own = (
             f.levels
             for f in rows.recipe.design.uses.get(name, ())

@@ -21,7 +21,7 @@ from probreg.diagnostics.auxiliary import (
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.estimators.group_effects import left_by
 from probreg.estimators.groups.summing import sum_columns
-from probreg.numerics.arrays import Array, weighted, weighted_sum
+from probreg.numerics.arrays import Array, inner, weighted, weighted_sum
 
 Columns = Callable[[Residuals], Array]  # standardised and unweighted, as columns × rows
 
@@ -83,7 +83,7 @@ class Added:
             scores = self.left(residuals) * e
             room = np.ones(batch.size) - residuals.group_leverage()
             counts = residuals.counts
-            return weighted(scores, counts) @ scores.T, weighted_sum(room, counts)
+            return inner(weighted(scores, counts), scores), weighted_sum(room, counts)
 
         meat, room = rows.total(products, width=2 * len(self.from_priors))
         meat = meat * room / max(room - estimate.rank, 1) / estimate.variance + self.from_priors

@@ -13,7 +13,7 @@ import scipy  # which loads a submodule on first use
 from probreg.design.ordering import PLACE
 from probreg.diagnostics.overlaps import group_columns
 from probreg.estimators.estimate import Residuals
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, inner
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Whitener
 from probreg.numerics.sums import add
@@ -86,7 +86,9 @@ class Stretch:
             panel = self._panel_sums(self.places, start, lags, whitener)
         q = _rows_of(self.q, slice(start, None))
         ones = np.ones(size)
-        return LagSums(lagged @ lagged.T, lagged @ ones, q.against(lagged), q.against(ones), panel)
+        return LagSums(
+            inner(lagged, lagged), inner(lagged, ones), q.against(lagged), q.against(ones), panel
+        )
 
     def _panel_sums(self, places: Array, start: int, lags: int, whitener: Whitener) -> PanelSums:
         leverage = whitener.squares(self.q)

@@ -29,6 +29,7 @@ from probreg.spelling import in_python, option
 
 MOST_GROUPS = 100
 MOST_CELLS = 1_000  # combinations of the values in `at` and the levels of `by`
+LONGEST = 2**17  # rows of a chunk, for each of which every setting costs Python's time
 Sums = Callable[[Batch, Array], Array]  # from rows and their weights to targets × columns
 
 
@@ -56,6 +57,10 @@ class Averaging:
             raise ProbregError(
                 f"{self.by!r} is in both {option('by')} and {option('at')}. Keep one of them."
             )
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.by or self.at or self.weighted or self.balanced)
 
     @property
     def values(self) -> dict[str, list[object]]:
@@ -141,6 +146,17 @@ def column_sums(design: Design, pieces: Sequence[Piece], values: Values, weights
     return sums
 
 
+def column_means(rows: Rows, variables: dict[str, Variable]) -> Averages:
+    """Average the design's columns as they are."""
+    design = rows.recipe.design
+
+    def sums(batch: Batch, weights: Array) -> Array:
+        return column_sums(design, design.pieces, batch.values, weights)[None]
+
+    key = ("column means", design)
+    return rows.masked.remembered(key, lambda: average(rows, variables, Averaging(), sums))
+
+
 def pieces_using(design: Design, name: str) -> list[Piece]:
     """Give those that a variable has a part in."""
     factors = {own.expression.name for own in design.uses[name]}
@@ -196,7 +212,8 @@ def _over_rows(
         shares = tuple(own.against(weights) for own in batch.members) if with_shares else ()
         return _RowSums(forms.transpose(2, 1, 0, 3), weights.sum(axis=1), shares)
 
-    forms, sizes, shares = rows.total(summarise)
+    width = len(group.levels) if group else 0
+    forms, sizes, shares = rows.total(summarise, width=width, longest=LONGEST)
     sizes = sizes[:, None, None]
     return Averages(
         (forms / sizes).reshape(len(forms), len(cells.labels), forms.shape[-1]),

@@ -74,7 +74,10 @@ def curves_of(
     second = None if by is None else find_variable(recipe, variables, by)
     if second is variable:
         raise ProbregError(f"by= names a second variable, and not {by!r} again. Drop it.")
-    [chunk] = rows.sample(DRAWN_ROWS).masked.chunks(rows.row_counts.given)
+    drawn = rows.masked.remembered(
+        ("drawn rows", *recipe.kinds), lambda: rows.masked.sample(DRAWN_ROWS)
+    )
+    [chunk] = drawn.chunks(rows.row_counts.given)
     batch = Batch(recipe, chunk)
     residuals = estimate.residuals(batch)
     axis = _Axis.along(estimate, variable, variable.values(chunk))

@@ -5,14 +5,26 @@ from itertools import combinations
 from math import prod
 
 import numpy as np
+import pandas as pd
 
-from probreg.design.recipe import Batch
+from probreg.data.source import Chunk
+from probreg.design.coding import Piece
+from probreg.design.design import Design, piece_values
+from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
-from probreg.design.setting import Choices, choices_of, find_variable, values_with
+from probreg.design.setting import Choices, choices_of, find_variable, undefined_at, values_with
 from probreg.design.variables import Variable
 from probreg.errors import ProbregError, counted
 from probreg.estimators.estimate import Estimate
-from probreg.inference.averaging import Averages, Averaging, average, column_sums, pieces_using
+from probreg.formula.expressions import Undefined
+from probreg.inference.averaging import (
+    Averages,
+    Averaging,
+    average,
+    column_means,
+    column_sums,
+    pieces_using,
+)
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.level_averages import LevelAverages
 from probreg.inference.questions import NEEDS_UNKNOWN, Question, index_of
@@ -74,6 +86,10 @@ class Means:
         moving = pieces_using(design, choices.name)
         still = [piece for piece in design.pieces if piece not in moving]
         _check_size(len(choices.labels) * prod(map(len, averaging.values.values())), design.width)
+
+        if averaging.is_plain and not estimate.recipe.absorbs and _stands_alone(design, moving):
+            averages = _substituted(column_means(rows, variables), rows.recipe, moving, choices)
+            return cls(estimate, variables[choices.name], choices, averages, None)
 
         def sums(batch: Batch, weights: Array) -> Array:
             settings = map(choices.pick, range(len(choices.labels)))
@@ -161,6 +177,33 @@ def _check_not_absorbed(estimate: Estimate, names: list[str | None]) -> None:
             f"{name!r} is absorbed, so a mean cannot set it. Write it as a term, C({name}), or "
             f"average within its levels by {option('by')}."
         )
+
+
+def _stands_alone(design: Design, pieces: list[Piece]) -> bool:
+    """Tell whether some pieces are made from one variable."""
+    factors = (design.factors[name] for piece in pieces for name in piece.term)
+    return len({column for own in factors for column in own.expression.columns}) == 1
+
+
+@np.errstate(all="ignore")
+def _substituted(
+    means: Averages, recipe: Recipe, pieces: list[Piece], choices: Choices
+) -> Averages:
+    """Put in the columns of a variable that stands alone, which need no rows."""
+    size = len(choices.labels)
+    chunk = Chunk({choices.name: choices.column}, size, pd.RangeIndex(size))
+    forms = np.repeat(means.forms, size, axis=0)
+    for piece in pieces:
+        factors = {name: recipe.design.factors[name] for name in piece.term}
+        try:
+            values = {
+                name: own.encode(own.expression.evaluate(chunk, recipe.scope))
+                for name, own in factors.items()
+            }
+        except Undefined as undefined:
+            raise undefined_at(undefined) from None
+        forms[:, 0, piece.columns] = np.atleast_2d(piece_values(piece, values)).T
+    return means._replace(forms=forms)
 
 
 def _check_size(answers: float, columns: int) -> None:

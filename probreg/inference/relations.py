@@ -29,6 +29,7 @@ from probreg.numerics.block import Block
 from probreg.numerics.significance import Test
 
 MOST_LEVELS = 5  # that are compared with the baseline
+NORMAL_DF = 20_000  # from here an interval is within 0.01% of the normal one
 PROBES = 17  # quantiles at which a shape is judged
 STRAIGHT = 1e-8  # of a column's range; a smaller departure from a line is rounding error
 RATIO = 1.1  # the step of a variable that enters by its log
@@ -105,7 +106,9 @@ def relation_of(basis: Basis, name: str) -> Relation:
     unknown = np.flatnonzero(estimate.departs(Block(gaps.T))[is_held].any(axis=0)).tolist()
     contrasts = Contrasts.of_differences(estimate, gaps, (), dict.fromkeys(unknown, NEEDS_UNKNOWN))
     question = Question(contrasts, pd.RangeIndex(len(gaps)))
-    table = answer(question, covariance, 0.05)
+    table = answer(question, basis.for_bands, 0.05)
+    if not (table["df"] >= NORMAL_DF).all():  # so their bound would show in the intervals
+        table = answer(question, covariance, 0.05)
     for row in np.flatnonzero(covariance.is_blind_to(contrasts)).tolist():
         table.loc[row, table.columns.drop("estimate")] = np.nan  # under "cluster" too
         table.attrs["reasons"].setdefault(row, covariance.blind_reason)

@@ -21,7 +21,7 @@ from probreg.inference.covariances import mixed
 from probreg.inference.covariances.clusters import cluster_keys
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.leverage import Keys
-from probreg.numerics.arrays import Array, column_squares, weighted
+from probreg.numerics.arrays import Array, column_squares, inner, weighted
 from probreg.numerics.sums import GroupSums
 
 TABULATED_SDS = np.square(np.arange(1, 21) / 10)  # of the error in natural logs
@@ -214,7 +214,7 @@ def _errors(
     def by_row(batch: Batch) -> tuple[Array, Array]:
         residuals = estimate.residuals(batch)
         moves = influence(residuals)
-        return weighted(moves, batch.counts) @ moves.T, residuals.scores().against(moves)
+        return inner(weighted(moves, batch.counts), moves), residuals.scores().against(moves)
 
     def by_unit(batch: Batch) -> tuple[GroupSums, GroupSums]:
         assert keys_of is not None

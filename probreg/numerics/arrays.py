@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 EPSILON = float(np.finfo(np.float64).eps)
+NARROW = 6  # columns; for so few, BLAS's general product is quicker than its symmetric one
 
 
 def weighted(values: Array, weights: Array | None) -> Array:
@@ -18,9 +19,20 @@ def root(weights: Array | None) -> Array | None:
     return None if weights is None else np.sqrt(weights)
 
 
+def inner(left: Array, right: Array) -> Array:
+    """Give left·right', which sums over the rows.
+
+    The operator @ keeps Python's lock if its result has up to 500 cells, however long the sum, so
+    threads would take turns. `dot` lets go of it.
+    """
+    if left is right and left.ndim == 2 and len(left) <= NARROW:
+        right = right.copy()
+    return np.dot(left, right.T)
+
+
 def weighted_sum(values: Array, weights: Array | None) -> Array:
     """Sum over the last axis."""
-    return values.sum(axis=-1) if weights is None else values @ weights
+    return values.sum(axis=-1) if weights is None else inner(values, weights)
 
 
 def column_squares(matrix: Array) -> Array:

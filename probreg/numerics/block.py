@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy  # which loads a submodule on first use
 
-from probreg.numerics.arrays import Array, column_squares
+from probreg.numerics.arrays import Array, column_squares, inner
 
 
 @dataclass(frozen=True)
@@ -67,15 +67,15 @@ class Block:
     def against(self, values: Array) -> Array:
         """Give X'·values', for values that run over the rows."""
         if self.dummies is None:
-            return self.dense @ values.T
+            return inner(self.dense, values)
         product = self.dummies.matrix.T @ values.T
-        product[self.dummies.dense_at] = self.dense @ values.T
+        product[self.dummies.dense_at] = inner(self.dense, values)
         return product
 
     def gram(self) -> Array:
         """Give X'X."""
         if self.dummies is None:
-            return self.dense @ self.dense.T
+            return inner(self.dense, self.dense)
         gram = (self.dummies.matrix.T @ self.dummies.matrix).toarray(order="C")
         cross = self.against(self.dense)
         gram[:, self.dummies.dense_at] = cross
@@ -85,7 +85,7 @@ class Block:
     def weighted_gram(self, weights: Array) -> Array:
         """Give X'·diag(weights)·X, for weights of either sign."""
         if self.dummies is None:
-            return (self.dense * weights) @ self.dense.T
+            return inner(self.dense * weights, self.dense)
         floor = min(weights.min(), 0)
         return self.scaled(np.sqrt(weights - floor)).gram() + floor * self.gram()
 

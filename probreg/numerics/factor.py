@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from probreg.numerics.arrays import EPSILON, Array, column_squares, root
+from probreg.numerics.arrays import EPSILON, Array, column_squares, inner, root
 from probreg.numerics.block import Block
 from probreg.numerics.sums import Sum
 
@@ -42,7 +42,7 @@ class Triangle:
     @classmethod
     def quickly(cls, rows: Array) -> "Triangle":
         """Factorise through the Gram matrix, if that proves well conditioned."""
-        r = well_conditioned_factor(rows.T @ rows)
+        r = well_conditioned_factor(inner(rows.T, rows.T))
         return cls.of(rows) if r is None else cls(r)
 
     @property
@@ -107,7 +107,7 @@ def cholesky_twice(scan: Scan, gram: Array) -> Array | None:
     def crossed(block: Block, weights: Array | None) -> tuple[Array, Array]:
         block = block.scaled(root(weights))
         residuals = block.times(reduction)
-        return block.against(residuals), residuals @ residuals.T
+        return block.against(residuals), inner(residuals, residuals)
 
     cross, own = scan(crossed, "compact")
     cross[weak] = own

@@ -73,6 +73,10 @@ class FitState(Fitted):
     def refit(self, **changes: Any) -> "FitState":
         """Fit the same data with some of `probreg.fit`'s arguments changed. It does not warn."""
         origin = with_origin(self.origin).changed(changes)
+        spec = origin.spec
+        is_plain = not (self.spec.variance or spec.variance_formula)
+        if is_plain and changes.keys() <= {"variance", "cov_type"}:  # the rows and the mean stay
+            return self.of(spec.without_data(), self.estimate, self.rows, origin)
         rows = prepare(origin.spec, origin.source)
         if len(rows.recipe.responses) > 1:
             raise ProbregError("refit gives the fit of one response. For several, use probreg.fit.")

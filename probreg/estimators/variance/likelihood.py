@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.linalg import cho_solve
 
-from probreg.numerics.arrays import Array, column_squares, weighted, weighted_sum
+from probreg.numerics.arrays import Array, column_squares, inner, weighted, weighted_sum
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Whitener
 from probreg.numerics.factor import cholesky, inverse
@@ -165,7 +165,7 @@ class Likelihood:
             return _Level(
                 gram=rows.q.scaled(np.sqrt(weights)).gram(),
                 cross=rows.q.against(weights * r),
-                squares=float(weights @ np.square(r)),
+                squares=float(inner(weights, np.square(r))),
                 log_variance=float(weighted_sum(eta, rows.counts)),
                 rows=len(eta) if rows.counts is None else rows.counts.sum(),
                 collapsed=int(eta.min() < COLLAPSED),
@@ -197,10 +197,10 @@ class Likelihood:
                 h = np.minimum(rows.q.quadratic(profile.metric) * precisions, 1)
             z = weighted(rows.z, rows.counts)
             return _Slope(
-                gradient=z @ (1 - h - squares),
-                observed=(z * squares) @ rows.z.T,
-                expected=(z * np.square(1 - h)) @ rows.z.T,
-                shared=(z * (h - h * h)) @ rows.z.T,
+                gradient=inner(z, 1 - h - squares),
+                observed=inner(z * squares, rows.z),
+                expected=inner(z * np.square(1 - h), rows.z),
+                shared=inner(z * (h - h * h), rows.z),
                 mixed=rows.q.against(z * (raw * precisions)),
                 second=float(weighted_sum(squares, rows.counts)),
                 fourth=float(weighted_sum(squares * squares, rows.counts)),

@@ -20,7 +20,7 @@ from probreg.inference.covariances.clusters import blind_to, cluster_sums
 from probreg.inference.covariances.covariance import Autocorrelation, Covariance
 from probreg.inference.covariances.degrees import Degrees, Fixed, Reference
 from probreg.inference.covariances.heteroskedastic import row_leverages
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, inner
 from probreg.numerics.sums import Serial
 from probreg.spelling import as_given, option
 
@@ -147,14 +147,14 @@ def _filter(variance: Array, lagged: Array, common: float, periods: int) -> Arra
 
 
 def _autocovariances(scores: Array, lags: int) -> Array:
-    return np.array([scores @ scores.T, scores[:, 1:] @ scores[:, :-1].T])
+    return np.array([inner(scores, scores), scores[:, 1:] @ scores[:, :-1].T])
 
 
 def _bartlett(scores: Array, lags: int) -> Array:
     """Give Newey and West's (1987) sum, as the Gram matrix of moving sums of lags + 1 scores."""
     running = np.cumsum(np.pad(scores, ((0, 0), (lags + 1, lags))), axis=1)
     windows = running[:, lags + 1 :] - running[:, : -lags - 1]
-    return windows @ windows.T / (lags + 1)
+    return inner(windows, windows) / (lags + 1)
 
 
 def _filtered_bartlett(filter_matrix: Array, scores: Array, span: int) -> Array:

@@ -19,7 +19,7 @@ from probreg.inference.contrasts import Contrasts, QuadraticForm
 from probreg.inference.covariances.degrees import Degrees, Reference
 from probreg.inference.covariances.leverage import Leverages, whitened_gram
 from probreg.inference.covariances.row_degrees import RowDegrees, quartic_form, quartic_noise
-from probreg.numerics.arrays import Array, column_squares, weighted
+from probreg.numerics.arrays import Array, column_squares, inner, weighted
 
 EXACT_COST = 4e9  # multiplications, for all the coefficients or for one joint test
 EXACT_CELLS = 3e7
@@ -192,7 +192,7 @@ def _bound_of_rows(piece: Leverages, pulls: Array) -> Array:
     large = own[:, heavy]
     capped = large * np.minimum(large * factors[heavy], 2 - large)
     factors[heavy] = 0
-    return 2 * (np.square(own, out=own) @ factors + capped.sum(axis=1))
+    return 2 * (inner(np.square(own, out=own), factors) + capped.sum(axis=1))
 
 
 def _bound_of_clusters(piece: Leverages, pulls: Array) -> Array:
