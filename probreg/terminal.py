@@ -1,6 +1,6 @@
 """Progress, shown only where someone is watching, and only once a job has taken a while."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -51,9 +51,9 @@ class Progress:
             )
 
 
-def progress(items: Iterable[Item], doing: str, unit: str) -> Iterator[Item]:
+def progress(items: Iterable[Item], doing: str, unit: str, total: int | None) -> Iterator[Item]:
     """Pass items on, and count them."""
-    with Progress(doing, unit, len(items) if isinstance(items, Collection) else None) as bar:
+    with Progress(doing, unit, total) as bar:
         for item in items:
             yield item
             bar.advance()

@@ -11,11 +11,12 @@ from probreg.bayes.draws import Draws
 from probreg.bayes.group_draws import GroupDraws
 from probreg.bayes.group_variables import Labels, effect_labels, group_variables
 from probreg.bayes.importing import importing
+from probreg.bayes.psis import good_k
 from probreg.bayes.settings import Settings
 from probreg.errors import warn
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
-from probreg.process import LIBRARY_LOCK, ignoring
+from probreg.process import LIBRARY_LOCK
 
 with importing():
     import arviz as az
@@ -23,17 +24,8 @@ with importing():
 IS_DATATREE = not az.__version__.startswith("0.")
 DRAWS = ("chain", "draw")
 TAILS = (0.05, 0.95)  # whose ESS is taken (Vehtari et al. 2021)
-GOOD_K = 0.7  # ArviZ's limit on Pareto k
 
 Variables = dict[str, tuple[tuple[str, ...], Array]]  # each one's dimensions and values
-
-
-class Smoothed(NamedTuple):
-    """ArviZ's PSIS-LOO result for some rows, with each row's figures."""
-
-    result: Any
-    elpd: Array
-    pareto_k: Array
 
 
 if IS_DATATREE:
@@ -107,55 +99,48 @@ def mixing_of(values: Array) -> Mixing:
     return mixing
 
 
-def smoothed(log_likelihood: Array, efficiency: float) -> Smoothed:
-    """Run PSIS-LOO on chains × draws × rows."""
-    groups: dict[str, Variables] = {
-        "posterior": {"x": (DRAWS, log_likelihood[..., 0])},
-        "log_likelihood": {"y": ((*DRAWS, "row"), log_likelihood)},
-    }
-    # These are said once, for all blocks.
-    with LIBRARY_LOCK, ignoring("Estimated shape parameter|The point-wise LOO"):
-        result = az.loo(_container(groups, {}), pointwise=True, reff=efficiency)
-    elpd = result.elpd_i if IS_DATATREE else result.loo_i
-    return Smoothed(result, np.asarray(elpd), np.asarray(result.pareto_k))
+class LooFigures(NamedTuple):
+    """What ArviZ's LOO result holds."""
+
+    total: float
+    elpd: Array  # of each row or unit
+    pareto_k: Array
+    std_error: float
+    p: float
+    draws: int
+    is_doubtful: bool
 
 
-def loo_result(rows: Smoothed, elpd: float, std_error: float, p: float) -> Any:
-    """Fill a result that was made for one block with the figures of all the rows."""
-    block = rows.result
-    each = xr.DataArray(rows.elpd, dims="row")
-    shared = {
-        "se": std_error,
-        "n_data_points": len(rows.elpd),
-        "warning": bool((rows.pareto_k > block.good_k).any()),
-        "pareto_k": xr.DataArray(rows.pareto_k, dims="row"),
-    }
+def loo_result(figures: LooFigures) -> Any:
+    return _filled(_LooResult, figures, "row")
+
+
+def grouped_result(figures: LooFigures, note: str) -> GroupedResult:
+    result = _filled(GroupedResult, figures, "unit")
     if IS_DATATREE:
-        return dataclasses.replace(block, elpd=elpd, p=p, elpd_i=each, log_weights=None, **shared)
-    return type(block)(dict(block.items()) | shared | {"elpd_loo": elpd, "p_loo": p, "loo_i": each})
+        result.note = note
+    else:
+        result["note"] = note
+    return result
 
 
-def grouped_result(
-    by_unit: Array, std_error: float, p: float, draws: int, is_doubtful: bool, note: str
-) -> GroupedResult:
-    elpd = float(by_unit.sum())
-    each = xr.DataArray(by_unit, dims="unit")
+def _filled(result: Any, figures: LooFigures, point: str) -> Any:
+    elpd = figures.total
+    each = xr.DataArray(figures.elpd, dims=point)
     shared = {
-        "n_samples": draws,
-        "n_data_points": len(by_unit),
-        "warning": is_doubtful,
+        "n_samples": figures.draws,
+        "n_data_points": len(each),
+        "warning": figures.is_doubtful,
         "scale": "log",
-        "good_k": GOOD_K,
-        "pareto_k": xr.zeros_like(each),  # as ArviZ marks a point that was refitted
+        "good_k": good_k(figures.draws),
+        "pareto_k": xr.DataArray(figures.pareto_k, dims=point),
     }
     if not IS_DATATREE:
-        figures = {"elpd_loo": elpd, "se": std_error, "p_loo": p, "loo_i": each}
-        return GroupedResult(figures | shared | {"note": note})
+        totals = {"elpd_loo": elpd, "se": figures.std_error, "p_loo": figures.p}
+        return result(totals | shared | {"loo_i": each})
     if "kind" in {field.name for field in dataclasses.fields(_LooResult)}:
         shared["kind"] = "loo"
-    result = GroupedResult(elpd=elpd, se=std_error, p=p, elpd_i=each, **shared)
-    result.note = note
-    return result
+    return result(elpd=elpd, se=figures.std_error, p=figures.p, elpd_i=each, **shared)
 
 
 def _container(groups: dict[str, Variables], labels: Labels) -> Any:

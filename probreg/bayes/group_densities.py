@@ -81,7 +81,7 @@ def densities(posterior: PosteriorRecord, rows: Observations) -> Densities:
     if isinstance(rows, GroupedObservations):
         return _given_random(posterior, rows)
     log = pointwise.log_likelihood(posterior.estimate, posterior.draws.parameters, rows)
-    return Densities(log, _averaged(log))
+    return Densities(log, pointwise.averaged(log))
 
 
 def _given_absorbed(posterior: PosteriorRecord, rows: AbsorbedObservations) -> Densities:
@@ -110,11 +110,7 @@ def _given_random(posterior: PosteriorRecord, rows: GroupedObservations) -> Dens
         left_out[draw] = _normal(errors / (1 - leverage), variance / (1 - leverage))
         kept_in[draw] = _normal(errors, variance * (1 + leverage))
     jacobian = np.log(rows.precision) / 2
-    return Densities(left_out + jacobian, _averaged(kept_in) + jacobian)
-
-
-def _averaged(log: Array) -> Array:
-    return scipy.special.logsumexp(log, axis=0) - np.log(len(log))
+    return Densities(left_out + jacobian, pointwise.averaged(kept_in) + jacobian)
 
 
 def log_predictive(

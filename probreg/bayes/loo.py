@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from probreg.bayes.containers import Smoothed, grouped_result, loo_result, smoothed
+from probreg.bayes.containers import LooFigures, grouped_result, loo_result
 from probreg.bayes.group_densities import densities, observation_kind
 from probreg.bayes.observations import Observations
 from probreg.bayes.pairing import Identities, Pass, matching
 from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.psis import good_k, smoothed
 from probreg.bayes.units import LeftOut, are_same_units
+from probreg.data.threads import side_by_side
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted, warn
@@ -20,7 +22,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 
 MOST_ROWS = 200_000
-BLOCK_CELLS = 2_000_000
+BLOCK_CELLS = 200_000  # which stay in cache
 MIXED_CELLS = 10_000_000  # each block solves for the random effects again, at every draw
 
 
@@ -33,7 +35,7 @@ class Loo:
     p: float  # the effective number of parameters
     order: Pass
     left_out: LeftOut | None = None  # None for single rows
-    smoothed: Smoothed | None = None  # only for single rows
+    pareto_k: Array | None = None  # only for single rows
 
     def total_and_error(self, values: Array) -> tuple[float, float]:
         """Sum a figure over the rows. Its error takes the units as independent."""
@@ -47,11 +49,18 @@ class Loo:
     def result(self, draws: int, note: str) -> Any:
         """Give ArviZ's result. One by units prints the note."""
         total, std_error = self.total_and_error(self.elpd)
-        if self.smoothed:
-            return loo_result(self.smoothed, total, std_error, self.p)
+        if self.pareto_k is not None:
+            is_doubtful = bool((self.pareto_k > good_k(draws)).any())
+            return loo_result(
+                LooFigures(total, self.elpd, self.pareto_k, std_error, self.p, draws, is_doubtful)
+            )
         assert self.left_out is not None
         by_unit = np.bincount(self.left_out.units, self.counts * self.elpd)
-        return grouped_result(by_unit, std_error, self.p, draws, self.left_out.is_doubtful, note)
+        refitted = np.zeros_like(by_unit)  # as ArviZ marks the Pareto k of such a point
+        is_doubtful = self.left_out.is_doubtful
+        return grouped_result(
+            LooFigures(total, by_unit, refitted, std_error, self.p, draws, is_doubtful), note
+        )
 
 
 def check_size(estimate: Estimate) -> None:
@@ -78,18 +87,22 @@ def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
     elpd, pareto_k, in_sample = (np.empty(size) for _ in range(3))
     cells = MIXED_CELLS if estimate.recipe.is_mixed else BLOCK_CELLS
     blocks = min(math.ceil(size * chains * draws / cells), size)
-    for block in np.array_split(np.arange(size), blocks):
+
+    def leave_out(block: Array) -> None:
         log, in_sample[block] = densities(posterior, observations.take(block))
-        result, elpd[block], pareto_k[block] = smoothed(log.reshape(chains, draws, -1), efficiency)
-    if doubtful := int((pareto_k > result.good_k).sum()):
+        elpd[block], pareto_k[block] = smoothed(log, efficiency)
+
+    side_by_side(leave_out, np.array_split(np.arange(size), blocks), "Leaving rows out")
+    limit = good_k(chains * draws)
+    if doubtful := int((pareto_k > limit).sum()):
         other = "" if estimate.groups else ', or try likelihood="student"'
         warn(
             f"LOO is unreliable for {counted(doubtful, 'row')} with Pareto k over "
-            f"{result.good_k:.2f}. Such rows move the fit alone: see fit.influence(){other}."
+            f"{limit:.2f}. Such rows move the fit alone: see fit.influence(){other}."
         )
     counts = observations.counts
     p = float(counts @ (in_sample - elpd))
-    return Loo(elpd, counts, p, Pass(rows, identities), smoothed=Smoothed(result, elpd, pareto_k))
+    return Loo(elpd, counts, p, Pass(rows, identities), pareto_k=pareto_k)
 
 
 def ranking(models: dict[str, Loo]) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import scipy  # which loads a submodule on first use
 
 from probreg.bayes import student
 from probreg.bayes.draws import Parameters
@@ -18,22 +17,29 @@ def log_likelihood(estimate: Estimate, parameters: Parameters, rows: Observation
     """Give draws × rows, for one occurrence of each row and on the scale of the response."""
     draws = parameters.pooled()
     sds = draws.row_sds(estimate, rows.z)
-    squares = np.square((rows.e - draws.theta @ rows.q) / sds)
+    squares = draws.theta @ rows.q
+    squares -= rows.e
+    squares /= sds
+    np.square(squares, out=squares)
     if draws.nu is None:
-        standard = -(squares + np.log(2 * np.pi)) / 2
+        log = np.multiply(squares, -0.5, out=squares)
+        log -= np.log(np.sqrt(2 * np.pi) * sds)
     else:
-        standard = student.log_density(squares, draws.nu[:, None])
-    return standard - np.log(sds) + np.log(rows.precision) / 2
+        log = student.log_density(squares, draws.nu[:, None]) - np.log(sds)
+    log += np.log(rows.precision) / 2
+    return log
+
+
+def averaged(log: Array) -> Array:
+    """Give the log of the mean over the draws, from logs. SciPy's logsumexp is far slower."""
+    largest = log.max(axis=0)
+    return largest + np.log(np.exp(log - largest).mean(axis=0))
 
 
 def log_predictive(estimate: Estimate, parameters: Parameters, rows: Observations) -> Array:
     """Give the log of each row's density, averaged over the draws."""
-    count = parameters.sigma.size
-    sums = [
-        scipy.special.logsumexp(log_likelihood(estimate, parameters, block), axis=0)
-        for block in blocks_of(rows, count)
-    ]
-    return np.concatenate(sums) - np.log(count)
+    blocks = blocks_of(rows, parameters.sigma.size)
+    return np.concatenate([averaged(log_likelihood(estimate, parameters, own)) for own in blocks])
 
 
 def blocks_of(rows: Observations, width: int) -> list[Observations]:

@@ -14,6 +14,8 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from probreg.terminal import progress
+
 MOST_THREADS = 8  # past this, memory bandwidth is the limit
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -82,9 +84,11 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
         return [function(items[0]), *(other.result() for other in others)]
 
 
-def side_by_side(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def side_by_side(
+    function: Callable[[Item], Result], items: Iterable[Item], doing: str = "Working"
+) -> list[Result]:
     """Apply a function to each item, on as many threads as BLAS would have had."""
     if len(items := list(items)) == 1:
         return [function(items[0])]
     with workers() as count, ThreadPoolExecutor(count) as pool:
-        return list(pool.map(function, items))
+        return list(progress(pool.map(function, items), doing, "parts", len(items)))

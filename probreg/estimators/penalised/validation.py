@@ -81,7 +81,7 @@ def validate(folds: Folds, whole: Standardised, penalties: Array, l1_ratio: floa
             penalties = np.r_[penalties, penalties[-1] * EXTENSION]
         solutions = _solved(chain([whole], folds.training()), whole, penalties, l1_ratio)
         _, path = next(solutions)
-        held_out = progress(folds.scatters, "Validating", "folds")
+        held_out = progress(folds.scatters, "Validating", "folds", count)
         by_fold = [
             scatter.squared_errors(problem.unscaled(beta))
             for scatter, (problem, beta) in zip(held_out, solutions, strict=True)

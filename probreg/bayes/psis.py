@@ -1,0 +1,69 @@
+"""Pareto-smoothed importance sampling (Vehtari et al. 2024), for many rows at once.
+
+Leaving a row out weights each draw by one over the row's density. The largest of those ratios are
+replaced by the quantiles of a generalised Pareto distribution that is fitted to them.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from probreg.numerics.arrays import Array
+
+GOOD_K = 0.7
+SHORTEST_TAIL = 5
+PRIOR_DRAWS = 10  # which pull the shape towards ½, as in the paper's appendix G
+
+
+class Smoothed(NamedTuple):
+    """For each row."""
+
+    elpd: Array
+    pareto_k: Array
+
+
+def good_k(draws: int) -> float:
+    """Give the largest shape at which so many draws can be trusted."""
+    return min(1 - 1 / math.log10(draws), GOOD_K)
+
+
+@np.errstate(all="ignore")
+def smoothed(log_likelihood: Array, efficiency: float) -> Smoothed:
+    """Take draws × rows, and the effective share of the draws."""
+    draws = len(log_likelihood)
+    length = math.ceil(min(draws / 5, 3 * math.sqrt(draws / efficiency)))
+    logs = log_likelihood.T.copy()
+    logs.partition(length, axis=1)
+    tail = np.sort(logs[:, :length], axis=1)[:, ::-1]  # the ratios rise along it
+    least = tail[:, -1:]
+    ratios = np.exp(least - tail)
+    body = np.exp(least - logs[:, length:])
+    threshold = body[:, :1]
+
+    shape, scale = _pareto(ratios - threshold)
+    shares = (np.arange(length) + 0.5) / length
+    quantiles = threshold + scale * np.expm1(-shape * np.log1p(-shares)) / shape
+    is_fitted = np.isfinite(quantiles).all(axis=1, keepdims=True) & (length >= SHORTEST_TAIL)
+    weights = np.where(is_fitted, np.minimum(quantiles, 1), ratios)
+    # A ratio that was not smoothed cancels its own density.
+    moved = np.where(is_fitted, np.exp(np.log(weights) + tail - least), 1)
+    total = body.sum(axis=1) + weights.sum(axis=1)
+    elpd = least[:, 0] + np.log((draws - length + moved.sum(axis=1)) / total)
+    return Smoothed(elpd, np.where(is_fitted, shape, np.inf)[:, 0])
+
+
+def _pareto(excesses: Array) -> tuple[Array, Array]:
+    """Give the shape and scale of each sorted row, by Zhang and Stephens's (2009) quadrature."""
+    length = excesses.shape[1]
+    nodes = 30 + math.isqrt(length)
+    quartile = excesses[:, [int(length / 4 + 0.5) - 1]]
+    offsets = np.sqrt(nodes / (np.arange(nodes) + 0.5)) - 1
+    rates = offsets / (3 * quartile) - 1 / excesses[:, -1:]
+    products = rates[:, :, None] * excesses[:, None]
+    shapes = np.log1p(products, out=products).mean(axis=2)
+    profile = length * (np.log(rates / shapes) - shapes)
+    posterior = np.exp(profile - profile.max(axis=1, keepdims=True))
+    rate = np.average(rates, axis=1, weights=posterior, keepdims=True)
+    shape = np.log1p(rate * excesses).mean(axis=1, keepdims=True)
+    return (length * shape + PRIOR_DRAWS / 2) / (length + PRIOR_DRAWS), shape / rate
