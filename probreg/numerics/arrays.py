@@ -1,5 +1,6 @@
 """The array type, and the few operations on optional weights that every pass needs."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 EPSILON = float(np.finfo(np.float64).eps)
+FILLED = 0.05  # the share of cells that are not zero, from which dense products are quicker
+BAND = 256  # columns
 NARROW = 6  # columns; for so few, BLAS's general product is quicker than its symmetric one
 
 
@@ -28,6 +31,26 @@ def inner(left: Array, right: Array) -> Array:
     if left is right and left.ndim == 2 and len(left) <= NARROW:
         right = right.copy()
     return np.dot(left, right.T)
+
+
+def bands(matrix: Array) -> Iterator[tuple[slice, slice]]:
+    """Cut the columns into bands, each with the rows that it fills: in a triangle, half."""
+    for start in range(0, matrix.shape[1], BAND):
+        columns = slice(start, start + BAND)
+        used = np.flatnonzero(matrix[:, columns].any(axis=1))
+        yield slice(used[0], used[-1] + 1) if len(used) else slice(0), columns
+
+
+def symmetric_product(left: Array, right: Array) -> Array:
+    """Give left'·right where that is symmetric, from one half of it."""
+    product = np.empty((left.shape[1],) * 2)
+    for rows, band in bands(left):
+        part = left[rows, band].T @ right[rows, band.start :]
+        corner = part[:, : len(part)]
+        corner[:] = (corner + corner.T) / 2
+        product[band, band.start :] = part
+        product[band.start :, band] = part.T
+    return product
 
 
 def weighted_sum(values: Array, weights: Array | None) -> Array:

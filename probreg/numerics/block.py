@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import scipy  # which loads a submodule on first use
 
-from probreg.numerics.arrays import Array, column_squares, inner
+from probreg.numerics.arrays import BAND, Array, bands, column_squares, inner
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,15 @@ class Block:
 
     def quadratic(self, form: Array) -> Array:
         """Give x'·form·x for each row x, where the form is symmetric."""
-        if self.dummies is None:
+        if self.dummies is None and self.width <= BAND:
             return np.einsum("ij,ij->j", form @ self.dense, self.dense)
+        if self.dummies is None:  # the coefficients' directions make a triangle
+            total = np.empty(self.height)
+            for used, band in bands(self.dense):
+                total[band] = np.einsum(
+                    "ij,ij->j", form[used, used] @ self.dense[used, band], self.dense[used, band]
+                )
+            return total
         dense_at = self.dummies.dense_at
         slots = (self.dummies.columns, self.dummies.values)
         cross = (

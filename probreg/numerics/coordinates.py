@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg
+import scipy  # which loads a submodule on first use
 
-from probreg.numerics.arrays import Array, column_squares
+from probreg.numerics.arrays import FILLED, Array, column_squares, symmetric_product
 from probreg.numerics.block import Block
+from probreg.numerics.factor import inverse
 
 WIDE = 300  # columns; past this, passes keep dummies sparse whatever the conditioning
 WELL_CONDITIONED = 1e3  # a condition number; whitening after summing loses its square
@@ -71,7 +72,13 @@ class Coordinates:
 
     def slope_basis(self) -> Array:
         """Give an orthonormal basis of the whitened directions other than the constant."""
-        return linalg.qr(self.ones[:, None])[0][:, 1:] if self.has_constant else np.eye(self.rank)
+        if not self.has_constant:
+            return np.eye(self.rank)
+        mirror = self.ones / np.linalg.norm(self.ones)  # Householder's, from it to the first axis
+        mirror[0] += np.copysign(1, mirror[0])
+        basis = np.outer(mirror, -mirror[1:] / abs(mirror[0]))
+        basis[np.arange(1, self.rank), np.arange(self.rank - 1)] += 1
+        return basis
 
     def centred(self, vectors: Array) -> Array:
         """Take the constant out of whitened vectors, if the model has one."""
@@ -97,14 +104,26 @@ class Coordinates:
     @cached_property
     def condition_number(self) -> float:
         """That of the kept columns, centred if the model has a constant, at unit length."""
-        columns = self.r[:, self.kept]
+        columns = self.r if self.rank == self.width else self.r[:, self.kept]
         centred = self.centred(columns)
         lengths = np.sqrt(column_squares(centred))
         varying = lengths > 1e-12 * np.sqrt(column_squares(columns))
         if not (rank := self.rank - self.has_constant):
             return 1.0
-        values = np.linalg.svd(centred[:, varying] / lengths[varying], compute_uv=False)
-        return float(values[0] / values[rank - 1])
+        if rank <= WIDE:
+            values = np.linalg.svd(centred[:, varying] / lengths[varying], compute_uv=False)
+            return float(values[0] / values[rank - 1])
+        scales = np.divide(1, lengths, out=np.zeros(self.rank), where=varying)
+        largest = _norm(centred, scales, without=np.zeros(self.rank))
+        return largest * self._norm_of_inverse(lengths * varying)
+
+    def _norm_of_inverse(self, lengths: Array) -> float:
+        """Give that of the pseudo-inverse of the centred columns, over their `lengths`."""
+        basis = self.basis if self.rank == self.width else self.basis[self.kept]
+        null = lengths * (basis @ self.ones) * self.has_constant
+        size = np.linalg.norm(null)
+        is_combination = size > 1e-8 * np.linalg.norm(self.ones)  # and not one constant column
+        return _norm(basis.T, lengths, without=null / size if is_combination else 0 * null)
 
     @cached_property
     def null_space(self) -> Array:
@@ -112,6 +131,28 @@ class Coordinates:
         null = -self.basis @ self.r[:, self.aliased]
         null[self.aliased, np.arange(len(self.aliased))] = 1
         return null
+
+
+def basis_of(r: Array, kept: Array) -> Array:
+    """Invert the kept columns of r."""
+    basis = np.zeros(r.shape[::-1])
+    basis[kept] = inverse(r[:, kept])
+    return basis
+
+
+def _norm(matrix: Array, scales: Array, without: Array) -> float:
+    """Give the largest singular value of scaled columns, off one direction, to about 3 digits."""
+
+    def squared(x: Array) -> Array:
+        x = scales * (matrix @ (scales * (x - without * (without @ x))) @ matrix)
+        return x - without * (without @ x)
+
+    operator = scipy.sparse.linalg.LinearOperator((len(scales),) * 2, squared, dtype=float)
+    start = np.sin(np.arange(1.0, len(scales) + 1) ** 2)
+    [value] = scipy.sparse.linalg.eigsh(
+        operator, 1, v0=start, ncv=12, tol=3e-3, return_eigenvectors=False
+    )
+    return float(np.sqrt(value))
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,15 +174,15 @@ class Whitener:
         return cls(coordinates.basis, late)
 
     @cached_property
-    def _metric(self) -> Array:
-        return self.basis @ self.basis.T
+    def metric(self) -> Array:
+        return symmetric_product(self.basis.T, self.basis.T)
 
     def rows(self, x: Block) -> Block:
         return x if self.late else Block(x.times(self.basis))
 
     def squares(self, rows: Block) -> Array:
         """Give the squared whitened length of each row."""
-        return rows.quadratic(self._metric) if self.late else rows.squares()
+        return rows.quadratic(self.metric) if self.late else rows.squares()
 
     def dense(self, rows: Block) -> Array:
         """Give the whitened rows in full, as rank × rows."""
@@ -156,4 +197,10 @@ class Whitener:
         return self.basis.T @ sums if self.late else sums
 
     def lower_gram(self, gram: Array) -> Array:
-        return self.lower(self.lower(gram).T)
+        if not self.late:
+            return gram
+        is_sparse = (
+            len(gram) > WIDE and np.count_nonzero(gram) < FILLED * gram.size
+        )  # as that of dummies is
+        half = (scipy.sparse.csr_array(gram) if is_sparse else gram) @ self.basis
+        return symmetric_product(self.basis, half)

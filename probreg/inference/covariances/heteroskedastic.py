@@ -1,29 +1,30 @@
 """Covariances for independent rows of unequal variance: HC0 to HC4, and the robust default."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from probreg.design.masked import CHUNK_ROWS
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Fixed
 from probreg.inference.covariances.estimated_weights import allowing_for_weights
-from probreg.inference.covariances.leverage import Leverages
+from probreg.inference.covariances.leverage import Leverages, stays_sparse
 from probreg.inference.covariances.satterthwaite import (
     Satterthwaite,
     Unheld,
     bounded_noise,
     bounding_gram,
-    unit_columns,
 )
-from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.arrays import Array, column_squares, weighted
 
 HELD_ROWS = 50_000  # with more, leverages are too small for exact df to differ from their bound
 HELD_CELLS = 10_000_000
+CACHED_ROWS = 16_384  # whose products with some of thousands of contrasts stay in cache
 
 
 class _Sums(NamedTuple):
@@ -59,7 +60,8 @@ def robust(estimate: Estimate, rows: Rows) -> Covariance:
     stored = len(estimate.recipe.design.dense_columns) if whitener.late else estimate.rank
     # Exact df need the whole hat matrix, and their bound only its diagonal.
     are_held = used <= HELD_ROWS and used * stored <= HELD_CELLS and not estimate.groups
-    coefficients = None if are_held else unit_columns(estimate.coordinates.loadings.T).T[..., None]
+    is_wide = stays_sparse(estimate)
+    coefficients = None if are_held or is_wide else _unit_coefficients(estimate)
 
     def summarise(batch: Batch) -> _Sums:
         residuals = estimate.residuals(batch)
@@ -68,18 +70,22 @@ def robust(estimate: Estimate, rows: Rows) -> Covariance:
         if sums.saturated_labels:
             sums = sums._replace(saturated_gram=piece.gram(1.0 * ~piece.live))
         if coefficients is None:
-            return sums._replace(held=[piece])
-        return sums._replace(noise=bounded_noise(piece, coefficients))
+            return sums._replace(held=[piece] if are_held else None)
+        return sums._replace(noise=_noise(piece, coefficients))
 
     sums = rows.total(summarise)
+    unheld = _UnheldRows(estimate, rows)
     degrees = Satterthwaite(
         estimate,
         held=sums.held or [],
-        unheld=None if are_held else _UnheldRows(estimate, rows),
+        unheld=None if are_held else unheld,
         saturated=None if sums.saturated_gram is None else whitener.lower_gram(sums.saturated_gram),
         most=estimate.df_resid,
         coefficient_noise=sums.noise,
     )
+    if is_wide and not (degrees.is_exact() or sums.saturated_labels):
+        [noise] = unheld.lifted_noise([_unit_coefficients(estimate)])
+        degrees = replace(degrees, coefficient_noise=noise)
     covariance = Covariance(
         estimate,
         "robust",
@@ -89,6 +95,19 @@ def robust(estimate: Estimate, rows: Rows) -> Covariance:
         saturated=tuple(sums.saturated_labels),
     )
     return allowing_for_weights(covariance, rows)
+
+
+def _unit_coefficients(estimate: Estimate) -> Array:
+    """Give a stack of the coefficients' unit directions, as they multiply the whitener's rows."""
+    coordinates = estimate.coordinates
+    whitener = estimate.whitener
+    lifted = coordinates.unshifted(whitener.metric) if whitener.late else coordinates.loadings
+    lengths = np.sqrt(column_squares(coordinates.loadings.T))
+    return (lifted / np.maximum(lengths, 1e-300)[:, None])[..., None]
+
+
+def _noise(piece: Leverages, lifted: Array) -> Array:
+    return bounded_noise(replace(piece, basis=None), lifted)
 
 
 def row_leverages(residuals: Residuals) -> Leverages:
@@ -103,13 +122,24 @@ class _UnheldRows(Unheld):
     rows: Rows
 
     def noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
+        lifted = [self.estimate.whitener.lift(np.hstack(list(stack))) for stack in bases]
+        return self.lifted_noise(
+            [
+                own.reshape(len(own), len(stack), -1).transpose(1, 0, 2)
+                for own, stack in zip(lifted, bases, strict=True)
+            ]
+        )
+
+    def lifted_noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
         estimate = self.estimate
 
         def summarise(batch: Batch) -> tuple[Array, ...]:
             piece = row_leverages(estimate.residuals(batch))
-            return tuple(bounded_noise(piece, stack) for stack in bases)
+            return tuple(_noise(piece, stack) for stack in bases)
 
-        return self.rows.total(summarise, width=max(stack.shape[2] for stack in bases))
+        width = max(stack.shape[2] for stack in bases)
+        longest = CACHED_ROWS if stays_sparse(estimate) else CHUNK_ROWS
+        return self.rows.total(summarise, width=width, longest=longest)
 
     def bounding_form(self) -> Array:
         estimate = self.estimate

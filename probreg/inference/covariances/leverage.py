@@ -14,7 +14,7 @@ import scipy  # which loads a submodule on first use
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate
-from probreg.numerics.arrays import Array, root, weighted
+from probreg.numerics.arrays import FILLED, Array, root, weighted
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import WIDE
 from probreg.numerics.groups.matrices import Matrix
@@ -23,9 +23,6 @@ from probreg.numerics.sums import add
 STACKED_CELLS = 2**20  # of the clusters that are decomposed together
 UNPACKED_CELLS = 2**22  # that may gather before long clusters are reduced to their factors
 NO_LEVERAGE = 1e-14
-FILLED = (
-    0.05  # the share of a sparse matrix that is not zero, from which dense products are quicker
-)
 STEEP_ODDS = 1e3  # of a leverage; a sum that adds and removes their square loses six digits
 
 Keys = Callable[[Batch], Array]  # for each row, a number that is the same throughout its cluster

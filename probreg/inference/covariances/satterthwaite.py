@@ -23,7 +23,7 @@ from probreg.numerics.arrays import Array, column_squares, inner, weighted
 
 EXACT_COST = 4e9  # multiplications, for all the coefficients or for one joint test
 EXACT_CELLS = 3e7
-PULLED_CELLS = 2**21  # contrasts × directions, that are worked on at once
+PULLED_CELLS = 2**18  # contrasts × directions, that are worked on at once
 MOST_QUARTIC_COLUMNS = 24
 SEEN = 1e-10  # the least share of a contrast, outside the saturated directions, that counts
 

@@ -13,6 +13,7 @@ import numpy as np
 from probreg._version import __version__
 from probreg.data.writing import PathLike, as_path, check_output, replacing
 from probreg.errors import ProbregError
+from probreg.numerics.arrays import Array
 from probreg.results.saved import version_1, version_2
 from probreg.results.saved.fields import Saved
 from probreg.spelling import per_reader
@@ -20,6 +21,7 @@ from probreg.spelling import per_reader
 FORMAT = "probreg"
 MIGRATIONS = (version_1.migrated, version_2.migrated)  # each to the next version
 VERSION = len(MIGRATIONS) + 1
+PACKED_CELLS = 10_000
 
 
 def write(path: PathLike, kind: str, saved: Saved, inputs: Collection[Path] = ()) -> None:
@@ -76,9 +78,10 @@ def _digest(model: object) -> str:
 
 def _encoded(value: object) -> object:
     if isinstance(value, np.ndarray):
+        if value.ndim == 2 and value.dtype.kind == "f" and value.size >= PACKED_CELLS:
+            return _packed(value.astype("<f8"))
         dtype = "<f8" if value.dtype.kind == "f" else "<i8"
-        text = base64.b64encode(value.astype(dtype).tobytes()).decode()
-        return {"$array": [dtype, list(value.shape), text]}
+        return {"$array": [dtype, list(value.shape), _text(value.astype(dtype))]}
     if isinstance(value, dict):
         items = {key: _encoded(item) for key, item in value.items()}
         is_plain = not any(key.startswith("$") for key in items)
@@ -92,10 +95,33 @@ def _encoded(value: object) -> object:
     return value
 
 
+def _text(values: Array) -> str:
+    return base64.b64encode(values.tobytes()).decode()
+
+
+def _packed(matrix: Array) -> object:
+    """Leave out a large matrix's zeros, and its lower half if that mirrors the upper."""
+    bits = matrix.view(np.int64)
+    is_symmetric = np.array_equal(bits, bits.T)
+    is_kept = np.triu(bits != 0) if is_symmetric else bits != 0
+    places = _text(np.packbits(is_kept))
+    return {"$packed": [list(matrix.shape), is_symmetric, places, _text(matrix[is_kept])]}
+
+
+def _unpacked(shape: list[int], is_symmetric: bool, places: str, text: str) -> Array:
+    bits = np.unpackbits(np.frombuffer(base64.b64decode(places), np.uint8))
+    is_kept = bits[: math.prod(shape)].reshape(shape).astype(bool)
+    matrix = np.zeros(shape)
+    matrix[is_kept] = np.frombuffer(base64.b64decode(text), "<f8")
+    return np.where(is_kept.T, matrix.T, matrix) if is_symmetric else matrix
+
+
 def _decoded(value: Any) -> Any:
     match value:
         case {"$array": ["<f8" | "<i8" as dtype, shape, text]}:
             return np.frombuffer(base64.b64decode(text), dtype).reshape(shape).copy()
+        case {"$packed": [shape, is_symmetric, places, text]}:
+            return _unpacked(shape, is_symmetric, places, text)
         case {"$float": text}:
             return float(text)
         case {"$items": items}:  # a column's name may itself start with $

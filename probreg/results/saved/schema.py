@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from probreg.design.mask import RowCounts
+from probreg.errors import ProbregError
 from probreg.estimators.descent import Descent
 from probreg.estimators.groups.mixed import Mixed
 from probreg.estimators.least_squares import LeastSquares, UnweightedFit
@@ -15,7 +18,7 @@ from probreg.inference.heterogeneity import Heterogeneity
 from probreg.inference.smearing import Smearing
 from probreg.inference.weighting import Shift
 from probreg.numerics.arrays import Array
-from probreg.numerics.coordinates import Coordinates
+from probreg.numerics.coordinates import WIDE, Coordinates, basis_of
 from probreg.numerics.significance import Test
 from probreg.report.verdict import verdict_sentence
 from probreg.results.row_facts import SavedFacts
@@ -130,10 +133,17 @@ DESCENT = Fields(
     least_mse="least_mse",
     distance="distance",
 )
+MOST_COLUMNS = 6_000  # about 400 MB
 PASSED = {"passed": True}  # an argument that held arrays or functions
 
 
 def dump_fit(state: FitState) -> Saved:
+    if (width := state.estimate.coordinates.width) > MOST_COLUMNS:
+        raise ProbregError(
+            f"A saved model grows with the square of its columns, so they are limited to "
+            f"{MOST_COLUMNS:,}, and this has {width:,}. Absorb the large factors, as in "
+            "'y ~ x | firm', and save that fit."
+        )
     variance = None
     if state.variance:
         variance = VARIANCE.dump(state.variance) | {"test": TEST.dump(state.variance.test)}
@@ -220,11 +230,16 @@ def _dump_estimate(estimate: LeastSquares) -> Saved:
     if isinstance(estimate, Mixed):  # whose likelihood is not saved
         saved["maximised_llf"] = estimate.llf
     coordinates = COORDINATES.dump(estimate.coordinates)
+    own = estimate.coordinates
+    if own.width > WIDE and np.array_equal(own.basis, basis_of(own.r, own.kept)):
+        coordinates["basis"] = None  # which r gives again, unless it was refined
     return saved | {"coordinates": coordinates, "groups": dump_groups(estimate)}
 
 
 def _read_estimate(saved: Saved, context: Context | None) -> LeastSquares:
-    coordinates = COORDINATES.read(saved["coordinates"])
+    own = saved["coordinates"]
+    basis = basis_of(own["r"], own["kept"]) if own["basis"] is None else own["basis"]
+    coordinates = COORDINATES.read(own, basis=basis)
     plain = LEAST_SQUARES.read(saved, coordinates=coordinates, **_read_rows(saved, context))
     return with_groups(plain, saved["groups"]) if plain.recipe.groupings else plain
 
