@@ -1,4 +1,7 @@
-"""Every public call, at 200 and 1,000,000 rows of five numbers and a factor, with sd ∝ x0."""
+"""Every public call, and how its time grows. The data's sd follows x0.
+
+Usage: calls.py [sizes] [growth] [part of a call's name]
+"""
 
 import io
 import subprocess
@@ -7,6 +10,7 @@ import tempfile
 import time
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from common import duration, header, row, simulate
@@ -14,96 +18,151 @@ from common import duration, header, row, simulate
 import probreg
 
 
-def calls(rows, folder):
-    data, formula = simulate(rows, 5, [8])
-    random = np.random.default_rng(0)
+class Shape(NamedTuple):
+    """The numbers of rows, of numeric columns, and of levels in a factor and two groupings."""
+
+    rows: int = 20_000
+    columns: int = 10
+    levels: int = 30
+    clusters: int = 50
+    groups: int = 200
+
+
+def calls(shape, folder):
+    rows = shape.rows
+    data, formula = simulate(rows, shape.columns, [shape.levels])
+    random = np.random.default_rng(1)
+    firm = random.integers(shape.groups, size=rows)
     data = data.assign(
-        y=data.y + 3 * data.x0 * random.normal(size=rows),
-        firm=random.integers(rows // 10, size=rows),
+        y=data.y + 3 * data.x0 * random.normal(size=rows) + random.normal(size=shape.groups)[firm],
+        firm=firm,
+        state=random.integers(shape.clusters, size=rows),
+        t=np.arange(rows),
     )
+    data["price"] = np.exp(data.y / 40)
     data.to_csv(csv := folder / "data.csv", index=False, float_format="%.8g")
     data.to_parquet(parquet := folder / "data.parquet")
     posterior = probreg.fit(formula, data).bayes(sampler="exact", seed=0)
+    probreg.fit(formula, data).save(model := folder / "model.json")
 
-    def fit(**options):
-        return probreg.fit(formula, data, **options)
+    def fit(more="", response="y", **options):
+        return probreg.fit(response + formula[1:] + more, data, **options)
 
     def command(*words):
         subprocess.run([sys.executable, "-m", "probreg", *words], check=True, capture_output=True)
+
+    def loo():  # which keeps its answer
+        return fit().bayes(sampler="exact", seed=0).loo()
+
+    def mixed_posterior():
+        return fit(" + (1 | firm)").bayes(seed=0)
 
     return {
         "`fit`": fit,
         "`fit` from CSV": lambda: probreg.fit(formula, csv),
         "`fit` from Parquet": lambda: probreg.fit(formula, parquet),
-        "with a spline": lambda: probreg.fit(formula + " + bs(x1, df=6)", data),
-        "robust errors": lambda: fit(cov_type="robust"),
-        "clusters of 10 rows": lambda: fit(cluster="firm").table(),
-        'the same, `cov_type="cluster"`': lambda: fit(cluster="firm", cov_type="cluster").table(),
+        "with a spline": lambda: fit(" + bs(x1, df=6)"),
+        "with a lag": lambda: fit(" + lag(x1)", time="t"),
+        "robust errors": lambda: fit(cov_type="robust").table(),
+        "clustered errors": lambda: fit(cluster="state").table(),
+        'the same, `cov_type="cluster"`': lambda: fit(cluster="state", cov_type="cluster").table(),
+        "clustered `summary`": lambda: repr(fit(cluster="state")),
+        "clustered `predict`, 1% of the rows": lambda: fit(cluster="state").predict(
+            data[::100], "mean"
+        ),
         "automatic HAC": lambda: fit(cov_type="HAC").table(),
         "HAC with 10 lags": lambda: fit(cov_type="HAC", lags=10).table(),
         '`variance="~ x0"`': lambda: fit(variance="~ x0"),
-        '`variance="mean"`': lambda: probreg.fit(
-            formula.replace("y", "I(y + 20 * x0 + 99)"), data, variance="mean"
-        ),
+        '`variance="mean"`': lambda: fit(response="I(y + 20 * x0 + 99)", variance="mean"),
         '`variance="auto"`': lambda: fit(variance="auto"),
         "`summary`": lambda: repr(fit()),
-        "`diagnose`": lambda: fit().diagnose(),
+        "`diagnose`": lambda: fit().diagnose().findings,
+        "`influence`": lambda: fit().influence(),
         "`anova`, `test` and `vif`": lambda: [(f.anova(), f.test("f0"), f.vif()) for f in [fit()]],
+        "robust `anova`": lambda: fit(cov_type="robust").anova(),
         "`effects`": lambda: fit().effects(),
-        "`contrasts`, all pairs": lambda: fit().contrasts("f0"),
+        "`estimate`": lambda: fit().estimate("x0 / x1"),
+        "robust `means`": lambda: fit(cov_type="robust").means("f0"),
+        "`contrasts`, against one level": lambda: fit().contrasts("f0", against="level 0"),
         '`plot("fit")`, with a spline': lambda: (
-            probreg.fit(formula + " + bs(x1, df=6):x2", data)
-            .plot("fit", of="x1", by="f0")
-            .savefig(io.BytesIO())
+            fit(" + bs(x1, df=6):x2").plot("fit", of="x1", by="f0").savefig(io.BytesIO())
         ),
-        "`| firm`, clustered": lambda: probreg.fit(
-            formula + " | firm", data, cluster="firm"
-        ).table(),
-        "`| firm`, `summary`": lambda: repr(probreg.fit(formula + " | firm", data)),
-        "`(1 + x0 | firm)`, `summary`": lambda: repr(
-            probreg.fit(formula + " + (1 + x0 | firm)", data)
-        ),
+        "`| firm`, clustered": lambda: fit(" | firm", cluster="firm").table(),
+        "`| firm + state`, clustered": lambda: fit(" | firm + state", cluster="state").table(),
+        "`| firm`, `summary`": lambda: repr(fit(" | firm")),
+        "`(1 + x0 | firm)`, `summary`": lambda: repr(fit(" + (1 + x0 | firm)")),
+        "`(1 | firm) + (1 | state)`": lambda: fit(" + (1 | firm) + (1 | state)").table(),
         "`predict`, robust intervals": lambda: fit(cov_type="robust").predict(data, "observation"),
-        "`compare`": lambda: probreg.compare(probreg.fit("y ~ x0", data), fit()),
-        "`save` and `load`": lambda: (
-            fit().save(folder / "m.json") or probreg.load(folder / "m.json")
+        "`predict`, original scale": lambda: fit(response="log(price)").predict(
+            data, "mean", scale="original"
         ),
+        "`compare`": lambda: probreg.compare(probreg.fit("y ~ x0", data), fit()).to_latex(),
+        "`save` and `load`": lambda: fit().save(model) or probreg.load(model),
         "`plot`, drawn": lambda: fit().plot().savefig(io.BytesIO()),
         "`to_statsmodels`": lambda: fit().to_statsmodels(),
         "`bayes`": lambda: fit().bayes(seed=0),
+        "`bayes`, `(1 | firm)`": mixed_posterior,
+        "`loo`": loo,
         "posterior `check`": posterior.check,
-        "posterior intervals for 1% of the rows": lambda: posterior.predict(
+        "posterior intervals, 1% of the rows": lambda: posterior.predict(
             data[::100], "observation"
         ),
+        "`ridge`": lambda: probreg.ridge(formula, data),
         "`lasso`": lambda: probreg.lasso(formula, data),
+        "`elastic_net`": lambda: probreg.elastic_net(formula, data),
         "`gradient_descent`, batches of 32": lambda: probreg.gradient_descent(
             formula, data, batch_size=32
         ),
         "`report`, no posterior": lambda: fit().report(folder / "report.html", bayes=False),
         "`probreg fit`": lambda: command("fit", formula, csv),
+        "`probreg means`": lambda: command("means", formula, parquet, "f0"),
         "`probreg predict`": lambda: command(
-            "predict", folder / "m.json", csv, "--interval", "mean", "-o", folder / "p.csv"
+            "predict", model, csv, "--interval", "mean", "-o", folder / "p.csv"
         ),
     }
 
 
 def timed(function):
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
+    """Give the better of two times, or of one that is long; None past a stated limit."""
+    times = []
+    while len(times) < 2 and sum(times) < 1.5:
+        start = time.perf_counter()
+        try:
+            function()
+        except probreg.ProbregError:
+            return None
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def timings(shapes, chosen):
+    """Yield each call's name, and its time at each shape."""
+    with tempfile.TemporaryDirectory() as root:
+        each = [calls(shape, Path(tempfile.mkdtemp(dir=root))) for shape in shapes]
+        for name in each[0]:
+            if any(part in name for part in chosen or [""]):
+                timed(each[0][name])  # for imports and compiling
+                yield name.replace("|", r"\|"), [timed(own[name]) for own in each]
+
+
+def sizes(chosen):
+    header("call, with its fit", "200 rows", "1,000,000 rows")
+    shapes = [Shape(rows, 5, 8, rows // 10, rows // 10) for rows in (200, 10**6)]
+    for name, times in timings(shapes, chosen):
+        row(name, *(duration(own) if own else "refused" for own in times))
+
+
+def growth(chosen):
+    base = Shape()
+    header("call, with its fit", "time", *(f"10× {name}" for name in base._fields))
+    larger = [base._replace(**{name: 10 * size}) for name, size in base._asdict().items()]
+    for name, (first, *others) in timings([base, *larger], chosen):
+        row(name, duration(first), *(f"{own / first:.1f}" if own else "refused" for own in others))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-        few, many = calls(200, Path(small)), calls(10**6, Path(large))
-        header("call, with its fit", "200 rows", "1,000,000 rows")
-        for name in few:
-            row(
-                name.replace("|", r"\|"),
-                *(duration(min(timed(f[name]) for _ in range(2))) for f in (few, many)),
-            )
-        print(
-            f"\nThe larger report takes {(Path(large) / 'report.html').stat().st_size / 1e6:.2f} "
-            "MB."
-        )
+    tables = {"sizes": sizes, "growth": growth}
+    words = sys.argv[1:]
+    for table in [tables[word] for word in words if word in tables] or tables.values():
+        table([word for word in words if word not in tables])

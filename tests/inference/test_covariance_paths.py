@@ -278,3 +278,15 @@ def test_with_cov_keeps_the_clusters_until_told_to_drop_them(data):
     for arguments, cluster in (({}, "firm"), ({"cluster": []}, None)):
         expected = probreg.fit(FORMULA, data, cov_type="robust", cluster=cluster)
         same(answers(clustered.with_cov("robust", **arguments), data), answers(expected, data))
+
+
+@pytest.mark.parametrize("weights", WEIGHTS)
+@pytest.mark.parametrize("cluster", [None, "firm"])
+def test_costly_predictions_get_df_that_barely_widen_them(data, cluster, weights, monkeypatch):
+    fit = probreg.fit(DUMMIES, data, cov_type="robust", cluster=cluster, **weights)
+    monkeypatch.setattr(satterthwaite, "QUICK_COST", np.inf)
+    exact = margins(fit, data)
+    monkeypatch.setattr(satterthwaite, "QUICK_COST", 0)
+    fit = probreg.fit(DUMMIES, data, cov_type="robust", cluster=cluster, **weights)
+    widening = margins(fit, data) / exact
+    assert 1 - 1e-12 < widening.min() <= widening.max() < 1.0015

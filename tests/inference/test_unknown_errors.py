@@ -173,3 +173,18 @@ def test_a_level_with_one_response_gets_no_interval_of_no_width():
     assert table.loc["Intercept", ["std_error", "lower", "upper"]].isna().all()
     assert "zero" in table.attrs["reasons"]["Intercept"]
     assert table.loc["g[T.b]", "std_error"] == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("treated", [0, 1, None])
+def test_halves_of_the_clusters_find_the_same_blind_ones(treated):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.normal(size=(900, 61))).add_prefix("x")
+    data["firm"] = np.arange(900) % 9
+    data["x1"] *= 1.0 if treated is None else data.firm == treated
+    options = {"cluster": "firm", "cov_type": "cluster"}
+    if treated is None:
+        assert probreg.fit("x0 ~ .", data, **options)._state.covariance.blind is None
+    else:
+        with pytest.warns(ProbregWarning, match="'x1'"):
+            fit = probreg.fit("x0 ~ .", data, **options)
+        assert_allclose(np.trace(fit._state.covariance.blind), 1)

@@ -13,9 +13,12 @@ from probreg.errors import ProbregError
 from probreg.estimators.estimate import SATURATED, Estimate
 from probreg.inference.covariances.covariance import Clustering
 from probreg.inference.covariances.leverage import Keys, Matrix, blind_directions, decompose
-from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.arrays import Array, column_squares, weighted
 from probreg.numerics.sums import GroupSums
 from probreg.spelling import option
+
+FEW_COLUMNS = 50
+NEARLY_ALL = 0.99
 
 
 class ClusterSums(NamedTuple):
@@ -68,9 +71,32 @@ def cluster_sums(
 
 def blind_to(estimate: Estimate, rows: Rows, keys_of: Keys, sums: ClusterSums) -> Array | None:
     """Sum the clusters' directions of leverage 1, which only the weightiest can have."""
-    if not len(chosen := sums.keys[sums.leverage > SATURATED]):
+    chosen = sums.keys[sums.leverage > SATURATED]
+    if len(chosen) > 2 and estimate.rank > FEW_COLUMNS:
+        chosen = _perhaps_blind(estimate, rows, keys_of, chosen)
+    if not len(chosen):
         return None
     return blind_directions([piece for piece, _ in decompose(estimate, rows, keys_of, chosen)])
+
+
+def _perhaps_blind(estimate: Estimate, rows: Rows, keys_of: Keys, keys: Array) -> Array:
+    """Rule clusters out. What rests on one of them rests wholly on the half that holds it."""
+
+    def of_half(batch: Batch) -> Array:
+        weights = weighted(1.0 * np.isin(keys_of(batch), keys[::2]), batch.counts)
+        return estimate.residuals(batch).q.scaled(np.sqrt(weights)).gram()
+
+    shares, axes = np.linalg.eigh(estimate.whitener.lower_gram(rows.total(of_half)))
+    one_sided = estimate.whitener.lift(axes[:, np.abs(2 * shares - 1) > NEARLY_ALL])
+    if not 0 < one_sided.shape[1] <= FEW_COLUMNS:
+        return keys if one_sided.size else keys[:0]
+
+    def along(batch: Batch) -> GroupSums:
+        squares = column_squares(estimate.residuals(batch).q.times(one_sided))
+        return GroupSums.of(keys_of(batch), weighted(squares, batch.counts)[:, None])
+
+    leverage = rows.total(along, width=one_sided.shape[1])
+    return leverage.keys[leverage.sums[:, 0] > NEARLY_ALL]
 
 
 def either(blind: Iterable[Array | None]) -> Array | None:

@@ -10,8 +10,6 @@ from probreg.inference.covariances.degrees import Degrees, Reference
 from probreg.inference.covariances.leverage import Leverages
 from probreg.numerics.arrays import Array, weighted
 
-AMPLE_DF = 1000  # from here an interval is within 0.13% of the normal one
-
 
 @dataclass(frozen=True, eq=False)
 class RowDegrees(Degrees):
@@ -20,6 +18,7 @@ class RowDegrees(Degrees):
     bound: QuadraticForm
     saturated: QuadraticForm | None
     improved: Callable[[Array], Array] | None  # from whitened directions, if that needs no pass
+    ample: float
     most: float
 
     def of(self, contrasts: Contrasts) -> Array:
@@ -29,7 +28,7 @@ class RowDegrees(Degrees):
         with np.errstate(divide="ignore", invalid="ignore"):  # where no row has a say
             df = seen**2 / (contrasts.squares * self.bound.along(contrasts))
         df = np.where(df > 0, df, self.most).clip(1, self.most)
-        is_few = df < AMPLE_DF
+        is_few = df < self.ample
         if self.improved and is_few.any():
             df[is_few] = self.improved(contrasts.dense()[:, is_few])
         return df

@@ -8,7 +8,7 @@ Where its terms between clusters cost too much, a bound stands in, which errs to
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -23,6 +23,9 @@ from probreg.numerics.arrays import Array, column_squares, inner, weighted
 
 EXACT_COST = 4e9  # multiplications, for all the coefficients or for one joint test
 EXACT_CELLS = 3e7
+QUICK_COST = 1e6  # multiplications, for the df of one prediction
+AMPLE_DF = 1000  # from here an interval is within 0.13% of the normal one
+FAIRLY_AMPLE_DF = 120  # and from here within 1%
 PULLED_CELLS = 2**18  # contrasts × directions, that are worked on at once
 MOST_QUARTIC_COLUMNS = 24
 SEEN = 1e-10  # the least share of a contrast, outside the saturated directions, that counts
@@ -79,7 +82,8 @@ class Satterthwaite(Degrees):
         whitener = self.estimate.whitener
         saturated = None if self.saturated is None else QuadraticForm(self.saturated, whitener)
         improved = None if self.unheld else self._of_many
-        return RowDegrees(QuadraticForm(form, whitener), saturated, improved, self.most)
+        ample = AMPLE_DF if self._is_quick_for_each else FAIRLY_AMPLE_DF
+        return RowDegrees(QuadraticForm(form, whitener), saturated, improved, ample, self.most)
 
     def is_exact(self, count: int = 1) -> bool:
         """Tell whether the noise of so many contrasts together is summed in full."""
@@ -100,12 +104,33 @@ class Satterthwaite(Degrees):
         return self._df(self._noise([directions.T[..., None]])[0], are_seen)
 
     def _of_many(self, directions: Array) -> Array:
-        """Do the same at a cost that does not grow with the clusters, if the columns are few."""
-        cancels = any(piece.is_steep.any() for piece in self.held)
-        if cancels or len(directions) > MOST_QUARTIC_COLUMNS or not self.is_exact():
+        """Do the same for each of perhaps millions, by the cheapest way that is close enough."""
+        if not self.is_exact() or (self._is_quick_for_each and not self._has_quartic):
             return self._of_directions(directions)
         directions, are_seen = self._unit_directions(directions)
-        return self._df(quartic_noise(self._quartic, directions), are_seen)
+        if self._has_quartic:
+            return self._df(quartic_noise(self._quartic, directions), are_seen)
+        stack = directions.T[..., None]
+        noise = np.sum([bounded_noise(piece, stack) for piece in self.held], axis=0)
+        # With no leverage, only the terms within clusters are left, and they are a lower bound.
+        without = (replace(piece, h=piece.h * ~piece.live) for piece in self.held)
+        least = sum(bounded_noise(piece, stack) for piece in without)
+        if (is_loose := noise - least > 2 / AMPLE_DF).any():
+            noise[is_loose] = _exact_noise(self.held, stack[is_loose])
+        return self._df(noise, are_seen)
+
+    @cached_property
+    def _has_quartic(self) -> bool:
+        """Whether one form gives any contrast's noise, however many the clusters are."""
+        cancels = any(piece.is_steep.any() for piece in self.held)
+        return self.estimate.rank <= MOST_QUARTIC_COLUMNS and self.is_exact() and not cancels
+
+    @cached_property
+    def _is_quick_for_each(self) -> bool:
+        directions = sum(piece.h.size for piece in self.held)
+        clusters = sum(len(piece.h) for piece in self.held)
+        rank = self.estimate.rank
+        return self._has_quartic or rank * (directions + clusters * rank) <= QUICK_COST
 
     @cached_property
     def _quartic(self) -> Array:
