@@ -4,6 +4,9 @@ VENV ?= .venv
 PINS ?=
 BIN = $(VENV)/bin
 PEERS = .venv-peers
+TESTS ?=
+# Idle BLAS threads would spin on the cores that the other test processes need.
+BRIEF_SPIN = OPENBLAS_THREAD_TIMEOUT=4
 # These two variables can hold OpenBLAS to an old, slow kernel.
 TIMED = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(PEERS)/bin/python
 
@@ -18,7 +21,7 @@ test: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n auto
+	$(BRIEF_SPIN) $(BIN)/pytest -q -n auto $(TESTS)
 
 reports: $(VENV)/.product
 	$(BIN)/probreg report "foodexp ~ income" examples/data/engel.csv -o reports/engel.html \

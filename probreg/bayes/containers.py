@@ -1,6 +1,7 @@
 """ArviZ's containers and diagnostics. All that differs between ArviZ 0.23 and 1 is here."""
 
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,6 +98,14 @@ def mixing_of(values: Array) -> Mixing:
         mixing.ess_bulk[is_moving] = az.ess(dataset, method="bulk")["x"]
         mixing.ess_tail[is_moving] = az.ess(dataset, method="tail", prob=TAILS)["x"]
     return mixing
+
+
+def tail_length(draws: int, efficiency: float) -> int:
+    """Count the ratios to smooth as this ArviZ does, so that `az.loo` gives the same figures."""
+    length = 3 * math.sqrt(draws / efficiency)
+    if IS_DATATREE:
+        return max(int(length if draws * efficiency > 225 else draws / 5), 1)
+    return math.ceil(min(length, draws / 5))
 
 
 class LooFigures(NamedTuple):

@@ -15,6 +15,7 @@ from probreg.bayes.units import Folding, LeftOut, Membership, Unit
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted, warn
+from probreg.terminal import progress
 
 # With more clusters than folds, several are left out at a time.
 EXACT_FOLDS = 200
@@ -49,7 +50,7 @@ def leave_units_out(posterior: PosteriorRecord, rows: Rows, unit: Unit, folds: i
     elpd = np.empty(len(observations))
     unseen = 0
     unconverged = 0
-    for fold in range(folds):
+    for fold in progress(range(folds), "Leaving out", "folds", folds):
         held = np.flatnonzero(membership.folds == fold)
         predicted = refits.predict(held)
         elpd[held] = predicted.elpd

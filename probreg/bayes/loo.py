@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from probreg.bayes.containers import LooFigures, grouped_result, loo_result
+from probreg.bayes.containers import LooFigures, grouped_result, loo_result, tail_length
 from probreg.bayes.group_densities import densities, observation_kind
 from probreg.bayes.observations import Observations
 from probreg.bayes.pairing import Identities, Pass, matching
@@ -90,7 +90,7 @@ def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
 
     def leave_out(block: Array) -> None:
         log, in_sample[block] = densities(posterior, observations.take(block))
-        elpd[block], pareto_k[block] = smoothed(log, efficiency)
+        elpd[block], pareto_k[block] = smoothed(log, tail_length(chains * draws, efficiency))
 
     side_by_side(leave_out, np.array_split(np.arange(size), blocks), "Leaving rows out")
     limit = good_k(chains * draws)

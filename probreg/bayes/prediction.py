@@ -18,6 +18,7 @@ from probreg.inference.original import Original, Prediction, normal_lift, origin
 from probreg.inference.prediction import intervals, means
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.sums import fitted_by
+from probreg.terminal import watched
 
 
 def predict_means(posterior: PosteriorRecord, new: NewRows) -> pd.Series:
@@ -25,6 +26,7 @@ def predict_means(posterior: PosteriorRecord, new: NewRows) -> pd.Series:
     return means(recipe, new, {recipe.response: _mean_predictor(posterior)})[0]
 
 
+@watched("Predicting")
 def predict_intervals(
     posterior: PosteriorRecord,
     new: NewRows,

@@ -29,10 +29,9 @@ def good_k(draws: int) -> float:
 
 
 @np.errstate(all="ignore")
-def smoothed(log_likelihood: Array, efficiency: float) -> Smoothed:
-    """Take draws × rows, and the effective share of the draws."""
+def smoothed(log_likelihood: Array, length: int) -> Smoothed:
+    """Take draws × rows, and how many of each row's ratios to smooth."""
     draws = len(log_likelihood)
-    length = math.ceil(min(draws / 5, 3 * math.sqrt(draws / efficiency)))
     logs = log_likelihood.T.copy()
     logs.partition(length, axis=1)
     tail = np.sort(logs[:, :length], axis=1)[:, ::-1]  # the ratios rise along it

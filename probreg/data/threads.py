@@ -85,10 +85,11 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
 
 
 def side_by_side(
-    function: Callable[[Item], Result], items: Iterable[Item], doing: str = "Working"
+    function: Callable[[Item], Result], items: Iterable[Item], doing: str | None = None
 ) -> list[Result]:
     """Apply a function to each item, on as many threads as BLAS would have had."""
     if len(items := list(items)) == 1:
         return [function(items[0])]
     with workers() as count, ThreadPoolExecutor(count) as pool:
-        return list(progress(pool.map(function, items), doing, "parts", len(items)))
+        results = pool.map(function, items)
+        return list(progress(results, doing, "parts", len(items)) if doing else results)

@@ -18,6 +18,7 @@ from probreg.estimators.least_squares import LeastSquares
 from probreg.estimators.point import PointEstimate, has_intercept
 from probreg.numerics.arrays import EPSILON, Array, column_squares, weighted
 from probreg.numerics.minibatches import compiled_steps
+from probreg.terminal import watched
 
 MOST_EPOCHS = 500_000
 MOST_ROW_VISITS = 300_000_000  # in mini-batch epochs that run to convergence
@@ -106,6 +107,7 @@ class Loss:
         return coef
 
 
+@watched("Descending")
 def descend(
     exact: LeastSquares,
     rows: Rows,

@@ -1,6 +1,6 @@
 """Least squares: y ~ N(Xβ, σ²/w), by maximum likelihood."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -121,6 +121,10 @@ def several_responses(rows: Rows, solver: str) -> Responses:
     return Responses(estimates, solution.products)
 
 
+def factorising(width: int) -> AbstractContextManager[object]:
+    return workers() if width in SINGLE_THREADED_COLUMNS else nullcontext()
+
+
 def _solved(rows: Rows, solver: str) -> Solution:
     problem = rows.problem()
     width = rows.recipe.design.width
@@ -135,7 +139,7 @@ def _solved(rows: Rows, solver: str) -> Solution:
             f"There are {counted(nobs, 'row')}{remark} for {counted(width, 'column')}, too few for "
             f"least squares. Use {per_reader('probreg.ridge', '--method ridge')}, or fewer terms."
         )
-    with workers() if width in SINGLE_THREADED_COLUMNS else nullcontext():
+    with factorising(width):
         return solve(problem, solver, gram, counts.used)
 
 

@@ -21,6 +21,7 @@ from probreg.numerics.distributions import f_p_value
 from probreg.numerics.factor import Triangle
 from probreg.numerics.rank import drop_aliased
 from probreg.numerics.significance import Test
+from probreg.terminal import watched
 
 
 class _Hypothesis(NamedTuple):
@@ -54,6 +55,7 @@ class _Multivariate(NamedTuple):
     p_value: float = np.nan
 
 
+@watched("Testing")
 def anova(covariance: Covariance, kind: int) -> pd.DataFrame:
     hypotheses = list(_hypotheses([covariance.estimate], kind))
     testable = {term_name(own.term): own for own in hypotheses if isinstance(own, _Hypothesis)}

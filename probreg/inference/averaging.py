@@ -26,6 +26,7 @@ from probreg.formula.expressions import Undefined
 from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.groups.sums import LevelSums
 from probreg.spelling import in_python, option
+from probreg.terminal import watched
 
 MOST_GROUPS = 100
 MOST_CELLS = 1_000  # combinations of the values in `at` and the levels of `by`
@@ -85,6 +86,7 @@ class Averages(NamedTuple):
     shares: list[Array]  # cells × 1 × levels: the weight of each absorbed level, if asked for
 
 
+@watched("Averaging")
 def average(
     rows: Rows,
     variables: dict[str, Variable],

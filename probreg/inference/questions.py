@@ -19,6 +19,7 @@ from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import t_critical
 from probreg.numerics.significance import holm
 from probreg.numerics.simultaneous import LargestT
+from probreg.terminal import watched
 
 ADJUSTMENTS = ("simultaneous", "holm", None)
 NEEDS_UNKNOWN = "it needs an empty cell, or a column that is aliased"
@@ -63,6 +64,7 @@ def index_of(names: Sequence[str], targets: Sequence[tuple[object, ...]], cells:
     return pd.MultiIndex.from_tuples(rows, names=names)
 
 
+@watched("Finding the intervals")
 def answer(question: Question, covariance: Covariance, alpha: float) -> pd.DataFrame:
     """Give the columns of a coefficient table."""
     contrasts = question.contrasts

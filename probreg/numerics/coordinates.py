@@ -14,7 +14,6 @@ import scipy  # which loads a submodule on first use
 
 from probreg.numerics.arrays import FILLED, Array, column_squares, symmetric_product
 from probreg.numerics.block import Block
-from probreg.numerics.factor import inverse
 
 WIDE = 300  # columns; past this, passes keep dummies sparse whatever the conditioning
 WELL_CONDITIONED = 1e3  # a condition number; whitening after summing loses its square
@@ -131,13 +130,6 @@ class Coordinates:
         null = -self.basis @ self.r[:, self.aliased]
         null[self.aliased, np.arange(len(self.aliased))] = 1
         return null
-
-
-def basis_of(r: Array, kept: Array) -> Array:
-    """Invert the kept columns of r."""
-    basis = np.zeros(r.shape[::-1])
-    basis[kept] = inverse(r[:, kept])
-    return basis
 
 
 def _norm(matrix: Array, scales: Array, without: Array) -> float:

@@ -166,8 +166,8 @@ def _doubt(finding: Advised, covariance: Covariance) -> Doubt | None:
         text = "The rows are not independent, which biases a model of the response's own past."
         return Doubt(finding, NOT_THE_NUMBERS, text)
     if finding.is_slight:
-        text = "The rows are not quite independent, which matters little for the slopes."
-        return Doubt(finding, "These intervals may be a little narrow.", text, is_mild=True)
+        text = "The rows are not independent, though that changes the slopes' intervals little."
+        return Doubt(finding, "Do not rely on the bands in the plots.", text, is_mild=True)
     if cause := WRONG_INTERVALS.get(finding.kind):
         return Doubt(finding, NOT_THE_INTERVALS, f"They may be too narrow, as {cause}.")
     if finding.kind == "variance" and covariance.kind == "classical":

@@ -10,10 +10,12 @@ from markupsafe import Markup
 from probreg.report.document import Part, Table, html, printable
 from probreg.report.page import Element, Page
 from probreg.report.plots.drawing import image_source
+from probreg.terminal import watched
 
 SHOWN_ROWS = 25  # a longer table is cut, with the whole of it one click away
 
 
+@watched("Drawing")
 def render(page: Page) -> str:
     environment = Environment(
         loader=PackageLoader("probreg.report"),

@@ -21,6 +21,7 @@ from probreg.results.nested_groups import grouped_test
 from probreg.results.posterior import Posterior, described, ranked
 from probreg.results.row_facts import RowFacts
 from probreg.results.state import FitState
+from probreg.terminal import watched
 
 MEASURES = ("nobs", "rsquared_unweighted", "rmse", "llf", "aic", "bic")
 MOST_DIGITS = 15
@@ -117,6 +118,7 @@ def _texts(argument: str, given: object) -> list[str]:
     return list(map(str, items))
 
 
+@watched("Comparing")
 def compare_fits(fits: dict[str, Fit], layout: Layout) -> Comparison:
     states = {name: fit._state for name, fit in fits.items()}
     columns = {

@@ -11,8 +11,10 @@ from probreg.results.multi import MultiFit
 from probreg.results.origin import Origin
 from probreg.results.state import FitState, warn_of_fits
 from probreg.spelling import option
+from probreg.terminal import watched
 
 
+@watched("Fitting")
 def fit_of(origin: Origin) -> Fit | MultiFit:
     rows = prepare(origin.spec, origin.source)
     origin = origin.detached()

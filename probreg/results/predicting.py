@@ -8,8 +8,10 @@ from probreg.inference.prediction import new_rows, predict_intervals, predict_me
 from probreg.report.notes import ONE_FACTOR
 from probreg.results.state import FitState
 from probreg.spec import Data, RowValues
+from probreg.terminal import watched
 
 
+@watched("Predicting")
 def predict(
     states: Sequence[FitState],
     new: Data,

@@ -33,6 +33,7 @@ from probreg.report.records import FitRecord, Fitted
 from probreg.results.origin import Origin, with_origin
 from probreg.results.row_facts import RowFacts, SavedFacts, with_rows
 from probreg.spec import RowValues, Spec, is_empty_list
+from probreg.terminal import watched
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,7 @@ class FitState(Fitted):
         covariance = _covariance(spec, estimate, facts)
         return cls(spec, estimate, covariance, variance, failed, facts, origin)
 
+    @watched("Fitting")
     def refit(self, **changes: Any) -> "FitState":
         """Fit the same data with some of `probreg.fit`'s arguments changed. It does not warn."""
         origin = with_origin(self.origin).changed(changes)
@@ -128,6 +130,7 @@ class FitState(Fitted):
             )
         return Original(scale, self.smearing)
 
+    @watched("Finding the errors")
     def with_cov(
         self, cov_type: str | None, cluster: RowValues, lags: int | None, time: str | None
     ) -> "FitState":
@@ -165,6 +168,7 @@ class FitState(Fitted):
         table = answer(question, covariance or self.covariance, 0.05)
         return Tabulated(table, question.contrasts.labels)
 
+    @watched("Diagnosing")
     def findings(self, order_by: str | None = None, alpha: float = 0.05) -> Findings:
         """Give the verdict and the causes, with the named tests."""
         check_alpha(alpha)
@@ -203,6 +207,7 @@ class FitState(Fitted):
             self.spec, self.covariance, facts.robust, facts.rows, facts.variables, facts.candidates
         )
 
+    @watched("Summarising")
     def record(self) -> FitRecord:
         shows_robust = self.covariance.kind == "classical" and self.facts.robust.kind == "robust"
         return FitRecord(

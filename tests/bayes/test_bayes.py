@@ -79,6 +79,7 @@ def test_known_weights_give_the_conjugate_normal(sample, sampler):
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize("name", POSTERIORDB)
+@pytest.mark.slow
 def test_posteriordb(reference, name, sampler):
     case = json.loads((reference / "posteriordb/reference.json").read_text())[name]
     coef, sigma, expected = (

@@ -104,6 +104,7 @@ def test_a_student_t_fold_is_the_posterior_of_the_rest(clustered):
 
 
 @pytest.mark.filterwarnings("ignore:LOO is unreliable for . rows? with Pareto")
+@pytest.mark.slow
 def test_junk_that_is_constant_in_clusters_is_not_preferred(clustered):
     runs = 40
     wins = {None: 0, "g": 0}

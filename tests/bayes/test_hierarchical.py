@@ -294,6 +294,7 @@ def test_a_singular_fit_samples_without_divergence(terms):
 
 
 @pytest.mark.parametrize("options", [{"cluster": "g"}, {"variance": "~ u"}])
+@pytest.mark.slow
 def test_it_is_no_more_certain_than_robust_errors(data, options):
     fit = probreg.fit("y ~ x + u + (1 | g)", data, **options)
     posterior = fit.bayes(chains=2, seed=1)

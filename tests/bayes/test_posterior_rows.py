@@ -13,7 +13,8 @@ from scipy import stats
 
 import probreg
 from probreg import ProbregError
-from probreg.bayes.containers import smoothed
+from probreg.bayes.containers import tail_length
+from probreg.bayes.psis import smoothed
 
 pytestmark = pytest.mark.xdist_group("pymc")
 
@@ -46,7 +47,9 @@ def pointwise(result, formula, frame):
     y, x = patsy.dmatrices(formula, frame, return_type="dataframe")
     means = draws["coef"].sel(term=list(x)).to_numpy() @ x.to_numpy().T
     log = stats.norm.logpdf(y["y"], means, draws["sigma"].to_numpy()[..., None])
-    return smoothed(log, min(result.table()["ess_bulk"].mean() / draws["sigma"].size, 1)).elpd
+    count = draws["sigma"].size
+    length = tail_length(count, min(result.table()["ess_bulk"].mean() / count, 1))
+    return smoothed(log.reshape(count, -1), length).elpd
 
 
 def assert_paired(scores, first, second, **options):

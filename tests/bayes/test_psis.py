@@ -19,7 +19,7 @@ def test_equal_to_arviz():
     }
     with pytest.warns(UserWarning, match="shape parameter"):
         theirs = containers.az.loo(containers._container(groups, {}), pointwise=True, reff=1.0)
-    elpd, pareto_k = smoothed(log.reshape(3600, -1), 1.0)
+    elpd, pareto_k = smoothed(log.reshape(3600, -1), 180)
     assert pareto_k.min() < 0.1 < 1 < pareto_k.max()
     assert_allclose(pareto_k, theirs.pareto_k, atol=1e-10)
     assert_allclose(elpd, theirs.elpd_i if containers.IS_DATATREE else theirs.loo_i, atol=1e-10)
@@ -28,7 +28,7 @@ def test_equal_to_arviz():
 @pytest.mark.parametrize("draws", [10, 1000])
 def test_a_tail_that_cannot_be_fitted_is_flagged_and_left_alone(draws):
     log = np.where(np.arange(draws) % 2, -1.0, -2.0)[:, None]
-    elpd, pareto_k = smoothed(log, 1.0)
+    elpd, pareto_k = smoothed(log, draws // 5)
     assert_allclose(elpd, -np.log((np.e + np.e**2) / 2))
     assert pareto_k == np.inf
 

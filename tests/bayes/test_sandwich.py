@@ -143,6 +143,7 @@ def spreading(seed):
 
 @pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
 @pytest.mark.parametrize("line", ["clustered", "HAC", "robust"])
+@pytest.mark.slow
 def test_intervals_cover(clustered, line):
     make, options = {
         "clustered": (clustered, {"cluster": "g"}),

@@ -58,6 +58,7 @@ def test_the_size_of_the_change():
 
 
 @pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + C(g)"])
+@pytest.mark.slow
 def test_false_alarms_are_rare_under_skewed_errors(formula):
     random, alarms = np.random.default_rng(0), 0
     for _ in range(200):

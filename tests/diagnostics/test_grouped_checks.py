@@ -229,6 +229,7 @@ def test_a_sound_mixed_fit_draws_a_level_band_of_the_right_width():
 
 
 @pytest.mark.parametrize("name", ["two-way, T = 2", "two-way, T = 3", "intercepts, T = 2"])
+@pytest.mark.slow
 def test_false_alarms_are_rare(name):
     runs = 100
     rates = SIMULATION["rates"](SIMULATION["false_alarms"], name, "normal", runs)

@@ -113,6 +113,7 @@ def test_pairs_stay_within_the_units_of_a_ragged_panel(block_rows, formula, rows
         (50, 5, "y ~ x + C(unit)", 10**6),
     ],
 )
+@pytest.mark.slow
 def test_level_and_power(monkeypatch, units, periods, formula, cells):
     monkeypatch.setattr("probreg.diagnostics.durbin_watson.GATHERED_CELLS", cells)
     rng = np.random.default_rng(0)

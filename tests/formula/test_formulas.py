@@ -148,6 +148,7 @@ def test_labels_and_dates_can_be_compared(line):
         assert slope(f"y ~ {term}", data) == slope("y ~ ab", data)
 
 
+@pytest.mark.slow
 def test_two_thousand_terms():
     random = np.random.default_rng(0)
     x = random.normal(size=(2100, 2000))

@@ -40,6 +40,7 @@ def name(line):
     ],
     ids=name,
 )
+@pytest.mark.slow
 def test_a_default_holds_its_level(line):
     assert line.verdict(measure(line, RUNS)) == "met"
 
@@ -53,6 +54,7 @@ def test_a_default_holds_its_level(line):
     ],
     ids=name,
 )
+@pytest.mark.slow
 def test_so_few_runs_are_enough_to_catch_the_usual_recipes(line):
     assert line.verdict(measure(line, RUNS)) == "SHORT"
 

@@ -104,6 +104,7 @@ def test_independent_estimates_give_sidak_far_into_the_tail():
 
 
 @pytest.mark.parametrize("options", [{}, {"cov_type": "robust"}])
+@pytest.mark.slow
 def test_simultaneous_intervals_cover_together(options, monkeypatch):
     monkeypatch.setattr("probreg.numerics.simultaneous.CIRCLES", 2**8)
     monkeypatch.setattr("probreg.numerics.simultaneous.ANGLES", 64)

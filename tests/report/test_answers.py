@@ -385,7 +385,7 @@ def test_labels_stay_text_and_replace_the_names(data, tmp_path):
     assert "raw_" not in text
 
 
-def test_each_variable_in_focus_costs_few_passes(data, report, monkeypatch):
+def test_each_variable_in_focus_costs_no_pass(data, report, monkeypatch):
     passes = []
     total = Rows.total
     monkeypatch.setattr(Rows, "total", lambda *a, **k: passes.append(1) or total(*a, **k))
@@ -395,7 +395,7 @@ def test_each_variable_in_focus_costs_few_passes(data, report, monkeypatch):
         passes.clear()
         report(fit, focus=focus)
         counts.append(len(passes))
-    assert counts[1] - counts[0] == 2
+    assert counts[1] == counts[0] < 20
 
 
 def test_findings_use_the_readers_words(data, report):
@@ -407,5 +407,5 @@ def test_findings_use_the_readers_words(data, report):
 def test_a_dependence_that_spares_the_slopes_is_a_mild_warning(data, answer):
     drift = 2 * np.sin(np.arange(240) / 3)
     text = answer(probreg.fit("y ~ x + z + g", data.assign(y=data.y + drift)))
-    assert "These intervals may be a little narrow." in text
+    assert "Do not rely on the bands in the plots." in text
     assert "Do not quote" not in text

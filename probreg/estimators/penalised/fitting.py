@@ -15,6 +15,7 @@ from probreg.estimators.penalised.validation import Validation, folds_of, valida
 from probreg.estimators.point import PointEstimate, has_intercept, unshifted
 from probreg.numerics.arrays import Array
 from probreg.spec import PenaltySpec
+from probreg.terminal import watched
 
 GRID = 100  # penalties
 
@@ -32,8 +33,13 @@ class Penalised(PointEstimate):
     rsquared: float
 
 
-@workers()  # NumPy's and SciPy's BLAS threads would spin against each other
+@watched("Fitting")
 def fit_penalised(rows: Rows, spec: PenaltySpec) -> Penalised:
+    with workers():  # NumPy's and SciPy's BLAS threads would spin against each other
+        return _fitted(rows, spec)
+
+
+def _fitted(rows: Rows, spec: PenaltySpec) -> Penalised:
     recipe = rows.recipe
     intercept = has_intercept(recipe)
     if recipe.design.terms == ((),):

@@ -34,7 +34,7 @@ from probreg.numerics.rank import explained
 
 SEARCHED_ROWS = 100_000  # the form is chosen on a sample this large, then fitted to all rows
 SEARCHED_CELLS = 20_000_000
-REFITTED_COST = 1e8  # rows × columns²; past this, one form a step has the mean refitted
+REFITTED_COST = 1e8  # rows × columns²; past this, one variable a step has the mean refitted
 THREADED_ROWS = 10_000
 FEWEST_DF = 5
 SCREENED = 3  # variables tried at each step: those that the residuals follow most
@@ -146,7 +146,7 @@ class _Search:
         return self._each_fitted(candidates, form, self.mean)
 
     def _shortlisted(self, candidates: list[_Candidate], form: _Form) -> list[_Candidate]:
-        """Keep the best on the residuals that `form` leaves, with its mean held."""
+        """Keep the best variable on the residuals that `form` leaves, with its mean held."""
         profile = form.optimum.profile
         sds = np.exp(profile.gamma @ form.rows.z / 2)
         level = Block(sds[None] / np.linalg.norm(sds))
@@ -155,7 +155,8 @@ class _Search:
         forms = self._each_fitted(candidates, form, held)
         if not (base and forms) or (best := self._cheapest([base, *forms])) is base:
             return []
-        return [_Candidate(best.terms, best.variables)]
+        # Those residuals blur the small variances, so its forms are told apart after a refit.
+        return [own for own in candidates if own.variables == best.variables]
 
     def _each_fitted(self, candidates: list[_Candidate], start: _Form, mean: _Mean) -> list[_Form]:
         spread = side_by_side if self.chunk.size > THREADED_ROWS else map

@@ -8,7 +8,7 @@ from probreg.design.mask import RowCounts
 from probreg.errors import ProbregError
 from probreg.estimators.descent import Descent
 from probreg.estimators.groups.mixed import Mixed
-from probreg.estimators.least_squares import LeastSquares, UnweightedFit
+from probreg.estimators.least_squares import LeastSquares, UnweightedFit, factorising
 from probreg.estimators.penalised.fitting import Penalised
 from probreg.estimators.penalised.validation import Validation
 from probreg.estimators.point import PointEstimate
@@ -18,7 +18,8 @@ from probreg.inference.heterogeneity import Heterogeneity
 from probreg.inference.smearing import Smearing
 from probreg.inference.weighting import Shift
 from probreg.numerics.arrays import Array
-from probreg.numerics.coordinates import WIDE, Coordinates, basis_of
+from probreg.numerics.coordinates import WIDE, Coordinates
+from probreg.numerics.factor import inverse
 from probreg.numerics.significance import Test
 from probreg.report.verdict import verdict_sentence
 from probreg.results.row_facts import SavedFacts
@@ -28,6 +29,7 @@ from probreg.results.saved.groups import dump_groups, with_groups
 from probreg.results.saved.recipe import dump_recipe, read_recipe
 from probreg.results.state import FitState
 from probreg.spec import Context, Passed, PenaltySpec, Spec
+from probreg.terminal import watched
 
 SPEC = Fields(
     Spec,
@@ -137,6 +139,7 @@ MOST_COLUMNS = 6_000  # about 400 MB
 PASSED = {"passed": True}  # an argument that held arrays or functions
 
 
+@watched("Saving")
 def dump_fit(state: FitState) -> Saved:
     if (width := state.estimate.coordinates.width) > MOST_COLUMNS:
         raise ProbregError(
@@ -231,17 +234,24 @@ def _dump_estimate(estimate: LeastSquares) -> Saved:
         saved["maximised_llf"] = estimate.llf
     coordinates = COORDINATES.dump(estimate.coordinates)
     own = estimate.coordinates
-    if own.width > WIDE and np.array_equal(own.basis, basis_of(own.r, own.kept)):
+    if own.width > WIDE and np.array_equal(own.basis, _basis(own.r, own.kept)):
         coordinates["basis"] = None  # which r gives again, unless it was refined
     return saved | {"coordinates": coordinates, "groups": dump_groups(estimate)}
 
 
 def _read_estimate(saved: Saved, context: Context | None) -> LeastSquares:
     own = saved["coordinates"]
-    basis = basis_of(own["r"], own["kept"]) if own["basis"] is None else own["basis"]
+    basis = _basis(own["r"], own["kept"]) if own["basis"] is None else own["basis"]
     coordinates = COORDINATES.read(own, basis=basis)
     plain = LEAST_SQUARES.read(saved, coordinates=coordinates, **_read_rows(saved, context))
     return with_groups(plain, saved["groups"]) if plain.recipe.groupings else plain
+
+
+def _basis(r: Array, kept: Array) -> Array:
+    basis = np.zeros(r.shape[::-1])
+    with factorising(len(basis)):  # so that it is rounded as the fit's was
+        basis[kept] = inverse(r[:, kept])
+    return basis
 
 
 def _dump_facts(state: FitState) -> Saved:

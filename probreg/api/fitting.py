@@ -1,0 +1,108 @@
+"""Least squares, in all its forms."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from probreg.data.opening import open_source
+from probreg.results.fit import Fit
+from probreg.results.fitting import fit_of
+from probreg.results.multi import MultiFit
+from probreg.results.origin import Origin
+from probreg.spec import Context, Data, RowValues, Spec, path_of
+
+if TYPE_CHECKING:
+    pass
+
+
+def fit(
+    formula: str,
+    data: Data,
+    *,
+    weights: RowValues = None,
+    weight_type: str = "relative",
+    variance: str | None = None,
+    cov_type: str | None = None,
+    cluster: RowValues = None,
+    lags: int | None = None,
+    reml: bool = True,
+    solver: str = "auto",
+    subset: str | None = None,
+    time: RowValues = None,
+    panel: RowValues = None,
+    missing: str = "drop",
+    context: Context | None = None,
+) -> Fit | MultiFit:
+    """Fit y ~ N(Xβ, σ²/w) by least squares, which is maximum likelihood.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"y ~ log(x) + g"``. ``"y1 + y2 ~ x"`` fits several responses.
+    data : table, dict of arrays, path, glob or probreg.read(...)
+        A pandas, Polars, PyArrow or Dask table, or CSV, Parquet, Excel or Stata files.
+    weights : str, Series or array, optional
+        A column, an expression such as ``"1 / sd**2"``, or values. A Series is aligned by index.
+    weight_type : {"relative", "known", "frequency"}
+        Whether a row's variance is σ²/w, or is 1/w exactly, or the row occurs w times.
+    variance : str, optional
+        Estimate the weights: a formula for the log-variance, such as ``"~ log(x)"``; ``"mean"``,
+        for an sd that is a power of the mean; or ``"auto"``, to choose by an extended BIC.
+    cov_type : str, optional
+        ``"classical"``, ``"HC0"`` to ``"HC4"``, ``"HAC"``, ``"cluster"`` or ``"robust"``. The
+        default is classical, but robust with `cluster` or `variance`. Robust errors have each
+        contrast's own df, and allow for estimated weights; with `cluster` they are CR2.
+        ``"cluster"`` and the HC types match other software, and allow for neither.
+    cluster : str, list of two, Series or array, optional
+        What groups the rows whose errors may be correlated. Two give the sum of their
+        covariances, which is conservative. An estimate that rests on one cluster has a NaN error.
+    lags : int, optional
+        For ``cov_type="HAC"``: plain Newey-West. By default the scores are prewhitened, and the
+        lags and df are chosen. If rows share a `time`, either is Driscoll-Kraay.
+    reml : bool
+        Whether a variance model is fitted by REML, or by maximum likelihood. `llf`, `aic` and
+        `bic` come from the ordinary likelihood either way.
+    solver : {"auto", "qr", "svd", "normal"}
+        All give the same fit. ``"normal"`` refuses a design on which it would lose accuracy.
+    subset : str, optional
+        A condition, such as ``"age >= 18 and region != 'Total'"``. Only rows for which it is true
+        are kept, before anything is learned or checked.
+    time : str, Series or array, optional
+        The numbers or dates that order the rows, for `lag`, `diff`, HAC and the serial checks.
+    panel : str, Series or array, optional
+        The units within which time runs.
+    missing : {"drop", "raise"}
+        What to do with rows that lack a value.
+    context : dict, optional
+        Your own row-wise functions and constants for the formula, by name.
+
+    Returns
+    -------
+    Fit or MultiFit
+        A `MultiFit` if there are several responses.
+
+    Examples
+    --------
+    >>> import probreg
+    >>> fit = probreg.fit("foodexp ~ income", "examples/data/engel.csv")
+    >>> fit.params.round(4).to_dict()
+    {'Intercept': 147.4754, 'income': 0.4852}
+    """
+    spec = Spec(
+        formula,
+        path_of(data),
+        weights=weights,
+        weight_type=weight_type,
+        cluster=cluster,
+        subset=subset,
+        context=context,
+        missing=missing,
+        variance=variance,
+        cov_type=cov_type,
+        lags=lags,
+        reml=reml,
+        solver=solver,
+        time=time,
+        panel=panel,
+    )
+    return fit_of(Origin(open_source(data), spec))
