@@ -58,6 +58,7 @@ calibration: $(VENV)/.product
 bench: $(PEERS)/.peers
 	$(PEERS)/bin/pip install -q --force-reinstall --no-deps .
 	$(TIMED) benchmarks/speed.py
+	$(TIMED) benchmarks/shapes.py
 	$(TIMED) benchmarks/groups.py
 	$(TIMED) benchmarks/posterior_speed.py
 	$(TIMED) benchmarks/memory.py

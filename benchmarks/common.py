@@ -3,21 +3,33 @@
 import gc
 import os
 import platform
-import time
 import timeit
 from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
 
+LONG_ENOUGH = 6  # seconds
+GENERATORS = {
+    "independent, sparse": {"seed": 1, "correlation": 0, "active": 5},
+    "independent, dense": {"seed": 2, "correlation": 0},
+    "correlated, dense": {"seed": 3, "correlation": 0.5},
+}
 
-def simulate(rows, columns, factors=(), seed=0):
-    """Give correlated, uncentred predictors of mixed scale, string factors, and a response."""
+
+def simulate(rows, columns, factors=(), seed=0, correlation=0.5, active=None):
+    """Give uncentred predictors of mixed scale, string factors, and a response.
+
+    The response depends on the first `active` predictors, or on all.
+    """
     random = np.random.default_rng(seed)
     shared, y, data = random.normal(size=rows), random.normal(size=rows), {}
+    active = active or columns
     for j in range(columns):
-        x = shared + random.normal(size=rows)
-        y += random.normal() * x / np.sqrt(columns)
+        x = np.sqrt(2 * correlation) * shared + np.sqrt(2 - 2 * correlation) * random.normal(
+            size=rows
+        )
+        y += (j < active) * random.normal() * x / np.sqrt(active)
         data[f"x{j}"] = (x + 5 + j % 20) * 10.0 ** (j % 3)
     for j, levels in enumerate(factors):
         codes = random.integers(levels, size=rows)
@@ -27,13 +39,12 @@ def simulate(rows, columns, factors=(), seed=0):
 
 
 def seconds(*functions, repeats=7):
-    """Give each function's median time in an unbroken run of calls, the better of two runs."""
-    medians = []
-    for function in functions * 2:
-        gc.collect()
-        time.sleep(0.3)  # until the other side's idle threads stop spinning
-        medians.append(np.median(timeit.repeat(function, number=1, repeat=repeats + 1)[1:]))
-    return np.reshape(medians, (2, -1)).min(axis=0)
+    """Give each function's median time, as they take turns. Long ones get fewer turns."""
+    gc.collect()
+    turns = []
+    while len(turns) < repeats and np.sum(turns) < LONG_ENOUGH:
+        turns.append([timeit.timeit(function, number=1) for function in functions])
+    return np.median(turns, axis=0)
 
 
 def duration(time):

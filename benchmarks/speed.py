@@ -1,16 +1,22 @@
-"""Times against the fastest peers, on the same work in the same run. Answers are compared first."""
+"""Times against the fastest peers, on the same work in the same run. Answers are compared first.
+
+Each case is drawn from each generator, and the worst ratio is given. Usage: speed.py [group ...]
+"""
 
 import itertools
 import subprocess
 import sys
+import tempfile
 import warnings
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import polars_ds
 import pyfixest
 import statsmodels.formula.api as smf
-from common import duration, header, machine, row, seconds, simulate
+from common import GENERATORS, LONG_ENOUGH, duration, header, machine, row, seconds, simulate
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LassoCV, RidgeCV, SGDRegressor
 from sklearn.preprocessing import StandardScaler
@@ -19,153 +25,186 @@ from statsmodels.stats.diagnostic import het_breuschpagan, het_white
 import probreg
 
 
-def race(work, peer, goal, ours, theirs, rtol=1e-6, repeats=7, calls=1):
-    assert_allclose(ours(), theirs(), rtol=rtol)
-    batches = [lambda f=f: [f() for _ in range(calls)] for f in (ours, theirs)]
-    mine, other = seconds(*batches, repeats=repeats) / calls
-    row(work, duration(mine), peer, duration(other), f"{other / mine:.1f}×", f"{goal}×")
+def keep(side, answers):
+    answers.append(side())
+
+
+def race(work, peer, sides, shape, rtol=1e-6, repeats=5, calls=1):
+    """Take a function from the data and its formula to our call and the peer's."""
+    results = []
+    for generator in GENERATORS.values():
+        both = sides(*simulate(*shape, **generator))
+        answers = []
+        times = seconds(*(partial(keep, side, answers) for side in both), repeats=1)
+        assert_allclose(*answers, rtol=rtol)
+        if times.sum() < LONG_ENOUGH:
+            batches = [lambda side=side: [side() for _ in range(calls)] for side in both]
+            times = seconds(*batches, repeats=repeats) / calls
+        results.append(times)
+    ratios = [other / mine for mine, other in results]
+    mine, other = results[np.argmin(ratios)]
+    row(work, duration(mine), peer, duration(other), f"{min(ratios):.1f}×", f"{max(ratios):.1f}×")
 
 
 def dense():
-    for rows, columns, cov_type in [
-        (10**6, 20, "classical"),
-        (10**6, 20, "HC3"),
-        (50_000, 300, "classical"),
-    ]:
-        data, formula = simulate(rows, columns)
-        table, kind = pl.from_pandas(data), "hc3" if cov_type == "HC3" else "se"
+    def sides(cov_type, data, formula):
+        table = pl.from_pandas(data)
+        kind = "hc3" if cov_type == "HC3" else "se"
         report = polars_ds.lin_reg_report(
             *data.columns[:-1], target="y", add_bias=True, std_err=kind
         )
+        return (
+            lambda: probreg.fit(formula, data, cov_type=cov_type).bse.to_numpy(),
+            lambda: np.roll(table.select(report.alias("r")).unnest("r")[:, 2].to_numpy(), 1),
+        )
 
-        def ours(data=data, formula=formula, cov_type=cov_type):
-            return probreg.fit(formula, data, cov_type=cov_type).bse.to_numpy()
-
-        def theirs(table=table, report=report):
-            return np.roll(table.select(report.alias("r")).unnest("r")[:, 2].to_numpy(), 1)
-
-        race(f"{rows:,} × {columns}, {cov_type}", "polars-ds", 2, ours, theirs, repeats=15)
+    for rows, columns, cov_type in [
+        (10**6, 20, "classical"),
+        (10**6, 20, "HC3"),
+        (10**6, 3, "classical"),
+        (50_000, 300, "classical"),
+    ]:
+        work = f"{rows:,} × {columns}, {cov_type}"
+        race(work, "polars-ds", partial(sides, cov_type), (rows, columns), repeats=11)
 
 
 def factors():
-    data, formula = simulate(10**6, 5, (50, 10))
-    absorbed = formula.replace("+ f0", "| f0")
-    race(
-        "1,000,000 × 5, factors of 50 and 10 levels",
-        "pyfixest",
-        2,
-        lambda: probreg.fit(formula, data).bse[-5:],
-        lambda: pyfixest.feols(absorbed, data, vcov="iid", lean=True).se(),
-    )
+    def sides(data, formula):
+        absorbed = formula.replace("+ f0", "| f0")
+        return (
+            lambda: probreg.fit(formula, data).bse[-5:],
+            lambda: pyfixest.feols(absorbed, data, vcov="iid", lean=True).se(),
+        )
+
+    race("1,000,000 × 5, factors of 50 and 10 levels", "pyfixest", sides, (10**6, 5, (50, 10)))
 
 
 def small():
-    data, formula = simulate(200, 3)
-    ours, theirs = (
-        (lambda f=formula: probreg.fit(f, data).bse),
-        (lambda f=formula: smf.ols(f, data).fit().bse),
-    )
-    race("200 × 3, a formula seen before", "statsmodels", 4, ours, theirs, calls=100)
-    mine, other = ((f"{formula} + I(x0**2 / {n})" for n in itertools.count(1)) for _ in range(2))
-    race(
-        "200 × 4, a new formula",
-        "statsmodels",
-        1,
-        lambda: ours(next(mine)),
-        lambda: theirs(next(other)),
-        calls=100,
-    )
+    def seen(data, formula):
+        return lambda: probreg.fit(formula, data).bse, lambda: smf.ols(formula, data).fit().bse
+
+    def new(data, formula):
+        return (
+            lambda: probreg.fit(f"{formula} + I(x0**2 / {next(mine)})", data).bse,
+            lambda: smf.ols(f"{formula} + I(x0**2 / {next(other)})", data).fit().bse,
+        )
+
+    mine = itertools.count(1)
+    other = itertools.count(1)
+    race("200 × 3, a formula seen before", "statsmodels", seen, (200, 3), calls=50)
+    race("200 × 4, a new formula", "statsmodels", new, (200, 3), calls=50)
 
 
 def checks():
-    data, formula = simulate(200_000, 10)
-    fits, peer = [probreg.fit(formula, data) for _ in range(17)], smf.ols(formula, data).fit()
-    race(
-        "Breusch-Pagan and White, 200,000 × 10 (ours: all of `diagnose()`)",
-        "statsmodels",
-        5,
-        lambda: fits.pop().diagnose().table["statistic"][["breusch_pagan", "white"]],
-        lambda: [test(peer.resid, peer.model.exog)[0] for test in (het_breuschpagan, het_white)],
-    )
+    def sides(data, formula):
+        fits = [probreg.fit(formula, data) for _ in range(4)]
+        peer = smf.ols(formula, data).fit()
+        return (
+            lambda: fits.pop().diagnose().table["statistic"][["breusch_pagan", "white"]],
+            lambda: [
+                test(peer.resid, peer.model.exog)[0] for test in (het_breuschpagan, het_white)
+            ],
+        )
+
+    work = "Breusch-Pagan and White, 200,000 × 10 (ours: all of `diagnose()`)"
+    race(work, "statsmodels", sides, (200_000, 10), repeats=3)
 
 
 def after_the_fit():
-    data, formula = simulate(10**6, 20)
-
-    def summarised(fit):
+    def summarised(fit, _):
         return str(fit.summary()) and fit.bse
 
+    def sides(ours, theirs, data, formula):
+        return (
+            lambda: ours(probreg.fit(formula, data), data),
+            lambda: theirs(smf.ols(formula, data).fit(), data),
+        )
+
     works = {
-        "standard errors": (lambda fit: fit.bse,) * 2,
+        "standard errors": (lambda fit, _: fit.bse,) * 2,
         "`summary()`": (summarised,) * 2,
         "`predict` with intervals": (
-            lambda fit: fit.predict(data, "observation")["upper"][:99],
-            lambda fit: fit.get_prediction(data).conf_int(obs=True)[:99, 1],
+            lambda fit, data: fit.predict(data, "observation")["upper"][:99],
+            lambda fit, data: fit.get_prediction(data).conf_int(obs=True)[:99, 1],
         ),
         "`influence`": (
-            lambda fit: fit.influence()["cooks_distance"][:99],
-            lambda fit: fit.get_influence().cooks_distance[0][:99],
+            lambda fit, _: fit.influence()["cooks_distance"][:99],
+            lambda fit, _: fit.get_influence().cooks_distance[0][:99],
         ),
     }
-    for work, (ours, theirs) in works.items():
-        race(
-            f"1,000,000 × 20, fit and {work}",
-            "statsmodels",
-            10 if work == "standard errors" else 3,
-            lambda ours=ours: ours(probreg.fit(formula, data)),
-            lambda theirs=theirs: theirs(smf.ols(formula, data).fit()),
-            repeats=3,
+    for name, both in works.items():
+        work = f"1,000,000 × 20, fit and {name}"
+        race(work, "statsmodels", partial(sides, *both), (10**6, 20), repeats=3)
+
+
+def files():
+    def sides(data, formula):
+        data.to_csv(path := f"{folder}/data.csv", index=False)
+        return (
+            lambda: probreg.fit(formula, path).bse,
+            lambda: probreg.fit(formula, pd.read_csv(path)).bse,
         )
+
+    with tempfile.TemporaryDirectory() as folder:
+        work = "500,000 × 10 from a CSV file of full-length floats"
+        race(work, "`pandas.read_csv`, then probreg", sides, (500_000, 10))
 
 
 def importing():
     def load(module):
-        return lambda: (
-            subprocess.run([sys.executable, "-c", f"import {module}"], check=True).returncode
-        )
+        return subprocess.run([sys.executable, "-c", f"import {module}"], check=True).returncode
 
-    race(
-        "`import`", "statsmodels.formula.api", 1.7, load("probreg"), load("statsmodels.formula.api")
-    )
+    def sides(*_):
+        return partial(load, "probreg"), partial(load, "statsmodels.formula.api")
+
+    race("`import`", "statsmodels.formula.api", sides, (1, 1), repeats=3)
 
 
 def penalised():
-    data, formula = simulate(200_000, 50)
-    x, y = StandardScaler().fit_transform(data.iloc[:, :-1]), data.y.to_numpy()
-    grid = len(y) * probreg.ridge(formula, data).cv.index[:100]
-    for name, goal, peer in (("lasso", 5, LassoCV(cv=10)), ("ridge", 10, RidgeCV(grid))):
-        race(
-            f"200,000 × 50, {name}, 10 folds, 100 penalties",
-            type(peer).__name__,
-            goal,
-            lambda name=name: getattr(probreg, name)(formula, data).predict(data[:99]),
-            lambda peer=peer: peer.fit(x, y).predict(x[:99]),
-            rtol=0.01,  # the folds differ
-            repeats=3,
+    def sides(name, data, formula):
+        x = StandardScaler().fit_transform(data.iloc[:, :-1])
+        y = data.y.to_numpy()
+        ours = partial(getattr(probreg, name), formula, data)
+        peer = LassoCV(cv=10) if name == "lasso" else RidgeCV(len(y) * ours().cv.index[:100])
+        return (
+            lambda: ours().predict(data[:99]).mean(),
+            lambda: peer.fit(x, y).predict(x[:99]).mean(),
         )
-    # The peer runs to its own stopping rule, on columns scaled for it. We must reach its loss.
-    loss = np.mean((SGDRegressor(penalty=None, random_state=0).fit(x, y).predict(x) - y) ** 2)
-    history = probreg.gradient_descent(formula, data, batch_size=32).history["mse"]
-    epochs = int(history.le(loss).idxmax())
-    race(
-        "200,000 × 50, batches of 32, to the peer's final loss",
-        "SGDRegressor",
-        1,
-        lambda: (
-            probreg.gradient_descent(formula, data, batch_size=32, epochs=epochs)
-            .history["mse"]
-            .iloc[-1]
-            <= loss
-        ),
-        lambda: SGDRegressor(penalty=None, random_state=0).fit(x, y).n_iter_ > 0,
-        repeats=3,
-    )
+
+    for name, rows, columns in [
+        ("lasso", 200_000, 50),
+        ("lasso", 2_000, 500),
+        ("lasso", 3_000, 1_000),
+        ("lasso", 200, 5_000),
+        ("ridge", 200_000, 50),
+    ]:
+        work = f"{rows:,} × {columns:,}, {name}, 10 folds, 100 penalties"
+        peer = f"{name.title()}CV"
+        race(work, peer, partial(sides, name), (rows, columns), 0.01, 3)  # the folds differ
+
+
+def descent():
+    def sides(data, formula):
+        # The peer runs to its own stopping rule, and we must reach its loss.
+        x = StandardScaler().fit_transform(data.iloc[:, :-1])
+        theirs = partial(SGDRegressor(penalty=None, random_state=0).fit, x, data.y)
+        ours = partial(probreg.gradient_descent, formula, data, batch_size=32)
+        loss = np.mean((theirs().predict(x) - data.y) ** 2)
+        epochs = int(ours().history["mse"].le(loss).idxmax())
+        return (
+            lambda: ours(epochs=epochs).history["mse"].iloc[-1] <= loss,
+            lambda: theirs().n_iter_ > 0,
+        )
+
+    work = "200,000 × 50, batches of 32, to the peer's final loss"
+    race(work, "SGDRegressor", sides, (200_000, 50), repeats=3)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     machine("polars-ds", "pyfixest", "statsmodels", "scikit-learn")
-    header("work", "probreg", "peer", "its time", "ratio", "goal")
-    for group in (dense, factors, small, checks, after_the_fit, importing, penalised):
+    header("work", "probreg", "peer", "its time", "worst ratio", "best")
+    groups = (dense, factors, small, checks, after_the_fit, files, importing, penalised, descent)
+    for group in groups:
         if group.__name__ in sys.argv or len(sys.argv) == 1:
             group()

@@ -19,6 +19,7 @@ from probreg.inference.covariances.satterthwaite import (
     Unheld,
     bounded_noise,
     bounding_gram,
+    lifted,
 )
 from probreg.numerics.arrays import Array, column_squares, weighted
 
@@ -101,13 +102,13 @@ def _unit_coefficients(estimate: Estimate) -> Array:
     """Give a stack of the coefficients' unit directions, as they multiply the whitener's rows."""
     coordinates = estimate.coordinates
     whitener = estimate.whitener
-    lifted = coordinates.unshifted(whitener.metric) if whitener.late else coordinates.loadings
+    rows = coordinates.unshifted(whitener.metric) if whitener.late else coordinates.loadings
     lengths = np.sqrt(column_squares(coordinates.loadings.T))
-    return (lifted / np.maximum(lengths, 1e-300)[:, None])[..., None]
+    return (rows / np.maximum(lengths, 1e-300)[:, None])[..., None]
 
 
-def _noise(piece: Leverages, lifted: Array) -> Array:
-    return bounded_noise(replace(piece, basis=None), lifted)
+def _noise(piece: Leverages, stack: Array) -> Array:
+    return bounded_noise(replace(piece, basis=None), stack)
 
 
 def row_leverages(residuals: Residuals) -> Leverages:
@@ -122,13 +123,9 @@ class _UnheldRows(Unheld):
     rows: Rows
 
     def noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
-        lifted = [self.estimate.whitener.lift(np.hstack(list(stack))) for stack in bases]
-        return self.lifted_noise(
-            [
-                own.reshape(len(own), len(stack), -1).transpose(1, 0, 2)
-                for own, stack in zip(lifted, bases, strict=True)
-            ]
-        )
+        if (whitener := self.estimate.whitener).late:
+            bases = [lifted(whitener.basis, stack) for stack in bases]
+        return self.lifted_noise(bases)
 
     def lifted_noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
         estimate = self.estimate

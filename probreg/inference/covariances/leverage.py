@@ -61,7 +61,12 @@ class Leverages:
         lifted = whitened if self.basis is None else self.basis @ whitened
         if isinstance(self.directions, Block):
             return self.directions.times(lifted)
-        return (_quicker(self.directions) @ lifted).T
+        return (self._matrix @ lifted).T
+
+    @cached_property
+    def _matrix(self) -> Matrix:
+        assert not isinstance(self.directions, Block)
+        return _quicker(self.directions)
 
     @cached_property
     def dense(self) -> Array:

@@ -180,8 +180,15 @@ def bounded_noise(piece: Leverages, bases: Array) -> Array:
     Schwarz allow for all the pairs that hold its cluster.
     """
     bound = _bound_of_rows if piece.h.shape[1] == 1 else _bound_of_clusters
+    if piece.basis is not None:
+        return bounded_noise(replace(piece, basis=None), lifted(piece.basis, bases))
     parts = _in_parts(bases, piece.h.size)
     return np.concatenate([bound(piece, _pulls(piece, part)) for part in parts])
+
+
+def lifted(basis: Array, bases: Array) -> Array:
+    """Turn a stack of whitened bases into one that multiplies sparse rows, by one product."""
+    return np.tensordot(bases, basis, (1, 1)).mT
 
 
 def bounding_gram(piece: Leverages) -> Array:
