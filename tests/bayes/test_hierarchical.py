@@ -241,14 +241,16 @@ def test_the_draws_solve_the_plain_model(data, case, monkeypatch):
         assert np.abs(terms.mean(axis=0) / stats.sem(terms)).max() < 5
 
 
+@pytest.mark.slow
 def test_nuts_on_the_plain_model_agrees(studies):
+    """A quarter of the draws are effective, so 0.2 sd is over four Monte Carlo errors."""
     import pymc as pm
 
     fit = meta_analysis(studies)
     with fit.pymc_model():
         plain = pm.sample(
-            700,
-            tune=200,
+            2500,
+            tune=300,
             chains=1,
             target_accept=0.9,
             nuts_sampler="pymc",
@@ -256,7 +258,7 @@ def test_nuts_on_the_plain_model_agrees(studies):
             random_seed=1,
             progressbar=False,
         ).posterior
-    ours = fit.bayes(chains=2, seed=1).idata.posterior
+    ours = fit.bayes(seed=1).idata.posterior
     for name in ("coef", "sd(study)", "effects(study)"):
         sd = plain[name].std(("chain", "draw"))
         assert (

@@ -58,7 +58,9 @@ def over_parameters(measure, posterior, **options):
 
 def arviz_loo(posterior, log_likelihood):
     sigma = draws(posterior, "sigma")[..., 0]
-    groups = {"posterior": {"sigma": sigma}, "log_likelihood": {"y": log_likelihood}}
+    # NUTS repeats draws, and ArviZ 0.23 shortens a tail that begins at a tie. So break the ties.
+    nudges = np.random.default_rng(0).uniform(0, 1e-12, (*sigma.shape, 1))
+    groups = {"posterior": {"sigma": sigma}, "log_likelihood": {"y": log_likelihood + nudges}}
     idata = az.from_dict(**groups) if IS_OLD_ARVIZ else az.from_dict(groups)
     efficiency = min(over_parameters(az.ess, posterior).mean() / sigma.size, 1)
     return az.loo(idata, pointwise=True, reff=efficiency)
