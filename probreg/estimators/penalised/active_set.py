@@ -8,6 +8,7 @@ from probreg.numerics.arrays import EPSILON, Array
 from probreg.spelling import option, per_reader
 
 STEPS_PER_COLUMN = 20  # it seldom takes more than two
+GUESSES = 8  # from the last penalty's signs, two or three are usually enough
 SLACK = 1e-9  # of the penalty
 
 
@@ -47,6 +48,28 @@ def solved(problem: Standardised, beta: Array, l1: float, l2: float) -> Array:
         f"collinear. Use {per_reader('elastic_net', '--method elastic-net')} with "
         f"{option('l1_ratio', 0.99)}, or drop duplicated columns."
     )
+
+
+def guessed(problem: Standardised, beta: Array, l1: float, l2: float) -> Array:
+    """Solve by changing all the wrong signs at once (Hintermüller, Ito and Kunisch 2002).
+
+    That is quick, but it may cycle, and then `solved` takes over from the start.
+    """
+    guess = beta
+    signs = np.sign(beta)
+    pulls = problem.pulls(beta[:, None])[:, 0]
+    is_due = np.abs(pulls) > l1
+    for _ in range(GUESSES):
+        signs = np.where(signs, signs * (guess * signs > 0), np.sign(pulls) * is_due)
+        active = np.flatnonzero(signs)
+        guess = guess * np.abs(signs)
+        pulls = problem.pulls(guess[:, None])[:, 0] - l2 * guess - l1 * signs
+        guess[active] += _newton(problem, active, l2, pulls[active])
+        pulls = problem.pulls(guess[:, None])[:, 0]
+        is_due = (signs == 0) & (np.abs(pulls) > l1 + slack(problem, guess, l1))
+        if not is_due.any() and np.array_equal(np.sign(guess), signs):
+            return guess
+    return solved(problem, beta, l1, l2)
 
 
 def _newton(problem: Standardised, active: Array, l2: float, pull: Array) -> Array:

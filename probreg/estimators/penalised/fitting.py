@@ -64,8 +64,9 @@ def _fitted(rows: Rows, spec: PenaltySpec) -> Penalised:
         [path] = paths([whole], penalties, spec.l1_ratio)
 
     chosen = np.argmax(penalties == penalty)
-    if penalty and spec.l1_ratio == 1:  # a path's rounding errors add up along it
-        path[:, chosen] = solved(whole, path[:, chosen], penalty, 0)
+    l2 = penalty * (1 - spec.l1_ratio)
+    if l1 := penalty * spec.l1_ratio:  # the path is from the Gram matrix, and this from the rows
+        path[:, chosen] = solved(whole, path[:, chosen], l1, l2)
     coefs = whole.unscaled(path)[0 if intercept else 1 :]
     coef = coefs[:, chosen] if penalty else least_squares(rows).coef
     beta = coef[intercept:] * whole.sds
@@ -80,6 +81,6 @@ def _fitted(rows: Rows, spec: PenaltySpec) -> Penalised:
         path=unshifted(recipe, coefs).T,
         sds=whole.sds,
         validation=validation,
-        effective_df=effective_df(whole, beta, penalty * (1 - spec.l1_ratio)) + intercept,
+        effective_df=effective_df(whole, beta, l2) + intercept,
         rsquared=float(1 - unexplained),
     )

@@ -6,14 +6,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from probreg.data.threads import side_by_side
-from probreg.estimators.penalised.active_set import slack, solved
+from probreg.estimators.penalised.active_set import guessed, slack, solved
 from probreg.estimators.penalised.homotopy import follow
 from probreg.estimators.penalised.standardised import Standardised
 from probreg.numerics.arrays import Array
 from probreg.numerics.rank import REDUNDANT
-from probreg.process import ignoring
 
-FEW_COLUMNS = 150  # up to here, the last penalty's elastic net is start enough
 WORKING_COLUMNS = 2.5  # for each row of a wide problem, which can select no more than one
 STRETCH = 20  # penalties, for which one choice of working columns may serve
 
@@ -56,33 +54,10 @@ def _ridge(problem: Standardised, penalties: Array) -> Array:
 
 def _elastic_net(problem: Standardised, penalties: Array, l1_ratio: float) -> Array:
     path = np.zeros((problem.width, len(penalties)))
-    is_large = problem.width > FEW_COLUMNS and problem.rows[:, -1].any()
-    rough = _descended(problem, penalties, l1_ratio) if is_large else None
     for position, penalty in enumerate(penalties):
-        start = path[:, position - 1] if rough is None else rough[:, position]
-        path[:, position] = solved(problem, start, penalty * l1_ratio, penalty * (1 - l1_ratio))
+        start = path[:, position - 1]
+        path[:, position] = guessed(problem, start, penalty * l1_ratio, penalty * (1 - l1_ratio))
     return path
-
-
-def _descended(problem: Standardised, penalties: Array, l1_ratio: float) -> Array:
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.linear_model import enet_path
-
-    rows = problem.rows * np.sqrt(len(problem.rows))  # scikit-learn divides by the number of rows
-    x = np.asfortranarray(rows[:, :-1])
-    y = rows[:, -1].copy()
-    tall = {"precompute": x.T @ x, "Xy": x.T @ y} if len(x) >= x.shape[1] else {"precompute": False}
-    with ignoring(category=ConvergenceWarning):
-        return enet_path(
-            x,
-            y,
-            l1_ratio=l1_ratio,
-            alphas=penalties,
-            tol=1e-4,
-            max_iter=100,
-            check_input=False,
-            **tall,
-        )[1]
 
 
 def _lasso(problems: Sequence[Standardised], penalties: Array) -> list[Array]:
