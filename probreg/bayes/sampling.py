@@ -9,6 +9,7 @@ from probreg.bayes.draws import Draws, Parameters
 from probreg.bayes.geometry import Geometry, geometry_of
 from probreg.bayes.hierarchical import draw_hierarchical
 from probreg.bayes.settings import GetRows, Settings
+from probreg.data.threads import workers
 from probreg.errors import ProbregError, check_choice, check_whole
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
@@ -39,7 +40,8 @@ def draw(
                 'sampler="exact" needs a closed form, which the sds of random effects lack. Use '
                 'sampler="nuts", which has no need of a compiler here.'
             )
-        return draw_hierarchical(Collapsed.of(estimate, settings), draws, chains, seed)
+        with workers():  # NumPy's and SciPy's BLAS threads would spin against each other
+            return draw_hierarchical(Collapsed.of(estimate, settings), draws, chains, seed)
     if sampler == "exact" and not has_closed_form(settings):
         raise ProbregError(
             'sampler="exact" needs a normal likelihood, flat or normal priors on the coefficients, '

@@ -12,6 +12,7 @@ from probreg.design.design import term_name
 from probreg.errors import ProbregError, check_choice
 from probreg.estimators.estimate import Estimate
 from probreg.formula.parsing import Term
+from probreg.inference.aliasing import dependencies, testable_forms
 from probreg.inference.contrasts import Contrasts, orthonormal
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Kept, KnownTest, signature
@@ -153,7 +154,6 @@ def _own_contrasts(hypothesis: _Hypothesis, covariance: Covariance) -> Contrasts
 
 def _hypotheses(estimates: Sequence[Estimate], kind: int) -> Iterator[_Hypothesis | _Untestable]:
     check_choice("type", kind, (1, 2, 3))
-    coordinates = estimates[0].coordinates
     design = estimates[0].recipe.design
     terms = [term for term in design.terms if term in design.term_columns]
     interactions = [term for term in terms if len(term) > 1]
@@ -164,16 +164,30 @@ def _hypotheses(estimates: Sequence[Estimate], kind: int) -> Iterator[_Hypothesi
         yield from _in_sequence(estimates, sorted(terms, key=lambda term: (place[term], len(term))))
         return
     params = np.column_stack([estimate.params for estimate in estimates])
-    kept = set(coordinates.kept.tolist())
-    columns = {term: [j for j in own if j in kept] for term, own in design.term_columns.items()}
     for term in terms:
         if kind == 3 and (forms := balanced(design, term)):
             yield _under_sum_contrasts(estimates[0], params, term, forms)
         elif term or kind == 3:
             above = [other for other in interactions if kind == 2 and set(term) < set(other)]
-            involved = [j for one in (*above, term) for j in columns[one]]
-            basis, gaps = orthonormal(coordinates.loadings[involved], params[involved])
-            yield _Hypothesis(term, len(columns[term]), columns[term], basis, gaps)
+            yield _after_the_others(estimates[0], params, term, above)
+
+
+def _after_the_others(
+    estimate: Estimate, params: Array, term: Term, above: list[Term]
+) -> _Hypothesis:
+    """Take what a term adds to all the others but those `above` it."""
+    loadings = estimate.coordinates.loadings
+    columns = estimate.recipe.design.term_columns
+    earlier = [j for other in above for j in columns[other]]
+    forms = testable_forms(estimate, [*earlier, *columns[term]])
+    basis, gaps = orthonormal(forms @ loadings, forms @ params)
+    directions = testable_forms(estimate, earlier) @ loadings
+    if len(directions):
+        turn = np.linalg.qr((directions @ basis).T, mode="complete")[0]
+        basis = basis @ turn
+        gaps = turn.T @ gaps
+    kept = np.setdiff1d(columns[term], estimate.coordinates.aliased).tolist()
+    return _Hypothesis(term, len(gaps) - len(directions), kept, basis, gaps)
 
 
 def _under_sum_contrasts(
@@ -181,10 +195,12 @@ def _under_sum_contrasts(
 ) -> _Hypothesis | _Untestable:
     coordinates = estimate.coordinates
     columns, forms = hypothesis
-    null = coordinates.null_space[:, np.isin(coordinates.aliased, columns)]
-    null = coordinates.unshifted(null)[columns]
-    if (np.abs(forms @ null) > 1e-8 * np.abs(forms).max() * np.abs(null).max(axis=0)).any():
+    null = dependencies(estimate, np.arange(len(coordinates.aliased)))[columns]
+    departs = np.abs(forms @ null) > 1e-8 * np.abs(forms).max() * np.abs(null).max(axis=0)
+    if departs[:, np.isin(coordinates.aliased, columns)].any():
         return _Untestable(term, len(forms))
+    if departs.any():
+        return _Untestable(term, len(forms), "other terms explain some of it")
     basis, gaps = orthonormal(forms @ coordinates.loadings[columns], forms @ params[columns])
     return _Hypothesis(term, len(forms), columns.tolist(), basis, gaps)
 

@@ -14,6 +14,7 @@ from scipy import linalg
 from probreg.design.hypotheses import constraints
 from probreg.errors import ProbregError, counted, listing
 from probreg.estimators.estimate import Estimate
+from probreg.inference.aliasing import testable_forms
 from probreg.inference.contrasts import Contrasts, orthonormal
 from probreg.inference.covariances.covariance import MOST_BLIND, Covariance
 from probreg.inference.covariances.degrees import Reference
@@ -40,7 +41,7 @@ def f_test(hypothesis: str, contrasts: Contrasts, covariance: Covariance) -> Tes
 
 def _wald(hypothesis: str, contrasts: Contrasts, covariance: Covariance) -> Test:
     if not (count := len(contrasts)):
-        return Test(hypothesis, df=0, reason="there is nothing to test")
+        return Test(hypothesis, df=0, reason="it adds nothing to the other terms")
     gaps = contrasts.estimates
     basis = contrasts.directions.dense
     variances = np.full(count, np.max(covariance.matrix))
@@ -110,7 +111,7 @@ def all_slopes(estimate: Estimate) -> Contrasts:
 
 
 def joint(covariance: Covariance, hypothesis: str) -> Test:
-    """Test a hypothesis in words. A bare name stands for its columns that are not aliased."""
+    """Test a hypothesis in words. A bare name stands for what its columns add to the others."""
     estimate = covariance.estimate
     coordinates = estimate.coordinates
     forms, values, implied = constraints(hypothesis, estimate.recipe.design)
@@ -120,8 +121,14 @@ def joint(covariance: Covariance, hypothesis: str) -> Test:
         raise ProbregError(
             f"{listing(names)} is aliased, so it has no estimate to test. Leave it out."
         )
-    forms = forms[~lost]
-    values = values[~lost]
+    named = testable_forms(estimate, np.flatnonzero(forms[implied].any(axis=0))).toarray()
+    forms = np.vstack([forms[~implied], named])
+    values = np.append(values[~implied], np.zeros(len(named)))
+    if not len(forms):
+        raise ProbregError(
+            f"Other terms explain all of {hypothesis!r}, so it cannot be tested beside them. Test "
+            "them together, or leave them out."
+        )
     lengths = np.linalg.norm(forms, axis=1)
     _, triangle, order = linalg.qr(forms.T / lengths, mode="economic", pivoting=True)
     needed = order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-12)]
@@ -147,11 +154,11 @@ def each_variable(estimate: Estimate) -> dict[str, Contrasts]:
 
 
 def of_columns(estimate: Estimate, columns: list[int]) -> Contrasts:
-    """Take the coefficients of those columns that are not aliased."""
+    """Take what some columns add to all the others."""
     coordinates = estimate.coordinates
-    kept = np.setdiff1d(columns, coordinates.aliased)
-    basis, gaps = orthonormal(coordinates.loadings[kept], estimate.params[kept])
-    return Contrasts.of_subspace(basis, gaps, kept, coordinates.width)
+    forms = testable_forms(estimate, columns)
+    basis, gaps = orthonormal(forms @ coordinates.loadings, forms @ estimate.params)
+    return Contrasts.of_subspace(basis, gaps, np.unique(forms.indices), coordinates.width)
 
 
 def tabulate_tests(tests: list[Test], heading: str) -> pd.DataFrame:

@@ -225,7 +225,7 @@ def test_a_wholly_aliased_term(sample):
         probreg.fit(formula, data, cov_type="HC1") for formula in ("y ~ rank + g", "y ~ g")
     )
     assert_allclose(fit.effects().drop("rank"), without.effects())
-    assert fit.anova()["df"].to_dict() == {"rank": 0, "g": 2}
+    assert fit.anova()["df"].to_dict() == {"rank": 0, "g": 1}
     first = probreg.fit("y ~ rank", data)
     assert_allclose(
         fit.anova(1)[["sum_sq", "df"]],
