@@ -2,7 +2,8 @@
 
 That average is a fit of the dummies, so its directions can join the whitened columns, and any
 sandwich then serves. Clusters show no error of a level that lies inside one. There the levels'
-effects count as residuals, so the error is that of a mean over a sample of such groups.
+effects count as residuals, so the error is that of a mean over a sample of such groups. All the
+groupings' effects count, since only their sum is identified.
 """
 
 from collections.abc import Sequence
@@ -93,8 +94,8 @@ class LevelAverages:
 
         def one_way(keys_of: Keys | None, **clusters: object) -> Covariance:
             found = spans(rows, keys_of) if keys_of else ()
-            nested = [j for j, span in enumerate(found) if span.is_nested]
-            wide = _WithAverages(self.estimate, self._basis.tables, nested, keys_of is None)
+            is_sample = any(span.is_nested for span in found)
+            wide = _WithAverages(self.estimate, self._basis.tables, is_sample, keys_of is None)
             return sandwich(wide, rows.under(groupings=(), **clusters), covariance.kind, lags)
 
         if not covariance.clusterings:
@@ -119,7 +120,7 @@ class _WithAverages(Standing):
         self,
         estimate: Estimate,
         tables: list[Array],
-        nested: Sequence[int],
+        is_sample: bool,
         has_row_leverages: bool,
     ) -> None:
         super().__init__(estimate, Coordinates.identity(estimate.rank + len(tables[0])))
@@ -129,12 +130,12 @@ class _WithAverages(Standing):
         self.groups = groups if has_row_leverages else None
         products = groups.system.products
         along = np.zeros(len(tables[0]))
-        for j in nested:
+        for j, effects in enumerate(groups.effects):
             for i, own in enumerate(tables):
-                along += own[:, 0] @ (products.between(i, j) @ groups.effects[j][0])
+                along += own[:, 0] @ (products.between(i, j) @ effects[0])
         self.deviations = [
-            groups.effects[j] * (j in nested) - np.tensordot(along, own, 1)
-            for j, own in enumerate(tables)
+            is_sample * (effects - np.tensordot(along, own, 1))
+            for effects, own in zip(groups.effects, tables, strict=True)
         ]
 
     def residuals(self, batch: Batch) -> Residuals:

@@ -179,12 +179,13 @@ def test_absorbed_groups_give_the_answers_of_dummies(data, options):
 
 
 @pytest.mark.parametrize("cov_type", ["robust", "cluster"])
-def test_a_mean_over_clusters_that_are_absorbed_is_a_mean_of_their_means(cov_type):
+@pytest.mark.parametrize("groups", ["t + g", "g + t:region"])
+def test_a_mean_over_clusters_that_are_absorbed_is_a_mean_of_their_means(cov_type, groups):
     random = np.random.default_rng(0)
     g, t = np.indices((12, 6)).reshape(2, -1)
     y = random.normal(size=72) + random.normal(size=12)[g] + t
-    data = pd.DataFrame({"y": y, "x": random.normal(size=72), "g": g, "t": t})
-    fit = probreg.fit("y ~ x | t + g", data, cluster="g", cov_type=cov_type)
+    data = pd.DataFrame({"y": y, "x": random.normal(size=72), "g": g, "t": t, "region": g // 4})
+    fit = probreg.fit(f"y ~ x | {groups}", data, cluster="g", cov_type=cov_type)
     mean = fit.means("x", at={"x": [data.x.mean()]}).iloc[0]
     adjusted = (data.y - fit.params["x"] * data.x).groupby(g).mean()
     assert_allclose(mean[["estimate", "std_error", "df"]], [y.mean(), adjusted.sem(), 11], 0.01)
