@@ -11,6 +11,7 @@ import pandas as pd
 from probreg.bayes.group_draws import FEWEST_DRAWS, MOST_VALUES
 from probreg.bayes.observations import ByRow, GroupedObservations, Observations
 from probreg.bayes.posterior import PosteriorRecord
+from probreg.data.threads import workers
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.variables import Variable
@@ -66,6 +67,7 @@ class _Keys(ByRow):
     variables: Array
 
 
+@workers()
 def check(
     posterior: PosteriorRecord, rows: Rows, variables: Sequence[Variable], alpha: float
 ) -> PredictiveChecks:

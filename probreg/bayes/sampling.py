@@ -40,7 +40,7 @@ def draw(
                 'sampler="exact" needs a closed form, which the sds of random effects lack. Use '
                 'sampler="nuts", which has no need of a compiler here.'
             )
-        with workers():  # NumPy's and SciPy's BLAS threads would spin against each other
+        with workers():
             return draw_hierarchical(Collapsed.of(estimate, settings), draws, chains, seed)
     if sampler == "exact" and not has_closed_form(settings):
         raise ProbregError(

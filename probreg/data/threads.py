@@ -68,7 +68,9 @@ _blas_limit = _BlasLimit()
 def workers() -> Iterator[int]:
     """Take over the threads that BLAS may use, and say how many there are.
 
-    Calls that nest or overlap get the same number, so sums are split, and rounded, alike.
+    Iterations of small steps need this too: NumPy and SciPy each have their own BLAS threads, which
+    spin against each other. Calls that nest or overlap get the same number, so sums are split, and
+    rounded, alike.
     """
     threads = _blas_limit.acquire()
     try:

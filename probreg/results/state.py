@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from probreg.data.threads import workers
 from probreg.design.extending import with_clusters, with_time
 from probreg.design.preparing import prepare
 from probreg.design.rows import Rows
@@ -192,6 +193,7 @@ class FitState(Fitted):
     def _causes(self) -> Findings:
         return self._causes_at(0.05)
 
+    @workers()
     def _causes_at(self, alpha: float) -> Findings:
         facts = self.row_facts
         examination = self._examination()

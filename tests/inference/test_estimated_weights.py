@@ -37,6 +37,13 @@ def test_a_right_mean_seldom_is(clusters, cluster):
     assert sum(says_moved(linear(seed, clusters), cluster=cluster) for seed in range(150)) <= 5
 
 
+def test_the_widening_may_take_several_passes(monkeypatch):
+    options = {"formula": "y ~ x", "data": linear(0, 5), "variance": "~ x + C(g)"}
+    expected = probreg.fit(**options).bse
+    monkeypatch.setattr("probreg.inference.covariances.estimated_weights.SUMMED_CELLS", 8)
+    assert_allclose(probreg.fit(**options).bse, expected, 1e-12)
+
+
 def test_the_move_is_saved(tmp_path):
     fit = probreg.fit("y ~ x", lognormal(0), variance="~ x")
     fit.save(tmp_path / "model.json")

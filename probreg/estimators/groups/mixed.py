@@ -8,6 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.linalg import block_diag
 
+from probreg.data.threads import workers
 from probreg.design.grouping import Grouping
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
@@ -107,6 +108,7 @@ class Mixed(Grouped):
         return super().parameter_count + sum(width * (width + 1) // 2 for width in widths)
 
 
+@workers()
 def fit_mixed(rows: Rows, reml: bool, solver: str = "auto", near: Mixed | None = None) -> Mixed:
     """Fit, starting from a `near` fit of the same model under other weights if there is one."""
     recipe = rows.recipe

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # which loads a submodule on first use
 
+from probreg.data.threads import workers
 from probreg.design.recipe import Batch, LogVariance
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
@@ -61,6 +62,7 @@ class _Point(NamedTuple):
         return 3 + excess * (sums.rows / sums.room if excess > 0 else 1)
 
 
+@workers()
 def fit_grouped_variance(constant: Grouped, rows: Rows, reml: bool, solver: str) -> Weighted:
     model = rows.recipe.log_variance
     assert model is not None

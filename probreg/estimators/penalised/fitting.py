@@ -34,12 +34,8 @@ class Penalised(PointEstimate):
 
 
 @watched("Fitting")
+@workers()
 def fit_penalised(rows: Rows, spec: PenaltySpec) -> Penalised:
-    with workers():  # NumPy's and SciPy's BLAS threads would spin against each other
-        return _fitted(rows, spec)
-
-
-def _fitted(rows: Rows, spec: PenaltySpec) -> Penalised:
     recipe = rows.recipe
     intercept = has_intercept(recipe)
     if recipe.design.terms == ((),):

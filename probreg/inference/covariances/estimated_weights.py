@@ -5,6 +5,7 @@ Kackar and Harville's (1984) factor for a contrast p is 1 + 2λ, with λ = p'Λp
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from probreg.estimators.estimate import Estimate
 from probreg.estimators.variance.columns import whitening
 from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.arrays import Array, column_squares, weighted
+
+SUMMED_CELLS = 2**24  # of the Gram matrices that one pass takes
 
 
 def allowing_for_weights(covariance: Covariance, rows: Rows) -> Covariance:
@@ -30,13 +33,18 @@ def widening(estimate: Estimate, rows: Rows) -> Array:
     assert log_variance is not None
     slopes = whitening(rows, log_variance)[:, 1:]  # a constant factor on the weights moves nothing
 
-    def summarise(batch: Batch) -> tuple[Array, ...]:
+    def summarise(chosen: Array, batch: Batch) -> tuple[Array, ...]:
         q = estimate.residuals(batch).q
-        u = slopes.T @ log_variance.columns(batch)
+        u = chosen.T @ log_variance.columns(batch)
         return tuple(
             q.weighted_gram(weighted(own, batch.counts)) for own in (column_squares(u), *u)
         )
 
-    outer, *inner = map(estimate.whitener.lower_gram, rows.total(summarise, width=len(slopes)))
-    values, axes = np.linalg.eigh(2 * (outer - sum(gram @ gram for gram in inner)))
+    noise = np.zeros((estimate.rank, estimate.rank))
+    step = max(SUMMED_CELLS // estimate.coordinates.width**2, 1)
+    for first in range(0, slopes.shape[1], step):
+        sums = rows.total(partial(summarise, slopes[:, first : first + step]), width=len(slopes))
+        outer, *inner = map(estimate.whitener.lower_gram, sums)
+        noise += 2 * (outer - sum(gram @ gram for gram in inner))
+    values, axes = np.linalg.eigh(noise)
     return axes * np.sqrt(1 + 2 * np.maximum(values, 0)) @ axes.T
