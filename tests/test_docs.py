@@ -47,6 +47,7 @@ def test_a_page(page, elsewhere):
     assert "probreg" in names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "notebook", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.stem
 )

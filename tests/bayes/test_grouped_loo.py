@@ -11,7 +11,7 @@ import probreg
 from probreg import ProbregError, ProbregWarning
 from probreg.priors import Flat, Jeffreys, Laplace, Normal
 
-pytestmark = pytest.mark.xdist_group("pymc")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("pymc")]
 EXACT = {"sampler": "exact", "seed": 1}
 FLAT = {"priors": Flat(), "sigma_prior": Jeffreys()}
 
@@ -104,7 +104,6 @@ def test_a_student_t_fold_is_the_posterior_of_the_rest(clustered):
 
 
 @pytest.mark.filterwarnings("ignore:LOO is unreliable for . rows? with Pareto")
-@pytest.mark.slow
 def test_junk_that_is_constant_in_clusters_is_not_preferred(clustered):
     runs = 40
     wins = {None: 0, "g": 0}

@@ -11,7 +11,7 @@ from probreg import ProbregError, ProbregWarning
 from probreg.bayes import stretching
 from probreg.priors import Flat, Horseshoe, Jeffreys, Laplace, Normal, StudentT
 
-pytestmark = pytest.mark.xdist_group("pymc")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("pymc")]
 EXACT = {"sampler": "exact", "seed": 1}
 COVARIANCES = [
     {"cluster": "g"},
@@ -143,7 +143,6 @@ def spreading(seed):
 
 @pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
 @pytest.mark.parametrize("line", ["clustered", "HAC", "robust"])
-@pytest.mark.slow
 def test_intervals_cover(clustered, line):
     make, options = {
         "clustered": (clustered, {"cluster": "g"}),

@@ -11,7 +11,7 @@ import probreg
 from probreg.design import design
 from probreg.inference.covariances import cr2, heteroskedastic, leverage, satterthwaite
 
-pytestmark = pytest.mark.filterwarnings("ignore:These 40 times are")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:These 40 times are")]
 
 FORMULA = "y ~ x + z + g"
 DUMMIES = "y ~ x + z + g + shop"  # enough of them to be held sparse

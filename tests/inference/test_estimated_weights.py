@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 
 import probreg
 
+pytestmark = pytest.mark.slow
+
 MOVED = "OLS and WLS then estimate different things"
 
 
