@@ -111,3 +111,12 @@ def test_the_search_for_a_variance_model_on_a_wide_design():
     chosen = probreg.fit("y ~ .", data.assign(y=data.x0 + sds * noise), variance="auto")
     assert chosen.variance_model.formula == "~ log(x7) + x50"
     assert not probreg.fit("y ~ .", data.assign(y=data.x0 + noise), variance="auto").variance_model
+
+
+@pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
+def test_a_column_that_is_barely_new_outlives_an_aliased_one():
+    a, b, c, noise = np.random.default_rng(0).normal(size=(4, 40))
+    data = {"a": a, "twin": 2 * a, "b": b, "near": b + 3e-12 * c, "y": a + c + noise}
+    fit = probreg.fit("y ~ a + twin + b + near", data)
+    assert list(fit.aliased) == ["twin"]
+    assert_allclose(fit.ssr, np.linalg.lstsq(np.c_[a, b, c, np.ones(40)], data["y"])[1], 1e-4)
