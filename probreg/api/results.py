@@ -28,7 +28,7 @@ def compare(
     """Set fits, or posteriors, side by side in a table to publish.
 
     Neighbouring fits are tested where one is nested in the other on the same rows, under the
-    covariance of the larger. Posteriors are ranked by `Posterior.loo`.
+    covariance of the larger. Posteriors are ranked by `Posterior.loo`, where it can rank them.
 
     Parameters
     ----------

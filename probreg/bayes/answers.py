@@ -1,6 +1,6 @@
 """Questions, answered from a posterior's draws."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -58,19 +58,37 @@ def evaluate(
     functions: Mapping[str, Function], posterior: PosteriorRecord, alpha: float
 ) -> pd.DataFrame:
     shape = posterior.draws.parameters.sigma.shape
-    draws = {name: own.ravel() for name, own in posterior.named_draws.items()}
     values = np.full((*shape, len(functions)), np.nan)
     reasons = {}
     for row, function in enumerate(functions.values()):
-        if not draws.keys() >= set(function.names):
-            reasons[row] = NEEDS_ALIASED
-        elif np.isfinite(own := function.values(draws)).all():
-            values[..., row] = own.reshape(shape)
+        if isinstance(own := _values(function, posterior), str):
+            reasons[row] = own
         else:
-            reasons[row] = f"it is undefined in {np.mean(~np.isfinite(own)):.1%} of the draws"
+            values[..., row] = own.reshape(shape)
     return _table(
         values, pd.Index(list(functions), name="quantity", tupleize_cols=False), alpha, reasons
     )
+
+
+def probability(margins: Sequence[Function], posterior: PosteriorRecord) -> float:
+    """Give the share of the draws in which all the margins are positive."""
+    holds = []
+    for margin in margins:
+        if isinstance(own := _values(margin, posterior), str):
+            raise ProbregError(f"This statement has no probability, as {own}. Restate it.")
+        holds.append(own > 0)
+    return float(np.all(holds, axis=0).mean())
+
+
+def _values(function: Function, posterior: PosteriorRecord) -> Array | str:
+    """Give a function's value in each draw, or why it has none."""
+    draws = posterior.named_draws
+    if not draws.keys() >= set(function.names):
+        return NEEDS_ALIASED
+    values = function.values({name: draws[name].ravel() for name in function.names})
+    if np.isfinite(values).all():
+        return values
+    return f"it is undefined in {np.mean(~np.isfinite(values)):.1%} of the draws"
 
 
 def _with_robust_levels(question: Question, covariance: Covariance) -> Question:

@@ -13,7 +13,6 @@ from probreg.bayes.group_draws import GroupDraws
 from probreg.bayes.group_priors import correlated_sets
 from probreg.bayes.group_variables import sds_and_correlations
 from probreg.bayes.settings import Settings
-from probreg.design.hypotheses import inequalities
 from probreg.estimators.estimate import Estimate
 from probreg.inference.group_tables import by_level, group_covariance, group_effects
 from probreg.numerics.arrays import Array
@@ -84,7 +83,9 @@ class PosteriorRecord:
         grouping = self.estimate.recipe.groupings[position]
         if not grouping.is_random:  # their means are linear in the coefficients
             return group_effects(self.estimate, position, self.mean_coef)
-        return by_level(grouping, grouping.unshifting @ self.groups.means[position])
+        return by_level(
+            self.estimate.recipe, grouping, grouping.unshifting @ self.groups.means[position]
+        )
 
     def group_covariance(self, position: int) -> pd.DataFrame:
         table = group_covariance(self.estimate, position)
@@ -122,6 +123,11 @@ class PosteriorRecord:
         main = np.moveaxis(self.main_values, -1, 0)
         return dict(zip(self.main_names, main, strict=True)) | self.group_values
 
+    @property
+    def known_names(self) -> list[str]:
+        """The names of those, and of the aliased columns."""
+        return [*self.estimate.names, *self.named_draws]
+
     def errors(self, draws: Parameters) -> Array:
         """Give a standard error term for each pooled draw.
 
@@ -132,11 +138,6 @@ class PosteriorRecord:
         if draws.nu is None:
             return scipy.special.ndtri(strata)
         return scipy.special.stdtrit(draws.nu, strata)
-
-    def probability(self, statement: str) -> float:
-        forms, bounds = inequalities(statement, list(self.named_draws))
-        values = np.dstack(list(self.named_draws.values()))
-        return float((values @ forms.T > bounds).all(axis=-1).mean())
 
     @property
     def _gamma_priors(self) -> dict[str, Prior]:

@@ -15,7 +15,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import known
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.original import Original, Prediction, normal_lift, original_mean
-from probreg.inference.prediction import intervals, means
+from probreg.inference.prediction import Predictor, intervals, means
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.sums import fitted_by
 from probreg.terminal import watched
@@ -34,16 +34,24 @@ def predict_intervals(
     alpha: float,
     original: Original | None,
 ) -> pd.DataFrame:
+    predictor = interval_predictor(posterior, alpha, new.observed, original)
+    new = replace(new, lifted=original is not None)
+    count = len(_pooled(posterior).sigma)
+    return intervals(posterior.estimate.recipe, new, [predictor], ranges, width=count)[0]
+
+
+def interval_predictor(
+    posterior: PosteriorRecord, alpha: float, is_observed: bool, original: Original | None
+) -> Predictor:
     estimate = posterior.estimate
     settings = posterior.settings
-    draws = posterior.draws.parameters.pooled()
+    draws = _pooled(posterior)
     effects: list[Array] = []  # the random ones, about their means
     if estimate.recipe.is_mixed:
-        draws, drawn = posterior.groups.held
+        drawn = posterior.groups.held.effects
         effects = [own - mean for own, mean in zip(drawn, posterior.groups.means, strict=True)]
     deviations = estimate.coordinates.basis @ (draws.theta - posterior.mean_theta).T
     mean_of = _mean_predictor(posterior)
-    count = len(draws.sigma)
     if original and draws.nu is not None:
         raise ProbregError(
             "Student-t errors have tails too heavy for a mean on the original scale. Use the "
@@ -60,10 +68,10 @@ def predict_intervals(
         variances = undrawn = _undrawn_variances(estimate, draws, batch)
         if batch.noise:
             sds = draws.row_sds(estimate, settings.centred_z(batch.noise.z))
-            if new.observed:
+            if is_observed:
                 variances = undrawn + sds**2 * batch.noise.variance
         spread = values
-        if new.observed or batch.members:
+        if is_observed or batch.members:
             spread = values + np.sqrt(variances) * errors[:, None]
         if original is None:
             return _summarised(mean, mean + spread, alpha)
@@ -72,11 +80,17 @@ def predict_intervals(
         sign = -1 if estimate.recipe.absorbs else 1
         unknown = normal_lift(original.scale, values.var(axis=0) + sign * undrawn)
         centre = original_mean(original.scale, mean, np.median(lifts + unknown, axis=0))
-        drawn = original_mean(original.scale, mean + spread, 0 * lifts if new.observed else lifts)
+        drawn = original_mean(original.scale, mean + spread, 0 * lifts if is_observed else lifts)
         return _summarised(centre, drawn, alpha)
 
-    new = replace(new, lifted=original is not None)
-    return intervals(estimate.recipe, new, [predictor], ranges, width=count)[0]
+    return predictor
+
+
+def _pooled(posterior: PosteriorRecord) -> Parameters:
+    """Give the draws: of a mixed model, those whose effects are held."""
+    if posterior.estimate.recipe.is_mixed:
+        return posterior.groups.held.parameters
+    return posterior.draws.parameters.pooled()
 
 
 def _summarised(mean: Array, values: Array, alpha: float) -> Prediction:

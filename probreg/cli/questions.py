@@ -18,6 +18,7 @@ from probreg.cli.options import (
     reading_options,
 )
 from probreg.cli.output import plain, printing, say
+from probreg.data.labels import plain_level
 from probreg.errors import ProbregError, check_choice
 from probreg.report.document import Document, Table
 from probreg.results.fit import Fit
@@ -192,7 +193,7 @@ def _show(title: str, table: pd.DataFrame, alpha: float, as_json: bool) -> None:
 
 
 def _parts(row: object) -> tuple[object, ...]:
-    return row if isinstance(row, tuple) else (row,)
+    return tuple(map(plain_level, row if isinstance(row, tuple) else (row,)))
 
 
 def _records(table: pd.DataFrame, reasons: dict[object, str]) -> object:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from probreg.data.labels import DATE, dtype_name, plain_level
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
 from probreg.spec import RowValues
@@ -26,6 +27,7 @@ class Column(NamedTuple):
     values: Array  # NaN, or a code of -1, is missing
     levels: Array = NO_LEVELS
     absent: Array | None = None  # where integers are missing; floats cannot hold large ids
+    dtype: str = ""  # the user's, if they gave dates, durations or intervals
 
     @property
     def stored_kind(self) -> str:
@@ -34,7 +36,7 @@ class Column(NamedTuple):
 
     def take(self, rows: slice | Array) -> "Column":
         absent = None if self.absent is None else self.absent[rows]
-        return Column(self.kind, self.values[rows], self.levels, absent)
+        return Column(self.kind, self.values[rows], self.levels, absent, self.dtype)
 
     def take_or_lack(self, rows: Array) -> "Column":
         """Select rows, with a missing value for each negative position."""
@@ -65,12 +67,12 @@ class Column(NamedTuple):
             codes[self.absent] = -1
         if self.kind == "date":
             stamps = pd.to_datetime(values, unit="D").round("ms")
-            values = np.array([str(stamp).removesuffix(" 00:00:00") for stamp in stamps])
+            values = np.array(list(map(plain_level, stamps)))
         elif self.kind == "bool":
             values = values.astype(bool)
         elif self.kind == "int" and values.dtype.kind == "f":
             values = values.astype(np.int64)
-        return Column("text", codes, values.astype(object))
+        return Column("text", codes, values.astype(object), dtype=self.dtype)
 
     def compacted(self) -> "Column":
         """Forget the levels that no row has."""
@@ -78,7 +80,7 @@ class Column(NamedTuple):
             return self
         is_present = np.bincount(self.values[self.values >= 0], minlength=len(self.levels)) > 0
         codes = np.append(is_present.cumsum() - 1, -1)[self.values]
-        return Column(self.kind, codes, self.levels[is_present])
+        return self._replace(values=codes, levels=self.levels[is_present])
 
     def to_pandas(self) -> pd.Series:
         if self.kind in LABELLED:
@@ -89,6 +91,7 @@ class Column(NamedTuple):
 def stacked(parts: list[Column]) -> Column:
     """Join the parts of a column, which may differ in their codes and in how they hold numbers."""
     kinds = {part.kind for part in parts}
+    dtype = next((part.dtype for part in parts if part.dtype), "")
     if kinds.intersection(LABELLED):
         parts = [part.labelled() for part in parts]
         places, levels = pd.factorize(np.concatenate([part.levels for part in parts]))
@@ -97,7 +100,8 @@ def stacked(parts: list[Column]) -> Column:
             np.append(own, -1)[part.values]
             for own, part in zip(np.split(places, ends[:-1]), parts, strict=True)
         ]
-        return Column("category" if "category" in kinds else "text", np.concatenate(codes), levels)
+        kind: Kind = "category" if "category" in kinds else "text"
+        return Column(kind, np.concatenate(codes), levels, dtype=dtype)
     values = np.concatenate([part.values for part in parts])
     absent = np.concatenate([part.missing() for part in parts])
     if kinds == {"int"}:
@@ -105,7 +109,7 @@ def stacked(parts: list[Column]) -> Column:
     # A part with no values at all may have been given any kind.
     kinds = {part.kind for part in parts if not part.missing().all()}
     kind = kinds.pop() if kinds in ({"bool"}, {"date"}) else "float"
-    return Column(kind, np.where(absent, np.nan, values) if absent.any() else values)
+    return Column(kind, np.where(absent, np.nan, values) if absent.any() else values, dtype=dtype)
 
 
 def to_column(values: RowValues, name: str) -> Column:
@@ -154,18 +158,15 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
         kind: Kind = "float" if dtype.kind == "f" else "bool" if dtype.kind == "b" else "int"
         return Column(kind, series.to_numpy())
     if isinstance(dtype, pd.CategoricalDtype):
-        return Column("category", series.array.codes, _plain(dtype.categories))
+        return _of_levels("category", series.array.codes, dtype.categories)
     if isinstance(dtype, pd.ArrowDtype):
         return _from_arrow(pa.array(series), name)
     if isinstance(dtype, pd.SparseDtype):
         return _from_pandas(series.sparse.to_dense(), name)
-    if isinstance(dtype, pd.PeriodDtype):
-        series = series.dt.to_timestamp()
-    if series.dtype.kind in "Mm":
-        if series.dtype.kind == "M":
-            series = series - pd.Timestamp(0, unit="s", tz=series.dt.tz and "UTC")
-        days = (series / pd.Timedelta(1, "D")).to_numpy()
-        return Column("float" if dtype.kind == "m" else "date", days)
+    if isinstance(dtype, pd.PeriodDtype) or dtype.kind in "Mm":
+        return Column(
+            "float" if dtype.kind == "m" else "date", _days(series), dtype=dtype_name(series)
+        )
     if dtype.kind in "iu":
         whole = series.to_numpy(dtype.numpy_dtype, na_value=0)
         return Column("int", whole, absent=series.isna().to_numpy())
@@ -175,6 +176,14 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
             "float" if dtype.kind == "f" else "bool", series.to_numpy(stored, na_value=np.nan)
         )
     return _from_objects(series, name)
+
+
+def _days(series: pd.Series) -> Array:
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
+    if series.dtype.kind == "M":
+        series = series - pd.Timestamp(0, unit="s", tz=series.dt.tz and "UTC")
+    return (series / pd.Timedelta(1, "D")).to_numpy()
 
 
 def _from_objects(series: pd.Series, name: str) -> Column:
@@ -193,7 +202,8 @@ def _from_objects(series: pd.Series, name: str) -> Column:
             case "floating" | "mixed-integer-float" | "decimal" | "empty":
                 return Column("float", series.to_numpy(np.float64, na_value=np.nan))
             case "date" | "datetime" | "datetime64":
-                return _from_pandas(pd.to_datetime(series, utc=True), name)
+                dtype = dtype_name(pd.Index(series.dropna()[:1].tolist()))
+                return Column("date", _days(pd.to_datetime(series, utc=True)), dtype=dtype)
             case "timedelta":
                 return _from_pandas(pd.to_timedelta(series), name)
             case "complex":
@@ -204,8 +214,10 @@ def _from_objects(series: pd.Series, name: str) -> Column:
             f"{name!r} holds values such as {series.dropna().iloc[0]!r}, which are not real "
             "numbers, dates or labels. Convert the column first."
         ) from None
-    plain = levels.to_numpy(object) if held == "string" else _plain(levels)
-    return Column("text", codes.astype(np.min_scalar_type(-len(levels) - 1)), plain)
+    codes = codes.astype(np.min_scalar_type(-len(levels) - 1))
+    if held == "string":
+        return Column("text", codes, levels.to_numpy(object))
+    return _of_levels("text", codes, levels.infer_objects())
 
 
 def _are_long_ids(decimals: pd.Series) -> bool:
@@ -236,40 +248,41 @@ def _from_arrow(values: pa.Array | pa.ChunkedArray, name: str) -> Column:
     if pa.types.is_integer(values.type) and values.null_count:
         absent = values.is_null().to_numpy(zero_copy_only=False)
         return Column("int", values.fill_null(0).to_numpy(), absent=absent)
-    return _from_pandas(values.to_pandas(date_as_object=False), name)
+    column = _from_pandas(values.to_pandas(date_as_object=False), name)
+    return column._replace(dtype=DATE) if pa.types.is_date(values.type) else column
 
 
 def _from_dictionary(values: pa.Array | pa.ChunkedArray) -> Column:
     """Join the chunks' dictionaries, which may differ, repeat a value or hold a null."""
     places: dict[object, int] = {}
     codes = [np.empty(0, np.int32)]
+    dtype = ""
     for chunk in getattr(values, "chunks", [values]):
         entries = chunk.dictionary
         if pa.types.is_string_view(entries.type):
             entries = entries.cast(pa.large_string())
         levels = entries.to_pandas(date_as_object=False, integer_object_nulls=True)
+        dtype = dtype_name(levels)
         present = levels.notna().to_numpy()
         recoded = np.full(len(levels) + 1, -1, np.int32)
         recoded[:-1][present] = [
             places.setdefault(level, len(places)) for level in _plain(levels[present])
         ]
         codes.append(recoded[chunk.indices.cast(pa.int64()).fill_null(-1).to_numpy()])
-    return Column("category", np.concatenate(codes), np.array(list(places), dtype=object))
+    return Column(
+        "category", np.concatenate(codes), np.array(list(places), dtype=object), dtype=dtype
+    )
 
 
 def _sorted(column: Column) -> Column:
     order = np.argsort(column.levels)
     codes = np.append(np.argsort(order), -1)[column.values]
-    return Column(column.kind, codes, column.levels[order])
+    return column._replace(values=codes, levels=column.levels[order])
+
+
+def _of_levels(kind: Kind, codes: Array, levels: pd.Index) -> Column:
+    return Column(kind, codes, _plain(levels), dtype=dtype_name(levels))
 
 
 def _plain(levels: pd.Index | pd.Series) -> Array:
-    """Keep levels that JSON can hold, and name the others as patsy does."""
-
-    def plain(level: object) -> object:
-        level = level.item() if isinstance(level, np.generic) else level
-        if isinstance(level, bytes):
-            return level.decode(errors="backslashreplace")
-        return level if isinstance(level, str | int | float) else repr(level)
-
-    return np.array([plain(level) for level in levels.tolist()], dtype=object)
+    return np.array(list(map(plain_level, levels.tolist())), dtype=object)

@@ -38,6 +38,10 @@ class Chunk:
             labels = labels[rows]
         return labels
 
+    @property
+    def dtypes(self) -> dict[str, str]:
+        return {name: column.dtype for name, column in self.columns.items() if column.dtype}
+
     def take(self, rows: slice | Array) -> "Chunk":
         """Select a slice of the rows, or those at some positions."""
         size = len(range(self.size)[rows] if isinstance(rows, slice) else rows)

@@ -8,12 +8,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from typing import NoReturn
 
 import numpy as np
 import patsy
 from patsy.builtins import C
 
 from probreg.data.columns import LABELLED, Column, Level
+from probreg.data.labels import former_levels
+from probreg.design.matching import Spellings
 from probreg.errors import ProbregError, listing, nearest
 from probreg.formula.expressions import Expression
 from probreg.formula.functions import numbers
@@ -50,13 +53,27 @@ class Factor:
         present = np.flatnonzero(np.bincount(column.values))
         recoded = np.zeros(len(column.levels), np.int32)
         recoded[present] = [self.codes.get(level, -1) for level in column.levels[present]]
-        if len(unseen := column.levels[recoded < 0]):
-            check_type(name, self.levels, unseen[0])
-            raise ProbregError(
-                f"{name!r} has the level {listing(unseen)}, which the fit has not seen. "
-                f"{nearest(unseen[0], map(str, self.levels))} Or remove those rows."
-            )
+        if len(unseen := np.flatnonzero(recoded < 0)):
+            recoded[unseen] = [
+                self.codes.get(old, -1)
+                for old in former_levels(column.levels[unseen], column.dtype)
+            ]
+            if (recoded < 0).any():
+                self._refuse(column.levels[recoded < 0])
         return recoded.take(column.values)
+
+    def _refuse(self, unseen: Array) -> NoReturn:
+        """Name the labels that are like no level, before any that are one in another type."""
+        spellings = Spellings(self.expression.name, self.codes)
+        new = [label for label in unseen if not spellings.like(label)]
+        if not new:
+            spellings.check_type(unseen[0])
+            new = list(unseen)
+        known = map(str, spellings.like(new[0]) or self.codes)
+        raise ProbregError(
+            f"{self.expression.name!r} has the level {listing(new)}, which the fit has not seen. "
+            f"{nearest(new[0], known)} Or remove those rows."
+        )
 
     @property
     def named_baseline(self) -> int | None:
@@ -67,22 +84,6 @@ class Factor:
         if contrast.argument in self.codes:
             return self.codes[contrast.argument]
         return int(contrast.argument) % len(self.levels)
-
-
-def check_type(name: str, levels: Iterable[Level], unseen: object) -> None:
-    """Refuse a label that is a known level in another type."""
-    for level in levels:
-        if str(level).removesuffix(".0") == str(unseen).removesuffix(".0"):
-            raise ProbregError(
-                f"{name!r} was fitted on {_type_of(level)}, such as {level!r}, but here holds "
-                f"{_type_of(unseen)}, such as {unseen!r}. Convert the column."
-            )
-
-
-def _type_of(level: object) -> str:
-    if isinstance(level, bool):
-        return "truth values"
-    return "text" if isinstance(level, str) else "numbers"
 
 
 @dataclass(frozen=True, eq=False)

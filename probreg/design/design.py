@@ -41,6 +41,7 @@ class Design:
     factors: dict[str, Factor]
     names: list[str]
     pieces: list[Piece]
+    whole: "Design | None" = None  # within which these terms were coded, if it has more
 
     @classmethod
     def of(cls, terms: tuple[Term, ...], factors: dict[str, Factor]) -> "Design":
@@ -62,6 +63,17 @@ class Design:
             for piece in self.pieces[1:]
         ]
         return Design(self.terms[1:], self.factors, self.names[1:], pieces)
+
+    def only(self, term: Term) -> "Design":
+        """Give one term's columns, coded as they are beside the others."""
+        names: list[str] = []
+        pieces = []
+        for piece in self.pieces:
+            if piece.term == term:
+                start = len(names)
+                names += self.names[piece.columns]
+                pieces.append(replace(piece, columns=slice(start, len(names))))
+        return Design((term,), {name: self.factors[name] for name in term}, names, pieces, self)
 
     @property
     def width(self) -> int:

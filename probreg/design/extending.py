@@ -70,4 +70,4 @@ def _widened(rows: Rows, binder: Binder) -> Rows:
             )
     head = masked.head()
     kinds = {name: head.columns[name].stored_kind for name in names}
-    return Rows(masked, replace(rows.recipe, kinds=kinds | rows.recipe.kinds))
+    return Rows(masked, replace(rows.recipe, kinds=kinds | rows.recipe.kinds, dtypes=head.dtypes))

@@ -1,8 +1,9 @@
 """Functions of the coefficients, such as "-age / (2 * I(age**2))", as checked expressions."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby, pairwise
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from probreg.formula.words import Span, quoted
 from probreg.numerics.arrays import Array
 
 _CALL = re.compile(r"(?:np\.)?[a-z]\w*\s*(?=\()")
-_SYNTAX = re.compile(r"\s+|\d*\.?\d+(?:[eE][-+]?\d+)?\.?|[-+*/(),^]")
+_SYNTAX = re.compile(r"\s+|\d*\.?\d+(?:[eE][-+]?\d+)?\.?|[-+*/(),^]|[=<>]=?")
 
 
 @dataclass(frozen=True)
@@ -31,26 +32,19 @@ class Function:
     @classmethod
     def of(cls, text: str, names: Sequence[str]) -> "Function":
         """Read coefficients' names as a hypothesis does, and the rest as a formula's arithmetic."""
-        known = Names(text, names)
-        words = []
-        position = 0
-        while position < len(text):
-            name = known.at(position)
-            sign = _CALL.match(text, position) or _SYNTAX.match(text, position)
-            if name and not (sign and sign.end() >= name.stop):
-                words.append(quoted(name.name))
-                position = name.stop
-            elif sign:
-                words.append(sign[0])
-                position = sign.end()
-            elif text[position] in "=<>":
-                raise Span(text, position, position + 1).error(
-                    "A quantity has no equation or inequality. Write a - b, or use test()."
-                )
-            else:
-                raise known.unknown(position)
+        words = _words(text, names)
+        if any(word[0] in "=<>" for word in words):
+            raise Span.whole(text).error(
+                "A quantity has no equation or inequality. Write a - b, or use test() or a "
+                "posterior's prob()."
+            )
+        return cls.compiled("".join(words), names)
+
+    @classmethod
+    def compiled(cls, text: str, names: Sequence[str]) -> "Function":
+        """Take arithmetic in which each name is quoted."""
         compiler = Compiler(lambda name: name if name in names else None, names, {})
-        expression = compiler.compile(Span.whole("".join(words).strip()), is_term=False)
+        expression = compiler.compile(Span.whole(text.strip()), is_term=False)
         for call in calls(expression.root):
             if not is_smooth(call):
                 raise call.span.error("This is not a coefficient, nor a smooth function of them.")
@@ -75,6 +69,52 @@ class Function:
         size = len(given[self.names[0]])
         columns = {name: Column("float", given[name]) for name in self.names}
         return Chunk(columns, size, pd.RangeIndex(size))
+
+
+def _words(text: str, names: Sequence[str]) -> list[str]:
+    """Split into quoted names, calls, numbers and signs."""
+    known = Names(text, names)
+    words = []
+    position = 0
+    while position < len(text):
+        name = known.at(position)
+        sign = _CALL.match(text, position) or _SYNTAX.match(text, position)
+        if name and not (sign and sign.end() >= name.stop):
+            words.append(quoted(name.name))
+            position = name.stop
+        elif sign:
+            words.append(sign[0])
+            position = sign.end()
+        else:
+            raise known.unknown(position)
+    return words
+
+
+def margins_of(text: str, names: Sequence[str]) -> list[Function]:
+    """Give functions that are all positive where "0 < a < 1, b / a > 2" holds."""
+    margins = []
+    for clause in _clauses(_words(text, names)):
+        signs = [word[0] for word in clause if word[0] in "=<>"]
+        runs = groupby(clause, lambda word: word[0] in "=<>")
+        sides = ["".join(run).strip() for is_sign, run in runs if not is_sign]
+        if not signs or "=" in signs or len(sides) != len(signs) + 1 or not all(sides):
+            raise ProbregError(f"{text!r} is not an inequality. Write it as 'x1 > 0'.")
+        for sign, pair in zip(signs, pairwise(sides), strict=True):
+            greater, less = pair if sign == ">" else pair[::-1]
+            margins.append(Function.compiled(f"({greater}) - ({less})", names))
+    return margins
+
+
+def _clauses(words: list[str]) -> Iterator[list[str]]:
+    """Split at the commas that stand outside brackets."""
+    depth = 0
+    start = 0
+    for position, word in enumerate(words):
+        depth += (word == "(") - (word == ")")
+        if word == "," and not depth:
+            yield words[start:position]
+            start = position + 1
+    yield words[start:]
 
 
 def functions_of(asked: object, names: Sequence[str]) -> dict[str, Function]:

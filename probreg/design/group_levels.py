@@ -47,7 +47,7 @@ def learn_levels(
         codes[found[-1].key] = coded.codes
     if whole:
         masked = _with_codes(masked, codes)
-        counts = _counts(masked, found)
+        counts = level_counts(masked, found)
     else:
         counts = [
             np.bincount(codes[own.key], tables[own.name].columns[_COUNT].values, len(own))
@@ -147,7 +147,7 @@ def _copies(mask: Mask, chunk: Chunk) -> Array:
     return weighted(np.ones(chunk.size), mask.counts(chunk))
 
 
-def _counts(masked: MaskedSource, groupings: Sequence[Levels]) -> list[Array]:
+def level_counts(masked: MaskedSource, groupings: Sequence[Levels]) -> list[Array]:
     mask = masked.mask
 
     def count(chunk: Chunk) -> tuple[LevelSums, ...]:

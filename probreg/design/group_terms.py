@@ -61,10 +61,20 @@ def _column(expression: Expression) -> str:
     return expression.bare
 
 
+def _designs(term: GroupTerm, factors: dict[str, Factor]) -> list[Design]:
+    """Give each set of correlated effects. Even uncorrelated terms are coded beside each other."""
+    if term.effects is None:
+        return []
+    design = Design.of(term.effects.terms, factors)
+    if term.is_correlated:
+        return [design]
+    return [design.only(own) for own in design.terms if design.term_columns.get(own)]
+
+
 def _grouping(
     levels: Levels, terms: list[GroupTerm], factors: dict[str, Factor], head: Chunk, scope: Scope
 ) -> Grouping:
-    designs = tuple(Design.of(term.effects.terms, factors) for term in terms if term.effects)
+    designs = tuple(design for term in terms for design in _designs(term, factors))
     shifts = [np.zeros(1)] if not designs else [own.first_means(head, scope) for own in designs]
     grouping = Grouping(levels, designs, np.concatenate(shifts))
     names = grouping.terms

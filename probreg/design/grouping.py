@@ -1,7 +1,7 @@
 """Groupings: whose level each row has, and the terms that have an effect for each level."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +9,8 @@ import pandas as pd
 
 from probreg.data.columns import LABELLED, Column
 from probreg.data.source import Chunk
-from probreg.design.coding import check_type
 from probreg.design.design import Design
+from probreg.design.matching import Spellings
 from probreg.formula.expressions import Scope
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.sums import Members
@@ -66,13 +66,32 @@ class Levels:
         parts = [_values(as_labels(chunk.columns[name])).tolist() for name in self.columns]
         return parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
 
-    def check_types(self, chunk: Chunk) -> None:
-        """Refuse labels that differ from these only in being text or numbers."""
-        for position, name in enumerate(self.columns):
-            [label] = _values(as_labels(chunk.columns[name].take(slice(1)))).tolist()
-            known = self.labels.get_level_values(position)
-            if isinstance(label, str) != isinstance(known[0], str):
-                check_type(name, known.unique().tolist(), label)
+    def matched(self, chunk: Chunk) -> Array:
+        """Give the codes of new rows, whose labels may be of another type than in the fit."""
+        codes = self.codes(chunk)
+        if len(new := np.flatnonzero(codes < 0)):
+            rows = chunk.take(new)
+            columns = {
+                name: self._as_fitted(position, rows.columns[name])
+                for position, name in enumerate(self.columns)
+            }
+            codes[new] = self.codes(replace(rows, columns=columns))
+        return codes
+
+    def _as_fitted(self, position: int, column: Column) -> Column:
+        is_whole = self.labels[:1].get_level_values(position).dtype.kind in "iu"
+        if is_whole and column.kind == "int":
+            return column
+        column = column.labelled().compacted()
+        levels = map(self._spellings[position].level_of, column.levels)
+        return column._replace(levels=np.array(list(levels), object))
+
+    @cached_property
+    def _spellings(self) -> list[Spellings]:
+        return [
+            Spellings(name, self.labels.unique(position).tolist())
+            for position, name in enumerate(self.columns)
+        ]
 
     @cached_property
     def _lookup(self) -> pd.Index:
@@ -82,7 +101,7 @@ class Levels:
         return lookup
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_lookup"}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,23 +47,6 @@ def constraints(text: str, design: Design) -> Constraints:
     return Constraints(np.vstack(forms), np.concatenate(values), np.array(implied))
 
 
-def inequalities(text: str, names: list[str]) -> tuple[Array, Array]:
-    """Give L and c of L·β > c, from text such as "0 < a < 1, b > a"."""
-    forms = []
-    values = []
-    for clause in _clauses(text, names):
-        signs = [position for position, word in enumerate(clause) if _is_order(word)]
-        if not signs or any(isinstance(word, _Sign) and word[0] == "=" for word in clause):
-            raise ProbregError(f"{text!r} is not an inequality. Write it as 'x1 > 0'.")
-        for before, position, after in zip([-1, *signs], signs, [*signs[1:], None], strict=False):
-            equation = [*clause[before + 1 : position], _Sign("="), *clause[position + 1 : after]]
-            form, value = _solved(equation, names, text)
-            way = 1 if clause[position][0] == ">" else -1
-            forms.append(way * form)
-            values.append(way * value)
-    return np.vstack(forms), np.concatenate(values)
-
-
 def _is_order(word: str) -> bool:
     return isinstance(word, _Sign) and word[0] in "<>"
 

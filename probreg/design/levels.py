@@ -15,7 +15,7 @@ from probreg.numerics.arrays import Array
 
 _NUMBER = re.compile(r"\s*[(<>~≈]?\s*[-+−]?[$€£¥₩]?\s*[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[)-]?\s*")
 _WITH_UNIT = re.compile(_NUMBER.pattern + r"(?:[%$€£¥₩°]\w?|(?<=\s)[^\W\d]{1,3}|[kmc]?[gml])\s*")
-_DATE = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
+DATE_TEXT = re.compile(r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
 
 MOST_SIZES = 12  # more levels such as "5 kg" are measurements, and not a few named sizes
 # Text is an id if it has so many levels, and nearly one for each row.
@@ -85,7 +85,7 @@ def _check_text(name: str, counts: dict[Level, float]) -> None:
     def are_most(chosen: list[Level]) -> bool:
         return sum(counts[level] for level in chosen) > rows / 2
 
-    if are_most(dates := matching(_DATE)):
+    if are_most(dates := matching(DATE_TEXT)):
         raise ProbregError(
             f"{name!r} is text that looks like dates: {listing(dates, 3)}. Convert it with "
             f"pd.to_datetime. {meant}"
@@ -115,7 +115,7 @@ def _check_text(name: str, counts: dict[Level, float]) -> None:
 def check_spelling(name: str, levels: list[Level]) -> None:
     seen: dict[str, Level] = {}
     for level in levels:
-        twin = seen.setdefault(_folded(level), level)
+        twin = seen.setdefault(folded(level), level)
         if twin != level:
             raise ProbregError(
                 f"{name!r} has levels that differ only in case, spacing, punctuation or how "
@@ -128,6 +128,6 @@ def _meant(name: str) -> str:
     return f"If its values are meant as levels, write C({quoted(name)})."
 
 
-def _folded(level: Level) -> str:
+def folded(level: Level) -> str:
     text = unicodedata.normalize("NFKC", str(level)).casefold()
     return " ".join(_STRAY.sub("", text).replace("’", "'").split()) or text

@@ -1,5 +1,6 @@
 """New rows under a fitted recipe: matched by name and value, with gaps left as gaps."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -50,6 +51,7 @@ class Mapped(NamedTuple):
     values: Array  # outputs × rows
     extrapolated: Array
     index: pd.Index
+    new_levels: Counter[str]  # how many rows have one, by random grouping
 
 
 @dataclass(frozen=True)
@@ -83,15 +85,18 @@ class NewRows:
         def summarise(chunk: Chunk) -> list[Mapped]:
             values = np.full((outputs, chunk.size), np.nan)
             extrapolated = np.zeros(chunk.size, bool)
+            new_levels: Counter[str] = Counter()
             with np.errstate(all="ignore"):
                 usable, rows = mask.usable(chunk)
                 if usable.size:
                     usable = _with_dates(recipe, usable, needed)
                     noise = None if weights is None else _noise(recipe, usable, needed, weights)
-                    batch = Batch(recipe, usable)
-                    values[:, rows] = function(NewBatch(batch.x, noise, _members(batch)))
+                    batch = Batch(recipe, _with_codes(recipe, usable))
+                    values[:, rows] = function(NewBatch(batch.x, noise, batch.members))
+                    for grouping, members in zip(recipe.groupings, batch.members, strict=True):
+                        new_levels[grouping.name] = int((members.codes < 0).sum())
                     extrapolated[rows] = _outside(usable, limits)
-            return [Mapped(values, extrapolated, chunk.index)]
+            return [Mapped(values, extrapolated, chunk.index, new_levels)]
 
         stored = len(recipe.design.dense_columns) if recipe.sparse else recipe.design.width
         size = min(CHUNK_ROWS, BLOCK_CELLS // max(stored, width, 1))
@@ -99,26 +104,33 @@ class NewRows:
             parts = source.total(summarise, size)
         except Undefined as undefined:
             raise MaskedSource(source, mask).explain(undefined) from None
-        parts = parts or [Mapped(np.empty((outputs, 0)), np.empty(0, bool), pd.RangeIndex(0))]
-        values, extrapolated, (first, *others) = zip(*parts, strict=True)
+        parts = parts or [
+            Mapped(np.empty((outputs, 0)), np.empty(0, bool), pd.RangeIndex(0), Counter())
+        ]
+        values, extrapolated, (first, *others), counts = zip(*parts, strict=True)
         index = source.rows.labels if source.rows else first.append(others)
-        return Mapped(np.concatenate(values, axis=1), np.concatenate(extrapolated), index)
+        return Mapped(
+            np.concatenate(values, axis=1),
+            np.concatenate(extrapolated),
+            index,
+            sum(counts, Counter()),
+        )
 
 
-def _members(batch: Batch) -> list[Members]:
-    """Refuse a new level of an absorbed grouping, or one that is only in another type."""
-    for grouping, members in zip(batch.recipe.groupings, batch.members, strict=True):
-        if len(new := np.flatnonzero(members.codes < 0)):
-            rows = batch.chunk.take(new)
-            grouping.levels.check_types(rows)
-            if not grouping.is_random:
-                labels = dict.fromkeys(grouping.levels.labels_of(rows))
-                raise ProbregError(
-                    f"The absorbed {grouping.name!r} has no effect for {listing(labels)}, "
-                    "which the fit has not seen, or dropped for having one row. Remove those rows, "
-                    f"or fit a random effect, (1 | {grouping.name}), which can predict new levels."
-                )
-    return batch.members
+def _with_codes(recipe: Recipe, chunk: Chunk) -> Chunk:
+    """Find the rows' levels, and refuse a new one of an absorbed grouping."""
+    columns = {}
+    for grouping in recipe.groupings:
+        codes = grouping.levels.matched(chunk)
+        if not grouping.is_random and len(new := np.flatnonzero(codes < 0)):
+            labels = dict.fromkeys(grouping.levels.labels_of(chunk.take(new)))
+            raise ProbregError(
+                f"The absorbed {grouping.name!r} has no effect for {listing(labels)}, "
+                "which the fit has not seen, or dropped for having one row. Remove those rows, "
+                f"or fit a random effect, (1 | {grouping.name}), which can predict new levels."
+            )
+        columns[grouping.levels.key] = Column("int", codes)
+    return replace(chunk, columns=chunk.columns | columns)
 
 
 def _bound(recipe: Recipe, data: Data, needed: tuple[str, ...]) -> Binder:
@@ -170,7 +182,12 @@ def _text_columns(recipe: Recipe) -> tuple[str, ...]:
             isinstance(level, str) for f in factors if f.expression.bare for level in f.levels or ()
         )
     ]
-    names += [name for own in recipe.groupings for name in own.levels.text_columns]
+    names += [
+        name
+        for own in recipe.groupings
+        for name in own.levels.text_columns
+        if recipe.kinds[name] in LABELLED
+    ]
     return tuple(with_originals(recipe.lagging.lags if recipe.lagging else (), names))
 
 

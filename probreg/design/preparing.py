@@ -91,6 +91,7 @@ def prepare(spec: Spec, data: Data) -> Rows:
         scope=scope,
         shift=np.zeros(design.width + len(responses)),
         kinds={name: head.columns[name].stored_kind for name in described},
+        dtypes=head.dtypes,
         weights=weights,
         weight_type=spec.weight_type,
         clusters=clusters,

@@ -1,12 +1,14 @@
 """How a chunk of rows becomes arrays: the design, responses, weights and clusters together."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from probreg.data.columns import LABELLED, Column
+from probreg.data.labels import own_values
 from probreg.data.source import Chunk
 from probreg.design.design import Design, Values
 from probreg.design.grouping import Grouping
@@ -63,6 +65,7 @@ class Recipe:
     timing: Timing | None = None
     lagging: Lagging | None = None
     groupings: tuple[Grouping, ...] = ()  # all absorbed, or all random
+    dtypes: dict[str, str] = field(default_factory=dict)  # of dates, durations and intervals
 
     @property
     def absorbs(self) -> bool:
@@ -94,6 +97,10 @@ class Recipe:
 
     def without_response(self) -> "Recipe":
         return replace(self, responses=(), shift=self.shift[: self.design.width])
+
+    def own_values(self, name: str, levels: Sequence[object]) -> Sequence[object]:
+        """Give a column's levels as the user's data has them."""
+        return own_values(levels, self.dtypes[name]).tolist() if name in self.dtypes else levels
 
     def observations(self, row_counts: RowCounts) -> int:
         """Count the rows in use, each as often as it occurs."""

@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from probreg.data.columns import Column, to_column
+from probreg.data.columns import Column, Level, to_column
+from probreg.data.labels import own_values, plain_level
 from probreg.data.source import Chunk
-from probreg.design.coding import check_type
+from probreg.design.coding import Factor
 from probreg.design.design import Values
+from probreg.design.matching import Spellings
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.variables import Variable
 from probreg.errors import ProbregError, is_number, listing, nearest
@@ -25,6 +27,12 @@ class Choices(NamedTuple):
     name: str
     labels: Sequence[object]
     column: Column
+
+    @property
+    def own_values(self) -> Sequence[object]:
+        """The labels as the user's data has them."""
+        dtype = self.column.dtype
+        return own_values(self.labels, dtype).tolist() if dtype else self.labels
 
     def pick(self, position: int) -> "Setting":
         return {self.name: self.column.take(np.array([position]))}
@@ -49,20 +57,15 @@ def find_variable(recipe: Recipe, variables: Mapping[str, Variable], name: objec
 def choices_of(recipe: Recipe, variable: Variable, values: Sequence[object]) -> Choices:
     """Check the user's values for a variable."""
     name = variable.name
+    if variable.factor:
+        values = [_level(name, variable.factor, value) for value in values]
     if not values or len(set(map(repr, values))) < len(values):
         raise ProbregError(
             f"{option('at')} needs distinct values for {name!r}, not {listing(values) or 'none'}."
         )
     if variable.factor:
-        codes = variable.factor.codes
-        for value in values:
-            if not pd.api.types.is_hashable(value) or value not in codes:
-                check_type(name, variable.levels, value)
-                raise ProbregError(
-                    f"{name!r} has no level {value!r}. {nearest(value, map(str, variable.levels))}"
-                )
-        levels = [variable.levels[codes[value]] for value in values]
-        return Choices(name, levels, to_column(levels, name))
+        column = to_column(list(values), name)._replace(dtype=recipe.dtypes.get(name, ""))
+        return Choices(name, values, column)
     if recipe.kinds[name] == "date":
         return _dates(name, values)
     if not all(is_number(value) and np.isfinite(value) for value in values):  # type: ignore[call-overload]
@@ -72,13 +75,28 @@ def choices_of(recipe: Recipe, variable: Variable, values: Sequence[object]) -> 
     return Choices(name, list(values), Column("float", np.array(values, dtype=float)))
 
 
+def _level(name: str, factor: Factor, value: object) -> Level:
+    """Find the level that a value of the user's column has."""
+    label = plain_level(value)
+    if label in factor.codes:
+        return (factor.levels or ())[factor.codes[label]]
+    spellings = Spellings(name, factor.codes)
+    if isinstance(value, str | int | float):
+        spellings.check_type(value)
+    if not isinstance(value, str) and len(like := spellings.like(value)) == 1:
+        return like[0]
+    raise ProbregError(f"{name!r} has no level {label!r}. {nearest(label, map(str, factor.codes))}")
+
+
 def _dates(name: str, values: Sequence[object]) -> Choices:
+    values = [own.to_timestamp() if isinstance(own, pd.Period) else own for own in values]
     if all(isinstance(value, str | date | np.datetime64) for value in values):
         stamps = pd.Series(
             pd.to_datetime(list(values), format="ISO8601", errors="coerce", utc=True)
         )
         if stamps.notna().all():
-            return Choices(name, stamps.dt.tz_localize(None).tolist(), to_column(stamps, name))
+            days = to_column(stamps, name).values
+            return Choices(name, stamps.dt.tz_localize(None).tolist(), Column("date", days))
     raise ProbregError(f"{name!r} holds dates, so {option('at')} needs dates such as '2024-01-31'.")
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from probreg.data.columns import LABELLED, Column, to_column
+from probreg.data.labels import former_levels
 from probreg.errors import ProbregError, is_number, listing, nearest
 from probreg.numerics.arrays import Array
 from probreg.spelling import per_reader
@@ -124,7 +125,10 @@ def _same_labels(a: Value, b: Value, compare: np.ufunc) -> Array:
             f"This compares text, such as {listing(column.levels[:3])}, with a number. "
             f"Write '{constant}' in quotes."
         )
-    return compare(column.levels, _labels(constant)).astype(np.float64)[column.values]
+    levels = column.levels
+    if isinstance(constant, str) and constant.endswith(")") and constant not in levels:
+        levels = former_levels(levels, column.dtype)  # the formula may be an old saved model's
+    return compare(levels, _labels(constant)).astype(np.float64)[column.values]
 
 
 def _labels(value: Value) -> Value:

@@ -40,11 +40,12 @@ class Formula(NamedTuple):
 
 
 class GroupTerm(NamedTuple):
-    """A grouping, and the correlated terms that vary by it. An absorbed grouping has none."""
+    """A grouping, and the terms that vary by it. An absorbed grouping has none."""
 
     by: Term
     source: Formula  # what stands right of the bar
     effects: Formula | None
+    is_correlated: bool
 
 
 @dataclass
@@ -77,14 +78,12 @@ def _group_terms(masked: str, bar: Bar) -> Iterator[GroupTerm]:
     source = _side(masked, bar.by)
     if not any(source.terms) or source.has_dot:
         raise bar.by.error("Name the column that groups the rows, as in 'y ~ x | firm' or (1 | g).")
-    parts: list[Formula | None] = [None]
+    effects = None
     if bar.terms:
         effects = _side(masked, bar.terms)
         if not effects.terms or effects.has_dot:
             raise bar.terms.error("Name the terms that vary by group, as in (1 + x | g).")
-        alone = (effects._replace(terms=(term,)) for term in effects.terms)
-        parts = list(alone) if bar.is_double else [effects]
-    return (GroupTerm(by, source, part) for by in source.terms if by for part in parts)
+    return (GroupTerm(by, source, effects, not bar.is_double) for by in source.terms if by)
 
 
 def _side(masked: str, span: Span) -> Formula:

@@ -1,7 +1,7 @@
 """The transform that a response is written in, if it is one that can be undone."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,21 +14,22 @@ _RATES = {"log": 1.0, "log1p": 1.0, "log2": float(np.log(2)), "log10": float(np.
 
 @dataclass(frozen=True)
 class Scale:
-    """A response that is log(y + offset) / rate, or sqrt(y + offset)."""
+    """A response that is log(u) / rate or sqrt(u), with u = (y + offset) / unit."""
 
     kind: Literal["log", "sqrt"]
     name: str  # of y: a column, or an expression such as "price / area"
     rate: float = 1.0  # the natural log of a logarithm's base
     offset: float = 0.0
+    unit: float = 1.0
 
     def inverse(self, values: Array) -> Array:
         """Give y. No y has a negative root, so that gives the least y."""
         if self.kind == "sqrt":
-            return np.square(np.maximum(values, 0)) - self.offset
+            return self.unit * np.square(np.maximum(values, 0)) - self.offset
         with np.errstate(over="ignore"):
-            if self.offset == 1:
-                return np.expm1(self.rate * values)
-            return np.exp(self.rate * values) - self.offset
+            if self.offset == self.unit:
+                return self.unit * np.expm1(self.rate * values)
+            return self.unit * np.exp(self.rate * values) - self.offset
 
 
 def scale_of(response: Expression) -> Scale | None:
@@ -36,18 +37,44 @@ def scale_of(response: Expression) -> Scale | None:
     root = response.root
     if not isinstance(root, Call) or root.own or root.function not in (*_RATES, "sqrt"):
         return None
-    inner, offset = _less_constant(root.args[0])
+    inner, offset, unit = _shifted_and_scaled(root.args[0])
     name = inner.span.text if isinstance(inner, Call) else columns_in(inner)[0]
     if root.function == "sqrt":
-        return Scale("sqrt", name, offset=offset)
-    return Scale("log", name, _RATES[root.function], offset + (root.function == "log1p"))
+        return Scale("sqrt", name, offset=offset, unit=unit)
+    offset += unit * (root.function == "log1p")
+    return Scale("log", name, _RATES[root.function], offset, unit)
 
 
-def _less_constant(node: Node) -> tuple[Node, float]:
-    """Split y + c, c + y or y - c."""
+class _Linear(NamedTuple):
+    """(y + offset) / unit, with a positive unit."""
+
+    y: Node
+    offset: float = 0.0
+    unit: float = 1.0
+
+
+def _shifted_and_scaled(node: Node) -> _Linear:
     match node:
         case Call("add", (y, Constant(c)) | (Constant(c), y), own=False) if is_number(c):
-            return y, float(c)
+            return _plus(y, c)
         case Call("subtract", (y, Constant(c)), own=False) if is_number(c):
-            return y, -float(c)
-    return node, 0.0
+            return _plus(y, -c)
+        case Call("multiply", (y, Constant(c)) | (Constant(c), y), own=False) if _is_positive(c):
+            return _over(y, 1 / c)
+        case Call("divide", (y, Constant(c)), own=False) if _is_positive(c):
+            return _over(y, c)
+    return _Linear(node)
+
+
+def _plus(node: Node, constant: float) -> _Linear:
+    inner = _shifted_and_scaled(node)
+    return inner._replace(offset=inner.offset + constant * inner.unit)
+
+
+def _over(node: Node, constant: float) -> _Linear:
+    inner = _shifted_and_scaled(node)
+    return inner._replace(unit=inner.unit * constant)
+
+
+def _is_positive(value: Any) -> bool:
+    return is_number(value) and value > 0

@@ -108,7 +108,8 @@ def average(
     group = None
     if averaging.by is not None:
         rows, group = _groups(rows, averaging.by)
-    axes = ([group.levels] if group else []) + [own.labels for own in shown]
+    axes = [rows.recipe.own_values(group.name, group.levels)] if group else []
+    axes += [own.own_values for own in shown]
     if prod(map(len, axes)) > MOST_CELLS:
         raise ProbregError(
             f"{option('by')} and {option('at')} make over {MOST_CELLS:,} combinations. Choose "

@@ -13,6 +13,7 @@ import pandas as pd
 
 from probreg.data.columns import Column
 from probreg.design.mask import WEIGHT, weights_of
+from probreg.design.new_rows import Noise
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.setting import Choices, choices_of, find_variable, set_to
@@ -56,6 +57,8 @@ class Curves:
     curves: list[Curve]
     adjusted_for: list[str]
     drawn_rows: int
+    rows: int  # from which those were drawn
+    averaged_groups: Sequence[str] = ()  # absorbed ones, which leave a level's curve no bands
 
 
 def curves_of(
@@ -68,20 +71,16 @@ def curves_of(
     noise_basis: Array | None,
 ) -> Curves:
     recipe = estimate.recipe
-    variable = find_variable(
-        recipe, variables, _first(estimate, variables, by) if of is None else of
-    )
+    variable = drawn_along(estimate, variables, of, by)
     second = None if by is None else find_variable(recipe, variables, by)
-    if second is variable:
-        raise ProbregError(f"by= names a second variable, and not {by!r} again. Drop it.")
     drawn = rows.masked.remembered(
         ("drawn rows", *recipe.kinds), lambda: rows.masked.sample(DRAWN_ROWS)
     )
     [chunk] = drawn.chunks(rows.row_counts.given)
     batch = Batch(recipe, chunk)
     residuals = estimate.residuals(batch)
-    axis = _Axis.along(estimate, variable, variable.values(chunk))
-    split = _Axis.across(estimate, second, second.values(chunk)) if second else None
+    axis = Axis.along(estimate, variable, variable.values(chunk))
+    split = Axis.across(estimate, second, second.values(chunk)) if second else None
     left = residuals.raw
     predictors = recipe.predictors
     between_studies = None
@@ -105,7 +104,8 @@ def curves_of(
         few = Batch(recipe, chunk.take(slice(None, None, chunk.size // SPREAD_ROWS + 1)))
         if split:
             few = set_to(few, split.choices.pick(place))
-        spread = _spread(estimate, few, axis.choices, noise_basis)
+        noise = noise_along(few, axis.choices)
+        spread = Variance(noise.variance, df_of_own_variance(estimate, noise.z, noise_basis))
         if between_studies:
             spread = spread.with_independent(between_studies)
         new_row = answer(replace(question, unshared=spread))
@@ -120,7 +120,18 @@ def curves_of(
                 Curve(label, axis.grid[shown], mean.iloc[shown], new_row.iloc[shown], x, y)
             )
     levels = axis.choices.labels if variable.factor else ()
-    return Curves(estimate, variable, levels, second, curves, others, chunk.size)
+    return Curves(
+        estimate, variable, levels, second, curves, others, chunk.size, rows.row_counts.used
+    )
+
+
+def drawn_along(
+    estimate: Estimate, variables: dict[str, Variable], of: str | None, by: str | None
+) -> Variable:
+    name = _first(estimate, variables, by) if of is None else of
+    if name == by:
+        raise ProbregError(f"by= names a second variable, and not {by!r} again. Drop it.")
+    return find_variable(estimate.recipe, variables, name)
 
 
 def _first(estimate: Estimate, variables: dict[str, Variable], by: str | None) -> str:
@@ -131,7 +142,7 @@ def _first(estimate: Estimate, variables: dict[str, Variable], by: str | None) -
 
 
 @dataclass(frozen=True)
-class _Axis:
+class Axis:
     """The values that a variable is set to, and where each drawn row stands among them."""
 
     choices: Choices
@@ -140,7 +151,7 @@ class _Axis:
     is_rounded: bool = False
 
     @classmethod
-    def along(cls, estimate: Estimate, variable: Variable, values: Array) -> "_Axis":
+    def along(cls, estimate: Estimate, variable: Variable, values: Array) -> "Axis":
         if variable.moments is None:
             return cls._of_levels(estimate, variable, values, MOST_LEVELS)
         grid = np.unique(values)
@@ -150,7 +161,7 @@ class _Axis:
         return cls(Choices(variable.name, grid.tolist(), Column("float", grid)), grid, values)
 
     @classmethod
-    def across(cls, estimate: Estimate, variable: Variable, values: Array) -> "_Axis":
+    def across(cls, estimate: Estimate, variable: Variable, values: Array) -> "Axis":
         if variable.moments is None:
             return cls._of_levels(estimate, variable, values, MOST_CURVES)
         grid = np.unique(values)
@@ -163,7 +174,7 @@ class _Axis:
         return cls(choices_of(estimate.recipe, variable, labels), grid, nearest, is_rounded)
 
     @classmethod
-    def _of_levels(cls, estimate: Estimate, variable: Variable, codes: Array, most: int) -> "_Axis":
+    def _of_levels(cls, estimate: Estimate, variable: Variable, codes: Array, most: int) -> "Axis":
         assert variable.counts is not None
         kept = np.sort(commonest(variable.counts, most))
         places = np.full(len(variable.counts), np.nan)
@@ -177,13 +188,11 @@ class _Axis:
         return slice(max(first, 0), np.searchsorted(self.grid, x.max()) + 1)
 
 
-def _spread(
-    estimate: Estimate, batch: Batch, choices: Choices, noise_basis: Array | None
-) -> Variance:
+def noise_along(batch: Batch, choices: Choices) -> Noise:
     """Give a new row's variance over σ² at each value, averaged over the other variables."""
     recipe = batch.recipe
     if not recipe.has_precisions:
-        return Variance(np.ones(len(choices.labels)), estimate.df_scale)
+        return Noise(np.ones(len(choices.labels)), np.empty((0, len(choices.labels))))
     spread = []
     z = []
     for place in range(len(choices.labels)):
@@ -197,4 +206,4 @@ def _spread(
         spread.append(np.average(variances, weights=own.counts))
         if recipe.log_variance:
             z.append(recipe.log_variance.columns(own).mean(axis=1))
-    return Variance(np.array(spread), df_of_own_variance(estimate, np.array(z).T, noise_basis))
+    return Noise(np.array(spread), np.reshape(z, (len(spread), -1)).T)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from probreg.data.labels import own_values
 from probreg.design.grouping import Grouping
 from probreg.design.recipe import Recipe
 from probreg.errors import ProbregError, nearest
@@ -34,11 +35,24 @@ def position_of(recipe: Recipe, name: str | None) -> int:
     return names.index(name)
 
 
-def by_level(grouping: Grouping, values: Array) -> pd.DataFrame:
+def by_level(recipe: Recipe, grouping: Grouping, values: Array) -> pd.DataFrame:
     """Label terms × levels, and put the levels in order."""
     levels = grouping.levels
-    index = levels.labels[levels.order].set_names(levels.columns)
-    return pd.DataFrame(values.T[levels.order], index, grouping.terms)
+    labels = levels.labels[levels.order]
+    parts = [
+        _as_given(recipe, name, labels.get_level_values(position))
+        for position, name in enumerate(levels.columns)
+    ]
+    index = parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
+    return pd.DataFrame(values.T[levels.order], index.set_names(levels.columns), grouping.terms)
+
+
+def _as_given(recipe: Recipe, name: str, labels: pd.Index) -> pd.Index:
+    """Give labels that join to the user's column."""
+    if name not in recipe.dtypes:
+        return labels
+    values = own_values(labels, recipe.dtypes[name])
+    return values.astype("category") if recipe.kinds[name] == "category" else values
 
 
 def group_effects(estimate: Estimate, position: int, coef: Array | None = None) -> pd.DataFrame:
@@ -51,8 +65,8 @@ def group_effects(estimate: Estimate, position: int, coef: Array | None = None) 
         for own, columns in zip(groups.effects, groups.of_columns, strict=True)
     ]
     if grouping.is_random:
-        return by_level(grouping, grouping.unshifting @ effects[position])
-    return by_level(grouping, as_dummies(estimate, effects, coef)[position])
+        return by_level(estimate.recipe, grouping, grouping.unshifting @ effects[position])
+    return by_level(estimate.recipe, grouping, as_dummies(estimate, effects, coef)[position])
 
 
 def as_dummies(estimate: Estimate, effects: Sequence[Array], coef: Array) -> list[Array]:
@@ -83,7 +97,7 @@ def conditional_sds(estimate: Estimate, position: int) -> pd.DataFrame:
     variances = np.einsum("ti,ijl,tj->tl", unshifting, blocks, unshifting)
     whitened = np.tensordot(estimate.coordinates.basis.T, groups.of_columns[position], 1)
     variances += np.square(all_times(unshifting, whitened)).sum(axis=0)
-    return by_level(grouping, np.sqrt(estimate.scale * variances.clip(0)))
+    return by_level(estimate.recipe, grouping, np.sqrt(estimate.scale * variances.clip(0)))
 
 
 def group_covariance(estimate: Estimate, position: int) -> pd.DataFrame:

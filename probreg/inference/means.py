@@ -120,7 +120,7 @@ class Means:
             Block(forms.reshape(len(estimates), -1).T),
             reasons=dict.fromkeys(np.flatnonzero(is_unknown).tolist(), NEEDS_UNKNOWN),
         )
-        index = index_of([self.choices.name], [(own,) for own in self.choices.labels], cells)
+        index = index_of([self.choices.name], [(own,) for own in self.choices.own_values], cells)
         return Question(
             contrasts,
             index,
@@ -131,7 +131,7 @@ class Means:
     def differences(self, against: object, adjust: str | None) -> Question:
         """Compare each later value with each earlier one, or each with `against`."""
         estimate = self.estimate
-        labels = self.choices.labels
+        labels = self.choices.own_values
         forms, cells, _ = self.averages
         pairs = self._pairs(against)
         _check_size(len(pairs) * len(cells.labels), forms.shape[-1])

@@ -42,7 +42,7 @@ def scale_to_undo(recipe: Recipe) -> Scale | None:
 def original_mean(scale: Scale, fitted: Array, lift: Array) -> Array:
     if scale.kind == "log":
         return scale.inverse(fitted + lift / scale.rate)
-    return scale.inverse(fitted) + lift
+    return scale.inverse(fitted) + scale.unit * lift
 
 
 def normal_lift(scale: Scale, variance: Array) -> Array:
@@ -63,7 +63,7 @@ class Original:
         if scale.kind == "log":
             sd = (mean + scale.offset) * np.sqrt(np.expm1((scale.rate * own.std_error) ** 2))
         else:
-            sd = own.std_error * np.sqrt(4 * own.mean**2 + 2 * own.std_error**2)
+            sd = scale.unit * own.std_error * np.sqrt(4 * own.mean**2 + 2 * own.std_error**2)
         return Prediction(mean, sd, scale.inverse(own.lower), scale.inverse(own.upper))
 
     def interval(self, own: Prediction, mean: Array, lift: Lift, critical: Array) -> Prediction:
@@ -88,6 +88,8 @@ class Original:
             std_error = (mean + scale.offset) * joined(scale.rate * own.std_error, sd)
             return Prediction(mean, std_error, lower, upper)
         low, centre, high = map(scale.inverse, (own.lower, own.mean, own.upper))
-        lower = np.maximum(centre + lift.value - joined(centre - low, below), -scale.offset)
-        upper = centre + lift.value + joined(high - centre, above)
-        return Prediction(mean, joined(2 * own.mean.clip(0) * own.std_error, sd), lower, upper)
+        lifted = centre + scale.unit * lift.value
+        lower = np.maximum(lifted - joined(centre - low, scale.unit * below), -scale.offset)
+        upper = lifted + joined(high - centre, scale.unit * above)
+        std_error = scale.unit * joined(2 * own.mean.clip(0) * own.std_error, sd)
+        return Prediction(mean, std_error, lower, upper)

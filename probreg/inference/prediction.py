@@ -1,12 +1,12 @@
 """Predictions for new rows: one output row for each input row, whatever is missing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from probreg.design.new_rows import NewBatch, NewRows
+from probreg.design.new_rows import Mapped, NewBatch, NewRows
 from probreg.design.recipe import Recipe
 from probreg.design.variables import Ranges
 from probreg.errors import ProbregError, check_choice, counted, warn
@@ -25,6 +25,7 @@ from probreg.spec import Data, RowValues
 from probreg.spelling import option
 
 MOST_REASONS = 1000
+Predictor = Callable[[NewBatch], Prediction]
 
 
 def new_rows(
@@ -50,17 +51,20 @@ def means(
     def predict(batch: NewBatch) -> Array:
         return np.array([predictor(batch) for predictor in predictors.values()])
 
-    values, _, index = new.map(recipe, predict, len(predictors), {})
-    return [
-        pd.Series(own, index, name=name, copy=False)
-        for name, own in zip(predictors, values, strict=True)
+    mapped = new.map(recipe, predict, len(predictors), {})
+    found = [
+        pd.Series(own, mapped.index, name=name, copy=False)
+        for name, own in zip(predictors, mapped.values, strict=True)
     ]
+    for series in found:
+        add_notes(series, _new_level_notes(mapped))
+    return found
 
 
 def intervals(
     recipe: Recipe,
     new: NewRows,
-    predictors: Sequence[Callable[[NewBatch], Prediction]],
+    predictors: Sequence[Predictor],
     ranges: Ranges,
     width: int = 0,
 ) -> list[pd.DataFrame]:
@@ -70,11 +74,28 @@ def intervals(
         return np.array([column for predictor in predictors for column in predictor(batch)])
 
     outputs = len(predictors) * len(Prediction._fields)
-    values, extrapolated, index = new.map(recipe, predict, outputs, ranges, width)
-    return [
-        pd.DataFrame(own.T, index, Prediction._fields, copy=False).assign(extrapolated=extrapolated)
-        for own in np.split(values, len(predictors))
+    mapped = new.map(recipe, predict, outputs, ranges, width)
+    tables = [
+        pd.DataFrame(own.T, mapped.index, Prediction._fields, copy=False)
+        for own in np.split(mapped.values, len(predictors))
     ]
+    for table in tables:
+        table["extrapolated"] = mapped.extrapolated.copy()
+        add_notes(table, _new_level_notes(mapped))
+    return tables
+
+
+def add_notes(predicted: pd.Series | pd.DataFrame, notes: Iterable[str]) -> None:
+    if note := " ".join([predicted.attrs.get("note", ""), *notes]).strip():
+        predicted.attrs["note"] = note
+
+
+def _new_level_notes(mapped: Mapped) -> Iterator[str]:
+    for name, count in mapped.new_levels.items():
+        yield (
+            f"{name!r} has a new level in {count:,} of {counted(len(mapped.index), 'row')}, so "
+            "its effect there is taken as zero."
+        )
 
 
 def predict_point(estimate: PointEstimate, data: Data) -> pd.Series:
@@ -132,7 +153,7 @@ def predict_intervals(
 ) -> list[pd.DataFrame]:
     """Predict with intervals. `noise_basis` is that of a variance model."""
     predictors = [
-        _interval_predictor(own.for_new_rows(), alpha, noise_basis, new.observed, original)
+        interval_predictor(own.for_new_rows(), alpha, noise_basis, new.observed, original)
         for own, original in zip(covariances, originals, strict=True)
     ]
     new = replace(new, lifted=any(originals))
@@ -140,8 +161,7 @@ def predict_intervals(
     for covariance, table in zip(covariances, tables, strict=True):
         if covariance.can_lack_errors and not new.observed:
             _explain_gaps(covariance, table)
-        if note := " ".join(_notes(covariance)):
-            table.attrs["note"] = note
+        add_notes(table, _notes(covariance))
     return tables
 
 
@@ -164,13 +184,13 @@ def _explain_gaps(covariance: Covariance, table: pd.DataFrame) -> None:
         warn(f"The mean of {counted(len(gaps), 'row')} gets no interval, as {reason}.")
 
 
-def _interval_predictor(
+def interval_predictor(
     covariance: Covariance,
     alpha: float,
     noise_basis: Array | None,
     is_observed: bool,
     original: Original | None,
-) -> Callable[[NewBatch], Prediction]:
+) -> Predictor:
     estimate = covariance.estimate
 
     def predictor(batch: NewBatch) -> Prediction:

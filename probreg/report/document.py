@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 from rich.cells import cell_len
 
+from probreg.data.labels import plain_level
 from probreg.design.design import Label
 from probreg.report.latex import as_latex
 from probreg.report.numbers import cell
@@ -53,7 +54,7 @@ class Table:
         index = self.frame.index
         scale = next((frame[c] for c in ("std_error", "ls_std_error") if c in frame), None)
         columns = [
-            [str(label) for label in index.get_level_values(position)]
+            [str(plain_level(label)) for label in index.get_level_values(position)]
             for position in range(index.nlevels)
         ]
         for name, values in frame.items():

@@ -46,10 +46,18 @@ class ModelColumn:
     df_rule: str = ""  # behind the p-values, if a reader would not assume it
 
     @property
-    def absorbed(self) -> list[str]:
-        """Its absorbed groupings, in words."""
+    def absorbed(self) -> dict[str, frozenset[str]]:
+        """The columns of each absorbed grouping, by its words."""
         recipe = self.naming.recipe
-        return [_grouping(own, self.naming) for own in recipe.groupings if recipe.absorbs]
+        groupings = recipe.groupings if recipe.absorbs else ()
+        return {_grouping(own, self.naming): frozenset(own.levels.columns) for own in groupings}
+
+    def has_fixed_effects(self, columns: frozenset[str]) -> bool:
+        """Tell whether each level of these columns has an intercept, absorbed or as a dummy."""
+        design = self.naming.recipe.design
+        bare = {name: own.expression.bare for name, own in design.factors.items() if own.levels}
+        terms = [frozenset(map(bare.get, term)) for term in design.terms]
+        return columns in self.absorbed.values() or columns in terms
 
 
 def fit_column(

@@ -168,8 +168,9 @@ def _spread_rows(columns: Columns, digits: int | None) -> Iterator[Row]:
 
 def _method_rows(columns: Columns) -> Iterator[Row]:
     models = columns.values()
-    for grouping in _union(own.absorbed for own in models):
-        cells = ["Yes" if grouping in own.absorbed else "No" for own in models]
+    absorbed = {words: levels for own in models for words, levels in own.absorbed.items()}
+    for grouping, levels in absorbed.items():
+        cells = ["Yes" if own.has_fixed_effects(levels) else "No" for own in models]
         yield Row(f"{grouping} fixed effects", cells)
     headings = _union(own.methods for own in models)
     for heading in sorted(headings, key=lambda heading: heading not in ("Weights", "Estimation")):

@@ -120,7 +120,8 @@ class Wording:
         if name in self.recipe.kinds:
             return naming.variable(name)
         scale = scale_of(response)
-        if scale and name == scale.name and not scale.offset and isinstance(response.root, Call):
+        is_whole_argument = scale and name == scale.name and not scale.offset and scale.unit == 1
+        if is_whole_argument and isinstance(response.root, Call):
             return naming.expression(replace(response, name=name, root=response.root.args[0]))
         factor = self.recipe.design.factors.get(name)
         return naming.expression(factor.expression) if factor else naming.variable(name)

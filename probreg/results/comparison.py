@@ -39,7 +39,8 @@ class Comparison(Document):
     params, bse : DataFrame
         By term, with a column for each model. `keep`, `drop` and `labels` do not change them.
     table : DataFrame
-        By model: how well each fits. Two or more posteriors are ranked by LOO, best first.
+        By model: how well each fits. Two or more posteriors are ranked by LOO, best first. If
+        they cannot be, the printed comparison says why, and this raises an error.
     tests : tuple of Test
         Of each fit against the next. Where there is none, its `reason` says why. Fixed terms
         get the Wald test under the larger fit, absorbed groups the classical F test, and random
@@ -55,8 +56,15 @@ class Comparison(Document):
 
     params: pd.DataFrame
     bse: pd.DataFrame
-    table: pd.DataFrame
+    _table: pd.DataFrame | str  # or why there is none
     tests: tuple[Test, ...]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """How well each model fits."""
+        if isinstance(self._table, str):
+            raise ProbregError(self._table)
+        return self._table
 
     def to_text(self, *, full: bool = False) -> str:
         """Give the table as plain text."""
@@ -148,12 +156,8 @@ def compare_posteriors(posteriors: dict[str, Posterior], layout: Layout) -> Comp
             "Stars mark p-values, which a posterior does not have. Drop stars=, and see its "
             "table() or prob()."
         )
-    table = pd.DataFrame(index=pd.Index(posteriors, name="model"))
-    ending: list[Part] = []
-    if len(posteriors) > 1:
-        table, left_out = ranked(posteriors)
-        ending = words.posteriors_compared(table, left_out)
-    elpd = table.get("elpd_loo", {})
+    table, ending = _ranking(posteriors)
+    elpd = {} if isinstance(table, str) else table.get("elpd_loo", {})
     columns = {
         name: posterior_column(
             own._state.record, own._state.fit.covariance, elpd.get(name), layout.labels
@@ -165,10 +169,21 @@ def compare_posteriors(posteriors: dict[str, Posterior], layout: Layout) -> Comp
     return _comparison(posteriors, [descriptions, paper, *ending], table, ())
 
 
+def _ranking(posteriors: dict[str, Posterior]) -> tuple[pd.DataFrame | str, list[Part]]:
+    """Give the ranking, or why there is none, and what prints of it."""
+    if len(posteriors) == 1:
+        return pd.DataFrame(index=pd.Index(posteriors, name="model")), []
+    try:
+        table, left_out = ranked(posteriors)
+    except ProbregError as error:
+        return str(error), [str(error)]
+    return table, words.posteriors_compared(table, left_out)
+
+
 def _comparison(
     models: Mapping[str, Fit | Posterior],
     parts: list[Part],
-    table: pd.DataFrame,
+    table: pd.DataFrame | str,
     tests: tuple[Test, ...],
 ) -> Comparison:
     tables = {name: model.table() for name, model in models.items()}

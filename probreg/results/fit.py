@@ -14,6 +14,7 @@ from probreg.errors import ProbregError
 from probreg.inference import wald
 from probreg.inference.anova import anova
 from probreg.inference.delta import linearised
+from probreg.inference.prediction import Predictor, interval_predictor
 from probreg.inference.questions import Question, answer
 from probreg.inference.tables import LEAST_DF
 from probreg.report.advice import advised, remarks
@@ -153,6 +154,12 @@ class Fit(GroupStatistics, Questions, Onward, Shown):
     def _answer(self, question: Question, alpha: float) -> pd.DataFrame:
         return answer(question, self._state.covariance, alpha)
 
+    def _predictor(self, is_observed: bool) -> Predictor:
+        state = self._state
+        noise_basis = state.variance.noise_basis if state.variance else None
+        covariance = state.covariance.for_new_rows()
+        return interval_predictor(covariance, 0.05, noise_basis, is_observed, None)
+
     def _evaluate(self, expressions: object, alpha: float) -> pd.DataFrame:
         functions = functions_of(expressions, self._estimate.names)
         table = self._answer(linearised(self._estimate, functions), alpha)
@@ -281,7 +288,8 @@ class Fit(GroupStatistics, Questions, Onward, Shown):
             "weighting".
         of, by : str, optional
             For "fit", "means" and "contrasts": the variable to draw, and a second one whose
-            levels each get a series. By default the first that suits, and none.
+            levels each get a series. By default the first that suits, and none. For "fit", `by`
+            may be a grouping, whose levels then have their own effects.
         scale : {None, "original"}
             For "fit": whether to undo a log or a square root of the response. The curve is then
             the median.

@@ -14,17 +14,17 @@ from probreg.bayes.geometry import geometry_of
 from probreg.bayes.group_likelihood import step_cost
 from probreg.bayes.hierarchical import collapsed_model
 from probreg.bayes.posterior import PosteriorRecord
-from probreg.bayes.prediction import predict_intervals, predict_means
+from probreg.bayes.prediction import interval_predictor, predict_intervals, predict_means
 from probreg.bayes.sampling import draw, has_closed_form
 from probreg.bayes.sandwich import needs_sandwich, why_no_sandwich
 from probreg.bayes.settings import Settings
 from probreg.bayes.units import LeftOut
 from probreg.data.writing import PathLike
-from probreg.design.functions import functions_of
+from probreg.design.functions import functions_of, margins_of
 from probreg.errors import ProbregError, check_choice, warn
 from probreg.inference.group_tables import position_of
 from probreg.inference.nesting import why_not_alike
-from probreg.inference.prediction import new_rows
+from probreg.inference.prediction import Predictor, new_rows
 from probreg.inference.questions import Question
 from probreg.priors import Normal, Prior, Priors
 from probreg.report import posterior as words
@@ -36,6 +36,7 @@ from probreg.report.plots import posterior as panels
 from probreg.results.plots import figure
 from probreg.results.posterior_state import PosteriorState
 from probreg.results.questions import PLOTS, Questions
+from probreg.results.row_facts import RowFacts
 from probreg.results.saved import container
 from probreg.results.saved.posterior import dump_posterior
 from probreg.results.state import FitState
@@ -199,14 +200,17 @@ class Posterior(Questions, Shown):
         return table["mean"].rename(original.scale.name) if original and not interval else table
 
     def prob(self, statement: str) -> float:
-        """Give the posterior probability of linear inequalities, such as ``"0 < x1 < x2"``.
+        """Give the posterior probability of inequalities, such as ``"0 < x1 < x2"``.
+
+        Each side may be anything that `estimate` takes. Those joined by commas must all hold.
 
         Examples
         --------
         >>> fit.bayes(sampler="exact", seed=1).prob("income > 0.4")
         1.0
         """
-        return self._state.record.probability(statement)
+        record = self._state.record
+        return answers.probability(margins_of(statement, record.known_names), record)
 
     def loo(self) -> Any:
         """Give ArviZ's LOO result, on the scale of the response, under the model of the rows.
@@ -244,9 +248,12 @@ class Posterior(Questions, Shown):
     def _answer(self, question: Question, alpha: float) -> pd.DataFrame:
         return answers.answer(question, self._state.record, self._state.fit.covariance, alpha)
 
+    def _predictor(self, is_observed: bool) -> Predictor:
+        return interval_predictor(self._state.record, 0.05, is_observed, None)
+
     def _evaluate(self, expressions: object, alpha: float) -> pd.DataFrame:
         record = self._state.record
-        functions = functions_of(expressions, [*record.estimate.names, *record.named_draws])
+        functions = functions_of(expressions, record.known_names)
         return answers.evaluate(functions, record, alpha)
 
     def plot(
@@ -350,6 +357,11 @@ def ranked(posteriors: dict[str, Posterior]) -> tuple[pd.DataFrame, LeftOut | No
     from probreg.bayes.loo import ranking  # which imports ArviZ
 
     states = {name: posterior._state for name, posterior in posteriors.items()}
+    if not all(isinstance(state.fit.facts, RowFacts) for state in states.values()):
+        raise ProbregError(
+            "These posteriors cannot be ranked, as LOO needs the rows, and a saved model holds "
+            "none. Sample them again from their fits."
+        )
     for first, second in pairwise(states.values()):
         if reason := why_not_alike(first.fit.rows, second.fit.rows):
             raise ProbregError(
@@ -361,10 +373,11 @@ def ranked(posteriors: dict[str, Posterior]) -> tuple[pd.DataFrame, LeftOut | No
                 f"one and {unit_name(second.unit)} for another. Give the fits the same cluster= or "
                 "time=."
             )
-    folds = min(
-        state.most_folds for state in states.values()
-    )  # so that all learn from the same rows
-    loos = {name: state.loo_in(folds) for name, state in states.items()}
+    folds = min(state.most_folds for state in states.values())  # so all learn from the same rows
+    try:
+        loos = {name: state.loo_in(folds) for name, state in states.items()}
+    except ProbregError as error:
+        raise ProbregError(f"These posteriors cannot be ranked. {error}") from None
     return ranking(loos), next(iter(loos.values())).left_out
 
 

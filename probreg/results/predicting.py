@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from probreg.inference.prediction import new_rows, predict_intervals, predict_means
+from probreg.inference.prediction import add_notes, new_rows, predict_intervals, predict_means
 from probreg.report.notes import ONE_FACTOR
 from probreg.results.state import FitState
 from probreg.spec import Data, RowValues
@@ -32,5 +32,5 @@ def predict(
         parts = predict_intervals(covariances, rows, ranges, alpha, originals, noise_basis)
     for state, original, part in zip(states, originals, parts, strict=True):
         if original and state.facts.is_heteroskedastic:
-            part.attrs["note"] = f"{part.attrs.get('note', '')} {ONE_FACTOR}".strip()
+            add_notes(part, [ONE_FACTOR])
     return parts

@@ -11,7 +11,9 @@ from probreg.formula.scales import scale_of
 from probreg.inference.averaging import Averaging
 from probreg.inference.curves import Curves, curves_of
 from probreg.inference.effects import average_effects
+from probreg.inference.level_curves import grouping_named, level_curves
 from probreg.inference.means import Means
+from probreg.inference.prediction import Predictor
 from probreg.inference.questions import Question, with_percents
 from probreg.report.plots.answers import contrasts_panel, fit_panel, means_panel
 from probreg.report.plots.panels import Panel
@@ -36,6 +38,9 @@ class Questions(ABC):
 
     @abstractmethod
     def _evaluate(self, expressions: object, alpha: float) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def _predictor(self, is_observed: bool) -> Predictor: ...
 
     def estimate(
         self, expression: str | Sequence[str] | Mapping[str, str], *, alpha: float = 0.05
@@ -201,6 +206,8 @@ class Questions(ABC):
     def _curves(self, of: str | None, by: str | None) -> Curves:
         fit = self._fitted
         variables = fit.row_facts.variables
+        if (position := grouping_named(fit.estimate.recipe, variables, by)) is not None:
+            return level_curves(fit.estimate, fit.rows, variables, of, position, self._predictor)
         return curves_of(
             fit.estimate,
             fit.rows,

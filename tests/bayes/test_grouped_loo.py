@@ -137,7 +137,7 @@ def test_different_units_are_not_ranked(clustered, options):
     one = probreg.fit("y ~ x", data, cluster="g").bayes(**EXACT)
     other = probreg.fit("y ~ x", data, **options).bayes(**EXACT)
     with pytest.raises(ProbregError, match=r"cannot be ranked.*same cluster= or time="):
-        probreg.compare(one, other)
+        _ = probreg.compare(one, other).table
 
 
 def test_many_clusters_go_in_folds(clustered):

@@ -81,7 +81,7 @@ def test_loo_pairs_by_no_column_that_differs_between_the_tables(scores):
 def test_loo_refuses_rows_that_nothing_can_pair(scores):
     models = [posterior(f"y ~ {name}", restless(scores[["y", name]])) for name in ("x", "z")]
     with pytest.raises(ProbregError, match="neither labels nor values"):
-        probreg.compare(*models)
+        _ = probreg.compare(*models).table
 
 
 def test_ties_are_named_whatever_the_order_of_the_rows(scores):

@@ -186,3 +186,23 @@ def test_a_posterior_with_weak_priors_agrees(formula, options, interval, tmp_pat
     posterior.save(tmp_path / "model.json")
     loaded = probreg.load(tmp_path / "model.json")
     assert_allclose(loaded.predict(new, scale="original"), found["mean"])
+
+
+@pytest.mark.parametrize(
+    ("scaled", "plain"),
+    [
+        ("log(y / 100)", "log(y)"),
+        ("log10(3 * (y + 2))", "log(y + 2)"),
+        ("log1p(y / 4)", "log(y + 4)"),
+        ("sqrt(y * 0.01)", "sqrt(y)"),
+        ("sqrt(y / 5 + 1)", "sqrt(y + 5)"),
+    ],
+)
+def test_a_change_of_units_within_the_transform_is_undone(scaled, plain):
+    x, noise = np.random.default_rng(6).normal(size=(2, 60))
+    data = {"x": x, "y": np.exp(2 + x / 2 + noise / 2)}
+    fits = [probreg.fit(f"{response} ~ x", data) for response in (scaled, plain)]
+    assert fits[0].predict(data, scale="original").name == "y"
+    for interval in None, "mean", "observation":
+        found, expected = (fit.predict(data, interval, scale="original") for fit in fits)
+        assert_allclose(found.astype(float), expected.astype(float), 1e-8)

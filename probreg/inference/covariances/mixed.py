@@ -42,11 +42,7 @@ def clustered(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covarianc
     found = spans(rows, keys_of)
     pairs = zip(rows.recipe.groupings, found, strict=True)
     if crossing := [grouping.name for grouping, span in pairs if not span.is_nested]:
-        raise ProbregError(
-            f"The random effects of {listing(crossing)} reach across the clusters of "
-            f"{keys_of.name!r}, which then are not independent. Cluster by a column that holds "
-            f"every grouping, or take the model's own errors: {option('cov_type', 'classical')}."
-        )
+        raise _crossed(rows, crossing, keys_of.name)
     basis = estimate.coordinates.basis
     whitened = [
         np.concatenate([np.tensordot(basis.T, columns, 1), effects[None]])
@@ -57,3 +53,20 @@ def clustered(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covarianc
         [own.reshape(len(own), -1).T for own in groups.prior_rows(whitened)],
     )
     return allowing_for_weights(cr2(estimate, rows, keys_of, prior), rows)
+
+
+def _crossed(rows: Rows, crossing: list[str], name: str) -> ProbregError:
+    classical = option("cov_type", "classical")
+    if rows.recipe.clusters:
+        return ProbregError(
+            f"The random effects of {listing(crossing)} reach across the clusters of {name!r}, "
+            "which then are not independent. Cluster by a column that holds every grouping, or "
+            f"take the model's own errors: {classical}."
+        )
+    default = (
+        f", which are the default with {option('variance')}," if rows.recipe.log_variance else ""
+    )
+    return ProbregError(
+        f"Robust errors{default} need one grouping that holds all the others, and {name!r} is "
+        f"crossed with {listing(crossing)}. Take the model's own errors: {classical}."
+    )

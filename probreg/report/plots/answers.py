@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from probreg.data.labels import level_text
 from probreg.errors import ProbregError, counted
 from probreg.formula.scales import Scale
 from probreg.inference.curves import Curve, Curves
@@ -77,7 +78,13 @@ def _series(curve: Curve, found: Curves, undo: Callable[[Array], Array]) -> Fitt
     )
     centre = undo(curve.mean["estimate"].to_numpy())
     return FittedSeries(
-        str(label) if found.by else "", curve.grid, centre, mean, new_row, curve.x, undo(curve.y)
+        level_text(label) if found.by else "",
+        curve.grid,
+        centre,
+        mean,
+        new_row,
+        curve.x,
+        undo(curve.y),
     )
 
 
@@ -86,15 +93,17 @@ def _note(found: Curves, words: Callable[[str], str]) -> str:
     if others := list(map(words, found.adjusted_for)):
         named = ", ".join(others) if len(others) <= MOST_NAMED else counted(len(others), "variable")
         notes.append(f"Adjusted for {named}.")
-    used = found.estimate.row_counts.used
-    if found.drawn_rows < used:
-        notes.append(f"A sample of {found.drawn_rows:,} of the {used:,} rows.")
+    if found.drawn_rows < found.rows:
+        notes.append(f"A sample of {found.drawn_rows:,} of the {found.rows:,} rows.")
     for variable, drawn in ((found.variable, found.levels), (found.by, found.curves)):
         if variable and len(drawn) < len(variable.levels):
             notes.append(
                 f"{len(drawn)} of the {len(variable.levels):,} levels of {words(variable.name)}."
             )
-    if any(curve.mean["lower"].isna().any() for curve in found.curves):
+    if found.averaged_groups:
+        groups = ", ".join(map(words, found.averaged_groups))
+        notes.append(f"A line that averages the effects of {groups} has no band.")
+    elif any(curve.mean["lower"].isna().any() for curve in found.curves):
         notes.append("Where there is no band, the data cannot give one.")
     return " ".join(notes)
 
@@ -104,7 +113,7 @@ def means_panel(table: pd.DataFrame, response: str) -> Panel:
         "The point is an adjusted mean and the bar its 95% interval. Bars may overlap although "
         "the means clearly differ: plot the contrasts for that."
     )
-    names = table.index.get_level_values(0).astype(str)
+    names = _texts(table.index, 0)
     title = f"Adjusted means by {table.index.names[0]}"
     return _bars(table, names, 1, Panel(title, response, "", [], reading), np.nan)
 
@@ -114,16 +123,20 @@ def contrasts_panel(table: pd.DataFrame, variable: str, response: str) -> Panel:
         "The point is a difference of adjusted means. The bars are 95% intervals that hold all "
         "together, so one that misses zero is a clear difference."
     )
-    names = pd.Index([f"{row[0]} − {row[1]}" for row in table.index])
+    names = _texts(table.index, 0) + " − " + _texts(table.index, 1)
     panel = Panel(f"Differences by {variable}", f"difference in {response}", "", [], reading)
     return _bars(table, names, 2, panel, 0.0)
+
+
+def _texts(index: pd.Index, level: int) -> pd.Index:
+    return pd.Index(list(map(level_text, index.get_level_values(level))))
 
 
 def _bars(table: pd.DataFrame, names: pd.Index, depth: int, panel: Panel, neutral: float) -> Panel:
     """Give a series to each level of `by`, which follows the first `depth` levels of the index."""
     keys = np.full(len(table), "")
     if table.index.nlevels > depth:
-        keys = table.index.get_level_values(depth).astype(str).to_numpy()
+        keys = _texts(table.index, depth).to_numpy()
     series = dict.fromkeys(keys)
     if len(series) > MOST_SERIES:
         raise ProbregError(

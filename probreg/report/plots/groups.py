@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from probreg.data.labels import level_text
 from probreg.estimators.estimate import Estimate
 from probreg.inference.group_tables import conditional_sds, group_effects
 from probreg.numerics.distributions import t_critical
@@ -61,5 +62,5 @@ def _ranked(title: str, effects: pd.Series, margins: pd.Series | float, reading:
 
 
 def _names(levels: pd.Index) -> list[str]:
-    names = [":".join(map(str, own)) if isinstance(own, tuple) else str(own) for own in levels]
+    names = list(map(level_text, levels))
     return names if len(set(names)) == len(names) else list(map(repr, levels))

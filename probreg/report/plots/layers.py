@@ -113,7 +113,7 @@ def _fitted(axes: Axes, layer: FittedCurves) -> list[LegendEntry]:
         _scatter(axes, x, series.y, colour, rows, MARKERS[position])
     if layer.levels:
         _name_levels(axes, layer.levels)
-    if count > 1:
+    if count > 1 and not all(np.isnan(series.mean).all() for series in layer.series):
         inner = (
             Line2D([], [], color=GREY, linewidth=3.5)
             if layer.levels

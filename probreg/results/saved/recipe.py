@@ -15,7 +15,14 @@ from probreg.results.saved.groups import dump_levels, read_levels
 from probreg.spec import Context
 from probreg.spelling import in_python
 
-RECIPE = Fields(Recipe, formula="formula", weight_type="weight_type", kinds="kinds", shift="shift")
+RECIPE = Fields(
+    Recipe,
+    formula="formula",
+    weight_type="weight_type",
+    kinds="kinds",
+    dtypes="dtypes",
+    shift="shift",
+)
 LOG_VARIANCE = Fields(LogVariance, formula="formula", shift="shift", gamma="gamma", mean="mean")
 STEP = Fields(
     Step,
@@ -120,16 +127,19 @@ def _read_lagging(compiler: Compiler, saved: Saved) -> Lagging:
 
 
 def _dump_grouping(grouping: Grouping) -> Saved:
-    return {
-        "levels": dump_levels(grouping.levels),
-        "designs": list(map(_dump_design, grouping.designs)),
-        "shift": grouping.shift,
-    }
+    designs = [
+        _dump_design(own.whole or own) | {"only": own.terms[0] if own.whole else None}
+        for own in grouping.designs
+    ]
+    return {"levels": dump_levels(grouping.levels), "designs": designs, "shift": grouping.shift}
 
 
 def _read_grouping(compiler: Compiler, saved: Saved) -> Grouping:
-    designs = tuple(_read_design(compiler, own) for own in saved["designs"])
-    return Grouping(read_levels(saved["levels"]), designs, saved["shift"])
+    designs = []
+    for own in saved["designs"]:
+        design = _read_design(compiler, own)
+        designs.append(design if own["only"] is None else design.only(tuple(own["only"])))
+    return Grouping(read_levels(saved["levels"]), tuple(designs), saved["shift"])
 
 
 def _dump_design(design: Design) -> Saved:

@@ -44,7 +44,7 @@ def _posterior(old: Saved) -> Saved:
 
 def _rows(old: Saved) -> Saved:
     return old | {
-        "recipe": old["recipe"] | {"groupings": []},
+        "recipe": old["recipe"] | {"groupings": [], "dtypes": {}},
         "row_counts": old["row_counts"] | {"alone": 0},
     }
 
