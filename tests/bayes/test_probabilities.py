@@ -16,13 +16,15 @@ def posterior():
 
 
 def test_it_counts_the_draws(posterior):
-    x, step, sigma = list(posterior._state.record.named_draws.values())[1:]
+    x, step, sigma = map(
+        posterior._state.record.named_draws.get, ["x", "I(z > 0)[T.True]", "sigma"]
+    )
     share = x**2 / (x**2 + sigma**2)
-    assert 0.1 < (share > 0.1).mean() < 0.9
-    assert posterior.prob("x**2 / (x**2 + sigma**2) > 0.1") == (share > 0.1).mean()
-    both = (np.exp(x) > 1) & (np.exp(x) < 2) & (step < -(x / sigma) + 1)
+    assert 0.1 < (share > 0.5).mean() < 0.9
+    assert posterior.prob("x**2 / (x**2 + sigma**2) > 0.5") == (share > 0.5).mean()
+    both = (np.exp(x) > 2) & (np.exp(x) < 3) & (step < -(x / sigma) + 1)
     assert 0.1 < both.mean() < 0.9
-    assert posterior.prob("1 < exp(x) <= 2, -(x / sigma) + 1 > I(z > 0)[T.True]") == both.mean()
+    assert posterior.prob("2 < exp(x) <= 3, -(x / sigma) + 1 > I(z > 0)[T.True]") == both.mean()
 
 
 @pytest.mark.parametrize(

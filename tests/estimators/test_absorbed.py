@@ -310,8 +310,8 @@ def test_other_refusals(panel):
     fit = probreg.fit("y ~ x | worker", panel)
     with pytest.raises(ProbregError, match="no effect for 77"):
         fit.predict({"x": [1, 1], "worker": [3, 77]})
-    with pytest.raises(ProbregError, match="fitted on numbers"):
-        fit.predict({"x": [1], "worker": ["3"]})
+    with pytest.raises(ProbregError, match="no effect for 'new', which"):
+        fit.predict({"x": [1, 1], "worker": ["3", "new"]})
     with pytest.raises(ProbregError, match="absorbed"):
         fit.group_cov("worker")
     with pytest.raises(ProbregError, match="Did you mean 'worker'"):

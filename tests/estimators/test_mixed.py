@@ -224,7 +224,7 @@ def test_bars_are_read_as_lme4_reads_them(data):
         ("top ~ x + (1 | g)", {}, "exactly within the groups"),
         ("y ~ x + (1 | g)", {"cov_type": "HC3"}, "CR2 by the outermost"),
         ("y ~ x + (1 | top)", {"cluster": "g"}, "reach across"),
-        ("y ~ x + (1 | g) + (1 | h)", {"cov_type": "robust"}, "reach across"),
+        ("y ~ x + (1 | g) + (1 | h)", {"cov_type": "robust"}, "is crossed with"),
         ("y ~ x", {"variance": "~ x + (1 | g)"}, r"C\(g\)"),
     ],
 )
