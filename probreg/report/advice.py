@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from probreg.diagnostics.causes import records as found
 from probreg.diagnostics.causes.records import Cause, Fix, Levels
 from probreg.diagnostics.findings import Findings
-from probreg.report.causes import Words, is_slight, message
+from probreg.report.causes import Words, in_words, is_order_guessed, message
 from probreg.report.records import Fitted
 from probreg.report.verdict import verdict_sentence
 from probreg.spelling import per_reader, refit, with_cov
@@ -27,19 +27,22 @@ class Advised:
     message: str  # prose, with no code
     fix: Fix | None  # the arguments of `probreg.fit` to change
     code: str  # a line to paste, or ""
-    is_slight: bool = False  # in what it does to the slopes' errors
+    cause: Cause  # with the reader's words for its columns
+    is_order_guessed: bool = False  # whether it holds only if the rows are in time order
 
 
 def advised(findings: Findings, fit: Fitted, words: Words = str) -> list[Advised]:
     listed = []
     is_mended = False
     for cause in findings.causes:
-        text = message(cause, fit, findings.verdict, not is_mended, words)
+        worded = in_words(cause, words)
+        text = message(worded, fit, findings.verdict, not is_mended, words)
         if is_mended and not isinstance(cause, found.Code):
-            text += " This remains once the above is mended."
+            text += " A trial with the above mended still shows this."
         fix = dict(cause.fix) if cause.fix else None
         code = _code(cause, fit)
-        listed.append(Advised(cause.kind, cause.variable, text, fix, code, is_slight(cause)))
+        is_guess = is_order_guessed(cause, fit)
+        listed.append(Advised(cause.kind, cause.variable, text, fix, code, worded, is_guess))
         is_mended |= bool(fix and fix.keys() & {"formula", "subset"})
     return listed
 

@@ -27,8 +27,8 @@ Words = Callable[[str], str]  # from the name of a column or a coefficient to a 
 
 
 def message(cause: Cause, fit: Fitted, verdict: Verdict, is_first: bool, words: Words) -> str:
+    """Take a cause that is already `in_words`."""
     response = words(fit.estimate.recipe.response)
-    cause = _in_words(cause, words)
     drivers = list(map(words, verdict.scores.drivers))
     verdict = replace(verdict, scores=replace(verdict.scores, drivers=drivers))
     match cause:
@@ -46,6 +46,8 @@ def message(cause: Cause, fit: Fitted, verdict: Verdict, is_first: bool, words: 
             sentences = _curve(cause, response)
         case found.Interaction():
             sentences = _interaction(cause)
+        case found.Omitted():
+            sentences = _omitted(cause, response)
         case found.Grouped():
             sentences = _grouped(cause)
         case found.Serial():
@@ -65,14 +67,14 @@ def message(cause: Cause, fit: Fitted, verdict: Verdict, is_first: bool, words: 
     return " ".join(filter(None, sentences))
 
 
-def _in_words(cause: Cause, words: Words) -> Cause:
+def in_words(cause: Cause, words: Words) -> Cause:
     changes: dict[str, Any] = {}
     for field, value in vars(cause).items():
-        if value and field in ("variable", "within", "lagged", "by"):
+        if value and field in ("variable", "within", "lagged", "by", "confounded"):
             changes[field] = words(value)
         elif field in ("logged", "pair", "terms"):
             changes[field] = list(map(words, value))
-        elif isinstance(value, ErrorGap):
+        elif isinstance(value, ErrorGap | found.Move):
             changes[field] = value._replace(column=words(value.column))
     return replace(cause, **changes)
 
@@ -85,6 +87,12 @@ def is_slight(cause: Cause) -> bool:
         case found.Serial(gap=ErrorGap(ratio=ratio), lagged=None):
             return ratio < NOTABLE_GAP
     return False
+
+
+def is_order_guessed(cause: Cause, fit: Fitted) -> bool:
+    """Tell whether a persistence rests on nothing but the order that the rows came in."""
+    is_serial = isinstance(cause, found.Serial) and not (cause.variable or cause.within)
+    return is_serial and fit.spec.time is None
 
 
 def _percent(share: float) -> str:
@@ -219,7 +227,7 @@ def _interaction(cause: found.Interaction) -> list[str]:
 
 def _understated(gap: ErrorGap | None) -> str:
     if not gap:
-        return "The standard errors do not allow for that, and may be much too small."
+        return "The standard errors do not allow for that, and may be too small."
     if gap.ratio < NOTABLE_GAP:
         return (
             "That changes the slopes' standard errors little, but the intercept and predicted "
@@ -231,17 +239,40 @@ def _understated(gap: ErrorGap | None) -> str:
     )
 
 
+def _alike(cause: found.Grouped, share: float) -> str:
+    return (
+        f"Rows with the same {cause.variable} are alike: its {cause.levels:,} groups hold "
+        f"{_percent(share)} of the residual variance ({p_text(cause.p_value)})."
+    )
+
+
+def _omitted(cause: found.Omitted, response: str) -> list[str]:
+    errors = f"{_multiple(cause.shift)} standard errors"
+    moves = f"Adding it to the model moves the slopes by up to {errors}."
+    if move := cause.move:
+        before, after = (significant(own, 3) for own in (move.before, move.after))
+        moves = f"Adding it moves the coefficient of {move.column} from {before} to {after}."
+    if cause.shift < NOTABLE_SHIFT:
+        moves = "" if cause.confounded else "Adding it changes the estimates little."
+    confounded = (
+        f"The effect of {cause.confounded} cannot be told from theirs, so it is less certain than "
+        "it looks."
+    )
+    return [
+        _alike(cause, cause.share),
+        confounded if cause.confounded else "",
+        moves,
+        f"Give each {cause.variable} an effect of its own, unless it is a consequence of "
+        f"{response}, or of a variable whose whole effect you want.",
+    ]
+
+
 def _grouped(cause: found.Grouped) -> list[str]:
     name = cause.variable
     step = f"Cluster the errors by {name}."
     if cause.fix and "cluster" not in cause.fix:
         step = f"Give each {name} an effect of its own."
-    return [
-        f"Rows with the same {name} are alike: its {cause.levels:,} groups hold "
-        f"{_percent(cause.correlation)} of the residual variance ({p_text(cause.p_value)}).",
-        _understated(cause.gap),
-        step,
-    ]
+    return [_alike(cause, cause.correlation), _understated(cause.gap), step]
 
 
 def _serial(cause: found.Serial, fit: Fitted) -> list[str]:
@@ -264,7 +295,7 @@ def _serial(cause: found.Serial, fit: Fitted) -> list[str]:
     step = "Use errors that allow for correlation over time (HAC)."
     if cause.within:
         step = f"Cluster the errors by {cause.within}."
-    elif not (is_declared or cause.variable):
+    elif is_order_guessed(cause, fit):
         step = "If the rows are in time order, use HAC errors; if in groups, cluster by those."
     if not cause.fix:
         step = "Try a random slope on time, or absorb the groups and cluster by one of them."
@@ -314,6 +345,8 @@ def _variance(cause: found.Variance, fit: Fitted, verdict: Verdict) -> list[str]
         errors = f"This fit's errors allow for a changing variance: its {size}."
         if fit.covariance.kind == "classical":
             errors = f"The robust {size}, so quote the robust ones."
+            if 1 / NOTABLE_GAP < gap.ratio < NOTABLE_GAP:
+                errors = f"That changes the slopes' errors little: the robust {size}."
     harm = "Intervals for single rows are too wide in some places and too narrow in others."
     return [seen, errors, harm, _variance_step(cause, fit)]
 

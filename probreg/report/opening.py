@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probreg.errors import counted
+from probreg.diagnostics.causes import records as found
+from probreg.errors import counted, listing
+from probreg.estimators.estimate import Estimate
 from probreg.estimators.groups.absorbed import Absorbed
 from probreg.estimators.groups.mixed import Mixed
 from probreg.inference.covariances.covariance import Covariance
@@ -14,6 +16,7 @@ from probreg.inference.relations import Relation
 from probreg.inference.tables import coefficients
 from probreg.report.advice import Advised
 from probreg.report.analysis import Answers
+from probreg.report.causes import is_slight
 from probreg.report.notes import covariance_notes, estimate_notes, shift_notes
 from probreg.report.numbers import significant
 from probreg.report.page import Beside, Caution, Element, Heading
@@ -25,9 +28,9 @@ RECOMMENDED = "The recommended model"
 CHECKS = "What the checks found"
 NOT_THE_NUMBERS = "Do not rely on these numbers yet."
 NOT_THE_INTERVALS = "Do not quote these intervals yet."
-WRONG_MEAN = {  # the kinds of finding that put the estimates themselves in doubt
+MOVED = 2.0  # standard errors, by which an estimate leaves its own interval
+WRONG_MEAN = {
     "response": "some values look like codes for missing data",
-    "outlier": "a few rows lie far from the rest, and may distort the estimates",
     "scale": "the data follow a log scale better than this model's",
     "curve": "the data follow a curve that this model lacks",
     "interaction": "one variable's effect depends on another, and this model lacks that",
@@ -56,12 +59,27 @@ def recommendation(advised: Sequence[Advised]) -> Advised | None:
 def is_due(finding: Advised, advised: Sequence[Advised]) -> bool:
     """Weights wait for a sound mean: under a wrong one, they change what is estimated."""
     is_weighting = bool((finding.fix or {}).get("variance"))
-    return not (is_weighting and any(own.kind in WRONG_MEAN for own in advised))
+    return not (is_weighting and any(map(_wrong_mean, advised)))
+
+
+def _wrong_mean(finding: Advised) -> str | None:
+    """Say what puts the estimates themselves in doubt, if this finding does."""
+    match finding.cause:
+        case found.Outliers(rows=[row]):
+            return f"row {listing([row])} lies far from the rest, and may distort the estimates"
+        case found.Outliers(rows=rows):
+            return f"rows {listing(rows)} lie far from the rest, and may distort the estimates"
+        case found.Omitted(variable=name, shift=shift) if shift >= MOVED:
+            return f"the estimates change much once {name} is allowed for"
+    return WRONG_MEAN.get(finding.kind)
 
 
 def measure_of(answers: Answers) -> Measure:
     column = answers.fit.estimate.recipe.responses[0].bare
-    return Measure(answers.wording, bool(column and answers.variables[column].is_binary))
+    is_bool = answers.wording.recipe.kinds.get(column or "") == "bool"
+    return Measure(
+        answers.wording, bool(column and (is_bool or answers.variables[column].is_binary))
+    )
 
 
 def opening(answers: Answers, has_recommended: bool) -> Iterator[Element]:
@@ -84,7 +102,7 @@ def answer_elements(answers: Answers) -> Iterator[Element]:
         if isinstance(relation, Relation):
             words = list(told(relation, measure))
             if relation.table["estimate"].notna().any():
-                words.append(_held_equal(name, wording))
+                words.append(_held_equal(name, answers.fit.estimate, wording))
             yield Beside(words, picture(relation, measure, with_new_rows))
         elif answers.variables[name].is_constant:
             yield f"The data say nothing of {wording.name(name)}, which is the same in every row."
@@ -102,9 +120,18 @@ def answer_elements(answers: Answers) -> Iterator[Element]:
         )
 
 
-def _held_equal(name: str, wording: Wording) -> str:
+def _held_equal(name: str, estimate: Estimate, wording: Wording) -> str:
     recipe = wording.recipe
-    others = [own for own in recipe.design.uses if own != name]
+    design = recipe.design
+    kept = set(estimate.coordinates.kept.tolist())
+    fitted = {  # and not left out, as a repeat of others
+        column
+        for term, columns in design.term_columns.items()
+        if kept.intersection(columns)
+        for factor in term
+        for column in design.factors[factor].expression.columns
+    }
+    others = [own for own in design.uses if own != name and own in fitted]
     others += [own.name for own in recipe.groupings if recipe.absorbs and own.name not in others]
     if not others:
         return ""
@@ -157,19 +184,26 @@ def _doubt(finding: Advised, covariance: Covariance) -> Doubt | None:
     if finding.kind == "response" and not finding.fix:  # shares and counts still have a mean
         text = "A linear model suits this kind of response only roughly."
         return Doubt(finding, "Take these numbers as approximate.", text, is_mild=True)
-    if finding.kind == "leverage":
-        text = "Without those, the answer could be different."
-        return Doubt(finding, "These numbers rest on very few rows.", text, is_mild=True)
-    if cause := WRONG_MEAN.get(finding.kind):
+    if cause := _wrong_mean(finding):
         return Doubt(finding, NOT_THE_NUMBERS, f"The checks show that {cause}.")
+    match finding.cause:
+        case found.LoneRow(row=row):
+            text = f"Without row {listing([row])}, the answer could be different."
+            return Doubt(finding, "These numbers rest on one row.", text, is_mild=True)
+        case found.Omitted(variable=name, confounded=None):
+            text = f"The rows differ by {name}, though that moves no slope outside its interval."
+            return Doubt(finding, "The model may lack a variable.", text, is_mild=True)
     if finding.kind == "dependence" and own_past(covariance.estimate.recipe):
         text = "The rows are not independent, which biases a model of the response's own past."
         return Doubt(finding, NOT_THE_NUMBERS, text)
-    if finding.is_slight:
+    condition = ", if the rows are in time order or in groups" * finding.is_order_guessed
+    if is_slight(finding.cause):
         text = "The rows are not independent, though that changes the slopes' intervals little."
-        return Doubt(finding, "Do not rely on the bands in the plots.", text, is_mild=True)
+        lead = f"Do not rely on the bands in the plots{condition}."
+        return Doubt(finding, lead, text, is_mild=True)
     if cause := WRONG_INTERVALS.get(finding.kind):
-        return Doubt(finding, NOT_THE_INTERVALS, f"They may be too narrow, as {cause}.")
+        lead = f"{NOT_THE_INTERVALS.removesuffix('.')}{condition}."
+        return Doubt(finding, lead, f"They may be too narrow, as {cause}.")
     if finding.kind == "variance" and covariance.kind == "classical":
         text = "They may be too narrow or too wide, as the rows do not scatter as they assume."
         return Doubt(finding, NOT_THE_INTERVALS, text)

@@ -25,7 +25,7 @@ class Measure:
     """How a difference in the response is told."""
 
     wording: Wording
-    is_share: bool  # whether the response is 0 or 1
+    is_share: bool  # whether the response is 0 or 1, or true or false
 
     @property
     def scale(self) -> Scale | None:
@@ -38,7 +38,11 @@ class Measure:
     @property
     def subject(self) -> str:
         if self.is_share:
-            return f"the share of rows in which {self.wording.response} is 1"
+            recipe = self.wording.recipe
+            is_bool = recipe.kinds.get(recipe.responses[0].bare or "") == "bool"
+            return (
+                f"the share of rows in which {self.wording.response} is {'true' if is_bool else 1}"
+            )
         if not (self.scale and self.is_percent):
             return self.wording.response
         name = self.wording.name(self.scale.name)

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from probreg.diagnostics.causes.records import Omitted
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.errors import counted
+from probreg.report.advice import Advised
 from probreg.report.analysis import Analysis, Answers, Sampled
 from probreg.report.code import call
 from probreg.report.description import description
@@ -109,7 +111,7 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
             "inconclusive": "The checks found nothing to mend, but so few rows can hide much.",
         }.get(analysis.findings.verdict.status, "The checks found nothing to mend.")
     for finding in answers.advised:
-        yield Heading(TOPICS[finding.kind])
+        yield Heading(_topic(finding))
         yield finding.message
         if not is_due(finding, answers.advised):
             yield "Weights should wait until the other findings are mended."
@@ -127,6 +129,10 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
         )
         if analysis.weighting:
             yield Fold("Before and after weighting", [_weighting(*analysis.weighting, words)])
+
+
+def _topic(finding: Advised) -> str:
+    return "A missing variable" if isinstance(finding.cause, Omitted) else TOPICS[finding.kind]
 
 
 def _weighting(before: PlotRows, after: PlotRows, words: Words) -> list[Panel]:
@@ -156,7 +162,7 @@ def _recommended(first: Answers, answers: Answers) -> Iterator[Element]:
 def _standing(first: Answers, answers: Answers) -> Iterator[str]:
     finding = recommendation(first.advised)
     assert finding is not None
-    yield f"This is the model with one finding put right: {TOPICS[finding.kind].lower()}."
+    yield f"This is the model with one finding put right: {_topic(finding).lower()}."
     if (doubt := gravest_doubt(answers)) and not doubt.is_mild:
         yield "It is a step forward, but not the last."
         return
@@ -167,6 +173,13 @@ def _standing(first: Answers, answers: Answers) -> Iterator[str]:
             "It sets some rows aside. Quote it if those are errors or do not belong; if they are "
             "sound, report both models."
         )
+    elif isinstance(finding.cause, Omitted):
+        yield (
+            f"It adds {finding.cause.variable}. Quote it unless that is a consequence of "
+            f"{first.wording.plain_response}, or of a variable whose whole effect you want."
+        )
+    elif finding.is_order_guessed:
+        yield "Quote its numbers in place of those at the top only if the rows are in time order."
     elif gravest_doubt(first):
         yield "Quote its numbers in place of those at the top."
     else:

@@ -50,7 +50,7 @@ class Wording:
         """Put a variable's units to a number."""
         units = self.units(name)
         if is_difference and units in ("%", "percent", "per cent"):
-            units = "percentage points"
+            units = "percentage point" if number == "1" else "percentage points"
         if units in ("$", "£", "€", "¥"):
             return f"-{units}{number[1:]}" if number.startswith("-") else units + number
         if number == "1":

@@ -13,6 +13,7 @@ from scipy import stats
 import probreg
 from probreg import ProbregError, ProbregWarning
 from probreg.design.rows import Rows
+from probreg.diagnostics.causes.records import Cause, Outliers
 from probreg.report import rendering
 from probreg.report.advice import Advised
 from probreg.results.state import FitState
@@ -70,9 +71,12 @@ def answer(report):
 def advise(monkeypatch):
     """Give the first model some findings, and any other none."""
 
+    causes = {"outlier": Outliers(rows=[3], distance=9, widening=2, shift=1)}
+
     def plant(fit, *findings):
         advised = [
-            Advised(kind, None, f"Seen: {kind}.", fix, f"mend_{kind}()") for kind, fix in findings
+            Advised(kind, None, f"Seen: {kind}.", fix, f"mend_{kind}()", causes.get(kind, Cause()))
+            for kind, fix in findings
         ]
         monkeypatch.setattr(
             FitState, "advised", lambda state, _: advised * (state.estimate is fit._state.estimate)

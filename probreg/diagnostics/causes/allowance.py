@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from probreg.diagnostics.causes.echoes import is_sorted
 from probreg.diagnostics.causes.records import ErrorGap
 from probreg.diagnostics.causes.sample import Sample, codes_of
 from probreg.diagnostics.causes.trial import Trial
@@ -21,6 +22,7 @@ FEWEST_STRETCHES = 10
 MOST_PERSISTENT = 0.97
 ONE_SIDED = 1.645  # standard errors, for a test at 5%
 MOST_COMPARED = 12  # slopes
+CORRELATIONS = 1 - np.geomspace(1, 0.002, 80)  # at which an AR(1) likelihood is tried
 
 
 class Inflation(NamedTuple):
@@ -93,7 +95,9 @@ class Allowance:
         """Allow for the groups and the order of the rows too."""
         declared = cls.declared(trial.sample, covariance)
         groups = [own.codes for own in trial.sweep.members if own.levels >= FEWEST_CLUSTERS]
-        return cls((*declared.partitions, *groups), Neighbours.of(trial.sample))
+        is_sort = not declared.neighbours and is_sorted(trial.y, trial.fitted)
+        neighbours = None if is_sort else Neighbours.of(trial.sample)
+        return cls((*declared.partitions, *groups), neighbours)
 
     def __bool__(self) -> bool:
         return bool(self.partitions or self.neighbours)
@@ -126,6 +130,26 @@ class Allowance:
         if correlation * np.sqrt(pairs) < ONE_SIDED:
             return 0.0
         return min(correlation + 2 * (1 + 3 * correlation) / pairs, MOST_PERSISTENT)
+
+    def serial_gain(self, trial: Trial) -> float:
+        """Give what AR(1) errors add to the log-likelihood, with the mean fitted again.
+
+        Residuals understate persistence, the more so the more a smooth term has taken of it.
+        """
+        if not (self.neighbours and self.persistence(trial.unit)) or trial.is_exact:
+            return 0.0
+        columns = np.vstack([trial.basis, trial.residuals / np.sqrt(trial.rss)])
+        earlier, later = columns[:, self.neighbours.earlier], columns[:, self.neighbours.later]
+        firsts = np.delete(columns[:, : trial.n], self.neighbours.later, axis=1)
+        cross = earlier @ later.T
+        squares = earlier @ earlier.T - firsts @ firsts.T
+
+        def gain(rho: float) -> float:  # Prais and Winsten's transform, on orthonormal columns
+            gram = np.eye(len(columns)) - rho * (cross + cross.T) + rho**2 * squares
+            rss = 1 / np.linalg.solve(gram, np.eye(len(columns))[-1])[-1]
+            return firsts.shape[1] * np.log(1 - rho**2) - (trial.n - trial.sweep.rank) * np.log(rss)
+
+        return float(max(map(gain, CORRELATIONS)) / 2)
 
     def gap(self, trial: Trial) -> ErrorGap | None:
         """Find the slope whose standard error is furthest short."""

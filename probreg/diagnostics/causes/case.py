@@ -30,6 +30,10 @@ class Case:
     def allowance(self) -> Allowance:
         return Allowance.of(self.trial, self.covariance)
 
+    def merit(self, trial: Trial) -> float:
+        """Give a trial's, with AR(1) errors where they pay for themselves."""
+        return trial.merit + max(self.allowance.serial_gain(trial) - trial.price, 0)
+
     def mended(self, trial: Trial, **changes: object) -> Self:
         return replace(self, trial=trial, changes=self.changes | changes)
 

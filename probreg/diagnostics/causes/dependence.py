@@ -9,8 +9,9 @@ import scipy
 
 from probreg.diagnostics.causes.allowance import FEWEST_CLUSTERS, Allowance, Neighbours
 from probreg.diagnostics.causes.case import Case
+from probreg.diagnostics.causes.echoes import is_cut_from, is_sorted
 from probreg.diagnostics.causes.sample import Sample, codes_of
-from probreg.diagnostics.causes.trial import Trial
+from probreg.diagnostics.causes.trial import Trial, standardised
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import f_p_value
 
@@ -21,6 +22,7 @@ NOTICEABLE = 0.05  # the level at which other checks allow for a grouping
 FEWEST_PAIRS = 8
 PROBES = 8
 MOSTLY = 0.9
+YEARS = 1500, 2200  # between which a running number is no row number or rank
 
 
 class Components(NamedTuple):
@@ -123,7 +125,9 @@ def grouping(case: Case, trial: Trial, level: float, clusters: list[Array]) -> G
         if not (parts := _by_level(trial, codes, cells)):
             continue
         p_value = parts.p_value() * len(columns)
-        if p_value >= level:
+        if p_value >= level or is_cut_from(trial.y, codes):
+            continue
+        if name not in declared and _is_measurement(trial, name, codes):
             continue
         size = np.bincount(codes)[codes].mean()
         correlation = _intraclass(trial, codes)
@@ -131,6 +135,17 @@ def grouping(case: Case, trial: Trial, level: float, clusters: list[Array]) -> G
         if correlation >= LEAST_INTRACLASS and design_effect >= LEAST_DESIGN_EFFECT:
             found.append(Grouping(name, codes, correlation, p_value, parts.gain))
     return max(found, key=lambda own: own.gain, default=None)
+
+
+def _is_measurement(trial: Trial, name: str, codes: Array) -> bool:
+    """Tell whole numbers that are amounts, and no labels: the residuals follow their size."""
+    column = trial.sample.chunk.columns[name]
+    sizes = np.bincount(codes)
+    if column.kind not in ("int", "float") or len(sizes) < FEWEST_CLUSTERS or sizes.min() > 1:
+        return False
+    sums = np.bincount(codes, standardised(trial.e))
+    trend = standardised(trial.e) @ standardised(column.numbers())
+    return bool(trend**2 / trial.n > sums @ (sums / sizes) / 2)
 
 
 def _by_level(trial: Trial, codes: Array, cells: Array) -> Components | None:
@@ -190,7 +205,7 @@ def _orders(case: Case) -> Iterator[Neighbours]:
     """Yield the declared order; or the rows' own, and that of any column that could be a time."""
     trial = case.trial
     sample = trial.sample
-    if not (given := case.allowance.neighbours):
+    if not (given := Neighbours.of(sample)):
         return
     if sample.recipe.timing:
         yield given
@@ -198,6 +213,7 @@ def _orders(case: Case) -> Iterator[Neighbours]:
     if sample.estimate.is_scale_known:  # studies have no order
         return
     numeric = tuple(own.name for own in trial.predictors.values() if own.is_numeric)
+    is_time = bool(case.allowance.neighbours)
     for name, values in whole_columns(sample, (*numeric, *sample.outside)):
         kind = sample.chunk.columns[name].kind
         if kind not in ("int", "float", "date") or len(np.unique(values)) < trial.n:
@@ -206,11 +222,14 @@ def _orders(case: Case) -> Iterator[Neighbours]:
         steps = np.diff(values[order])
         if kind != "date" and np.mean(steps == steps.min()) < MOSTLY:
             continue
-        if not (np.diff(order) == 1).all():
+        is_calendar = kind == "date" or YEARS[0] <= values.min() <= values.max() <= YEARS[1]
+        if (np.diff(order) == 1).all():
+            is_time |= is_calendar
+            given = given._replace(by=name) if not given.by or kind == "date" else given
+        elif is_calendar or not is_sorted(trial.y[order], trial.fitted[order]):
             yield Neighbours(order[:-1], order[1:], name)
-        elif not given.by or kind == "date":
-            given = given._replace(by=name)
-    yield given
+    if is_time:
+        yield given
 
 
 def _lagged_response(trial: Trial, neighbours: Neighbours) -> str | None:
@@ -275,8 +294,8 @@ def is_over_time(trial: Trial, serial: Persistence, grouped: Grouping) -> bool:
     if serial.gain <= grouped.gain:
         return False
     borders = neighbours.where(~neighbours.share_a_level(grouped.codes))
-    if grouped.levels < FEWEST_CLUSTERS:
-        return True
+    if grouped.levels < FEWEST_CLUSTERS:  # too few borders to tell, so a time must speak for it
+        return bool(neighbours.by or trial.sample.recipe.timing)
     return not len(borders.earlier) or borders.correlation(trial.clipped) > serial.correlation / 2
 
 

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from probreg.diagnostics.causes.allowance import FEWEST_CLUSTERS, Allowance
 from probreg.diagnostics.causes.case import Case
 from probreg.diagnostics.causes.dependence import (
@@ -17,8 +19,8 @@ from probreg.diagnostics.causes.dependence import (
     persistence,
 )
 from probreg.diagnostics.causes.heterogeneity import slopes
-from probreg.diagnostics.causes.records import Cause, Fix, Grouped, Serial, Slopes
-from probreg.diagnostics.causes.trial import dummies
+from probreg.diagnostics.causes.records import Cause, Fix, Grouped, Move, Omitted, Serial, Slopes
+from probreg.diagnostics.causes.trial import COLLINEAR, Trial, dummies
 from probreg.formula.editing import with_term
 from probreg.formula.words import quoted
 
@@ -48,7 +50,8 @@ def dependent(case: Case) -> Dependent | None:
         grouped, serial = (
             (None, serial) if is_over_time(trial, serial, grouped) else (grouped, None)
         )
-    other = grouped or serial
+    # Slopes that differ make neighbours alike, and an order with no time to it is only a guess.
+    other = grouped or (serial if serial and (serial.neighbours.by or serial.lagged) else None)
     if (varying := slopes(case)) and not (other and other.gain > varying.gain):
         return Dependent(varying.cause, case, case.allowance)
     if grouped:
@@ -68,6 +71,8 @@ def _both(grouped: Dependent, serial: Dependent, is_grouped_worse: bool) -> Depe
 
 
 def _grouped(case: Case, found: Grouping) -> Dependent:
+    if found.levels < FEWEST_CLUSTERS:  # too few to cluster by, or to have a variance
+        return _omitted(case, found)
     trial = case.trial
     recipe = trial.sample.recipe
     name = quoted(found.name)
@@ -75,11 +80,7 @@ def _grouped(case: Case, found: Grouping) -> Dependent:
     gap = None if recipe.is_mixed else Allowance((found.codes,), None).gap(trial)
     declared = case.spec.cluster
     declared = declared[0] if isinstance(declared, list) else declared
-    if found.levels < FEWEST_CLUSTERS:  # too few to cluster by, or to have a variance
-        formula = with_term(case.formula, f"C({name})")
-        case = case.mended(trial.adding(dummies(found.codes)), formula=formula)
-        fix, allowance = case.changes, case.allowance
-    elif recipe.is_mixed:
+    if recipe.is_mixed:
         fix = case.fix(formula=with_term(case.formula, f"(1 | {name})"))
         if not all(is_nested(found.codes, own) for own in clusters_of(case)):
             # Robust errors need clusters that hold every grouping.
@@ -99,16 +100,66 @@ def _grouped(case: Case, found: Grouping) -> Dependent:
     return Dependent(cause, case, allowance)
 
 
+def _omitted(case: Case, found: Grouping) -> Dependent:
+    trial = case.trial
+    formula = with_term(case.formula, f"C({quoted(found.name)})")
+    mended = case.mended(trial.adding(dummies(found.codes)), formula=formula)
+    before, after = _slopes(trial), _slopes(mended.trial)
+    shifts = {
+        name: abs(after[name].estimate - own.estimate) / own.std_error
+        for name, own in before.items()
+        if name in after
+    }
+    move = None
+    if shifts and "formula" not in case.changes:
+        worst = max(shifts, key=lambda name: shifts[name])
+        move = Move(worst, before[worst].estimate, after[worst].estimate)
+    cause = Omitted(
+        variable=found.name,
+        levels=found.levels,
+        correlation=found.correlation,
+        p_value=found.p_value,
+        share=1 - mended.trial.rss / trial.rss,
+        shift=max(shifts.values(), default=0.0),
+        move=move,
+        confounded=next((name for name in before if name not in after), None),
+        fix=mended.changes,
+    )
+    return Dependent(cause, mended, mended.allowance)
+
+
+class _Slope(NamedTuple):
+    estimate: float
+    std_error: float
+
+
+def _slopes(trial: Trial) -> dict[str, _Slope]:
+    """Give those that the trial can estimate: their directions are free of every other column."""
+    columns = trial.sweep.left(trial.x)
+    lengths = trial.sweep.lengths(trial.x)
+    y = trial.sweep.left(trial.y[None])[0]
+    found = {}
+    for name, direction in trial.directions.items():
+        along = columns @ direction
+        own = trial.names.index(name)
+        if np.abs(np.delete(along / lengths, own)).max(initial=0) < COLLINEAR:
+            error = np.sqrt(trial.variance) / abs(along[own])
+            found[name] = _Slope(float(y @ direction / along[own]), float(error))
+    return found
+
+
 def _serial(case: Case, found: Persistence) -> Dependent:
     allowance = along(case, found)
     units = _units(case, found)
+    # Random effects have taken up part of the persistence, which their residuals do not show.
+    is_sized = not (found.lagged or case.trial.sample.recipe.is_mixed)
     cause = Serial(
         variable=found.neighbours.by,
         correlation=found.correlation,
         p_value=found.p_value,
         within=units,
         lagged=found.lagged,
-        gap=None if found.lagged else allowance.gap(case.trial),
+        gap=allowance.gap(case.trial) if is_sized else None,
         fix=_more_lags(case, found) if found.lagged else _serial_errors(case, found, units),
     )
     return Dependent(cause, case, allowance)

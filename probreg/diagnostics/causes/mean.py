@@ -50,9 +50,13 @@ def curve(case: Case, skipped: frozenset[str] = frozenset()) -> Rival | None:
     if not (found := _confirmed(case, terms, case.levels.curve)):
         return None
     [predictor] = found.term.of
-    # The form is chosen under the weights, so that the noisiest rows do not choose it.
-    forms = list(_forms(case, predictor))
-    form = max(forms, key=lambda own: replace(own.trial, sweep=found.weighted.sweep).merit)
+
+    def merit(form: _Form) -> float:
+        """Neither the noisiest rows nor errors that wander should choose the form."""
+        weighted = replace(form.trial, sweep=found.weighted.sweep, spent=found.weighted.spent)
+        return max(case.merit(weighted), case.merit(form.trial))
+
+    form = max(_forms(case, predictor), key=merit)
     mended = case.mended(form.trial, formula=form.formula)
     share, gain = _size(trial, form.trial, found.weighted)
     cause = Curve(
@@ -63,7 +67,7 @@ def curve(case: Case, skipped: frozenset[str] = frozenset()) -> Rival | None:
         p_value=found.p_value,
         fix=mended.changes,
     )
-    return Rival(cause, mended, form.trial.merit - trial.merit)
+    return Rival(cause, mended, case.merit(form.trial) - case.merit(trial))
 
 
 def interaction(case: Case) -> Rival | None:
@@ -86,7 +90,7 @@ def interaction(case: Case) -> Rival | None:
         p_value=found.p_value,
         fix=mended.changes,
     )
-    return Rival(cause, mended, larger.merit - trial.merit)
+    return Rival(cause, mended, case.merit(larger) - case.merit(trial))
 
 
 def allowed_curvature(trial: Trial, allowance: Allowance) -> Test:
@@ -184,12 +188,17 @@ def _swapped(case: Case, predictor: Predictor, text: str) -> str:
 
 
 def _products(trial: Trial) -> Iterator[Term]:
-    terms = trial.sample.recipe.design.terms
-    crossed = {frozenset(term) for term in terms}
+    design = trial.sample.recipe.design
+    terms = design.terms
+    crossed = {
+        frozenset(column for name in term for column in design.factors[name].expression.columns)
+        for term in terms
+        if len(term) == 2
+    }
     main = [
         own
         for own in trial.predictors.values()
-        if (own.factor,) in terms or own.factor in trial.names
+        if (own.factor,) in terms or own.factor in (*trial.names, None)  # None, for a spline
         if own.is_numeric or own.values.max() <= MOST_COLUMNS
     ]
     main = _strongest(trial, main)[:MOST_CROSSED]
@@ -200,7 +209,7 @@ def _products(trial: Trial) -> Iterator[Term]:
     pairs = [
         (first, second)
         for first, second in combinations(main, 2)
-        if frozenset((first.factor, second.factor)) not in crossed
+        if frozenset((first.name, second.name)) not in crossed
         if 0
         < len(columns[first.name]) * len(columns[second.name])
         <= min(MOST_COLUMNS, trial.df / 2)
@@ -256,4 +265,16 @@ def _allowed_p_value(case: Case, term: Term, larger: Trial, is_reweighted: bool)
     if is_reweighted:  # in case the weights are wrong
         ratio = np.square(basis * larger.unit).sum() / addition.rank
         p_value = max(p_value, addition.p_value(ratio))
-    return p_value
+    return max(p_value, _serial_p_value(case, term))
+
+
+def _serial_p_value(case: Case, term: Term) -> float:
+    """Test by the likelihood ratio under AR(1) errors, if any persistence outlasts the term."""
+    smaller = case.trial
+    larger = smaller.adding(term.columns)
+    if not (after := case.allowance.serial_gain(larger)):
+        return 0.0
+    gain = (smaller.deviance - larger.deviance) / 2 + after - case.allowance.serial_gain(smaller)
+    addition = smaller.addition(term.columns)
+    explained = addition.rest * np.expm1(2 * max(gain, 0) / (larger.n - larger.sweep.rank))
+    return addition._replace(explained=explained).p_value()

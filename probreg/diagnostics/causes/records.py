@@ -151,6 +151,24 @@ class Grouped(Cause):
     gap: ErrorGap | None = None
 
 
+class Move(NamedTuple):
+    """A coefficient, before and after a fix."""
+
+    column: str
+    before: float
+    after: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Omitted(Grouped):
+    """The same with levels too few to cluster by, which makes it a factor that the mean lacks."""
+
+    share: float  # of the residual variance
+    shift: float  # the most that adding it moves a slope, in that slope's standard errors
+    move: Move | None  # of that slope, if the formula is still the user's own
+    confounded: str | None  # a slope that cannot be told from the levels' effects
+
+
 @dataclass(frozen=True, kw_only=True)
 class Serial(Cause):
     """Errors that follow those before them: along `variable`, or in the order of the rows."""

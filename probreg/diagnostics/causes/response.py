@@ -19,6 +19,7 @@ PILE = 0.1  # of the rows, at a limit
 ZEROS = 0.03  # of the rows, from which a count's floor is in reach
 DISPERSIONS = 0.7, 1.5  # a count's variance over its mean, where chance alone sets it
 POISSON_ROWS = 50  # from which that ratio tells
+NEAR_ZERO = 9  # the count that is three of its Poisson sds above 0
 
 
 def code(case: Case) -> Rival | None:
@@ -125,8 +126,13 @@ def bounded(case: Case) -> Bounded | None:
 
 
 def _is_count(case: Case, zeros: float) -> bool:
-    """Tell counts from rounded measurements: they meet their floor, or spread as counts do."""
+    """Tell counts from rounded measurements: they meet their floor, or near it spread as counts do.
+
+    Far from 0, a variance near the mean is an accident of the units.
+    """
     trial = case.trial
+    if np.quantile(trial.y, PILE) > NEAR_ZERO and zeros < ZEROS:
+        return False
     if zeros >= max(ZEROS, 2 / trial.n) and np.mean(standardised(trial.y) ** 3) > 0:
         return True
     low, high = DISPERSIONS

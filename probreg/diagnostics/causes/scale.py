@@ -27,12 +27,13 @@ def scale(case: Case, bend: Rival | None) -> Rival | None:
     logs = np.log(trial.y)
     # Times their geometric mean, the logs have a Jacobian of 1.
     logged = _with_logs(replace(trial, y=logs * np.exp(logs.mean())))
-    gain = logged.merit - trial.merit
+    gain = case.merit(logged) - case.merit(trial)
     if gain < LEAST_GAIN:
         return None
     rivals = [trial, _with_logs(trial), *([bend.mended.trial] if bend else [])]
-    rival = max(reweighted(own).merit for own in dict.fromkeys(rivals))
-    lead = logged.merit - trial.price - rival
+    over_weights = logged.merit - max(reweighted(own).merit for own in set(rivals))
+    over_time = case.merit(logged) - max(map(case.merit, set(rivals)))
+    lead = min(over_weights, over_time) - trial.price
     if lead < 0:
         return None
     # Over a narrow range the log is all but straight, and what it gains there is only the skew's.
@@ -50,7 +51,7 @@ def scale(case: Case, bend: Rival | None) -> Rival | None:
         )
     mended = case.mended(replace(logged, y=logs), formula=formula)
     spread = spread_of(case, NOTICEABLE)
-    if not _is_cured(case, mended, bend, spread):
+    if not _is_cured(case, mended, bend, spread, lead):
         return None
     cause = Scale(
         variable=response.name,
@@ -105,14 +106,17 @@ def spread_of(case: Case, level: float) -> float:
     return 0.0
 
 
-def _is_cured(case: Case, mended: Case, bend: Rival | None, spread: float) -> bool:
-    """Tell whether the log clears what was seen, and brings no flaw of its own."""
+def _is_cured(case: Case, mended: Case, bend: Rival | None, spread: float, lead: float) -> bool:
+    """Tell whether the log clears what was seen, or leaves less than its lead over its rival."""
     if mended.trial.is_exact:
         return True
     spread_left = spread_of(mended, case.levels.variance)
     bend_left = max((own.gain for own in (curve(mended), interaction(mended)) if own), default=0.0)
-    if bend:  # a χ² is twice a gain
-        return spread_left + 2 * bend_left < MOSTLY_GONE * (spread + 2 * bend.gain)
+    left = spread_left / 2 + bend_left  # a χ² is twice a gain
+    if (bend or spread) and lead > max(left, LEAST_GAIN):
+        return True
+    if bend:
+        return left < MOSTLY_GONE * (spread / 2 + bend.gain)
     if spread_left or bend_left:
         return False
     # If the errors were fixed amounts, the log sd of their logs would have a slope of -1.

@@ -15,6 +15,7 @@ from probreg.diagnostics.causes.records import (
     Fix,
     Grouped,
     MissingTerm,
+    Omitted,
     Outliers,
     Scale,
     Serial,
@@ -41,18 +42,26 @@ def causes(case: Case, verdict: Verdict) -> list[Cause]:
     if not _is_open(case):
         return found
     if limited := response.bounded(case):  # which bends the mean, and shapes the errors
-        shared = dependent(case)
-        return [*found, limited, *filter(None, [shared and shared.cause, shape.collinear(case)])]
+        found.append(limited)
+        if limited.form != "binary" and (far := rows.outliers(case)):
+            found.append(far.cause)
+            case = far.mended
+        shared = dependent(case) if _is_open(case) else None
+        return [*found, *filter(None, [shared and shared.cause, shape.collinear(case)])]
+    return found + _of_model(case, verdict, is_mended=bool(found))
 
+
+def _of_model(case: Case, verdict: Verdict, is_mended: bool) -> list[Cause]:
+    """Mend the mean, and then check the errors."""
     before = case
     repairs: list[Cause] = []
+    gain = 0.0
     while _is_open(case) and len(repairs) < MOST_REPAIRS and (best := _best_rival(case, repairs)):
         repairs.append(best.cause)
         case = best.mended
-    later = (
-        list(_of_errors(case, verdict, is_mended=bool(found or repairs))) if _is_open(case) else []
-    )
-    return found + _ordered(before, case, verdict, repairs, later, is_mended=bool(found))
+        gain += best.gain
+    later = list(_of_errors(case, verdict, is_mended or bool(repairs))) if _is_open(case) else []
+    return _ordered(before, case, verdict, repairs, gain, later, is_mended)
 
 
 def _is_open(case: Case) -> bool:
@@ -70,7 +79,7 @@ def _best_rival(case: Case, earlier: list[Cause]) -> Rival | None:
         logged = scale(case, bend)
     if far and logged and not rows.outliers(logged.mended):
         return logged  # which explains the outliers too
-    return max(filter(None, [bend, far, logged]), key=lambda own: own.gain, default=None)
+    return max(filter(None, [logged or bend, far]), key=lambda own: own.gain, default=None)
 
 
 def _of_errors(case: Case, verdict: Verdict, is_mended: bool) -> Iterator[Cause]:
@@ -130,10 +139,7 @@ def _variance(
             return None
         return Variance(variable=driver, fix=_variance_fix(case))
     for worst in tests[:1]:
-        factor = trial.sample.recipe.design.factors.get(
-            getattr(trial.predictors.get(worst.name), "factor", "")
-        )
-        profile = worst.profile(trial, (factor and factor.levels) or ())
+        profile = worst.profile(trial)
         p_value = worst.allowed_p_value(trial, allowance)
         if p_value < level and profile.ratio >= least:
             fix = _variance_fix(case)
@@ -156,6 +162,7 @@ def _ordered(
     after: Case,
     verdict: Verdict,
     repairs: list[Cause],
+    gain: float,  # of the repairs
     later: list[Cause],
     is_mended: bool,
 ) -> list[Cause]:
@@ -172,6 +179,8 @@ def _ordered(
         case [Grouped(variable=name), *rest]:  # on which every other test rests
             first = dependent(before)
             if first and isinstance(first.cause, Grouped) and first.cause.variable == name:
+                if isinstance(first.cause, Omitted):  # which may have been all that bent the mean
+                    return [first.cause, *_of_model(first.case, verdict, is_mended=True)]
                 return [first.cause, *repairs, *rest]
         case [Variance(), *rest]:
             gains = [own.gain if isinstance(own, MissingTerm) else inf for own in repairs]
@@ -182,4 +191,8 @@ def _ordered(
             # Biased coefficients bend the residuals.
             if (first := dependent(before)) and isinstance(first.cause, Serial):
                 return [first.cause]
+        case [Serial(variable=str(), lagged=None), *rest]:  # series that wander seem to bend
+            is_larger = after.allowance.serial_gain(after.trial) > gain
+            if is_larger and (first := dependent(before)) and isinstance(first.cause, Serial):
+                return [first.cause, *repairs, *rest]
     return repairs + later

@@ -1,10 +1,11 @@
 """Whether a trial's variance changes, by the verdict's test, and the weights that would mend it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from probreg.design.mask import WEIGHT
 from probreg.diagnostics.candidates import FEWEST_ROWS, FITTED, MOST_LEVELS, STRONG_FIT, WEIGHTS
@@ -56,7 +57,7 @@ class Spread(NamedTuple):
     def allowed_p_value(self, trial: Trial, allowance: Allowance) -> float:
         return max(map(self.p_value, self.inflations(trial, allowance)))
 
-    def profile(self, trial: Trial, labels: tuple[object, ...]) -> Profile:
+    def profile(self, trial: Trial) -> Profile:
         bins = self.values
         if self.is_numeric:
             count = 2 if trial.n < 30 else 3 if trial.n < 100 else 5
@@ -66,8 +67,8 @@ class Spread(NamedTuple):
         sizes = np.bincount(bins, trial.is_free)
         filled = np.flatnonzero(sizes)
         sds = np.sqrt(np.bincount(bins, np.square(trial.unit))[filled] / sizes[filled])
-        names = [labels[code] if code < len(labels) else "other" for code in filled]
-        return Profile(names, sds, self.is_numeric)
+        labels = range(len(sizes)) if self.is_numeric else _labels(trial, self.name)
+        return Profile([labels[code] for code in filled], sds, self.is_numeric)
 
 
 def spreads(trial: Trial) -> list[Spread]:
@@ -157,6 +158,16 @@ def _drivers(trial: Trial) -> Iterator[tuple[str, Array, bool]]:
     )
     if is_strong and len(trial.predictors) + len(trial.sweep.members) > 1:
         yield FITTED, trial.fitted, True
+
+
+def _labels(trial: Trial, name: str) -> Sequence[object]:
+    """Give the levels of a driver, by its codes."""
+    sample = trial.sample
+    if (own := trial.predictors.get(name)) and own.factor:
+        return sample.recipe.design.factors[own.factor].levels or ()
+    position = [own.name for own in sample.recipe.groupings].index(name)
+    present = pd.unique(sample.batch.members[position].codes)
+    return sample.recipe.groupings[position].levels.labels[present].tolist()
 
 
 def _parabola(values: Array) -> Array:
