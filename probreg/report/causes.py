@@ -250,8 +250,8 @@ def _omitted(cause: found.Omitted, response: str) -> list[str]:
     errors = f"{_multiple(cause.shift)} standard errors"
     moves = f"Adding it to the model moves the slopes by up to {errors}."
     if move := cause.move:
-        before, after = (significant(own, 3) for own in (move.before, move.after))
-        moves = f"Adding it moves the coefficient of {move.column} from {before} to {after}."
+        before, after = (significant(own, 2) for own in (move.before, move.after))
+        moves = f"Adding it moves the coefficient of {move.column} from about {before} to {after}."
     if cause.shift < NOTABLE_SHIFT:
         moves = "" if cause.confounded else "Adding it changes the estimates little."
     confounded = (

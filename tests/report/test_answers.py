@@ -70,7 +70,6 @@ def answer(report):
 @pytest.fixture
 def advise(monkeypatch):
     """Give the first model some findings, and any other none."""
-
     causes = {"outlier": Outliers(rows=[3], distance=9, widening=2, shift=1)}
 
     def plant(fit, *findings):

@@ -5,7 +5,7 @@ import numpy as np
 from probreg.numerics.arrays import Array
 
 MISPLACED = 0.03  # rows in another level's range, as a share of what chance would put there
-VALLEY = 1.5  # how much sparser the rows are between true groups than within them
+VALLEY = 1.75  # how much sparser the rows are between true groups than within them
 RESTARTS = 0.25  # the most steps that may go against a sort, as a share of all
 LEAP = 3.0  # the size of those steps, over that of the others
 FOLLOWS = 0.75  # the share of its steps in which the fit moves with a true series
@@ -50,4 +50,4 @@ def is_sorted(y: Array, fitted: Array) -> bool:
     if len(falls) and np.median(falls) < LEAP * np.median(rises):
         return False
     follows = np.diff(fitted) * np.diff(y) > 1e-12 * np.var(y)
-    return bool(follows.sum() < FOLLOWS * max(np.count_nonzero(steps), len(steps) / 2))
+    return bool(follows.sum() < FOLLOWS * max(len(rises) + len(falls), len(steps) / 2))

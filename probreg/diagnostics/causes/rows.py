@@ -23,15 +23,18 @@ DOMINANT = 0.5  # a leverage
 HIGH_LEVERAGE = 0.2  # the share of the rows that are counted as having it
 
 
-def outliers(case: Case) -> Rival | None:
-    """Find rows that are beyond normal errors, and beyond the tail and the variance of the rest."""
+def outliers(case: Case, is_heavy: bool = False) -> Rival | None:
+    """Find rows that are beyond normal errors, and beyond the tail and the variance of the rest.
+
+    That tail is taken for a power law if it looks like one, or is known to be heavy.
+    """
     trial = case.trial
     level = case.levels.outlier
-    if not (rows := _outlying(trial, level)):
+    if not (rows := _outlying(trial, level, is_heavy)):
         return None
     rest = trial.excusing(rows)
     if (weighted := reweighted(rest)) is not rest:
-        confirmed = _outlying(replace(trial, sweep=weighted.sweep), level)
+        confirmed = _outlying(replace(trial, sweep=weighted.sweep), level, is_heavy)
         if not (rows := [row for row in rows if row in confirmed]):
             return None
     return _rival(case, rows)
@@ -67,7 +70,7 @@ def _studentized(trial: Trial, row: int) -> float:
     return float(unit * np.sqrt((trial.df - 1) / max(trial.df - unit**2, 1e-12)))
 
 
-def _outlying(trial: Trial, level: float) -> list[int]:
+def _outlying(trial: Trial, level: float, is_heavy: bool) -> list[int]:
     """Take out the worst row again and again, as one outlier can hide another (Rosner 1983)."""
     e = trial.residuals.copy()
     room = trial.room.copy()
@@ -99,7 +102,8 @@ def _outlying(trial: Trial, level: float) -> list[int]:
             rest = e[: trial.n][is_free] / np.sqrt(room[is_free]) / sd
             every = np.r_[np.full(count, min(distances) / sd), np.abs(rest)]
             is_top = min(distances) / sd > np.abs(rest).max(initial=0)
-            if is_top and gap_p_value(every, count, has_heavy_tails(rest)) < APART * part:
+            is_power_law = is_heavy or has_heavy_tails(rest)
+            if is_top and gap_p_value(every, count, is_power_law) < APART * part:
                 found = count
         if not e @ e > 1e-20 * trial.rss:
             break

@@ -43,7 +43,7 @@ def causes(case: Case, verdict: Verdict) -> list[Cause]:
         return found
     if limited := response.bounded(case):  # which bends the mean, and shapes the errors
         found.append(limited)
-        if limited.form != "binary" and (far := rows.outliers(case)):
+        if limited.form != "binary" and (far := rows.outliers(case, is_heavy=True)):
             found.append(far.cause)
             case = far.mended
         shared = dependent(case) if _is_open(case) else None

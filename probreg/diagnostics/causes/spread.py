@@ -68,7 +68,7 @@ class Spread(NamedTuple):
         filled = np.flatnonzero(sizes)
         sds = np.sqrt(np.bincount(bins, np.square(trial.unit))[filled] / sizes[filled])
         labels = range(len(sizes)) if self.is_numeric else _labels(trial, self.name)
-        return Profile([labels[code] for code in filled], sds, self.is_numeric)
+        return Profile([labels[code] for code in filled.tolist()], sds, self.is_numeric)
 
 
 def spreads(trial: Trial) -> list[Spread]:
