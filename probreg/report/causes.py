@@ -8,7 +8,7 @@ from probreg.diagnostics.causes import records as found
 from probreg.diagnostics.causes.records import Cause, ErrorGap
 from probreg.diagnostics.verdict import Verdict
 from probreg.errors import listing
-from probreg.report.numbers import p_text, significant
+from probreg.report.numbers import digits_for, p_text, significant
 from probreg.report.records import Fitted
 from probreg.report.verdict import course, verdict_sentence
 
@@ -250,7 +250,8 @@ def _omitted(cause: found.Omitted, response: str) -> list[str]:
     errors = f"{_multiple(cause.shift)} standard errors"
     moves = f"Adding it to the model moves the slopes by up to {errors}."
     if move := cause.move:
-        before, after = (significant(own, 2) for own in (move.before, move.after))
+        digits = digits_for(move.before, abs(move.after - move.before), least=2)
+        before, after = (significant(own, digits) for own in (move.before, move.after))
         moves = f"Adding it moves the coefficient of {move.column} from about {before} to {after}."
     if cause.shift < NOTABLE_SHIFT:
         moves = "" if cause.confounded else "Adding it changes the estimates little."
