@@ -58,7 +58,7 @@ def read(
     header, start : int, optional
         The line of the column names and the first line of data, counted from 1.
     names : list of str, optional
-        ColumnContent names for a file that has none. With `header`, they replace the file's own.
+        Column names for a file that has none. With `header`, they replace the file's own.
     na : str or list of str, optional
         More markers of a missing value. In text columns they replace the usual ones.
     skip_footer : int
