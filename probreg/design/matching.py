@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ _WHOLE = re.compile(r"[-+]?\d{1,40}(\.0*)?")
 _DECIMAL = re.compile(r"[-+]?\d*\.?\d+(e[-+]\d+)?")
 _DURATION = re.compile(r"-?\d+ days( .+)?")
 SINGLE_WHOLE = 2**24  # from here, single precision has no fractions
+REMEMBERED_LABELS = 1 << 18
 
 
 class Spellings:
@@ -29,12 +31,14 @@ class Spellings:
         for level in levels:
             self._levels[_meaning(level)].append(level)
         self._spelling_matters = any(len(own) > 1 for own in self._levels.values())
+        # The same new labels come again in every block of rows.
+        self.level_of = lru_cache(REMEMBERED_LABELS, typed=True)(self._level_of)
 
     def like(self, label: object) -> list[Level]:
         """Give the levels that a label may stand for."""
         return self._levels.get(_meaning(label), [])
 
-    def level_of(self, label: Level) -> Level:
+    def _level_of(self, label: Level) -> Level:
         """Give the level that a label is in another type, or else the label itself.
 
         Text that is only spelt like a level may or may not be that level, so it is refused.
@@ -67,6 +71,8 @@ class Spellings:
 def _meaning(label: object) -> object:
     if isinstance(label, str):
         label = _read(label.strip())
+    if isinstance(label, str):
+        return folded(label)
     if isinstance(label, Decimal):
         label = _read(str(label))
     if isinstance(label, pd.Period):
