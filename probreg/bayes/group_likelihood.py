@@ -21,6 +21,7 @@ from probreg.numerics.groups.shrinkage import Root, Shrinkage
 
 OVERHEAD_COLUMNS = 10  # what the work on each level's own block is worth
 SPARSE_COST = 5_000  # of an effect in a sparse Schur complement
+DRAWING_COST = 25  # of an effect, for its own draws, shared among the evaluations
 
 
 class Evaluated(NamedTuple):
@@ -37,6 +38,29 @@ class Effects(NamedTuple):
 
     means: list[Array]
     system: Shrinkage
+
+
+class PooledLevels(NamedTuple):
+    """A lone term's sums by level. Levels of equal weight count only through their Gram matrix."""
+
+    sums: Array  # columns × levels, where a root of that matrix stands for a set of levels
+    weights: Array  # for each of those
+    counts: Array  # how many levels each stands for
+
+    @classmethod
+    def of(cls, sums: Array, weights: Array) -> "PooledLevels":
+        columns = len(sums)
+        _, sets, sizes = np.unique(weights, return_inverse=True, return_counts=True)
+        is_alone = sizes[sets] <= columns
+        parts = [cls(sums[:, is_alone], weights[is_alone], np.ones(is_alone.sum()))]
+        order = np.argsort(sets, kind="stable")
+        ends = np.cumsum(sizes)
+        for own in np.flatnonzero(sizes > columns):
+            levels = order[ends[own] - sizes[own] : ends[own]]
+            root = np.linalg.qr(sums[:, levels].T, mode="r").T
+            counts = np.full(columns, len(levels) / columns)
+            parts.append(cls(root, weights[levels[:columns]], counts))
+        return cls(*map(np.hstack, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,14 +114,19 @@ class GroupLikelihood:
         system = Shrinkage(self.own.products, _as_roots(roots))
         return Effects([own[0] for own in system.solve(sums)], system)
 
+    @cached_property
+    def _pooled(self) -> PooledLevels:
+        return PooledLevels.of(self.own.anchor.sums[0][:, 0], self.own.products.own[0][0, 0])
+
     def _at_one(self, root: float) -> Evaluated:
-        """Do the same for a lone term, whose blocks are numbers, in a quarter of the time."""
+        """Do the same for a lone term, whose blocks are numbers."""
         anchor = self.own.anchor
-        weights = self.own.products.own[0][0, 0]
+        anchored = anchor.covariances[0].item()
+        sums, weights, counts = self._pooled
         inflation = 1 + root * root * weights
-        scores = anchor.sums[0][:, 0] / inflation
-        gram = anchor.scores[0][:, 0] @ scores.T
-        gram *= anchor.covariances[0].item() - root * root
+        scores = sums / inflation
+        gram = (sums / (1 + anchored * weights)) @ scores.T
+        gram *= anchored - root * root
         gram.flat[:: len(gram) + 1] += 1
         relative, failed = lapack.dpotrf(gram)
         if failed:
@@ -105,9 +134,9 @@ class GroupLikelihood:
 
         def gradients(errors: Array) -> list[Array]:
             pulls = lapack.dtrtrs(relative, errors)[0].T @ scores
-            return [np.array([[root * (np.vdot(pulls, pulls) - (weights / inflation).sum())]])]
+            return [np.array([[root * (np.vdot(pulls, pulls) - counts @ (weights / inflation))]])]
 
-        return Evaluated(relative @ anchor.r, np.log(inflation).sum(), gradients)
+        return Evaluated(relative @ anchor.r, float(counts @ np.log(inflation)), gradients)
 
 
 def step_cost(estimate: Estimate) -> float:
@@ -116,6 +145,9 @@ def step_cost(estimate: Estimate) -> float:
     system = estimate.groups.system
     effects = sum(own.size for own in estimate.groups.effects)
     columns = estimate.rank + 1 + OVERHEAD_COLUMNS
+    if [len(own) for own in system.products.own] == [1]:
+        pooled = min(effects, len(np.unique(system.products.own[0])) * (estimate.rank + 1))
+        return pooled * columns**2 + effects * DRAWING_COST
     rest = system.products.rest_width
     is_dense = isinstance(system, Shrinkage) and system.products.fill.is_dense
     return effects * columns**2 + (effects * rest**2 if is_dense else rest * SPARSE_COST)

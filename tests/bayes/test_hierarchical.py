@@ -11,6 +11,7 @@ from probreg import ProbregError
 from probreg.bayes import group_draws, nuts
 from probreg.bayes.choice import choose_settings
 from probreg.bayes.collapsed import Collapsed
+from probreg.bayes.group_likelihood import GroupLikelihood
 from probreg.priors import (
     LKJ,
     Exponential,
@@ -203,6 +204,33 @@ def test_the_density_is_that_of_the_rows(data, scale):
     points = density.start + np.random.default_rng(0).normal(0, 0.4, (4, 7))
     gaps = [density.given(free).log_density - expected(free) for free in points]
     assert np.ptp(gaps) < 1e-5
+
+
+@pytest.mark.parametrize("sd", [0.5, 1e4])
+def test_levels_of_one_size_are_pooled_exactly(sd):
+    random = np.random.default_rng(7)
+    g = np.repeat(np.arange(42), [2] * 20 + [5] * 17 + [1, 1, 3, 7, 9])
+    x = random.normal(size=len(g))
+    y = random.normal(x + sd * random.normal(size=42)[g])
+    fit = probreg.fit("y ~ x + (1 | g)", {"y": y, "x": x, "g": g})
+    likelihood = GroupLikelihood.of(fit._state.estimate)
+    assert len(likelihood._pooled.weights) == 3 + 3 + 5
+
+    root = np.array([[1.7 * sd]])
+    covariance = np.eye(len(g)) + root**2 * np.equal.outer(g, g)
+    columns = np.c_[np.ones(len(g)), x, y]
+    gram = columns.T @ np.linalg.solve(covariance, columns)
+    found = likelihood.at([root])
+    assert_allclose(found.log_det, np.linalg.slogdet(covariance)[1], rtol=1e-7)
+    assert_allclose(found.r[-1, -1] ** 2, 1 / np.linalg.inv(gram)[-1, -1], rtol=1e-5)
+
+    density = collapsed(fit, {})
+    free = density.start + 0.3
+    steps = 1e-5 * np.eye(len(free))
+    rises = [
+        density.given(free + h).log_density - density.given(free - h).log_density for h in steps
+    ]
+    assert_allclose(density.with_gradient(free)[1], np.array(rises) / 2e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize("case", ["slopes", "three", "shrunk"])
