@@ -49,7 +49,8 @@ def calls(shape, folder):
         return probreg.fit(response + formula[1:] + more, data, **options)
 
     def command(*words):
-        subprocess.run([sys.executable, "-m", "probreg", *words], check=True, capture_output=True)
+        installed = [sys.executable, "-P", "-m", "probreg"]
+        subprocess.run([*installed, *words], check=True, capture_output=True)
 
     def loo():  # which keeps its answer
         return fit().bayes(sampler="exact", seed=0).loo()
@@ -115,7 +116,7 @@ def calls(shape, folder):
         ),
         "`report`, no posterior": lambda: fit().report(folder / "report.html", bayes=False),
         "`probreg fit`": lambda: command("fit", formula, csv),
-        "`probreg means`": lambda: command("means", formula, parquet, "f0"),
+        "`probreg means`": lambda: command("means", formula, parquet, "--of", "f0"),
         "`probreg predict`": lambda: command(
             "predict", model, csv, "--interval", "mean", "-o", folder / "p.csv"
         ),

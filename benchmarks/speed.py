@@ -152,7 +152,8 @@ def files():
 
 def importing():
     def load(module):
-        return subprocess.run([sys.executable, "-c", f"import {module}"], check=True).returncode
+        command = [sys.executable, "-P", "-c", f"import {module}"]  # as installed, and so compiled
+        return subprocess.run(command, check=True).returncode
 
     def sides(*_):
         return partial(load, "probreg"), partial(load, "statsmodels.formula.api")
