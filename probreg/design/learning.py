@@ -133,4 +133,5 @@ def count_levels(masked: MaskedSource, expressions: list[Expression]) -> dict[st
         columns = {e.name: e.evaluate(chunk, mask.scope).labelled() for e in expressions}
         return {name: LevelCounts.of(c, mask.counts(chunk)) for name, c in columns.items()}
 
-    return masked.total(count) if expressions else {}
+    key = ("levels", *((e.name, e.columns) for e in expressions))
+    return masked.remembered(key, lambda: masked.total(count)) if expressions else {}

@@ -94,8 +94,7 @@ def grouped(rows: Rows, names: list[str]) -> dict[str, Variable]:
     """Describe columns by their distinct values, in the design's order where it has one."""
     described = {}
     columns = list(map(Expression.of_column, names))
-    counted = rows.masked.remembered(("levels", *names), lambda: count_levels(rows.masked, columns))
-    for name, found in counted.items():
+    for name, found in count_levels(rows.masked, columns).items():
         own = (
             f.levels
             for f in rows.recipe.design.uses.get(name, ())

@@ -6,7 +6,6 @@ from probreg.design.extending import with_column
 from probreg.design.rows import Rows
 from probreg.diagnostics.candidates import Candidate
 from probreg.diagnostics.curvature import curvature
-from probreg.diagnostics.influence import outlier_test
 from probreg.diagnostics.residual_tests import residual_tests
 from probreg.diagnostics.serial import SERIAL_CHECKS
 from probreg.diagnostics.variance_tests import breusch_pagan_and_white, goldfeld_quandt
@@ -33,7 +32,6 @@ def run_checks(
     tests["goldfeld_quandt"] = _halves(estimate, rows, candidates, verdict, order_by)
     tests["reset"] = bends.reset
     tests["curvature"] = bends.robust
-    tests["outliers"] = outlier_test(estimate, rows)
     return {name: tests[name] for name in CHECKS}
 
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
 from probreg.numerics.arrays import Array
@@ -62,13 +61,12 @@ def influence(estimate: Estimate, rows: Rows) -> pd.DataFrame:
     return table
 
 
-def outlier_test(estimate: Estimate, rows: Rows) -> Test:
+def largest_studentized(residuals: Residuals) -> float:
+    studentized = Influence.of(residuals).studentized
+    return float(np.nan_to_num(np.abs(studentized), posinf=1e150).max())
+
+
+def outlier_test(estimate: Estimate, largest: float) -> Test:
     df = np.inf if estimate.is_scale_known else estimate.df_resid - 1
-
-    def largest_of(batch: Batch) -> list[float]:
-        studentized = Influence.of(estimate.residuals(batch)).studentized
-        return [float(np.nan_to_num(np.abs(studentized), posinf=1e150).max())]
-
-    largest = max(rows.total(largest_of))
     p_value = min(estimate.nobs * float(t_p_value(largest, df)), 1.0)
     return Test("the largest studentized residual, Bonferroni", largest, df, p_value)

@@ -43,6 +43,7 @@ class FitState(Fitted):
 
     facts: RowFacts | SavedFacts
     origin: Origin | None = None  # which saving and pickling lose
+    constant: LeastSquares | None = None  # the estimate before the variance model, if there is one
 
     @classmethod
     def fitted(cls, origin: Origin, rows: Rows) -> "FitState":
@@ -70,7 +71,8 @@ class FitState(Fitted):
                 failed = form  # it was chosen on a sample; robust errors now have to do
         facts = RowFacts(estimate, rows)
         covariance = _covariance(spec, estimate, facts)
-        return cls(spec, estimate, covariance, variance, failed, facts, origin)
+        before = constant if variance else None
+        return cls(spec, estimate, covariance, variance, failed, facts, origin, before)
 
     @watched("Fitting")
     def refit(self, **changes: Any) -> "FitState":
@@ -106,11 +108,10 @@ class FitState(Fitted):
         """The coefficient that estimated weights move by more than chance allows, if any."""
         if isinstance(self.facts, SavedFacts):
             return self.facts.shift
-        if not self.variance or self.estimate.recipe.is_mixed:
+        if not self.constant or self.estimate.recipe.is_mixed:
             return None
-        constant = estimate_of(self.rows.under(log_variance=None), self.spec.reml)
         covariance = self.covariance if self.covariance.allows_dependence else self.facts.robust
-        return shift_by_weighting(constant, covariance, self.rows)
+        return shift_by_weighting(self.constant, covariance, self.rows)
 
     @cached_property
     def smearing(self) -> Smearing | None:

@@ -205,6 +205,18 @@ def test_sources_equal_memory_where_leverages_are_not_held(cluster, source_of, m
     same(answers(probreg.fit(FORMULA, source_of(data), **options), data), expected)
 
 
+def test_a_multiple_of_a_coefficient_has_its_df_without_a_pass(data, monkeypatch):
+    monkeypatch.setattr(heteroskedastic, "HELD_ROWS", 0)
+    fit = probreg.fit(FORMULA, data, cov_type="robust")
+    asked = {"multiple": "-3 * z", "near": "z + 1e-4 * x", "apart": "z + x"}
+    df = fit.estimate(asked)["df"]
+    assert_allclose(df["multiple"], df["near"], rtol=1e-3)
+    assert df["multiple"] != df["near"]
+    assert abs(df["apart"] / df["multiple"] - 1) > 1e-3
+    monkeypatch.setattr(heteroskedastic._UnheldRows, "noise", None)
+    assert fit.estimate("-3 * z")["df"].item() == fit.table()["df"]["z"]
+
+
 @pytest.mark.parametrize("cluster", [None, "firm"])
 def test_one_wild_row_does_not_sink_the_bound_on_df(data, cluster, monkeypatch):
     wild = data.assign(x=data.x.where(data.index > 0, 9999))

@@ -12,6 +12,7 @@ from scipy import stats
 
 import probreg
 from probreg import ProbregError, ProbregWarning
+from probreg.design.masked import MaskedSource
 from probreg.design.rows import Rows
 from probreg.diagnostics.causes.records import Cause, Outliers
 from probreg.report import rendering
@@ -399,6 +400,24 @@ def test_each_variable_in_focus_costs_no_pass(data, report, monkeypatch):
         report(fit, focus=focus)
         counts.append(len(passes))
     assert counts[1] == counts[0] < 20
+
+
+def test_a_report_with_a_weighted_model_takes_at_most_40_passes(report, monkeypatch):
+    random = np.random.default_rng(0)
+    x, z, noise = random.normal(size=(3, 120_000))
+    data = {"y": x + z + np.exp(x / 2) * noise, "x": x, "z": z, "g": list("abc") * 40_000}
+    fit = probreg.fit("y ~ x + z + g", data)
+    sizes = []
+    total = MaskedSource.total
+
+    def counted(source, *arguments):
+        result = total(source, *arguments)
+        sizes.append(source.row_counts.used)
+        return result
+
+    monkeypatch.setattr(MaskedSource, "total", counted)
+    assert "After weighting" in report(fit)
+    assert 20 < sizes.count(len(x)) <= 40
 
 
 def test_findings_use_the_readers_words(data, report):

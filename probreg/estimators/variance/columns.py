@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from probreg.design.recipe import LogVariance
+from probreg.design.recipe import Batch, LogVariance
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, listing
 from probreg.numerics.arrays import EPSILON, Array, column_squares, root, weighted
@@ -13,10 +13,16 @@ from probreg.spelling import as_given, option
 
 def whitening(rows: Rows, log_variance: LogVariance) -> Array:
     """Give the matrix that makes the columns of z orthonormal."""
-    r = rows.total(
-        lambda batch: Triangle.of(weighted(log_variance.columns(batch), root(batch.counts)).T),
-        width=len(log_variance.gamma),
-    ).square
+
+    def summarise(batch: Batch) -> Triangle:
+        return Triangle.of(weighted(log_variance.columns(batch), root(batch.counts)).T)
+
+    def factor() -> Array:
+        return rows.total(summarise, width=len(log_variance.gamma)).square
+
+    design = log_variance.design  # without one, z moves with the fitted values
+    key = ("variance columns", design, *log_variance.shift)
+    r = rows.masked.remembered(key, factor) if design else factor()
     if not np.isfinite(r).all():
         raise ProbregError(
             f"{option('variance', 'mean')} fails as a fitted value is 0. Use a formula, such as "

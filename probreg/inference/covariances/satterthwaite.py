@@ -29,6 +29,7 @@ FAIRLY_AMPLE_DF = 120  # and from here within 1%
 PULLED_CELLS = 2**18  # contrasts × directions, that are worked on at once
 MOST_QUARTIC_COLUMNS = 24
 SEEN = 1e-10  # the least share of a contrast, outside the saturated directions, that counts
+PARALLEL = 1 - 1e-14  # a cosine
 
 
 class Unheld(Protocol):
@@ -101,7 +102,19 @@ class Satterthwaite(Degrees):
         if not directions.size:
             return np.empty(0)
         directions, are_seen = self._unit_directions(directions)
-        return self._df(self._noise([directions.T[..., None]])[0], are_seen)
+        noise = self._known_noise(directions)
+        if len(new := np.flatnonzero(np.isnan(noise))):
+            [noise[new]] = self._noise([directions.T[new, :, None]])
+        return self._df(noise, are_seen)
+
+    def _known_noise(self, directions: Array) -> Array:
+        """Give that of the coefficient which each unit direction is, and NaN for the others."""
+        if self.coefficient_noise is None or self.saturated is not None:
+            return np.full(directions.shape[1], np.nan)
+        coefficients = unit_columns(self.estimate.coordinates.loadings.T)
+        cosines = np.abs(coefficients.T @ directions)
+        nearest = cosines.argmax(axis=0)
+        return np.where(cosines.max(axis=0) > PARALLEL, self.coefficient_noise[nearest], np.nan)
 
     def _of_many(self, directions: Array) -> Array:
         """Do the same for each of perhaps millions, by the cheapest way that is close enough."""
