@@ -145,12 +145,14 @@ def step_cost(estimate: Estimate) -> float:
     system = estimate.groups.system
     effects = sum(own.size for own in estimate.groups.effects)
     columns = estimate.rank + 1 + OVERHEAD_COLUMNS
+    factorising = columns**3 / 3
     if [len(own) for own in system.products.own] == [1]:
         pooled = min(effects, len(np.unique(system.products.own[0])) * (estimate.rank + 1))
-        return pooled * columns**2 + effects * DRAWING_COST
+        return factorising + pooled * columns**2 + effects * DRAWING_COST
     rest = system.products.rest_width
     is_dense = isinstance(system, Shrinkage) and system.products.fill.is_dense
-    return effects * columns**2 + (effects * rest**2 if is_dense else rest * SPARSE_COST)
+    crossing = effects * rest**2 if is_dense else rest * SPARSE_COST
+    return factorising + effects * columns**2 + crossing
 
 
 def _as_roots(matrices: Sequence[Array]) -> list[Root]:

@@ -25,7 +25,7 @@ from probreg.report.plots.posterior import fit_name
 
 NO_POSTERIOR = "The fit is perfect, so there is no posterior."
 TOO_MANY_EFFECTS = (
-    "With so many random effects, sampling takes minutes or more, so it is left to fit.bayes()."
+    "With so many effects, sampling takes minutes or more, so it is left to fit.bayes()."
 )
 FEW_GROUPS = 30  # with fewer, the doubt about their sd shows in the intervals
 
