@@ -63,7 +63,8 @@ def choose_levels(expression: Expression, kind: str, found: LevelCounts) -> tupl
     if len(found.counts) > MOST_COLUMNS:
         raise expression.span.error(
             f"{expression.name} has more than {MOST_COLUMNS:,} levels, the limit on the design's "
-            f"columns. Absorb it, as in 'y ~ x | {expression.bare or 'g'}', or group its levels."
+            f"columns. Absorb it, as in 'y ~ x | {expression.bare or 'g'}', or group its levels. "
+            "If it is an id, leave it out."
         )
     if kind == "bool":
         return (False, True)
@@ -99,7 +100,8 @@ def _check_text(name: str, counts: dict[Level, float]) -> None:
             f"{name!r} is text that looks like numbers: {listing(numbers or measured, 3)}{found}. "
             f"Correct those values, or convert it with pd.to_numeric. {meant}"
         )
-    if len(levels) >= FEWEST_IDS and len(levels) > ID_SHARE * rows:
+    # Past the limit, counting has stopped, so these are not all the rows.
+    if FEWEST_IDS <= len(levels) <= MOST_COLUMNS and len(levels) > ID_SHARE * rows:
         raise ProbregError(
             f"{name!r} looks like an id: it has {len(levels):,} levels in {counted(rows, 'row')}, "
             f"such as {listing(levels[:3])}. Leave it out of the formula. {meant}"

@@ -92,6 +92,12 @@ def test_a_date_is_one_column_in_days(line):
         fit.predict({"day": [3.0]})
 
 
+def test_text_with_too_many_levels_is_not_called_an_id():
+    firms = [f"firm {i % 30_000}" for i in range(90_000)]
+    with pytest.raises(ProbregError, match=r"more than 10,000 levels.*y ~ x \| firm"):
+        probreg.fit("y ~ firm", {"y": np.arange(90_000.0), "firm": firms})
+
+
 @pytest.mark.parametrize(
     ("values", "shown"),
     [
