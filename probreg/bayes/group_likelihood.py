@@ -17,6 +17,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.estimators.groups.likelihood import Likelihood
 from probreg.estimators.groups.mixed import Mixed
 from probreg.numerics.arrays import Array
+from probreg.numerics.factor import Triangle
 from probreg.numerics.groups.shrinkage import Root, Shrinkage
 
 OVERHEAD_COLUMNS = 10  # what the work on each level's own block is worth
@@ -57,7 +58,7 @@ class PooledLevels(NamedTuple):
         ends = np.cumsum(sizes)
         for own in np.flatnonzero(sizes > columns):
             levels = order[ends[own] - sizes[own] : ends[own]]
-            root = np.linalg.qr(sums[:, levels].T, mode="r").T
+            root = Triangle.of(sums[:, levels].T).r.T
             counts = np.full(columns, len(levels) / columns)
             parts.append(cls(root, weights[levels[:columns]], counts))
         return cls(*map(np.hstack, zip(*parts, strict=True)))
