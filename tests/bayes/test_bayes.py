@@ -319,6 +319,7 @@ def test_a_script_with_no_main_guard_runs_once_and_quietly(root, tmp_path, monke
 
 
 @pytest.mark.parametrize("prior", [StudentT(10, 0, 0.01), StudentT(3, 0, 0.05), Laplace(0, 0.01)])
+@pytest.mark.slow
 def test_a_heavy_tailed_prior_in_conflict_with_the_data_equals_quadrature(prior):
     x, noise = np.random.default_rng(0).normal(size=(2, 50))
     fit = probreg.fit("y ~ x", {"x": x, "y": 1 + 2 * x + noise})
@@ -335,6 +336,7 @@ def test_a_heavy_tailed_prior_in_conflict_with_the_data_equals_quadrature(prior)
     assert abs(row["estimate"] - mean) < 0.1 * sd
 
 
+@pytest.mark.slow
 def test_two_modes_are_not_called_converged():
     x, noise = np.random.default_rng(0).normal(size=(2, 50))
     with pytest.warns(ProbregWarning, match="second mode"):

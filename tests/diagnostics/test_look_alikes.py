@@ -13,6 +13,8 @@ from scipy import linalg, stats
 import probreg
 from probreg.diagnostics.causes.allowance import CORRELATIONS, Allowance
 
+pytestmark = pytest.mark.slow
+
 
 def world(rows=200, seed=0):
     random = np.random.default_rng(seed)

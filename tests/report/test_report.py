@@ -64,6 +64,7 @@ def test_unusual_models(sample, tmp_path, formula, rows, options):
     assert not re.search(r"\bnan\b", re.sub('src="[^"]*"', "", page), re.IGNORECASE)
 
 
+@pytest.mark.slow
 def test_five_hundred_terms_stay_readable(tmp_path):
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(1500, 501))).add_prefix("x")
     page = report(probreg.fit("x0 ~ .", data), tmp_path)
@@ -73,6 +74,7 @@ def test_five_hundred_terms_stay_readable(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+@pytest.mark.slow
 def test_in_a_browser(sample, tmp_path):
     from playwright.sync_api import sync_playwright
 
