@@ -56,7 +56,11 @@ class Satterthwaite(Degrees):
     coefficient_noise: Array | None = None  # if the pass for the covariance found it too
 
     def of(self, contrasts: Contrasts) -> Array:
-        return self._of_directions(contrasts.dense())
+        directions = contrasts.dense()
+        df = self._known_df(directions)
+        is_new = np.isnan(df)
+        df[is_new] = self._of_directions(directions[:, is_new])
+        return df
 
     def of_coefficients(self, estimate: Estimate) -> Array | float:
         if self.coefficient_noise is None or self.saturated is not None:
@@ -102,19 +106,16 @@ class Satterthwaite(Degrees):
         if not directions.size:
             return np.empty(0)
         directions, are_seen = self._unit_directions(directions)
-        noise = self._known_noise(directions)
-        if len(new := np.flatnonzero(np.isnan(noise))):
-            [noise[new]] = self._noise([directions.T[new, :, None]])
-        return self._df(noise, are_seen)
+        return self._df(self._noise([directions.T[..., None]])[0], are_seen)
 
-    def _known_noise(self, directions: Array) -> Array:
-        """Give that of the coefficient which each unit direction is, and NaN for the others."""
+    def _known_df(self, directions: Array) -> Array:
+        """Give a multiple of a coefficient that coefficient's df, and other directions NaN."""
         if self.coefficient_noise is None or self.saturated is not None:
             return np.full(directions.shape[1], np.nan)
         coefficients = unit_columns(self.estimate.coordinates.loadings.T)
-        cosines = np.abs(coefficients.T @ directions)
-        nearest = cosines.argmax(axis=0)
-        return np.where(cosines.max(axis=0) > PARALLEL, self.coefficient_noise[nearest], np.nan)
+        cosines = np.abs(coefficients.T @ unit_columns(directions))
+        noise = self.coefficient_noise[cosines.argmax(axis=0)]
+        return np.where(cosines.max(axis=0) > PARALLEL, self._df(noise, noise > 0), np.nan)
 
     def _of_many(self, directions: Array) -> Array:
         """Do the same for each of perhaps millions, by the cheapest way that is close enough."""
