@@ -10,6 +10,7 @@ from probreg.design.preparing import prepare
 from probreg.errors import ProbregError, check_whole, is_number, warn
 from probreg.estimators.least_squares import least_squares
 from probreg.estimators.point import for_point_estimate
+from probreg.inference.smearing import smear_point
 from probreg.report.notes import aliasing_notes
 from probreg.spec import Context, Data, PenaltySpec, RowValues, Spec, path_of
 
@@ -85,7 +86,8 @@ def elastic_net(
     estimate = fit_penalised(rows, penalty_spec)
     for note in edge_notes(estimate):
         warn(note)
-    return PenalisedFit(estimate, rows.source.paths, spec.without_data(), penalty_spec)
+    smearing = smear_point(estimate, rows)
+    return PenalisedFit(estimate, rows.source.paths, smearing, spec.without_data(), penalty_spec)
 
 
 def ridge(
@@ -214,4 +216,4 @@ def gradient_descent(
     descent = descend(exact, rows, rate, batch_size, epochs, seed)
     if epochs is None and not descent.converged:
         warn(shortfall(descent))
-    return DescentFit(descent, rows.source.paths)
+    return DescentFit(descent, rows.source.paths, smear_point(descent, rows))

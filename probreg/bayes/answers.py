@@ -1,18 +1,19 @@
 """Questions, answered from a posterior's draws."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from probreg.bayes.posterior import PosteriorRecord, summarised
+from probreg.bayes.posterior import PosteriorRecord, summarised, with_reasons
 from probreg.design.functions import Function
 from probreg.errors import ProbregError
 from probreg.estimators.group_effects import Variance
 from probreg.inference import questions
+from probreg.inference.aliasing import NOT_IDENTIFIED, Identification, identification
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.delta import NEEDS_ALIASED
+from probreg.inference.delta import NEEDS_ALIASED, NEXT_TO_ZERO, gradient_at
 from probreg.inference.questions import Question
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import t_critical
@@ -44,7 +45,7 @@ def answer(
     question = question.as_modelled()
     contrasts = question.contrasts
     values = draws_of(question, posterior)
-    table = _table(values, question.index, alpha, contrasts.reasons)
+    table = with_reasons(_table(values, question.index, alpha), contrasts.reasons, ())
     pooled = np.concatenate(values)
     for family in question.families(np.isfinite(contrasts.estimates)):
         own = pooled[:, family]
@@ -57,38 +58,54 @@ def answer(
 def evaluate(
     functions: Mapping[str, Function], posterior: PosteriorRecord, alpha: float
 ) -> pd.DataFrame:
-    shape = posterior.draws.parameters.sigma.shape
-    values = np.full((*shape, len(functions)), np.nan)
-    reasons = {}
-    for row, function in enumerate(functions.values()):
-        if isinstance(own := _values(function, posterior), str):
-            reasons[row] = own
-        else:
-            values[..., row] = own.reshape(shape)
-    return _table(
-        values, pd.Index(list(functions), name="quantity", tupleize_cols=False), alpha, reasons
-    )
+    values = np.dstack([_values(function, posterior) for function in functions.values()])
+    lacks_estimate, lacks_error = _identification(functions.values(), posterior)
+    undefined = np.mean(~np.isfinite(values), axis=(0, 1))
+    reasons = {row: _undefined(undefined[row]) for row in np.flatnonzero(undefined).tolist()}
+    reasons |= dict.fromkeys(np.flatnonzero(lacks_estimate).tolist(), NEEDS_ALIASED)
+    values[..., list(reasons)] = np.nan
+    table = _table(values, pd.Index(list(functions), name="quantity", tupleize_cols=False), alpha)
+    return with_reasons(table, reasons, np.flatnonzero(lacks_error).tolist())
 
 
 def probability(margins: Sequence[Function], posterior: PosteriorRecord) -> float:
     """Give the share of the draws in which all the margins are positive."""
-    holds = []
-    for margin in margins:
-        if isinstance(own := _values(margin, posterior), str):
-            raise ProbregError(f"This statement has no probability, as {own}. Restate it.")
-        holds.append(own > 0)
-    return float(np.all(holds, axis=0).mean())
+    values = np.dstack([_values(margin, posterior) for margin in margins])
+    lacks_estimate, lacks_error = _identification(margins, posterior)
+    if lacks_estimate.any():
+        reason = NEEDS_ALIASED
+    elif lacks_error.any():
+        reason = NOT_IDENTIFIED
+    elif undefined := np.mean(~np.isfinite(values).all(axis=-1)):
+        reason = _undefined(undefined)
+    else:
+        return float((values > 0).all(axis=-1).mean())
+    raise ProbregError(f"This statement has no probability, as {reason}. Restate it.")
 
 
-def _values(function: Function, posterior: PosteriorRecord) -> Array | str:
-    """Give a function's value in each draw, or why it has none."""
+def _values(function: Function, posterior: PosteriorRecord) -> Array:
+    """Give a function's value in each draw, as chains × draws."""
+    shape = posterior.draws.parameters.sigma.shape
+    return function.values(_arguments(function, posterior)).reshape(shape)
+
+
+def _arguments(function: Function, posterior: PosteriorRecord) -> dict[str, Array]:
     draws = posterior.named_draws
-    if not draws.keys() >= set(function.names):
-        return NEEDS_ALIASED
-    values = function.values({name: draws[name].ravel() for name in function.names})
-    if np.isfinite(values).all():
-        return values
-    return f"it is undefined in {np.mean(~np.isfinite(values)):.1%} of the draws"
+    aliased = np.full(posterior.draws.parameters.sigma.shape, NEXT_TO_ZERO)
+    return {name: draws.get(name, aliased).ravel() for name in function.names}
+
+
+def _identification(functions: Iterable[Function], posterior: PosteriorRecord) -> Identification:
+    """Judge functions by their slopes at the first draw. Any point would show the same."""
+    gradients = []
+    for function in functions:
+        point = {name: draws[:1] for name, draws in _arguments(function, posterior).items()}
+        gradients.append(gradient_at(point, function, posterior.estimate))
+    return identification(posterior.estimate, np.nan_to_num(gradients))
+
+
+def _undefined(share: float) -> str:
+    return f"it is undefined in {share:.1%} of the draws"
 
 
 def _with_robust_levels(question: Question, covariance: Covariance) -> Question:
@@ -102,14 +119,10 @@ def _with_robust_levels(question: Question, covariance: Covariance) -> Question:
     return replace(slopes, unshared=Variance(variance, np.inf))
 
 
-def _table(
-    values: Array, index: pd.Index, alpha: float, reasons: Mapping[int, str]
-) -> pd.DataFrame:
+def _table(values: Array, index: pd.Index, alpha: float) -> pd.DataFrame:
     from probreg.bayes.containers import mixing_of  # which imports ArviZ
 
-    table = summarised(values, mixing_of(values), index, alpha)
-    table.attrs["reasons"] = {index[row]: reasons[row] for row in sorted(reasons)}
-    return table
+    return summarised(values, mixing_of(values), index, alpha)
 
 
 def _joint_tail(draws: Array, alpha: float) -> float:

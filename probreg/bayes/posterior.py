@@ -1,5 +1,6 @@
 """A posterior's draws with the model that they are of, and their summaries."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +15,8 @@ from probreg.bayes.group_priors import correlated_sets
 from probreg.bayes.group_variables import sds_and_correlations
 from probreg.bayes.settings import Settings
 from probreg.estimators.estimate import Estimate
+from probreg.inference.aliasing import NOT_IDENTIFIED
+from probreg.inference.contrasts import Contrasts
 from probreg.inference.group_tables import by_level, group_covariance, group_effects
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import check_alpha
@@ -111,7 +114,9 @@ class PosteriorRecord:
 
     def table(self, alpha: float = 0.05) -> pd.DataFrame:
         """Summarise each column, aliased or not, and then σ."""
-        return self._summaries(alpha).reindex([*self.estimate.names, self.sigma_name])
+        table = self._summaries(alpha).reindex([*self.estimate.names, self.sigma_name])
+        coefficients = Contrasts.of_coefficients(self.estimate, labelled=False)
+        return with_reasons(table, coefficients.reasons, coefficients.unidentified)
 
     def error_table(self, alpha: float = 0.05) -> pd.DataFrame:
         """Summarise γ, ν, and the groups' sds and correlations."""
@@ -176,3 +181,14 @@ def summarised(values: Array, mixing: Mixing, index: pd.Index, alpha: float) -> 
         "ess_bulk": mixing.ess_bulk,
     }
     return pd.DataFrame(columns, index)
+
+
+def with_reasons(
+    table: pd.DataFrame, reasons: Mapping[int, str], unidentified: Sequence[int]
+) -> pd.DataFrame:
+    """Leave only an estimate to the rows that are not identified, and say why any lack figures."""
+    spread = table.columns.get_indexer(["std_error", "lower", "upper"])
+    table.iloc[list(unidentified), spread] = np.nan
+    reasons = dict.fromkeys(unidentified, NOT_IDENTIFIED) | dict(reasons)
+    table.attrs["reasons"] = {table.index[row]: reasons[row] for row in sorted(reasons)}
+    return table

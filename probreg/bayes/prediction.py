@@ -65,16 +65,15 @@ def interval_predictor(
             values = batch.x.times(deviations) + fitted_by(known(batch.members), effects)
         else:
             values = estimate.within(batch.x, batch.members).times(deviations)
-        variances = undrawn = _undrawn_variances(estimate, draws, batch)
+        undrawn = _undrawn_variances(estimate, draws, batch)
+        spread = of_mean = values + np.sqrt(undrawn) * errors[:, None] if batch.members else values
         if batch.noise:
             sds = draws.row_sds(estimate, settings.centred_z(batch.noise.z))
             if is_observed:
-                variances = undrawn + sds**2 * batch.noise.variance
-        spread = values
-        if is_observed or batch.members:
-            spread = values + np.sqrt(variances) * errors[:, None]
+                spread = values + np.sqrt(undrawn + sds**2 * batch.noise.variance) * errors[:, None]
         if original is None:
-            return _summarised(mean, mean + spread, alpha)
+            found = _summarised(mean, mean + spread, alpha)
+            return _containing(found, mean + of_mean, alpha) if is_observed else found
         lifts = _lifts(estimate, original, batch, sds, errors)
         # The variances go in at their medians: with few groups, exp of one has no mean.
         sign = -1 if estimate.recipe.absorbs else 1
@@ -94,9 +93,20 @@ def _pooled(posterior: PosteriorRecord) -> Parameters:
 
 
 def _summarised(mean: Array, values: Array, alpha: float) -> Prediction:
+    return Prediction(mean, values.std(axis=0), *_limits(values, alpha))
+
+
+def _containing(observation: Prediction, means: Array, alpha: float) -> Prediction:
+    """Far from the data a row's error adds less than the Monte Carlo error of the limits."""
+    lower, upper = _limits(means, alpha)
+    return observation._replace(
+        lower=np.minimum(observation.lower, lower), upper=np.maximum(observation.upper, upper)
+    )
+
+
+def _limits(values: Array, alpha: float) -> Array:
     by_row = values.T.copy()  # quantiles are quicker along the last axis
-    lower, upper = np.quantile(by_row, [alpha / 2, 1 - alpha / 2], 1, overwrite_input=True)
-    return Prediction(mean, values.std(axis=0), lower, upper)
+    return np.quantile(by_row, [alpha / 2, 1 - alpha / 2], 1, overwrite_input=True)
 
 
 def _lifts(

@@ -7,7 +7,7 @@ Each principal axis is then widened to its own 95% interval, and the whole is st
 gives every coefficient its own.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy  # which loads a submodule on first use
@@ -59,7 +59,9 @@ def sandwich_of(covariance: Covariance) -> Sandwich:
     root = vectors * np.sqrt(values) * widening(axes_df)
     directions = (coordinates.loadings[coordinates.kept] @ root).T
     scales = np.sqrt(column_squares(directions))
-    wanted = covariance.standard_errors[coordinates.kept] * widening(own_df)
+    # The draws need a spread even for coefficients whose own intervals are not shown.
+    coefficients = replace(Contrasts.of_coefficients(covariance.estimate), unidentified=())
+    wanted = np.sqrt(covariance.variances(coefficients))[coordinates.kept] * widening(own_df)
     return Sandwich(root @ stretch(directions / scales, wanted / scales), df)
 
 

@@ -129,13 +129,9 @@ def predict(
     new = read(file, **reading)
     ids = new.spellings(id_columns) if id_columns else None
     if isinstance(result, PenalisedFit | DescentFit):
-        if scale != "model":
-            raise ProbregError("This kind of model predicts on its own scale alone. Drop --scale.")
-        if interval or weights:
-            raise ProbregError(
-                "This kind of model has no intervals. Drop --interval and --weights."
-            )
-        predicted = result.predict(new)
+        if interval:
+            raise ProbregError("This kind of model has no intervals. Drop --interval.")
+        predicted = result.predict(new, weights=weights, scale=cast(ScaleKind, scale))
     else:
         predicted = result.predict(
             new, cast(IntervalKind, interval), alpha, weights, scale=cast(ScaleKind, scale)

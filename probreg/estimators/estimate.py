@@ -155,6 +155,10 @@ class Estimate(Protocol):
             means[self.departs(self.within(x, members)).any(axis=0)] = np.nan
         return means
 
+    def groups_behind(self, column: int) -> list[str]:
+        """Name the absorbed groupings that help to explain an aliased column."""
+        return []
+
     def departs(self, x: Block, size: Array | float = 1.0) -> Array:
         """Tell, as aliased columns × shifted rows, which rows break that column's dependency.
 

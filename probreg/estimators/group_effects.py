@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import t_critical
 from probreg.numerics.groups.absorption import Absorption
 from probreg.numerics.groups.elimination import Elimination
 from probreg.numerics.groups.matrices import all_times
@@ -30,6 +31,9 @@ class Variance(NamedTuple):
     def with_linked(self, other: "Variance") -> "Variance":
         """Add one whose estimate may rise and fall with this one's."""
         return self._plus(other, self._noise + other._noise)
+
+    def margin(self, alpha: float) -> Array:
+        return t_critical(alpha, self.df) * np.sqrt(self.variance)
 
     @property
     def _noise(self) -> Array:

@@ -77,7 +77,7 @@ class LeastSquares(Estimate):
         if self.is_scale_known:
             return float(half_log_det - (n * np.log(2 * np.pi) + self.ssr) / 2)
         if not self.ssr:
-            return np.inf
+            return np.inf if self.df_resid else np.nan
         return float(half_log_det - n / 2 * (np.log(2 * np.pi * self.ssr / n) + 1))
 
     @property

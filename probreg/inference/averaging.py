@@ -186,7 +186,7 @@ def _settings(chosen: Sequence[Choices]) -> list[Setting]:
     return [{name: one for own in cell for name, one in own.items()} for cell in product(*picks)]
 
 
-def _weights(batch: Batch, is_weighted: bool) -> Array:
+def row_weights(batch: Batch, is_weighted: bool) -> Array:
     weights = weighted(np.ones(batch.size), batch.counts)
     return weighted(weights, batch.given_precision) if is_weighted else weights
 
@@ -207,7 +207,7 @@ def _over_rows(
     with_shares: bool,
 ) -> Averages:
     def summarise(batch: Batch) -> _RowSums:
-        weights = _weights(batch, is_weighted)[None]
+        weights = row_weights(batch, is_weighted)[None]
         if group:
             weights = weights * np.equal.outer(range(len(group.levels)), group.values(batch.chunk))
         batches = (set_to(batch, setting) for setting in settings)
@@ -229,7 +229,7 @@ def _means(rows: Rows, variables: dict[str, Variable], is_weighted: bool) -> dic
     names = [name for name in rows.recipe.design.uses if variables[name].moments]
 
     def summarise(batch: Batch) -> Array:
-        weights = _weights(batch, is_weighted)
+        weights = row_weights(batch, is_weighted)
         return np.array(
             [weights.sum(), *(variables[name].values(batch.chunk) @ weights for name in names)]
         )

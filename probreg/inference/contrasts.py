@@ -9,6 +9,7 @@ from scipy import linalg
 
 from probreg.design.design import Label
 from probreg.estimators.estimate import Estimate
+from probreg.inference.aliasing import unidentified_coefficients
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block, Dummies
 from probreg.numerics.coordinates import Whitener
@@ -31,6 +32,7 @@ class Contrasts:
     labels: Sequence[Label] = ()
     reasons: dict[int, str] = field(default_factory=dict)  # for estimates that are NaN
     whitener: Whitener | None = None  # that has yet to whiten the directions, if they are sparse
+    unidentified: Sequence[int] = ()  # those that have an estimate, but no error
 
     def __len__(self) -> int:
         return len(self.estimates)
@@ -46,6 +48,7 @@ class Contrasts:
             matrix=Block(np.empty((0, width)), diagonal),
             labels=estimate.recipe.design.labels if labelled else (),
             reasons=dict.fromkeys(coordinates.aliased.tolist(), ALIASED),
+            unidentified=unidentified_coefficients(estimate).tolist(),
         )
 
     @classmethod
@@ -79,6 +82,11 @@ class Contrasts:
         involved = np.zeros((width, 1))
         involved[columns] = 1
         return cls(gaps, Block(basis), Block(involved))
+
+    @property
+    def unknown(self) -> list[int]:
+        """Those that have no error under any covariance."""
+        return [*self.reasons, *self.unidentified]
 
     @cached_property
     def squares(self) -> Array:

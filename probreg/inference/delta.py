@@ -7,30 +7,44 @@ import pandas as pd
 
 from probreg.design.functions import Function
 from probreg.estimators.estimate import Estimate
+from probreg.inference.aliasing import identification
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.questions import Question
+from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
 
 NEEDS_ALIASED = "it needs a coefficient that is aliased"
+UNDEFINED = "it, or its slope, is undefined at the fitted coefficients"
+NEXT_TO_ZERO = 1e-30  # stands for an aliased coefficient, so that its square has a slope too
 
 
 def linearised(estimate: Estimate, functions: Mapping[str, Function]) -> Question:
     coordinates = estimate.coordinates
-    params = dict(zip(estimate.names, coordinates.blanked(estimate.params)[:, None], strict=True))
-    columns = {name: position for position, name in enumerate(estimate.names)}
-    estimates = np.full(len(functions), np.nan)
-    gradients = np.zeros((len(functions), coordinates.width))
-    reasons = {}
-    for row, function in enumerate(functions.values()):
-        [value] = function.values(params)
-        gradient = function.gradient(params)
-        if np.isnan([params[name] for name in function.names]).any():
-            reasons[row] = NEEDS_ALIASED
-        elif not np.isfinite([value, *gradient]).all():
-            reasons[row] = "it, or its slope, is undefined at the fitted coefficients"
-        else:
-            estimates[row] = value
-            gradients[row, [columns[name] for name in function.names]] = gradient
-    directions = Block((gradients @ coordinates.loadings).T)
-    contrasts = Contrasts(estimates, directions, Block(gradients.T), reasons=reasons)
+    params = estimate.params.copy()
+    params[coordinates.aliased] = NEXT_TO_ZERO
+    point = dict(zip(estimate.names, params[:, None], strict=True))
+    estimates = np.concatenate([function.values(point) for function in functions.values()])
+    gradients = np.array(
+        [gradient_at(point, function, estimate) for function in functions.values()]
+    )
+
+    is_undefined = ~np.isfinite(np.c_[estimates, gradients]).all(axis=1)
+    gradients[is_undefined] = 0
+    lacks_estimate, lacks_error = identification(estimate, gradients)
+    reasons = dict.fromkeys(np.flatnonzero(is_undefined).tolist(), UNDEFINED)
+    reasons |= dict.fromkeys(np.flatnonzero(lacks_estimate).tolist(), NEEDS_ALIASED)
+    estimates[list(reasons)] = np.nan
+    contrasts = Contrasts(
+        estimates,
+        Block((gradients @ coordinates.loadings).T),
+        Block(gradients.T),
+        reasons=reasons,
+        unidentified=np.flatnonzero(lacks_error).tolist(),
+    )
     return Question(contrasts, pd.Index(list(functions), name="quantity", tupleize_cols=False))
+
+
+def gradient_at(point: Mapping[str, Array], function: Function, estimate: Estimate) -> Array:
+    """Give a function's slope in each coefficient."""
+    slopes = dict(zip(function.names, function.gradient(point), strict=True))
+    return np.array([slopes.get(name, 0.0) for name in estimate.names])

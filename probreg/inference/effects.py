@@ -18,8 +18,10 @@ from probreg.design.variables import Variable
 from probreg.errors import ProbregError, listing, warn
 from probreg.estimators.estimate import Estimate
 from probreg.formula.derivatives import derivative
+from probreg.inference.aliasing import is_arbitrary
 from probreg.inference.averaging import Averaging, Sums, average, column_sums
 from probreg.inference.contrasts import Contrasts
+from probreg.inference.main_effects import ABSORBED_MAIN_EFFECT, absorbed_variables
 from probreg.inference.questions import NEEDS_UNKNOWN, Question, index_of
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
@@ -32,7 +34,7 @@ class _Effects:
 
     labels: list[Label]
     sums: Sums
-    columns: tuple[int, ...] = ()  # of the design, in which their variable has a part
+    variable: str = ""
 
 
 def average_effects(
@@ -63,7 +65,11 @@ def average_effects(
         )
         forms[steep] = 0
     reasons = dict.fromkeys(steep, "its slope is infinite in some rows")
-    reasons |= dict.fromkeys(_inestimable(estimate, effects, forms), NEEDS_UNKNOWN)
+    moved = np.repeat([one.variable for one in effects for _ in one.labels], len(cells.labels))
+    for name in dict.fromkeys(moved.tolist()):
+        positions = np.flatnonzero(moved == name)
+        why = why_inestimable(estimate, rows, variables, name, forms[positions])
+        reasons |= {int(positions[row]): reason for row, reason in why.items()}
     index = index_of(["effect"], [(label.name,) for label in targets], cells)
     return Question(
         Contrasts.of_differences(estimate, forms, labels, reasons), index, len(cells.labels)
@@ -88,17 +94,21 @@ def _chosen(
     return list(chosen.values())
 
 
-def _inestimable(estimate: Estimate, effects: list[_Effects], forms: Array) -> list[int]:
+def why_inestimable(
+    estimate: Estimate, rows: Rows, variables: dict[str, Variable], name: str, differences: Array
+) -> dict[int, str]:
+    """Judge differences between rows of the design, which a change in one variable makes."""
+    if name in absorbed_variables(rows, variables):
+        return dict.fromkeys(range(len(differences)), ABSORBED_MAIN_EFFECT)
     coordinates = estimate.coordinates
-    if not len(coordinates.aliased) or not len(forms):
-        return []
-    # An aliased column that does not hold the effect's variable is simply absent from the model.
-    held = [np.isin(coordinates.aliased, e.columns) for e in effects for _ in e.labels]
-    held_by_row = np.repeat(held, len(forms) // max(len(held), 1), axis=0)
+    if not len(coordinates.aliased):
+        return {}
     kept = coordinates.kept
-    sizes = (np.abs(forms[:, kept]) / estimate.typical[kept]).max(axis=1)
-    departures = estimate.departs(Block(forms.T), sizes).T
-    return np.flatnonzero((departures & held_by_row.reshape(departures.shape)).any(axis=1)).tolist()
+    sizes = (np.abs(differences[:, kept]) / estimate.typical[kept]).max(axis=1)
+    columns = estimate.recipe.design.variable_columns[name]
+    is_relevant = is_arbitrary(estimate) | np.isin(coordinates.aliased, columns)
+    departs = estimate.departs(Block(differences.T), sizes)[is_relevant].any(axis=0)
+    return dict.fromkeys(np.flatnonzero(departs).tolist(), NEEDS_UNKNOWN)
 
 
 def _all_effects(recipe: Recipe, variables: list[Variable]) -> list[_Effects]:
@@ -121,8 +131,7 @@ def _all_effects(recipe: Recipe, variables: list[Variable]) -> list[_Effects]:
             if factor.levels and factor.expression.name not in stepped:
                 stepped.add(factor.expression.name)
                 own.append(_step_effects(design, factor, pieces[factor.expression.name]))
-        columns = tuple(design.variable_columns[variable.name])
-        effects += [replace(one, columns=columns) for one in own]
+        effects += [replace(one, variable=variable.name) for one in own]
     return effects
 
 

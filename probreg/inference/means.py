@@ -1,7 +1,9 @@
 """Adjusted means: the average prediction with one variable set to each of some values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from functools import reduce
+from itertools import combinations, product
 from math import prod
 
 import numpy as np
@@ -12,7 +14,14 @@ from probreg.design.coding import Piece
 from probreg.design.design import Design, piece_values
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
-from probreg.design.setting import Choices, choices_of, find_variable, undefined_at, values_with
+from probreg.design.setting import (
+    Choices,
+    Setting,
+    choices_of,
+    find_variable,
+    undefined_at,
+    values_with,
+)
 from probreg.design.variables import Variable
 from probreg.errors import ProbregError, counted
 from probreg.estimators.estimate import Estimate
@@ -27,6 +36,8 @@ from probreg.inference.averaging import (
 )
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.level_averages import LevelAverages
+from probreg.inference.main_effects import ABSORBED_MAIN_EFFECT, absorbed_variables
+from probreg.inference.nested_factors import Nest, nests_of
 from probreg.inference.questions import NEEDS_UNKNOWN, Question, index_of
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
@@ -45,6 +56,8 @@ class Means:
     choices: Choices
     averages: Averages
     levels: LevelAverages | None  # random effects average zero
+    is_absorbed: bool = False  # whether groups or factors stand in for the variable's main effect
+    nested: Sequence[str] = ()  # the factors whose levels were set together
 
     @classmethod
     def of(
@@ -57,7 +70,7 @@ class Means:
     ) -> "Means":
         recipe = estimate.recipe
         variable = find_variable(recipe, variables, name)
-        values = averaging.values.get(name, variable.levels)
+        values = averaging.values.get(name, (0, 1) if variable.is_binary else variable.levels)
         if not values and name not in averaging.values:
             example = per_reader(f"at={{{name!r}: [1, 2]}}", f"--at {name}=1,2")
             raise ProbregError(
@@ -71,7 +84,20 @@ class Means:
         others = {key: own for key, own in (averaging.at or {}).items() if key != name}
         _check_not_absorbed(estimate, [name, *others, *([averaging.by] * averaging.balanced)])
         choices = choices_of(recipe, variable, values)
-        return cls.at(estimate, rows, variables, choices, replace(averaging, at=others))
+        averaging = replace(averaging, at=others)
+        nests = [
+            nest
+            for nest in nests_of(estimate, rows, variables, averaging.weighted)
+            if averaging.balanced or {name, *others}.intersection(nest.names)
+        ]
+        if not nests:
+            return cls.at(estimate, rows, variables, choices, averaging)
+        _check_size(prod(len(nest.cells) for nest in nests), recipe.design.width)
+        nest = reduce(Nest.crossed, nests)
+        averages = _over_nest(rows, variables, choices, averaging, nest)
+        levels = LevelAverages(estimate, rows, averages.shares) if averages.shares else None
+        is_absorbed = name in absorbed_variables(rows, variables).difference(nest.names)
+        return cls(estimate, variable, choices, averages, levels, is_absorbed, nest.names)
 
     @classmethod
     def at(
@@ -84,27 +110,21 @@ class Means:
     ) -> "Means":
         design = estimate.recipe.design
         moving = pieces_using(design, choices.name)
-        still = [piece for piece in design.pieces if piece not in moving]
-        _check_size(len(choices.labels) * prod(map(len, averaging.values.values())), design.width)
-
         if averaging.is_plain and not estimate.recipe.absorbs and _stands_alone(design, moving):
+            _check_size(len(choices.labels), design.width)
             averages = _substituted(column_means(rows, variables), rows.recipe, moving, choices)
-            return cls(estimate, variables[choices.name], choices, averages, None)
-
-        def sums(batch: Batch, weights: Array) -> Array:
-            settings = map(choices.pick, range(len(choices.labels)))
-            own = [
-                column_sums(design, moving, values_with(batch, one), weights) for one in settings
-            ]
-            return column_sums(design, still, batch.values, weights) + np.array(own)
-
-        averages = average(rows, variables, averaging, sums, with_shares=estimate.recipe.absorbs)
+        else:
+            settings = list(map(choices.pick, range(len(choices.labels))))
+            averages = _under_settings(rows, variables, settings, averaging)
         levels = LevelAverages(estimate, rows, averages.shares) if averages.shares else None
-        return cls(estimate, variables[choices.name], choices, averages, levels)
+        is_absorbed = choices.name in absorbed_variables(rows, variables)
+        return cls(estimate, variables[choices.name], choices, averages, levels, is_absorbed)
 
     def question(self) -> Question:
         estimate = self.estimate
         forms, cells, _ = self.averages
+        is_empty = np.isnan(forms).any(axis=-1).ravel()
+        forms = np.nan_to_num(forms)
         x = forms - estimate.coordinates.shift
         estimates = x @ estimate.coef + estimate.response_shift
         levels = self.levels
@@ -113,12 +133,13 @@ class Means:
             x = x - levels.columns
         estimates = estimates.ravel()
         within = Block(x.reshape(len(estimates), -1).T)
-        is_unknown = estimate.departs(within).any(axis=0) | np.isnan(estimates)
+        reasons = self._reasons(within, is_empty | np.isnan(estimates))
+        estimates[list(reasons)] = np.nan
         contrasts = Contrasts(
-            np.where(is_unknown, np.nan, estimates),
+            estimates,
             Block(within.times(estimate.coordinates.basis)),
             Block(forms.reshape(len(estimates), -1).T),
-            reasons=dict.fromkeys(np.flatnonzero(is_unknown).tolist(), NEEDS_UNKNOWN),
+            reasons=reasons,
         )
         index = index_of([self.choices.name], [(own,) for own in self.choices.own_values], cells)
         return Question(
@@ -137,12 +158,16 @@ class Means:
         _check_size(len(pairs) * len(cells.labels), forms.shape[-1])
         earlier, later = np.array(pairs).T
         gaps = (forms[later] - forms[earlier]).reshape(-1, forms.shape[-1])
-        unknown = np.flatnonzero(estimate.departs(Block(gaps.T)).any(axis=0)).tolist()
-        contrasts = Contrasts.of_differences(
-            estimate, gaps, (), dict.fromkeys(unknown, NEEDS_UNKNOWN)
-        )
+        reasons = self._reasons(Block(gaps.T), np.isnan(gaps).any(axis=1))
+        contrasts = Contrasts.of_differences(estimate, np.nan_to_num(gaps), (), reasons)
         index = index_of(["level", "against"], [(labels[j], labels[i]) for i, j in pairs], cells)
         return Question(contrasts, index, len(cells.labels), adjust)
+
+    def _reasons(self, x: Block, is_unknown: Array) -> dict[int, str]:
+        if self.is_absorbed:
+            return dict.fromkeys(range(len(is_unknown)), ABSORBED_MAIN_EFFECT)
+        is_unknown = is_unknown | self.estimate.departs(x).any(axis=0)
+        return dict.fromkeys(np.flatnonzero(is_unknown).tolist(), NEEDS_UNKNOWN)
 
     def _pairs(self, against: object) -> list[tuple[int, int]]:
         labels = list(self.choices.labels)
@@ -168,6 +193,63 @@ class Means:
             )
         first = labels.index(baseline)
         return [(first, other) for other in range(count) if other != first]
+
+
+def _under_settings(
+    rows: Rows, variables: dict[str, Variable], settings: list[Setting], averaging: Averaging
+) -> Averages:
+    """Average the design's columns under each of several settings of the same variables."""
+    design = rows.recipe.design
+    _check_size(len(settings) * prod(map(len, averaging.values.values())), design.width)
+    changed = {piece for name in settings[0] for piece in pieces_using(design, name)}
+    moving = [piece for piece in design.pieces if piece in changed]
+    still = [piece for piece in design.pieces if piece not in changed]
+
+    def sums(batch: Batch, weights: Array) -> Array:
+        moved = [column_sums(design, moving, values_with(batch, one), weights) for one in settings]
+        return column_sums(design, still, batch.values, weights) + np.array(moved)
+
+    return average(rows, variables, averaging, sums, with_shares=rows.recipe.absorbs)
+
+
+def _over_nest(
+    rows: Rows, variables: dict[str, Variable], choices: Choices, averaging: Averaging, nest: Nest
+) -> Averages:
+    """Set nested factors to each of their cells, and average those that agree with each answer.
+
+    An answer that no cell agrees with is NaN.
+    """
+    recipe = rows.recipe
+    factors = {
+        name: choices_of(recipe, variables[name], variables[name].levels) for name in nest.names
+    }
+    in_cells = [
+        {name: factors[name].pick(code)[name] for name, code in cell.items()}
+        for cell in nest.cells.to_dict("records")
+    ]
+    is_nested = choices.name in factors
+    values = [{}] if is_nested else map(choices.pick, range(len(choices.labels)))
+    settings: list[Setting] = [{**value, **cell} for value in values for cell in in_cells]
+    averages = _under_settings(rows, variables, settings, averaging)
+    by_cell = averages.forms.reshape(-1, len(in_cells), *averages.forms.shape[1:])
+
+    def codes(name: str, given: Sequence[object]) -> list[int]:
+        if name not in factors:
+            return list(range(len(given)))
+        levels = list(variables[name].levels)
+        return list(map(levels.index, choices_of(recipe, variables[name], given).labels))
+
+    axes = {name: codes(name, given) for name, given in averaging.values.items()}
+    if averaging.by:
+        groups = len(averages.cells.labels) // prod(map(len, axes.values()))
+        axes = {averaging.by: list(range(groups))} | axes
+    forms = np.full((len(choices.labels), *averages.forms.shape[1:]), np.nan)
+    for row, code in enumerate(codes(choices.name, choices.labels)):
+        for column, at in enumerate(product(*axes.values())):
+            fixed = {choices.name: code} | dict(zip(axes, at, strict=True))
+            if (shares := nest.shares(fixed, averaging.balanced)).any():
+                forms[row, column] = shares @ by_cell[0 if is_nested else row, :, column]
+    return averages._replace(forms=forms)
 
 
 def _check_not_absorbed(estimate: Estimate, names: list[str | None]) -> None:

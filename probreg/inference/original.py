@@ -25,8 +25,8 @@ class Prediction(NamedTuple):
     upper: Array
 
 
-def scale_to_undo(recipe: Recipe) -> Scale | None:
-    """Give the response's transform, or None if it is in its own units already."""
+def original_of(recipe: Recipe, smearing: Smearing | None) -> "Original | None":
+    """Give the way back to the response's own units, unless it is in them."""
     root = recipe.responses[0].root
     scale = scale_of(recipe.responses[0])
     if scale is None and not isinstance(root, Name):
@@ -36,7 +36,12 @@ def scale_to_undo(recipe: Recipe) -> Scale | None:
             "model's own scale. If the transform is monotone, an observation's limits can be "
             "transformed back; the mean cannot."
         )
-    return scale
+    if scale and not smearing:
+        raise ProbregError(
+            "The original scale needs the residuals' smearing factor, and this model was "
+            "saved by a release that did not keep it. Fit the model again, and save that."
+        )
+    return Original(scale, smearing) if scale and smearing else None
 
 
 def original_mean(scale: Scale, fitted: Array, lift: Array) -> Array:
@@ -56,6 +61,9 @@ class Original:
 
     scale: Scale
     smearing: Smearing
+
+    def mean(self, fitted: Array, lift: Array) -> Array:
+        return np.maximum(original_mean(self.scale, fitted, lift), -self.scale.offset)
 
     def observation(self, own: Prediction, mean: Array) -> Prediction:
         """Transform limits back, which keeps their coverage."""

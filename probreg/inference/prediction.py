@@ -16,9 +16,9 @@ from probreg.estimators.point import PointEstimate
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import df_of_own_variance
-from probreg.inference.original import Original, Prediction, normal_lift, original_mean
+from probreg.inference.original import Original, Prediction, normal_lift
 from probreg.inference.smearing import Lift
-from probreg.inference.tables import LEAST_DF, NO_VARIANCE
+from probreg.inference.tables import LEAST_DF, NO_DF, NO_VARIANCE
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import check_alpha, t_critical
 from probreg.spec import Data, RowValues
@@ -98,13 +98,17 @@ def _new_level_notes(mapped: Mapped) -> Iterator[str]:
         )
 
 
-def predict_point(estimate: PointEstimate, data: Data) -> pd.Series:
+def predict_point(estimate: PointEstimate, new: NewRows, original: Original | None) -> pd.Series:
     recipe = estimate.recipe
 
     def predictor(batch: NewBatch) -> Array:
-        return batch.x.times(estimate.coef) + recipe.shift[-1]
+        fitted = batch.x.times(estimate.coef) + recipe.shift[-1]
+        if not (original and batch.noise):
+            return fitted
+        return original.mean(fitted, original.smearing.lifts(batch.noise))
 
-    return means(recipe, NewRows(data), {recipe.response: predictor})[0]
+    name = original.scale.name if original else recipe.response
+    return means(recipe, replace(new, lifted=bool(original)), {name: predictor})[0]
 
 
 def predict_means(
@@ -136,11 +140,12 @@ def _lifted(estimate: Estimate, original: Original, batch: NewBatch) -> tuple[Ar
     lift = original.smearing.of_rows(batch.noise, contrasts)
     total = lift.value
     if estimate.groups:
-        variance = estimate.scale * estimate.groups.variance(batch.members, np.inf).variance
-        sign = 1 if estimate.recipe.is_mixed else -1
-        total = total + sign * normal_lift(original.scale, variance)
-    mean = original_mean(original.scale, contrasts.estimates, total)
-    return np.maximum(mean, -original.scale.offset), lift
+        variance = estimate.groups.variance(batch.members, np.inf).variance
+        if estimate.recipe.is_mixed:
+            total = total + normal_lift(original.scale, estimate.scale * variance)
+        else:  # by the residuals' own variance, as the smearing is, even if another is known
+            total = total - normal_lift(original.scale, estimate.variance * variance)
+    return original.mean(contrasts.estimates, total), lift
 
 
 def predict_intervals(
@@ -159,8 +164,7 @@ def predict_intervals(
     new = replace(new, lifted=any(originals))
     tables = intervals(covariances[0].estimate.recipe, new, predictors, ranges)
     for covariance, table in zip(covariances, tables, strict=True):
-        if covariance.can_lack_errors and not new.observed:
-            _explain_gaps(covariance, table)
+        _explain_gaps(covariance, table, new.observed)
         add_notes(table, _notes(covariance))
     return tables
 
@@ -175,11 +179,15 @@ def _notes(covariance: Covariance) -> Iterator[str]:
         )
 
 
-def _explain_gaps(covariance: Covariance, table: pd.DataFrame) -> None:
-    gaps = table.index[table["std_error"].isna() & table["mean"].notna()]
-    if len(gaps):
+def _explain_gaps(covariance: Covariance, table: pd.DataFrame, is_observed: bool) -> None:
+    if not covariance.estimate.df_scale:
+        reason = NO_DF
+    elif covariance.can_lack_errors and not is_observed:
         is_blind = covariance.blind is not None and covariance.is_calibrated
         reason = covariance.blind_reason if is_blind else NO_VARIANCE
+    else:
+        return
+    if len(gaps := table.index[table["std_error"].isna() & table["mean"].notna()]):
         table.attrs["reasons"] = dict.fromkeys(gaps[:MOST_REASONS], reason)
         warn(f"The mean of {counted(len(gaps), 'row')} gets no interval, as {reason}.")
 
@@ -205,20 +213,27 @@ def interval_predictor(
     def as_modelled(batch: NewBatch) -> Prediction:
         contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
         variances = covariance.variances(contrasts, pooling=batch.noise is not None)
-        df = covariance.degrees.of(contrasts)
-        total = Variance(variances, df)
+        total = Variance(variances, covariance.degrees.of(contrasts))
         caution: Array | float = 0.0
         if groups := estimate.groups:
-            own = groups.variance(batch.members, estimate.df_scale)
-            total = total.with_linked(Variance(estimate.scale * own.variance, own.df))
+            effects = groups.variance(batch.members, estimate.df_scale)
+            total = total.with_linked(Variance(estimate.scale * effects.variance, effects.df))
             if estimate.recipe.is_mixed:
-                caution = estimate.scale * (groups.cautious_variance(batch.members) - own.variance)
+                cautious = groups.cautious_variance(batch.members)
+                caution = estimate.scale * (cautious - effects.variance)
+
+        def margin(part: Variance) -> Array:
+            df = estimate.df_scale if covariance.has_one_scale else part.df
+            return Variance(part.variance + caution, df).margin(alpha)
+
+        margins = margin(total)
         if batch.noise:
-            own_df = df_of_own_variance(estimate, batch.noise.z, noise_basis)
-            total = total.with_independent(Variance(estimate.scale * batch.noise.variance, own_df))
-        if not covariance.has_one_scale and (groups or batch.noise):
-            df = total.df
-        margins = t_critical(alpha, df) * np.sqrt(total.variance + caution)
+            noise_df = df_of_own_variance(estimate, batch.noise.z, noise_basis)
+            total = total.with_independent(
+                Variance(estimate.scale * batch.noise.variance, noise_df)
+            )
+            # Satterthwaite's df rise too fast from those of a mean that has very few.
+            margins = np.maximum(margins, margin(total))
         mean = contrasts.estimates
         return Prediction(mean, np.sqrt(total.variance), mean - margins, mean + margins)
 

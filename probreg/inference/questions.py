@@ -74,6 +74,7 @@ def answer(question: Question, covariance: Covariance, alpha: float) -> pd.DataF
         question = question.as_modelled()
     variances = covariance.variances(contrasts)
     df = covariance.degrees.of(contrasts) + np.zeros(len(contrasts))
+    least_margins = Variance(variances, df).margin(alpha)  # which an added variance cannot narrow
     if question.unshared:
         added = Variance(
             covariance.estimate.scale * question.unshared.variance, question.unshared.df
@@ -84,7 +85,7 @@ def answer(question: Question, covariance: Covariance, alpha: float) -> pd.DataF
     intervals = Intervals(contrasts.estimates, np.sqrt(variances), df)
     frame = intervals.frame(question.index, alpha)
     p_values = intervals.p_values
-    margins = intervals.margins(alpha)
+    margins = np.maximum(intervals.margins(alpha), least_margins)
     for family in question.families(np.isfinite(p_values)):
         if question.adjust == "holm":  # which has no intervals of its own, so Bonferroni's
             p_values[family] = holm(p_values[family])

@@ -22,10 +22,10 @@ from probreg.inference.averaging import Averaging
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.curves import MOST_CURVES, Curves, curves_of
+from probreg.inference.effects import why_inestimable
 from probreg.inference.means import Means
-from probreg.inference.questions import NEEDS_UNKNOWN, Question, answer
+from probreg.inference.questions import Question, answer
 from probreg.numerics.arrays import Array, commonest
-from probreg.numerics.block import Block
 from probreg.numerics.significance import Test
 
 MOST_LEVELS = 5  # that are compared with the baseline
@@ -101,10 +101,8 @@ def relation_of(basis: Basis, name: str) -> Relation:
         by_cell = forms(Averaging(at={by: cells}))
         gaps = np.vstack([gaps, np.tensordot(weights[0], by_cell - by_cell[0], 1)])
 
-    # As for effects, an aliased column that does not hold the variable is simply absent.
-    is_held = np.isin(estimate.coordinates.aliased, recipe.design.variable_columns[name])
-    unknown = np.flatnonzero(estimate.departs(Block(gaps.T))[is_held].any(axis=0)).tolist()
-    contrasts = Contrasts.of_differences(estimate, gaps, (), dict.fromkeys(unknown, NEEDS_UNKNOWN))
+    reasons = why_inestimable(estimate, rows, variables, name, gaps)
+    contrasts = Contrasts.of_differences(estimate, gaps, (), reasons)
     question = Question(contrasts, pd.RangeIndex(len(gaps)))
     table = answer(question, basis.for_bands, 0.05)
     if not (table["df"] >= NORMAL_DF).all():  # so their bound would show in the intervals

@@ -11,18 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from probreg.design.new_rows import Noise
-from probreg.design.recipe import Batch
+from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
+from probreg.estimators.point import PointEstimate
 from probreg.estimators.variance.columns import whitening
-from probreg.formula.scales import Scale
+from probreg.formula.scales import Scale, scale_of
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances import mixed
 from probreg.inference.covariances.clusters import cluster_keys
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.leverage import Keys
-from probreg.numerics.arrays import Array, column_squares, inner, weighted
-from probreg.numerics.sums import GroupSums
+from probreg.numerics.arrays import Array, column_squares, inner, root, weighted
+from probreg.numerics.sums import GroupSums, Moments
 
 TABULATED_SDS = np.square(np.arange(1, 21) / 10)  # of the error in natural logs
 MOST_EXPONENT = 150  # whose exponential's fourth power is still a float
@@ -49,12 +50,17 @@ class Smearing:
     cross: Array  # their covariance with the whitened coefficients
     df: float
 
-    def of_rows(self, noise: Noise, means: Contrasts) -> Lift:
+    def lifts(self, noise: Noise) -> Array:
+        return self.ratios @ self._loadings(noise)
+
+    def _loadings(self, noise: Noise) -> Array:
         sds = np.sqrt(noise.variance)
-        shares = [np.interp(sds, self.sds, own) for own in np.eye(len(self.sds))]
-        loadings = np.array(shares) * noise.variance
-        value = self.ratios @ loadings
-        loadings = np.vstack([loadings, value * (self.slopes.T @ noise.z)])
+        shares = [np.interp(sds, self.sds, unit) for unit in np.eye(len(self.sds))]
+        return np.array(shares) * noise.variance
+
+    def of_rows(self, noise: Noise, means: Contrasts) -> Lift:
+        value = self.lifts(noise)
+        loadings = np.vstack([self._loadings(noise), value * (self.slopes.T @ noise.z)])
         cross = means.whitener.lift(self.cross) if means.whitener else self.cross
         return Lift(
             value,
@@ -74,12 +80,12 @@ def smear(covariance: Covariance, rows: Rows, scale: Scale) -> Smearing:
         ratio = estimate.scale * (scale.rate**2 / 2 if scale.kind == "log" else 1)
         cross = np.zeros((estimate.rank, 1))
         return Smearing(np.ones(1), np.array([ratio]), slopes, np.zeros((1, 1)), cross, np.inf)
-    sds = np.ones(1)
-    if recipe.has_precisions and scale.kind == "log":
-        sds = TABULATED_SDS / (scale.rate * np.sqrt(estimate.variance))
-    terms = _Terms(estimate, scale, sds, slopes)
+    terms = _Terms.tabulated(recipe, estimate.variance, scale, slopes)
+    sds = terms.sds
     width = len(sds) + len(slopes)
-    averages = rows.total(terms.summed, width=width)
+    averages = rows.total(
+        lambda batch: terms.summed(_Deleted.of(estimate.residuals(batch)), batch), width=width
+    )
     errors = [
         _errors(estimate, rows, lambda own: terms.influence(own, averages), keys_of, width)
         for keys_of in _units(covariance, rows)
@@ -99,6 +105,23 @@ def smear(covariance: Covariance, rows: Rows, scale: Scale) -> Smearing:
         cross=inflation * np.sum([own.cross for own in errors], axis=0),
         df=min(own.df for own in errors),
     )
+
+
+def smear_point(estimate: PointEstimate, rows: Rows) -> Smearing | None:
+    """Find the lift alone, for coefficients that have no errors, if the response has one."""
+    recipe = rows.recipe
+    if not (scale := scale_of(recipe.responses[0])):
+        return None
+
+    def residuals(batch: Batch) -> _Deleted:
+        errors = weighted(batch.y[0] - batch.x.times(estimate.coef), root(batch.precision))
+        return _Deleted(np.ones(batch.size), errors, np.zeros(batch.size))
+
+    moments = rows.total(lambda batch: Moments.of(residuals(batch).errors, batch.counts))
+    terms = _Terms.tabulated(recipe, moments.sd**2 or 1.0, scale, np.eye(0))
+    sums = rows.total(lambda batch: terms.summed(residuals(batch), batch), width=len(terms.sds))
+    unknown = np.empty((0, 0))
+    return Smearing(terms.sds, terms.lifts(sums) / terms.sds**2, unknown, unknown, unknown, np.nan)
 
 
 def _normal_variance(scale: Scale, lifts: Array) -> Array:
@@ -135,20 +158,26 @@ class _Deleted(NamedTuple):
 class _Terms:
     """The terms whose average gives the lift at each sd."""
 
-    estimate: Estimate
+    variance: float  # of the weighted residuals
     scale: Scale
     sds: Array
     slopes: Array
 
+    @classmethod
+    def tabulated(cls, recipe: Recipe, variance: float, scale: Scale, slopes: Array) -> "_Terms":
+        sds = np.ones(1)
+        if recipe.has_precisions and scale.kind == "log":
+            sds = TABULATED_SDS / (scale.rate * np.sqrt(variance))
+        return cls(variance, scale, sds, slopes)
+
     def of(self, deleted: _Deleted) -> Array:
-        excess = self.estimate.scale * deleted.excess
+        excess = self.variance * deleted.excess
         if self.scale.kind == "sqrt":
             return (deleted.errors**2 - excess)[None]
         rates = self.scale.rate * self.sds[:, None]
         return np.expm1(np.minimum(rates * deleted.errors - rates**2 * excess / 2, MOST_EXPONENT))
 
-    def summed(self, batch: Batch) -> _Sums:
-        deleted = _Deleted.of(self.estimate.residuals(batch))
+    def summed(self, deleted: _Deleted, batch: Batch) -> _Sums:
         weights = weighted(deleted.weights, batch.counts)
         return _Sums(
             weight=weights.sum(),
@@ -165,7 +194,7 @@ class _Terms:
 
     def influence(self, residuals: Residuals, sums: _Sums) -> Array:
         """Give how far one copy of each row moves each ratio, and each slope of the variance."""
-        estimate = self.estimate
+        estimate = residuals.estimate
         deleted = _Deleted.of(residuals)
         mean = sums.terms[:, None] / sums.weight
         moves = self.of(deleted) - mean
@@ -177,8 +206,8 @@ class _Terms:
             per_variance = self.scale.rate**2 / 2
         moves *= deleted.weights / sums.weight
         surprise = residuals.e**2 - estimate.variance * (1 - residuals.leverage())
-        if not estimate.is_scale_known:  # the excess that was taken off rests on σ²
-            moves -= per_variance * sums.excess / sums.weight * surprise / estimate.df_resid
+        # The excess that was taken off rests on σ².
+        moves -= per_variance * sums.excess / sums.weight * surprise / estimate.df_resid
         if log_variance := estimate.recipe.log_variance:
             u = self.slopes.T @ log_variance.columns(residuals.batch)
             moves = np.vstack([moves, u * surprise * estimate.nobs / estimate.ssr])

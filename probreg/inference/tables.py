@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from probreg.design.design import Label
+from probreg.inference.aliasing import NOT_IDENTIFIED
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.arrays import Array
@@ -14,6 +15,7 @@ from probreg.numerics.distributions import t_critical, t_p_value
 
 LEAST_DF = "A saved model has no rows, so these take the least df involved."
 NO_VARIANCE = "its estimated variance comes out zero or negative"
+NO_DF = "no residual df are left to estimate the errors from"
 
 
 class Tabulated(NamedTuple):
@@ -62,10 +64,12 @@ def reasons_for(
 ) -> dict[object, str]:
     """Say why some rows have no estimate, or no error."""
     reasons = {}
-    if covariance.can_lack_errors:
+    if len(lacking := np.flatnonzero(np.isnan(std_errors))):
         is_blind = covariance.is_blind_to(contrasts)
-        for row in np.flatnonzero(np.isnan(std_errors)).tolist():
-            reasons[row] = covariance.blind_reason if is_blind[row] else NO_VARIANCE
+        otherwise = NO_VARIANCE if covariance.estimate.df_scale else NO_DF
+        for row in lacking.tolist():
+            reasons[row] = covariance.blind_reason if is_blind[row] else otherwise
+    reasons |= dict.fromkeys(contrasts.unidentified, NOT_IDENTIFIED)
     reasons |= contrasts.reasons
     return {index[row]: reasons[row] for row in sorted(reasons)}
 

@@ -14,10 +14,11 @@ from scipy import linalg
 from probreg.design.hypotheses import constraints
 from probreg.errors import ProbregError, counted, listing
 from probreg.estimators.estimate import Estimate
-from probreg.inference.aliasing import testable_forms
+from probreg.inference.aliasing import NOT_IDENTIFIED, identification, testable_forms
 from probreg.inference.contrasts import Contrasts, orthonormal
 from probreg.inference.covariances.covariance import MOST_BLIND, Covariance
 from probreg.inference.covariances.degrees import Reference
+from probreg.inference.tables import NO_DF
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import f_p_value
 from probreg.numerics.significance import Test
@@ -74,6 +75,8 @@ def _referred(wald: Test, reference: Reference) -> Test:
 def _why_untestable(covariance: Covariance, basis: Array, least_variance: float) -> str:
     count = basis.shape[1]
     largest = np.max(covariance.matrix)
+    if not covariance.estimate.df_scale:
+        return NO_DF
     if not largest > 0:
         return "the fit is perfect"
     if 0 < covariance.clusters <= count:
@@ -115,11 +118,16 @@ def joint(covariance: Covariance, hypothesis: str) -> Test:
     estimate = covariance.estimate
     coordinates = estimate.coordinates
     forms, values, implied = constraints(hypothesis, estimate.recipe.design)
-    lost = forms[:, coordinates.aliased].any(axis=1)
-    if (lost & ~implied).any() or lost.all():
+    lacks_estimate, lacks_error = identification(estimate, forms)
+    if lacks_estimate[~implied].any() or lacks_estimate.all():
         names = [estimate.names[j] for j in coordinates.aliased if forms[:, j].any()]
         raise ProbregError(
             f"{listing(names)} is aliased, so it has no estimate to test. Leave it out."
+        )
+    if lacks_error[~implied].any():
+        raise ProbregError(
+            f"{hypothesis!r} cannot be tested, as {NOT_IDENTIFIED}. Test the whole term by its "
+            "name, or change the formula so that nothing is aliased."
         )
     named = testable_forms(estimate, np.flatnonzero(forms[implied].any(axis=0))).toarray()
     forms = np.vstack([forms[~implied], named])

@@ -1,19 +1,20 @@
 """Short phrases on tests, covariances and variance models, and what a reader must know of a fit."""
 
+from collections.abc import Callable, Sequence
 from itertools import compress
 
 import numpy as np
 
+from probreg.design.lost_units import LostUnits
 from probreg.errors import counted, listing
 from probreg.estimators.estimate import Estimate
-from probreg.estimators.groups.absorbed import Absorbed
 from probreg.estimators.least_squares import LeastSquares
 from probreg.estimators.variance.fitting import VarianceEstimate
-from probreg.inference.aliasing import Alias, aliases
+from probreg.inference.aliasing import Alias, aliases, unidentified_coefficients
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Autocorrelation, Covariance
 from probreg.inference.covariances.hac import independent_periods
-from probreg.inference.tables import NO_VARIANCE
+from probreg.inference.tables import NO_DF, NO_VARIANCE
 from probreg.inference.weighting import Shift
 from probreg.numerics.significance import Test
 from probreg.report.numbers import p_text, significant
@@ -108,9 +109,10 @@ def _unknown_errors(covariance: Covariance) -> list[str]:
     if not covariance.can_lack_errors:
         return []
     estimate = covariance.estimate
-    is_blind = covariance.is_blind_to(Contrasts.of_coefficients(estimate, labelled=False))
+    coefficients = Contrasts.of_coefficients(estimate, labelled=False)
+    is_blind = covariance.is_blind_to(coefficients)
     is_zero = np.isnan(covariance.standard_errors) & ~is_blind
-    is_zero[estimate.coordinates.aliased] = False
+    is_blind[coefficients.unknown] = is_zero[coefficients.unknown] = False
     notes = []
     if names := list(compress(estimate.names, is_blind)):
         reason = covariance.blind_reason
@@ -150,12 +152,36 @@ def aliasing_notes(estimate: Estimate) -> list[str]:
     causes = [_cause(alias, estimate) for alias in aliases(estimate, MOST_ALIASES)]
     if count > MOST_ALIASES:
         causes.append(f"and {count - MOST_ALIASES:,} more")
-    return [f"Aliased, and so not estimated: {'; '.join(causes)}."]
+    note = f"Aliased, and so not estimated: {'; '.join(causes)}."
+    if names := [estimate.names[column] for column in unidentified_coefficients(estimate)]:
+        note += (
+            f" There is no standard error for {listing(names)}, which would change if another "
+            "column were dropped instead. To settle that, merge some levels, leave out a term, or "
+            "name a baseline with Treatment()."
+        )
+    return [note]
+
+
+def lost_notes(units: Sequence[LostUnits], words: Callable[[str], str] = str) -> list[str]:
+    counts = [f"{lost:,} of the {given:,} levels of {words(name)}" for name, lost, given in units]
+    return [f"Missing values drop every row of {', and of '.join(counts)}."] if counts else []
+
+
+def nesting_note(names: Sequence[str]) -> str:
+    return (
+        f"{listing(names)} are nested, so each mean is over the combinations of them that occur. "
+        "Its error describes those levels, and not others like them."
+    )
 
 
 def estimate_notes(estimate: LeastSquares) -> list[str]:
     notes = aliasing_notes(estimate)
-    if not estimate.ssr and not estimate.is_scale_known:
+    if not estimate.df_scale:
+        notes.append(
+            f"The fit is perfect only because it has as many coefficients as rows: {NO_DF}, so "
+            "there are no intervals or tests. Use fewer terms, or more rows."
+        )
+    elif not estimate.ssr and not estimate.is_scale_known:
         cause = f"The fit of {estimate.recipe.response!r} is perfect"
         if estimate.is_constant:
             cause = f"The response {estimate.recipe.response!r} is constant"
@@ -164,9 +190,9 @@ def estimate_notes(estimate: LeastSquares) -> list[str]:
 
 
 def _cause(alias: Alias, estimate: Estimate) -> str:
-    if isinstance(estimate, Absorbed) and (names := estimate.groups_behind(alias.column)):
+    if names := estimate.groups_behind(estimate.names.index(alias.column)):
         groups = f"the absorbed effects of {listing(names)}"
-        if alias.column in estimate.explained_by:
+        if not alias.others:
             return f"{alias.column!r} is explained by {groups}"
         return f"{alias.column!r} is a combination of {listing(alias.others)} and {groups}"
     if not alias.others:

@@ -17,7 +17,7 @@ from probreg.inference.tables import coefficients
 from probreg.report.advice import Advised
 from probreg.report.analysis import Answers
 from probreg.report.causes import is_slight
-from probreg.report.notes import covariance_notes, estimate_notes, shift_notes
+from probreg.report.notes import covariance_notes, estimate_notes, lost_notes, shift_notes
 from probreg.report.numbers import significant
 from probreg.report.page import Beside, Caution, Element, Heading
 from probreg.report.records import FitRecord
@@ -230,6 +230,7 @@ def model_sentences(answers: Answers) -> Iterator[str]:
     if recipe.has_precisions:
         yield "It gives more weight to the rows that scatter less."
     yield from _quality(fit, measure_of(answers))
+    yield from lost_notes(fit.lost_units, wording.name)
     yield from estimate_notes(fit.estimate)
     yield from shift_notes(fit.shift)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from probreg.design.lost_units import LostUnits
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.verdict import Verdict
 from probreg.estimators.least_squares import LeastSquares, UnweightedFit
@@ -36,6 +37,7 @@ class FitRecord(Fitted):
     closing: list[str]  # which ends with the first finding
     shift: Shift | None
     heterogeneity: Heterogeneity | None
+    lost_units: list[LostUnits]
 
 
 class Weighting(NamedTuple):

@@ -26,6 +26,7 @@ from probreg.report.notes import (
     covariance_notes,
     equation,
     estimate_notes,
+    lost_notes,
     outcome,
     shift_notes,
     tested,
@@ -37,7 +38,8 @@ MOST_NAMED = 8
 
 
 def fit_document(fit: FitRecord, alpha: float, standardized: bool) -> Document:
-    notes = [*estimate_notes(fit.estimate), *covariance_notes(fit.covariance)]
+    notes = [*lost_notes(fit.lost_units), *estimate_notes(fit.estimate)]
+    notes += covariance_notes(fit.covariance)
     notes += [*approximation_notes(fit), *shift_notes(fit.shift)]
     if standardized:
         notes.append(
@@ -64,6 +66,7 @@ def responses_document(formula: str, fits: Sequence[FitRecord], alpha: float) ->
             *fit.closing,
         ]
     notes = (estimate_notes(fit.estimate) + covariance_notes(fit.covariance) for fit in fits)
+    parts += lost_notes(fits[0].lost_units)
     parts += dict.fromkeys(chain.from_iterable(notes))
     return Document(f"{method(fits[0].estimate)}: {shortened(formula)}", parts)
 

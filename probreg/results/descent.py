@@ -51,4 +51,5 @@ class DescentFit(PointFit[Descent]):
 
     def save(self, path: PathLike) -> None:
         """Save as JSON with no data rows, for `probreg.load`."""
-        container.write(path, "descent", schema.dump_descent(self._estimate), self._inputs)
+        saved = schema.dump_descent(self._estimate) | schema.dump_smearing(self._smearing)
+        container.write(path, "descent", saved, self._inputs)

@@ -26,9 +26,11 @@ def load_result(path: PathLike, context: Context | None) -> Result:
                 return Posterior(read_posterior(saved, context))
             case "penalised":
                 estimate, spec, penalty = schema.read_penalised(saved, context)
-                return PenalisedFit(estimate, (), spec, penalty)
+                return PenalisedFit(estimate, (), schema.read_smearing(saved), spec, penalty)
             case "descent":
-                return DescentFit(schema.read_descent(saved, context), ())
+                return DescentFit(
+                    schema.read_descent(saved, context), (), schema.read_smearing(saved)
+                )
         raise LookupError(kind)
     except ProbregError:
         raise

@@ -91,4 +91,5 @@ class PenalisedFit(PointFit[Penalised]):
     def save(self, path: PathLike) -> None:
         """Save as JSON with no data rows, for `probreg.load`."""
         saved = schema.dump_penalised(self._estimate, self._spec, self._penalty)
+        saved |= schema.dump_smearing(self._smearing)
         container.write(path, "penalised", saved, self._inputs)

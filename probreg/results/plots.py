@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from probreg.diagnostics.plot_rows import PlotRows
+from probreg.diagnostics.verdict import Verdict
 from probreg.errors import ProbregError, check_choice
 from probreg.estimators.choice import estimate_of, with_variance
 from probreg.estimators.estimate import Estimate
@@ -46,9 +48,9 @@ def panels_of(state: FitState, kind: str) -> list[Panel]:
             'The fit is perfect, so it has no residuals to plot. Use kind="coefficients".'
         )
     elif kind == "weighting":
-        panels = residuals.before_and_after(*_any_weighting(state.row_facts))
+        panels = residuals.before_and_after(*_any_weighting(state))
     else:
-        panels = residuals.KINDS[kind](state.row_facts.plot_rows())
+        panels = residuals.KINDS[kind](state.plot_rows())
     if not panels:
         raise ProbregError(f'This model has no variable for kind={kind!r}. Use kind="diagnostics".')
     return panels
@@ -59,24 +61,28 @@ def has_unweighted_twin(estimate: Estimate) -> bool:
     return not (estimate.recipe.is_mixed and estimate.is_scale_known)
 
 
-def weighting(after: RowFacts, before: RowFacts | None = None) -> Weighting:
-    """Give the rows to draw under a weighted fit and, by default, under its unweighted twin."""
-    if before is None:
-        rows = after.rows.unweighted()
-        before = RowFacts(estimate_of(rows), rows)
-    drawn = after.plot_rows()
-    return Weighting(before.plot_rows(drawn.variables.get(residuals.driver(drawn) or "")), drawn)
+def weighting(state: FitState) -> Weighting:
+    """Give the rows to draw under a weighted fit, and under its unweighted twin."""
+    rows = state.rows.unweighted()
+    before = RowFacts(estimate_of(rows), rows)
+    return _beside(before, before.verdict, state.plot_rows())
 
 
-def _any_weighting(facts: RowFacts) -> Weighting:
-    estimate = facts.estimate
+def _beside(before: RowFacts, verdict: Verdict, after: PlotRows) -> Weighting:
+    driver = after.variables.get(residuals.driver(after) or "")
+    return Weighting(before.plot_rows(verdict, driver), after)
+
+
+def _any_weighting(state: FitState) -> Weighting:
+    estimate = state.estimate
     if not has_unweighted_twin(estimate):
         raise ProbregError(
             'A meta-regression has no unweighted fit to be set beside. Use kind="residuals".'
         )
     if estimate.recipe.has_precisions:
-        return weighting(facts)
-    if not (form := choose_variance(estimate, facts.rows)):
+        return weighting(state)
+    if not (form := choose_variance(estimate, state.rows)):
         raise ProbregError('This fit has no weights and needs none. Use kind="residuals".')
-    weighted = with_variance(estimate, facts.rows, form)
-    return weighting(RowFacts(weighted.estimate, weighted.rows), facts)
+    weighted = with_variance(estimate, state.rows, form)
+    after = RowFacts(weighted.estimate, weighted.rows)
+    return _beside(state.row_facts, state.variance_verdict, after.plot_rows(after.verdict))

@@ -7,9 +7,11 @@ from typing import Generic, TypeVar
 import pandas as pd
 
 from probreg.estimators.point import PointEstimate
-from probreg.inference.prediction import predict_point
+from probreg.inference.original import original_of
+from probreg.inference.prediction import new_rows, predict_point
+from probreg.inference.smearing import Smearing
 from probreg.report.document import Document, Shown
-from probreg.spec import Data
+from probreg.spec import Data, RowValues, ScaleKind
 
 Kind = TypeVar("Kind", bound=PointEstimate)
 
@@ -20,6 +22,7 @@ class PointFit(Shown, Generic[Kind]):
 
     _estimate: Kind
     _inputs: tuple[Path, ...]  # the files that the rows came from
+    _smearing: Smearing | None  # of a response in logs or square roots
 
     @property
     def params(self) -> pd.Series:
@@ -31,9 +34,22 @@ class PointFit(Shown, Generic[Kind]):
         """The number of rows used, counting frequencies."""
         return self._estimate.recipe.observations(self._estimate.row_counts)
 
-    def predict(self, new: Data) -> pd.Series:
-        """Predict, with one output row for each row of `new`."""
-        return predict_point(self._estimate, new)
+    def predict(
+        self, new: Data, *, weights: RowValues = None, scale: ScaleKind = "model"
+    ) -> pd.Series:
+        """Predict, with one output row for each row of `new`. The arguments are `Fit.predict`'s.
+
+        Examples
+        --------
+        >>> import probreg
+        >>> logged = probreg.ridge("log(foodexp) ~ income", "examples/data/engel.csv", penalty=0.1)
+        >>> logged.predict({"income": [1000]}, scale="original").round().item()
+        595.0
+        """
+        rows = new_rows(new, None, 0.05, weights, scale)
+        recipe = self._estimate.recipe
+        original = original_of(recipe, self._smearing) if scale == "original" else None
+        return predict_point(self._estimate, rows, original)
 
     def summary(self) -> Document:
         """Summarise the fit. The result prints, and has `to_html`, `to_markdown` and `to_latex`."""

@@ -26,8 +26,7 @@ class PosteriorState:
     @property
     def changing_variance(self) -> Verdict | str | None:
         """The verdict on the variance, if it is that the variance changes."""
-        facts = self.fit.facts
-        return facts.verdict if facts.is_heteroskedastic else None
+        return self.fit.verdict if self.fit.is_heteroskedastic else None
 
     @cached_property
     def of_rows(self) -> PosteriorRecord:
@@ -81,7 +80,7 @@ class PosteriorState:
     def checks(self, alpha: float = 0.05) -> PredictiveChecks:
         check_alpha(alpha)
         facts = self.fit.row_facts
-        ranked = facts.verdict.scores.tests  # those that the variance follows most come first
+        ranked = self.fit.variance_verdict.scores.tests  # by how far the variance follows them
         variables = [facts.variables[name] for name in ranked if name in facts.variables]
         return check(self.of_rows, facts.rows, variables, alpha)
 

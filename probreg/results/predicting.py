@@ -31,6 +31,6 @@ def predict(
         ranges = first.facts.ranges
         parts = predict_intervals(covariances, rows, ranges, alpha, originals, noise_basis)
     for state, original, part in zip(states, originals, parts, strict=True):
-        if original and state.facts.is_heteroskedastic:
+        if original and state.is_heteroskedastic:
             add_notes(part, [ONE_FACTOR])
     return parts

@@ -15,6 +15,7 @@ from probreg.inference.level_curves import grouping_named, level_curves
 from probreg.inference.means import Means
 from probreg.inference.prediction import Predictor
 from probreg.inference.questions import Question, with_percents
+from probreg.report.notes import nesting_note
 from probreg.report.plots.answers import contrasts_panel, fit_panel, means_panel
 from probreg.report.plots.panels import Panel
 from probreg.results.state import FitState
@@ -121,11 +122,12 @@ class Questions(ABC):
         """Give adjusted means: the average prediction with every row set to each level.
 
         Random effects are left at zero, and absorbed ones are averaged like any other factor.
+        Nested factors, as in ``kind/product``, are set together, to the cells that occur.
 
         Parameters
         ----------
         variable : str
-            A factor; or a number, with its values in `at`.
+            A factor or a 0/1 column; or any other number, with its values in `at`.
         by, at, weighted, alpha
             As for `effects`.
         balanced : bool
@@ -138,7 +140,7 @@ class Questions(ABC):
         {500: 390.1, 1000: 632.7}
         """
         means = self._means(variable, Averaging(by, at, weighted, balanced))
-        return self._answer(means.question(), alpha)
+        return _with_note(self._answer(means.question(), alpha), means)
 
     def contrasts(
         self,
@@ -174,9 +176,8 @@ class Questions(ABC):
         [125.0, 62.0, 188.0]
         """
         means = self._means(variable, Averaging(by, at, weighted, balanced))
-        return with_percents(
-            self._answer(means.differences(against, adjust), alpha), means.estimate
-        )
+        table = self._answer(means.differences(against, adjust), alpha)
+        return _with_note(with_percents(table, means.estimate), means)
 
     def _answer_panels(
         self, kind: str, of: str | None, by: str | None, scale: str | None
@@ -222,13 +223,22 @@ class Questions(ABC):
         """Take the variable that was named, or else the first factor."""
         variables = self._fitted.row_facts.variables
         names = self._fitted.estimate.recipe.design.uses
-        factors = [name for name in names if variables[name].factor and name != by]
-        if not factors if of is None else of in names and not variables[of].factor:
+        factors = [name for name in names if variables[name].factor]
+        factors += [name for name in names if variables[name].is_binary]
+        if of is None:
+            of = next((name for name in factors if name != by), None)
+        if of is None or (of in names and of not in factors):
             raise ProbregError(
                 'Means and contrasts are drawn for a factor. For a number, use plot("fit").'
             )
-        return factors[0] if of is None else of
+        return of
 
     def _means(self, variable: str, averaging: Averaging) -> Means:
         fit = self._fitted
         return Means.of(fit.estimate, fit.rows, fit.row_facts.variables, variable, averaging)
+
+
+def _with_note(table: pd.DataFrame, means: Means) -> pd.DataFrame:
+    if means.nested:
+        table.attrs["note"] = nesting_note(means.nested)
+    return table

@@ -81,7 +81,7 @@ def _analysis(state: FitState, focus: list[str], request: Request) -> Analysis:
         ],
         joint_tests=wald.by_variable(quoted),
         vif=vif(estimate),
-        weighting=weighting(facts) if is_weighted else None,
+        weighting=weighting(state) if is_weighted else None,
         recommended=_recommended(state, answers, request),
     )
 
@@ -112,7 +112,7 @@ def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
         variables={name: variables[name] for name in (*recipe.responses[0].columns, *variables)},
         relations=relations,
         advised=state.advised(wording.mention),
-        plot_rows=facts.plot_rows() if state.estimate.ssr else None,
+        plot_rows=state.plot_rows() if state.estimate.ssr else None,
         posterior=_sampled(state, relations, request.seed) if request.bayes else None,
     )
 

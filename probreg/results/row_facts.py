@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from probreg.design.lost_units import LostUnits, lost_units
 from probreg.design.rows import Rows
 from probreg.design.variables import Ranges, Variable, describe, ranges, with_groupings
 from probreg.diagnostics.candidates import Candidate, candidates_of
@@ -57,6 +58,10 @@ class RowFacts:
         return sandwich(self.estimate, rows, "robust")
 
     @cached_property
+    def lost_units(self) -> list[LostUnits]:
+        return lost_units(self.rows)
+
+    @cached_property
     def unweighted(self) -> UnweightedFit:
         return unweighted_fit(self.estimate, self.rows)
 
@@ -76,17 +81,14 @@ class RowFacts:
 
     @cached_property
     def verdict(self) -> Verdict:
+        """That on the variance, if the rows are independent."""
         return self.verdict_at(0.05)
-
-    @property
-    def is_heteroskedastic(self) -> bool:
-        return self.verdict.status == "changes"
 
     def verdict_at(self, alpha: float) -> Verdict:
         return judge(self.estimate, self.rows, self.candidates, self.robust, alpha)
 
-    def plot_rows(self, first: Variable | None = None) -> PlotRows:
-        return plot_rows(self.estimate, self.rows, self.checked_variables, self.verdict, first)
+    def plot_rows(self, verdict: Verdict, first: Variable | None = None) -> PlotRows:
+        return plot_rows(self.estimate, self.rows, self.checked_variables, verdict, first)
 
     def on(self, rows: Rows) -> "RowFacts":
         """Keep what has been found, for the same rows under other clusters."""
@@ -95,7 +97,8 @@ class RowFacts:
         return facts
 
     def __getstate__(self) -> dict[str, object]:
-        return {"estimate": self.estimate, "rows": self.rows}
+        """Count the lost units now, since a pickle holds only the rows in use."""
+        return {"estimate": self.estimate, "rows": self.rows, "lost_units": self.lost_units}
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +111,7 @@ class SavedFacts:
     verdict: str
     is_heteroskedastic: bool
     shift: Shift | None
+    lost_units: list[LostUnits]
     heterogeneity: Heterogeneity | None = None
     smearing: Smearing | None = None
     closing: list[str] | None = None  # the last lines of its summary

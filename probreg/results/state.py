@@ -10,6 +10,7 @@ from probreg.design.extending import with_clusters, with_time
 from probreg.design.preparing import prepare
 from probreg.design.rows import Rows
 from probreg.diagnostics.findings import Examination, Findings
+from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.verdict import Verdict
 from probreg.errors import ProbregError, warn
 from probreg.estimators.choice import estimate_of, with_variance
@@ -20,7 +21,7 @@ from probreg.inference import wald
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.effects import average_effects
-from probreg.inference.original import Original, scale_to_undo
+from probreg.inference.original import Original, original_of
 from probreg.inference.questions import answer
 from probreg.inference.smearing import Smearing, smear
 from probreg.inference.tables import Tabulated
@@ -123,14 +124,7 @@ class FitState(Fitted):
 
     def original(self) -> Original | None:
         """Give the way back to the response's own units, unless it is in them."""
-        if (scale := scale_to_undo(self.estimate.recipe)) is None:
-            return None
-        if self.smearing is None:
-            raise ProbregError(
-                "The original scale needs the residuals' smearing factor, and this model was "
-                "saved by a release that did not keep it. Fit the model again, and save that."
-            )
-        return Original(scale, self.smearing)
+        return original_of(self.estimate.recipe, self.smearing)
 
     @watched("Finding the errors")
     def with_cov(
@@ -174,9 +168,8 @@ class FitState(Fitted):
     def findings(self, order_by: str | None = None, alpha: float = 0.05) -> Findings:
         """Give the verdict and the causes, with the named tests."""
         check_alpha(alpha)
-        examination = self._examination()
         found = self._causes if alpha == 0.05 else self._causes_at(alpha)
-        return examination.with_tests(found, order_by)
+        return self._examination.with_tests(found, order_by)
 
     @property
     def closing(self) -> list[str]:
@@ -190,20 +183,41 @@ class FitState(Fitted):
         """That on the variance, allowing for what the fit's errors do."""
         return self.facts.verdict if isinstance(self.facts, SavedFacts) else self._causes.verdict
 
+    @property
+    def is_heteroskedastic(self) -> bool:
+        if isinstance(self.facts, SavedFacts):
+            return self.facts.is_heteroskedastic
+        return self.variance_verdict.status == "changes"
+
+    @cached_property
+    def variance_verdict(self) -> Verdict:
+        """The same verdict, from the rows, without the search for causes."""
+        return self._verdict_at(0.05)
+
+    def plot_rows(self) -> PlotRows:
+        return self.row_facts.plot_rows(self.variance_verdict)
+
     @cached_property
     def _causes(self) -> Findings:
         return self._causes_at(0.05)
 
     @workers()
     def _causes_at(self, alpha: float) -> Findings:
-        facts = self.row_facts
-        examination = self._examination()
-        if self.covariance.allows_dependence or facts.rows.recipe.timing:
-            verdict = examination.allowed_verdict(alpha)
-        else:
-            verdict = facts.verdict if alpha == 0.05 else facts.verdict_at(alpha)
-        return examination.findings(verdict, alpha)
+        verdict = self.variance_verdict if alpha == 0.05 else self._verdict_at(alpha)
+        return self._examination.findings(verdict, alpha)
 
+    @workers()
+    def _verdict_at(self, alpha: float) -> Verdict:
+        facts = self.row_facts
+        if self.covariance.allows_dependence or facts.rows.recipe.timing:
+            return self._examination.allowed_verdict(alpha)
+        return facts.verdict if alpha == 0.05 else facts.verdict_at(alpha)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the examination, whose sample may hold columns that are not in use."""
+        return {name: value for name, value in vars(self).items() if name != "_examination"}
+
+    @cached_property
     def _examination(self) -> Examination:
         facts = self.row_facts
         return Examination(
@@ -226,6 +240,7 @@ class FitState(Fitted):
             closing=self.closing,
             shift=self.shift,
             heterogeneity=self.facts.heterogeneity,
+            lost_units=self.facts.lost_units,
         )
 
 

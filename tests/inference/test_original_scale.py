@@ -206,3 +206,53 @@ def test_a_change_of_units_within_the_transform_is_undone(scaled, plain):
     for interval in None, "mean", "observation":
         found, expected = (fit.predict(data, interval, scale="original") for fit in fits)
         assert_allclose(found.astype(float), expected.astype(float), 1e-8)
+
+
+@pytest.mark.parametrize("factor", [1e-4, 1e2, 1e6])
+def test_known_variances_far_from_the_residuals_give_the_same_means(sample, factor):
+    options = {"weights": sample.u / factor}
+    relative = probreg.fit("log(u) ~ x | g", sample, **options)
+    known = probreg.fit("log(u) ~ x | g", sample, weight_type="known", **options)
+    means = [
+        fit.predict(sample, weights=sample.u / factor, scale="original")
+        for fit in (known, relative)
+    ]
+    assert_allclose(*means, 1e-9, equal_nan=False)
+
+
+@pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
+def test_the_note_on_the_variance_follows_the_verdict_that_allows_for_clusters(tmp_path):
+    verdicts = set()
+    for seed in range(8):
+        random = np.random.default_rng(seed)
+        g = np.repeat(range(12), 40)
+        x, effects = random.normal(size=(2, 12))[:, g]
+        data = {"x": x, "g": g, "y": np.exp(effects + 0.3 * random.normal(size=480))}
+        fit = probreg.fit("log(y) ~ x", data, cluster="g")
+        changes = fit.diagnose().heteroskedastic
+        verdicts.add((changes, probreg.fit("log(y) ~ x", data).diagnose().heteroskedastic))
+        fit.save(tmp_path / "fit.json")
+        for result in (fit, probreg.load(tmp_path / "fit.json")):
+            assert ("note" in result.predict({"x": [0]}, scale="original").attrs) == changes
+    assert (False, True) in verdicts
+
+
+@pytest.mark.parametrize("method", [probreg.lasso, probreg.ridge, probreg.gradient_descent])
+def test_point_estimates_are_smeared_by_their_own_residuals(sample, method, tmp_path):
+    fit = method(
+        "log(u) ~ x + z", sample, **({} if "descent" in method.__name__ else {"penalty": 0.01})
+    )
+    logs = fit.predict(sample)
+    expected = np.exp(logs) * np.exp(np.log(sample.u) - logs).mean()
+    fit.save(tmp_path / "fit.json")
+    for result in (fit, probreg.load(tmp_path / "fit.json")):
+        predicted = result.predict(sample, scale="original")
+        assert predicted.name == "u"
+        assert_allclose(predicted, expected, 1e-7)
+
+
+@pytest.mark.parametrize("response", ["log(u)", "sqrt(u)", "u"])
+def test_a_penalty_of_zero_gives_the_means_of_least_squares(sample, response):
+    fit = probreg.fit(f"{response} ~ z", sample, weights="x")
+    shrunk = probreg.ridge(f"{response} ~ z", sample, weights="x", penalty=0)
+    assert_allclose(*(result.predict(sample, scale="original") for result in (shrunk, fit)), 1e-4)

@@ -53,9 +53,8 @@ class Absorbed(Grouped):
     def rsquared_within(self) -> float:
         return self.ess / (self.ess + self.ssr or np.nan)
 
-    def groups_behind(self, name: str) -> list[str]:
-        """Name the groupings that help to explain an aliased column. It may need none."""
-        column = self.names.index(name)
+    def groups_behind(self, column: int) -> list[str]:
+        name = self.names[column]
         if name in self.explained_by:
             is_zero = not (self.typical[column] or self.coordinates.shift[column])
             return [] if is_zero else self.explained_by[name]

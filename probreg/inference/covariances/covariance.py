@@ -133,6 +133,7 @@ class Covariance:
                 variances[self.is_blind_to(contrasts)] = np.nan
         if (self.clusterings or self.is_calibrated) and not pooling:
             variances[variances < NO_VARIANCE * self.estimate.scale * contrasts.squares] = np.nan
+        variances[list(contrasts.unidentified)] = np.nan
         return np.where(np.isfinite(contrasts.estimates), np.maximum(variances, 0), np.nan)
 
     def is_blind_to(self, contrasts: Contrasts) -> Array:
@@ -144,11 +145,9 @@ class Covariance:
         """Give the matrix for the user's coefficients, with NaN for those that have no error."""
         loadings = self.estimate.coordinates.loadings
         matrix = loadings @ self.times(loadings.T)
-        unknown = (
-            np.isnan(self.standard_errors)
-            if self.is_calibrated
-            else self.estimate.coordinates.aliased
-        )
+        unknown = Contrasts.of_coefficients(self.estimate, labelled=False).unknown
+        if self.is_calibrated:
+            unknown = np.flatnonzero(np.isnan(self.standard_errors)).tolist()
         matrix[unknown] = matrix[:, unknown] = np.nan
         return (matrix + matrix.T) / 2
 

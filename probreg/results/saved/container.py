@@ -14,12 +14,16 @@ from probreg._version import __version__
 from probreg.data.writing import PathLike, as_path, check_output, replacing
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
-from probreg.results.saved import version_1, version_2
+from probreg.results.saved import version_1, version_2, version_3
 from probreg.results.saved.fields import Saved
 from probreg.spelling import per_reader
 
 FORMAT = "probreg"
-MIGRATIONS = (version_1.migrated, version_2.migrated)  # each to the next version
+MIGRATIONS = (
+    version_1.migrated,
+    version_2.migrated,
+    version_3.migrated,
+)  # each to the next version
 VERSION = len(MIGRATIONS) + 1
 PACKED_CELLS = 10_000
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from probreg.design.lost_units import LostUnits
 from probreg.design.mask import RowCounts
 from probreg.errors import ProbregError
 from probreg.estimators.descent import Descent
@@ -101,6 +102,7 @@ VARIANCE = Fields(
     is_restricted="is_restricted",
     noise_basis="noise_basis",
 )
+LOST_UNITS = Fields(LostUnits, name="name", lost="lost", given="given")
 UNWEIGHTED = Fields(UnweightedFit, rsquared="rsquared", rmse="rmse")
 HETEROGENEITY = Fields(
     Heterogeneity,
@@ -206,6 +208,14 @@ def read_descent(saved: Saved, context: Context | None) -> Descent:
     return DESCENT.read(saved, **_read_rows(saved, context))
 
 
+def dump_smearing(smearing: Smearing | None) -> Saved:
+    return {"smearing": smearing and SMEARING.dump(smearing)}
+
+
+def read_smearing(saved: Saved) -> Smearing | None:
+    return saved["smearing"] and SMEARING.read(saved["smearing"])
+
+
 def _dump_spec(spec: Spec) -> Saved:
     return {key: PASSED if own is Passed.VALUES else own for key, own in SPEC.dump(spec).items()}
 
@@ -263,10 +273,11 @@ def _dump_facts(state: FitState) -> Saved:
         "unweighted": UNWEIGHTED.dump(facts.unweighted),
         "verdict": verdict_sentence(state.verdict),
         "closing": state.closing,
-        "is_heteroskedastic": facts.is_heteroskedastic,
+        "is_heteroskedastic": state.is_heteroskedastic,
         "shift": SHIFT.dump(state.shift) if state.shift else None,
         "heterogeneity": facts.heterogeneity and HETEROGENEITY.dump(facts.heterogeneity),
-        "smearing": state.smearing and SMEARING.dump(state.smearing),
+        "lost_units": list(map(LOST_UNITS.dump, facts.lost_units)),
+        **dump_smearing(state.smearing),
     }
 
 
@@ -280,5 +291,6 @@ def _read_facts(saved: Saved, own: Covariance) -> SavedFacts:
         is_heteroskedastic=saved["is_heteroskedastic"],
         shift=saved["shift"] and SHIFT.read(saved["shift"]),
         heterogeneity=saved["heterogeneity"] and HETEROGENEITY.read(saved["heterogeneity"]),
-        smearing=saved["smearing"] and SMEARING.read(saved["smearing"]),
+        lost_units=list(map(LOST_UNITS.read, saved["lost_units"])),
+        smearing=read_smearing(saved),
     )

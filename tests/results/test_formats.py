@@ -1,4 +1,4 @@
-"""Files of format 2, against the answers of the code that wrote them.
+"""Files of formats 2 and 3, against the answers of the code that wrote them.
 
 That code made the files from sample.csv, and loaded them to record `FIGURES` in figures.json.
 Neither is ever regenerated.
@@ -12,10 +12,11 @@ from numpy.testing import assert_allclose
 
 import probreg
 
-NAMES = [
-    *("fit", "known", "cr2", "hac", "lagged", "variance", "multi"),
-    *("posterior", "sandwich", "penalised", "descent"),
-]
+PLAIN = ["fit", "cr2", "multi", "posterior", "penalised", "descent"]
+NAMES = {
+    2: [*PLAIN, "known", "hac", "lagged", "variance", "sandwich"],
+    3: [*PLAIN, "absorbed", "mixed", "meta", "hierarchical", "logged", "lagged"],
+}
 NEW = {"x": [0.5, 4.0], "z": [1.0, -1.0], "g": ["a", "b"], "u": [1.0, 2.0], "t": [1, 2]}
 FIGURES = {
     "params": lambda result: result.params,
@@ -31,14 +32,18 @@ FIGURES = {
     "variance_model": lambda fit: fit.variance_model.table(),
     "cv": lambda shrunk: shrunk.cv[::25],
     "history": lambda descent: descent.history,
+    "original": lambda result: result.predict(NEW, "mean", scale="original"),
+    "group_effects": lambda result: result.group_effects(),
+    "group_cov": lambda result: result.group_cov(),
+    "heterogeneity": lambda fit: list(fit.heterogeneity),
 }
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_file_gives_the_figures_that_its_writer_gave(root, tmp_path, name):
-    path = root / f"tests/data/version_2/{name}.json"
+@pytest.mark.parametrize(("version", "name"), [(v, name) for v in NAMES for name in NAMES[v]])
+def test_a_file_gives_the_figures_that_its_writer_gave(root, tmp_path, version, name):
+    path = root / f"tests/data/version_{version}/{name}.json"
     recorded = json.loads(path.with_stem("figures").read_text())[name]
-    assert json.loads(path.read_text())["version"] == 2
+    assert json.loads(path.read_text())["version"] == version
     migrated = probreg.load(path)
     migrated.save(tmp_path / "again.json")
     assert len(recorded) > 1
