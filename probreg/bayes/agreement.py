@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import scipy  # which loads a submodule on first use
 
-from probreg.bayes.group_variables import sds_and_correlations
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.tables import Intervals
@@ -47,11 +46,9 @@ def side_by_side(
 
 def _group_rows(posterior: PosteriorRecord, alpha: float) -> pd.DataFrame:
     """Measure these shifts in posterior sds. The fit has no correlation where an sd is zero."""
-    estimate = posterior.estimate
-    roots = [
-        np.sqrt(estimate.scale) * own.matrix * own.is_live for own in posterior.groups.fitted.roots
+    fitted = pd.Series(posterior.estimate.description.error_parameters)[
+        list(posterior.group_values)
     ]
-    fitted = pd.Series(sds_and_correlations(estimate, roots), dtype=float)
     bayes = posterior.error_table(alpha).loc[fitted.index]
     shift = (bayes["estimate"] - fitted) / bayes["std_error"]
     # A correlation of ±1 is the edge of the range, and says only which side the data leans to.

@@ -20,6 +20,7 @@ from probreg.bayes.settings import (
 )
 from probreg.design.design import term_name
 from probreg.errors import ProbregError, check_choice, nearest
+from probreg.estimators.description import Feature
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.variance.columns import centred_columns
 from probreg.inference.covariances.covariance import Covariance
@@ -49,18 +50,15 @@ def choose_settings(
     group_prior: Priors | None = None,
 ) -> Settings:
     estimate = covariance.estimate
+    estimate.kind.require(Feature.POSTERIOR)
     if likelihood is not None:
         check_choice("likelihood", likelihood, ("normal", "student"))
     if not has_posterior(estimate):
         raise ProbregError(
             "The fit is perfect, so σ has no posterior. Use the least-squares coefficients."
         )
-    if likelihood == "student" and estimate.groups:
-        raise ProbregError(
-            "Group effects can be integrated out only under normal errors, not Student-t ones. "
-            'Sample pymc_model(likelihood="student") with PyMC, or give the groups dummies, as in '
-            "'y ~ x + C(g)'."
-        )
+    if likelihood == "student":
+        estimate.kind.require(Feature.STUDENT_T)
     if likelihood == "student" and not allows_rowwise(estimate):
         raise ProbregError(
             "A Student-t likelihood reads every row at each step, and is limited to "

@@ -1,6 +1,5 @@
 """The groups' variables as tables and the plain model name them, and their values by draw."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from probreg.bayes.group_priors import Correlated, GroupPriors, correlated_sets
 from probreg.design.grouping import Grouping
 from probreg.errors import ProbregError, counted
 from probreg.estimators.estimate import Estimate
+from probreg.estimators.group_effects import sds_and_correlations
 from probreg.inference.group_tables import as_dummies, baseline_codes
 from probreg.numerics.arrays import Array
 
@@ -55,20 +55,6 @@ def effect_labels(estimate: Estimate) -> Labels:
     return labels
 
 
-def sds_and_correlations(estimate: Estimate, roots: Sequence[Array]) -> dict[str, Array]:
-    """Give them for the user's terms, from roots that end in terms × terms."""
-    values: dict[str, Array] = {}
-    for own in correlated_sets(estimate):
-        root = own.to_user @ roots[own.position][..., own.block, :]
-        sds = np.linalg.norm(root, axis=-1)
-        values |= dict(zip(own.sd_names, np.moveaxis(sds, -1, 0), strict=True))
-        with np.errstate(invalid="ignore"):  # a fit's sd may be zero
-            unit = root / sds[..., None]
-        for name, a, b in zip(own.cor_names, *np.triu_indices(len(own.terms), 1), strict=True):
-            values[name] = (unit[..., a, :] * unit[..., b, :]).sum(axis=-1)
-    return values
-
-
 def group_variables(groups: GroupDraws, priors: GroupPriors | None) -> dict[str, Variable]:
     """Give every variable that the groups add to the plain model."""
     estimate = groups.estimate
@@ -84,7 +70,8 @@ def group_variables(groups: GroupDraws, priors: GroupPriors | None) -> dict[str,
         )
     roots = groups.parameters.group_roots(estimate)
     variables = {
-        name: Variable(values) for name, values in sds_and_correlations(estimate, roots).items()
+        name: Variable(values)
+        for name, values in sds_and_correlations(estimate.recipe.groupings, roots).items()
     }
     sets = correlated_sets(estimate, priors.chosen)
     for position, grouping in enumerate(estimate.recipe.groupings):

@@ -14,7 +14,8 @@ from probreg.bayes.settings import Settings
 from probreg.bayes.units import Folding, LeftOut, Membership, Unit
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.errors import ProbregError, counted, warn
+from probreg.errors import counted, warn
+from probreg.estimators.description import Feature
 from probreg.terminal import progress
 
 # With more clusters than folds, several are left out at a time.
@@ -29,13 +30,7 @@ def most_folds(settings: Settings) -> int:
 def leave_units_out(posterior: PosteriorRecord, rows: Rows, unit: Unit, folds: int) -> Loo:
     estimate = posterior.estimate
     settings = posterior.settings
-    if estimate.recipe.absorbs:
-        raise ProbregError(
-            f"LOO would leave out a whole {unit.kind} at a time, and absorbed effects cannot be "
-            "predicted from the rest. Make them random, as in (1 | g), or give dummies to those "
-            f"that reach beyond one {unit.kind}. Without cluster=, time= or HAC errors, LOO leaves "
-            "out single rows, given their groups."
-        )
+    estimate.kind.require(Feature.LOO_BY_UNITS)
     check_size(estimate)
     kind = GroupedObservations if estimate.groups else Observations
     folding = Folding(unit, rows, folds)

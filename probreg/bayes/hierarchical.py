@@ -8,11 +8,12 @@ import scipy  # which loads a submodule on first use
 
 from probreg.bayes.collapsed import Collapsed
 from probreg.bayes.draws import Draws, Parameters
-from probreg.bayes.group_variables import safe, sds_and_correlations
+from probreg.bayes.group_variables import safe
 from probreg.bayes.modes import APART, CONFLICT, MOST_CONFLICTS, RIVAL
 from probreg.bayes.settings import Settings
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
+from probreg.estimators.group_effects import sds_and_correlations
 from probreg.numerics.arrays import Array
 from probreg.priors import StudentT
 
@@ -110,7 +111,9 @@ def collapsed_model(estimate: Estimate, settings: Settings) -> Any:
 
     def named(standard: Array) -> dict[str, Array]:
         given = best.density.given(best.free(standard))
-        values = sds_and_correlations(estimate, [given.sigma * own for own in given.roots])
+        values = sds_and_correlations(
+            estimate.recipe.groupings, [given.sigma * own for own in given.roots]
+        )
         return {"sigma": np.array(given.sigma)} | {safe(name): own for name, own in values.items()}
 
     return black_box_model(best.with_gradient, len(best.centre), named)

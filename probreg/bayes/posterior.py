@@ -12,9 +12,9 @@ from probreg.bayes.convergence import Convergence, Mixing
 from probreg.bayes.draws import Draws, Parameters
 from probreg.bayes.group_draws import GroupDraws
 from probreg.bayes.group_priors import correlated_sets
-from probreg.bayes.group_variables import sds_and_correlations
 from probreg.bayes.settings import Settings
 from probreg.estimators.estimate import Estimate
+from probreg.estimators.group_effects import sds_and_correlations
 from probreg.inference.aliasing import NOT_IDENTIFIED
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.group_tables import by_level, group_covariance, group_effects
@@ -80,7 +80,9 @@ class PosteriorRecord:
         """The random effects' sds and correlations, each as chains × draws."""
         if not self.settings.groups:
             return {}
-        return sds_and_correlations(self.estimate, self.draws.parameters.group_roots(self.estimate))
+        return sds_and_correlations(
+            self.estimate.recipe.groupings, self.draws.parameters.group_roots(self.estimate)
+        )
 
     def group_effects(self, position: int) -> pd.DataFrame:
         grouping = self.estimate.recipe.groupings[position]

@@ -11,6 +11,7 @@ from probreg.bayes.hierarchical import draw_hierarchical
 from probreg.bayes.settings import GetRows, Settings
 from probreg.data.threads import workers
 from probreg.errors import ProbregError, check_choice, check_whole
+from probreg.estimators.description import Feature
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.priors import Flat, Normal
@@ -34,12 +35,9 @@ def draw(
     chains = check_whole("chains", chains, 1, MOST_CHAINS)
     most_draws = MOST_VALUES // (chains * (len(settings.coef) + 1))
     draws = check_whole("draws", draws, FEWEST_DRAWS, most_draws)
+    if sampler == "exact":
+        estimate.kind.require(Feature.EXACT_SAMPLER)
     if settings.groups:
-        if sampler == "exact":
-            raise ProbregError(
-                'sampler="exact" needs a closed form, which the sds of random effects lack. Use '
-                'sampler="nuts", which has no need of a compiler here.'
-            )
         with workers():
             return draw_hierarchical(Collapsed.of(estimate, settings), draws, chains, seed)
     if sampler == "exact" and not has_closed_form(settings):

@@ -64,8 +64,7 @@ def _group_figures(result: Fit) -> dict[str, object]:
     figures: dict[str, object] = {}
     if recipe.groupings:
         figures["levels"] = {own.name: len(own.levels) for own in recipe.groupings}
-    if recipe.is_mixed:
-        names = [own.name for own in recipe.groupings]
+    if names := [grouping.name for grouping in recipe.random]:
         figures["group_cov"] = {name: result.group_cov(name).to_dict() for name in names}
     with suppress(ProbregError):
         figures["heterogeneity"] = result.heterogeneity._asdict()

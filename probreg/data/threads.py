@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import TypeVar
 
@@ -95,3 +95,8 @@ def side_by_side(
     with workers() as count, ThreadPoolExecutor(count) as pool:
         results = pool.map(function, items)
         return list(progress(results, doing, "parts", len(items)) if doing else results)
+
+
+def factorising(columns: int) -> AbstractContextManager[object]:
+    """Woken for so many columns, BLAS's threads save nothing, and spin through the next pass."""
+    return workers() if 48 <= columns < 800 else nullcontext()

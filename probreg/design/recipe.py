@@ -68,6 +68,19 @@ class Recipe:
     dtypes: dict[str, str] = field(default_factory=dict)  # of dates, durations and intervals
 
     @property
+    def absorbed(self) -> tuple[Grouping, ...]:
+        return tuple(grouping for grouping in self.groupings if not grouping.is_random)
+
+    @property
+    def random(self) -> tuple[Grouping, ...]:
+        return tuple(grouping for grouping in self.groupings if grouping.is_random)
+
+    @property
+    def is_meta_regression(self) -> bool:
+        """Whether each row is a study, with a known variance and a random effect."""
+        return self.weight_type == "known" and bool(self.random)
+
+    @property
     def absorbs(self) -> bool:
         return bool(self.groupings) and not self.is_mixed
 

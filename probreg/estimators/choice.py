@@ -1,29 +1,61 @@
 """From a recipe to the estimator that fits it."""
 
+from probreg.design.recipe import Recipe
 from probreg.design.rows import Rows
-from probreg.estimators.groups.absorbed import absorb
-from probreg.estimators.groups.mixed import fit_mixed
-from probreg.estimators.groups.summing import Grouped
+from probreg.estimators import least_squares
+from probreg.estimators.description import Feature, Kind
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.groups.absorbed import ABSORBED, absorb
+from probreg.estimators.groups.grouped import Grouped
+from probreg.estimators.groups.mixed import MIXED, fit_mixed
 from probreg.estimators.groups.variance import fit_grouped_variance
-from probreg.estimators.least_squares import LeastSquares, least_squares
+from probreg.estimators.least_squares import LEAST_SQUARES, LeastSquares, Responses
+from probreg.estimators.variance import search
 from probreg.estimators.variance.fitting import Weighted, fit_variance, with_form
 
+KINDS = (LEAST_SQUARES, ABSORBED, MIXED)
 
-def estimate_of(rows: Rows, reml: bool = True, solver: str = "auto") -> LeastSquares:
+
+def kind_of(recipe: Recipe) -> Kind:
+    if recipe.absorbed:
+        return ABSORBED
+    return MIXED if recipe.random else LEAST_SQUARES
+
+
+def estimate_of(rows: Rows, reml: bool = True, solver: str = "auto") -> Estimate:
     """Fit under the weights that the rows carry."""
-    if rows.recipe.absorbs:
+    kind = kind_of(rows.recipe)
+    if kind is ABSORBED:
         return absorb(rows, solver)
-    if rows.recipe.is_mixed:
+    if kind is MIXED:
         return fit_mixed(rows, reml, solver)
-    return least_squares(rows, solver)
+    return least_squares.least_squares(rows, solver)
+
+
+def estimates_of(rows: Rows, solver: str) -> Responses:
+    """Fit several responses."""
+    kind_of(rows.recipe).require(Feature.SEVERAL_RESPONSES)
+    return least_squares.several_responses(rows, solver)
+
+
+def choose_variance(constant: Estimate, rows: Rows) -> str | None:
+    """Give the best `variance=`, or None for constant variance."""
+    return search.choose_variance(_reweightable(constant), rows)
 
 
 def with_variance(
-    constant: LeastSquares, rows: Rows, form: str, reml: bool = True, solver: str = "auto"
+    constant: Estimate, rows: Rows, form: str, reml: bool = True, solver: str = "auto"
 ) -> Weighted:
     """Go on from a constant-variance fit to a variance model, which the rows may carry already."""
+    constant = _reweightable(constant)
     if not rows.recipe.log_variance:
         rows = with_form(constant, rows, form)
     if isinstance(constant, Grouped):
         return fit_grouped_variance(constant, rows, reml, solver)
     return fit_variance(constant, rows, reml, solver)
+
+
+def _reweightable(estimate: Estimate) -> LeastSquares:
+    estimate.kind.require(Feature.VARIANCE_MODEL)
+    assert isinstance(estimate, LeastSquares)
+    return estimate

@@ -1,29 +1,37 @@
-"""The seam: what inference, diagnostics and the posterior may know of an estimator's answer.
+"""The seam: all that the rest of probreg may know of an estimator's answer.
 
 An estimator joins by giving its coefficients, the coordinates in which their bread is the identity
-(which also say what is estimable), the scores of a batch, and the df of a contrast.
+(which also say what is estimable), the residuals and scores of a batch, and its `Kind`.
 """
 
-from abc import abstractmethod
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from probreg.design.mask import RowCounts
 from probreg.design.recipe import Batch, Recipe
+from probreg.estimators.description import Description, Kind
 from probreg.estimators.group_effects import GroupEffects, known
+from probreg.fields import Saved
 from probreg.numerics.arrays import Array, root, weighted
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Coordinates, Whitener
 from probreg.numerics.groups.sums import Members
 
 SATURATED = 1 - 1e-9  # a leverage past this is 1: the row's residual is zero whatever its error
+CLASSES: dict[str, type["Estimate"]] = {}  # by the key of their kind, for saved files
 
 
-class Estimate(Protocol):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Estimate(ABC):
     """A fitted linear model of one response. It holds no rows, so it can be sent to a worker."""
+
+    kind: ClassVar[Kind]
+    saved_fields: ClassVar[Mapping[str, str]] = {}  # a subclass's keys, with their attributes
 
     recipe: Recipe
     row_counts: RowCounts
@@ -32,19 +40,58 @@ class Estimate(Protocol):
     coef: Array  # of the shifted columns and response
     ssr: float  # the weighted sum of squared residuals
     shifted_mean: float  # the weighted mean of the shifted response
+    solver: str  # the route that was taken
     groups: GroupEffects | None = None  # whose columns were eliminated first
 
-    @property
-    @abstractmethod
-    def df_resid(self) -> int: ...
+    def __init_subclass__(cls) -> None:
+        if isinstance(kind := vars(cls).get("kind"), Kind):
+            CLASSES[kind.key] = cls
 
     @abstractmethod
     def residuals(self, batch: Batch) -> "Residuals":
         """Give a batch's whitened rows and residuals, whose products are its scores."""
 
-    @abstractmethod
+    # An estimator overrides those of these that it differs in.
+
+    @property
+    def parameters(self) -> int:
+        """The coefficients that the residuals have lost df to, absorbed ones included."""
+        return self.rank
+
     def df(self, directions: Block) -> Array | float:
         """Give the df of the contrasts in these directions, under the model's own covariance."""
+        return self.df_scale
+
+    @property
+    def llf(self) -> float:
+        """The maximum of the ordinary log-likelihood, if there is one."""
+        return np.nan
+
+    @property
+    def parameter_count(self) -> int:
+        """As AIC and BIC count them: a variance model's slopes, but not the overall scale."""
+        log_variance = self.recipe.log_variance
+        return self.parameters + (len(log_variance.gamma) - 1 if log_variance else 0)
+
+    @property
+    def rsquared(self) -> float:
+        total = self.ess + self.ssr
+        if self.is_constant or not total:
+            return np.nan
+        return self.ess / total if self.df_model else 0.0
+
+    @property
+    def description(self) -> Description:
+        name = "rsquared" if self.coordinates.has_constant else "rsquared_uncentred"
+        return Description(self.kind.title, {name: self.rsquared, "sigma": self.sigma})
+
+    def saved(self, with_likelihood: bool) -> Saved:
+        """Give what this class adds to the fields above. A posterior also needs its likelihood."""
+        return {key: getattr(self, name) for key, name in self.saved_fields.items()}
+
+    @classmethod
+    def restored(cls, saved: Saved, **common: Any) -> Self:
+        return cls(**common, **{name: saved[key] for key, name in cls.saved_fields.items()})
 
     # The rest follows from those.
 
@@ -61,9 +108,8 @@ class Estimate(Protocol):
         return self.coordinates.rank
 
     @property
-    def parameters(self) -> int:
-        """The coefficients that the residuals have lost df to, absorbed ones included."""
-        return self.rank
+    def df_resid(self) -> int:
+        return self.nobs - self.parameters
 
     @property
     def df_model(self) -> int:
@@ -115,6 +161,25 @@ class Estimate(Protocol):
     def variance(self) -> float:
         """The unbiased estimate of σ²."""
         return self.ssr / self.df_resid if self.df_resid else np.nan
+
+    @property
+    def sigma(self) -> float:
+        return float(np.sqrt(self.variance))
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the response does not vary."""
+        if self.ssr or not (self.coordinates.has_constant or self.groups):
+            return False
+        return self.sd_response <= 1e-15 * abs(self.mean_response)
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.parameter_count - 2 * self.llf
+
+    @property
+    def bic(self) -> float:
+        return float(np.log(self.nobs) * self.parameter_count - 2 * self.llf)
 
     @property
     def is_scale_known(self) -> bool:

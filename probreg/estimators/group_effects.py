@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
+from probreg.design.grouping import Grouping
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import t_critical
 from probreg.numerics.groups.absorption import Absorption
@@ -134,3 +136,20 @@ def left_by(
         fitted = fitted_by(members, [own[position] for own in effects])
         np.subtract(column, fitted, out=left[position])
     return left
+
+
+def sds_and_correlations(groupings: Sequence[Grouping], roots: Sequence[Array]) -> dict[str, Array]:
+    """Give them by name for the user's terms, from roots that end in terms × terms."""
+    values: dict[str, Array] = {}
+    for grouping, shifted_root in zip(groupings, roots, strict=True):
+        for block in grouping.blocks:
+            terms = grouping.terms[block]
+            root = grouping.unshifting[block, block] @ shifted_root[..., block, :]
+            sds = np.linalg.norm(root, axis=-1)
+            values |= zip(map(grouping.sd_name, terms), np.moveaxis(sds, -1, 0), strict=True)
+            with np.errstate(invalid="ignore"):  # a fit's sd may be zero
+                unit = root / sds[..., None]
+            for i, j in combinations(range(len(terms)), 2):
+                name = grouping.cor_name(terms[i], terms[j])
+                values[name] = (unit[..., i, :] * unit[..., j, :]).sum(axis=-1)
+    return values

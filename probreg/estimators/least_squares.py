@@ -1,65 +1,47 @@
 """Least squares: y ~ N(Xβ, σ²/w), by maximum likelihood."""
 
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from probreg.data.threads import workers
+from probreg.data.threads import factorising
 from probreg.design.mask import RowCounts
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted
+from probreg.estimators.description import Description, Feature, Kind
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.numerics.arrays import Array
-from probreg.numerics.block import Block
-from probreg.numerics.coordinates import Coordinates
 from probreg.numerics.solve import Solution, first_gram, solve
-from probreg.numerics.sums import Moments
 from probreg.spelling import per_reader
 
-# Woken to factorise so many columns, BLAS's threads save nothing, and spin through the next pass.
-SINGLE_THREADED_COLUMNS = range(48, 800)
+_OF_GROUPS = {
+    Feature.RSQUARED_WITHIN,
+    Feature.RSQUARED_CONDITIONAL,
+    Feature.GROUP_EFFECTS,
+    Feature.GROUP_COV,
+}
+LEAST_SQUARES = Kind("least_squares", "least squares", frozenset(Feature) - _OF_GROUPS)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class LeastSquares(Estimate):
     """The least-squares estimate for one response."""
 
-    recipe: Recipe
-    row_counts: RowCounts
-    coordinates: Coordinates
-    params: Array
-    coef: Array
-    ssr: float
-    shifted_mean: float
-    solver: str  # the route that was taken
-    maximised_llf: float | None = None  # over the weights too, if these are REML's
+    kind = LEAST_SQUARES
+    saved_fields: ClassVar = {"maximised_llf": "maximised_llf"}
 
-    @property
-    def df_resid(self) -> int:
-        return self.nobs - self.parameters
+    maximised_llf: float | None = None  # over the weights too, if these are REML's
 
     def residuals(self, batch: Batch) -> Residuals:
         return Residuals(self, batch, batch.x, batch.y[0])
 
-    def df(self, directions: Block) -> Array | float:
-        return self.df_scale
-
     @property
-    def is_constant(self) -> bool:
-        """Whether the response does not vary."""
-        if self.ssr or not self.coordinates.has_constant:
-            return False
-        return self.sd_response <= 1e-15 * abs(self.mean_response)
-
-    @property
-    def rsquared(self) -> float:
-        total = self.ess + self.ssr
-        if self.is_constant or not total:
-            return np.nan
-        return self.ess / total if self.df_model else 0.0
+    def description(self) -> Description:
+        name = "rsquared" if self.coordinates.has_constant else "rsquared_uncentred"
+        figures = {name: self.rsquared, "rsquared_adj": self.rsquared_adj, "sigma": self.sigma}
+        return Description("WLS" if self.recipe.has_precisions else "OLS", figures)
 
     @property
     def rsquared_adj(self) -> float:
@@ -85,20 +67,6 @@ class LeastSquares(Estimate):
         """A variance model's weights have a geometric mean of 1, and add nothing here."""
         return self.row_counts.log_weight / 2 if self.recipe.has_given_precisions else 0.0
 
-    @property
-    def parameter_count(self) -> int:
-        """As AIC and BIC count them: a variance model's slopes, but not the overall scale."""
-        log_variance = self.recipe.log_variance
-        return self.parameters + (len(log_variance.gamma) - 1 if log_variance else 0)
-
-    @property
-    def aic(self) -> float:
-        return 2 * self.parameter_count - 2 * self.llf
-
-    @property
-    def bic(self) -> float:
-        return float(np.log(self.nobs) * self.parameter_count - 2 * self.llf)
-
 
 class Responses(NamedTuple):
     """The estimates for several responses on one design."""
@@ -119,10 +87,6 @@ def several_responses(rows: Rows, solver: str) -> Responses:
         for index in range(len(rows.recipe.responses))
     ]
     return Responses(estimates, solution.products)
-
-
-def factorising(width: int) -> AbstractContextManager[object]:
-    return workers() if width in SINGLE_THREADED_COLUMNS else nullcontext()
 
 
 def _solved(rows: Rows, solver: str) -> Solution:
@@ -166,26 +130,3 @@ def _of_one_response(recipe: Recipe, index: int) -> Recipe:
         responses=(response,),
         shift=np.append(recipe.shift[:width], recipe.shift[width + index]),
     )
-
-
-class UnweightedFit(NamedTuple):
-    """How well a model fits, with every row counted alike."""
-
-    rsquared: float
-    rmse: float
-
-
-def unweighted_fit(estimate: LeastSquares, rows: Rows) -> UnweightedFit:
-    recipe = estimate.recipe
-    if not (recipe.has_precisions or recipe.is_mixed) or not estimate.ssr:
-        return UnweightedFit(estimate.rsquared, float(np.sqrt(estimate.ssr / estimate.nobs)))
-
-    def measure(batch: Batch) -> tuple[Moments, Moments]:
-        raw = estimate.residuals(batch).raw
-        return Moments.of(raw, batch.counts), Moments.of(batch.y[0], batch.counts)
-
-    residuals, response = rows.total(measure)
-    unexplained = residuals.sd**2 + residuals.mean**2
-    is_centred = estimate.coordinates.has_constant or recipe.absorbs
-    total = response.sd**2 + (0 if is_centred else response.mean**2)
-    return UnweightedFit(float(1 - unexplained / total), float(np.sqrt(unexplained)))

@@ -8,8 +8,9 @@ from probreg.design.mask import RowCounts
 from probreg.design.recipe import Recipe
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
+from probreg.estimators.choice import kind_of
+from probreg.estimators.description import Feature
 from probreg.numerics.arrays import Array
-from probreg.spelling import per_reader
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +34,7 @@ def for_point_estimate(rows: Rows) -> Rows:
     """Refuse several responses, and shift the columns only if a free intercept can absorb that."""
     if len(rows.recipe.responses) > 1:
         raise ProbregError("This method takes one response. Fit each response by itself.")
-    if rows.recipe.groupings:
-        raise ProbregError(
-            "This method has no absorbed or random effects. Write the group as C(g), or use "
-            f"{per_reader('probreg.fit', '--method ols')}."
-        )
+    kind_of(rows.recipe).require(Feature.PENALTY)
     if has_intercept(rows.recipe):
         return rows
     return rows.under(shift=np.zeros_like(rows.recipe.shift))

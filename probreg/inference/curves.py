@@ -84,7 +84,7 @@ def curves_of(
     left = residuals.raw
     predictors = recipe.predictors
     between_studies = None
-    if estimate.groups and recipe.is_mixed and estimate.is_scale_known:
+    if estimate.groups and recipe.is_meta_regression:
         # In a meta-analysis each row is a study, so its own effect is part of its scatter.
         left = left + estimate.groups.of_rows(batch.members)
         predictors = tuple(recipe.design.uses)

@@ -9,24 +9,17 @@ from probreg.data.labels import own_values
 from probreg.design.grouping import Grouping
 from probreg.design.recipe import Recipe
 from probreg.errors import ProbregError, nearest
+from probreg.estimators.description import Feature
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import GroupEffects
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.matrices import all_times
 
 
-def check_grouped(recipe: Recipe) -> None:
-    if not recipe.groupings:
-        raise ProbregError(
-            "This model has no groups. Absorb some, as in 'y ~ x | firm', or give them random "
-            "effects, as in 'y ~ x + (1 | school)'."
-        )
-
-
-def position_of(recipe: Recipe, name: str | None) -> int:
+def position_of(estimate: Estimate, name: str | None) -> int:
     """Find a grouping. Its name may be left out if there is only one."""
-    check_grouped(recipe)
-    names = [own.name for own in recipe.groupings]
+    estimate.kind.require(Feature.GROUP_EFFECTS)
+    names = [grouping.name for grouping in estimate.recipe.groupings]
     if name is None and len(names) == 1:
         return 0
     if name not in names:
@@ -101,12 +94,8 @@ def conditional_sds(estimate: Estimate, position: int) -> pd.DataFrame:
 
 
 def group_covariance(estimate: Estimate, position: int) -> pd.DataFrame:
+    estimate.kind.require(Feature.GROUP_COV)
     grouping = estimate.recipe.groupings[position]
-    if not grouping.is_random:
-        raise ProbregError(
-            f"{grouping.name!r} is absorbed, so its effects have no covariance. Use "
-            f"group_effects, or make them random: (1 | {grouping.name})."
-        )
     root = _groups(estimate).roots[position]
     matrix = estimate.scale * grouping.unshifting @ root.covariance @ grouping.unshifting.T
     return pd.DataFrame((matrix + matrix.T) / 2, grouping.terms, grouping.terms)

@@ -123,11 +123,11 @@ class _WithAverages(Standing):
         is_sample: bool,
         has_row_leverages: bool,
     ) -> None:
-        super().__init__(estimate, Coordinates.identity(estimate.rank + len(tables[0])))
         groups = estimate.groups
         assert groups is not None
+        coordinates = Coordinates.identity(estimate.rank + len(tables[0]))
+        super().__init__(estimate, coordinates, groups if has_row_leverages else None)
         self.tables = tables
-        self.groups = groups if has_row_leverages else None
         products = groups.system.products
         along = np.zeros(len(tables[0]))
         for j, effects in enumerate(groups.effects):

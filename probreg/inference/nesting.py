@@ -62,7 +62,7 @@ def _fingerprint(rows: Rows, by_label: bool) -> _Fingerprint:
     return rows.total(summarise)
 
 
-def nested_test(small: Estimate, covariance: Covariance, rows: Rows, hypothesis: str) -> Test:
+def ungrouped_test(small: Estimate, covariance: Covariance, rows: Rows, hypothesis: str) -> Test:
     """Test the directions that a larger model adds, under its covariance and on its rows."""
     large = covariance.estimate
     not_nested = Test(hypothesis, reason=NOT_NESTED)

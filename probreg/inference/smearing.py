@@ -75,7 +75,7 @@ def smear(covariance: Covariance, rows: Rows, scale: Scale) -> Smearing:
     estimate = covariance.estimate
     recipe = rows.recipe
     slopes = whitening(rows, recipe.log_variance)[:, 1:] if recipe.log_variance else np.eye(0)
-    if not estimate.ssr or (estimate.is_scale_known and recipe.is_mixed):
+    if not estimate.ssr or recipe.is_meta_regression:
         # A study's own error cannot be told from its random effect, but its variance is given.
         ratio = estimate.scale * (scale.rate**2 / 2 if scale.kind == "log" else 1)
         cross = np.zeros((estimate.rank, 1))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from probreg.diagnostics.causes import records as found
 from probreg.diagnostics.causes.records import Cause, Fix, Levels
 from probreg.diagnostics.findings import Findings
+from probreg.estimators.description import Feature
 from probreg.report.causes import Words, in_words, is_order_guessed, message
 from probreg.report.records import Fitted
 from probreg.report.verdict import verdict_sentence
@@ -91,7 +92,8 @@ def remarks(findings: Findings, fit: Fitted) -> list[str]:
     remark = variance_remark(findings)
     if verdict.status == "not found" and verdict.is_weighted:
         remark += " The weights account for it, as far as these checks can tell."
-    is_plain = fit.covariance.kind == "classical" and not fit.estimate.recipe.is_mixed
+    has_robust_errors = fit.estimate.kind.supports(Feature.ROW_SANDWICHES)
+    is_plain = fit.covariance.kind == "classical" and has_robust_errors
     if verdict.status == "inconclusive" and is_plain and not findings.dependence:
         remark += " Robust errors cost little, and hold either way."
     return list(filter(None, [remark, alarms(findings), TOO_WIDE if findings.is_too_wide else ""]))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.units import Unit
 from probreg.diagnostics.verdict import Verdict
+from probreg.estimators.description import Feature
 from probreg.inference.covariances.covariance import Covariance
 from probreg.report.left_out import unit_name
 from probreg.report.verdict import verdict_sentence
@@ -23,12 +24,11 @@ def allowance(
     posterior: PosteriorRecord, covariance: Covariance, unit: Unit | None
 ) -> Iterator[str]:
     recipe = posterior.estimate.recipe
-    if recipe.absorbs:
-        names = " and ".join(own.name for own in recipe.groupings)
+    if names := " and ".join(grouping.name for grouping in recipe.absorbed):
         yield f"The effects of {names} have flat priors, and are integrated out."
     if posterior.settings.follows_covariance:
         yield _replacement(posterior, covariance)
-    if unit and not recipe.absorbs:
+    if unit and posterior.estimate.kind.supports(Feature.LOO_BY_UNITS):
         yield f"loo() leaves out {unit_name(unit)}."
     elif recipe.groupings and not unit:
         yield "loo() leaves out single rows, and predicts each given the other rows of its groups."

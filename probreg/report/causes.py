@@ -361,7 +361,7 @@ def _variance_step(cause: found.Variance, fit: Fitted) -> str:
         return "No model of the variance did better by BIC, though one can be named."
     if fit.variance or fit.estimate.is_scale_known:
         return "The weights leave this much unexplained."
-    if fit.estimate.recipe.absorbs:
+    if fit.estimate.recipe.absorbed:
         return "The absorbed levels are too many to model the variance beside them."
     return ""
 

@@ -11,7 +11,7 @@ from probreg.numerics.significance import Test
 from probreg.report.document import Part, Table
 from probreg.report.left_out import left_out_sentence
 from probreg.report.notes import covariance_name, covariance_notes, tested
-from probreg.report.summary import method, shortened
+from probreg.report.summary import shortened
 
 FITS_KEY = "Standard errors are in parentheses."
 POSTERIORS_KEY = "Posterior means, with posterior standard deviations in parentheses."
@@ -20,7 +20,7 @@ POSTERIORS_KEY = "Posterior means, with posterior standard deviations in parenth
 def fit_description(covariance: Covariance) -> str:
     recipe = covariance.estimate.recipe
     return _description(
-        recipe, [method(covariance.estimate), f"errors {covariance_name(covariance)}"]
+        recipe, [covariance.estimate.description.method, f"errors {covariance_name(covariance)}"]
     )
 
 
@@ -35,7 +35,7 @@ def fits_compared(
     key = "These R2 and rmse are unweighted."
     if any(recipe.groupings for recipe in recipes):
         key += " They count the groups' effects as part of the fit."
-    if any(recipe.is_mixed for recipe in recipes):
+    if any(covariance.estimate.description.criterion for covariance in covariances.values()):
         key += " Likelihoods are by ML."
     return [
         Table(measures, {"rsquared_unweighted": "R2"}),

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from probreg.estimators.estimate import Estimate
-from probreg.estimators.groups.mixed import Mixed
 from probreg.inference.group_tables import group_effects
 from probreg.report.document import Table
-from probreg.report.groups import random_effects
+from probreg.report.groups import error_parameters
 from probreg.report.page import Element, Fold
 from probreg.report.plots.groups import group_panels
 from probreg.report.wording import Wording, joined
@@ -17,16 +16,14 @@ from probreg.report.wording import Wording, joined
 def group_elements(estimate: Estimate, wording: Wording) -> Iterator[Element]:
     names = joined([wording.name(own.name) for own in estimate.recipe.groupings])
     response = wording.with_units(estimate.recipe.response)
-    if isinstance(estimate, Mixed):
+    if components := estimate.description.variance_components:
         yield f"How far each {names} departs from the average, in {response}."
         if not estimate.is_scale_known:
-            between = sum(estimate.group_variances)
             yield (
-                "Differences between the groups make up "
-                f"{between / (between + estimate.residual_variance):.0%} of the variation that the "
-                "model's variables leave."
+                f"Differences between the groups make up {components.between / components.total:.0%} "
+                "of the variation that the model's variables leave."
             )
-        spread: list[Element] = list(random_effects(estimate))
+        spread: list[Element] = list(error_parameters(estimate))
     else:
         yield (
             f"Each {names} has a baseline of its own, so the answer comes from differences within "

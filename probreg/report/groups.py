@@ -1,16 +1,16 @@
 """What a summary says of absorbed and random effects."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from probreg.design.grouping import Grouping
+from probreg.design.recipe import Recipe
 from probreg.errors import counted, listing
-from probreg.estimators.groups.absorbed import Absorbed
-from probreg.estimators.groups.mixed import Mixed
-from probreg.inference.group_tables import group_covariance
-from probreg.inference.heterogeneity import Heterogeneity
+from probreg.estimators.description import VarianceComponents
+from probreg.estimators.estimate import Estimate
+from probreg.inference.goodness_of_fit import Heterogeneity
 from probreg.report.document import Part, Table
 from probreg.report.numbers import p_text, significant
 from probreg.report.records import FitRecord
@@ -30,7 +30,7 @@ def heterogeneity_text(found: Heterogeneity, is_modelled: bool) -> str:
 
 def approximation_notes(fit: FitRecord) -> Iterator[str]:
     estimate = fit.estimate
-    if isinstance(estimate, Absorbed) and not estimate.absorbed_rank.is_exact:
+    if estimate.description.is_df_bound:
         yield (
             "The absorbed groups overlap in too many ways to count, so the residual df are at "
             f"least {estimate.df_resid:,}, and may be more. Tests that use them err on the safe "
@@ -43,40 +43,41 @@ def approximation_notes(fit: FitRecord) -> Iterator[str]:
         )
 
 
-def random_effects(estimate: Mixed) -> Iterator[Part]:
-    yield _sd_table(estimate)
-    if not estimate.is_scale_known:
-        yield " ".join(filter(None, [_intraclass(estimate), _whose_residual(estimate)]))
-    for position in range(len(estimate.recipe.groupings)):
+def error_parameters(estimate: Estimate) -> Iterator[Part]:
+    """Tabulate the sds and correlations of random effects, and any other parameters of the errors."""
+    description = estimate.description
+    if not description.error_parameters:
+        return
+    yield _parameter_table(estimate.recipe.random, description.error_parameters)
+    if (components := description.variance_components) and not estimate.is_scale_known:
+        sentences = [_intraclass(estimate.recipe, components), _whose_residual(estimate.recipe)]
+        yield " ".join(filter(None, sentences))
+    for position in range(len(estimate.recipe.random)):
         yield from _boundaries(estimate, position)
 
 
-def _sd_table(estimate: Mixed) -> Table:
+def _parameter_table(groupings: Sequence[Grouping], parameters: Mapping[str, float]) -> Table:
+    untold = dict(parameters)
     rows: dict[tuple[str, str], dict[str, str]] = {}
-    for position, grouping in enumerate(estimate.recipe.groupings):
-        covariance = group_covariance(estimate, position).to_numpy()
-        sds = np.sqrt(covariance.diagonal())
+    for grouping in groupings:
         terms = grouping.terms
         for block in grouping.blocks:
             for i in range(block.start, block.stop):
-                levels = "" if i else f"{len(grouping.levels):,}"
-                correlations = {
-                    f"cor({terms[j]})": f"{covariance[i, j] / (sds[i] * sds[j]):z.3f}"
-                    for j in range(block.start, i)
-                    if sds[i] and sds[j]
-                }
-                sd = significant(sds[i])
-                rows[grouping.name, terms[i]] = {"levels": levels, "sd": sd} | correlations
-    if not estimate.is_scale_known:
-        rows["Residual", ""] = {"sd": significant(np.sqrt(estimate.scale))}
+                row = {"levels": "" if i else f"{len(grouping.levels):,}"}
+                row["sd"] = significant(untold.pop(grouping.sd_name(terms[i])))
+                for other in terms[block.start : i]:
+                    if not np.isnan(correlation := untold.pop(grouping.cor_name(other, terms[i]))):
+                        row[f"cor({other})"] = f"{correlation:z.3f}"
+                rows[grouping.name, terms[i]] = row
+    for name, value in untold.items():
+        residual = rows.setdefault(("Residual", ""), {})
+        residual["sd" if name == "sigma" else name] = significant(value)
     index = pd.MultiIndex.from_tuples(rows, names=["group", "term"])
     return Table(pd.DataFrame(list(rows.values()), index).fillna(""))
 
 
-def _intraclass(estimate: Mixed) -> str:
-    recipe = estimate.recipe
-    variances = np.array(estimate.group_variances)
-    shares = variances / (variances.sum() + estimate.residual_variance)
+def _intraclass(recipe: Recipe, components: VarianceComponents) -> str:
+    shares = np.array(list(components.groups.values())) / components.total
     text = f"The intraclass correlation is {shares.sum():.3f}"
     if len(shares) > 1:
         pairs = zip(recipe.groupings, shares, strict=True)
@@ -86,8 +87,7 @@ def _intraclass(estimate: Mixed) -> str:
     return f"{text}: the groups' share of the variance that the fixed terms leave{where}."
 
 
-def _whose_residual(estimate: Mixed) -> str:
-    recipe = estimate.recipe
+def _whose_residual(recipe: Recipe) -> str:
     if not recipe.has_precisions:
         return ""
     traits = ["a weight of 1"] if recipe.has_given_precisions else []
@@ -95,10 +95,10 @@ def _whose_residual(estimate: Mixed) -> str:
     return f"The residual sd is that of a row with {' and '.join(traits)}."
 
 
-def _boundaries(estimate: Mixed, position: int) -> Iterator[str]:
+def _boundaries(estimate: Estimate, position: int) -> Iterator[str]:
     """Put in words the variances that are zero, and the correlations that are perfect."""
     grouping = estimate.recipe.groupings[position]
-    covariance = group_covariance(estimate, position).to_numpy()
+    assert estimate.groups is not None
     for block in grouping.blocks:
         terms = grouping.terms[block]
         directions = int(estimate.groups.roots[position].is_live[block].sum())
@@ -108,7 +108,8 @@ def _boundaries(estimate: Mixed, position: int) -> Iterator[str]:
                 "levels differ no more than chance would make them."
             )
         elif directions == 1 and len(terms) == 2:
-            sign = "+1" if covariance[block, block][0, 1] > 0 else "-1"
+            correlation = estimate.description.error_parameters[grouping.cor_name(*terms)]
+            sign = "+1" if correlation > 0 else "-1"
             yield (
                 f"The correlation of {terms[0]!r} and {terms[1]!r} by {grouping.name} is estimated "
                 f"at {sign}: the data shows one way in which the levels differ, not two, so a "

@@ -1,6 +1,5 @@
 """What a table of models says of each one, whether it is a fit or a posterior."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -11,16 +10,19 @@ import pandas as pd
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.design.grouping import Grouping
 from probreg.estimators.estimate import Estimate
-from probreg.estimators.groups.absorbed import Absorbed
-from probreg.estimators.groups.mixed import Mixed
-from probreg.estimators.least_squares import LeastSquares
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.group_tables import group_covariance
 from probreg.report.naming import Labels, Naming
 from probreg.report.paper import Cell, Figure
 
 RESIDUAL_SD = "Residual SD"
+R_SQUARED = {
+    "rsquared": "R²",
+    "rsquared_uncentred": "Uncentred R²",
+    "rsquared_within": "Within R²",
+    "rsquared_marginal": "Marginal R²",
+    "rsquared_conditional": "Conditional R²",
+}
 
 
 class Parameter(NamedTuple):
@@ -48,8 +50,7 @@ class ModelColumn:
     @property
     def absorbed(self) -> dict[str, frozenset[str]]:
         """The columns of each absorbed grouping, by its words."""
-        recipe = self.naming.recipe
-        groupings = recipe.groupings if recipe.absorbs else ()
+        groupings = self.naming.recipe.absorbed
         return {_grouping(own, self.naming): frozenset(own.levels.columns) for own in groupings}
 
     def has_fixed_effects(self, columns: frozenset[str]) -> bool:
@@ -61,7 +62,7 @@ class ModelColumn:
 
 
 def fit_column(
-    estimate: LeastSquares,
+    estimate: Estimate,
     covariance: Covariance,
     table: pd.DataFrame,
     labels: Labels,
@@ -71,15 +72,19 @@ def fit_column(
     naming = Naming(recipe, labels)
     methods = _weights(naming) | {"Standard errors": _errors(covariance)}
     methods |= _dependence(covariance, naming)
-    spreads = {}
-    if isinstance(estimate, Mixed):
-        methods["Estimation"] = "REML" if estimate.is_restricted else "ML"
-        spreads = dict(_fitted_spreads(estimate, naming))
+    description = estimate.description
+    if description.criterion:
+        methods["Estimation"] = description.criterion
+    headings = _spread_headings(naming) | {"sigma": RESIDUAL_SD}
+    spreads = {
+        headings.get(name, name): Parameter(value)
+        for name, value in description.error_parameters.items()
+    }
     measures = _counts(estimate, naming)
-    for heading, share in _r_squared(estimate).items():
-        measures[heading] = Figure(share, 3 if digits is None else digits)
-        if np.isnan(share):
-            measures[heading] = "n/a"
+    for name, heading in R_SQUARED.items():
+        if (share := description.figures.get(name)) is not None:
+            figure = Figure(share, 3 if digits is None else digits)
+            measures[heading] = "n/a" if np.isnan(share) else figure
     doubtful: frozenset[str] = frozenset()
     if covariance.can_lack_errors:
         is_blind = covariance.is_blind_to(Contrasts.of_coefficients(estimate, labelled=False))
@@ -108,7 +113,7 @@ def posterior_column(
     settings = posterior.settings
     naming = Naming(estimate.recipe, labels)
     table = posterior.table(0.05)
-    headings = {own.name: own.heading for own in _spreads(estimate, naming)}
+    headings = _spread_headings(naming)
     headings[posterior.sigma_name] = "Residual scale" if settings.is_student else RESIDUAL_SD
     headings["nu (Student-t df)"] = "Student-t df"
     sampled = _parameters(table.tail(1)) | _parameters(posterior.error_table(0.05))
@@ -145,18 +150,9 @@ def _grouping(grouping: Grouping, naming: Naming) -> str:
 
 def _counts(estimate: Estimate, naming: Naming) -> dict[str, Cell]:
     counts: dict[str, Cell] = {"Observations": f"{estimate.nobs:,}"}
-    for grouping in estimate.recipe.groupings:
-        if grouping.is_random:
-            counts[f"Groups: {_grouping(grouping, naming)}"] = f"{len(grouping.levels):,}"
+    for grouping in estimate.recipe.random:
+        counts[f"Groups: {_grouping(grouping, naming)}"] = f"{len(grouping.levels):,}"
     return counts
-
-
-def _r_squared(estimate: LeastSquares) -> dict[str, float]:
-    if isinstance(estimate, Mixed):
-        return {"Marginal R²": estimate.rsquared, "Conditional R²": estimate.rsquared_conditional}
-    if isinstance(estimate, Absorbed):
-        return {"R²": estimate.rsquared, "Within R²": estimate.rsquared_within}
-    return {"R²" if estimate.coordinates.has_constant else "Uncentred R²": estimate.rsquared}
 
 
 def _weights(naming: Naming) -> dict[str, str]:
@@ -174,7 +170,7 @@ def _errors(covariance: Covariance) -> str:
     if order := covariance.autocorrelation:
         return "Driscoll–Kraay" if order.is_pooled else "Newey–West"
     if covariance.kind == "classical":
-        return "Model-based" if covariance.estimate.recipe.is_mixed else "Classical"
+        return "Model-based" if covariance.estimate.description.df_rule else "Classical"
     if covariance.clusterings:
         return "Clustered" if covariance.kind == "cluster" else "CR2"
     if covariance.kind == "robust":
@@ -185,7 +181,7 @@ def _errors(covariance: Covariance) -> str:
 def _df_rule(covariance: Covariance) -> str:
     if covariance.is_calibrated:
         return "small-sample" if covariance.autocorrelation else "Bell–McCaffrey"
-    return "Satterthwaite" if covariance.estimate.recipe.is_mixed else ""
+    return covariance.estimate.description.df_rule
 
 
 def _dependence(covariance: Covariance, naming: Naming) -> dict[str, str]:
@@ -204,36 +200,19 @@ def _dependence(covariance: Covariance, naming: Naming) -> dict[str, str]:
     }
 
 
-class _Spread(NamedTuple):
-    """The sd of a random term, or the correlation of two."""
-
-    name: str  # as a posterior has it
-    heading: str
-    grouping: int
-    terms: tuple[int, ...]
-
-
-def _spreads(estimate: Estimate, naming: Naming) -> Iterator[_Spread]:
-    for position, grouping in enumerate(estimate.recipe.groupings):
+def _spread_headings(naming: Naming) -> dict[str, str]:
+    """Head the sd of each random term, and each correlation of two."""
+    headings = {}
+    for grouping in naming.recipe.random:
         by = _grouping(grouping, naming)
-        names = grouping.terms
-        words = [own.words for design in grouping.designs for own in naming.coefficients(design)]
-        for block in grouping.blocks:
-            terms = range(block.start, block.stop)
-            for i in terms:
-                name = grouping.sd_name(names[i])
-                yield _Spread(name, f"SD of {words[i]} by {by}", position, (i,))
-            for i, j in combinations(terms, 2):
-                name = grouping.cor_name(names[i], names[j])
-                heading = f"Correlation of {words[i]} and {words[j]} by {by}"
-                yield _Spread(name, heading, position, (i, j))
-
-
-def _fitted_spreads(estimate: Mixed, naming: Naming) -> Iterator[tuple[str, Parameter]]:
-    for spread in _spreads(estimate, naming):
-        covariance = group_covariance(estimate, spread.grouping).to_numpy()
-        sds = np.sqrt(covariance.diagonal())[list(spread.terms)]
-        value = sds[0] if len(sds) == 1 else covariance[spread.terms] / (sds.prod() or np.nan)
-        yield spread.heading, Parameter(float(value))
-    if not estimate.is_scale_known:
-        yield RESIDUAL_SD, Parameter(float(np.sqrt(estimate.scale)))
+        for design in grouping.designs:
+            coefficients = naming.coefficients(design)
+            words = {
+                name: term.words for name, term in zip(design.names, coefficients, strict=True)
+            }
+            for name in words:
+                headings[grouping.sd_name(name)] = f"SD of {words[name]} by {by}"
+            for first, second in combinations(words, 2):
+                heading = f"Correlation of {words[first]} and {words[second]} by {by}"
+                headings[grouping.cor_name(first, second)] = heading
+    return headings

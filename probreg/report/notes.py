@@ -8,7 +8,6 @@ import numpy as np
 from probreg.design.lost_units import LostUnits
 from probreg.errors import counted, listing
 from probreg.estimators.estimate import Estimate
-from probreg.estimators.least_squares import LeastSquares
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.aliasing import Alias, aliases, unidentified_coefficients
 from probreg.inference.contrasts import Contrasts
@@ -55,8 +54,8 @@ def covariance_name(covariance: Covariance) -> str:
     name = covariance.kind
     if covariance.autocorrelation:
         name = _hac_name(covariance.autocorrelation)
-    elif covariance.kind == "classical" and covariance.estimate.recipe.is_mixed:
-        name = "model-based, with Satterthwaite df"
+    elif covariance.kind == "classical" and (rule := covariance.estimate.description.df_rule):
+        name = f"model-based, with {rule} df"
     elif covariance.kind == "cluster":
         name = f"clustered by {clusters}"
     elif len(covariance.clusterings) == 2:
@@ -174,7 +173,7 @@ def nesting_note(names: Sequence[str]) -> str:
     )
 
 
-def estimate_notes(estimate: LeastSquares) -> list[str]:
+def estimate_notes(estimate: Estimate) -> list[str]:
     notes = aliasing_notes(estimate)
     if not estimate.df_scale:
         notes.append(

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probreg.design.grouping import Grouping
 from probreg.diagnostics.causes import records as found
 from probreg.errors import counted, listing
 from probreg.estimators.estimate import Estimate
-from probreg.estimators.groups.absorbed import Absorbed
-from probreg.estimators.groups.mixed import Mixed
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.focus import own_past
 from probreg.inference.relations import Relation
@@ -132,7 +131,7 @@ def _held_equal(name: str, estimate: Estimate, wording: Wording) -> str:
         for column in design.factors[factor].expression.columns
     }
     others = [own for own in design.uses if own != name and own in fitted]
-    others += [own.name for own in recipe.groupings if recipe.absorbs and own.name not in others]
+    others += [grouping.name for grouping in recipe.absorbed if grouping.name not in others]
     if not others:
         return ""
     return f"This compares rows that are alike in {joined(list(map(wording.name, others)))}."
@@ -152,7 +151,7 @@ def _without_focus(fit: FitRecord, measure: Measure) -> str:
     if scale := measure.scale:
         bar, name, centre = scale.inverse(bar), scale.name, "median"
     mean, low, high = (separated(significant(value, 3)) for value in bar)
-    pooled = "pooled " if estimate.recipe.is_mixed or estimate.is_scale_known else ""
+    pooled = "pooled " if estimate.recipe.random or estimate.is_scale_known else ""
     interval = f" (95% interval {low} to {high})" if bar[2] > bar[1] else ""
     return (
         f"The {pooled}{centre} of {wording.name(name)} is {wording.amount(mean, name)}{interval}."
@@ -221,12 +220,10 @@ def model_sentences(answers: Answers) -> Iterator[str]:
         if terms
         else f"The model gives the mean of {wording.response} in {rows}."
     )
-    if groups := joined([wording.name(own.name) for own in recipe.groupings]):
-        yield (
-            f"It gives each {groups} a baseline of its own."
-            if recipe.absorbs
-            else f"It allows for differences from one {groups} to the next."
-        )
+    if groups := _names(recipe.absorbed, wording):
+        yield f"It gives each {groups} a baseline of its own."
+    if groups := _names(recipe.random, wording):
+        yield f"It allows for differences from one {groups} to the next."
     if recipe.has_precisions:
         yield "It gives more weight to the rows that scatter less."
     yield from _quality(fit, measure_of(answers))
@@ -235,20 +232,24 @@ def model_sentences(answers: Answers) -> Iterator[str]:
     yield from shift_notes(fit.shift)
 
 
+def _names(groupings: Sequence[Grouping], wording: Wording) -> str:
+    return joined([wording.name(grouping.name) for grouping in groupings])
+
+
 def _quality(fit: FitRecord, measure: Measure) -> Iterator[str]:
     estimate = fit.estimate
     if not (estimate.ssr and estimate.df_model):
         return
     response = measure.wording.response
-    if isinstance(estimate, Mixed):
+    name, share = next(iter(estimate.description.figures.items()))
+    if name == "rsquared_marginal":
         yield (
-            f"Its variables account for {estimate.rsquared:.1%} of the variation in {response} "
-            "(marginal R²)."
+            f"Its variables account for {share:.1%} of the variation in {response} (marginal R²)."
         )
-    elif isinstance(estimate, Absorbed):
+    elif name == "rsquared_within":
         variation = "weighted variation" if estimate.recipe.has_precisions else "variation"
         yield (
-            f"Its variables account for {estimate.rsquared_within:.1%} of the {variation} in "
+            f"Its variables account for {share:.1%} of the {variation} in "
             f"{response} that those baselines leave (within R²)."
         )
     else:
@@ -284,8 +285,7 @@ def allowed(covariance: Covariance, wording: Wording) -> str:
         return f"allow for uneven scatter, and for likeness among rows of the same {clusters}"
     if covariance.autocorrelation:
         return "allow for uneven scatter, and for likeness among rows that are close in time"
-    if recipe.is_mixed:
-        groups = joined([wording.name(own.name) for own in recipe.groupings])
+    if groups := _names(recipe.random, wording):
         return f"allow for likeness among rows of the same {groups}, as the model describes it"
     if covariance.kind == "classical":
         scatter = "as their weights say" if recipe.has_precisions else "equally"

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from probreg.design.lost_units import LostUnits
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.verdict import Verdict
-from probreg.estimators.least_squares import LeastSquares, UnweightedFit
+from probreg.estimators.estimate import Estimate
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.heterogeneity import Heterogeneity
+from probreg.inference.goodness_of_fit import Heterogeneity, UnweightedFit
 from probreg.inference.weighting import Shift
 from probreg.numerics.significance import Test
 from probreg.spec import Spec
@@ -20,7 +20,7 @@ class Fitted:
     """A model as it was asked for, and as it came out."""
 
     spec: Spec
-    estimate: LeastSquares
+    estimate: Estimate
     covariance: Covariance
     variance: VarianceEstimate | None
     failed_variance: str | None  # the form that "auto" chose, if it failed on all the rows

@@ -243,8 +243,8 @@ def _by_group(relation: Relation, measure: Measure) -> Iterator[str]:
     column = relation.variable.name
     if relation.shape != "straight":
         return
-    for position, grouping in enumerate(estimate.recipe.groupings):
-        if not (grouping.is_random and column in grouping.terms):
+    for position, grouping in enumerate(estimate.recipe.random):
+        if column not in grouping.terms:
             continue
         sd = np.sqrt(group_covariance(estimate, position).loc[column, column])
         margin = CENTRAL * sd * relation.comparisons[0].end

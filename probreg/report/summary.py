@@ -9,16 +9,15 @@ import pandas as pd
 from probreg.design.mask import RowCounts, shown_name
 from probreg.design.recipe import Recipe
 from probreg.errors import counted
+from probreg.estimators.description import Feature
 from probreg.estimators.estimate import Estimate
-from probreg.estimators.groups.absorbed import Absorbed
-from probreg.estimators.groups.mixed import Mixed
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.tables import Intervals, coefficients
 from probreg.report.document import Document, Facts, Part, Table
 from probreg.report.groups import (
     approximation_notes,
+    error_parameters,
     heterogeneity_text,
-    random_effects,
     with_levels,
 )
 from probreg.report.notes import (
@@ -35,6 +34,14 @@ from probreg.report.numbers import level, p_text, significant
 from probreg.report.records import FitRecord
 
 MOST_NAMED = 8
+FIGURES = {
+    "rsquared": "R2 {:.4f}",
+    "rsquared_adj": "adjusted {:.4f}",
+    "rsquared_uncentred": "uncentred R2 {:.4f}",
+    "rsquared_within": "within R2 {:.4f}; with the groups",
+    "rsquared_marginal": "marginal R2 {:.4f} (the fixed terms)",
+    "rsquared_conditional": "conditional {:.4f} (with the groups)",
+}
 
 
 def fit_document(fit: FitRecord, alpha: float, standardized: bool) -> Document:
@@ -50,11 +57,11 @@ def fit_document(fit: FitRecord, alpha: float, standardized: bool) -> Document:
     parts: list[Part] = [
         model_facts(fit) | fit_facts(fit),
         coefficient_table(fit, alpha, standardized),
-        *(random_effects(fit.estimate) if isinstance(fit.estimate, Mixed) else ()),
+        *error_parameters(fit.estimate),
         *notes,
         *fit.closing,
     ]
-    return Document(f"{method(fit.estimate)}: {shortened(fit.spec.formula)}", parts)
+    return Document(f"{fit.estimate.description.method}: {shortened(fit.spec.formula)}", parts)
 
 
 def responses_document(formula: str, fits: Sequence[FitRecord], alpha: float) -> Document:
@@ -68,7 +75,7 @@ def responses_document(formula: str, fits: Sequence[FitRecord], alpha: float) ->
     notes = (estimate_notes(fit.estimate) + covariance_notes(fit.covariance) for fit in fits)
     parts += lost_notes(fits[0].lost_units)
     parts += dict.fromkeys(chain.from_iterable(notes))
-    return Document(f"{method(fits[0].estimate)}: {shortened(formula)}", parts)
+    return Document(f"{fits[0].estimate.description.method}: {shortened(formula)}", parts)
 
 
 def variance_table(variance: VarianceEstimate, alpha: float = 0.05) -> pd.DataFrame:
@@ -79,14 +86,6 @@ def variance_table(variance: VarianceEstimate, alpha: float = 0.05) -> pd.DataFr
 def variance_document(variance: VarianceEstimate) -> Document:
     table = Table(variance_table(variance).drop(columns="df"))
     return Document(f"Variance model: {equation(variance)}", [table, tested(variance.test)])
-
-
-def method(estimate: Estimate) -> str:
-    if isinstance(estimate, Mixed):
-        name = "Random-effects meta-regression" if estimate.is_scale_known else "Mixed model"
-        return f"{name} by {'REML' if estimate.is_restricted else 'ML'}"
-    name = "WLS" if estimate.recipe.has_precisions else "OLS"
-    return f"{name} with absorbed effects" if estimate.groups else name
 
 
 def shortened(formula: str) -> str:
@@ -107,7 +106,8 @@ def data_facts(recipe: Recipe, counts: RowCounts) -> Facts:
     dates = [name for name in design.uses if recipe.kinds[name] == "date"]
     facts = {
         "Rows": _rows(recipe, counts),
-        "Absorbed" if recipe.absorbs else "Groups": named(list(map(with_levels, recipe.groupings))),
+        "Absorbed": named(list(map(with_levels, recipe.absorbed))),
+        "Groups": named(list(map(with_levels, recipe.random))),
         "Baselines": named(
             [f"{name} = {own}" for name, own in baselines.items() if own is not None]
         ),
@@ -164,50 +164,47 @@ def _variance(fit: FitRecord) -> str:
 
 def _quality(fit: FitRecord) -> str:
     estimate = fit.estimate
-    if isinstance(estimate, Mixed):
-        return (
-            f"marginal R2 {estimate.rsquared:.4f} (the fixed terms), conditional "
-            f"{estimate.rsquared_conditional:.4f} (with the groups)"
-        )
-    quality = (
-        f"R2 {estimate.rsquared:.4f}, adjusted {estimate.rsquared_adj:.4f}, sigma "
-        f"{significant(np.sqrt(estimate.variance))}"
+    figures = estimate.description.figures
+    quality = ", ".join(
+        f"sigma {significant(value)}" if name == "sigma" else FIGURES[name].format(value)
+        for name, value in figures.items()
     )
+    if "rsquared_uncentred" in figures:
+        quality += " (the model has no constant)"
+    if "sigma" not in figures:  # so these are not shares of a weighted sum of squares
+        return quality
     if not estimate.df_resid or estimate.is_constant:
         quality = "exact"
-    elif isinstance(estimate, Absorbed):
-        quality = f"within R2 {estimate.rsquared_within:.4f}; with the groups, {quality}"
-    elif not estimate.coordinates.has_constant:
-        quality = f"uncentred {quality} (the model has no constant)"
     if estimate.recipe.has_precisions:
         rsquared, rmse = fit.unweighted
         quality += f"; unweighted R2 {rsquared:.4f}, RMSE {significant(rmse)}"
     return quality
 
 
+def _likelihood(estimate: Estimate) -> str:
+    if np.isnan(estimate.llf):
+        return "not available, as the ordinary likelihood has no maximum"
+    text = f"log {estimate.llf:.2f}, AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f}"
+    return f"{text}, by ML" if estimate.description.criterion else text
+
+
 def fit_facts(fit: FitRecord) -> Facts:
     estimate = fit.estimate
-    is_mixed = estimate.recipe.is_mixed
     facts = {"Fit": _quality(fit)}
     if fit.heterogeneity:
-        facts["Heterogeneity"] = heterogeneity_text(fit.heterogeneity, is_mixed)
+        is_modelled = estimate.recipe.is_meta_regression
+        facts["Heterogeneity"] = heterogeneity_text(fit.heterogeneity, is_modelled)
     if estimate.df_model:
         facts["All slopes"] = outcome(fit.overall_test)
-    likelihood = f"log {estimate.llf:.2f}, AIC {estimate.aic:.2f}, BIC {estimate.bic:.2f}"
-    if is_mixed:
-        likelihood += ", by ML"
-    if np.isnan(estimate.llf):
-        likelihood = "not available, as the ordinary likelihood has no maximum"
+    if estimate.kind.supports(Feature.LIKELIHOOD):
+        facts["Likelihood"] = _likelihood(estimate)
     condition = estimate.coordinates.condition_number
-    return facts | {
-        "Likelihood": likelihood,
-        "Solver": f"{estimate.solver}; condition number {condition:.3g}",
-    }
+    return facts | {"Solver": f"{estimate.solver}; condition number {condition:.3g}"}
 
 
 def coefficient_table(fit: FitRecord, alpha: float = 0.05, standardized: bool = False) -> Table:
     frame, labels = coefficients(fit.covariance, alpha, standardized)
-    if not (fit.covariance.df_vary or fit.estimate.recipe.is_mixed):
+    if not (fit.covariance.df_vary or fit.estimate.description.df_rule):
         frame = frame.drop(columns="df")
     if fit.robust:
         robust = coefficients(fit.robust, alpha, standardized).frame

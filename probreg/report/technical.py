@@ -23,7 +23,6 @@ from probreg.report.summary import (
     coefficient_table,
     fit_facts,
     headings,
-    method,
     model_facts,
     shortened,
     variance_table,
@@ -61,7 +60,7 @@ def model_fold(answers: Answers) -> Fold:
     table = coefficient_table(fit)
     frame, labels = answers.wording.table(Tabulated(table.frame, table.labels))
     frame = frame.drop(columns=["robust_std_error", "robust_p_value"], errors="ignore")
-    facts = {"Formula": shortened(fit.spec.formula), "Method": method(fit.estimate)}
+    facts = {"Formula": shortened(fit.spec.formula), "Method": fit.estimate.description.method}
     facts |= model_facts(fit) | fit_facts(fit) | {"Errors": covariance_name(fit.covariance)}
     elements: list[Element] = [
         facts,

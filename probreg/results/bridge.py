@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from probreg.design.export import design_info
-from probreg.design.recipe import Batch, Recipe
+from probreg.design.recipe import Batch
 from probreg.design.rows import check_repeatable
-from probreg.errors import ProbregError
+from probreg.estimators.description import Feature
 from probreg.numerics.arrays import Array, weighted
 from probreg.report.notes import covariance_name
 from probreg.results.state import FitState
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def to_statsmodels(state: FitState) -> "RegressionResultsWrapper":
     """Refit there, without aliased columns, and with frequency-weighted rows repeated."""
-    _check_ungrouped(state.estimate.recipe)
+    state.estimate.kind.require(Feature.STATSMODELS)
     model = _model(state)
     covariance = state.covariance
     if covariance.kind == "classical" and state.estimate.is_scale_known:
@@ -33,19 +33,6 @@ def to_statsmodels(state: FitState) -> "RegressionResultsWrapper":
     inner.cov_kwds["description"] = f"Standard errors are {covariance_name(covariance)}"
     inner.df_resid_inference = float(covariance.df[kept].min())
     return result
-
-
-def _check_ungrouped(recipe: Recipe) -> None:
-    if recipe.is_mixed:
-        raise ProbregError(
-            "No statsmodels result holds this model with its errors and df. The nearest is "
-            "statsmodels.formula.api.mixedlm, which takes no weights, and gives z tests."
-        )
-    if recipe.absorbs:
-        raise ProbregError(
-            "statsmodels cannot absorb groups. Fit them as dummies, as in 'y ~ x + C(firm)', "
-            "which gives the same slopes, and convert that fit."
-        )
 
 
 def _model(state: FitState) -> "RegressionModel":

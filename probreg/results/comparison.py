@@ -7,7 +7,9 @@ from itertools import pairwise
 import pandas as pd
 
 from probreg.errors import ProbregError, check_whole
-from probreg.inference.nesting import nested_test, why_not_alike
+from probreg.estimators.description import Feature
+from probreg.inference.nested_groups import nested_test
+from probreg.inference.nesting import why_not_alike
 from probreg.numerics import significance
 from probreg.report import comparison as words
 from probreg.report.document import Document, Part
@@ -17,7 +19,6 @@ from probreg.report.naming import Labels, checked_labels
 from probreg.report.paper import PaperTable
 from probreg.results.fit import Fit
 from probreg.results.hypothesis import Test
-from probreg.results.nested_groups import grouped_test
 from probreg.results.posterior import Posterior, described, ranked
 from probreg.results.row_facts import RowFacts
 from probreg.results.state import FitState
@@ -197,9 +198,11 @@ def _test(hypothesis: str, first: FitState, second: FitState) -> significance.Te
         return Test(hypothesis, reason="a saved model has no rows to show that they are the same")
     if reason := why_not_alike(first.rows, second.rows):
         return Test(hypothesis, reason=f"{reason}, so AIC and BIC do not compare either")
+    for kind in (first.estimate.kind, second.estimate.kind):
+        if not kind.supports(Feature.NESTED_TESTS):
+            return Test(hypothesis, reason=f"a fit by {kind.title} has no test against another")
     small, large = sorted((first, second), key=lambda state: state.estimate.parameter_count)
-    test = grouped_test if small.estimate.groups or large.estimate.groups else nested_test
     try:
-        return test(small.estimate, large.covariance, large.rows, hypothesis)
+        return nested_test(small.estimate, large.covariance, large.rows, hypothesis)
     except ProbregError:  # the smaller design cannot even be made from the larger one's data
         return Test(hypothesis, reason="their predictors' values differ")

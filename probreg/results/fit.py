@@ -11,6 +11,7 @@ from probreg.design.functions import functions_of
 from probreg.diagnostics.collinearity import vif
 from probreg.diagnostics.influence import influence
 from probreg.errors import ProbregError
+from probreg.estimators.description import Feature
 from probreg.inference import wald
 from probreg.inference.anova import anova
 from probreg.inference.delta import linearised
@@ -242,6 +243,7 @@ class Fit(GroupStatistics, Questions, Onward, Shown):
         >>> fit.diagnose().advice[0]
         'The variance grows with income: ...'
         """
+        self._estimate.kind.require(Feature.DIAGNOSIS)
         findings = self._state.findings(order_by, alpha)
         state = self._state
         return Diagnostics(
@@ -256,6 +258,7 @@ class Fit(GroupStatistics, Questions, Onward, Shown):
         >>> int(fit.influence()["cooks_distance"].idxmax())
         137
         """
+        self._estimate.kind.require(Feature.DIAGNOSIS)
         return influence(self._estimate, self._state.rows)
 
     def vif(self) -> pd.DataFrame:

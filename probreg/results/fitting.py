@@ -5,7 +5,7 @@ from dataclasses import replace
 from probreg.design.preparing import prepare
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
-from probreg.estimators.least_squares import several_responses
+from probreg.estimators.choice import estimates_of
 from probreg.results.fit import Fit
 from probreg.results.multi import MultiFit
 from probreg.results.origin import Origin
@@ -31,9 +31,7 @@ def _fit_several(origin: Origin, rows: Rows) -> MultiFit:
         raise ProbregError(
             f"{option('variance')} models one response. Fit each response by itself."
         )
-    if rows.recipe.groupings:
-        raise ProbregError("A model with groups has one response. Fit each response by itself.")
-    estimates, products = several_responses(rows, spec.solver)
+    estimates, products = estimates_of(rows, spec.solver)
     states = [
         FitState.of(
             replace(spec, formula=own.recipe.formula),

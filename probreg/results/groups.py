@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from probreg.errors import ProbregError
-from probreg.estimators.groups.absorbed import Absorbed
-from probreg.estimators.groups.mixed import Mixed
+from probreg.estimators.description import Feature
+from probreg.inference.goodness_of_fit import Heterogeneity
 from probreg.inference.group_tables import group_covariance, group_effects, position_of
-from probreg.inference.heterogeneity import Heterogeneity
 from probreg.results.statistics import FitStatistics
 from probreg.spelling import option
 
@@ -35,7 +34,7 @@ class GroupStatistics(FitStatistics):
         >>> panel.group_effects("firm")["Intercept"].idxmin()
         'General Electric'
         """
-        return group_effects(self._estimate, position_of(self._estimate.recipe, name))
+        return group_effects(self._estimate, position_of(self._estimate, name))
 
     def group_cov(self, name: str | None = None) -> pd.DataFrame:
         """Give the covariance of the terms that vary at random by a grouping.
@@ -47,25 +46,17 @@ class GroupStatistics(FitStatistics):
         >>> mixed.group_cov("firm").shape
         (1, 1)
         """
-        return group_covariance(self._estimate, position_of(self._estimate.recipe, name))
+        return group_covariance(self._estimate, position_of(self._estimate, name))
 
     @property
     def rsquared_within(self) -> float:
         """The share of what the absorbed groups leave that the slopes account for."""
-        if not isinstance(self._estimate, Absorbed):
-            raise ProbregError(
-                "rsquared_within needs absorbed groups, as in 'y ~ x | firm'. Use rsquared."
-            )
-        return self._estimate.rsquared_within
+        return self._figure(Feature.RSQUARED_WITHIN, "rsquared_within")
 
     @property
     def rsquared_conditional(self) -> float:
         """The share of the variance in the terms and the random effects together."""
-        if not isinstance(self._estimate, Mixed):
-            raise ProbregError(
-                "rsquared_conditional needs random effects, as in 'y ~ x + (1 | g)'. Use rsquared."
-            )
-        return self._estimate.rsquared_conditional
+        return self._figure(Feature.RSQUARED_CONDITIONAL, "rsquared_conditional")
 
     @property
     def heterogeneity(self) -> Heterogeneity:

@@ -5,10 +5,8 @@ from typing import TYPE_CHECKING
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.verdict import Verdict
 from probreg.errors import ProbregError, check_choice
-from probreg.estimators.choice import estimate_of, with_variance
-from probreg.estimators.estimate import Estimate
-from probreg.estimators.variance.search import choose_variance
-from probreg.inference.group_tables import check_grouped
+from probreg.estimators.choice import choose_variance, estimate_of, with_variance
+from probreg.estimators.description import Feature
 from probreg.inference.tables import coefficients
 from probreg.report.plots import residuals
 from probreg.report.plots.groups import group_panels
@@ -37,7 +35,7 @@ def panels_of(state: FitState, kind: str) -> list[Panel]:
     elif kind == "effects":
         panels = interval_panels({"": state.effects()}, "effect")
     elif kind == "groups":
-        check_grouped(state.estimate.recipe)
+        state.estimate.kind.require(Feature.GROUP_EFFECTS)
         if not (panels := group_panels(state.estimate)):
             raise ProbregError(
                 "The groups' variances are estimated at zero, so all their effects are zero too. "
@@ -56,11 +54,6 @@ def panels_of(state: FitState, kind: str) -> list[Panel]:
     return panels
 
 
-def has_unweighted_twin(estimate: Estimate) -> bool:
-    """Without their known variances, studies' own errors could not be told from their effects."""
-    return not (estimate.recipe.is_mixed and estimate.is_scale_known)
-
-
 def weighting(state: FitState) -> Weighting:
     """Give the rows to draw under a weighted fit, and under its unweighted twin."""
     rows = state.rows.unweighted()
@@ -75,7 +68,8 @@ def _beside(before: RowFacts, verdict: Verdict, after: PlotRows) -> Weighting:
 
 def _any_weighting(state: FitState) -> Weighting:
     estimate = state.estimate
-    if not has_unweighted_twin(estimate):
+    estimate.kind.require(Feature.DIAGNOSIS)
+    if estimate.recipe.is_meta_regression:  # whose studies' errors would merge with their effects
         raise ProbregError(
             'A meta-regression has no unweighted fit to be set beside. Use kind="residuals".'
         )

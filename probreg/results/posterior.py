@@ -22,6 +22,7 @@ from probreg.bayes.units import LeftOut
 from probreg.data.writing import PathLike
 from probreg.design.functions import functions_of, margins_of
 from probreg.errors import ProbregError, check_choice, warn
+from probreg.estimators.description import Feature
 from probreg.inference.group_tables import position_of
 from probreg.inference.nesting import why_not_alike
 from probreg.inference.prediction import Predictor, new_rows
@@ -89,12 +90,12 @@ class Posterior(Questions, Shown):
         'General Electric'
         """
         record = self._state.record
-        return record.group_effects(position_of(record.estimate.recipe, name))
+        return record.group_effects(position_of(record.estimate, name))
 
     def group_cov(self, name: str | None = None) -> pd.DataFrame:
         """Give the posterior mean of the covariance of a random grouping's terms."""
         record = self._state.record
-        return record.group_covariance(position_of(record.estimate.recipe, name))
+        return record.group_covariance(position_of(record.estimate, name))
 
     def compare(self, alpha: float = 0.05) -> pd.DataFrame:
         """Set the posterior beside least squares, for each term and σ.
@@ -325,13 +326,14 @@ def plain_model(
 ) -> "pm.Model":
     from probreg.bayes import plain  # which imports PyMC
 
+    is_only_rowwise = likelihood == "student" and not fit.estimate.kind.supports(Feature.STUDENT_T)
     settings = choose_settings(
         fit.covariance,
         lambda: fit.rows,
         priors,
         sigma_prior,
         variance_prior,
-        "normal" if fit.estimate.groups and likelihood == "student" else likelihood or "normal",
+        "normal" if is_only_rowwise else likelihood or "normal",
         group_prior,
     )
     settings = replace(settings, likelihood=likelihood or "normal")  # no effect is integrated out
@@ -340,13 +342,15 @@ def plain_model(
 
 def report_posterior(fit: FitState, seed: int | None) -> PosteriorState | str:
     """Sample for a report, which says itself whether the draws converged; or say why not."""
+    if not fit.estimate.kind.supports(Feature.POSTERIOR):
+        return f"A fit by {fit.estimate.kind.title} has no posterior."
     if not has_posterior(fit.estimate):
         return words.NO_POSTERIOR
     if needs_sandwich(fit.covariance) and (reason := why_no_sandwich(fit.covariance)):
         return reason
-    if fit.estimate.recipe.is_mixed and step_cost(fit.estimate) > MOST_REPORT_COST:
-        return words.TOO_MANY_EFFECTS
     settings = choose_settings(fit.covariance, lambda: fit.rows)
+    if settings.groups and step_cost(fit.estimate) > MOST_REPORT_COST:
+        return words.TOO_MANY_EFFECTS
     is_exact = len(fit.estimate.names) > MOST_NUTS_COLUMNS and has_closed_form(settings)
     sampler = "exact" if is_exact else "nuts"
     return _sampled(fit, settings, sampler, REPORT_DRAWS, REPORT_CHAINS, seed)

@@ -27,7 +27,7 @@ from probreg.report.opening import recommendation
 from probreg.report.page import Page
 from probreg.report.sections import Together, fit_page
 from probreg.report.wording import Wording, warn_of_misspelt
-from probreg.results.plots import has_unweighted_twin, weighting
+from probreg.results.plots import weighting
 from probreg.results.posterior import report_posterior
 from probreg.results.state import FitState
 
@@ -71,7 +71,7 @@ def _analysis(state: FitState, focus: list[str], request: Request) -> Analysis:
     quoted = answers.fit.covariance
     effects = average_effects(estimate, facts.rows, facts.variables)
     labels = effects.contrasts.labels
-    is_weighted = estimate.recipe.has_precisions and estimate.ssr and has_unweighted_twin(estimate)
+    has_unweighted_twin = estimate.recipe.has_precisions and not estimate.recipe.is_meta_regression
     return Analysis(
         answers=answers,
         findings=state.findings(),
@@ -81,7 +81,7 @@ def _analysis(state: FitState, focus: list[str], request: Request) -> Analysis:
         ],
         joint_tests=wald.by_variable(quoted),
         vif=vif(estimate),
-        weighting=weighting(state) if is_weighted else None,
+        weighting=weighting(state) if has_unweighted_twin and answers.plot_rows else None,
         recommended=_recommended(state, answers, request),
     )
 
@@ -89,7 +89,7 @@ def _analysis(state: FitState, focus: list[str], request: Request) -> Analysis:
 def _quoted(state: FitState) -> FitState:
     """Take robust errors unless others were declared. Choosing by a test would cost coverage."""
     spec = state.spec
-    if spec.cov_type or spec.covariance != "classical" or state.estimate.recipe.is_mixed:
+    if spec.cov_type or spec.covariance != "classical":
         return state
     return replace(state, covariance=state.facts.robust)
 
@@ -112,7 +112,7 @@ def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
         variables={name: variables[name] for name in (*recipe.responses[0].columns, *variables)},
         relations=relations,
         advised=state.advised(wording.mention),
-        plot_rows=state.plot_rows() if state.estimate.ssr else None,
+        plot_rows=state.plot_rows() if state.estimate.ssr and state.has_diagnosis else None,
         posterior=_sampled(state, relations, request.seed) if request.bayes else None,
     )
 

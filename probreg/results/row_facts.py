@@ -11,16 +11,16 @@ from probreg.diagnostics.candidates import Candidate, candidates_of
 from probreg.diagnostics.plot_rows import PlotRows, plot_rows
 from probreg.diagnostics.verdict import Verdict, judge
 from probreg.errors import ProbregError
-from probreg.estimators.groups.mixed import Mixed
-from probreg.estimators.least_squares import (
-    LeastSquares,
-    UnweightedFit,
-    least_squares,
-    unweighted_fit,
-)
+from probreg.estimators.description import Feature
+from probreg.estimators.estimate import Estimate
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
-from probreg.inference.heterogeneity import Heterogeneity, heterogeneity
+from probreg.inference.goodness_of_fit import (
+    Heterogeneity,
+    UnweightedFit,
+    heterogeneity,
+    unweighted_fit,
+)
 from probreg.inference.smearing import Smearing
 from probreg.inference.weighting import Shift
 
@@ -29,7 +29,7 @@ from probreg.inference.weighting import Shift
 class RowFacts:
     """An estimate with its rows."""
 
-    estimate: LeastSquares
+    estimate: Estimate
     rows: Rows
 
     @property
@@ -51,8 +51,8 @@ class RowFacts:
 
     @cached_property
     def robust(self) -> Covariance:
-        """The robust covariance of independent rows, which those of random groups are not."""
-        if self.rows.recipe.is_mixed:
+        """The robust covariance of independent rows, if the model takes them to be so."""
+        if not self.estimate.kind.supports(Feature.ROW_SANDWICHES):
             return classical(self.estimate)
         rows = self.rows.under(clusters=()) if self.rows.recipe.clusters else self.rows
         return sandwich(self.estimate, rows, "robust")
@@ -67,13 +67,7 @@ class RowFacts:
 
     @cached_property
     def heterogeneity(self) -> Heterogeneity | None:
-        estimate = self.estimate
-        if not (estimate.is_scale_known and estimate.df_resid):
-            return None
-        if not isinstance(estimate, Mixed):
-            return heterogeneity(estimate, self.rows, None)
-        pooled = self.rows.under(groupings=())
-        return heterogeneity(least_squares(pooled), pooled, sum(estimate.group_variances))
+        return heterogeneity(self.estimate, self.rows)
 
     @cached_property
     def candidates(self) -> list[Candidate]:

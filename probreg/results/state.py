@@ -13,9 +13,9 @@ from probreg.diagnostics.findings import Examination, Findings
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.verdict import Verdict
 from probreg.errors import ProbregError, warn
-from probreg.estimators.choice import estimate_of, with_variance
-from probreg.estimators.least_squares import LeastSquares
-from probreg.estimators.variance.search import choose_variance
+from probreg.estimators.choice import choose_variance, estimate_of, with_variance
+from probreg.estimators.description import Feature
+from probreg.estimators.estimate import Estimate
 from probreg.formula.scales import scale_of
 from probreg.inference import wald
 from probreg.inference.covariances.choice import sandwich
@@ -44,7 +44,7 @@ class FitState(Fitted):
 
     facts: RowFacts | SavedFacts
     origin: Origin | None = None  # which saving and pickling lose
-    constant: LeastSquares | None = None  # the estimate before the variance model, if there is one
+    constant: Estimate | None = None  # the estimate before the variance model, if there is one
 
     @classmethod
     def fitted(cls, origin: Origin, rows: Rows) -> "FitState":
@@ -55,7 +55,7 @@ class FitState(Fitted):
 
     @classmethod
     def of(
-        cls, spec: Spec, constant: LeastSquares, rows: Rows, origin: Origin | None = None
+        cls, spec: Spec, constant: Estimate, rows: Rows, origin: Origin | None = None
     ) -> "FitState":
         """Go on from the constant-variance estimate to the variance model and the covariance."""
         estimate = constant
@@ -78,6 +78,7 @@ class FitState(Fitted):
     @watched("Fitting")
     def refit(self, **changes: Any) -> "FitState":
         """Fit the same data with some of `probreg.fit`'s arguments changed. It does not warn."""
+        self.estimate.kind.require(Feature.REFIT)
         origin = with_origin(self.origin).changed(changes)
         spec = origin.spec
         is_plain = not (self.spec.variance or spec.variance_formula)
@@ -109,7 +110,7 @@ class FitState(Fitted):
         """The coefficient that estimated weights move by more than chance allows, if any."""
         if isinstance(self.facts, SavedFacts):
             return self.facts.shift
-        if not self.constant or self.estimate.recipe.is_mixed:
+        if not (self.constant and self.estimate.kind.supports(Feature.ROW_SANDWICHES)):
             return None
         covariance = self.covariance if self.covariance.allows_dependence else self.facts.robust
         return shift_by_weighting(self.constant, covariance, self.rows)
@@ -168,6 +169,8 @@ class FitState(Fitted):
     def findings(self, order_by: str | None = None, alpha: float = 0.05) -> Findings:
         """Give the verdict and the causes, with the named tests."""
         check_alpha(alpha)
+        if not self.has_diagnosis:
+            return self._causes
         found = self._causes if alpha == 0.05 else self._causes_at(alpha)
         return self._examination.with_tests(found, order_by)
 
@@ -194,7 +197,12 @@ class FitState(Fitted):
         """The same verdict, from the rows, without the search for causes."""
         return self._verdict_at(0.05)
 
+    @property
+    def has_diagnosis(self) -> bool:
+        return self.estimate.kind.supports(Feature.DIAGNOSIS)
+
     def plot_rows(self) -> PlotRows:
+        self.estimate.kind.require(Feature.DIAGNOSIS)
         return self.row_facts.plot_rows(self.variance_verdict)
 
     @cached_property
@@ -204,11 +212,19 @@ class FitState(Fitted):
     @workers()
     def _causes_at(self, alpha: float) -> Findings:
         verdict = self.variance_verdict if alpha == 0.05 else self._verdict_at(alpha)
+        if not self.has_diagnosis:
+            return Findings(verdict, [], alpha)
         return self._examination.findings(verdict, alpha)
 
     @workers()
     def _verdict_at(self, alpha: float) -> Verdict:
         facts = self.row_facts
+        estimate = self.estimate
+        if not self.has_diagnosis:
+            reason = f"a fit by {estimate.kind.title} has no diagnosis"
+            return Verdict(
+                "untestable", estimate.recipe.has_precisions, estimate.nobs, reason=reason
+            )
         if self.covariance.allows_dependence or facts.rows.recipe.timing:
             return self._examination.allowed_verdict(alpha)
         return facts.verdict if alpha == 0.05 else facts.verdict_at(alpha)
@@ -244,10 +260,11 @@ class FitState(Fitted):
         )
 
 
-def _covariance(spec: Spec, estimate: LeastSquares, facts: RowFacts | SavedFacts) -> Covariance:
+def _covariance(spec: Spec, estimate: Estimate, facts: RowFacts | SavedFacts) -> Covariance:
     if spec.covariance == "classical":
         return classical(estimate)
-    if spec.covariance == "robust" and spec.cluster is None and not estimate.recipe.is_mixed:
+    has_independent_rows = spec.cluster is None and estimate.kind.supports(Feature.ROW_SANDWICHES)
+    if spec.covariance == "robust" and has_independent_rows:
         return facts.robust
     return sandwich(estimate, with_rows(facts).rows, spec.covariance, spec.lags)
 

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from probreg.errors import ProbregError
-from probreg.estimators.estimate import Residuals
-from probreg.estimators.groups.mixed import Mixed
-from probreg.estimators.least_squares import LeastSquares
+from probreg.estimators.description import Feature
+from probreg.estimators.estimate import Estimate, Residuals
 from probreg.inference.tables import Intervals, coefficients
 from probreg.numerics.arrays import Array
 from probreg.results.hypothesis import Test
@@ -24,7 +23,7 @@ class FitStatistics:
     _state: FitState
 
     @property
-    def _estimate(self) -> LeastSquares:
+    def _estimate(self) -> Estimate:
         return self._state.estimate
 
     @property
@@ -32,6 +31,10 @@ class FitStatistics:
         covariance = self._state.covariance
         params = self._estimate.coordinates.blanked(self._estimate.params)
         return Intervals(params, covariance.standard_errors, covariance.df)
+
+    def _figure(self, feature: Feature, name: str) -> float:
+        self._estimate.kind.require(feature)
+        return self._estimate.description.figures[name]
 
     def _by_term(self, values: Array) -> pd.Series:
         return pd.Series(values, self._estimate.recipe.design.index.view(), copy=True)
@@ -153,12 +156,12 @@ class FitStatistics:
     @property
     def sigma(self) -> float:
         """The residual sd: √(ssr / df_resid), or √(ssr / nobs) for random effects by ML."""
-        return float(np.sqrt(self._estimate.variance))
+        return self._estimate.sigma
 
     @property
     def sigma_mle(self) -> float:
         """√(ssr / nobs), the maximum-likelihood estimate."""
-        if isinstance(self._estimate, Mixed) and self._estimate.is_restricted:
+        if self._estimate.description.criterion == "REML":
             raise ProbregError(
                 "sigma_mle needs the groups' variances by ML, and these are by REML. Use sigma, "
                 f"or fit with {option('reml', False)}."
@@ -177,12 +180,7 @@ class FitStatistics:
     @property
     def rsquared_adj(self) -> float:
         """R² adjusted for the number of columns and absorbed effects."""
-        if self._estimate.recipe.is_mixed:
-            raise ProbregError(
-                "Random effects have no count of df to adjust R² by. Use rsquared, which is the "
-                "marginal R², or rsquared_conditional; to choose between models, use aic."
-            )
-        return self._estimate.rsquared_adj
+        return self._figure(Feature.RSQUARED_ADJ, "rsquared_adj")
 
     @property
     def rsquared_unweighted(self) -> float:

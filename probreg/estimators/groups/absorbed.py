@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -9,8 +10,12 @@ from scipy.linalg import block_diag
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, listing
+from probreg.estimators.description import Description, Feature, Kind
 from probreg.estimators.group_effects import GroupEffects, left_by
-from probreg.estimators.groups.summing import Grouped, Summed, sum_by_level
+from probreg.estimators.groups import grouped
+from probreg.estimators.groups.grouped import EFFECTS, Grouped, read_products
+from probreg.estimators.groups.summing import Summed, sum_by_level
+from probreg.fields import Fields, Saved
 from probreg.numerics.arrays import EPSILON, Array
 from probreg.numerics.block import Block
 from probreg.numerics.factor import Form
@@ -22,11 +27,42 @@ from probreg.numerics.sums import Sum
 SOLVED_TO = 1e-8  # of what the rest explain of a column; the solver's error is within this
 MOST_LOSS = 300  # how many times over a subtraction may magnify rounding errors
 EXPLAINED = 1e-10  # the share of a column's scatter that one grouping leaves, if it explains it
+RANK = Fields(Rank, effects="effects", is_exact="is_exact")
+
+
+def _refusals() -> dict[Feature, str]:
+    return grouped.refusals() | {
+        Feature.GROUP_COV: (
+            "These groups are absorbed, so their effects have no covariance. Use group_effects, or "
+            "make them random, as in (1 | g)."
+        ),
+        Feature.STATSMODELS: (
+            "statsmodels cannot absorb groups. Fit them as dummies, as in 'y ~ x + C(firm)', "
+            "which gives the same slopes, and convert that fit."
+        ),
+        Feature.LOO_BY_UNITS: (
+            "LOO would leave out a whole cluster or stretch at a time, and absorbed effects cannot "
+            "be predicted from the rest. Make them random, as in (1 | g), or give dummies to those "
+            "that reach beyond one. Without cluster=, time= or HAC errors, LOO leaves out single "
+            "rows, given their groups."
+        ),
+    }
+
+
+_FEATURES = {
+    Feature.ROW_SANDWICHES,
+    Feature.RSQUARED_ADJ,
+    Feature.RSQUARED_WITHIN,
+    Feature.EXACT_SAMPLER,
+}
+ABSORBED = Kind("absorbed", "absorbed effects", grouped.FEATURES | _FEATURES, _refusals)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Absorbed(Grouped):
     """The slopes of the fit with a dummy for each level."""
+
+    kind = ABSORBED
 
     absorbed_rank: Rank
     explained_by: dict[str, list[str]]  # for each column that the groups explain, which of them
@@ -36,8 +72,15 @@ class Absorbed(Grouped):
         return self.rank + self.absorbed_rank.effects
 
     @property
-    def is_constant(self) -> bool:
-        return not self.ssr and self.sd_response <= 1e-15 * abs(self.mean_response)
+    def description(self) -> Description:
+        figures = {
+            "rsquared_within": self.ess / (self.ess + self.ssr or np.nan),
+            "rsquared": self.rsquared,
+            "rsquared_adj": self.rsquared_adj,
+            "sigma": self.sigma,
+        }
+        method = f"{super().description.method} with absorbed effects"
+        return Description(method, figures, is_df_bound=not self.absorbed_rank.is_exact)
 
     @property
     def rsquared(self) -> float:
@@ -49,9 +92,22 @@ class Absorbed(Grouped):
     def rsquared_adj(self) -> float:
         return 1 - (1 - self.rsquared) * (self.nobs - 1) / (self.df_resid or np.nan)
 
-    @property
-    def rsquared_within(self) -> float:
-        return self.ess / (self.ess + self.ssr or np.nan)
+    def saved(self, with_likelihood: bool) -> Saved:
+        groups = self._saved_groups()
+        groups |= {"explained_by": self.explained_by, "rank": RANK.dump(self.absorbed_rank)}
+        return super().saved(with_likelihood) | {"groups": groups}
+
+    @classmethod
+    def restored(cls, saved: Saved, **common: Any) -> Self:
+        groups = saved["groups"]
+        return super().restored(
+            saved,
+            groups=EFFECTS.read(groups, system=Absorption(read_products(groups["products"]))),
+            totals=groups["totals"],
+            absorbed_rank=RANK.read(groups["rank"]),
+            explained_by=groups["explained_by"],
+            **common,
+        )
 
     def groups_behind(self, column: int) -> list[str]:
         name = self.names[column]

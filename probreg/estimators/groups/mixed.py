@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -13,16 +14,20 @@ from probreg.design.grouping import Grouping
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted, listing
-from probreg.estimators.group_effects import GroupEffects, left_by
+from probreg.estimators.description import Description, Feature, Kind, VarianceComponents
+from probreg.estimators.group_effects import GroupEffects, left_by, sds_and_correlations
+from probreg.estimators.groups import grouped
+from probreg.estimators.groups.grouped import EFFECTS, Grouped, read_products
 from probreg.estimators.groups.likelihood import Anchor, Likelihood, Profile, whitened_by
 from probreg.estimators.groups.newton import Minimum, Stalled, flat_grouping, minimise
-from probreg.estimators.groups.summing import Grouped, Summed, sum_by_level
+from probreg.estimators.groups.summing import Summed, sum_by_level
 from probreg.estimators.least_squares import LeastSquares, least_squares
+from probreg.fields import Fields, Saved
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
 from probreg.numerics.factor import Triangle, cholesky, inverse, triangle_of
 from probreg.numerics.groups.matrices import all_times
-from probreg.numerics.groups.shrinkage import Root
+from probreg.numerics.groups.shrinkage import Root, Shrinkage
 from probreg.spelling import option
 
 Roots = Sequence[Root]
@@ -35,11 +40,43 @@ FEW_LEVELS = 50
 CHEAP_EFFECTS = 200  # outside the largest grouping
 TIED = 1e-8  # a gap in deviance
 COLLINEAR = 1e-7  # the share of a random term's length that is left by the others
+ROOT = Fields(Root, axes="axes", sds="sds")
+ANCHOR = Fields(Anchor, r="r", covariances="covariances", sums="sums", scores="scores")
+LIKELIHOOD = Fields(
+    Likelihood, nobs="nobs", is_restricted="is_restricted", is_scale_known="is_scale_known"
+)
+
+
+def _refusals() -> dict[Feature, str]:
+    return grouped.refusals() | {
+        Feature.ROW_SANDWICHES: (
+            f"This {option('cov_type')} has no form for random effects, whose rows are correlated. "
+            f'Use "robust", which is CR2 by the outermost group or by {option("cluster")}.'
+        ),
+        Feature.RSQUARED_ADJ: (
+            "Random effects have no count of df to adjust R² by. Use rsquared, which is the "
+            "marginal R², or rsquared_conditional; to choose between models, use aic."
+        ),
+        Feature.STATSMODELS: (
+            "No statsmodels result holds this model with its errors and df. The nearest is "
+            "statsmodels.formula.api.mixedlm, which takes no weights, and gives z tests."
+        ),
+        Feature.EXACT_SAMPLER: (
+            'sampler="exact" needs a closed form, which the sds of random effects lack. Use '
+            'sampler="nuts", which has no need of a compiler here.'
+        ),
+    }
+
+
+_FEATURES = {Feature.RSQUARED_CONDITIONAL, Feature.GROUP_COV, Feature.LOO_BY_UNITS}
+MIXED = Kind("mixed", "random effects", grouped.FEATURES | _FEATURES, _refusals)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Mixed(Grouped):
     """A fit with normal random effects. Its `ssr` is r'V⁻¹r."""
+
+    kind = MIXED
 
     is_restricted: bool
     # For each independent error of the variance parameters, how it moves the whitened covariance.
@@ -61,33 +98,73 @@ class Mixed(Grouped):
         return np.minimum(df, self.df_resid) if self.is_scale_known else df
 
     @property
-    def group_variances(self) -> list[float]:
-        """What each grouping adds to the variance of an average row (Johnson 2014)."""
-        products = zip(self.groups.system.products.own, self.groups.roots, strict=True)
-        shares = (np.tensordot(own.sum(axis=-1), root.covariance) for own, root in products)
-        return [float(self.scale * share / self.totals[-1, -1]) for share in shares]
-
-    @property
-    def residual_variance(self) -> float:
-        """That of a row with the average weight."""
-        return float(self.scale * self.nobs / self.totals[-1, -1])
-
-    @property
     def rsquared(self) -> float:
         """Nakagawa and Schielzeth's (2013) marginal R²: the share of the fixed terms."""
-        return self.sd_fit**2 / self._total_variance
+        return self.description.figures["rsquared_marginal"]
 
-    @property
-    def rsquared_conditional(self) -> float:
-        return 1 - self.residual_variance / self._total_variance
+    @cached_property
+    def description(self) -> Description:
+        components = self._variance_components()
+        total = self.sd_fit**2 + components.total
+        name = "Random-effects meta-regression" if self.is_scale_known else "Mixed model"
+        criterion = "REML" if self.is_restricted else "ML"
+        roots = [np.sqrt(self.scale) * root.matrix * root.is_live for root in self.groups.roots]
+        parameters = sds_and_correlations(self.recipe.groupings, roots)
+        if not self.is_scale_known:
+            parameters["sigma"] = np.array(self.sigma)
+        return Description(
+            method=f"{name} by {criterion}",
+            figures={
+                "rsquared_marginal": self.sd_fit**2 / total,
+                "rsquared_conditional": 1 - components.residual / total,
+            },
+            criterion=criterion,
+            df_rule="Satterthwaite",
+            error_parameters={name: float(value) for name, value in parameters.items()},
+            variance_components=components,
+        )
 
-    @property
-    def rsquared_adj(self) -> float:
-        return np.nan
+    def _variance_components(self) -> VarianceComponents:
+        """Give those of an average row (Johnson 2014), with the average weight."""
+        per_weight = self.scale / self.totals[-1, -1]
+        parts = zip(
+            self.recipe.groupings, self.groups.system.products.own, self.groups.roots, strict=True
+        )
+        groups = {
+            grouping.name: float(per_weight * np.tensordot(grams.sum(axis=-1), root.covariance))
+            for grouping, grams, root in parts
+        }
+        return VarianceComponents(groups, float(per_weight * self.nobs))
 
-    @property
-    def _total_variance(self) -> float:
-        return self.sd_fit**2 + sum(self.group_variances) + self.residual_variance
+    def saved(self, with_likelihood: bool) -> Saved:
+        groups = self._saved_groups() | {
+            "is_restricted": self.is_restricted,
+            "covariance_noise": self.covariance_noise,
+            "roots": list(map(ROOT.dump, self.groups.roots)),
+            "likelihood": None,
+        }
+        if with_likelihood and (likelihood := self.likelihood):
+            groups["likelihood"] = LIKELIHOOD.dump(likelihood) | ANCHOR.dump(likelihood.anchor)
+        return {"maximised_llf": self.llf, "groups": groups}
+
+    @classmethod
+    def restored(cls, saved: Saved, **common: Any) -> Self:
+        groups = saved["groups"]
+        products = read_products(groups["products"])
+        system = Shrinkage(products, list(map(ROOT.read, groups["roots"])))
+        if likelihood := groups["likelihood"]:
+            likelihood = LIKELIHOOD.read(
+                likelihood, products=products, anchor=ANCHOR.read(likelihood)
+            )
+        return super().restored(
+            saved,
+            groups=EFFECTS.read(groups, system=system),
+            totals=groups["totals"],
+            is_restricted=groups["is_restricted"],
+            covariance_noise=groups["covariance_noise"],
+            likelihood=likelihood,
+            **common,
+        )
 
     @cached_property
     def llf(self) -> float:

@@ -1,8 +1,6 @@
-"""The pass that sums by level, and what absorbed and mixed estimates share."""
+"""The pass that sums by level."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +10,6 @@ from probreg.design.masked import CHUNK_ROWS
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted
-from probreg.estimators.estimate import Residuals
-from probreg.estimators.group_effects import GroupEffects
-from probreg.estimators.groups.likelihood import profiled
-from probreg.estimators.least_squares import LeastSquares
 from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.block import Block
 from probreg.numerics.factor import gram_of
@@ -76,74 +70,3 @@ def _in_long_chunks(rows: Rows, function: Callable[[Batch], Sum], width: int) ->
     terms = max(len(own.terms) for own in groupings)
     longest = int(np.clip(3 * levels, CHUNK_ROWS, LONG_CHUNK))
     return rows.total(function, width=width * terms, longest=longest)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Grouped(LeastSquares):
-    """Least squares on columns from which the groups' fit to them has been taken."""
-
-    groups: GroupEffects
-    totals: Array  # the weighted Gram matrix of the shifted [X y 1], with the groups left in
-
-    def residuals(self, batch: Batch) -> Residuals:
-        return _GroupedResiduals(self, batch)
-
-    def deviance(self, is_restricted: bool) -> float:
-        """Give -2 times the log-likelihood at this fit, but for the weights' log-determinant."""
-        df = self.df_resid if is_restricted else self.nobs
-        deviance = profiled(self.ssr, df, self.is_scale_known)
-        if is_restricted or self.recipe.is_mixed:
-            deviance += self.groups.system.log_det
-        if is_restricted:
-            pivots = self.coordinates.r[:, self.coordinates.kept].diagonal()
-            deviance += 2 * np.log(np.abs(pivots)).sum()
-        return float(deviance)
-
-    @cached_property
-    def _scatter(self) -> Array:
-        """The weighted covariance of [X y]."""
-        means = self._means
-        return self.totals[:-1, :-1] / self.totals[-1, -1] - np.outer(means, means)
-
-    @property
-    def _means(self) -> Array:
-        return self.totals[-1, :-1] / self.totals[-1, -1]
-
-    @property
-    def sds(self) -> Array:
-        return np.sqrt(self._scatter.diagonal()[:-1].clip(0))
-
-    @property
-    def sd_response(self) -> float:
-        return float(np.sqrt(max(self._scatter[-1, -1], 0)))
-
-    @property
-    def mean_fit(self) -> float:
-        return float(self._means[:-1] @ self.coef)
-
-    @property
-    def sd_fit(self) -> float:
-        return float(np.sqrt(max(self.coef @ self._scatter[:-1, :-1] @ self.coef, 0)))
-
-    @property
-    def typical(self) -> Array:
-        return np.sqrt(self.totals.diagonal()[:-2] / self.totals[-1, -1])
-
-
-class _GroupedResiduals(Residuals):
-    """The residuals are conditional on the groups' effects. `shifted_fit` leaves those out."""
-
-    def __init__(self, estimate: Grouped, batch: Batch) -> None:
-        self.groups = estimate.groups
-        self.effects = self.groups.of_rows(batch.members)
-        super().__init__(estimate, batch, batch.x, batch.y[0] - self.effects)
-
-    @property
-    def fitted(self) -> Array:
-        return super().fitted + self.effects
-
-    def within(self) -> Block:
-        return Block(self.groups.taken_from(self.x.dense, self.batch.members))
-
-    def group_leverage(self) -> Array:
-        return weighted(self.groups.system.variances(self.batch.members), self.batch.precision)

@@ -16,8 +16,8 @@ from probreg.design.rows import Rows
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import SATURATED
 from probreg.estimators.groups.absorbed import Absorbed, absorb
+from probreg.estimators.groups.grouped import Grouped
 from probreg.estimators.groups.mixed import Mixed, fit_mixed
-from probreg.estimators.groups.summing import Grouped
 from probreg.estimators.variance.columns import whitening
 from probreg.estimators.variance.fitting import (
     VarianceEstimate,

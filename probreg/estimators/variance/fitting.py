@@ -12,6 +12,7 @@ from probreg.design.extending import with_variance_formula
 from probreg.design.recipe import Batch, LogVariance
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
+from probreg.estimators.description import Feature
 from probreg.estimators.least_squares import LeastSquares, least_squares
 from probreg.estimators.variance.columns import whitening
 from probreg.estimators.variance.likelihood import (
@@ -85,12 +86,7 @@ def with_form(constant: LeastSquares, rows: Rows, form: str) -> Rows:
     """Give rows whose recipe has the variance model to be fitted, from a constant-variance fit."""
     if form != "mean":
         return with_variance_formula(rows, form)
-    if constant.groups:
-        raise ProbregError(
-            f"{option('variance', 'mean')} cannot stand beside groups: their estimated effects "
-            'would feed their own errors into the weights. Use a formula, such as "~ log(x)", '
-            'or "auto".'
-        )
+    constant.kind.require(Feature.VARIANCE_OF_MEAN)
     mean = np.append(constant.coef, constant.response_shift)
     shift = np.array([0, 2 * np.log(np.hypot(constant.mean_response, constant.sd_response))])
     return rows.under(log_variance=LogVariance("mean", None, shift, np.zeros(2), mean))

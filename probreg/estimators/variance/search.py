@@ -15,6 +15,7 @@ from probreg.data.threads import side_by_side
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.variables import Variable, describe, with_groupings
+from probreg.estimators.description import Feature
 from probreg.estimators.estimate import SATURATED
 from probreg.estimators.least_squares import LeastSquares, least_squares
 from probreg.estimators.variance.likelihood import (
@@ -127,7 +128,7 @@ class _Search:
             if (best := self._cheapest(tried)) not in added:
                 break
         fitted = self.residuals.fitted
-        has_mean = self.constant.df_model and not self.constant.groups
+        has_mean = self.constant.df_model and self.constant.kind.supports(Feature.VARIANCE_OF_MEAN)
         if len(tried) > 1 and has_mean and (fitted.min() > 0 or fitted.max() < 0):
             term = _Term("mean", np.log(np.square(fitted))[None])
             if power := self._fitted(_Candidate((term,), ()), tried[0], self.mean):

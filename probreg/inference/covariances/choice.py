@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from probreg.design.rows import Rows
-from probreg.errors import ProbregError
+from probreg.estimators.description import Feature
 from probreg.estimators.estimate import Estimate
 from probreg.inference.covariances import absorbed, mixed
 from probreg.inference.covariances.clusters import ClusterKeys, cluster_keys
@@ -13,7 +13,6 @@ from probreg.inference.covariances.cr2 import cr2, two_way
 from probreg.inference.covariances.estimated_weights import allowing_for_weights
 from probreg.inference.covariances.hac import hac
 from probreg.inference.covariances.heteroskedastic import heteroskedastic, robust
-from probreg.spelling import as_given, option
 
 
 def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None) -> Covariance:
@@ -21,12 +20,7 @@ def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None)
     recipe = rows.recipe
     if not estimate.ssr:
         return classical(estimate)
-    if recipe.is_mixed and kind != "robust":
-        raise ProbregError(
-            f"{as_given('cov_type', kind)} has no form for random effects, whose rows are "
-            'correlated. Use "robust", which is CR2 by the outermost group or by '
-            f"{option('cluster')}."
-        )
+    estimate.kind.require(Feature.ROBUST_ERRORS if kind == "robust" else Feature.ROW_SANDWICHES)
     match kind:
         case "robust" if recipe.clusters or recipe.is_mixed:
             keys = cluster_keys(rows) or [mixed.outermost(rows)]

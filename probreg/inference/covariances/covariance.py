@@ -76,7 +76,7 @@ class Covariance:
     @property
     def has_one_scale(self) -> bool:
         """Whether every variance is a known multiple of the one estimate of σ²."""
-        return self.kind == "classical" and not self.estimate.recipe.is_mixed
+        return self.kind == "classical" and not self.estimate.description.df_rule
 
     @property
     def bounds_df(self) -> bool:

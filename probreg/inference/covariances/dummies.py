@@ -14,7 +14,9 @@ from scipy.linalg import lapack
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
+from probreg.estimators.description import Feature, Kind
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
+from probreg.estimators.group_effects import GroupEffects
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Degrees, Reference
@@ -39,14 +41,25 @@ SLIGHT = 1e-3  # a cluster's share of a level, below which it needs no correctio
 class Standing(Estimate):
     """Stands in for an estimate while its covariance is found."""
 
-    def __init__(self, estimate: Estimate, coordinates: Coordinates) -> None:
+    kind = Kind(
+        "stand_in", "a stand-in", frozenset({Feature.ROBUST_ERRORS, Feature.ROW_SANDWICHES})
+    )
+
+    def __init__(
+        self, estimate: Estimate, coordinates: Coordinates, groups: GroupEffects | None = None
+    ) -> None:
+        super().__init__(
+            recipe=estimate.recipe,
+            row_counts=estimate.row_counts,
+            coordinates=coordinates,
+            params=np.zeros(coordinates.width),
+            coef=np.zeros(coordinates.width),
+            ssr=estimate.ssr,
+            shifted_mean=estimate.shifted_mean,
+            solver=estimate.solver,
+            groups=groups,
+        )
         self.estimate = estimate
-        self.coordinates = coordinates
-        self.recipe = estimate.recipe
-        self.row_counts = estimate.row_counts
-        self.params = self.coef = np.zeros(coordinates.width)
-        self.ssr = estimate.ssr
-        self.shifted_mean = estimate.shifted_mean
 
     @property
     def df_resid(self) -> int:

@@ -7,7 +7,6 @@ from probreg.bayes.agreement import side_by_side
 from probreg.bayes.checks import PredictiveChecks
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.design.design import Label
-from probreg.estimators.groups.mixed import Mixed
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.tables import Tabulated
 from probreg.numerics.arrays import Array
@@ -34,10 +33,7 @@ def compared_labels(posterior: PosteriorRecord) -> list[Label]:
 
 def fit_name(posterior: PosteriorRecord) -> str:
     """Name the estimates that a posterior is set beside."""
-    estimate = posterior.estimate
-    if not isinstance(estimate, Mixed):
-        return "least squares"
-    return "REML" if estimate.is_restricted else "ML"
+    return posterior.estimate.description.criterion or "least squares"
 
 
 def comparison_panels(posterior: PosteriorRecord, covariance: Covariance) -> list[Panel]:

@@ -286,7 +286,7 @@ def _against(
     else:
         layers = [Points(x, y), smooth(x, y)]
     x_label = f"fitted {words(recipe.response)}" if name is None else words(name)
-    if name is None and recipe.is_mixed:
+    if name is None and recipe.random:
         x_label += ", without random effects"
     dates = name is not None and recipe.kinds[name] == "date"
     return Panel(title, x_label, y_label, layers, reading, note, level=0, dates=dates)

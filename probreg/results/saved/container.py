@@ -13,9 +13,9 @@ import numpy as np
 from probreg._version import __version__
 from probreg.data.writing import PathLike, as_path, check_output, replacing
 from probreg.errors import ProbregError
+from probreg.fields import Saved
 from probreg.numerics.arrays import Array
 from probreg.results.saved import version_1, version_2, version_3
-from probreg.results.saved.fields import Saved
 from probreg.spelling import per_reader
 
 FORMAT = "probreg"

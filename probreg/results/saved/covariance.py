@@ -1,10 +1,10 @@
 """Every key of a saved covariance."""
 
 from probreg.estimators.estimate import Estimate
+from probreg.fields import Fields, Saved
 from probreg.inference.anova import known_tests
 from probreg.inference.covariances import degrees
 from probreg.inference.covariances.covariance import Autocorrelation, Clustering, Covariance
-from probreg.results.saved.fields import Fields, Saved
 
 COVARIANCE = Fields(
     Covariance,

@@ -1,7 +1,7 @@
 """Every key of a saved posterior. To change one, raise the version and migrate the older files."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, replace
+from dataclasses import astuple
 from typing import Any
 
 from probreg import priors
@@ -10,12 +10,9 @@ from probreg.bayes.group_priors import GroupPriors
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.sandwich import Sandwich
 from probreg.bayes.settings import SampledVariance, Settings
-from probreg.estimators.estimate import Estimate
-from probreg.estimators.groups.likelihood import Anchor, Likelihood
-from probreg.estimators.groups.mixed import Mixed
+from probreg.fields import Fields, Saved
 from probreg.priors import Prior
 from probreg.results.posterior_state import PosteriorState
-from probreg.results.saved.fields import Fields, Saved
 from probreg.results.saved.schema import dump_fit, read_fit
 from probreg.spec import Context
 
@@ -41,13 +38,6 @@ PARAMETERS = Fields(
     local_scales="local_scales",
     roots="roots",
 )
-LIKELIHOOD = Fields(
-    Likelihood,
-    nobs="nobs",
-    is_restricted="is_restricted",
-    is_scale_known="is_scale_known",
-)
-ANCHOR = Fields(Anchor, r="r", covariances="covariances", sums="sums", scores="scores")
 FAMILIES: dict[str, type[Prior]] = {name: getattr(priors, name) for name in priors.__all__}
 
 SavedPrior = list[str | float]  # as the user writes it: the family, then its arguments
@@ -56,10 +46,9 @@ SavedPrior = list[str | float]  # as the user writes it: the family, then its ar
 def dump_posterior(state: PosteriorState) -> Saved:
     draws = state.record.draws
     return {
-        "fit": dump_fit(state.fit),
+        "fit": dump_fit(state.fit, with_likelihood=True),
         "settings": _dump_settings(state.record.settings),
         "draws": DRAWS.dump(draws) | PARAMETERS.dump(draws.parameters),
-        "group_likelihood": _dump_likelihood(state.record.estimate),
     }
 
 
@@ -67,23 +56,7 @@ def read_posterior(saved: Saved, context: Context | None) -> PosteriorState:
     fit = read_fit(saved["fit"], context)
     settings = _read_settings(saved["settings"])
     draws = DRAWS.read(saved["draws"], parameters=PARAMETERS.read(saved["draws"]))
-    estimate = _with_likelihood(fit.estimate, saved["group_likelihood"])
-    return PosteriorState(fit, PosteriorRecord(estimate, settings, draws))
-
-
-def _dump_likelihood(estimate: Estimate) -> Saved | None:
-    """Give the sums by level from which random effects are drawn, which a saved fit lacks."""
-    if not (isinstance(estimate, Mixed) and estimate.likelihood):
-        return None
-    return LIKELIHOOD.dump(estimate.likelihood) | ANCHOR.dump(estimate.likelihood.anchor)
-
-
-def _with_likelihood(estimate: Estimate, saved: Saved | None) -> Estimate:
-    if not (isinstance(estimate, Mixed) and saved):
-        return estimate
-    products = estimate.groups.system.products
-    likelihood = LIKELIHOOD.read(saved, products=products, anchor=ANCHOR.read(saved))
-    return replace(estimate, likelihood=likelihood)
+    return PosteriorState(fit, PosteriorRecord(fit.estimate, settings, draws))
 
 
 def _dump_settings(settings: Settings) -> Saved:

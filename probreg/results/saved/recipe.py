@@ -1,20 +1,24 @@
 """The saved form of a recipe. Expressions are text, and pass the allow-list again when loaded."""
 
+import numpy as np
+import pandas as pd
+
 from probreg.design.coding import Factor
 from probreg.design.design import Design
-from probreg.design.grouping import Grouping
+from probreg.design.grouping import Grouping, Levels, label_index
 from probreg.design.recipe import LogVariance, Recipe
 from probreg.design.steps import Step
 from probreg.design.timing import Lagging, Timing
 from probreg.errors import ProbregError, listing
+from probreg.fields import Fields, Saved
 from probreg.formula.compiler import Compiler
 from probreg.formula.expressions import Expression, Name, Scope
 from probreg.formula.words import Span, quoted
-from probreg.results.saved.fields import Fields, Saved
-from probreg.results.saved.groups import dump_levels, read_levels
+from probreg.numerics.arrays import Array
 from probreg.spec import Context
 from probreg.spelling import in_python
 
+LEVELS = Fields(Levels, name="name", columns="columns", is_ordered="is_ordered")
 RECIPE = Fields(
     Recipe,
     formula="formula",
@@ -131,7 +135,7 @@ def _dump_grouping(grouping: Grouping) -> Saved:
         _dump_design(own.whole or own) | {"only": own.terms[0] if own.whole else None}
         for own in grouping.designs
     ]
-    return {"levels": dump_levels(grouping.levels), "designs": designs, "shift": grouping.shift}
+    return {"levels": _dump_levels(grouping.levels), "designs": designs, "shift": grouping.shift}
 
 
 def _read_grouping(compiler: Compiler, saved: Saved) -> Grouping:
@@ -139,7 +143,7 @@ def _read_grouping(compiler: Compiler, saved: Saved) -> Grouping:
     for own in saved["designs"]:
         design = _read_design(compiler, own)
         designs.append(design if own["only"] is None else design.only(tuple(own["only"])))
-    return Grouping(read_levels(saved["levels"]), tuple(designs), saved["shift"])
+    return Grouping(_read_levels(saved["levels"]), tuple(designs), saved["shift"])
 
 
 def _dump_design(design: Design) -> Saved:
@@ -163,3 +167,27 @@ def _read_design(compiler: Compiler, saved: Saved, absorbs: bool = False) -> Des
     if design.names != saved["columns"]:
         raise ValueError("its terms do not give its columns")
     return design
+
+
+def _dump_levels(levels: Levels) -> Saved:
+    parts = map(levels.labels.get_level_values, range(levels.labels.nlevels))
+    return LEVELS.dump(levels) | {"labels": list(map(_dump_labels, parts))}
+
+
+def _read_levels(saved: Saved) -> Levels:
+    labels = label_index(list(map(_read_labels, saved["labels"])))
+    return LEVELS.read(saved, columns=tuple(saved["columns"]), labels=labels)
+
+
+def _dump_labels(labels: pd.Index) -> Saved:
+    """Write text once, however many crossed levels have it."""
+    if labels.dtype.kind in "iuf":
+        return {"dtype": labels.dtype.name, "values": labels.to_numpy(), "codes": None}
+    codes, values = pd.factorize(labels.to_numpy(object))
+    is_repeated = len(values) < len(codes)
+    return {"dtype": "object", "values": values.tolist(), "codes": codes if is_repeated else None}
+
+
+def _read_labels(saved: Saved) -> Array:
+    values = np.array(saved["values"], saved["dtype"])
+    return values if saved["codes"] is None else values[saved["codes"]]

@@ -1,21 +1,23 @@
 """Every key of a saved fit. To change one, raise the version and migrate the older files."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from probreg.data.threads import factorising
 from probreg.design.lost_units import LostUnits
 from probreg.design.mask import RowCounts
 from probreg.errors import ProbregError
 from probreg.estimators.descent import Descent
-from probreg.estimators.groups.mixed import Mixed
-from probreg.estimators.least_squares import LeastSquares, UnweightedFit, factorising
+from probreg.estimators.estimate import CLASSES, Estimate
 from probreg.estimators.penalised.fitting import Penalised
 from probreg.estimators.penalised.validation import Validation
 from probreg.estimators.point import PointEstimate
 from probreg.estimators.variance.fitting import VarianceEstimate
+from probreg.fields import Fields, Saved
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.heterogeneity import Heterogeneity
+from probreg.inference.goodness_of_fit import Heterogeneity, UnweightedFit
 from probreg.inference.smearing import Smearing
 from probreg.inference.weighting import Shift
 from probreg.numerics.arrays import Array
@@ -25,8 +27,6 @@ from probreg.numerics.significance import Test
 from probreg.report.verdict import verdict_sentence
 from probreg.results.row_facts import SavedFacts
 from probreg.results.saved.covariance import dump_covariance, read_covariance
-from probreg.results.saved.fields import Fields, Saved
-from probreg.results.saved.groups import dump_groups, with_groups
 from probreg.results.saved.recipe import dump_recipe, read_recipe
 from probreg.results.state import FitState
 from probreg.spec import Context, Passed, PenaltySpec, Spec
@@ -73,14 +73,8 @@ COORDINATES = Fields(
     weight="weight",
     means="means",
 )
-LEAST_SQUARES = Fields(
-    LeastSquares,
-    params="params",
-    coef="coef",
-    ssr="ssr",
-    shifted_mean="shifted_mean",
-    solver="solver",
-    maximised_llf="maximised_llf",
+ESTIMATE: Fields[Any] = Fields(
+    dict, params="params", coef="coef", ssr="ssr", shifted_mean="shifted_mean", solver="solver"
 )
 SHIFT = Fields(Shift, column="column", unweighted="unweighted", weighted="weighted", size="size")
 TEST = Fields(
@@ -142,7 +136,7 @@ PASSED = {"passed": True}  # an argument that held arrays or functions
 
 
 @watched("Saving")
-def dump_fit(state: FitState) -> Saved:
+def dump_fit(state: FitState, with_likelihood: bool = False) -> Saved:
     if (width := state.estimate.coordinates.width) > MOST_COLUMNS:
         raise ProbregError(
             f"A saved model grows with the square of its columns, so they are limited to "
@@ -154,7 +148,7 @@ def dump_fit(state: FitState) -> Saved:
         variance = VARIANCE.dump(state.variance) | {"test": TEST.dump(state.variance.test)}
     return {
         "spec": _dump_spec(state.spec),
-        "estimate": _dump_estimate(state.estimate),
+        "estimate": _dump_estimate(state.estimate, with_likelihood),
         "covariance": dump_covariance(state.covariance, with_tests=True),
         "variance": variance,
         "failed_variance": state.failed_variance,
@@ -224,7 +218,7 @@ def _read_spec(saved: Saved) -> Spec:
     return SPEC.read({key: Passed.VALUES if own == PASSED else own for key, own in saved.items()})
 
 
-def _dump_rows(estimate: LeastSquares | PointEstimate) -> Saved:
+def _dump_rows(estimate: Estimate | PointEstimate) -> Saved:
     return {
         "recipe": dump_recipe(estimate.recipe),
         "row_counts": ROW_COUNTS.dump(estimate.row_counts),
@@ -238,23 +232,21 @@ def _read_rows(saved: Saved, context: Context | None) -> dict[str, object]:
     }
 
 
-def _dump_estimate(estimate: LeastSquares) -> Saved:
-    saved = _dump_rows(estimate) | LEAST_SQUARES.dump(estimate)
-    if isinstance(estimate, Mixed):  # whose likelihood is not saved
-        saved["maximised_llf"] = estimate.llf
+def _dump_estimate(estimate: Estimate, with_likelihood: bool) -> Saved:
+    saved = {"kind": estimate.kind.key} | _dump_rows(estimate) | ESTIMATE.dump(estimate)
     coordinates = COORDINATES.dump(estimate.coordinates)
     own = estimate.coordinates
     if own.width > WIDE and np.array_equal(own.basis, _basis(own.r, own.kept)):
         coordinates["basis"] = None  # which r gives again, unless it was refined
-    return saved | {"coordinates": coordinates, "groups": dump_groups(estimate)}
+    return saved | {"coordinates": coordinates} | estimate.saved(with_likelihood)
 
 
-def _read_estimate(saved: Saved, context: Context | None) -> LeastSquares:
+def _read_estimate(saved: Saved, context: Context | None) -> Estimate:
     own = saved["coordinates"]
     basis = _basis(own["r"], own["kept"]) if own["basis"] is None else own["basis"]
     coordinates = COORDINATES.read(own, basis=basis)
-    plain = LEAST_SQUARES.read(saved, coordinates=coordinates, **_read_rows(saved, context))
-    return with_groups(plain, saved["groups"]) if plain.recipe.groupings else plain
+    common = ESTIMATE.read(saved, coordinates=coordinates, **_read_rows(saved, context))
+    return CLASSES[saved["kind"]].restored(saved, **common)
 
 
 def _basis(r: Array, kept: Array) -> Array:

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import numpy as np
 
-from probreg.results.saved.fields import Saved
+from probreg.fields import Saved
 
 _CLUSTERING = re.compile(r"(?:^CR2 by |^clustered by | and )(.+?) \(([\d,]+) clusters\)", re.DOTALL)
 _SPEC_DEFAULTS = {

@@ -1,6 +1,6 @@
 """From format 2, which had no groups, to format 3."""
 
-from probreg.results.saved.fields import Saved
+from probreg.fields import Saved
 
 
 def migrated(kind: str, old: Saved) -> Saved:

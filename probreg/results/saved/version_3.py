@@ -1,6 +1,6 @@
 """From format 3 to format 4."""
 
-from probreg.results.saved.fields import Saved
+from probreg.fields import Saved
 
 
 def migrated(kind: str, old: Saved) -> Saved:

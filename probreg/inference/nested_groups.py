@@ -7,16 +7,16 @@ import numpy as np
 
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
+from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import left_by
-from probreg.estimators.groups.absorbed import Absorbed
-from probreg.estimators.groups.summing import Grouped, sum_columns
-from probreg.estimators.least_squares import LeastSquares
+from probreg.estimators.groups.summing import sum_columns
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.nesting import (
     ESTIMATED_WEIGHTS,
     NOT_NESTED,
     OTHER_VALUES,
     SAME_MODEL,
+    ungrouped_test,
     wald_of_added,
 )
 from probreg.numerics.arrays import Array, column_squares, weighted
@@ -36,12 +36,13 @@ class _Block(NamedTuple):
         return self.columns == other.columns and self.terms <= other.terms
 
 
-def grouped_test(small: LeastSquares, covariance: Covariance, rows: Rows, hypothesis: str) -> Test:
+def nested_test(small: Estimate, covariance: Covariance, rows: Rows, hypothesis: str) -> Test:
     """Test what a larger model adds: fixed terms, absorbed groups or random terms."""
     large = covariance.estimate
+    if not (small.groups or large.groups):
+        return ungrouped_test(small, covariance, rows, hypothesis)
     if reason := _why_not_within(small.recipe, large.recipe):
         return Test(hypothesis, reason=reason)
-    assert isinstance(large, Grouped)
     if not _is_reproduced(small, large, rows):
         return Test(hypothesis, reason=OTHER_VALUES)
     if (inside := _inside(small, large, rows)) is None:
@@ -50,7 +51,7 @@ def grouped_test(small: LeastSquares, covariance: Covariance, rows: Rows, hypoth
         return Test(hypothesis, reason=SAME_MODEL)
     if _blocks(small.recipe) == _blocks(large.recipe):
         return wald_of_added(small, inside, covariance, hypothesis)
-    if isinstance(large, Absorbed):
+    if large.recipe.absorbed:
         return _of_absorbed(small, large, covariance, hypothesis)
     return _likelihood_ratio(small, large, hypothesis)
 
@@ -73,11 +74,11 @@ def _why_not_within(small: Recipe, large: Recipe) -> str:
     return "" if set(small.predictors) <= set(large.predictors) else NOT_NESTED
 
 
-def _weight_ratio(small: LeastSquares, large: LeastSquares) -> float:
+def _weight_ratio(small: Estimate, large: Estimate) -> float:
     return large.coordinates.weight / small.coordinates.weight
 
 
-def _is_reproduced(small: LeastSquares, large: Grouped, rows: Rows) -> bool:
+def _is_reproduced(small: Estimate, large: Estimate, rows: Rows) -> bool:
     """Tell whether the smaller fit has its own sum of squares on the larger one's rows."""
     recipe = small.recipe.without_response()
     keys = {own.levels.key for own in large.recipe.groupings}  # its codes may be in another order
@@ -96,10 +97,11 @@ def _is_reproduced(small: LeastSquares, large: Grouped, rows: Rows) -> bool:
     return bool(np.isclose(found, small.ssr, rtol=1e-6, atol=0))
 
 
-def _inside(small: LeastSquares, large: Grouped, rows: Rows) -> Array | None:
+def _inside(small: Estimate, large: Estimate, rows: Rows) -> Array | None:
     """Give the smaller model's columns in the larger one's whitened ones, if those span them."""
     recipe = small.recipe.without_response()
     groups = large.groups
+    assert groups is not None
 
     def columns(batch: Batch) -> Array:
         return Batch(recipe, batch.chunk).x.times(small.coordinates.basis)
@@ -122,14 +124,12 @@ def _inside(small: LeastSquares, large: Grouped, rows: Rows) -> Array | None:
     return inside if (squares - column_squares(inside) <= 1e-9 * size).all() else None
 
 
-def _of_absorbed(
-    small: LeastSquares, large: Absorbed, covariance: Covariance, hypothesis: str
-) -> Test:
+def _of_absorbed(small: Estimate, large: Estimate, covariance: Covariance, hypothesis: str) -> Test:
     """Give the F test of the fits with dummies."""
     if covariance.kind != "classical":
         reason = 'absorbed effects can be tested only under cov_type="classical"'
         return Test(hypothesis, reason=reason)
-    if not (large.absorbed_rank.is_exact and large.ssr):
+    if large.description.is_df_bound or not large.ssr:
         reason = "the absorbed effects' df are only a bound" if large.ssr else "the fit is perfect"
         return Test(hypothesis, reason=reason)
     df = large.parameters - small.parameters
@@ -138,7 +138,7 @@ def _of_absorbed(
     return Test(hypothesis, statistic, df, f_p_value(statistic, df, df_denom), df_denom)
 
 
-def _likelihood_ratio(small: LeastSquares, large: LeastSquares, hypothesis: str) -> Test:
+def _likelihood_ratio(small: Estimate, large: Estimate, hypothesis: str) -> Test:
     """Test random terms. One variance at zero gives a mixture of χ² (Stram and Lee 1994)."""
     if small.rank != large.rank:
         reason = "they differ in both fixed and random terms; compare one change at a time"

@@ -1,0 +1,105 @@
+"""What an estimate says of itself, so that nothing else need ask its class."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from probreg.errors import ProbregError
+
+
+class Feature(Enum):
+    """Something that a kind of fit may support. The values head the rows of the manual's table."""
+
+    VARIANCE_MODEL = '`variance="~ z"` and `"auto"`'
+    VARIANCE_OF_MEAN = '`variance="mean"`'
+    SEVERAL_RESPONSES = "several responses"
+    PENALTY = "`ridge`, `lasso`, `elastic_net` and `gradient_descent`"
+    ROBUST_ERRORS = '`cov_type="robust"` and `cluster=`'
+    ROW_SANDWICHES = '`cov_type="HC0"` to `"HC4"`, `"HAC"` and `"cluster"`'
+    LIKELIHOOD = "`llf`, `aic` and `bic`"
+    NESTED_TESTS = "the tests of `compare`"
+    RSQUARED_ADJ = "`rsquared_adj`"
+    RSQUARED_WITHIN = "`rsquared_within`"
+    RSQUARED_CONDITIONAL = "`rsquared_conditional`"
+    GROUP_EFFECTS = '`group_effects` and `plot("groups")`'
+    GROUP_COV = "`group_cov`"
+    DIAGNOSIS = "`diagnose`, `influence` and plots of the residuals"
+    REFIT = "`refit`"
+    STATSMODELS = "`to_statsmodels`"
+    POSTERIOR = "`bayes` and `pymc_model`"
+    EXACT_SAMPLER = '`bayes(sampler="exact")`'
+    STUDENT_T = '`bayes(likelihood="student")`'
+    LOO_BY_UNITS = "`loo()` by clusters or stretches of time"
+
+
+_NO_GROUPS = (
+    "This model has no groups. Absorb some, as in 'y ~ x | firm', or give them random effects, as "
+    "in 'y ~ x + (1 | school)'."
+)
+_REFUSALS = {
+    Feature.RSQUARED_WITHIN: (
+        "rsquared_within needs absorbed groups, as in 'y ~ x | firm'. Use rsquared."
+    ),
+    Feature.RSQUARED_CONDITIONAL: (
+        "rsquared_conditional needs random effects, as in 'y ~ x + (1 | g)'. Use rsquared."
+    ),
+    Feature.GROUP_EFFECTS: _NO_GROUPS,
+    Feature.GROUP_COV: _NO_GROUPS,
+}
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of fit. Whatever it does not claim is refused, so no other model stands in for it."""
+
+    key: str  # in saved files
+    title: str
+    features: frozenset[Feature] = frozenset()
+    # Each gives the cause and the nearest thing that works, with options spelt for its reader.
+    refusals: Callable[[], Mapping[Feature, str]] = dict
+
+    def supports(self, feature: Feature) -> bool:
+        return feature in self.features
+
+    def require(self, feature: Feature) -> None:
+        if not self.supports(feature):
+            raise ProbregError(self.refusal(feature))
+
+    def refusal(self, feature: Feature) -> str:
+        asked = feature.value.replace("`", "")
+        general = f"A fit by {self.title} does not support {asked}. Use least squares for that."
+        return {**_REFUSALS, **self.refusals()}.get(feature, general)
+
+
+class VarianceComponents(NamedTuple):
+    """How the variance of an average row divides."""
+
+    groups: dict[str, float]  # by the name of each random grouping
+    residual: float
+
+    @property
+    def between(self) -> float:
+        return sum(self.groups.values())
+
+    @property
+    def total(self) -> float:
+        return self.between + self.residual
+
+
+@dataclass(frozen=True)
+class Description:
+    """What summaries, tables and reports show of an estimate, besides its coefficients.
+
+    The `figures` are among rsquared, rsquared_adj, rsquared_uncentred, rsquared_within,
+    rsquared_marginal, rsquared_conditional and sigma. The one that matters most comes first.
+    """
+
+    method: str
+    figures: dict[str, float]
+    criterion: str = ""  # "REML" or "ML", if the errors' covariance is fitted by likelihood
+    df_rule: str = ""  # if the model's own df differ from one contrast to another
+    # By name: "sd(g)", "cor(g, Intercept, x)", "sigma" and any others.
+    error_parameters: dict[str, float] = field(default_factory=dict)
+    variance_components: VarianceComponents | None = None
+    is_df_bound: bool = False  # whether the residual df may be more

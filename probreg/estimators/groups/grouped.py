@@ -1,0 +1,160 @@
+"""What absorbed and mixed estimates share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy  # which loads a submodule on first use
+
+from probreg.design.recipe import Batch
+from probreg.estimators.description import Feature
+from probreg.estimators.estimate import Residuals
+from probreg.estimators.group_effects import GroupEffects
+from probreg.estimators.groups.likelihood import profiled
+from probreg.estimators.least_squares import LeastSquares
+from probreg.fields import Fields, Saved
+from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.block import Block
+from probreg.numerics.groups.matrices import Matrix
+from probreg.numerics.groups.sums import Crossproducts
+from probreg.spelling import option, per_reader
+
+EFFECTS = Fields(GroupEffects, of_columns="of_columns", effects="effects")
+FEATURES = frozenset(
+    {
+        Feature.VARIANCE_MODEL,
+        Feature.ROBUST_ERRORS,
+        Feature.LIKELIHOOD,
+        Feature.NESTED_TESTS,
+        Feature.GROUP_EFFECTS,
+        Feature.DIAGNOSIS,
+        Feature.REFIT,
+        Feature.POSTERIOR,
+    }
+)
+
+
+def refusals() -> dict[Feature, str]:
+    return {
+        Feature.VARIANCE_OF_MEAN: (
+            f"{option('variance', 'mean')} cannot stand beside groups: their estimated effects "
+            'would feed their own errors into the weights. Use a formula, such as "~ log(x)", '
+            'or "auto".'
+        ),
+        Feature.SEVERAL_RESPONSES: (
+            "A model with groups has one response. Fit each response by itself."
+        ),
+        Feature.PENALTY: (
+            "This method has no absorbed or random effects. Write the group as C(g), or use "
+            f"{per_reader('probreg.fit', '--method ols')}."
+        ),
+        Feature.STUDENT_T: (
+            "Group effects can be integrated out only under normal errors, not Student-t ones. "
+            'Sample pymc_model(likelihood="student") with PyMC, or give the groups dummies, as in '
+            "'y ~ x + C(g)'."
+        ),
+    }
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Grouped(LeastSquares):
+    """Least squares on columns from which the groups' fit to them has been taken."""
+
+    groups: GroupEffects
+    totals: Array  # the weighted Gram matrix of the shifted [X y 1], with the groups left in
+
+    def residuals(self, batch: Batch) -> Residuals:
+        return _GroupedResiduals(self, batch)
+
+    def _saved_groups(self) -> Saved:
+        products = _dump_products(self.groups.system.products)
+        return EFFECTS.dump(self.groups) | {"products": products, "totals": self.totals}
+
+    def deviance(self, is_restricted: bool) -> float:
+        """Give -2 times the log-likelihood at this fit, but for the weights' log-determinant."""
+        df = self.df_resid if is_restricted else self.nobs
+        deviance = profiled(self.ssr, df, self.is_scale_known)
+        if is_restricted or self.recipe.is_mixed:
+            deviance += self.groups.system.log_det
+        if is_restricted:
+            pivots = self.coordinates.r[:, self.coordinates.kept].diagonal()
+            deviance += 2 * np.log(np.abs(pivots)).sum()
+        return float(deviance)
+
+    @cached_property
+    def _scatter(self) -> Array:
+        """The weighted covariance of [X y]."""
+        means = self._means
+        return self.totals[:-1, :-1] / self.totals[-1, -1] - np.outer(means, means)
+
+    @property
+    def _means(self) -> Array:
+        return self.totals[-1, :-1] / self.totals[-1, -1]
+
+    @property
+    def sds(self) -> Array:
+        return np.sqrt(self._scatter.diagonal()[:-1].clip(0))
+
+    @property
+    def sd_response(self) -> float:
+        return float(np.sqrt(max(self._scatter[-1, -1], 0)))
+
+    @property
+    def mean_fit(self) -> float:
+        return float(self._means[:-1] @ self.coef)
+
+    @property
+    def sd_fit(self) -> float:
+        return float(np.sqrt(max(self.coef @ self._scatter[:-1, :-1] @ self.coef, 0)))
+
+    @property
+    def typical(self) -> Array:
+        return np.sqrt(self.totals.diagonal()[:-2] / self.totals[-1, -1])
+
+
+class _GroupedResiduals(Residuals):
+    """The residuals are conditional on the groups' effects. `shifted_fit` leaves those out."""
+
+    def __init__(self, estimate: Grouped, batch: Batch) -> None:
+        self.groups = estimate.groups
+        self.effects = self.groups.of_rows(batch.members)
+        super().__init__(estimate, batch, batch.x, batch.y[0] - self.effects)
+
+    @property
+    def fitted(self) -> Array:
+        return super().fitted + self.effects
+
+    def within(self) -> Block:
+        return Block(self.groups.taken_from(self.x.dense, self.batch.members))
+
+    def group_leverage(self) -> Array:
+        return weighted(self.groups.system.variances(self.batch.members), self.batch.precision)
+
+
+def _dump_products(products: Crossproducts) -> Saved:
+    shared = [[*pair, _dump_table(table)] for pair, table in products.shared.items()]
+    return {"own": products.own, "shared": shared}
+
+
+def read_products(saved: Saved) -> Crossproducts:
+    return Crossproducts(saved["own"], {(i, j): _read_table(own) for i, j, own in saved["shared"]})
+
+
+def _dump_table(table: Matrix) -> Array | Saved:
+    if isinstance(table, np.ndarray):
+        return table
+    return {
+        "shape": table.shape,
+        "values": table.data,
+        "columns": table.indices,
+        "starts": table.indptr,
+    }
+
+
+def _read_table(saved: Array | Saved) -> Matrix:
+    if isinstance(saved, np.ndarray):
+        return saved
+    entries = (saved["values"], saved["columns"], saved["starts"])
+    table = scipy.sparse.csr_array(entries, shape=tuple(saved["shape"]))
+    table.check_format()  # SciPy's products trust the indices
+    return table
