@@ -2,13 +2,17 @@
 
 import difflib
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from inspect import currentframe
 from itertools import islice
 from numbers import Real
 from typing import Any
 
 from probreg.spelling import as_given, per_reader
+
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 class ProbregError(ValueError):
@@ -19,8 +23,20 @@ class ProbregWarning(UserWarning):
     """A result that stands, with something about it that its reader must know."""
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back our warnings in this thread alone. A filter would hide those of every thread."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn from the first line outside this package."""
+    if _is_quiet.get():
+        return
     frame = currentframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("probreg", "functools"):

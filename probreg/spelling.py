@@ -40,6 +40,17 @@ def option(name: str, value: object = None) -> str:
     return per_reader(f"{name}={text}", flags(name, value))
 
 
+def hint(**options: bool | int | str | list[str]) -> str:
+    """Spell options both for Python and for the command line."""
+    given = {
+        name: value[0] if isinstance(value, list) and len(value) == 1 else value
+        for name, value in options.items()
+    }
+    arguments = ", ".join(option(name, value) for name, value in given.items())
+    words = " ".join(flags(name, value) for name, value in given.items())
+    return per_reader(f"{arguments} ({words})", words)
+
+
 def as_given(name: str, value: object) -> str:
     """Spell an option with the value that the user gave it."""
     return per_reader(f"{name}={value!r}", flags(name, value))

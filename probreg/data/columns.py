@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from probreg.data.labels import DATE, dtype_name, plain_level
-from probreg.errors import ProbregError
+from probreg.errors import ProbregError, listing
 from probreg.numerics.arrays import Array
 from probreg.spec import RowValues
 
@@ -131,9 +131,28 @@ def to_column(values: RowValues, name: str) -> Column:
     return _from_pandas(pd.Series(values), name)
 
 
-def without_accidental_order(field: pa.Field) -> pa.Field:
-    """Type a Polars Categorical as text: only an Enum declares an order for its levels."""
-    is_categorical = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
+def check_numbers(column: Column, name: str) -> None:
+    """Where numbers are needed, show the cells that keep a column of them from being so."""
+    if column.kind != "text":
+        return
+    is_number = pd.to_numeric(pd.Series(column.levels), errors="coerce").notna().to_numpy()
+    if len(is_number) / 2 < is_number.sum() < len(is_number):
+        raise ProbregError(
+            f"{name!r} is text that looks like numbers: {listing(column.levels[is_number], 3)}, "
+            f"but also {listing(column.levels[~is_number])}. Correct those values or, if they mean "
+            "missing, convert it with pd.to_numeric(..., errors='coerce')."
+        )
+
+
+def as_written(field: pa.Field) -> pa.Field:
+    """Give a field the type that its writer meant, whatever this process has done so far."""
+    metadata = field.metadata or {}
+    if metadata.get(b"ARROW:extension:name", b"").startswith(b"pandas."):
+        # Arrow knows periods and intervals only once pandas has converted one.
+        pa.array(pd.array([], "period[D]"))
+        return pa.ipc.read_schema(pa.schema([field]).serialize()).field(0)
+    # Of Polars' types, only an Enum declares an order for its levels.
+    is_categorical = any(key.startswith(b"_PL_CATEGORICAL") for key in metadata)
     return pa.field(field.name, pa.large_string()) if is_categorical else field
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from probreg.data.codebook import Codebook
 from probreg.data.columns import Column
 from probreg.data.frames import Frame
 from probreg.data.source import Chunk, Source
@@ -31,6 +32,9 @@ class _Derived(Source):
 
     def find(self, name: str) -> str | None:
         return name if name in self.derived else self.inner.find(name)
+
+    def codebook(self, name: str) -> Codebook | None:
+        return self.inner.codebook(name)
 
     def select(self, names: Iterable[str], labels: Collection[str] = ()) -> Source:
         own = [name for name in names if name not in self.derived]

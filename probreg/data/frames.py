@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from probreg.data.columns import Column, to_column, without_accidental_order
+from probreg.data.columns import Column, as_written, to_column
 from probreg.data.source import Chunk, Source
 from probreg.data.threads import in_parallel, side_by_side, workers
 from probreg.errors import ProbregError, counted, listing
@@ -131,7 +131,7 @@ class Frame(Source):
         if isinstance(self._table, dict):
             return self._matched(values, name)
         if isinstance(self._table, pa.Table | pa.RecordBatch):
-            values = values.cast(without_accidental_order(self._table.field(label)).type)
+            values = values.cast(as_written(self._table.field(label)).type)
         if self._spots is not None and not self._spots[label].equals(
             values.iloc[_spots(len(values))]
         ):

@@ -8,6 +8,7 @@ from typing import Self
 
 import pandas as pd
 
+from probreg.data.codebook import Codebook
 from probreg.data.columns import Column
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
@@ -75,6 +76,10 @@ class Source(ABC):
     def find(self, name: str) -> str | None:
         """Give the table's own spelling of a column, if it has that column."""
         return name if name in self.names else None
+
+    def codebook(self, name: str) -> Codebook | None:
+        """Give the codes behind a column of value labels."""
+        return None
 
     def likely_labels(self) -> list[str]:
         """Name all the columns, with any that are known to hold fractions last."""

@@ -8,6 +8,7 @@ from typing import Self
 import pandas as pd
 import pyarrow as pa
 
+from probreg.data.codebook import Codebook
 from probreg.data.columns import to_column
 from probreg.data.files import Files
 from probreg.data.frames import Frame
@@ -34,6 +35,9 @@ class Stream(Source):
 
     def find(self, name: str) -> str | None:
         return self.files.find(name)
+
+    def codebook(self, name: str) -> Codebook | None:
+        return Codebook.shared(self.files.codebooks(name))
 
     def select(self, names: Iterable[str], labels: Collection[str] = ()) -> Source:
         selected = tuple(dict.fromkeys([*self.selected, *names]))
@@ -85,6 +89,9 @@ class _Loaded(Frame):
 
     def find(self, name: str) -> str | None:
         return name if name in self.rows.columns else self._stream.find(name)
+
+    def codebook(self, name: str) -> Codebook | None:
+        return self._stream.codebook(name)
 
     def select(self, names: Iterable[str], labels: Collection[str] = ()) -> Self:
         new = tuple(name for name in names if name not in self.rows.columns)

@@ -12,7 +12,10 @@ from typing import TextIO
 from probreg.errors import ProbregError
 
 PathLike = str | os.PathLike[str]
-_DATA_ENDINGS = (".csv", ".tsv", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls", ".dta")
+_DATA_ENDINGS = (
+    *(".csv", ".tsv", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm", ".xls"),
+    *(".dta", ".sav", ".zsav", ".sas7bdat", ".sas7bcat", ".xpt"),
+)
 
 
 def as_path(path: PathLike) -> Path:

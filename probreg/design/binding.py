@@ -1,12 +1,16 @@
 """Which of a source's columns the formulas and arguments of a call mean."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 
-from probreg.data.source import Source
+from probreg.data.codebook import Codebook
+from probreg.data.columns import Column
+from probreg.data.derived import derive
+from probreg.data.source import Chunk, Source
 from probreg.design.timing import Timing
 from probreg.errors import ProbregError, warn
 from probreg.formula.compiler import Compiler
-from probreg.formula.expressions import Expression, calls, is_transform, labels_in
+from probreg.formula.expressions import Expression, Name, Node, calls, is_transform, labels_in
 from probreg.formula.lags import Lag, inputs_of, lags_behind, with_originals
 from probreg.formula.parsing import Formula
 from probreg.formula.words import Span
@@ -22,16 +26,37 @@ class Binder:
             raise ProbregError("context must be a dict of functions and constants, by name.")
         self.source = source
         index_names = source.rows.labels.names if source.rows else ()
-        self.compiler = Compiler(source.find, source.names, context or {}, index_names, has_time)
+        self.compiler = Compiler(
+            source.find, source.names, context or {}, index_names, has_time, source.codebook
+        )
         self.columns: dict[str, None] = {}
         self.consulted: dict[str, None] = {}  # by the subset alone
         self.labels: set[str] = set()
+        self.roots: list[Node] = []  # of every expression so far
         self.attached: dict[str, RowValues] = {}
 
     @property
     def lags(self) -> tuple[Lag, ...]:
         """The lags that the columns so far need."""
         return lags_behind(list(self.compiler.lags.values()), self.columns | self.consulted)
+
+    @property
+    def all_labels(self) -> set[str]:
+        """The columns that are used as labels, by themselves or through their lags."""
+        lags = self.lags
+        inside = (name for lag in lags for name in labels_in(lag.operand))
+        return with_originals(lags, self.labels).union(inside)
+
+    @property
+    def codebooks(self) -> dict[str, Codebook]:
+        """Those of the model's columns that have value labels."""
+        found = {
+            name: self.source.codebook(name) for name in (*self.columns, *inputs_of(self.lags))
+        }
+        for lag in self.lags:
+            if isinstance(lag.operand, Name):
+                found[lag.name] = lag.operand.codebook
+        return {name: codebook for name, codebook in found.items() if codebook}
 
     def factors(self, formula: Formula, names: Iterable[str]) -> dict[str, Expression]:
         return {name: self._use(self.compiler.compile(formula.spans[name], name)) for name in names}
@@ -42,15 +67,25 @@ class Binder:
             self.compiler.compile(formula.spans[name])
         for doubt in formula.doubts:
             warn(doubt)
-        return self.factors(formula, used)
+        predictors = self.factors(formula, used)
+        for root in (predictor.root for predictor in predictors.values()):
+            if isinstance(root, Name) and root.codebook and not root.needs_numbers:
+                self.labels.add(root.column)
+        return predictors
+
+    def responses(self, formula: Formula) -> tuple[Expression, ...]:
+        return tuple(e.needing_numbers() for e in self.factors(formula, formula.responses).values())
 
     def argument(self, name: str, value: RowValues) -> Expression:
-        """Bind weights or a cluster: a column's name, an expression, or the values."""
+        """Bind weights or a time: a column's name, an expression, or the values."""
+        return self._argument(name, value).needing_numbers()
+
+    def _argument(self, name: str, value: RowValues) -> Expression:
         if not isinstance(value, str):
             self.attached[f"({name})"] = value
             return self._use(Expression.of_column(f"({name})"))
         if self.source.find(value):
-            return self._use(Expression.of_column(value))
+            return self._use(Expression.of_column(value, self.source.codebook(value)))
         return self._use(self._row_wise(name, self.compiler.compile(Span.whole(value.strip()))))
 
     def condition(self, subset: object) -> Expression:
@@ -63,6 +98,7 @@ class Binder:
         span = Span.whole(subset.strip())
         expression = self._row_wise("subset", self.compiler.compile(span, is_term=False))
         self.consulted.update(dict.fromkeys(expression.columns))
+        self.roots.append(expression.root)
         self.labels.update(labels_in(expression.root))
         return expression
 
@@ -92,7 +128,7 @@ class Binder:
 
     def grouping(self, name: str, value: RowValues) -> Expression:
         """Bind an argument whose values only tell groups of rows apart."""
-        expression = self.argument(name, value)
+        expression = self._argument(name, value)
         if expression.bare:
             self.labels.add(expression.bare)
         return expression
@@ -103,9 +139,7 @@ class Binder:
         wanted = dict.fromkeys([*self.columns, *self.consulted, *inputs_of(lags)])
         unread = self.attached.keys() | self.compiler.lags.keys()
         names = [name for name in wanted if name not in unread]
-        labels = with_originals(lags, self.labels)
-        labels.update(name for lag in lags for name in labels_in(lag.operand))
-        source = self.source.select(names, labels.intersection(names))
+        source = self.source.select(names, self.all_labels.intersection(names))
         for name, values in self.attached.items():
             source = source.attach(name, values)
         return source
@@ -120,5 +154,25 @@ class Binder:
 
     def _use(self, expression: Expression) -> Expression:
         self.columns.update(dict.fromkeys(expression.columns))
+        self.roots.append(expression.root)
         self.labels.update(labels_in(expression.root))
         return expression
+
+
+def recoded(source: Source, codebooks: dict[str, Codebook], labels: Collection[str]) -> Source:
+    """Of the columns with value labels, hold `labels` as such, and the rest as their codes."""
+    if not codebooks:
+        return source
+    return derive(source, codebooks, partial(_recoded_columns, codebooks, labels))
+
+
+def _recoded_columns(
+    codebooks: dict[str, Codebook], labels: Collection[str], chunk: Chunk
+) -> dict[str, Column]:
+    return {
+        name: codebook.as_labels(chunk.columns[name])
+        if name in labels
+        else codebook.as_numbers(chunk.columns[name], name)
+        for name, codebook in codebooks.items()
+        if name in chunk.columns  # lags come later, from their inputs
+    }

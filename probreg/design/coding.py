@@ -14,7 +14,7 @@ import numpy as np
 import patsy
 from patsy.builtins import C
 
-from probreg.data.columns import LABELLED, Column, Level
+from probreg.data.columns import LABELLED, Column, Level, check_numbers
 from probreg.data.labels import former_levels
 from probreg.design.matching import Spellings
 from probreg.errors import ProbregError, listing, nearest
@@ -44,6 +44,7 @@ class Factor:
         name = self.expression.name
         if self.levels is None:
             if column.kind in LABELLED:
+                check_numbers(column, name)
                 raise ProbregError(
                     f"{name!r} was fitted as numbers, but here holds labels such as "
                     f"{listing(column.levels[:3])}. Convert it with pd.to_numeric."

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from probreg.data.columns import LABELLED, Column
+from probreg.data.columns import LABELLED, Column, check_numbers
 from probreg.data.source import Chunk
 from probreg.design.coding import Factor
 from probreg.design.levels import LevelCounts, choose_levels
@@ -14,12 +14,14 @@ from probreg.errors import warn
 from probreg.formula.expressions import (
     Call,
     Expression,
+    Name,
     Undefined,
     blamed,
     calls,
     is_transform,
     transform_data,
 )
+from probreg.formula.limits import MOST_COLUMNS
 from probreg.formula.transforms import TRANSFORMS, VALUES, Learner, Request
 from probreg.numerics.arrays import Array
 
@@ -116,6 +118,9 @@ def learn_factors(
     if categorical:
         found = count_levels(masked, [expression for expression, _ in categorical.values()])
         for name, (expression, kind) in categorical.items():
+            if isinstance(expression.root, Name) and len(found[name].counts) > MOST_COLUMNS:
+                # Counting has stopped, perhaps short of the cell that is at fault.
+                check_numbers(head.columns[expression.root.column], name)
             levels = choose_levels(expression, kind, found[name])
             factors[name] = Factor(expression, levels)
             if len(levels) == 1:

@@ -1,12 +1,15 @@
 """Telling a new label from a known level that comes in another type or spelling."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
+from difflib import SequenceMatcher
 from functools import lru_cache
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
@@ -20,6 +23,9 @@ _DECIMAL = re.compile(r"[-+]?\d*\.?\d+(e[-+]\d+)?")
 _DURATION = re.compile(r"-?\d+ days( .+)?")
 SINGLE_WHOLE = 2**24  # from here, single precision has no fractions
 REMEMBERED_LABELS = 1 << 18
+_UNSPOKEN = re.compile(r"[\s\u0300-\u036f]|(?<=\w)[-_–'](?=\w)")  # spaces, accents and joiners
+SHORTEST_WORD = 4  # shorter levels, such as UK and US, differ by one letter on purpose
+NEARLY_ALL = 0.85  # of their letters in common, which allows two slips in a long word
 
 
 class Spellings:
@@ -66,6 +72,32 @@ class Spellings:
                     f"{self.name!r} was fitted on {_type_of(level)}, such as {level!r}, but here "
                     f"holds {_type_of(label)}, such as {label!r}. Convert the column."
                 )
+
+
+def resembling(text: str, levels: Iterable[Level]) -> list[Level]:
+    """Give the levels that a text may be a respelling of, or else a mistyping."""
+    letters = {level: _letters(level) for level in levels}
+    typed = _letters(text)
+    meaning = _meaning(text)
+    respelt = [level for level in letters if letters[level] == typed or _meaning(level) == meaning]
+    return respelt or [level for level in letters if _is_typo(typed, letters[level])]
+
+
+def _letters(level: Level) -> str:
+    return _UNSPOKEN.sub("", unicodedata.normalize("NFD", folded(level)))
+
+
+def _is_typo(typed: str, word: str) -> bool:
+    """Tell a letter that is added, dropped, changed or swapped. Another number is another level."""
+    if max(len(typed), len(word)) < SHORTEST_WORD:
+        return False
+    if re.findall(r"\d+", typed) != re.findall(r"\d+", word):
+        return False
+    start = next((i for i, (a, b) in enumerate(zip_longest(typed, word)) if a != b), 0)
+    wrong, right = typed[start:], word[start:]
+    is_swap = wrong[:2] == right[:2][::-1] and wrong[2:] == right[2:]
+    is_slip = wrong[1:] in (right, right[1:]) or wrong == right[1:]
+    return is_swap or is_slip or SequenceMatcher(None, typed, word).ratio() >= NEARLY_ALL
 
 
 def _meaning(label: object) -> object:

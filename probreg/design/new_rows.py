@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from probreg.data.codebook import Codebook
 from probreg.data.columns import LABELLED, Column, to_column
 from probreg.data.derived import derive
 from probreg.data.opening import open_source
 from probreg.data.source import Chunk, Source
-from probreg.design.binding import Binder
+from probreg.design.binding import Binder, recoded
 from probreg.design.lagging import with_lags
 from probreg.design.mask import WEIGHT, Mask, shown_name, weights_of
 from probreg.design.masked import CHUNK_ROWS, MaskedSource
@@ -148,10 +149,20 @@ def _bound(recipe: Recipe, data: Data, needed: tuple[str, ...]) -> Binder:
     return binder
 
 
+def _selected(recipe: Recipe, binder: Binder) -> Source:
+    """Select the columns. Where there are value labels, take labels or codes as the fit did."""
+    labels = {name for name, kind in recipe.kinds.items() if kind in LABELLED}
+    codebooks = {name: book for name, book in binder.codebooks.items() if name not in labels}
+    for name in recipe.codebooks.keys() & binder.columns.keys():
+        both = [recipe.codebooks[name], codebooks.get(name)]
+        codebooks[name] = Codebook.shared(both) or recipe.codebooks[name]
+    return recoded(binder.selected(), codebooks, labels)
+
+
 def _with_lags(recipe: Recipe, binder: Binder) -> Source:
     """Select the columns, and derive the lags that the new rows do not give by name."""
     if not recipe.lagging or not binder.lags:
-        return binder.selected()
+        return _selected(recipe, binder)
     lagging = replace(recipe.lagging, lags=binder.lags)
     inputs = (*lagging.timing.columns, *inputs_of(lagging.lags))
     if absent := [shown_name(name) for name in inputs if not binder.source.find(name)]:
@@ -169,7 +180,7 @@ def _with_lags(recipe: Recipe, binder: Binder) -> Source:
         columns = _with_dates(recipe, chunk, fitted).columns
         return {name: columns[name] for name in fitted}
 
-    return with_lags(derive(binder.selected(), fitted, read_dates), lagging, recipe.scope)
+    return with_lags(derive(_selected(recipe, binder), fitted, read_dates), lagging, recipe.scope)
 
 
 def _text_columns(recipe: Recipe) -> tuple[str, ...]:

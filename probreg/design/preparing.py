@@ -6,8 +6,9 @@ import numpy as np
 
 from probreg.data.opening import open_source
 from probreg.data.source import Chunk, Source
-from probreg.design.binding import Binder
+from probreg.design.binding import Binder, recoded
 from probreg.design.coding import Factor
+from probreg.design.comparisons import check_comparisons
 from probreg.design.design import Design, recent_design
 from probreg.design.group_levels import learn_levels
 from probreg.design.group_terms import BoundGroups
@@ -38,7 +39,7 @@ def prepare(spec: Spec, data: Data) -> Rows:
     if not formula.responses:
         raise Span.whole(spec.formula).error("The formula has no response. Write it as 'y ~ x'.")
     binder = Binder(open_source(data), spec.context, has_time=spec.time is not None)
-    responses = tuple(binder.factors(formula, formula.responses).values())
+    responses = binder.responses(formula)
     lagged_outcomes = inputs_of(binder.lags)
     weights = None if spec.weights is None else binder.argument("weights", spec.weights)
     clusters = binder.clusters(spec.cluster)
@@ -61,10 +62,12 @@ def prepare(spec: Spec, data: Data) -> Rows:
 
     scope = Scope(binder.compiler.used)
     mask = Mask(tuple(binder.columns), scope, weights, spec.weight_type == "frequency", subset)
-    source = binder.selected()
+    codebooks = binder.codebooks
+    source = recoded(binder.selected(), codebooks, binder.all_labels)
     lagging = None
     if timing and binder.lags:
         source, lagging = learn_lags(source, binder.lags, timing, scope)
+    check_comparisons(source, [*binder.roots, *(lag.operand for lag in binder.lags)], scope)
     masked = MaskedSource(source, mask, strict=spec.missing == "raise")
     head = masked.head()
     levels: list[Levels] = []
@@ -92,6 +95,7 @@ def prepare(spec: Spec, data: Data) -> Rows:
         shift=np.zeros(design.width + len(responses)),
         kinds={name: head.columns[name].stored_kind for name in described},
         dtypes=head.dtypes,
+        codebooks=codebooks,
         weights=weights,
         weight_type=spec.weight_type,
         clusters=clusters,

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from probreg.data.codebook import Codebook
 from probreg.data.columns import LABELLED, Column
 from probreg.data.labels import own_values
 from probreg.data.source import Chunk
@@ -66,6 +67,7 @@ class Recipe:
     lagging: Lagging | None = None
     groupings: tuple[Grouping, ...] = ()  # all absorbed, or all random
     dtypes: dict[str, str] = field(default_factory=dict)  # of dates, durations and intervals
+    codebooks: dict[str, Codebook] = field(default_factory=dict)  # of columns with value labels
 
     @property
     def absorbs(self) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from probreg.data.columns import Column, Level, to_column
+from probreg.data.columns import LABELLED, Column, Level, to_column
 from probreg.data.labels import own_values, plain_level
 from probreg.data.source import Chunk
 from probreg.design.coding import Factor
@@ -57,6 +57,10 @@ def find_variable(recipe: Recipe, variables: Mapping[str, Variable], name: objec
 def choices_of(recipe: Recipe, variable: Variable, values: Sequence[object]) -> Choices:
     """Check the user's values for a variable."""
     name = variable.name
+    if codebook := recipe.codebooks.get(name):
+        values = [codebook.level(plain_level(value)) for value in values]
+        if recipe.kinds[name] not in LABELLED:
+            values = [codebook.code_of.get(value, value) for value in values]
     if variable.factor:
         values = [_level(name, variable.factor, value) for value in values]
     if not values or len(set(map(repr, values))) < len(values):

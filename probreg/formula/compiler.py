@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from probreg.errors import ProbregError, check_whole, nearest
+from probreg.data.codebook import Codebook
+from probreg.errors import ProbregError, check_whole, listing, nearest
 from probreg.formula.expressions import (
     Call,
     Coding,
@@ -75,12 +76,14 @@ class Compiler:
         context: Context,
         index_names: Collection[object] = (),
         has_time: bool = False,
+        codebook: Callable[[str], Codebook | None] = lambda name: None,
     ) -> None:
         self.index_names = index_names
         self.find = find
         self.names = names
         self.context = context
         self.has_time = has_time
+        self.codebook = codebook
         self.used: dict[str, Any] = {}
         self.lags: dict[str, Lag] = {}  # by name, inner ones first
 
@@ -88,7 +91,7 @@ class Compiler:
         text = span.text
         name = name or span.text
         if text.isidentifier() and self.find(text):
-            return Expression(name, span, Name(text), (text,))
+            return Expression(name, span, Name(text, self.codebook(text)), (text,))
         tree = _Tree(self, span)
         syntax = _syntax(span)
         if is_term and isinstance(syntax, ast.BinOp) and isinstance(syntax.op, ast.BitOr):
@@ -225,7 +228,10 @@ class _Tree:
                 advice = "It is the index: make it a column with reset_index()."
             raise span.error(f"The data has no column {name!r}. {advice}")
         self.columns[name] = None
-        return Name(name)
+        lag = self.compiler.lags.get(name)
+        if lag and isinstance(lag.operand, Name) and not lag.is_difference:
+            return lag.operand._replace(column=name)
+        return Name(name, self.compiler.codebook(name))
 
     def _constant(self, node: ast.expr, depth: int) -> Written:
         value = self.read(node, depth)
@@ -270,7 +276,10 @@ class _Tree:
             self.compiler.used[name] = self.compiler.context[name]
             return Call(name, tuple(args), options, span, own=True)
         if name == "I":
-            return self.read(self._bind(node, _IDENTITY)["x"], depth)
+            inner = self.read(self._bind(node, _IDENTITY)["x"], depth)
+            if isinstance(inner, Name) and inner.codebook:
+                return inner._replace(needs_numbers=True)
+            return inner
         if name == "Q":
             return self._column(str(self._constant(self._bind(node, _IDENTITY)["x"], depth)), span)
         if name == "C":
@@ -311,6 +320,8 @@ class _Tree:
                     f"{function}() allows only row-wise arithmetic inside it. Write "
                     f"{call.function}({function}(x)) instead."
                 )
+        if function == "diff" and isinstance(operand, Name) and operand.codebook:
+            operand = Call("positive", (operand,), {}, span)  # which gives its codes
         self.compiler.lags[name] = Lag(name, span, operand, steps, function == "diff")
         return self._column(name, span)
 
@@ -328,6 +339,10 @@ class _Tree:
             levels = self._constant(given["levels"], depth)
             if not isinstance(levels, tuple) or len(set(levels)) < len(levels):
                 raise self.span(given["levels"]).error("levels must be a list without repeats.")
+        if isinstance(data, Name) and (codebook := data.codebook):
+            data = data._replace(needs_numbers=False)
+            levels = levels and tuple(map(codebook.level, levels))
+            contrast = _by_label(contrast, codebook, span)
         self.codings[span] = contrast, levels
         return Call("C", (data,), {}, span)
 
@@ -350,6 +365,16 @@ class _Tree:
         if len(given) > bool(CONTRASTS[name]) or named.keys() - {CONTRASTS[name]}:
             raise span.error(f"{name} takes {CONTRASTS[name] or 'no argument'}, and no more.")
         return Coding(name, *(self._constant(item, depth) for item in given))
+
+
+def _by_label(coding: Coding, codebook: Codebook, span: Span) -> Coding:
+    """Take a baseline that is a number for a code, and never for a position."""
+    if coding.name not in ("Treatment", "Sum") or coding.argument is None:
+        return coding
+    if not isinstance(level := codebook.level(coding.argument), str):
+        known = [f"{code} for {label}" for label, code in codebook.code_of.items()]
+        raise span.error(f"No row has the code {level!r}. Choose from {listing(known, 12)}.")
+    return Coding(coding.name, level)
 
 
 def _folded(function: str, args: list[Node], options: dict[str, Node], span: Span) -> Node:

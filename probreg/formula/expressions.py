@@ -5,12 +5,13 @@ Nothing is ever passed to `eval`. A tree holds only columns, constants and calls
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from probreg.data.columns import LABELLED, Column, Level
+from probreg.data.codebook import Codebook
+from probreg.data.columns import LABELLED, Column, Level, check_numbers
 from probreg.data.source import Chunk
 from probreg.errors import ProbregError
 from probreg.formula.functions import FUNCTIONS, Value, call_own, numbers
@@ -18,11 +19,15 @@ from probreg.formula.transforms import TRANSFORMS, State, Written
 from probreg.formula.words import Span
 from probreg.numerics.arrays import Array
 
+_MATCHING = ("equal", "not_equal", "isin", "where")  # take labels too, as their last two arguments
+
 
 class Name(NamedTuple):
-    """A column."""
+    """A column. One with value labels stands for its codes wherever numbers are needed."""
 
     column: str
+    codebook: Codebook | None = None
+    needs_numbers: bool = False  # though no call takes it, as for a response
 
 
 class Constant(NamedTuple):
@@ -39,6 +44,10 @@ class Call(NamedTuple):
     options: dict[str, "Node"]
     span: Span
     own: bool = False
+
+    @property
+    def children(self) -> tuple["Node", ...]:
+        return (*self.args, *self.options.values())
 
 
 Node = Name | Constant | Call
@@ -79,8 +88,16 @@ class Expression:
     levels: tuple[Level, ...] | None = None  # as given to C()
 
     @classmethod
-    def of_column(cls, name: str) -> "Expression":
-        return cls(name, Span.whole(name), Name(name), (name,))
+    def of_column(cls, name: str, codebook: Codebook | None = None) -> "Expression":
+        return cls(name, Span.whole(name), Name(name, codebook), (name,))
+
+    def needing_numbers(self) -> "Expression":
+        root = self.root
+        return (
+            replace(self, root=root._replace(needs_numbers=True))
+            if isinstance(root, Name)
+            else self
+        )
 
     @property
     def bare(self) -> str | None:
@@ -97,24 +114,26 @@ class Expression:
 def calls(node: Node) -> Iterator[Call]:
     """Yield the calls in a tree, inner ones first."""
     if isinstance(node, Call):
-        for child in (*node.args, *node.options.values()):
+        for child in node.children:
             yield from calls(child)
         yield node
 
 
 def columns_in(node: Node) -> list[str]:
     """Name the columns in a tree."""
-    children = (child for call in calls(node) for child in (*call.args, *call.options.values()))
+    children = (child for call in calls(node) for child in call.children)
     return [leaf.column for leaf in (node, *children) if isinstance(leaf, Name)]
 
 
 def labels_in(node: Node) -> Iterator[str]:
     """Name the columns that a tree uses as labels, or hands to a function that may."""
     for call in calls(node):
-        children = (*call.args, *call.options.values())
+        children = call.children
         takes_labels = call.own or call.function == "C"
-        if call.function in ("equal", "not_equal", "isin", "where"):
+        if call.function in _MATCHING:
             takes_labels |= any(_is_text(c.value) for c in children if isinstance(c, Constant))
+            if not any(isinstance(child, Constant) for child in children[-2:]):
+                yield from (c.column for c in children[-2:] if isinstance(c, Name) and c.codebook)
         if takes_labels:
             yield from (child.column for child in children if isinstance(child, Name))
         if call.function == "C" and isinstance(inner := children[0], Call):
@@ -146,7 +165,7 @@ def undefined_rows(column: Column) -> Array:
 
 def transform_data(call: Call, chunk: Chunk, scope: Scope) -> list[Array]:
     """Give the columns that a transform works on."""
-    columns = [defined(arg, chunk, scope) for arg in call.args]
+    columns = [as_numbers(arg, defined(arg, chunk, scope)) for arg in call.args]
     with blamed(call.span):
         data = [numbers(column) for column in columns]
         if data[0].ndim > 1 and not TRANSFORMS[call.function].takes_bases:
@@ -156,7 +175,8 @@ def transform_data(call: Call, chunk: Chunk, scope: Scope) -> list[Array]:
 
 def evaluate(node: Node, chunk: Chunk, scope: Scope) -> Value:
     if isinstance(node, Name):
-        return chunk.columns[node.column]
+        column = chunk.columns[node.column]
+        return as_numbers(node, column) if node.needs_numbers else column
     if isinstance(node, Constant):
         return node.value
     if is_transform(node):
@@ -168,12 +188,38 @@ def evaluate(node: Node, chunk: Chunk, scope: Scope) -> Value:
         column = defined(node.args[0], chunk, scope)
         with blamed(node.span):
             return column.labelled()
-    args = [evaluate(arg, chunk, scope) for arg in node.args]
-    options = {name: evaluate(option, chunk, scope) for name, option in node.options.items()}
+    values = [evaluate(child, chunk, scope) for child in node.children]
     with blamed(node.span):
+        values = values if node.own else _arguments(node, values)
+        args = values[: len(node.args)]
+        options = dict(zip(node.options, values[len(args) :], strict=True))
         if node.own:
             return call_own(node.function, scope.context[node.function], args, options)
         return FUNCTIONS[node.function](*args, **options)
+
+
+def as_numbers(node: Node, value: Value) -> Value:
+    """Give a column's codes for its value labels. The caller refuses any other labels."""
+    if not isinstance(node, Name):
+        return value
+    if node.codebook:
+        return node.codebook.as_numbers(value, node.column)
+    check_numbers(value, node.column)
+    return value
+
+
+def _arguments(call: Call, values: list[Value]) -> list[Value]:
+    """Give a listed function codes for value labels, unless it matches them with other labels."""
+    if call.function not in _MATCHING:
+        return list(map(as_numbers, call.children, values))
+    condition = list(map(as_numbers, call.children[:-2], values))
+    sides = zip(call.children[-2:], values[-2:], strict=True)
+    if all(v.kind in LABELLED if isinstance(v, Column) else _is_text(v) for v in values[-2:]):
+        return condition + values[-2:]
+    return condition + [
+        as_numbers(node, value) if isinstance(node, Name) and node.codebook else value
+        for node, value in sides
+    ]
 
 
 @contextmanager

@@ -8,7 +8,15 @@ import numpy as np
 
 from probreg.data.columns import LABELLED
 from probreg.data.source import Chunk
-from probreg.formula.expressions import Call, Expression, Node, Scope, columns_in, evaluate
+from probreg.formula.expressions import (
+    Call,
+    Expression,
+    Node,
+    Scope,
+    as_numbers,
+    columns_in,
+    evaluate,
+)
 from probreg.numerics.arrays import Array
 from probreg.spelling import option
 
@@ -40,6 +48,7 @@ def _simple_truth(condition: Expression, node: Node, chunk: Chunk, scope: Scope)
     truth = np.full(chunk.size, UNKNOWN)
     if len(known):
         result = evaluate(node, Chunk(columns, chunk.size, chunk.labels).take(known), scope)
+        result = as_numbers(node, result)
         values = result.values
         if (
             result.kind in LABELLED

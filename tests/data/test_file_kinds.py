@@ -350,7 +350,7 @@ def test_stata_value_labels(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("a.sav", "SPSS"), ("a.sas7bdat", "SAS"), ("a.RDS", "R data")]
+    ("name", "message"), [("a.por", "SPSS"), ("a.feather", "Arrow"), ("a.RDS", "R data")]
 )
 def test_other_formats_are_named(save, name, message):
     with pytest.raises(ProbregError, match=message):

@@ -1,4 +1,4 @@
-"""Text files, workbooks, Parquet and Stata files as repeatable passes of Arrow tables.
+"""Text files, workbooks, Parquet, Stata, SPSS and SAS files as repeatable passes of Arrow tables.
 
 `delimited`, `sheets` and `typed` give batches of cells. `header` and `rows` find the data among
 them, and `columns` gives each column of text its type.

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from probreg.data.files.options import ReadOptions, hint
+from probreg.data.codebook import Codebook
+from probreg.data.files.options import ReadOptions
 from probreg.errors import ProbregError, listing, nearest
+from probreg.spelling import hint, option
 
 MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NAN", "null", "NULL", "#N/A", "<NA>", "NaT", r"\N")
 SPACE = " \t\r\n\0\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
@@ -37,6 +39,7 @@ class File:
     is_typed: bool = False
     rows: int = 0  # if the file states them
     decimals: dict[int, str] = field(default_factory=dict)  # the marks that columns have shown
+    codebooks: dict[str, Codebook] = field(default_factory=dict)  # of columns with value labels
     is_examined: bool = False  # for totals
 
     @property
@@ -50,9 +53,8 @@ class File:
         if self.names.count(found) > 1:
             names = [f"{n}_{i}" if n in self.names[:i] else n for i, n in enumerate(self.names)]
             other = f", or say {hint(header=self.header, names=names)}" if self.header else ""
-            raise ProbregError(
-                f"{self.origin} has more than one column named {found!r}. Rename one{other}."
-            )
+            cause = f"{self.origin} has more than one column named {found!r}."
+            raise ProbregError(f"{cause} Rename one{other}.")
         return self.names.index(found)
 
     def batches(self, positions: Collection[int]) -> Iterator["Cells"]:
@@ -187,4 +189,5 @@ def readable(origin: object, form: str, *errors: type[Exception]) -> Iterator[No
     try:
         yield
     except (OSError, pa.ArrowException, *errors) as error:
-        raise ProbregError(f"{origin} cannot be read as {form} ({error}). Save it again.") from None
+        step = f"Check {option('encoding')}" if "encoding" in str(error) else "Save it again"
+        raise ProbregError(f"{origin} cannot be read as {form} ({error}). {step}.") from None

@@ -11,19 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from probreg.data.files import dates, numbers, rows
-from probreg.data.files.cells import (
-    MISSING,
-    Batches,
-    Cells,
-    cast,
-    clean,
-    each,
-    is_value,
-    is_word,
-    tidy,
-)
-from probreg.data.files.options import hint
+from probreg.data.files.cells import MISSING, Batches, Cells, cast, clean, each, tidy
 from probreg.errors import ProbregError, listing, warn
+from probreg.spelling import hint
 
 Content = Literal["numbers", "dates", "truth values", "text"]
 
@@ -44,7 +34,7 @@ class ColumnContent:
     name: str
     content: Content = "text"
     order: str | None = None  # of day and month, if its dates need one
-    type: pa.DataType | None = None  # in Parquet and Stata files, which need no parsing
+    type: pa.DataType | None = None  # in files that state it, which need no parsing
 
     def convert(self, cells: Cells) -> pa.Array:
         """Give the column's values in one batch, with null for `strays`."""
@@ -192,7 +182,7 @@ def _stray(column: ColumnContent, row: Cells, markers: dict[str, Cells]) -> Prob
         advice = f"Correct all such cells: {listing(markers)}."
     cell = row.filled[row.file.position(column.name)]
     # With its names as markers, a second table would pass for more data.
-    if heading := next(filter(_is_heading, markers.values()), None):
+    if heading := next(filter(rows.is_heading, markers.values()), None):
         advice = f"There are no numbers on {heading}. {rows.bounds(heading)} {advice}"
     elif re.fullmatch(r"-?\d+[.,]\d+", cell):
         advice = f"Check {hint(decimal='.')} or {hint(decimal=',')}. {advice}"
@@ -203,8 +193,3 @@ def _stray(column: ColumnContent, row: Cells, markers: dict[str, Cells]) -> Prob
         f"Column {column.name!r} holds {column.content}, but has {cell!r:.80} on {row}. "
         f"{advice} If its values are labels, write C({name})."
     )
-
-
-def _is_heading(row: Cells) -> bool:
-    cells = [cell for position, cell in row.filled.items() if position in row.file.numeric]
-    return any(map(is_word, cells)) and not any(map(is_value, cells))

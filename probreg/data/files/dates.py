@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from probreg.data.files.cells import Batches, cast, each
-from probreg.data.files.options import hint
 from probreg.errors import ProbregError
+from probreg.spelling import hint
 
 TIMESTAMP = pa.timestamp("us")
 _COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"

@@ -19,9 +19,10 @@ from pyarrow import csv
 
 from probreg.data.files.cells import SPACE, Cells, File, clean, is_word, readable
 from probreg.data.files.header import SAMPLE_ROWS, Row, lay_out
-from probreg.data.files.options import ReadOptions, hint
+from probreg.data.files.options import ReadOptions
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
+from probreg.spelling import hint
 
 BATCH_CHARACTERS = 1 << 22
 _PIECES = 32  # of a batch: text is decoded fastest in pieces that fit the processor's cache
@@ -45,6 +46,8 @@ class Delimited(File):
         with self._open(self._encoding) as stream:
             lines = list(islice(stream, SAMPLE_ROWS + (options.start or options.header or 0)))
         text = "".join(line.replace('"', "") if line[:2] == "# " else line for line in lines)
+        if re.match(r'\ufeff?[\s[]*(\{\s*"|\[\s*\[)', text) and not options.header:
+            raise ProbregError(f"{path} is a JSON file. Save its table as CSV or Parquet.")
         declared = re.match(r'\ufeff?"?sep=([\t -~])"?[,; \t]*(?=\n)', text, re.IGNORECASE)
         text = text[declared.end() :] if declared else text
         self.sep = options.sep or (declared[1] if declared else _separator(text))

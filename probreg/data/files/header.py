@@ -7,9 +7,8 @@ from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
 from probreg.data.files.cells import File, is_value, is_word, tidy
-from probreg.data.files.options import hint
 from probreg.errors import ProbregError, listing
-from probreg.spelling import option
+from probreg.spelling import hint, option
 
 SAMPLE_ROWS = 500
 _JUDGED_ROWS = 25  # enough to tell which columns hold numbers
@@ -108,9 +107,7 @@ def _header(file: File, rows: list[Row], shape: Shape) -> Row:
     if line := file.options.header:
         if given := [row for row in rows if row.line == line]:
             return given[0]
-        raise ProbregError(
-            f"{file.origin} has no names on line {line}. Correct {option('header')}."
-        )
+        raise ProbregError(f"{file.origin} has no names on line {line}. Check {option('header')}.")
     found = _headings(rows, shape, file.options.start)
     if not found:
         row = next((row for row in rows if not row.is_comment), rows[0])

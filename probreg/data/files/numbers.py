@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from probreg.data.files.cells import Cells, cast, each
-from probreg.data.files.options import hint
 from probreg.errors import ProbregError
+from probreg.spelling import hint
 
 _SPACES = " \xa0\u2009\u202f"
 _APOSTROPHES = "'’"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from probreg.errors import ProbregError, check_choice
-from probreg.spelling import as_given, flags, option, per_reader
+from probreg.spelling import as_given, hint
 
 
 @dataclass
@@ -30,8 +30,7 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         self.sep = "\t" if self.sep == "\\t" else self.sep  # as a shell passes it
-        self.names = _strings("names", self.names)
-        self.na = _strings("na", self.na)
+        self.names, self.na = _strings("names", self.names), _strings("na", self.na)
         check_choice("decimal", self.decimal, (None, ".", ","))
         check_choice("thousands", self.thousands, (None, ",", ".", " ", "'"))
         if self.decimal and self.decimal == self.thousands:
@@ -41,35 +40,20 @@ class ReadOptions:
             check_choice(name, getattr(self, name), (None, True, False))
         for name, least in ("header", 1), ("start", (self.header or 0) + 1), ("skip_footer", 0):
             value = getattr(self, name)
-            if value is not None and (type(value) is not int or value < least):
-                raise ProbregError(
-                    f"{as_given(name, value)} must be a whole number of at least {least}."
-                )
-        if self.sep is not None and not re.fullmatch(r"[\x01-\t -!#-~]", str(self.sep)):
-            raise ProbregError(
-                f"{as_given('sep', self.sep)} must be one ASCII character, such as ';'."
-            )
-        if not isinstance(self.sheet, str | None):
-            raise ProbregError(
-                f"{as_given('sheet', self.sheet)} must be a name, as in {hint(sheet='Data')}."
-            )
+            is_line = value is None or (type(value) is int and value >= least)
+            self._require(name, is_line, f"must be a whole number of at least {least}")
+        is_mark = self.sep is None or re.fullmatch(r"[\x01-\t -!#-~]", str(self.sep))
+        self._require("sep", is_mark, "must be one ASCII character, such as ';'")
+        is_name = isinstance(self.sheet, str | None)
+        self._require("sheet", is_name, f"must be a name, as in {hint(sheet='Data')}")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except (LookupError, TypeError, ValueError):
-            raise ProbregError(
-                f"{as_given('encoding', self.encoding)} is not known. Try 'cp1252'."
-            ) from None
+            self._require("encoding", False, "is not known. Try 'cp1252'")
 
-
-def hint(**options: bool | int | str | list[str]) -> str:
-    """Spell options both for Python and for the command line."""
-    given = {
-        name: value[0] if isinstance(value, list) and len(value) == 1 else value
-        for name, value in options.items()
-    }
-    arguments = ", ".join(option(name, value) for name, value in given.items())
-    words = " ".join(flags(name, value) for name, value in given.items())
-    return per_reader(f"{arguments} ({words})", words)
+    def _require(self, name: str, is_met: object, rule: str) -> None:
+        if not is_met:
+            raise ProbregError(f"{as_given(name, getattr(self, name))} {rule}.") from None
 
 
 def _strings(name: str, value: object) -> list[str] | None:

@@ -9,12 +9,13 @@ from pathlib import Path
 from probreg.errors import ProbregError
 
 PARQUET = (".parquet", ".pq", ".parq")
-STATA = (".dta",)
+PROGRAMS = {".dta": "Stata", ".sav": "SPSS", ".zsav": "SPSS", ".sas7bdat": "SAS", ".xpt": "SAS"}
+TYPED = (*PARQUET, *PROGRAMS)
 WORKBOOK = (".xlsx", ".xlsm", ".xlsb", ".xls")
-_KNOWN = (".csv", ".tsv", ".tab", ".csv.gz", ".tsv.gz", *PARQUET, *STATA, *WORKBOOK)
+_KNOWN = (".csv", ".tsv", ".tab", ".csv.gz", ".tsv.gz", *TYPED, *WORKBOOK)
 _FOREIGN = {
-    "an SPSS file": (".sav", ".zsav", ".por"),
-    "a SAS file": (".sas7bdat", ".xpt"),
+    "an SPSS portable file": (".por",),
+    "a JSON file": (".json", ".jsonl", ".ndjson"),
     "an R data file": (".rds", ".rda", ".rdata"),
     "an Arrow file": (".feather", ".arrow"),
     "a ZIP archive": (".zip",),
@@ -41,14 +42,14 @@ def locate(given: str | os.PathLike[str]) -> tuple[Path, list[Path]]:
         raise ProbregError(f"{path} cannot be opened: {error.strerror}. Check the path.") from None
     if not found:
         raise ProbregError(
-            f"No file matches {path}. Check the path. In a folder, only CSV, TSV, xlsx, Stata and "
-            "Parquet files count. To search its subfolders, give a glob such as **/*.csv."
+            f"No file matches {path}. Check the path. In a folder, only CSV, TSV, Excel, Parquet, "
+            "Stata, SPSS and SAS files count. For its subfolders, give a glob such as **/*.csv."
         )
     for name, endings in _FOREIGN.items():
         if foreign := [file for file in found if has(file, endings)]:
             raise ProbregError(f"{foreign[0]} is {name}. Save its table as CSV, Stata or Parquet.")
-    if len({(has(file, PARQUET), has(file, STATA)) for file in found}) > 1:
-        raise ProbregError(f"{path} mixes Parquet or Stata with other files. Use a glob for one.")
+    if len({(has(file, PARQUET), has(file, TYPED)) for file in found}) > 1:
+        raise ProbregError(f"{path} mixes files of different formats. Use a glob for one.")
     if has(found[0], PARQUET) and found != [path]:
         _check_no_log({folder for file in found for folder in file.parents})
     return root, found
@@ -69,7 +70,10 @@ def _search(path: Path, root: Path) -> Iterator[Path]:
     elif path.exists():
         raise ProbregError(f"{path} cannot be read twice. Save it as a file first.")
     else:
-        for match in map(Path, glob.glob(str(path), recursive=True)):  # noqa: PTH207
+        # Brackets are part of a name, as in "Project [2024]", before they are a set of characters.
+        patterns = (str(path.relative_to(root)).replace("[", bracket) for bracket in ("[[]", "["))
+        found = (glob.glob(text, root_dir=root, recursive=True) for text in patterns)  # noqa: PTH207
+        for match in map(root.joinpath, next(filter(None, found), [])):
             is_data = match.is_file() or has(match, PARQUET) or "=" in match.name
             if is_data and match.exists() and _is_visible(match, root):
                 yield from _search(match, root)

@@ -10,11 +10,10 @@ import pyarrow.compute as pc
 
 from probreg.data.files import numbers
 from probreg.data.files.cells import Cells, File, is_number, is_text, is_value, is_word
-from probreg.data.files.options import hint
 from probreg.data.totals import TOTAL_WORDS
 from probreg.errors import ProbregError, counted, warn
 from probreg.numerics.arrays import Array
-from probreg.spelling import option
+from probreg.spelling import hint, option
 
 _DEPTH = 20  # rows at the end that may be summaries or notes
 _NOTE = re.compile(r"[#*`©(]|.*: |(sources?|notes?|end)\b", re.IGNORECASE)
@@ -102,12 +101,9 @@ def _examine(file: File) -> None:
         body = body.plus(values)
         others = others.plus(column.filter(pc.invert(is_marked)) for column in values)
     towers = (body.largest > _TOWERING * others.largest).any()
-    are_subtotals = (
-        others.is_sum(body.total - others.total) & (body.largest > others.largest)
-    ).any()
-    if top and (
-        towers or are_subtotals or any(own.adds_up_to(_row(top)) for own in (above, others))
-    ):
+    are_subtotals = others.is_sum(body.total - others.total) & (body.largest > others.largest)
+    is_sum = top and any(sums.adds_up_to(_row(top)) for sums in (above, others))
+    if top and (towers or are_subtotals.any() or is_sum):
         raise _doubtful(top, hint(skip_totals=True))
     if ending:
         rows = [_row(ending[index:]) for index in range(len(ending))]
@@ -234,13 +230,16 @@ def _is_note(row: Cells) -> bool:
     return bool(reads_as_note) and (is_ragged or len(filled) == 1)
 
 
+def is_heading(row: Cells) -> bool:
+    cells = [cell for position, cell in row.filled.items() if position in row.file.numeric]
+    return any(map(is_word, cells)) and not any(map(is_value, cells))
+
+
 def _ragged(row: Cells) -> ProbregError:
     count = row.column("ragged")[0].as_py()
     advice = f"If only its last cells are missing, say {hint(pad=True)}"
     if count > len(row.file.names):
-        advice = (
-            f"Otherwise quote the cells that contain {row.file.sep!r}, or check {option('sep')}"
-        )
+        advice = f"Otherwise quote the cells that hold {row.file.sep!r}, or check {option('sep')}"
     return ProbregError(
         f"The row on {row} has {counted(count, 'cell')} where the header has "
         f"{len(row.file.names)}. {bounds(row)} {advice}."

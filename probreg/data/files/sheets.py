@@ -11,9 +11,9 @@ import python_calamine as calamine
 
 from probreg.data.files.cells import SPACE, Cells, File, readable
 from probreg.data.files.header import SAMPLE_ROWS, Row, Shape, lay_out
-from probreg.data.files.options import ReadOptions, hint
+from probreg.data.files.options import ReadOptions
 from probreg.errors import ProbregError, listing, nearest
-from probreg.spelling import option
+from probreg.spelling import hint, option
 
 
 class Sheet(File):
@@ -23,10 +23,8 @@ class Sheet(File):
         name, rows = _choose(path, options.sheet)
         super().__init__(f"sheet {name!r} of {path}", options, 8 * len(rows) * len(rows[0]))
         lay_out(self, _sample(rows))
-        if len(self.names) != len(rows[0]):
-            raise ProbregError(
-                f"{self.origin} has {len(rows[0])} columns. Give as many {option('names')}."
-            )
+        if len(self.names) != (size := len(rows[0])):
+            raise ProbregError(f"{self.origin} has {size} columns. Give as many {option('names')}.")
         body = rows[self.start - 1 :]
         columns = {"line": pa.array(range(self.start, len(rows) + 1), pa.int64())}
         for i in range(len(self.names)):

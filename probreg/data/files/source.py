@@ -7,11 +7,12 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
+from probreg.data.codebook import Codebook
 from probreg.data.files.cells import Batches, Cells, File, find, spelling
 from probreg.data.files.columns import ColumnContent, convert, survey, survey_labels
 from probreg.data.files.delimited import Delimited
 from probreg.data.files.options import ReadOptions
-from probreg.data.files.paths import PARQUET, STATA, WORKBOOK, has, locate, stamp
+from probreg.data.files.paths import TYPED, WORKBOOK, has, locate, stamp
 from probreg.data.files.rows import NO_ROWS, carry, data
 from probreg.data.files.sheets import Sheet
 from probreg.data.files.typed import Typed, common_type, open_typed
@@ -38,10 +39,10 @@ def read(
     skip_totals: bool = False,
     pad: bool = False,
 ) -> "Files":
-    """Name text, xlsx, Stata or Parquet files as data, without reading them yet.
+    """Name text, Excel, Parquet, Stata, SPSS or SAS files as data, without reading them yet.
 
     Most files need no option. Where one can be read in two ways, the error names the option that
-    settles it. Stata and Parquet files heed only `skip_footer` and the options for totals.
+    settles it. The last four formats heed only `encoding`, `skip_footer` and those for totals.
 
     Parameters
     ----------
@@ -99,6 +100,9 @@ class Files:
         """Give the column that `name` means, allowing for case, accent composition and spaces."""
         return find(name, self.names)
 
+    def codebooks(self, name: str) -> Iterator[Codebook | None]:
+        return (file.codebooks.get(find(name, file.names) or "") for file in self._files)
+
     @property
     def nbytes(self) -> int:
         """The rough size of the data in memory."""
@@ -117,8 +121,21 @@ class Files:
         Holding the cells in memory while labels are judged saves reading them twice.
         """
         self._check_unchanged()
+        holds = holds_cells and bool(labels)
+        coming = data(self._files, names)
+
+        def ahead() -> Iterator[Cells]:
+            return chain(held, () if holds else islice(data(self._files, names), 1, None))
+
         try:
-            yield from self._tables(names, labels, text, holds_cells and bool(labels))
+            if not (held := list(coming if holds else islice(coming, 1))):
+                raise ProbregError(f"{self.paths[0]} has no rows of data. Check the options.")
+            columns = [self._column(name, name in labels, name in text, ahead) for name in names]
+            tally = NO_ROWS
+            for cells in chain(held, coming):
+                values = convert(columns, cells, ahead)
+                tally = carry(tally, cells, values)
+                yield pa.table(values, names=list(names)) if values else cells.table.select([])
         except ProbregError:
             self._check_unchanged()  # the likelier cause
             raise
@@ -132,21 +149,6 @@ class Files:
         ]
         return pa.concat_tables(parts) if parts else pa.table({})
 
-    def _tables(self, names: Names, labels: Names, text: Names, holds: bool) -> Iterator[pa.Table]:
-        coming = data(self._files, names)
-        if not (held := list(coming if holds else islice(coming, 1))):
-            raise ProbregError(f"{self.paths[0]} has no rows of data. Check it and the options.")
-
-        def ahead() -> Iterator[Cells]:
-            return chain(held, () if holds else islice(data(self._files, names), 1, None))
-
-        columns = [self._column(name, name in labels, name in text, ahead) for name in names]
-        tally = NO_ROWS
-        for cells in chain(held, coming):
-            values = convert(columns, cells, ahead)
-            tally = carry(tally, cells, values)
-            yield pa.table(values, names=list(names)) if values else cells.table.select([])
-
     def _column(self, name: str, is_label: bool, is_text: bool, ahead: Batches) -> ColumnContent:
         if typed := [file for file in self._files if isinstance(file, Typed)]:
             return ColumnContent(name, type=common_type(name, typed))
@@ -156,7 +158,7 @@ class Files:
 
     @cached_property
     def _files(self) -> Sequence[File]:
-        if has(self.paths[0], PARQUET + STATA):
+        if has(self.paths[0], TYPED):
             return open_typed(self._root, self.paths, self._options)
         return [(Sheet if has(p, WORKBOOK) else Delimited)(p, self._options) for p in self.paths]
 

@@ -1,6 +1,6 @@
-"""Parquet and Stata files, which carry their own names and types."""
+"""Parquet, Stata, SPSS and SAS files, which carry their own names and types."""
 
-from collections import Counter
+import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
@@ -10,15 +10,25 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from probreg.data.columns import without_accidental_order
+from probreg.data.codebook import Codebook
+from probreg.data.columns import as_written
 from probreg.data.files.cells import Cells, File, cast, clean, is_number, is_text, readable, tidy
 from probreg.data.files.options import ReadOptions
-from probreg.data.files.paths import STATA, has
+from probreg.data.files.paths import PARQUET, PROGRAMS, has
 from probreg.errors import ProbregError, listing
 
 BATCH_CELLS = 1 << 20
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 _SHEET_ROWS = 1 << 20  # a longer table cannot come from a spreadsheet with totals
+# Formats of dates, with what they count. Stata's years and its 52 weeks a year stay numbers.
+_SAS_DAYS = "(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|(NL|WEEK|WORD)?DAT[EX]|(E|B|IS)8601DA"
+_SAS_DAYS += "|DAY|MON(YY|TH|NAME)|YYMON|YEAR|QTR|JULIAN"
+_SAS_SECONDS = "DATETIME|(DATE|MDY)AMPM|DT(DATE|MONYY)|NLDATM|(E|B|IS)8601D[NTXZ]"
+_DATE_UNITS = {
+    "Stata": {"%t[cC].*": "ms", "%t?d.*": "D", "%tm.*": "M", "%tq.*": "3M", "%th.*": "6M"},
+    "SPSS": {"[AEJS]?DATE|DATETIME|YMDHMS|(Q|MO|WK)YR": "s"},
+    "SAS": {_SAS_DAYS: "D", _SAS_SECONDS: "s"},
+}
 
 
 class Typed(File):
@@ -26,7 +36,7 @@ class Typed(File):
 
     def __init__(self, path: Path, keys: dict[str, pa.Scalar], options: ReadOptions) -> None:
         super().__init__(str(path), options, is_typed=True)
-        self._content = _from_stata(path) if has(path, STATA) else path
+        self._content = path if has(path, PARQUET) else self._as_parquet(path)
         with readable(path, "Parquet", ValueError), pq.ParquetFile(self._content) as file:
             schema = file.schema_arrow
             self.rows = file.metadata.num_rows
@@ -34,7 +44,7 @@ class Typed(File):
             self.nbytes = max(sum(g.total_byte_size for g in groups), 8 * self.rows * len(schema))
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         self._keys = {name: key for name, key in keys.items() if name not in schema.names}
-        self.fields = [without_accidental_order(field) for field in schema]
+        self.fields = list(map(as_written, schema))
         self.fields += [pa.field(name, key.type) for name, key in self._keys.items()]
         self.names = ["" if field.name in index else tidy(field.name) for field in self.fields]
 
@@ -54,6 +64,33 @@ class Typed(File):
                 columns = {position: batch[name] for position, name in wanted.items()}
                 yield Cells(self, pa.table(columns | {"line": np.arange(line, line + len(batch))}))
                 line += len(batch)
+
+    def _as_parquet(self, path: Path) -> pa.Buffer:
+        """Convert a Stata, SPSS or SAS file in memory. Every kind of missing code becomes null."""
+        import pyreadstat
+
+        program = PROGRAMS[suffix := path.suffix.lower()]
+        function = {".zsav": "read_sav", ".xpt": "read_xport"}.get(suffix, f"read_{suffix[1:]}")
+        how = {"encoding": self.options.encoding, "disable_datetime_conversion": True}
+        with readable(path, program, Exception):  # the damage decides what is raised
+            frame, about = getattr(pyreadstat, function)(str(path), **how)
+        labels = about.variable_value_labels
+        catalogs = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
+        if program == "SAS" and (catalog := next(filter(Path.exists, catalogs), None)):
+            with readable(catalog, "a SAS catalog", Exception):
+                known = pyreadstat.read_sas7bcat(str(catalog))[1].value_labels
+            formats = about.variable_to_label.items()  # each ends in its width, as SEX8. does
+            labels = {name: known.get(text.rstrip(".0123456789")) for name, text in formats}
+        for name, stored in about.readstat_variable_types.items():
+            values = frame[name].mask(frame[name] == "").infer_objects()
+            if codebook := Codebook.of(values, labels.get(name)):
+                self.codebooks[tidy(name)] = codebook
+                values = codebook.categorical(values)
+            elif stored != "string":
+                values = values.astype(np.float32) if stored == "float" else values
+                values = _dated(values, program, about.original_variable_types[name] or "")
+            frame[name] = values
+        return pa.py_buffer(frame.to_parquet(index=False))
 
 
 def open_typed(root: Path, paths: list[Path], options: ReadOptions) -> list[Typed]:
@@ -91,23 +128,11 @@ def _keys(folders: list[Path]) -> list[dict[str, pa.Scalar]]:
     return [{name: keys[row] for name, keys in columns.items()} for row in range(len(folders))]
 
 
-def _from_stata(path: Path) -> pa.Buffer:
-    """Convert a Stata file to Parquet, in memory."""
-    failures = readable(path, "Stata", Exception)  # pandas raises whatever the damage leads to
-    with failures, pd.read_stata(path, convert_categoricals=False, iterator=True) as reader:
-        frame = reader.read()
-        labels = reader.value_labels()
-    # pandas' own conversion mixes labels with bare codes, and refuses a label that repeats.
-    for name, label_set in zip(frame, reader._lbllist, strict=True):
-        frame[name] = _with_labels(frame[name].mask(frame[name] == ""), labels.get(label_set, {}))
-    return pa.py_buffer(frame.to_parquet(index=False))
-
-
-def _with_labels(codes: pd.Series, labels: dict[int, str]) -> pd.Series:
-    """Give levels in the order of their codes, if every value has a label."""
-    if not labels or not codes.dropna().isin(labels).all():
-        return codes
-    used = sorted(map(int, codes.dropna().unique()))
-    counts = Counter(labels[code] for code in used)
-    levels = {c: labels[c] if counts[labels[c]] == 1 else f"{labels[c]} ({c})" for c in used}
-    return codes.map(levels).astype(pd.CategoricalDtype(list(levels.values()), ordered=True))
+def _dated(values: pd.Series, program: str, shown_as: str) -> pd.Series | np.ndarray:
+    """Read numbers as dates if their format says so. pyreadstat knows few of the formats."""
+    origin = np.datetime64("1582-10-14" if program == "SPSS" else "1960")
+    for pattern, unit in _DATE_UNITS[program].items():
+        if re.fullmatch(rf"({pattern})[\d.]*", shown_as.replace("%-", "%")):
+            counts, unit = (np.round(values * 1000), "ms") if unit == "s" else (values, unit)
+            return (origin + counts.to_numpy(float).astype(f"m8[{unit}]")).astype("M8[ms]")
+    return values

@@ -1,6 +1,5 @@
 """The rows on which causes are sought: all of them, or whole units and stretches of large data."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -15,7 +14,7 @@ from probreg.design.masked import joined, thinned
 from probreg.design.recipe import Batch, Recipe, keys_of
 from probreg.design.rows import Rows
 from probreg.diagnostics.causes.apart import MOST_GAPS, gap_p_value
-from probreg.errors import ProbregError
+from probreg.errors import ProbregError, quietly
 from probreg.estimators.estimate import Estimate
 from probreg.formula.expressions import Expression
 from probreg.formula.functions import numbers
@@ -120,8 +119,7 @@ def _gathered(rows: Rows, picker: "_Picker | None", most: int) -> tuple[Chunk, t
     source = rows.source
     used = set(map(source.find, rows.recipe.kinds))
     names = tuple(name for name in source.likely_labels() if name not in used)[:most]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about columns that the user did not ask for
+    with quietly():  # about columns that the user did not ask for
         if source.in_memory and not source.paths:
             names = tuple(name for name in names if _can_read(rows, name, picker is None))
         try:

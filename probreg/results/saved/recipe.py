@@ -1,5 +1,6 @@
 """The saved form of a recipe. Expressions are text, and pass the allow-list again when loaded."""
 
+from probreg.data.codebook import Codebook
 from probreg.design.coding import Factor
 from probreg.design.design import Design
 from probreg.design.grouping import Grouping
@@ -41,7 +42,9 @@ def dump_recipe(recipe: Recipe) -> Saved:
     if model := recipe.log_variance:
         design = _dump_design(model.design) if model.design else None
         log_variance = LOG_VARIANCE.dump(model) | {"design": design}
-    return RECIPE.dump(recipe) | {
+    codebooks = {name: [book.labels, book.codes] for name, book in recipe.codebooks.items()}
+    saved = RECIPE.dump(recipe) | ({"codebooks": codebooks} if codebooks else {})
+    return saved | {
         "design": _dump_design(recipe.design),
         "responses": list(map(_dump_expression, recipe.responses)),
         "weights": _dump_expression(recipe.weights) if recipe.weights else None,
@@ -63,11 +66,16 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
             f"again{in_python()}: probreg.load(path, context={{{absent[0]!r}: ...}})."
         )
     columns = saved["kinds"]
+    codebooks = {
+        name: Codebook(tuple(labels), tuple(codes))
+        for name, (labels, codes) in saved.get("codebooks", {}).items()
+    }
     compiler = Compiler(
         lambda name: name if name in columns else None,
         columns,
         saved["constants"] | functions,
         has_time=bool(saved["lagging"]),
+        codebook=codebooks.get,
     )
     lagging = _read_lagging(compiler, saved["lagging"]) if saved["lagging"] else None
     log_variance = None
@@ -86,11 +94,14 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
         timing=_read_timing(compiler, saved["timing"]) if saved["timing"] else None,
         lagging=lagging,
         groupings=groupings,
+        codebooks=codebooks,
     )
 
 
 def _dump_expression(expression: Expression) -> list[str]:
     root = expression.root
+    if isinstance(root, Name) and root.codebook and root.needs_numbers:
+        return [expression.name, f"I({quoted(root.column)})"]
     return [
         expression.name,
         quoted(root.column) if isinstance(root, Name) else expression.span.text,

@@ -1,0 +1,93 @@
+"""Value labels, as Stata, SPSS and SAS have them: one column that is both labels and codes."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from probreg.data.columns import LABELLED, Column, Level
+from probreg.errors import ProbregError, nearest
+
+Code = int | float | str
+
+
+@dataclass(frozen=True)
+class Codebook:
+    """Labels, each with a code of its own."""
+
+    labels: tuple[str, ...]
+    codes: tuple[Code, ...]
+
+    @classmethod
+    def of(cls, values: pd.Series, labels: Mapping[Code, str] | None) -> "Codebook | None":
+        """Give the codes in use in their order, if every value has a label."""
+        if not labels or not values.dropna().isin(labels).all():
+            return None
+        used = sorted(values.dropna().unique().tolist())
+        codes = [code if isinstance(code, str) or code % 1 else int(code) for code in used]
+        counts = Counter(labels[code] for code in codes)
+        names = (labels[c] if counts[labels[c]] == 1 else f"{labels[c]} ({c})" for c in codes)
+        return cls(tuple(names), tuple(codes))
+
+    @classmethod
+    def shared(cls, codebooks: Iterable["Codebook | None"]) -> "Codebook | None":
+        """Join those of several files, unless they disagree on a label or a code."""
+        pairs: dict[tuple[str, Code], None] = {}
+        for codebook in codebooks:
+            if codebook is None:
+                return None
+            pairs.update(dict.fromkeys(codebook.code_of.items()))
+        labels = tuple(label for label, _ in pairs)
+        codes = tuple(code for _, code in pairs)
+        return cls(labels, codes) if len(set(labels)) == len(set(codes)) == len(pairs) > 0 else None
+
+    @cached_property
+    def code_of(self) -> dict[Level, Code]:
+        return dict(zip(self.labels, self.codes, strict=True))
+
+    @cached_property
+    def label_of(self) -> dict[Level, str]:
+        return dict(zip(self.codes, self.labels, strict=True))
+
+    def level(self, value: Level) -> Level:
+        """Give the label that a value stands for, as a label or a code, or else the value."""
+        if value in self.code_of:
+            return value
+        return self.label_of.get(value, self.label_of.get(_number(value), value))
+
+    def categorical(self, codes: pd.Series) -> pd.Series:
+        return codes.map(self.label_of).astype(pd.CategoricalDtype(self.labels, ordered=True))
+
+    def as_labels(self, column: Column) -> Column:
+        """Put labels in place of any codes."""
+        column = column.labelled()
+        places, levels = pd.factorize(np.array(list(map(self.level, column.levels)), object))
+        return column._replace(values=np.append(places, -1)[column.values], levels=levels)
+
+    def as_numbers(self, column: Column, name: str) -> Column:
+        """Put codes in place of any labels. SPSS also labels text, which has no numbers to give."""
+        if column.kind not in LABELLED or isinstance(self.codes[0], str):
+            return column
+        column = column.compacted()
+        codes = [self.code_of.get(level, _number(level)) for level in column.levels]
+        if None in codes:
+            label = column.levels[codes.index(None)]
+            raise ProbregError(
+                f"{name!r} is used by its codes, and {label!r} has none. "
+                f"{nearest(label, self.labels)} Or give the code."
+            )
+        numbers = np.array([*codes, 0])
+        return Column("float" if numbers.dtype.kind == "f" else "int", numbers).take_or_lack(
+            column.values
+        )
+
+
+def _number(value: Level) -> float | None:
+    """Read a code that comes as text, as from a CSV file."""
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        return None
