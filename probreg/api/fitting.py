@@ -40,7 +40,7 @@ def fit(
     formula : str
         Such as ``"y ~ log(x) + g"``. ``"y1 + y2 ~ x"`` fits several responses.
     data : table, dict of arrays, path, glob or probreg.read(...)
-        A pandas, Polars, PyArrow or Dask table, or CSV, Parquet, Excel or Stata files.
+        A pandas, Polars, PyArrow or Dask table, or files: CSV, Parquet, Excel, Stata, SPSS, SAS.
     weights : str, Series or array, optional
         A column, an expression such as ``"1 / sd**2"``, or values. A Series is aligned by index.
     weight_type : {"relative", "known", "frequency"}

@@ -32,7 +32,7 @@ FormulaArgument = Annotated[
     ),
 ]
 FileArgument = Annotated[
-    str, Argument(help="A CSV, Parquet, Excel or Stata file, a folder, or a quoted glob.")
+    str, Argument(help="A CSV, Parquet, Excel, Stata, SPSS or SAS file, folder or quoted glob.")
 ]
 DiagnoseFlag = Annotated[bool, Option("--diagnose", help="Print all the checks too.")]
 Given = dict[str, Any]  # the options of one group that the user typed

@@ -26,6 +26,7 @@ def test_periods_in_parquet_mean_the_same_in_a_new_process(line, tmp_path, data)
     loaded = probreg.load(tmp_path / "m.json")
     assert_allclose(loaded.params, expected.params)
     assert_allclose(loaded.predict(tmp_path / "a.parquet"), expected.fittedvalues)
+    assert probreg.read(tmp_path / "a.parquet").spellings(["month"])[0][0].as_py() == "2020-01"
 
 
 def test_brackets_in_a_folders_name(line, tmp_path, monkeypatch):

@@ -160,8 +160,11 @@ def clean(text: pa.Array, missing: Collection[str] = MISSING) -> pa.Array:
     return pc.if_else(absent, None, text) if absent.true_count else text
 
 
-def spelling(values: pa.Array) -> pa.Array:
+def spelling(cells: Cells, name: str) -> pa.Array:
     """Give cells as text. Whole numbers that a file holds as floats get all their digits."""
+    values = cells.column(cells.file.position(name))
+    if isinstance(values, pa.ExtensionArray):  # such as periods, which are stored as counts
+        values = pa.array(values.to_pandas().astype("string"))
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
         values = whole if (whole := cast(values, pa.int64())) is not None else values

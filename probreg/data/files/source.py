@@ -143,10 +143,7 @@ class Files:
 
     def spellings(self, names: Sequence[str]) -> pa.Table:
         """Give some columns as text, with each cell as the file has it."""
-        parts = [
-            pa.table({name: spelling(cells.column(cells.file.position(name))) for name in names})
-            for cells in data(self._files, names)
-        ]
+        parts = [pa.table({n: spelling(c, n) for n in names}) for c in data(self._files, names)]
         return pa.concat_tables(parts) if parts else pa.table({})
 
     def _column(self, name: str, is_label: bool, is_text: bool, ahead: Batches) -> ColumnContent:
