@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
+from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -30,12 +31,26 @@ class Passed(Enum):
     VALUES = "values"
 
 
+@dataclass(frozen=True)
+class DataPath:
+    """The arguments of `probreg.read`, fit to be shown to others."""
+
+    name: str  # of a file or a folder, or a glob, without the folder that holds it
+    options: Mapping[str, object]  # those that are not at their defaults
+
+    @classmethod
+    def of(cls, given: str | os.PathLike[str], **options: object) -> Self:
+        path = Path(os.path.abspath(os.path.expanduser(given)))  # noqa: PTH100, PTH111
+        folder = next(filter(os.path.isdir, path.parents), path.anchor)
+        return cls(path.relative_to(folder).as_posix(), options)
+
+
 @dataclass(frozen=True, eq=False)
 class Spec:
     """The arguments of `probreg.fit`. Other estimators take those that concern the rows."""
 
     formula: str
-    path: str | None = None  # of the data, if it was given as one
+    path: DataPath | None = None  # of the data, if it was in files
     weights: RowValues = None
     weight_type: str = "relative"
     cluster: RowValues = None
@@ -178,8 +193,11 @@ def is_empty_list(values: RowValues) -> bool:
     return isinstance(values, list | tuple) and not values
 
 
-def path_of(data: Data) -> str | None:
-    return os.fspath(data) if isinstance(data, str | os.PathLike) else None
+def path_of(data: Data) -> DataPath | None:
+    if isinstance(data, str | os.PathLike):
+        return DataPath.of(data)
+    path = getattr(data, "data_path", None)  # as `read` gives it; a table's column is no such
+    return path if isinstance(path, DataPath) else None
 
 
 def _names_only(values: RowValues) -> str | list[str] | Passed | None:

@@ -1,12 +1,12 @@
 """The code that reproduces a result, written from its `Spec`."""
 
 import json
-from dataclasses import fields, replace
-from pathlib import PurePath
+from collections.abc import Mapping
+from dataclasses import fields
 
 import numpy as np
 
-from probreg.spec import Passed, PenaltySpec, Spec
+from probreg.spec import DataPath, Passed, PenaltySpec, Spec
 
 
 def call(spec: Spec, penalty: PenaltySpec | None = None) -> str:
@@ -16,23 +16,28 @@ def call(spec: Spec, penalty: PenaltySpec | None = None) -> str:
         value = getattr(spec, field.name)
         if field.name not in ("formula", "path") and value != field.default:
             options[field.name] = value
-    arguments = [literal(spec.formula), literal(spec.path) if spec.path else "df"]
-    arguments += [
-        f"{name}={name if value is Passed.VALUES else literal(value)}"
-        for name, value in options.items()
-    ]
+    arguments = [literal(spec.formula), _data(spec.path), *keywords(options)]
     return f"probreg.{penalty.function if penalty else 'fit'}({', '.join(arguments)})"
 
 
-def shareable(spec: Spec) -> Spec:
-    """Leave out the folder that the data was in."""
-    return replace(spec, path=PurePath(spec.path).name) if spec.path else spec
+def keywords(options: Mapping[str, object]) -> list[str]:
+    return [
+        f"{name}={name if value is Passed.VALUES else literal(value)}"
+        for name, value in options.items()
+    ]
 
 
 def literal(value: object) -> str:
     if isinstance(value, str | list | tuple | dict):
         return json.dumps(value, ensure_ascii=False)
     return str(value.item() if isinstance(value, np.generic) else value)
+
+
+def _data(path: DataPath | None) -> str:
+    if path is None:
+        return "df"
+    arguments = ", ".join([literal(path.name), *keywords(path.options)])
+    return f"probreg.read({arguments})" if path.options else arguments
 
 
 def _penalty_options(penalty: PenaltySpec) -> dict[str, object]:

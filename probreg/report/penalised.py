@@ -7,7 +7,7 @@ import pandas as pd
 
 from probreg.design.mask import shown_name
 from probreg.estimators.penalised.fitting import Penalised
-from probreg.report.code import call, shareable
+from probreg.report.code import call
 from probreg.report.document import Document, Facts, Table
 from probreg.report.numbers import significant
 from probreg.report.page import Bullets, Page, Section
@@ -73,7 +73,7 @@ def penalised_page(fit: Penalised, spec: Spec, penalty: PenaltySpec, title: str 
         Section("Data and model", [_facts(fit, spec, penalty)]),
         Section("Coefficients", [_table(fit)]),
         Section("The penalty", [list(penalised_panels(fit).values())]),
-        reproduction(call(shareable(spec), penalty), {"title": title}),
+        reproduction(call(spec, penalty), {"title": title}),
     ]
     return Page(title or f"Penalised regression of {response}", _title(fit, penalty), sections)
 

@@ -12,7 +12,7 @@ from probreg.report.document import Document
 from probreg.report.penalised import penalised_document, penalised_page, penalised_panels, selected
 from probreg.results.plots import figure
 from probreg.results.point import PointFit
-from probreg.results.reporting import write_page
+from probreg.results.reporting import check_bayes, write_page
 from probreg.results.saved import container, schema
 from probreg.spec import PenaltySpec, Spec
 
@@ -80,6 +80,7 @@ class PenalisedFit(PointFit[Penalised]):
 
     def report(self, path: PathLike, *, bayes: bool = False, title: str | None = None) -> None:
         """Write one self-contained HTML file with the coefficients, the path and the validation."""
+        check_bayes(bayes)
         if bayes:
             raise ProbregError(
                 "A penalised fit has no posterior. For shrinkage, use "

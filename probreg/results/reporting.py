@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
+import numpy as np
 import pandas as pd
 
 from probreg.bayes.answers import draws_of
@@ -21,7 +22,6 @@ from probreg.inference.questions import Question, answer
 from probreg.inference.relations import Basis, Relation, relation_of
 from probreg.inference.tables import Tabulated
 from probreg.report.analysis import Analysis, Answers, Sampled
-from probreg.report.code import shareable
 from probreg.report.naming import Labels, checked_labels
 from probreg.report.opening import recommendation
 from probreg.report.page import Page
@@ -41,6 +41,18 @@ class Request:
     bayes: bool
     seed: int | None
     title: str | None
+
+    def __post_init__(self) -> None:
+        check_bayes(self.bayes)
+
+
+def check_bayes(bayes: object) -> None:
+    if not isinstance(bayes, bool | np.bool_):
+        raise ProbregError(
+            f"bayes= must be True or False, not a value of type {type(bayes).__name__}. A report "
+            "samples its posterior itself, under the default priors. To show another, pass "
+            "bayes=False, and use that posterior's summary() and plot()."
+        )
 
 
 def write_report(
@@ -106,7 +118,7 @@ def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
     variables = described | facts.variables
     wording = Wording(recipe, request.labels or {})
     return Answers(
-        spec=shareable(state.spec),
+        spec=state.spec,
         fit=state.record(),
         wording=wording,
         variables={name: variables[name] for name in (*recipe.responses[0].columns, *variables)},

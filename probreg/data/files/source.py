@@ -16,6 +16,7 @@ from probreg.data.files.rows import NO_ROWS, carry, data
 from probreg.data.files.sheets import Sheet
 from probreg.data.files.typed import Typed, common_type, open_typed
 from probreg.errors import ProbregError, listing
+from probreg.spec import DataPath
 
 Names = Collection[str]
 
@@ -85,6 +86,9 @@ class Files:
         self._root, self.paths = locate(path)
         self._stamps = {path: stamp(path) for path in self.paths}
         self._options = options
+        defaults = read.__kwdefaults__ or {}
+        chosen = {name: value for name, value in vars(options).items() if value != defaults[name]}
+        self.data_path = DataPath.of(path, **chosen)
         self._columns: dict[tuple[str, bool], ColumnContent] = {}
 
     def __repr__(self) -> str:
