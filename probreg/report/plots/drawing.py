@@ -10,7 +10,7 @@ from itertools import compress
 from typing import Any
 
 import matplotlib as mpl
-from matplotlib import dates, font_manager, rcsetup, ticker
+from matplotlib import dates, font_manager, rcsetup, style, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -97,9 +97,16 @@ def figure(panels: list[Panel], is_narrow: bool = False) -> Figure:
     return drawn
 
 
+@contextmanager
+def _defaults() -> Iterator[None]:
+    """Set the user's rcParams aside. The time zone is no part of a style, so is set apart."""
+    with LIBRARY_LOCK, style.context("default"), mpl.rc_context({"timezone": "UTC"}):
+        yield
+
+
 def image_source(panel: Panel) -> str:
-    """Draw one panel as a data URL."""
-    with _style(), ignoring("Glyph .* missing"):
+    """Draw one panel as a data URL, for a page whose look no theme changes."""
+    with _defaults(), _style(), ignoring("Glyph .* missing"):
         figure([panel], is_narrow=True).savefig(
             picture := io.BytesIO(), format="svg", dpi=130, metadata={"Date": None}
         )
