@@ -18,7 +18,7 @@ from rich.cells import cell_len
 
 from probreg.data.labels import plain_level
 from probreg.design.design import Label
-from probreg.report.latex import as_latex
+from probreg.report.latex import as_latex, with_requirements
 from probreg.report.numbers import cell
 
 LINE = 96
@@ -127,9 +127,9 @@ class Document:
         return "\n\n".join([f"**{md(self.title)}**", *map(_markdown, self.parts)]) + "\n"
 
     def to_latex(self) -> str:
-        """Give a LaTeX fragment, which needs no package."""
+        """Give a LaTeX fragment. A comment names any package or engine that it needs."""
         title = rf"\noindent\textbf{{{tex(self.title)}}}"
-        return "\n\n\\medskip\n".join([title, *map(_latex, self.parts)]) + "\n"
+        return with_requirements("\n\n\\medskip\n".join([title, *map(_latex, self.parts)]) + "\n")
 
 
 class Shown:

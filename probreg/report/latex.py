@@ -1,4 +1,4 @@
-"""Plain text as LaTeX that pdflatex can set."""
+"""Plain text as LaTeX that pdflatex can set, or with a comment on what it needs."""
 
 import re
 import unicodedata
@@ -24,14 +24,33 @@ _MATHEMATICS = {
     "√": r"\surd",
     "∞": r"\infty",
     "∆": r"\Delta",
+    "′": "'",
+    "″": "''",
+    "∼": r"\sim",
+    "⋅": r"\cdot",
+    "∑": r"\sum",
+    "∂": r"\partial",
 }
 _MATHEMATICS |= {
     accented: rf"\acute{{{_MATHEMATICS[unicodedata.normalize('NFD', accented)[0]]}}}"
     for accented in "άέήίόύώΆΈΉΊΌΎΏ"
 }
+_SPACES = {
+    **dict.fromkeys("\u2000\u2002\u2007", r"\enspace{}"),
+    **dict.fromkeys("\u2001\u2003\u3000", r"\quad{}"),
+    **dict.fromkeys("\u2004\u2005\u205f", " "),
+    **dict.fromkeys("\u2006\u2008\u2009\u200a\u202f", r"\,"),
+    **dict.fromkeys("\u200b\u2060\ufeff", "{}"),  # of no width
+}
+# What pdflatex reads as it stands, by LaTeX's utf8enc.dfu: with T1 fonts only, and with any.
+_WITH_T1 = set("«»ÐÞðþĄąĐđĘęĮįŊŋŲųǪǫ‚„‹›")
+_AS_IT_STANDS = set(map(chr, range(0x180))) - _WITH_T1 - set("ĦħĸĿŀŉŦŧſ")  # to Latin Extended-A
+_AS_IT_STANDS |= set("ƒǍǎǏǐǑǒǓǔǢǣǦǧǨǩǰǴǵȘșȚțȲȳḂḃḍḞḟḠḡḥḰḱḷṃṅṇṛṣṭẎẏẐẑẞỲỳﬀﬁﬂﬃﬄ")
+_AS_IT_STANDS |= set("฿₡₤₦₩₫₱‐‑‒—―‖‘’“”‡•…‰‱※⁄℃№™←↑→↓◦⟨⟩")
 _COMMANDS = str.maketrans(
     {sign: "\\" + sign for sign in "&%$#_{}"}
     | {sign: f"${command}$" for sign, command in _MATHEMATICS.items()}
+    | _SPACES
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
@@ -58,6 +77,18 @@ def as_latex(text: str) -> str:
     return re.sub(f"[{SUBSCRIPTS}]+", lambda run: f"$_{{{run[0].translate(_LEVELLED)}}}$", text)
 
 
-def needs_unicode_engine(latex: str) -> bool:
-    """Tell whether it has letters, such as Chinese or Cyrillic, that pdflatex cannot set."""
-    return any(sign.isalpha() and ord(sign) > 0x24F for sign in latex)  # Latin Extended-B's end
+def with_requirements(latex: str) -> str:
+    """Open with a comment on any characters that need other fonts, or another engine."""
+    unusual = set(latex) - _AS_IT_STANDS
+    if beyond := unusual - _WITH_T1:
+        return (
+            f"% Needs LuaLaTeX or XeLaTeX, with fontspec and a font that has: {_listed(beyond)}\n"
+            + latex
+        )
+    if unusual:
+        return f"% Needs \\usepackage[T1]{{fontenc}}, for: {_listed(unusual)}\n{latex}"
+    return latex
+
+
+def _listed(characters: set[str]) -> str:
+    return " ".join(sorted(characters))

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from probreg.report.document import LITERAL, Typeset, escape, md, printable, tex, wrapped
-from probreg.report.latex import needs_unicode_engine
+from probreg.report.latex import with_requirements
 from probreg.report.numbers import superscript
 
 LABEL_WIDTH = 40  # characters, past which text and LaTeX break a line
@@ -161,11 +161,8 @@ class PaperTable(Typeset):
             "".join(" & ".join(cells) + " \\\\\n" for cells in section) for section in sections
         )
         notes = _latex_stars("\\par\n".join(map(tex, self.notes)))
-        needs = "% Needs \\usepackage{booktabs}.\n"
-        if needs_unicode_engine(rows + notes):
-            needs += "% Some letters need LuaLaTeX or XeLaTeX, with a font that has them.\n"
-        return (
-            f"{needs}\\begingroup\n"
+        return with_requirements(
+            "% Needs \\usepackage{booktabs}.\n\\begingroup\n"
             f"\\sbox0{{\\begin{{tabular}}{{l{'c' * len(self._rows[0].cells)}}}\n"
             f"\\toprule\n{rows}\\bottomrule\n\\end{{tabular}}}}%\n"
             "\\begin{minipage}{\\wd0}\n\\usebox0\\par\\smallskip\n"
