@@ -2,11 +2,14 @@
 
 nutpie's own route from PyMC compiles wrappers that Numba cannot cache, which costs seconds in
 every process. PyTensor's Numba function is cached on disk, so nutpie is given that instead. This
-relies on internals of both, and where they have changed, `pm.sample` does the work.
+relies on internals of both. Where they have changed, or nutpie is not installed, `pm.sample` does
+the work.
 """
 
+import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -127,8 +130,10 @@ def _sample(
     try:
         with interruptible():
             try:
+                with importing():
+                    import nutpie  # noqa: F401 (before anything is compiled for it)
                 model = for_nutpie()
-            except (ImportError, AttributeError, TypeError):  # an internal has moved or changed
+            except (ImportError, AttributeError, TypeError):  # it is absent, or an internal changed
                 return _by_pymc(for_pymc(), run)
             return _by_nutpie(model, run)
     except RuntimeError as error:  # PyMC's SamplingError is one too
@@ -244,10 +249,22 @@ def _by_nutpie(compiled: _NutpieModel, run: _Run) -> _Chains:
     return _Chains(parameters, statistics)
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Hide PyMC's account of its steps, which names variables that the user never made."""
+    logger = logging.getLogger("pymc.sampling.mcmc")
+    level = logger.level
+    logger.setLevel(logging.WARNING)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
 @own_settings()
 def _by_pymc(model: pm.Model, run: _Run) -> _Chains:
     names = [variable.name for variable in model.deterministics or model.free_RVs]
-    with model, ignoring("Numba will use object mode"):
+    with model, _quietly(), ignoring("Numba will use object mode"):
         trace = pm.sample(
             run.draws,
             tune=PYMC_TUNE,

@@ -1,11 +1,14 @@
 """Ctrl-C, threads, unusable folders, and other libraries' settings and versions."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import Distribution
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import matplotlib as mpl
@@ -51,6 +54,7 @@ def outcome(at, **options):
 nuts._compile = compile_signalling
 """
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and folders")
+needs_nutpie = pytest.mark.skipif(not find_spec("nutpie"), reason="needs nutpie")
 
 
 @pytest.fixture
@@ -69,6 +73,8 @@ def child(engel, root, tmp_path):
 
 
 @posix_only
+@needs_nutpie
+@pytest.mark.slow
 def test_ctrl_c_in_warm_up_and_in_the_last_chain(child):
     script = """
 calls, signal_at = itertools.count(), None
@@ -76,8 +82,7 @@ probreg.fit("foodexp ~ income", "engel.csv").bayes(seed=1)
 total = next(calls)
 print(outcome(50), outcome(int(0.9 * total)))
 
-import nutpie.compiled_pyfunc
-del nutpie.compiled_pyfunc.from_pyfunc
+sys.modules["nutpie"] = None
 nuts.pm.NUTS.astep = signalling(nuts.pm.NUTS.astep)
 print(outcome(50, chains=2), outcome(nuts.PYMC_TUNE + 500, chains=2))
 print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
@@ -87,6 +92,8 @@ print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
 
 
 @posix_only
+@needs_nutpie
+@pytest.mark.slow
 def test_ctrl_c_in_the_report_command_leaves_nothing(child, tmp_path):
     script = """
 from probreg.cli import main
@@ -101,6 +108,7 @@ main()
 
 
 @posix_only
+@pytest.mark.slow
 def test_no_home_folder(child, tmp_path):
     script = """
 from numba.core.caching import InTreeCacheLocator
@@ -118,6 +126,7 @@ probreg.fit("foodexp ~ income", "engel.csv").report("report.html", seed=1)
     assert "Converged: R-hat" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@needs_nutpie
 @pytest.mark.parametrize("internal", ["from_pyfunc", "rewrite_pregrad", "jit_fn"])
 @pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 def test_without_an_internal_pymc_samples_the_same_posterior(line, monkeypatch, internal):
@@ -138,6 +147,22 @@ def test_without_an_internal_pymc_samples_the_same_posterior(line, monkeypatch, 
     assert (abs(table["estimate"] - fit.params) < 0.1 * fit.bse).all()
     assert_allclose(table["std_error"], fit.bse * np.sqrt(58 / 56), rtol=0.1)  # the sd of t(58)
     assert set(posterior.idata.sample_stats) == {"diverging", "energy", "depth", "step_size"}
+
+
+@pytest.mark.slow
+def test_a_report_without_nutpie(line, monkeypatch, tmp_path, caplog):
+    installed = Distribution.discover
+
+    def discover(**query):
+        return (found for found in installed(**query) if found.name != "nutpie")
+
+    monkeypatch.setattr(Distribution, "discover", discover)
+    monkeypatch.setitem(sys.modules, "nutpie", None)
+    probreg.fit("y ~ t", line).report(tmp_path / "report.html", seed=1)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Converged: R-hat" in page
+    assert "NUTS" not in caplog.text
+    assert ", pymc " in page and "nutpie" not in re.sub('src="[^"]*"', "", page)
 
 
 @pytest.mark.filterwarnings("ignore:PyTensor could not link")
@@ -165,6 +190,7 @@ def test_inside_the_users_model_in_single_precision(line, monkeypatch, tmp_path)
     assert not theirs.coords
 
 
+@pytest.mark.slow
 def test_four_threads_give_the_serial_results_and_change_no_setting(engel, tmp_path):
     fit = probreg.fit("foodexp ~ income", engel)
 
