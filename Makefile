@@ -4,24 +4,37 @@ VENV ?= .venv
 PINS ?=
 BIN = $(VENV)/bin
 PEERS = .venv-peers
+FLOORS ?= .venv-floors
 TESTS ?=
 # Idle BLAS threads would spin on the cores that the other test processes need.
 BRIEF_SPIN = OPENBLAS_THREAD_TIMEOUT=4
 # These two variables can hold OpenBLAS to an old, slow kernel.
 TIMED = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(PEERS)/bin/python
 
-.PHONY: demo test reports notebooks accuracy calibration bench
+.PHONY: demo test lint pytest floors reports notebooks accuracy calibration bench
 
 demo: $(VENV)/.product
 	mkdir -p build
 	$(BIN)/probreg report "foodexp ~ income" examples/data/engel.csv --diagnose -o build/engel.html
 
-test: $(VENV)/.dev
+test: lint pytest
+
+lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: $(VENV)/.dev
 	$(BRIEF_SPIN) $(BIN)/pytest -q -n auto $(TESTS)
+
+# Run the README with each dependency at its lower bound. PYTHON should be 3.11.
+floors:
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/pip install -q uv
+	$(FLOORS)/bin/uv pip install -q -p $(FLOORS) --resolution lowest-direct -e ".[dask]"
+	$(FLOORS)/bin/pip install -q pytest pytest-xdist
+	$(FLOORS)/bin/pytest -q tests/test_docs.py -k readme
 
 reports: $(VENV)/.product
 	$(BIN)/probreg report "foodexp ~ income" examples/data/engel.csv -o reports/engel.html \

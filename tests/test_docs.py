@@ -3,12 +3,16 @@
 import doctest
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import probreg
+from probreg.cli.options import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -45,6 +49,16 @@ def test_a_page(page, elsewhere):
             assert not runner.run(test, clear_globs=False).failed
             names = test.globs
     assert "probreg" in names
+
+
+@pytest.mark.slow
+def test_the_commands_in_the_readme(elsewhere):
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    for command in re.findall("^probreg .*", readme, re.MULTILINE):
+        done = CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+    assert len(pd.read_csv("predictions.csv")) == 235
+    assert "Converged: R-hat" in Path("engel.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
