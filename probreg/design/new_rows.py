@@ -75,12 +75,15 @@ class NewRows:
         """Apply a function in one pass. `width` is that of the widest array that it makes."""
         recipe = recipe.without_response()
         is_noisy = self.observed or self.lifted
-        needed = tuple(dict.fromkeys(recipe.predictors + (recipe.variables if is_noisy else ())))
-        binder = _bound(recipe, self.data, needed)
+        source = open_source(self.data, _text_columns(recipe))
+        ungiven = _ungiven_groups(recipe, source)
+        predictors = tuple(name for name in recipe.predictors if name not in ungiven)
+        needed = tuple(dict.fromkeys(predictors + (recipe.variables if is_noisy else ())))
+        binder = _bound(recipe, source, needed)
         weights = _new_weights(recipe, binder, self.weights) if is_noisy else None
         recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")
         limits = {name: ends for name, ends in ranges.items() if name in needed}
-        mask = Mask(recipe.predictors, recipe.scope)
+        mask = Mask(predictors, recipe.scope)
         source = _with_lags(recipe, binder)
 
         def summarise(chunk: Chunk) -> list[Mapped]:
@@ -118,11 +121,21 @@ class NewRows:
         )
 
 
+def _ungiven_groups(recipe: Recipe, source: Source) -> set[str]:
+    """Name the absent columns that only label random effects. Their levels then count as new."""
+    random = [grouping for grouping in recipe.groupings if grouping.is_random]
+    labels = {name for grouping in random for name in grouping.levels.columns}
+    designs = [recipe.design, *(design for grouping in random for design in grouping.designs)]
+    terms = {name for design in designs for name in design.uses}
+    return {name for name in labels - terms if not source.find(name)}
+
+
 def _with_codes(recipe: Recipe, chunk: Chunk) -> Chunk:
     """Find the rows' levels, and refuse a new one of an absorbed grouping."""
     columns = {}
     for grouping in recipe.groupings:
-        codes = grouping.levels.matched(chunk)
+        is_given = chunk.columns.keys() >= set(grouping.levels.columns)
+        codes = grouping.levels.matched(chunk) if is_given else np.full(chunk.size, -1)
         if not grouping.is_random and len(new := np.flatnonzero(codes < 0)):
             labels = dict.fromkeys(grouping.levels.labels_of(chunk.take(new)))
             raise ProbregError(
@@ -134,8 +147,8 @@ def _with_codes(recipe: Recipe, chunk: Chunk) -> Chunk:
     return replace(chunk, columns=chunk.columns | columns)
 
 
-def _bound(recipe: Recipe, data: Data, needed: tuple[str, ...]) -> Binder:
-    binder = Binder(open_source(data, _text_columns(recipe)), recipe.scope.context)
+def _bound(recipe: Recipe, source: Source, needed: tuple[str, ...]) -> Binder:
+    binder = Binder(source, recipe.scope.context)
     find = binder.source.find
     lags = recipe.lagging.lags if recipe.lagging else ()
     binder.compiler.lags = {lag.name: lag for lag in lags if not find(lag.name)}

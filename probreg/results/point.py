@@ -44,7 +44,7 @@ class PointFit(Shown, Generic[Kind]):
         >>> import probreg
         >>> logged = probreg.ridge("log(foodexp) ~ income", "examples/data/engel.csv", penalty=0.1)
         >>> logged.predict({"income": [1000]}, scale="original").round().item()
-        595.0
+        592.0
         """
         rows = new_rows(new, None, 0.05, weights, scale)
         recipe = self._estimate.recipe

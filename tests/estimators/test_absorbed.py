@@ -228,7 +228,10 @@ def test_slopes_that_the_groups_explain_are_aliased(route, panel, scale):
         fit = probreg.fit("y ~ size + x + age + z | worker + year + firm", data)
     assert fit.aliased == ["size", "age"]
     plain = probreg.fit("y ~ x + z | worker + year + firm", data)
-    assert_allclose(fit.table().loc[["x", "z"]], plain.table(), **TIGHT)
+    assert_allclose(fit.params[["x", "z"]], plain.params, **TIGHT)
+    assert_allclose(fit.table().loc["z"], plain.table().loc["z"], **TIGHT)
+    assert_allclose(fit.estimate("x + age"), plain.table().loc[["x"]], **TIGHT)
+    assert np.isnan(fit.bse["x"])  # within the groups, it is the same as age
     assert_allclose(fit.predict(data), plain.predict(data), **TIGHT)
     assert fit.predict(data.assign(size=data["size"] + scale)).isna().all()
 

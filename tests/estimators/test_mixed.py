@@ -237,3 +237,23 @@ def test_too_many_crossed_effects_are_refused(monkeypatch, data):
     monkeypatch.setattr("probreg.estimators.groups.mixed.MOST_CROSSED", 5)
     with pytest.raises(ProbregError, match="Absorb"):
         probreg.fit("y ~ x + (1 | g) + (1 | h)", data)
+
+
+@pytest.mark.parametrize("interval", [None, "mean", "observation"])
+@pytest.mark.parametrize("absent", [["firm"], ["firm", "h"], ["h"]])
+def test_rows_with_no_group_column_get_the_populations_prediction(
+    sample, absent, interval, tmp_path
+):
+    data = sample.assign(y=sample.y + 2 * np.sin(sample.firm) + (sample.h == "p"))
+    fit = probreg.fit("y ~ x + (1 + x | firm) + (1 | firm:h)", data)
+    new = data.head(5)
+    unseen = new.assign(**{name: {"firm": -1, "h": "other"}[name] for name in absent})
+    new.drop(columns=absent).to_csv(tmp_path / "new.csv", index=False)
+    for given in (new.drop(columns=absent), tmp_path / "new.csv"):
+        predicted = fit.predict(given, interval)
+        assert predicted.equals(fit.predict(unseen, interval))
+        assert "taken as zero" in predicted.attrs["note"]
+    if absent == ["firm"] and interval is None:
+        assert_allclose(predicted, fit.params["Intercept"] + fit.params["x"] * new.x)
+    with pytest.raises(ProbregError, match="no column 'firm'"):
+        probreg.fit("y ~ x | firm", data).predict(new.drop(columns="firm"))

@@ -140,7 +140,7 @@ def test_own_functions_must_be_given_again(sample, tmp_path):
         (lambda text: text[: len(text) // 2], "damaged"),
         (lambda text: text.replace('"used": 120', '"used": 121'), "damaged"),
         (lambda text: text.replace('"kind": "fit"', '"kind": "posterior"'), "damaged"),
-        (lambda text: text.replace('"version": 3', '"version": 4'), "newer.*Upgrade"),
+        (lambda text: text.replace('"version": 4', '"version": 5'), "newer.*Upgrade"),
         (lambda text: "[]", "not a saved probreg model"),
     ],
 )

@@ -43,8 +43,8 @@ def dump_recipe(recipe: Recipe) -> Saved:
         design = _dump_design(model.design) if model.design else None
         log_variance = LOG_VARIANCE.dump(model) | {"design": design}
     codebooks = {name: [book.labels, book.codes] for name, book in recipe.codebooks.items()}
-    saved = RECIPE.dump(recipe) | ({"codebooks": codebooks} if codebooks else {})
-    return saved | {
+    return RECIPE.dump(recipe) | {
+        "codebooks": codebooks,
         "design": _dump_design(recipe.design),
         "responses": list(map(_dump_expression, recipe.responses)),
         "weights": _dump_expression(recipe.weights) if recipe.weights else None,
@@ -68,7 +68,7 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
     columns = saved["kinds"]
     codebooks = {
         name: Codebook(tuple(labels), tuple(codes))
-        for name, (labels, codes) in saved.get("codebooks", {}).items()
+        for name, (labels, codes) in saved["codebooks"].items()
     }
     compiler = Compiler(
         lambda name: name if name in columns else None,

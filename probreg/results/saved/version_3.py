@@ -1,4 +1,4 @@
-"""From format 3 to format 4."""
+"""From format 3, which had no value labels, to format 4."""
 
 from probreg.results.saved.fields import Saved
 
@@ -11,10 +11,16 @@ def migrated(kind: str, old: Saved) -> Saved:
             return old | {"fits": list(map(_fit, old["fits"]))}
         case "posterior":
             return old | {"fit": _fit(old["fit"])}
-        case "penalised" | "descent":
-            return old | {"smearing": None}
+        case "penalised":
+            return old | {"estimate": _rows(old["estimate"]), "smearing": None}
+        case "descent":
+            return _rows(old) | {"smearing": None}
     raise LookupError(kind)
 
 
 def _fit(old: Saved) -> Saved:
-    return old | {"facts": old["facts"] | {"lost_units": []}}
+    return old | {"estimate": _rows(old["estimate"]), "facts": old["facts"] | {"lost_units": []}}
+
+
+def _rows(old: Saved) -> Saved:
+    return old | {"recipe": old["recipe"] | {"codebooks": {}}}
