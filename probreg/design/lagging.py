@@ -6,6 +6,7 @@ on a chunk looks its rows up by unit and time, which is row-wise.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +15,13 @@ import pandas as pd
 from probreg.data.columns import Column, stacked
 from probreg.data.derived import derive
 from probreg.data.source import Chunk, Source
+from probreg.design.date_codes import date_code
 from probreg.design.mask import Mask, shown_name
 from probreg.design.masked import CHUNK_ROWS, MaskedSource
 from probreg.design.recipe import keys_of
 from probreg.design.steps import Neighbours, Step, learn_step
 from probreg.design.timing import Lagging, Timing
-from probreg.errors import ProbregError, listing
+from probreg.errors import ProbregError, listing, warn
 from probreg.formula.expressions import (
     Expression,
     Name,
@@ -31,10 +33,14 @@ from probreg.formula.expressions import (
 )
 from probreg.formula.functions import numbers
 from probreg.formula.lags import Lag, inputs_of
+from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
 from probreg.spelling import option
 
 MOST_LAGGED_CELLS = 50_000_000  # held in memory, for a source that is not
+FEWEST_IN_STEP = 0.5  # the share of neighbouring rows that must be one step apart
+MOST_OUT_OF_STEP = 0.2  # the share that may be a fraction of steps apart
+FEW_LAGGED = 0.2  # a share of the rows
 NOWHERE = -1  # the position of a row that does not exist
 
 
@@ -51,22 +57,50 @@ def learn_lags(source: Source, lags: tuple[Lag, ...], timing: Timing, scope: Sco
     history = _history(source, placer, lags)
     if history is None:
         raise ProbregError("No row has a time and a unit to take lags by. Check the data.")
-    step = learn_step(history.times, history.are_dates, history.neighbours())
-    if step is None:
-        raise ProbregError(
-            f"The values of {shown_name(timing.time.name)!r} are not multiples of one step, so "
-            "lags have no meaning. Round them, or number the periods and pass that as "
-            f"{option('time')}."
-        )
+    step = _step(history, timing)
     lagging = Lagging(timing, step, lags)
     lookup = _Lookup(placer, history, _lag_columns(history, lagging, scope))
     for lag in lags:
-        if lookup.columns[lag.name].missing().all():
+        has_value = ~lookup.columns[lag.name].missing()
+        if not has_value.any():
             raise lag.span.error(
                 f"This is missing in every row, as the time steps by {step.name}. If that step is "
                 f"wrong, number the periods and pass that as {option('time')}."
             )
+        if has_value.mean() < FEW_LAGGED:
+            warn(
+                f"{lag.name} has a value in only {has_value.sum():,} of {len(has_value):,} rows, "
+                f"in steps of {step.name}. Check {option('time')} and {option('panel')}."
+            )
     return Lagged(derive(source, list(lookup.columns), lookup), lagging)
+
+
+def _step(history: "_History", timing: Timing) -> Step:
+    """Find the step, and refuse times under which lags would lose rows that they should not."""
+    name = shown_name(timing.time.name)
+    renumber = f"number the periods and pass that as {option('time')}"
+    neighbours = history.neighbours
+    spacing = learn_step(history.times, history.are_dates, neighbours)
+    if spacing is None:
+        raise ProbregError(
+            f"The values of {name!r} are not multiples of one step, so lags have no meaning. "
+            f"Round them, or {renumber}."
+        )
+    written = quoted(name) if timing.time.bare else f"({name})"
+    if not history.are_dates and (code := date_code(written, history.times, neighbours, spacing)):
+        raise ProbregError(
+            f"{name!r} holds {code.name} typed as numbers, such as {history.times[-1]:.14g}. Lags "
+            f"would take their leaps for gaps, and lose those rows. {code.advice}"
+        )
+    step, pairs, in_step, out_of_step = spacing
+    if in_step < FEWEST_IN_STEP * pairs or out_of_step > MOST_OUT_OF_STEP * pairs:
+        raise ProbregError(
+            f"{name!r} has no one step to take lags by. The middle gap is {step.name}, but of "
+            f"{pairs:,} pairs of neighbouring rows only {in_step:,} are that far apart, and "
+            f"{out_of_step:,} by no multiple of it. Keep rows of one spacing; or, to lag by the "
+            f"previous row whatever the gap, {renumber}."
+        )
+    return step
 
 
 def with_lags(source: Source, lagging: Lagging, scope: Scope) -> Source:
@@ -152,6 +186,7 @@ class _History:
         time = _positions(self.times, times)
         return _positions(self.slots, _slots(unit, time, len(self.times)))
 
+    @cached_property
     def neighbours(self) -> Neighbours:
         unit, time = np.divmod(self.slots, len(self.times))
         pairs = np.flatnonzero(unit[1:] == unit[:-1])
@@ -230,23 +265,20 @@ def _repeated(source: Source, placer: _Placer, unit: int, time: float) -> Probre
 
 
 def _lag_columns(history: _History, lagging: Lagging, scope: Scope) -> dict[str, Column]:
-    step = lagging.step
     unit, time = np.divmod(history.slots, len(history.times))
     periods, period_of_time = np.unique(_ticks(history, lagging), return_inverse=True)
     period = period_of_time[time]
-    slots = _slots(unit, period, len(periods))
-    rows = Chunk(dict(history.inputs), len(slots), pd.RangeIndex(len(slots)))
+    rows = Chunk(dict(history.inputs), len(unit), pd.RangeIndex(len(unit)))
     for lag in lagging.lags:
-        earlier = _earlier_periods(periods, step, lag.steps)[period]
         values = _operand(lag, rows, scope)
-        column = values.take_or_lack(_positions(slots, _slots(unit, earlier, len(periods))))
+        column = values.take_or_lack(_earlier_rows(unit, period, periods, lagging.step, lag.steps))
         rows.columns[lag.name] = _difference(lag, values, column) if lag.is_difference else column
     return {lag.name: rows.columns[lag.name] for lag in lagging.lags}
 
 
 def _ticks(history: _History, lagging: Lagging) -> Array:
     ticks = lagging.step.ticks(history.times)
-    if ticks is None or not history.neighbours().are_apart(ticks):
+    if ticks is None or not history.neighbours.gaps(ticks).all():
         raise ProbregError(
             f"The new rows' {shown_name(lagging.timing.time.name)!r} does not keep to the fitted "
             f"step of {lagging.step.name}. Give times as in the fit, or a column named "
@@ -255,11 +287,23 @@ def _ticks(history: _History, lagging: Lagging) -> Array:
     return ticks
 
 
-def _earlier_periods(periods: Array, step: Step, steps: int) -> Array:
-    distance = steps * step.stride
-    if abs(distance) > int(periods[-1]) - int(periods[0]):  # and might overflow
-        return np.full(len(periods), NOWHERE)
-    return _positions(periods, periods - distance)
+def _earlier_rows(unit: Array, period: Array, periods: Array, step: Step, steps: int) -> Array:
+    """Find the row of the same unit that is some steps back. `periods` are the distinct ticks."""
+    distance = step.span(steps)
+    if abs(distance) > int(periods[-1]) - int(periods[0]) + step.slack:  # and might overflow
+        return np.full(len(unit), NOWHERE)
+    slots = unit * len(periods) + period
+    wanted = periods - distance
+    after = np.searchsorted(slots, unit * len(periods) + np.searchsorted(periods, wanted)[period])
+    found = np.full(len(unit), NOWHERE)
+    least = np.full(len(unit), step.slack + 1)
+    for side in (after, after - 1) if step.slack else (after,):
+        rows = side.clip(0, len(unit) - 1)
+        miss = np.abs(periods[period[rows]] - wanted[period])
+        is_nearest = (unit[rows] == unit) & (miss < least)
+        found = np.where(is_nearest, rows, found)
+        least = np.where(is_nearest, miss, least)
+    return found
 
 
 def _operand(lag: Lag, rows: Chunk, scope: Scope) -> Column:

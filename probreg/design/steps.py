@@ -1,7 +1,8 @@
 """The step of a time column: what `lag(x)` goes back by.
 
-A step turns times into ticks, which are whole numbers. The row one step earlier is the one with
-`stride` fewer ticks, so a gap finds no row.
+A step turns times into ticks, which are whole numbers, and spans some number of those. It is found
+from the gaps within units, so each unit may have its own year end. `Step.between` counts the steps
+between two rows, and a lag is the row that is so many steps back. So a gap finds no row.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,15 +10,20 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from probreg.errors import counted
 from probreg.numerics.arrays import EPSILON, Array
 
-Unit = Literal["whole", "fraction", "month", "week", "trading day", "day", "millisecond"]
+Unit = Literal[
+    "whole", "fraction", "month", "fiscal month", "week", "trading day", "day", "millisecond"
+]
 
 HOUR = 3_600_000  # milliseconds
 DAY = 24 * HOUR
 CLOCK_CHANGE = 2 * HOUR  # the most by which summer time moves a time of day, in UTC
+MONTH = 365.25 / 12  # days
+FISCAL_SHIFT = 28  # days by which a fiscal period may be off: a quarter may have 17 weeks
 MONTHLY_SHIFT = 4  # days by which a weekend and holidays move a monthly date
 USUAL_WEEKDAY = 0.75  # the least share of weekly dates that no holiday has moved
 LONGEST_HOLIDAY = 4  # weekdays
@@ -35,8 +41,8 @@ class Neighbours(NamedTuple):
     earlier: Array
     later: Array
 
-    def are_apart(self, ticks: Array) -> bool:
-        return bool((ticks[self.later] > ticks[self.earlier]).all())
+    def gaps(self, ticks: Array) -> Array:
+        return ticks[self.later] - ticks[self.earlier]
 
 
 @dataclass(frozen=True)
@@ -55,11 +61,31 @@ class Step:
         if self.unit == "whole":
             return f"{self.stride:,}"
         if self.unit == "fraction":
-            return f"{self.length:.4g}"
-        for unit, ticks in _LONGER_UNITS.get(self.unit, {}).items():
+            return f"{self.stride * self.length:.4g}"
+        base = self.unit.removeprefix("fiscal ")
+        for unit, ticks in _LONGER_UNITS.get(base, {}).items():
             if self.stride % ticks == 0:
                 return counted(self.stride // ticks, unit)
-        return counted(self.stride, self.unit)
+        return counted(self.stride, base)
+
+    @property
+    def slack(self) -> int:
+        """The ticks by which two rows may miss a whole number of steps."""
+        is_fiscal = self.unit == "fiscal month"
+        return min(self.span(1) // 3, FISCAL_SHIFT) if is_fiscal else 0
+
+    def span(self, steps: int) -> int:
+        """Give the ticks in some steps. Those of fiscal months are days."""
+        ticks = steps * self.stride
+        return round(ticks * MONTH) if self.unit == "fiscal month" else ticks
+
+    def between(self, earlier: Array, later: Array) -> Array:
+        """Count the steps between ticks. That is a fraction if one is out of step."""
+        gaps = later - earlier
+        length = self.stride * (MONTH if self.unit == "fiscal month" else 1)
+        whole = np.rint(gaps / length)
+        is_in_step = (whole != 0) & (np.abs(gaps - np.rint(whole * length)) <= self.slack)
+        return np.where(is_in_step, whole, gaps / length)
 
     def ticks(self, times: Array) -> Array | None:
         """Count off sorted, distinct times; or give None if they do not fit this step."""
@@ -75,7 +101,7 @@ class Step:
                 return np.rint((times * DAY - self.offset) / (7 * DAY)).astype(np.int64)
             case "trading day":
                 return self._trading_days(self.dates(times))
-            case "day":
+            case "day" | "fiscal month":
                 return self.dates(times).astype(np.int64)
             case "millisecond":
                 return _nearly_whole(times * DAY)
@@ -94,13 +120,39 @@ class Step:
         return weekdays - np.searchsorted(np.setdiff1d(holidays, weekdays), weekdays)
 
 
-def learn_step(times: Array, are_dates: bool, neighbours: Neighbours) -> Step | None:
-    """Give the coarsest step that fits sorted, distinct times, and keeps a unit's rows apart."""
+class Spacing(NamedTuple):
+    """A step, and how many pairs of neighbours keep to it."""
+
+    step: Step
+    pairs: int
+    in_step: int  # that are one step apart
+    out_of_step: int  # that are no whole number of steps apart
+
+
+def learn_step(times: Array, are_dates: bool, neighbours: Neighbours) -> Spacing | None:
+    """Give the step that joins most neighbours, for sorted, distinct times. Ties go to the first.
+
+    In each calendar or grid that keeps a unit's rows apart, the step is their median gap.
+    """
+    best = None
     for step in _date_steps(times) if are_dates else _number_steps(times):
         ticks = step.ticks(times)
-        if ticks is not None and neighbours.are_apart(ticks):
-            return replace(step, stride=int(np.gcd.reduce(np.diff(ticks))) or 1)
-    return None
+        if ticks is None or not (gaps := neighbours.gaps(ticks)).all():
+            continue
+        codes, gaps = pd.factorize(gaps, sort=True)
+        counts = np.bincount(codes)
+        stride = int(gaps[np.searchsorted(2 * counts.cumsum(), len(codes))]) if len(gaps) else 1
+        if step.unit == "fiscal month":
+            stride = max(round(stride / MONTH), 1)
+        step = replace(step, stride=stride)
+        steps = step.between(np.zeros_like(gaps), gaps)
+        in_step = int(counts[steps == 1].sum())
+        spacing = Spacing(step, len(codes), in_step, int(counts[steps != np.rint(steps)].sum()))
+        if best is None or spacing.in_step > best.in_step:
+            best = spacing
+        if best.in_step == best.pairs or not are_dates:
+            break
+    return best
 
 
 def _number_steps(times: Array) -> Iterator[Step]:
@@ -132,6 +184,7 @@ def _date_steps(times: Array) -> Iterator[Step]:
             yield replace(day, unit="trading day", known=known, holidays=holidays)
     yield from days[:1]
     yield Step("millisecond")
+    yield Step("fiscal month")
 
 
 def _offsets(times: Array) -> list[int]:

@@ -125,5 +125,5 @@ def test_irregular_times_are_refused():
         probreg.fit("y ~ lag(x)", series([0, 1, 2, 3, np.inf]), time="t")
     with pytest.raises(probreg.ProbregError, match="not multiples of one step"):
         probreg.fit("y ~ lag(x)", series([0, 0.5, 1.2, 1.7, 2.5]), time="t")
-    with pytest.raises(probreg.ProbregError, match="missing in every row, as the time steps by 1"):
+    with pytest.raises(probreg.ProbregError, match="no one step"):
         probreg.fit("y ~ lag(x)", series([0, 3, 5, 10, 17]), time="t")
