@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from probreg.errors import ProbregError, check_whole, nearest
+from probreg.formula.dialects import check_dialect
 from probreg.formula.expressions import (
     Call,
     Coding,
@@ -89,6 +90,7 @@ class Compiler:
         name = name or span.text
         if text.isidentifier() and self.find(text):
             return Expression(name, span, Name(text), (text,))
+        check_dialect(span, self.context)
         tree = _Tree(self, span)
         syntax = _syntax(span)
         if is_term and isinstance(syntax, ast.BinOp) and isinstance(syntax.op, ast.BitOr):
