@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from probreg.data.labels import DATE, dtype_name, plain_level
+from probreg.data.labels import (
+    DATE,
+    check_zones_alike,
+    date_levels,
+    dtype_name,
+    finer_parts,
+    plain_level,
+)
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
 from probreg.spec import RowValues
@@ -28,6 +35,7 @@ class Column(NamedTuple):
     levels: Array = NO_LEVELS
     absent: Array | None = None  # where integers are missing; floats cannot hold large ids
     dtype: str = ""  # the user's, if they gave dates, durations or intervals
+    nanoseconds: Array | None = None  # past each date's millisecond, which a float blurs
 
     @property
     def stored_kind(self) -> str:
@@ -36,7 +44,12 @@ class Column(NamedTuple):
 
     def take(self, rows: slice | Array) -> "Column":
         absent = None if self.absent is None else self.absent[rows]
-        return Column(self.kind, self.values[rows], self.levels, absent, self.dtype)
+        finer = None if self.nanoseconds is None else self.nanoseconds[rows]
+        return Column(self.kind, self.values[rows], self.levels, absent, self.dtype, finer)
+
+    def identities(self) -> Array:
+        """Give numbers that are equal only where the user's values are."""
+        return self.values if self.nanoseconds is None else self.values + 1j * self.nanoseconds
 
     def take_or_lack(self, rows: Array) -> "Column":
         """Select rows, with a missing value for each negative position."""
@@ -62,12 +75,11 @@ class Column(NamedTuple):
         """Treat each distinct value as a level."""
         if self.kind in LABELLED:
             return self
-        codes, values = pd.factorize(self.values)
+        codes, values = pd.factorize(self.identities())
         if self.absent is not None:
             codes[self.absent] = -1
         if self.kind == "date":
-            stamps = pd.to_datetime(values, unit="D").round("ms")
-            values = np.array(list(map(plain_level, stamps)))
+            values = date_levels(values.real, values.imag)
         elif self.kind == "bool":
             values = values.astype(bool)
         elif self.kind == "int" and values.dtype.kind == "f":
@@ -109,7 +121,11 @@ def stacked(parts: list[Column]) -> Column:
     # A part with no values at all may have been given any kind.
     kinds = {part.kind for part in parts if not part.missing().all()}
     kind = kinds.pop() if kinds in ({"bool"}, {"date"}) else "float"
-    return Column(kind, np.where(absent, np.nan, values) if absent.any() else values, dtype=dtype)
+    values = np.where(absent, np.nan, values) if absent.any() else values
+    finer = None
+    if any(part.nanoseconds is not None for part in parts):
+        finer = np.concatenate([part.identities().imag for part in parts]).astype(np.int32)
+    return Column(kind, values, dtype=dtype, nanoseconds=finer)
 
 
 def to_column(values: RowValues, name: str) -> Column:
@@ -164,9 +180,9 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
     if isinstance(dtype, pd.SparseDtype):
         return _from_pandas(series.sparse.to_dense(), name)
     if isinstance(dtype, pd.PeriodDtype) or dtype.kind in "Mm":
-        return Column(
-            "float" if dtype.kind == "m" else "date", _days(series), dtype=dtype_name(series)
-        )
+        kind = "float" if dtype.kind == "m" else "date"
+        finer = finer_parts(series)
+        return Column(kind, _days(series), dtype=dtype_name(series), nanoseconds=finer)
     if dtype.kind in "iu":
         whole = series.to_numpy(dtype.numpy_dtype, na_value=0)
         return Column("int", whole, absent=series.isna().to_numpy())
@@ -191,6 +207,8 @@ def _from_objects(series: pd.Series, name: str) -> Column:
     if held is None:
         series = series.astype(object).where(series.notna(), None)
         held = pd.api.types.infer_dtype(series)
+    if held in ("date", "datetime"):
+        check_zones_alike(series, name)
     try:
         match held:
             case "integer":
@@ -203,7 +221,7 @@ def _from_objects(series: pd.Series, name: str) -> Column:
                 return Column("float", series.to_numpy(np.float64, na_value=np.nan))
             case "date" | "datetime" | "datetime64":
                 dtype = dtype_name(pd.Index(series.dropna()[:1].tolist()))
-                return Column("date", _days(pd.to_datetime(series, utc=True)), dtype=dtype)
+                return _from_pandas(pd.to_datetime(series, utc=True), name)._replace(dtype=dtype)
             case "timedelta":
                 return _from_pandas(pd.to_timedelta(series), name)
             case "complex":

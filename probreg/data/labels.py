@@ -7,6 +7,7 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 
+from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
 
 DATE = "date"  # the dtype of `datetime.date`, for which pandas has none
@@ -23,6 +24,38 @@ def plain_level(value: object) -> object:
     if isinstance(value, date | timedelta | pd.Period | pd.Interval):
         return str(value).removesuffix(" 00:00:00")
     return value if isinstance(value, str | int | float) else repr(value)
+
+
+def finer_parts(series: pd.Series) -> Array | None:
+    """Give the nanoseconds past each timestamp's millisecond, or None if there are none."""
+    if series.dtype.kind != "M" or (unit := series.dt.unit) not in ("us", "ns"):
+        return None
+    length = 1_000 if unit == "us" else 1  # nanoseconds
+    parts = series.array.asi8 % (1_000_000 // length) * length
+    parts[series.isna().to_numpy()] = 0
+    return parts.astype(np.int32) if parts.any() else None
+
+
+def date_levels(days: Array, nanoseconds: Array) -> Array:
+    """Spell timestamps exactly, from their days since 1970 and their `finer_parts`."""
+    stamps = pd.to_datetime(days - nanoseconds / 86_400e9, unit="D").round("ms")
+    if nanoseconds.any():
+        stamps += pd.to_timedelta(nanoseconds.astype(np.int64), unit="ns")
+    return np.array(list(map(plain_level, stamps)))
+
+
+def check_zones_alike(dates: pd.Series, name: str) -> None:
+    """Refuse date objects of which only some have a time zone."""
+    if len({getattr(value, "tzinfo", None) is None for value in dates.dropna()}) > 1:
+        raise ProbregError(
+            f"{name!r} has some dates with a time zone and some without, so they cannot be "
+            "compared. Give them all a zone, or none, as with tz_localize."
+        )
+
+
+def zone_of(dtype: str) -> str:
+    """Name the time zone in a `dtype_name`. Dates without one are held as if in UTC."""
+    return str(getattr(pd.api.types.pandas_dtype(dtype), "tz", "UTC")) if "," in dtype else "UTC"
 
 
 def level_text(level: object) -> str:

@@ -89,7 +89,7 @@ def _coded(columns: Sequence[Column]) -> _Coded:
 
 
 def _of_column(column: Column) -> _Coded:
-    values = column.values
+    values = column.identities()
     if column.kind in LABELLED:
         return _Coded(np.maximum(values, 0, dtype=np.intp), [column.levels])
     if values.dtype.kind == "i":

@@ -62,7 +62,7 @@ def _column(expression: Expression) -> str:
 
 
 def _designs(term: GroupTerm, factors: dict[str, Factor]) -> list[Design]:
-    """Give each set of correlated effects. Even uncorrelated terms are coded beside each other."""
+    """Give a bar's designs. Even uncorrelated terms are coded beside each other."""
     if term.effects is None:
         return []
     design = Design.of(term.effects.terms, factors)
@@ -71,12 +71,19 @@ def _designs(term: GroupTerm, factors: dict[str, Factor]) -> list[Design]:
     return [design.only(own) for own in design.terms if design.term_columns.get(own)]
 
 
+def _widths(design: Design) -> list[int]:
+    """Under ||, only differences from a baseline stay correlated, since they share its effect."""
+    is_split = design.whole is not None and () not in design.whole.terms
+    return [1] * design.width if is_split else [design.width]
+
+
 def _grouping(
     levels: Levels, terms: list[GroupTerm], factors: dict[str, Factor], head: Chunk, scope: Scope
 ) -> Grouping:
     designs = tuple(design for term in terms for design in _designs(term, factors))
     shifts = [np.zeros(1)] if not designs else [own.first_means(head, scope) for own in designs]
-    grouping = Grouping(levels, designs, np.concatenate(shifts))
+    widths = tuple(width for design in designs for width in _widths(design))
+    grouping = Grouping(levels, designs, np.concatenate(shifts), widths)
     names = grouping.terms
     if repeated := {name for name in names if names.count(name) > 1}:
         raise ProbregError(

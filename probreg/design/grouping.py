@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pandas as pd
 
 from probreg.data.columns import LABELLED, Column
+from probreg.data.labels import level_text, zone_of
 from probreg.data.source import Chunk
 from probreg.design.design import Design
 from probreg.design.matching import Spellings
+from probreg.errors import ProbregError
 from probreg.formula.expressions import Scope
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.sums import Members
@@ -66,17 +69,40 @@ class Levels:
         parts = [_values(as_labels(chunk.columns[name])).tolist() for name in self.columns]
         return parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
 
-    def matched(self, chunk: Chunk) -> Array:
+    def matched(self, chunk: Chunk, dtypes: dict[str, str]) -> Array:
         """Give the codes of new rows, whose labels may be of another type than in the fit."""
         codes = self.codes(chunk)
         if len(new := np.flatnonzero(codes < 0)):
             rows = chunk.take(new)
+            for position, name in enumerate(self.columns):
+                self._check_zone(position, rows.columns[name], dtypes.get(name, ""))
             columns = {
                 name: self._as_fitted(position, rows.columns[name])
                 for position, name in enumerate(self.columns)
             }
             codes[new] = self.codes(replace(rows, columns=columns))
         return codes
+
+    def _check_zone(self, position: int, column: Column, fitted_dtype: str) -> None:
+        """Refuse a new date that is a known one by the clock, and another by its time zone."""
+        zone = zone_of(column.dtype)
+        fitted_zone = zone_of(fitted_dtype)
+        if zone == fitted_zone or not column.dtype.startswith("date"):
+            return
+
+        def clocks(labels: Array | pd.Index, zone: str) -> pd.Index:
+            stamps = pd.to_datetime(labels, format="ISO8601", utc=True, errors="coerce")
+            return stamps.dropna().tz_convert(zone).tz_localize(None)
+
+        known = self.labels.unique(position)
+        new = pd.Index(column.labelled().compacted().levels).difference(known)
+        if len(both := clocks(new, zone).intersection(clocks(known, fitted_zone))):
+            raise ProbregError(
+                f"{self.columns[position]!r} has {level_text(both[0])} both in the fit and in the "
+                f"new rows, but in different time zones: as {fitted_dtype or 'text'} and as "
+                f"{column.dtype}. Give the new rows the fit's zone, or none if it had none, as "
+                "with tz_localize."
+            )
 
     def _as_fitted(self, position: int, column: Column) -> Column:
         is_whole = self.labels[:1].get_level_values(position).dtype.kind in "iu"
@@ -106,7 +132,7 @@ class Levels:
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """Levels, and what varies by them. Each design is a set of random effects that are correlated.
+    """Levels, and the designs of the random effects that vary by them.
 
     An absorbed grouping has none: its levels each have a free intercept.
     """
@@ -114,6 +140,7 @@ class Grouping:
     levels: Levels
     designs: tuple[Design, ...]
     shift: Array  # of its terms
+    widths: tuple[int, ...]  # of each run of terms whose effects are correlated
 
     @property
     def name(self) -> str:
@@ -135,15 +162,19 @@ class Grouping:
 
     @cached_property
     def blocks(self) -> list[slice]:
-        """Where each design stands among the terms."""
-        ends = np.cumsum([design.width for design in self.designs]).tolist()
-        return [slice(end - own.width, end) for own, end in zip(self.designs, ends, strict=True)]
+        """Where each set of correlated effects stands among the terms."""
+        return _runs(self.widths)
+
+    @cached_property
+    def _places(self) -> list[slice]:
+        """Where each design does."""
+        return _runs([design.width for design in self.designs])
 
     @cached_property
     def unshifting(self) -> Array:
         """The matrix that turns effects of the shifted terms into those of the user's."""
         matrix = np.eye(len(self.shift))
-        for design, block in zip(self.designs, self.blocks, strict=True):
+        for design, block in zip(self.designs, self._places, strict=True):
             matrix[block, block] -= np.outer(design.constant, self.shift[block])
         return matrix
 
@@ -159,9 +190,13 @@ class Grouping:
             return Members(codes, len(self.levels))
         parts = [
             design.fill(design.evaluate(chunk, scope), chunk.size, self.shift[block], False).dense
-            for design, block in zip(self.designs, self.blocks, strict=True)
+            for design, block in zip(self.designs, self._places, strict=True)
         ]
         return Members(codes, len(self.levels), parts[0] if len(parts) == 1 else np.vstack(parts))
+
+
+def _runs(widths: Sequence[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(widths, initial=0))]
 
 
 def as_labels(column: Column) -> Column:

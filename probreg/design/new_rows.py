@@ -121,7 +121,7 @@ def _with_codes(recipe: Recipe, chunk: Chunk) -> Chunk:
     """Find the rows' levels, and refuse a new one of an absorbed grouping."""
     columns = {}
     for grouping in recipe.groupings:
-        codes = grouping.levels.matched(chunk)
+        codes = grouping.levels.matched(chunk, recipe.dtypes)
         if not grouping.is_random and len(new := np.flatnonzero(codes < 0)):
             labels = dict.fromkeys(grouping.levels.labels_of(chunk.take(new)))
             raise ProbregError(
@@ -263,5 +263,9 @@ def _with_dates(recipe: Recipe, chunk: Chunk, names: tuple[str, ...]) -> Chunk:
             raise ProbregError(
                 f"{name!r} held {'dates' if was_date else 'no dates'} in the fit, unlike in the "
                 f"new rows. {advice}."
+            )
+        if recipe.rounds_dates:
+            chunk = replace(
+                chunk, columns=chunk.columns | {name: column._replace(nanoseconds=None)}
             )
     return chunk

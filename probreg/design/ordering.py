@@ -47,7 +47,7 @@ def _sorted(rows: Rows, chunk: Chunk, timing: Timing) -> Order:
     time = np.unique(timing.times(chunk, scope), return_inverse=True)[1]
     unit = np.zeros(chunk.size, np.int64)
     if timing.panel:
-        unit = pd.factorize(timing.panel.evaluate(chunk, scope).values)[0]
+        unit = pd.factorize(timing.panel.evaluate(chunk, scope).identities())[0]
     slots = unit * chunk.size + time
     order = np.argsort(slots)
     if not np.diff(slots[order]).all():

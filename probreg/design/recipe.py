@@ -66,6 +66,7 @@ class Recipe:
     lagging: Lagging | None = None
     groupings: tuple[Grouping, ...] = ()  # all absorbed, or all random
     dtypes: dict[str, str] = field(default_factory=dict)  # of dates, durations and intervals
+    rounds_dates: bool = False  # whether levels are to the millisecond, as in older saved models
 
     @property
     def absorbs(self) -> bool:
@@ -245,4 +246,7 @@ def keys_of(column: Column, shared_codes: bool) -> Array:
         values = np.where(
             values == values.astype(np.int64), values.astype(np.int64), values.view(np.int64)
         )
-    return values.astype(np.uint64)
+    keys = values.astype(np.uint64)
+    if column.nanoseconds is not None:  # the hash of 0 is 0, so other chunks agree
+        keys ^= pd.util.hash_array(column.nanoseconds)
+    return keys

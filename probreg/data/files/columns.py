@@ -109,6 +109,7 @@ def _holds(column: ColumnContent, batches: Batches) -> bool:
                 spellings = levels = spellings[:0]
             own = cells.column(cells.file.position(column.name)).filter(values.is_valid()).unique()
             own = pc.replace_substring_regex(clean(own), r"\.0$", "")  # as pandas may write them
+            own = pc.replace_substring_regex(own, r"^-(0\.?0*)$", r"\1")  # zero has no sign
             spellings = pa.concat_arrays([spellings, own]).unique()
             levels = pa.concat_arrays([levels, values.unique().drop_null().cast("string")]).unique()
             if values.type != pa.int64() and pc.match_substring_regex(own, _LONG_ID).true_count:

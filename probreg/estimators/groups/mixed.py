@@ -12,10 +12,10 @@ from probreg.data.threads import workers
 from probreg.design.grouping import Grouping
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.errors import ProbregError, counted, listing
+from probreg.errors import ProbregError, listing
 from probreg.estimators.group_effects import GroupEffects, left_by
 from probreg.estimators.groups.likelihood import Anchor, Likelihood, Profile, whitened_by
-from probreg.estimators.groups.newton import Minimum, Stalled, flat_grouping, minimise
+from probreg.estimators.groups.newton import Chart, Minimum, Stalled, minimise
 from probreg.estimators.groups.summing import Grouped, Summed, sum_by_level
 from probreg.estimators.least_squares import LeastSquares, least_squares
 from probreg.numerics.arrays import Array
@@ -104,7 +104,7 @@ class Mixed(Grouped):
 
     @property
     def parameter_count(self) -> int:
-        widths = [design.width for own in self.recipe.groupings for design in own.designs]
+        widths = [width for grouping in self.recipe.groupings for width in grouping.widths]
         return super().parameter_count + sum(width * (width + 1) // 2 for width in widths)
 
 
@@ -113,10 +113,11 @@ def fit_mixed(rows: Rows, reml: bool, solver: str = "auto", near: Mixed | None =
     """Fit, starting from a `near` fit of the same model under other weights if there is one."""
     recipe = rows.recipe
     pooled = least_squares(rows, solver)
-    _check_identified(pooled)
+    _check_varied(pooled)
     summed = sum_by_level(rows)
     likelihood = _likelihood(pooled, summed, reml)
     groupings = recipe.groupings
+    undetermined = None if near else _undetermined(likelihood, groupings)
 
     def converge(start: Roots) -> Minimum:
         anchored = likelihood
@@ -130,52 +131,81 @@ def fit_mixed(rows: Rows, reml: bool, solver: str = "auto", near: Mixed | None =
             anchored = replace(anchored, anchor=_anchor_at(minimum.profile, pooled, rows, summed))
         raise Stalled
 
-    minimum = _lowest([near.groups.roots] if near else _starts(likelihood, groupings), converge)
+    starts = [near.groups.roots] if near else _starts(likelihood, groupings)
+    if undetermined is None:
+        minimum = _lowest(starts, converge)
+    else:
+        # One far row can take the rest's information below rounding, until G is of the right size.
+        minimum = None
+        with suppress(ProbregError):
+            minimum = _lowest(starts[:1], converge)
+        if minimum is None or _undetermined(likelihood, groupings, minimum.profile):
+            raise _not_identified(undetermined)
     if minimum is None:
         raise ProbregError(
             f"The variances of {listing([own.name for own in groupings])} did not converge. The "
             "groups may leave next to no residual: absorb them, as in 'y ~ x | g', or use fewer "
             "random terms."
         )
-    _check_curved(minimum, groupings)
     return _estimate(pooled, summed, minimum)
 
 
 def _no_residual(response: str) -> ProbregError:
     return ProbregError(
         f"The model fits {response!r} exactly within the groups, so no residual variance is left "
-        "to set theirs against. If it is constant within them, fit one row for each group."
+        "to set theirs against. If it is constant within them, fit one row for each group; or "
+        "else use fewer random terms."
     )
 
 
-def _check_identified(pooled: LeastSquares) -> None:
+def _check_varied(pooled: LeastSquares) -> None:
     if not (pooled.ssr or pooled.is_scale_known):
         raise _no_residual(pooled.recipe.response)
     for grouping in pooled.recipe.groupings:
-        levels = len(grouping.levels)
-        effects = levels * len(grouping.terms)
-        if levels < 2:
+        if len(grouping.levels) < 2:
             raise ProbregError(
                 f"{grouping.name!r} has one level in the rows used, so it has no variance. Remove "
                 "its random effect."
             )
-        if effects >= pooled.nobs + pooled.is_scale_known:
+        # Only relative weights could tell the two apart, and those are far likelier to be known.
+        is_by_row = len(grouping.levels) == pooled.nobs and "Intercept" in grouping.terms
+        if is_by_row and not pooled.is_scale_known:
             raise ProbregError(
-                f"{grouping.name!r} has {counted(effects, 'random effect')} for "
-                f"{counted(pooled.nobs, 'row')}, so they cannot be told from the residuals. Use "
-                "fewer terms or a coarser grouping; or for a meta-analysis, pass the variances as "
-                f"{option('weights', '1 / variance')}, {option('weight_type', 'known')}."
+                f"{grouping.name!r} has one row for each level, so its random effects cannot be "
+                "told from the residuals. Use a coarser grouping; or for a meta-analysis, pass the "
+                f"variances as {option('weights', '1 / variance')}, "
+                f"{option('weight_type', 'known')}."
             )
 
 
-def _check_curved(minimum: Minimum, groupings: Sequence[Grouping]) -> None:
-    elsewhere = _start(minimum.profile.likelihood, groupings, 1.0)
-    if (position := flat_grouping(minimum, elsewhere)) is not None:
-        raise ProbregError(
-            f"The data cannot determine the variances of {groupings[position].name!r}. That "
-            "happens if it is also a term, if it repeats another grouping, or if a slope's "
-            "variable is constant within its levels. Remove that part."
+def _undetermined(
+    likelihood: Likelihood, groupings: Sequence[Grouping], best: Profile | None = None
+) -> Grouping | None:
+    """Judge the design where a level's effects are no smaller than their errors."""
+    roots = []
+    for grouping, root in zip(
+        groupings, best.roots if best else _start(likelihood, groupings, 0.0), strict=True
+    ):
+        least = np.sqrt(len(grouping.levels) / likelihood.nobs)
+        roots.append(Root(root.axes, np.maximum(root.sds, least)))
+    if (profile := (best.likelihood if best else likelihood).at(roots)) is None:
+        return None
+    position = Chart(profile, [grouping.blocks for grouping in groupings]).undetermined()
+    return None if position is None else groupings[position]
+
+
+def _not_identified(grouping: Grouping) -> ProbregError:
+    slopes = ""
+    if len(grouping.terms) > 1:
+        slopes = (
+            " So it does if a slope's variable is constant within the levels, or if every level "
+            "has the same values of it and no more rows than effects: then they cannot be told "
+            "from the residuals. Use fewer random terms, or || for ones that are not correlated."
         )
+    return ProbregError(
+        f"The data cannot determine the variances of {grouping.name!r}. That happens if it is also "
+        f"a term, or if it repeats another grouping: remove one of the two.{slopes}"
+    )
 
 
 def _likelihood(pooled: LeastSquares, summed: Summed, reml: bool) -> Likelihood:

@@ -27,6 +27,8 @@ QUICK = 0.05  # the ratio of two gains, up to which it does
 DIFFERENCE = 3e-6  # relative to an sd
 MOST_LOSS = 1e5  # past which a nearer anchor is worth a pass
 FLAT = 1e-4  # of the expected curvature
+PROBE = 0.5  # relative to an sd
+DEPENDENT = 1e-10  # a singular value of traces that are at most 1
 
 
 class Stalled(Exception):
@@ -140,23 +142,34 @@ class Chart:
             local[own.grouping][own.row, own.column] += size
         return self.profile.likelihood.at(list(map(_root, roots, local, self.blocks)))
 
-    def change_by(self, step: Array) -> list[Array]:
-        """Give the change in each G, to first order."""
-        ends = np.cumsum([len(own) for own in self.changes])
-        pairs = zip(np.split(step, ends[:-1]), self.changes, strict=True)
-        return [np.tensordot(own, changes, 1) for own, changes in pairs]
+    def undetermined(self) -> int | None:
+        """Find a grouping whose covariance can change with no change in that of the residuals.
 
-    def step_for(self, changes: Sequence[Array]) -> Array:
-        """Undo `change_by`, where no sd is zero."""
+        With K'X = 0, that is so if the derivatives K'VₐK in the parameters, and in σ² if it is
+        free, are linearly dependent. The traces tr(PVₐ) then obey the same relation at every G.
+        If they are independent, the traces at one G for each parameter are too, since the traces'
+        Jacobian is the information. No response enters, and no step needs to be small.
+        """
+        likelihood = self.profile.likelihood
         roots = self.profile.roots
-        scaled = [
-            root.inverse @ own @ root.inverse.T for root, own in zip(roots, changes, strict=True)
-        ]
-        step = []
-        for grouping, row, column in self.parameters:
-            share = 0.5 if row == column else 1.0
-            step.append(share * scaled[grouping][row, column] * roots[grouping].sds[row])
-        return np.array(step)
+        steps = np.diag([PROBE * roots[own.grouping].sds[own.row] for own in self.parameters])
+        levels = [likelihood.products.own[own.grouping].shape[-1] for own in self.parameters]
+        of_terms = np.diag(np.append(np.ones(len(self.profile.relative) - 1), 0))
+        traces = []
+        for there in (self.profile, *map(self.moved, steps)):
+            if there is None:
+                return None
+            gradients = there.gradients_under(of_terms)
+            row = self._pulled_back(gradients) * steps.diagonal() / levels
+            if not likelihood.is_scale_known:  # tr(PV) = n - k
+                covariances = (root.covariance for root in there.roots)
+                taken = sum(map(np.tensordot, covariances, gradients)) + np.trace(of_terms)
+                row = np.append(row, 1 - taken / likelihood.nobs)
+            traces.append(row)
+        _, sizes, relations = np.linalg.svd(traces)
+        if sizes[-1] > DEPENDENT:
+            return None
+        return self.parameters[np.abs(relations[-1, : len(steps)]).argmax()].grouping
 
     @property
     def _unit(self) -> float:
@@ -210,31 +223,6 @@ def minimise(start: Profile, blocks: Blocks) -> Minimum:
             chart = Chart(_descended(chart, step, gain), blocks)
         last_gain = gain
     raise Stalled
-
-
-def flat_grouping(minimum: Minimum, elsewhere: Sequence[Root]) -> int | None:
-    """Find a grouping whose covariance can change with no change in the likelihood.
-
-    A direction that is only nearly flat at the minimum has a slope `elsewhere`.
-    """
-    chart = minimum.chart
-    assert minimum.hessian is not None
-    if not (is_live := chart.is_live).any():
-        return None
-    lengths = np.sqrt(chart.expected.diagonal()[is_live])
-    scaled = minimum.hessian[np.ix_(is_live, is_live)] / np.outer(lengths, lengths)
-    values, axes = np.linalg.eigh(scaled)
-    if values[0] > FLAT:
-        return None
-    direction = np.zeros(len(is_live))
-    direction[is_live] = axes[:, 0] / lengths
-    if there := chart.profile.likelihood.at(elsewhere):
-        other = Chart(there, chart.blocks)
-        step = other.step_for(chart.change_by(direction))
-        steepest = other.gradient @ np.linalg.solve(other.expected, other.gradient)
-        if (step @ other.gradient) ** 2 > FLAT * (1 + steepest) * (step @ other.expected @ step):
-            return None
-    return chart.parameters[np.flatnonzero(is_live)[np.abs(axes[:, 0]).argmax()]].grouping
 
 
 def _root(old: Root, local: Array, blocks: Sequence[slice]) -> Root:

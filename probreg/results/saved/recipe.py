@@ -52,6 +52,7 @@ def dump_recipe(recipe: Recipe) -> Saved:
         "timing": _dump_timing(recipe.timing) if recipe.timing else None,
         "lagging": _dump_lagging(recipe.lagging) if recipe.lagging else None,
         "groupings": list(map(_dump_grouping, recipe.groupings)),
+        "rounds_dates": recipe.rounds_dates,
     }
 
 
@@ -86,6 +87,7 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
         timing=_read_timing(compiler, saved["timing"]) if saved["timing"] else None,
         lagging=lagging,
         groupings=groupings,
+        rounds_dates=saved.get("rounds_dates", True),
     )
 
 
@@ -131,7 +133,13 @@ def _dump_grouping(grouping: Grouping) -> Saved:
         _dump_design(own.whole or own) | {"only": own.terms[0] if own.whole else None}
         for own in grouping.designs
     ]
-    return {"levels": dump_levels(grouping.levels), "designs": designs, "shift": grouping.shift}
+    levels = dump_levels(grouping.levels)
+    return {
+        "levels": levels,
+        "designs": designs,
+        "shift": grouping.shift,
+        "widths": grouping.widths,
+    }
 
 
 def _read_grouping(compiler: Compiler, saved: Saved) -> Grouping:
@@ -139,7 +147,8 @@ def _read_grouping(compiler: Compiler, saved: Saved) -> Grouping:
     for own in saved["designs"]:
         design = _read_design(compiler, own)
         designs.append(design if own["only"] is None else design.only(tuple(own["only"])))
-    return Grouping(read_levels(saved["levels"]), tuple(designs), saved["shift"])
+    widths = saved.get("widths", [design.width for design in designs])
+    return Grouping(read_levels(saved["levels"]), tuple(designs), saved["shift"], tuple(widths))
 
 
 def _dump_design(design: Design) -> Saved:
