@@ -156,8 +156,9 @@ def _bounded(cause: found.Bounded, fit: Fitted) -> list[str]:
 
 
 def _outliers(cause: found.Outliers) -> list[str]:
-    is_one = len(cause.rows) == 1
-    rows = f"Row {listing(cause.rows)} is" if is_one else f"Rows {listing(cause.rows)} are"
+    labels = dict.fromkeys(cause.rows)  # the copies of a row share its label
+    is_one = len(labels) == 1
+    rows = f"Row {listing(labels)} is" if is_one else f"Rows {listing(labels)} are"
     what = "an outlier" if is_one else "outliers"
     if cause.kind == "leverage":
         what = f"far out in {cause.variable}, and off the line"
@@ -307,7 +308,10 @@ def _studies(cause: found.Studies | found.KnownScale) -> list[str]:
     seen = f"The residuals are {cause.ratio:.3g} times as large as the known weights say"
     if isinstance(cause, found.KnownScale):
         wrong = "wide" if cause.ratio < 1 else "narrow"
-        return [f"{seen}, so the intervals are too {wrong}.", "Check the weights' units."]
+        return [
+            f"{seen}, so the intervals are too {wrong}.",
+            "Check the weights' units: each must be 1 / variance, and not the variance itself.",
+        ]
     step = "Let the data set the scale, or name the studies in a column, for a random effect."
     if cause.variable:
         step = f"Give each {cause.variable} a random effect."

@@ -1,5 +1,6 @@
 """Effects that differ: between studies with known variances, or a slope between groups."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ from probreg.diagnostics.causes.dependence import Components, whole_columns
 from probreg.diagnostics.causes.mean import MOST_CROSSED
 from probreg.diagnostics.causes.records import Fix, KnownScale, Slopes, Studies
 from probreg.diagnostics.causes.spread import reweighted
-from probreg.diagnostics.causes.trial import Predictor, Trial
+from probreg.diagnostics.causes.trial import Predictor, Sweep, Trial
 from probreg.formula.editing import with_random_slope, with_term
+from probreg.formula.expressions import Expression
 from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import chi2_p_value
@@ -23,19 +25,49 @@ LEAST_RATIO = 1.3  # of a slope's variance, over that with one slope for all
 FEWEST_LEVELS = 3
 
 
-def studies(case: Case) -> Studies | KnownScale | None:
-    """Compare the residuals with known weights, by Cochran's Q."""
+def known_scale(case: Case) -> KnownScale | None:
+    """Find residuals too small for known weights, which no mending of the model would explain.
+
+    Random effects take up any true difference between studies, so beside them too large counts too.
+    """
     trial = case.trial
     if not trial.sample.estimate.is_scale_known:
+        return None
+    is_mixed = trial.sample.recipe.is_mixed
+    p_value = chi2_p_value(trial.rss, trial.df)
+    is_small = trial.variance < 1 / WRONG_UNITS
+    is_large = is_mixed and trial.variance > WRONG_UNITS
+    if not (is_small or is_large) or min(p_value, 1 - p_value) >= case.levels.heterogeneity / 10:
+        return None
+    ratio = float(np.sqrt(trial.variance))
+    if is_mixed:  # a free scale may be the same thing as the studies' variance
+        return KnownScale(ratio=ratio)
+    return KnownScale(ratio=ratio, fix=_inverting(case) or case.fix(weight_type="relative"))
+
+
+def _inverting(case: Case) -> Fix | None:
+    """Take the weights for variances, if that suits both the residuals' size and their pattern."""
+    trial = case.trial
+    weights = trial.sample.recipe.weights
+    if not (weights and isinstance(case.spec.weights, str)):
+        return None
+    inverted = replace(trial, sweep=Sweep(trial.sample, 1 / trial.sweep.weights))
+    is_nearer = abs(np.log(inverted.variance)) < abs(np.log(trial.variance))
+    gain = trial.deviance - inverted.deviance - 2 * np.log(trial.sweep.weights).sum()
+    if not (is_nearer and gain > 0):
+        return None
+    text = quoted(weights.bare) if weights.bare else f"({case.spec.weights})"
+    return case.fix(weights=f"1 / {text}")
+
+
+def studies(case: Case) -> Studies | None:
+    """Find residuals too large for known weights, by Cochran's Q."""
+    trial = case.trial
+    if not trial.sample.estimate.is_scale_known or trial.sample.recipe.is_mixed:
         return None
     ratio = float(np.sqrt(trial.variance))
     p_value = chi2_p_value(trial.rss, trial.df)
     level = case.levels.heterogeneity
-    if trial.sample.recipe.is_mixed:  # a free scale may be the same thing as the studies' variance
-        is_off = min(p_value, 1 - p_value) < level / 10 and not 0.5 < trial.variance < WRONG_UNITS
-        return KnownScale(ratio=ratio) if is_off else None
-    if 1 - p_value < level / 10 and trial.variance < 1 / WRONG_UNITS:
-        return KnownScale(ratio=ratio, fix=case.fix(weight_type="relative"))
     if p_value >= level or 1 - 1 / trial.variance < LEAST_I_SQUARED:
         return None
     name = None if trial.sample.recipe.absorbs else _study_column(trial)
@@ -45,6 +77,16 @@ def studies(case: Case) -> Studies | KnownScale | None:
         formula = with_term(case.formula, f"(1 | {quoted(name)})")
         fix = case.fix(formula=formula, cov_type=kind, lags=None)
     return Studies(variable=name, ratio=ratio, p_value=p_value, fix=fix)
+
+
+def differ_within(case: Case, name: str) -> bool:
+    """Tell whether rows differ by far more than their known weights say, even within levels."""
+    trial = case.trial
+    codes = trial.sample.codes(Expression.of_column(name))
+    sums = np.bincount(codes, trial.e * trial.sweep.root)
+    within = trial.rss - float(sums @ (sums / np.bincount(codes, trial.sweep.weights)))
+    df = trial.n - len(sums)
+    return within > WRONG_UNITS * df and chi2_p_value(within, df) < case.levels.heterogeneity
 
 
 def _study_column(trial: Trial) -> str | None:

@@ -10,7 +10,6 @@ import pandas as pd
 
 from probreg.data.columns import Column
 from probreg.data.source import Chunk
-from probreg.design.mask import WEIGHT
 from probreg.design.masked import joined, thinned
 from probreg.design.recipe import Batch, Recipe, keys_of
 from probreg.design.rows import Rows
@@ -19,7 +18,7 @@ from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
 from probreg.formula.expressions import Expression
 from probreg.formula.functions import numbers
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, weighted
 
 MOST_ROWS = 10_000
 MOST_CELLS = 600_000  # of the design
@@ -31,6 +30,7 @@ MANY_LEVELS = 50  # from here a factor is taken out as absorbed groups are
 MOST_OUTSIDE = 40  # columns; a fifth as many where the rows are sampled
 MOST_GROSS = 10  # rows that a sample is made to hold, as they stand far out
 GROSS = 1e-4  # the level at which they do
+COPIES = "(copies)"  # how many of a row's observations are in the sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Sample:
         return expression.evaluate(self.chunk, self.recipe.scope)
 
     def codes(self, expression: Expression) -> Array:
-        return codes_of(self.evaluate(expression).values)
+        return codes_of(self.evaluate(expression).identities())
 
 
 def codes_of(values: Array) -> Array:
@@ -82,40 +82,44 @@ def wide_factors(recipe: Recipe) -> list[str]:
 def sample_of(estimate: Estimate, rows: Rows, width: int) -> Sample:
     """Take a design's `width` without the wide factors."""
     most = int(np.clip(MOST_CELLS // max(width, 1), FEWEST_ROWS, MOST_ROWS))
-    rate = min(most / rows.row_counts.used, 1)
+    observations = rows.recipe.observations(rows.row_counts)
+    rate = min(most / observations, 1)
     if rate == 1:
-        picker = None
-        sample = Sample(estimate, rows.recipe, *_gathered(rows, picker, MOST_OUTSIDE))
+        chunk, outside = _gathered(rows, None, MOST_OUTSIDE)
+        sample = Sample(estimate, rows.recipe, _written_out(chunk), outside)
     else:
         picker, least = _Picker.of(estimate, rows, rate)
         chunk, outside = _gathered(rows, picker, MOST_OUTSIDE // 5)
-        if not most / 4 < chunk.size < 4 * most:  # the units or the times are too uneven
+        if not most / 4 < chunk.columns[COPIES].values.sum() < 4 * most:  # uneven units or times
             picker = replace(picker, unit=None, unit_rate=1.0, times=None, row_rate=rate)
             chunk, outside = _gathered(rows, picker, MOST_OUTSIDE // 5)
-        rate = chunk.size / rows.row_counts.used
+        chunk = _written_out(chunk)
+        rate = chunk.size / observations
         sample = Sample(estimate, rows.recipe, chunk, outside, rate, picker.row_rate, least)
-    if rows.recipe.weight_type == "frequency":
-        return _written_out(sample, most)
     if timing := rows.recipe.timing:
         keys = [sample.batch.times(), *([sample.codes(timing.panel)] if timing.panel else [])]
         return sample.take(np.lexsort(keys))
     return sample
 
 
-def _written_out(sample: Sample, most: int) -> Sample:
-    """Give each observation a row, or a random share of them."""
-    counts = sample.chunk.columns[WEIGHT].values
-    share = min(most / counts.sum(), 1)
-    copies = np.random.default_rng(0).binomial(counts.astype(np.int64), share)
-    sample = sample.take(np.repeat(np.arange(sample.size), copies))
-    return replace(sample, outside=(), rate=sample.rate * share, thinning=sample.thinning * share)
+def _counts(batch: Batch) -> Array:
+    """Give the number of observations that each row stands for."""
+    return weighted(np.ones(batch.size), batch.counts).astype(np.int64)
+
+
+def _written_out(chunk: Chunk) -> Chunk:
+    """Give each observation a row, so that no later step needs to know of frequencies."""
+    return chunk.take(np.repeat(np.arange(chunk.size), chunk.columns[COPIES].values))
 
 
 def _gathered(rows: Rows, picker: "_Picker | None", most: int) -> tuple[Chunk, tuple[str, ...]]:
-    """Bring the rows into memory, with the other columns if those can be read."""
+    """Bring the rows into memory, with their copies, and the other columns if those can be read."""
+    recipe = rows.recipe
 
     def pick(chunk: Chunk) -> list[Chunk]:
-        return [chunk.take(picker(chunk)) if picker else chunk]
+        copies = picker(chunk) if picker else _counts(Batch(recipe, chunk))
+        chunk = replace(chunk, columns=chunk.columns | {COPIES: Column("int", copies)})
+        return [chunk.take(np.flatnonzero(copies))]
 
     source = rows.source
     used = set(map(source.find, rows.recipe.kinds))
@@ -168,6 +172,7 @@ class _Picker:
             sizes = np.abs(estimate.residuals(batch).e)
             top = np.argpartition(-sizes, min(MOST_GROSS + MOST_GAPS, batch.size - 1))
             top = top[: MOST_GROSS + MOST_GAPS + 1]
+            top = np.repeat(top, np.minimum(_counts(batch)[top], MOST_GROSS + MOST_GAPS + 1))
             y = picker._responses(batch.chunk)
             lots = picker._lots(batch.chunk)
             times = batch.times() if recipe.timing else np.zeros(1)
@@ -185,23 +190,30 @@ class _Picker:
         return cls(recipe, picker.unit, unit_rate, rate / unit_rate, times, gross), least
 
     def __call__(self, chunk: Chunk) -> Array:
+        """Give the number of each row's observations that are kept."""
         assert self.gross is not None
+        counts = _counts(Batch(self.recipe, chunk))
         lots = self._lots(chunk)
-        is_kept = (lots <= self.unit_rate) | np.isin(lots, self.gross[1])
-        if self.row_rate < 1:
-            is_kept &= self._in_stretches(chunk)
-        return np.flatnonzero(is_kept | np.isin(self._responses(chunk), self.gross[0]))
+        copies = self._in_stretches(chunk, counts) if self.row_rate < 1 else counts
+        copies = copies * ((lots <= self.unit_rate) | np.isin(lots, self.gross[1]))
+        is_gross = np.isin(self._responses(chunk), self.gross[0])
+        return np.maximum(copies, is_gross * np.minimum(counts, MOST_GROSS))
 
-    def _in_stretches(self, chunk: Chunk) -> Array:
+    def _in_stretches(self, chunk: Chunk, counts: Array) -> Array:
         if self.times:
             first, last = self.times
             places = (Batch(self.recipe, chunk).times() - first) / (last - first)
-            return places * STRETCHES % 1 < self.row_rate
-        # Runs of rows stay together, for the order that the rows came in.
+            return counts * (places * STRETCHES % 1 < self.row_rate)
+        # Runs of rows stay together, for the order that the rows came in. Further copies have none.
         run = max(min(RUN, int(self.row_rate * self.period)), 1)
-        is_kept = np.zeros(-(-chunk.size // run), bool)
-        is_kept[thinned(chunk.take(slice(None, None, run)), self.row_rate)] = True
-        return np.repeat(is_kept, run)[: chunk.size]
+        starts = chunk.take(slice(None, None, run))
+        # The model's own columns seed the choice, so that no other column changes it.
+        names = (*self.recipe.responses[0].columns, *self.recipe.predictors)
+        starts = replace(starts, columns={name: starts.columns[name] for name in names})
+        is_kept = np.zeros(starts.size, bool)
+        is_kept[thinned(starts, self.row_rate)] = True
+        further = np.random.default_rng(0).binomial(counts - 1, self.row_rate)
+        return np.repeat(is_kept, run)[: chunk.size] + further
 
     @property
     def period(self) -> int:

@@ -8,12 +8,13 @@ from probreg.diagnostics.causes import mean, response, rows, shape
 from probreg.diagnostics.causes.allowance import Allowance
 from probreg.diagnostics.causes.case import Case, Rival
 from probreg.diagnostics.causes.errors import dependent
-from probreg.diagnostics.causes.heterogeneity import studies
+from probreg.diagnostics.causes.heterogeneity import differ_within, known_scale, studies
 from probreg.diagnostics.causes.records import (
     Cause,
     Curve,
     Fix,
     Grouped,
+    KnownScale,
     MissingTerm,
     Omitted,
     Outliers,
@@ -35,6 +36,13 @@ FAR_MORE = 10  # a ratio of gains in log-likelihood
 
 def causes(case: Case, verdict: Verdict) -> list[Cause]:
     """Give what is worth acting on, the root cause first, without symptoms of those before."""
+    found = _sought(case, verdict)
+    if (units := known_scale(case)) and units.ratio < 1:  # of which nothing else can be the cause
+        return [units, *(own for own in found if not isinstance(own, KnownScale))]
+    return found
+
+
+def _sought(case: Case, verdict: Verdict) -> list[Cause]:
     found: list[Cause] = []
     while _is_open(case) and len(found) < MOST_CODED and (coded := response.code(case)):
         found.append(coded.cause)
@@ -85,17 +93,22 @@ def _best_rival(case: Case, earlier: list[Cause]) -> Rival | None:
 def _of_errors(case: Case, verdict: Verdict, is_mended: bool) -> Iterator[Cause]:
     """Check the errors of a model whose mean is sound."""
     allowance = case.allowance
+    if units := known_scale(case):
+        yield units
     shared = dependent(case)
     differing = studies(case)
     if shared and not (differing and not isinstance(shared.cause, Grouped)):
         yield from filter(None, [shared.cause, shared.besides])
         is_mended |= shared.case is not case
+        if differing and differ_within(case, shared.cause.variable or ""):
+            yield from filter(None, [studies(shared.case)])
         case, allowance = shared.case, shared.allowance
     elif differing:
         yield differing
     changing = long_tails = pulling = None
     # Effects that differ pass for a changing variance, and that for long tails and outliers.
-    if not (differing or (shared and isinstance(shared.cause, Slopes))) and _is_open(case):
+    is_explained = units or differing or (shared and isinstance(shared.cause, Slopes))
+    if not is_explained and _is_open(case):
         if long_tails := shape.tails(case):  # there is a finding either way, so none is added
             case = replace(case, levels=case.levels._replace(variance=case.levels.alpha))
         changing = _variance(case, verdict, allowance, is_mended, is_dependent=bool(shared))
