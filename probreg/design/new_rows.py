@@ -135,7 +135,9 @@ def _with_codes(recipe: Recipe, chunk: Chunk) -> Chunk:
     columns = {}
     for grouping in recipe.groupings:
         is_given = chunk.columns.keys() >= set(grouping.levels.columns)
-        codes = grouping.levels.matched(chunk) if is_given else np.full(chunk.size, -1)
+        codes = (
+            grouping.levels.matched(chunk, recipe.dtypes) if is_given else np.full(chunk.size, -1)
+        )
         if not grouping.is_random and len(new := np.flatnonzero(codes < 0)):
             labels = dict.fromkeys(grouping.levels.labels_of(chunk.take(new)))
             raise ProbregError(
@@ -287,5 +289,9 @@ def _with_dates(recipe: Recipe, chunk: Chunk, names: tuple[str, ...]) -> Chunk:
             raise ProbregError(
                 f"{name!r} held {'dates' if was_date else 'no dates'} in the fit, unlike in the "
                 f"new rows. {advice}."
+            )
+        if recipe.rounds_dates:
+            chunk = replace(
+                chunk, columns=chunk.columns | {name: column._replace(nanoseconds=None)}
             )
     return chunk

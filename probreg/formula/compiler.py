@@ -14,6 +14,7 @@ import numpy as np
 
 from probreg.data.codebook import Codebook
 from probreg.errors import ProbregError, check_whole, listing, nearest
+from probreg.formula.dialects import check_dialect
 from probreg.formula.expressions import (
     Call,
     Coding,
@@ -92,6 +93,7 @@ class Compiler:
         name = name or span.text
         if text.isidentifier() and self.find(text):
             return Expression(name, span, Name(text, self.codebook(text)), (text,))
+        check_dialect(span, self.context)
         tree = _Tree(self, span)
         syntax = _syntax(span)
         if is_term and isinstance(syntax, ast.BinOp) and isinstance(syntax.op, ast.BitOr):

@@ -23,4 +23,10 @@ def _fit(old: Saved) -> Saved:
 
 
 def _rows(old: Saved) -> Saved:
-    return old | {"recipe": old["recipe"] | {"codebooks": {}}}
+    recipe = old["recipe"]
+    added = {
+        "codebooks": {},
+        "rounds_dates": True,
+        "groupings": [grouping | {"widths": None} for grouping in recipe["groupings"]],
+    }
+    return old | {"recipe": recipe | added}
