@@ -27,10 +27,10 @@ from probreg.design.recipe import Batch
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import SATURATED, Estimate
 from probreg.estimators.group_effects import left_by
-from probreg.estimators.groups.likelihood import Anchor
 from probreg.numerics.arrays import Array
 from probreg.numerics.factor import Triangle
 from probreg.numerics.groups.absorption import INVERTED
+from probreg.numerics.groups.likelihood import Anchor
 from probreg.numerics.groups.matrices import all_times
 from probreg.numerics.groups.shrinkage import Shrinkage
 from probreg.numerics.groups.sums import PartialProducts, fitted_by

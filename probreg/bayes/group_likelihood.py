@@ -14,10 +14,9 @@ from scipy.linalg import lapack
 
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
-from probreg.estimators.groups.likelihood import Likelihood
-from probreg.estimators.groups.mixed import Mixed
 from probreg.numerics.arrays import Array
 from probreg.numerics.factor import Triangle
+from probreg.numerics.groups.likelihood import Likelihood
 from probreg.numerics.groups.shrinkage import Root, Shrinkage
 
 OVERHEAD_COLUMNS = 10  # what the work on each level's own block is worth
@@ -72,8 +71,7 @@ class GroupLikelihood:
 
     @classmethod
     def of(cls, estimate: Estimate) -> "GroupLikelihood":
-        assert isinstance(estimate, Mixed)
-        if (likelihood := estimate.likelihood) is None:
+        if not (estimate.groups and (likelihood := estimate.groups.likelihood)):
             raise ProbregError(
                 "The posterior of random effects needs sums by level that a saved fit does not "
                 "hold. Fit the model again, or save the posterior itself."

@@ -6,8 +6,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from probreg.data.labels import DATE, dtype_name, plain_level
-from probreg.errors import ProbregError
+from probreg.data.labels import (
+    DATE,
+    check_zones_alike,
+    date_levels,
+    dtype_name,
+    finer_parts,
+    plain_level,
+)
+from probreg.errors import ProbregError, listing
 from probreg.numerics.arrays import Array
 from probreg.spec import RowValues
 
@@ -28,6 +35,7 @@ class Column(NamedTuple):
     levels: Array = NO_LEVELS
     absent: Array | None = None  # where integers are missing; floats cannot hold large ids
     dtype: str = ""  # the user's, if they gave dates, durations or intervals
+    nanoseconds: Array | None = None  # past each date's millisecond, which a float blurs
 
     @property
     def stored_kind(self) -> str:
@@ -36,7 +44,12 @@ class Column(NamedTuple):
 
     def take(self, rows: slice | Array) -> "Column":
         absent = None if self.absent is None else self.absent[rows]
-        return Column(self.kind, self.values[rows], self.levels, absent, self.dtype)
+        finer = None if self.nanoseconds is None else self.nanoseconds[rows]
+        return Column(self.kind, self.values[rows], self.levels, absent, self.dtype, finer)
+
+    def identities(self) -> Array:
+        """Give numbers that are equal only where the user's values are."""
+        return self.values if self.nanoseconds is None else self.values + 1j * self.nanoseconds
 
     def take_or_lack(self, rows: Array) -> "Column":
         """Select rows, with a missing value for each negative position."""
@@ -62,12 +75,11 @@ class Column(NamedTuple):
         """Treat each distinct value as a level."""
         if self.kind in LABELLED:
             return self
-        codes, values = pd.factorize(self.values)
+        codes, values = pd.factorize(self.identities())
         if self.absent is not None:
             codes[self.absent] = -1
         if self.kind == "date":
-            stamps = pd.to_datetime(values, unit="D").round("ms")
-            values = np.array(list(map(plain_level, stamps)))
+            values = date_levels(values.real, values.imag)
         elif self.kind == "bool":
             values = values.astype(bool)
         elif self.kind == "int" and values.dtype.kind == "f":
@@ -109,7 +121,11 @@ def stacked(parts: list[Column]) -> Column:
     # A part with no values at all may have been given any kind.
     kinds = {part.kind for part in parts if not part.missing().all()}
     kind = kinds.pop() if kinds in ({"bool"}, {"date"}) else "float"
-    return Column(kind, np.where(absent, np.nan, values) if absent.any() else values, dtype=dtype)
+    values = np.where(absent, np.nan, values) if absent.any() else values
+    finer = None
+    if any(part.nanoseconds is not None for part in parts):
+        finer = np.concatenate([part.identities().imag for part in parts]).astype(np.int32)
+    return Column(kind, values, dtype=dtype, nanoseconds=finer)
 
 
 def to_column(values: RowValues, name: str) -> Column:
@@ -131,9 +147,28 @@ def to_column(values: RowValues, name: str) -> Column:
     return _from_pandas(pd.Series(values), name)
 
 
-def without_accidental_order(field: pa.Field) -> pa.Field:
-    """Type a Polars Categorical as text: only an Enum declares an order for its levels."""
-    is_categorical = any(key.startswith(b"_PL_CATEGORICAL") for key in field.metadata or ())
+def check_numbers(column: Column, name: str) -> None:
+    """Where numbers are needed, show the cells that keep a column of them from being so."""
+    if column.kind != "text":
+        return
+    is_number = pd.to_numeric(pd.Series(column.levels), errors="coerce").notna().to_numpy()
+    if len(is_number) / 2 < is_number.sum() < len(is_number):
+        raise ProbregError(
+            f"{name!r} is text that looks like numbers: {listing(column.levels[is_number], 3)}, "
+            f"but also {listing(column.levels[~is_number])}. Correct those values or, if they mean "
+            "missing, convert it with pd.to_numeric(..., errors='coerce')."
+        )
+
+
+def as_written(field: pa.Field) -> pa.Field:
+    """Give a field the type that its writer meant, whatever this process has done so far."""
+    metadata = field.metadata or {}
+    if metadata.get(b"ARROW:extension:name", b"").startswith(b"pandas."):
+        # Arrow knows periods and intervals only once pandas has converted one.
+        pa.array(pd.array([], "period[D]"))
+        return pa.ipc.read_schema(pa.schema([field]).serialize()).field(0)
+    # Of Polars' types, only an Enum declares an order for its levels.
+    is_categorical = any(key.startswith(b"_PL_CATEGORICAL") for key in metadata)
     return pa.field(field.name, pa.large_string()) if is_categorical else field
 
 
@@ -164,9 +199,9 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
     if isinstance(dtype, pd.SparseDtype):
         return _from_pandas(series.sparse.to_dense(), name)
     if isinstance(dtype, pd.PeriodDtype) or dtype.kind in "Mm":
-        return Column(
-            "float" if dtype.kind == "m" else "date", _days(series), dtype=dtype_name(series)
-        )
+        kind = "float" if dtype.kind == "m" else "date"
+        finer = finer_parts(series)
+        return Column(kind, _days(series), dtype=dtype_name(series), nanoseconds=finer)
     if dtype.kind in "iu":
         whole = series.to_numpy(dtype.numpy_dtype, na_value=0)
         return Column("int", whole, absent=series.isna().to_numpy())
@@ -191,6 +226,8 @@ def _from_objects(series: pd.Series, name: str) -> Column:
     if held is None:
         series = series.astype(object).where(series.notna(), None)
         held = pd.api.types.infer_dtype(series)
+    if held in ("date", "datetime"):
+        check_zones_alike(series, name)
     try:
         match held:
             case "integer":
@@ -203,7 +240,7 @@ def _from_objects(series: pd.Series, name: str) -> Column:
                 return Column("float", series.to_numpy(np.float64, na_value=np.nan))
             case "date" | "datetime" | "datetime64":
                 dtype = dtype_name(pd.Index(series.dropna()[:1].tolist()))
-                return Column("date", _days(pd.to_datetime(series, utc=True)), dtype=dtype)
+                return _from_pandas(pd.to_datetime(series, utc=True), name)._replace(dtype=dtype)
             case "timedelta":
                 return _from_pandas(pd.to_timedelta(series), name)
             case "complex":

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from probreg.data.codebook import Codebook
 from probreg.data.columns import LABELLED, Column, to_column
 from probreg.data.derived import derive
 from probreg.data.opening import open_source
 from probreg.data.source import Chunk, Source
-from probreg.design.binding import Binder
+from probreg.design.binding import Binder, recoded
 from probreg.design.lagging import with_lags
 from probreg.design.mask import WEIGHT, Mask, shown_name, weights_of
 from probreg.design.masked import CHUNK_ROWS, MaskedSource
@@ -74,12 +75,15 @@ class NewRows:
         """Apply a function in one pass. `width` is that of the widest array that it makes."""
         recipe = recipe.without_response()
         is_noisy = self.observed or self.lifted
-        needed = tuple(dict.fromkeys(recipe.predictors + (recipe.variables if is_noisy else ())))
-        binder = _bound(recipe, self.data, needed)
+        source = open_source(self.data, _text_columns(recipe))
+        ungiven = _ungiven_groups(recipe, source)
+        predictors = tuple(name for name in recipe.predictors if name not in ungiven)
+        needed = tuple(dict.fromkeys(predictors + (recipe.variables if is_noisy else ())))
+        binder = _bound(recipe, source, needed)
         weights = _new_weights(recipe, binder, self.weights) if is_noisy else None
         recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")
         limits = {name: ends for name, ends in ranges.items() if name in needed}
-        mask = Mask(recipe.predictors, recipe.scope)
+        mask = Mask(predictors, recipe.scope)
         source = _with_lags(recipe, binder)
 
         def summarise(chunk: Chunk) -> list[Mapped]:
@@ -117,11 +121,23 @@ class NewRows:
         )
 
 
+def _ungiven_groups(recipe: Recipe, source: Source) -> set[str]:
+    """Name the absent columns that only label random effects. Their levels then count as new."""
+    random = [grouping for grouping in recipe.groupings if grouping.is_random]
+    labels = {name for grouping in random for name in grouping.levels.columns}
+    designs = [recipe.design, *(design for grouping in random for design in grouping.designs)]
+    terms = {name for design in designs for name in design.uses}
+    return {name for name in labels - terms if not source.find(name)}
+
+
 def _with_codes(recipe: Recipe, chunk: Chunk) -> Chunk:
     """Find the rows' levels, and refuse a new one of an absorbed grouping."""
     columns = {}
     for grouping in recipe.groupings:
-        codes = grouping.levels.matched(chunk)
+        is_given = chunk.columns.keys() >= set(grouping.levels.columns)
+        codes = (
+            grouping.levels.matched(chunk, recipe.dtypes) if is_given else np.full(chunk.size, -1)
+        )
         if not grouping.is_random and len(new := np.flatnonzero(codes < 0)):
             labels = dict.fromkeys(grouping.levels.labels_of(chunk.take(new)))
             raise ProbregError(
@@ -133,8 +149,8 @@ def _with_codes(recipe: Recipe, chunk: Chunk) -> Chunk:
     return replace(chunk, columns=chunk.columns | columns)
 
 
-def _bound(recipe: Recipe, data: Data, needed: tuple[str, ...]) -> Binder:
-    binder = Binder(open_source(data, _text_columns(recipe)), recipe.scope.context)
+def _bound(recipe: Recipe, source: Source, needed: tuple[str, ...]) -> Binder:
+    binder = Binder(source, recipe.scope.context)
     find = binder.source.find
     lags = recipe.lagging.lags if recipe.lagging else ()
     binder.compiler.lags = {lag.name: lag for lag in lags if not find(lag.name)}
@@ -148,10 +164,20 @@ def _bound(recipe: Recipe, data: Data, needed: tuple[str, ...]) -> Binder:
     return binder
 
 
+def _selected(recipe: Recipe, binder: Binder) -> Source:
+    """Select the columns. Where there are value labels, take labels or codes as the fit did."""
+    labels = {name for name, kind in recipe.kinds.items() if kind in LABELLED}
+    codebooks = {name: book for name, book in binder.codebooks.items() if name not in labels}
+    for name in recipe.codebooks.keys() & binder.columns.keys():
+        both = [recipe.codebooks[name], codebooks.get(name)]
+        codebooks[name] = Codebook.shared(both) or recipe.codebooks[name]
+    return recoded(binder.selected(), codebooks, labels)
+
+
 def _with_lags(recipe: Recipe, binder: Binder) -> Source:
     """Select the columns, and derive the lags that the new rows do not give by name."""
     if not recipe.lagging or not binder.lags:
-        return binder.selected()
+        return _selected(recipe, binder)
     lagging = replace(recipe.lagging, lags=binder.lags)
     inputs = (*lagging.timing.columns, *inputs_of(lagging.lags))
     if absent := [shown_name(name) for name in inputs if not binder.source.find(name)]:
@@ -169,7 +195,7 @@ def _with_lags(recipe: Recipe, binder: Binder) -> Source:
         columns = _with_dates(recipe, chunk, fitted).columns
         return {name: columns[name] for name in fitted}
 
-    return with_lags(derive(binder.selected(), fitted, read_dates), lagging, recipe.scope)
+    return with_lags(derive(_selected(recipe, binder), fitted, read_dates), lagging, recipe.scope)
 
 
 def _text_columns(recipe: Recipe) -> tuple[str, ...]:
@@ -263,5 +289,9 @@ def _with_dates(recipe: Recipe, chunk: Chunk, names: tuple[str, ...]) -> Chunk:
             raise ProbregError(
                 f"{name!r} held {'dates' if was_date else 'no dates'} in the fit, unlike in the "
                 f"new rows. {advice}."
+            )
+        if recipe.rounds_dates:
+            chunk = replace(
+                chunk, columns=chunk.columns | {name: column._replace(nanoseconds=None)}
             )
     return chunk

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from probreg.data.codebook import Codebook
 from probreg.data.columns import LABELLED, Column
 from probreg.data.labels import own_values
 from probreg.data.source import Chunk
@@ -66,6 +67,8 @@ class Recipe:
     lagging: Lagging | None = None
     groupings: tuple[Grouping, ...] = ()  # all absorbed, or all random
     dtypes: dict[str, str] = field(default_factory=dict)  # of dates, durations and intervals
+    codebooks: dict[str, Codebook] = field(default_factory=dict)  # of columns with value labels
+    rounds_dates: bool = False  # whether levels are to the millisecond, as in older saved models
 
     @property
     def absorbed(self) -> tuple[Grouping, ...]:
@@ -258,4 +261,7 @@ def keys_of(column: Column, shared_codes: bool) -> Array:
         values = np.where(
             values == values.astype(np.int64), values.astype(np.int64), values.view(np.int64)
         )
-    return values.astype(np.uint64)
+    keys = values.astype(np.uint64)
+    if column.nanoseconds is not None:  # the hash of 0 is 0, so other chunks agree
+        keys ^= pd.util.hash_array(column.nanoseconds)
+    return keys

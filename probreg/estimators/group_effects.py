@@ -13,6 +13,7 @@ from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import t_critical
 from probreg.numerics.groups.absorption import Absorption
 from probreg.numerics.groups.elimination import Elimination
+from probreg.numerics.groups.likelihood import Likelihood
 from probreg.numerics.groups.matrices import all_times
 from probreg.numerics.groups.shrinkage import Root, Shrinkage
 from probreg.numerics.groups.sums import Members, fitted_by
@@ -55,6 +56,7 @@ class GroupEffects:
     system: Elimination
     of_columns: list[Array]  # columns × terms × levels: the groups' fit to the design's columns
     effects: list[Array]  # terms × levels
+    likelihood: Likelihood | None = None  # of random effects' covariances; a saved fit lacks it
 
     @property
     def absorption(self) -> Absorption | None:

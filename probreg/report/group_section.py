@@ -20,8 +20,9 @@ def group_elements(estimate: Estimate, wording: Wording) -> Iterator[Element]:
         yield f"How far each {names} departs from the average, in {response}."
         if not estimate.is_scale_known:
             yield (
-                f"Differences between the groups make up {components.between / components.total:.0%} "
-                "of the variation that the model's variables leave."
+                "Differences between the groups make up "
+                f"{components.between / components.total:.0%} of the variation that the model's "
+                "variables leave."
             )
         spread: list[Element] = list(error_parameters(estimate))
     else:

@@ -44,7 +44,7 @@ def approximation_notes(fit: FitRecord) -> Iterator[str]:
 
 
 def error_parameters(estimate: Estimate) -> Iterator[Part]:
-    """Tabulate the sds and correlations of random effects, and any other parameters of the errors."""
+    """Tabulate random effects' sds and correlations, and any other parameters of the errors."""
     description = estimate.description
     if not description.error_parameters:
         return

@@ -205,14 +205,12 @@ def _spread_headings(naming: Naming) -> dict[str, str]:
     headings = {}
     for grouping in naming.recipe.random:
         by = _grouping(grouping, naming)
-        for design in grouping.designs:
-            coefficients = naming.coefficients(design)
-            words = {
-                name: term.words for name, term in zip(design.names, coefficients, strict=True)
-            }
-            for name in words:
+        named = (term for design in grouping.designs for term in naming.coefficients(design))
+        words = {name: term.words for name, term in zip(grouping.terms, named, strict=True)}
+        for block in grouping.blocks:
+            for name in grouping.terms[block]:
                 headings[grouping.sd_name(name)] = f"SD of {words[name]} by {by}"
-            for first, second in combinations(words, 2):
+            for first, second in combinations(grouping.terms[block], 2):
                 heading = f"Correlation of {words[first]} and {words[second]} by {by}"
                 headings[grouping.cor_name(first, second)] = heading
     return headings

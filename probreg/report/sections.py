@@ -9,6 +9,7 @@ import pandas as pd
 from probreg.diagnostics.causes.records import Omitted
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.errors import counted
+from probreg.estimators.description import Feature
 from probreg.report.advice import Advised
 from probreg.report.analysis import Analysis, Answers, Sampled
 from probreg.report.code import call
@@ -105,7 +106,10 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
 
 def _checks(analysis: Analysis) -> Iterator[Element]:
     answers = analysis.answers
-    if not answers.advised:
+    kind = answers.fit.estimate.kind
+    if not kind.supports(Feature.DIAGNOSIS):
+        yield f"A fit by {kind.title} has no diagnosis, so nothing was checked."
+    elif not answers.advised:
         yield {
             "untestable": "Too little could be checked to give advice.",
             "inconclusive": "The checks found nothing to mend, but so few rows can hide much.",

@@ -10,11 +10,11 @@ from probreg.design.recipe import Batch
 from probreg.estimators.description import Feature
 from probreg.estimators.estimate import Residuals
 from probreg.estimators.group_effects import GroupEffects
-from probreg.estimators.groups.likelihood import profiled
 from probreg.estimators.least_squares import LeastSquares
 from probreg.fields import Fields, Saved
 from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.block import Block
+from probreg.numerics.groups.likelihood import profiled
 from probreg.numerics.groups.matrices import Matrix
 from probreg.numerics.groups.sums import Crossproducts
 from probreg.spelling import option, per_reader

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from probreg.data.codebook import Codebook
 from probreg.design.coding import Factor
 from probreg.design.design import Design
 from probreg.design.grouping import Grouping, Levels, label_index
@@ -45,7 +46,9 @@ def dump_recipe(recipe: Recipe) -> Saved:
     if model := recipe.log_variance:
         design = _dump_design(model.design) if model.design else None
         log_variance = LOG_VARIANCE.dump(model) | {"design": design}
+    codebooks = {name: [book.labels, book.codes] for name, book in recipe.codebooks.items()}
     return RECIPE.dump(recipe) | {
+        "codebooks": codebooks,
         "design": _dump_design(recipe.design),
         "responses": list(map(_dump_expression, recipe.responses)),
         "weights": _dump_expression(recipe.weights) if recipe.weights else None,
@@ -56,6 +59,7 @@ def dump_recipe(recipe: Recipe) -> Saved:
         "timing": _dump_timing(recipe.timing) if recipe.timing else None,
         "lagging": _dump_lagging(recipe.lagging) if recipe.lagging else None,
         "groupings": list(map(_dump_grouping, recipe.groupings)),
+        "rounds_dates": recipe.rounds_dates,
     }
 
 
@@ -67,11 +71,16 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
             f"again{in_python()}: probreg.load(path, context={{{absent[0]!r}: ...}})."
         )
     columns = saved["kinds"]
+    codebooks = {
+        name: Codebook(tuple(labels), tuple(codes))
+        for name, (labels, codes) in saved["codebooks"].items()
+    }
     compiler = Compiler(
         lambda name: name if name in columns else None,
         columns,
         saved["constants"] | functions,
         has_time=bool(saved["lagging"]),
+        codebook=codebooks.get,
     )
     lagging = _read_lagging(compiler, saved["lagging"]) if saved["lagging"] else None
     log_variance = None
@@ -90,11 +99,15 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
         timing=_read_timing(compiler, saved["timing"]) if saved["timing"] else None,
         lagging=lagging,
         groupings=groupings,
+        codebooks=codebooks,
+        rounds_dates=saved["rounds_dates"],
     )
 
 
 def _dump_expression(expression: Expression) -> list[str]:
     root = expression.root
+    if isinstance(root, Name) and root.codebook and root.needs_numbers:
+        return [expression.name, f"I({quoted(root.column)})"]
     return [
         expression.name,
         quoted(root.column) if isinstance(root, Name) else expression.span.text,
@@ -135,7 +148,13 @@ def _dump_grouping(grouping: Grouping) -> Saved:
         _dump_design(own.whole or own) | {"only": own.terms[0] if own.whole else None}
         for own in grouping.designs
     ]
-    return {"levels": _dump_levels(grouping.levels), "designs": designs, "shift": grouping.shift}
+    levels = _dump_levels(grouping.levels)
+    return {
+        "levels": levels,
+        "designs": designs,
+        "shift": grouping.shift,
+        "widths": grouping.widths,
+    }
 
 
 def _read_grouping(compiler: Compiler, saved: Saved) -> Grouping:
@@ -143,7 +162,8 @@ def _read_grouping(compiler: Compiler, saved: Saved) -> Grouping:
     for own in saved["designs"]:
         design = _read_design(compiler, own)
         designs.append(design if own["only"] is None else design.only(tuple(own["only"])))
-    return Grouping(_read_levels(saved["levels"]), tuple(designs), saved["shift"])
+    widths = saved["widths"] or [design.width for design in designs]
+    return Grouping(_read_levels(saved["levels"]), tuple(designs), saved["shift"], tuple(widths))
 
 
 def _dump_design(design: Design) -> Saved:

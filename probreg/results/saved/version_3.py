@@ -1,4 +1,4 @@
-"""From format 3 to format 4."""
+"""From format 3, which had no value labels, to format 4."""
 
 from probreg.fields import Saved
 
@@ -10,11 +10,27 @@ def migrated(kind: str, old: Saved) -> Saved:
         case "multi":
             return old | {"fits": list(map(_fit, old["fits"]))}
         case "posterior":
-            return old | {"fit": _fit(old["fit"])}
-        case "penalised" | "descent":
-            return old | {"smearing": None}
+            return old | {"fit": _fit(old["fit"], old["group_likelihood"])}
+        case "penalised":
+            return old | {"estimate": _rows(old["estimate"]), "smearing": None}
+        case "descent":
+            return _rows(old) | {"smearing": None}
     raise LookupError(kind)
 
 
-def _fit(old: Saved) -> Saved:
-    return old | {"facts": old["facts"] | {"lost_units": []}}
+def _fit(old: Saved, likelihood: Saved | None = None) -> Saved:
+    estimate: Saved = _rows(old["estimate"]) | {"kind": "least_squares"}
+    if groups := estimate["groups"]:
+        estimate["kind"] = "mixed" if "roots" in groups else "absorbed"
+        estimate["groups"] = groups | {"likelihood": likelihood}
+    return old | {"estimate": estimate, "facts": old["facts"] | {"lost_units": []}}
+
+
+def _rows(old: Saved) -> Saved:
+    recipe = old["recipe"]
+    added = {
+        "codebooks": {},
+        "rounds_dates": True,
+        "groupings": [grouping | {"widths": None} for grouping in recipe["groupings"]],
+    }
+    return old | {"recipe": recipe | added}
