@@ -1,22 +1,15 @@
 """The robust covariances of a fit with absorbed effects, as the fit with dummies has them."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import Estimate
-from probreg.inference.covariances import heteroskedastic
-from probreg.inference.covariances.clusters import ClusterKeys, either
+from probreg.inference.covariances import crossing, heteroskedastic
+from probreg.inference.covariances.clusters import ClusterKeys
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.cr2 import cr2
-from probreg.inference.covariances.dummies import WithCorrectedCells, WithDummies, can_write_out
-from probreg.inference.covariances.estimated_weights import allowing_for_weights
+from probreg.inference.covariances.dummies import WithDummies, can_write_out
+from probreg.inference.covariances.estimated_weights import allowing_for_weights, widened_columns
 from probreg.inference.covariances.level_clusters import spans
-from probreg.inference.covariances.satterthwaite import EXACT_COST, Satterthwaite
-
-# Without the dummies, one treated cluster among G has a leverage of about 1 - 1/G in place of 1.
-NEARLY_SATURATED = 0.9
+from probreg.inference.covariances.satterthwaite import EXACT_COST
 
 
 def robust(estimate: Estimate, rows: Rows) -> Covariance:
@@ -36,12 +29,5 @@ def clustered(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covarianc
         return allowing_for_weights(cr2(estimate, rows, keys_of), rows)
     if can_write_out(estimate, nested):
         wide = WithDummies(estimate, nested)
-        return wide.narrowed(allowing_for_weights(cr2(wide, rows, keys_of), rows))
-    corrected = cr2(WithCorrectedCells(estimate, rows, keys_of, found), rows, keys_of)
-    assert isinstance(corrected.degrees, Satterthwaite)
-    pieces = (own for own in corrected.degrees.held if own.h.max() > NEARLY_SATURATED)
-    blind = either(
-        own.gram((own.h > NEARLY_SATURATED) / np.maximum(own.h, NEARLY_SATURATED)) for own in pieces
-    )
-    covariance = replace(corrected, estimate=estimate, blind=blind, is_leverage_approximate=True)
-    return allowing_for_weights(covariance, rows)
+        return wide.narrowed(allowing_for_weights(cr2(wide, rows, keys_of), rows, estimate))
+    return crossing.cr2(estimate, rows, keys_of, widened_columns(estimate, rows))

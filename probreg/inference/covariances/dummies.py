@@ -2,38 +2,33 @@
 
 Groupings that are nested in the clusters need no dummies: they leave CR2 and its df as they are
 (Pustejovsky and Tipton 2018, theorem 2). The others' dummies join the whitened columns while they
-are few. Past that, each grouping's share of a cluster's leverage is corrected for by itself.
+are few.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import lapack
 
 from probreg.design.recipe import Batch
-from probreg.design.rows import Rows
-from probreg.estimators.estimate import SATURATED, Estimate, Residuals
+from probreg.estimators.estimate import Estimate, Residuals
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Degrees, Reference
-from probreg.inference.covariances.level_clusters import Span
-from probreg.inference.covariances.leverage import Keys
-from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Coordinates
 from probreg.numerics.factor import inverse
-from probreg.numerics.groups.absorption import REDUNDANT, Absorption
+from probreg.numerics.groups.absorption import Absorption
 from probreg.numerics.groups.matrices import dense
+from probreg.numerics.groups.sparse_inverse import REDUNDANT
 from probreg.numerics.groups.sums import Crossproducts, fitted_by
-from probreg.numerics.sums import GroupSums
 
 MOST_DUMMIES = 2_000
 MOST_WORK = 5e9  # rows × dummies²
 MOST_CELLS = 1e8  # rows × dummies
 MOST_TABLE_CELLS = 3e7  # nested levels × dummies
-SLIGHT = 1e-3  # a cluster's share of a level, below which it needs no correction
 
 
 class Standing(Estimate):
@@ -77,7 +72,7 @@ class WithDummies(Standing):
             covariance,
             estimate=self.estimate,
             matrix=np.asarray(covariance.matrix)[own],
-            degrees=_Padded(covariance.degrees, self.rank),
+            degrees=Padded(covariance.degrees, self.rank),
             blind=None if covariance.blind is None else covariance.blind[own],
         )
 
@@ -127,7 +122,7 @@ def _whitened_dummies(products: Crossproducts, nested: Sequence[int]) -> list[Ar
 
 
 @dataclass(frozen=True, eq=False)
-class _Padded(Degrees):
+class Padded(Degrees):
     """The df of contrasts of the slopes, among the slopes and dummies together."""
 
     degrees: Degrees
@@ -139,71 +134,11 @@ class _Padded(Degrees):
     def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
         return self.degrees.joint(list(map(self._padded, hypotheses)))
 
-    def for_new_rows(self) -> "_Padded":
-        return _Padded(self.degrees.for_new_rows(), self.rank)
+    def for_new_rows(self) -> "Padded":
+        return Padded(self.degrees.for_new_rows(), self.rank)
 
     def _padded(self, contrasts: Contrasts) -> Contrasts:
         own = contrasts.dense()
         return replace(
             contrasts, directions=Block(np.pad(own, ((0, self.rank - len(own)), (0, 0))))
         )
-
-
-class WithCorrectedCells(Standing):
-    """An absorbed estimate whose residuals allow for each grouping's leverage in the clusters.
-
-    A cell is the rows of one level in one cluster. With s its share of the level's weight, the
-    grouping's hat matrix shrinks the cell's mean by 1 - s, so that mean is divided by √(1 - s).
-    """
-
-    def __init__(
-        self, estimate: Estimate, rows: Rows, keys_of: Keys, spans: Sequence[Span]
-    ) -> None:
-        super().__init__(estimate, estimate.coordinates)
-        assert estimate.groups is not None
-        self.keys_of = keys_of
-        weights = [own[0, 0] for own in estimate.groups.system.products.own]
-        heaviest = rows.total(
-            lambda batch: GroupSums.of(keys_of(batch), _weights(batch)[:, None])
-        ).sums.max()
-        self.needs = [
-            ~span.is_inside & (SLIGHT * own < heaviest)
-            for span, own in zip(spans, weights, strict=True)
-        ]
-        self.corrections = {}
-        for j, cells in rows.total(self._cell_sums).items():
-            weight, residual, level = cells.sums.T
-            share = weight / weights[j][np.rint(level / weight).astype(int)]
-            factor = 1 / np.sqrt(np.maximum(1 - share, 1 - SATURATED))
-            self.corrections[j] = GroupSums(cells.keys, (factor - 1) * residual / weight)
-
-    def residuals(self, batch: Batch) -> Residuals:
-        own = self.estimate.residuals(batch)
-        raw = own.raw.copy()
-        for j, cells in self.corrections.items():
-            chosen, keys = self._cells(batch, j)
-            raw[chosen] += cells.sums[np.searchsorted(cells.keys, keys)]
-        return Residuals(self, batch, own.within(), raw)
-
-    def _cells(self, batch: Batch, position: int) -> tuple[Array, Array]:
-        """Give the rows that need a correction, and a key for each one's cell."""
-        codes = batch.members[position].codes
-        chosen = np.flatnonzero(self.needs[position].take(codes))
-        return chosen, pd.util.hash_array(self.keys_of(batch)[chosen]) + codes[chosen].astype(
-            np.uint64
-        )
-
-    def _cell_sums(self, batch: Batch) -> dict[int, GroupSums]:
-        weights = _weights(batch)
-        residuals = weights * self.estimate.residuals(batch).raw
-        sums = {}
-        for j, members in enumerate(batch.members):
-            chosen, keys = self._cells(batch, j)
-            if len(chosen):
-                values = np.column_stack([weights, residuals, weights * members.codes])
-                sums[j] = GroupSums.of(keys, values[chosen])
-        return sums
-
-
-def _weights(batch: Batch) -> Array:
-    return weighted(np.ones(batch.size), batch.weights)

@@ -12,7 +12,11 @@ from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Fixed
-from probreg.inference.covariances.estimated_weights import allowing_for_weights
+from probreg.inference.covariances.estimated_weights import (
+    Columns,
+    allowing_for_weights,
+    widened_columns,
+)
 from probreg.inference.covariances.leverage import Leverages, stays_sparse
 from probreg.inference.covariances.satterthwaite import (
     Satterthwaite,
@@ -22,6 +26,7 @@ from probreg.inference.covariances.satterthwaite import (
     lifted,
 )
 from probreg.numerics.arrays import Array, column_squares, weighted
+from probreg.numerics.block import Block
 
 HELD_ROWS = 50_000  # with more, leverages are too small for exact df to differ from their bound
 HELD_CELLS = 10_000_000
@@ -63,11 +68,12 @@ def robust(estimate: Estimate, rows: Rows) -> Covariance:
     are_held = used <= HELD_ROWS and used * stored <= HELD_CELLS and not estimate.groups
     is_wide = stays_sparse(estimate)
     coefficients = None if are_held or is_wide else _unit_coefficients(estimate)
+    widened = widened_columns(estimate, rows)
 
     def summarise(batch: Batch) -> _Sums:
         residuals = estimate.residuals(batch)
         piece = row_leverages(residuals)
-        sums = _corrected(residuals, piece.h[:, 0], kind)
+        sums = _corrected(residuals, piece.h[:, 0], kind, widened)
         if sums.saturated_labels:
             sums = sums._replace(saturated_gram=piece.gram(1.0 * ~piece.live))
         if coefficients is None:
@@ -90,12 +96,13 @@ def robust(estimate: Estimate, rows: Rows) -> Covariance:
     covariance = Covariance(
         estimate,
         "robust",
-        whitener.lower_gram(sums.meat),
+        sums.meat if widened else whitener.lower_gram(sums.meat),
         degrees,
         is_df_approximate=not degrees.is_exact(),
+        allows_for_weights=widened is not None,
         saturated=tuple(sums.saturated_labels),
     )
-    return allowing_for_weights(covariance, rows)
+    return covariance if widened else allowing_for_weights(covariance, rows)
 
 
 def _unit_coefficients(estimate: Estimate) -> Array:
@@ -146,7 +153,9 @@ class _UnheldRows(Unheld):
         return estimate.whitener.lower_gram(gram)
 
 
-def _corrected(residuals: Residuals, leverage: Array, kind: str) -> _Sums:
+def _corrected(
+    residuals: Residuals, leverage: Array, kind: str, widened: Columns | None = None
+) -> _Sums:
     """Estimate each row's variance under HC2, HC3 or HC4 (Cribari-Neto 2004).
 
     A row with leverage 1 says nothing of its own variance, and gets the pooled one.
@@ -163,8 +172,9 @@ def _corrected(residuals: Residuals, leverage: Array, kind: str) -> _Sums:
     if is_saturated.any():  # a row that absorbed groups fit by themselves has no say in the slopes
         matters = is_saturated & (residuals.own_leverage() > 1 - SATURATED)
         labels = residuals.batch.chunk.index[matters].tolist()
-    return _Sums(_meat(residuals, variances), labels)
+    return _Sums(_meat(residuals, variances, widened), labels)
 
 
-def _meat(residuals: Residuals, variances: Array) -> Array:
-    return residuals.q.scaled(np.sqrt(weighted(variances, residuals.counts))).gram()
+def _meat(residuals: Residuals, variances: Array, widened: Columns | None = None) -> Array:
+    columns = Block(widened.of(residuals)) if widened else residuals.q
+    return columns.scaled(np.sqrt(weighted(variances, residuals.counts))).gram()

@@ -54,6 +54,7 @@ class Satterthwaite(Degrees):
     saturated: Array | None  # the sum of the outer products of directions with leverage 1
     most: float
     coefficient_noise: Array | None = None  # if the pass for the covariance found it too
+    has_all_columns: bool = True  # whether the directions held link the clusters to each other
 
     def of(self, contrasts: Contrasts) -> Array:
         directions = contrasts.dense()
@@ -92,7 +93,7 @@ class Satterthwaite(Degrees):
 
     def is_exact(self, count: int = 1) -> bool:
         """Tell whether the noise of so many contrasts together is summed in full."""
-        if self.unheld:
+        if self.unheld or not self.has_all_columns:
             return False
         rank = self.estimate.rank
         clusters = sum(len(piece.h) for piece in self.held)

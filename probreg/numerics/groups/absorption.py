@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy  # which loads a submodule on first use
-from scipy.linalg import lapack
 
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import EPSILON, Array
 from probreg.numerics.groups.elimination import Elimination
 from probreg.numerics.groups.iterative import Operator, conjugate_gradients, sparse_solver
-from probreg.numerics.groups.matrices import Matrix, dense, rows_times, symmetric_inverse
-from probreg.numerics.groups.sums import Crossproducts
+from probreg.numerics.groups.matrices import Matrix, dense, rows_times
+from probreg.numerics.groups.sparse_inverse import SparseInverse, pivoted_inverse
+from probreg.numerics.groups.sums import Crossproducts, Members
 
 SOLVED_DIRECTLY = 300  # levels outside the largest grouping
 INVERTED = 2_000  # such levels, up to which leverages are exact
@@ -22,7 +22,6 @@ TOLERANCE = 1e-11  # of the residual of the equations
 PLAIN_STEPS = 60  # before a sparse factor is tried
 MOST_STEPS = 20_000
 MOST_PAIRS = 2e8  # of levels that share one of the first grouping's, for a sparse factor
-REDUNDANT = 1e-10  # the share of a level's weight that is left by the others, if they explain it
 MOST_PROBES = 512
 NULL = 1e-5  # what a probe of unit size must keep, to show a redundancy
 
@@ -65,6 +64,36 @@ class Absorption(Elimination):
         if self.is_inverse_exact:
             return self._factor.inverse
         return scipy.sparse.diags_array(self._scales * self._is_free, format="csr")
+
+    @cached_property
+    def sparse_inverse(self) -> SparseInverse:
+        """What stands for S⁻¹ in variances, if that is too large. It errs high, if at all."""
+        products = self.products
+        schur = _sparse(products.among_rest) - _sparse(products.coupling.T @ self.pulls)
+        return SparseInverse.of(schur, self._weights, INVERTED)
+
+    @cached_property
+    def linked_inverse(self) -> Matrix:
+        if self.is_inverse_exact:
+            return self.inverse
+        coupling = self.products.coupling
+        return self.sparse_inverse.among(_sparse(coupling.T @ coupling))
+
+    def variances(self, members: Sequence[Members]) -> Array:
+        variances = super().variances(members)
+        if self.is_inverse_exact:
+            return variances
+        products = self.products
+        first = members[products.first].codes
+        levels = np.column_stack([members[j].codes + at.start for j, at in products.rest.items()])
+        weights = [products.coupling[first, codes] for codes in levels.T]
+        if len(unlinked := np.flatnonzero(np.min(weights, axis=0) == 0)):
+            identity = scipy.sparse.eye_array(products.rest_width, format="csr")
+            left = -_sparse(self.pulls[first[unlinked]])
+            left = sum((identity[codes] for codes in levels[unlinked].T), left)
+            variances[unlinked] = self.pivots[0, 0, first[unlinked]]
+            variances[unlinked] += self.sparse_inverse.forms(left)
+        return variances
 
     @property
     def log_det(self) -> float:
@@ -167,15 +196,9 @@ class Absorption(Elimination):
         schur = dense(products.among_rest) - dense(products.coupling.T @ self.pulls)
         inverse = np.zeros_like(schur)
         free = np.flatnonzero(self._is_free)
-        lengths = np.sqrt(self._weights[free])
-        scaled = schur[np.ix_(free, free)] / np.outer(lengths, lengths)
-        if not len(free) or scaled.diagonal().max() <= REDUNDANT:
-            return _Factor(inverse, 0)
-        r, order, rank, _ = lapack.dpstrf(scaled, tol=REDUNDANT)
-        kept = order[:rank] - 1
-        r = np.triu(r[:rank, :rank]) * lengths[kept]
-        inverse[np.ix_(free[kept], free[kept])] = symmetric_inverse(r)
-        return _Factor(inverse, rank, float(2 * np.log(r.diagonal()).sum()))
+        among_free = np.ix_(free, free)
+        inverse[among_free], pivots = pivoted_inverse(schur[among_free], self._weights[free])
+        return _Factor(inverse, len(pivots), float(2 * np.log(pivots).sum()))
 
     def _solve_rest(self, sums: Array, floor: Array, scales: Array) -> Array:
         """Solve S·b = sums. Levels whose scale is zero stay at zero."""
@@ -227,6 +250,10 @@ class Absorption(Elimination):
         # Levels may be held at zero for a link to another of the rest, which leaves this singular.
         ridge = scipy.sparse.diags_array(1e-13 * self._weights[own][free], format="csr")
         return sparse_solver(block + ridge)
+
+
+def _sparse(matrix: Matrix) -> "scipy.sparse.csr_array":
+    return scipy.sparse.csr_array(matrix)
 
 
 def _pairs(table: "scipy.sparse.csr_array") -> float:

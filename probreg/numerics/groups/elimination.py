@@ -41,6 +41,11 @@ class Elimination(ABC):
         """S⁻¹, less border·border'."""
 
     @property
+    def linked_inverse(self) -> Matrix:
+        """The same, at least for pairs of effects that share a level of the first grouping."""
+        return self.inverse
+
+    @property
     def border(self) -> Array:
         """Columns whose outer product is the part of S⁻¹ that would fill in a sparse one."""
         return np.empty((self.products.rest_width, 0))
@@ -65,7 +70,7 @@ class Elimination(ABC):
         if not self.products.rest:
             return self.pivots
         coupling = Coupling(self.products.coupling, len(self.pivots))
-        return self.pivots + sandwiched(self.pivots, coupling.through(self.inverse))
+        return self.pivots + sandwiched(self.pivots, coupling.through(self.linked_inverse))
 
     def level_inverse(self, position: int) -> Array:
         """Give any grouping's diagonal blocks of the whole inverse."""
@@ -97,7 +102,7 @@ class Elimination(ABC):
             for rows, own in zip(first.columns, first.values, strict=True):
                 variances -= 2 * own * values * self._pulled(rows, columns)
             for others, own in entries:
-                variances += own * values * self.inverse[others, columns]
+                variances += own * values * self.linked_inverse[others, columns]
         if self._border_effects:
             variances += column_squares(fitted_by(members, self._border_effects))
         return variances
@@ -115,7 +120,7 @@ class Elimination(ABC):
     def _table(self) -> Array | None:
         height, width = self.pulls.shape
         is_kept = isinstance(self.pulls, np.ndarray) or height * width <= TABLE_CELLS
-        return dense(self.pulls @ self.inverse) if is_kept else None
+        return dense(self.pulls @ self.linked_inverse) if is_kept else None
 
     def _pulled(self, rows: Array, columns: Array) -> Array:
         """Give entries of F·B·S⁻¹."""
@@ -127,6 +132,6 @@ class Elimination(ABC):
         for start in range(0, len(rows), step):
             chosen = self.pulls[rows[start : start + step]]
             owners = entry_rows(chosen)
-            products = chosen.data * self.inverse[chosen.indices, columns[start + owners]]
-            parts.append(np.bincount(owners, products, chosen.shape[0]))
+            entries = self.linked_inverse[chosen.indices, columns[start + owners]]
+            parts.append(np.bincount(owners, chosen.data * entries, chosen.shape[0]))
         return np.concatenate(parts)

@@ -1,0 +1,161 @@
+"""A generalised inverse of a large sparse S, or a matrix that is no smaller than one.
+
+Levels with few neighbours are eliminated exactly, many at a time. That leaves little of a poorly
+connected system, and what is left is inverted. What is left of a well connected one is near its
+diagonal D: with λ for the least eigenvalue of D⁻¹S, z'S⁻¹z is at most z'D⁻¹z/λ.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+import scipy  # which loads a submodule on first use
+from scipy.linalg import lapack
+
+from probreg.numerics.arrays import Array
+from probreg.numerics.groups.matrices import Matrix, entry_rows, row_dots, symmetric_inverse
+
+Sparse: TypeAlias = "scipy.sparse.csr_array"
+
+REDUNDANT = 1e-10  # the share of a level's weight that is left by the others, if they explain it
+FEW_LEVELS = 200  # which are quicker to invert than to eliminate
+FEW_NEIGHBOURS = 12  # with so few, a level is eliminated whatever that fills in
+LEAST_SHARE = 0.005  # of the levels, that a step must eliminate
+MOST_FILL = 2  # times the entries at the start
+LEAST_GAP = 0.25  # eigenvalues below it are inverted one by one
+SOUGHT_EIGENVALUES = (6, 100)
+GAP_TOLERANCE = 1e-2
+
+
+def pivoted_inverse(matrix: Array, weights: Array) -> tuple[Array, Array]:
+    """Give a generalised inverse, and the Cholesky pivots of the levels that are not redundant."""
+    inverse = np.zeros_like(matrix)
+    lengths = np.sqrt(weights)
+    scaled = matrix / np.outer(lengths, lengths)
+    if scaled.diagonal().max(initial=0) <= REDUNDANT:  # LAPACK takes the first pivot on trust
+        return inverse, np.empty(0)
+    r, order, rank, _ = lapack.dpstrf(scaled, tol=REDUNDANT)
+    kept = order[:rank] - 1
+    r = np.triu(r[:rank, :rank]) * lengths[kept]
+    inverse[np.ix_(kept, kept)] = symmetric_inverse(r)
+    return inverse, r.diagonal()
+
+
+class _Step(NamedTuple):
+    """The inverse is diag(pivots) + carry·(that of the levels left)·carry'."""
+
+    pivots: Array
+    carry: Sparse
+
+
+@dataclass(frozen=True, eq=False)
+class SparseInverse:
+    """The steps, and core + border·border' for the levels that they leave."""
+
+    steps: list[_Step]
+    core: Matrix
+    border: Array
+
+    @classmethod
+    def of(cls, matrix: Sparse, weights: Array, most_inverted: int) -> Self:
+        steps = []
+        most_entries = MOST_FILL * matrix.nnz
+        while len(weights) > min(FEW_LEVELS, most_inverted):
+            diagonal = matrix.diagonal()
+            is_redundant = diagonal <= REDUNDANT * weights
+            is_chosen = _apart(matrix, may_fill=matrix.nnz <= most_entries) & ~is_redundant
+            if not is_redundant.any() and is_chosen.mean() < LEAST_SHARE:
+                break
+            kept = np.flatnonzero(~(is_chosen | is_redundant))
+            pivots = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=is_chosen)
+            columns = matrix[:, kept]
+            pulls = _diagonal(pivots) @ columns
+            steps.append(_Step(pivots, _diagonal(np.ones_like(pivots))[:, kept] - pulls))
+            matrix = columns[kept] - columns.T.tocsr() @ pulls
+            weights = weights[kept]
+        if len(weights) > most_inverted:
+            return cls(steps, *_bound(matrix))
+        core, _ = pivoted_inverse(matrix.toarray(), weights)
+        return cls(steps, core, np.empty((len(core), 0)))
+
+    def __matmul__(self, columns: Array) -> Array:
+        direct = []
+        for step in self.steps:
+            direct.append(step.pivots[:, None] * columns)
+            columns = step.carry.T @ columns
+        product = self.core @ columns + self.border @ (self.border.T @ columns)
+        for step in reversed(self.steps):
+            product = direct.pop() + step.carry @ product
+        return product
+
+    def forms(self, rows: Sparse) -> Array:
+        """Give z'·inverse·z for each row z."""
+        forms = np.zeros(rows.shape[0])
+        for step in self.steps:
+            forms += (rows * rows) @ step.pivots
+            rows = rows @ step.carry
+        return forms + row_dots(rows, rows @ self.core) + np.square(rows @ self.border).sum(axis=1)
+
+    def among(self, wanted: Sparse) -> Sparse:
+        """Give the entries that are not zero in `wanted` (Takahashi's recursion)."""
+        masks = [_ones(wanted)]
+        for step in self.steps:
+            reach = _ones(step.carry)
+            masks.append(_ones(reach.T.tocsr() @ (masks[-1] @ reach)))
+        entries = masks.pop()
+        rows = entry_rows(entries)
+        if isinstance(self.core, np.ndarray):
+            entries.data = self.core[rows, entries.indices]
+        else:
+            entries.data = self.core.diagonal()[rows] * (rows == entries.indices)
+        for column in self.border.T:
+            entries.data += column[rows] * column[entries.indices]
+        entries.eliminate_zeros()
+        for step in reversed(self.steps):
+            carried = step.carry @ entries @ step.carry.T.tocsr()
+            entries = (carried + _diagonal(step.pivots)) * masks.pop()
+        return entries
+
+
+def _diagonal(values: Array) -> Sparse:
+    return scipy.sparse.diags_array(values, format="csr")
+
+
+def _ones(matrix: Sparse) -> Sparse:
+    entries = (np.ones(matrix.nnz), matrix.indices.copy(), matrix.indptr.copy())
+    return scipy.sparse.csr_array(entries, shape=matrix.shape)
+
+
+def _apart(matrix: Sparse, may_fill: bool) -> Array:
+    """Choose levels of which no two are neighbours, and prefer those with the fewest."""
+    neighbours = np.diff(matrix.indptr)
+    keys = np.log(neighbours + 1) + np.random.default_rng(0).random(len(neighbours)) / 4
+    least = np.minimum.reduceat(np.append(keys[matrix.indices], np.inf), matrix.indptr[:-1])
+    return (keys <= least) & (may_fill | (neighbours <= FEW_NEIGHBOURS))
+
+
+def _bound(matrix: Sparse) -> tuple[Sparse, Array]:
+    """Give a diagonal and a border, whose sum is no smaller than the inverse on the range of S."""
+    scales = 1 / np.sqrt(matrix.diagonal())
+    scaled = _diagonal(scales) @ matrix @ _diagonal(scales)
+    for count in SOUGHT_EIGENVALUES:
+        values, vectors = _least_eigenpairs(scaled, count)
+        if values[-1] >= LEAST_GAP:
+            break
+    is_small = values < LEAST_GAP
+    gap = values[~is_small].min(initial=1 if values[-1] >= LEAST_GAP else LEAST_GAP)
+    is_inverted = is_small & (values > REDUNDANT)
+    border = vectors[:, is_inverted] * np.sqrt(1 / values[is_inverted] - 1 / gap)
+    return _diagonal(scales**2 / (gap - 2 * GAP_TOLERANCE)), scales[:, None] * border
+
+
+def _least_eigenpairs(scaled: Sparse, count: int) -> tuple[Array, Array]:
+    size = scaled.shape[0]
+    if size <= 5 * count:
+        return np.linalg.eigh(scaled.toarray())
+    start = np.random.default_rng(0).standard_normal(size)
+    shifted = scaled + _diagonal(np.ones(size))  # the tolerance is relative
+    values, vectors = scipy.sparse.linalg.eigsh(
+        shifted, count, which="SA", v0=start, tol=GAP_TOLERANCE
+    )
+    return values - 1, vectors
