@@ -8,7 +8,6 @@ import probreg
 from probreg.inference.covariances import (
     absorbed,
     cr2,
-    crossing,
     dummies,
     heteroskedastic,
     satterthwaite,
@@ -87,11 +86,7 @@ THRESHOLDS = {
     ),
     "crossing": (NO_DUMMIES, CROSSED),
     "crossing, sparse": (NO_DUMMIES + SPARSE, CROSSED[4:]),
-    "crossing, solved": (NO_DUMMIES + NO_INVERSE, CROSSED[4:]),
-    "crossing, no inverse": (
-        [*NO_DUMMIES, *NO_INVERSE, (crossing, "SOLVED_CELLS", 0)],
-        CROSSED[4:],
-    ),
+    "crossing, no inverse": (NO_DUMMIES + NO_INVERSE, CROSSED[4:]),
     "leverages": (NO_DUMMIES + NO_INVERSE, SEVERAL),
     "rank": (
         [(absorption, "SOLVED_DIRECTLY", 0), (absorption, "MOST_PROBES", 1)],
@@ -112,3 +107,13 @@ def ratios(threshold, seed):
             patch.setattr(module, name, value)
         past = widths(f"{SLOPES} {groups}", data, **arguments)
     return past[np.isfinite(exact)] / exact[np.isfinite(exact)]
+
+
+@pytest.mark.parametrize("threshold", THRESHOLDS)
+def test_no_interval_is_narrower_past_a_threshold(threshold):
+    seeds = range(
+        0, 3 * len(THRESHOLDS[threshold][1]), 1 if len(THRESHOLDS[threshold][1]) < 4 else 5
+    )
+    found = np.concatenate([ratios(threshold, seed) for seed in seeds])
+    assert found.min() > 0.99
+    assert np.median(found) < 1.05

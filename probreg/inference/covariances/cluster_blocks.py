@@ -102,12 +102,12 @@ class _Rest:
         # A row's own levels are among those that its level of the first grouping pulls on.
         copy_of, copies = pd.factorize(cell_clusters[entry_rows(pulls)] * width + pulls.indices)
         self.pulls = scipy.sparse.csr_array((pulls.data, copy_of, pulls.indptr))
-        levels = [placed.codes[..., j].ravel() + at.start for j, at in products.rest.items()]
-        wanted = placed.clusters[:, None] * width + np.column_stack(levels)
-        columns = pd.Index(copies).get_indexer(pd.Index(wanted.ravel())).reshape(wanted.shape)
-        self.dummies = placed.dummies(columns, len(copies))
+        self.copies = pd.Index(copies)
         self.clusters, self.levels = np.divmod(copies, width)
         self.shape = (width, len(placed.roots))
+        levels = [placed.codes[..., j].ravel() + at.start for j, at in products.rest.items()]
+        columns = [self._copies_of(placed.clusters, codes) for codes in levels]
+        self.dummies = placed.dummies(np.column_stack(columns), len(copies))
         is_exact = absorption.is_inverse_exact
         self.inverse = absorption.inverse if is_exact else absorption.sparse_inverse
         is_filled = len(copies) > FILLED * width * len(placed.roots)
@@ -121,9 +121,22 @@ class _Rest:
         solved = self.inverse @ table.reshape(len(table), -1)
         return solved.reshape(table.shape)[self.levels, self.clusters]
 
+    def _copies_of(self, clusters: Array, levels: Array) -> Array:
+        """Give each one's place, or -1 where the cluster does not reach the level."""
+        return self.copies.get_indexer(pd.Index(clusters * self.shape[0] + levels, copy=False))
+
     def _blocks(self, absorption: Absorption, cell_clusters: Array) -> "scipy.sparse.csr_array":
         """Give S⁻¹ among each cluster's levels."""
         count = len(self.levels)
+        if (
+            not absorption.is_inverse_exact
+            and (whole := absorption.sparse_inverse.whole) is not None
+        ):
+            entries = whole[self.levels]
+            rows = entry_rows(entries)
+            columns = self._copies_of(self.clusters[rows], entries.indices)
+            places = (rows[columns >= 0], columns[columns >= 0])
+            return scipy.sparse.csr_array((entries.data[columns >= 0], places), (count, count))
         members = scipy.sparse.csr_array((np.ones(count), self.clusters, np.arange(count + 1)))
         blocks = members @ members.T
         pairs = self.levels[entry_rows(blocks)], self.levels[blocks.indices]

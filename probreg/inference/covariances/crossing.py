@@ -5,11 +5,13 @@ series serves the clusters in which it soon converges. The others are decomposed
 space of those columns (block Lanczos).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
@@ -26,40 +28,44 @@ from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.cr2 import LIGHT
 from probreg.inference.covariances.dummies import Padded, Standing
 from probreg.inference.covariances.estimated_weights import Columns
-from probreg.inference.covariances.leverage import Leverages, blind_directions, stacks
+from probreg.inference.covariances.leverage import STACKED_CELLS, Leverages, blind_directions
 from probreg.inference.covariances.satterthwaite import SEEN, Satterthwaite, Unheld
-from probreg.numerics.arrays import Array, root, weighted
+from probreg.numerics.arrays import EPSILON, Array, root, weighted
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Coordinates
 from probreg.numerics.groups.absorption import Absorption
 
-TOLERANCE = 1e-3  # of a cluster's corrected columns; the errors are far closer than that
+TOLERANCE = 1e-3  # of the corrected columns; the errors are closer than that
+LIGHT_TOLERANCE = 1e-2  # where many clusters average it out
+PADDING = 1.4  # how many times longer a cluster may be made, to join a stack
 MOST_TERMS = 8
 MOST_STEPS = 40
 EXHAUSTED = 1e-12  # the squared length of what a step adds to the space, if it adds nothing
 PAIRED_COLUMNS = 300  # clusters × slopes, up to which the df take in each pair of clusters
 PAIRED_CELLS = 2e7  # those × levels
-SOLVED_CELLS = 5e6  # clusters × the system's entries, that are always affordable
-SOLVED_PER_ROW = 100  # or as many for each row, where the system is solved directly
+WEIGHTY = 0.05  # a cluster's share of a column, from which a bound on its leverage will not do
+SOLVED_PER_ROW = 20  # clusters × levels, for each row
+DENSE_SPEED = 30  # entries of a dense table, that take as long as one level
 
 
-class _Stack(NamedTuple):
-    """Clusters of one size. Arrays start as clusters × rows."""
+class _Rows(NamedTuple):
+    """Arrays that start with the rows, or in a stack with clusters × rows."""
 
-    placed: Placed
+    keys: Array
+    codes: Array
+    roots: Array
     columns: Array  # the whitened slopes', and then any others whose scores are wanted
     residuals: Array
 
-    def take(self, chosen: Array) -> "_Stack":
-        placed = Placed(self.placed.codes[chosen], self.placed.roots[chosen])
-        return _Stack(placed, self.columns[chosen], self.residuals[chosen])
+    @property
+    def placed(self) -> Placed:
+        return Placed(self.codes, self.roots)
 
 
 class _Decomposed(NamedTuple):
     placed: Placed
     leverages: Leverages
     corrected: Array  # (I - H)^-½·Q
-    scores: Array  # clusters × columns
 
 
 def cr2(
@@ -70,35 +76,31 @@ def cr2(
     assert absorption
     rank = estimate.rank
     parts = rows.total(lambda batch: [_gathered(estimate, keys_of, widened, batch)], width=rank)
-    keys, codes, roots, columns, residuals = map(np.concatenate, zip(*parts, strict=True))
+    gathered = _Rows(*map(np.concatenate, zip(*parts, strict=True)))
     del parts
-    all_positions = list(stacks(keys, columns.shape[1] + codes.shape[1]))
-    clusters = sum(map(len, all_positions))
-    is_solved = _can_solve(absorption, clusters, len(keys))
-
-    def hat_of(stack: _Stack) -> Product:
-        of_groups = (by_solving if is_solved else by_cells)(absorption, stack.placed)
-        q = stack.columns[..., :rank]
-        return lambda values: of_groups(values) + q @ (q.mT @ values)
+    cluster_of = pd.factorize(gathered.keys)[0]
+    shares = np.array([np.bincount(cluster_of, column**2) for column in gathered.columns.T[:rank]])
+    are_light = shares.sum(axis=0) <= LIGHT
+    are_solved = _are_solved(absorption, shares, len(cluster_of))
+    clusters = len(are_light)
 
     scores = []
     decomposed = []
     summed = []
-    for positions in all_positions:
-        placed = Placed(codes.take(positions, axis=0), roots[positions])
-        stack = _Stack(placed, columns.take(positions, axis=0), residuals[positions])
-        is_done = _squares(stack.columns[..., :rank]) <= LIGHT
-        if is_done.any():
-            light = stack if is_done.all() else stack.take(is_done)
-            corrected, has_converged = _by_series(hat_of(light), light.columns)
-            is_done[is_done] = has_converged
-            corrected = corrected[has_converged]
-            scores.append(np.einsum("gr,grk->gk", stack.residuals[is_done], corrected))
-            summed.append(_Corrected.of(stack.columns[is_done, :, :rank], corrected[..., :rank]))
-        if not is_done.all():
-            heavy = stack.take(~is_done)
-            decomposed.append(_by_lanczos(hat_of(heavy), heavy, rank))
-            scores.append(decomposed[-1].scores)
+    for chosen, stack in _stacks(gathered, cluster_of, 2 * are_solved + are_light):
+        is_solved = are_solved[chosen].all()
+        is_light = are_light[chosen].all()
+        q = stack.columns[..., :rank]
+        of_groups = (by_solving if is_solved else by_cells)(absorption, stack.placed)
+        hat = partial(_hat, of_groups, q)
+        corrected = _by_series(hat, stack.columns) if is_light else None
+        if corrected is None:
+            tolerance = LIGHT_TOLERANCE if is_light else TOLERANCE
+            corrected, piece = _by_lanczos(hat, stack.columns, rank, tolerance)
+            decomposed.append(_Decomposed(stack.placed, piece, corrected[..., :rank]))
+        else:
+            summed.append(_Corrected.of(q, corrected[..., :rank]))
+        scores.append(np.einsum("gr,grk->gk", stack.residuals, corrected[..., -rank:]))
 
     pieces = [part.leverages for part in decomposed]
     blind = blind_directions(pieces)
@@ -107,16 +109,16 @@ def cr2(
     unheld = _Summed(summed) if summed else None
     bounded = Satterthwaite(estimate, pieces, unheld, blind, clusters, has_all_columns=False)
     paired = _paired(bounded, decomposed, absorption)
-    wanted = np.vstack(scores)[:, -rank:]
+    by_cluster = np.vstack(scores)
     return Covariance(
         estimate,
         "robust",
-        wanted.T @ wanted,
+        by_cluster.T @ by_cluster,
         Padded(paired, paired.estimate.rank) if paired else bounded,
         (clustering(keys_of, clusters),),
         blind=blind,
         is_df_approximate=not (paired and paired.is_exact()),
-        is_leverage_approximate=not (is_solved or absorption.is_inverse_exact),
+        is_leverage_approximate=not (are_solved.all() or _is_exact(absorption)),
         allows_for_weights=widened is not None,
     )
 
@@ -126,7 +128,7 @@ def _paired(
 ) -> Satterthwaite | None:
     """Give the clusters the few columns that link them as the dummies do, if they are few."""
     rank = bounded.estimate.rank
-    count = rank * sum(len(part.scores) for part in decomposed)
+    count = rank * sum(len(part.corrected) for part in decomposed)
     levels = sum(weights.size for weights in absorption.products.own)
     if bounded.unheld or count > min(PAIRED_COLUMNS, PAIRED_CELLS / levels):
         return None
@@ -157,13 +159,13 @@ class _Linked(Standing):
 
 def _gathered(
     estimate: Estimate, keys_of: ClusterKeys, widened: Columns | None, batch: Batch
-) -> tuple[Array, ...]:
+) -> _Rows:
     residuals = estimate.residuals(batch)
     columns = residuals.whitened()
     if widened:
         columns = np.vstack([columns, widened.of(residuals)])
     copies = root(batch.counts)
-    return (
+    return _Rows(
         keys_of(batch),
         np.column_stack([members.codes for members in batch.members]),
         weighted(np.ones(batch.size), root(batch.weights)),
@@ -172,28 +174,54 @@ def _gathered(
     )
 
 
-def _can_solve(absorption: Absorption, clusters: int, rows: int) -> bool:
-    """Tell whether a fit of the effects to each cluster is cheap. One grouping needs none."""
+def _stacks(rows: _Rows, cluster_of: Array, kinds: Array) -> Iterator[tuple[Array, _Rows]]:
+    """Yield clusters of one kind and like size, with their rows, padded by rows of no weight."""
+    order = np.argsort(cluster_of)
+    sizes = np.bincount(cluster_of)
+    starts = np.cumsum(sizes) - sizes
+    kinds = kinds + (kinds.max() + 1) * (np.log(sizes) // np.log(PADDING))
+    for kind in np.unique(kinds):
+        alike = np.flatnonzero(kinds == kind)
+        places = np.arange(sizes[alike].max())
+        step = max(1, STACKED_CELLS // (len(places) * rows.columns.shape[1]))
+        for chosen in np.split(alike[:, None], range(step, len(alike), step)):
+            is_padding = places >= sizes[chosen]
+            positions = order[starts[chosen] + places * ~is_padding]
+            stack = _Rows(*(values.take(positions, axis=0) for values in rows))
+            stack.roots[is_padding] = stack.columns[is_padding] = 0
+            yield chosen[:, 0], stack
+
+
+def _is_exact(absorption: Absorption) -> bool:
+    return absorption.is_inverse_exact or absorption.sparse_inverse.is_exact
+
+
+def _are_solved(absorption: Absorption, shares: Array, rows: int) -> Array:
+    """Tell which clusters get a fit of the effects, as they need one or as it is the quicker."""
+    if not _is_exact(absorption):
+        return shares.max(axis=0) > WEIGHTY
     products = absorption.products
-    if not products.rest:
-        return False
-    cells = clusters * sum(table.size for table in products.shared.values())
-    is_quick = absorption.is_direct and isinstance(products.coupling, np.ndarray)
-    if absorption.is_inverse_exact:
-        return is_quick and cells <= SOLVED_PER_ROW * rows
-    return cells <= SOLVED_CELLS
+    clusters = shares.shape[1]
+    if not (products.rest and absorption.is_direct and isinstance(products.coupling, np.ndarray)):
+        return np.zeros(clusters, bool)
+    work = absorption.pivots.size + products.coupling.size / DENSE_SPEED
+    return np.full(clusters, clusters * work <= SOLVED_PER_ROW * rows)
+
+
+def _hat(of_groups: Product, q: Array, values: Array) -> Array:
+    return of_groups(values) + q @ (q.mT @ values)
 
 
 def _squares(values: Array) -> Array:
     return np.einsum("grk,grk->g", values, values)
 
 
-def _by_series(hat: Product, columns: Array) -> tuple[Array, Array]:
-    """Give (I - H)^-½·columns, and whether each cluster's series has converged.
+def _by_series(hat: Product, columns: Array) -> Array | None:
+    """Give (I - H)^-½·columns, if a few terms are enough.
 
     Along a leverage h, the residuals' sd times the rest of the series is under the next power of h.
     """
-    allowed = TOLERANCE**2 * _squares(columns)
+    allowed = LIGHT_TOLERANCE * np.linalg.norm(columns)
     total = columns.copy()
     power = columns
     factor = 1.0
@@ -201,44 +229,44 @@ def _by_series(hat: Product, columns: Array) -> tuple[Array, Array]:
         power = hat(power)
         factor *= 1 - 0.5 / order
         total += factor * power
-        if (has_converged := _squares(power) <= allowed).all():
-            break
-    return total, has_converged
+        if np.linalg.norm(power) <= allowed:
+            return total
+    return None
 
 
-def _by_lanczos(hat: Product, stack: _Stack, rank: int) -> _Decomposed:
-    """Find the leverages that the columns meet, and their directions."""
-    lengths = np.sqrt(_squares(stack.columns))[:, None, None]
-    blocks = [_orthonormal(stack.columns / lengths)]
-    start = blocks[0].mT @ stack.columns
-    projected = np.zeros((len(lengths), 0, 0))
-    corrected = np.zeros_like(start[:, :0])
-    for _ in range(MOST_STEPS):
-        image = hat(blocks[-1])
-        products = [block.mT @ image for block in blocks]
-        added = image.shape[-1]
+def _by_lanczos(
+    hat: Product, columns: Array, rank: int, tolerance: float
+) -> tuple[Array, Leverages]:
+    """Give (I - H)^-½·columns, and the leverages that they meet.
+
+    At every step, the squared scores are unbiased under constant variance, as CR2's are.
+    """
+    lengths = np.sqrt(_squares(columns))[:, None, None]
+    block = basis = _orthonormal(columns / np.maximum(lengths, EPSILON))
+    start = basis.mT @ columns
+    projected = np.zeros((len(columns), 0, 0))
+    corrected = start[:, :0]
+    for step in range(MOST_STEPS):
+        image = hat(block)
+        products = basis.mT @ image
+        added = block.shape[-1]
         projected = np.pad(projected, ((0, 0), (0, added), (0, added)))
-        projected[..., -added:] = np.concatenate(products, axis=1)
+        projected[..., -added:] = products
         h, axes = np.linalg.eigh(projected, UPLO="U")
         along = axes[:, : start.shape[1]].mT @ start
         before = np.pad(corrected, ((0, 0), (0, added), (0, 0)))
         stretch = (h <= SATURATED) / np.sqrt(np.maximum(1 - h, 1 - SATURATED))
         corrected = axes @ (stretch[..., None] * along)
-        if (_squares(corrected - before) <= TOLERANCE**2 * _squares(corrected)).all():
+        if step and np.linalg.norm(corrected - before) <= tolerance * np.linalg.norm(corrected):
             break
-        for block, product in zip(blocks, products, strict=True):
-            image -= block @ product
-        if not (block := _orthonormal(image, blocks)).size:
+        if not (block := _orthonormal(image - basis @ products, basis)).size:
             break
-        blocks.append(block)
-    in_rows = np.concatenate(blocks, axis=-1)[..., : h.shape[1]] @ corrected
+        basis = np.concatenate([basis, block], axis=-1)
     directions = Block(along[..., :rank].reshape(-1, rank).T)
-    scores = np.einsum("gr,grk->gk", stack.residuals, in_rows)
-    leverages = Leverages(directions, None, h.clip(0, 1))
-    return _Decomposed(stack.placed, leverages, in_rows[..., :rank], scores)
+    return basis[..., : h.shape[1]] @ corrected, Leverages(directions, None, h.clip(0, 1))
 
 
-def _orthonormal(values: Array, others: Sequence[Array] = ()) -> Array:
+def _orthonormal(values: Array, others: Array | None = None) -> Array:
     """Give a basis of what each cluster's columns add to the others, padded with zeros."""
     squares, axes = np.linalg.eigh(values.mT @ values)
     is_new = squares > EXHAUSTED
@@ -246,8 +274,8 @@ def _orthonormal(values: Array, others: Sequence[Array] = ()) -> Array:
     basis = values @ (axes * scales[:, None])[..., is_new.any(axis=0)]
     if squares[is_new].min(initial=1) > np.sqrt(EXHAUSTED):
         return basis
-    for other in others:  # a short column has magnified its rounding errors
-        basis -= other @ (other.mT @ basis)
+    if others is not None:  # a short column has magnified its rounding errors
+        basis -= others @ (others.mT @ basis)
     return _orthonormal(basis)
 
 

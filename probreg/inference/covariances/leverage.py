@@ -147,7 +147,7 @@ def decompose(
 
     total = rows.total(summarise, width=0 if is_sparse else estimate.rank)
     keys, matrix = add(total, prior).packed()
-    for positions in stacks(keys, matrix.shape[1]):
+    for positions in _stacks(keys, matrix.shape[1]):
         yield _decomposed(matrix[positions.ravel()], positions.shape, basis)
 
 
@@ -196,7 +196,7 @@ class ClusterRows:
 def _packed_dense(keys: Array, rows: Array) -> tuple[Array, Array]:
     width = rows.shape[1]
     kept = np.ones(len(keys), bool)
-    for positions in stacks(keys, width, longer_than=width):
+    for positions in _stacks(keys, width, longer_than=width):
         rows[positions[:, :width]] = np.linalg.qr(rows[positions], mode="r")
         kept[positions[:, width:]] = False
     return keys[kept], rows[kept]
@@ -208,7 +208,7 @@ def _packed_sparse(keys: Array, rows: "scipy.sparse.csr_array") -> tuple[Array, 
     factor_keys = []
     factors = []
     usual_entries = rows.nnz // len(keys) + 1
-    for stack in stacks(keys, usual_entries, longer_than=4 * usual_entries):
+    for stack in _stacks(keys, usual_entries, longer_than=4 * usual_entries):
         for positions in stack:
             own = rows[positions]
             used, local = np.unique(own.indices, return_inverse=True)
@@ -223,7 +223,7 @@ def _packed_sparse(keys: Array, rows: "scipy.sparse.csr_array") -> tuple[Array, 
     return np.concatenate([keys[kept], *factor_keys]), matrix
 
 
-def stacks(keys: Array, width: int, longer_than: int = 0) -> Iterator[Array]:
+def _stacks(keys: Array, width: int, longer_than: int = 0) -> Iterator[Array]:
     """Yield the positions of the rows of clusters of one size, as clusters × rows."""
     order = np.argsort(keys, kind="stable")
     ordered = keys[order]

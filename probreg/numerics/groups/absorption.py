@@ -70,12 +70,18 @@ class Absorption(Elimination):
         """What stands for S⁻¹ in variances, if that is too large. It errs high, if at all."""
         products = self.products
         schur = _sparse(products.among_rest) - _sparse(products.coupling.T @ self.pulls)
-        return SparseInverse.of(schur, self._weights, INVERTED)
+        coupling = _sparse(products.coupling)
+        movers = coupling[np.diff(coupling.indptr) > len(products.rest)]
+        squares = (movers * movers).sum(axis=0)
+        links = np.square(movers.sum(axis=0)) / np.where(squares, squares, 1)  # Kish's count
+        return SparseInverse.of(schur, self._weights, links, INVERTED)
 
     @cached_property
     def linked_inverse(self) -> Matrix:
         if self.is_inverse_exact:
             return self.inverse
+        if self.sparse_inverse.whole is not None:
+            return self.sparse_inverse.whole
         coupling = self.products.coupling
         return self.sparse_inverse.among(_sparse(coupling.T @ coupling))
 

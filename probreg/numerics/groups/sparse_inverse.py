@@ -5,6 +5,7 @@ connected system, and what is left is inverted. What is left of a well connected
 diagonal D: with λ for the least eigenvalue of D⁻¹S, z'S⁻¹z is at most z'D⁻¹z/λ.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeAlias
 
@@ -19,7 +20,10 @@ Sparse: TypeAlias = "scipy.sparse.csr_array"
 
 REDUNDANT = 1e-10  # the share of a level's weight that is left by the others, if they explain it
 FEW_LEVELS = 200  # which are quicker to invert than to eliminate
-FEW_NEIGHBOURS = 12  # with so few, a level is eliminated whatever that fills in
+FEW_LINKS = 10  # a level with so few has leverages that are too large to bound
+FIRST_STEPS = 6  # which take only such levels
+AMPLE_GAP = 0.5  # with a λ this large after them, there are no more
+MOST_UNBOUNDED = 6_000  # levels that are inverted, if some still have few links
 LEAST_SHARE = 0.005  # of the levels, that a step must eliminate
 MOST_FILL = 2  # times the entries at the start
 LEAST_GAP = 0.25  # eigenvalues below it are inverted one by one
@@ -47,6 +51,57 @@ class _Step(NamedTuple):
     pivots: Array
     carry: Sparse
 
+    def back(self, inverse: Sparse) -> Sparse:
+        return _diagonal(self.pivots) + self.carry @ inverse @ self.carry.T.tocsr()
+
+
+class _Left(NamedTuple):
+    """The system that some steps leave."""
+
+    steps: list[_Step]
+    matrix: Sparse
+    weights: Array  # of its levels, before any step
+    is_small: Array  # whether each has few links
+
+    def without(self, is_chosen: Array) -> "_Left":
+        """Eliminate levels of which no two are neighbours, and drop any that are redundant."""
+        diagonal = self.matrix.diagonal()
+        is_free = diagonal > REDUNDANT * self.weights
+        kept = np.flatnonzero(is_free & ~is_chosen)
+        if len(kept) == len(diagonal):
+            return self
+        pivots = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=is_chosen & is_free)
+        columns = self.matrix[:, kept]
+        pulls = _diagonal(pivots) @ columns
+        step = _Step(pivots, _diagonal(np.ones_like(pivots))[:, kept] - pulls)
+        matrix = columns[kept] - columns.T.tocsr() @ pulls
+        left = _Left([*self.steps, step], matrix, self.weights[kept], self.is_small[kept])
+        return left.without(np.zeros(len(kept), bool))
+
+
+class _Bound(NamedTuple):
+    """diagonal + border·border' is no smaller than the inverse, on the range of the matrix."""
+
+    diagonal: Sparse
+    border: Array  # for the eigenvalues below the gap
+    gap: float
+
+    @classmethod
+    def of(cls, matrix: Sparse, counts: Sequence[int]) -> Self:
+        """Seek ever more eigenvalues. Any that are not found are taken to be over `LEAST_GAP`."""
+        scales = 1 / np.sqrt(matrix.diagonal())
+        scaled = _diagonal(scales) @ matrix @ _diagonal(scales)
+        for count in counts:
+            values, vectors = _least_eigenpairs(scaled, count)
+            if values[-1] >= LEAST_GAP:
+                break
+        is_small = values < LEAST_GAP
+        gap = LEAST_GAP if is_small.all() else values[~is_small].min()
+        gap -= 2 * GAP_TOLERANCE
+        is_inverted = is_small & (values > REDUNDANT)
+        border = vectors[:, is_inverted] * np.sqrt((1 / values[is_inverted] - 1 / gap).clip(0))
+        return cls(_diagonal(scales**2 / gap), scales[:, None] * border, gap)
+
 
 @dataclass(frozen=True, eq=False)
 class SparseInverse:
@@ -55,28 +110,34 @@ class SparseInverse:
     steps: list[_Step]
     core: Matrix
     border: Array
+    whole: "Sparse | None" = None  # all of it, where that is sparse
 
     @classmethod
-    def of(cls, matrix: Sparse, weights: Array, most_inverted: int) -> Self:
-        steps = []
-        most_entries = MOST_FILL * matrix.nnz
-        while len(weights) > min(FEW_LEVELS, most_inverted):
-            diagonal = matrix.diagonal()
-            is_redundant = diagonal <= REDUNDANT * weights
-            is_chosen = _apart(matrix, may_fill=matrix.nnz <= most_entries) & ~is_redundant
-            if not is_redundant.any() and is_chosen.mean() < LEAST_SHARE:
+    def of(cls, matrix: Sparse, weights: Array, links: Array, most_inverted: int) -> Self:
+        """Take each level's weight, and how many of the first grouping's link it to others."""
+        left = _Left([], matrix, weights, links <= FEW_LINKS)
+        for _ in range(FIRST_STEPS):
+            left = left.without(_apart(left.matrix, left.is_small) & left.is_small)
+        if len(left.weights) > most_inverted and not left.is_small.any():
+            bound = _Bound.of(left.matrix, SOUGHT_EIGENVALUES[:1])
+            if bound.gap >= AMPLE_GAP and not bound.border.size:
+                whole = bound.diagonal
+                for step in reversed(left.steps):
+                    whole = step.back(whole)
+                return cls(left.steps, bound.diagonal, bound.border, whole)
+        while len(left.weights) > FEW_LEVELS and left.matrix.nnz <= MOST_FILL * matrix.nnz:
+            if (is_chosen := _apart(left.matrix, left.is_small)).mean() < LEAST_SHARE:
                 break
-            kept = np.flatnonzero(~(is_chosen | is_redundant))
-            pivots = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=is_chosen)
-            columns = matrix[:, kept]
-            pulls = _diagonal(pivots) @ columns
-            steps.append(_Step(pivots, _diagonal(np.ones_like(pivots))[:, kept] - pulls))
-            matrix = columns[kept] - columns.T.tocsr() @ pulls
-            weights = weights[kept]
-        if len(weights) > most_inverted:
-            return cls(steps, *_bound(matrix))
-        core, _ = pivoted_inverse(matrix.toarray(), weights)
-        return cls(steps, core, np.empty((len(core), 0)))
+            left = left.without(is_chosen)
+        if len(left.weights) > (MOST_UNBOUNDED if left.is_small.any() else most_inverted):
+            bound = _Bound.of(left.matrix, SOUGHT_EIGENVALUES)
+            return cls(left.steps, bound.diagonal, bound.border)
+        core, _ = pivoted_inverse(left.matrix.toarray(), left.weights)
+        return cls(left.steps, core, np.empty((len(core), 0)))
+
+    @property
+    def is_exact(self) -> bool:
+        return isinstance(self.core, np.ndarray)
 
     def __matmul__(self, columns: Array) -> Array:
         direct = []
@@ -112,8 +173,7 @@ class SparseInverse:
             entries.data += column[rows] * column[entries.indices]
         entries.eliminate_zeros()
         for step in reversed(self.steps):
-            carried = step.carry @ entries @ step.carry.T.tocsr()
-            entries = (carried + _diagonal(step.pivots)) * masks.pop()
+            entries = step.back(entries) * masks.pop()
         return entries
 
 
@@ -126,27 +186,13 @@ def _ones(matrix: Sparse) -> Sparse:
     return scipy.sparse.csr_array(entries, shape=matrix.shape)
 
 
-def _apart(matrix: Sparse, may_fill: bool) -> Array:
-    """Choose levels of which no two are neighbours, and prefer those with the fewest."""
+def _apart(matrix: Sparse, is_small: Array) -> Array:
+    """Choose levels of which no two are neighbours. Prefer small ones, then those with fewest."""
     neighbours = np.diff(matrix.indptr)
     keys = np.log(neighbours + 1) + np.random.default_rng(0).random(len(neighbours)) / 4
+    keys[is_small] -= keys.max(initial=0)
     least = np.minimum.reduceat(np.append(keys[matrix.indices], np.inf), matrix.indptr[:-1])
-    return (keys <= least) & (may_fill | (neighbours <= FEW_NEIGHBOURS))
-
-
-def _bound(matrix: Sparse) -> tuple[Sparse, Array]:
-    """Give a diagonal and a border, whose sum is no smaller than the inverse on the range of S."""
-    scales = 1 / np.sqrt(matrix.diagonal())
-    scaled = _diagonal(scales) @ matrix @ _diagonal(scales)
-    for count in SOUGHT_EIGENVALUES:
-        values, vectors = _least_eigenpairs(scaled, count)
-        if values[-1] >= LEAST_GAP:
-            break
-    is_small = values < LEAST_GAP
-    gap = values[~is_small].min(initial=1 if values[-1] >= LEAST_GAP else LEAST_GAP)
-    is_inverted = is_small & (values > REDUNDANT)
-    border = vectors[:, is_inverted] * np.sqrt(1 / values[is_inverted] - 1 / gap)
-    return _diagonal(scales**2 / (gap - 2 * GAP_TOLERANCE)), scales[:, None] * border
+    return keys <= least
 
 
 def _least_eigenpairs(scaled: Sparse, count: int) -> tuple[Array, Array]:
