@@ -103,6 +103,27 @@ def test_a_variance_model_is_that_with_dummies(panel, groups, reml):
     assert absorbed.llf == pytest.approx(dummies.llf, rel=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("groups", "options"),
+    [
+        ("worker", {"cluster": "worker"}),
+        ("worker", {"cluster": "firm", **WEIGHTS[1]}),
+        ("worker + year", {"cluster": "team", **WEIGHTS[2]}),
+        ("worker + year", {"cluster": ["team", "firm"]}),
+        ("worker + year", {"cov_type": "robust", **WEIGHTS[2]}),
+        ("worker", {"cov_type": "HC3"}),
+        ("worker", {"cov_type": "classical"}),
+    ],
+    ids=str,
+)
+def test_errors_under_a_variance_model_are_those_with_dummies(panel, groups, options, monkeypatch):
+    absorbed, dummies = both(panel, groups, variance="~ x + kind", **options)
+    assert_same_slopes(absorbed, dummies, ["std_error", "df"], rtol=1e-6)
+    monkeypatch.setattr("probreg.inference.covariances.dummies.MOST_DUMMIES", 0)
+    unwritten = probreg.fit(f"{SLOPES} | {groups}", panel, variance="~ x + kind", **options)
+    assert_same_slopes(unwritten, dummies, ["std_error"], rtol=2e-4)
+
+
 @pytest.mark.parametrize("groups", GROUPS[:3])
 @pytest.mark.parametrize("interval", ["mean", "observation"])
 def test_predictions_are_those_with_dummies(panel, groups, interval):
@@ -258,12 +279,11 @@ def test_approximate_leverages_keep_hc3_close(monkeypatch, panel):
 
 
 @pytest.mark.parametrize(("groups", "by"), [("worker", "firm"), ("worker + year", "team")])
-def test_approximate_cr2_is_close(monkeypatch, panel, groups, by):
-    exact = probreg.fit(f"{SLOPES} | {groups}", panel, cluster=by, weights="w")
+def test_cr2_needs_no_dummies(monkeypatch, panel, groups, by):
     monkeypatch.setattr("probreg.inference.covariances.dummies.MOST_DUMMIES", 0)
-    rough = probreg.fit(f"{SLOPES} | {groups}", panel, cluster=by, weights="w")
-    assert rough._state.covariance.is_leverage_approximate
-    assert_allclose(rough.bse, exact.bse, 0.02)
+    absorbed, dummies = both(panel, groups, cluster=by, weights="w")
+    assert "approximate" not in repr(absorbed)
+    assert_same_slopes(absorbed, dummies, ["std_error", "df"], rtol=3e-4)
 
 
 @pytest.mark.parametrize("most_dummies", [2000, 0])

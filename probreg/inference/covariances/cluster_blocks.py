@@ -15,6 +15,7 @@ from probreg.numerics.arrays import Array
 from probreg.numerics.groups.absorption import Absorption
 from probreg.numerics.groups.matrices import entry_rows
 
+TOLERANCE = 1e-6  # of the equations; a leverage errs by its square
 FILLED = 0.04  # of the levels that a cluster reaches, from which a dense product is quicker
 
 Product = Callable[[Array], Array]  # on clusters × rows × columns
@@ -60,7 +61,8 @@ def by_solving(absorption: Absorption, placed: Placed) -> Product:
     dummies = placed.by_level(absorption)
 
     def product(values: Array) -> Array:
-        pairs = zip(dummies, absorption.solve(level_sums(dummies, values)), strict=True)
+        fits = absorption.solve(level_sums(dummies, values), TOLERANCE)
+        pairs = zip(dummies, fits, strict=True)
         first, *others = (z @ effects[:, 0].T.reshape(z.shape[1], -1) for z, effects in pairs)
         return sum(others, first).reshape(values.shape)
 

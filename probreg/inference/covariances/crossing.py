@@ -43,7 +43,7 @@ MOST_STEPS = 40
 EXHAUSTED = 1e-12  # the squared length of what a step adds to the space, if it adds nothing
 PAIRED_COLUMNS = 300  # clusters × slopes, up to which the df take in each pair of clusters
 PAIRED_CELLS = 2e7  # those × levels
-WEIGHTY = 0.05  # a cluster's share of a column, from which a bound on its leverage will not do
+WEIGHTY = 0.004  # a cluster's share of a column, from which a bound on its leverage will not do
 SOLVED_PER_ROW = 20  # clusters × levels, for each row
 DENSE_SPEED = 30  # entries of a dense table, that take as long as one level
 

@@ -108,7 +108,7 @@ class Absorption(Elimination):
             self._factor.log_det if self.products.rest else 0
         )
 
-    def solve(self, sums: Sequence[Array]) -> list[Array]:
+    def solve(self, sums: Sequence[Array], tolerance: float = TOLERANCE) -> list[Array]:
         products = self.products
         first = sums[products.first] * self.pivots[0]
         if not products.rest:
@@ -118,7 +118,7 @@ class Absorption(Elimination):
         # What the first grouping leaves of a column that it explains is rounding error.
         squares = np.einsum("ctl,ctl->c", first, sums[products.first])
         squares += (np.square(own) / self._weights[:, None]).sum(axis=0)
-        rest = self._solve_rest(reduced, (64 * EPSILON) ** 2 * squares, self._scales)
+        rest = self._solve_rest(reduced, (64 * EPSILON) ** 2 * squares, self._scales, tolerance)
         return products.parted(first - self._from_rest(rest).T[:, None], rest)
 
     @cached_property
@@ -206,9 +206,11 @@ class Absorption(Elimination):
         inverse[among_free], pivots = pivoted_inverse(schur[among_free], self._weights[free])
         return _Factor(inverse, len(pivots), float(2 * np.log(pivots).sum()))
 
-    def _solve_rest(self, sums: Array, floor: Array, scales: Array) -> Array:
+    def _solve_rest(
+        self, sums: Array, floor: Array, scales: Array, tolerance: float = TOLERANCE
+    ) -> Array:
         """Solve S·b = sums. Levels whose scale is zero stay at zero."""
-        goal = np.maximum(TOLERANCE**2 * (scales @ np.square(sums)), floor)
+        goal = np.maximum(tolerance**2 * (scales @ np.square(sums)), floor)
         solution = np.zeros_like(sums)
         if self.is_direct:
             inverse = self._factor.inverse

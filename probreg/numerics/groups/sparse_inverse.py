@@ -20,8 +20,8 @@ Sparse: TypeAlias = "scipy.sparse.csr_array"
 
 REDUNDANT = 1e-10  # the share of a level's weight that is left by the others, if they explain it
 FEW_LEVELS = 200  # which are quicker to invert than to eliminate
-FEW_LINKS = 10  # a level with so few has leverages that are too large to bound
-FIRST_STEPS = 6  # which take only such levels
+FEW_LINKS = 6  # a level with so few has leverages that are too large to bound
+FIRST_STEPS = 12  # which take only such levels
 AMPLE_GAP = 0.5  # with a λ this large after them, there are no more
 MOST_UNBOUNDED = 6_000  # levels that are inverted, if some still have few links
 LEAST_SHARE = 0.005  # of the levels, that a step must eliminate
@@ -115,6 +115,7 @@ class SparseInverse:
     @classmethod
     def of(cls, matrix: Sparse, weights: Array, links: Array, most_inverted: int) -> Self:
         """Take each level's weight, and how many of the first grouping's link it to others."""
+        most_inverted = max(most_inverted, FEW_LEVELS)
         left = _Left([], matrix, weights, links <= FEW_LINKS)
         for _ in range(FIRST_STEPS):
             left = left.without(_apart(left.matrix, left.is_small) & left.is_small)
