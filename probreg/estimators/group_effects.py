@@ -32,6 +32,9 @@ class Variance(NamedTuple):
         """Add one whose estimate may rise and fall with this one's."""
         return self._plus(other, self._noise + other._noise)
 
+    def times(self, factor: float) -> "Variance":
+        return Variance(factor * self.variance, self.df)
+
     def margin(self, alpha: float) -> Array:
         return t_critical(alpha, self.df) * np.sqrt(self.variance)
 

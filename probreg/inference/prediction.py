@@ -213,28 +213,26 @@ def interval_predictor(
     def as_modelled(batch: NewBatch) -> Prediction:
         contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
         variances = covariance.variances(contrasts, pooling=batch.noise is not None)
-        total = Variance(variances, covariance.degrees.of(contrasts))
+        sums = [Variance(variances, covariance.degrees.of(contrasts))]
         caution: Array | float = 0.0
         if groups := estimate.groups:
             effects = groups.variance(batch.members, estimate.df_scale)
-            total = total.with_linked(Variance(estimate.scale * effects.variance, effects.df))
+            sums.append(sums[-1].with_linked(effects.times(estimate.scale)))
             if estimate.recipe.is_mixed:
                 cautious = groups.cautious_variance(batch.members)
                 caution = estimate.scale * (cautious - effects.variance)
-
-        def margin(part: Variance) -> Array:
-            df = estimate.df_scale if covariance.has_one_scale else part.df
-            return Variance(part.variance + caution, df).margin(alpha)
-
-        margins = margin(total)
         if batch.noise:
             noise_df = df_of_own_variance(estimate, batch.noise.z, noise_basis)
-            total = total.with_independent(
-                Variance(estimate.scale * batch.noise.variance, noise_df)
-            )
-            # Satterthwaite's df rise too fast from those of a mean that has very few.
-            margins = np.maximum(margins, margin(total))
+            noise = Variance(batch.noise.variance, noise_df)
+            sums.append(sums[-1].with_independent(noise.times(estimate.scale)))
+        total = sums[-1].variance
+        if covariance.has_one_scale:
+            sums = [Variance(total, estimate.df_scale)]
+        # Satterthwaite's df rise so fast from a few that a further variance could narrow a margin.
+        margins = sums[0].margin(alpha)
+        for variance, df in sums[1:]:
+            margins = np.maximum(margins, Variance(variance + caution, df).margin(alpha))
         mean = contrasts.estimates
-        return Prediction(mean, np.sqrt(total.variance), mean - margins, mean + margins)
+        return Prediction(mean, np.sqrt(total), mean - margins, mean + margins)
 
     return predictor

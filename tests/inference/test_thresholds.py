@@ -119,7 +119,7 @@ def ratios(threshold, seed):
 @pytest.mark.parametrize("threshold", THRESHOLDS)
 def test_no_interval_is_narrower_past_a_threshold(threshold):
     cases = 3 * len(THRESHOLDS[threshold][1])
-    seeds = range(0, cases, 1 if cases < 10 else 5)
+    seeds = {*range(0, cases, 1 if cases < 10 else 5), 7}  # which has means on 2 or 3 df
     found = np.concatenate([ratios(threshold, seed) for seed in seeds])
     assert found.min() > 0.99
     assert np.median(found) < 1.05
