@@ -36,7 +36,7 @@ def measure(side, rows, terms=None):
     import bambi
 
     import probreg
-    import probreg.bayes.nuts
+    import probreg.bayes.nuts.sampler
 
     def sample(data, formula):
         if side == "bambi":

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from probreg._version import __version__
 from probreg.api import compare, elastic_net, fit, gradient_descent, lasso, load, ridge
 from probreg.errors import ProbregError, ProbregWarning
-from probreg.results.diagnostics import Diagnostics
-from probreg.results.fit import Fit
+from probreg.results.fit.diagnostics import Diagnostics
+from probreg.results.fit.fit import Fit
 from probreg.results.multi import MultiFit
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from probreg.api import elastic_net, fit
 from probreg.errors import ProbregError, check_choice
 from probreg.formula.parsing import parse
 from probreg.formula.words import quoted
-from probreg.results.fit import Fit
+from probreg.results.fit.fit import Fit
 from probreg.results.multi import MultiFit
 from probreg.results.penalised import PenalisedFit
 from probreg.spec import Context, Data, RowValues

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from probreg.data.opening import open_source
-from probreg.results.fit import Fit
+from probreg.results.fit.fit import Fit
 from probreg.results.fitting import fit_of
 from probreg.results.multi import MultiFit
-from probreg.results.origin import Origin
+from probreg.results.state.origin import Origin
 from probreg.spec import Context, Data, RowValues, Spec, path_of
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from probreg.design.preparing import prepare
+from probreg.design.preparing.prepare import prepare
 from probreg.errors import ProbregError, check_whole, is_number, warn
 from probreg.estimators.least_squares import least_squares
 from probreg.estimators.point import for_point_estimate
-from probreg.inference.smearing import smear_point
-from probreg.report.notes import aliasing_notes
+from probreg.inference.prediction.smearing import smear_point
+from probreg.report.words.notes import aliasing_notes
 from probreg.spec import Context, Data, PenaltySpec, RowValues, Spec, path_of
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from probreg.data.writing import PathLike
 from probreg.errors import ProbregError
-from probreg.results.fit import Fit
+from probreg.results.fit.fit import Fit
 from probreg.spec import Context
 
 if TYPE_CHECKING:

@@ -8,15 +8,15 @@ import numpy as np
 import xarray as xr
 
 from probreg.bayes.convergence import Mixing
-from probreg.bayes.draws import Draws
-from probreg.bayes.group_draws import GroupDraws
-from probreg.bayes.group_variables import Labels, effect_labels, group_variables
+from probreg.bayes.groups.effects import GroupDraws
+from probreg.bayes.groups.variables import Labels, effect_labels, group_variables
 from probreg.bayes.importing import importing
-from probreg.bayes.psis import good_k
-from probreg.bayes.settings import Settings
+from probreg.bayes.model.draws import Draws
+from probreg.bayes.model.settings import Settings
 from probreg.errors import warn
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
+from probreg.numerics.psis import good_k
 from probreg.process import LIBRARY_LOCK
 
 with importing():

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probreg.bayes.draws import Draws
+from probreg.bayes.model.draws import Draws
 from probreg.numerics.arrays import Array
 
 # Vehtari et al. (2021).

@@ -9,10 +9,10 @@ import pandas as pd
 import scipy  # which loads a submodule on first use
 
 from probreg.bayes.convergence import Convergence, Mixing
-from probreg.bayes.draws import Draws, Parameters
-from probreg.bayes.group_draws import GroupDraws
-from probreg.bayes.group_priors import correlated_sets
-from probreg.bayes.settings import Settings
+from probreg.bayes.groups.effects import GroupDraws
+from probreg.bayes.model.draws import Draws, Parameters
+from probreg.bayes.model.group_priors import correlated_sets
+from probreg.bayes.model.settings import Settings
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import sds_and_correlations
 from probreg.inference.aliasing import NOT_IDENTIFIED

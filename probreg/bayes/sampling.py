@@ -4,11 +4,11 @@ import secrets
 
 import numpy as np
 
-from probreg.bayes.collapsed import Collapsed
-from probreg.bayes.draws import Draws, Parameters
-from probreg.bayes.geometry import Geometry, geometry_of
-from probreg.bayes.hierarchical import draw_hierarchical
-from probreg.bayes.settings import GetRows, Settings
+from probreg.bayes.groups.collapsed import Collapsed
+from probreg.bayes.groups.sampler import draw_hierarchical
+from probreg.bayes.model.draws import Draws, Parameters
+from probreg.bayes.model.geometry import Geometry, geometry_of
+from probreg.bayes.model.settings import GetRows, Settings
 from probreg.data.threads import workers
 from probreg.errors import ProbregError, check_choice, check_whole
 from probreg.estimators.description import Feature
@@ -50,7 +50,7 @@ def draw(
     if sampler == "exact":
         found = _exact(geometry, (chains, draws), seed)
     else:
-        from probreg.bayes import nuts  # which imports PyMC
+        from probreg.bayes.nuts import sampler as nuts  # which imports PyMC
 
         found, statistics = nuts.sample(geometry.density, draws, chains, seed)
     parameters = geometry.in_fit_units(found)

@@ -22,7 +22,7 @@ from probreg.cli.output import check_output, printing, record, say, summary, wri
 from probreg.data.files import read
 from probreg.data.writing import replacing
 from probreg.errors import ProbregError
-from probreg.report.document import printable
+from probreg.report.formats.document import printable
 from probreg.results.descent import DescentFit
 from probreg.results.penalised import PenalisedFit
 from probreg.spec import IntervalKind, ScaleKind

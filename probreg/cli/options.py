@@ -15,7 +15,7 @@ from probreg import api
 from probreg._version import __version__
 from probreg.data.files import read
 from probreg.errors import ProbregError, check_choice
-from probreg.results.fit import Fit
+from probreg.results.fit.fit import Fit
 from probreg.results.multi import MultiFit
 from probreg.results.penalised import PenalisedFit
 

@@ -17,8 +17,8 @@ from probreg.cli.options import (
 from probreg.data.files.cells import each
 from probreg.data.writing import cannot_write, check_not_an_input
 from probreg.errors import ProbregError
-from probreg.report.document import printable
-from probreg.results.fit import Fit
+from probreg.report.formats.document import printable
+from probreg.results.fit.fit import Fit
 from probreg.results.multi import MultiFit
 from probreg.results.penalised import PenalisedFit
 

@@ -20,8 +20,8 @@ from probreg.cli.options import (
 from probreg.cli.output import plain, printing, say
 from probreg.data.labels import plain_level
 from probreg.errors import ProbregError, check_choice
-from probreg.report.document import Document, Table
-from probreg.results.fit import Fit
+from probreg.report.formats.document import Document, Table
+from probreg.results.fit.fit import Fit
 
 Variable = Annotated[str, Option(help="A factor; or a number, with its values in --at.")]
 By = Annotated[str | None, Option(help="A column within whose levels to average.")]

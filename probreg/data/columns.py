@@ -323,3 +323,20 @@ def _of_levels(kind: Kind, codes: Array, levels: pd.Index) -> Column:
 
 def _plain(levels: pd.Index | pd.Series) -> Array:
     return np.array(list(map(plain_level, levels.tolist())), dtype=object)
+
+
+def keys_of(column: Column, shared_codes: bool) -> Array:
+    """Give each value an integer that is the same for it in every chunk."""
+    values = column.values
+    if column.kind in LABELLED and not shared_codes:
+        codes, present = pd.factorize(values)
+        return pd.util.hash_array(column.levels[present].astype(str).astype(object))[codes]
+    if values.dtype.kind == "f":  # a whole number may come as an integer in another chunk
+        values = values.astype(np.float64)
+        values = np.where(
+            values == values.astype(np.int64), values.astype(np.int64), values.view(np.int64)
+        )
+    keys = values.astype(np.uint64)
+    if column.nanoseconds is not None:  # the hash of 0 is 0, so other chunks agree
+        keys ^= pd.util.hash_array(column.nanoseconds)
+    return keys

@@ -64,7 +64,7 @@ def level_text(level: object) -> str:
 
 
 def dtype_name(values: pd.Index | pd.Series) -> str:
-    """Name the type that `own_values` needs, or nothing if the levels need none."""
+    """Name the type that `original_values` needs, or nothing if the levels need none."""
     dtype = values.dtype
     if dtype == np.dtype(object):
         return DATE if pd.api.types.infer_dtype(values) == "date" else ""
@@ -76,7 +76,7 @@ def dtype_name(values: pd.Index | pd.Series) -> str:
         return "datetime64[ns, UTC]" if dtype.kind == "M" else ""
 
 
-def own_values(levels: Sequence[object] | pd.Index, dtype: str) -> pd.Index:
+def original_values(levels: Sequence[object] | pd.Index, dtype: str) -> pd.Index:
     """Give levels as the user's column had them."""
     index = pd.Index(levels, dtype=getattr(levels, "dtype", object), tupleize_cols=False)
     if not dtype:
@@ -86,7 +86,7 @@ def own_values(levels: Sequence[object] | pd.Index, dtype: str) -> pd.Index:
     wanted = pd.api.types.pandas_dtype(dtype)
     if isinstance(wanted, pd.IntervalDtype):
         ends = zip(*(level[1:-1].split(", ") for level in index), strict=True)
-        left, right = (own_values(own, str(wanted.subtype)) for own in ends)
+        left, right = (original_values(own, str(wanted.subtype)) for own in ends)
         return pd.IntervalIndex.from_arrays(left, right, wanted.closed)
     if wanted.kind == "M":
         stamps = pd.to_datetime(index, format="ISO8601", utc=True)
@@ -99,7 +99,7 @@ def own_values(levels: Sequence[object] | pd.Index, dtype: str) -> pd.Index:
 def former_levels(levels: Array, dtype: str) -> Array:
     """Spell levels as formats 1 and 2 did, such as "Interval(3, 6, closed='right')"."""
     if dtype:
-        return np.array(list(map(repr, own_values(levels.tolist(), dtype).tolist())), object)
+        return np.array(list(map(repr, original_values(levels.tolist(), dtype).tolist())), object)
 
     def former(level: object) -> object:  # intervals may stand among other levels
         if not (found := _INTERVAL.fullmatch(str(level))):

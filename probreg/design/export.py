@@ -7,9 +7,9 @@ import pandas as pd
 import patsy
 
 from probreg.data.frames import Frame
-from probreg.design.binding import Binder
-from probreg.design.coding import Factor, described
+from probreg.design.coding.factors import Factor, described
 from probreg.design.mask import Mask
+from probreg.design.preparing.binding import Binder
 from probreg.design.recipe import Recipe
 from probreg.formula.expressions import Scope
 from probreg.numerics.arrays import Array

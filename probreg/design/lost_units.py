@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probreg.data.columns import keys_of
 from probreg.data.source import Chunk
 from probreg.design.mask import Mask, shown_name
 from probreg.design.masked import CHUNK_ROWS
-from probreg.design.recipe import Recipe, keys_of
+from probreg.design.recipe import Recipe
 from probreg.design.rows import Rows
 from probreg.design.variables import is_categorical
 from probreg.formula.expressions import Expression

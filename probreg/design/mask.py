@@ -8,7 +8,7 @@ import numpy as np
 
 from probreg.data.columns import LABELLED, Column
 from probreg.data.source import Chunk
-from probreg.design.grouping import Levels
+from probreg.design.coding.grouping import Levels
 from probreg.errors import ProbregError, counted
 from probreg.formula.expressions import Expression, Scope, evaluate
 from probreg.formula.functions import numbers

@@ -14,12 +14,12 @@ from probreg.data.columns import LABELLED, Column, to_column
 from probreg.data.derived import derive
 from probreg.data.opening import open_source
 from probreg.data.source import Chunk, Source
-from probreg.design.binding import Binder, recoded
-from probreg.design.lagging import with_lags
 from probreg.design.mask import WEIGHT, Mask, shown_name, weights_of
 from probreg.design.masked import CHUNK_ROWS, MaskedSource
+from probreg.design.preparing.binding import Binder, recoded
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import BLOCK_CELLS
+from probreg.design.time.lagging import with_lags
 from probreg.design.variables import Ranges
 from probreg.errors import ProbregError, is_number, listing, nearest
 from probreg.formula.expressions import Expression, Undefined

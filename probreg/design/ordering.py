@@ -11,7 +11,7 @@ from probreg.data.source import Chunk
 from probreg.design.mask import Mask
 from probreg.design.masked import MaskedSource, joined
 from probreg.design.rows import Rows
-from probreg.design.timing import Timing
+from probreg.design.time.timing import Timing
 from probreg.numerics.arrays import Array
 from probreg.spelling import option
 

@@ -5,16 +5,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from probreg.data.codebook import Codebook
-from probreg.data.columns import LABELLED, Column
-from probreg.data.labels import own_values
+from probreg.data.columns import LABELLED, keys_of
+from probreg.data.labels import original_values
 from probreg.data.source import Chunk
-from probreg.design.design import Design, Values
-from probreg.design.grouping import Grouping
+from probreg.design.coding.design import Design, Values
+from probreg.design.coding.grouping import Grouping
 from probreg.design.mask import WEIGHT, RowCounts
-from probreg.design.timing import Lagging, Timing
+from probreg.design.time.timing import Lagging, Timing
 from probreg.formula.expressions import Expression, Scope, labels_in
 from probreg.formula.functions import numbers
 from probreg.numerics.arrays import Array, weighted
@@ -84,15 +83,6 @@ class Recipe:
         return self.weight_type == "known" and bool(self.random)
 
     @property
-    def absorbs(self) -> bool:
-        return bool(self.groupings) and not self.is_mixed
-
-    @property
-    def is_mixed(self) -> bool:
-        """Whether there are random effects."""
-        return any(grouping.is_random for grouping in self.groupings)
-
-    @property
     def sparse(self) -> bool:
         """Whether dummies are held as codes. Taking groups out of them would fill them in."""
         return self.design.sparse and not self.groupings
@@ -114,9 +104,11 @@ class Recipe:
     def without_response(self) -> "Recipe":
         return replace(self, responses=(), shift=self.shift[: self.design.width])
 
-    def own_values(self, name: str, levels: Sequence[object]) -> Sequence[object]:
+    def original_values(self, name: str, levels: Sequence[object]) -> Sequence[object]:
         """Give a column's levels as the user's data has them."""
-        return own_values(levels, self.dtypes[name]).tolist() if name in self.dtypes else levels
+        return (
+            original_values(levels, self.dtypes[name]).tolist() if name in self.dtypes else levels
+        )
 
     def observations(self, row_counts: RowCounts) -> int:
         """Count the rows in use, each as often as it occurs."""
@@ -249,19 +241,3 @@ class Batch:
             cluster.evaluate(self.chunk, self.recipe.scope) for cluster in self.recipe.clusters
         ]
         return [keys_of(column, shared_codes) for column in columns]
-
-
-def keys_of(column: Column, shared_codes: bool) -> Array:
-    values = column.values
-    if column.kind in LABELLED and not shared_codes:
-        codes, present = pd.factorize(values)
-        return pd.util.hash_array(column.levels[present].astype(str).astype(object))[codes]
-    if values.dtype.kind == "f":  # a whole number may come as an integer in another chunk
-        values = values.astype(np.float64)
-        values = np.where(
-            values == values.astype(np.int64), values.astype(np.int64), values.view(np.int64)
-        )
-    keys = values.astype(np.uint64)
-    if column.nanoseconds is not None:  # the hash of 0 is 0, so other chunks agree
-        keys ^= pd.util.hash_array(column.nanoseconds)
-    return keys

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from probreg.data.columns import LABELLED, Column, Level, to_column
-from probreg.data.labels import own_values, plain_level
+from probreg.data.labels import original_values, plain_level
 from probreg.data.source import Chunk
-from probreg.design.coding import Factor
-from probreg.design.design import Values
-from probreg.design.matching import Spellings
+from probreg.design.coding.design import Values
+from probreg.design.coding.factors import Factor
+from probreg.design.coding.matching import Spellings
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.variables import Variable
 from probreg.errors import ProbregError, is_number, listing, nearest
@@ -29,10 +29,10 @@ class Choices(NamedTuple):
     column: Column
 
     @property
-    def own_values(self) -> Sequence[object]:
+    def original_values(self) -> Sequence[object]:
         """The labels as the user's data has them."""
         dtype = self.column.dtype
-        return own_values(self.labels, dtype).tolist() if dtype else self.labels
+        return original_values(self.labels, dtype).tolist() if dtype else self.labels
 
     def pick(self, position: int) -> "Setting":
         return {self.name: self.column.take(np.array([position]))}

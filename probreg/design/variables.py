@@ -7,8 +7,8 @@ import numpy as np
 
 from probreg.data.columns import LABELLED
 from probreg.data.source import Chunk
-from probreg.design.coding import Factor
-from probreg.design.learning import count_levels
+from probreg.design.coding.factors import Factor
+from probreg.design.preparing.learning import count_levels
 from probreg.design.recipe import Recipe
 from probreg.design.rows import Rows
 from probreg.formula.expressions import Expression

@@ -73,7 +73,7 @@ def gram_beside(rows: Block, extra: Array, counts: Array | None) -> Array:
 
 def whitened_beside(whitener: Whitener, gram: Array) -> Array:
     """Finish the whitening of a sum from `gram_beside`."""
-    if not whitener.late:
+    if not whitener.is_deferred:
         return gram
     width = len(whitener.basis)
     for _ in range(2):  # the rows, and then the columns

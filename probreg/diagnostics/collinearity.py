@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from probreg.design.design import term_name
+from probreg.design.coding.design import term_name
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.factor import Triangle, inverse

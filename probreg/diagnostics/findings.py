@@ -7,7 +7,6 @@ import numpy as np
 
 from probreg.design.rows import Rows
 from probreg.design.variables import Variable
-from probreg.diagnostics.candidates import Candidate
 from probreg.diagnostics.causes.allowance import Allowance
 from probreg.diagnostics.causes.case import Case
 from probreg.diagnostics.causes.mean import allowed_curvature
@@ -16,8 +15,9 @@ from probreg.diagnostics.causes.sample import sample_of
 from probreg.diagnostics.causes.search import FEWEST_DF, causes
 from probreg.diagnostics.causes.spread import spreads
 from probreg.diagnostics.causes.trial import Trial, written_columns
-from probreg.diagnostics.checks import CHECKS, run_checks
-from probreg.diagnostics.verdict import Verdict, judge, std_error_ratios
+from probreg.diagnostics.named.checks import CHECKS, run_checks
+from probreg.diagnostics.variance.candidates import Candidate
+from probreg.diagnostics.variance.verdict import Verdict, judge, std_error_ratios
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.level_clusters import spans
@@ -100,7 +100,7 @@ class Examination:
     def findings(self, verdict: Verdict, alpha: float) -> Findings:
         rows = self.rows
         has_robust_errors = (
-            not rows.recipe.is_mixed
+            not rows.recipe.random
             or len(rows.recipe.groupings) == 1
             or all(own.is_nested for own in spans(rows, outermost(rows)))
         )

@@ -28,7 +28,7 @@ class Influence(NamedTuple):
 
         The leverage is then a share of what the groups leave of the row.
         """
-        own = residuals.own_leverage()
+        own = residuals.design_leverage()
         left = 1 - residuals.group_leverage()
         h = np.minimum(own / np.maximum(left, 1 - SATURATED), 1)
         return cls._of(residuals, h, left - own, own, residuals.estimate.rank)
@@ -38,7 +38,7 @@ class Influence(NamedTuple):
         """Give the whole leverage, and count absorbed effects as coefficients, as dummies are."""
         estimate = residuals.estimate
         h = residuals.leverage()
-        pull = residuals.own_leverage() if estimate.recipe.is_mixed else h
+        pull = residuals.design_leverage() if estimate.recipe.random else h
         return cls._of(residuals, h, 1 - h, pull, estimate.parameters)
 
     @classmethod

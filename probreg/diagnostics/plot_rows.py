@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from probreg.design.design import piece_values
+from probreg.design.coding.design import piece_values
 from probreg.design.masked import thinned
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.variables import Variable
 from probreg.diagnostics.auxiliary import without_groups_share
 from probreg.diagnostics.influence import Influence
-from probreg.diagnostics.verdict import Verdict
+from probreg.diagnostics.variance.verdict import Verdict
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array, weighted
 
@@ -97,7 +97,7 @@ def _drawn(estimate: Estimate, batch: Batch, variables: dict[str, Variable]) -> 
     kept = np.union1d(random, extreme)
     root_precision = weighted(np.ones(batch.size), residuals.root_precision)[kept]
     fitted = residuals.fitted
-    if estimate.recipe.is_mixed:
+    if estimate.recipe.random:
         fitted = residuals.shifted_fit + estimate.response_shift
     return DrawnRows(
         labels=batch.chunk.index[kept].to_numpy(object),

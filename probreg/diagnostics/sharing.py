@@ -44,7 +44,7 @@ class Sharing:
     def of(cls, estimate: Estimate) -> "Sharing":
         factors = {}
         groups = estimate.groups
-        for position, own in enumerate(groups.system.products.own if groups else ()):
+        for position, own in enumerate(groups.system.products.diagonal if groups else ()):
             if own.shape[-1] == estimate.nobs:
                 continue
             if groups and groups.roots:

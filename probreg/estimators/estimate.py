@@ -276,7 +276,7 @@ class Residuals:
         )
         return self.q.scaled(weighted(e, self.counts))
 
-    def own_leverage(self) -> Array:
+    def design_leverage(self) -> Array:
         """Give the part of the leverage that comes through the coefficients."""
         return self.estimate.whitener.squares(self.q)
 
@@ -285,4 +285,4 @@ class Residuals:
         return 0.0
 
     def leverage(self) -> Array:
-        return np.minimum(self.own_leverage() + self.group_leverage(), 1)
+        return np.minimum(self.design_leverage() + self.group_leverage(), 1)

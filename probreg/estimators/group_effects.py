@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probreg.design.grouping import Grouping
+from probreg.design.coding.grouping import Grouping
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import t_critical
 from probreg.numerics.groups.absorption import Absorption
@@ -110,7 +110,7 @@ class GroupEffects:
     @cached_property
     def _cautious(self) -> Shrinkage:
         roots = []
-        for root, own in zip(self.roots, self.system.products.own, strict=True):
+        for root, own in zip(self.roots, self.system.products.diagonal, strict=True):
             noise = np.linalg.inv(own.mean(axis=-1))  # of one level's effects
             raised = root.covariance + np.sqrt(2 / (own.shape[-1] - 1)) * noise
             roots.append(Root(np.linalg.cholesky(raised), np.ones(len(raised))))

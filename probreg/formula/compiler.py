@@ -276,7 +276,7 @@ class _Tree:
             if all(isinstance(arg, Constant) for arg in (*args, *options.values())):
                 raise span.error(f"{name} must be given a column. Pass a constant in context=.")
             self.compiler.used[name] = self.compiler.context[name]
-            return Call(name, tuple(args), options, span, own=True)
+            return Call(name, tuple(args), options, span, is_from_context=True)
         if name == "I":
             inner = self.read(self._bind(node, _IDENTITY)["x"], depth)
             if isinstance(inner, Name) and inner.codebook:
@@ -317,7 +317,7 @@ class _Tree:
         # A tree of its own, since a row need not have the operand's columns to have its lag.
         operand = _Tree(self.compiler, self.whole)._data(given["x"], depth)
         for call in calls(operand):
-            if is_transform(call) or (call.function == "C" and not call.own):
+            if is_transform(call) or (call.function == "C" and not call.is_from_context):
                 raise call.span.error(
                     f"{function}() allows only row-wise arithmetic inside it. Write "
                     f"{call.function}({function}(x)) instead."

@@ -69,7 +69,7 @@ _RULES: dict[str, Callable[..., tuple[Array | float, ...]]] = {
 
 def is_smooth(call: Call) -> bool:
     """Tell whether a call has an exact rule."""
-    return call.function in _RULES and not (call.own or call.options)
+    return call.function in _RULES and not (call.is_from_context or call.options)
 
 
 def derivative(node: Node, column: str, chunk: Chunk, scope: Scope) -> Array | None:
@@ -78,7 +78,7 @@ def derivative(node: Node, column: str, chunk: Chunk, scope: Scope) -> Array | N
         return None
     if isinstance(node, Name):
         return np.ones(1) if node.column == column else None
-    if not (node.own or node.function in (*_RULES, *TRANSFORMS, "clip")):
+    if not (node.is_from_context or node.function in (*_RULES, *TRANSFORMS, "clip")):
         return None
     children = [*node.args, *node.options.values()]
     total = None

@@ -43,7 +43,7 @@ class Call(NamedTuple):
     args: tuple["Node", ...]
     options: dict[str, "Node"]
     span: Span
-    own: bool = False
+    is_from_context: bool = False  # a function of the user's
 
     @property
     def children(self) -> tuple["Node", ...]:
@@ -103,7 +103,7 @@ class Expression:
     def bare(self) -> str | None:
         """The column that this is, as it stands or in C()."""
         root = self.root
-        if isinstance(root, Call) and root.function == "C" and not root.own:
+        if isinstance(root, Call) and root.function == "C" and not root.is_from_context:
             root = root.args[0]
         return root.column if isinstance(root, Name) else None
 
@@ -129,7 +129,7 @@ def labels_in(node: Node) -> Iterator[str]:
     """Name the columns that a tree uses as labels, or hands to a function that may."""
     for call in calls(node):
         children = call.children
-        takes_labels = call.own or call.function == "C"
+        takes_labels = call.is_from_context or call.function == "C"
         if call.function in _MATCHING:
             takes_labels |= any(_is_text(c.value) for c in children if isinstance(c, Constant))
             if not any(isinstance(child, Constant) for child in children[-2:]):
@@ -146,7 +146,7 @@ def _is_text(value: object) -> bool:
 
 
 def is_transform(call: Call) -> bool:
-    return not call.own and call.function in TRANSFORMS
+    return not call.is_from_context and call.function in TRANSFORMS
 
 
 def defined(node: Node, chunk: Chunk, scope: Scope) -> Column:
@@ -184,16 +184,16 @@ def evaluate(node: Node, chunk: Chunk, scope: Scope) -> Value:
         with blamed(node.span):
             apply: Callable[..., Array] = TRANSFORMS[node.function].apply
             return Column("float", apply(scope.states[node.span.text], *data))
-    if node.function == "C" and not node.own:
+    if node.function == "C" and not node.is_from_context:
         column = defined(node.args[0], chunk, scope)
         with blamed(node.span):
             return column.labelled()
     values = [evaluate(child, chunk, scope) for child in node.children]
     with blamed(node.span):
-        values = values if node.own else _arguments(node, values)
+        values = values if node.is_from_context else _arguments(node, values)
         args = values[: len(node.args)]
         options = dict(zip(node.options, values[len(args) :], strict=True))
-        if node.own:
+        if node.is_from_context:
             return call_own(node.function, scope.context[node.function], args, options)
         return FUNCTIONS[node.function](*args, **options)
 

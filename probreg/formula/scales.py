@@ -35,7 +35,7 @@ class Scale:
 def scale_of(response: Expression) -> Scale | None:
     """Recognise a response whose outermost call is a logarithm or a square root."""
     root = response.root
-    if not isinstance(root, Call) or root.own or root.function not in (*_RATES, "sqrt"):
+    if not isinstance(root, Call) or root.is_from_context or root.function not in (*_RATES, "sqrt"):
         return None
     inner, offset, unit = _shifted_and_scaled(root.args[0])
     name = inner.span.text if isinstance(inner, Call) else columns_in(inner)[0]
@@ -55,13 +55,17 @@ class _Linear(NamedTuple):
 
 def _shifted_and_scaled(node: Node) -> _Linear:
     match node:
-        case Call("add", (y, Constant(c)) | (Constant(c), y), own=False) if is_number(c):
+        case Call("add", (y, Constant(c)) | (Constant(c), y), is_from_context=False) if is_number(
+            c
+        ):
             return _plus(y, c)
-        case Call("subtract", (y, Constant(c)), own=False) if is_number(c):
+        case Call("subtract", (y, Constant(c)), is_from_context=False) if is_number(c):
             return _plus(y, -c)
-        case Call("multiply", (y, Constant(c)) | (Constant(c), y), own=False) if _is_positive(c):
+        case Call("multiply", (y, Constant(c)) | (Constant(c), y), is_from_context=False) if (
+            _is_positive(c)
+        ):
             return _over(y, 1 / c)
-        case Call("divide", (y, Constant(c)), own=False) if _is_positive(c):
+        case Call("divide", (y, Constant(c)), is_from_context=False) if _is_positive(c):
             return _over(y, c)
     return _Linear(node)
 

@@ -27,7 +27,7 @@ def meeting(condition: Expression, chunk: Chunk, scope: Scope) -> Array:
     """Give the positions of the rows for which a condition is true."""
 
     def truth(node: Node) -> Array:
-        if isinstance(node, Call) and not node.own:
+        if isinstance(node, Call) and not node.is_from_context:
             match node.function:
                 case "logical_and":
                     return np.minimum(*map(truth, node.args))

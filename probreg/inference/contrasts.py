@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from probreg.design.design import Label
+from probreg.design.coding.design import Label
 from probreg.estimators.estimate import Estimate
 from probreg.inference.aliasing import unidentified_coefficients
 from probreg.numerics.arrays import Array
@@ -71,7 +71,7 @@ class Contrasts:
             whitener.rows(estimate.within(x, members)),
             x,
             origin,
-            whitener=whitener if whitener.late else None,
+            whitener=whitener if whitener.is_deferred else None,
         )
 
     @classmethod

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from probreg.data.labels import own_values
-from probreg.design.grouping import Grouping
+from probreg.data.labels import original_values
+from probreg.design.coding.grouping import Grouping
 from probreg.design.recipe import Recipe
 from probreg.errors import ProbregError, nearest
 from probreg.estimators.description import Feature
@@ -44,7 +44,7 @@ def _as_given(recipe: Recipe, name: str, labels: pd.Index) -> pd.Index:
     """Give labels that join to the user's column."""
     if name not in recipe.dtypes:
         return labels
-    values = own_values(labels, recipe.dtypes[name])
+    values = original_values(labels, recipe.dtypes[name])
     return values.astype("category") if recipe.kinds[name] == "category" else values
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from probreg.design.design import Label
+from probreg.design.coding.design import Label
 from probreg.inference.aliasing import NOT_IDENTIFIED
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance

@@ -156,40 +156,40 @@ class Whitener:
     """
 
     basis: Array
-    late: bool  # whether the sums are whitened, and not the rows
+    is_deferred: bool  # whether the sums are whitened, and not the rows
 
     @classmethod
     def of(cls, coordinates: Coordinates, sparse: bool) -> "Whitener":
-        late = sparse and (
+        is_deferred = sparse and (
             coordinates.width > WIDE or coordinates.condition_number < WELL_CONDITIONED
         )
-        return cls(coordinates.basis, late)
+        return cls(coordinates.basis, is_deferred)
 
     @cached_property
     def metric(self) -> Array:
         return symmetric_product(self.basis.T, self.basis.T)
 
     def rows(self, x: Block) -> Block:
-        return x if self.late else Block(x.times(self.basis))
+        return x if self.is_deferred else Block(x.times(self.basis))
 
     def squares(self, rows: Block) -> Array:
         """Give the squared whitened length of each row."""
-        return rows.quadratic(self.metric) if self.late else rows.squares()
+        return rows.quadratic(self.metric) if self.is_deferred else rows.squares()
 
     def dense(self, rows: Block) -> Array:
         """Give the whitened rows in full, as rank × rows."""
-        return rows.times(self.basis) if self.late else rows.dense
+        return rows.times(self.basis) if self.is_deferred else rows.dense
 
     def lift(self, vectors: Array) -> Array:
         """Turn whitened vectors into ones that multiply `rows`."""
-        return self.basis @ vectors if self.late else vectors
+        return self.basis @ vectors if self.is_deferred else vectors
 
     def lower(self, sums: Array) -> Array:
         """Whiten sums of `rows`."""
-        return self.basis.T @ sums if self.late else sums
+        return self.basis.T @ sums if self.is_deferred else sums
 
     def lower_gram(self, gram: Array) -> Array:
-        if not self.late:
+        if not self.is_deferred:
             return gram
         is_sparse = (
             len(gram) > WIDE and np.count_nonzero(gram) < FILLED * gram.size

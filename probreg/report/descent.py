@@ -5,10 +5,10 @@ import pandas as pd
 
 from probreg.errors import counted
 from probreg.estimators.descent import Descent
-from probreg.report.document import Document, Table
-from probreg.report.numbers import significant
+from probreg.report.formats.document import Document, Table
+from probreg.report.formats.numbers import significant
 from probreg.report.plots.panels import Line, Panel
-from probreg.report.summary import data_facts, shortened
+from probreg.report.summaries.fit import data_facts, shortened
 
 DRAWN_EPOCHS = 1000
 

@@ -7,13 +7,13 @@ import pandas as pd
 
 from probreg.design.mask import shown_name
 from probreg.estimators.penalised.fitting import Penalised
-from probreg.report.code import call
-from probreg.report.document import Document, Facts, Table
-from probreg.report.numbers import significant
-from probreg.report.page import Bullets, Page, Section
+from probreg.report.formats.document import Document, Facts, Table
+from probreg.report.formats.numbers import significant
+from probreg.report.page.code import call
+from probreg.report.page.elements import Bullets, Page, Section
+from probreg.report.page.reproduction import reproduction
 from probreg.report.plots.panels import Band, Layer, Line, Panel
-from probreg.report.reproduction import reproduction
-from probreg.report.summary import data_facts, named, shortened
+from probreg.report.summaries.fit import data_facts, named, shortened
 from probreg.spec import PenaltySpec, Spec
 
 NO_TESTS = (

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from probreg.design.lost_units import LostUnits
 from probreg.diagnostics.plot_rows import PlotRows
-from probreg.diagnostics.verdict import Verdict
+from probreg.diagnostics.variance.verdict import Verdict
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.covariances.covariance import Covariance

@@ -8,20 +8,20 @@ import pandas as pd
 
 from probreg.errors import ProbregError, check_whole
 from probreg.estimators.description import Feature
-from probreg.inference.nested_groups import nested_test
-from probreg.inference.nesting import why_not_alike
+from probreg.inference.testing.nested_groups import nested_test
+from probreg.inference.testing.nesting import why_not_alike
 from probreg.numerics import significance
-from probreg.report import comparison as words
-from probreg.report.document import Document, Part
-from probreg.report.model_columns import fit_column, posterior_column
-from probreg.report.model_table import Layout, model_table
-from probreg.report.naming import Labels, checked_labels
-from probreg.report.paper import PaperTable
-from probreg.results.fit import Fit
-from probreg.results.hypothesis import Test
+from probreg.report.formats.document import Document, Part
+from probreg.report.formats.paper import PaperTable
+from probreg.report.tables import comparison as words
+from probreg.report.tables.model_columns import fit_column, posterior_column
+from probreg.report.tables.model_table import Layout, model_table
+from probreg.report.words.naming import Labels, checked_labels
+from probreg.results.fit.fit import Fit
+from probreg.results.fit.hypothesis import Test
 from probreg.results.posterior import Posterior, described, ranked
-from probreg.results.row_facts import RowFacts
-from probreg.results.state import FitState
+from probreg.results.state.fit import FitState
+from probreg.results.state.row_facts import RowFacts
 from probreg.terminal import watched
 
 MEASURES = ("nobs", "rsquared_unweighted", "rmse", "llf", "aic", "bic")

@@ -8,7 +8,7 @@ import pandas as pd
 from probreg.data.writing import PathLike
 from probreg.estimators.descent import Descent
 from probreg.report.descent import descent_document, descent_panels
-from probreg.report.document import Document
+from probreg.report.formats.document import Document
 from probreg.results.plots import figure
 from probreg.results.point import PointFit
 from probreg.results.saved import container, schema

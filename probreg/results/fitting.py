@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from probreg.design.preparing import prepare
+from probreg.design.preparing.prepare import prepare
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
 from probreg.estimators.choice import estimates_of
-from probreg.results.fit import Fit
+from probreg.results.fit.fit import Fit
 from probreg.results.multi import MultiFit
-from probreg.results.origin import Origin
-from probreg.results.state import FitState, warn_of_fits
+from probreg.results.state.fit import FitState, warn_of_fits
+from probreg.results.state.origin import Origin
 from probreg.spelling import option
 from probreg.terminal import watched
 

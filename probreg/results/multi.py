@@ -9,13 +9,13 @@ import pandas as pd
 
 from probreg.data.writing import PathLike
 from probreg.errors import ProbregError, nearest
-from probreg.inference.anova import manova
+from probreg.inference.testing.anova import manova
 from probreg.numerics.arrays import Array
-from probreg.report.document import Document, Shown
-from probreg.report.summary import responses_document
-from probreg.results.fit import Fit
-from probreg.results.predicting import predict
-from probreg.results.state import FitState, warn_of_covariances
+from probreg.report.formats.document import Document, Shown
+from probreg.report.summaries.fit import responses_document
+from probreg.results.fit.fit import Fit
+from probreg.results.fit.predicting import predict
+from probreg.results.state.fit import FitState, warn_of_covariances
 from probreg.spec import Data, IntervalKind, RowValues, ScaleKind
 from probreg.spelling import as_given
 
@@ -132,7 +132,7 @@ class MultiFit(Shown):
         seed: int | None = 0,
     ) -> None:
         """Write one HTML file with a part for each response, as `Fit.report` does."""
-        from probreg.report.sections import Together
+        from probreg.report.page.sections import Together
         from probreg.results.reporting import Request, write_report
 
         try:

@@ -8,7 +8,7 @@ import pandas as pd
 from probreg.data.writing import PathLike, check_output
 from probreg.errors import ProbregError, check_choice
 from probreg.estimators.penalised.fitting import Penalised
-from probreg.report.document import Document
+from probreg.report.formats.document import Document
 from probreg.report.penalised import penalised_document, penalised_page, penalised_panels, selected
 from probreg.results.plots import figure
 from probreg.results.point import PointFit

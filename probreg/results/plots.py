@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from probreg.diagnostics.plot_rows import PlotRows
-from probreg.diagnostics.verdict import Verdict
+from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import ProbregError, check_choice
 from probreg.estimators.choice import choose_variance, estimate_of, with_variance
 from probreg.estimators.description import Feature
@@ -13,8 +13,8 @@ from probreg.report.plots.groups import group_panels
 from probreg.report.plots.panels import Panel, interval_panels
 from probreg.report.records import Weighting
 from probreg.results.questions import PLOTS
-from probreg.results.row_facts import RowFacts
-from probreg.results.state import FitState
+from probreg.results.state.fit import FitState
+from probreg.results.state.row_facts import RowFacts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

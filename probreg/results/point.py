@@ -7,10 +7,10 @@ from typing import Generic, TypeVar
 import pandas as pd
 
 from probreg.estimators.point import PointEstimate
-from probreg.inference.original import original_of
-from probreg.inference.prediction import new_rows, predict_point
-from probreg.inference.smearing import Smearing
-from probreg.report.document import Document, Shown
+from probreg.inference.prediction.intervals import new_rows, predict_point
+from probreg.inference.prediction.original import original_of
+from probreg.inference.prediction.smearing import Smearing
+from probreg.report.formats.document import Document, Shown
 from probreg.spec import Data, RowValues, ScaleKind
 
 Kind = TypeVar("Kind", bound=PointEstimate)

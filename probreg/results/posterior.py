@@ -7,40 +7,40 @@ from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
 
-from probreg.bayes import answers
-from probreg.bayes.agreement import side_by_side
-from probreg.bayes.choice import choose_settings, has_posterior
-from probreg.bayes.geometry import geometry_of
-from probreg.bayes.group_likelihood import step_cost
-from probreg.bayes.hierarchical import collapsed_model
+from probreg.bayes.answers import questions as answers
+from probreg.bayes.answers.agreement import side_by_side
+from probreg.bayes.answers.prediction import interval_predictor, predict_intervals, predict_means
+from probreg.bayes.groups.likelihood import step_cost
+from probreg.bayes.groups.sampler import collapsed_model
+from probreg.bayes.loo.units import LeftOut
+from probreg.bayes.model.choice import choose_settings, has_posterior
+from probreg.bayes.model.geometry import geometry_of
+from probreg.bayes.model.sandwich import needs_sandwich, why_no_sandwich
+from probreg.bayes.model.settings import Settings
 from probreg.bayes.posterior import PosteriorRecord
-from probreg.bayes.prediction import interval_predictor, predict_intervals, predict_means
 from probreg.bayes.sampling import draw, has_closed_form
-from probreg.bayes.sandwich import needs_sandwich, why_no_sandwich
-from probreg.bayes.settings import Settings
-from probreg.bayes.units import LeftOut
 from probreg.data.writing import PathLike
-from probreg.design.functions import functions_of, margins_of
+from probreg.design.coding.functions import functions_of, margins_of
 from probreg.errors import ProbregError, check_choice, warn
 from probreg.estimators.description import Feature
 from probreg.inference.group_tables import position_of
-from probreg.inference.nesting import why_not_alike
-from probreg.inference.prediction import Predictor, new_rows
-from probreg.inference.questions import Question
+from probreg.inference.prediction.intervals import Predictor, new_rows
+from probreg.inference.questions.question import Question
+from probreg.inference.testing.nesting import why_not_alike
 from probreg.priors import Normal, Prior, Priors
-from probreg.report import posterior as words
-from probreg.report.allowance import ignored, of_the_rows
-from probreg.report.comparison import posterior_description
-from probreg.report.document import Document, Shown
-from probreg.report.left_out import left_out_sentence, unit_name
+from probreg.report.formats.document import Document, Shown
 from probreg.report.plots import posterior as panels
+from probreg.report.summaries import posterior as words
+from probreg.report.tables.comparison import posterior_description
+from probreg.report.words.allowance import ignored, of_the_rows
+from probreg.report.words.left_out import left_out_sentence, unit_name
 from probreg.results.plots import figure
-from probreg.results.posterior_state import PosteriorState
 from probreg.results.questions import PLOTS, Questions
-from probreg.results.row_facts import RowFacts
 from probreg.results.saved import container
 from probreg.results.saved.posterior import dump_posterior
-from probreg.results.state import FitState
+from probreg.results.state.fit import FitState
+from probreg.results.state.posterior import PosteriorState
+from probreg.results.state.row_facts import RowFacts
 from probreg.spec import Data, IntervalKind, RowValues, ScaleKind
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ class Posterior(Questions, Shown):
 
         With random effects it has the variances alone, as all else is integrated out.
         """
-        from probreg.bayes.sampled import model_with_coefficients  # which imports PyMC
+        from probreg.bayes.nuts.pymc_model import model_with_coefficients  # which imports PyMC
 
         record = self._state.record
         if record.settings.groups:
@@ -324,7 +324,7 @@ def plain_model(
     group_prior: Priors | None,
     likelihood: str | None,
 ) -> "pm.Model":
-    from probreg.bayes import plain  # which imports PyMC
+    from probreg.bayes.plain import model as plain  # which imports PyMC
 
     is_only_rowwise = likelihood == "student" and not fit.estimate.kind.supports(Feature.STUDENT_T)
     settings = choose_settings(
@@ -358,7 +358,7 @@ def report_posterior(fit: FitState, seed: int | None) -> PosteriorState | str:
 
 def ranked(posteriors: dict[str, Posterior]) -> tuple[pd.DataFrame, LeftOut | None]:
     """Give the ranking, and how it left out the rows if not singly."""
-    from probreg.bayes.loo import ranking  # which imports ArviZ
+    from probreg.bayes.loo.by_rows import ranking  # which imports ArviZ
 
     states = {name: posterior._state for name, posterior in posteriors.items()}
     if not all(isinstance(state.fit.facts, RowFacts) for state in states.values()):

@@ -8,17 +8,17 @@ import pandas as pd
 
 from probreg.errors import ProbregError, check_choice, listing
 from probreg.formula.scales import scale_of
-from probreg.inference.averaging import Averaging
-from probreg.inference.curves import Curves, curves_of
-from probreg.inference.effects import average_effects
-from probreg.inference.level_curves import grouping_named, level_curves
-from probreg.inference.means import Means
-from probreg.inference.prediction import Predictor
-from probreg.inference.questions import Question, with_percents
-from probreg.report.notes import nesting_note
+from probreg.inference.prediction.intervals import Predictor
+from probreg.inference.questions.averaging import Averaging
+from probreg.inference.questions.curves import Curves, curves_of
+from probreg.inference.questions.effects import average_effects
+from probreg.inference.questions.level_curves import grouping_named, level_curves
+from probreg.inference.questions.means import Means
+from probreg.inference.questions.question import Question, with_percents
 from probreg.report.plots.answers import contrasts_panel, fit_panel, means_panel
 from probreg.report.plots.panels import Panel
-from probreg.results.state import FitState
+from probreg.report.words.notes import nesting_note
+from probreg.results.state.fit import FitState
 
 PLOTS = ("fit", "means", "contrasts")
 At = Mapping[str, object] | None

@@ -7,29 +7,29 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from probreg.bayes.answers import draws_of
+from probreg.bayes.answers.questions import draws_of
+from probreg.bayes.model.sandwich import why_no_sandwich
 from probreg.bayes.posterior import PosteriorRecord
-from probreg.bayes.sandwich import why_no_sandwich
 from probreg.data.writing import PathLike, check_output, replacing
 from probreg.design.variables import describe
 from probreg.diagnostics.collinearity import vif
 from probreg.errors import ProbregError
-from probreg.inference import wald
 from probreg.inference.covariances.covariance import classical
-from probreg.inference.effects import average_effects
-from probreg.inference.focus import Focus, focus_of
-from probreg.inference.questions import Question, answer
-from probreg.inference.relations import Basis, Relation, relation_of
+from probreg.inference.questions.effects import average_effects
+from probreg.inference.questions.focus import Focus, focus_of
+from probreg.inference.questions.question import Question, answer
+from probreg.inference.questions.relations import Basis, Relation, relation_of
 from probreg.inference.tables import Tabulated
-from probreg.report.analysis import Analysis, Answers, Sampled
-from probreg.report.naming import Labels, checked_labels
-from probreg.report.opening import recommendation
-from probreg.report.page import Page
-from probreg.report.sections import Together, fit_page
-from probreg.report.wording import Wording, warn_of_misspelt
+from probreg.inference.testing import wald
+from probreg.report.page.analysis import Analysis, Answers, Sampled
+from probreg.report.page.elements import Page
+from probreg.report.page.opening import recommendation
+from probreg.report.page.sections import Together, fit_page
+from probreg.report.words.naming import Labels, checked_labels
+from probreg.report.words.wording import Wording, warn_of_misspelt
 from probreg.results.plots import weighting
 from probreg.results.posterior import report_posterior
-from probreg.results.state import FitState
+from probreg.results.state.fit import FitState
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def write_report(
 
 
 def write_page(path: PathLike, page: Page) -> None:
-    from probreg.report.rendering import render  # which imports Matplotlib and Jinja
+    from probreg.report.page.rendering import render  # which imports Matplotlib and Jinja
 
     text = render(page)
     with replacing(path) as file:

@@ -218,7 +218,7 @@ def test_the_variance_model_is_sampled_and_wins_on_loo(engel):
 
 
 def test_loo_equals_exact_leave_one_out(sample, monkeypatch):
-    monkeypatch.setattr("probreg.bayes.loo.BLOCK_CELLS", 100_000)
+    monkeypatch.setattr("probreg.bayes.loo.by_rows.BLOCK_CELLS", 100_000)
     fit = probreg.fit("v ~ z", sample, weights="w")
     h, t = fit.influence().to_numpy().T[:2]
     scales = fit.resid / (1 - h) / t
@@ -232,7 +232,7 @@ def test_loo_equals_exact_leave_one_out(sample, monkeypatch):
 
 
 def test_past_the_row_limit(sample, monkeypatch):
-    monkeypatch.setattr("probreg.bayes.settings.ROWWISE_ROWS", 100)
+    monkeypatch.setattr("probreg.bayes.model.settings.ROWWISE_ROWS", 100)
     fit = probreg.fit("y ~ x", sample, variance="~ x")
     assert "held at their estimates" in " ".join(repr(fit.bayes(sampler="exact", seed=1)).split())
     with pytest.raises(ProbregError, match="reads every row"):

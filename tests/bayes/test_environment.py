@@ -28,7 +28,7 @@ pytestmark = pytest.mark.xdist_group("pymc")
 SIGNALLING = """
 import dataclasses, itertools, os, signal, sys
 import probreg
-from probreg.bayes import nuts
+from probreg.bayes.nuts import sampler as nuts
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
 
@@ -130,7 +130,7 @@ probreg.fit("foodexp ~ income", "engel.csv").report("report.html", seed=1)
 @pytest.mark.parametrize("internal", ["from_pyfunc", "rewrite_pregrad", "jit_fn"])
 @pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 def test_without_an_internal_pymc_samples_the_same_posterior(line, monkeypatch, internal):
-    from probreg.bayes import nuts
+    from probreg.bayes.nuts import sampler as nuts
 
     monkeypatch.setattr(nuts, "_compiled", {})
     if internal == "from_pyfunc":
@@ -167,14 +167,14 @@ def test_a_report_without_nutpie(line, monkeypatch, tmp_path, caplog):
 
 @pytest.mark.filterwarnings("ignore:PyTensor could not link")
 def test_inside_the_users_model_in_single_precision(line, monkeypatch, tmp_path):
-    from probreg.bayes.nuts import pm, pytensor
+    from probreg.bayes.nuts.sampler import pm, pytensor
 
     fit = probreg.fit("y ~ t", line)
     usual = fit.bayes(seed=1).table()
     plain = fit.pymc_model()
     point = plain.initial_point()
     density = plain.compile_logp(mode="FAST_COMPILE")(point)
-    monkeypatch.setattr("probreg.bayes.nuts._compiled", {})
+    monkeypatch.setattr("probreg.bayes.nuts.sampler._compiled", {})
     with pytensor.config.change_flags(floatX="float32"), pm.Model("theirs") as theirs:
         pm.Normal("sigma")
         posterior = fit.bayes(seed=1)

@@ -8,10 +8,11 @@ from scipy import special, stats
 
 import probreg
 from probreg import ProbregError
-from probreg.bayes import group_draws, nuts
-from probreg.bayes.choice import choose_settings
-from probreg.bayes.collapsed import Collapsed
-from probreg.bayes.group_likelihood import GroupLikelihood
+from probreg.bayes.groups import effects as group_draws
+from probreg.bayes.groups.collapsed import Collapsed
+from probreg.bayes.groups.likelihood import GroupLikelihood
+from probreg.bayes.model.choice import choose_settings
+from probreg.bayes.nuts import sampler as nuts
 from probreg.priors import (
     LKJ,
     Exponential,
@@ -119,7 +120,7 @@ def test_clusters_are_left_out_whole(data, monkeypatch):
     """With known weights, each fold is one integral over τ."""
     rows = data[data["g"] > 2]
     fit = probreg.fit("y ~ 1 + (1 | g)", rows, weights="w", weight_type="known", cluster="g")
-    monkeypatch.setattr("probreg.bayes.group_densities.REFIT_DRAWS", 400)
+    monkeypatch.setattr("probreg.bayes.loo.group_densities.REFIT_DRAWS", 400)
     posterior = fit.bayes(priors={"Intercept": Normal(0, 3)}, group_prior=HalfNormal(1), **SHORT)
     tau = np.arange(0.01, 8, 0.02)
     expected = []

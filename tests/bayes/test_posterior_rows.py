@@ -14,7 +14,7 @@ from scipy import stats
 import probreg
 from probreg import ProbregError
 from probreg.bayes.containers import tail_length
-from probreg.bayes.psis import smoothed
+from probreg.numerics.psis import smoothed
 
 pytestmark = pytest.mark.xdist_group("pymc")
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import probreg
 from probreg.bayes import containers
-from probreg.bayes.psis import smoothed
+from probreg.numerics.psis import smoothed
 
 
 def test_equal_to_arviz():

@@ -8,7 +8,7 @@ from scipy import signal, stats
 
 import probreg
 from probreg import ProbregError, ProbregWarning
-from probreg.bayes import stretching
+from probreg.bayes.model import stretching
 from probreg.priors import Flat, Horseshoe, Jeffreys, Laplace, Normal, StudentT
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("pymc")]

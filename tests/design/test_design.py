@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import probreg
-from probreg.design.preparing import prepare
+from probreg.design.preparing.prepare import prepare
 from probreg.spec import Spec
 
 pytestmark = pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")

@@ -197,7 +197,7 @@ def test_refusals(formula, options, message):
 
 
 def test_only_rows_that_are_not_in_memory_have_a_limit(monkeypatch):
-    monkeypatch.setattr("probreg.design.lagging.MOST_LAGGED_CELLS", 100)
+    monkeypatch.setattr("probreg.design.time.lagging.MOST_LAGGED_CELLS", 100)
     probreg.fit("y ~ lag(x)", panel(), **TIMED)
     with pytest.raises(probreg.ProbregError, match="over 100 cells"):
         probreg.fit("y ~ lag(x)", dd.from_pandas(panel(), 3), **TIMED)

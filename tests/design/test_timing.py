@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import probreg
-from probreg.design.extending import with_time
-from probreg.design.preparing import prepare
+from probreg.design.preparing.extending import with_time
+from probreg.design.preparing.prepare import prepare
 from probreg.design.recipe import Batch
 from probreg.spec import Spec
 

@@ -12,7 +12,7 @@ import statsmodels.formula.api as smf
 
 import probreg
 from probreg.design import rows as design_rows
-from probreg.diagnostics.residual_tests import residual_tests
+from probreg.diagnostics.named.residual_tests import residual_tests
 from probreg.results.plots import KINDS, panels_of
 from probreg.results.questions import PLOTS
 

@@ -10,8 +10,8 @@ from scipy import signal, stats
 from statsmodels.stats.diagnostic import acorr_breusch_godfrey
 
 import probreg
-from probreg.design.preparing import prepare
-from probreg.diagnostics.residual_tests import residual_tests
+from probreg.design.preparing.prepare import prepare
+from probreg.diagnostics.named.residual_tests import residual_tests
 from probreg.estimators.least_squares import least_squares
 from probreg.spec import Spec
 
@@ -115,7 +115,7 @@ def test_pairs_stay_within_the_units_of_a_ragged_panel(block_rows, formula, rows
 )
 @pytest.mark.slow
 def test_level_and_power(monkeypatch, units, periods, formula, cells):
-    monkeypatch.setattr("probreg.diagnostics.durbin_watson.GATHERED_CELLS", cells)
+    monkeypatch.setattr("probreg.diagnostics.serial.durbin_watson.GATHERED_CELLS", cells)
     rng = np.random.default_rng(0)
 
     def rejections(rho):

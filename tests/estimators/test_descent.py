@@ -9,7 +9,7 @@ from scipy.stats import zscore
 
 import probreg
 from probreg import ProbregError, ProbregWarning
-from probreg.design.preparing import prepare
+from probreg.design.preparing.prepare import prepare
 from probreg.estimators.descent import Loss
 from probreg.estimators.least_squares import least_squares
 from probreg.spec import Spec

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import probreg
-from probreg.design.preparing import prepare
+from probreg.design.preparing.prepare import prepare
 from probreg.estimators.penalised.folds import fold_rule
 from probreg.spec import Spec
 

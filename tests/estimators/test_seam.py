@@ -8,12 +8,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import probreg
-from probreg.design.preparing import prepare
+from probreg.design.preparing.prepare import prepare
 from probreg.estimators.description import Feature, Kind
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Coordinates
-from probreg.results.state import FitState
+from probreg.results.state.fit import FitState
 from probreg.spec import Spec
 
 

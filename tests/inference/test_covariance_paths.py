@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import probreg
-from probreg.design import design
+from probreg.design.coding import design
 from probreg.inference.covariances import cr2, heteroskedastic, leverage, satterthwaite
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:These 40 times are")]
@@ -134,11 +134,11 @@ def test_sparse_dummies_equal_dense_ones(data, is_wide, options, weights, monkey
         patch.setattr(design, "SPARSE_FROM", 10**6)
         patch.setattr(design, "_cached_design", design._cached_design.__wrapped__)
         dense, expected = ask()
-    assert not dense._state.estimate.whitener.late
+    assert not dense._state.estimate.whitener.is_deferred
     if is_wide:
         monkeypatch.setattr(leverage, "WIDE", 0)
     fit, actual = ask()
-    assert fit._state.estimate.whitener.late
+    assert fit._state.estimate.whitener.is_deferred
     assert leverage.stays_sparse(fit._state.estimate) == is_wide
     same(actual, expected)
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import probreg
 from probreg import ProbregError
-from probreg.results.fit import Fit
+from probreg.results.fit.fit import Fit
 from probreg.results.saved import schema, version_2
 
 FIGURES = ["mean", "std_error", "lower", "upper"]

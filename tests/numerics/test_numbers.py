@@ -82,7 +82,7 @@ def test_sparse_dummies_equal_dense_ones(sample, formula, options, monkeypatch):
         many=random.choice([f"m{i}" for i in range(30)], 900), y=data.y + random.normal(size=900)
     )
     sparse = probreg.fit(formula, data, **options)
-    monkeypatch.setattr("probreg.design.design.SPARSE_FROM", 10**6)
+    monkeypatch.setattr("probreg.design.coding.design.SPARSE_FROM", 10**6)
     dense = probreg.fit(formula + " ", data, **options)
     assert [fit._estimate.recipe.design.sparse for fit in (sparse, dense)] == [True, False]
     assert_allclose(findings(sparse), findings(dense), 1e-8)

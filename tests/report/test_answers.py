@@ -15,9 +15,9 @@ from probreg import ProbregError, ProbregWarning
 from probreg.design.masked import MaskedSource
 from probreg.design.rows import Rows
 from probreg.diagnostics.causes.records import Cause, Outliers
-from probreg.report import rendering
-from probreg.report.advice import Advised
-from probreg.results.state import FitState
+from probreg.report.page import rendering
+from probreg.report.words.advice import Advised
+from probreg.results.state.fit import FitState
 
 CLASSICAL = {"cov_type": "classical"}
 MARKUP = '<b onclick="x">$a_1$ & {{ 7 * 7 }}</b>'

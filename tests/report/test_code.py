@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import probreg
-from probreg.report.code import call
+from probreg.report.page.code import call
 
 pytestmark = pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
 
@@ -19,7 +19,7 @@ FLAGS = "--encoding cp1252 --names y --names v --names x --names é --na -99 --s
 
 @pytest.fixture(autouse=True)
 def _no_drawing(monkeypatch):
-    monkeypatch.setattr("probreg.report.rendering.image_source", lambda panel: panel.title)
+    monkeypatch.setattr("probreg.report.page.rendering.image_source", lambda panel: panel.title)
 
 
 @pytest.fixture

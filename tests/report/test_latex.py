@@ -7,8 +7,8 @@ from collections import defaultdict
 import pytest
 
 import probreg
-from probreg.report.document import Document, tex
-from probreg.report.latex import with_requirements
+from probreg.report.formats.document import Document, tex
+from probreg.report.formats.latex import with_requirements
 
 T1 = r"\usepackage[T1]{fontenc}"
 needs_pdflatex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import probreg
-from probreg.design.design import Label
-from probreg.report.naming import Naming
+from probreg.design.coding.design import Label
+from probreg.report.words.naming import Naming
 
 LABELS = {"x": "Age", "z": "Pay (€)", "g": "Arm"}
 

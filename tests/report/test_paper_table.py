@@ -12,7 +12,7 @@ import statsmodels.formula.api as smf
 
 import probreg
 from probreg import ProbregError, ProbregWarning, compare
-from probreg.report.paper import rounded
+from probreg.report.formats.paper import rounded
 
 AWKWARD = r"[R&D] 5% $ # _ { } ~ ^ \ € <i> | é ñ ß α Ω ά CO₂ m² ≥ --"
 

@@ -71,12 +71,12 @@ def test_a_grouped_fit_loads_whole(data, tmp_path, name):
     fit = probreg.fit(formula, data, **options)
     recipe = fit._estimate.recipe
     new = data[:20]
-    if recipe.is_mixed:
+    if recipe.random:
         new = pd.concat([new, new.assign(g=99, text="new", row=-1)], ignore_index=True)
     exact = [lambda own: own.table(), lambda own: own.anova(), lambda own: own.cov_params()]
     for grouping in recipe.groupings:
         exact.append(lambda own, by=grouping.name: own.group_effects(by))
-        if recipe.is_mixed:
+        if recipe.random:
             exact.append(lambda own, by=grouping.name: own.group_cov(by))
     columns = ["mean", "std_error"] if fit.cov_type == "robust" else slice(None)
     for copy in copies(fit, tmp_path):

@@ -77,10 +77,10 @@ def _grouped(case: Case, found: Grouping) -> Dependent:
     recipe = trial.sample.recipe
     name = quoted(found.name)
     allowance = case.allowance.within(found.codes)
-    gap = None if recipe.is_mixed else Allowance((found.codes,), None).gap(trial)
+    gap = None if recipe.random else Allowance((found.codes,), None).gap(trial)
     declared = case.spec.cluster
     declared = declared[0] if isinstance(declared, list) else declared
-    if recipe.is_mixed:
+    if recipe.random:
         fix = case.fix(formula=with_term(case.formula, f"(1 | {name})"))
         if not all(is_nested(found.codes, own) for own in clusters_of(case)):
             # Robust errors need clusters that hold every grouping.
@@ -152,7 +152,7 @@ def _serial(case: Case, found: Persistence) -> Dependent:
     allowance = along(case, found)
     units = _units(case, found)
     # Random effects have taken up part of the persistence, which their residuals do not show.
-    is_sized = not (found.lagged or case.trial.sample.recipe.is_mixed)
+    is_sized = not (found.lagged or case.trial.sample.recipe.random)
     cause = Serial(
         variable=found.neighbours.by,
         correlation=found.correlation,
@@ -179,7 +179,7 @@ def _units(case: Case, found: Persistence) -> str | None:
 
 
 def _serial_errors(case: Case, found: Persistence, units: str | None) -> Fix | None:
-    if case.trial.sample.recipe.is_mixed:
+    if case.trial.sample.recipe.random:
         helps = units and case.has_robust_errors and not case.covariance.clusterings
         return case.fix(cov_type="robust") if helps else None
     if units and units in case.trial.sample.recipe.kinds and not units.startswith("("):

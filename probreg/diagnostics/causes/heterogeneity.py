@@ -33,7 +33,7 @@ def known_scale(case: Case) -> KnownScale | None:
     trial = case.trial
     if not trial.sample.estimate.is_scale_known:
         return None
-    is_mixed = trial.sample.recipe.is_mixed
+    is_mixed = trial.sample.recipe.random
     p_value = chi2_p_value(trial.rss, trial.df)
     is_small = trial.variance < 1 / WRONG_UNITS
     is_large = is_mixed and trial.variance > WRONG_UNITS
@@ -63,14 +63,14 @@ def _inverting(case: Case) -> Fix | None:
 def studies(case: Case) -> Studies | None:
     """Find residuals too large for known weights, by Cochran's Q."""
     trial = case.trial
-    if not trial.sample.estimate.is_scale_known or trial.sample.recipe.is_mixed:
+    if not trial.sample.estimate.is_scale_known or trial.sample.recipe.random:
         return None
     ratio = float(np.sqrt(trial.variance))
     p_value = chi2_p_value(trial.rss, trial.df)
     level = case.levels.heterogeneity
     if p_value >= level or 1 - 1 / trial.variance < LEAST_I_SQUARED:
         return None
-    name = None if trial.sample.recipe.absorbs else _study_column(trial)
+    name = None if trial.sample.recipe.absorbed else _study_column(trial)
     fix = case.fix(weight_type="relative")
     if name:
         kind = case.spec.cov_type if case.spec.cov_type in ("classical", "robust") else None

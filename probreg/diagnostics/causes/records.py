@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from probreg.diagnostics.profile import Profile
+from probreg.diagnostics.variance.profile import Profile
 
 Kind = Literal[
     "response",

@@ -44,8 +44,8 @@ def influential(case: Case) -> Rival | None:
     """Find a row that moves the fit and disagrees with it, among the few that could move it."""
     trial = case.trial
     count = max(int(HIGH_LEVERAGE * trial.n), 1)
-    rows = np.argsort(-trial.own_leverage * trial.is_free, kind="stable")[:count]
-    cooks = np.square(trial.unit) * trial.own_leverage / np.maximum(trial.room, LEAST_ROOM)
+    rows = np.argsort(-trial.design_leverage * trial.is_free, kind="stable")[:count]
+    cooks = np.square(trial.unit) * trial.design_leverage / np.maximum(trial.room, LEAST_ROOM)
     row = int(rows[cooks[rows].argmax()])
     if cooks[row] * trial.sample.rate < INFLUENTIAL * len(trial.basis):
         return None
@@ -56,13 +56,13 @@ def influential(case: Case) -> Rival | None:
 def lone_row(case: Case) -> LoneRow | None:
     """Find a row that all but sets a slope, from beyond even a heavy tail of that predictor."""
     trial = case.trial
-    row = int(trial.own_leverage.argmax())
-    if trial.own_leverage[row] <= DOMINANT or trial.sample.rate < 1:
+    row = int(trial.design_leverage.argmax())
+    if trial.design_leverage[row] <= DOMINANT or trial.sample.rate < 1:
         return None
     if not (name := _far_out(trial, [row], case.levels.far_value, is_heavy=True)):
         return None
     label = trial.sample.chunk.index[[row]].tolist()[0]
-    return LoneRow(variable=name, row=label, leverage=min(float(trial.own_leverage[row]), 1))
+    return LoneRow(variable=name, row=label, leverage=min(float(trial.design_leverage[row]), 1))
 
 
 def _studentized(trial: Trial, row: int) -> float:

@@ -7,10 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from probreg.data.columns import Column
+from probreg.data.columns import Column, keys_of
 from probreg.data.source import Chunk
 from probreg.design.masked import joined, thinned
-from probreg.design.recipe import Batch, Recipe, keys_of
+from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
 from probreg.diagnostics.causes.apart import MOST_GAPS, gap_p_value
 from probreg.errors import ProbregError, quietly
@@ -69,7 +69,7 @@ def codes_of(values: Array) -> Array:
 def wide_factors(recipe: Recipe) -> list[str]:
     """Name the factors whose dummies are too many to write out."""
     design = recipe.design
-    if recipe.is_mixed:
+    if recipe.random:
         return []
     return [
         name

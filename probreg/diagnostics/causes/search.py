@@ -25,7 +25,7 @@ from probreg.diagnostics.causes.records import (
 )
 from probreg.diagnostics.causes.scale import scale, spread_of
 from probreg.diagnostics.causes.spread import NOTICEABLE, reweighted, spreads
-from probreg.diagnostics.verdict import REASSURING, TRIVIAL_RATIO, Verdict
+from probreg.diagnostics.variance.verdict import REASSURING, TRIVIAL_RATIO, Verdict
 
 FEWEST_DF = 3
 MOST_CODED = 8  # columns

@@ -8,13 +8,19 @@ import numpy as np
 import pandas as pd
 
 from probreg.design.mask import WEIGHT
-from probreg.diagnostics.candidates import FEWEST_ROWS, FITTED, MOST_LEVELS, STRONG_FIT, WEIGHTS
 from probreg.diagnostics.causes.allowance import ONE_SIDED, Allowance, Inflation
 from probreg.diagnostics.causes.sample import codes_of
 from probreg.diagnostics.causes.trial import Sweep, Trial, dummies, standardised
-from probreg.diagnostics.profile import Profile
 from probreg.diagnostics.sharing import SHARING
-from probreg.diagnostics.variance_scores import CLIP, FEWEST_DF
+from probreg.diagnostics.variance.candidates import (
+    FEWEST_ROWS,
+    FITTED,
+    MOST_LEVELS,
+    STRONG_FIT,
+    WEIGHTS,
+)
+from probreg.diagnostics.variance.profile import Profile
+from probreg.diagnostics.variance.scores import CLIP, FEWEST_DF
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import chi2_score, f_p_value
 

@@ -188,13 +188,13 @@ class Trial:
         return self.rss / max(self.df, 1)
 
     @cached_property
-    def own_leverage(self) -> Array:
+    def design_leverage(self) -> Array:
         return np.square(self.basis[:, : self.n]).sum(axis=0)
 
     @cached_property
     def room(self) -> Array:
         """1 - h."""
-        return 1 - self.own_leverage - self.sweep.leverage
+        return 1 - self.design_leverage - self.sweep.leverage
 
     @cached_property
     def is_free(self) -> Array:

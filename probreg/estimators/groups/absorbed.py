@@ -201,7 +201,9 @@ def _within(rows: Rows, summed: Summed, fits: list[Array]) -> Problem:
     stored = np.append(plain.precision, [EPSILON, EPSILON])
     floor = ARITHMETIC * lengths + stored * (lengths + np.abs(plain.shift) * lengths[-1])
     for j in summed.products.rest:
-        floor[:-1] += SOLVED_TO * np.sqrt(np.square(fits[j][:, 0]) @ summed.products.own[j][0, 0])
+        floor[:-1] += SOLVED_TO * np.sqrt(
+            np.square(fits[j][:, 0]) @ summed.products.diagonal[j][0, 0]
+        )
     return replace(plain, scan=scan, shift=np.zeros_like(plain.shift), floor=floor)
 
 
@@ -209,7 +211,7 @@ def _explaining(rows: Rows, summed: Summed, column: int) -> list[str]:
     """Name the coarsest grouping that explains a column by itself, or else all of them."""
     groupings = rows.recipe.groupings
     for j in reversed(summed.products.order):
-        between = np.square(summed.sums[j][column, 0]) @ (1 / summed.products.own[j][0, 0])
+        between = np.square(summed.sums[j][column, 0]) @ (1 / summed.products.diagonal[j][0, 0])
         if between >= (1 - EXPLAINED) * summed.totals[column, column]:
             return [groupings[j].name]
     return [own.name for own in groupings]

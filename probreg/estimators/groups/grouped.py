@@ -74,7 +74,7 @@ class Grouped(LeastSquares):
         """Give -2 times the log-likelihood at this fit, but for the weights' log-determinant."""
         df = self.df_resid if is_restricted else self.nobs
         deviance = profiled(self.ssr, df, self.is_scale_known)
-        if is_restricted or self.recipe.is_mixed:
+        if is_restricted or self.recipe.random:
             deviance += self.groups.system.log_det
         if is_restricted:
             pivots = self.coordinates.r[:, self.coordinates.kept].diagonal()
@@ -133,7 +133,7 @@ class _GroupedResiduals(Residuals):
 
 def _dump_products(products: Crossproducts) -> Saved:
     shared = [[*pair, _dump_table(table)] for pair, table in products.shared.items()]
-    return {"own": products.own, "shared": shared}
+    return {"own": products.diagonal, "shared": shared}
 
 
 def read_products(saved: Saved) -> Crossproducts:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from probreg.data.threads import workers
-from probreg.design.grouping import Grouping
+from probreg.design.coding.grouping import Grouping
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, listing
@@ -127,7 +127,10 @@ class Mixed(Grouped):
         """Give those of an average row (Johnson 2014), with the average weight."""
         per_weight = self.scale / self.totals[-1, -1]
         parts = zip(
-            self.recipe.groupings, self.groups.system.products.own, self.groups.roots, strict=True
+            self.recipe.groupings,
+            self.groups.system.products.diagonal,
+            self.groups.roots,
+            strict=True,
         )
         groups = {
             grouping.name: float(per_weight * np.tensordot(grams.sum(axis=-1), root.covariance))
@@ -296,7 +299,7 @@ def _likelihood(pooled: LeastSquares, summed: Summed, reml: bool) -> Likelihood:
     r = block_diag(coordinates.r[:, coordinates.kept], np.sqrt(pooled.ssr or 1))
     r[:-1, -1] = pooled.whitened_fit
     sums = whitened_by(r, _kept(summed.sums, pooled))
-    covariances = [np.zeros(own.shape[:2]) for own in summed.products.own]
+    covariances = [np.zeros(own.shape[:2]) for own in summed.products.diagonal]
     anchor = Anchor(r, covariances, sums, sums)
     return Likelihood(summed.products, anchor, pooled.nobs, reml, pooled.is_scale_known)
 
@@ -330,7 +333,7 @@ def _kept(sums: Sequence[Array], pooled: LeastSquares) -> list[Array]:
 def _start(likelihood: Likelihood, groupings: Sequence[Grouping], sd: float) -> list[Root]:
     """Give each grouping's orthonormalised terms one sd, so that no step depends on units."""
     roots = []
-    for grouping, own in zip(groupings, likelihood.products.own, strict=True):
+    for grouping, own in zip(groupings, likelihood.products.diagonal, strict=True):
         gram = own.sum(axis=-1) / likelihood.nobs
         r = cholesky(gram)
         if r is None or (r.diagonal() <= COLLINEAR * np.sqrt(gram.diagonal())).any():

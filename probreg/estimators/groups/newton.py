@@ -153,7 +153,7 @@ class Chart:
         likelihood = self.profile.likelihood
         roots = self.profile.roots
         steps = np.diag([PROBE * roots[own.grouping].sds[own.row] for own in self.parameters])
-        levels = [likelihood.products.own[own.grouping].shape[-1] for own in self.parameters]
+        levels = [likelihood.products.diagonal[own.grouping].shape[-1] for own in self.parameters]
         of_terms = np.diag(np.append(np.ones(len(self.profile.relative) - 1), 0))
         traces = []
         for there in (self.profile, *map(self.moved, steps)):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probreg.design.group_levels import LONG_CHUNK
 from probreg.design.masked import CHUNK_ROWS
+from probreg.design.preparing.group_levels import LONG_CHUNK
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted

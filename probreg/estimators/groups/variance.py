@@ -173,7 +173,7 @@ class _Objective:
             room = 1 - residuals.leverage()
             free: Array | float = room
             if not is_restricted:
-                free = 1 - residuals.group_leverage() * estimate.recipe.is_mixed
+                free = 1 - residuals.group_leverage() * bool(estimate.recipe.random)
             squares = np.square(residuals.e) / variance
             is_free = room > 1 - SATURATED
             unit = np.divide(squares, room, out=np.zeros(batch.size), where=is_free)

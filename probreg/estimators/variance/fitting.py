@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probreg.data.threads import side_by_side
-from probreg.design.extending import with_variance_formula
+from probreg.design.preparing.extending import with_variance_formula
 from probreg.design.recipe import Batch, LogVariance
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
@@ -208,7 +208,7 @@ class _Problem:
                 return model, optimum
             gamma = profile.gamma
             move = profile.move
-            change = move if constant.whitener.late else constant.coordinates.basis @ move
+            change = move if constant.whitener.is_deferred else constant.coordinates.basis @ move
             model = replace(
                 model, mean=np.append(constant.coef + sigma * change, constant.response_shift)
             )

@@ -151,7 +151,7 @@ class _Search:
         profile = form.optimum.profile
         sds = np.exp(profile.gamma @ form.rows.z / 2)
         level = Block(sds[None] / np.linalg.norm(sds))
-        held = _Mean(level, _unit_residuals(form) * sds, Whitener(np.eye(1), late=False))
+        held = _Mean(level, _unit_residuals(form) * sds, Whitener(np.eye(1), is_deferred=False))
         base = self._fitted(_Candidate(form.terms, form.variables), form, held)
         forms = self._each_fitted(candidates, form, held)
         if not (base and forms) or (best := self._cheapest([base, *forms])) is base:

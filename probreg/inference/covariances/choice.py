@@ -22,7 +22,7 @@ def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None)
         return classical(estimate)
     estimate.kind.require(Feature.ROBUST_ERRORS if kind == "robust" else Feature.ROW_SANDWICHES)
     match kind:
-        case "robust" if recipe.clusters or recipe.is_mixed:
+        case "robust" if recipe.clusters or recipe.random:
             keys = cluster_keys(rows) or [mixed.outermost(rows)]
             first, *others = (_clustered(estimate, rows, own) for own in keys)
             return two_way(first, *others) if others else first
@@ -33,7 +33,7 @@ def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None)
                 hac(estimate, rows, None if lags is None else int(lags)), rows
             )
         case "robust":
-            covariance = (absorbed.robust if recipe.absorbs else robust)(estimate, rows)
+            covariance = (absorbed.robust if recipe.absorbed else robust)(estimate, rows)
         case _:
             covariance = heteroskedastic(estimate, rows, kind)
     absorption = estimate.groups and estimate.groups.absorption
@@ -43,8 +43,8 @@ def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None)
 
 
 def _clustered(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covariance:
-    if rows.recipe.is_mixed:
+    if rows.recipe.random:
         return mixed.clustered(estimate, rows, keys_of)
-    if rows.recipe.absorbs:
+    if rows.recipe.absorbed:
         return absorbed.clustered(estimate, rows, keys_of)
     return allowing_for_weights(cr2(estimate, rows, keys_of), rows)

@@ -45,7 +45,7 @@ class Placed(NamedTuple):
         columns = self.codes.reshape(self.roots.size, -1) * count + self.clusters[:, None]
         return [
             self.dummies(columns[:, [j]], weights.size * count)
-            for j, weights in enumerate(absorption.products.own)
+            for j, weights in enumerate(absorption.products.diagonal)
         ]
 
 

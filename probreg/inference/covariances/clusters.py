@@ -56,7 +56,7 @@ def cluster_sums(
 
     def summarise(batch: Batch) -> GroupSums:
         residuals = estimate.residuals(batch)
-        leverage = residuals.own_leverage()
+        leverage = residuals.design_leverage()
         scores = residuals.scores(leverage + residuals.group_leverage() if corrected else None)
         extra = [weighted(leverage, batch.counts), np.ones(batch.size)]
         return GroupSums.of(

@@ -132,7 +132,7 @@ class _Light(Unheld):
     def corrected_scores(self, sums: ClusterSums) -> Array:
         """Sum the binomial series of (I - M)^-½·score, as rank × clusters."""
         term = sums.scores
-        if self.estimate.whitener.late:
+        if self.estimate.whitener.is_deferred:
             term = term @ self.estimate.coordinates.basis
         total = term = np.ascontiguousarray(term.T * self.is_light)
         allowed = TRUNCATION**2 * column_squares(total)

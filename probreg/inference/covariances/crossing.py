@@ -129,7 +129,7 @@ def _paired(
     """Give the clusters the few columns that link them as the dummies do, if they are few."""
     rank = bounded.estimate.rank
     count = rank * sum(len(part.corrected) for part in decomposed)
-    levels = sum(weights.size for weights in absorption.products.own)
+    levels = sum(weights.size for weights in absorption.products.diagonal)
     if bounded.unheld or count > min(PAIRED_COLUMNS, PAIRED_CELLS / levels):
         return None
     of_parts = [level_sums(part.placed.by_level(absorption), part.corrected) for part in decomposed]

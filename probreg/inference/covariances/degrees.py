@@ -29,7 +29,7 @@ class Reference(NamedTuple):
         return cls(df - count + 1, (df - count + 1) / df)
 
 
-def df_of_own_variance(estimate: Estimate, z: Array, noise_basis: Array | None) -> Array | float:
+def df_of_row_variance(estimate: Estimate, z: Array, noise_basis: Array | None) -> Array | float:
     """Give the df of a new row's own variance. On d df, its log has a variance of about 2/d."""
     if noise_basis is None:
         return estimate.df_scale

@@ -114,7 +114,7 @@ def can_write_out(estimate: Estimate, nested: Sequence[int]) -> bool:
 
 def _whitened_dummies(products: Crossproducts, nested: Sequence[int]) -> list[Array]:
     """Give effects whose fits are orthonormal, and span what the others add to the nested ones."""
-    others = [j for j in range(len(products.own)) if j not in nested]
+    others = [j for j in range(len(products.diagonal)) if j not in nested]
     gram = np.block([[dense(products.between(i, j)) for j in others] for i in others])
     lengths = np.sqrt(gram.diagonal())
     sums = [np.vstack([dense(products.between(j, i)) for j in others])[:, None] for i in nested]
@@ -128,7 +128,7 @@ def _whitened_dummies(products: Crossproducts, nested: Sequence[int]) -> list[Ar
         basis = np.zeros((rank, len(gram)))
         basis[:, order[:rank] - 1] = inverse(np.triu(r[:rank, :rank])).T
         basis /= lengths
-    ends = np.cumsum([products.own[j].size for j in others])
+    ends = np.cumsum([products.diagonal[j].size for j in others])
     tables = dict(zip(others, np.split(basis[:, None], ends[:-1], axis=-1), strict=True))
     tables |= {i: -np.tensordot(basis, fit, 1) for i, fit in zip(nested, fits, strict=True)}
     return [tables[j] for j in range(len(tables))]

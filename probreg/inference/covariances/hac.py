@@ -163,7 +163,9 @@ def _filtered_bartlett(filter_matrix: Array, scores: Array, span: int) -> Array:
 
 def _by_time(estimate: Estimate, rows: Rows, corrected: bool) -> _Series:
     sums = cluster_sums(estimate, rows, Batch.times, corrected)
-    scores = sums.scores @ estimate.coordinates.basis if estimate.whitener.late else sums.scores
+    scores = (
+        sums.scores @ estimate.coordinates.basis if estimate.whitener.is_deferred else sums.scores
+    )
     return _Series(
         len(sums.keys),
         lambda summary, lags: summary(scores.T, lags),

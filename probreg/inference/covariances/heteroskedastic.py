@@ -63,7 +63,7 @@ def robust(estimate: Estimate, rows: Rows) -> Covariance:
     kind = "HC3" if rows.recipe.log_variance else "HC2"
     whitener = estimate.whitener
     used = estimate.row_counts.used
-    stored = len(estimate.recipe.design.dense_columns) if whitener.late else estimate.rank
+    stored = len(estimate.recipe.design.dense_columns) if whitener.is_deferred else estimate.rank
     # Exact df need the whole hat matrix, and their bound only its diagonal.
     are_held = used <= HELD_ROWS and used * stored <= HELD_CELLS and not estimate.groups
     is_wide = stays_sparse(estimate)
@@ -109,7 +109,7 @@ def _unit_coefficients(estimate: Estimate) -> Array:
     """Give a stack of the coefficients' unit directions, as they multiply the whitener's rows."""
     coordinates = estimate.coordinates
     whitener = estimate.whitener
-    rows = coordinates.unshifted(whitener.metric) if whitener.late else coordinates.loadings
+    rows = coordinates.unshifted(whitener.metric) if whitener.is_deferred else coordinates.loadings
     lengths = np.sqrt(column_squares(coordinates.loadings.T))
     return (rows / np.maximum(lengths, 1e-300)[:, None])[..., None]
 
@@ -120,7 +120,7 @@ def _noise(piece: Leverages, stack: Array) -> Array:
 
 def row_leverages(residuals: Residuals) -> Leverages:
     whitener = residuals.estimate.whitener
-    basis = whitener.basis if whitener.late else None
+    basis = whitener.basis if whitener.is_deferred else None
     return Leverages(residuals.q, basis, residuals.leverage()[:, None], residuals.counts)
 
 
@@ -130,7 +130,7 @@ class _UnheldRows(Unheld):
     rows: Rows
 
     def noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
-        if (whitener := self.estimate.whitener).late:
+        if (whitener := self.estimate.whitener).is_deferred:
             bases = [lifted(whitener.basis, stack) for stack in bases]
         return self.lifted_noise(bases)
 
@@ -170,7 +170,7 @@ def _corrected(
     variances = np.where(is_saturated, estimate.variance, residuals.e**2 / room)
     labels = []
     if is_saturated.any():  # a row that absorbed groups fit by themselves has no say in the slopes
-        matters = is_saturated & (residuals.own_leverage() > 1 - SATURATED)
+        matters = is_saturated & (residuals.design_leverage() > 1 - SATURATED)
         labels = residuals.batch.chunk.index[matters].tolist()
     return _Sums(_meat(residuals, variances, widened), labels)
 

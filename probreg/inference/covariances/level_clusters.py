@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from probreg.design.group_levels import LONG_CHUNK
+from probreg.design.preparing.group_levels import LONG_CHUNK
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.inference.covariances.leverage import Keys

@@ -118,7 +118,7 @@ def stacked(parts: list[Matrix]) -> Matrix:
 
 
 def stays_sparse(estimate: Estimate) -> bool:
-    return estimate.whitener.late and estimate.coordinates.width > WIDE
+    return estimate.whitener.is_deferred and estimate.coordinates.width > WIDE
 
 
 def decompose(

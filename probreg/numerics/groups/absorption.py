@@ -47,7 +47,7 @@ class Absorption(Elimination):
 
     @cached_property
     def pivots(self) -> Array:
-        return 1 / self.products.own[self.products.first]
+        return 1 / self.products.diagonal[self.products.first]
 
     @property
     def is_direct(self) -> bool:
@@ -150,7 +150,7 @@ class Absorption(Elimination):
 
     @cached_property
     def _weights(self) -> Array:
-        return self.products.joined(self.products.own)[:, 0]
+        return self.products.joined(self.products.diagonal)[:, 0]
 
     @cached_property
     def _is_free(self) -> Array:

@@ -79,7 +79,7 @@ class Elimination(ABC):
             blocks = self._first_inverse
         else:
             own = products.rest[position]
-            places = np.arange(own.start, own.stop).reshape(products.own[position].shape[1:])
+            places = np.arange(own.start, own.stop).reshape(products.diagonal[position].shape[1:])
             blocks = np.array([[self.inverse[one, other] for other in places] for one in places])
         if self._border_effects:
             blocks = blocks + np.einsum("cil,cjl->ijl", *[self._border_effects[position]] * 2)
@@ -113,7 +113,9 @@ class Elimination(ABC):
         products = self.products
         if not (products.rest and self.border.size):
             return []
-        first = -(self.pulls @ self.border).T.reshape(-1, *products.own[products.first].shape[1:])
+        first = -(self.pulls @ self.border).T.reshape(
+            -1, *products.diagonal[products.first].shape[1:]
+        )
         return products.parted(first, self.border)
 
     @cached_property

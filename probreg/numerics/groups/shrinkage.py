@@ -114,7 +114,7 @@ class Shrinkage(Elimination):
             first -= np.einsum("cil,cjl->ijl", pulled, pulled)
         found = {products.first: first}
         for j, own in products.rest.items():
-            terms = len(products.own[j])
+            terms = len(products.diagonal[j])
             schur = self._schur[own]
             blocks = level_dots(schur, self._rest.matrix[own], terms)
             blocks += level_dots(schur @ self._rest.border, self._rest.border[own], terms)
@@ -138,7 +138,7 @@ class Shrinkage(Elimination):
 
     @cached_property
     def _first_block(self) -> Array:
-        return transformed(self.products.own[self.products.first], self._first_root)
+        return transformed(self.products.diagonal[self.products.first], self._first_root)
 
     @cached_property
     def _first(self) -> _Inverse:
@@ -146,7 +146,7 @@ class Shrinkage(Elimination):
 
     @cached_property
     def _rest_root(self) -> Matrix:
-        levels = {j: self.products.own[j].shape[-1] for j in self.products.rest}
+        levels = {j: self.products.diagonal[j].shape[-1] for j in self.products.rest}
         if self.products.rest_width <= ALWAYS_DENSE:
             blocks = [np.kron(self.roots[j].matrix, np.eye(count)) for j, count in levels.items()]
             return scipy.linalg.block_diag(*blocks)

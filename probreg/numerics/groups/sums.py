@@ -118,7 +118,7 @@ class LevelSums:
 class PartialProducts(NamedTuple):
     """Z'WZ over some of the rows."""
 
-    own: tuple[LevelSums, ...]
+    diagonal: tuple[LevelSums, ...]
     shared: dict[Pair, "LevelSums | scipy.sparse.csr_array"]
 
     @classmethod
@@ -132,7 +132,7 @@ class PartialProducts(NamedTuple):
         return cls(own, shared)
 
     def finished(self) -> "Crossproducts":
-        own = [sums.total() for sums in self.own]
+        own = [sums.total() for sums in self.diagonal]
         shared = {
             (i, j): sums.total().reshape(own[i][0].size, -1)
             if isinstance(sums, LevelSums)
@@ -165,12 +165,12 @@ def _crossed(
 class Crossproducts:
     """Z'WZ. The first grouping is the largest, and the others are called the rest."""
 
-    own: list[Array]  # terms × terms × levels, for each grouping
+    diagonal: list[Array]  # terms × terms × levels, for each grouping
     shared: dict[Pair, Matrix]
 
     @cached_property
     def order(self) -> list[int]:
-        return largest_first([blocks[0].size for blocks in self.own])
+        return largest_first([blocks[0].size for blocks in self.diagonal])
 
     @property
     def first(self) -> int:
@@ -179,12 +179,12 @@ class Crossproducts:
     @cached_property
     def rest(self) -> dict[int, slice]:
         """Where each of the other groupings stands among their columns."""
-        ends = np.cumsum([0] + [self.own[j][0].size for j in self.order[1:]]).tolist()
+        ends = np.cumsum([0] + [self.diagonal[j][0].size for j in self.order[1:]]).tolist()
         return {j: slice(*own) for j, own in zip(self.order[1:], pairwise(ends), strict=True)}
 
     @property
     def rest_width(self) -> int:
-        return sum(self.own[j][0].size for j in self.rest)
+        return sum(self.diagonal[j][0].size for j in self.rest)
 
     def among(self, chosen: Sequence[int]) -> "Crossproducts":
         """Keep some of the groupings, in their order."""
@@ -194,11 +194,11 @@ class Crossproducts:
             for (i, j), table in self.shared.items()
             if {i, j} <= places.keys()
         }
-        return Crossproducts([self.own[j] for j in chosen], shared)
+        return Crossproducts([self.diagonal[j] for j in chosen], shared)
 
     def between(self, i: int, j: int) -> Matrix:
         if i == j:
-            return block_diagonal(self.own[i])
+            return block_diagonal(self.diagonal[i])
         return self.shared[i, j] if (i, j) in self.shared else self.shared[j, i].T
 
     @cached_property
@@ -215,7 +215,7 @@ class Crossproducts:
     def fill(self) -> Fill:
         if self.rest_width <= ALWAYS_DENSE or isinstance(self.coupling, np.ndarray):
             return Fill(self.rest_width, True)
-        first = block_diagonal(np.ones_like(self.own[self.first]))
+        first = block_diagonal(np.ones_like(self.diagonal[self.first]))
         links = [[first, self.coupling], [None, self.among_rest]]
         widths = [own.stop - own.start for own in self.rest.values()]
         return Fill.of(scipy.sparse.block_array(links, format="csr"), widths)
@@ -223,10 +223,12 @@ class Crossproducts:
     @cached_property
     def repeated_coupling(self) -> Coupling:
         """The coupling, prepared for a likelihood's many evaluations."""
-        return Coupling(self.coupling, len(self.own[self.first]), lists_pairs=self.fill.is_dense)
+        return Coupling(
+            self.coupling, len(self.diagonal[self.first]), lists_pairs=self.fill.is_dense
+        )
 
     def __getstate__(self) -> dict[str, object]:
-        return {"own": self.own, "shared": self.shared}
+        return {"diagonal": self.diagonal, "shared": self.shared}
 
     def joined(self, by_grouping: Sequence[Array]) -> Array:
         """Give the rest's values, each columns × terms × levels, as effects × columns."""
@@ -234,9 +236,11 @@ class Crossproducts:
 
     def parted(self, first: Array, rest: Array) -> list[Array]:
         """Undo `joined`, and put the first grouping's values in their place."""
-        parts = {j: rest[own].T.reshape(-1, *self.own[j].shape[1:]) for j, own in self.rest.items()}
+        parts = {
+            j: rest[own].T.reshape(-1, *self.diagonal[j].shape[1:]) for j, own in self.rest.items()
+        }
         parts[self.first] = first
-        return [np.ascontiguousarray(parts[j]) for j in range(len(self.own))]
+        return [np.ascontiguousarray(parts[j]) for j in range(len(self.diagonal))]
 
     def links(self, i: int, j: int) -> tuple[Array, Array]:
         """Label two groupings' levels, in that order, by the sets that shared rows connect."""

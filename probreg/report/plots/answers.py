@@ -9,9 +9,9 @@ import pandas as pd
 from probreg.data.labels import level_text
 from probreg.errors import ProbregError, counted
 from probreg.formula.scales import Scale
-from probreg.inference.curves import Curve, Curves
+from probreg.inference.questions.curves import Curve, Curves
 from probreg.numerics.arrays import Array
-from probreg.report.numbers import level, significant
+from probreg.report.formats.numbers import level, significant
 from probreg.report.plots.panels import FittedCurves, FittedSeries, IntervalBars, Panel
 
 MOST_ROWS = 30

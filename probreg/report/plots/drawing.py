@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from probreg.process import LIBRARY_LOCK, ignoring
-from probreg.report.document import printable
+from probreg.report.formats.document import printable
 from probreg.report.plots.layers import LAYERS
 from probreg.report.plots.panels import FittedCurves, IntervalBars, Panel
 from probreg.report.plots.style import COLOURS, GREY, INK, plain

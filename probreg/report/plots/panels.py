@@ -6,7 +6,7 @@ from itertools import compress
 
 import pandas as pd
 
-from probreg.design.design import Label
+from probreg.design.coding.design import Label
 from probreg.inference.tables import Tabulated
 from probreg.numerics.arrays import Array
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from probreg.bayes.agreement import side_by_side
-from probreg.bayes.checks import PredictiveChecks
+from probreg.bayes.answers.agreement import side_by_side
+from probreg.bayes.answers.checks import PredictiveChecks
 from probreg.bayes.posterior import PosteriorRecord
-from probreg.design.design import Label
+from probreg.design.coding.design import Label
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.tables import Tabulated
 from probreg.numerics.arrays import Array

@@ -2,7 +2,7 @@
 
 from matplotlib.artist import Artist
 
-from probreg.report.document import printable
+from probreg.report.formats.document import printable
 
 # Okabe and Ito's palette. Series differ in marker too, for print.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]

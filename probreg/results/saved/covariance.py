@@ -2,9 +2,9 @@
 
 from probreg.estimators.estimate import Estimate
 from probreg.fields import Fields, Saved
-from probreg.inference.anova import known_tests
 from probreg.inference.covariances import degrees
 from probreg.inference.covariances.covariance import Autocorrelation, Clustering, Covariance
+from probreg.inference.testing.anova import known_tests
 
 COVARIANCE = Fields(
     Covariance,

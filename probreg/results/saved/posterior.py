@@ -5,15 +5,15 @@ from dataclasses import astuple
 from typing import Any
 
 from probreg import priors
-from probreg.bayes.draws import Draws, Parameters
-from probreg.bayes.group_priors import GroupPriors
+from probreg.bayes.model.draws import Draws, Parameters
+from probreg.bayes.model.group_priors import GroupPriors
+from probreg.bayes.model.sandwich import Sandwich
+from probreg.bayes.model.settings import SampledVariance, Settings
 from probreg.bayes.posterior import PosteriorRecord
-from probreg.bayes.sandwich import Sandwich
-from probreg.bayes.settings import SampledVariance, Settings
 from probreg.fields import Fields, Saved
 from probreg.priors import Prior
-from probreg.results.posterior_state import PosteriorState
 from probreg.results.saved.schema import dump_fit, read_fit
+from probreg.results.state.posterior import PosteriorState
 from probreg.spec import Context
 
 SETTINGS = Fields(

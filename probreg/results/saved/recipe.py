@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from probreg.data.codebook import Codebook
-from probreg.design.coding import Factor
-from probreg.design.design import Design
-from probreg.design.grouping import Grouping, Levels, label_index
+from probreg.design.coding.design import Design
+from probreg.design.coding.factors import Factor
+from probreg.design.coding.grouping import Grouping, Levels, label_index
 from probreg.design.recipe import LogVariance, Recipe
-from probreg.design.steps import Step
-from probreg.design.timing import Lagging, Timing
+from probreg.design.time.steps import Step
+from probreg.design.time.timing import Lagging, Timing
 from probreg.errors import ProbregError, listing
 from probreg.fields import Fields, Saved
 from probreg.formula.compiler import Compiler

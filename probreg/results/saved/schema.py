@@ -18,17 +18,17 @@ from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.fields import Fields, Saved
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.goodness_of_fit import Heterogeneity, UnweightedFit
-from probreg.inference.smearing import Smearing
+from probreg.inference.prediction.smearing import Smearing
 from probreg.inference.weighting import Shift
 from probreg.numerics.arrays import Array
 from probreg.numerics.coordinates import WIDE, Coordinates
 from probreg.numerics.factor import inverse
 from probreg.numerics.significance import Test
-from probreg.report.verdict import verdict_sentence
-from probreg.results.row_facts import SavedFacts
+from probreg.report.words.verdict import verdict_sentence
 from probreg.results.saved.covariance import dump_covariance, read_covariance
 from probreg.results.saved.recipe import dump_recipe, read_recipe
-from probreg.results.state import FitState
+from probreg.results.state.fit import FitState
+from probreg.results.state.row_facts import SavedFacts
 from probreg.spec import Context, Passed, PenaltySpec, Spec
 from probreg.terminal import watched
 

@@ -1,0 +1,187 @@
+"""Posterior predictive checks: residuals against fresh errors, by draw (Gelman et al. 1996)."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from probreg.bayes.groups.effects import FEWEST_DRAWS, MOST_VALUES
+from probreg.bayes.model.observations import ByRow, GroupedObservations, Observations
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.data.threads import workers
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.design.variables import Variable
+from probreg.diagnostics.variance.candidates import FITTED
+from probreg.numerics.arrays import Array, commonest
+from probreg.numerics.groups.sums import fitted_by
+
+CHECKED_ROWS = 10_000
+CHECKED_DRAWS = 1_000
+BLOCK_CELLS = 1_000_000  # draws × rows
+MOST_VARIABLES = 4
+MOST_LEVELS = 8
+FEWEST_ROWS = 3  # in a group
+SURPRISING = 0.01  # a two-sided p-value
+SHAPES = ("sd", "skewness", "kurtosis", "largest residual")
+THIRDS = ("low", "middle", "high")
+DRAWN_REPLICATES = 30
+MOST_BINS = 50
+LEAST_REACH = 4  # of the histograms, in sds
+DRAWN_SHARE = 0.995  # of the residuals, which the histograms must reach
+
+
+class Group(NamedTuple):
+    """The rows at one level of a variable, or in one third of its values."""
+
+    variable: str
+    level: str
+
+
+class Histograms(NamedTuple):
+    """Densities of the standardised residuals, and of some replicates."""
+
+    centres: Array
+    observed: Array
+    replicated: Array  # replicates × bins
+
+
+@dataclass(frozen=True, eq=False)
+class PredictiveChecks:
+    """Discrepancies of the data beside those of replicates."""
+
+    shapes: pd.DataFrame  # a row for each of `SHAPES`
+    groups: list[Group]
+    sizes: pd.DataFrame  # a row for each group: its mean absolute residual over that of all rows
+    histograms: Histograms
+
+
+@dataclass(frozen=True, eq=False)
+class _Keys(ByRow):
+    """What the rows are grouped by."""
+
+    fitted: Array
+    variables: Array
+
+
+@workers()
+def check(
+    posterior: PosteriorRecord, rows: Rows, variables: Sequence[Variable], alpha: float
+) -> PredictiveChecks:
+    """Check the shape of the residuals, and their size by the first few of some variables."""
+    estimate = posterior.estimate
+    variables = variables[:MOST_VARIABLES]
+    # Effects must not be drawn from the noise that the coefficients were, which has the seed alone.
+    random = np.random.default_rng(
+        [posterior.draws.seed, 2] if estimate.groups else posterior.draws.seed
+    )
+    sample, keys = _sample(posterior, rows, variables, random)
+    groups: dict[Group, Array] = {}
+    if len(estimate.recipe.design.uses) > 1:
+        groups.update(_groups(FITTED, keys.fitted, ()))
+    for variable, values in zip(variables, keys.variables, strict=True):
+        groups.update(_groups(variable.name, values, variable.levels))
+    averaging = np.array([own / own.sum() for own in groups.values()]).reshape(-1, len(sample))
+
+    pooled = posterior.draws.parameters.pooled()
+    effects = posterior.groups.size if estimate.groups else 1
+    count = np.clip(MOST_VALUES // effects, FEWEST_DRAWS, CHECKED_DRAWS)
+    checked = np.unique(np.linspace(0, len(pooled.sigma) - 1, count).astype(int))
+    blocks = math.ceil(len(checked) * max(len(sample), effects) / BLOCK_CELLS)
+    observed = []
+    replicated = []
+    for block in np.array_split(checked, min(blocks, len(checked))):
+        draws = pooled.take(block)
+        residuals = sample.e - draws.theta @ sample.q
+        if isinstance(sample, GroupedObservations):
+            drawn = posterior.groups.draw(draws, random)
+            residuals -= fitted_by(sample.weighted_members(estimate), drawn)
+        residuals /= draws.row_sds(estimate, sample.z)
+        if draws.nu is None:
+            errors = random.standard_normal(residuals.shape)
+        else:
+            errors = random.standard_t(draws.nu[:, None], residuals.shape)
+        observed.append(_discrepancies(residuals, averaging))
+        replicated.append(_discrepancies(errors, averaging))
+    table = _compared(np.hstack(observed), np.hstack(replicated), alpha)
+    shapes = table[: len(SHAPES)].set_axis(list(SHAPES))
+    return PredictiveChecks(
+        shapes, list(groups), table[len(SHAPES) :], _histograms(residuals, errors)
+    )
+
+
+def _sample(
+    posterior: PosteriorRecord,
+    rows: Rows,
+    variables: Sequence[Variable],
+    random: np.random.Generator,
+) -> tuple[Observations, _Keys]:
+    """Take some of the observations, with a row for each time that one occurs."""
+    estimate = posterior.estimate
+    settings = posterior.settings
+    kind = GroupedObservations if estimate.groups else Observations
+
+    def read(batch: Batch) -> tuple[Observations, _Keys]:
+        values = np.array([variable.values(batch.chunk) for variable in variables], float)
+        keys = _Keys(estimate.residuals(batch).fitted, values.reshape(-1, batch.size))
+        return kind.of(estimate, settings, batch), keys
+
+    sample, keys = rows.sample(CHECKED_ROWS).total(read, width=estimate.rank)
+    counts = sample.counts.astype(np.int64)
+    if counts.sum() > 2 * CHECKED_ROWS:
+        counts = random.binomial(counts, CHECKED_ROWS / counts.sum())
+    repeated = np.repeat(np.arange(len(sample)), counts)
+    return sample.take(repeated), keys.take(repeated)
+
+
+def _groups(name: str, values: Array, levels: Sequence[object]) -> Iterator[tuple[Group, Array]]:
+    if levels:
+        codes = np.sort(commonest(np.bincount(values.astype(int)), MOST_LEVELS))
+        members = {str(levels[code]): values == code for code in codes}
+    else:
+        thirds = np.searchsorted(np.quantile(values, [1 / 3, 2 / 3]), values)
+        members = {level: thirds == third for third, level in enumerate(THIRDS)}
+    for level, is_member in members.items():
+        if FEWEST_ROWS <= is_member.sum() < len(is_member):
+            yield Group(name, level), is_member
+
+
+def _discrepancies(errors: Array, averaging: Array) -> Array:
+    """Turn draws × rows into checks × draws."""
+    squares = errors * errors
+    sizes = np.abs(errors)
+    variance = squares.mean(axis=1)
+    skewness = (squares * errors).mean(axis=1) / variance**1.5
+    kurtosis = (squares * squares).mean(axis=1) / variance**2
+    by_group = averaging @ sizes.T / sizes.mean(axis=1)
+    return np.vstack([np.sqrt(variance), skewness, kurtosis, sizes.max(axis=1), by_group])
+
+
+def _compared(observed: Array, replicated: Array, alpha: float) -> pd.DataFrame:
+    above = (replicated >= observed).mean(axis=1)
+    p_values = np.maximum(2 * np.minimum(above, 1 - above), 1 / observed.shape[1])
+    lower, median, upper = np.quantile(replicated, [alpha / 2, 0.5, 1 - alpha / 2], axis=1)
+    columns = {
+        "observed": np.median(observed, axis=1),
+        "replicated": median,
+        "lower": lower,
+        "upper": upper,
+        "p_value": p_values,
+        "flagged": p_values < SURPRISING,
+    }
+    return pd.DataFrame(columns)
+
+
+def _histograms(residuals: Array, errors: Array) -> Histograms:
+    count = min(int(2 * residuals.shape[1] ** (1 / 3)) + 8, MOST_BINS)  # Rice's rule, and tails
+    reach = max(LEAST_REACH, np.quantile(np.abs(residuals), DRAWN_SHARE))
+    edges = np.linspace(-1, 1, count) * reach
+
+    def density(values: Array) -> Array:
+        return np.histogram(values, edges)[0] / (values.size * (edges[1] - edges[0]))
+
+    replicated = np.array([density(replicate) for replicate in errors[:DRAWN_REPLICATES]])
+    return Histograms((edges[1:] + edges[:-1]) / 2, density(residuals), replicated)

@@ -1,0 +1,145 @@
+"""The posterior predictive distribution of new rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from probreg.bayes.model.draws import Parameters
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.design.new_rows import NewBatch, NewRows
+from probreg.design.variables import Ranges
+from probreg.errors import ProbregError
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.group_effects import known
+from probreg.inference.contrasts import Contrasts
+from probreg.inference.prediction.intervals import Predictor, intervals, means
+from probreg.inference.prediction.original import Original, Prediction, normal_lift, original_mean
+from probreg.numerics.arrays import Array
+from probreg.numerics.groups.sums import fitted_by
+from probreg.terminal import watched
+
+
+def predict_means(posterior: PosteriorRecord, new: NewRows) -> pd.Series:
+    recipe = posterior.estimate.recipe
+    return means(recipe, new, {recipe.response: _mean_predictor(posterior)})[0]
+
+
+@watched("Predicting")
+def predict_intervals(
+    posterior: PosteriorRecord,
+    new: NewRows,
+    ranges: Ranges,
+    alpha: float,
+    original: Original | None,
+) -> pd.DataFrame:
+    predictor = interval_predictor(posterior, alpha, new.observed, original)
+    new = replace(new, lifted=original is not None)
+    count = len(_pooled(posterior).sigma)
+    return intervals(posterior.estimate.recipe, new, [predictor], ranges, width=count)[0]
+
+
+def interval_predictor(
+    posterior: PosteriorRecord, alpha: float, is_observed: bool, original: Original | None
+) -> Predictor:
+    estimate = posterior.estimate
+    settings = posterior.settings
+    draws = _pooled(posterior)
+    effects: list[Array] = []  # the random ones, about their means
+    if estimate.recipe.random:
+        drawn = posterior.groups.held.effects
+        effects = [own - mean for own, mean in zip(drawn, posterior.groups.means, strict=True)]
+    deviations = estimate.coordinates.basis @ (draws.theta - posterior.mean_theta).T
+    mean_of = _mean_predictor(posterior)
+    if original and draws.nu is not None:
+        raise ProbregError(
+            "Student-t errors have tails too heavy for a mean on the original scale. Use the "
+            "normal likelihood, or transform an observation's limits back yourself."
+        )
+    errors = posterior.errors(draws)
+
+    def predictor(batch: NewBatch) -> Prediction:
+        mean = mean_of(batch)
+        if effects:
+            values = batch.x.times(deviations) + fitted_by(known(batch.members), effects)
+        else:
+            values = estimate.within(batch.x, batch.members).times(deviations)
+        undrawn = _undrawn_variances(estimate, draws, batch)
+        spread = of_mean = values + np.sqrt(undrawn) * errors[:, None] if batch.members else values
+        if batch.noise:
+            sds = draws.row_sds(estimate, settings.centred_z(batch.noise.z))
+            if is_observed:
+                spread = values + np.sqrt(undrawn + sds**2 * batch.noise.variance) * errors[:, None]
+        if original is None:
+            found = _summarised(mean, mean + spread, alpha)
+            return _containing(found, mean + of_mean, alpha) if is_observed else found
+        lifts = _lifts(estimate, original, batch, sds, errors)
+        # The variances go in at their medians: with few groups, exp of one has no mean.
+        sign = -1 if estimate.recipe.absorbed else 1
+        unknown = normal_lift(original.scale, values.var(axis=0) + sign * undrawn)
+        centre = original_mean(original.scale, mean, np.median(lifts + unknown, axis=0))
+        drawn = original_mean(original.scale, mean + spread, 0 * lifts if is_observed else lifts)
+        return _summarised(centre, drawn, alpha)
+
+    return predictor
+
+
+def _pooled(posterior: PosteriorRecord) -> Parameters:
+    """Give the draws: of a mixed model, those whose effects are held."""
+    if posterior.estimate.recipe.random:
+        return posterior.groups.held.parameters
+    return posterior.draws.parameters.pooled()
+
+
+def _summarised(mean: Array, values: Array, alpha: float) -> Prediction:
+    return Prediction(mean, values.std(axis=0), *_limits(values, alpha))
+
+
+def _containing(observation: Prediction, means: Array, alpha: float) -> Prediction:
+    """Far from the data a row's error adds less than the Monte Carlo error of the limits."""
+    lower, upper = _limits(means, alpha)
+    return observation._replace(
+        lower=np.minimum(observation.lower, lower), upper=np.maximum(observation.upper, upper)
+    )
+
+
+def _limits(values: Array, alpha: float) -> Array:
+    by_row = values.T.copy()  # quantiles are quicker along the last axis
+    return np.quantile(by_row, [alpha / 2, 1 - alpha / 2], 1, overwrite_input=True)
+
+
+def _lifts(
+    estimate: Estimate, original: Original, batch: NewBatch, sds: Array, errors: Array
+) -> Array:
+    """Scale the fit's smearing by each draw's variance, as draws × rows.
+
+    Those draws know nothing of skew or of clusters, so the rest of the lift's error is added.
+    """
+    assert batch.noise is not None
+    contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
+    lift = original.smearing.of_rows(batch.noise, contrasts)
+    lifts = lift.value * sds**2 / estimate.scale
+    rest = np.maximum(lift.variance - lifts.var(axis=0), 0)
+    return lifts + np.sqrt(rest) * np.roll(errors, 1)[:, None]
+
+
+def _mean_predictor(posterior: PosteriorRecord) -> Callable[[NewBatch], Array]:
+    estimate = posterior.estimate
+    coef = posterior.mean_coef
+    if not estimate.recipe.random:
+        return lambda batch: estimate.means(batch.x, coef, batch.members)
+    effects = posterior.groups.means
+    return lambda batch: estimate.means(batch.x, coef) + fitted_by(known(batch.members), effects)
+
+
+def _undrawn_variances(estimate: Estimate, draws: Parameters, batch: NewBatch) -> Array | float:
+    """Give, as draws × rows, the variance of absorbed effects, or of new levels' random ones."""
+    if not estimate.groups:
+        return 0.0
+    if estimate.recipe.absorbed:
+        return np.outer(draws.sigma**2, estimate.groups.system.variances(batch.members).clip(0))
+    return sum(
+        np.square(root.mT @ (own.values * (own.codes < 0))).sum(axis=1)
+        for own, root in zip(batch.members, draws.group_roots(estimate), strict=True)
+    )

@@ -1,0 +1,121 @@
+"""The groups' effects under a posterior. Given a draw of all else they are normal."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from probreg.bayes.groups.likelihood import Effects, GroupLikelihood
+from probreg.bayes.model.draws import Parameters
+from probreg.errors import ProbregError, counted
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.group_effects import GroupEffects
+from probreg.numerics.arrays import Array
+from probreg.numerics.groups.absorption import Absorption
+
+MOST_VALUES = 50_000_000  # draws × effects that are held at once
+FEWEST_DRAWS = 200  # that an interval may rest on, if not all can be held
+
+
+class Drawn(NamedTuple):
+    """Evenly spaced draws, each with a draw of the effects."""
+
+    parameters: Parameters
+    effects: list[Array]  # draws × terms × levels, for each grouping
+
+
+@dataclass(frozen=True, eq=False)
+class GroupDraws:
+    """Effects of the shifted terms, found from the seed when they are first asked for."""
+
+    estimate: Estimate
+    parameters: Parameters  # pooled
+    seed: int
+
+    @property
+    def fitted(self) -> GroupEffects:
+        assert self.estimate.groups is not None
+        return self.estimate.groups
+
+    @property
+    def size(self) -> int:
+        """The number of effects."""
+        return sum(own.size for own in self.fitted.effects)
+
+    @property
+    def are_all_held(self) -> bool:
+        return self.size * len(self.parameters.sigma) <= MOST_VALUES
+
+    @cached_property
+    def means(self) -> list[Array]:
+        """The posterior means of random effects. Averaging conditional ones adds no noise."""
+        totals = [np.zeros_like(own) for own in self.fitted.effects]
+        for given in each_given(GroupLikelihood.of(self.estimate), self.estimate, self.parameters):
+            for total, own in zip(totals, given.means, strict=True):
+                total += own
+        return [total / len(self.parameters.sigma) for total in totals]
+
+    @cached_property
+    def held(self) -> Drawn:
+        """As many draws as the limit allows."""
+        total = len(self.parameters.sigma)
+        count = min(total, MOST_VALUES // self.size)
+        if count < min(total, FEWEST_DRAWS):
+            raise ProbregError(
+                f"The posterior's intervals need draws of {counted(self.size, 'group effect')}, "
+                f"and the limit is {MOST_VALUES // FEWEST_DRAWS:,}. With so many, the fit's own "
+                "predict() says the same."
+            )
+        parameters = self.parameters.take(np.arange(count) * total // count)
+        # The stream is not that of the coefficients, which has the seed alone.
+        return Drawn(parameters, self.draw(parameters, np.random.default_rng([self.seed, 1])))
+
+    def draw(self, parameters: Parameters, random: np.random.Generator) -> list[Array]:
+        """Draw the effects once for each of some pooled draws."""
+        if absorption := self.fitted.absorption:
+            return self._absorbed(absorption, parameters, random)
+        drawn = [np.empty((len(parameters.sigma), *own.shape)) for own in self.fitted.effects]
+        each = each_given(GroupLikelihood.of(self.estimate), self.estimate, parameters)
+        for draw, (given, sigma) in enumerate(zip(each, parameters.sigma, strict=True)):
+            for own, mean, noise in zip(
+                drawn, given.means, given.system.draw(random, 1), strict=True
+            ):
+                own[draw] = mean + sigma * noise[0]
+        return drawn
+
+    def _absorbed(
+        self, system: Absorption, parameters: Parameters, random: np.random.Generator
+    ) -> list[Array]:
+        count = len(parameters.sigma)
+        first = np.sqrt(system.pivots) * random.standard_normal((count, *system.pivots.shape[1:]))
+        noises = [first]
+        if system.products.rest:
+            rest = random.standard_normal((system.products.rest_width, count))
+            if isinstance(system.inverse, np.ndarray):
+                rest = self._rest_root @ rest
+            else:  # only its diagonal is known
+                rest *= np.sqrt(system.inverse.diagonal())[:, None]
+            noises = system.products.parted(first - (system.pulls @ rest).T[:, None], rest)
+        moves = parameters.theta @ self.estimate.coordinates.basis.T
+        return [
+            own - np.tensordot(moves, columns, 1) + parameters.sigma[:, None, None] * noise
+            for own, columns, noise in zip(
+                self.fitted.effects, self.fitted.of_columns, noises, strict=True
+            )
+        ]
+
+    @cached_property
+    def _rest_root(self) -> Array:
+        values, vectors = np.linalg.eigh(np.asarray(self.fitted.system.inverse))
+        return vectors * np.sqrt(values.clip(0))
+
+
+def each_given(
+    likelihood: GroupLikelihood, estimate: Estimate, pooled: Parameters
+) -> Iterator[Effects]:
+    """Give the random effects' distribution under each draw in turn."""
+    roots = [own / pooled.sigma[:, None, None] for own in pooled.group_roots(estimate)]
+    for theta, *own in zip(pooled.theta, *roots, strict=True):
+        yield likelihood.effects(theta, own)

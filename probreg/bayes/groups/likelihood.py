@@ -1,0 +1,158 @@
+"""The estimator's likelihood of a mixed model, in the columns that a posterior works with.
+
+Those are A = [whitened columns, the fit's residual before its effects], so that A·(-θ, 1) is the
+residual under θ. Roots are each grouping's Λ/σ.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from probreg.errors import ProbregError
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+from probreg.numerics.factor import Triangle
+from probreg.numerics.groups.likelihood import Likelihood
+from probreg.numerics.groups.shrinkage import Root, Shrinkage
+
+OVERHEAD_COLUMNS = 10  # what the work on each level's own block is worth
+SPARSE_COST = 5_000  # of an effect in a sparse Schur complement
+DRAWING_COST = 25  # of an effect, for its own draws, shared among the evaluations
+
+
+class Evaluated(NamedTuple):
+    """The likelihood at some roots."""
+
+    r: Array  # the factor of A'V⁻¹A
+    log_det: float  # of V
+    # Of the mean log-likelihood in each root, given a root of the second moments of r·(-θ, 1)/σ.
+    gradients: Callable[[Array], list[Array]]
+
+
+class Effects(NamedTuple):
+    """The effects given θ and the roots. Their covariance is σ² times the system's inverse."""
+
+    means: list[Array]
+    system: Shrinkage
+
+
+class PooledLevels(NamedTuple):
+    """A lone term's sums by level. Levels of equal weight count only through their Gram matrix."""
+
+    sums: Array  # columns × levels, where a root of that matrix stands for a set of levels
+    weights: Array  # for each of those
+    counts: Array  # how many levels each stands for
+
+    @classmethod
+    def of(cls, sums: Array, weights: Array) -> "PooledLevels":
+        columns = len(sums)
+        _, sets, sizes = np.unique(weights, return_inverse=True, return_counts=True)
+        is_alone = sizes[sets] <= columns
+        parts = [cls(sums[:, is_alone], weights[is_alone], np.ones(is_alone.sum()))]
+        order = np.argsort(sets, kind="stable")
+        ends = np.cumsum(sizes)
+        for own in np.flatnonzero(sizes > columns):
+            levels = order[ends[own] - sizes[own] : ends[own]]
+            root = Triangle.of(sums[:, levels].T).r.T
+            counts = np.full(columns, len(levels) / columns)
+            parts.append(cls(root, weights[levels[:columns]], counts))
+        return cls(*map(np.hstack, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class GroupLikelihood:
+    """A likelihood whose anchor is in the columns A."""
+
+    own: Likelihood
+
+    @classmethod
+    def of(cls, estimate: Estimate) -> "GroupLikelihood":
+        if not (estimate.groups and (likelihood := estimate.groups.likelihood)):
+            raise ProbregError(
+                "The posterior of random effects needs sums by level that a saved fit does not "
+                "hold. Fit the model again, or save the posterior itself."
+            )
+        kept = estimate.coordinates.kept
+        change = np.eye(estimate.rank + 1)
+        change[:-1, :-1] = estimate.coordinates.basis[kept]
+        change[:-1, -1] = -estimate.coef[kept]
+        anchor = replace(likelihood.anchor, r=likelihood.anchor.r @ change)
+        return cls(replace(likelihood, anchor=anchor))
+
+    @property
+    def nobs(self) -> int:
+        return self.own.nobs
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """The number of terms in each grouping."""
+        return [len(own) for own in self.own.products.diagonal]
+
+    def at(self, roots: Sequence[Array]) -> Evaluated:
+        if self.widths == [1]:
+            return self._at_one(roots[0].item())
+        if (profile := self.own.at(_as_roots(roots))) is None:
+            raise np.linalg.LinAlgError
+
+        def gradients(errors: Array) -> list[Array]:
+            of_deviance = profile.gradients_under(errors @ errors.T)
+            return [-own @ root for own, root in zip(of_deviance, roots, strict=True)]
+
+        return Evaluated(profile.r, profile.system.log_det, gradients)
+
+    def effects(self, theta: Array, roots: Sequence[Array]) -> Effects:
+        anchor = self.own.anchor
+        residual = anchor.r[:, -1] - anchor.r[:, :-1] @ theta
+        sums = [
+            (residual @ own.reshape(len(own), -1)).reshape(own[:1].shape) for own in anchor.sums
+        ]
+        system = Shrinkage(self.own.products, _as_roots(roots))
+        return Effects([own[0] for own in system.solve(sums)], system)
+
+    @cached_property
+    def _pooled(self) -> PooledLevels:
+        return PooledLevels.of(self.own.anchor.sums[0][:, 0], self.own.products.diagonal[0][0, 0])
+
+    def _at_one(self, root: float) -> Evaluated:
+        """Do the same for a lone term, whose blocks are numbers."""
+        anchor = self.own.anchor
+        anchored = anchor.covariances[0].item()
+        sums, weights, counts = self._pooled
+        inflation = 1 + root * root * weights
+        scores = sums / inflation
+        gram = (sums / (1 + anchored * weights)) @ scores.T
+        gram *= anchored - root * root
+        gram.flat[:: len(gram) + 1] += 1
+        relative, failed = lapack.dpotrf(gram)
+        if failed:
+            raise np.linalg.LinAlgError
+
+        def gradients(errors: Array) -> list[Array]:
+            pulls = lapack.dtrtrs(relative, errors)[0].T @ scores
+            return [np.array([[root * (np.vdot(pulls, pulls) - counts @ (weights / inflation))]])]
+
+        return Evaluated(relative @ anchor.r, float(counts @ np.log(inflation)), gradients)
+
+
+def step_cost(estimate: Estimate) -> float:
+    """Give roughly the multiplications that one evaluation takes."""
+    assert estimate.groups is not None
+    system = estimate.groups.system
+    effects = sum(own.size for own in estimate.groups.effects)
+    columns = estimate.rank + 1 + OVERHEAD_COLUMNS
+    factorising = columns**3 / 3
+    if [len(own) for own in system.products.diagonal] == [1]:
+        pooled = min(effects, len(np.unique(system.products.diagonal[0])) * (estimate.rank + 1))
+        return factorising + pooled * columns**2 + effects * DRAWING_COST
+    rest = system.products.rest_width
+    is_dense = isinstance(system, Shrinkage) and system.products.fill.is_dense
+    crossing = effects * rest**2 if is_dense else rest * SPARSE_COST
+    return factorising + effects * columns**2 + crossing
+
+
+def _as_roots(matrices: Sequence[Array]) -> list[Root]:
+    return [Root(matrix, np.ones(len(matrix))) for matrix in matrices]

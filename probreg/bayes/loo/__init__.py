@@ -1,0 +1,1 @@
+"""Cross-validation of a posterior, by rows, clusters or stretches of time."""

@@ -1,0 +1,74 @@
+"""Cross-validation that leaves out whole clusters, or stretches of time."""
+
+import numpy as np
+
+from probreg.bayes.loo.by_rows import Loo, check_size
+from probreg.bayes.loo.group_densities import GroupRefits
+from probreg.bayes.loo.pairing import Identities, Pass
+from probreg.bayes.loo.refits import Refits
+from probreg.bayes.loo.units import Folding, LeftOut, Membership, Unit
+from probreg.bayes.model.geometry import geometry_of_rows
+from probreg.bayes.model.observations import GroupedObservations, Observations
+from probreg.bayes.model.settings import Settings
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.sampling import has_closed_form
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.errors import counted, warn
+from probreg.estimators.description import Feature
+from probreg.terminal import progress
+
+# With more clusters than folds, several are left out at a time.
+EXACT_FOLDS = 200
+SAMPLED_FOLDS = 10
+
+
+def most_folds(settings: Settings) -> int:
+    return EXACT_FOLDS if has_closed_form(settings) else SAMPLED_FOLDS
+
+
+def leave_units_out(posterior: PosteriorRecord, rows: Rows, unit: Unit, folds: int) -> Loo:
+    estimate = posterior.estimate
+    settings = posterior.settings
+    estimate.kind.require(Feature.LOO_BY_UNITS)
+    check_size(estimate)
+    kind = GroupedObservations if estimate.groups else Observations
+    folding = Folding(unit, rows, folds)
+
+    def read(batch: Batch) -> tuple[Observations, Identities, Membership]:
+        return kind.of(estimate, settings, batch), Identities.of(batch), folding.read(batch)
+
+    observations, identities, membership = rows.total(read, width=estimate.rank)
+    membership = folding.finish(membership)
+    refits = _refits(posterior, observations)
+    folds = int(membership.folds.max()) + 1
+    elpd = np.empty(len(observations))
+    unseen = 0
+    unconverged = 0
+    for fold in progress(range(folds), "Leaving out", "folds", folds):
+        held = np.flatnonzero(membership.folds == fold)
+        predicted = refits.predict(held)
+        elpd[held] = predicted.elpd
+        unseen += refits.leaves_unseen(held)
+        unconverged += not predicted.is_converged
+    if unseen:
+        warn(
+            f"LOO depends on the priors' width for {counted(unseen, 'fold')}, as some terms rest "
+            f"on the {unit.kind} that is left out. Drop those terms before you rank models."
+        )
+    if unconverged:
+        warn(
+            f"LOO is unreliable, as NUTS did not converge on {counted(unconverged, 'fold')}. "
+            "Take more draws."
+        )
+    p = float(observations.counts @ (refits.in_sample() - elpd))
+    left_out = LeftOut(unit, membership.units, folds, bool(unseen or unconverged))
+    return Loo(elpd, observations.counts, p, Pass(rows, identities), left_out)
+
+
+def _refits(posterior: PosteriorRecord, rows: Observations) -> Refits | GroupRefits:
+    if isinstance(rows, GroupedObservations):
+        return GroupRefits(posterior, rows)
+    settings = posterior.settings
+    geometry = geometry_of_rows(posterior.estimate, settings, rows if settings.is_rowwise else None)
+    return Refits(posterior, geometry, rows)

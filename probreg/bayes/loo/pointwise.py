@@ -1,0 +1,47 @@
+"""The density of each row under some draws."""
+
+import math
+
+import numpy as np
+
+from probreg.bayes.model import student
+from probreg.bayes.model.draws import Parameters
+from probreg.bayes.model.observations import Observations
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+
+BLOCK_CELLS = 2_000_000  # draws × rows
+
+
+def log_likelihood(estimate: Estimate, parameters: Parameters, rows: Observations) -> Array:
+    """Give draws × rows, for one occurrence of each row and on the scale of the response."""
+    draws = parameters.pooled()
+    sds = draws.row_sds(estimate, rows.z)
+    squares = draws.theta @ rows.q
+    squares -= rows.e
+    squares /= sds
+    np.square(squares, out=squares)
+    if draws.nu is None:
+        log = np.multiply(squares, -0.5, out=squares)
+        log -= np.log(np.sqrt(2 * np.pi) * sds)
+    else:
+        log = student.log_density(squares, draws.nu[:, None]) - np.log(sds)
+    log += np.log(rows.precision) / 2
+    return log
+
+
+def averaged(log: Array) -> Array:
+    """Give the log of the mean over the draws, from logs. SciPy's logsumexp is far slower."""
+    largest = log.max(axis=0)
+    return largest + np.log(np.exp(log - largest).mean(axis=0))
+
+
+def log_predictive(estimate: Estimate, parameters: Parameters, rows: Observations) -> Array:
+    """Give the log of each row's density, averaged over the draws."""
+    blocks = blocks_of(rows, parameters.sigma.size)
+    return np.concatenate([averaged(log_likelihood(estimate, parameters, own)) for own in blocks])
+
+
+def blocks_of(rows: Observations, width: int) -> list[Observations]:
+    count = min(math.ceil(len(rows) * width / BLOCK_CELLS), len(rows))
+    return [rows.take(block) for block in np.array_split(np.arange(len(rows)), count)]

@@ -1,0 +1,1 @@
+"""What a posterior is: its priors and likelihood, in coordinates that are easy to sample."""

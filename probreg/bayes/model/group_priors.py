@@ -1,0 +1,158 @@
+"""The priors of random groups' covariances: one for each sd, and LKJ for the correlations."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import get_args
+
+import numpy as np
+
+from probreg.design.coding.grouping import Grouping
+from probreg.errors import ProbregError, nearest
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+from probreg.priors import LKJ, Exponential, Prior, Priors, SdPrior
+
+DEFAULT_MEAN = 2  # of an sd, in units of the one that would account for all of the response
+DEFAULT_LKJ = LKJ(2)  # which is zero at ±1, and otherwise all but flat
+
+
+@dataclass(frozen=True, eq=False)
+class GroupPriors:
+    """Priors by name, as `sd(g, x)` and `cor(g)`."""
+
+    sds: dict[str, SdPrior]
+    correlations: dict[str, LKJ]
+    chosen: tuple[str, ...]  # those that are the user's
+
+
+@dataclass(frozen=True, eq=False)
+class Correlated:
+    """Some terms of a grouping whose effects are correlated with each other, and with no others."""
+
+    grouping: Grouping
+    position: int  # of the grouping
+    block: slice  # of its terms
+    gram: Array  # the weighted mean products of the shifted terms
+    is_centred: bool  # whether the priors are on the intercept at the other terms' means
+
+    @property
+    def terms(self) -> list[str]:
+        return self.grouping.terms[self.block]
+
+    @property
+    def sd_names(self) -> list[str]:
+        return list(map(self.grouping.sd_name, self.terms))
+
+    @property
+    def cor_names(self) -> list[str]:
+        return [self.grouping.cor_name(*pair) for pair in combinations(self.terms, 2)]
+
+    @property
+    def lkj_name(self) -> str:
+        return f"cor({self.grouping.name})"
+
+    @property
+    def prior_names(self) -> list[str]:
+        """Name the sds that the priors are on."""
+        first, *others = self.sd_names
+        return [f"{first} (at the terms' means)" if self.is_centred else first, *others]
+
+    @property
+    def to_user(self) -> Array:
+        """Turns effects of the shifted terms into those of the user's."""
+        return self.grouping.unshifting[self.block, self.block]
+
+    @property
+    def to_centred(self) -> Array:
+        """Turns them into those of the terms less their means, if there is an intercept."""
+        if self.terms[0] != "Intercept":
+            return self.to_user
+        return np.vstack([self.gram[0], np.eye(len(self.gram))[1:]])
+
+    @property
+    def to_prior(self) -> Array:
+        return self.to_centred if self.is_centred else self.to_user
+
+    def fitted_root(self, estimate: Estimate) -> Array:
+        """Give a root of the fit's own covariance, for the shifted terms."""
+        assert estimate.groups is not None
+        return np.sqrt(estimate.scale) * estimate.groups.roots[self.position].matrix[self.block]
+
+    def fitted_sds(self, estimate: Estimate, change: Array) -> Array:
+        """Give the fit's own sds, of the terms that `change` leads to."""
+        return np.linalg.norm(change @ self.fitted_root(estimate), axis=1)
+
+    def sizes(self, change: Array) -> Array:
+        """Give the root mean square of each of those terms."""
+        back = np.linalg.inv(change)
+        return np.sqrt((back.T @ self.gram @ back).diagonal())
+
+
+def correlated_sets(estimate: Estimate, chosen: Collection[str] = ()) -> list[Correlated]:
+    """List them all. A user's prior on an intercept is on that intercept as it is reported."""
+    assert estimate.groups is not None
+    sets = []
+    for position, grouping in enumerate(estimate.recipe.groupings):
+        gram = estimate.groups.system.products.diagonal[position].sum(axis=-1)
+        gram /= estimate.coordinates.weight
+        is_default = not {f"sd({grouping.name})", f"cor({grouping.name})"} & set(chosen)
+        for block in grouping.blocks:
+            first, *slopes = grouping.terms[block]
+            is_centred = is_default and first == "Intercept" and bool(slopes)
+            sets.append(Correlated(grouping, position, block, gram[block, block], is_centred))
+    return sets
+
+
+def choose_group_priors(estimate: Estimate, prior: Priors | None) -> GroupPriors | None:
+    if not estimate.recipe.random:
+        if prior is not None:
+            raise ProbregError(
+                "group_prior= needs random effects, as in 'y ~ x + (1 | g)', and this model has "
+                "none. Drop it."
+            )
+        return None
+    chosen = _chosen(correlated_sets(estimate), prior)
+    sets = correlated_sets(estimate, chosen)
+    sds: dict[str, SdPrior] = {}
+    correlations = {}
+    for own in sets:
+        for name, default in zip(own.sd_names, _default_sds(estimate, own), strict=True):
+            given = chosen.get(name)
+            sds[name] = given if isinstance(given, SdPrior) else default
+        if own.cor_names:
+            given = chosen.get(own.lkj_name)
+            correlations[own.lkj_name] = given if isinstance(given, LKJ) else DEFAULT_LKJ
+    return GroupPriors(sds, correlations, tuple(chosen))
+
+
+def _default_sds(estimate: Estimate, own: Correlated) -> list[Exponential]:
+    noise = np.sqrt(estimate.scale * estimate.nobs / estimate.coordinates.weight)
+    whole = max(estimate.sd_response, noise) / own.sizes(own.to_centred)
+    # A slope may vary by more than that, if its variable hardly varies within the groups.
+    reach = np.maximum(whole, own.fitted_sds(estimate, own.to_prior))
+    return [Exponential(1 / (DEFAULT_MEAN * size)) for size in reach]
+
+
+def _chosen(sets: list[Correlated], prior: Priors | None) -> dict[str, Prior]:
+    sds = [name for own in sets for name in own.sd_names]
+    correlations = [own.lkj_name for own in sets if own.cor_names]
+    if prior is None:
+        return {}
+    chosen = dict(prior) if isinstance(prior, Mapping) else dict.fromkeys(sds, prior)
+    for name, own in chosen.items():
+        if name not in sds + correlations:
+            raise ProbregError(
+                f"There is no {name!r} to put a group_prior on. {nearest(name, sds + correlations)}"
+            )
+        allowed = get_args(SdPrior) if name in sds else (LKJ,)
+        if not isinstance(own, allowed):
+            raise wrong_family(f"The prior of {name!r}", own, allowed)
+    return chosen
+
+
+def wrong_family(what: str, prior: object, allowed: tuple[type, ...]) -> ProbregError:
+    names = ", ".join(family.__name__ for family in allowed)
+    return ProbregError(
+        f"{what} cannot be {prior!r}. Use one of probreg.priors' {names}, with its brackets."
+    )

@@ -1,0 +1,108 @@
+"""The fitted rows, as the likelihood sees them.
+
+What must line up row by row has to come from one pass, since two need not share an order.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from probreg.bayes.model.settings import Settings
+from probreg.design.recipe import Batch
+from probreg.estimators.estimate import Estimate
+from probreg.formula.functions import numbers
+from probreg.numerics.arrays import Array
+from probreg.numerics.groups.sums import Members
+
+
+@dataclass(frozen=True, eq=False)
+class ByRow:
+    """A record of arrays whose last axis runs over the rows. Adding two joins their rows."""
+
+    def __add__(self, other: Self) -> Self:
+        joined = {
+            name: np.concatenate([values, getattr(other, name)], axis=-1)
+            for name, values in vars(self).items()
+        }
+        return replace(self, **joined)
+
+    def take(self, rows: Array) -> Self:
+        taken = {name: values.take(rows, axis=-1) for name, values in vars(self).items()}
+        return replace(self, **taken)
+
+
+@dataclass(frozen=True, eq=False)
+class Observations(ByRow):
+    """Rows of the model multiplied through by √w."""
+
+    counts: Array
+    response: Array  # as it is in the data
+    precision: Array
+    e: Array  # the residuals of least squares
+    q: Array  # the whitened columns
+    z: Array  # the centred columns of a sampled variance model
+
+    @classmethod
+    def of(cls, estimate: Estimate, settings: Settings, batch: Batch) -> Self:
+        residuals = estimate.residuals(batch)
+        return cls(
+            counts=or_ones(batch.counts, batch.size),
+            response=response_of(batch),
+            precision=or_ones(batch.precision, batch.size),
+            e=residuals.e,
+            q=np.ascontiguousarray(residuals.whitened()),
+            z=settings.z_of(batch),
+        )
+
+    def __len__(self) -> int:
+        return len(self.e)
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedObservations(Observations):
+    """Rows with their groups, whose effects have been taken from neither `e` nor `q`."""
+
+    codes: Array  # groupings × rows
+    terms: Array  # those of all the groupings, shifted
+
+    @classmethod
+    def of(cls, estimate: Estimate, settings: Settings, batch: Batch) -> Self:
+        precision = or_ones(batch.precision, batch.size)
+        root = np.sqrt(precision)
+        codes, terms = stacked_members(batch)
+        return cls(
+            counts=or_ones(batch.counts, batch.size),
+            response=response_of(batch),
+            precision=precision,
+            e=root * (batch.y[0] - batch.x.times(estimate.coef)),
+            q=root * batch.x.times(estimate.coordinates.basis),
+            z=settings.z_of(batch),
+            codes=codes,
+            terms=terms,
+        )
+
+    def weighted_members(self, estimate: Estimate) -> list[Members]:
+        return split_members(estimate, self.codes, self.terms * np.sqrt(self.precision))
+
+
+def stacked_members(batch: Batch) -> tuple[Array, Array]:
+    """Give all the groupings' codes, and all their terms, as arrays that end in the rows."""
+    codes = np.array([own.codes for own in batch.members], np.intp).reshape(-1, batch.size)
+    return codes, np.vstack([np.empty((0, batch.size)), *(own.values for own in batch.members)])
+
+
+def split_members(estimate: Estimate, codes: Array, terms: Array) -> list[Members]:
+    groupings = estimate.recipe.groupings
+    parts = np.split(terms, np.cumsum([len(own.terms) for own in groupings])[:-1])
+    return list(map(Members, codes, [len(own.levels) for own in groupings], parts))
+
+
+def or_ones(weights: Array | None, size: int) -> Array:
+    return np.ones(size) if weights is None else weights.astype(float)
+
+
+def response_of(batch: Batch) -> Array:
+    """Give the response itself. Shifting it and back would round, and break its ties."""
+    recipe = batch.recipe
+    return np.array(numbers(recipe.responses[0].evaluate(batch.chunk, recipe.scope)), float)

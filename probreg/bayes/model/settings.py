@@ -1,0 +1,90 @@
+"""What, besides the fit, defines a posterior: its likelihood and its priors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from probreg.bayes.model.group_priors import GroupPriors
+from probreg.bayes.model.sandwich import Sandwich
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+from probreg.priors import Horseshoe, Normal, Prior, SigmaPrior
+
+# The limits of a likelihood that reads every row at each step.
+ROWWISE_ROWS = 50_000
+ROWWISE_CELLS = 5_000_000
+# The gamma prior on Student-t's df (Juárez and Steel 2010).
+NU_SHAPE = 2.0
+NU_RATE = 0.1
+
+GetRows = Callable[[], Rows]  # most posteriors read no row, so a saved fit can have one
+
+
+@dataclass(frozen=True, eq=False)
+class SampledVariance:
+    """The slopes γ of a variance model, sampled with the rest. z is their columns."""
+
+    priors: dict[str, Normal]
+    means: Array  # of the shifted z
+    basis: Array | None = None  # makes the centred z orthonormal; of no use without the rows
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """A likelihood, and a prior for every parameter."""
+
+    likelihood: str
+    coef: dict[str, Prior]  # for each column that is not aliased
+    is_centred: bool  # whether the intercept's prior is on the response at the predictors' means
+    sigma: SigmaPrior | None  # None under known weights, where σ is 1
+    variance: SampledVariance | None
+    chosen: tuple[str, ...]  # the columns whose priors are the user's
+    is_sigma_chosen: bool
+    sandwich: Sandwich | None  # takes the place of the coefficients' likelihood
+    groups: GroupPriors | None = None  # of random effects
+    excess: Array | None = None  # with those, a root of noise that is added to that likelihood
+
+    @property
+    def follows_covariance(self) -> bool:
+        """Whether the coefficients' likelihood allows for more than the model of the rows."""
+        return self.sandwich is not None or self.excess is not None
+
+    @property
+    def is_student(self) -> bool:
+        return self.likelihood == "student"
+
+    @property
+    def is_rowwise(self) -> bool:
+        return self.is_student or self.variance is not None
+
+    @property
+    def gamma(self) -> dict[str, Normal]:
+        return self.variance.priors if self.variance else {}
+
+    @property
+    def shrunk(self) -> list[str]:
+        """The columns under a horseshoe."""
+        return [name for name, prior in self.coef.items() if isinstance(prior, Horseshoe)]
+
+    def centred_z(self, columns: Array) -> Array:
+        """Keep, of a variance model's shifted columns, those whose slopes are sampled."""
+        return columns[1:] - self.variance.means[:, None] if self.variance else columns[:0]
+
+    def z_of(self, batch: Batch) -> Array:
+        log_variance = batch.recipe.log_variance
+        if log_variance and self.variance:
+            return self.centred_z(log_variance.columns(batch))
+        return np.empty((0, batch.size))
+
+
+def free_rows(estimate: Estimate) -> int:
+    """Count the rows less the absorbed effects, each of which takes one when integrated out."""
+    return estimate.nobs - (estimate.parameters - estimate.rank)
+
+
+def allows_rowwise(estimate: Estimate) -> bool:
+    used = estimate.row_counts.used
+    return used <= ROWWISE_ROWS and used * estimate.rank <= ROWWISE_CELLS

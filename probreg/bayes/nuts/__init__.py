@@ -1,0 +1,1 @@
+"""Running NUTS, by nutpie or PyMC."""

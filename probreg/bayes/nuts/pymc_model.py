@@ -1,0 +1,188 @@
+"""The PyMC model that NUTS samples.
+
+Its one free vector is mapped to the parameters so that, under normal priors, its posterior is
+nearly a standard normal. The map only helps the sampler: the density is the likelihood times the
+priors times the Jacobian, and a test holds it equal to that of the plain model.
+
+All numbers enter as `pm.Data` of any size, so one compiled function serves every model that has
+the same kinds of prior and likelihood.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numba import NumbaPerformanceWarning
+
+from probreg.bayes.importing import importing
+from probreg.bayes.model.density import (
+    Density,
+    HorseshoeFactor,
+    Layout,
+    Likelihood,
+    SandwichLikelihood,
+    SigmaFactor,
+    SummaryLikelihood,
+)
+from probreg.bayes.model.geometry import Geometry
+from probreg.bayes.model.settings import NU_RATE, NU_SHAPE, Settings
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+from probreg.priors import Improper, Prior
+from probreg.process import LIBRARY_LOCK, ignoring
+
+with importing():
+    import pymc as pm
+    import pytensor
+    import pytensor.tensor as pt
+
+Tensor = Any
+
+LAYOUT = "data_layout"
+# Roughly where the posterior of log ν lies. The sampler adapts from there.
+LOG_NU_CENTRE = 2.0
+LOG_NU_SD = 0.7
+
+
+@contextmanager
+def own_settings() -> Iterator[None]:
+    """Build or compile in double precision, whatever the user's own models use."""
+    with (
+        LIBRARY_LOCK,
+        pytensor.config.change_flags(floatX="float64", warn_float64="ignore"),
+        ignoring(category=NumbaPerformanceWarning),  # on generated code, which no user can change
+        ignoring("PyTensor could not link to a BLAS"),  # Numba has its own
+    ):
+        yield
+
+
+def model_data(density: Density) -> dict[str, Array]:
+    """Give the value of each of the model's `pm.Data`, by name."""
+    return density.arrays() | {LAYOUT: np.array(density.layout)}
+
+
+@own_settings()
+def sampled_model(density: Density) -> pm.Model:
+    """Build the model. Its deterministics are θ, σ in the geometry's unit, and any γ, ν, τ, λ."""
+    with pm.Model(model=None) as model:  # no part of a model that the user has open
+        positions = pm.Data(LAYOUT, np.array(density.layout))
+        stops = Layout(*(positions[part] for part in range(len(Layout._fields))))
+        symbolic = density.converted(pm.Data)
+        free = pm.Flat("free", shape=(stops.tails,))
+        terms: list[Tensor] = []
+
+        log_sigma = pt.constant(0.0, dtype="float64")
+        if symbolic.sigma:
+            log_sigma = symbolic.sigma.log_median + symbolic.sigma.log_sd * free[stops.theta]
+            terms.append(_log_sigma_prior(symbolic.sigma, log_sigma))
+        sigma = pm.Deterministic("relative_sigma", pt.exp(log_sigma))
+
+        # What θ's likelihood scales with: σ, or a sandwich's s.
+        log_scale = log_sigma
+        scale = sigma
+        if isinstance(symbolic.likelihood, SandwichLikelihood):
+            log_scale = _log_sandwich_scale(symbolic.likelihood, free[-1])
+            scale = pt.exp(log_scale)
+
+        mean, variance = symbolic.gaussian.given(scale)
+        theta = symbolic.gaussian.axes @ (mean + pt.sqrt(variance) * free[: stops.theta])
+        terms.append(pt.log(variance).sum() / 2)
+        if symbolic.horseshoe:
+            log_scales = free[stops.gamma : stops.horseshoe]
+            horseshoe = symbolic.horseshoe
+            if scale is not sigma:  # its prior still scales with σ
+                horseshoe = replace(horseshoe, scale=horseshoe.scale * sigma / scale)
+            theta, term = _horseshoe(horseshoe, theta, log_scale, log_scales)
+            terms.append(term)
+        pm.Deterministic("theta", theta)
+        for factor in symbolic.families.values():
+            z = factor.offset + factor.rows @ theta
+            terms.append(_standard_prior(factor.family, z, **factor.shapes))
+
+        log_sd = log_sigma
+        if slopes := symbolic.variance:
+            moved = free[stops.sigma : stops.gamma]
+            gamma = pm.Deterministic("gamma", slopes.centre + slopes.basis @ moved)
+            terms.append(_log_density(pm.Normal, (gamma - slopes.prior_means) / slopes.prior_sds))
+            log_sd = log_sigma + moved @ slopes.z / 2
+        pm.Potential("priors", pt.add(*terms))
+        pm.Potential("likelihood", _likelihood(symbolic.likelihood, theta, log_sd, free[-1]))
+    return model
+
+
+def model_with_coefficients(estimate: Estimate, settings: Settings, geometry: Geometry) -> pm.Model:
+    """Build the same model, with the user's coefficients and σ as deterministics too."""
+    kept = estimate.coordinates.kept
+    with own_settings(), sampled_model(geometry.density) as model:
+        model.add_coord("term", list(settings.coef))
+        theta = geometry.whitened(model["theta"])
+        coef = estimate.params[kept] + estimate.coordinates.loadings[kept] @ theta
+        pm.Deterministic("coef", coef, dims="term")
+        pm.Deterministic("sigma", geometry.unit * model["relative_sigma"])
+    return model
+
+
+def _log_density(distribution: Any, values: Tensor, **parameters: Tensor) -> Tensor:
+    return pm.logp(distribution.dist(**parameters), values).sum()
+
+
+def _standard_prior(family: type[Prior], values: Tensor, **shapes: Tensor) -> Tensor:
+    return _log_density(getattr(pm, family.__name__), values, **family.standard, **shapes)
+
+
+def _log_sigma_prior(factor: SigmaFactor, log_sigma: Tensor) -> Tensor:
+    """Give the log-density of log σ, whose Jacobian is σ."""
+    if issubclass(factor.family, Improper):
+        return (factor.family.power + 1) * log_sigma
+    return log_sigma + _standard_prior(factor.family, pt.exp(log_sigma) * factor.relative_unit)
+
+
+def _horseshoe(
+    factor: HorseshoeFactor, theta: Tensor, log_sigma: Tensor, log_scales: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Give θ with each coefficient shrunk as its prior scale would alone, and the log-prior.
+
+    That removes the funnel. With ρ the prior sd over the standard error and κ = ρ²/(1 + ρ²), a
+    coefficient becomes κ·estimate + √κ·deviation. The Jacobian √κ cancels the prior's 1/ρ as ρ
+    goes to zero.
+    """
+    pm.Deterministic("tau", pt.exp(log_scales[0]))
+    pm.Deterministic("lambda", pt.exp(log_scales[1:]))
+    rho = factor.scale * pt.exp(log_scales[0] + log_scales[1:])
+    deviation = factor.rows @ theta
+    total_sd = pt.sqrt(1 + rho * rho)
+    unshrunk = rho / total_sd * factor.offset + deviation
+    theta = theta + factor.inverse @ (rho / total_sd * unshrunk - factor.offset - deviation)
+    z = unshrunk / (total_sd * pt.exp(log_sigma))
+    prior = _log_density(pm.Normal, z) - (pt.log(total_sd) + log_sigma).sum()
+    scales_prior = _log_density(pm.HalfCauchy, pt.exp(log_scales), beta=1.0)
+    return theta, prior + scales_prior + log_scales.sum()
+
+
+def _log_sandwich_scale(data: SandwichLikelihood, free_tails: Tensor) -> Tensor:
+    return data.log_median + data.log_sd * free_tails
+
+
+def _summary_likelihood(data: SummaryLikelihood, squares: Tensor, log_sd: Tensor) -> Tensor:
+    return -data.nobs * log_sd - (data.ssr + squares) * pt.exp(-2 * log_sd) / 2
+
+
+def _likelihood(data: Likelihood, theta: Tensor, log_sd: Tensor, free_tails: Tensor) -> Tensor:
+    """Give the log-likelihood, with the log-prior of ν or s if it has one."""
+    if isinstance(data, SummaryLikelihood):
+        return _summary_likelihood(data, (theta * theta).sum(), log_sd)
+    if isinstance(data, SandwichLikelihood):
+        log_scale = _log_sandwich_scale(data, free_tails)
+        of_theta = _summary_likelihood(data.coefficients, (theta * theta).sum(), log_scale)
+        return of_theta + _summary_likelihood(data.residuals, 0.0, log_sd)
+    squares = pt.square((data.e - theta @ data.q) * pt.exp(-log_sd))
+    if not data.is_student:
+        return -(data.counts * (log_sd + squares / 2)).sum()
+    log_nu = LOG_NU_CENTRE + LOG_NU_SD * free_tails
+    nu = pm.Deterministic("nu", pt.exp(log_nu))
+    constant = data.nobs * (pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - log_nu / 2)
+    prior = _log_density(pm.Gamma, nu, alpha=NU_SHAPE, beta=NU_RATE) + log_nu
+    kernel = log_sd + (nu + 1) / 2 * pt.log1p(squares / nu)
+    return prior + constant - (data.counts * kernel).sum()

@@ -1,0 +1,1 @@
+"""The textbook PyMC model, for users to extend."""

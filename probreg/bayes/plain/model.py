@@ -1,0 +1,187 @@
+"""The plain, row-wise PyMC model, in the user's own coefficients, for users to extend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from probreg.bayes.importing import importing
+from probreg.bayes.model.geometry import horseshoe_scales
+from probreg.bayes.model.observations import (
+    ByRow,
+    or_ones,
+    response_of,
+    split_members,
+    stacked_members,
+)
+from probreg.bayes.model.settings import NU_RATE, NU_SHAPE, Settings
+from probreg.bayes.nuts.pymc_model import Tensor, own_settings
+from probreg.bayes.plain.groups import check_proper, group_means
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows, check_repeatable
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.arrays import Array
+from probreg.priors import Horseshoe, Improper, Prior, SigmaPrior
+
+with importing():
+    import pymc as pm
+    import pytensor.tensor as pt
+    from pymc.logprob.transforms import Transform
+
+
+@dataclass(frozen=True, eq=False)
+class _PlainRows(ByRow):
+    """Rows as the user knows them."""
+
+    y: Array
+    x: Array
+    z: Array
+    precision: Array  # without the part that a sampled variance model gives
+    codes: Array  # of the groups
+    terms: Array
+
+
+class _Whitening(Transform):
+    """Lets `pm.sample` move in least-squares standard errors, whatever the columns' units."""
+
+    name = "whitened"
+    ndim_supp = 1
+
+    def __init__(self, estimate: Estimate) -> None:
+        kept = estimate.coordinates.kept
+        self.centre = estimate.params[kept]
+        self.matrix = estimate.coordinates.loadings[kept] * np.sqrt(estimate.scale)
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return (value - self.centre) @ np.linalg.inv(self.matrix).T
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return self.centre + value @ self.matrix.T
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return pt.full(value.shape[:-1], np.linalg.slogdet(self.matrix)[1])
+
+
+def plain_model(estimate: Estimate, settings: Settings, rows: Rows) -> pm.Model:
+    """Build y ~ Normal(X·coef + effects, σ/√w). Rows with frequency weights are repeated."""
+    check_proper(estimate)
+    check_repeatable(rows, "PyMC")
+    data = _plain_rows(estimate, settings, rows)
+    coords = {"term": list(settings.coef), "row": np.arange(len(data.y))}
+    with own_settings(), pm.Model(coords=coords, model=None) as model:
+        sd = _sigma(settings.sigma)
+        coef = _coefficients(estimate, settings, _shrunk_sds(estimate, settings, sd))
+        mean = pm.Data("X", data.x.T, dims=("row", "term")) @ coef
+        if estimate.groups:
+            members = split_members(estimate, data.codes, data.terms)
+            mean = mean + group_means(estimate, settings.groups, members)
+        if estimate.recipe.has_precisions:
+            sd = sd / pt.sqrt(pm.Data("weights", data.precision, dims="row"))
+        if settings.variance:
+            model.add_coord("variance_term", list(settings.gamma))
+            arguments = _stacked_arguments(list(settings.gamma.values()))
+            gamma = pm.Normal("gamma", **arguments, dims="variance_term")
+            sd = sd * pt.exp(pm.Data("Z", data.z.T, dims=("row", "variance_term")) @ gamma / 2)
+        if settings.is_student:
+            nu = pm.Gamma("nu", alpha=NU_SHAPE, beta=NU_RATE)
+            pm.StudentT("y", nu=nu, mu=mean, sigma=sd, observed=data.y, dims="row")
+        else:
+            pm.Normal("y", mean, sd, observed=data.y, dims="row")
+    return model
+
+
+def _plain_rows(estimate: Estimate, settings: Settings, rows: Rows) -> _PlainRows:
+    def repeated(batch: Batch) -> _PlainRows:
+        precision = batch.given_precision if settings.variance else batch.precision
+        codes, terms = stacked_members(batch)
+        own = _PlainRows(
+            y=response_of(batch),
+            x=batch.unshifted().dense[estimate.coordinates.kept],
+            z=settings.z_of(batch),
+            precision=or_ones(precision, batch.size),
+            codes=codes,
+            terms=terms,
+        )
+        if batch.counts is None:
+            return own
+        return own.take(np.repeat(np.arange(batch.size), batch.counts.astype(int)))
+
+    return rows.total(repeated, width=estimate.coordinates.width)
+
+
+def _distribution(family: type[Prior]) -> Any:
+    return getattr(pm, family.__name__)
+
+
+def _stacked_arguments(priors: Sequence[Prior]) -> dict[str, Array]:
+    """Give PyMC's arguments for a vector of priors of one family."""
+    arguments = [prior.pymc_arguments for prior in priors]
+    return {name: np.array([own[name] for own in arguments]) for name in arguments[0]}
+
+
+def _sigma(prior: SigmaPrior | None) -> Tensor:
+    if prior is None:
+        return pt.constant(1.0, dtype="float64")
+    if not isinstance(prior, Improper):
+        return _distribution(type(prior))("sigma", **prior.pymc_arguments)
+    sigma = pm.HalfFlat("sigma")
+    if prior.power:
+        pm.Potential(type(prior).__name__.lower(), prior.power * pt.log(sigma))
+    return sigma
+
+
+def _shrunk_sds(estimate: Estimate, settings: Settings, sigma: Tensor) -> Tensor:
+    """Give the prior sds of the coefficients under a horseshoe, or a placeholder if none is."""
+    if not settings.shrunk:
+        return pt.ones(1)
+    pm.modelcontext(None).add_coord("shrunk_term", settings.shrunk)
+    tau = pm.HalfCauchy("tau", 1.0)
+    local = pm.HalfCauchy("lambda", 1.0, shape=len(settings.shrunk), dims="shrunk_term")
+    is_shrunk = [isinstance(prior, Horseshoe) for prior in settings.coef.values()]
+    return tau * local * sigma * horseshoe_scales(estimate)[is_shrunk]
+
+
+def _coefficients(estimate: Estimate, settings: Settings, shrunk_sds: Tensor) -> Tensor:
+    """Make `coef` one free variable, so that a posterior's `idata` fits this model."""
+    coordinates = estimate.coordinates
+    priors = list(settings.coef.values())
+    families: dict[type[Prior], list[int]] = {}
+    for column, prior in enumerate(priors):
+        families.setdefault(type(prior), []).append(column)
+    order = np.argsort(np.concatenate(list(families.values())))
+    means = np.zeros(len(priors))  # the intercept's prior is on coef[0] + means·coef
+    if settings.is_centred:
+        means[1:] = (coordinates.shift + coordinates.means)[coordinates.kept[1:]]
+
+    def vector(family: type[Prior], sds: Tensor) -> Tensor:
+        columns = families[family]
+        if family is Horseshoe:
+            return pm.Normal.dist(0, sds, shape=len(columns))
+        arguments = _stacked_arguments([priors[column] for column in columns])
+        return _distribution(family).dist(**arguments, shape=len(columns))
+
+    @own_settings()  # PyMC calls these later, under the user's settings
+    def dist(sds: Tensor, size: Tensor) -> Tensor:
+        values = pt.concatenate([vector(family, sds) for family in families])[order]
+        return values[0].inc(-means @ values)
+
+    @own_settings()
+    def logp(coef: Tensor, sds: Tensor) -> Tensor:
+        values = coef[0].inc(means @ coef)
+        terms = [pm.logp(vector(family, sds), values[own]) for family, own in families.items()]
+        return pt.add(*(term.sum() for term in terms))
+
+    def start(*_: Tensor) -> Tensor:
+        return pt.as_tensor(estimate.params[coordinates.kept])
+
+    return pm.CustomDist(
+        "coef",
+        shrunk_sds,
+        dist=dist,
+        logp=logp,
+        support_point=start,
+        signature="(h)->(k)",
+        default_transform=_Whitening(estimate),
+        dims="term",
+    )

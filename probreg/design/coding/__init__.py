@@ -1,0 +1,1 @@
+"""From terms to columns: factors, their levels and contrasts, and groupings."""

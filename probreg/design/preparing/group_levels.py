@@ -1,0 +1,205 @@
+"""Learning the levels of groupings, which may be millions, and dropping rows that are alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from probreg.data.columns import LABELLED, Column
+from probreg.data.derived import derive
+from probreg.data.source import Chunk
+from probreg.design.coding.grouping import Levels, as_labels, label_index
+from probreg.design.coding.levels import check_spelling
+from probreg.design.mask import Mask
+from probreg.design.masked import MaskedSource, joined, own_labels
+from probreg.errors import ProbregError, listing
+from probreg.formula.expressions import Expression, Name
+from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.groups.sums import LevelSums
+
+LONG_CHUNK = 2**19  # rows; sums by level cost an array of all the levels for each chunk
+MOST_SPELT = 2_000  # levels whose spelling is checked; more are ids, in which case may matter
+_COUNT = "(count)"
+TABLE_SPAN = 4  # whole numbers are coded through a table, if it has no more entries for each row
+
+
+class _Coded(NamedTuple):
+    codes: Array  # of each row; any code will do for one that the mask drops
+    labels: list[Array]  # of each level, column by column
+
+
+def learn_levels(
+    masked: MaskedSource, groupings: dict[str, tuple[Expression, ...]], drops_lone_rows: bool
+) -> tuple[MaskedSource, list[Levels]]:
+    """Give the levels that have rows in use. In memory, their codes then ride with the rows."""
+    columns = {name: tuple(part.columns[0] for part in parts) for name, parts in groupings.items()}
+    whole = masked.source.rows
+    tables = dict.fromkeys(columns, whole) if whole else _distinct_rows(masked, columns)
+    found = []
+    codes = {}
+    for name, own in columns.items():
+        parts = [as_labels(tables[name].columns[column]) for column in own]
+        coded = _coded(parts)
+        is_ordered = whole is not None and [part.kind for part in parts] == ["category"]
+        found.append(Levels(name, own, label_index(coded.labels), is_ordered))
+        codes[found[-1].key] = coded.codes
+    if whole:
+        masked = _with_codes(masked, codes)
+        counts = level_counts(masked, found)
+    else:
+        counts = [
+            np.bincount(codes[own.key], tables[own.name].columns[_COUNT].values, len(own))
+            for own in found
+        ]
+
+    has_lone_rows = drops_lone_rows and any((own == 1).any() for own in counts)
+    if has_lone_rows:
+        counts = _without_lone_rows(masked, found, counts)
+    for position, levels in enumerate(found):
+        if not (is_used := counts[position] > 0).all():
+            found[position] = replace(levels, labels=own_labels(levels.labels[is_used]))
+            codes[levels.key] = np.where(is_used, is_used.cumsum() - 1, -1).take(codes[levels.key])
+    if whole:
+        masked = _with_codes(masked, codes)
+    if has_lone_rows:
+        masked = MaskedSource(
+            masked.source, replace(masked.mask, levels=tuple(found)), masked.strict
+        )
+    for levels in found:
+        _check_spelling(levels, groupings[levels.name])
+    return masked, found
+
+
+def _with_codes(masked: MaskedSource, codes: dict[str, Array]) -> MaskedSource:
+    columns = {key: Column("int", own) for key, own in codes.items()}
+    return masked.with_source(derive(masked.source, columns, lambda _: columns))
+
+
+def _coded(columns: Sequence[Column]) -> _Coded:
+    coded = _of_column(columns[0])
+    for column in columns[1:]:
+        other = _of_column(column)
+        [labels] = other.labels
+        cells = _of_column(Column("int", coded.codes * len(labels) + other.codes))
+        before, own = np.divmod(cells.labels[0], len(labels))
+        coded = _Coded(cells.codes, [*(part[before] for part in coded.labels), labels[own]])
+    return coded
+
+
+def _of_column(column: Column) -> _Coded:
+    values = column.identities()
+    if column.kind in LABELLED:
+        return _Coded(np.maximum(values, 0, dtype=np.intp), [column.levels])
+    if values.dtype.kind == "i":
+        low = int(values.min())
+        if int(values.max()) - low <= TABLE_SPAN * len(values):
+            offsets = np.subtract(values, low, dtype=np.intp)
+            is_present = np.bincount(offsets) > 0
+            codes = offsets if is_present.all() else (is_present.cumsum() - 1).take(offsets)
+            return _Coded(codes, [np.flatnonzero(is_present) + low])
+    codes, labels = pd.factorize(values, use_na_sentinel=False)
+    return _Coded(codes, [labels])
+
+
+@dataclass(frozen=True)
+class _Distinct:
+    """Labels with their counts. They are merged only once they have doubled, to hash less."""
+
+    chunks: list[Chunk]
+
+    @classmethod
+    def of(cls, chunk: Chunk, names: Sequence[str], copies: Array) -> "_Distinct":
+        columns = {name: chunk.columns[name] for name in names} | {_COUNT: Column("float", copies)}
+        return cls([Chunk(columns, chunk.size, pd.RangeIndex(chunk.size))]).merged()
+
+    def __add__(self, other: "_Distinct") -> "_Distinct":
+        both = _Distinct(self.chunks + other.chunks)
+        sizes = [chunk.size for chunk in both.chunks]
+        return both.merged() if sum(sizes) > max(2 * max(sizes), LONG_CHUNK) else both
+
+    def merged(self) -> "_Distinct":
+        chunk = joined(self.chunks) if len(self.chunks) > 1 else self.chunks[0]
+        *labels, copies = chunk.columns.values()
+        codes = _coded(labels).codes
+        examples = np.full(codes.max() + 1, -1)
+        examples[codes] = np.arange(chunk.size)
+        rows = examples[examples >= 0]
+        columns = {name: column.take(rows) for name, column in chunk.columns.items()}
+        columns[_COUNT] = Column("float", np.bincount(codes, copies.values)[examples >= 0])
+        return _Distinct([Chunk(columns, len(rows), pd.RangeIndex(len(rows)))])
+
+
+def _distinct_rows(masked: MaskedSource, columns: dict[str, tuple[str, ...]]) -> dict[str, Chunk]:
+    mask = masked.mask
+
+    def summarise(chunk: Chunk) -> dict[str, _Distinct]:
+        return {
+            name: _Distinct.of(chunk, own, _copies(mask, chunk)) for name, own in columns.items()
+        }
+
+    total = masked.total(summarise, LONG_CHUNK)
+    return {name: distinct.merged().chunks[0] for name, distinct in total.items()}
+
+
+def _copies(mask: Mask, chunk: Chunk) -> Array:
+    return weighted(np.ones(chunk.size), mask.counts(chunk))
+
+
+def level_counts(masked: MaskedSource, groupings: Sequence[Levels]) -> list[Array]:
+    mask = masked.mask
+
+    def count(chunk: Chunk) -> tuple[LevelSums, ...]:
+        copies = _copies(mask, chunk)
+        return tuple(LevelSums.of(own.codes(chunk), copies, len(own)) for own in groupings)
+
+    return [sums.total() for sums in masked.total(count, LONG_CHUNK)]
+
+
+def _without_lone_rows(
+    masked: MaskedSource, groupings: Sequence[Levels], counts: list[Array]
+) -> list[Array]:
+    """Give the counts once no row is alone in a level. Dropping one may leave another alone.
+
+    Each level keeps the sum of its rows' codes in the other groupings. With one row left, those
+    sums are that row, so all the rounds take one pass.
+    """
+    mask = masked.mask
+
+    def add_codes(chunk: Chunk) -> tuple[LevelSums, ...]:
+        codes = np.array([own.codes(chunk) for own in groupings])
+        values = codes * _copies(mask, chunk)
+        return tuple(map(LevelSums.of, codes, [values] * len(codes), map(len, groupings)))
+
+    if len(groupings) == 1:
+        counts = [np.where(counts[0] == 1, 0, counts[0])]
+    else:
+        sums = [own.total().astype(np.int64) for own in masked.total(add_codes, LONG_CHUNK)]
+        suspects = [np.flatnonzero(own == 1) for own in counts]
+        while any(map(len, suspects)):
+            lone = [
+                own[:, new[left[new] == 1]]
+                for own, new, left in zip(sums, suspects, counts, strict=True)
+            ]
+            rows = np.unique(np.hstack(lone), axis=1)
+            for own, left, codes in zip(sums, counts, rows, strict=True):
+                np.subtract.at(left, codes, 1)
+                np.subtract.at(own.T, codes, rows.T)
+            suspects = list(rows)
+    if not counts[0].any():
+        names = listing([own.name for own in groupings])
+        raise ProbregError(
+            f"Every row is alone in a level of {names}, or is once such rows are dropped, so the "
+            "absorbed effects would fit them all. Absorb a coarser grouping."
+        )
+    return counts
+
+
+def _check_spelling(levels: Levels, parts: Sequence[Expression]) -> None:
+    for position, part in enumerate(parts):
+        labels = levels.labels.get_level_values(position)
+        if labels.dtype == object and isinstance(part.root, Name) and len(levels) <= MOST_SPELT:
+            check_spelling(
+                part.root.column, [own for own in labels.unique() if isinstance(own, str)]
+            )

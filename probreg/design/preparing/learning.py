@@ -1,0 +1,142 @@
+"""What a design must learn from the rows in use: the states of transforms, then levels."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from probreg.data.columns import LABELLED, Column, check_numbers
+from probreg.data.source import Chunk
+from probreg.design.coding.factors import Factor
+from probreg.design.coding.levels import LevelCounts, choose_levels
+from probreg.design.masked import MaskedSource, thinned
+from probreg.errors import warn
+from probreg.formula.expressions import (
+    Call,
+    Expression,
+    Name,
+    Undefined,
+    blamed,
+    calls,
+    is_transform,
+    transform_data,
+)
+from probreg.formula.limits import MOST_COLUMNS
+from probreg.formula.transforms import TRANSFORMS, VALUES, Learner, Request
+from probreg.numerics.arrays import Array
+
+GATHERED_ROWS = 1_000_000  # of data that is not in memory, quantiles come from a sample this large
+
+
+class Gathered(NamedTuple):
+    """Values kept for quantiles, chunk by chunk, with how often each occurs."""
+
+    values: list[Array]
+    counts: list[Array] | None
+
+
+def learn_states(masked: MaskedSource, expressions: Iterable[Expression]) -> None:
+    """Put the state of each transform in the mask's scope, sharing passes where they can."""
+    states = masked.mask.scope.states
+    waiting = {c.span.text: c for e in expressions for c in calls(e.root) if is_transform(c)}
+    waiting = {text: call for text, call in waiting.items() if text not in states}
+    running: dict[str, tuple[Call, Learner]] = {}
+    answers: dict[str, object] = {}
+    while waiting or running:
+        for text, call in list(waiting.items()):
+            inner = [c for c in calls(call) if is_transform(c) and c is not call]
+            if all(c.span.text in states for c in inner):
+                options = {name: option[0] for name, option in call.options.items()}
+                running[text] = waiting.pop(text), TRANSFORMS[call.function].learn(**options)
+        requests = {}
+        for text, (call, learner) in list(running.items()):
+            with blamed(call.span):
+                try:
+                    requests[text] = call, learner.send(answers.get(text))
+                except StopIteration as learned:
+                    states[text] = learned.value
+                    del running[text]
+        answers = _answer(masked, requests) if requests else {}
+
+
+def _answer(masked: MaskedSource, requests: dict[str, tuple[Call, Request]]) -> dict[str, object]:
+    mask = masked.mask
+    gathering = [text for text, (_, request) in requests.items() if request is VALUES]
+    rate = sampling_rate(masked) if gathering else 1.0
+
+    def summarise(chunk: Chunk) -> dict[str, Any]:
+        counts = mask.counts(chunk)
+        summaries = {}
+        for text, (call, request) in requests.items():
+            data = transform_data(call, chunk, mask.scope)
+            with blamed(call.span):
+                summaries[text] = (
+                    gather(chunk, data[0], counts, rate)
+                    if isinstance(request, str)
+                    else request(counts, *data)
+                )
+        return summaries
+
+    totals = masked.total(summarise)
+    return totals | {text: gathered(totals[text]) for text in gathering}
+
+
+def sampling_rate(masked: MaskedSource) -> float:
+    return 1.0 if masked.source.in_memory else GATHERED_ROWS / masked.row_counts.used
+
+
+def gather(chunk: Chunk, x: Array, counts: Array | None, rate: float) -> Gathered:
+    """Keep a chunk's values for quantiles: a share of them, and its least and greatest."""
+    rows = slice(None) if rate >= 1 else np.union1d(thinned(chunk, rate), [x.argmin(), x.argmax()])
+    return Gathered([x[rows]], None if counts is None else [counts[rows]])
+
+
+def gathered(parts: Gathered) -> tuple[Array, Array | None]:
+    return np.concatenate(parts.values), np.concatenate(parts.counts) if parts.counts else None
+
+
+def first_values(masked: MaskedSource, head: Chunk, expression: Expression) -> Column:
+    try:
+        return expression.evaluate(head, masked.mask.scope)
+    except Undefined as undefined:
+        raise masked.explain(undefined) from None
+
+
+def learn_factors(
+    masked: MaskedSource, head: Chunk, expressions: Iterable[Expression]
+) -> dict[str, Factor]:
+    """Tell categorical factors from numeric ones, and find their levels in one pass."""
+    factors = {}
+    categorical = {}
+    for expression in expressions:
+        column = first_values(masked, head, expression)
+        if column.kind in (*LABELLED, "bool") and column.values.ndim == 1:
+            categorical[expression.name] = expression, column.kind
+        else:
+            width = 1 if column.values.ndim == 1 else len(column.values)
+            factors[expression.name] = Factor(expression, None, width)
+    if categorical:
+        found = count_levels(masked, [expression for expression, _ in categorical.values()])
+        for name, (expression, kind) in categorical.items():
+            if isinstance(expression.root, Name) and len(found[name].counts) > MOST_COLUMNS:
+                # Counting has stopped, perhaps short of the cell that is at fault.
+                check_numbers(head.columns[expression.root.column], name)
+            levels = choose_levels(expression, kind, found[name])
+            factors[name] = Factor(expression, levels)
+            if len(levels) == 1:
+                warn(
+                    f"{name!r} has the one level {levels[0]!r} in the rows used, so it has no "
+                    "effect."
+                )
+    return factors
+
+
+def count_levels(masked: MaskedSource, expressions: list[Expression]) -> dict[str, LevelCounts]:
+    mask = masked.mask
+
+    def count(chunk: Chunk) -> dict[str, LevelCounts]:
+        columns = {e.name: e.evaluate(chunk, mask.scope).labelled() for e in expressions}
+        return {name: LevelCounts.of(c, mask.counts(chunk)) for name, c in columns.items()}
+
+    key = ("levels", *((e.name, e.columns) for e in expressions))
+    return masked.remembered(key, lambda: masked.total(count)) if expressions else {}

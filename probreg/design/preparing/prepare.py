@@ -1,0 +1,159 @@
+"""From a user's arguments to rows that are ready to be fitted."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from probreg.data.opening import open_source
+from probreg.data.source import Chunk, Source
+from probreg.design.coding.design import Design, recent_design
+from probreg.design.coding.factors import Factor
+from probreg.design.coding.grouping import Levels
+from probreg.design.mask import Mask
+from probreg.design.masked import MaskedSource
+from probreg.design.preparing.binding import Binder, recoded
+from probreg.design.preparing.comparisons import check_comparisons
+from probreg.design.preparing.group_levels import learn_levels
+from probreg.design.preparing.group_terms import BoundGroups
+from probreg.design.preparing.learning import first_values, learn_factors, learn_states
+from probreg.design.preparing.responses import (
+    check_not_the_response,
+    check_response,
+    check_weighting,
+)
+from probreg.design.preparing.totals import check_totals
+from probreg.design.recipe import Batch, LogVariance, Recipe
+from probreg.design.rows import Rows
+from probreg.design.time.lagging import learn_lags
+from probreg.design.time.timing import Timing
+from probreg.formula.expressions import Scope
+from probreg.formula.lags import inputs_of
+from probreg.formula.parsing import Formula, parse
+from probreg.formula.words import Span
+from probreg.numerics.arrays import Array
+from probreg.spec import Data, Spec
+
+
+def prepare(spec: Spec, data: Data) -> Rows:
+    """Bind the arguments to the data, mask the rows and learn the design.
+
+    A `variance` formula gives a recipe with a log-variance whose coefficients are still zero.
+    """
+    formula = parse(spec.formula)
+    if not formula.responses:
+        raise Span.whole(spec.formula).error("The formula has no response. Write it as 'y ~ x'.")
+    binder = Binder(open_source(data), spec.context, has_time=spec.time is not None)
+    responses = binder.responses(formula)
+    lagged_outcomes = inputs_of(binder.lags)
+    weights = None if spec.weights is None else binder.argument("weights", spec.weights)
+    clusters = binder.clusters(spec.cluster)
+    timing = binder.timing(spec.time, spec.panel)
+    arguments = (weights, *clusters, *(timing.expressions if timing else ()))
+    spoken_for = [column for response in responses for column in response.columns]
+    groups = BoundGroups.of(formula, binder)
+    spoken_for += [*lagged_outcomes, *groups.columns]
+    spoken_for += [argument.bare for argument in arguments if argument and argument.bare]
+
+    formula = _expanded(spec.formula, binder.source, spoken_for)
+    predictors = binder.predictors(formula)
+    check_not_the_response(formula, responses, predictors)
+    variance = None
+    if spec.variance_formula:
+        variance = _checked_variance(_expanded(spec.variance_formula, binder.source, spoken_for))
+    variance_terms = binder.predictors(variance) if variance else {}
+    check_weighting(responses, predictors, variance_terms, weights)
+    subset = None if spec.subset is None else binder.condition(spec.subset)
+
+    scope = Scope(binder.compiler.used)
+    mask = Mask(tuple(binder.columns), scope, weights, spec.weight_type == "frequency", subset)
+    codebooks = binder.codebooks
+    source = recoded(binder.selected(), codebooks, binder.all_labels)
+    lagging = None
+    if timing and binder.lags:
+        source, lagging = learn_lags(source, binder.lags, timing, scope)
+    check_comparisons(source, [*binder.roots, *(lag.operand for lag in binder.lags)], scope)
+    masked = MaskedSource(source, mask, strict=spec.missing == "raise")
+    head = masked.head()
+    levels: list[Levels] = []
+    if formula.groups:
+        masked, levels = learn_levels(masked, groups.parts, drops_lone_rows=formula.absorbs)
+        head = masked.head()
+    if timing:
+        check_times(masked, head, timing)
+    check_totals(masked, responses[0].columns[0])
+    expressions = (predictors | variance_terms | groups.slopes).values()
+    learn_states(masked, [*responses, *expressions])
+    for response in responses:
+        check_response(response, first_values(masked, head, response))
+    factors = learn_factors(masked, head, expressions)
+    design = recent_design(formula, factors)
+    if formula.absorbs:
+        design = design.without_intercept()
+
+    described = [*binder.columns, *inputs_of(binder.lags)]
+    recipe = Recipe(
+        formula=spec.formula,
+        design=design,
+        responses=responses,
+        scope=scope,
+        shift=np.zeros(design.width + len(responses)),
+        kinds={name: head.columns[name].stored_kind for name in described},
+        dtypes=head.dtypes,
+        codebooks=codebooks,
+        weights=weights,
+        weight_type=spec.weight_type,
+        clusters=clusters,
+        timing=timing,
+        lagging=lagging,
+        groupings=groups.groupings(levels, factors, head, scope),
+    )
+    if design.constant.any() or formula.absorbs:
+        recipe = replace(recipe, shift=_shift(Batch(recipe, head))[: len(recipe.shift)])
+    if variance:
+        recipe = replace(recipe, log_variance=log_variance_of(variance, factors, head, scope))
+    return Rows(masked, recipe)
+
+
+def check_times(masked: MaskedSource, head: Chunk, timing: Timing) -> None:
+    """Refuse a time that is not numbers or dates, before any pass needs it."""
+    first_values(masked, head, timing.time)
+    timing.times(head, masked.mask.scope)
+
+
+def _expanded(formula: str, source: Source, spoken_for: list[str]) -> Formula:
+    if not (parsed := parse(formula)).has_dot:
+        return parsed
+    taken = set(map(source.find, spoken_for))
+    # A file's header may be in another case than the names that the formula takes out.
+    spelt = {source.find(name): name for name in parsed.spans}
+    return parse(formula, tuple(spelt.get(n, n) for n in source.names if n not in taken))
+
+
+def _checked_variance(formula: Formula) -> Formula:
+    if formula.groups:
+        raise Span.whole(formula.text).error(
+            "A variance formula has no |. For a variance of each level, write '~ C(g)'."
+        )
+    if formula.responses or len(formula.terms) < 2 or () not in formula.terms:
+        raise Span.whole(formula.text).error(
+            "A variance formula has no response, keeps its intercept and has a term, as in '~ x'."
+        )
+    return formula
+
+
+def _shift(head: Batch) -> Array:
+    """Take the means of the first rows, for the dense columns that are not the constant."""
+    design = head.recipe.design
+    block = head.block
+    shift = np.zeros(block.width)
+    shift[block.dummies.dense_at if block.dummies else slice(None)] = block.dense.mean(axis=1)
+    shift[: design.width][design.constant != 0] = 0
+    return shift
+
+
+def log_variance_of(
+    formula: Formula, factors: dict[str, Factor], head: Chunk, scope: Scope
+) -> LogVariance:
+    design = Design.of(formula.terms, factors)
+    shift = design.first_means(head, scope)
+    return LogVariance(formula.text.strip(), design, shift, np.zeros(design.width))

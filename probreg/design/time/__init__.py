@@ -1,0 +1,1 @@
+"""What orders the rows, the step between two times, and lags."""

@@ -1,0 +1,1 @@
+"""The textbook tests, as `diagnose().table` lists them."""

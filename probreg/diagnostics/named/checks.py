@@ -1,0 +1,58 @@
+"""All the named checks on a fit."""
+
+import numpy as np
+
+from probreg.design.preparing.extending import with_column
+from probreg.design.rows import Rows
+from probreg.diagnostics.named.curvature import curvature
+from probreg.diagnostics.named.residual_tests import residual_tests
+from probreg.diagnostics.named.variance_tests import breusch_pagan_and_white, goldfeld_quandt
+from probreg.diagnostics.serial.correlation import SERIAL_CHECKS
+from probreg.diagnostics.variance.candidates import Candidate
+from probreg.diagnostics.variance.verdict import Verdict
+from probreg.errors import ProbregError
+from probreg.estimators.estimate import Estimate
+from probreg.numerics.significance import Test
+
+VARIANCE_CHECKS = ("breusch_pagan", "breusch_pagan_normal", "white", "goldfeld_quandt")
+OTHER_CHECKS = ("reset", "curvature", "jarque_bera", "outliers", *SERIAL_CHECKS)
+CHECKS = VARIANCE_CHECKS + OTHER_CHECKS
+
+
+def run_checks(
+    estimate: Estimate,
+    rows: Rows,
+    candidates: list[Candidate],
+    verdict: Verdict,
+    order_by: str | None,
+) -> dict[str, Test]:
+    bends = curvature(estimate, rows, candidates)
+    residuals = residual_tests(estimate, rows)
+    tests = breusch_pagan_and_white(estimate, rows) | residuals.tests
+    tests["goldfeld_quandt"] = _halves(estimate, rows, candidates, verdict, order_by)
+    tests["reset"] = bends.reset
+    tests["curvature"] = bends.robust
+    return {name: tests[name] for name in CHECKS}
+
+
+def _halves(
+    estimate: Estimate, rows: Rows, candidates: list[Candidate], verdict: Verdict, name: str | None
+) -> Test:
+    """Run Goldfeld-Quandt along the user's variable, a numeric driver, or the first number."""
+    if name is None:
+        numeric = [c.name for c in candidates if c.moments and c.name in rows.recipe.variables]
+        name = next((n for n in (*verdict.scores.drivers, *numeric) if n in numeric), None)
+        if name is None:
+            return Test("", reason="no numeric variable orders the rows")
+    else:
+        rows = with_column(rows, name)
+        if rows.recipe.kinds[name] in ("text", "category"):
+            raise ProbregError(
+                f"order_by={name!r} holds labels, which have no order. Use a numeric column."
+            )
+    return goldfeld_quandt(
+        estimate,
+        rows,
+        name,
+        lambda residuals: np.asarray(residuals.batch.chunk.columns[name].numbers()),
+    )

@@ -1,0 +1,1 @@
+"""Whether residuals follow those before them."""

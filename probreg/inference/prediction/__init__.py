@@ -1,0 +1,1 @@
+"""Predictions for new rows, on the model's scale or the response's own."""

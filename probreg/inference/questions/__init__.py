@@ -1,0 +1,1 @@
+"""Effects, means, contrasts, curves and functions of the coefficients."""

@@ -1,0 +1,209 @@
+"""The fitted curve along one variable, with its bands and the data about it.
+
+The curve is the adjusted mean at each value. A point is its row's residual added to the curve, so
+with more variables, or groups, the data is adjusted for those.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from probreg.data.columns import Column
+from probreg.design.mask import WEIGHT, weights_of
+from probreg.design.new_rows import Noise
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.design.setting import Choices, choices_of, find_variable, set_to
+from probreg.design.variables import Variable
+from probreg.errors import ProbregError
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.group_effects import Variance
+from probreg.inference.covariances.degrees import df_of_row_variance
+from probreg.inference.questions.averaging import Averaging
+from probreg.inference.questions.means import Means
+from probreg.inference.questions.question import Question
+from probreg.numerics.arrays import Array, commonest, weighted
+
+DRAWN_ROWS = 3_000
+SPREAD_ROWS = 300  # over which a new row's variance is averaged
+GRID = 41  # values, evenly spaced; as many again stand at the data's quantiles
+MOST_LEVELS = 20
+MOST_CURVES = 6
+CURVE_QUANTILES = (0.1, 0.5, 0.9)  # of a number that has a curve for each
+
+
+class Curve(NamedTuple):
+    """For one value of the second variable. Each table has estimate, lower and upper."""
+
+    label: object
+    grid: Array  # a factor's levels stand at 0, 1, 2 and so on
+    mean: pd.DataFrame
+    new_row: pd.DataFrame
+    x: Array
+    y: Array
+
+
+@dataclass(frozen=True)
+class Curves:
+    """All that the plot of a fit shows."""
+
+    estimate: Estimate
+    variable: Variable
+    levels: Sequence[object]  # that are drawn, if the variable is a factor
+    by: Variable | None
+    curves: list[Curve]
+    adjusted_for: list[str]
+    drawn_rows: int
+    rows: int  # from which those were drawn
+    averaged_groups: Sequence[str] = ()  # absorbed ones, which leave a level's curve no bands
+
+
+def curves_of(
+    estimate: Estimate,
+    rows: Rows,
+    variables: dict[str, Variable],
+    of: str | None,
+    by: str | None,
+    answer: Callable[[Question], pd.DataFrame],
+    noise_basis: Array | None,
+) -> Curves:
+    recipe = estimate.recipe
+    variable = drawn_along(estimate, variables, of, by)
+    second = None if by is None else find_variable(recipe, variables, by)
+    drawn = rows.masked.remembered(
+        ("drawn rows", *recipe.kinds), lambda: rows.masked.sample(DRAWN_ROWS)
+    )
+    [chunk] = drawn.chunks(rows.row_counts.given)
+    batch = Batch(recipe, chunk)
+    residuals = estimate.residuals(batch)
+    axis = Axis.along(estimate, variable, variable.values(chunk))
+    split = Axis.across(estimate, second, second.values(chunk)) if second else None
+    left = residuals.raw
+    predictors = recipe.predictors
+    between_studies = None
+    if estimate.groups and recipe.is_meta_regression:
+        # In a meta-analysis each row is a study, so its own effect is part of its scatter.
+        left = left + estimate.groups.of_rows(batch.members)
+        predictors = tuple(recipe.design.uses)
+        new = [own._replace(codes=np.full(batch.size, -1)) for own in batch.members]
+        variance = estimate.groups.cautious_variance(new).mean(keepdims=True)
+        between_studies = Variance(variance, min(own.levels for own in new) - 1)
+    others = [name for name in predictors if name not in (variable.name, by)]
+    is_raw = not (others or (split and split.is_rounded))
+
+    curves = []
+    for place in range(len(split.choices.labels) if split else 1):
+        label = split.choices.labels[place] if split else None
+        at = {split.choices.name: label} if split else {}
+        question = Means.at(estimate, rows, variables, axis.choices, Averaging(at=at)).question()
+        # The points have lost the absorbed groups' spread, so the band does not span that either.
+        mean = answer(question.as_modelled())
+        few = Batch(recipe, chunk.take(slice(None, None, chunk.size // SPREAD_ROWS + 1)))
+        if split:
+            few = set_to(few, split.choices.pick(place))
+        noise = noise_along(few, axis.choices)
+        spread = Variance(noise.variance, df_of_row_variance(estimate, noise.z, noise_basis))
+        if between_studies:
+            spread = spread.with_independent(between_studies)
+        new_row = answer(replace(question, unshared=spread))
+        is_own = ~np.isnan(axis.places) & (split.places == place if split else True)
+        x = axis.places[is_own]
+        if len(x):
+            shown = axis.covering(x) if split else slice(None)
+            y = np.interp(x, axis.grid, mean["estimate"]) + left[is_own]
+            if is_raw:
+                y = (residuals.fitted + residuals.raw)[is_own]
+            curves.append(
+                Curve(label, axis.grid[shown], mean.iloc[shown], new_row.iloc[shown], x, y)
+            )
+    levels = axis.choices.labels if variable.factor else ()
+    return Curves(
+        estimate, variable, levels, second, curves, others, chunk.size, rows.row_counts.used
+    )
+
+
+def drawn_along(
+    estimate: Estimate, variables: dict[str, Variable], of: str | None, by: str | None
+) -> Variable:
+    name = _first(estimate, variables, by) if of is None else of
+    if name == by:
+        raise ProbregError(f"by= names a second variable, and not {by!r} again. Drop it.")
+    return find_variable(estimate.recipe, variables, name)
+
+
+def _first(estimate: Estimate, variables: dict[str, Variable], by: str | None) -> str:
+    names = [name for name in estimate.recipe.design.uses if name != by]
+    if not names:
+        raise ProbregError('This model has no variable to draw the fit along. Use kind="qq".')
+    return next((name for name in names if variables[name].moments), names[0])
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The values that a variable is set to, and where each drawn row stands among them."""
+
+    choices: Choices
+    grid: Array
+    places: Array  # NaN for a row that is not drawn
+    is_rounded: bool = False
+
+    @classmethod
+    def along(cls, estimate: Estimate, variable: Variable, values: Array) -> "Axis":
+        if variable.moments is None:
+            return cls._of_levels(estimate, variable, values, MOST_LEVELS)
+        grid = np.unique(values)
+        if len(grid) > 2:  # between a dummy's two values there is nothing
+            evenly = np.linspace(variable.moments.low, variable.moments.high, GRID)
+            grid = np.union1d(evenly, np.quantile(values, np.linspace(0, 1, GRID)))
+        return cls(Choices(variable.name, grid.tolist(), Column("float", grid)), grid, values)
+
+    @classmethod
+    def across(cls, estimate: Estimate, variable: Variable, values: Array) -> "Axis":
+        if variable.moments is None:
+            return cls._of_levels(estimate, variable, values, MOST_CURVES)
+        grid = np.unique(values)
+        if is_rounded := len(grid) > MOST_CURVES:
+            grid = np.unique(np.quantile(values, CURVE_QUANTILES, method="nearest"))
+        labels = grid.tolist()
+        if estimate.recipe.kinds[variable.name] == "date":
+            labels = pd.to_datetime(grid, unit="D").round("ms").tolist()
+        nearest = np.abs(values[:, None] - grid).argmin(axis=1)
+        return cls(choices_of(estimate.recipe, variable, labels), grid, nearest, is_rounded)
+
+    @classmethod
+    def _of_levels(cls, estimate: Estimate, variable: Variable, codes: Array, most: int) -> "Axis":
+        assert variable.counts is not None
+        kept = np.sort(commonest(variable.counts, most))
+        places = np.full(len(variable.counts), np.nan)
+        places[kept] = grid = np.arange(len(kept))
+        labels = [variable.levels[code] for code in kept]
+        return cls(choices_of(estimate.recipe, variable, labels), grid, places[codes])
+
+    def covering(self, x: Array) -> slice:
+        """Give the part of the grid that spans some places, so that a curve does not stray."""
+        first = np.searchsorted(self.grid, x.min(), side="right") - 1
+        return slice(max(first, 0), np.searchsorted(self.grid, x.max()) + 1)
+
+
+def noise_along(batch: Batch, choices: Choices) -> Noise:
+    """Give a new row's variance over σ² at each value, averaged over the other variables."""
+    recipe = batch.recipe
+    if not recipe.has_precisions:
+        return Noise(np.ones(len(choices.labels)), np.empty((0, len(choices.labels))))
+    spread = []
+    z = []
+    for place in range(len(choices.labels)):
+        own = set_to(batch, choices.pick(place))
+        with np.errstate(all="ignore"):
+            if recipe.weights and recipe.has_given_precisions:
+                weights = weights_of(recipe.weights, own.chunk, recipe.scope)
+                columns = own.chunk.columns | {WEIGHT: Column("float", weights)}
+                own = Batch(recipe, replace(own.chunk, columns=columns))
+            variances = 1 / weighted(np.ones(own.size), own.precision)
+        spread.append(np.average(variances, weights=own.counts))
+        if recipe.log_variance:
+            z.append(recipe.log_variance.columns(own).mean(axis=1))
+    return Noise(np.array(spread), np.reshape(z, (len(spread), -1)).T)

@@ -1,0 +1,193 @@
+"""Average effects: how the mean prediction moves with each source variable.
+
+An effect is linear in the coefficients. Its form is the average over the rows of the change in
+the design's columns, so its standard error is exact for any covariance.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from probreg.design.coding.design import Design, Label
+from probreg.design.coding.factors import Factor, Piece
+from probreg.design.recipe import Batch, Recipe
+from probreg.design.rows import Rows
+from probreg.design.setting import choices_of, find_variable, values_with
+from probreg.design.variables import Variable
+from probreg.errors import ProbregError, listing, warn
+from probreg.estimators.estimate import Estimate
+from probreg.formula.derivatives import derivative
+from probreg.inference.aliasing import is_arbitrary
+from probreg.inference.contrasts import Contrasts
+from probreg.inference.questions.averaging import Averaging, Sums, average, column_sums
+from probreg.inference.questions.main_effects import ABSORBED_MAIN_EFFECT, absorbed_variables
+from probreg.inference.questions.question import NEEDS_UNKNOWN, Question, index_of
+from probreg.numerics.arrays import Array
+from probreg.numerics.block import Block
+from probreg.spelling import in_python
+
+
+@dataclass(frozen=True)
+class _Effects:
+    """Some effects, and a function that gives their forms summed over a batch."""
+
+    labels: list[Label]
+    sums: Sums
+    variable: str = ""
+
+
+def average_effects(
+    estimate: Estimate,
+    rows: Rows,
+    variables: dict[str, Variable],
+    averaging: Averaging = Averaging(),  # noqa: B008  (it is frozen)
+    of: str | Sequence[str] | None = None,
+) -> Question:
+    """Give the effects of some variables, or of all, in each cell."""
+    recipe = estimate.recipe
+    width = recipe.design.width
+    effects = _all_effects(recipe, _chosen(recipe, variables, of))
+
+    def sums(batch: Batch, weights: Array) -> Array:
+        return np.vstack([np.zeros((0, width)), *(own.sums(batch, weights) for own in effects)])
+
+    averages = average(rows, variables, averaging, sums)
+    forms = averages.forms.reshape(-1, width)
+    cells = averages.cells
+    targets = [label for own in effects for label in own.labels]
+    labels = [label for label in targets for _ in cells.labels]
+    steep = np.flatnonzero(~np.isfinite(forms).all(axis=1)).tolist()
+    if steep:
+        warn(
+            f"{listing(dict.fromkeys(labels[row].name for row in steep))} has no average effect: "
+            "its slope is infinite in some rows, as that of sqrt is at 0."
+        )
+        forms[steep] = 0
+    reasons = dict.fromkeys(steep, "its slope is infinite in some rows")
+    moved = np.repeat([one.variable for one in effects for _ in one.labels], len(cells.labels))
+    for name in dict.fromkeys(moved.tolist()):
+        positions = np.flatnonzero(moved == name)
+        why = why_inestimable(estimate, rows, variables, name, forms[positions])
+        reasons |= {int(positions[row]): reason for row, reason in why.items()}
+    index = index_of(["effect"], [(label.name,) for label in targets], cells)
+    return Question(
+        Contrasts.of_differences(estimate, forms, labels, reasons), index, len(cells.labels)
+    )
+
+
+def _chosen(
+    recipe: Recipe, variables: dict[str, Variable], of: str | Sequence[str] | None
+) -> list[Variable]:
+    # The levels of an absorbed grouping differ by their own effects too, which are not slopes.
+    groupings = recipe.groupings if recipe.absorbed else ()
+    absorbed = {name for own in groupings for name in own.levels.columns}
+    absorbed = {name for name in recipe.design.uses if name in absorbed and variables[name].factor}
+    if of is None:
+        return [variables[name] for name in recipe.design.uses if name not in absorbed]
+    names = list(of) if isinstance(of, list | tuple) else [of]
+    chosen = {own.name: own for own in (find_variable(recipe, variables, name) for name in names)}
+    for name in absorbed.intersection(chosen):
+        raise ProbregError(
+            f"{name!r} is absorbed, so it has no effect here. See group_effects{in_python()}."
+        )
+    return list(chosen.values())
+
+
+def why_inestimable(
+    estimate: Estimate, rows: Rows, variables: dict[str, Variable], name: str, differences: Array
+) -> dict[int, str]:
+    """Judge differences between rows of the design, which a change in one variable makes."""
+    if name in absorbed_variables(rows, variables):
+        return dict.fromkeys(range(len(differences)), ABSORBED_MAIN_EFFECT)
+    coordinates = estimate.coordinates
+    if not len(coordinates.aliased):
+        return {}
+    kept = coordinates.kept
+    sizes = (np.abs(differences[:, kept]) / estimate.typical[kept]).max(axis=1)
+    columns = estimate.recipe.design.variable_columns[name]
+    is_relevant = is_arbitrary(estimate) | np.isin(coordinates.aliased, columns)
+    departs = estimate.departs(Block(differences.T), sizes)[is_relevant].any(axis=0)
+    return dict.fromkeys(np.flatnonzero(departs).tolist(), NEEDS_UNKNOWN)
+
+
+def _all_effects(recipe: Recipe, variables: list[Variable]) -> list[_Effects]:
+    design = recipe.design
+    pieces: dict[str, list[Piece]] = {name: [] for name in design.factors}
+    for piece in design.pieces:
+        for name, _ in piece.parts:
+            pieces[name].append(piece)
+    effects = []
+    stepped = set()
+    for variable in variables:
+        factors = design.uses[variable.name]
+        own = []
+        if variable.factor:
+            own.append(_level_effects(recipe, variable, factors, pieces))
+        elif smooth := [factor for factor in factors if factor.levels is None]:
+            own.append(_slope(design, variable, smooth, pieces))
+        # A step, such as I(x > 5), has no slope. Its levels are compared like any others.
+        for factor in () if variable.factor else factors:
+            if factor.levels and factor.expression.name not in stepped:
+                stepped.add(factor.expression.name)
+                own.append(_step_effects(design, factor, pieces[factor.expression.name]))
+        effects += [replace(one, variable=variable.name) for one in own]
+    return effects
+
+
+def _against_baseline(
+    name: str,
+    levels: tuple[object, ...],
+    baseline: object,
+    at_level: Callable[[Batch, int, Array], Array],
+) -> _Effects:
+    first = levels.index(baseline) if baseline in levels else 0
+
+    def sums(batch: Batch, weights: Array) -> Array:
+        totals = np.array([at_level(batch, code, weights) for code in range(len(levels))])
+        return np.delete(totals - totals[first], first, axis=0)
+
+    others = levels[:first] + levels[first + 1 :]
+    against = str(levels[first])
+    labels = [Label(f"{name}: {level} - {against}", name, str(level), against) for level in others]
+    return _Effects(labels, sums)
+
+
+def _level_effects(
+    recipe: Recipe, variable: Variable, factors: list[Factor], pieces: dict[str, list[Piece]]
+) -> _Effects:
+    design = recipe.design
+    touched = list(dict.fromkeys(p for factor in factors for p in pieces[factor.expression.name]))
+    choices = choices_of(recipe, variable, variable.levels)
+
+    def at_level(batch: Batch, code: int, weights: Array) -> Array:
+        return column_sums(design, touched, values_with(batch, choices.pick(code)), weights)
+
+    baselines = (design.baseline(f.expression.name) for f in factors if f.expression.bare)
+    return _against_baseline(variable.name, variable.levels, next(baselines, None), at_level)
+
+
+def _step_effects(design: Design, factor: Factor, pieces: list[Piece]) -> _Effects:
+    name = factor.expression.name
+
+    def at_level(batch: Batch, code: int, weights: Array) -> Array:
+        return column_sums(design, pieces, batch.values | {name: np.array([code])}, weights)
+
+    return _against_baseline(name, factor.levels or (), design.baseline(name), at_level)
+
+
+def _slope(
+    design: Design, variable: Variable, factors: list[Factor], pieces: dict[str, list[Piece]]
+) -> _Effects:
+    def sums(batch: Batch, weights: Array) -> Array:
+        total = np.zeros((1, design.width))
+        for factor in factors:  # the product rule
+            name = factor.expression.name
+            slope = derivative(
+                factor.expression.root, variable.name, batch.chunk, batch.recipe.scope
+            )
+            if slope is not None:
+                total += column_sums(design, pieces[name], batch.values | {name: slope}, weights)
+        return total
+
+    return _Effects([Label(variable.name, variable.name)], sums)

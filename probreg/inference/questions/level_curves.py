@@ -1,0 +1,155 @@
+"""The fitted curve of each level of a grouping, with that level's own effects.
+
+A level's curve is its average prediction with one variable set to each value. Its other variables
+stay as they are in its own rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from probreg.data.columns import Column
+from probreg.data.source import Chunk
+from probreg.design.coding.factors import Factor
+from probreg.design.coding.grouping import Levels
+from probreg.design.masked import joined, thinned
+from probreg.design.new_rows import NewBatch
+from probreg.design.preparing.group_levels import level_counts
+from probreg.design.recipe import Batch, Recipe
+from probreg.design.rows import Rows
+from probreg.design.setting import Choices, set_to
+from probreg.design.variables import Variable
+from probreg.estimators.estimate import Estimate
+from probreg.formula.expressions import Expression
+from probreg.inference.prediction.intervals import Predictor
+from probreg.inference.prediction.original import Prediction
+from probreg.inference.questions.curves import (
+    DRAWN_ROWS,
+    MOST_CURVES,
+    Axis,
+    Curve,
+    Curves,
+    drawn_along,
+    noise_along,
+)
+from probreg.numerics.arrays import Array, commonest
+from probreg.numerics.block import Block
+from probreg.numerics.groups.sums import Members
+
+
+def grouping_named(recipe: Recipe, variables: dict[str, Variable], by: str | None) -> int | None:
+    """Find the grouping that `by` names, unless that is a number among the terms too."""
+    names = [own.name for own in recipe.groupings]
+    if by not in names or (by in recipe.design.uses and variables[by].moments):
+        return None
+    return names.index(by)
+
+
+def level_curves(
+    estimate: Estimate,
+    rows: Rows,
+    variables: dict[str, Variable],
+    of: str | None,
+    position: int,
+    predictor: Callable[[bool], Predictor],
+) -> Curves:
+    """Draw the commonest levels. `predictor` gives intervals for new rows, or else for means."""
+    recipe = estimate.recipe
+    levels = recipe.groupings[position].levels
+    variable = drawn_along(estimate, variables, of, levels.name)
+    [counts] = level_counts(rows.masked, [levels])
+    places = np.sort(commonest(counts[levels.order], MOST_CURVES))
+    codes = levels.order[places]
+    chunk, available = _drawn(rows, levels, codes, counts)
+    axis = Axis.along(estimate, variable, variable.values(chunk))
+    labels = levels.labels[levels.order].tolist()
+    others = [own for own in recipe.predictors if own not in (variable.name, *levels.columns)]
+    of_mean = predictor(False)
+    of_new_row = predictor(True)
+
+    curves = []
+    averaged_groups: dict[str, None] = {}
+    for place, code in zip(places, codes, strict=True):
+        own_rows = np.flatnonzero((levels.codes(chunk) == code) & ~np.isnan(axis.places))
+        if not len(own_rows):
+            continue
+        batch = Batch(recipe, chunk.take(own_rows))
+        x = axis.places[own_rows]
+        observed = batch.y[0] + estimate.response_shift
+        fitted = of_mean(NewBatch(batch.x, None, batch.members)).mean
+        averaged = _averaged(batch, axis.choices)
+        mean = _table(of_mean(averaged._replace(noise=None)))
+        new_row = _table(of_new_row(averaged))
+        pairs = zip(recipe.groupings, batch.members, strict=True)
+        if varying := [own.name for own, members in pairs if recipe.absorbed and _varies(members)]:
+            # Those effects are averaged too, which no single prediction has an interval for.
+            averaged_groups |= dict.fromkeys(varying)
+            first = [own._replace(codes=own.codes[:1].repeat(batch.size)) for own in batch.members]
+            gaps = fitted - of_mean(NewBatch(batch.x, None, first)).mean
+            centre = mean["estimate"] + np.average(gaps, weights=batch.counts)
+            mean = new_row = centre.to_frame().assign(lower=np.nan, upper=np.nan)
+        y = np.interp(x, axis.grid, mean["estimate"]) + observed - fitted if others else observed
+        shown = axis.covering(x)
+        curves.append(
+            Curve(labels[place], axis.grid[shown], mean.iloc[shown], new_row.iloc[shown], x, y)
+        )
+    by = Variable(levels.name, factor=Factor(Expression.of_column(levels.name), tuple(labels)))
+    shown_levels = axis.choices.labels if variable.factor else ()
+    return Curves(
+        estimate,
+        variable,
+        shown_levels,
+        by,
+        curves,
+        others,
+        chunk.size,
+        available,
+        list(averaged_groups),
+    )
+
+
+def _drawn(rows: Rows, levels: Levels, codes: Array, counts: Array) -> tuple[Chunk, int]:
+    """Sample the rows of some levels, and count them all. Their codes ride with them."""
+    groupings = [own.levels for own in rows.recipe.groupings]
+    rate = DRAWN_ROWS / min(counts[codes].sum(), rows.row_counts.used)
+
+    def pick(chunk: Chunk) -> tuple[list[Chunk], int]:
+        own = chunk.take(np.flatnonzero(np.isin(levels.codes(chunk), codes)))
+        return [own.take(thinned(own, rate))], own.size
+
+    parts, available = rows.masked.total(pick)
+    chunk = joined([part for part in parts if part.size])
+    held = {own.key: Column("int", own.codes(chunk)) for own in groupings}
+    return replace(chunk, columns=chunk.columns | held), available
+
+
+def _averaged(batch: Batch, choices: Choices) -> NewBatch:
+    """Give the average of one level's rows at each value.
+
+    Another grouping that differs among them is at zero if it is random, or else at its first level.
+    """
+    batches = [set_to(batch, choices.pick(place)) for place in range(len(choices.labels))]
+
+    def averages(arrays: list[Array]) -> Array:
+        return np.average(arrays, axis=-1, weights=batch.counts).T
+
+    members = []
+    for position, own in enumerate(batch.members):
+        values = averages([each.members[position].values for each in batches])
+        if batch.recipe.random and _varies(own):
+            values = np.zeros_like(values)
+        members.append(Members(own.codes[:1].repeat(len(batches)), own.levels, values))
+    x = Block(averages([each.x.dense for each in batches]))
+    return NewBatch(x, noise_along(batch, choices), members)
+
+
+def _varies(members: Members) -> bool:
+    return bool(np.ptp(members.codes))
+
+
+def _table(prediction: Prediction) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"estimate": prediction.mean, "lower": prediction.lower, "upper": prediction.upper}
+    )

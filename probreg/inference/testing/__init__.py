@@ -1,0 +1,1 @@
+"""Tests of hypotheses, of whole terms, and of one model against another."""

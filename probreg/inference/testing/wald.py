@@ -1,0 +1,183 @@
+"""Wald tests under a fit's own covariance.
+
+A hypothesis is a subspace of the whitened coordinates. Each test first finds an orthonormal
+basis for it, so no test inverts a matrix that is as ill-conditioned as the design.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from probreg.design.coding.hypotheses import constraints
+from probreg.errors import ProbregError, counted, listing
+from probreg.estimators.estimate import Estimate
+from probreg.inference.aliasing import NOT_IDENTIFIED, identification, testable_forms
+from probreg.inference.contrasts import Contrasts, orthonormal
+from probreg.inference.covariances.covariance import MOST_BLIND, Covariance
+from probreg.inference.covariances.degrees import Reference
+from probreg.inference.tables import NO_DF
+from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import f_p_value
+from probreg.numerics.significance import Test
+
+SINGULAR = 1e-12  # an eigenvalue, against the covariance's largest entry
+
+
+def f_tests(hypotheses: Mapping[str, Contrasts], covariance: Covariance) -> list[Test]:
+    """Test that each set of orthonormal contrasts is zero. Their df share one pass."""
+    walds = {name: _wald(name, contrasts, covariance) for name, contrasts in hypotheses.items()}
+    testable = [name for name, test in walds.items() if not test.reason]
+    references = covariance.degrees.joint([hypotheses[name] for name in testable])
+    for name, reference in zip(testable, references, strict=True):
+        walds[name] = _referred(walds[name], reference)
+    return list(walds.values())
+
+
+def f_test(hypothesis: str, contrasts: Contrasts, covariance: Covariance) -> Test:
+    return f_tests({hypothesis: contrasts}, covariance)[0]
+
+
+def _wald(hypothesis: str, contrasts: Contrasts, covariance: Covariance) -> Test:
+    if not (count := len(contrasts)):
+        return Test(hypothesis, df=0, reason="it adds nothing to the other terms")
+    gaps = contrasts.estimates
+    basis = contrasts.directions.dense
+    variances = np.full(count, np.max(covariance.matrix))
+    if np.ndim(covariance.matrix):
+        variances, axes = np.linalg.eigh(basis.T @ covariance.times(basis))
+        gaps = gaps @ axes
+    if reason := _why_untestable(covariance, basis, variances[0]):
+        return Test(hypothesis, df=count, reason=reason)
+    return Test(hypothesis, float((gaps**2 / variances).mean()), count)
+
+
+def _referred(wald: Test, reference: Reference) -> Test:
+    if not reference.df_denom > 0:
+        reason = (
+            f"their covariance is too noisy to test {counted(wald.df, 'coefficient')} together: no "
+            "denominator df are left"
+        )
+        return Test(wald.hypothesis, df=wald.df, reason=reason)
+    statistic = wald.statistic * reference.factor
+    p_value = f_p_value(statistic, wald.df, reference.df_denom)
+    return replace(
+        wald,
+        statistic=statistic,
+        p_value=p_value,
+        df_denom=reference.df_denom,
+        is_df_bound=reference.is_bound,
+    )
+
+
+def _why_untestable(covariance: Covariance, basis: Array, least_variance: float) -> str:
+    count = basis.shape[1]
+    largest = np.max(covariance.matrix)
+    if not covariance.estimate.df_scale:
+        return NO_DF
+    if not largest > 0:
+        return "the fit is perfect"
+    if 0 < covariance.clusters <= count:
+        return (
+            f"{counted(covariance.clusters, 'cluster')} allow a test of at most "
+            f"{counted(covariance.clusters - 1, 'coefficient')}"
+        )
+    blind = covariance.blind if covariance.is_calibrated else None
+    if blind is not None and np.linalg.eigvalsh(basis.T @ blind @ basis)[-1] > MOST_BLIND:
+        return covariance.blind_reason
+    if least_variance <= SINGULAR * largest:
+        if not covariance.allows_dependence:
+            return "the covariance of these coefficients is singular (some rows are fitted exactly)"
+        unit = "times" if covariance.autocorrelation else "clusters"
+        return (
+            "the covariance of these coefficients is singular (they vary too little between "
+            f"{unit})"
+        )
+    return ""
+
+
+def overall(covariance: Covariance) -> Test:
+    return f_test("all slopes = 0", all_slopes(covariance.estimate), covariance)
+
+
+def all_slopes(estimate: Estimate) -> Contrasts:
+    """Take all coefficients but the constant."""
+    coordinates = estimate.coordinates
+    basis = coordinates.slope_basis()
+    slopes = coordinates.kept
+    if coordinates.constant.sum() == 1:
+        slopes = slopes[coordinates.constant[slopes] == 0]
+    gaps = estimate.whitened_fit @ basis
+    return Contrasts.of_subspace(basis, gaps, slopes, coordinates.width)
+
+
+def joint(covariance: Covariance, hypothesis: str) -> Test:
+    """Test a hypothesis in words. A bare name stands for what its columns add to the others."""
+    estimate = covariance.estimate
+    coordinates = estimate.coordinates
+    forms, values, implied = constraints(hypothesis, estimate.recipe.design)
+    lacks_estimate, lacks_error = identification(estimate, forms)
+    if lacks_estimate[~implied].any() or lacks_estimate.all():
+        names = [estimate.names[j] for j in coordinates.aliased if forms[:, j].any()]
+        raise ProbregError(
+            f"{listing(names)} is aliased, so it has no estimate to test. Leave it out."
+        )
+    if lacks_error[~implied].any():
+        raise ProbregError(
+            f"{hypothesis!r} cannot be tested, as {NOT_IDENTIFIED}. Test the whole term by its "
+            "name, or change the formula so that nothing is aliased."
+        )
+    named = testable_forms(estimate, np.flatnonzero(forms[implied].any(axis=0))).toarray()
+    forms = np.vstack([forms[~implied], named])
+    values = np.append(values[~implied], np.zeros(len(named)))
+    if not len(forms):
+        raise ProbregError(
+            f"Other terms explain all of {hypothesis!r}, so it cannot be tested beside them. Test "
+            "them together, or leave them out."
+        )
+    lengths = np.linalg.norm(forms, axis=1)
+    _, triangle, order = linalg.qr(forms.T / lengths, mode="economic", pivoting=True)
+    needed = order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-12)]
+    satisfying = linalg.lstsq(forms[needed], values[needed])[0]
+    if not np.allclose(forms @ satisfying, values, atol=1e-12 * np.abs(values).max()):
+        raise ProbregError(f"The parts of {hypothesis!r} contradict each other. Remove one.")
+    gaps = forms[needed] @ estimate.params - values[needed]
+    basis, gaps = orthonormal(forms[needed] @ coordinates.loadings, gaps)
+    contrasts = Contrasts.of_subspace(
+        basis, gaps, np.count_nonzero(forms, axis=0) > 0, coordinates.width
+    )
+    return f_test(hypothesis, contrasts, covariance)
+
+
+def by_variable(covariance: Covariance) -> pd.DataFrame:
+    return tabulate_tests(f_tests(each_variable(covariance.estimate), covariance), "variable")
+
+
+def each_variable(estimate: Estimate) -> dict[str, Contrasts]:
+    """Take all the terms of each variable together."""
+    variables = estimate.recipe.design.variable_columns
+    return {name: of_columns(estimate, columns) for name, columns in variables.items()}
+
+
+def of_columns(estimate: Estimate, columns: list[int]) -> Contrasts:
+    """Take what some columns add to all the others."""
+    coordinates = estimate.coordinates
+    forms = testable_forms(estimate, columns)
+    basis, gaps = orthonormal(forms @ coordinates.loadings, forms @ estimate.params)
+    return Contrasts.of_subspace(basis, gaps, np.unique(forms.indices), coordinates.width)
+
+
+def tabulate_tests(tests: list[Test], heading: str) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {
+            "df": [test.df for test in tests],
+            "statistic": [test.statistic for test in tests],
+            "p_value": [test.p_value for test in tests],
+        },
+        pd.Index([test.hypothesis for test in tests], name=heading),
+    )
+    table.attrs["reasons"] = {test.hypothesis: test.reason for test in tests if test.reason}
+    table.attrs["df_denom"] = {test.hypothesis: test.df_denom for test in tests}
+    return table

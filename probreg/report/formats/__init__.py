@@ -1,0 +1,1 @@
+"""Documents and tables as text, HTML, Markdown and LaTeX."""

@@ -1,0 +1,96 @@
+"""A report's section on the posterior: its answer beside the quoted one, and then its workings."""
+
+from collections.abc import Iterator
+
+from probreg.bayes.answers.agreement import side_by_side
+from probreg.inference.questions.relations import Relation
+from probreg.inference.tables import Tabulated
+from probreg.report.formats.document import Table
+from probreg.report.page.analysis import Answers, Sampled
+from probreg.report.page.elements import Bullets, Caution, Element, Fold, Heading
+from probreg.report.page.opening import gravest_doubt, measure_of
+from probreg.report.page.relations import posterior_panel, posterior_sentences
+from probreg.report.plots.posterior import check_panels, compared_labels, fit_name
+from probreg.report.summaries import posterior as words
+from probreg.report.words.allowance import allowance, refuted
+
+INTRODUCTION = (
+    "The posterior is a second, Bayesian route to the answer. It starts from weak assumptions "
+    "about each effect, and says how probable each size is, given the data and the model."
+)
+PLAIN_LIKELIHOOD = (
+    "This posterior takes all rows to scatter equally, since the data are too thin for it to allow "
+    "for more. Its intervals may therefore differ from the robust ones, which are those to quote."
+)
+COMPARED = {  # the columns of the comparison, with their headings
+    "ls_estimate": "least squares",
+    "ls_std_error": "se",
+    "posterior_mean": "posterior mean",
+    "posterior_sd": "sd",
+    "shift": "shift",
+    "sd_ratio": "sd / se",
+    "agrees": "agrees",
+}
+
+
+def posterior_elements(answers: Answers, is_introduced: bool) -> Iterator[Element]:
+    sampled = answers.posterior
+    if not isinstance(sampled, Sampled):
+        yield sampled or ""
+        return
+    record = sampled.record
+    covariance = answers.fit.covariance
+    measure = measure_of(answers)
+    if is_introduced:
+        gloss = ", a standard way to fit a multilevel model" if record.settings.groups else ""
+        yield f"The figures so far come from {fit_name(record)}{gloss}. {INTRODUCTION}"
+    doubts = _doubts(answers, sampled)
+    yield from doubts
+    if not record.is_converged:
+        yield Caution(
+            "The sampler failed its checks.", words.convergence_sentence(record.convergence)
+        )
+    pairs = [
+        (relation, sampled.answers[name])
+        for name, relation in answers.relations.items()
+        if isinstance(relation, Relation) and relation.table["estimate"].notna().any()
+    ]
+    if sentences := [own for pair in pairs for own in posterior_sentences(*pair, measure)]:
+        yield "By the posterior:"
+        yield Bullets(sentences)
+    yield " ".join(words.agreement(record, covariance, bool(doubts), answers.wording.coefficient))
+    if gravest_doubt(answers):
+        yield "The posterior rests on the same model, so the warning about that holds here too."
+    yield [posterior_panel(*pair, measure, fit_name(record)) for pair in pairs]
+    yield Fold("The posterior's table, priors and checks", list(_workings(answers, sampled)))
+
+
+def _doubts(answers: Answers, sampled: Sampled) -> list[str]:
+    covariance = answers.fit.covariance
+    if not sampled.is_plain:
+        return words.doubts(sampled.record, covariance, sampled.changing)
+    return [
+        PLAIN_LIKELIHOOD,
+        *([refuted(sampled.changing, covariance)] if sampled.changing else []),
+    ]
+
+
+def _workings(answers: Answers, sampled: Sampled) -> Iterator[Element]:
+    record = sampled.record
+    covariance = answers.fit.covariance
+    wording = answers.wording
+    compared = side_by_side(record, covariance)[list(COMPARED)]
+    frame, labels = wording.table(Tabulated(compared, compared_labels(record)))
+    yield Heading(f"Beside {fit_name(record)}")
+    yield Table(frame, COMPARED | {"ls_estimate": fit_name(record)}, labels=labels)
+    if record.is_converged:
+        yield words.convergence_sentence(record.convergence)
+    yield words.facts(record, covariance)
+    yield from allowance(record, covariance, sampled.unit)
+    priors = words.prior_table(record)
+    frame, labels = wording.table(Tabulated(priors.frame, priors.labels))
+    yield Heading("Priors")
+    yield Table(frame, labels=labels)
+    yield Heading("Predictive checks")
+    yield words.checks_sentence(sampled.checks, wording.name)
+    yield check_panels(sampled.checks, wording.name)

@@ -1,0 +1,1 @@
+"""What a fit, a diagnosis and a posterior print."""

@@ -1,0 +1,123 @@
+"""What a summary says of absorbed and random effects."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from probreg.design.coding.grouping import Grouping
+from probreg.design.recipe import Recipe
+from probreg.errors import counted, listing
+from probreg.estimators.description import VarianceComponents
+from probreg.estimators.estimate import Estimate
+from probreg.inference.goodness_of_fit import Heterogeneity
+from probreg.report.formats.document import Part, Table
+from probreg.report.formats.numbers import p_text, significant
+from probreg.report.records import FitRecord
+
+
+def with_levels(grouping: Grouping) -> str:
+    return f"{grouping.name} ({counted(len(grouping.levels), 'level')})"
+
+
+def heterogeneity_text(found: Heterogeneity, is_modelled: bool) -> str:
+    source = "" if is_modelled else " (DerSimonian-Laird; the errors here leave it out)"
+    return (
+        f"Cochran's Q = {significant(found.q)} on {found.df:,} df, {p_text(found.p_value)}; "
+        f"I2 {found.i_squared:.1%}; tau2 {significant(found.tau_squared)}{source}"
+    )
+
+
+def approximation_notes(fit: FitRecord) -> Iterator[str]:
+    estimate = fit.estimate
+    if estimate.description.is_df_bound:
+        yield (
+            "The absorbed groups overlap in too many ways to count, so the residual df are at "
+            f"least {estimate.df_resid:,}, and may be more. Tests that use them err on the safe "
+            "side."
+        )
+    if (fit.robust or fit.covariance).is_leverage_approximate:
+        yield (
+            "The absorbed groups are too many for exact leverages, so the robust errors "
+            "approximate those of the fit with dummies."
+        )
+
+
+def error_parameters(estimate: Estimate) -> Iterator[Part]:
+    """Tabulate random effects' sds and correlations, and any other parameters of the errors."""
+    description = estimate.description
+    if not description.error_parameters:
+        return
+    yield _parameter_table(estimate.recipe.random, description.error_parameters)
+    if (components := description.variance_components) and not estimate.is_scale_known:
+        sentences = [_intraclass(estimate.recipe, components), _whose_residual(estimate.recipe)]
+        yield " ".join(filter(None, sentences))
+    for position in range(len(estimate.recipe.random)):
+        yield from _boundaries(estimate, position)
+
+
+def _parameter_table(groupings: Sequence[Grouping], parameters: Mapping[str, float]) -> Table:
+    untold = dict(parameters)
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for grouping in groupings:
+        terms = grouping.terms
+        for block in grouping.blocks:
+            for i in range(block.start, block.stop):
+                row = {"levels": "" if i else f"{len(grouping.levels):,}"}
+                row["sd"] = significant(untold.pop(grouping.sd_name(terms[i])))
+                for other in terms[block.start : i]:
+                    if not np.isnan(correlation := untold.pop(grouping.cor_name(other, terms[i]))):
+                        row[f"cor({other})"] = f"{correlation:z.3f}"
+                rows[grouping.name, terms[i]] = row
+    for name, value in untold.items():
+        residual = rows.setdefault(("Residual", ""), {})
+        residual["sd" if name == "sigma" else name] = significant(value)
+    index = pd.MultiIndex.from_tuples(rows, names=["group", "term"])
+    return Table(pd.DataFrame(list(rows.values()), index).fillna(""))
+
+
+def _intraclass(recipe: Recipe, components: VarianceComponents) -> str:
+    shares = np.array(list(components.groups.values())) / components.total
+    text = f"The intraclass correlation is {shares.sum():.3f}"
+    if len(shares) > 1:
+        pairs = zip(recipe.groupings, shares, strict=True)
+        text += f" ({', '.join(f'{own.name} {share:.3f}' for own, share in pairs)})"
+    has_slopes = any(own.terms != ["Intercept"] for own in recipe.groupings)
+    where = ", in an average row" if has_slopes or recipe.has_precisions else ""
+    return f"{text}: the groups' share of the variance that the fixed terms leave{where}."
+
+
+def _whose_residual(recipe: Recipe) -> str:
+    if not recipe.has_precisions:
+        return ""
+    traits = ["a weight of 1"] if recipe.has_given_precisions else []
+    traits += ["the average log variance"] if recipe.log_variance else []
+    return f"The residual sd is that of a row with {' and '.join(traits)}."
+
+
+def _boundaries(estimate: Estimate, position: int) -> Iterator[str]:
+    """Put in words the variances that are zero, and the correlations that are perfect."""
+    grouping = estimate.recipe.groupings[position]
+    assert estimate.groups is not None
+    for block in grouping.blocks:
+        terms = grouping.terms[block]
+        directions = int(estimate.groups.roots[position].is_live[block].sum())
+        if not directions:
+            yield (
+                f"The variance of {listing(terms)} by {grouping.name} is estimated at zero: the "
+                "levels differ no more than chance would make them."
+            )
+        elif directions == 1 and len(terms) == 2:
+            correlation = estimate.description.error_parameters[grouping.cor_name(*terms)]
+            sign = "+1" if correlation > 0 else "-1"
+            yield (
+                f"The correlation of {terms[0]!r} and {terms[1]!r} by {grouping.name} is estimated "
+                f"at {sign}: the data shows one way in which the levels differ, not two, so a "
+                "level's one effect fixes its other."
+            )
+        elif directions < len(terms):
+            yield (
+                f"The {len(terms)} effects of {listing(terms)} by {grouping.name} are estimated to "
+                f"vary in only {counted(directions, 'independent way')}, so some of a level's "
+                "effects fix its others."
+            )

@@ -1,0 +1,242 @@
+"""What is said of a posterior, in its summary and in a report."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from probreg.bayes.answers.agreement import Disagreement, disagreement, side_by_side
+from probreg.bayes.answers.checks import PredictiveChecks
+from probreg.bayes.convergence import Convergence
+from probreg.bayes.loo.units import Unit
+from probreg.bayes.model.sandwich import needs_sandwich
+from probreg.bayes.model.settings import NU_RATE, NU_SHAPE, ROWWISE_ROWS, Settings
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.design.coding.design import Label
+from probreg.diagnostics.variance.verdict import Verdict
+from probreg.errors import counted, listing
+from probreg.inference.covariances.covariance import Covariance
+from probreg.report.formats.document import Document, Facts, Part, Table
+from probreg.report.formats.numbers import level
+from probreg.report.plots.panels import Words
+from probreg.report.plots.posterior import fit_name
+from probreg.report.words.allowance import allowance, ignored, refuted
+from probreg.report.words.notes import covariance_name
+
+NO_POSTERIOR = "The fit is perfect, so there is no posterior."
+TOO_MANY_EFFECTS = (
+    "With so many effects, sampling takes minutes or more, so it is left to fit.bayes()."
+)
+FEW_GROUPS = 30  # with fewer, the doubt about their sd shows in the intervals
+
+
+def posterior_document(
+    posterior: PosteriorRecord,
+    covariance: Covariance,
+    changing: Verdict | str | None,
+    unit: Unit | None,
+    alpha: float,
+) -> Document:
+    """Take as `changing` the verdict on the variance, if that is that it changes."""
+    doubted = doubts(posterior, covariance, changing)
+    comparison = side_by_side(posterior, covariance, alpha)
+    terms = pd.concat([posterior.table(alpha), posterior.error_table(alpha)])
+    headings = {
+        "estimate": "mean",
+        "std_error": "sd",
+        "lower": f"{level(alpha)} lower",
+        "ess_bulk": "ess",
+        "ls_estimate": fit_name(posterior) if posterior.settings.groups else "least sq.",
+    }
+    parts: list[Part] = [
+        *doubted,
+        convergence_sentence(posterior.convergence),
+        facts(posterior, covariance),
+        Table(terms.join(comparison[["ls_estimate", "shift"]]), headings),
+        prior_table(posterior),
+        *allowance(posterior, covariance, unit),
+        *agreement(posterior, covariance, bool(doubted)),
+    ]
+    return Document(f"Posterior: {posterior.estimate.recipe.formula}", parts)
+
+
+def convergence_sentence(convergence: Convergence | None) -> str:
+    if convergence is None:
+        return "The draws are exact and independent, so there is nothing to converge."
+    if convergence.is_reached:
+        return (
+            f"Converged: R-hat at most {convergence.r_hat:.3f}, effective sample size at least "
+            f"{convergence.ess:,.0f}, no divergences."
+        )
+    return (
+        f"NOT CONVERGED: {', '.join(_troubles(convergence))}. Do not rely on these draws: take "
+        "more, in several chains, or choose priors nearer the data's scale."
+    )
+
+
+def check_table(checks: PredictiveChecks) -> pd.DataFrame:
+    names = [f"spread by {group.variable}: {group.level}" for group in checks.groups]
+    index = pd.Index([*checks.shapes.index, *names], name="check")
+    return pd.concat([checks.shapes, checks.sizes]).set_axis(index)
+
+
+def _troubles(convergence: Convergence) -> Iterator[str]:
+    if np.isnan(convergence.r_hat):
+        yield "one chain gives no R-hat"
+    elif not convergence.chains_agree:
+        yield f"R-hat is up to {convergence.r_hat:.3f}"
+    if not convergence.has_enough_draws:
+        yield f"the effective sample size is down to {convergence.ess:.0f}"
+    if convergence.divergences:
+        yield f"{counted(convergence.divergences, 'step')} diverged"
+    if convergence.has_rival_mode:
+        yield "a prior and the data conflict, giving a second mode that was not sampled"
+
+
+def doubts(
+    posterior: PosteriorRecord, covariance: Covariance, changing: Verdict | str | None
+) -> list[str]:
+    """Say what the likelihood assumes that the fit or the data denies."""
+    if posterior.settings.follows_covariance:
+        return []
+    found = []
+    if changing and posterior.estimate.recipe.log_variance is None:
+        found.append(refuted(changing, covariance))
+    if needs_sandwich(covariance):
+        found.append(ignored(posterior.settings.likelihood, covariance))
+    return found
+
+
+def facts(posterior: PosteriorRecord, covariance: Covariance) -> Facts:
+    draws = posterior.draws
+    chains, each = draws.parameters.sigma.shape
+    method = "exact" if draws.is_exact else "NUTS"
+    return {
+        "Likelihood": _likelihood(posterior, covariance),
+        "Draws": f"{method}, {counted(chains, 'chain')} of {each:,}, seed {draws.seed}",
+    }
+
+
+def _likelihood(posterior: PosteriorRecord, covariance: Covariance) -> str:
+    if sandwich := posterior.settings.sandwich:
+        return (
+            f"for the coefficients, t on {round(sandwich.df, 1):,.12g} df with the fit's sandwich "
+            f"covariance: {covariance_name(covariance)}"
+        )
+    errors = "normal"
+    if posterior.settings.is_student:
+        errors = f"Student-t, with df ~ Gamma({NU_SHAPE:g}, {NU_RATE:g})"
+    if posterior.settings.groups:
+        errors = "normal, with normal random effects"
+    log_variance = posterior.estimate.recipe.log_variance
+    if log_variance is None:
+        return errors
+    if posterior.estimate.groups:
+        return f"{errors}; variance weights held at their estimates, as there are groups"
+    if posterior.settings.variance is None:
+        return (
+            f"{errors}; variance weights held at their estimates, as the data is past "
+            f"{ROWWISE_ROWS:,} rows or too wide"
+        )
+    sampled = f"{errors}; variance {log_variance.formula} sampled jointly"
+    return sampled if log_variance.design else f"{sampled}, on the fitted means"
+
+
+def prior_table(posterior: PosteriorRecord) -> Table:
+    priors = posterior.priors
+    frame = pd.DataFrame({"prior": list(map(repr, priors.values()))}, list(priors))
+    labels = _labelled(list(priors), posterior.estimate.recipe.design.labels)
+    return Table(frame.rename_axis("term"), labels=labels)
+
+
+def _labelled(names: Sequence[str], known: Sequence[Label]) -> list[Label]:
+    by_name = {label.name: label for label in known}
+    return [by_name.get(name, Label(name, name)) for name in names]
+
+
+def agreement(
+    posterior: PosteriorRecord, covariance: Covariance, is_doubted: bool, words: Words = str
+) -> Iterator[str]:
+    found = disagreement(posterior, covariance)
+    method = fit_name(posterior)
+
+    def named(names: list[str]) -> str:
+        return listing(list(map(words, names)))
+
+    # Agreement between two answers that share a false assumption is no comfort.
+    if not (found.by_covariance or found.by_model or found.wider or is_doubted):
+        yield (
+            f"The posterior agrees with {method} on every term: any difference is small, or "
+            "Monte Carlo error."
+        )
+    if found.wider:
+        yield (
+            f"For {named(found.wider)} the estimates agree, and the posterior is wider than "
+            f"{method}'s interval."
+        )
+    yield from _of_groups(posterior, bool(found.wider), words)
+    if found.by_covariance:
+        yield (
+            f"For {named(found.by_covariance)} the estimates agree but the intervals do not: "
+            f"the {method.replace(' ', '-')} errors are robust ({covariance_name(covariance)}), "
+            "and the likelihood does not reflect that."
+        )
+    if found.by_model:
+        causes = "; and ".join(_causes(found, posterior.settings))
+        yield (
+            f"The posterior differs from {method} for {named(found.by_model)} (shifts of "
+            f"up to {found.largest_shift:.1f} standard errors), because {causes}."
+        )
+
+
+def _of_groups(posterior: PosteriorRecord, is_wider: bool, words: Words) -> Iterator[str]:
+    if not posterior.settings.groups:
+        return
+    method = fit_name(posterior)
+    fewest = min(posterior.estimate.recipe.groupings, key=lambda own: len(own.levels))
+    if len(fewest.levels) < FEW_GROUPS or (is_wider and posterior.settings.excess is None):
+        yield (
+            f"With {counted(len(fewest.levels), 'level')} of {words(fewest.name)}, expect a "
+            f"posterior wider than {method}, and sds above its estimates: {method} takes the "
+            "likeliest sd, and the posterior weighs all that the data allow, the large ones too."
+        )
+    if not all(root.is_live.all() for root in posterior.groups.fitted.roots):
+        yield (
+            f"{method} puts a variance at zero or a correlation at ±1. The posterior does not, as "
+            "the data allow other values too."
+        )
+
+
+def _causes(found: Disagreement, settings: Settings) -> list[str]:
+    causes = []
+    if found.informative:
+        causes.append(
+            f"the prior on {listing(found.informative)} is informative, and correlated terms move "
+            "with it"
+        )
+    if settings.is_student:
+        causes.append(
+            "the Student-t likelihood discounts outlying rows, and its sigma is a scale, not an sd"
+        )
+    if settings.variance:
+        causes.append(
+            "the likelihood samples the variance model, which least squares holds at its estimate"
+        )
+    if causes:
+        return causes
+    if settings.chosen or settings.is_sigma_chosen or (settings.groups and settings.groups.chosen):
+        return ["the priors are informative together"]
+    if settings.groups:
+        return ["it averages over the groups' variances, which the fit holds at their estimates"]
+    return ["with so few rows even weak priors count"]
+
+
+def checks_sentence(checks: PredictiveChecks, words: Words) -> str:
+    flagged = list(checks.shapes.index[checks.shapes["flagged"]])
+    for group, is_flagged in zip(checks.groups, checks.sizes["flagged"], strict=True):
+        if is_flagged:
+            flagged.append(f"spread by {words(group.variable)}")
+    if not flagged:
+        return "Data simulated from the posterior resembles the real data, in shape and in spread."
+    names = ", ".join(dict.fromkeys(flagged))
+    return f"Data simulated from the posterior differs from the real data in: {names}."

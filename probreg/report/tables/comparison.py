@@ -1,0 +1,61 @@
+"""Results side by side."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from probreg.bayes.loo.units import LeftOut
+from probreg.design.recipe import Recipe
+from probreg.inference.covariances.covariance import Covariance
+from probreg.numerics.significance import Test
+from probreg.report.formats.document import Part, Table
+from probreg.report.summaries.fit import shortened
+from probreg.report.words.left_out import left_out_sentence
+from probreg.report.words.notes import covariance_name, covariance_notes, tested
+
+FITS_KEY = "Standard errors are in parentheses."
+POSTERIORS_KEY = "Posterior means, with posterior standard deviations in parentheses."
+
+
+def fit_description(covariance: Covariance) -> str:
+    recipe = covariance.estimate.recipe
+    return _description(
+        recipe, [covariance.estimate.description.method, f"errors {covariance_name(covariance)}"]
+    )
+
+
+def posterior_description(recipe: Recipe, likelihood: str) -> str:
+    return _description(recipe, [f"{likelihood} likelihood"])
+
+
+def fits_compared(
+    measures: pd.DataFrame, tests: Sequence[Test], covariances: dict[str, Covariance]
+) -> list[Part]:
+    recipes = [own.estimate.recipe for own in covariances.values()]
+    key = "These R2 and rmse are unweighted."
+    if any(recipe.groupings for recipe in recipes):
+        key += " They count the groups' effects as part of the fit."
+    if any(covariance.estimate.description.criterion for covariance in covariances.values()):
+        key += " Likelihoods are by ML."
+    return [
+        Table(measures, {"rsquared_unweighted": "R2"}),
+        key,
+        *(f"{name}: {note}" for name, own in covariances.items() for note in covariance_notes(own)),
+        *map(tested, tests),
+    ]
+
+
+def posteriors_compared(ranking: pd.DataFrame, left_out: LeftOut | None) -> list[Part]:
+    parts: list[Part] = [
+        Table(ranking),
+        "A difference in elpd under twice its error is no preference.",
+    ]
+    if left_out:
+        parts.append(left_out_sentence(left_out))
+    return parts
+
+
+def _description(recipe: Recipe, details: list[str]) -> str:
+    if recipe.log_variance:
+        details = [*details, f"variance {recipe.log_variance.formula}"]
+    return f"{shortened(recipe.formula)}; {', '.join(details)}"

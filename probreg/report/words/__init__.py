@@ -1,0 +1,1 @@
+"""The names and sentences that summaries and reports share."""

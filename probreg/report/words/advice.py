@@ -1,0 +1,112 @@
+"""From findings to what a reader is told. Prose and code are kept apart."""
+
+from dataclasses import dataclass
+
+from probreg.diagnostics.causes import records as found
+from probreg.diagnostics.causes.records import Cause, Fix, Levels
+from probreg.diagnostics.findings import Findings
+from probreg.estimators.description import Feature
+from probreg.report.records import Fitted
+from probreg.report.words.causes import Words, in_words, is_order_guessed, message
+from probreg.report.words.verdict import verdict_sentence
+from probreg.spelling import per_reader, refit, with_cov
+
+TEST_NAMES = {
+    "breusch_pagan": "Breusch-Pagan",
+    "white": "White",
+    "goldfeld_quandt": "Goldfeld-Quandt",
+}
+TOO_WIDE = "The design has too many columns to look for other faults."
+
+
+@dataclass(frozen=True)
+class Advised:
+    """A finding in words."""
+
+    kind: str
+    variable: str | None
+    message: str  # prose, with no code
+    fix: Fix | None  # the arguments of `probreg.fit` to change
+    code: str  # a line to paste, or ""
+    cause: Cause  # with the reader's words for its columns
+    is_order_guessed: bool = False  # whether it holds only if the rows are in time order
+
+
+def advised(findings: Findings, fit: Fitted, words: Words = str) -> list[Advised]:
+    listed = []
+    is_mended = False
+    for cause in findings.causes:
+        worded = in_words(cause, words)
+        text = message(worded, fit, findings.verdict, not is_mended, words)
+        if is_mended and not isinstance(cause, found.Code):
+            text += " A trial with the above mended still shows this."
+        fix = dict(cause.fix) if cause.fix else None
+        code = _code(cause, fit)
+        is_guess = is_order_guessed(cause, fit)
+        listed.append(Advised(cause.kind, cause.variable, text, fix, code, worded, is_guess))
+        is_mended |= bool(fix and fix.keys() & {"formula", "subset"})
+    return listed
+
+
+def _code(cause: Cause, fit: Fitted) -> str:
+    """Write the fix or, where there is none, the call that helps most."""
+    if cause.fix:
+        return refit(cause.fix)
+    is_plain = not (fit.covariance.allows_dependence or fit.estimate.groups)
+    match cause:
+        case found.Bounded() if is_plain and fit.covariance.kind == "classical":
+            return with_cov("robust")
+        case found.Tails() if is_plain and abs(cause.skewness) < 1:
+            return per_reader('fit.bayes(likelihood="student")', "")
+        case found.Outliers() | found.LoneRow():
+            return per_reader('fit.plot("leverage")', "")
+        case found.Collinear():
+            return per_reader("fit.vif()", "")
+    return ""
+
+
+def variance_remark(findings: Findings) -> str:
+    """Give the verdict on the variance, unless a finding gives it or accounts for it."""
+    verdict = findings.verdict
+    sentence = verdict_sentence(verdict)
+    if not findings.is_heteroskedastic:
+        return sentence
+    if any(own.kind not in ("tails", "collinearity") for own in findings.causes):
+        return ""
+    if verdict.is_weighted:
+        return f"{sentence} Beside the weights, that is too little to act on."
+    if verdict.scores.p_value < Levels.sharing(findings.alpha).variance:
+        return f"{sentence} Rows that resemble their neighbours could give that sign by chance."
+    return f"{sentence} Among so many checks, that is too slight a sign to act on."
+
+
+def closing(findings: Findings, fit: Fitted) -> list[str]:
+    """Give a summary's last lines, which end with the first finding."""
+    first = [own.message for own in advised(findings, fit)[:1]]
+    return list(filter(None, [variance_remark(findings), *first]))
+
+
+def remarks(findings: Findings, fit: Fitted) -> list[str]:
+    """Give what a diagnosis says after its findings."""
+    verdict = findings.verdict
+    remark = variance_remark(findings)
+    if verdict.status == "not found" and verdict.is_weighted:
+        remark += " The weights account for it, as far as these checks can tell."
+    has_robust_errors = fit.estimate.kind.supports(Feature.ROW_SANDWICHES)
+    is_plain = fit.covariance.kind == "classical" and has_robust_errors
+    if verdict.status == "inconclusive" and is_plain and not findings.dependence:
+        remark += " Robust errors cost little, and hold either way."
+    return list(filter(None, [remark, alarms(findings), TOO_WIDE if findings.is_too_wide else ""]))
+
+
+def alarms(findings: Findings) -> str:
+    """Explain the textbook tests of the variance that the verdict overrules."""
+    if not (names := [TEST_NAMES[name] for name in findings.alarms]):
+        return ""
+    cause = "Such tests often do so by chance, or on heavy tails"
+    if any(isinstance(own, found.Outliers) for own in findings.causes):
+        cause = "One row can decide such tests, so an outlier may explain that"
+    if findings.verdict.status == "inconclusive":
+        cause += "; but with so few rows, the variance stays in doubt"
+    verb = "rejects" if len(names) == 1 else "reject"
+    return f"{' and '.join(names)} {verb} constant variance. {cause}."

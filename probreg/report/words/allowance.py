@@ -1,0 +1,84 @@
+"""What a posterior allows for, and what it does not."""
+
+from collections.abc import Iterator
+
+from probreg.bayes.loo.units import Unit
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.diagnostics.variance.verdict import Verdict
+from probreg.estimators.description import Feature
+from probreg.inference.covariances.covariance import Covariance
+from probreg.report.words.left_out import unit_name
+from probreg.report.words.verdict import verdict_sentence
+
+
+def of_the_rows(posterior: PosteriorRecord) -> str:
+    if posterior.settings.groups:
+        return (
+            "Sigma, the groups' sds, loo() and check() use the model of the rows: normal effects, "
+            "and independent, normal errors."
+        )
+    return "Sigma, loo() and check() use the model of the rows: independent, normal errors."
+
+
+def allowance(
+    posterior: PosteriorRecord, covariance: Covariance, unit: Unit | None
+) -> Iterator[str]:
+    recipe = posterior.estimate.recipe
+    if names := " and ".join(grouping.name for grouping in recipe.absorbed):
+        yield f"The effects of {names} have flat priors, and are integrated out."
+    if posterior.settings.follows_covariance:
+        yield _replacement(posterior, covariance)
+    if unit and posterior.estimate.kind.supports(Feature.LOO_BY_UNITS):
+        yield f"loo() leaves out {unit_name(unit)}."
+    elif recipe.groupings and not unit:
+        yield "loo() leaves out single rows, and predicts each given the other rows of its groups."
+
+
+def _replacement(posterior: PosteriorRecord, covariance: Covariance) -> str:
+    how = (
+        "replaced by one with the fit's sandwich covariance, so under weak priors each 95% "
+        "interval is the fit's own, on its own df"
+    )
+    if posterior.settings.groups:
+        how = (
+            "widened by what the fit's robust intervals add to the model's errors, so under weak "
+            "priors each 95% interval is at least as wide as the fit's own"
+        )
+    sentences = [
+        f"The posterior allows for {_allowed_for(covariance)}: the coefficients' likelihood is "
+        f"{how}."
+    ]
+    if log_variance := posterior.estimate.recipe.log_variance:
+        sentences.append(
+            f"The weights of the variance model {log_variance.formula} are held at their estimates."
+        )
+    return " ".join([*sentences, of_the_rows(posterior)])
+
+
+def ignored(likelihood: str, covariance: Covariance) -> str:
+    return (
+        f'likelihood="{likelihood}" ignores {_allowed_for(covariance)}, which the fit\'s standard '
+        "errors allow for, so the posterior may be too narrow. Leave likelihood= out to allow for "
+        "the same."
+    )
+
+
+def refuted(verdict: Verdict | str, covariance: Covariance) -> str:
+    assumed = "constant variance"
+    if covariance.estimate.recipe.has_precisions:
+        assumed = "that the weights give the variance"
+    sentences = [
+        f"This posterior assumes {assumed}, which the data refutes, so do not rely on its "
+        "intervals.",
+        verdict_sentence(verdict),
+    ]
+    if covariance.kind == "classical":
+        sentences.append('Use fit.with_cov("robust").bayes(), or fit with variance="auto".')
+    return " ".join(sentences)
+
+
+def _allowed_for(covariance: Covariance) -> str:
+    if covariance.clusterings:
+        names = " and ".join(clustering.name for clustering in covariance.clusterings)
+        return f"dependence within the clusters of {names}"
+    return "correlation over time" if covariance.autocorrelation else "unequal variances"

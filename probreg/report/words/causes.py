@@ -1,0 +1,387 @@
+"""Each cause in plain words: what was seen, how large it is, and what it does to the answers."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from probreg.diagnostics.causes import records as found
+from probreg.diagnostics.causes.records import Cause, ErrorGap
+from probreg.diagnostics.variance.verdict import Verdict
+from probreg.errors import listing
+from probreg.report.formats.numbers import digits_for, p_text, significant
+from probreg.report.records import Fitted
+from probreg.report.words.verdict import course, verdict_sentence
+
+NOTABLE_GAP = 1.1  # a ratio of standard errors
+NOTABLE_SHIFT = 0.5  # standard errors
+LARGEST = 10_000  # a multiple past this is the rounding of an exact fit
+FORMS = {
+    "log": "Its logarithm follows the data better.",
+    "square": "Adding its square lets the line bend.",
+    "polynomial": "Adding its powers lets the line bend.",
+    "spline": "A smooth curve, a spline, follows the data better.",
+}
+
+
+Words = Callable[[str], str]  # from the name of a column or a coefficient to a reader's for it
+
+
+def message(cause: Cause, fit: Fitted, verdict: Verdict, is_first: bool, words: Words) -> str:
+    """Take a cause that is already `in_words`."""
+    response = words(fit.estimate.recipe.response)
+    drivers = list(map(words, verdict.scores.drivers))
+    verdict = replace(verdict, scores=replace(verdict.scores, drivers=drivers))
+    match cause:
+        case found.Code():
+            sentences = _code(cause)
+        case found.Bounded():
+            sentences = _bounded(cause, fit)
+        case found.Outliers():
+            sentences = _outliers(cause)
+        case found.LoneRow():
+            sentences = _lone_row(cause)
+        case found.Scale():
+            sentences = _scale(cause, verdict if is_first else None)
+        case found.Curve():
+            sentences = _curve(cause, response)
+        case found.Interaction():
+            sentences = _interaction(cause)
+        case found.Omitted():
+            sentences = _omitted(cause, response)
+        case found.Grouped():
+            sentences = _grouped(cause)
+        case found.Serial():
+            sentences = _serial(cause, fit)
+        case found.Studies() | found.KnownScale():
+            sentences = _studies(cause)
+        case found.Slopes():
+            sentences = _slopes(cause)
+        case found.Variance():
+            sentences = _variance(cause, fit, verdict)
+        case found.Tails():
+            sentences = _tails(cause)
+        case found.Collinear():
+            sentences = _collinear(cause)
+        case _:
+            raise AssertionError(cause)
+    return " ".join(filter(None, sentences))
+
+
+def in_words(cause: Cause, words: Words) -> Cause:
+    changes: dict[str, Any] = {}
+    for field, value in vars(cause).items():
+        if value and field in ("variable", "within", "lagged", "by", "confounded"):
+            changes[field] = words(value)
+        elif field in ("logged", "pair", "terms"):
+            changes[field] = list(map(words, value))
+        elif isinstance(value, ErrorGap | found.Move):
+            changes[field] = value._replace(column=words(value.column))
+    return replace(cause, **changes)
+
+
+def is_slight(cause: Cause) -> bool:
+    """Tell whether a dependence leaves the slopes' standard errors nearly as they are."""
+    match cause:
+        case found.Grouped(gap=ErrorGap(ratio=ratio)):
+            return ratio < NOTABLE_GAP
+        case found.Serial(gap=ErrorGap(ratio=ratio), lagged=None):
+            return ratio < NOTABLE_GAP
+    return False
+
+
+def is_order_guessed(cause: Cause, fit: Fitted) -> bool:
+    """Tell whether a persistence rests on nothing but the order that the rows came in."""
+    is_serial = isinstance(cause, found.Serial) and not (cause.variable or cause.within)
+    return is_serial and fit.spec.time is None
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if 0.095 <= share < 0.995 else f"{share:.1%}"
+
+
+def _multiple(value: float) -> str:
+    return f"{value:,.1f}" if value < LARGEST else f"over {LARGEST:,}"
+
+
+def _joined(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _code(cause: found.Code) -> list[str]:
+    values = " or ".join(f"{value:.10g}" for value in cause.values)
+    return [
+        f"{cause.variable} is exactly {values} in {_percent(cause.share)} of the rows, well away "
+        "from its other values, which looks like a code for a missing value.",
+        "The fit takes it for a measurement, so no estimate can be trusted.",
+        "If it is a code, leave those rows out.",
+    ]
+
+
+def _bounded(cause: found.Bounded, fit: Fitted) -> list[str]:
+    name = cause.variable
+    share = _percent(cause.share)
+    beyond = ""
+    if cause.impossible:
+        beyond = f"Fitted values are impossible in {_percent(cause.impossible)} of the rows."
+    errors = (
+        "Use robust errors for them, as the spread"
+        if fit.covariance.kind == "classical"
+        else "The spread"
+    )
+    match cause.form:
+        case "binary":
+            return [
+                f"{name} takes only two values, the higher in {share} of the rows, so the "
+                "coefficients describe average changes in the chance of it.",
+                f"{errors} depends on that chance, and intervals for single rows have no meaning.",
+                beyond,
+                "To predict the chance itself, use logistic regression.",
+            ]
+        case "count":
+            zeros = f", and is 0 in {share} of the rows" if cause.share else ""
+            return [
+                f"{name} looks like a count: it holds only whole numbers, none negative{zeros}.",
+                f"The coefficients describe average changes in it. {errors} of a count grows with "
+                "its mean, and intervals for single rows will mislead.",
+                beyond,
+                "For rates, or to predict, use Poisson or negative binomial regression.",
+            ]
+    return [
+        f"{name} piles up at one end of its range, in {share} of the rows, as if it were cut off "
+        "there.",
+        "If the true values go beyond that limit, the slopes here are too flat.",
+        beyond,
+        "A censored (Tobit) or two-part model suits such data.",
+    ]
+
+
+def _outliers(cause: found.Outliers) -> list[str]:
+    labels = dict.fromkeys(cause.rows)  # the copies of a row share its label
+    is_one = len(labels) == 1
+    rows = f"Row {listing(labels)} is" if is_one else f"Rows {listing(labels)} are"
+    what = "an outlier" if is_one else "outliers"
+    if cause.kind == "leverage":
+        what = f"far out in {cause.variable}, and off the line"
+    distance = f"{_multiple(cause.distance)} sd from the fit to the other rows"
+    they, them = ("It makes", "it") if is_one else ("They make", "them")
+    moves = (
+        f", and move{'s' * is_one} the estimates by up to {_multiple(cause.shift)} standard errors"
+    )
+    return [
+        f"{rows} {what}: {distance if is_one else f'up to {distance}'}.",
+        f"{they} the residual sd {_multiple(cause.widening)} times as large"
+        f"{moves if cause.shift >= NOTABLE_SHIFT else ''}."
+        if cause.widening >= 1.05 or cause.shift >= NOTABLE_SHIFT
+        else "Among so many rows, that changes the estimates little.",
+        f"Check {them} for a mistake, and see whether the answers hold without {them}.",
+    ]
+
+
+def _lone_row(cause: found.LoneRow) -> list[str]:
+    return [
+        f"Row {listing([cause.row])} is so far out in {cause.variable} that it all but sets that "
+        f"slope by itself (its leverage is {cause.leverage:.2f}, of at most 1).",
+        "The other rows cannot show whether it is right, or whether the line is straight so far.",
+        "Check it, and get more rows in between if you can.",
+    ]
+
+
+def _scale(cause: found.Scale, verdict: Verdict | None) -> list[str]:
+    seen = ["the mean bends"] if cause.bends else []
+    spread = ""
+    if verdict and verdict.status == "changes":
+        spread = verdict_sentence(verdict)
+    elif cause.spreads:
+        seen.append("the spread changes with the mean")
+    if not (seen or spread):
+        seen.append("the errors are skewed")
+    also = f", with those of {_joined(cause.logged)}," if cause.logged else ""
+    return [
+        f"{cause.variable} seems to change by percentages, and not by fixed amounts"
+        f"{': ' + ' and '.join(seen) if seen else ''}.",
+        spread,
+        f"Its logarithm{also} mends this better than a curve or weights do (the log-likelihood "
+        f"rises by {cause.gain:,.0f}).",
+        "Without it, the largest values rule the slopes, and intervals for single rows mislead.",
+    ]
+
+
+def _curve(cause: found.Curve, response: str) -> list[str]:
+    name = cause.variable
+    return [
+        f"The mean of {response} bends with {name}: a curve would explain {_percent(cause.share)} "
+        f"of the residual variance ({p_text(cause.p_value)}).",
+        f"The present fit misstates the effect of {name}, and predicts too high over part of its "
+        "range and too low elsewhere.",
+        FORMS[cause.form],
+    ]
+
+
+def _interaction(cause: found.Interaction) -> list[str]:
+    first, second = cause.pair
+    return [
+        f"The effect of {first} depends on {second}: their interaction would explain "
+        f"{_percent(cause.share)} of the residual variance ({p_text(cause.p_value)}).",
+        "The present fit gives one average effect for each, which may hold for few of the rows.",
+    ]
+
+
+def _understated(gap: ErrorGap | None) -> str:
+    if not gap:
+        return "The standard errors do not allow for that, and may be too small."
+    if gap.ratio < NOTABLE_GAP:
+        return (
+            "That changes the slopes' standard errors little, but the intercept and predicted "
+            "means are less certain than they look."
+        )
+    return (
+        f"Allowing for that, the standard error of {gap.column} is about {gap.ratio:.1f} times the "
+        "classical one, so intervals that ignore it are too narrow."
+    )
+
+
+def _alike(cause: found.Grouped, share: float) -> str:
+    return (
+        f"Rows with the same {cause.variable} are alike: its {cause.levels:,} groups hold "
+        f"{_percent(share)} of the residual variance ({p_text(cause.p_value)})."
+    )
+
+
+def _omitted(cause: found.Omitted, response: str) -> list[str]:
+    errors = f"{_multiple(cause.shift)} standard errors"
+    moves = f"Adding it to the model moves the slopes by up to {errors}."
+    if move := cause.move:
+        digits = digits_for(move.before, abs(move.after - move.before), least=2)
+        before, after = (significant(own, digits) for own in (move.before, move.after))
+        moves = f"Adding it moves the coefficient of {move.column} from about {before} to {after}."
+    if cause.shift < NOTABLE_SHIFT:
+        moves = "" if cause.confounded else "Adding it changes the estimates little."
+    confounded = (
+        f"The effect of {cause.confounded} cannot be told from theirs, so it is less certain than "
+        "it looks."
+    )
+    return [
+        _alike(cause, cause.share),
+        confounded if cause.confounded else "",
+        moves,
+        f"Give each {cause.variable} an effect of its own, unless it is a consequence of "
+        f"{response}, or of a variable whose whole effect you want.",
+    ]
+
+
+def _grouped(cause: found.Grouped) -> list[str]:
+    name = cause.variable
+    step = f"Cluster the errors by {name}."
+    if cause.fix and "cluster" not in cause.fix:
+        step = f"Give each {name} an effect of its own."
+    return [_alike(cause, cause.correlation), _understated(cause.gap), step]
+
+
+def _serial(cause: found.Serial, fit: Fitted) -> list[str]:
+    size = f"({cause.correlation:.2f}, {p_text(cause.p_value)})"
+    is_declared = fit.spec.time is not None
+    whose = f"Within each {cause.within}, the" if cause.within else "The"
+    if is_declared:
+        seen = f"{whose} residuals are correlated over time {size}."
+    elif cause.variable:
+        seen = f"{whose} residuals are correlated from one {cause.variable} to the next {size}."
+    else:
+        seen = f"{whose} residuals of neighbouring rows are correlated {size}."
+    if cause.lagged:
+        return [
+            seen,
+            f"As {cause.lagged} is the response's own previous value, that biases the coefficients "
+            "themselves, and no choice of standard errors mends it.",
+            "Add further lags, until the correlation goes.",
+        ]
+    step = "Use errors that allow for correlation over time (HAC)."
+    if cause.within:
+        step = f"Cluster the errors by {cause.within}."
+    elif is_order_guessed(cause, fit):
+        step = "If the rows are in time order, use HAC errors; if in groups, cluster by those."
+    if not cause.fix:
+        step = "Try a random slope on time, or absorb the groups and cluster by one of them."
+    return [seen, _understated(cause.gap), step]
+
+
+def _studies(cause: found.Studies | found.KnownScale) -> list[str]:
+    seen = f"The residuals are {cause.ratio:.3g} times as large as the known weights say"
+    if isinstance(cause, found.KnownScale):
+        wrong = "wide" if cause.ratio < 1 else "narrow"
+        return [
+            f"{seen}, so the intervals are too {wrong}.",
+            "Check the weights' units: each must be 1 / variance, and not the variance itself.",
+        ]
+    step = "Let the data set the scale, or name the studies in a column, for a random effect."
+    if cause.variable:
+        step = f"Give each {cause.variable} a random effect."
+    return [
+        f"{seen} ({p_text(cause.p_value)}): {_percent(1 - cause.ratio**-2)} of their variance is "
+        "real difference between the studies, unless the weights are in the wrong units.",
+        "The intervals leave that out, and are too narrow.",
+        step,
+    ]
+
+
+def _slopes(cause: found.Slopes) -> list[str]:
+    step = f"Let each {cause.by} have its own slope."
+    if cause.fix and "cluster" in cause.fix:
+        step = f"Cluster the errors by {cause.by}."
+    return [
+        f"The slope of {cause.variable} differs from one {cause.by} to another, with an sd of "
+        f"about {significant(cause.sd, 2)} ({p_text(cause.p_value)}).",
+        _understated(cause.gap if cause.gap and cause.gap.ratio >= NOTABLE_GAP else None),
+        step,
+    ]
+
+
+def _variance(cause: found.Variance, fit: Fitted, verdict: Verdict) -> list[str]:
+    if cause.profile:
+        seen = (
+            f"The variance {course(cause.variable or '', cause.profile)} ({p_text(cause.p_value)})."
+        )
+    else:
+        seen = verdict_sentence(verdict)
+        if others := verdict.scores.drivers[1:]:
+            seen += f" It also changes with {', '.join(others)}."
+    errors = ""
+    if gap := cause.gap:
+        size = f"standard error of {gap.column} is {gap.ratio:.2f} times the classical one"
+        errors = f"This fit's errors allow for a changing variance: its {size}."
+        if fit.covariance.kind == "classical":
+            errors = f"The robust {size}, so quote the robust ones."
+            if 1 / NOTABLE_GAP < gap.ratio < NOTABLE_GAP:
+                errors = f"That changes the slopes' errors little: the robust {size}."
+    harm = "Intervals for single rows are too wide in some places and too narrow in others."
+    return [seen, errors, harm, _variance_step(cause, fit)]
+
+
+def _variance_step(cause: found.Variance, fit: Fitted) -> str:
+    if cause.fix:
+        return "A model of the variance mends that, and sharpens the estimates."
+    if fit.failed_variance:
+        return f"The form {fit.failed_variance!r} could not be fitted to all the rows."
+    if fit.spec.variance == "auto" and not fit.variance:
+        return "No model of the variance did better by BIC, though one can be named."
+    if fit.variance or fit.estimate.is_scale_known:
+        return "The weights leave this much unexplained."
+    if fit.estimate.recipe.absorbed:
+        return "The absorbed levels are too many to model the variance beside them."
+    return ""
+
+
+def _tails(cause: found.Tails) -> list[str]:
+    return [
+        f"The residuals are not normal (skewness {cause.skewness:z.1f}, kurtosis "
+        f"{cause.kurtosis:.1f}, where normal ones have 0 and 3).",
+        "That matters for intervals for single rows, and little for the coefficients.",
+    ]
+
+
+def _collinear(cause: found.Collinear) -> list[str]:
+    return [
+        f"Collinearity widens the errors of {listing(cause.terms)}, by up to "
+        f"{cause.widening:,.3g} times: the other variables nearly repeat them, so the data cannot "
+        "tell their effects apart.",
+        "Predictions are not harmed. Test such terms together, or keep fewer of them.",
+    ]

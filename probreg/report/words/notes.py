@@ -1,0 +1,206 @@
+"""Short phrases on tests, covariances and variance models, and what a reader must know of a fit."""
+
+from collections.abc import Callable, Sequence
+from itertools import compress
+
+import numpy as np
+
+from probreg.design.lost_units import LostUnits
+from probreg.errors import counted, listing
+from probreg.estimators.estimate import Estimate
+from probreg.estimators.variance.fitting import VarianceEstimate
+from probreg.inference.aliasing import Alias, aliases, unidentified_coefficients
+from probreg.inference.contrasts import Contrasts
+from probreg.inference.covariances.covariance import Autocorrelation, Covariance
+from probreg.inference.covariances.hac import independent_periods
+from probreg.inference.tables import NO_DF, NO_VARIANCE
+from probreg.inference.weighting import Shift
+from probreg.numerics.significance import Test
+from probreg.report.formats.numbers import p_text, significant
+from probreg.spelling import per_reader
+
+MOST_ALIASES = 5
+FEW_PERIODS = 50
+FEW_INDEPENDENT_PERIODS = 20
+
+
+def outcome(test: Test) -> str:
+    if test.reason:
+        return f"not available, as {test.reason}"
+    name = f"F({test.df:g}, {round(test.df_denom, 1):.12g})"
+    if np.isnan(test.df_denom):
+        name = f"chi2({test.df:g})"
+    text = f"{name} = {significant(test.statistic)}, {p_text(test.p_value)}"
+    if test.is_df_bound:
+        text += " (on the least df involved, as a saved model has no rows)"
+    return f"{text} ({test.method})" if test.method else text
+
+
+def tested(test: Test) -> str:
+    return f"Test of {test.hypothesis}: {outcome(test)}"
+
+
+def equation(variance: VarianceEstimate) -> str:
+    if variance.formula == "mean":
+        return f"sd proportional to |fitted|^{variance.gamma[1]:.3g}"
+    return f"log variance {variance.formula}"
+
+
+def covariance_name(covariance: Covariance) -> str:
+    clusters = " and ".join(
+        f"{name} ({count:,} clusters)" for name, count in covariance.clusterings
+    )
+    df = "approximate Bell-McCaffrey df" if covariance.is_df_approximate else "Bell-McCaffrey df"
+    name = covariance.kind
+    if covariance.autocorrelation:
+        name = _hac_name(covariance.autocorrelation)
+    elif covariance.kind == "classical" and (rule := covariance.estimate.description.df_rule):
+        name = f"model-based, with {rule} df"
+    elif covariance.kind == "cluster":
+        name = f"clustered by {clusters}"
+    elif len(covariance.clusterings) == 2:
+        name = f"the sum of CR2 by {clusters}, which is conservative, with the smaller {df}"
+    elif covariance.clusterings:
+        name = f"CR2 by {clusters} with {df}"
+    elif covariance.kind == "robust":
+        name = f"{'HC3' if covariance.allows_for_weights else 'HC2'} with {df}"
+    if covariance.is_leverage_approximate:
+        name += ", from approximate leverages"
+    return f"{name}, allowing for estimated weights" if covariance.allows_for_weights else name
+
+
+def _hac_name(order: Autocorrelation) -> str:
+    name = f"Driscoll-Kraay over {order.periods:,} times" if order.is_pooled else "Newey-West"
+    name += f", {counted(order.lags, 'lag')}"
+    return name if order.persistence is None else f"{name}, prewhitened, with small-sample df"
+
+
+def covariance_notes(covariance: Covariance) -> list[str]:
+    if covariance.remarks:
+        return list(covariance.remarks)
+    notes = []
+    if rows := covariance.saturated:
+        notes.append(
+            f"Leverage is 1 in {counted(len(rows), 'row')} ({listing(rows)}), which the model fits "
+            "exactly. Robust errors take the pooled variance there."
+        )
+    notes += _unknown_errors(covariance)
+    order = covariance.autocorrelation
+    if order and order.persistence is not None:
+        independent = float(independent_periods(order.periods, order.persistence))
+        if order.periods < FEW_PERIODS or independent < FEW_INDEPENDENT_PERIODS:
+            worth = ""
+            if round(independent) < order.periods:
+                worth = f"worth about {counted(max(round(independent), 1), 'independent one')}, "
+            notes.append(
+                f"These {order.periods:,} times are {worth}too few to measure their correlation "
+                "well. 95% intervals may cover only 80 to 90% of the time."
+            )
+    return notes
+
+
+def has_unknown_errors(covariance: Covariance) -> bool:
+    """Tell whether some coefficient has no standard error, or one that must not be used."""
+    return bool(_unknown_errors(covariance))
+
+
+def _unknown_errors(covariance: Covariance) -> list[str]:
+    if not covariance.can_lack_errors:
+        return []
+    estimate = covariance.estimate
+    coefficients = Contrasts.of_coefficients(estimate, labelled=False)
+    is_blind = covariance.is_blind_to(coefficients)
+    is_zero = np.isnan(covariance.standard_errors) & ~is_blind
+    is_blind[coefficients.unknown] = is_zero[coefficients.unknown] = False
+    notes = []
+    if names := list(compress(estimate.names, is_blind)):
+        reason = covariance.blind_reason
+        if len(names) > 1:
+            reason = f"each {reason.removeprefix('it ')}"
+        if covariance.is_calibrated:
+            notes.append(f"There is no standard error for {listing(names)}, as {reason}.")
+        elif len(names) == 1:
+            notes.append(
+                f"The error of {listing(names)} matches other software's, but is far too small, as "
+                f"{reason}. Do not quote it."
+            )
+        else:
+            notes.append(
+                f"The errors of {listing(names)} match other software's, but are far too small, as "
+                f"{reason}. Do not quote them."
+            )
+    if names := list(compress(estimate.names, is_zero)):
+        notes.append(f"There is no standard error for {listing(names)}, as {NO_VARIANCE}.")
+    return notes
+
+
+def shift_notes(shift: Shift | None) -> list[str]:
+    if shift is None:
+        return []
+    return [
+        f"Weighting moves {shift.column} from {significant(shift.unweighted)} to "
+        f"{significant(shift.weighted)}, which is more than chance allows ({shift.size:.1f} "
+        "standard errors of the move). The model of the mean is probably wrong, and OLS and WLS "
+        f"then estimate different things: see {per_reader('diagnose()', '--diagnose')}."
+    ]
+
+
+def aliasing_notes(estimate: Estimate) -> list[str]:
+    if not (count := len(estimate.coordinates.aliased)):
+        return []
+    causes = [_cause(alias, estimate) for alias in aliases(estimate, MOST_ALIASES)]
+    if count > MOST_ALIASES:
+        causes.append(f"and {count - MOST_ALIASES:,} more")
+    note = f"Aliased, and so not estimated: {'; '.join(causes)}."
+    if names := [estimate.names[column] for column in unidentified_coefficients(estimate)]:
+        note += (
+            f" There is no standard error for {listing(names)}, which would change if another "
+            "column were dropped instead. To settle that, merge some levels, leave out a term, or "
+            "name a baseline with Treatment()."
+        )
+    return [note]
+
+
+def lost_notes(units: Sequence[LostUnits], words: Callable[[str], str] = str) -> list[str]:
+    counts = [f"{lost:,} of the {given:,} levels of {words(name)}" for name, lost, given in units]
+    return [f"Missing values drop every row of {', and of '.join(counts)}."] if counts else []
+
+
+def nesting_note(names: Sequence[str]) -> str:
+    return (
+        f"{listing(names)} are nested, so each mean is over the combinations of them that occur. "
+        "Its error describes those levels, and not others like them."
+    )
+
+
+def estimate_notes(estimate: Estimate) -> list[str]:
+    notes = aliasing_notes(estimate)
+    if not estimate.df_scale:
+        notes.append(
+            f"The fit is perfect only because it has as many coefficients as rows: {NO_DF}, so "
+            "there are no intervals or tests. Use fewer terms, or more rows."
+        )
+    elif not estimate.ssr and not estimate.is_scale_known:
+        cause = f"The fit of {estimate.recipe.response!r} is perfect"
+        if estimate.is_constant:
+            cause = f"The response {estimate.recipe.response!r} is constant"
+        notes.append(f"{cause}: the residuals are rounding error, so there are no tests.")
+    return notes
+
+
+def _cause(alias: Alias, estimate: Estimate) -> str:
+    if names := estimate.groups_behind(estimate.names.index(alias.column)):
+        groups = f"the absorbed effects of {listing(names)}"
+        if not alias.others:
+            return f"{alias.column!r} is explained by {groups}"
+        return f"{alias.column!r} is a combination of {listing(alias.others)} and {groups}"
+    if not alias.others:
+        return f"{alias.column!r} is zero in every row"
+    verb = "duplicates" if len(alias.others) == 1 else "is a combination of"
+    return f"{alias.column!r} {verb} {listing(alias.others)}"
+
+
+ONE_FACTOR = (
+    "The residuals' variance changes in a way that the model does not follow, so these means are "
+    "too low where it is large, and too high where it is small. Fit a model of the variance."
+)

@@ -1,0 +1,1 @@
+"""`Fit`, and the results that its members give."""

@@ -1,0 +1,175 @@
+"""Where a fit goes next: to a posterior, another library, a report or a file."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from probreg.data.writing import PathLike
+from probreg.results.state.fit import FitState
+
+if TYPE_CHECKING:
+    import pymc as pm
+    from statsmodels.regression.linear_model import RegressionResultsWrapper
+
+    from probreg.priors import Normal, Prior, Priors
+    from probreg.results.posterior import Posterior
+
+
+class Onward:
+    """Those members of `Fit`."""
+
+    _state: FitState
+
+    def bayes(
+        self,
+        *,
+        priors: Priors | None = None,
+        sigma_prior: Prior | None = None,
+        variance_prior: Normal | None = None,
+        group_prior: Priors | None = None,
+        likelihood: str | None = None,
+        sampler: str = "nuts",
+        draws: int = 1000,
+        chains: int = 4,
+        seed: int | None = None,
+    ) -> Posterior:
+        """Sample the posterior of the same model, allowing for what this fit's covariance does.
+
+        Under clustered, HAC or robust errors, the coefficients' likelihood is a multivariate t
+        with the fit's covariance, so weak priors give the fit's own 95% intervals. With
+        independent rows, a variance model is sampled jointly instead. Random effects get their
+        hierarchical posterior, widened wherever robust errors are wider than the model's.
+
+        Parameters
+        ----------
+        priors : prior or dict of priors, optional
+            From `probreg.priors`: one for all slopes, or some by column name. `Flat()` alone
+            covers the intercept too. The defaults are weak, and scale with the data.
+        sigma_prior : prior, optional
+            For σ.
+        variance_prior : Normal, optional
+            For each slope of a variance model.
+        group_prior : prior or dict of priors, optional
+            For the sds of random effects: one for all, or some by name, as ``"sd(g, x)"``.
+            ``"cor(g)"`` takes an `LKJ`.
+        likelihood : {None, "normal", "student"}
+            A name gives that model of independent rows, whatever the fit's covariance, with a
+            warning if it ignores one. Student-t errors resist outliers.
+        sampler : {"nuts", "exact"}
+            "exact" needs no MCMC and no compiler, but only suits a normal likelihood with flat
+            or normal priors and fixed weights.
+        draws, chains : int
+            Draws for each chain, and chains.
+        seed : int, optional
+            The same seed gives the same draws.
+
+        Examples
+        --------
+        >>> posterior = fit.bayes(sampler="exact", seed=1)
+        >>> posterior.table()["estimate"].round(1)["income"].item()
+        0.5
+        """
+        from probreg.results.posterior import sample
+
+        return sample(
+            self._state,
+            priors,
+            sigma_prior,
+            variance_prior,
+            group_prior,
+            likelihood,
+            sampler,
+            draws,
+            chains,
+            seed,
+        )
+
+    def pymc_model(
+        self,
+        *,
+        priors: Priors | None = None,
+        sigma_prior: Prior | None = None,
+        variance_prior: Normal | None = None,
+        group_prior: Priors | None = None,
+        likelihood: str | None = None,
+    ) -> pm.Model:
+        """Give the plain, row-wise `pm.Model` to extend. The arguments are those of `bayes`.
+
+        Its rows are independent, whatever the fit's covariance.
+
+        Examples
+        --------
+        >>> fit.pymc_model().observed_RVs
+        [y]
+        """
+        from probreg.results.posterior import plain_model
+
+        return plain_model(
+            self._state, priors, sigma_prior, variance_prior, group_prior, likelihood
+        )
+
+    def to_statsmodels(self) -> RegressionResultsWrapper:
+        """Give the same model as a statsmodels result, with this fit's covariance.
+
+        A fit with groups has no such twin.
+
+        Examples
+        --------
+        >>> round(float(fit.to_statsmodels().rsquared), 3)
+        0.83
+        """
+        from probreg.results.fit.bridge import to_statsmodels
+
+        return to_statsmodels(self._state)
+
+    def report(
+        self,
+        path: PathLike,
+        *,
+        focus: str | Sequence[str] | None = None,
+        labels: Mapping[str, str] | None = None,
+        bayes: bool = True,
+        title: str | None = None,
+        seed: int | None = 0,
+    ) -> None:
+        """Write one self-contained HTML file for a reader who does not code.
+
+        It opens with the answer, in words and beside a plot. Its intervals are the fit's own if a
+        covariance, clusters or random groups were declared, and otherwise robust.
+
+        Parameters
+        ----------
+        path : path
+            It is replaced only once the report is whole.
+        focus : str or list of str, optional
+            The variables of interest. By default, the formula's first three that are not groups,
+            periods or factors of many levels.
+        labels : dict, optional
+            Words for columns, with any units last and in brackets: ``{"age": "Age (years)"}``.
+        bayes : bool
+            Whether to sample the posterior too.
+        title : str, optional
+            The heading.
+        seed : int
+            For the sampler.
+
+        Examples
+        --------
+        >>> labels = {"income": "Income (francs)", "foodexp": "Food spending (francs)"}
+        >>> fit.report(folder / "engel.html", focus="income", labels=labels, bayes=False)
+        """
+        from probreg.results.reporting import Request, write_report
+
+        write_report([self._state], path, Request(focus, labels, bayes, seed, title))
+
+    def save(self, path: PathLike) -> None:
+        """Save as JSON with no data rows, for `probreg.load`.
+
+        Examples
+        --------
+        >>> fit.save(folder / "engel.json")
+        """
+        from probreg.results.saved import container, schema
+
+        container.write(path, "fit", schema.dump_fit(self._state), self._state.facts.inputs)

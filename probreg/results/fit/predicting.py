@@ -1,0 +1,41 @@
+"""`predict`, for one response or several."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from probreg.inference.prediction.intervals import (
+    add_notes,
+    new_rows,
+    predict_intervals,
+    predict_means,
+)
+from probreg.report.words.notes import ONE_FACTOR
+from probreg.results.state.fit import FitState
+from probreg.spec import Data, RowValues
+from probreg.terminal import watched
+
+
+@watched("Predicting")
+def predict(
+    states: Sequence[FitState],
+    new: Data,
+    interval: str | None,
+    alpha: float,
+    weights: RowValues,
+    scale: str,
+) -> list[pd.Series] | list[pd.DataFrame]:
+    rows = new_rows(new, interval, alpha, weights, scale)
+    originals = [state.original() if scale == "original" else None for state in states]
+    if interval is None:
+        parts = predict_means([state.estimate for state in states], rows, originals)
+    else:
+        first = states[0]
+        noise_basis = first.variance.noise_basis if first.variance else None
+        covariances = [state.covariance for state in states]
+        ranges = first.facts.ranges
+        parts = predict_intervals(covariances, rows, ranges, alpha, originals, noise_basis)
+    for state, original, part in zip(states, originals, parts, strict=True):
+        if original and state.is_heteroskedastic:
+            add_notes(part, [ONE_FACTOR])
+    return parts

@@ -1,0 +1,1 @@
+"""All that a fit and a posterior hold."""

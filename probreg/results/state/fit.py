@@ -1,0 +1,281 @@
+"""All that a `Fit` holds, and the steps from a constant-variance estimate to it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from probreg.data.threads import workers
+from probreg.design.preparing.extending import with_clusters, with_time
+from probreg.design.preparing.prepare import prepare
+from probreg.design.rows import Rows
+from probreg.diagnostics.findings import Examination, Findings
+from probreg.diagnostics.plot_rows import PlotRows
+from probreg.diagnostics.variance.verdict import Verdict
+from probreg.errors import ProbregError, warn
+from probreg.estimators.choice import choose_variance, estimate_of, with_variance
+from probreg.estimators.description import Feature
+from probreg.estimators.estimate import Estimate
+from probreg.formula.scales import scale_of
+from probreg.inference.covariances.choice import sandwich
+from probreg.inference.covariances.covariance import Covariance, classical
+from probreg.inference.prediction.original import Original, original_of
+from probreg.inference.prediction.smearing import Smearing, smear
+from probreg.inference.questions.effects import average_effects
+from probreg.inference.questions.question import answer
+from probreg.inference.tables import Tabulated
+from probreg.inference.testing import wald
+from probreg.inference.weighting import Shift, shift_by_weighting
+from probreg.numerics.distributions import check_alpha
+from probreg.numerics.significance import Test
+from probreg.report.records import FitRecord, Fitted
+from probreg.report.words.advice import Advised, advised, closing
+from probreg.report.words.causes import Words
+from probreg.report.words.notes import covariance_notes, estimate_notes
+from probreg.results.state.origin import Origin, with_origin
+from probreg.results.state.row_facts import RowFacts, SavedFacts, with_rows
+from probreg.spec import RowValues, Spec, is_empty_list
+from probreg.terminal import watched
+
+
+@dataclass(frozen=True, eq=False)
+class FitState(Fitted):
+    """A fitted model, with its rows or what was saved of them."""
+
+    facts: RowFacts | SavedFacts
+    origin: Origin | None = None  # which saving and pickling lose
+    constant: Estimate | None = None  # the estimate before the variance model, if there is one
+
+    @classmethod
+    def fitted(cls, origin: Origin, rows: Rows) -> "FitState":
+        """Fit rows that were prepared from an origin, and have one response."""
+        spec = origin.spec
+        plain = rows.under(log_variance=None) if spec.variance else rows
+        return cls.of(spec.without_data(), estimate_of(plain, spec.reml, spec.solver), rows, origin)
+
+    @classmethod
+    def of(
+        cls, spec: Spec, constant: Estimate, rows: Rows, origin: Origin | None = None
+    ) -> "FitState":
+        """Go on from the constant-variance estimate to the variance model and the covariance."""
+        estimate = constant
+        variance = failed = None
+        form = choose_variance(constant, rows) if spec.variance == "auto" else spec.variance
+        if form:
+            try:
+                estimate, rows, variance = with_variance(
+                    constant, rows, form, spec.reml, spec.solver
+                )
+            except ProbregError:
+                if spec.variance != "auto":
+                    raise
+                failed = form  # it was chosen on a sample; robust errors now have to do
+        facts = RowFacts(estimate, rows)
+        covariance = _covariance(spec, estimate, facts)
+        before = constant if variance else None
+        return cls(spec, estimate, covariance, variance, failed, facts, origin, before)
+
+    @watched("Fitting")
+    def refit(self, **changes: Any) -> "FitState":
+        """Fit the same data with some of `probreg.fit`'s arguments changed. It does not warn."""
+        self.estimate.kind.require(Feature.REFIT)
+        origin = with_origin(self.origin).changed(changes)
+        spec = origin.spec
+        is_plain = not (self.spec.variance or spec.variance_formula)
+        if is_plain and changes.keys() <= {"variance", "cov_type"}:  # the rows and the mean stay
+            return self.of(spec.without_data(), self.estimate, self.rows, origin)
+        rows = prepare(origin.spec, origin.source)
+        if len(rows.recipe.responses) > 1:
+            raise ProbregError("refit gives the fit of one response. For several, use probreg.fit.")
+        return self.fitted(origin.detached(), rows)
+
+    def advised(self, words: Words = str) -> list[Advised]:
+        """Give each thing that is worth acting on, the root cause first."""
+        return advised(self._causes, self, words)
+
+    @property
+    def row_facts(self) -> RowFacts:
+        return with_rows(self.facts)
+
+    @property
+    def rows(self) -> Rows:
+        return self.row_facts.rows
+
+    @cached_property
+    def overall_test(self) -> Test:
+        return wald.overall(self.covariance)
+
+    @cached_property
+    def shift(self) -> Shift | None:
+        """The coefficient that estimated weights move by more than chance allows, if any."""
+        if isinstance(self.facts, SavedFacts):
+            return self.facts.shift
+        if not (self.constant and self.estimate.kind.supports(Feature.ROW_SANDWICHES)):
+            return None
+        covariance = self.covariance if self.covariance.allows_dependence else self.facts.robust
+        return shift_by_weighting(self.constant, covariance, self.rows)
+
+    @cached_property
+    def smearing(self) -> Smearing | None:
+        """That of a response in logs or square roots."""
+        if isinstance(self.facts, SavedFacts):
+            return self.facts.smearing
+        scale = scale_of(self.estimate.recipe.responses[0])
+        return smear(self.covariance, self.rows, scale) if scale else None
+
+    def original(self) -> Original | None:
+        """Give the way back to the response's own units, unless it is in them."""
+        return original_of(self.estimate.recipe, self.smearing)
+
+    @watched("Finding the errors")
+    def with_cov(
+        self, cov_type: str | None, cluster: RowValues, lags: int | None, time: str | None
+    ) -> "FitState":
+        keeps_clusters = cluster is None and cov_type in ("cluster", "robust")
+        has_new_clusters = not (cluster is None or is_empty_list(cluster))
+        if cov_type is None and not has_new_clusters:
+            cov_type = "classical"
+        spec = replace(
+            self.spec,
+            cov_type=cov_type,
+            cluster=self.spec.cluster if keeps_clusters else cluster,
+            lags=lags,
+            time=time or self.spec.time,
+        )
+        facts = self.facts
+        if time is not None:
+            facts = self.row_facts.on(with_time(self.rows, time))
+        if has_new_clusters:
+            facts = self.row_facts.on(with_clusters(with_rows(facts).rows, cluster))
+        elif isinstance(facts, RowFacts) and not keeps_clusters:
+            facts = facts.on(facts.rows.under(clusters=()))
+        is_same = keeps_clusters and self.covariance.clusters and cov_type == self.covariance.kind
+        covariance = self.covariance if is_same else _covariance(spec, self.estimate, facts)
+        changes = {"cov_type": cov_type, "lags": lags}
+        changes |= {} if keeps_clusters else {"cluster": cluster}
+        changes |= {} if time is None else {"time": time}
+        origin = self.origin and self.origin.changed(changes).detached()
+        return replace(
+            self, spec=spec.without_data(), covariance=covariance, facts=facts, origin=origin
+        )
+
+    def effects(self, covariance: Covariance | None = None) -> Tabulated:
+        """Tabulate every variable's effect, under this fit's covariance or another."""
+        question = average_effects(self.estimate, self.rows, self.row_facts.variables)
+        table = answer(question, covariance or self.covariance, 0.05)
+        return Tabulated(table, question.contrasts.labels)
+
+    @watched("Diagnosing")
+    def findings(self, order_by: str | None = None, alpha: float = 0.05) -> Findings:
+        """Give the verdict and the causes, with the named tests."""
+        check_alpha(alpha)
+        if not self.has_diagnosis:
+            return self._causes
+        found = self._causes if alpha == 0.05 else self._causes_at(alpha)
+        return self._examination.with_tests(found, order_by)
+
+    @property
+    def closing(self) -> list[str]:
+        """A summary's last lines."""
+        if isinstance(self.facts, SavedFacts):
+            return self.facts.closing or [self.facts.verdict]
+        return closing(self._causes, self)
+
+    @property
+    def verdict(self) -> Verdict | str:
+        """That on the variance, allowing for what the fit's errors do."""
+        return self.facts.verdict if isinstance(self.facts, SavedFacts) else self._causes.verdict
+
+    @property
+    def is_heteroskedastic(self) -> bool:
+        if isinstance(self.facts, SavedFacts):
+            return self.facts.is_heteroskedastic
+        return self.variance_verdict.status == "changes"
+
+    @cached_property
+    def variance_verdict(self) -> Verdict:
+        """The same verdict, from the rows, without the search for causes."""
+        return self._verdict_at(0.05)
+
+    @property
+    def has_diagnosis(self) -> bool:
+        return self.estimate.kind.supports(Feature.DIAGNOSIS)
+
+    def plot_rows(self) -> PlotRows:
+        self.estimate.kind.require(Feature.DIAGNOSIS)
+        return self.row_facts.plot_rows(self.variance_verdict)
+
+    @cached_property
+    def _causes(self) -> Findings:
+        return self._causes_at(0.05)
+
+    @workers()
+    def _causes_at(self, alpha: float) -> Findings:
+        verdict = self.variance_verdict if alpha == 0.05 else self._verdict_at(alpha)
+        if not self.has_diagnosis:
+            return Findings(verdict, [], alpha)
+        return self._examination.findings(verdict, alpha)
+
+    @workers()
+    def _verdict_at(self, alpha: float) -> Verdict:
+        facts = self.row_facts
+        estimate = self.estimate
+        if not self.has_diagnosis:
+            reason = f"a fit by {estimate.kind.title} has no diagnosis"
+            return Verdict(
+                "untestable", estimate.recipe.has_precisions, estimate.nobs, reason=reason
+            )
+        if self.covariance.allows_dependence or facts.rows.recipe.timing:
+            return self._examination.allowed_verdict(alpha)
+        return facts.verdict if alpha == 0.05 else facts.verdict_at(alpha)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Leave out the examination, whose sample may hold columns that are not in use."""
+        return {name: value for name, value in vars(self).items() if name != "_examination"}
+
+    @cached_property
+    def _examination(self) -> Examination:
+        facts = self.row_facts
+        return Examination(
+            self.spec, self.covariance, facts.robust, facts.rows, facts.variables, facts.candidates
+        )
+
+    @watched("Summarising")
+    def record(self) -> FitRecord:
+        shows_robust = self.covariance.kind == "classical" and self.facts.robust.kind == "robust"
+        return FitRecord(
+            spec=self.spec,
+            estimate=self.estimate,
+            covariance=self.covariance,
+            variance=self.variance,
+            failed_variance=self.failed_variance,
+            robust=self.facts.robust if shows_robust else None,
+            unweighted=self.facts.unweighted,
+            overall_test=self.overall_test,
+            verdict=self.verdict,
+            closing=self.closing,
+            shift=self.shift,
+            heterogeneity=self.facts.heterogeneity,
+            lost_units=self.facts.lost_units,
+        )
+
+
+def _covariance(spec: Spec, estimate: Estimate, facts: RowFacts | SavedFacts) -> Covariance:
+    if spec.covariance == "classical":
+        return classical(estimate)
+    has_independent_rows = spec.cluster is None and estimate.kind.supports(Feature.ROW_SANDWICHES)
+    if spec.covariance == "robust" and has_independent_rows:
+        return facts.robust
+    return sandwich(estimate, with_rows(facts).rows, spec.covariance, spec.lags)
+
+
+def warn_of_fits(states: Sequence[FitState]) -> None:
+    for note in dict.fromkeys(note for state in states for note in estimate_notes(state.estimate)):
+        warn(note)
+    warn_of_covariances(states)
+
+
+def warn_of_covariances(states: Sequence[FitState]) -> None:
+    notes = (note for state in states for note in covariance_notes(state.covariance))
+    for note in dict.fromkeys(notes):
+        warn(note)
