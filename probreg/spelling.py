@@ -76,7 +76,7 @@ def flags(name: str, value: object) -> str:
     if isinstance(value, bool):
         return _flag(name if value else f"no_{name}")
     values = value if isinstance(value, list) else [value]
-    return " ".join(f"{_flag(name)} {_word(str(own))}" for own in values)
+    return " ".join(f"{_flag(name)} {_word(str(item))}" for item in values)
 
 
 def _change(name: str, value: object) -> str:

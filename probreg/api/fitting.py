@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 from probreg.data.opening import open_source
+from probreg.design.preparing.prepare import prepare
+from probreg.design.rows import Rows
+from probreg.errors import ProbregError
+from probreg.estimators.choice import estimates_of
 from probreg.results.fit.fit import Fit
-from probreg.results.fitting import fit_of
 from probreg.results.multi import MultiFit
+from probreg.results.state.fit import FitState, warn_of_fits
 from probreg.results.state.origin import Origin
 from probreg.spec import Context, Data, RowValues, Spec, path_of
-
-if TYPE_CHECKING:
-    pass
+from probreg.spelling import option
+from probreg.terminal import watched
 
 
 def fit(
@@ -105,4 +108,35 @@ def fit(
         time=time,
         panel=panel,
     )
-    return fit_of(Origin(open_source(data), spec))
+    return _fit(Origin(open_source(data), spec))
+
+
+@watched("Fitting")
+def _fit(origin: Origin) -> Fit | MultiFit:
+    rows = prepare(origin.spec, origin.source)
+    origin = origin.detached()
+    if len(rows.recipe.responses) > 1:
+        return _fit_several(origin, rows)
+    state = FitState.fitted(origin, rows)
+    warn_of_fits([state])
+    return Fit(state)
+
+
+def _fit_several(origin: Origin, rows: Rows) -> MultiFit:
+    spec = origin.spec.without_data()
+    if spec.variance:
+        raise ProbregError(
+            f"{option('variance')} models one response. Fit each response by itself."
+        )
+    estimates, products = estimates_of(rows, spec.solver)
+    states = [
+        FitState.of(
+            replace(spec, formula=estimate.recipe.formula),
+            estimate,
+            Rows(rows.masked, estimate.recipe),
+            origin.changed({"formula": estimate.recipe.formula}),
+        )
+        for estimate in estimates
+    ]
+    warn_of_fits(states)
+    return MultiFit(spec.formula, states, products)

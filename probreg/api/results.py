@@ -60,8 +60,8 @@ def compare(
     from probreg.results import comparison
     from probreg.results.posterior import Posterior
 
-    plain = [one for one in fits if isinstance(one, Fit)]
-    posteriors = [one for one in fits if isinstance(one, Posterior)]
+    plain = [model for model in fits if isinstance(model, Fit)]
+    posteriors = [model for model in fits if isinstance(model, Posterior)]
     if not fits or len(fits) not in (len(plain), len(posteriors)):
         raise ProbregError(
             "compare takes one or more fits, or one or more posteriors, but not both kinds. To set "

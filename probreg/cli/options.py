@@ -121,17 +121,19 @@ def command_with(**groups: Callable[..., None]) -> Callable[[Command], Command]:
         shared = {group: signature(options).parameters for group, options in groups.items()}
 
         @wraps(function)
-        def command(**given: object) -> None:
-            found = {
-                group: {n: v for n in names if (v := given.pop(n)) not in (None, [])}
-                for group, names in shared.items()
-            }
-            function(**given, **found)
+        def command(**arguments: object) -> None:
+            for group, names in shared.items():
+                values = {name: arguments.pop(name) for name in names}
+                arguments[group] = {
+                    name: values[name] for name in names if values[name] not in (None, [])
+                }
+            function(**arguments)
 
-        own = [p for p in signature(function).parameters.values() if p.name not in groups]
-        every = [*own, *(p for parameters in shared.values() for p in parameters.values())]
-        command.__signature__ = signature(function).replace(parameters=every)  # type: ignore[attr-defined]
-        command.__annotations__ = {p.name: p.annotation for p in every}
+        declared = signature(function).parameters
+        parameters = [declared[name] for name in declared if name not in groups]
+        parameters += [option for group in shared.values() for option in group.values()]
+        command.__signature__ = signature(function).replace(parameters=parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return app.command()(command)
 
     return register

@@ -29,7 +29,7 @@ def summary(result: AnyFit, diagnose: bool) -> str:
     if isinstance(result, PenalisedFit):
         raise ProbregError("--diagnose checks least-squares fits. Drop it, or drop --method.")
     fits = [result[name] for name in result] if isinstance(result, MultiFit) else [result]
-    return "\n\n".join([repr(result), *(repr(one.diagnose()) for one in fits)])
+    return "\n\n".join([repr(result), *(repr(fit.diagnose()) for fit in fits)])
 
 
 def record(result: AnyFit) -> object:
@@ -63,7 +63,7 @@ def _group_figures(result: Fit) -> dict[str, object]:
     recipe = result._estimate.recipe
     figures: dict[str, object] = {}
     if recipe.groupings:
-        figures["levels"] = {own.name: len(own.levels) for own in recipe.groupings}
+        figures["levels"] = {grouping.name: len(grouping.levels) for grouping in recipe.groupings}
     if names := [grouping.name for grouping in recipe.random]:
         figures["group_cov"] = {name: result.group_cov(name).to_dict() for name in names}
     with suppress(ProbregError):
@@ -110,7 +110,7 @@ def write_csv(predicted: pd.Series | pd.DataFrame, ids: pa.Table | None, target:
                 "another with --id."
             )
         names = ids.column_names + names
-        columns = [each(own.combine_chunks(), _as_text) for own in ids.columns] + columns
+        columns = [each(column.combine_chunks(), _as_text) for column in ids.columns] + columns
     csv.write_csv(table(columns, list(map(_as_text, names))), target.buffer)
 
 

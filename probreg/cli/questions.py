@@ -23,7 +23,7 @@ from probreg.errors import ProbregError, check_choice
 from probreg.report.formats.document import Document, Table
 from probreg.results.fit.fit import Fit
 
-Variable = Annotated[str, Option(help="A factor; or a number, with its values in --at.")]
+Of = Annotated[str, Option(help="A factor; or a number, with its values in --at.")]
 By = Annotated[str | None, Option(help="A column within whose levels to average.")]
 At = Annotated[
     list[str] | None,
@@ -62,7 +62,7 @@ def effects(
 def means(
     formula: FormulaArgument,
     file: FileArgument,
-    of: Variable,
+    of: Of,
     by: By = None,
     at: At = None,
     balanced: Balanced = False,
@@ -85,7 +85,7 @@ def means(
 def contrasts(
     formula: FormulaArgument,
     file: FileArgument,
-    of: Variable,
+    of: Of,
     against: Annotated[
         str | None, Option(help="The level to compare the others with. By default, all pairs.")
     ] = None,
@@ -157,7 +157,7 @@ def _settings(fit: Fit, at: list[str] | None) -> dict[str, object] | None:
             else next(csv.reader([values], skipinitialspace=True))
         )
         settings.setdefault(name, []).extend(_value(fit, name, cell) for cell in cells)
-    return {name: own if len(own) > 1 else own[0] for name, own in settings.items()} or None
+    return {name: given if len(given) > 1 else given[0] for name, given in settings.items()} or None
 
 
 def _levels(fit: Fit, name: str) -> dict[str, object]:
@@ -198,8 +198,8 @@ def _parts(row: object) -> tuple[object, ...]:
 
 def _records(table: pd.DataFrame, reasons: dict[object, str]) -> object:
     """Keep the labels apart, since a variable may be named like one of the columns."""
-    labels = [dict(zip(table.index.names, _parts(row), strict=True)) for row in table.index]
-    rows = zip(table.index, labels, table.to_dict("records"), strict=True)
-    return plain(
-        [{"labels": own, **figures, "reason": reasons.get(row)} for row, own, figures in rows]
-    )
+    records = []
+    for row, figures in zip(table.index, table.to_dict("records"), strict=True):
+        labels = dict(zip(table.index.names, _parts(row), strict=True))
+        records.append({"labels": labels, **figures, "reason": reasons.get(row)})
+    return plain(records)

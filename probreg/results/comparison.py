@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pandas as pd
 
+from probreg.bayes.loo.units import LeftOut
 from probreg.errors import ProbregError, check_whole
 from probreg.estimators.description import Feature
 from probreg.inference.testing.nested_groups import nested_test
@@ -16,10 +17,11 @@ from probreg.report.formats.paper import PaperTable
 from probreg.report.tables import comparison as words
 from probreg.report.tables.model_columns import fit_column, posterior_column
 from probreg.report.tables.model_table import Layout, model_table
+from probreg.report.words.left_out import unit_name
 from probreg.report.words.naming import Labels, checked_labels
 from probreg.results.fit.fit import Fit
 from probreg.results.fit.hypothesis import Test
-from probreg.results.posterior import Posterior, described, ranked
+from probreg.results.posterior import Posterior
 from probreg.results.state.fit import FitState
 from probreg.results.state.row_facts import RowFacts
 from probreg.terminal import watched
@@ -132,9 +134,9 @@ def compare_fits(fits: dict[str, Fit], layout: Layout) -> Comparison:
     states = {name: fit._state for name, fit in fits.items()}
     columns = {
         name: fit_column(
-            own.estimate, own.covariance, fits[name].table(), layout.labels, layout.digits
+            state.estimate, state.covariance, fits[name].table(), layout.labels, layout.digits
         )
-        for name, own in states.items()
+        for name, state in states.items()
     }
     paper = model_table(columns, layout, words.FITS_KEY)
     table = pd.DataFrame(
@@ -146,7 +148,7 @@ def compare_fits(fits: dict[str, Fit], layout: Layout) -> Comparison:
         for first, second in pairwise(fits)
     )
     covariances = {name: state.covariance for name, state in states.items()}
-    descriptions = {name: words.fit_description(own) for name, own in covariances.items()}
+    descriptions = {name: words.fit_description(covariances[name]) for name in fits}
     ending = words.fits_compared(table, tests, covariances)
     return _comparison(fits, [descriptions, paper, *ending], table, tests)
 
@@ -159,14 +161,13 @@ def compare_posteriors(posteriors: dict[str, Posterior], layout: Layout) -> Comp
         )
     table, ending = _ranking(posteriors)
     elpd = {} if isinstance(table, str) else table.get("elpd_loo", {})
+    states = {name: posterior._state for name, posterior in posteriors.items()}
     columns = {
-        name: posterior_column(
-            own._state.record, own._state.fit.covariance, elpd.get(name), layout.labels
-        )
-        for name, own in posteriors.items()
+        name: posterior_column(state.record, state.fit.covariance, elpd.get(name), layout.labels)
+        for name, state in states.items()
     }
     paper = model_table(columns, layout, words.POSTERIORS_KEY)
-    descriptions = {name: described(posterior) for name, posterior in posteriors.items()}
+    descriptions = {name: _described(posterior) for name, posterior in posteriors.items()}
     return _comparison(posteriors, [descriptions, paper, *ending], table, ())
 
 
@@ -175,10 +176,47 @@ def _ranking(posteriors: dict[str, Posterior]) -> tuple[pd.DataFrame | str, list
     if len(posteriors) == 1:
         return pd.DataFrame(index=pd.Index(posteriors, name="model")), []
     try:
-        table, left_out = ranked(posteriors)
+        table, left_out = _ranked(posteriors)
     except ProbregError as error:
         return str(error), [str(error)]
     return table, words.posteriors_compared(table, left_out)
+
+
+def _ranked(posteriors: dict[str, Posterior]) -> tuple[pd.DataFrame, LeftOut | None]:
+    """Give the ranking, and how it left out the rows if not singly."""
+    from probreg.bayes.loo.by_rows import ranking  # which imports ArviZ
+
+    states = {name: posterior._state for name, posterior in posteriors.items()}
+    if not all(isinstance(state.fit.facts, RowFacts) for state in states.values()):
+        raise ProbregError(
+            "These posteriors cannot be ranked, as LOO needs the rows, and a saved model holds "
+            "none. Sample them again from their fits."
+        )
+    for first, second in pairwise(states.values()):
+        if reason := why_not_alike(first.fit.rows, second.fit.rows):
+            raise ProbregError(
+                f"These posteriors cannot be ranked, as {reason}. Fit them to the same data."
+            )
+        if (first.unit and first.unit.kind) != (second.unit and second.unit.kind):
+            raise ProbregError(
+                f"These posteriors cannot be ranked, as LOO leaves out {unit_name(first.unit)} for "
+                f"one and {unit_name(second.unit)} for another. Give the fits the same cluster= or "
+                "time=."
+            )
+    folds = min(state.most_folds for state in states.values())  # so all learn from the same rows
+    try:
+        loos = {name: state.loo_in(folds) for name, state in states.items()}
+    except ProbregError as error:
+        raise ProbregError(f"These posteriors cannot be ranked. {error}") from None
+    return ranking(loos), next(iter(loos.values())).left_out
+
+
+def _described(posterior: Posterior) -> str:
+    record = posterior._state.record
+    return words.posterior_description(
+        record.estimate.recipe,
+        "sandwich" if record.settings.sandwich else record.settings.likelihood,
+    )
 
 
 def _comparison(
@@ -188,8 +226,8 @@ def _comparison(
     tests: tuple[Test, ...],
 ) -> Comparison:
     tables = {name: model.table() for name, model in models.items()}
-    params = pd.concat({name: own["estimate"] for name, own in tables.items()}, axis=1)
-    bse = pd.concat({name: own["std_error"] for name, own in tables.items()}, axis=1)
+    params = pd.concat({name: tables[name]["estimate"] for name in models}, axis=1)
+    bse = pd.concat({name: tables[name]["std_error"] for name in models}, axis=1)
     return Comparison("Comparison", parts, params, bse, table, tests)
 
 

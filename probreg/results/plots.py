@@ -48,7 +48,7 @@ def panels_of(state: FitState, kind: str) -> list[Panel]:
     elif kind == "weighting":
         panels = residuals.before_and_after(*_any_weighting(state))
     else:
-        panels = residuals.KINDS[kind](state.plot_rows())
+        panels = residuals.KINDS[kind](state.diagnosis.plot_rows())
     if not panels:
         raise ProbregError(f'This model has no variable for kind={kind!r}. Use kind="diagnostics".')
     return panels
@@ -58,7 +58,7 @@ def weighting(state: FitState) -> Weighting:
     """Give the rows to draw under a weighted fit, and under its unweighted twin."""
     rows = state.rows.unweighted()
     before = RowFacts(estimate_of(rows), rows)
-    return _beside(before, before.verdict, state.plot_rows())
+    return _beside(before, before.verdict, state.diagnosis.plot_rows())
 
 
 def _beside(before: RowFacts, verdict: Verdict, after: PlotRows) -> Weighting:
@@ -79,4 +79,4 @@ def _any_weighting(state: FitState) -> Weighting:
         raise ProbregError('This fit has no weights and needs none. Use kind="residuals".')
     weighted = with_variance(estimate, state.rows, form)
     after = RowFacts(weighted.estimate, weighted.rows)
-    return _beside(state.row_facts, state.variance_verdict, after.plot_rows(after.verdict))
+    return _beside(state.row_facts, state.diagnosis.verdict, after.plot_rows(after.verdict))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
@@ -10,48 +9,34 @@ import pandas as pd
 from probreg.bayes.answers import questions as answers
 from probreg.bayes.answers.agreement import side_by_side
 from probreg.bayes.answers.prediction import interval_predictor, predict_intervals, predict_means
-from probreg.bayes.groups.likelihood import step_cost
 from probreg.bayes.groups.sampler import collapsed_model
-from probreg.bayes.loo.units import LeftOut
-from probreg.bayes.model.choice import choose_settings, has_posterior
+from probreg.bayes.model.choice import choose_settings
 from probreg.bayes.model.geometry import geometry_of
-from probreg.bayes.model.sandwich import needs_sandwich, why_no_sandwich
-from probreg.bayes.model.settings import Settings
-from probreg.bayes.posterior import PosteriorRecord
-from probreg.bayes.sampling import draw, has_closed_form
+from probreg.bayes.model.sandwich import needs_sandwich
 from probreg.data.writing import PathLike
 from probreg.design.coding.functions import functions_of, margins_of
-from probreg.errors import ProbregError, check_choice, warn
+from probreg.errors import check_choice, warn
 from probreg.estimators.description import Feature
 from probreg.inference.group_tables import position_of
 from probreg.inference.prediction.intervals import Predictor, new_rows
 from probreg.inference.questions.question import Question
-from probreg.inference.testing.nesting import why_not_alike
 from probreg.priors import Normal, Prior, Priors
 from probreg.report.formats.document import Document, Shown
 from probreg.report.plots import posterior as panels
 from probreg.report.summaries import posterior as words
-from probreg.report.tables.comparison import posterior_description
 from probreg.report.words.allowance import ignored, of_the_rows
-from probreg.report.words.left_out import left_out_sentence, unit_name
+from probreg.report.words.left_out import left_out_sentence
 from probreg.results.plots import figure
 from probreg.results.questions import PLOTS, Questions
 from probreg.results.saved import container
 from probreg.results.saved.posterior import dump_posterior
 from probreg.results.state.fit import FitState
-from probreg.results.state.posterior import PosteriorState
-from probreg.results.state.row_facts import RowFacts
+from probreg.results.state.posterior import PosteriorState, sampled
 from probreg.spec import Data, IntervalKind, RowValues, ScaleKind
 
 if TYPE_CHECKING:
     import pymc as pm
     from matplotlib.figure import Figure
-
-# A report samples as `Fit.bayes` does by default, but exactly past so many columns, if it can.
-REPORT_DRAWS = 1_000
-REPORT_CHAINS = 4
-MOST_NUTS_COLUMNS = 100
-MOST_REPORT_COST = 5e6  # of a step under random effects; at this, sampling takes about a minute
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -308,7 +293,7 @@ def sample(
         likelihood,
         group_prior,
     )
-    state = _sampled(fit, settings, sampler, draws, chains, seed)
+    state = sampled(fit, settings, sampler, draws, chains, seed)
     if likelihood and needs_sandwich(fit.covariance):
         warn(ignored(likelihood, fit.covariance))
     if not state.record.is_converged:
@@ -338,63 +323,3 @@ def plain_model(
     )
     settings = replace(settings, likelihood=likelihood or "normal")  # no effect is integrated out
     return plain.plain_model(fit.estimate, settings, fit.rows)
-
-
-def report_posterior(fit: FitState, seed: int | None) -> PosteriorState | str:
-    """Sample for a report, which says itself whether the draws converged; or say why not."""
-    if not fit.estimate.kind.supports(Feature.POSTERIOR):
-        return f"A fit by {fit.estimate.kind.title} has no posterior."
-    if not has_posterior(fit.estimate):
-        return words.NO_POSTERIOR
-    if needs_sandwich(fit.covariance) and (reason := why_no_sandwich(fit.covariance)):
-        return reason
-    settings = choose_settings(fit.covariance, lambda: fit.rows)
-    if settings.groups and step_cost(fit.estimate) > MOST_REPORT_COST:
-        return words.TOO_MANY_EFFECTS
-    is_exact = len(fit.estimate.names) > MOST_NUTS_COLUMNS and has_closed_form(settings)
-    sampler = "exact" if is_exact else "nuts"
-    return _sampled(fit, settings, sampler, REPORT_DRAWS, REPORT_CHAINS, seed)
-
-
-def ranked(posteriors: dict[str, Posterior]) -> tuple[pd.DataFrame, LeftOut | None]:
-    """Give the ranking, and how it left out the rows if not singly."""
-    from probreg.bayes.loo.by_rows import ranking  # which imports ArviZ
-
-    states = {name: posterior._state for name, posterior in posteriors.items()}
-    if not all(isinstance(state.fit.facts, RowFacts) for state in states.values()):
-        raise ProbregError(
-            "These posteriors cannot be ranked, as LOO needs the rows, and a saved model holds "
-            "none. Sample them again from their fits."
-        )
-    for first, second in pairwise(states.values()):
-        if reason := why_not_alike(first.fit.rows, second.fit.rows):
-            raise ProbregError(
-                f"These posteriors cannot be ranked, as {reason}. Fit them to the same data."
-            )
-        if (first.unit and first.unit.kind) != (second.unit and second.unit.kind):
-            raise ProbregError(
-                f"These posteriors cannot be ranked, as LOO leaves out {unit_name(first.unit)} for "
-                f"one and {unit_name(second.unit)} for another. Give the fits the same cluster= or "
-                "time=."
-            )
-    folds = min(state.most_folds for state in states.values())  # so all learn from the same rows
-    try:
-        loos = {name: state.loo_in(folds) for name, state in states.items()}
-    except ProbregError as error:
-        raise ProbregError(f"These posteriors cannot be ranked. {error}") from None
-    return ranking(loos), next(iter(loos.values())).left_out
-
-
-def described(posterior: Posterior) -> str:
-    record = posterior._state.record
-    return posterior_description(
-        record.estimate.recipe,
-        "sandwich" if record.settings.sandwich else record.settings.likelihood,
-    )
-
-
-def _sampled(
-    fit: FitState, settings: Settings, sampler: str, draws: int, chains: int, seed: int | None
-) -> PosteriorState:
-    found = draw(fit.estimate, settings, lambda: fit.rows, sampler, draws, chains, seed)
-    return PosteriorState(fit, PosteriorRecord(fit.estimate, settings, found))

@@ -28,8 +28,8 @@ from probreg.report.page.sections import Together, fit_page
 from probreg.report.words.naming import Labels, checked_labels
 from probreg.report.words.wording import Wording, warn_of_misspelt
 from probreg.results.plots import weighting
-from probreg.results.posterior import report_posterior
 from probreg.results.state.fit import FitState
+from probreg.results.state.posterior import report_posterior
 
 
 @dataclass(frozen=True)
@@ -86,10 +86,10 @@ def _analysis(state: FitState, focus: list[str], request: Request) -> Analysis:
     has_unweighted_twin = estimate.recipe.has_precisions and not estimate.recipe.is_meta_regression
     return Analysis(
         answers=answers,
-        findings=state.findings(),
+        findings=state.diagnosis.with_tests(),
         effects=Tabulated(answer(effects, quoted, 0.05), labels),
         doubtful_effects=[
-            own.name for own in compress(labels, quoted.is_blind_to(effects.contrasts))
+            label.name for label in compress(labels, quoted.is_blind_to(effects.contrasts))
         ],
         joint_tests=wald.by_variable(quoted),
         vif=vif(estimate),
@@ -116,6 +116,7 @@ def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
     others = dict.fromkeys([*recipe.responses[0].columns, *times])
     described = describe(facts.rows, [name for name in others if name not in facts.variables])
     variables = described | facts.variables
+    has_residual_plots = state.estimate.ssr and state.diagnosis.is_supported
     wording = Wording(recipe, request.labels or {})
     return Answers(
         spec=state.spec,
@@ -124,7 +125,7 @@ def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
         variables={name: variables[name] for name in (*recipe.responses[0].columns, *variables)},
         relations=relations,
         advised=state.advised(wording.mention),
-        plot_rows=state.plot_rows() if state.estimate.ssr and state.has_diagnosis else None,
+        plot_rows=state.diagnosis.plot_rows() if has_residual_plots else None,
         posterior=_sampled(state, relations, request.seed) if request.bayes else None,
     )
 
@@ -165,7 +166,11 @@ def _sampled(
     record = posterior.record
     return Sampled(
         record=record,
-        answers={name: _drawn(own.question, record) for name, own in relations.items() if own},
+        answers={
+            name: _drawn(relation.question, record)
+            for name, relation in relations.items()
+            if relation
+        },
         changing=posterior.changing_variance,
         unit=posterior.unit,
         checks=posterior.checks(),

@@ -146,7 +146,7 @@ def test_the_gap_is_that_of_clustered_errors():
     data = world(1000).assign(w=lambda d: np.sin(d.g), y=lambda d: d.y + d.u)
     model = smf.ols("y ~ x + z + w", data)
     ratio = model.fit(cov_type="cluster", cov_kwds={"groups": data.g}).bse.w / model.fit().bse.w
-    [cause] = probreg.fit("y ~ x + z + w", data)._state.findings().causes
+    [cause] = probreg.fit("y ~ x + z + w", data)._state.diagnosis.with_tests().causes
     assert cause.gap == ("w", pytest.approx(ratio, rel=0.1))
 
 

@@ -82,7 +82,7 @@ def test_reset_is_the_score_test_beside_random_effects(part):
 def test_the_robust_curvature_of_a_balanced_panel_is_that_of_dummies():
     data = sample(CASES["two-way, T = 3"], bend=0.2)
     absorbed, dummies = (
-        probreg.fit(formula, data)._state.findings().tests["curvature"]
+        probreg.fit(formula, data)._state.diagnosis.with_tests().tests["curvature"]
         for formula in ("y ~ w | g + t", "y ~ w + C(g) + C(t)")
     )
     within = smf.ols("y ~ w + C(g) + C(t)", data).fit()

@@ -86,7 +86,7 @@ def test_a_missing_factor_is_told_by_what_it_does_to_the_estimates(report):
     data = simpson()
     before, after = (smf.ols(formula, data).fit() for formula in ("y ~ x", "y ~ x + C(g)"))
     fit = probreg.fit("y ~ x", data)
-    [cause] = fit._state.findings().causes
+    [cause] = fit._state.diagnosis.with_tests().causes
     assert_allclose(cause.move[1:], [before.params.x, after.params.x])
     assert_allclose(cause.shift, abs(after.params.x - before.params.x) / before.bse.x)
     assert_allclose(cause.share, 1 - after.ssr / before.ssr)

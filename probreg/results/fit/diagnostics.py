@@ -68,8 +68,8 @@ class Diagnostics(Shown):
     @property
     def advice(self) -> list[str]:
         """The findings as sentences with calls to paste, and then any word on the variance."""
-        found = [f"{own.message} {own.code}".rstrip() for own in self._advised]
-        return list(map(printable, found + self._remarks))
+        sentences = [f"{finding.message} {finding.code}".rstrip() for finding in self._advised]
+        return list(map(printable, sentences + self._remarks))
 
     @property
     def table(self) -> pd.DataFrame:

@@ -244,7 +244,7 @@ class Fit(GroupStatistics, Questions, Onward, Shown):
         'The variance grows with income: ...'
         """
         self._estimate.kind.require(Feature.DIAGNOSIS)
-        findings = self._state.findings(order_by, alpha)
+        findings = self._state.diagnosis.with_tests(order_by, alpha)
         state = self._state
         return Diagnostics(
             self.formula, findings, advised(findings, state), remarks(findings, state)

@@ -61,10 +61,10 @@ class GroupStatistics(FitStatistics):
     @property
     def heterogeneity(self) -> Heterogeneity:
         """Cochran's `q` with its `df` and `p_value`, `tau_squared` and `i_squared`."""
-        if (found := self._state.facts.heterogeneity) is None:
+        if (heterogeneity := self._state.facts.heterogeneity) is None:
             raise ProbregError(
                 "heterogeneity needs more studies than coefficients, each with a known variance: "
                 f"{option('weights', '1 / variance')}, {option('weight_type', 'known')}. For other "
                 "fits, see diagnose()."
             )
-        return found
+        return heterogeneity

@@ -41,18 +41,18 @@ def dump_covariance(covariance: Covariance, with_tests: bool) -> Saved:
 
 def read_covariance(saved: Saved, estimate: Estimate) -> Covariance:
     order = saved["autocorrelation"] and AUTOCORRELATION.read(saved["autocorrelation"])
-    own: degrees.Degrees = degrees.Fixed(float(saved["df"][0]))
+    rule: degrees.Degrees = degrees.Fixed(float(saved["df"][0]))
     if saved["kind"] == "classical":
-        own = degrees.OfModel(estimate)
+        rule = degrees.OfModel(estimate)
     elif saved["kind"] == "robust" or (order and order.persistence is not None):
         tests = [
             degrees.KnownTest(test["signature"], REFERENCE.read(test)) for test in saved["tests"]
         ]
-        own = degrees.Kept(saved["df"], tests)
+        rule = degrees.Kept(saved["df"], tests)
     return COVARIANCE.read(
         saved,
         estimate=estimate,
-        degrees=own,
+        degrees=rule,
         clusterings=tuple(map(CLUSTERING.read, saved["clusterings"])),
         autocorrelation=order,
         saturated=tuple(tuple(row) if isinstance(row, list) else row for row in saved["saturated"]),

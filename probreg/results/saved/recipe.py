@@ -87,12 +87,12 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
     if model := saved["log_variance"]:
         design = _read_design(compiler, model["design"]) if model["design"] else None
         log_variance = LOG_VARIANCE.read(model, design=design)
-    groupings = tuple(_read_grouping(compiler, own) for own in saved["groupings"])
+    groupings = tuple(_read_grouping(compiler, grouping) for grouping in saved["groupings"])
     absorbs = any(not grouping.is_random for grouping in groupings)
     return RECIPE.read(
         saved,
         design=_read_design(compiler, saved["design"], absorbs),
-        responses=tuple(_read_expression(compiler, *own) for own in saved["responses"]),
+        responses=tuple(_read_expression(compiler, *response) for response in saved["responses"]),
         weights=_read_expression(compiler, *saved["weights"]) if saved["weights"] else None,
         scope=Scope(compiler.used, saved["states"]),
         log_variance=log_variance,
@@ -145,8 +145,8 @@ def _read_lagging(compiler: Compiler, saved: Saved) -> Lagging:
 
 def _dump_grouping(grouping: Grouping) -> Saved:
     designs = [
-        _dump_design(own.whole or own) | {"only": own.terms[0] if own.whole else None}
-        for own in grouping.designs
+        _dump_design(design.whole or design) | {"only": design.terms[0] if design.whole else None}
+        for design in grouping.designs
     ]
     levels = _dump_levels(grouping.levels)
     return {
@@ -159,9 +159,10 @@ def _dump_grouping(grouping: Grouping) -> Saved:
 
 def _read_grouping(compiler: Compiler, saved: Saved) -> Grouping:
     designs = []
-    for own in saved["designs"]:
-        design = _read_design(compiler, own)
-        designs.append(design if own["only"] is None else design.only(tuple(own["only"])))
+    for saved_design in saved["designs"]:
+        design = _read_design(compiler, saved_design)
+        term = saved_design["only"]
+        designs.append(design if term is None else design.only(tuple(term)))
     widths = saved["widths"] or [design.width for design in designs]
     return Grouping(_read_levels(saved["levels"]), tuple(designs), saved["shift"], tuple(widths))
 

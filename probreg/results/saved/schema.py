@@ -188,9 +188,9 @@ def dump_penalised(estimate: Penalised, spec: Spec, penalty: PenaltySpec) -> Sav
 
 
 def read_penalised(saved: Saved, context: Context | None) -> tuple[Penalised, Spec, PenaltySpec]:
-    own = saved["estimate"]
-    validation = own["validation"] and VALIDATION.read(own["validation"])
-    estimate = PENALISED.read(own, validation=validation, **_read_rows(own, context))
+    fields = saved["estimate"]
+    validation = fields["validation"] and VALIDATION.read(fields["validation"])
+    estimate = PENALISED.read(fields, validation=validation, **_read_rows(fields, context))
     return estimate, _read_spec(saved["spec"]), PENALTY.read(saved["penalty"])
 
 
@@ -211,11 +211,13 @@ def read_smearing(saved: Saved) -> Smearing | None:
 
 
 def _dump_spec(spec: Spec) -> Saved:
-    return {key: PASSED if own is Passed.VALUES else own for key, own in SPEC.dump(spec).items()}
+    arguments = SPEC.dump(spec).items()
+    return {key: PASSED if value is Passed.VALUES else value for key, value in arguments}
 
 
 def _read_spec(saved: Saved) -> Spec:
-    return SPEC.read({key: Passed.VALUES if own == PASSED else own for key, own in saved.items()})
+    arguments = {key: Passed.VALUES if value == PASSED else value for key, value in saved.items()}
+    return SPEC.read(arguments)
 
 
 def _dump_rows(estimate: Estimate | PointEstimate) -> Saved:
@@ -233,20 +235,33 @@ def _read_rows(saved: Saved, context: Context | None) -> dict[str, object]:
 
 
 def _dump_estimate(estimate: Estimate, with_likelihood: bool) -> Saved:
-    saved = {"kind": estimate.kind.key} | _dump_rows(estimate) | ESTIMATE.dump(estimate)
-    coordinates = COORDINATES.dump(estimate.coordinates)
-    own = estimate.coordinates
-    if own.width > WIDE and np.array_equal(own.basis, _basis(own.r, own.kept)):
-        coordinates["basis"] = None  # which r gives again, unless it was refined
-    return saved | {"coordinates": coordinates} | estimate.saved(with_likelihood)
+    return {
+        "kind": estimate.kind.key,
+        **_dump_rows(estimate),
+        **ESTIMATE.dump(estimate),
+        "coordinates": _dump_coordinates(estimate.coordinates),
+        **estimate.saved(with_likelihood),
+    }
 
 
 def _read_estimate(saved: Saved, context: Context | None) -> Estimate:
-    own = saved["coordinates"]
-    basis = _basis(own["r"], own["kept"]) if own["basis"] is None else own["basis"]
-    coordinates = COORDINATES.read(own, basis=basis)
+    coordinates = _read_coordinates(saved["coordinates"])
     common = ESTIMATE.read(saved, coordinates=coordinates, **_read_rows(saved, context))
     return CLASSES[saved["kind"]].restored(saved, **common)
+
+
+def _dump_coordinates(coordinates: Coordinates) -> Saved:
+    """Leave out a large basis, which r gives again unless it was refined."""
+    saved = COORDINATES.dump(coordinates)
+    if coordinates.width <= WIDE:
+        return saved
+    is_inverse = np.array_equal(coordinates.basis, _basis(coordinates.r, coordinates.kept))
+    return saved | {"basis": None} if is_inverse else saved
+
+
+def _read_coordinates(saved: Saved) -> Coordinates:
+    basis = _basis(saved["r"], saved["kept"]) if saved["basis"] is None else saved["basis"]
+    return COORDINATES.read(saved, basis=basis)
 
 
 def _basis(r: Array, kept: Array) -> Array:
@@ -258,10 +273,10 @@ def _basis(r: Array, kept: Array) -> Array:
 
 def _dump_facts(state: FitState) -> Saved:
     facts = state.facts
-    is_own = facts.robust is state.covariance
+    is_robust = facts.robust is state.covariance
     return {
         "ranges": facts.ranges,
-        "robust": None if is_own else dump_covariance(facts.robust, with_tests=False),
+        "robust": None if is_robust else dump_covariance(facts.robust, with_tests=False),
         "unweighted": UNWEIGHTED.dump(facts.unweighted),
         "verdict": verdict_sentence(state.verdict),
         "closing": state.closing,
@@ -273,10 +288,12 @@ def _dump_facts(state: FitState) -> Saved:
     }
 
 
-def _read_facts(saved: Saved, own: Covariance) -> SavedFacts:
+def _read_facts(saved: Saved, covariance: Covariance) -> SavedFacts:
     return SavedFacts(
         ranges=saved["ranges"],
-        robust=read_covariance(saved["robust"], own.estimate) if saved["robust"] else own,
+        robust=read_covariance(saved["robust"], covariance.estimate)
+        if saved["robust"]
+        else covariance,
         unweighted=UNWEIGHTED.read(saved["unweighted"]),
         verdict=saved["verdict"],
         closing=saved["closing"],

@@ -5,12 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from probreg.data.threads import workers
 from probreg.design.preparing.extending import with_clusters, with_time
 from probreg.design.preparing.prepare import prepare
 from probreg.design.rows import Rows
-from probreg.diagnostics.findings import Examination, Findings
-from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import ProbregError, warn
 from probreg.estimators.choice import choose_variance, estimate_of, with_variance
@@ -26,12 +23,12 @@ from probreg.inference.questions.question import answer
 from probreg.inference.tables import Tabulated
 from probreg.inference.testing import wald
 from probreg.inference.weighting import Shift, shift_by_weighting
-from probreg.numerics.distributions import check_alpha
 from probreg.numerics.significance import Test
 from probreg.report.records import FitRecord, Fitted
 from probreg.report.words.advice import Advised, advised, closing
 from probreg.report.words.causes import Words
 from probreg.report.words.notes import covariance_notes, estimate_notes
+from probreg.results.state.diagnosis import Diagnosis
 from probreg.results.state.origin import Origin, with_origin
 from probreg.results.state.row_facts import RowFacts, SavedFacts, with_rows
 from probreg.spec import RowValues, Spec, is_empty_list
@@ -81,8 +78,8 @@ class FitState(Fitted):
         self.estimate.kind.require(Feature.REFIT)
         origin = with_origin(self.origin).changed(changes)
         spec = origin.spec
-        is_plain = not (self.spec.variance or spec.variance_formula)
-        if is_plain and changes.keys() <= {"variance", "cov_type"}:  # the rows and the mean stay
+        keeps_rows = changes.keys() <= {"variance", "cov_type"} and not spec.variance_formula
+        if keeps_rows and not self.spec.variance:  # so this is the constant-variance estimate
             return self.of(spec.without_data(), self.estimate, self.rows, origin)
         rows = prepare(origin.spec, origin.source)
         if len(rows.recipe.responses) > 1:
@@ -91,7 +88,7 @@ class FitState(Fitted):
 
     def advised(self, words: Words = str) -> list[Advised]:
         """Give each thing that is worth acting on, the root cause first."""
-        return advised(self._causes, self, words)
+        return advised(self.diagnosis.findings, self, words)
 
     @property
     def row_facts(self) -> RowFacts:
@@ -149,8 +146,10 @@ class FitState(Fitted):
             facts = self.row_facts.on(with_clusters(with_rows(facts).rows, cluster))
         elif isinstance(facts, RowFacts) and not keeps_clusters:
             facts = facts.on(facts.rows.under(clusters=()))
-        is_same = keeps_clusters and self.covariance.clusters and cov_type == self.covariance.kind
-        covariance = self.covariance if is_same else _covariance(spec, self.estimate, facts)
+        is_unchanged = (
+            keeps_clusters and self.covariance.clusters and cov_type == self.covariance.kind
+        )
+        covariance = self.covariance if is_unchanged else _covariance(spec, self.estimate, facts)
         changes = {"cov_type": cov_type, "lags": lags}
         changes |= {} if keeps_clusters else {"cluster": cluster}
         changes |= {} if time is None else {"time": time}
@@ -159,86 +158,34 @@ class FitState(Fitted):
             self, spec=spec.without_data(), covariance=covariance, facts=facts, origin=origin
         )
 
-    def effects(self, covariance: Covariance | None = None) -> Tabulated:
-        """Tabulate every variable's effect, under this fit's covariance or another."""
+    def effects(self) -> Tabulated:
+        """Tabulate every variable's effect."""
         question = average_effects(self.estimate, self.rows, self.row_facts.variables)
-        table = answer(question, covariance or self.covariance, 0.05)
-        return Tabulated(table, question.contrasts.labels)
+        return Tabulated(answer(question, self.covariance, 0.05), question.contrasts.labels)
 
-    @watched("Diagnosing")
-    def findings(self, order_by: str | None = None, alpha: float = 0.05) -> Findings:
-        """Give the verdict and the causes, with the named tests."""
-        check_alpha(alpha)
-        if not self.has_diagnosis:
-            return self._causes
-        found = self._causes if alpha == 0.05 else self._causes_at(alpha)
-        return self._examination.with_tests(found, order_by)
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return Diagnosis(self.spec, self.covariance, self.row_facts)
 
     @property
     def closing(self) -> list[str]:
         """A summary's last lines."""
         if isinstance(self.facts, SavedFacts):
             return self.facts.closing or [self.facts.verdict]
-        return closing(self._causes, self)
+        return closing(self.diagnosis.findings, self)
 
     @property
     def verdict(self) -> Verdict | str:
-        """That on the variance, allowing for what the fit's errors do."""
-        return self.facts.verdict if isinstance(self.facts, SavedFacts) else self._causes.verdict
+        """That on the variance, as a summary gives it. A saved model keeps only its sentence."""
+        if isinstance(self.facts, SavedFacts):
+            return self.facts.verdict
+        return self.diagnosis.findings.verdict
 
     @property
     def is_heteroskedastic(self) -> bool:
         if isinstance(self.facts, SavedFacts):
             return self.facts.is_heteroskedastic
-        return self.variance_verdict.status == "changes"
-
-    @cached_property
-    def variance_verdict(self) -> Verdict:
-        """The same verdict, from the rows, without the search for causes."""
-        return self._verdict_at(0.05)
-
-    @property
-    def has_diagnosis(self) -> bool:
-        return self.estimate.kind.supports(Feature.DIAGNOSIS)
-
-    def plot_rows(self) -> PlotRows:
-        self.estimate.kind.require(Feature.DIAGNOSIS)
-        return self.row_facts.plot_rows(self.variance_verdict)
-
-    @cached_property
-    def _causes(self) -> Findings:
-        return self._causes_at(0.05)
-
-    @workers()
-    def _causes_at(self, alpha: float) -> Findings:
-        verdict = self.variance_verdict if alpha == 0.05 else self._verdict_at(alpha)
-        if not self.has_diagnosis:
-            return Findings(verdict, [], alpha)
-        return self._examination.findings(verdict, alpha)
-
-    @workers()
-    def _verdict_at(self, alpha: float) -> Verdict:
-        facts = self.row_facts
-        estimate = self.estimate
-        if not self.has_diagnosis:
-            reason = f"a fit by {estimate.kind.title} has no diagnosis"
-            return Verdict(
-                "untestable", estimate.recipe.has_precisions, estimate.nobs, reason=reason
-            )
-        if self.covariance.allows_dependence or facts.rows.recipe.timing:
-            return self._examination.allowed_verdict(alpha)
-        return facts.verdict if alpha == 0.05 else facts.verdict_at(alpha)
-
-    def __getstate__(self) -> dict[str, object]:
-        """Leave out the examination, whose sample may hold columns that are not in use."""
-        return {name: value for name, value in vars(self).items() if name != "_examination"}
-
-    @cached_property
-    def _examination(self) -> Examination:
-        facts = self.row_facts
-        return Examination(
-            self.spec, self.covariance, facts.robust, facts.rows, facts.variables, facts.candidates
-        )
+        return self.diagnosis.verdict.status == "changes"
 
     @watched("Summarising")
     def record(self) -> FitRecord:

@@ -33,7 +33,9 @@ class Origin:
     def detached(self) -> Self:
         """Copy the arguments' values, so that the user's later changes do not reach a refit."""
         given = {name: getattr(self.spec, name) for name in HOLDING_VALUES}
-        copies = {name: copy(own) for name, own in given.items() if not isinstance(own, str | None)}
+        copies = {
+            name: copy(given[name]) for name in given if not isinstance(given[name], str | None)
+        }
         return self.changed(copies) if copies else self
 
     def __reduce__(self) -> tuple[type[None], tuple[()]]:

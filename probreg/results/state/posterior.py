@@ -1,19 +1,31 @@
-"""All that a `Posterior` holds."""
+"""All that a `Posterior` holds, and the drawing of it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from probreg.bayes.answers.checks import PredictiveChecks, check
+from probreg.bayes.groups.likelihood import step_cost
 from probreg.bayes.loo.units import Unit, unit_of
+from probreg.bayes.model.choice import choose_settings, has_posterior
+from probreg.bayes.model.sandwich import needs_sandwich, why_no_sandwich
+from probreg.bayes.model.settings import Settings
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.sampling import draw, has_closed_form
 from probreg.diagnostics.variance.verdict import Verdict
+from probreg.estimators.description import Feature
 from probreg.numerics.distributions import check_alpha
+from probreg.report.summaries import posterior as words
 from probreg.results.state.fit import FitState
 
 if TYPE_CHECKING:
     from probreg.bayes.loo.by_rows import Loo
+
+# A report samples as `Fit.bayes` does by default, but exactly past so many columns, if it can.
+REPORT_DRAWS = 1_000
+REPORT_CHAINS = 4
+MOST_NUTS_COLUMNS = 100
+MOST_REPORT_COST = 5e6  # of a step under random effects; at this, sampling takes about a minute
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,16 +49,7 @@ class PosteriorState:
         settings = replace(record.settings, sandwich=None, excess=None)
         sampler = "exact" if has_closed_form(settings) else "nuts"
         chains, draws = record.draws.parameters.sigma.shape
-        found = draw(
-            record.estimate,
-            settings,
-            lambda: self.fit.rows,
-            sampler,
-            draws,
-            chains,
-            record.draws.seed,
-        )
-        return PosteriorRecord(record.estimate, settings, found)
+        return sampled(self.fit, settings, sampler, draws, chains, record.draws.seed).record
 
     @property
     def unit(self) -> Unit | None:
@@ -65,8 +68,8 @@ class PosteriorState:
 
     def loo_in(self, folds: int) -> "Loo":
         """Give LOO in no more than so many folds of clusters."""
-        is_own = folds == self.most_folds or not self.fit.covariance.clusterings
-        return self.loo if is_own else self._loo(folds)
+        has_own_folds = folds == self.most_folds or not self.fit.covariance.clusterings
+        return self.loo if has_own_folds else self._loo(folds)
 
     def _loo(self, folds: int) -> "Loo":
         from probreg.bayes.loo.by_rows import leave_one_out
@@ -80,10 +83,33 @@ class PosteriorState:
     def checks(self, alpha: float = 0.05) -> PredictiveChecks:
         check_alpha(alpha)
         facts = self.fit.row_facts
-        ranked = self.fit.variance_verdict.scores.tests  # by how far the variance follows them
+        ranked = self.fit.diagnosis.verdict.scores.tests  # the variance's strongest drivers first
         variables = [facts.variables[name] for name in ranked if name in facts.variables]
         return check(self.of_rows, facts.rows, variables, alpha)
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out LOO, whose labels may remember rows that are not in use."""
         return {"fit": self.fit, "record": self.record}
+
+
+def sampled(
+    fit: FitState, settings: Settings, sampler: str, draws: int, chains: int, seed: int | None
+) -> PosteriorState:
+    drawn = draw(fit.estimate, settings, lambda: fit.rows, sampler, draws, chains, seed)
+    return PosteriorState(fit, PosteriorRecord(fit.estimate, settings, drawn))
+
+
+def report_posterior(fit: FitState, seed: int | None) -> PosteriorState | str:
+    """Sample for a report, which says itself whether the draws converged; or say why not."""
+    if not fit.estimate.kind.supports(Feature.POSTERIOR):
+        return f"A fit by {fit.estimate.kind.title} has no posterior."
+    if not has_posterior(fit.estimate):
+        return words.NO_POSTERIOR
+    if needs_sandwich(fit.covariance) and (reason := why_no_sandwich(fit.covariance)):
+        return reason
+    settings = choose_settings(fit.covariance, lambda: fit.rows)
+    if settings.groups and step_cost(fit.estimate) > MOST_REPORT_COST:
+        return words.TOO_MANY_EFFECTS
+    is_exact = len(fit.estimate.names) > MOST_NUTS_COLUMNS and has_closed_form(settings)
+    sampler = "exact" if is_exact else "nuts"
+    return sampled(fit, settings, sampler, REPORT_DRAWS, REPORT_CHAINS, seed)
