@@ -131,8 +131,8 @@ def assert_same(first, second):
         pd.testing.assert_frame_equal(pd.DataFrame(first), pd.DataFrame(second), rtol=1e-9)
     elif isinstance(first, float):
         assert first == pytest.approx(second, rel=1e-9, nan_ok=True)
-    elif type(first).__module__.startswith("statsmodels"):
-        assert_same(first.bse, second.bse)
+    elif isinstance(first, probreg.Fit):
+        assert_same(first.table(), second.table())
     else:
         assert str(first) == str(second)
 

@@ -36,7 +36,7 @@ def allowing_for_weights(
     if not (rows.recipe.log_variance and covariance.is_calibrated):
         return covariance
     estimate = covariance.estimate
-    if absorbed is None and not (estimate.groups and estimate.groups.absorption):
+    if absorbed is None and not (estimate.groups and rows.recipe.absorbed):
         factor = widening(estimate, rows)
     else:
         factor = _absorbed_widening(estimate, absorbed or estimate, rows)
@@ -87,10 +87,11 @@ class Columns:
 
 def widened_columns(estimate: Estimate, rows: Rows) -> Columns | None:
     """Give (I + 2Λ)^½ on an absorbed estimate's whitened columns, if the weights were estimated."""
-    if not (log_variance := rows.recipe.log_variance) or not estimate.groups:
+    if not (
+        (log_variance := rows.recipe.log_variance) and estimate.groups and rows.recipe.absorbed
+    ):
         return None
-    if not (absorption := estimate.groups.absorption):
-        return None
+    absorption = estimate.groups.system
     slopes = whitening(rows, log_variance)[:, 1:]
 
     def fit_to(values: Callable[[Residuals], Array]) -> Columns:
