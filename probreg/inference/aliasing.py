@@ -92,7 +92,7 @@ def _is_repetition(estimate: Estimate, columns: list[int]) -> bool:
         if involved.intersection(term_columns)
         for name in term
     ]
-    is_number = [factor.levels in (None, (False, True)) for factor in factors]
+    is_number = [not factor.levels or isinstance(factor.levels[0], bool) for factor in factors]
     needs_groups = any(map(estimate.groups_behind, columns))
     return not any(is_number) or (all(is_number) and not needs_groups)
 

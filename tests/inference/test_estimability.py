@@ -102,6 +102,14 @@ def test_a_term_that_only_repeats_others_is_simply_absent(events, formula, witho
     assert_allclose(probreg.fit(formula, data).table().dropna(), expected, 1e-8)
 
 
+def test_an_interaction_that_is_confounded_with_blocks_is_simply_absent():
+    data = pd.MultiIndex.from_product([range(3), *[(0, 1)] * 3], names=list("rabc")).to_frame()
+    data["block"] = 2 * data.r + (data.a + data.b + data.c) % 2
+    data["y"] = np.random.default_rng(0).normal(size=24)
+    whole = probreg.fit("y ~ C(block) + C(a) * C(b) * C(c)", data).table().dropna()
+    assert_allclose(whole, probreg.fit("y ~ C(block) + (C(a) + C(b) + C(c))**2", data).table())
+
+
 def test_a_named_baseline_settles_the_choice(events):
     named = probreg.fit("y ~ treated:C(t, Treatment(3)) | id + t", events)
     assert named.bse.notna().sum() == 9

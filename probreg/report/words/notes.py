@@ -154,7 +154,7 @@ def aliasing_notes(estimate: Estimate) -> list[str]:
     note = f"Aliased, and so not estimated: {'; '.join(causes)}."
     if names := [estimate.names[column] for column in unidentified_coefficients(estimate)]:
         note += (
-            f" There is no standard error for {listing(names)}, which would change if another "
+            f" There is no standard error for {listing(names, 2)}, which would change if another "
             "column were dropped instead. To settle that, merge some levels, leave out a term, or "
             "name a baseline with Treatment()."
         )
