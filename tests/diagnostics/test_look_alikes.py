@@ -189,7 +189,7 @@ def test_a_true_curve_over_time_comes_before_a_mild_persistence():
 def test_the_gain_of_persistent_errors_is_that_of_generalised_least_squares():
     data = world(60).ewm(alpha=0.3).mean()
     state = probreg.fit("y ~ x", data)._state
-    trial = state._examination()._trial
+    trial = state.diagnosis._examination._trial
     matrices = (linalg.toeplitz(rho ** np.arange(60)) for rho in CORRELATIONS)
     theirs = [smf.gls("y ~ x", data, sigma=own).fit().llf for own in matrices]
     assert_allclose(

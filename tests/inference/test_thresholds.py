@@ -119,10 +119,14 @@ def ratios(threshold, seed):
 @pytest.mark.parametrize("threshold", THRESHOLDS)
 def test_no_interval_is_narrower_past_a_threshold(threshold):
     cases = 3 * len(THRESHOLDS[threshold][1])
-    seeds = {*range(0, cases, 1 if cases < 10 else 5), 7}  # which has means on 2 or 3 df
+    seeds = range(0, cases, 1 if cases < 10 else 5)
     found = np.concatenate([ratios(threshold, seed) for seed in seeds])
     assert found.min() > 0.99
     assert np.median(found) < 1.05
+
+
+def test_nor_is_that_of_a_mean_on_2_df_whose_level_gets_a_larger_variance():
+    assert ratios("crossing, no inverse", seed=7).min() > 0.99
 
 
 def test_six_clusters_that_cross_500_levels_have_one_error_on_both_sides():

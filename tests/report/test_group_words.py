@@ -117,7 +117,7 @@ def test_an_aliased_slope_names_what_explains_it(data):
 
 def test_approximations_are_owned_up_to(data, monkeypatch):
     data = data.assign(late=data.g // 3, odd=np.arange(300) % 7)
-    data["sum"] = data.is_deferred + data.odd
+    data["sum"] = data.late + data.odd
     formula = "y ~ x | g + odd + sum"
     exact = probreg.fit(formula, data)
     assert not re.search("approximate leverages|at least", said(exact))

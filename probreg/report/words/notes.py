@@ -175,7 +175,7 @@ def nesting_note(names: Sequence[str]) -> str:
 
 def estimate_notes(estimate: Estimate) -> list[str]:
     notes = aliasing_notes(estimate)
-    if not estimate.df_scale:
+    if not (estimate.df_scale or estimate.is_constant):
         notes.append(
             f"The fit is perfect only because it has as many coefficients as rows: {NO_DF}, so "
             "there are no intervals or tests. Use fewer terms, or more rows."
