@@ -16,7 +16,7 @@ Code = int | float | str
 
 @dataclass(frozen=True)
 class Codebook:
-    """Labels, each with a code of its own."""
+    """A column's value labels, and the code of each."""
 
     labels: tuple[str, ...]
     codes: tuple[Code, ...]
@@ -29,6 +29,7 @@ class Codebook:
         used = sorted(values.dropna().unique().tolist())
         codes = [code if isinstance(code, str) or code % 1 else int(code) for code in used]
         counts = Counter(labels[code] for code in codes)
+        # Where two codes share a label, the code tells them apart.
         names = (labels[c] if counts[labels[c]] == 1 else f"{labels[c]} ({c})" for c in codes)
         return cls(tuple(names), tuple(codes))
 
@@ -42,7 +43,8 @@ class Codebook:
             pairs.update(dict.fromkeys(codebook.code_of.items()))
         labels = tuple(label for label, _ in pairs)
         codes = tuple(code for _, code in pairs)
-        return cls(labels, codes) if len(set(labels)) == len(set(codes)) == len(pairs) > 0 else None
+        is_one_to_one = len(set(labels)) == len(set(codes)) == len(pairs)
+        return cls(labels, codes) if pairs and is_one_to_one else None
 
     @cached_property
     def code_of(self) -> dict[Level, Code]:
@@ -80,9 +82,8 @@ class Codebook:
                 f"{nearest(label, self.labels)} Or give the code."
             )
         numbers = np.array([*codes, 0])
-        return Column("float" if numbers.dtype.kind == "f" else "int", numbers).take_or_lack(
-            column.values
-        )
+        by_level = Column("float" if numbers.dtype.kind == "f" else "int", numbers)
+        return by_level.take_or_missing(column.values)
 
 
 def _number(value: Level) -> float | None:

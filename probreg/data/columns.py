@@ -11,8 +11,8 @@ from probreg.data.labels import (
     check_zones_alike,
     date_levels,
     dtype_name,
-    finer_parts,
     plain_level,
+    sub_milliseconds,
 )
 from probreg.errors import ProbregError, listing
 from probreg.numerics.arrays import Array
@@ -44,14 +44,14 @@ class Column(NamedTuple):
 
     def take(self, rows: slice | Array) -> "Column":
         absent = None if self.absent is None else self.absent[rows]
-        finer = None if self.nanoseconds is None else self.nanoseconds[rows]
-        return Column(self.kind, self.values[rows], self.levels, absent, self.dtype, finer)
+        nanos = None if self.nanoseconds is None else self.nanoseconds[rows]
+        return Column(self.kind, self.values[rows], self.levels, absent, self.dtype, nanos)
 
     def identities(self) -> Array:
-        """Give numbers that are equal only where the user's values are."""
+        """Give numbers that are equal only where the user's values are, to the nanosecond."""
         return self.values if self.nanoseconds is None else self.values + 1j * self.nanoseconds
 
-    def take_or_lack(self, rows: Array) -> "Column":
+    def take_or_missing(self, rows: Array) -> "Column":
         """Select rows, with a missing value for each negative position."""
         taken = self.take(rows)
         if self.kind in LABELLED:
@@ -109,8 +109,8 @@ def stacked(parts: list[Column]) -> Column:
         places, levels = pd.factorize(np.concatenate([part.levels for part in parts]))
         ends = np.cumsum([len(part.levels) for part in parts])
         codes = [
-            np.append(own, -1)[part.values]
-            for own, part in zip(np.split(places, ends[:-1]), parts, strict=True)
+            np.append(new_codes, -1)[part.values]  # so that the code -1 stays missing
+            for new_codes, part in zip(np.split(places, ends[:-1]), parts, strict=True)
         ]
         kind: Kind = "category" if "category" in kinds else "text"
         return Column(kind, np.concatenate(codes), levels, dtype=dtype)
@@ -122,10 +122,10 @@ def stacked(parts: list[Column]) -> Column:
     kinds = {part.kind for part in parts if not part.missing().all()}
     kind = kinds.pop() if kinds in ({"bool"}, {"date"}) else "float"
     values = np.where(absent, np.nan, values) if absent.any() else values
-    finer = None
+    nanoseconds = None
     if any(part.nanoseconds is not None for part in parts):
-        finer = np.concatenate([part.identities().imag for part in parts]).astype(np.int32)
-    return Column(kind, values, dtype=dtype, nanoseconds=finer)
+        nanoseconds = np.concatenate([part.identities().imag for part in parts]).astype(np.int32)
+    return Column(kind, values, dtype=dtype, nanoseconds=nanoseconds)
 
 
 def to_column(values: RowValues, name: str) -> Column:
@@ -136,11 +136,8 @@ def to_column(values: RowValues, name: str) -> Column:
         return _from_arrow(values, name)
     if not isinstance(values, np.ndarray | list) and _is_polars(values):
         return _from_polars(values, name)
-    if (
-        isinstance(values, str | dict | set)
-        or not hasattr(values, "__len__")
-        or getattr(values, "ndim", 1) != 1
-    ):
+    is_sequence = hasattr(values, "__len__") and not isinstance(values, str | dict | set)
+    if not is_sequence or getattr(values, "ndim", 1) != 1:
         raise ProbregError(
             f"{name!r} must be a list, array or Series, with one value for each row."
         )
@@ -148,7 +145,7 @@ def to_column(values: RowValues, name: str) -> Column:
 
 
 def check_numbers(column: Column, name: str) -> None:
-    """Where numbers are needed, show the cells that keep a column of them from being so."""
+    """Refuse text that is mostly numbers, and show the cells that are not."""
     if column.kind != "text":
         return
     is_number = pd.to_numeric(pd.Series(column.levels), errors="coerce").notna().to_numpy()
@@ -200,16 +197,15 @@ def _from_pandas(series: pd.Series, name: str) -> Column:
         return _from_pandas(series.sparse.to_dense(), name)
     if isinstance(dtype, pd.PeriodDtype) or dtype.kind in "Mm":
         kind = "float" if dtype.kind == "m" else "date"
-        finer = finer_parts(series)
-        return Column(kind, _days(series), dtype=dtype_name(series), nanoseconds=finer)
+        nanoseconds = sub_milliseconds(series)
+        return Column(kind, _days(series), dtype=dtype_name(series), nanoseconds=nanoseconds)
     if dtype.kind in "iu":
         whole = series.to_numpy(dtype.numpy_dtype, na_value=0)
         return Column("int", whole, absent=series.isna().to_numpy())
-    if dtype.kind in "fb":
-        stored = dtype.numpy_dtype if dtype.kind == "f" else np.float64
-        return Column(
-            "float" if dtype.kind == "f" else "bool", series.to_numpy(stored, na_value=np.nan)
-        )
+    if dtype.kind == "f":
+        return Column("float", series.to_numpy(dtype.numpy_dtype, na_value=np.nan))
+    if dtype.kind == "b":
+        return Column("bool", series.to_numpy(np.float64, na_value=np.nan))
     return _from_objects(series, name)
 
 
@@ -222,20 +218,20 @@ def _days(series: pd.Series) -> Array:
 
 
 def _from_objects(series: pd.Series, name: str) -> Column:
-    held = "string" if isinstance(series.dtype, pd.StringDtype) else None
-    if held is None:
+    inferred = "string"
+    if not isinstance(series.dtype, pd.StringDtype):
         series = series.astype(object).where(series.notna(), None)
-        held = pd.api.types.infer_dtype(series)
-    if held in ("date", "datetime"):
+        inferred = pd.api.types.infer_dtype(series)
+    if inferred in ("date", "datetime"):
         check_zones_alike(series, name)
     try:
-        match held:
+        match inferred:
             case "integer":
                 return _from_integers(series, name)
             case "decimal" if _are_long_ids(series.dropna()):
                 return _from_integers(series, name)
             case "boolean":
-                return _from_pandas(series.astype(held), name)
+                return _from_pandas(series.astype(inferred), name)
             case "floating" | "mixed-integer-float" | "decimal" | "empty":
                 return Column("float", series.to_numpy(np.float64, na_value=np.nan))
             case "date" | "datetime" | "datetime64":
@@ -252,7 +248,7 @@ def _from_objects(series: pd.Series, name: str) -> Column:
             "numbers, dates or labels. Convert the column first."
         ) from None
     codes = codes.astype(np.min_scalar_type(-len(levels) - 1))
-    if held == "string":
+    if inferred == "string":
         return Column("text", codes, levels.to_numpy(object))
     return _of_levels("text", codes, levels.infer_objects())
 
@@ -268,10 +264,8 @@ def _from_integers(series: pd.Series, name: str) -> Column:
     whole = np.array([int(value) for value in distinct], dtype=object)
     for dtype in (np.int64, np.uint64):
         if np.iinfo(dtype).min <= whole.min() and whole.max() <= np.iinfo(dtype).max:
-            absent = codes < 0
-            return Column(
-                "int", whole.astype(dtype)[codes], absent=absent if absent.any() else None
-            )
+            absent = codes < 0 if codes.min() < 0 else None
+            return Column("int", whole.astype(dtype)[codes], absent=absent)
     return Column("text", codes, whole)
 
 

@@ -1,7 +1,7 @@
-"""A source with more columns, which a row-wise function computes from its own."""
+"""A source with more columns, which a row-wise function computes from the others."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from probreg.data.codebook import Codebook
 from probreg.data.columns import Column
@@ -37,17 +37,13 @@ class _Derived(Source):
         return self.inner.codebook(name)
 
     def select(self, names: Iterable[str], labels: Collection[str] = ()) -> Source:
-        own = [name for name in names if name not in self.derived]
-        inner = self.inner.select(own, [name for name in labels if name in own])
+        stored = [name for name in names if name not in self.derived]
+        inner = self.inner.select(stored, [name for name in labels if name in stored])
         return derive(inner, self.derived, self.compute)
 
     def chunks(self, size: int) -> Iterator[Chunk]:
-        return (_extended(chunk, self.compute) for chunk in self.inner.chunks(size))
+        return (chunk.with_columns(self.compute(chunk)) for chunk in self.inner.chunks(size))
 
     def total(self, function: Callable[[Chunk], Sum], size: int) -> Sum:
         compute = self.compute  # so that the source is not sent to workers
-        return self.inner.total(lambda chunk: function(_extended(chunk, compute)), size)
-
-
-def _extended(chunk: Chunk, compute: Compute) -> Chunk:
-    return replace(chunk, columns=chunk.columns | compute(chunk))
+        return self.inner.total(lambda chunk: function(chunk.with_columns(compute(chunk))), size)

@@ -17,11 +17,11 @@ from probreg.errors import ProbregError, counted, listing
 from probreg.numerics.sums import Sum, tree_sum
 from probreg.spec import Data, RowValues
 
-COPIED_CELLS = 4_000_000  # up to here a fit keeps its own copy; above, it shares and watches
+COPIED_CELLS = 4_000_000  # a fit copies up to so many; it shares more, and spot-checks them
 
 COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 THREADED_ROWS = 200_000  # from here, columns of text are worth coding side by side
-SPOT_CHECKS = 32  # values of a shared column that are watched
+SPOT_CHECKS = 32  # values of a shared column that are checked for changes
 
 
 class Frame(Source):
@@ -38,8 +38,8 @@ class Frame(Source):
         if len(self.names) < len(labels):
             self._repeated = {name for name, n in Counter(map(str, labels)).items() if n > 1}
         self.rows = Chunk({}, len(index), index)
-        self._marks: dict[str, bytes] = {}
-        self._spots: pd.DataFrame | None = None  # a few rows of a table that may be written to
+        self._fingerprints: dict[str, bytes] = {}  # of the columns that are shared with the user
+        self._spot_rows: pd.DataFrame | None = None  # copied from a table that may be written to
 
     @classmethod
     def of(cls, data: Data) -> "Frame | None":
@@ -59,11 +59,11 @@ class Frame(Source):
     @classmethod
     def _of_pandas(cls, data: pd.DataFrame) -> "Frame":
         # After a shallow copy, pandas 3 copies a column before the user writes to it.
-        is_exposed = not COPIES_ON_WRITE and data.size > COPIED_CELLS
-        table = data.copy(deep=not (COPIES_ON_WRITE or is_exposed))
+        is_shared = not COPIES_ON_WRITE and data.size > COPIED_CELLS
+        table = data.copy(deep=not (COPIES_ON_WRITE or is_shared))
         frame = cls(table, data.columns.tolist(), data.index)
-        if is_exposed:
-            frame._spots = table.iloc[_spots(len(table))].copy()
+        if is_shared:
+            frame._spot_rows = table.iloc[_spot_positions(len(table))].copy()
         return frame
 
     @classmethod
@@ -78,17 +78,16 @@ class Frame(Source):
     def likely_labels(self) -> list[str]:
         if not isinstance(self._table, pd.DataFrame):
             return self.names
-        floats = {str(label) for label, own in self._table.dtypes.items() if own.kind == "f"}
+        floats = {str(label) for label, dtype in self._table.dtypes.items() if dtype.kind == "f"}
         return sorted(self.names, key=floats.__contains__)
 
     def select(self, names: Iterable[str], labels: Collection[str] = ()) -> Self:
         new = [name for name in names if name not in self.rows.columns]
         if repeated := self._repeated.intersection(new):
             raise ProbregError(f"The data has two columns named {listing(repeated)}. Rename one.")
-        own = self._spots is not None or self.rows.size * len(new) <= COPIED_CELLS
-        if self.rows.size < THREADED_ROWS:
-            return self._with({name: self._column(name) for name in new}, own)
-        return self._with(dict(zip(new, side_by_side(self._column, new), strict=True)), own)
+        copying = self._spot_rows is not None or self.rows.size * len(new) <= COPIED_CELLS
+        convert = side_by_side if self.rows.size >= THREADED_ROWS else map
+        return self._with(dict(zip(new, convert(self._column, new), strict=True)), copying)
 
     def cells(self, position: int) -> dict[str, object]:
         """Give one row of the user's table, with the columns that are not in use too."""
@@ -98,10 +97,10 @@ class Frame(Source):
         return {name: _cell(values, position) for name, values in columns.items()}
 
     def attach(self, name: str, values: RowValues) -> Self:
-        return self._with({name: self._matched(values, name)}, own=True)
+        return self._with({name: self._matched(values, name)}, copying=True)
 
     def with_columns(self, columns: dict[str, Column]) -> Self:
-        return self._with(columns, own=True)
+        return self._with(columns, copying=True)
 
     def chunks(self, size: int) -> Iterator[Chunk]:
         self._check_unchanged()
@@ -111,18 +110,18 @@ class Frame(Source):
         if self.rows.size <= size:
             return tree_sum(map(function, self.chunks(size)))
         self._check_unchanged()
+
+        def total_between(ends: tuple[int, int]) -> Sum:
+            return tree_sum(map(function, self.rows.split(size, *ends)))
+
         with workers() as count:
-            shares = list(pairwise(self.rows.size * part // count for part in range(count + 1)))
-            return tree_sum(
-                in_parallel(
-                    lambda ends: tree_sum(map(function, self.rows.split(size, *ends))), shares
-                )
-            )
+            cuts = (self.rows.size * part // count for part in range(count + 1))
+            return tree_sum(in_parallel(total_between, list(pairwise(cuts))))
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out the columns that are not in use."""
         names = list(self.rows.columns)
-        unused = {"_table": None, "_spots": None}
+        unused = {"_table": None, "_spot_rows": None}
         return vars(self) | unused | {"names": names, "_labels": dict.fromkeys(names)}
 
     def _column(self, name: str) -> Column:
@@ -132,10 +131,10 @@ class Frame(Source):
             return self._matched(values, name)
         if isinstance(self._table, pa.Table | pa.RecordBatch):
             values = values.cast(as_written(self._table.field(label)).type)
-        if self._spots is not None and not self._spots[label].equals(
-            values.iloc[_spots(len(values))]
-        ):
-            raise _overwritten(name)
+        if self._spot_rows is not None:
+            current = values.iloc[_spot_positions(len(values))]
+            if not self._spot_rows[label].equals(current):
+                raise _overwritten(name)
         return to_column(values, name)
 
     def _matched(self, values: RowValues, name: str) -> Column:
@@ -163,20 +162,22 @@ class Frame(Source):
             )
         return column
 
-    def _with(self, columns: dict[str, Column], own: bool) -> Self:
+    def _with(self, columns: dict[str, Column], copying: bool) -> Self:
         frame = copy(self)
         vars(frame).update(vars(self))  # copy() goes through __getstate__
-        if own:
+        if copying:
             columns = {name: column.copied() for name, column in columns.items()}
-            frame._marks = {name: own for name, own in self._marks.items() if name not in columns}
+            still_shared = (name for name in self._fingerprints if name not in columns)
+            frame._fingerprints = {name: self._fingerprints[name] for name in still_shared}
         else:
-            frame._marks = self._marks | {name: _mark(c) for name, c in columns.items()}
+            shared = {name: _fingerprint(column) for name, column in columns.items()}
+            frame._fingerprints = self._fingerprints | shared
         frame.rows = Chunk(self.rows.columns | columns, self.rows.size, self.rows.labels)
         return frame
 
     def _check_unchanged(self) -> None:
-        for name, mark in self._marks.items():
-            if _mark(self.rows.columns[name]) != mark:
+        for name, fingerprint in self._fingerprints.items():
+            if _fingerprint(self.rows.columns[name]) != fingerprint:
                 raise _overwritten(name)
 
 
@@ -187,12 +188,12 @@ def _overwritten(name: str) -> ProbregError:
     )
 
 
-def _spots(rows: int) -> slice:
+def _spot_positions(rows: int) -> slice:
     return slice(None, None, rows // SPOT_CHECKS + 1)
 
 
-def _mark(column: Column) -> bytes:
-    return column.values[_spots(len(column.values))].tobytes()
+def _fingerprint(column: Column) -> bytes:
+    return column.values[_spot_positions(len(column.values))].tobytes()
 
 
 def _cell(values: RowValues, position: int) -> object:

@@ -26,18 +26,18 @@ def plain_level(value: object) -> object:
     return value if isinstance(value, str | int | float) else repr(value)
 
 
-def finer_parts(series: pd.Series) -> Array | None:
+def sub_milliseconds(series: pd.Series) -> Array | None:
     """Give the nanoseconds past each timestamp's millisecond, or None if there are none."""
     if series.dtype.kind != "M" or (unit := series.dt.unit) not in ("us", "ns"):
         return None
-    length = 1_000 if unit == "us" else 1  # nanoseconds
-    parts = series.array.asi8 % (1_000_000 // length) * length
-    parts[series.isna().to_numpy()] = 0
-    return parts.astype(np.int32) if parts.any() else None
+    per_unit = 1_000 if unit == "us" else 1  # nanoseconds
+    nanoseconds = series.array.asi8 % (1_000_000 // per_unit) * per_unit
+    nanoseconds[series.isna().to_numpy()] = 0
+    return nanoseconds.astype(np.int32) if nanoseconds.any() else None
 
 
 def date_levels(days: Array, nanoseconds: Array) -> Array:
-    """Spell timestamps exactly, from their days since 1970 and their `finer_parts`."""
+    """Spell timestamps exactly, from their days since 1970 and their `sub_milliseconds`."""
     stamps = pd.to_datetime(days - nanoseconds / 86_400e9, unit="D").round("ms")
     if nanoseconds.any():
         stamps += pd.to_timedelta(nanoseconds.astype(np.int64), unit="ns")
@@ -55,7 +55,8 @@ def check_zones_alike(dates: pd.Series, name: str) -> None:
 
 def zone_of(dtype: str) -> str:
     """Name the time zone in a `dtype_name`. Dates without one are held as if in UTC."""
-    return str(getattr(pd.api.types.pandas_dtype(dtype), "tz", "UTC")) if "," in dtype else "UTC"
+    may_have_zone = "," in dtype  # as in datetime64[ns, Europe/Paris]
+    return str(getattr(pd.api.types.pandas_dtype(dtype), "tz", "UTC")) if may_have_zone else "UTC"
 
 
 def level_text(level: object) -> str:
@@ -85,8 +86,8 @@ def original_values(levels: Sequence[object] | pd.Index, dtype: str) -> pd.Index
         return pd.Index(pd.to_datetime(index).date)
     wanted = pd.api.types.pandas_dtype(dtype)
     if isinstance(wanted, pd.IntervalDtype):
-        ends = zip(*(level[1:-1].split(", ") for level in index), strict=True)
-        left, right = (original_values(own, str(wanted.subtype)) for own in ends)
+        sides = zip(*(level[1:-1].split(", ") for level in index), strict=True)
+        left, right = (original_values(side, str(wanted.subtype)) for side in sides)
         return pd.IntervalIndex.from_arrays(left, right, wanted.closed)
     if wanted.kind == "M":
         stamps = pd.to_datetime(index, format="ISO8601", utc=True)
@@ -102,8 +103,9 @@ def former_levels(levels: Array, dtype: str) -> Array:
         return np.array(list(map(repr, original_values(levels.tolist(), dtype).tolist())), object)
 
     def former(level: object) -> object:  # intervals may stand among other levels
-        if not (found := _INTERVAL.fullmatch(str(level))):
+        if not (interval := _INTERVAL.fullmatch(str(level))):
             return level
-        return f"Interval({found[2]}, closed={_CLOSED[found[1] + found[3]]!r})"
+        opening, ends, closing = interval.groups()
+        return f"Interval({ends}, closed={_CLOSED[opening + closing]!r})"
 
     return np.array(list(map(former, levels)), object)

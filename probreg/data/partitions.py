@@ -60,4 +60,4 @@ class Partitions(Source):
 
 def _chunks(part: pd.DataFrame, number: int, size: int) -> Iterator[Chunk]:
     columns = {str(label): to_column(part[label], str(label)) for label in part}
-    return Chunk(columns, len(part), part.index, origin=number).split(size)
+    return Chunk(columns, len(part), part.index, part=number).split(size)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from probreg.data.codebook import Codebook
@@ -22,20 +23,20 @@ class Chunk:
 
     columns: dict[str, Column]
     size: int
-    labels: pd.Index  # of the rows that this was taken from
-    steps: tuple[slice | Array, ...] = ()  # how; few passes need the labels, so they wait
-    origin: int = 0  # which part of the source those rows are
+    labels: pd.Index  # of all the rows of the part that this was taken from
+    selections: tuple[slice | Array, ...] = ()  # that took it; `index` applies them, if asked
+    part: int = 0  # which partition or batch of the source that is
 
     @property
     def key(self) -> tuple[int, int]:
-        """What tells this from the other chunks of a pass."""
-        first = self.steps[0] if self.steps else None
-        return self.origin, first.start if isinstance(first, slice) else 0
+        """What tells this from the other chunks of a pass: its part, and its start in that."""
+        first = self.selections[0] if self.selections else None
+        return self.part, first.start if isinstance(first, slice) else 0
 
     @property
     def index(self) -> pd.Index:
         labels = self.labels
-        for rows in self.steps:
+        for rows in self.selections:
             labels = labels[rows]
         return labels
 
@@ -47,7 +48,16 @@ class Chunk:
         """Select a slice of the rows, or those at some positions."""
         size = len(range(self.size)[rows] if isinstance(rows, slice) else rows)
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        return Chunk(columns, size, self.labels, (*self.steps, rows), self.origin)
+        return Chunk(columns, size, self.labels, (*self.selections, rows), self.part)
+
+    def with_columns(self, columns: dict[str, Column]) -> "Chunk":
+        """Add or replace columns."""
+        return Chunk(self.columns | columns, self.size, self.labels, self.selections, self.part)
+
+    def complete_rows(self, names: Iterable[str]) -> Array:
+        """Give the positions of the rows that have a value in each of these columns."""
+        is_missing = np.logical_or.reduce([self.columns[name].missing() for name in names])
+        return np.flatnonzero(~is_missing)
 
     def split(self, size: int, start: int = 0, stop: int | None = None) -> Iterator["Chunk"]:
         """Cut into even chunks of at most `size` rows."""
@@ -55,9 +65,9 @@ class Chunk:
             yield self
             return
         rows = (self.size if stop is None else stop) - start
-        parts = -(-rows // size)
-        for part in range(parts):
-            yield self.take(slice(start + rows * part // parts, start + rows * (part + 1) // parts))
+        count = -(-rows // size)  # rounded up
+        for i in range(count):
+            yield self.take(slice(start + rows * i // count, start + rows * (i + 1) // count))
 
 
 class Source(ABC):

@@ -18,6 +18,7 @@ from probreg.numerics.sums import Sum, tree_sum
 from probreg.terminal import Progress
 
 LOADED_BYTES = 256 * 2**20  # of the columns in use; past this, files are streamed
+READ_AHEAD = 8  # chunks that may wait for their turn
 
 
 @dataclass
@@ -43,18 +44,18 @@ class Stream(Source):
         selected = tuple(dict.fromkeys([*self.selected, *names]))
         new_labels = (name for name in labels if name not in self.selected)
         stream = replace(self, selected=selected, labels=(*self.labels, *new_labels))
-        if self.selected or self.files.nbytes * len(selected) > LOADED_BYTES * len(self.names):
-            return stream
-        return _Loaded(stream).select(selected)
+        is_large = self.files.nbytes * len(selected) > LOADED_BYTES * len(self.names)
+        return stream if self.selected or is_large else _Loaded(stream).select(selected)
 
     def tables(self) -> Iterator[pa.Table]:
         """Read the selected columns, under the spellings that selected them."""
-        own = {name: self.find(name) or name for name in self.selected}
-        text = [own[name] for name in self.text if name in own]
-        labels = [own[name] for name in self.labels if name in own]
+        in_file = {name: self.find(name) or name for name in self.selected}
+        text = [in_file[name] for name in self.text if name in in_file]
+        labels = [in_file[name] for name in self.labels if name in in_file]
         is_small = self.files.nbytes <= LOADED_BYTES
-        for table in self.files.tables(list(dict.fromkeys(own.values())), labels, text, is_small):
-            columns = {name: table[column] for name, column in own.items()}
+        names = list(dict.fromkeys(in_file.values()))
+        for table in self.files.tables(names, labels, text, is_small):
+            columns = {name: table[column] for name, column in in_file.items()}
             yield pa.table(columns or {"": pa.nulls(len(table))})  # only a column counts rows
 
     def chunks(self, size: int) -> Iterator[Chunk]:
@@ -62,14 +63,14 @@ class Stream(Source):
         for table in self.tables():
             columns = {name: to_column(table[name], name) for name in self.selected}
             index = pd.RangeIndex(start, start + len(table))
-            yield from Chunk(columns, len(table), index, origin=start).split(size)
+            yield from Chunk(columns, len(table), index, part=start).split(size)
             start += len(table)
 
     def total(self, function: Callable[[Chunk], Sum], size: int) -> Sum:
         with workers():
-            return tree_sum(_overlapped(function, self._counted(size)))
+            return tree_sum(_overlapped(function, self._with_progress(size)))
 
-    def _counted(self, size: int) -> Iterator[Chunk]:
+    def _with_progress(self, size: int) -> Iterator[Chunk]:
         with Progress("Reading", "rows", self.files.rows) as bar:
             for chunk in self.chunks(size):
                 yield chunk
@@ -98,7 +99,7 @@ class _Loaded(Frame):
         if not new:
             return self
         table = self._table or _whole(replace(self._stream, selected=new, labels=tuple(labels)))
-        frame = self._with({name: to_column(table[name], name) for name in new}, own=False)
+        frame = self._with({name: to_column(table[name], name) for name in new}, copying=False)
         frame._table = None
         return frame
 
@@ -116,6 +117,6 @@ def _overlapped(function: Callable[[Chunk], Sum], chunks: Iterator[Chunk]) -> It
         running = []
         for chunk in chunks:
             running.append(pool.submit(function, chunk))
-            if len(running) > 8:
+            if len(running) > READ_AHEAD:
                 yield running.pop(0).result()
         yield from (future.result() for future in running)

@@ -98,5 +98,5 @@ def side_by_side(
 
 
 def factorising(columns: int) -> AbstractContextManager[object]:
-    """Woken for so many columns, BLAS's threads save nothing, and spin through the next pass."""
+    """Hold BLAS to one thread at widths where more save nothing, and spin through the next pass."""
     return workers() if 48 <= columns < 800 else nullcontext()

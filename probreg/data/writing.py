@@ -28,7 +28,7 @@ def as_path(path: PathLike) -> Path:
 
 def check_not_an_input(path: PathLike, inputs: Collection[Path]) -> None:
     """Refuse a path that is one of some files, by whatever name or link."""
-    with _blaming(path):
+    with _explaining_errors(path):
         target = as_path(path)
         if target.is_file() and any(file.exists() and target.samefile(file) for file in inputs):
             raise ProbregError(
@@ -39,7 +39,7 @@ def check_not_an_input(path: PathLike, inputs: Collection[Path]) -> None:
 def check_output(path: PathLike, inputs: Collection[Path]) -> None:
     """Refuse, before any work is done, a path that a model or a report must not or cannot take."""
     check_not_an_input(path, inputs)
-    with _blaming(path):
+    with _explaining_errors(path):
         target = as_path(path)
         if target.is_file() and target.name.lower().endswith(_DATA_ENDINGS):
             raise ProbregError(
@@ -54,7 +54,7 @@ def check_output(path: PathLike, inputs: Collection[Path]) -> None:
 def replacing(path: PathLike) -> Iterator[TextIO]:
     """Open a UTF-8 draft beside `path`, which takes its place once the block has succeeded."""
     target = as_path(path)
-    with _blaming(path):
+    with _explaining_errors(path):
         if _is_stream(target):
             with target.open("w", encoding="utf-8", newline="") as file:
                 yield file
@@ -86,7 +86,7 @@ def _draft(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _blaming(path: PathLike) -> Iterator[None]:
+def _explaining_errors(path: PathLike) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -29,9 +29,8 @@ def _values(scope: Scope, factor: Factor, data: Data) -> Array:
         binder.argument("column", column)
     [whole] = binder.selected().chunks(len(data))
     chunk, rows = Mask(columns, scope).usable(whole)
-    found = factor.encode(factor.expression.evaluate(chunk, scope))
+    encoded = factor.encode(factor.expression.evaluate(chunk, scope))
     values = np.full((len(data), factor.width), np.nan, object if factor.levels else float)
-    values[rows] = np.atleast_2d(
-        np.array(factor.levels, object)[found] if factor.levels else found
-    ).T
+    complete = np.array(factor.levels, object)[encoded] if factor.levels else encoded
+    values[rows] = np.atleast_2d(complete).T
     return values[:, 0] if factor.levels else values

@@ -44,8 +44,8 @@ def lost_units(rows: Rows) -> list[LostUnits]:
                 counts[name] = GroupSums.of(keys, is_complete[positions])
         return counts
 
-    found = rows.source.total(count_complete, 8 * CHUNK_ROWS)
-    counts = {shown_name(name): found[name].sums for name in units}
+    totals = rows.source.total(count_complete, 8 * CHUNK_ROWS)
+    counts = {shown_name(name): totals[name].sums for name in units}
     return [
         LostUnits(name, int((complete_rows == 0).sum()), len(complete_rows))
         for name, complete_rows in counts.items()

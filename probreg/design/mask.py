@@ -1,6 +1,6 @@
 """Which rows are in use, and the count of those that are not."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import isfinite
 from typing import NamedTuple
 
@@ -12,11 +12,11 @@ from probreg.design.coding.grouping import Levels
 from probreg.errors import ProbregError, counted
 from probreg.formula.expressions import Expression, Scope, evaluate
 from probreg.formula.functions import numbers
-from probreg.formula.subsets import meeting
+from probreg.formula.subsets import rows_meeting
 from probreg.numerics.arrays import Array, inner
 from probreg.spelling import as_given, option
 
-WEIGHT = "(weight)"  # the evaluated weights ride in each chunk under this name
+WEIGHT = "(weight)"  # the name of the column of evaluated weights, which each chunk gets
 WEIGHT_SUMS = 1e-60, 1e60  # within which sums of squares stay in float64's range
 
 
@@ -28,7 +28,7 @@ class RowCounts:
     used: int
     excluded: int  # by the subset
     missing: dict[str, int]
-    weightless: int
+    weightless: int  # with a weight of zero
     weight: float  # the sum of the weights
     log_weight: float  # and of their logarithms
     alone: int = 0  # in a level of an absorbed grouping
@@ -65,15 +65,16 @@ class Mask:
     weights: Expression | None = None
     frequency: bool = False
     subset: Expression | None = None
-    levels: tuple[Levels, ...] = ()  # a row that is not in one of each was alone in its own
+    levels: tuple[Levels, ...] = ()  # if lone rows were dropped, the absorbed levels that remain
 
     def apply(self, chunk: Chunk, counting: bool = False) -> tuple[Chunk, Tally]:
         """Give the rows in use. Only when `counting` are their weights summed."""
         given = chunk.size
         if self.subset is not None:
-            chunk = chunk.take(meeting(self.subset, chunk, self.scope))
+            chunk = chunk.take(rows_meeting(self.subset, chunk, self.scope))
         excluded = given - chunk.size
-        doubtful = [name for name in self.columns if chunk.size and _may_lack(chunk.columns[name])]
+        columns = self.columns if chunk.size else ()
+        doubtful = [name for name in columns if _may_be_missing(chunk.columns[name])]
         gaps = {name: chunk.columns[name].missing() for name in doubtful}
         if gaps:
             chunk = chunk.take(np.flatnonzero(~np.logical_or.reduce(list(gaps.values()))))
@@ -82,7 +83,7 @@ class Mask:
             chunk, weights = self._weigh(self.weights, chunk)
         before = chunk.size
         if self.levels and chunk.size:
-            chunk = self._with_company(chunk)
+            chunk = self._without_lone_rows(chunk)
         alone = before - chunk.size
         if weights and counting:
             weights = self._summed(weights, chunk.columns[WEIGHT].values)
@@ -99,7 +100,7 @@ class Mask:
         kept, tally = self.apply(chunk)
         for name in tally.infinite or ():
             raise ProbregError(f"{shown_name(name)!r} is infinite in some new rows. Correct them.")
-        return kept, slice(None) if kept is chunk else kept.steps[-1]
+        return kept, slice(None) if kept is chunk else kept.selections[-1]
 
     def counts(self, chunk: Chunk) -> Array | None:
         """Give how often each row occurs."""
@@ -142,18 +143,18 @@ class Mask:
         )
 
     def _by_column(self, counts: dict[str, int] | None) -> dict[str, int]:
-        found = counts or {}
-        return {shown_name(name): found[name] for name in self.columns if found.get(name)}
+        counts = counts or {}
+        return {shown_name(name): counts[name] for name in self.columns if counts.get(name)}
 
-    def _with_company(self, chunk: Chunk) -> Chunk:
-        codes = {own.key: Column("int", own.codes(chunk)) for own in self.levels}
-        chunk = replace(chunk, columns=chunk.columns | codes)
-        is_kept = np.logical_and.reduce([own.values >= 0 for own in codes.values()])
+    def _without_lone_rows(self, chunk: Chunk) -> Chunk:
+        codes = {levels.key: Column("int", levels.codes(chunk)) for levels in self.levels}
+        chunk = chunk.with_columns(codes)
+        is_kept = np.logical_and.reduce([column.values >= 0 for column in codes.values()])
         return chunk if is_kept.all() else chunk.take(np.flatnonzero(is_kept))
 
     def _weigh(self, expression: Expression, chunk: Chunk) -> tuple[Chunk, WeightTally]:
         weights = weights_of(expression, chunk, self.scope)
-        chunk = replace(chunk, columns=chunk.columns | {WEIGHT: Column("float", weights)})
+        chunk = chunk.with_columns({WEIGHT: Column("float", weights)})
         zero = unusable = 0
         if not 0 < weights.min() <= weights.max() < np.inf:
             usable = (weights > 0) & (weights < np.inf)
@@ -184,7 +185,7 @@ def shown_name(column: str) -> str:
 _ARGUMENTS = {f"({name})": name for name in ("weights", "cluster", "cluster 2", "time", "panel")}
 
 
-def _may_lack(column: Column) -> bool:
+def _may_be_missing(column: Column) -> bool:
     """Tell, at little cost, whether any value may be missing or infinite."""
     values = column.values
     if column.kind in LABELLED:

@@ -67,7 +67,7 @@ class MaskedSource:
         return self._row_counts
 
     def remembered(self, key: Hashable, compute: Callable[[], Sum]) -> Sum:
-        """Give a small summary of these rows, which the key decides, from one pass at most."""
+        """Compute a small summary of these rows once for each key."""
         if key not in self._remembered:
             self._remembered[key] = compute()
         return cast(Sum, self._remembered[key])
@@ -91,7 +91,7 @@ class MaskedSource:
         """Give the first rows in use."""
         for chunk in self.chunks(1024):
             return chunk
-        raise AssertionError(self.row_counts)  # which raises the error that explains it
+        raise AssertionError(self.row_counts)  # counting raises an error that says why none is left
 
     def total(
         self, function: Callable[[Chunk], Sum], size: int = CHUNK_ROWS, shows_gaps: bool = False
@@ -111,8 +111,8 @@ class MaskedSource:
         if counting:
             self._row_counts = mask.row_counts(tally, self.strict)
             if self.source.in_memory:  # later passes need not look where nothing was missing
-                gappy = [name for name in mask.columns if name in (tally.missing or ())]
-                self.mask = replace(mask, columns=tuple(gappy))
+                with_gaps = [name for name in mask.columns if name in (tally.missing or ())]
+                self.mask = replace(mask, columns=tuple(with_gaps))
         elif tally.used != self.row_counts.used:
             raise ProbregError("The data changed between two passes over it. Fit again.")
         return cast(Sum, result)
@@ -145,15 +145,15 @@ class MaskedSource:
             return vars(self) | {"_remembered": {}}
         [chunk] = self.chunks(self.row_counts.given)
         columns = {name: column.compacted() for name, column in chunk.columns.items()}
-        frame = Frame.holding(Chunk(columns, chunk.size, own_labels(chunk.index)))
+        frame = Frame.holding(Chunk(columns, chunk.size, pruned(chunk.index)))
         frame.paths = self.source.paths
         return vars(self) | {"source": frame, "_remembered": {}}
 
 
-def own_labels(index: pd.Index) -> pd.Index:
+def pruned(index: pd.Index) -> pd.Index:
     """Drop the labels that an index remembers of the table that it was cut from."""
     if isinstance(index, pd.MultiIndex):
-        levels = [own_labels(index.get_level_values(position)) for position in range(index.nlevels)]
+        levels = [pruned(index.get_level_values(position)) for position in range(index.nlevels)]
         return pd.MultiIndex.from_arrays(levels).remove_unused_levels()
     return index.remove_unused_categories() if isinstance(index, pd.CategoricalIndex) else index
 
@@ -162,8 +162,8 @@ def thinned(chunk: Chunk, rate: float) -> Array:
     """Pick positions at random. The rows seed the choice, so every pass makes the same one."""
     if rate >= 1:
         return np.arange(chunk.size)
-    marks = b"".join(column.values[:16].tobytes() for column in chunk.columns.values())
-    return np.flatnonzero(np.random.default_rng(crc32(marks)).random(chunk.size) < rate)
+    fingerprint = b"".join(column.values[:16].tobytes() for column in chunk.columns.values())
+    return np.flatnonzero(np.random.default_rng(crc32(fingerprint)).random(chunk.size) < rate)
 
 
 def joined(chunks: list[Chunk]) -> Chunk:

@@ -14,6 +14,7 @@ from probreg.data.columns import LABELLED, Column, to_column
 from probreg.data.derived import derive
 from probreg.data.opening import open_source
 from probreg.data.source import Chunk, Source
+from probreg.design.coding.factors import Factor
 from probreg.design.mask import WEIGHT, Mask, shown_name, weights_of
 from probreg.design.masked import CHUNK_ROWS, MaskedSource
 from probreg.design.preparing.binding import Binder, recoded
@@ -35,7 +36,7 @@ class Noise(NamedTuple):
     """For new rows: each one's variance over σ², and the variance model's shifted columns."""
 
     variance: Array
-    z: Array
+    z: Array  # columns × rows
 
 
 class NewBatch(NamedTuple):
@@ -74,13 +75,13 @@ class NewRows:
     ) -> Mapped:
         """Apply a function in one pass. `width` is that of the widest array that it makes."""
         recipe = recipe.without_response()
-        is_noisy = self.observed or self.lifted
+        needs_variance = self.observed or self.lifted
         source = open_source(self.data, _text_columns(recipe))
         ungiven = _ungiven_groups(recipe, source)
         predictors = tuple(name for name in recipe.predictors if name not in ungiven)
-        needed = tuple(dict.fromkeys(predictors + (recipe.variables if is_noisy else ())))
-        binder = _bound(recipe, source, needed)
-        weights = _new_weights(recipe, binder, self.weights) if is_noisy else None
+        needed = tuple(dict.fromkeys(predictors + (recipe.variables if needs_variance else ())))
+        binder = _binder_for(recipe, source, needed)
+        weights = _new_weights(recipe, binder, self.weights) if needs_variance else None
         recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")
         limits = {name: ends for name, ends in ranges.items() if name in needed}
         mask = Mask(predictors, recipe.scope)
@@ -108,22 +109,20 @@ class NewRows:
             parts = source.total(summarise, size)
         except Undefined as undefined:
             raise MaskedSource(source, mask).explain(undefined) from None
-        parts = parts or [
-            Mapped(np.empty((outputs, 0)), np.empty(0, bool), pd.RangeIndex(0), Counter())
-        ]
-        values, extrapolated, (first, *others), counts = zip(*parts, strict=True)
-        index = source.rows.labels if source.rows else first.append(others)
+        if not parts:
+            parts = [Mapped(np.empty((outputs, 0)), np.empty(0, bool), pd.RangeIndex(0), Counter())]
+        first, *others = (part.index for part in parts)
         return Mapped(
-            np.concatenate(values, axis=1),
-            np.concatenate(extrapolated),
-            index,
-            sum(counts, Counter()),
+            np.concatenate([part.values for part in parts], axis=1),
+            np.concatenate([part.extrapolated for part in parts]),
+            source.rows.labels if source.rows else first.append(others),
+            sum((part.new_levels for part in parts), Counter()),
         )
 
 
 def _ungiven_groups(recipe: Recipe, source: Source) -> set[str]:
     """Name the absent columns that only label random effects. Their levels then count as new."""
-    random = [grouping for grouping in recipe.groupings if grouping.is_random]
+    random = recipe.random
     labels = {name for grouping in random for name in grouping.levels.columns}
     designs = [recipe.design, *(design for grouping in random for design in grouping.designs)]
     terms = {name for design in designs for name in design.uses}
@@ -134,26 +133,24 @@ def _with_codes(recipe: Recipe, chunk: Chunk) -> Chunk:
     """Find the rows' levels, and refuse a new one of an absorbed grouping."""
     columns = {}
     for grouping in recipe.groupings:
-        is_given = chunk.columns.keys() >= set(grouping.levels.columns)
-        codes = (
-            grouping.levels.matched(chunk, recipe.dtypes) if is_given else np.full(chunk.size, -1)
-        )
+        levels = grouping.levels
+        is_given = chunk.columns.keys() >= set(levels.columns)
+        codes = levels.matched(chunk, recipe.dtypes) if is_given else np.full(chunk.size, -1)
         if not grouping.is_random and len(new := np.flatnonzero(codes < 0)):
-            labels = dict.fromkeys(grouping.levels.labels_of(chunk.take(new)))
+            labels = dict.fromkeys(levels.labels_of(chunk.take(new)))
             raise ProbregError(
                 f"The absorbed {grouping.name!r} has no effect for {listing(labels)}, "
                 "which the fit has not seen, or dropped for having one row. Remove those rows, "
                 f"or fit a random effect, (1 | {grouping.name}), which can predict new levels."
             )
-        columns[grouping.levels.key] = Column("int", codes)
-    return replace(chunk, columns=chunk.columns | columns)
+        columns[levels.key] = Column("int", codes)
+    return chunk.with_columns(columns)
 
 
-def _bound(recipe: Recipe, source: Source, needed: tuple[str, ...]) -> Binder:
+def _binder_for(recipe: Recipe, source: Source, needed: tuple[str, ...]) -> Binder:
     binder = Binder(source, recipe.scope.context)
     find = binder.source.find
-    lags = recipe.lagging.lags if recipe.lagging else ()
-    binder.compiler.lags = {lag.name: lag for lag in lags if not find(lag.name)}
+    binder.compiler.lags = {lag.name: lag for lag in recipe.lags if not find(lag.name)}
     if absent := [name for name in needed if not find(name) and name not in binder.compiler.lags]:
         raise ProbregError(
             f"The new rows have no column {listing(absent, 20)}. "
@@ -200,21 +197,18 @@ def _with_lags(recipe: Recipe, binder: Binder) -> Source:
 
 def _text_columns(recipe: Recipe) -> tuple[str, ...]:
     """Name the columns whose levels are text, which a file must not turn into numbers."""
+
+    def has_text_levels(factor: Factor) -> bool:
+        return all(isinstance(level, str) for level in factor.levels or ())
+
     names = [
         name
         for name, factors in recipe.design.uses.items()
-        if recipe.kinds[name] in LABELLED
-        and all(
-            isinstance(level, str) for f in factors if f.expression.bare for level in f.levels or ()
-        )
+        if all(has_text_levels(factor) for factor in factors if factor.expression.bare)
     ]
-    names += [
-        name
-        for own in recipe.groupings
-        for name in own.levels.text_columns
-        if recipe.kinds[name] in LABELLED
-    ]
-    return tuple(with_originals(recipe.lagging.lags if recipe.lagging else (), names))
+    names += [name for grouping in recipe.groupings for name in grouping.levels.text_columns]
+    labelled = [name for name in names if recipe.kinds[name] in LABELLED]
+    return tuple(with_originals(recipe.lags, labelled))
 
 
 def _new_weights(recipe: Recipe, binder: Binder, weights: RowValues) -> Expression | float:
@@ -224,15 +218,14 @@ def _new_weights(recipe: Recipe, binder: Binder, weights: RowValues) -> Expressi
         return binder.argument("weights", weights)
     if recipe.weights is None or recipe.weight_type == "frequency":
         return 1.0
-    if absent := [
-        shown_name(column) for column in recipe.weights.columns if not binder.source.find(column)
-    ]:
+    columns = recipe.weights.columns
+    if absent := [shown_name(column) for column in columns if not binder.source.find(column)]:
         raise ProbregError(
             "An observation's interval, and a mean on the original scale, depend on the row's "
             f"weight, and the new rows do not have {listing(absent)}. Pass {option('weights')}, or "
             f"ask for {option('interval', 'mean')} on the scale of the model."
         )
-    for column in recipe.weights.columns:
+    for column in columns:
         binder.argument("column", column)
     return recipe.weights
 
@@ -256,8 +249,7 @@ def _noise(
             raise ProbregError(
                 "The new rows' weights must be finite, and not negative. Correct them."
             )
-        chunk = replace(chunk, columns=chunk.columns | {WEIGHT: Column("float", values)})
-        batch = Batch(recipe, chunk)
+        batch = Batch(recipe, chunk.with_columns({WEIGHT: Column("float", values)}))
         precision[rows] = batch.precision
         if log_variance:
             z[:, rows] = log_variance.columns(batch)
@@ -274,16 +266,15 @@ def _outside(chunk: Chunk, limits: Ranges) -> Array:
 
 
 def _with_dates(recipe: Recipe, chunk: Chunk, names: tuple[str, ...]) -> Chunk:
-    """Hold dates to dates, reading ISO text where the fit had them."""
+    """Require dates where the fit had them, and nowhere else. ISO text is read as dates."""
     for name in names:
         column = chunk.columns[name]
         was_date = recipe.kinds[name] == "date"
         if was_date and column.kind in LABELLED:
             with suppress(TypeError, ValueError):
-                column = to_column(
-                    pd.to_datetime(column.to_pandas(), format="ISO8601", utc=True), name
-                )
-                chunk = replace(chunk, columns=chunk.columns | {name: column})
+                dates = pd.to_datetime(column.to_pandas(), format="ISO8601", utc=True)
+                column = to_column(dates, name)
+                chunk = chunk.with_columns({name: column})
         if was_date != (column.kind == "date") and not column.missing().all():
             advice = "Convert it with pd.to_datetime" if was_date else "Give it as it was"
             raise ProbregError(
@@ -291,7 +282,5 @@ def _with_dates(recipe: Recipe, chunk: Chunk, names: tuple[str, ...]) -> Chunk:
                 f"new rows. {advice}."
             )
         if recipe.rounds_dates:
-            chunk = replace(
-                chunk, columns=chunk.columns | {name: column._replace(nanoseconds=None)}
-            )
+            chunk = chunk.with_columns({name: column._replace(nanoseconds=None)})
     return chunk

@@ -16,7 +16,7 @@ from probreg.numerics.arrays import Array
 from probreg.spelling import option
 
 MOST_SORTED_CELLS = 50_000_000  # brought into memory, from a source that is not there
-PLACE = "(place)"  # how many of its unit's rows come before a row; it rides in each chunk
+PLACE = "(place)"  # the name of a column: how many of its unit's rows come before each row
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from probreg.design.mask import WEIGHT, RowCounts
 from probreg.design.time.timing import Lagging, Timing
 from probreg.formula.expressions import Expression, Scope, labels_in
 from probreg.formula.functions import numbers
+from probreg.formula.lags import Lag
 from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.block import Block
 from probreg.numerics.groups.sums import Members
@@ -25,14 +26,16 @@ from probreg.numerics.groups.sums import Members
 class LogVariance:
     """A model of the log-variance, (z - shift)'gamma, which averages zero over the rows fitted.
 
-    z is a design's columns or, for the power of the mean, 1 and log(mean²).
+    z is a design's columns or, for the power of the mean, 1 and log(fitted²). Only that model has
+    no `design`, and only it has a `mean`: the k coefficients of the recipe's shifted columns, and
+    last the response's shift. So the fitted values are `batch.x.times(mean[:-1]) + mean[-1]`.
     """
 
     formula: str
     design: Design | None
-    shift: Array
+    shift: Array  # of each column of z
     gamma: Array
-    mean: Array | None = None  # coefficients of the shifted columns, then an offset
+    mean: Array | None = None
 
     @property
     def names(self) -> list[str]:
@@ -44,19 +47,27 @@ class LogVariance:
             values = self.design.evaluate(batch.chunk, batch.recipe.scope)
             return self.design.fill(values, batch.size, self.shift, sparse=False).dense
         assert self.mean is not None
-        mean = batch.x.times(self.mean[:-1]) + self.mean[-1]
-        return np.array([np.ones(batch.size), 2 * np.log(np.abs(mean)) - self.shift[1]])
+        coef, response_shift = self.mean[:-1], self.mean[-1]
+        fitted = batch.x.times(coef) + response_shift
+        return np.array([np.ones(batch.size), 2 * np.log(np.abs(fitted)) - self.shift[1]])
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """All that is needed to turn rows into a model's arrays, and no rows."""
+    """All that is needed to turn rows into a model's arrays, and no rows.
+
+    `shift` is subtracted from the columns as they are filled, so that large means cost no digits.
+    It has an entry for each of the design's k columns, then one for each response: with one
+    response, `shift[:-1]` is that of X and `shift[-1]` that of y. The entries are the means of the
+    first rows, but zero for the constant and for sparse dummies. All are zero if the model has
+    neither a constant nor absorbed groups to take up the difference.
+    """
 
     formula: str
     design: Design
     responses: tuple[Expression, ...]
     scope: Scope
-    shift: Array  # of the design's columns, then the responses
+    shift: Array
     kinds: dict[str, str]  # of the data's columns, as they were fitted
     weights: Expression | None = None
     weight_type: str = "relative"
@@ -83,6 +94,10 @@ class Recipe:
         return self.weight_type == "known" and bool(self.random)
 
     @property
+    def lags(self) -> tuple[Lag, ...]:
+        return self.lagging.lags if self.lagging else ()
+
+    @property
     def sparse(self) -> bool:
         """Whether dummies are held as codes. Taking groups out of them would fill them in."""
         return self.design.sparse and not self.groupings
@@ -96,19 +111,17 @@ class Recipe:
     @property
     def variables(self) -> tuple[str, ...]:
         """The columns that the mean and the variance are modelled on."""
-        modelled = (
-            self.log_variance.design.uses if self.log_variance and self.log_variance.design else {}
-        )
-        return tuple(self.design.uses | modelled)
+        variance_design = self.log_variance.design if self.log_variance else None
+        return tuple(self.design.uses | (variance_design.uses if variance_design else {}))
 
     def without_response(self) -> "Recipe":
         return replace(self, responses=(), shift=self.shift[: self.design.width])
 
     def original_values(self, name: str, levels: Sequence[object]) -> Sequence[object]:
         """Give a column's levels as the user's data has them."""
-        return (
-            original_values(levels, self.dtypes[name]).tolist() if name in self.dtypes else levels
-        )
+        if name not in self.dtypes:
+            return levels
+        return original_values(levels, self.dtypes[name]).tolist()
 
     def observations(self, row_counts: RowCounts) -> int:
         """Count the rows in use, each as often as it occurs."""
@@ -123,7 +136,7 @@ class Recipe:
         """The columns that were fitted as labels."""
         roots = (factor.expression.root for factor in self.design.factors.values())
         declared = {name for root in roots for name in labels_in(root)}
-        declared.update(name for own in self.groupings for name in own.levels.columns)
+        declared.update(name for grouping in self.groupings for name in grouping.levels.columns)
         return declared | {name for name, kind in self.kinds.items() if kind in LABELLED}
 
     @property
@@ -171,8 +184,8 @@ class Batch:
     def members(self) -> list[Members]:
         """The rows' entries in each grouping's columns."""
         if self._members is None:
-            recipe = self.recipe
-            self._members = [own.members(self.chunk, recipe.scope) for own in recipe.groupings]
+            groupings, scope = self.recipe.groupings, self.recipe.scope
+            self._members = [grouping.members(self.chunk, scope) for grouping in groupings]
         return self._members
 
     def unshifted(self) -> Block:
@@ -181,28 +194,31 @@ class Batch:
 
     def _filled(self, shift: Array, sparse: bool) -> Block:
         recipe = self.recipe
-        k = self.recipe.design.width
+        k = recipe.design.width
         spare = len(shift) - k
         block = recipe.design.fill(self.values, self.size, shift, sparse, spare)
-        last = block.dense[len(block.dense) - spare :]
+        after_x = block.dense[len(block.dense) - spare :]
         for position, response in enumerate(recipe.responses):
-            np.subtract(
-                numbers(response.evaluate(self.chunk, recipe.scope)),
-                shift[k + position],
-                out=last[position],
-            )
-        last[len(recipe.responses) :] = 1
+            y = numbers(response.evaluate(self.chunk, recipe.scope))
+            np.subtract(y, shift[k + position], out=after_x[position])
+        after_x[len(recipe.responses) :] = 1
         return block
 
     @property
+    def _dense_x_width(self) -> int:
+        """How many of the block's dense columns are the design's."""
+        after_x = self.block.width - self.recipe.design.width
+        return len(self.block.dense) - after_x
+
+    @property
     def x(self) -> Block:
-        dense = self.block.dense
-        return self.block.resized(dense[: len(dense) - self.block.width + self.recipe.design.width])
+        """The design's shifted columns."""
+        return self.block.resized(self.block.dense[: self._dense_x_width])
 
     @property
     def y(self) -> Array:
         """The shifted responses, as responses × rows."""
-        first = len(self.block.dense) - self.block.width + self.recipe.design.width
+        first = self._dense_x_width
         return self.block.dense[first : first + len(self.recipe.responses)]
 
     @property
@@ -220,9 +236,8 @@ class Batch:
         """σ² over the variance of one occurrence of each row."""
         if (log_variance := self.recipe.log_variance) is None:
             return self.given_precision
-        return weighted(
-            np.exp(-log_variance.gamma @ log_variance.columns(self)), self.given_precision
-        )
+        modelled = np.exp(-log_variance.gamma @ log_variance.columns(self))
+        return weighted(modelled, self.given_precision)
 
     @property
     def weights(self) -> Array | None:
@@ -237,7 +252,6 @@ class Batch:
 
     def cluster_keys(self, shared_codes: bool) -> list[Array]:
         """Give for each clustering an integer that is the same for one cluster in every chunk."""
-        columns = [
-            cluster.evaluate(self.chunk, self.recipe.scope) for cluster in self.recipe.clusters
-        ]
+        recipe = self.recipe
+        columns = [cluster.evaluate(self.chunk, recipe.scope) for cluster in recipe.clusters]
         return [keys_of(column, shared_codes) for column in columns]

@@ -68,13 +68,8 @@ class Rows:
             with np.errstate(all="ignore"):
                 return function(self._only)
         recipe = self.recipe
-        design = self.recipe.design
         sparse = form == "compact" and recipe.sparse
-        stored = len(design.dense_columns) + 4 if sparse else design.width + 4
-        size = (RAW_CELLS if form == "raw" else BLOCK_CELLS) // max(stored, width)
-        size = min(max(size, 256 if width > stored else 2 * stored), longest)
-        if sparse and not width:
-            size = max(size, design.width**2 // 32)  # each block makes a whole Gram matrix
+        size = self._batch_rows(form, sparse, width, longest)
         whole = self.masked.source.rows
         if not recipe.sparse and whole and whole.size <= min(size, FILLED_ONCE):
             self._only = self.masked.total(lambda chunk: _filled(Batch(recipe, chunk)), size)
@@ -82,6 +77,17 @@ class Rows:
         return self.masked.total(
             lambda chunk: function(Batch(recipe, chunk, sparse)), size, shows_gaps
         )
+
+    def _batch_rows(self, form: Form, sparse: bool, width: int, longest: int) -> int:
+        """Give as many rows as keep the widest array of a batch within its limit of cells."""
+        design = self.recipe.design
+        stored = (len(design.dense_columns) if sparse else design.width) + 4  # with y and the like
+        cells = RAW_CELLS if form == "raw" else BLOCK_CELLS
+        fewest = 256 if width > stored else 2 * stored
+        size = min(max(cells // max(stored, width), fewest), longest)
+        if sparse and not width:
+            size = max(size, design.width**2 // 32)  # each block makes a whole Gram matrix
+        return size
 
     def gather(self, function: Callable[[Batch], Array], width: int = 0) -> Array:
         """Join arrays whose last axis runs over the rows."""
@@ -102,35 +108,29 @@ class Rows:
         return self.total(summarise, form, shows_gaps=function is gram_of and self._is_plain())
 
     def _is_plain(self) -> bool:
-        """Tell whether the mask is all columns that go into the blocks as they are."""
+        """Tell whether every column of the mask goes into the blocks unchanged, gaps and all."""
         recipe = self.recipe
-        roots = [
-            e.root
-            for e in (*recipe.responses, *(f.expression for f in recipe.design.factors.values()))
-        ]
+        predictors = (factor.expression for factor in recipe.design.factors.values())
+        roots = [expression.root for expression in (*recipe.responses, *predictors)]
         plain = {root.column for root in roots if isinstance(root, Name)}
         return not recipe.weights and len(plain) == len(roots) == len(self.masked.mask.columns)
 
     def problem(self) -> Problem:
         recipe = self.recipe
-        design = self.recipe.design
-        precision = np.full(design.width, EPSILON)
+        design = recipe.design
+        epsilons = np.full(design.width, EPSILON)  # the rounding of each column as it was given
         if "float32" in recipe.kinds.values():
             for term, columns in design.term_columns.items():
-                roots = [design.factors[name].expression.root for name in term]
-                if (
-                    len(roots) == 1
-                    and isinstance(roots[0], Name)
-                    and recipe.kinds[roots[0].column] == "float32"
-                ):
-                    precision[columns] = np.finfo(np.float32).eps
+                root = design.factors[term[0]].expression.root if len(term) == 1 else None
+                if isinstance(root, Name) and recipe.kinds[root.column] == "float32":
+                    epsilons[columns] = np.finfo(np.float32).eps
         names = design.names + [response.name for response in recipe.responses]
         return Problem(
             self.scan,
             names,
             recipe.block_shift,
             design.constant,
-            precision,
+            epsilons,
             recipe.sparse,
             design.baseline_columns,
             np.zeros_like(recipe.block_shift),
@@ -153,5 +153,5 @@ def check_repeatable(rows: Rows, library: str) -> None:
 
 
 def _filled(batch: Batch) -> Batch:
-    batch.block  # noqa: B018  (here, so that the table can explain a failure)
+    batch.block  # noqa: B018  (here, so that the masked source can explain a failure)
     return batch

@@ -1,7 +1,6 @@
 """Rows as they would be with some variables set to chosen values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
@@ -45,7 +44,7 @@ def find_variable(recipe: Recipe, variables: Mapping[str, Variable], name: objec
     """Find a variable that the mean's terms are made from."""
     if isinstance(name, str) and name in recipe.design.uses:
         return variables[name]
-    if any(name in own.levels.columns for own in recipe.groupings):
+    if any(name in grouping.levels.columns for grouping in recipe.groupings):
         raise ProbregError(
             f"{name!r} is a grouping, and not a term. See group_effects{in_python()}."
         )
@@ -93,7 +92,7 @@ def _level(name: str, factor: Factor, value: object) -> Level:
 
 
 def _dates(name: str, values: Sequence[object]) -> Choices:
-    values = [own.to_timestamp() if isinstance(own, pd.Period) else own for own in values]
+    values = [value.to_timestamp() if isinstance(value, pd.Period) else value for value in values]
     if all(isinstance(value, str | date | np.datetime64) for value in values):
         stamps = pd.Series(
             pd.to_datetime(list(values), format="ISO8601", errors="coerce", utc=True)
@@ -112,10 +111,11 @@ def set_to(batch: Batch, setting: Setting) -> Batch:
 
 
 def values_with(batch: Batch, setting: Setting) -> Values:
-    """Evaluate the factors under a setting. One that is then the same in every row is short."""
+    """Evaluate the factors under a setting. One that the setting fixes gets a single row."""
     design = batch.recipe.design
     values = dict(batch.values)
-    factors = {own.expression.name: own for name in setting for own in design.uses.get(name, ())}
+    affected = (factor for name in setting for factor in design.uses.get(name, ()))
+    factors = {factor.expression.name: factor for factor in affected}
     for name, factor in factors.items():
         expression = factor.expression
         size = 1 if setting.keys() >= set(expression.columns) else batch.size
@@ -134,4 +134,4 @@ def undefined_at(undefined: Undefined) -> ProbregError:
 
 def _with(chunk: Chunk, setting: Setting, size: int) -> Chunk:
     columns = {name: column.take(np.zeros(size, int)) for name, column in setting.items()}
-    return replace(chunk, columns=chunk.columns | columns)
+    return chunk.with_columns(columns)

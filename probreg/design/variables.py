@@ -44,18 +44,19 @@ class Variable:
     @property
     def is_binary(self) -> bool:
         """Whether it is a number that is 0 or 1, which has the greatest variance for its range."""
-        own = self.moments
-        if own is None or (own.low, own.high) != (0, 1):
+        moments = self.moments
+        if moments is None or (moments.low, moments.high) != (0, 1):
             return False
-        return bool(np.isclose(own.sd**2, own.mean * (1 - own.mean), rtol=1e-9, atol=0))
+        bernoulli_variance = moments.mean * (1 - moments.mean)
+        return bool(np.isclose(moments.sd**2, bernoulli_variance, rtol=1e-9, atol=0))
 
 
 def is_categorical(recipe: Recipe, name: str) -> bool:
     """Tell whether a column holds labels, or is numbers that the formula uses only in C()."""
     if recipe.kinds[name] in (*LABELLED, "bool"):
         return True
-    uses = recipe.design.uses.get(name)
-    return bool(uses) and all(f.levels and f.expression.bare for f in uses or ())
+    factors = recipe.design.uses.get(name, [])
+    return bool(factors) and all(factor.levels and factor.expression.bare for factor in factors)
 
 
 def describe(rows: Rows, names: Sequence[str] | None = None) -> dict[str, Variable]:
@@ -74,9 +75,9 @@ def describe(rows: Rows, names: Sequence[str] | None = None) -> dict[str, Variab
     moments = rows.masked.remembered(
         ("moments", *numeric), lambda: rows.masked.total(measure, 2**17) if numeric else ()
     )
-    found = {name: Variable(name, m) for name, m in zip(numeric, moments, strict=True)}
-    found |= grouped(rows, labelled)
-    return {name: found[name] for name in names}
+    variables = {name: Variable(name, m) for name, m in zip(numeric, moments, strict=True)}
+    variables |= grouped(rows, labelled)
+    return {name: variables[name] for name in names}
 
 
 def with_groupings(rows: Rows, variables: dict[str, Variable]) -> dict[str, Variable]:
@@ -94,21 +95,18 @@ def grouped(rows: Rows, names: list[str]) -> dict[str, Variable]:
     """Describe columns by their distinct values, in the design's order where it has one."""
     described = {}
     columns = list(map(Expression.of_column, names))
-    for name, found in count_levels(rows.masked, columns).items():
-        own = (
-            f.levels
-            for f in rows.recipe.design.uses.get(name, ())
-            if f.expression.bare and f.levels
-        )
-        levels = tuple(level for level in next(own, found.ordered()) if level in found.counts)
-        counts = np.array([found.counts[level] for level in levels], float)
+    for name, seen in count_levels(rows.masked, columns).items():
+        factors = rows.recipe.design.uses.get(name, ())
+        orders = (factor.levels for factor in factors if factor.expression.bare and factor.levels)
+        levels = tuple(level for level in next(orders, seen.ordered()) if level in seen.counts)
+        counts = np.array([seen.counts[level] for level in levels], float)
         described[name] = Variable(name, None, Factor(Expression.of_column(name), levels), counts)
     return described
 
 
 def ranges(variables: dict[str, Variable]) -> Ranges:
     return {
-        name: (float(v.moments.low), float(v.moments.high))
-        for name, v in variables.items()
-        if v.moments
+        name: (float(variable.moments.low), float(variable.moments.high))
+        for name, variable in variables.items()
+        if variable.moments
     }

@@ -28,7 +28,7 @@ class Split(NamedTuple):
 def split(text: str, masked: str) -> Split:
     bars = []
     opened: list[int] = []
-    inner: re.Match[str] | None = None
+    open_bar: re.Match[str] | None = None
     fixed = masked
     start = masked.index("~")
     for sign in re.compile(r"[()\[\]]|\|+").finditer(masked, start):
@@ -36,18 +36,19 @@ def split(text: str, masked: str) -> Split:
             opened.append(sign.start())
         elif sign[0] in ")]":
             opening = opened.pop() if opened else start
-            if inner and not opened:
-                terms = Span(text, opening + 1, inner.start())
-                bars.append(Bar(terms, Span(text, inner.end(), sign.start()), len(inner[0]) > 1))
+            if open_bar and not opened:
+                terms = Span(text, opening + 1, open_bar.start())
+                by = Span(text, open_bar.end(), sign.start())
+                bars.append(Bar(terms, by, is_double=len(open_bar[0]) > 1))
                 fixed = _without(fixed, Span(text, opening, sign.end()))
-                inner = None
+                open_bar = None
         elif not opened:
             bars.append(_absorbed(text, masked, sign))
             return Split(fixed[: sign.start()], bars, len(text[: sign.start()].rstrip()))
         elif len(opened) == 1 and not masked[: opened[0]].rstrip().endswith(("x", ")", "]")):
-            if inner:
+            if open_bar:
                 raise Span(text, *sign.span()).error("A random effect has one |, as in (1 | g).")
-            inner = sign
+            open_bar = sign
     return Split(fixed, bars, len(text.rstrip()))
 
 

@@ -60,6 +60,7 @@ _OPERATORS: dict[type, str] = {
     ast.Gt: "greater",
     ast.GtE: "greater_equal",
 }
+# Each contrast, with the name of its one parameter.
 CONTRASTS = {"Treatment": "reference", "Sum": "omit", "Poly": "scores", "Helmert": "", "Diff": ""}
 _CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "np.e": np.e, "np.inf": np.inf, "np.nan": np.nan}
 _IDENTITY = signature(lambda x: 0)
@@ -107,8 +108,9 @@ class Compiler:
                 "This is a constant, not a column. Put values for each row in the data, and a "
                 "name with spaces in backticks."
             )
-        coding = tree.codings.get(root.span) if isinstance(root, Call) else None
-        return Expression(name, span, root, tuple(tree.columns), *coding or ())
+        declared = tree.codings.get(root.span) if isinstance(root, Call) else None
+        coding, levels = declared or (Coding(), None)
+        return Expression(name, span, root, tuple(tree.columns), coding, levels)
 
 
 def _syntax(span: Span) -> ast.expr:
@@ -130,7 +132,7 @@ class _Tree:
         self.compiler = compiler
         self.whole = span
         self.columns: dict[str, None] = {}
-        self.codings: dict[Span, tuple[Coding, Written]] = {}
+        self.codings: dict[Span, tuple[Coding, Written]] = {}  # each C()'s contrast and levels
 
     def span(self, node: ast.expr | ast.keyword) -> Span:
         return self.whole.within(node.col_offset, node.end_col_offset or node.col_offset)
@@ -147,11 +149,8 @@ class _Tree:
                 raise span.error("This operator is not allowed in a formula. Add a column instead.")
             args = [self.read(operand, depth + 1) for operand in operands]
             result = _folded(_OPERATORS[type(operator)], args, {}, span)
-            return (
-                _folded("logical_not", [result], {}, span)
-                if type(operator) is ast.NotIn
-                else result
-            )
+            is_negated = type(operator) is ast.NotIn
+            return _folded("logical_not", [result], {}, span) if is_negated else result
 
         match node:
             case ast.Name():
@@ -170,12 +169,10 @@ class _Tree:
                 return apply(node.op, node.left, node.right)
             case ast.UnaryOp():
                 return apply(node.op, node.operand)
+            case ast.BoolOp(values=[left, right]):
+                return apply(node.op, left, right)
             case ast.BoolOp(values=[*others, last]):
-                left = (
-                    others[0]
-                    if len(others) == 1
-                    else ast.copy_location(ast.BoolOp(node.op, others), node)
-                )
+                left = ast.copy_location(ast.BoolOp(node.op, others), node)
                 return apply(node.op, left, last)
             case ast.Compare(ops=[operator], comparators=[right]):
                 return apply(operator, node.left, right)
@@ -222,10 +219,9 @@ class _Tree:
     def _column(self, name: str, span: Span) -> Name:
         if name not in self.compiler.lags and not self.compiler.find(name):
             names = self.compiler.names
-            awkward = [
-                n for n in names if n != name and name in re.split(r"\W+", n) and n in span.formula
-            ]
-            advice = f"Write `{awkward[0]}` in backticks." if awkward else nearest(name, names)
+            written = (column for column in names if column != name and column in span.formula)
+            unquoted = [column for column in written if name in re.split(r"\W+", column)]
+            advice = f"Write `{unquoted[0]}` in backticks." if unquoted else nearest(name, names)
             if name in self.compiler.index_names:
                 advice = "It is the index: make it a column with reset_index()."
             raise span.error(f"The data has no column {name!r}. {advice}")
@@ -266,12 +262,12 @@ class _Tree:
         span = self.span(node)
         name = self.span(node.func).text
         short = name.removeprefix("np.").removeprefix("numpy.")
-        own = callable(self.compiler.context.get(name))
-        if own or short in FUNCTIONS:
-            self._bind(node, None if own else signature_of(short))
+        is_from_context = callable(self.compiler.context.get(name))
+        if is_from_context or short in FUNCTIONS:
+            self._bind(node, None if is_from_context else signature_of(short))
             args = [self.read(arg, depth) for arg in node.args]
             options = {key: self.read(item, depth) for key, item in self._bind(node, None).items()}
-            if not own:
+            if not is_from_context:
                 return _folded(short, args, options, span)
             if all(isinstance(arg, Constant) for arg in (*args, *options.values())):
                 raise span.error(f"{name} must be given a column. Pass a constant in context=.")
@@ -314,10 +310,10 @@ class _Tree:
             steps = check_whole("k", k, -MOST_STEPS, MOST_STEPS)
         if function == "lag" and not steps:
             return self._data(given["x"], depth)
-        # A tree of its own, since a row need not have the operand's columns to have its lag.
+        # A separate tree, since a row need not have the operand's columns to have its lag.
         operand = _Tree(self.compiler, self.whole)._data(given["x"], depth)
         for call in calls(operand):
-            if is_transform(call) or (call.function == "C" and not call.is_from_context):
+            if is_transform(call) or call.is_categorical:
                 raise call.span.error(
                     f"{function}() allows only row-wise arithmetic inside it. Write "
                     f"{call.function}({function}(x)) instead."
@@ -352,11 +348,9 @@ class _Tree:
         span = self.span(node)
         name = self.span(node.func).text if isinstance(node, ast.Call) else span.text
         if name not in CONTRASTS:
-            is_list = isinstance(node, ast.List | ast.Tuple) or name in (
-                *self.compiler.context,
-                *KEYWORDS,
-            )
-            matrix = self._constant(node, depth) if is_list else ""
+            is_named = name in self.compiler.context or name in KEYWORDS
+            may_be_matrix = is_named or isinstance(node, ast.List | ast.Tuple)
+            matrix = self._constant(node, depth) if may_be_matrix else ""
             if isinstance(matrix, tuple | None):
                 return Coding("matrix", matrix) if matrix else Coding()
             raise span.error(f"This is not a contrast. {nearest(name, CONTRASTS)}")
@@ -364,8 +358,9 @@ class _Tree:
             return Coding(name)
         named = self._bind(node, None)
         given = [*node.args, *named.values()]
-        if len(given) > bool(CONTRASTS[name]) or named.keys() - {CONTRASTS[name]}:
-            raise span.error(f"{name} takes {CONTRASTS[name] or 'no argument'}, and no more.")
+        parameter = CONTRASTS[name]
+        if len(given) > (1 if parameter else 0) or named.keys() - {parameter}:
+            raise span.error(f"{name} takes {parameter or 'no argument'}, and no more.")
         return Coding(name, *(self._constant(item, depth) for item in given))
 
 

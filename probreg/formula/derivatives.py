@@ -5,7 +5,6 @@ Splines and the user's functions are differenced in their own arguments.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -80,13 +79,12 @@ def derivative(node: Node, column: str, chunk: Chunk, scope: Scope) -> Array | N
         return np.ones(1) if node.column == column else None
     if not (node.is_from_context or node.function in (*_RULES, *TRANSFORMS, "clip")):
         return None
-    children = [*node.args, *node.options.values()]
     total = None
-    for position, child in enumerate(children):
+    for position, child in enumerate(node.children):
         if (inner := derivative(child, column, chunk, scope)) is None:
             continue
         if is_smooth(node):
-            arguments = [numbers(evaluate(argument, chunk, scope)) for argument in children]
+            arguments = [numbers(evaluate(argument, chunk, scope)) for argument in node.children]
             outer = _RULES[node.function](*arguments)[position]
             # A branch that is not taken may be undefined, and must still count as zero.
             term = np.where((outer == 0) | (inner == 0), 0, outer * inner)
@@ -98,25 +96,27 @@ def derivative(node: Node, column: str, chunk: Chunk, scope: Scope) -> Array | N
 
 def _differenced(call: Call, position: int, inner: Array, chunk: Chunk, scope: Scope) -> Array:
     """Move one argument along its own slope, and take second-order differences on both sides."""
-    children = [*call.args, *call.options.values()]
+    children = list(call.children)
     x = numbers(evaluate(children[position], chunk, scope))
     children[position] = Name(_ARGUMENT)
     options = dict(zip(call.options, children[len(call.args) :], strict=True))
     moved = call._replace(args=tuple(children[: len(call.args)]), options=options)
     scale = np.median(np.abs(x - np.median(x))) or np.ptp(x) or np.abs(x).max() or 1.0
-    # A power of two, so that x + step is exact.
-    step = np.ldexp(1.0, np.frexp(max(RELATIVE_STEP * scale, 4 * np.spacing(np.abs(x).max())))[1])
+    least_step = max(RELATIVE_STEP * scale, 4 * np.spacing(np.abs(x).max()))
+    step = np.ldexp(1.0, np.frexp(least_step)[1])  # a power of two, so that x + step is exact
     speed = np.abs(np.atleast_2d(inner)).max(axis=0)
     direction = np.nan_to_num(inner / speed)
 
     def value(steps: int) -> Array:
-        columns = chunk.columns | {_ARGUMENT: Column("float", x + steps * step * direction)}
-        return numbers(evaluate(moved, replace(chunk, columns=columns), scope))
+        argument = Column("float", x + steps * step * direction)
+        return numbers(evaluate(moved, chunk.with_columns({_ARGUMENT: argument}), scope))
+
+    def one_sided(side: int) -> Array:
+        """Give (4 f(x + h) - f(x + 2h) - 3 f(x)) / 2h, with h on one side."""
+        return (4 * (value(side) - here) - (value(2 * side) - here)) / (2 * side * step)
 
     here = value(0)
-    right, left = (
-        (4 * (value(s) - here) - (value(2 * s) - here)) / (2 * s * step) for s in (1, -1)
-    )
+    right, left = one_sided(1), one_sided(-1)
     # Where the sides disagree, one has met a jump, a kink or the end of the domain.
     gentler = np.where(np.isnan(left) | (np.abs(right) < np.abs(left)), right, left)
     smooth = np.abs(right - left) <= 1e-3 * np.abs(right + left)

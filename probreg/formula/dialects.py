@@ -26,7 +26,7 @@ _LAGS = {
 }
 
 
-class _Call(NamedTuple):
+class _WrittenCall(NamedTuple):
     """A name with brackets after it."""
 
     span: Span
@@ -54,9 +54,9 @@ def check_dialect(span: Span, functions: Collection[str]) -> None:
         return
     text = first.formula
     for _ in range(MOST_RESPELT):
-        if (other := next(_respellings(Span.whole(text), functions), None)) is None:
+        if (further := next(_respellings(Span.whole(text), functions), None)) is None:
             break
-        text = other.formula
+        text = further.formula
     raise first.span.error(f"{first.reason} Write {text!r}.")
 
 
@@ -67,19 +67,19 @@ def _respellings(span: Span, functions: Collection[str]) -> Iterator[_Respelt]:
             yield respelt
 
 
-def _calls(whole: Span) -> Iterator[_Call]:
+def _calls(whole: Span) -> Iterator[_WrittenCall]:
     masked = mask(whole)
     factor = whole.within(0, 0)
-    for found in _CALL.finditer(masked):
+    for opening in _CALL.finditer(masked):
         depth = 0
-        cuts = [found.end() - 1]
+        cuts = [opening.end() - 1]
         for place in range(cuts[0], len(masked)):
             depth += (masked[place] in "([") - (masked[place] in ")]")
             if depth == 0 or (depth == 1 and masked[place] == ","):
                 cuts.append(place)
             if depth == 0:
                 break
-        span = whole.within(found.start(), cuts[-1] + 1)
+        span = whole.within(opening.start(), cuts[-1] + 1)
         factor = factor if span.start < factor.stop else span
         args = []
         options = {}
@@ -89,8 +89,8 @@ def _calls(whole: Span) -> Iterator[_Call]:
                 options[named[1]] = named[2]
             elif argument:
                 args.append(argument)
-        name = whole.within(*found.span(1)).text
-        yield _Call(span, name, found[2] == "[", args, options, factor)
+        name = whole.within(*opening.span(1)).text
+        yield _WrittenCall(span, name, opening[2] == "[", args, options, factor)
 
 
 def _replaced(span: Span, new: str) -> str:
@@ -101,8 +101,8 @@ def _summed(span: Span, terms: list[str]) -> str:
     """Put terms in the place of one, in brackets if an operator binds to it."""
     before = span.formula[: span.start].rstrip()[-1:]
     after = span.formula[span.stop :].lstrip()[:1]
-    is_free = len(terms) == 1 or (before in "~+(" and after in "~+-|)")
-    return _replaced(span, " + ".join(terms) if is_free else f"({' + '.join(terms)})")
+    stands_alone = len(terms) == 1 or (before in "~+(" and after in "~+-|)")
+    return _replaced(span, " + ".join(terms) if stands_alone else f"({' + '.join(terms)})")
 
 
 def _items(text: str) -> list[str]:
@@ -117,13 +117,13 @@ def _items(text: str) -> list[str]:
     return [text]
 
 
-def _lags(call: _Call) -> _Respelt | None:
+def _lags(call: _WrittenCall) -> _Respelt | None:
     operand, *given = call.args
     given += call.options.values()
     function = _LAGS[call.name]
     counts = _items(given[0]) if given else ["1"]
-    is_ours = call.name == function and counts == (given[:1] or counts)
-    if is_ours or not all(re.fullmatch(r"-?\d+", k) for k in counts):
+    is_our_spelling = call.name == function and counts == (given[:1] or counts)
+    if is_our_spelling or not all(re.fullmatch(r"-?\d+", k) for k in counts):
         return None
     sign = -1 if call.name in ("f", "lead") else 1
     before = call.span.formula[call.factor.start : call.span.start]
@@ -138,7 +138,7 @@ def _lags(call: _Call) -> _Respelt | None:
     return _Respelt(call.span, reason, _summed(call.factor, terms))
 
 
-def _indicators(call: _Call) -> _Respelt:
+def _indicators(call: _WrittenCall) -> _Respelt:
     column, *others = call.args
     by = call.options.get("var")
     references = call.options.get("ref")
@@ -168,7 +168,7 @@ def _categorical(column: str, references: str | None) -> str:
     return f"C({column}, Treatment({first}))"
 
 
-def _factor(call: _Call) -> _Respelt | None:
+def _factor(call: _WrittenCall) -> _Respelt | None:
     if call.name != "relevel" and (call.args[1:] or call.options):
         return None
     column = re.sub(r"^(?:as\.)?factor\((.+)\)$", r"\1", call.args[0])
@@ -177,7 +177,7 @@ def _factor(call: _Call) -> _Respelt | None:
     return _Respelt(call.span, reason, call.replaced(_categorical(column, reference)))
 
 
-def _offset(call: _Call) -> _Respelt | None:
+def _offset(call: _WrittenCall) -> _Respelt | None:
     text = call.span.formula
     tilde = mask(Span.whole(text)).find("~")
     before = text[: call.span.start].rstrip()
@@ -196,7 +196,7 @@ def _offset(call: _Call) -> _Respelt | None:
     return _Respelt(call.span, reason, with_response(rest, f"I({text[:tilde].strip()} - {offset})"))
 
 
-def _slopes(call: _Call) -> _Respelt | None:
+def _slopes(call: _WrittenCall) -> _Respelt | None:
     """Respell id[x], which has each level's intercept and slope, and id[[x]], the slope alone."""
     text = call.span.formula
     masked = mask(Span.whole(text))
@@ -213,7 +213,7 @@ def _slopes(call: _Call) -> _Respelt | None:
     return _Respelt(call.span, reason, with_term(rest, terms))
 
 
-_RULES: dict[str, Callable[[_Call], _Respelt | None]] = {
+_RULES: dict[str, Callable[[_WrittenCall], _Respelt | None]] = {
     **dict.fromkeys(_LAGS, _lags),
     **dict.fromkeys(("factor", "as.factor", "relevel"), _factor),
     "i": _indicators,

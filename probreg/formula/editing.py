@@ -18,7 +18,7 @@ def with_response(text: str, response: str) -> str:
 
 
 def with_factor(text: str, factor: str, new: str) -> str:
-    """Swap a factor that has one term, of its own. It may be one that `.` stands for."""
+    """Swap a factor that is a term by itself, and in no other. `.` may stand for it."""
     formula = parse(text)
     if (span := formula.spans.get(factor)) and not formula.has_dot:
         swapped = f"{text[: span.start]}{new}{text[span.stop :]}"

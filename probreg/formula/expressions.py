@@ -14,7 +14,7 @@ from probreg.data.codebook import Codebook
 from probreg.data.columns import LABELLED, Column, Level, check_numbers
 from probreg.data.source import Chunk
 from probreg.errors import ProbregError
-from probreg.formula.functions import FUNCTIONS, Value, call_own, numbers
+from probreg.formula.functions import FUNCTIONS, Value, call_from_context, numbers
 from probreg.formula.transforms import TRANSFORMS, State, Written
 from probreg.formula.words import Span
 from probreg.numerics.arrays import Array
@@ -27,7 +27,7 @@ class Name(NamedTuple):
 
     column: str
     codebook: Codebook | None = None
-    needs_numbers: bool = False  # though no call takes it, as for a response
+    needs_numbers: bool = False  # even outside any call, as a response does
 
 
 class Constant(NamedTuple):
@@ -37,7 +37,7 @@ class Constant(NamedTuple):
 
 
 class Call(NamedTuple):
-    """A call to a listed function, a transform, `C`, or a function of the user's `own`."""
+    """A call to a listed function, a transform, `C`, or a function from the user's `context`."""
 
     function: str
     args: tuple["Node", ...]
@@ -48,6 +48,11 @@ class Call(NamedTuple):
     @property
     def children(self) -> tuple["Node", ...]:
         return (*self.args, *self.options.values())
+
+    @property
+    def is_categorical(self) -> bool:
+        """Whether this is C(), and not a function of the user's with that name."""
+        return self.function == "C" and not self.is_from_context
 
 
 Node = Name | Constant | Call
@@ -92,18 +97,15 @@ class Expression:
         return cls(name, Span.whole(name), Name(name, codebook), (name,))
 
     def needing_numbers(self) -> "Expression":
-        root = self.root
-        return (
-            replace(self, root=root._replace(needs_numbers=True))
-            if isinstance(root, Name)
-            else self
-        )
+        if not isinstance(self.root, Name):
+            return self
+        return replace(self, root=self.root._replace(needs_numbers=True))
 
     @property
     def bare(self) -> str | None:
-        """The column that this is, as it stands or in C()."""
+        """The name of the column, if this is just a column, by itself or in C()."""
         root = self.root
-        if isinstance(root, Call) and root.function == "C" and not root.is_from_context:
+        if isinstance(root, Call) and root.is_categorical:
             root = root.args[0]
         return root.column if isinstance(root, Name) else None
 
@@ -150,7 +152,7 @@ def is_transform(call: Call) -> bool:
 
 
 def defined(node: Node, chunk: Chunk, scope: Scope) -> Column:
-    """Evaluate, and insist that a call has a value in every row. The mask has seen to columns."""
+    """Evaluate, and insist that a call has a value in every row. The mask checks plain columns."""
     column = evaluate(node, chunk, scope)
     if isinstance(node, Call) and undefined_rows(column).any():
         raise Undefined(node)
@@ -184,7 +186,7 @@ def evaluate(node: Node, chunk: Chunk, scope: Scope) -> Value:
         with blamed(node.span):
             apply: Callable[..., Array] = TRANSFORMS[node.function].apply
             return Column("float", apply(scope.states[node.span.text], *data))
-    if node.function == "C" and not node.is_from_context:
+    if node.is_categorical:
         column = defined(node.args[0], chunk, scope)
         with blamed(node.span):
             return column.labelled()
@@ -194,7 +196,7 @@ def evaluate(node: Node, chunk: Chunk, scope: Scope) -> Value:
         args = values[: len(node.args)]
         options = dict(zip(node.options, values[len(args) :], strict=True))
         if node.is_from_context:
-            return call_own(node.function, scope.context[node.function], args, options)
+            return call_from_context(node.function, scope.context[node.function], args, options)
         return FUNCTIONS[node.function](*args, **options)
 
 
@@ -214,7 +216,8 @@ def _arguments(call: Call, values: list[Value]) -> list[Value]:
         return list(map(as_numbers, call.children, values))
     condition = list(map(as_numbers, call.children[:-2], values))
     sides = zip(call.children[-2:], values[-2:], strict=True)
-    if all(v.kind in LABELLED if isinstance(v, Column) else _is_text(v) for v in values[-2:]):
+    are_labels = (v.kind in LABELLED if isinstance(v, Column) else _is_text(v) for v in values[-2:])
+    if all(are_labels):
         return condition + values[-2:]
     return condition + [
         as_numbers(node, value) if isinstance(node, Name) and node.codebook else value

@@ -72,15 +72,14 @@ def _is_whole(value: Value) -> bool:
 
 def _arithmetic(name: str) -> Callable[..., Value]:
     def apply(*args: Value, **options: Value) -> Value:
-        result = ARITHMETIC[name](
-            *map(numbers, args), **{k: numbers(v) for k, v in options.items()}
-        )
-        whole = name in _KEEP_WHOLE and all(map(_is_whole, args))
+        operands = list(map(numbers, args))
+        result = ARITHMETIC[name](*operands, **{key: numbers(options[key]) for key in options})
+        is_whole = name in _KEEP_WHOLE and all(map(_is_whole, args))
         if name == "power":
-            whole = whole and not isinstance(args[1], Column) and args[1] >= 0
+            is_whole = is_whole and not isinstance(args[1], Column) and args[1] >= 0
         if np.ndim(result):
-            return Column("int" if whole else "float", result)
-        return int(result) if whole and abs(result) < 2**53 else float(result)
+            return Column("int" if is_whole else "float", result)
+        return int(result) if is_whole and abs(result) < 2**53 else float(result)
 
     return apply
 
@@ -167,8 +166,8 @@ def _where(condition: Value, x: Value, y: Value) -> Value:
         labels[np.isnan(chosen)] = None
         return to_column(labels, "where")
     values = np.where(np.isnan(chosen), np.nan, np.where(chosen != 0, numbers(x), numbers(y)))
-    whole = _is_whole(x) and _is_whole(y)
-    return Column("int" if whole else "float", values) if values.ndim else float(values)
+    is_whole = _is_whole(x) and _is_whole(y)
+    return Column("int" if is_whole else "float", values) if values.ndim else float(values)
 
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
@@ -188,7 +187,7 @@ def signature_of(name: str) -> Signature:
     return signature(function)
 
 
-def call_own(
+def call_from_context(
     name: str, function: Callable[..., Value], args: list[Value], options: dict[str, Value]
 ) -> Column:
     """Call a function from `context`, and check on a few rows that it is row-wise."""
@@ -209,22 +208,22 @@ def call_own(
             ) from error
 
     columns = [value for value in (*args, *options.values()) if isinstance(value, Column)]
-    whole = on(slice(None))
+    full = on(slice(None))
     size = len(columns[0].values)
     few = np.arange(0, size, size // 16 + 1)
-    row_wise = whole.values.shape[-1] == size and all(
-        _same(on(rows), whole._replace(values=whole.values[..., rows]))
-        for rows in (few[::2], few[: len(few) // 2], few[len(few) // 2 :])
-        if len(rows)
-    )
-    if not row_wise:
+    subsets = few[::2], few[: len(few) // 2], few[len(few) // 2 :]
+
+    def agrees_on(rows: Array) -> bool:
+        return _same(on(rows), full._replace(values=full.values[..., rows]))
+
+    if full.values.shape[-1] != size or not all(agrees_on(rows) for rows in subsets if len(rows)):
         raise ProbregError(
             f"{name} is not row-wise: what it gives for a row depends on the other rows, so "
             "predictions would be wrong. Use center, standardize or poly, or add a column."
         )
-    if whole.absent is not None:
-        return Column("int", np.where(whole.absent, np.nan, whole.values))
-    return whole
+    if full.absent is not None:
+        return Column("int", np.where(full.absent, np.nan, full.values))
+    return full
 
 
 def _same(a: Column, b: Column) -> bool:
@@ -244,9 +243,9 @@ def unknown_function(name: str, known: list[str]) -> str:
     elif last in ("std", "var", "sd", "nanstd"):
         instead = "Write standardize(x), which remembers the mean and sd for new rows."
     elif last in ("factor", "ln", "ifelse", "ns"):
-        ours = {"factor": "C", "ln": "log", "ifelse": "where", "ns": "cr"}[last]
-        instead = f"Write {ours}() instead."
+        equivalent = {"factor": "C", "ln": "log", "ifelse": "where", "ns": "cr"}[last]
+        instead = f"Write {equivalent}() instead."
     else:
-        own = per_reader("Pass your own row-wise functions in context=.", "Or add it as a column.")
-        instead = f"{nearest(last, known)} {own}"
+        hint = per_reader("Pass your own row-wise functions in context=.", "Or add it as a column.")
+        instead = f"{nearest(last, known)} {hint}"
     return f"{name}() is not among the row-wise functions that a formula may call. {instead}"

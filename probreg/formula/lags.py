@@ -46,14 +46,14 @@ def inputs_of(lags: Collection[Lag]) -> list[str]:
 
 def with_originals(lags: Sequence[Lag], columns: Iterable[str]) -> set[str]:
     """Add to some columns those of which they are plain lags, and which must be read alike."""
-    found = set(columns)
+    names = set(columns)
     for lag in reversed(lags):
-        if lag.name in found and isinstance(lag.operand, Name) and not lag.is_difference:
-            found.add(lag.operand.column)
-    return found
+        if lag.name in names and isinstance(lag.operand, Name) and not lag.is_difference:
+            names.add(lag.operand.column)
+    return names
 
 
 def with_inputs(lags: Sequence[Lag], columns: Iterable[str]) -> set[str]:
-    """Add to some columns the data's own that they are made from."""
-    found = set(columns)
-    return found.union(inputs_of(lags_behind(lags, found)))
+    """Add to some columns the data's columns that their lags are made from."""
+    names = set(columns)
+    return names.union(inputs_of(lags_behind(lags, names)))

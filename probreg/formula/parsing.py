@@ -49,7 +49,9 @@ class GroupTerm(NamedTuple):
 
 
 @dataclass
-class _Terms:
+class _TermSet:
+    """The value of a part of a formula. Terms are keyed so that a:b and b:a are one."""
+
     terms: dict[frozenset[str], Term] = field(default_factory=dict)
     intercept: bool | None = None  # asked for, taken out, or not mentioned
 
@@ -88,8 +90,8 @@ def _group_terms(masked: str, bar: Bar) -> Iterator[GroupTerm]:
 
 def _side(masked: str, span: Span) -> Formula:
     """Parse one side of a bar, where it stands in the formula."""
-    own = masked[span.start : span.stop]
-    return _parsed(span.formula, "~".rjust(span.start) + (own if own.strip() else "0"), ())
+    side = masked[span.start : span.stop]
+    return _parsed(span.formula, "~".rjust(span.start) + (side if side.strip() else "0"), ())
 
 
 def _parsed(text: str, masked: str, dot: tuple[str, ...]) -> Formula:
@@ -101,18 +103,21 @@ def _parsed(text: str, masked: str, dot: tuple[str, ...]) -> Formula:
             f"The formula cannot be read here: {error.message}. Write it as 'y ~ x1 + x2', "
             "with any name that holds spaces or signs in backticks."
         ) from None
+    responses: tuple[str, ...] = ()
     if len(tree.args) == 2:
         reader.check_response(tree.args[0])
-    responses = reader.read(tree.args[0]).terms.values() if len(tree.args) == 2 else ()
+        responses = tuple(term[0] for term in reader.read(tree.args[0]).terms.values())
     right = reader.read(tree.args[-1])
     terms = list(right.terms.values())
     if right.intercept is not False:
         terms.insert(0, ())
-    names = tuple(term[0] for term in responses)
-    return Formula(text, names, tuple(terms), reader.spans, tuple(reader.doubts), reader.has_dot)
+    doubts = tuple(reader.doubts)
+    return Formula(text, responses, tuple(terms), reader.spans, doubts, reader.has_dot)
 
 
 class _Reader:
+    """Applies the operators in patsy's tree of a mask, and notes where each factor is written."""
+
     def __init__(self, text: str, indent: int, dot: tuple[str, ...]) -> None:
         self.text = text
         self.indent = indent
@@ -139,7 +144,7 @@ class _Reader:
                     f"I({self.span(tree).text[:60]})."
                 )
 
-    def read(self, node: ParseNode, depth: int = 0) -> _Terms:
+    def read(self, node: ParseNode, depth: int = 0) -> _TermSet:
         if depth > 4 * MOST_NESTING:
             raise self.span(node).error("The operators here nest too deeply. Simplify them.")
         chain = []
@@ -152,13 +157,13 @@ class _Reader:
             self._check_size(value, link)
         return value
 
-    def _single(self, node: ParseNode, depth: int) -> _Terms:
+    def _single(self, node: ParseNode, depth: int) -> _TermSet:
         span = self.span(node)
         match node.type, [arg.type for arg in node.args]:
             case ("ONE", []) | ("-", ["ZERO"]):
-                return _Terms(intercept=True)
+                return _TermSet(intercept=True)
             case ("ZERO", []) | ("-", ["ONE"]):
-                return _Terms(intercept=False)
+                return _TermSet(intercept=False)
             case "+", _:
                 return self.read(node.args[0], depth + 1)
             case "PYTHON_EXPR", _ if span.text == ".":
@@ -173,7 +178,7 @@ class _Reader:
                     "A number or a minus sign is not a term. Put arithmetic inside I(), as in "
                     "I(2 * x), and a column with such a name in backticks."
                 )
-        terms = _Terms({frozenset([name]): (name,) for name in names})
+        terms = _TermSet({frozenset([name]): (name,) for name in names})
         self._check_size(terms, node)
         return terms
 
@@ -184,7 +189,7 @@ class _Reader:
         self.spans.setdefault(name, span)
         return name
 
-    def _binary(self, node: ParseNode, left: _Terms, depth: int) -> _Terms:
+    def _binary(self, node: ParseNode, left: _TermSet, depth: int) -> _TermSet:
         if node.type == "~":
             raise self.span(node).error("A formula has one ~. Remove the others.")
         if node.type == "**":
@@ -193,7 +198,7 @@ class _Reader:
         is_zero = node.args[1].type == "ZERO"
         if node.type == "+":
             left.terms |= {key: term for key, term in right.terms.items() if key not in left.terms}
-            return _Terms(left.terms, False if is_zero else right.intercept or left.intercept)
+            return _TermSet(left.terms, False if is_zero else right.intercept or left.intercept)
         if node.type == "-":
             removed = [left.terms.pop(key) for key in right.terms if key in left.terms]
             if right.terms and not removed:
@@ -201,49 +206,48 @@ class _Reader:
                     f"'- {self.span(node.args[1]).text}' removes no term. To subtract one "
                     "column from another, write I(a - b)."
                 )
-            return _Terms(left.terms, is_zero or (False if right.intercept else left.intercept))
+            return _TermSet(left.terms, is_zero or (False if right.intercept else left.intercept))
         if len(left.terms) == 1 and left.terms == right.terms:
             self.doubts.append(
                 f"{self.span(node).text!r} is just one term. For a square, write I(x**2)."
             )
         if node.type == "/":
             factors = tuple(dict.fromkeys(name for term in left.terms.values() for name in term))
-            outer = _Terms({frozenset(factors): factors}, left.intercept)
+            outer = _TermSet({frozenset(factors): factors}, left.intercept)
             return _union(left, self._cross(node, outer, right))
         crossed = self._cross(node, left, right)
         return crossed if node.type == ":" else _union(left, right, crossed)
 
-    def _power(self, node: ParseNode, base: _Terms) -> _Terms:
+    def _power(self, node: ParseNode, base: _TermSet) -> _TermSet:
         power = self.span(node.args[1]).text
         inner = self.span(node.args[0]).text
-        whole = power.isascii() and power.isdigit() and int(power) > 0
-        alone = len(base.terms) == 1 and not node.args[0].args and inner != "."
-        if not whole or (alone and power != "1"):
+        is_whole = power.isascii() and power.isdigit() and int(power) > 0
+        is_one_factor = len(base.terms) == 1 and not node.args[0].args and inner != "."
+        if not is_whole or (is_one_factor and power != "1"):
             raise self.span(node).error(
                 f"In a formula ** crosses terms, as in (a + b)**2. For a power, write "
                 f"I({inner[:60]}**{power[:20]})."
             )
-        self._cross(node, base, _Terms())
+        self._cross(node, base, _TermSet())  # which refuses an intercept
         total = latest = base
         for _ in range(1, min(int(power), len(base.terms))):
             latest = self._cross(node, base, latest)
             total = _union(total, latest)
-        return _Terms(total.terms)
+        return _TermSet(total.terms)
 
-    def _cross(self, node: ParseNode, left: _Terms, right: _Terms) -> _Terms:
+    def _cross(self, node: ParseNode, left: _TermSet, right: _TermSet) -> _TermSet:
         if left.intercept or right.intercept:
             raise self.span(node).error("The intercept, 1, cannot be in an interaction. Remove it.")
-        crossed = _Terms()
+        crossed = _TermSet()
         for first in left.terms.values():
             for second in right.terms.values():
-                crossed.terms.setdefault(
-                    frozenset(first + second), tuple(dict.fromkeys(first + second))
-                )
+                factors = first + second
+                crossed.terms.setdefault(frozenset(factors), tuple(dict.fromkeys(factors)))
             self.pairings += len(right.terms) * (1 + len(first) // 8)
             self._check_size(crossed, node)
         return crossed
 
-    def _check_size(self, value: _Terms, node: ParseNode) -> None:
+    def _check_size(self, value: _TermSet, node: ParseNode) -> None:
         if len(value.terms) > MOST_COLUMNS or self.pairings > MOST_PAIRINGS:
             raise self.span(node).error(
                 f"This expands to too many terms; the limit is {MOST_COLUMNS:,}. Use fewer "
@@ -251,8 +255,8 @@ class _Reader:
             )
 
 
-def _union(*parts: _Terms) -> _Terms:
-    union = _Terms()
+def _union(*parts: _TermSet) -> _TermSet:
+    union = _TermSet()
     for part in parts:
         union.terms |= {key: term for key, term in part.terms.items() if key not in union.terms}
     return union

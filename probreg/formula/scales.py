@@ -23,7 +23,7 @@ class Scale:
     unit: float = 1.0
 
     def inverse(self, values: Array) -> Array:
-        """Give y. No y has a negative root, so that gives the least y."""
+        """Give y. A negative value of a square root is taken for zero."""
         if self.kind == "sqrt":
             return self.unit * np.square(np.maximum(values, 0)) - self.offset
         with np.errstate(over="ignore"):
@@ -41,7 +41,8 @@ def scale_of(response: Expression) -> Scale | None:
     name = inner.span.text if isinstance(inner, Call) else columns_in(inner)[0]
     if root.function == "sqrt":
         return Scale("sqrt", name, offset=offset, unit=unit)
-    offset += unit * (root.function == "log1p")
+    if root.function == "log1p":
+        offset += unit
     return Scale("log", name, _RATES[root.function], offset, unit)
 
 
@@ -54,18 +55,16 @@ class _Linear(NamedTuple):
 
 
 def _shifted_and_scaled(node: Node) -> _Linear:
-    match node:
-        case Call("add", (y, Constant(c)) | (Constant(c), y), is_from_context=False) if is_number(
-            c
-        ):
+    if not isinstance(node, Call) or node.is_from_context:
+        return _Linear(node)
+    match node.function, node.args:
+        case "add", (y, Constant(c)) | (Constant(c), y) if is_number(c):
             return _plus(y, c)
-        case Call("subtract", (y, Constant(c)), is_from_context=False) if is_number(c):
+        case "subtract", (y, Constant(c)) if is_number(c):
             return _plus(y, -c)
-        case Call("multiply", (y, Constant(c)) | (Constant(c), y), is_from_context=False) if (
-            _is_positive(c)
-        ):
+        case "multiply", (y, Constant(c)) | (Constant(c), y) if _is_positive(c):
             return _over(y, 1 / c)
-        case Call("divide", (y, Constant(c)), is_from_context=False) if _is_positive(c):
+        case "divide", (y, Constant(c)) if _is_positive(c):
             return _over(y, c)
     return _Linear(node)
 

@@ -23,7 +23,7 @@ from probreg.spelling import option
 UNKNOWN = 0.5
 
 
-def meeting(condition: Expression, chunk: Chunk, scope: Scope) -> Array:
+def rows_meeting(condition: Expression, chunk: Chunk, scope: Scope) -> Array:
     """Give the positions of the rows for which a condition is true."""
 
     def truth(node: Node) -> Array:
@@ -44,17 +44,14 @@ def _simple_truth(condition: Expression, node: Node, chunk: Chunk, scope: Scope)
     columns = {name: chunk.columns[name] for name in columns_in(node)}
     if not columns:
         return np.full(chunk.size, float(bool(evaluate(node, chunk, scope))))
-    known = np.flatnonzero(~np.logical_or.reduce([column.missing() for column in columns.values()]))
+    known = chunk.complete_rows(columns)
     truth = np.full(chunk.size, UNKNOWN)
     if len(known):
         result = evaluate(node, Chunk(columns, chunk.size, chunk.labels).take(known), scope)
         result = as_numbers(node, result)
         values = result.values
-        if (
-            result.kind in LABELLED
-            or values.ndim > 1
-            or (np.abs(values * (1.0 - values)) > 0).any()
-        ):
+        is_one_number = result.kind not in LABELLED and values.ndim <= 1
+        if not is_one_number or (np.abs(values * (1.0 - values)) > 0).any():  # not 0, 1 or NaN
             raise condition.span.error(
                 f"{option('subset')} needs a condition that is true or false, as in age >= 18."
             )

@@ -20,7 +20,7 @@ Written = Any  # a constant as the user wrote it in the formula
 State = dict[str, Any]
 Request = Callable[..., object] | str  # a summary of (counts, *data), or VALUES
 Learner = Generator[Request, Any, State]
-VALUES = "values"  # a learner yields this to be sent (values, counts), with the extremes in
+VALUES = "values"  # a learner yields this to be sent (values, counts), extremes included
 
 
 class Transform(NamedTuple):
@@ -63,27 +63,27 @@ def _poly(degree: int = 1, raw: bool = False) -> Learner:
             squares = _recurrence(state, x, [*state["steps"], [centre, 1.0]])[-1] ** 2
             return weighted_sum(np.array([squares, squares * (x - state["mean"])]), counts)
 
-        length, moment = yield summarise
-        if length <= (1e-7 * sd) ** 2 or moments.low == moments.high:
+        squared_length, moment = yield summarise
+        if squared_length <= (1e-7 * sd) ** 2 or moments.low == moments.high:
             raise ProbregError(
                 f"A polynomial of degree {degree} needs more than {degree} distinct values. "
                 "Lower the degree."
             )
-        state["steps"].append([centre, float(np.sqrt(length))])
-        centre = float(moment / length)
+        state["steps"].append([centre, float(np.sqrt(squared_length))])
+        centre = float(moment / squared_length)
     return state
 
 
 def _recurrence(state: State, x: Array, steps: list[list[float]]) -> Array:
+    """Give p₁, p₂, ..., from bⱼ₊₁·pⱼ₊₁ = (x - aⱼ)·pⱼ - bⱼ·pⱼ₋₁. Each step is [aⱼ, bⱼ₊₁]."""
     x = x - state["mean"]
     columns = np.zeros((len(steps) + 2, len(x)))
     columns[1] = state["first"]
-    previous = 0.0
+    previous_length = 0.0
     for position, (centre, length) in enumerate(steps, start=1):
-        columns[position + 1] = (
-            (x - centre) * columns[position] - previous * columns[position - 1]
-        ) / length
-        previous = length
+        raised = (x - centre) * columns[position] - previous_length * columns[position - 1]
+        columns[position + 1] = raised / length
+        previous_length = length
     return columns[2:]
 
 

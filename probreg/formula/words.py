@@ -52,13 +52,13 @@ class Span(NamedTuple):
         after = self.formula[self.stop :]
         before = "..." + before[-40:] if len(before) > 43 else before
         after = after[:30] + "..." if len(after) > 33 else after
-        fault = self.text[:60] + "..." if len(self.text) > 63 else self.text
-        line = "".join(c if c.isprintable() else " " for c in before + fault + after)
-        carets = " " * _columns(before) + "^" * max(_columns(fault), 1)
+        marked = self.text[:60] + "..." if len(self.text) > 63 else self.text
+        line = "".join(c if c.isprintable() else " " for c in before + marked + after)
+        carets = " " * _display_width(before) + "^" * max(_display_width(marked), 1)
         return ProbregError(f"{message}\n    {line}\n    {carets}")
 
 
-def _columns(text: str) -> int:
+def _display_width(text: str) -> int:
     widths = (unicodedata.east_asian_width(c) for c in text if not unicodedata.combining(c))
     return sum(2 if width in "WF" else 1 for width in widths)
 

@@ -55,29 +55,31 @@ def data():
 
 @pytest.mark.parametrize("kind", OWN)
 def test_group_effects_join_to_the_users_column(data, tmp_path, kind):
-    own = data.assign(g=OWN[kind](data.g))
-    fit = probreg.fit("y ~ x | g", own)
+    typed = data.assign(g=OWN[kind](data.g))
+    fit = probreg.fit("y ~ x | g", typed)
     fit.save(tmp_path / "fit.json")
-    expected = (own.y - fit.params["x"] * own.x).groupby(own.g, observed=True).transform("mean")
+    expected = (
+        (typed.y - fit.params["x"] * typed.x).groupby(typed.g, observed=True).transform("mean")
+    )
     for copy in fit, probreg.load(tmp_path / "fit.json"), pickle.loads(pickle.dumps(fit)):
         effects = copy.group_effects("g")
-        assert_allclose(own.g.map(effects.Intercept).astype(float), expected)
-        assert_allclose(own.join(effects, on="g").Intercept, expected)
-    crossed = probreg.fit("y ~ x + (1 | g:h)", own).group_effects()
-    assert own.join(crossed, on=["g", "h"]).Intercept.notna().all()
+        assert_allclose(typed.g.map(effects.Intercept).astype(float), expected)
+        assert_allclose(typed.join(effects, on="g").Intercept, expected)
+    crossed = probreg.fit("y ~ x + (1 | g:h)", typed).group_effects()
+    assert typed.join(crossed, on=["g", "h"]).Intercept.notna().all()
 
 
 @pytest.mark.parametrize("kind", OWN)
 def test_a_level_is_named_by_the_users_value(data, kind):
-    own = data.assign(g=OWN[kind](data.g))
-    fit = probreg.fit("y ~ C(g)", own)
-    means = own.y.groupby(own.g, observed=True).mean()
+    typed = data.assign(g=OWN[kind](data.g))
+    fit = probreg.fit("y ~ C(g)", typed)
+    means = typed.y.groupby(typed.g, observed=True).mean()
     first, last = means.index[[0, -1]]
-    for value in last, own.g[own.g == last].to_numpy()[0]:
+    for value in last, typed.g[typed.g == last].to_numpy()[0]:
         gaps = fit.contrasts("g", against=value, adjust=None).estimate
         assert gaps[first, last] == pytest.approx(means[first] - means[last])
         assert fit.means("g", at={"g": [value]}).estimate[last] == pytest.approx(means[last])
-    slopes = probreg.fit("y ~ x", own).effects(by="g")
+    slopes = probreg.fit("y ~ x", typed).effects(by="g")
     assert set(slopes.index.get_level_values("g")) == set(means.index)
 
 
@@ -111,10 +113,10 @@ def test_a_file_of_format_2_knows_its_old_spellings(root):
 @pytest.mark.parametrize("formula", ["y ~ x + (1 | g)", "y ~ x | g", "y ~ x + (1 | g:h)"])
 @pytest.mark.parametrize("kind", SPELT)
 def test_known_levels_are_known_in_a_file_and_out_of_it(data, tmp_path, kind, formula):
-    own = data.assign(g=SPELT[kind](data.g))
-    own.to_csv(path := tmp_path / "rows.csv", index=False)
+    spelt = data.assign(g=SPELT[kind](data.g))
+    spelt.to_csv(path := tmp_path / "rows.csv", index=False)
     expected = probreg.fit(formula, data).fittedvalues
-    for fitted, new in (own, path), (path, own):
+    for fitted, new in (spelt, path), (path, spelt):
         predicted = probreg.fit(formula, fitted).predict(new)
         assert_allclose(predicted, expected, atol=1e-5)
         assert not predicted.attrs

@@ -94,8 +94,8 @@ def test_the_variance_may_follow_a_lag(term):
     data = panel()
     fit = probreg.fit("y ~ lag(y)", data, variance=f"~ {term} + lag(x, 2)", **TIMED)
     expected = probreg.fit("y ~ y1", data, variance="~ y1 + x2")
-    ours, theirs = (own.predict(data, "observation")["upper"] for own in (fit, expected))
-    assert_allclose(ours, theirs)
+    lagged, by_hand = (model.predict(data, "observation")["upper"] for model in (fit, expected))
+    assert_allclose(lagged, by_hand)
 
 
 def test_the_search_for_a_variance_sees_lags():
@@ -160,8 +160,8 @@ def test_columns_and_functions_of_the_same_names_keep_working():
     data = panel().assign(lag=lambda d: d["x"], diff=lambda d: d["y"])
     fit = probreg.fit("diff ~ lag + lag(diff)", data, **TIMED)
     assert_allclose(fit.params, probreg.fit("y ~ x + y1", data).params)
-    own = probreg.fit("y ~ lag(x)", data, context={"lag": np.sqrt}, **TIMED)
-    assert_allclose(own.params, probreg.fit("y ~ sqrt(x)", data).params)
+    overridden = probreg.fit("y ~ lag(x)", data, context={"lag": np.sqrt}, **TIMED)
+    assert_allclose(overridden.params, probreg.fit("y ~ sqrt(x)", data).params)
 
 
 def test_a_repeated_time_is_named(as_source):

@@ -107,7 +107,7 @@ def test_units_may_close_a_month_on_different_days():
 
 def test_fractions_that_differ_by_rounding_are_one_time():
     times = {"a": np.arange(ROWS) / 10, "b": np.arange(ROWS) * 0.1}
-    data = pd.concat([series(own).assign(unit=unit) for unit, own in times.items()])
+    data = pd.concat([series(dates).assign(unit=unit) for unit, dates in times.items()])
     assert probreg.fit("y ~ lag(x)", data, time="t", panel="unit").nobs == 2 * ROWS - 2
 
 

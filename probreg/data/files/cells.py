@@ -38,9 +38,9 @@ class File:
     sep: str = ""  # of a text file
     is_typed: bool = False
     rows: int = 0  # if the file states them
-    decimals: dict[int, str] = field(default_factory=dict)  # the marks that columns have shown
+    decimals: dict[int, str] = field(default_factory=dict)  # by position, once a column shows it
     codebooks: dict[str, Codebook] = field(default_factory=dict)  # of columns with value labels
-    is_examined: bool = False  # for totals
+    is_examined: bool = False  # whether it has been searched for rows of totals
 
     @property
     def may_hold_totals(self) -> bool:
@@ -48,22 +48,22 @@ class File:
 
     def position(self, name: str) -> int:
         """Find a column that is in use."""
-        if (found := find(name, self.names)) is None:
+        if (spelt := find(name, self.names)) is None:
             raise ProbregError(f"{self.origin} has no column {name!r}. {nearest(name, self.names)}")
-        if self.names.count(found) > 1:
+        if self.names.count(spelt) > 1:
             names = [f"{n}_{i}" if n in self.names[:i] else n for i, n in enumerate(self.names)]
-            other = f", or say {hint(header=self.header, names=names)}" if self.header else ""
-            cause = f"{self.origin} has more than one column named {found!r}."
-            raise ProbregError(f"{cause} Rename one{other}.")
-        return self.names.index(found)
+            renaming = f", or say {hint(header=self.header, names=names)}" if self.header else ""
+            cause = f"{self.origin} has more than one column named {spelt!r}."
+            raise ProbregError(f"{cause} Rename one{renaming}.")
+        return self.names.index(spelt)
 
-    def batches(self, positions: Collection[int]) -> Iterator["Cells"]:
+    def batches(self, positions: Collection[int]) -> Iterator["CellBatch"]:
         """Give the rows below the header, with these columns and all that hold text."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class Cells:
+class CellBatch:
     """Some rows of a file. Where one row is meant, as in messages, it is the first.
 
     The table has a column for each position ("0", "1", ...), null where empty, and one of each
@@ -77,14 +77,14 @@ class Cells:
     def __len__(self) -> int:
         return self.table.num_rows
 
-    def __getitem__(self, rows: slice) -> "Cells":
+    def __getitem__(self, rows: slice) -> "CellBatch":
         return replace(self, table=self.table[rows])
 
-    def at(self, rows: pa.Array) -> "Cells":
+    def first(self, rows: pa.Array) -> "CellBatch":
         """Give the first row where a mask is true, or no rows."""
         return self[pc.index(rows, True).as_py() :][:1] if rows.true_count else self[:0]
 
-    def without(self, rows: pa.Array) -> "Cells":
+    def without(self, rows: pa.Array) -> "CellBatch":
         return replace(self, table=self.table.filter(pc.invert(rows))) if rows.true_count else self
 
     @property
@@ -118,7 +118,7 @@ class Cells:
         return f"{place} ({listing(self.filled.values()):.200})"
 
 
-Batches = Callable[[], Iterator[Cells]]  # each call gives a column's rows from the start
+Batches = Callable[[], Iterator[CellBatch]]  # each call gives a column's rows from the start
 
 
 def is_value(cell: str) -> bool:
@@ -160,7 +160,7 @@ def clean(text: pa.Array, missing: Collection[str] = MISSING) -> pa.Array:
     return pc.if_else(absent, None, text) if absent.true_count else text
 
 
-def spelling(cells: Cells, name: str) -> pa.Array:
+def spelling(cells: CellBatch, name: str) -> pa.Array:
     """Give cells as text. Whole numbers that a file holds as floats get all their digits."""
     values = cells.column(cells.file.position(name))
     if isinstance(values, pa.ExtensionArray):  # such as periods, which are stored as counts
@@ -187,7 +187,7 @@ def each(text: pa.Array, function: Callable[[str], str]) -> pa.Array:
 
 
 @contextmanager
-def readable(origin: object, form: str, *errors: type[Exception]) -> Iterator[None]:
+def reading(origin: object, form: str, *errors: type[Exception]) -> Iterator[None]:
     """Turn a library's errors on a damaged file into one that says what to do."""
     try:
         yield

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from probreg.data.files import dates, numbers, rows
-from probreg.data.files.cells import MISSING, Batches, Cells, cast, clean, each, tidy
+from probreg.data.files.cells import MISSING, Batches, CellBatch, cast, clean, each, tidy
 from probreg.errors import ProbregError, listing, warn
 from probreg.spelling import hint
 
@@ -36,7 +36,7 @@ class ColumnContent:
     order: str | None = None  # of day and month, if its dates need one
     type: pa.DataType | None = None  # in files that state it, which need no parsing
 
-    def convert(self, cells: Cells) -> pa.Array:
+    def convert(self, cells: CellBatch) -> pa.Array:
         """Give the column's values in one batch, with null for `strays`."""
         position = cells.file.position(self.name)
         if self.content == "numbers":
@@ -49,7 +49,7 @@ class ColumnContent:
         is_text = self.content == "text"
         return _text(cells, position) if is_text else _truths(cells.present(position))
 
-    def strays(self, cells: Cells, values: pa.Array) -> pa.Array:
+    def strays(self, cells: CellBatch, values: pa.Array) -> pa.Array:
         """Give the cells that are neither missing nor of the column's type, and null elsewhere."""
         position = cells.file.position(self.name)
         if self.content == "text" or values.null_count == cells.column(position).null_count:
@@ -61,11 +61,11 @@ class ColumnContent:
         return text
 
 
-def convert(columns: list[ColumnContent], cells: Cells, batches: Batches) -> list[pa.Array]:
+def convert(columns: list[ColumnContent], cells: CellBatch, batches: Batches) -> list[pa.Array]:
     """Give the values of the columns in use, unless a cell is not of its column's type."""
     values = [column.convert(cells) for column in columns]
-    for column, own in zip(columns, values, strict=True):
-        if row := cells.at(column.strays(cells, own).is_valid()):
+    for column, converted in zip(columns, values, strict=True):
+        if row := cells.first(column.strays(cells, converted).is_valid()):
             raise _stray(column, row, _markers(columns, batches))
     return values
 
@@ -85,24 +85,24 @@ def survey(name: str, batches: Batches) -> ColumnContent:
 def survey_labels(name: str, batches: Batches) -> ColumnContent:
     """Take labels as text, unless another type holds them all, exactly and as distinct."""
     with suppress(ProbregError):  # labels need no decimal mark, nor an order of day and month
-        if (column := survey(name, batches)).content == "text" or _holds(column, batches):
+        if (column := survey(name, batches)).content == "text" or _is_lossless(column, batches):
             return column
     return ColumnContent(name)
 
 
-def _holds(column: ColumnContent, batches: Batches) -> bool:
+def _is_lossless(column: ColumnContent, batches: Batches) -> bool:
     spellings = levels = pa.array([], pa.string())
     for cells in batches():
         values = column.convert(cells)
         if column.content == "numbers":
             if len(spellings) > _REMEMBERED_LABELS:
                 spellings = levels = spellings[:0]
-            own = cells.column(cells.file.position(column.name)).filter(values.is_valid()).unique()
-            own = pc.replace_substring_regex(clean(own), r"\.0$", "")  # as pandas may write them
-            own = pc.replace_substring_regex(own, r"^-(0\.?0*)$", r"\1")  # zero has no sign
-            spellings = pa.concat_arrays([spellings, own]).unique()
+            text = cells.column(cells.file.position(column.name)).filter(values.is_valid()).unique()
+            text = pc.replace_substring_regex(clean(text), r"\.0$", "")  # as pandas may write them
+            text = pc.replace_substring_regex(text, r"^-(0\.?0*)$", r"\1")  # zero has no sign
+            spellings = pa.concat_arrays([spellings, text]).unique()
             levels = pa.concat_arrays([levels, values.unique().drop_null().cast("string")]).unique()
-            if values.type != pa.int64() and pc.match_substring_regex(own, _LONG_ID).true_count:
+            if values.type != pa.int64() and pc.match_substring_regex(text, _LONG_ID).true_count:
                 return False
         if len(spellings) > len(levels) or column.strays(cells, values).is_valid().true_count:
             return False
@@ -141,7 +141,7 @@ def _levels(text: pa.Array) -> pa.StructArray:
     return counts.filter(pc.match_substring_regex(counts.field("values"), r"[\pL\pN]"))
 
 
-def _text(cells: Cells, position: int) -> pa.Array:
+def _text(cells: CellBatch, position: int) -> pa.Array:
     na = cells.file.options.na
     coded = cells.column(position).dictionary_encode()
     levels = clean(coded.dictionary, ())
@@ -151,7 +151,7 @@ def _text(cells: Cells, position: int) -> pa.Array:
         if codes.true_count > 1 and not codes.false_count:
             raise ProbregError(
                 f"Column {cells.file.names[position]!r} has 'NA' among other codes on "
-                f"{cells.at(pc.equal(coded.indices, level))}. Say {hint(na='NA')} if it "
+                f"{cells.first(pc.equal(coded.indices, level))}. Say {hint(na='NA')} if it "
                 f"means missing, or {hint(na='')} if it is a level."
             )
     levels = clean(levels, MISSING if na is None else na)
@@ -163,28 +163,28 @@ def _truths(text: pa.Array) -> pa.Array:
     return pc.index_in(pc.ascii_lower(text), pa.array(["false", "true"])).cast(pa.bool_())
 
 
-def _markers(columns: list[ColumnContent], batches: Batches) -> dict[str, Cells]:
+def _markers(columns: list[ColumnContent], batches: Batches) -> dict[str, CellBatch]:
     """Gather what `na` must list for all the columns in use, each with a row that has it."""
-    markers: dict[str, Cells] = {}
+    markers: dict[str, CellBatch] = {}
     for cells in takewhile(lambda _: len(markers) <= _MOST_MARKERS, batches()):
         for column in columns:
-            found = column.strays(cells, values := column.convert(cells))
+            unread = column.strays(cells, values := column.convert(cells))
             if column.content == "text" and cells.file.options.na is None:  # `na` replaces these
                 text = clean(cells.column(cells.file.position(column.name)), ())
-                found = pc.if_else(values.is_null(), text, None)
-            for marker in found.drop_null().unique()[: _MOST_MARKERS + 1]:
-                markers.setdefault(marker.as_py(), cells.at(pc.equal(found, marker)))
+                unread = pc.if_else(values.is_null(), text, None)
+            for marker in unread.drop_null().unique()[: _MOST_MARKERS + 1]:
+                markers.setdefault(marker.as_py(), cells.first(pc.equal(unread, marker)))
     return markers
 
 
-def _stray(column: ColumnContent, row: Cells, markers: dict[str, Cells]) -> ProbregError:
+def _stray(column: ColumnContent, row: CellBatch, markers: dict[str, CellBatch]) -> ProbregError:
     advice = f"If such cells mean missing, say {hint(na=[*(row.file.options.na or ()), *markers])}."
     if len(markers) > _MOST_MARKERS:
         advice = f"Correct all such cells: {listing(markers)}."
     cell = row.filled[row.file.position(column.name)]
     # With its names as markers, a second table would pass for more data.
     if heading := next(filter(rows.is_heading, markers.values()), None):
-        advice = f"There are no numbers on {heading}. {rows.bounds(heading)} {advice}"
+        advice = f"There are no numbers on {heading}. {rows.advice_to_omit(heading)} {advice}"
     elif re.fullmatch(r"-?\d+[.,]\d+", cell):
         advice = f"Check {hint(decimal='.')} or {hint(decimal=',')}. {advice}"
     elif column.content == "dates" and not column.order and re.match(dates.NEEDS_ORDER, cell):

@@ -59,26 +59,26 @@ def parse(text: pa.Array, order: str | None) -> pa.Array:
 def order(name: str, batches: Batches) -> str | None:
     """Read on until some date settles the order of day and month, if the first ones need it."""
     orders = list(ORDERS)
-    two_ways = None
+    unclear = None
     for cells in batches():
         if (dayfirst := cells.file.options.dayfirst) is not None:
             return "dmy" if dayfirst else "mdy"
         text = cells.present(cells.file.position(name))
         needs_order = pc.match_substring_regex(text, NEEDS_ORDER)
-        if two_ways is None and needs_order.false_count and not needs_order.true_count:
+        if unclear is None and needs_order.false_count and not needs_order.true_count:
             return None
         readings = {order: parse(text, order) for order in orders}
         fewest = min(values.null_count for values in readings.values())
         orders = [order for order in orders if readings[order].null_count == fewest]
         if len(orders) == 1:
             return orders[0]
-        two_ways = two_ways or cells.at(pc.not_equal(readings[orders[0]], readings[orders[-1]]))
-    if not two_ways:
+        unclear = unclear or cells.first(pc.not_equal(readings[orders[0]], readings[orders[-1]]))
+    if not unclear:
         return orders[0]
-    if "." in (cell := two_ways.filled[two_ways.file.position(name)])[:3]:
+    if "." in (cell := unclear.filled[unclear.file.position(name)])[:3]:
         return "dmy"  # dates with dots have the day first
     raise ProbregError(
-        f"Column {name!r} has {cell!r} on {two_ways}, and no date settles the order of day "
+        f"Column {name!r} has {cell!r} on {unclear}, and no date settles the order of day "
         f"and month. Say {hint(dayfirst=True)} or {hint(dayfirst=False)}."
     )
 
@@ -112,7 +112,7 @@ def _by_formats(text: pa.Array, formats: Iterable[str]) -> pa.Array:
     for spelling in formats:
         if values.null_count:
             cells = coded.dictionary.filter(values.is_null()).to_pylist()
-            found = pd.to_datetime(cells, format=spelling, errors="coerce", utc=True)
-            stamps = pa.array(found).cast(TIMESTAMP, safe=False)
+            parsed = pd.to_datetime(cells, format=spelling, errors="coerce", utc=True)
+            stamps = pa.array(parsed).cast(TIMESTAMP, safe=False)
             values = pc.replace_with_mask(values, values.is_null(), stamps)
     return values.take(coded.indices)

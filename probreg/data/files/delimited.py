@@ -17,8 +17,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from probreg.data.files.cells import SPACE, Cells, File, clean, is_word, readable
-from probreg.data.files.header import SAMPLE_ROWS, Row, lay_out
+from probreg.data.files.cells import SPACE, CellBatch, File, clean, is_word, reading
+from probreg.data.files.header import SAMPLE_ROWS, TextRow, lay_out
 from probreg.data.files.options import ReadOptions
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
@@ -61,21 +61,21 @@ class Delimited(File):
         if is_wider and is_quoted and len({row[0] for row in body}) == len(body):
             self.names.insert(0, "")
 
-    def batches(self, positions: Collection[int]) -> Iterator[Cells]:
+    def batches(self, positions: Collection[int]) -> Iterator[CellBatch]:
         pieces = self._pieces()
         blocks = iter(lambda: b"".join(islice(pieces, _PIECES)), b"")
         line = self.start
         with ThreadPoolExecutor(1) as thread:
             jobs = ((b, thread.submit(_parse, b, self.sep, len(self.names))) for b in blocks)
-            coming = next(jobs, None)
-            while current := coming:
-                coming = next(jobs, None)  # it is split while the current one is used
+            upcoming = next(jobs, None)
+            while current := upcoming:
+                upcoming = next(jobs, None)  # it is split while the current one is used
                 data, job = current
                 table, counts = job.result()
                 heights = _heights(data, table)
                 if heights.max() > 1:
                     self._check_quotes(data.decode(), line)
-                yield self._fitted(table, counts, line + np.cumsum(heights) - heights)
+                yield self._batch(table, counts, line + np.cumsum(heights) - heights)
                 line += int(heights.sum())
 
     def _pieces(self) -> Iterator[bytes]:
@@ -97,7 +97,7 @@ class Delimited(File):
             text = re.sub(rf"(?<![^\n{re.escape(self.sep)}]) *({_QUOTED})", r"\1", text)
         return text.encode()
 
-    def _rows(self, data: bytes) -> Iterator[Row]:
+    def _rows(self, data: bytes) -> Iterator[TextRow]:
         table, counts = _parse(data, self.sep, 1)
         lines = np.cumsum(np.r_[1, _heights(data, table)]).tolist()
         for number, row in enumerate(zip(*table.to_pydict().values(), strict=True)):
@@ -105,9 +105,9 @@ class Delimited(File):
             if self.sep == " " and cells[0] == "#":
                 cells[:2] = [" ".join(cells[:2])]
             if any(cells):
-                yield Row(number, lines[number], cells)
+                yield TextRow(number, lines[number], cells)
 
-    def _fitted(self, table: pa.Table, counts: Array, lines: Array) -> Cells:
+    def _batch(self, table: pa.Table, counts: Array, lines: Array) -> CellBatch:
         """Mark the rows that differ from the header by more than trailing blanks."""
         width = len(self.names)
         named = max((i + 1 for i, name in enumerate(self.names) if name), default=0)
@@ -117,7 +117,7 @@ class Delimited(File):
         table = table.select(range(width)).append_column("line", [lines])
         if ragged.any():
             table = table.append_column("ragged", pa.array(counts, mask=~ragged))
-        return Cells(self, table)
+        return CellBatch(self, table)
 
     def _check_quotes(self, text: str, line: int) -> None:
         """Refuse a quote that runs past its line and not to the end of a cell. PyArrow does not."""
@@ -132,7 +132,7 @@ class Delimited(File):
 
     @contextmanager
     def _open(self, encoding: str) -> Iterator[TextIO]:
-        failures = readable(self.origin, "text", EOFError, zlib.error)
+        failures = reading(self.origin, "text", EOFError, zlib.error)
         opener = gzip.open if self._zipped else open
         try:
             with failures, opener(self.origin, "rt", encoding=encoding) as stream:
@@ -192,20 +192,20 @@ def _separator(text: str) -> str:
     text = re.sub(r"(?m)^#(\s.*)?\n(?=#)", "", text)  # all comments but the last
     lines = re.sub(rf"(?<![^\s,;|]){_QUOTED}", "cell0", text).strip().split("\n")
 
-    def alike(sep: str | None, lines: list[str]) -> int:
+    def rows_alike(sep: str | None, lines: list[str]) -> int:
         widths = Counter(len(line.split(sep)) for line in lines)
         return max((count for width, count in widths.items() if width > 1), default=0)
 
-    best = max("\t;|,", key=lambda sep: alike(sep, lines))
-    split = [line for line in lines if best in line]
-    if 2 * alike(best, lines) < alike(None, lines):  # it stands only in titles, or nowhere
+    best = max("\t;|,", key=lambda sep: rows_alike(sep, lines))
+    with_best = [line for line in lines if best in line]
+    if 2 * rows_alike(best, lines) < rows_alike(None, lines):  # it is only in titles, or nowhere
         data = [line for line in lines if re.search(r"\d", line)]
-        is_table = 2 * alike(None, data) > len(data) or alike(None, lines) == len(lines)
-        is_one_column = is_word(lines[0]) and len(lines[0].split()) == 1 and not split
+        is_table = 2 * rows_alike(None, data) > len(data) or rows_alike(None, lines) == len(lines)
+        is_one_column = is_word(lines[0]) and len(lines[0].split()) == 1 and not with_best
         if is_table and not is_one_column:
             return " "
-    leaves_numbers = 2 * len(list(filter(_TWO_NUMBERS.search, split))) > len(split)
-    gain = alike(None, split) - alike(best, split)
+    leaves_numbers = 2 * len(list(filter(_TWO_NUMBERS.search, with_best))) > len(with_best)
+    gain = rows_alike(None, with_best) - rows_alike(best, with_best)
     if (gain >= 0 and leaves_numbers) or (gain > 0 and best == "\t" and "\t\t" in text):
         return " "
-    return best if split else ","
+    return best if with_best else ","

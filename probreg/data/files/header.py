@@ -21,7 +21,7 @@ _UNIT = re.compile(
 )
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     """A row that is not blank, with its stripped cells."""
 
     number: int  # counting blank rows too, so that neighbours differ by one
@@ -40,8 +40,8 @@ class Row(NamedTuple):
 class Shape:
     """What the data are like, judged by the later rows, which lie well below any titles."""
 
-    def __init__(self, rows: list[Row]) -> None:
-        body: list[Row] = []  # with numbers, and above any second table
+    def __init__(self, rows: list[TextRow]) -> None:
+        body: list[TextRow] = []  # with numbers, and above any second table
         for row in rows:
             if not row.is_comment and any(map(is_value, row.cells)):
                 body.append(row)
@@ -57,7 +57,7 @@ class Shape:
         self.width = max(len(row.cells) for row in body)
         self.levels = {(i, row.cells[i]) for row in body for i in row.having(is_word)}
 
-    def is_wide(self, row: Row) -> bool:
+    def is_wide(self, row: TextRow) -> bool:
         """Tell a row from a title, which leaves most columns empty, and from prose."""
         filled = row.having()
         if row.is_comment:
@@ -66,16 +66,16 @@ class Shape:
         needed = self.used - {min(self.used)} or self.used  # row names have no heading
         return 2 * len(filled & needed) > len(needed) or len(filled) >= max(2, len(self.used) - 1)
 
-    def is_named_by(self, row: Row, needed: set[int]) -> bool:
+    def is_named_by(self, row: TextRow, needed: set[int]) -> bool:
         """Tell a header from the upper row of one, which has gaps or repeats itself."""
         are_distinct = len(set(row.cells) - {""}) == len(row.having())
         return are_distinct and needed <= row.having() and max(row.having()) < self.width
 
-    def is_data(self, row: Row) -> bool:
+    def is_data(self, row: TextRow) -> bool:
         is_full = row.having() >= self.used or len(row.having(is_value)) > 1  # unlike metadata
         return is_full and not row.having(is_word) & self.numeric
 
-    def is_units(self, row: Row) -> bool:
+    def is_units(self, row: TextRow) -> bool:
         units = row.having(_UNIT.fullmatch)
         is_mixed = units != row.having()  # then a dash may as well mark a missing value
         units -= row.having(lambda cell: cell == "-" and is_mixed)
@@ -83,7 +83,7 @@ class Shape:
         return are_most and bool(units & self.numeric) and not row.having(is_value)
 
 
-def lay_out(file: File, rows: list[Row]) -> None:
+def lay_out(file: File, rows: list[TextRow]) -> None:
     """Fill in a file's names and the place of its data, given its first rows."""
     options = file.options
     if not rows:
@@ -103,24 +103,25 @@ def lay_out(file: File, rows: list[Row]) -> None:
     file.start = options.start or (below[0].line if below else rows[-1].line + 1)
 
 
-def _header(file: File, rows: list[Row], shape: Shape) -> Row:
+def _header(file: File, rows: list[TextRow], shape: Shape) -> TextRow:
     if line := file.options.header:
         if given := [row for row in rows if row.line == line]:
             return given[0]
         raise ProbregError(f"{file.origin} has no names on line {line}. Check {option('header')}.")
-    found = _headings(rows, shape, file.options.start)
-    if not found:
+    headings = _headings(rows, shape, file.options.start)
+    if not headings:
         row = next((row for row in rows if not row.is_comment), rows[0])
         raise ProbregError(
             f"No column names were found above the data of {file.origin}. Supply one for each "
             f"column, as in {hint(names=['y', 'x'])}. If they are {listing(row.cells, 3)}, say "
             f"{hint(header=row.line)}. Otherwise check {option('sep')} and {option('encoding')}."
         )
-    found = [row for row in found if not row.is_comment] or found
-    best = next((row for row in found[::-1] if shape.is_named_by(row, shape.numeric)), found[-1])
+    headings = [row for row in headings if not row.is_comment] or headings
+    complete = [row for row in headings if shape.is_named_by(row, shape.numeric)]
+    best = (complete or headings)[-1]
     # Headings on consecutive rows are the rows of one header.
-    offset = best.number - found.index(best)
-    stack = [row for index, row in enumerate(found) if row.number - index == offset]
+    offset = best.number - headings.index(best)
+    stack = [row for index, row in enumerate(headings) if row.number - index == offset]
     needed = shape.numeric | (shape.used & best.having())
     below = [row.line for row in rows if row.line > stack[-1].line]
     if below and (best != stack[-1] or any(shape.is_named_by(row, needed) for row in stack[:-1])):
@@ -129,15 +130,15 @@ def _header(file: File, rows: list[Row], shape: Shape) -> Row:
     return best
 
 
-def _headings(rows: list[Row], shape: Shape, start: int | None) -> list[Row]:
+def _headings(rows: list[TextRow], shape: Shape, start: int | None) -> list[TextRow]:
     """Give the rows above the data that have words where the data have numbers."""
     rows = list(filter(shape.is_wide, rows)) or rows
     if not shape.numeric:
         return rows[:1]
-    found: list[Row] = []
+    headings: list[TextRow] = []
     for row, after in zip(rows, rows[1:] or rows, strict=False):
-        is_next = bool(found) and found[-1].number + 1 == row.number
-        is_headed = bool(found) and len(shape.used) <= len(found[-1].having()) <= shape.width
+        is_next = bool(headings) and headings[-1].number + 1 == row.number
+        is_headed = bool(headings) and len(shape.used) <= len(headings[-1].having()) <= shape.width
         is_years = _years(row) > (2 if is_headed else 1)
         # Metadata, and the upper row of a header, can look like one row of data.
         is_data = shape.is_data(row) and ((is_headed and is_next) or shape.is_data(after))
@@ -145,14 +146,14 @@ def _headings(rows: list[Row], shape: Shape, start: int | None) -> list[Row]:
             break
         words = len(row.having(is_word) & shape.numeric)
         # The first may be mostly numbers, as is id, 1, 2, total.
-        is_heading = words > (len(row.having(is_value) & shape.numeric) if found else 0)
-        has_levels = found and not shape.levels.isdisjoint(enumerate(row.cells))
+        is_heading = words > (len(row.having(is_value) & shape.numeric) if headings else 0)
+        has_levels = headings and not shape.levels.isdisjoint(enumerate(row.cells))
         if (is_years or is_heading) and not has_levels and not (is_next and shape.is_units(row)):
-            found.append(row)
-    return found
+            headings.append(row)
+    return headings
 
 
-def _years(row: Row) -> int:
+def _years(row: TextRow) -> int:
     """Count the years of a header such as country, 2019, 2020."""
     years = [int(cell) for cell in row.cells[1:] if re.fullmatch(r"(19|20)\d\d", cell)]
     steps = {later - year for year, later in pairwise(years)}
@@ -160,7 +161,7 @@ def _years(row: Row) -> int:
     return len(years) if are_regular and len(years) == len(row.having(is_value)) else 0
 
 
-def _names(rows: list[Row], shape: Shape) -> list[str]:
+def _names(rows: list[TextRow], shape: Shape) -> list[str]:
     """Give the names in the last of these rows."""
     names = list(rows[-1].cells)
     has_upper_row = len(rows) > 1 and rows[-2].number + 1 == rows[-1].number

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from probreg.data.files.cells import Cells, cast, each
+from probreg.data.files.cells import CellBatch, cast, each
 from probreg.errors import ProbregError
 from probreg.spelling import hint
 
@@ -43,14 +43,14 @@ def _plain(cell: str) -> str:
     return re.sub(r"^\((.+)\)$|^(.+)-$|^[−–](.+)", r"-\1\2\3", cell).replace("−", "-")
 
 
-def read(cells: Cells, position: int, is_used: bool = True) -> pa.Array:
+def read(cells: CellBatch, position: int, is_used: bool = True) -> pa.Array:
     """Give a column's numbers, with null for its other cells. Whole ones are integers."""
     file = cells.file
     marks = [] if position in file.decimals else _marks(cells, position)
     if len(marks) == 1:
         file.decimals[position] = marks[0]
     elif marks and is_used:
-        row = cells.at(pc.match_substring_regex(cells.present(position), "[.,]"))
+        row = cells.first(pc.match_substring_regex(cells.present(position), "[.,]"))
         raise ProbregError(
             f"Column {file.names[position]!r} has {row.filled[position]!r} on {row}. "
             f"Say which is the decimal mark: {hint(decimal='.')} or {hint(decimal=',')}."
@@ -74,10 +74,9 @@ def without_missing(values: pa.Array, na: Sequence[str] | None = None) -> pa.Arr
     return pc.if_else(absent, None, values) if absent.true_count else values
 
 
-def _marks(cells: Cells, position: int) -> list[str]:
+def _marks(cells: CellBatch, position: int) -> list[str]:
     """Give the decimal marks that a column may have, by its own cells or else by the others."""
-    options = cells.file.options
-    sep = cells.file.sep
+    options, sep = cells.file.options, cells.file.sep
     if options.decimal:
         return [options.decimal]
     if pc.match_substring_regex(cells[:16].present(position), _POINTED).true_count:
@@ -88,12 +87,12 @@ def _marks(cells: Cells, position: int) -> list[str]:
     has_comma, has_point = (pc.match_substring(text, mark).true_count for mark in ",.")
     if not has_comma and not has_point:
         return []
-    own = _fitting(text[:_JUDGED_ROWS], options.thousands)
-    own = own if len(own) == 1 else _fitting(text, options.thousands)
-    if own == ["."] or (own == [","] and sep != ","):
-        return own
-    fits = (_fitting(cells[:_JUDGED_ROWS].present(other)) for other in cells.file.numeric)
-    proven = {marks[0] for marks in fits if len(marks) == 1}
+    best = _best_marks(text[:_JUDGED_ROWS], options.thousands)
+    best = best if len(best) == 1 else _best_marks(text, options.thousands)
+    if best == ["."] or (best == [","] and sep != ","):
+        return best
+    others = (_best_marks(cells[:_JUDGED_ROWS].present(other)) for other in cells.file.numeric)
+    proven = {marks[0] for marks in others if len(marks) == 1}
     if proven == {"."} or (proven == {","} and (has_comma or sep == ";")):
         return list(proven)
     # Whoever writes 950 without decimals does not mean 12.5 by 12.500.
@@ -102,7 +101,7 @@ def _marks(cells: Cells, position: int) -> list[str]:
     return [".", ","] if is_doubtful else ["."]
 
 
-def _fitting(text: pa.Array, thousands: str | None = None) -> list[str]:
+def _best_marks(text: pa.Array, thousands: str | None = None) -> list[str]:
     """Give the decimal marks under which the most cells are numbers."""
     failures = {mark: parse(text, mark, thousands).null_count for mark in ".,"}
     return [mark for mark, count in failures.items() if count == min(failures.values())]

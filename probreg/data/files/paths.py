@@ -37,22 +37,22 @@ def locate(given: str | os.PathLike[str]) -> tuple[Path, list[Path]]:
     path = Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (Path's raises on "~$a.xlsx")
     try:
         root = next(folder for folder in (path, *path.parents) if folder.is_dir())
-        found = sorted(set(_search(path, root)))
+        files = sorted(set(_search(path, root)))
     except OSError as error:
         raise ProbregError(f"{path} cannot be opened: {error.strerror}. Check the path.") from None
-    if not found:
+    if not files:
         raise ProbregError(
             f"No file matches {path}. Check the path. In a folder, only CSV, TSV, Excel, Parquet, "
             "Stata, SPSS and SAS files count. For its subfolders, give a glob such as **/*.csv."
         )
     for name, endings in _FOREIGN.items():
-        if foreign := [file for file in found if has(file, endings)]:
+        if foreign := [file for file in files if has(file, endings)]:
             raise ProbregError(f"{foreign[0]} is {name}. Save its table as CSV, Stata or Parquet.")
-    if len({(has(file, PARQUET), has(file, TYPED)) for file in found}) > 1:
+    if len({(has(file, PARQUET), has(file, TYPED)) for file in files}) > 1:
         raise ProbregError(f"{path} mixes files of different formats. Use a glob for one.")
-    if has(found[0], PARQUET) and found != [path]:
-        _check_no_log({folder for file in found for folder in file.parents})
-    return root, found
+    if has(files[0], PARQUET) and files != [path]:
+        _check_no_log({folder for file in files for folder in file.parents})
+    return root, files
 
 
 def stamp(path: Path) -> tuple[int, int] | None:
@@ -72,8 +72,8 @@ def _search(path: Path, root: Path) -> Iterator[Path]:
     else:
         # Brackets are part of a name, as in "Project [2024]", before they are a set of characters.
         patterns = (str(path.relative_to(root)).replace("[", bracket) for bracket in ("[[]", "["))
-        found = (glob.glob(text, root_dir=root, recursive=True) for text in patterns)  # noqa: PTH207
-        for match in map(root.joinpath, next(filter(None, found), [])):
+        matches = (glob.glob(text, root_dir=root, recursive=True) for text in patterns)  # noqa: PTH207
+        for match in map(root.joinpath, next(filter(None, matches), [])):
             is_data = match.is_file() or has(match, PARQUET) or "=" in match.name
             if is_data and match.exists() and _is_visible(match, root):
                 yield from _search(match, root)

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 import python_calamine as calamine
 
-from probreg.data.files.cells import SPACE, Cells, File, readable
-from probreg.data.files.header import SAMPLE_ROWS, Row, Shape, lay_out
+from probreg.data.files.cells import SPACE, CellBatch, File, reading
+from probreg.data.files.header import SAMPLE_ROWS, Shape, TextRow, lay_out
 from probreg.data.files.options import ReadOptions
 from probreg.errors import ProbregError, listing, nearest
 from probreg.spelling import hint, option
@@ -34,27 +34,27 @@ class Sheet(File):
                 self.decimals[i] = options.decimal or "."
         self._table = pa.table(columns)
 
-    def batches(self, positions: Collection[int]) -> Iterator[Cells]:
-        yield Cells(self, self._table)
+    def batches(self, positions: Collection[int]) -> Iterator[CellBatch]:
+        yield CellBatch(self, self._table)
 
 
 def _choose(path: Path, name: str | None) -> tuple[str, list[list[Any]]]:
-    with readable(path, "a workbook with no password", calamine.CalamineError):
+    with reading(path, "a workbook with no password", calamine.CalamineError):
         book = calamine.CalamineWorkbook.from_filelike(BytesIO(path.read_bytes()))
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         known = [sheet.name for sheet in sheets]
         if name is not None and name not in known:
             raise ProbregError(f"{path} has no sheet {name!r}. {nearest(name, known)}")
         visible = [s.name for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
-        found = {key: _cells(book, key) for key in ([name] if name else visible)}
-    filled = [key for key, rows in found.items() if _sample(rows)]
-    choices = [key for key in filled if _is_table(_sample(found[key]))] or filled
+        contents = {title: _cells(book, title) for title in ([name] if name else visible)}
+    filled = {title: sample for title, rows in contents.items() if (sample := _sample(rows))}
+    choices = [title for title, sample in filled.items() if _is_table(sample)] or list(filled)
     if not choices:
         raise ProbregError(f"{path} is empty{f' on sheet {name!r}' if name else ''}. Check it.")
     if len(choices) > 1:
         advice = f"Choose one, as in {hint(sheet=choices[0])}."
         raise ProbregError(f"{path} has several tables: {listing(choices, 12)}. {advice}")
-    return choices[0], found[choices[0]]
+    return choices[0], contents[choices[0]]
 
 
 def _cells(book: calamine.CalamineWorkbook, name: str) -> list[list[Any]]:
@@ -67,13 +67,13 @@ def _cells(book: calamine.CalamineWorkbook, name: str) -> list[list[Any]]:
     return rows
 
 
-def _sample(rows: list[list[Any]]) -> list[Row]:
+def _sample(rows: list[list[Any]]) -> list[TextRow]:
     texts = ([_text(cell).strip(SPACE) for cell in row] for row in rows)
-    filled = (Row(line, line, cells) for line, cells in enumerate(texts, 1) if any(cells))
+    filled = (TextRow(line, line, cells) for line, cells in enumerate(texts, 1) if any(cells))
     return list(islice(filled, SAMPLE_ROWS))
 
 
-def _is_table(rows: list[Row]) -> bool:
+def _is_table(rows: list[TextRow]) -> bool:
     """Tell data from a sheet of notes."""
     shape = Shape(rows)
     return len(rows) > 2 and len(shape.used) > 1 and bool(shape.numeric)

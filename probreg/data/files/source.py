@@ -8,12 +8,12 @@ from itertools import chain, islice
 import pyarrow as pa
 
 from probreg.data.codebook import Codebook
-from probreg.data.files.cells import Batches, Cells, File, find, spelling
+from probreg.data.files.cells import Batches, CellBatch, File, find, spelling
 from probreg.data.files.columns import ColumnContent, convert, survey, survey_labels
 from probreg.data.files.delimited import Delimited
 from probreg.data.files.options import ReadOptions
 from probreg.data.files.paths import TYPED, WORKBOOK, has, locate, stamp
-from probreg.data.files.rows import NO_ROWS, carry, data
+from probreg.data.files.rows import NO_ROWS, add_to_sums, data
 from probreg.data.files.sheets import Sheet
 from probreg.data.files.typed import Typed, common_type, open_typed
 from probreg.errors import ProbregError, listing
@@ -120,25 +120,25 @@ class Files:
     def tables(
         self, names: Sequence[str], labels: Names = (), text: Names = (), holds_cells: bool = False
     ) -> Iterator[pa.Table]:
-        """Make one pass over some columns, of which `labels` are used as such and `text` is so.
+        """Make one pass over some columns. `labels` are used as labels; `text` stays unparsed.
 
         Holding the cells in memory while labels are judged saves reading them twice.
         """
         self._check_unchanged()
-        holds = holds_cells and bool(labels)
-        coming = data(self._files, names)
+        reads_all = holds_cells and bool(labels)
+        unread = data(self._files, names)
 
-        def ahead() -> Iterator[Cells]:
-            return chain(held, () if holds else islice(data(self._files, names), 1, None))
+        def ahead() -> Iterator[CellBatch]:
+            return chain(loaded, () if reads_all else islice(data(self._files, names), 1, None))
 
         try:
-            if not (held := list(coming if holds else islice(coming, 1))):
+            if not (loaded := list(unread if reads_all else islice(unread, 1))):
                 raise ProbregError(f"{self.paths[0]} has no rows of data. Check the options.")
             columns = [self._column(name, name in labels, name in text, ahead) for name in names]
             tally = NO_ROWS
-            for cells in chain(held, coming):
+            for cells in chain(loaded, unread):
                 values = convert(columns, cells, ahead)
-                tally = carry(tally, cells, values)
+                tally = add_to_sums(tally, cells, values)
                 yield pa.table(values, names=list(names)) if values else cells.table.select([])
         except ProbregError:
             self._check_unchanged()  # the likelier cause

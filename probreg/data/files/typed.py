@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from probreg.data.codebook import Codebook
 from probreg.data.columns import as_written
-from probreg.data.files.cells import Cells, File, cast, clean, is_number, is_text, readable, tidy
+from probreg.data.files.cells import CellBatch, File, cast, clean, is_number, is_text, reading, tidy
 from probreg.data.files.options import ReadOptions
 from probreg.data.files.paths import PARQUET, PROGRAMS, has
 from probreg.errors import ProbregError, listing
@@ -37,7 +37,7 @@ class Typed(File):
     def __init__(self, path: Path, keys: dict[str, pa.Scalar], options: ReadOptions) -> None:
         super().__init__(str(path), options, is_typed=True)
         self._content = path if has(path, PARQUET) else self._as_parquet(path)
-        with readable(path, "Parquet", ValueError), pq.ParquetFile(self._content) as file:
+        with reading(path, "Parquet", ValueError), pq.ParquetFile(self._content) as file:
             schema = file.schema_arrow
             self.rows = file.metadata.num_rows
             groups = map(file.metadata.row_group, range(file.num_row_groups))
@@ -48,7 +48,7 @@ class Typed(File):
         self.fields += [pa.field(name, key.type) for name, key in self._keys.items()]
         self.names = ["" if field.name in index else tidy(field.name) for field in self.fields]
 
-    def batches(self, positions: Collection[int]) -> Iterator[Cells]:
+    def batches(self, positions: Collection[int]) -> Iterator[CellBatch]:
         text = {i for i, field in enumerate(self.fields) if is_text(field.type)}
         searched = text.difference(positions) if self.may_hold_totals else set()
         wanted = {str(i): self.fields[i].name for i in sorted({*positions, *searched})}
@@ -56,13 +56,13 @@ class Typed(File):
         # Read in small pieces, or a whole row group of any size is held at once.
         how = {"buffer_size": 1 << 20, "pre_buffer": False, "read_dictionary": coded}
         line = 1
-        with readable(self.origin, "Parquet"), pq.ParquetFile(self._content, **how) as file:
+        with reading(self.origin, "Parquet"), pq.ParquetFile(self._content, **how) as file:
             size = max(BATCH_CELLS // max(len(wanted), 4), 1024)
             for batch in file.iter_batches(size, columns=list(wanted.values())):
                 for name, key in self._keys.items():
                     batch = batch.append_column(name, pa.repeat(key, len(batch)))
                 columns = {position: batch[name] for position, name in wanted.items()}
-                yield Cells(self, pa.table(columns | {"line": np.arange(line, line + len(batch))}))
+                yield CellBatch(self, pa.table(columns | {"line": line + np.arange(len(batch))}))
                 line += len(batch)
 
     def _as_parquet(self, path: Path) -> pa.Buffer:
@@ -72,12 +72,12 @@ class Typed(File):
         program = PROGRAMS[suffix := path.suffix.lower()]
         function = {".zsav": "read_sav", ".xpt": "read_xport"}.get(suffix, f"read_{suffix[1:]}")
         how = {"encoding": self.options.encoding, "disable_datetime_conversion": True}
-        with readable(path, program, Exception):  # the damage decides what is raised
+        with reading(path, program, Exception):  # the damage decides what is raised
             frame, about = getattr(pyreadstat, function)(str(path), **how)
         labels = about.variable_value_labels
         catalogs = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
         if program == "SAS" and (catalog := next(filter(Path.exists, catalogs), None)):
-            with readable(catalog, "a SAS catalog", Exception):
+            with reading(catalog, "a SAS catalog", Exception):
                 known = pyreadstat.read_sas7bcat(str(catalog))[1].value_labels
             formats = about.variable_to_label.items()  # each ends in its width, as SEX8. does
             labels = {name: known.get(text.rstrip(".0123456789")) for name, text in formats}
@@ -95,8 +95,8 @@ class Typed(File):
 
 def open_typed(root: Path, paths: list[Path], options: ReadOptions) -> list[Typed]:
     """Open the files that have rows. The types of an empty part are often wrong."""
-    keys = _keys([path.parent.relative_to(root) for path in paths])
-    files = [Typed(path, own, options) for path, own in zip(paths, keys, strict=True)]
+    folder_keys = _keys([path.parent.relative_to(root) for path in paths])
+    files = [Typed(path, keys, options) for path, keys in zip(paths, folder_keys, strict=True)]
     for file in files if sum(file.rows for file in files) <= _SHEET_ROWS else ():
         file.numeric = {i for i, field in enumerate(file.fields) if is_number(field.type)}
     return [file for file in files if file.rows] or files
@@ -120,11 +120,11 @@ def _keys(folders: list[Path]) -> list[dict[str, pa.Scalar]]:
     """Give each folder's keys. PyArrow's datasets refuse one that the files hold too."""
     pairs = [dict(name.split("=", 1) for name in f.parts if "=" in name) for f in folders]
     columns = {}
-    for name in dict.fromkeys(name for own in pairs for name in own):
-        keys = clean(pa.array([unquote(own.get(name, "")) for own in pairs]), (_NO_KEY,))
+    for name in dict.fromkeys(name for folder in pairs for name in folder):
+        keys = clean(pa.array([unquote(folder.get(name, "")) for folder in pairs]), (_NO_KEY,))
         readings = (cast(keys, kind) for kind in (pa.int64(), pa.float64(), pa.date32()))
-        apart = (v for v in readings if v and len(v.unique()) == len(keys.unique()))
-        columns[unquote(name)] = next(apart, keys)
+        lossless = (v for v in readings if v and len(v.unique()) == len(keys.unique()))
+        columns[unquote(name)] = next(lossless, keys)
     return [{name: keys[row] for name, keys in columns.items()} for row in range(len(folders))]
 
 

@@ -23,16 +23,17 @@ class Balanced(NamedTuple):
 
 def balanced(design: Design, term: Term) -> Balanced | None:
     """Give a term's forms, or None if they involve no columns but its own."""
-    own = [piece for piece in design.pieces if piece.term == term]
-    sources = [p for p in design.pieces if any(_reaches(p, target) for target in own)]
-    if sources == own:
+    targets = [piece for piece in design.pieces if piece.term == term]
+    sources = [piece for piece in design.pieces if any(_enters(piece, t) for t in targets)]
+    if sources == targets:
         return None
     columns = np.r_[tuple(piece.columns for piece in sources)]
-    return Balanced(columns, np.block([[_share(design, p, t) for p in sources] for t in own]))
+    blocks = [[_weights(design, source, target) for source in sources] for target in targets]
+    return Balanced(columns, np.block(blocks))
 
 
-def _reaches(source: Piece, target: Piece) -> bool:
-    """Tell whether a piece multiplies the same numbers, and varies with all that is compared."""
+def _enters(source: Piece, target: Piece) -> bool:
+    """Tell whether a piece has the target's numeric factors, and all those that it compares."""
 
     def numeric(piece: Piece) -> set[str]:
         return {name for name, contrast in piece.parts if contrast is None}
@@ -45,19 +46,19 @@ def _compares(contrast: Array | None) -> bool:
     return contrast is not None and contrast.shape[1] < len(contrast)
 
 
-def _share(design: Design, source: Piece, target: Piece) -> Array:
+def _weights(design: Design, source: Piece, target: Piece) -> Array:
     """Give the weights of one piece's coefficients in another's forms: a product over factors."""
     rows = target.positions(design.factors)
     columns = source.positions(design.factors)
-    shape = [piece.columns.stop - piece.columns.start for piece in (target, source)]
-    if not _reaches(source, target):
+    shape = target.width, source.width
+    if not _enters(source, target):
         return np.zeros(shape)
-    share = np.ones(shape)
+    weights = np.ones(shape)
     wanted = dict(target.parts)
     given = dict(source.parts)
     for name in wanted | given:
         if (levels := design.factors[name].levels) is None:
-            share *= np.equal.outer(rows[name], columns[name])
+            weights *= np.equal.outer(rows[name], columns[name])
             continue
         constant = np.ones((len(levels), 1))
         left = wanted.get(name, constant)
@@ -66,5 +67,5 @@ def _share(design: Design, source: Piece, target: Piece) -> Array:
         if name in wanted and _compares(left):
             left = left - left.mean(axis=0)
         products = left.T @ right / len(levels)
-        share *= products[rows.get(name, [0])][:, columns.get(name, [0])]
-    return share
+        weights *= products[rows.get(name, [0])][:, columns.get(name, [0])]
+    return weights

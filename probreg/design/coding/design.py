@@ -89,7 +89,9 @@ class Design:
         for piece in self.pieces:
             positions = piece.positions(self.factors)
             for column, name in enumerate(self.names[piece.columns]):
-                levels = [own[positions[factor][column]] for factor, own in piece.levels.items()]
+                levels = [
+                    piece.levels[factor][positions[factor][column]] for factor in piece.levels
+                ]
                 labels.append(Label(name, term_name(piece.term), ", ".join(levels)))
         return labels
 
@@ -112,7 +114,7 @@ class Design:
 
     @cached_property
     def baseline_columns(self) -> Array:
-        """The columns that a named baseline has where its factor is coded in full.
+        """The columns of a level named in `Treatment(...)`, where its factor is coded in full.
 
         If they prove to be aliased with others, as in an event study, these are the ones to drop.
         """
@@ -121,8 +123,8 @@ class Design:
             for name, contrast in piece.parts:
                 baseline = self.factors[name].named_baseline
                 if contrast is not None and baseline is not None:
-                    own = piece.positions(self.factors)[name]
-                    is_baseline[piece.columns] |= contrast[baseline, own] != 0
+                    positions = piece.positions(self.factors)[name]
+                    is_baseline[piece.columns] |= contrast[baseline, positions] != 0
         return np.flatnonzero(is_baseline & (self.constant == 0))
 
     @cached_property
@@ -137,9 +139,10 @@ class Design:
     def variable_columns(self) -> dict[str, list[int]]:
         """The columns that each of the data's variables has a part in."""
         columns: dict[str, list[int]] = {variable: [] for variable in self.uses}
-        for term, own in self.term_columns.items():
-            for variable in {c for name in term for c in self.factors[name].expression.columns}:
-                columns[variable] += own
+        for term, positions in self.term_columns.items():
+            expressions = (self.factors[name].expression for name in term)
+            for variable in {name for expression in expressions for name in expression.columns}:
+                columns[variable] += positions
         return columns
 
     @cached_property
@@ -151,11 +154,12 @@ class Design:
         for _, contrast in first.parts:
             if contrast is None:
                 return constant
-            ways = (np.ones(contrast.shape[1]), np.eye(1, contrast.shape[1])[0])
-            way = next((way for way in ways if (contrast @ way == 1).all()), None)
-            if way is None:
+            # Full dummies sum to 1; the other full codings have 1 as their first column.
+            candidates = (np.ones(contrast.shape[1]), np.eye(1, contrast.shape[1])[0])
+            weights = next((row for row in candidates if (contrast @ row == 1).all()), None)
+            if weights is None:
                 return constant
-            combination = np.kron(way, combination)
+            combination = np.kron(weights, combination)
         constant[first.columns] = combination
         return constant
 
@@ -166,13 +170,8 @@ class Design:
         for piece in self.pieces:
             contrasts = [contrast for _, contrast in piece.parts if contrast is not None]
             if np.prod([c.shape[1] for c in contrasts]) > 2 and all(map(_is_dummy, contrasts)):
-                lookups[piece] = [
-                    None
-                    if c is None
-                    else np.where(c.any(axis=1), c.argmax(axis=1), -1).astype(np.int32)
-                    for _, c in piece.parts
-                ]
-        width = sum(piece.columns.stop - piece.columns.start for piece in lookups)
+                lookups[piece] = [_column_of_level(contrast) for _, contrast in piece.parts]
+        width = sum(piece.width for piece in lookups)
         return lookups if width >= SPARSE_FROM else {}
 
     @property
@@ -197,19 +196,19 @@ class Design:
         lookups = self._lookups if sparse else {}
         dense = np.empty(((len(self.dense_columns) if lookups else self.width) + spare, size))
         start = 0
-        slots = []
+        sparse_parts = []
         for piece in self.pieces:
             if piece in lookups:
-                slots.append(_slots(piece, lookups[piece], values))
+                sparse_parts.append(_sparse_entries(piece, lookups[piece], values))
             else:
-                stop = start + piece.columns.stop - piece.columns.start
+                stop = start + piece.width
                 np.subtract(
                     piece_values(piece, values), shift[piece.columns, None], out=dense[start:stop]
                 )
                 start = stop
-        if not slots:
+        if not sparse_parts:
             return Block(dense)
-        columns, entries = (np.vstack(part) for part in zip(*slots, strict=True))
+        columns, entries = (np.vstack(part) for part in zip(*sparse_parts, strict=True))
         dense_at = np.r_[self.dense_columns, self.width : self.width + spare]
         return Block(dense, Dummies(columns, entries, dense_at, self.width + spare))
 
@@ -223,14 +222,14 @@ class Design:
         """Give the weighted sum over the rows of each column of a piece."""
         if piece not in self._lookups:
             return inner(np.atleast_2d(piece_values(piece, values)), weights)
-        columns, entries = _slots(piece, self._lookups[piece], values)
+        columns, entries = _sparse_entries(piece, self._lookups[piece], values)
         columns, entries = np.broadcast_arrays(columns, entries * weights)
         totals = np.bincount(columns.ravel(), entries.ravel(), piece.columns.stop)
         return totals[piece.columns]
 
 
 @dataclass(frozen=True)
-class _Request:
+class _DesignKey:
     """The arguments of `Design.of`, equal to others that would give the same design."""
 
     signature: str
@@ -239,8 +238,8 @@ class _Request:
 
 
 @lru_cache(maxsize=64)
-def _cached_design(request: _Request) -> Design:
-    return Design.of(request.terms, request.factors)
+def _cached_design(key: _DesignKey) -> Design:
+    return Design.of(key.terms, key.factors)
 
 
 def recent_design(formula: Formula, factors: dict[str, Factor]) -> Design:
@@ -252,7 +251,7 @@ def recent_design(formula: Formula, factors: dict[str, Factor]) -> Design:
         for factor in factors.values()
     ]
     # repr() tells the level 1 from 1.0 and True, and shows constants taken from the context.
-    return _cached_design(_Request(repr([formula.text, traits]), formula.terms, factors))
+    return _cached_design(_DesignKey(repr([formula.text, traits]), formula.terms, factors))
 
 
 def piece_values(piece: Piece, values: Values) -> Array | float:
@@ -276,7 +275,16 @@ def _outer(combine: np.ufunc, fast: Array, slow: Array) -> Array:
     return both.reshape(-1, both.shape[-1])
 
 
-def _slots(piece: Piece, lookups: list[Array | None], values: Values) -> tuple[Array, Array]:
+def _column_of_level(dummies: Array | None) -> Array | None:
+    if dummies is None:
+        return None
+    return np.where(dummies.any(axis=1), dummies.argmax(axis=1), -1).astype(np.int32)
+
+
+def _sparse_entries(
+    piece: Piece, lookups: list[Array | None], values: Values
+) -> tuple[Array, Array]:
+    """Give the columns in which each row may be nonzero, and its entries there."""
     columns = np.full((1, 1), piece.columns.start, np.int32)
     entries = np.ones((1, 1))
     stride = 1

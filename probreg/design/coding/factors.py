@@ -96,6 +96,10 @@ class Piece:
     parts: tuple[tuple[str, Array | None], ...]  # a factor, and its contrast as levels × columns
     levels: dict[str, list[str]]  # what each column stands for, of each factor that has several
 
+    @property
+    def width(self) -> int:
+        return self.columns.stop - self.columns.start
+
     def positions(self, factors: dict[str, Factor]) -> dict[str, Array]:
         """Give, for each factor, which of its own columns stands in each column of this piece."""
         widths = [factors[name].width if c is None else c.shape[1] for name, c in self.parts]
@@ -126,11 +130,9 @@ class _StandIn:
         factor = self.factor
         if data is not None and self.values:
             return self.values(factor, data)
-        return (
-            np.zeros((1, factor.width))
-            if factor.levels is None
-            else C(None, _contrast(factor), factor.levels)
-        )
+        if factor.levels is None:
+            return np.zeros((1, factor.width))
+        return C(None, _contrast(factor), factor.levels)
 
 
 def described(
@@ -198,11 +200,8 @@ def _contrast(factor: Factor) -> object:
             argument = np.array(argument, dtype=float)
         except (TypeError, ValueError):
             argument = np.empty(0)
-        if (
-            argument.shape[:1] != (len(levels),)
-            or argument.ndim != (2 if name == "matrix" else 1)
-            or not np.isfinite(argument).all()
-        ):
+        has_shape = argument.ndim == (2 if name == "matrix" else 1) and len(argument) == len(levels)
+        if not has_shape or not np.isfinite(argument).all():
             raise span.error(f"This needs numbers for each of the {len(levels)} levels in use.")
     if name == "Poly" and len(levels) > MOST_POLY_LEVELS:
         raise span.error(
@@ -236,7 +235,8 @@ def _check_size(terms: tuple[Term, ...], factors: dict[str, Factor]) -> None:
             subsets += [(subset | {name}, size * (count - 1)) for subset, size in subsets]
         sizes[term] = sum(size for subset, size in subsets if (numeric, subset) not in covered)
         covered.update((numeric, subset) for subset, _ in subsets)
-        if (total := total + sizes[term]) > MOST_COLUMNS:
+        total += sizes[term]
+        if total > MOST_COLUMNS:
             worst = max(sizes, key=sizes.__getitem__)
             raise ProbregError(
                 f"The design would have over {MOST_COLUMNS:,} columns, which is the limit. The "

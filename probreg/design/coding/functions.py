@@ -10,7 +10,7 @@ import pandas as pd
 
 from probreg.data.columns import Column
 from probreg.data.source import Chunk
-from probreg.design.coding.hypotheses import Names
+from probreg.design.coding.hypotheses import tokens
 from probreg.errors import ProbregError
 from probreg.formula.compiler import Compiler
 from probreg.formula.derivatives import derivative, is_smooth
@@ -19,8 +19,8 @@ from probreg.formula.functions import numbers
 from probreg.formula.words import Span, quoted
 from probreg.numerics.arrays import Array
 
-_CALL = re.compile(r"(?:np\.)?[a-z]\w*\s*(?=\()")
-_SYNTAX = re.compile(r"\s+|\d*\.?\d+(?:[eE][-+]?\d+)?\.?|[-+*/(),^]|[=<>]=?")
+_CALL = r"(?:np\.)?[a-z]\w*\s*(?=\()"
+_SYNTAX = re.compile(_CALL + r"|\s+|\d*\.?\d+(?:[eE][-+]?\d+)?\.?|[-+*/(),^]|[=<>]=?")
 
 
 @dataclass(frozen=True)
@@ -73,21 +73,7 @@ class Function:
 
 def _words(text: str, names: Sequence[str]) -> list[str]:
     """Split into quoted names, calls, numbers and signs."""
-    known = Names(text, names)
-    words = []
-    position = 0
-    while position < len(text):
-        name = known.at(position)
-        sign = _CALL.match(text, position) or _SYNTAX.match(text, position)
-        if name and not (sign and sign.end() >= name.stop):
-            words.append(quoted(name.name))
-            position = name.stop
-        elif sign:
-            words.append(sign[0])
-            position = sign.end()
-        else:
-            raise known.unknown(position)
-    return words
+    return [quoted(word) if is_name else word for word, is_name in tokens(text, names, _SYNTAX)]
 
 
 def margins_of(text: str, names: Sequence[str]) -> list[Function]:
@@ -123,11 +109,10 @@ def functions_of(asked: object, names: Sequence[str]) -> dict[str, Function]:
         asked = [asked]
     if isinstance(asked, list | tuple) and all(isinstance(text, str) for text in asked):
         asked = {text: text for text in asked}
-    if not (
-        isinstance(asked, Mapping) and asked and all(isinstance(t, str) for t in asked.values())
-    ):
+    named = asked if isinstance(asked, Mapping) else {}
+    if not named or not all(isinstance(text, str) for text in named.values()):
         raise ProbregError(
             "estimate takes an expression in the coefficients, such as 'a - b', or a dict of "
             "them by name."
         )
-    return {label: Function.of(text, names) for label, text in asked.items()}
+    return {label: Function.of(text, names) for label, text in named.items()}

@@ -1,4 +1,4 @@
-"""Groupings: whose level each row has, and the terms that have an effect for each level."""
+"""Groupings: which level each row has, and the terms that have an effect for each level."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ class Levels:
 
     @property
     def key(self) -> str:
-        """The name under which the codes may ride in a chunk."""
+        """The name of the column that holds the codes, in a chunk that has them."""
         return f"(levels of {self.name})"
 
     @property
@@ -46,7 +46,7 @@ class Levels:
 
     @cached_property
     def order(self) -> Array:
-        """The codes, as their levels are shown."""
+        """The codes, in the order in which their levels are shown."""
         if self.is_ordered:
             return np.arange(len(self))
         parts = map(self.labels.get_level_values, range(self.labels.nlevels))
@@ -54,8 +54,8 @@ class Levels:
 
     def codes(self, chunk: Chunk) -> Array:
         """Give each row's code, or -1 if it has another level."""
-        if (held := chunk.columns.get(self.key)) is not None:
-            return held.values
+        if (stored := chunk.columns.get(self.key)) is not None:
+            return stored.values
         columns = [as_labels(chunk.columns[name]) for name in self.columns]
         if len(columns) > 1:
             return self._lookup.get_indexer(pd.MultiIndex.from_arrays(list(map(_values, columns))))
@@ -167,7 +167,7 @@ class Grouping:
 
     @cached_property
     def _places(self) -> list[slice]:
-        """Where each design does."""
+        """Where each design's columns stand among the terms."""
         return _runs([design.width for design in self.designs])
 
     @cached_property

@@ -24,20 +24,20 @@ class Constraints(NamedTuple):
 
 
 def constraints(text: str, design: Design) -> Constraints:
-    groups = {term_name(term): own for term, own in design.term_columns.items()}
+    groups = {term_name(term): columns for term, columns in design.term_columns.items()}
     groups |= design.variable_columns
     forms = []
     values = []
     implied = []
     for clause in _clauses(text, [*design.names, *groups]):
-        if any(map(_is_order, clause)):
+        if any(not token.is_name and token.text[0] in "<>" for token in clause):
             raise ProbregError(
                 f"{text!r} holds an inequality, and tests are of equations. Use =, or a "
                 "posterior's prob()."
             )
-        is_bare_name = len(clause) == 1 and clause[0] in groups
+        is_bare_name = len(clause) == 1 and clause[0].is_name and clause[0].text in groups
         if is_bare_name:
-            form = np.equal.outer(groups[clause[0]], np.arange(design.width)) * 1.0
+            form = np.equal.outer(groups[clause[0].text], np.arange(design.width)) * 1.0
             value = np.zeros(len(form))
         else:
             form, value = _solved(clause, design.names, text)
@@ -47,73 +47,59 @@ def constraints(text: str, design: Design) -> Constraints:
     return Constraints(np.vstack(forms), np.concatenate(values), np.array(implied))
 
 
-def _is_order(word: str) -> bool:
-    return isinstance(word, _Sign) and word[0] in "<>"
+class Token(NamedTuple):
+    """A name, or else a number, a sign or a space. A name may look like any of those."""
+
+    text: str
+    is_name: bool
 
 
-class _Sign(str):
-    """A number or an operator, as opposed to a name that may look like one."""
-
-    def __hash__(self) -> int:
-        return 0
-
-    def __eq__(self, other: object) -> bool:
-        return self is other
-
-
-class _Found(NamedTuple):
-    name: str
-    stop: int
-
-
-class Names:
-    """Finds the names of coefficients in a text, the longest first."""
-
-    def __init__(self, text: str, names: Sequence[str]) -> None:
-        if not isinstance(text, str) or len(text) > 100_000:
-            raise ProbregError("A hypothesis is a short text, such as 'x1 = x2, x3 = 0'.")
-        self.text = text
-        self.names = names
-        squeezed = "".join(text.split())
-        self._spellings = [
-            (_spelling(name), name)
-            for name in sorted(set(names), key=len, reverse=True)
-            if "".join(name.split()) in squeezed and name.strip()
-        ]
-
-    def at(self, position: int) -> _Found | None:
-        for pattern, name in self._spellings:
-            if found := pattern.match(self.text, position):
-                return _Found(name, found.end())
-        return None
-
-    def unknown(self, position: int) -> ProbregError:
-        word = re.split(r"[\s=<>,+*/-]", self.text[position:])[0]
-        return Span(self.text, position, position + len(word)).error(
-            f"This is not a coefficient. {nearest(word, self.names)}"
-        )
-
-
-def _clauses(text: str, names: list[str]) -> Iterator[list[str]]:
-    """Split into names and signs, and those at commas. Spaces in a name need not match."""
-    known = Names(text, names)
+def tokens(text: str, names: Sequence[str], syntax: re.Pattern[str]) -> Iterator[Token]:
+    """Split a text into names and matches of `syntax`. The longest wins, and a name loses ties."""
+    if not isinstance(text, str) or len(text) > 100_000:
+        raise ProbregError("A hypothesis is a short text, such as 'x1 = x2, x3 = 0'.")
+    squeezed = "".join(text.split())
+    patterns = {
+        name: _spelling(name)
+        for name in sorted(set(names), key=len, reverse=True)
+        if "".join(name.split()) in squeezed and name.strip()
+    }
     position = 0
-    clause = list[str]()
     while position < len(text):
-        found = known.at(position)
-        sign = _SYNTAX.match(text, position)
-        if found and not (sign and sign.end() >= found.stop):
-            clause.append(found.name)
-            position = found.stop
-        elif sign:
-            if sign[0] == ",":
-                yield clause
-                clause = []
-            elif sign[0].strip():
-                clause.append(_Sign(sign[0].replace("==", "=")))
+        name, name_end = _name_at(text, position, patterns)
+        sign = syntax.match(text, position)
+        if sign and sign.end() >= name_end:
+            yield Token(sign[0], is_name=False)
             position = sign.end()
+        elif name:
+            yield Token(name, is_name=True)
+            position = name_end
         else:
-            raise known.unknown(position)
+            word = re.split(r"[\s=<>,+*/-]", text[position:])[0]
+            raise Span(text, position, position + len(word)).error(
+                f"This is not a coefficient. {nearest(word, names)}"
+            )
+
+
+def _name_at(text: str, position: int, patterns: dict[str, re.Pattern[str]]) -> tuple[str, int]:
+    """Give the first name that stands at a position, or an empty one, and where it ends."""
+    for name, pattern in patterns.items():
+        if match := pattern.match(text, position):
+            return name, match.end()
+    return "", position
+
+
+def _clauses(text: str, names: list[str]) -> Iterator[list[Token]]:
+    """Split at commas, and leave out spaces."""
+    clause: list[Token] = []
+    for token in tokens(text, names, _SYNTAX):
+        if token.is_name:
+            clause.append(token)
+        elif token.text == ",":
+            yield clause
+            clause = []
+        elif token.text.strip():
+            clause.append(Token(token.text.replace("==", "="), is_name=False))
     yield clause
 
 
@@ -123,8 +109,9 @@ def _spelling(name: str) -> re.Pattern[str]:
     return re.compile(rf"`?{letters}`?(?![\w.\[])")
 
 
-def _solved(clause: list[str], names: list[str], text: str) -> tuple[Array, Array]:
-    used = [word for word in dict.fromkeys(clause) if not isinstance(word, _Sign)]
+def _solved(clause: list[Token], names: list[str], text: str) -> tuple[Array, Array]:
+    """Give L and c of one clause. patsy solves it, with plain stand-ins for the names."""
+    used = [token.text for token in dict.fromkeys(clause) if token.is_name]
     for word in used:
         if word not in names:
             raise ProbregError(
@@ -132,9 +119,7 @@ def _solved(clause: list[str], names: list[str], text: str) -> tuple[Array, Arra
                 f"{nearest(word, names)}"
             )
     stand_ins = [f"b{position}_" for position in range(len(used))]
-    line = " ".join(
-        word if isinstance(word, _Sign) else stand_ins[used.index(word)] for word in clause
-    )
+    line = " ".join(stand_ins[used.index(word)] if is_name else word for word, is_name in clause)
     try:
         with np.errstate(all="ignore"):
             solved = DesignInfo(stand_ins or ["none"]).linear_constraint(line)

@@ -56,11 +56,11 @@ class LevelCounts:
         return tuple(sorted(self.counts, key=lambda level: (isinstance(level, str), level)))
 
 
-def choose_levels(expression: Expression, kind: str, found: LevelCounts) -> tuple[Level, ...]:
+def choose_levels(expression: Expression, kind: str, seen: LevelCounts) -> tuple[Level, ...]:
     """Give a factor's levels, or refuse text that is unlikely to be meant as a factor."""
     if kind == "text" and isinstance(expression.root, Name):
-        _check_text(expression.root.column, found.counts)
-    if len(found.counts) > MOST_COLUMNS:
+        _check_text(expression.root.column, seen.counts)
+    if len(seen.counts) > MOST_COLUMNS:
         raise expression.span.error(
             f"{expression.name} has more than {MOST_COLUMNS:,} levels, the limit on the design's "
             f"columns. Absorb it, as in 'y ~ x | {expression.bare or 'g'}', or group its levels. "
@@ -69,16 +69,16 @@ def choose_levels(expression: Expression, kind: str, found: LevelCounts) -> tupl
     if kind == "bool":
         return (False, True)
     if expression.levels is None:
-        return found.ordered()
-    if unlisted := [level for level in found.counts if level not in set(expression.levels)]:
+        return seen.ordered()
+    if unlisted := [level for level in seen.counts if level not in set(expression.levels)]:
         raise expression.span.error(f"The data has levels {listing(unlisted)} too. List them all.")
-    return tuple(level for level in expression.levels if level in found.counts)
+    return tuple(level for level in expression.levels if level in seen.counts)
 
 
 def _check_text(name: str, counts: dict[Level, float]) -> None:
     rows = sum(counts.values())
     levels = list(counts)
-    meant = _meant(name)
+    meant = _if_meant_as_levels(name)
 
     def matching(pattern: re.Pattern[str]) -> list[Level]:
         return [level for level in levels if pattern.fullmatch(str(level))]
@@ -95,9 +95,9 @@ def _check_text(name: str, counts: dict[Level, float]) -> None:
     measured = matching(_WITH_UNIT) if len(levels) > MOST_SIZES or numbers else []
     if are_most(numbers + measured):
         others = [level for level in levels if level not in set(numbers)]
-        found = f", but also {listing(others)}" if others and numbers else ""
+        strays = f", but also {listing(others)}" if others and numbers else ""
         raise ProbregError(
-            f"{name!r} is text that looks like numbers: {listing(numbers or measured, 3)}{found}. "
+            f"{name!r} is text that looks like numbers: {listing(numbers or measured, 3)}{strays}. "
             f"Correct those values, or convert it with pd.to_numeric. {meant}"
         )
     # Past the limit, counting has stopped, so these are not all the rows.
@@ -122,11 +122,11 @@ def check_spelling(name: str, levels: list[Level]) -> None:
             raise ProbregError(
                 f"{name!r} has levels that differ only in case, spacing, punctuation or how "
                 f"letters and accents are stored: {twin!r} and {level!r}. "
-                f"Spell them one way. {_meant(name)}"
+                f"Spell them one way. {_if_meant_as_levels(name)}"
             )
 
 
-def _meant(name: str) -> str:
+def _if_meant_as_levels(name: str) -> str:
     return f"If its values are meant as levels, write C({quoted(name)})."
 
 

@@ -23,7 +23,7 @@ _DECIMAL = re.compile(r"[-+]?\d*\.?\d+(e[-+]\d+)?")
 _DURATION = re.compile(r"-?\d+ days( .+)?")
 SINGLE_WHOLE = 2**24  # from here, single precision has no fractions
 REMEMBERED_LABELS = 1 << 18
-_UNSPOKEN = re.compile(r"[\s\u0300-\u036f]|(?<=\w)[-_–'](?=\w)")  # spaces, accents and joiners
+_IGNORED = re.compile(r"[\s\u0300-\u036f]|(?<=\w)[-_–'](?=\w)")  # spaces, accents and joiners
 SHORTEST_WORD = 4  # shorter levels, such as UK and US, differ by one letter on purpose
 NEARLY_ALL = 0.85  # of their letters in common, which allows two slips in a long word
 
@@ -36,7 +36,7 @@ class Spellings:
         self._levels: dict[object, list[Level]] = defaultdict(list)
         for level in levels:
             self._levels[_meaning(level)].append(level)
-        self._spelling_matters = any(len(own) > 1 for own in self._levels.values())
+        self._spelling_matters = any(len(alike) > 1 for alike in self._levels.values())
         # The same new labels come again in every block of rows.
         self.level_of = lru_cache(REMEMBERED_LABELS, typed=True)(self._level_of)
 
@@ -84,7 +84,7 @@ def resembling(text: str, levels: Iterable[Level]) -> list[Level]:
 
 
 def _letters(level: Level) -> str:
-    return _UNSPOKEN.sub("", unicodedata.normalize("NFD", folded(level)))
+    return _IGNORED.sub("", unicodedata.normalize("NFD", folded(level)))
 
 
 def _is_typo(typed: str, word: str) -> bool:

@@ -30,7 +30,7 @@ class Binder:
             source.find, source.names, context or {}, index_names, has_time, source.codebook
         )
         self.columns: dict[str, None] = {}
-        self.consulted: dict[str, None] = {}  # by the subset alone
+        self.subset_columns: dict[str, None] = {}  # a gap in one need not drop the row
         self.labels: set[str] = set()
         self.roots: list[Node] = []  # of every expression so far
         self.attached: dict[str, RowValues] = {}
@@ -38,7 +38,7 @@ class Binder:
     @property
     def lags(self) -> tuple[Lag, ...]:
         """The lags that the columns so far need."""
-        return lags_behind(list(self.compiler.lags.values()), self.columns | self.consulted)
+        return lags_behind(list(self.compiler.lags.values()), self.columns | self.subset_columns)
 
     @property
     def all_labels(self) -> set[str]:
@@ -50,13 +50,12 @@ class Binder:
     @property
     def codebooks(self) -> dict[str, Codebook]:
         """Those of the model's columns that have value labels."""
-        found = {
-            name: self.source.codebook(name) for name in (*self.columns, *inputs_of(self.lags))
-        }
+        names = (*self.columns, *inputs_of(self.lags))
+        codebooks = {name: self.source.codebook(name) for name in names}
         for lag in self.lags:
             if isinstance(lag.operand, Name):
-                found[lag.name] = lag.operand.codebook
-        return {name: codebook for name, codebook in found.items() if codebook}
+                codebooks[lag.name] = lag.operand.codebook
+        return {name: codebook for name, codebook in codebooks.items() if codebook}
 
     def factors(self, formula: Formula, names: Iterable[str]) -> dict[str, Expression]:
         return {name: self._use(self.compiler.compile(formula.spans[name], name)) for name in names}
@@ -97,7 +96,7 @@ class Binder:
             )
         span = Span.whole(subset.strip())
         expression = self._row_wise("subset", self.compiler.compile(span, is_term=False))
-        self.consulted.update(dict.fromkeys(expression.columns))
+        self.subset_columns.update(dict.fromkeys(expression.columns))
         self.roots.append(expression.root)
         self.labels.update(labels_in(expression.root))
         return expression
@@ -105,6 +104,7 @@ class Binder:
     def clusters(self, cluster: RowValues) -> tuple[Expression, ...]:
         if cluster is None:
             return ()
+        # A list may name the clusterings, or be the cluster of each row.
         several = isinstance(cluster, list | tuple) and (
             len(cluster) <= 2
             or all(isinstance(item, str) and self.source.find(item) for item in cluster)
@@ -136,7 +136,7 @@ class Binder:
     def selected(self) -> Source:
         """Give the source with the columns to be read. Those of lags are not yet derived."""
         lags = self.lags
-        wanted = dict.fromkeys([*self.columns, *self.consulted, *inputs_of(lags)])
+        wanted = dict.fromkeys([*self.columns, *self.subset_columns, *inputs_of(lags)])
         unread = self.attached.keys() | self.compiler.lags.keys()
         names = [name for name in wanted if name not in unread]
         source = self.source.select(names, self.all_labels.intersection(names))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probreg.data.codebook import Codebook
 from probreg.data.columns import LABELLED, Column, Level
 from probreg.data.source import Chunk, Source
 from probreg.design.coding.matching import resembling
@@ -31,7 +32,7 @@ from probreg.formula.functions import COMPARISONS, FUNCTIONS
 SHOWN_LEVELS = 12
 
 
-class _Comparison(NamedTuple):
+class _RowComparison(NamedTuple):
     """Something that varies by row, and one thing that it is compared with."""
 
     call: Call
@@ -43,55 +44,58 @@ class _Comparison(NamedTuple):
         return self.operand.column if isinstance(self.operand, Name) else self.operand.span.text
 
     @property
+    def codebook(self) -> Codebook | None:
+        return self.operand.codebook if isinstance(self.operand, Name) else None
+
+    @property
     def constant(self) -> Level:
         return self.other.value if isinstance(self.other, Constant) else None
 
     def values(self, chunk: Chunk, scope: Scope) -> Column:
         """Evaluate the operand where its columns have values."""
         columns = {name: chunk.columns[name] for name in columns_in(self.operand)}
-        gaps = np.logical_or.reduce([column.missing() for column in columns.values()])
         rows = Chunk(columns, chunk.size, chunk.labels)
-        return evaluate(
-            self.operand, rows.take(np.flatnonzero(~gaps)) if gaps.any() else rows, scope
-        )
+        known = rows.complete_rows(columns)
+        return evaluate(self.operand, rows.take(known) if len(known) < rows.size else rows, scope)
 
 
 def check_comparisons(source: Source, roots: Iterable[Node], scope: Scope) -> None:
     """Refuse text that is near a level, and a date beside a number. Warn of other absent text."""
-    doubtful = [found for root in roots for call in calls(root) for found in _comparisons(call)]
+    every_call = (call for root in roots for call in calls(root))
+    doubtful = [comparison for call in every_call for comparison in _comparisons(call)]
     for comparison in doubtful:
         _check_code(comparison)
     # The first rows nearly always settle it, which saves a pass.
     for chunk in islice(source.chunks(CHUNK_ROWS), 1) if doubtful else ():
-        doubtful = [found for found in doubtful if not _is_sound(found, chunk, scope)]
+        doubtful = [compared for compared in doubtful if not _is_sound(compared, chunk, scope)]
     if not doubtful:
         return
     sound = source.total(
-        lambda chunk: tuple(_is_sound(found, chunk, scope) for found in doubtful), CHUNK_ROWS
+        lambda chunk: tuple(_is_sound(compared, chunk, scope) for compared in doubtful), CHUNK_ROWS
     )
     for comparison, is_sound in zip(doubtful, sound or (), strict=False):
         if not is_sound and isinstance(comparison.constant, str):
             _explain_absence(comparison, source, scope)
 
 
-def _comparisons(call: Call) -> Iterator[_Comparison]:
+def _comparisons(call: Call) -> Iterator[_RowComparison]:
     if call.is_from_context or call.function not in (*COMPARISONS, "isin"):
         return
     for operand, other in (call.children, call.children[::-1]):
         if isinstance(operand, Name) and isinstance(other, Name):
-            yield _Comparison(call, operand, other)
+            yield _RowComparison(call, operand, other)
         if isinstance(operand, Constant) or not isinstance(other, Constant):
             continue
         if any(map(is_transform, calls(operand))):  # which have learned nothing yet
             continue
         for item in other.value if isinstance(other.value, tuple) else [other.value]:
             if isinstance(item, str) or (is_number(item) and isinstance(operand, Name)):
-                yield _Comparison(call, operand, Constant(item))
+                yield _RowComparison(call, operand, Constant(item))
 
 
-def _check_code(comparison: _Comparison) -> None:
+def _check_code(comparison: _RowComparison) -> None:
     """Refuse a number that is a label and no code, as 2001 is where years were encoded."""
-    codebook = comparison.operand.codebook if isinstance(comparison.operand, Name) else None
+    codebook = comparison.codebook
     number = comparison.constant
     if codebook and is_number(number) and number not in codebook.label_of:
         label = str(number)
@@ -103,7 +107,7 @@ def _check_code(comparison: _Comparison) -> None:
 
 
 @np.errstate(all="ignore")
-def _is_sound(comparison: _Comparison, chunk: Chunk, scope: Scope) -> bool:
+def _is_sound(comparison: _RowComparison, chunk: Chunk, scope: Scope) -> bool:
     """Tell whether these rows show that a comparison means what it says."""
     try:
         column = comparison.values(chunk, scope)
@@ -130,12 +134,11 @@ def _is_bare_number(node: Name | Constant, chunk: Chunk) -> bool:
     return column.kind in ("int", "float") and not column.missing().all()
 
 
-def _explain_absence(comparison: _Comparison, source: Source, scope: Scope) -> None:
+def _explain_absence(comparison: _RowComparison, source: Source, scope: Scope) -> None:
     text = comparison.constant
     absence = f"No row of {comparison.name!r} is {text!r}."
     span = comparison.call.span
-    codebook = comparison.operand.codebook if isinstance(comparison.operand, Name) else None
-    if codebook and (label := codebook.level(text)) != text:
+    if comparison.codebook and (label := comparison.codebook.level(text)) != text:
         raise span.error(f"{absence} That is the code of {label!r}: write {label!r}.")
     near: dict[Level, None] = {}
     shown: dict[Level, None] = {}

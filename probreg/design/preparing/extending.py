@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from probreg.design.preparing.binding import Binder
+from probreg.design.preparing.checks import check_times
 from probreg.design.preparing.learning import learn_factors, learn_states
-from probreg.design.preparing.prepare import check_times, log_variance_of
+from probreg.design.preparing.prepare import log_variance_of
 from probreg.design.rows import Rows
 from probreg.design.time.timing import Timing
 from probreg.errors import ProbregError, counted
@@ -33,7 +34,7 @@ def with_clusters(rows: Rows, cluster: RowValues) -> Rows:
     """Cluster the same rows another way."""
     binder = Binder(rows.source, rows.recipe.scope.context)
     clusters = binder.clusters(cluster)
-    return _widened(rows, binder).under(clusters=clusters)
+    return _with_bound_columns(rows, binder).under(clusters=clusters)
 
 
 def with_time(rows: Rows, time: RowValues) -> Rows:
@@ -41,7 +42,7 @@ def with_time(rows: Rows, time: RowValues) -> Rows:
     binder = Binder(rows.source, rows.recipe.scope.context)
     panel = rows.recipe.timing.panel if rows.recipe.timing else None
     timing = Timing(binder.argument("time", time), panel)
-    timed = _widened(rows, binder).under(timing=timing)
+    timed = _with_bound_columns(rows, binder).under(timing=timing)
     check_times(timed.masked, timed.masked.head(), timing)
     return timed
 
@@ -53,10 +54,10 @@ def with_column(rows: Rows, name: str) -> Rows:
     binder = Binder(rows.source, None)
     if binder.grouping("column", name).bare != name:
         raise ProbregError(f"{name!r} is not a column. Give a column's name.")
-    return _widened(rows, binder)
+    return _with_bound_columns(rows, binder)
 
 
-def _widened(rows: Rows, binder: Binder) -> Rows:
+def _with_bound_columns(rows: Rows, binder: Binder) -> Rows:
     masked = rows.masked.with_source(binder.selected())
     names = list(binder.columns)
     gaps = masked.total(

@@ -13,7 +13,7 @@ from probreg.data.source import Chunk
 from probreg.design.coding.grouping import Levels, as_labels, label_index
 from probreg.design.coding.levels import check_spelling
 from probreg.design.mask import Mask
-from probreg.design.masked import MaskedSource, joined, own_labels
+from probreg.design.masked import MaskedSource, joined, pruned
 from probreg.errors import ProbregError, listing
 from probreg.formula.expressions import Expression, Name
 from probreg.numerics.arrays import Array, weighted
@@ -33,58 +33,59 @@ class _Coded(NamedTuple):
 def learn_levels(
     masked: MaskedSource, groupings: dict[str, tuple[Expression, ...]], drops_lone_rows: bool
 ) -> tuple[MaskedSource, list[Levels]]:
-    """Give the levels that have rows in use. In memory, their codes then ride with the rows."""
+    """Give the levels that have rows in use. In memory, their codes become columns of the rows."""
     columns = {name: tuple(part.columns[0] for part in parts) for name, parts in groupings.items()}
     whole = masked.source.rows
     tables = dict.fromkeys(columns, whole) if whole else _distinct_rows(masked, columns)
-    found = []
+    learned = []
     codes = {}
-    for name, own in columns.items():
-        parts = [as_labels(tables[name].columns[column]) for column in own]
+    for name, crossed in columns.items():
+        parts = [as_labels(tables[name].columns[column]) for column in crossed]
         coded = _coded(parts)
         is_ordered = whole is not None and [part.kind for part in parts] == ["category"]
-        found.append(Levels(name, own, label_index(coded.labels), is_ordered))
-        codes[found[-1].key] = coded.codes
+        levels = Levels(name, crossed, label_index(coded.labels), is_ordered)
+        learned.append(levels)
+        codes[levels.key] = coded.codes
     if whole:
         masked = _with_codes(masked, codes)
-        counts = level_counts(masked, found)
+        counts = level_counts(masked, learned)
     else:
         counts = [
-            np.bincount(codes[own.key], tables[own.name].columns[_COUNT].values, len(own))
-            for own in found
+            np.bincount(codes[levels.key], tables[levels.name].columns[_COUNT].values, len(levels))
+            for levels in learned
         ]
 
-    has_lone_rows = drops_lone_rows and any((own == 1).any() for own in counts)
+    has_lone_rows = drops_lone_rows and any((sizes == 1).any() for sizes in counts)
     if has_lone_rows:
-        counts = _without_lone_rows(masked, found, counts)
-    for position, levels in enumerate(found):
+        counts = _without_lone_rows(masked, learned, counts)
+    for position, levels in enumerate(learned):
         if not (is_used := counts[position] > 0).all():
-            found[position] = replace(levels, labels=own_labels(levels.labels[is_used]))
+            learned[position] = replace(levels, labels=pruned(levels.labels[is_used]))
             codes[levels.key] = np.where(is_used, is_used.cumsum() - 1, -1).take(codes[levels.key])
     if whole:
         masked = _with_codes(masked, codes)
     if has_lone_rows:
-        masked = MaskedSource(
-            masked.source, replace(masked.mask, levels=tuple(found)), masked.strict
-        )
-    for levels in found:
+        mask = replace(masked.mask, levels=tuple(learned))
+        masked = MaskedSource(masked.source, mask, masked.strict)
+    for levels in learned:
         _check_spelling(levels, groupings[levels.name])
-    return masked, found
+    return masked, learned
 
 
 def _with_codes(masked: MaskedSource, codes: dict[str, Array]) -> MaskedSource:
-    columns = {key: Column("int", own) for key, own in codes.items()}
+    columns = {key: Column("int", values) for key, values in codes.items()}
     return masked.with_source(derive(masked.source, columns, lambda _: columns))
 
 
 def _coded(columns: Sequence[Column]) -> _Coded:
+    """Code the combinations of some columns that occur, crossing one column at a time."""
     coded = _of_column(columns[0])
     for column in columns[1:]:
         other = _of_column(column)
         [labels] = other.labels
         cells = _of_column(Column("int", coded.codes * len(labels) + other.codes))
-        before, own = np.divmod(cells.labels[0], len(labels))
-        coded = _Coded(cells.codes, [*(part[before] for part in coded.labels), labels[own]])
+        outer, inner = np.divmod(cells.labels[0], len(labels))
+        coded = _Coded(cells.codes, [*(part[outer] for part in coded.labels), labels[inner]])
     return coded
 
 
@@ -135,9 +136,8 @@ def _distinct_rows(masked: MaskedSource, columns: dict[str, tuple[str, ...]]) ->
     mask = masked.mask
 
     def summarise(chunk: Chunk) -> dict[str, _Distinct]:
-        return {
-            name: _Distinct.of(chunk, own, _copies(mask, chunk)) for name, own in columns.items()
-        }
+        copies = _copies(mask, chunk)
+        return {name: _Distinct.of(chunk, crossed, copies) for name, crossed in columns.items()}
 
     total = masked.total(summarise, LONG_CHUNK)
     return {name: distinct.merged().chunks[0] for name, distinct in total.items()}
@@ -152,7 +152,7 @@ def level_counts(masked: MaskedSource, groupings: Sequence[Levels]) -> list[Arra
 
     def count(chunk: Chunk) -> tuple[LevelSums, ...]:
         copies = _copies(mask, chunk)
-        return tuple(LevelSums.of(own.codes(chunk), copies, len(own)) for own in groupings)
+        return tuple(LevelSums.of(levels.codes(chunk), copies, len(levels)) for levels in groupings)
 
     return [sums.total() for sums in masked.total(count, LONG_CHUNK)]
 
@@ -168,27 +168,27 @@ def _without_lone_rows(
     mask = masked.mask
 
     def add_codes(chunk: Chunk) -> tuple[LevelSums, ...]:
-        codes = np.array([own.codes(chunk) for own in groupings])
+        codes = np.array([levels.codes(chunk) for levels in groupings])
         values = codes * _copies(mask, chunk)
         return tuple(map(LevelSums.of, codes, [values] * len(codes), map(len, groupings)))
 
     if len(groupings) == 1:
         counts = [np.where(counts[0] == 1, 0, counts[0])]
     else:
-        sums = [own.total().astype(np.int64) for own in masked.total(add_codes, LONG_CHUNK)]
-        suspects = [np.flatnonzero(own == 1) for own in counts]
+        code_sums = [sums.total().astype(np.int64) for sums in masked.total(add_codes, LONG_CHUNK)]
+        suspects = [np.flatnonzero(sizes == 1) for sizes in counts]  # levels that may have one row
         while any(map(len, suspects)):
             lone = [
-                own[:, new[left[new] == 1]]
-                for own, new, left in zip(sums, suspects, counts, strict=True)
+                sums[:, codes[sizes[codes] == 1]]
+                for sums, codes, sizes in zip(code_sums, suspects, counts, strict=True)
             ]
-            rows = np.unique(np.hstack(lone), axis=1)
-            for own, left, codes in zip(sums, counts, rows, strict=True):
-                np.subtract.at(left, codes, 1)
-                np.subtract.at(own.T, codes, rows.T)
-            suspects = list(rows)
+            dropped = np.unique(np.hstack(lone), axis=1)  # codes, as groupings × rows
+            for sums, sizes, codes in zip(code_sums, counts, dropped, strict=True):
+                np.subtract.at(sizes, codes, 1)
+                np.subtract.at(sums.T, codes, dropped.T)
+            suspects = list(dropped)
     if not counts[0].any():
-        names = listing([own.name for own in groupings])
+        names = listing([levels.name for levels in groupings])
         raise ProbregError(
             f"Every row is alone in a level of {names}, or is once such rows are dropped, so the "
             "absorbed effects would fit them all. Absorb a coarser grouping."
@@ -200,6 +200,5 @@ def _check_spelling(levels: Levels, parts: Sequence[Expression]) -> None:
     for position, part in enumerate(parts):
         labels = levels.labels.get_level_values(position)
         if labels.dtype == object and isinstance(part.root, Name) and len(levels) <= MOST_SPELT:
-            check_spelling(
-                part.root.column, [own for own in labels.unique() if isinstance(own, str)]
-            )
+            texts = [label for label in labels.unique() if isinstance(label, str)]
+            check_spelling(part.root.column, texts)

@@ -47,9 +47,11 @@ class BoundGroups:
         return [part.columns[0] for parts in self.parts.values() for part in parts]
 
     def groupings(
-        self, found: Sequence[Levels], factors: dict[str, Factor], head: Chunk, scope: Scope
+        self, learned: Sequence[Levels], factors: dict[str, Factor], head: Chunk, scope: Scope
     ) -> tuple[Grouping, ...]:
-        return tuple(_grouping(own, self.terms[own.name], factors, head, scope) for own in found)
+        return tuple(
+            _grouping(levels, self.terms[levels.name], factors, head, scope) for levels in learned
+        )
 
 
 def _column(expression: Expression) -> str:
@@ -61,14 +63,14 @@ def _column(expression: Expression) -> str:
     return expression.bare
 
 
-def _designs(term: GroupTerm, factors: dict[str, Factor]) -> list[Design]:
+def _designs(bar: GroupTerm, factors: dict[str, Factor]) -> list[Design]:
     """Give a bar's designs. Even uncorrelated terms are coded beside each other."""
-    if term.effects is None:
+    if bar.effects is None:
         return []
-    design = Design.of(term.effects.terms, factors)
-    if term.is_correlated:
+    design = Design.of(bar.effects.terms, factors)
+    if bar.is_correlated:
         return [design]
-    return [design.only(own) for own in design.terms if design.term_columns.get(own)]
+    return [design.only(term) for term in design.terms if design.term_columns.get(term)]
 
 
 def _widths(design: Design) -> list[int]:
@@ -81,7 +83,7 @@ def _grouping(
     levels: Levels, terms: list[GroupTerm], factors: dict[str, Factor], head: Chunk, scope: Scope
 ) -> Grouping:
     designs = tuple(design for term in terms for design in _designs(term, factors))
-    shifts = [np.zeros(1)] if not designs else [own.first_means(head, scope) for own in designs]
+    shifts = [design.first_means(head, scope) for design in designs] or [np.zeros(1)]
     widths = tuple(width for design in designs for width in _widths(design))
     grouping = Grouping(levels, designs, np.concatenate(shifts), widths)
     names = grouping.terms

@@ -15,6 +15,7 @@ from probreg.formula.expressions import (
     Call,
     Expression,
     Name,
+    Node,
     Undefined,
     blamed,
     calls,
@@ -28,7 +29,7 @@ from probreg.numerics.arrays import Array
 GATHERED_ROWS = 1_000_000  # of data that is not in memory, quantiles come from a sample this large
 
 
-class Gathered(NamedTuple):
+class KeptValues(NamedTuple):
     """Values kept for quantiles, chunk by chunk, with how often each occurs."""
 
     values: list[Array]
@@ -38,14 +39,13 @@ class Gathered(NamedTuple):
 def learn_states(masked: MaskedSource, expressions: Iterable[Expression]) -> None:
     """Put the state of each transform in the mask's scope, sharing passes where they can."""
     states = masked.mask.scope.states
-    waiting = {c.span.text: c for e in expressions for c in calls(e.root) if is_transform(c)}
-    waiting = {text: call for text, call in waiting.items() if text not in states}
+    transforms = (call for expression in expressions for call in _transforms(expression.root))
+    waiting = {call.span.text: call for call in transforms if call.span.text not in states}
     running: dict[str, tuple[Call, Learner]] = {}
     answers: dict[str, object] = {}
     while waiting or running:
         for text, call in list(waiting.items()):
-            inner = [c for c in calls(call) if is_transform(c) and c is not call]
-            if all(c.span.text in states for c in inner):
+            if all(inner.span.text in states for inner in _transforms(call) if inner is not call):
                 options = {name: option[0] for name, option in call.options.items()}
                 running[text] = waiting.pop(text), TRANSFORMS[call.function].learn(**options)
         requests = {}
@@ -57,6 +57,10 @@ def learn_states(masked: MaskedSource, expressions: Iterable[Expression]) -> Non
                     states[text] = learned.value
                     del running[text]
         answers = _answer(masked, requests) if requests else {}
+
+
+def _transforms(node: Node) -> Iterable[Call]:
+    return filter(is_transform, calls(node))
 
 
 def _answer(masked: MaskedSource, requests: dict[str, tuple[Call, Request]]) -> dict[str, object]:
@@ -85,13 +89,13 @@ def sampling_rate(masked: MaskedSource) -> float:
     return 1.0 if masked.source.in_memory else GATHERED_ROWS / masked.row_counts.used
 
 
-def gather(chunk: Chunk, x: Array, counts: Array | None, rate: float) -> Gathered:
+def gather(chunk: Chunk, x: Array, counts: Array | None, rate: float) -> KeptValues:
     """Keep a chunk's values for quantiles: a share of them, and its least and greatest."""
     rows = slice(None) if rate >= 1 else np.union1d(thinned(chunk, rate), [x.argmin(), x.argmax()])
-    return Gathered([x[rows]], None if counts is None else [counts[rows]])
+    return KeptValues([x[rows]], None if counts is None else [counts[rows]])
 
 
-def gathered(parts: Gathered) -> tuple[Array, Array | None]:
+def gathered(parts: KeptValues) -> tuple[Array, Array | None]:
     return np.concatenate(parts.values), np.concatenate(parts.counts) if parts.counts else None
 
 
@@ -116,12 +120,12 @@ def learn_factors(
             width = 1 if column.values.ndim == 1 else len(column.values)
             factors[expression.name] = Factor(expression, None, width)
     if categorical:
-        found = count_levels(masked, [expression for expression, _ in categorical.values()])
+        seen = count_levels(masked, [expression for expression, _ in categorical.values()])
         for name, (expression, kind) in categorical.items():
-            if isinstance(expression.root, Name) and len(found[name].counts) > MOST_COLUMNS:
+            if isinstance(expression.root, Name) and len(seen[name].counts) > MOST_COLUMNS:
                 # Counting has stopped, perhaps short of the cell that is at fault.
                 check_numbers(head.columns[expression.root.column], name)
-            levels = choose_levels(expression, kind, found[name])
+            levels = choose_levels(expression, kind, seen[name])
             factors[name] = Factor(expression, levels)
             if len(levels) == 1:
                 warn(
@@ -136,7 +140,8 @@ def count_levels(masked: MaskedSource, expressions: list[Expression]) -> dict[st
 
     def count(chunk: Chunk) -> dict[str, LevelCounts]:
         columns = {e.name: e.evaluate(chunk, mask.scope).labelled() for e in expressions}
-        return {name: LevelCounts.of(c, mask.counts(chunk)) for name, c in columns.items()}
+        counts = mask.counts(chunk)
+        return {name: LevelCounts.of(column, counts) for name, column in columns.items()}
 
     key = ("levels", *((e.name, e.columns) for e in expressions))
     return masked.remembered(key, lambda: masked.total(count)) if expressions else {}

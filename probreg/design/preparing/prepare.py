@@ -12,20 +12,21 @@ from probreg.design.coding.grouping import Levels
 from probreg.design.mask import Mask
 from probreg.design.masked import MaskedSource
 from probreg.design.preparing.binding import Binder, recoded
+from probreg.design.preparing.checks import (
+    check_not_the_response,
+    check_response,
+    check_times,
+    check_totals,
+    check_variance_formula,
+    check_weighting,
+)
 from probreg.design.preparing.comparisons import check_comparisons
 from probreg.design.preparing.group_levels import learn_levels
 from probreg.design.preparing.group_terms import BoundGroups
 from probreg.design.preparing.learning import first_values, learn_factors, learn_states
-from probreg.design.preparing.responses import (
-    check_not_the_response,
-    check_response,
-    check_weighting,
-)
-from probreg.design.preparing.totals import check_totals
 from probreg.design.recipe import Batch, LogVariance, Recipe
 from probreg.design.rows import Rows
 from probreg.design.time.lagging import learn_lags
-from probreg.design.time.timing import Timing
 from probreg.formula.expressions import Scope
 from probreg.formula.lags import inputs_of
 from probreg.formula.parsing import Formula, parse
@@ -49,17 +50,18 @@ def prepare(spec: Spec, data: Data) -> Rows:
     clusters = binder.clusters(spec.cluster)
     timing = binder.timing(spec.time, spec.panel)
     arguments = (weights, *clusters, *(timing.expressions if timing else ()))
-    spoken_for = [column for response in responses for column in response.columns]
     groups = BoundGroups.of(formula, binder)
-    spoken_for += [*lagged_outcomes, *groups.columns]
-    spoken_for += [argument.bare for argument in arguments if argument and argument.bare]
+    not_in_dot = [column for response in responses for column in response.columns]
+    not_in_dot += [*lagged_outcomes, *groups.columns]
+    not_in_dot += [argument.bare for argument in arguments if argument and argument.bare]
 
-    formula = _expanded(spec.formula, binder.source, spoken_for)
+    formula = _expanded(spec.formula, binder.source, not_in_dot)
     predictors = binder.predictors(formula)
     check_not_the_response(formula, responses, predictors)
     variance = None
     if spec.variance_formula:
-        variance = _checked_variance(_expanded(spec.variance_formula, binder.source, spoken_for))
+        variance = _expanded(spec.variance_formula, binder.source, not_in_dot)
+        check_variance_formula(variance)
     variance_terms = binder.predictors(variance) if variance else {}
     check_weighting(responses, predictors, variance_terms, weights)
     subset = None if spec.subset is None else binder.condition(spec.subset)
@@ -90,14 +92,14 @@ def prepare(spec: Spec, data: Data) -> Rows:
     if formula.absorbs:
         design = design.without_intercept()
 
-    described = [*binder.columns, *inputs_of(binder.lags)]
+    columns = [*binder.columns, *inputs_of(binder.lags)]
     recipe = Recipe(
         formula=spec.formula,
         design=design,
         responses=responses,
         scope=scope,
         shift=np.zeros(design.width + len(responses)),
-        kinds={name: head.columns[name].stored_kind for name in described},
+        kinds={name: head.columns[name].stored_kind for name in columns},
         dtypes=head.dtypes,
         codebooks=codebooks,
         weights=weights,
@@ -114,31 +116,14 @@ def prepare(spec: Spec, data: Data) -> Rows:
     return Rows(masked, recipe)
 
 
-def check_times(masked: MaskedSource, head: Chunk, timing: Timing) -> None:
-    """Refuse a time that is not numbers or dates, before any pass needs it."""
-    first_values(masked, head, timing.time)
-    timing.times(head, masked.mask.scope)
-
-
-def _expanded(formula: str, source: Source, spoken_for: list[str]) -> Formula:
+def _expanded(formula: str, source: Source, not_in_dot: list[str]) -> Formula:
+    """Parse a formula, in which `.` stands for all the columns but some."""
     if not (parsed := parse(formula)).has_dot:
         return parsed
-    taken = set(map(source.find, spoken_for))
+    taken = set(map(source.find, not_in_dot))
     # A file's header may be in another case than the names that the formula takes out.
     spelt = {source.find(name): name for name in parsed.spans}
     return parse(formula, tuple(spelt.get(n, n) for n in source.names if n not in taken))
-
-
-def _checked_variance(formula: Formula) -> Formula:
-    if formula.groups:
-        raise Span.whole(formula.text).error(
-            "A variance formula has no |. For a variance of each level, write '~ C(g)'."
-        )
-    if formula.responses or len(formula.terms) < 2 or () not in formula.terms:
-        raise Span.whole(formula.text).error(
-            "A variance formula has no response, keeps its intercept and has a term, as in '~ x'."
-        )
-    return formula
 
 
 def _shift(head: Batch) -> Array:

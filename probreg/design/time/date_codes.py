@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from probreg.design.time.steps import Neighbours, Spacing, learn_step
+from probreg.design.time.steps import NeighbourPairs, Spacing, learn_step
 from probreg.numerics.arrays import Array
 from probreg.spelling import option
 
 YEARS = 1500, 2200
 SHORTEST_MONTH = 28  # days
 LONGEST_STEP = 3_660  # days
-GLANCE = 16  # times that are read before all are
+TRIAL_TIMES = 16  # on which a format is tried before it is tried on all
 FORMATS = (
     *("%Y%m%d", "%y%m%d", "%m%d%Y", "%d%m%Y", "%m%d%y", "%d%m%y", "%Y%j"),
     *("%Y%m%d%H", "%Y%m%d%H%M", "%Y%m%d%H%M%S"),
@@ -27,7 +27,7 @@ class _Periods(NamedTuple):
     """A year, followed by the number of a period in it."""
 
     name: str
-    yearly: int
+    per_year: int
     digits: int
 
 
@@ -50,8 +50,10 @@ class Reading(NamedTuple):
     advice: str
 
 
-def date_code(name: str, times: Array, neighbours: Neighbours, plain: Spacing) -> Reading | None:
-    """Give the reading of sorted, distinct numbers that joins most neighbours, if it adds any."""
+def date_code(
+    name: str, times: Array, neighbours: NeighbourPairs, plain: Spacing
+) -> Reading | None:
+    """Give the reading of sorted, distinct numbers that puts most rows in step, if it adds any."""
     if plain.in_step == plain.pairs:
         return None
     best = None
@@ -59,7 +61,7 @@ def date_code(name: str, times: Array, neighbours: Neighbours, plain: Spacing) -
     for reading in (*_as_periods(name, times), *_as_dates(times), *_as_elapsed(times, plain)):
         distinct, places = np.unique(reading.times, return_inverse=True)
         ends = np.sort([places[neighbours.earlier], places[neighbours.later]], axis=0)
-        pairs = Neighbours(ends[0], ends[1])
+        pairs = NeighbourPairs(ends[0], ends[1])
         spacing = learn_step(distinct, reading.are_dates, pairs)
         if spacing and spacing.in_step > most:
             best, most = reading, spacing.in_step
@@ -73,15 +75,15 @@ def _as_periods(name: str, times: Array) -> Iterator[Reading]:
         codes = np.round(times * float(base), 3) if is_decimal else times
         year, period = np.divmod(codes, base)
         are_years = YEARS[0] <= year[0] and year[-1] <= YEARS[1]
-        if not (are_years and np.isin(period, 1 + np.arange(periods.yearly)).all()):
+        if not (are_years and np.isin(period, 1 + np.arange(periods.per_year)).all()):
             continue
-        number = f"{name} // {base} * {periods.yearly} + {name} % {base}"
+        number = f"{name} // {base} * {periods.per_year} + {name} % {base}"
         if is_decimal:
-            number = f"floor({name}) * {periods.yearly} + round({name} % 1 * {base})"
+            number = f"floor({name}) * {periods.per_year} + round({name} % 1 * {base})"
         advice = f"Convert them to dates, or number the periods with {option('time', number)}."
         if periods.name == "weeks":  # of which years have different numbers
             advice = "Convert them to dates, such as each week's Monday."
-        yield Reading(f"years and {periods.name}", year * periods.yearly + period, False, advice)
+        yield Reading(f"years and {periods.name}", year * periods.per_year + period, False, advice)
 
 
 def _as_dates(times: Array) -> Iterator[Reading]:
@@ -92,7 +94,7 @@ def _as_dates(times: Array) -> Iterator[Reading]:
         width = len(pd.Timestamp(0).strftime(form))
         if longest not in (width - 1, width):  # a number has no leading zero
             continue
-        if _read(times[:GLANCE], form, width).hasnans:
+        if _read(times[:TRIAL_TIMES], form, width).hasnans:
             continue
         if not (dates := _read(times, form, width)).hasnans:
             days = ((dates - pd.Timestamp(0)) / pd.Timedelta(1, "D")).to_numpy()

@@ -4,7 +4,6 @@ One pass gathers every row's unit, time and inputs, and the lags are taken among
 on a chunk looks its rows up by unit and time, which is row-wise.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,7 +17,7 @@ from probreg.data.source import Chunk, Source
 from probreg.design.mask import Mask, shown_name
 from probreg.design.masked import CHUNK_ROWS, MaskedSource
 from probreg.design.time.date_codes import date_code
-from probreg.design.time.steps import Neighbours, Step, learn_step
+from probreg.design.time.steps import NeighbourPairs, Step, learn_step
 from probreg.design.time.timing import Lagging, Timing
 from probreg.errors import ProbregError, listing, warn
 from probreg.formula.expressions import (
@@ -122,12 +121,14 @@ class _Placed(NamedTuple):
 
 @dataclass(frozen=True)
 class _Placer:
+    """Finds each row's unit and time."""
+
     timing: Timing
     scope: Scope
     shared_codes: bool
 
     def place(self, chunk: Chunk) -> _Placed | None:
-        positions = _complete(chunk, self.timing.columns)
+        positions = chunk.complete_rows(self.timing.columns)
         if not len(positions):
             return None
         if len(positions) < chunk.size:
@@ -145,7 +146,7 @@ class _Placer:
 
 
 @dataclass(frozen=True)
-class _Gathered:
+class _HistoryParts:
     """The rows so far, as one array or column for each chunk."""
 
     units: list[Array]
@@ -154,13 +155,13 @@ class _Gathered:
     are_dates: bool
     cells: int  # that count against the limit
 
-    def __add__(self, other: "_Gathered") -> "_Gathered":
+    def __add__(self, other: "_HistoryParts") -> "_HistoryParts":
         if self.cells + other.cells > MOST_LAGGED_CELLS:
             raise ProbregError(
                 "lag() and diff() hold every row's unit, time and values in memory, and these come "
                 f"to over {MOST_LAGGED_CELLS:,} cells. Compute the lags as columns of the data."
             )
-        return _Gathered(
+        return _HistoryParts(
             self.units + other.units,
             self.times + other.times,
             self.inputs + other.inputs,
@@ -186,15 +187,15 @@ class _History:
         return _positions(self.slots, _slots(unit, time, len(self.times)))
 
     @cached_property
-    def neighbours(self) -> Neighbours:
+    def neighbours(self) -> NeighbourPairs:
         unit, time = np.divmod(self.slots, len(self.times))
         pairs = np.flatnonzero(unit[1:] == unit[:-1])
-        return Neighbours(time[pairs], time[pairs + 1])
+        return NeighbourPairs(time[pairs], time[pairs + 1])
 
 
 @dataclass(frozen=True, eq=False)
 class _Lookup:
-    """Gives a chunk its rows of columns that run over a history."""
+    """Looks a chunk's rows up in columns that have a value for each row of a history."""
 
     placer: _Placer
     history: _History
@@ -204,20 +205,20 @@ class _Lookup:
         rows = np.full(chunk.size, NOWHERE)
         if placed := self.placer.place(chunk):
             rows[placed.positions] = self.history.find(placed.units, placed.times)
-        return {name: column.take_or_lack(rows) for name, column in self.columns.items()}
+        return {name: column.take_or_missing(rows) for name, column in self.columns.items()}
 
 
 def _history(source: Source, placer: _Placer, lags: tuple[Lag, ...]) -> _History | None:
     names = inputs_of(lags)
     width = 0 if source.in_memory else len(names) + len(lags) + 2
 
-    def gather(chunk: Chunk) -> _Gathered | None:
+    def gather(chunk: Chunk) -> _HistoryParts | None:
         if (placed := placer.place(chunk)) is None:
             return None
         inputs = {name: placed.chunk.columns[name] for name in names}
         are_dates = placer.timing.time.evaluate(placed.chunk, placer.scope).kind == "date"
         cells = placed.chunk.size * width
-        return _Gathered([placed.units], [placed.times], [inputs], are_dates, cells)
+        return _HistoryParts([placed.units], [placed.times], [inputs], are_dates, cells)
 
     try:
         gathered = source.total(gather, CHUNK_ROWS)
@@ -230,7 +231,8 @@ def _history(source: Source, placer: _Placer, lags: tuple[Lag, ...]) -> _History
     time, times = pd.factorize(np.concatenate(gathered.times), sort=True)
     slots = _slots(unit, time, len(times))
     order = np.argsort(slots)
-    for row in order[1:][np.diff(slots[order]) == 0][:1]:
+    if len(repeats := order[1:][np.diff(slots[order]) == 0]):
+        row = repeats[0]
         raise _repeated(source, placer, units[unit[row]], times[time[row]])
     inputs = {name: stacked([part[name] for part in gathered.inputs]).take(order) for name in names}
     return _History(units, times, gathered.are_dates, slots[order], inputs)
@@ -270,7 +272,8 @@ def _lag_columns(history: _History, lagging: Lagging, scope: Scope) -> dict[str,
     rows = Chunk(dict(history.inputs), len(unit), pd.RangeIndex(len(unit)))
     for lag in lagging.lags:
         values = _operand(lag, rows, scope)
-        column = values.take_or_lack(_earlier_rows(unit, period, periods, lagging.step, lag.steps))
+        earlier = _earlier_rows(unit, period, periods, lagging.step, lag.steps)
+        column = values.take_or_missing(earlier)
         rows.columns[lag.name] = _difference(lag, values, column) if lag.is_difference else column
     return {lag.name: rows.columns[lag.name] for lag in lagging.lags}
 
@@ -293,23 +296,24 @@ def _earlier_rows(unit: Array, period: Array, periods: Array, step: Step, steps:
         return np.full(len(unit), NOWHERE)
     slots = unit * len(periods) + period
     wanted = periods - distance
-    after = np.searchsorted(slots, unit * len(periods) + np.searchsorted(periods, wanted)[period])
-    found = np.full(len(unit), NOWHERE)
-    least = np.full(len(unit), step.slack + 1)
+    wanted_period = np.searchsorted(periods, wanted)[period]
+    after = np.searchsorted(slots, unit * len(periods) + wanted_period)
+    nearest = np.full(len(unit), NOWHERE)
+    least_miss = np.full(len(unit), step.slack + 1)
     for side in (after, after - 1) if step.slack else (after,):
         rows = side.clip(0, len(unit) - 1)
         miss = np.abs(periods[period[rows]] - wanted[period])
-        is_nearest = (unit[rows] == unit) & (miss < least)
-        found = np.where(is_nearest, rows, found)
-        least = np.where(is_nearest, miss, least)
-    return found
+        is_nearest = (unit[rows] == unit) & (miss < least_miss)
+        nearest = np.where(is_nearest, rows, nearest)
+        least_miss = np.where(is_nearest, miss, least_miss)
+    return nearest
 
 
 def _operand(lag: Lag, rows: Chunk, scope: Scope) -> Column:
     """Evaluate the operand where its columns have values."""
     if isinstance(lag.operand, Name):
         return rows.columns[lag.operand.column]
-    known = _complete(rows, columns_in(lag.operand))
+    known = rows.complete_rows(columns_in(lag.operand))
     if not len(known):
         return _all_missing(rows.size)
     column = evaluate(lag.operand, rows.take(known), scope)
@@ -317,7 +321,7 @@ def _operand(lag: Lag, rows: Chunk, scope: Scope) -> Column:
         raise lag.span.error("This takes one column, not a basis of several. Lag each by itself.")
     if column.kind == "float":
         column = _undefined_as_infinite(column.values, np.isnan(column.values))
-    return column.take_or_lack(_positions(known, np.arange(rows.size)))
+    return column.take_or_missing(_positions(known, np.arange(rows.size)))
 
 
 def _difference(lag: Lag, now: Column, before: Column) -> Column:
@@ -333,10 +337,6 @@ def _undefined_as_infinite(values: Array, is_undefined: Array) -> Column:
     return Column("float", np.where(is_undefined, -np.inf, values))
 
 
-def _complete(chunk: Chunk, names: Iterable[str]) -> Array:
-    return np.flatnonzero(~np.logical_or.reduce([chunk.columns[name].missing() for name in names]))
-
-
 def _all_missing(size: int) -> Column:
     return Column("float", np.full(size, np.nan))
 
@@ -347,6 +347,6 @@ def _slots(unit: Array, time: Array, times: int) -> Array:
 
 def _positions(ordered: Array, wanted: Array) -> Array:
     order = np.argsort(wanted)  # a search in order stays in cache, and is several times as fast
-    found = np.empty(len(wanted), np.int64)
-    found[order] = np.minimum(np.searchsorted(ordered, wanted[order]), len(ordered) - 1)
-    return np.where(ordered[found] == wanted, found, NOWHERE)
+    positions = np.empty(len(wanted), np.int64)
+    positions[order] = np.minimum(np.searchsorted(ordered, wanted[order]), len(ordered) - 1)
+    return np.where(ordered[positions] == wanted, positions, NOWHERE)

@@ -35,7 +35,7 @@ _LONGER_UNITS = {
 }
 
 
-class Neighbours(NamedTuple):
+class NeighbourPairs(NamedTuple):
     """Pairs of rows that follow each other in a unit, as positions among the distinct times."""
 
     earlier: Array
@@ -88,7 +88,7 @@ class Step:
         return np.where(is_in_step, whole, gaps / length)
 
     def ticks(self, times: Array) -> Array | None:
-        """Count off sorted, distinct times; or give None if they do not fit this step."""
+        """Turn sorted, distinct times into ticks; or give None if they do not fit this step."""
         match self.unit:
             case "whole":
                 return times.astype(np.int64) if _are_whole(times) else None
@@ -129,7 +129,7 @@ class Spacing(NamedTuple):
     out_of_step: int  # that are no whole number of steps apart
 
 
-def learn_step(times: Array, are_dates: bool, neighbours: Neighbours) -> Spacing | None:
+def learn_step(times: Array, are_dates: bool, neighbours: NeighbourPairs) -> Spacing | None:
     """Give the step that joins most neighbours, for sorted, distinct times. Ties go to the first.
 
     In each calendar or grid that keeps a unit's rows apart, the step is their median gap.
@@ -141,13 +141,15 @@ def learn_step(times: Array, are_dates: bool, neighbours: Neighbours) -> Spacing
             continue
         codes, gaps = pd.factorize(gaps, sort=True)
         counts = np.bincount(codes)
-        stride = int(gaps[np.searchsorted(2 * counts.cumsum(), len(codes))]) if len(gaps) else 1
+        median = np.searchsorted(2 * counts.cumsum(), len(codes))
+        stride = int(gaps[median]) if len(gaps) else 1
         if step.unit == "fiscal month":
             stride = max(round(stride / MONTH), 1)
         step = replace(step, stride=stride)
         steps = step.between(np.zeros_like(gaps), gaps)
         in_step = int(counts[steps == 1].sum())
-        spacing = Spacing(step, len(codes), in_step, int(counts[steps != np.rint(steps)].sum()))
+        out_of_step = int(counts[steps != np.rint(steps)].sum())
+        spacing = Spacing(step, len(codes), in_step, out_of_step)
         if best is None or spacing.in_step > best.in_step:
             best = spacing
         if best.in_step == best.pairs or not are_dates:
@@ -160,7 +162,7 @@ def _number_steps(times: Array) -> Iterator[Step]:
     differences = np.diff(times)
     differences = differences[differences > ROUNDING * np.abs(times).max()]
     if len(differences):
-        # The smallest difference carries the rounding of two times. The mean of its like does not.
+        # The smallest difference carries the rounding of two times. A mean of many does not.
         single = differences[np.rint(differences / differences.min()) == 1]
         yield Step("fraction", length=float(single.mean()))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probreg.design.preparing.learning import Gathered, gather, gathered, sampling_rate
+from probreg.design.preparing.learning import KeptValues, gather, gathered, sampling_rate
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.diagnostics.variance.candidates import Candidate
@@ -35,7 +35,7 @@ def cut_points(
     """Gather values, with their counts, from which to take quantiles."""
     rate = sampling_rate(rows.masked)
 
-    def keep(batch: Batch) -> Gathered:
+    def keep(batch: Batch) -> KeptValues:
         return gather(batch.chunk, values(estimate.residuals(batch)), batch.counts, rate)
 
     return gathered(rows.total(keep))
