@@ -50,7 +50,7 @@ class Auxiliary:
         return basis @ (basis.T @ self.gram[columns])
 
     def given(self, columns: Sequence[int] | Array) -> "Auxiliary":
-        """Take some columns out of all the others."""
+        """Partial some columns out of all the others."""
         return Auxiliary(self.gram - self.gram[:, columns] @ self.slopes(columns), self.scale)
 
 
@@ -82,13 +82,15 @@ def whitened_beside(whitener: Whitener, gram: Array) -> Array:
 
 
 def without_groups_share(residuals: Residuals) -> tuple[Array, Array | None]:
-    """Give residuals enlarged by what the groups' effects took, and how often each one counts."""
+    """Give e / √(1 - h), for the leverage h of the groups alone, and how often each row counts."""
     if not residuals.estimate.groups:
         return residuals.e, residuals.counts
-    room = np.ones(residuals.batch.size) - residuals.group_leverage()
-    is_free = room > 1 - SATURATED
-    e = residuals.e * is_free / np.sqrt(np.maximum(room, 1 - SATURATED))
-    return e, residuals.counts if is_free.all() else weighted(is_free * 1.0, residuals.counts)
+    one_minus_h = np.ones(residuals.batch.size) - residuals.group_leverage()
+    has_residual = one_minus_h > 1 - SATURATED
+    e = residuals.e * has_residual / np.sqrt(np.maximum(one_minus_h, 1 - SATURATED))
+    if has_residual.all():
+        return e, residuals.counts
+    return e, weighted(has_residual * 1.0, residuals.counts)
 
 
 def standard_fitted(residuals: Residuals) -> Array:

@@ -10,9 +10,9 @@ from probreg.design.variables import Variable
 from probreg.diagnostics.causes.allowance import Allowance
 from probreg.diagnostics.causes.case import Case
 from probreg.diagnostics.causes.mean import allowed_curvature
-from probreg.diagnostics.causes.records import Cause, ErrorGap, Levels, Variance
+from probreg.diagnostics.causes.records import Alphas, Cause, ChangingVariance, ErrorGap
 from probreg.diagnostics.causes.sample import sample_of
-from probreg.diagnostics.causes.search import FEWEST_DF, causes
+from probreg.diagnostics.causes.search import FEWEST_DF, find_causes
 from probreg.diagnostics.causes.spread import spreads
 from probreg.diagnostics.causes.trial import Trial, written_columns
 from probreg.diagnostics.named.checks import CHECKS, run_checks
@@ -47,14 +47,15 @@ class Findings:
     @property
     def dependence(self) -> Cause | None:
         """Any dependence that the fit's errors do not allow for."""
-        return next((own for own in self.causes if own.kind == "dependence"), None)
+        return next((cause for cause in self.causes if cause.kind == "dependence"), None)
 
     @property
     def alarms(self) -> list[str]:
         """The named tests of the variance that the verdict overrules."""
         if self.verdict.status not in ("not found", "inconclusive"):
             return []
-        return [n for n in ALARMS if n in self.tests and self.tests[n].p_value < self.alpha]
+        run = [name for name in ALARMS if name in self.tests]
+        return [name for name in run if self.tests[name].p_value < self.alpha]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,7 @@ class Examination:
 
     @property
     def _obstacle(self) -> str:
+        """Why nothing can be checked, or "" if something can."""
         estimate = self.covariance.estimate
         if not estimate.ssr:
             return "the fit is perfect"
@@ -89,39 +91,36 @@ class Examination:
         with np.errstate(all="ignore"):
             if trial := self._trial:
                 allowance = Allowance.declared(trial.sample, self.covariance)
-                for own in spreads(trial):
-                    ratio = max(inflation.ratio for inflation in own.inflations(trial, allowance))
-                    excess[own.name] = (ratio - 1) / trial.sample.thinning
+                for spread in spreads(trial):
+                    inflations = spread.inflations(trial, allowance)
+                    ratio = max(inflation.ratio for inflation in inflations)
+                    excess[spread.name] = (ratio - 1) / trial.sample.thinning
         candidates = [
-            replace(own, excess=max(own.excess, excess.get(own.name, 0))) for own in self.candidates
+            replace(candidate, excess=max(candidate.excess, excess.get(candidate.name, 0)))
+            for candidate in self.candidates
         ]
         return judge(self.covariance.estimate, self.rows, candidates, self.robust, alpha)
 
     def findings(self, verdict: Verdict, alpha: float) -> Findings:
-        rows = self.rows
-        has_robust_errors = (
-            not rows.recipe.random
-            or len(rows.recipe.groupings) == 1
-            or all(own.is_nested for own in spans(rows, outermost(rows)))
-        )
-        levels = Levels.sharing(alpha)
-        found: list[Cause] = []
+        has_robust_errors = _has_robust_errors(self.rows)
+        alphas = Alphas.split(alpha)
+        causes: list[Cause] = []
         if trial := self._trial:
-            case = Case(trial, self.spec, self.covariance, levels, has_robust_errors, {})
+            case = Case(trial, self.spec, self.covariance, alphas, has_robust_errors, {})
             with np.errstate(all="ignore"):
-                found = causes(case, verdict)
-        elif verdict.status == "changes" and verdict.scores.p_value < levels.variance:
-            found = [Variance(variable=verdict.scores.drivers[0])]
-        is_dependent = any(own.kind == "dependence" for own in found)
+                causes = find_causes(case, verdict)
+        elif verdict.status == "changes" and verdict.scores.p_value < alphas.variance:
+            causes = [ChangingVariance(variable=verdict.scores.drivers[0])]
+        is_dependent = any(cause.kind == "dependence" for cause in causes)
         if is_dependent or self.covariance.allows_dependence:  # the robust errors would not do
             verdict = replace(verdict, error_gap=np.nan)
-        for position, own in enumerate(found):
-            if own.kind == "dependence":
+        for position, cause in enumerate(causes):
+            if cause.kind == "dependence":
                 break
-            if isinstance(own, Variance) and not own.profile:
-                found[position] = replace(own, gap=self._gap())
+            if isinstance(cause, ChangingVariance) and not cause.profile:
+                causes[position] = replace(cause, gap=self._error_gap())
         is_too_wide = not (trial or self._obstacle)
-        return Findings(verdict, found, alpha, has_robust_errors, is_too_wide)
+        return Findings(verdict, causes, alpha, has_robust_errors, is_too_wide)
 
     def with_tests(self, findings: Findings, order_by: str | None) -> Findings:
         if reason := self._obstacle:
@@ -133,7 +132,7 @@ class Examination:
                 tests["curvature"] = allowed_curvature(trial, Allowance.of(trial, self.covariance))
         return replace(findings, tests=tests)
 
-    def _gap(self) -> ErrorGap | None:
+    def _error_gap(self) -> ErrorGap | None:
         """Set the fit's own errors, or else robust ones, against the classical ones."""
         covariance = self.robust if self.covariance.kind == "classical" else self.covariance
         if covariance.kind == "classical":
@@ -148,3 +147,10 @@ class Examination:
             return None
         worst = int(np.nanargmax(gaps))
         return ErrorGap(estimate.names[worst], float(ratios[worst]))
+
+
+def _has_robust_errors(rows: Rows) -> bool:
+    """Tell whether one grouping's levels hold all the random effects, as a sandwich needs."""
+    if not rows.recipe.random or len(rows.recipe.groupings) == 1:
+        return True
+    return all(span.is_nested for span in spans(rows, outermost(rows)))

@@ -24,35 +24,47 @@ class Influence(NamedTuple):
 
     @classmethod
     def of(cls, residuals: Residuals) -> "Influence":
-        """Measure the pull on the coefficients, with any groups' effects left free to follow.
+        """Measure the influence on the coefficients, with any groups' effects refitted too.
 
         The leverage is then a share of what the groups leave of the row.
         """
-        own = residuals.design_leverage()
-        left = 1 - residuals.group_leverage()
-        h = np.minimum(own / np.maximum(left, 1 - SATURATED), 1)
-        return cls._of(residuals, h, left - own, own, residuals.estimate.rank)
+        design_h = residuals.design_leverage()
+        left_by_groups = 1 - residuals.group_leverage()
+        h = np.minimum(design_h / np.maximum(left_by_groups, 1 - SATURATED), 1)
+        return cls._of(residuals, h, left_by_groups - design_h, design_h, residuals.estimate.rank)
 
     @classmethod
     def as_tabulated(cls, residuals: Residuals) -> "Influence":
         """Give the whole leverage, and count absorbed effects as coefficients, as dummies are."""
         estimate = residuals.estimate
         h = residuals.leverage()
-        pull = residuals.design_leverage() if estimate.recipe.random else h
-        return cls._of(residuals, h, 1 - h, pull, estimate.parameters)
+        coefficients_h = residuals.design_leverage() if estimate.recipe.random else h
+        return cls._of(residuals, h, 1 - h, coefficients_h, estimate.parameters)
 
     @classmethod
     def _of(
-        cls, residuals: Residuals, h: Array, room: Array, pull: Array, parameters: int
+        cls,
+        residuals: Residuals,
+        h: Array,
+        one_minus_h: Array,
+        coefficients_h: Array,
+        parameters: int,
     ) -> "Influence":
+        """Take the `h` to show, 1 less the whole leverage, and its part from the coefficients."""
         estimate = residuals.estimate
-        room = np.where(room < 1 - SATURATED, np.nan, room)
-        external = internal = residuals.e / np.sqrt(room * (estimate.scale or np.nan))
+        one_minus_h = np.where(one_minus_h < 1 - SATURATED, np.nan, one_minus_h)
+        # Studentized internally, by the fit's σ, and externally, by that without the row.
+        external = internal = residuals.e / np.sqrt(one_minus_h * (estimate.scale or np.nan))
         if not estimate.is_scale_known:
             df = estimate.df_resid
             external = internal * np.sqrt((df - 1) / np.maximum(df - internal**2, 0))
-        odds = pull / room
-        return cls(h, external, internal**2 * odds / parameters, external * np.sqrt(odds))
+        h_ratio = coefficients_h / one_minus_h  # h / (1 - h), without groups
+        return cls(
+            leverage=h,
+            studentized=external,
+            cooks_distance=internal**2 * h_ratio / parameters,
+            dffits=external * np.sqrt(h_ratio),
+        )
 
 
 def influence(estimate: Estimate, rows: Rows) -> pd.DataFrame:

@@ -29,14 +29,14 @@ class DrawnRows:
     is_random: Array  # or else kept only for being extreme
     fitted: Array  # without random effects, which are correlated with the residuals
     raw: Array  # residuals
-    sizes: Array  # theirs, enlarged by what the groups' effects took
-    weighted: Array
-    standardised: Array
+    sizes: Array  # their absolute values, enlarged by what the groups' effects took
+    weighted: Array  # residuals, times √w
+    standardised: Array  # residuals, over their own sds
     sigma: Array  # the sd that the model gives the row
     leverage: Array
     cooks_distance: Array
     variables: dict[str, Array]
-    parts: dict[str, Array]  # of the fitted value, that each number makes by itself
+    parts: dict[str, Array]  # of the fitted value, from the terms in one numeric variable alone
     times: dict[str, Array]  # by the name of `time=`, if there is one
     groups: dict[str, Array]  # labels, for each grouping, clustering and panel
 
@@ -50,11 +50,11 @@ class DrawnRows:
 def _combined(combine: Callable[[list[Array]], Array], parts: list[DrawnRows]) -> DrawnRows:
     values: dict[str, Any] = {}
     for name, first in vars(parts[0]).items():
-        own = [getattr(part, name) for part in parts]
+        fields = [getattr(part, name) for part in parts]
         if isinstance(first, dict):
-            values[name] = {key: combine([part[key] for part in own]) for key in first}
+            values[name] = {key: combine([field[key] for field in fields]) for key in first}
         else:
-            values[name] = combine(own)
+            values[name] = combine(fields)
     return DrawnRows(**values)
 
 
@@ -99,6 +99,7 @@ def _drawn(estimate: Estimate, batch: Batch, variables: dict[str, Variable]) -> 
     fitted = residuals.fitted
     if estimate.recipe.random:
         fitted = residuals.shifted_fit + estimate.response_shift
+    numeric = [name for name, variable in variables.items() if variable.moments]
     return DrawnRows(
         labels=batch.chunk.index[kept].to_numpy(object),
         is_random=np.isin(kept, random),
@@ -110,8 +111,10 @@ def _drawn(estimate: Estimate, batch: Batch, variables: dict[str, Variable]) -> 
         sigma=np.sqrt(estimate.scale) / root_precision,
         leverage=leverage[kept],
         cooks_distance=cooks[kept],
-        variables={name: own.values(batch.chunk)[kept] for name, own in variables.items()},
-        parts=_own_parts(estimate, batch, kept, [n for n, own in variables.items() if own.moments]),
+        variables={
+            name: variable.values(batch.chunk)[kept] for name, variable in variables.items()
+        },
+        parts=_fitted_parts(estimate, batch, kept, numeric),
         times={timing.time.name: batch.times()[kept]} if (timing := batch.recipe.timing) else {},
         groups=_group_labels(batch, kept),
     )
@@ -124,19 +127,24 @@ def _group_labels(batch: Batch, kept: Array) -> dict[str, Array]:
         return {}
     chunk = batch.chunk.take(kept)
     labels = {
-        own.name: own.levels.labels.to_numpy(object)[own.levels.codes(chunk)]
-        for own in recipe.groupings
+        grouping.name: grouping.levels.labels.to_numpy(object)[grouping.levels.codes(chunk)]
+        for grouping in recipe.groupings
     }
-    for own in (*recipe.clusters, *panels):
-        labels.setdefault(own.name, own.evaluate(chunk, recipe.scope).to_pandas().to_numpy(object))
+    for expression in (*recipe.clusters, *panels):
+        column = expression.evaluate(chunk, recipe.scope)
+        labels.setdefault(expression.name, column.to_pandas().to_numpy(object))
     return labels
 
 
-def _own_parts(estimate: Estimate, batch: Batch, kept: Array, names: list[str]) -> dict[str, Array]:
+def _fitted_parts(
+    estimate: Estimate, batch: Batch, kept: Array, names: list[str]
+) -> dict[str, Array]:
+    """Add up, for each variable, the fitted terms that use it and no other."""
     design = estimate.recipe.design
     parts: dict[str, Array] = {}
     for piece in design.pieces:
-        used = {c for factor, _ in piece.parts for c in design.factors[factor].expression.columns}
+        expressions = [design.factors[factor].expression for factor, _ in piece.parts]
+        used = {column for expression in expressions for column in expression.columns}
         if len(used) == 1 and (name := used.pop()) in names:
             values = np.atleast_2d(piece_values(piece, batch.values))[:, kept]
             values = values - estimate.coordinates.shift[piece.columns, None]

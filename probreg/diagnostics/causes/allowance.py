@@ -32,7 +32,7 @@ class Inflation(NamedTuple):
     df: float
 
 
-class Neighbours(NamedTuple):
+class RowPairs(NamedTuple):
     """Pairs of rows that follow one another."""
 
     earlier: Array
@@ -40,7 +40,7 @@ class Neighbours(NamedTuple):
     by: str | None = None  # the column that orders them
 
     @classmethod
-    def of(cls, sample: Sample) -> "Neighbours | None":
+    def of(cls, sample: Sample) -> "RowPairs | None":
         """Pair by the declared time or, without one, as the rows came."""
         recipe = sample.recipe
         earlier = np.arange(sample.size - 1)
@@ -71,14 +71,14 @@ class Allowance:
     """The ways in which the rows may depend."""
 
     partitions: tuple[Array, ...]  # each row's cluster
-    neighbours: Neighbours | None
+    neighbours: RowPairs | None
 
     @classmethod
     def declared(cls, sample: Sample, covariance: Covariance) -> Self:
         """Allow for the clusters and the time that the user named."""
         recipe = sample.recipe
         timing = recipe.timing
-        partitions = [sample.codes(own) for own in recipe.clusters]
+        partitions = [sample.codes(cluster) for cluster in recipe.clusters]
         if timing and timing.panel and (units := sample.codes(timing.panel)).max() >= 4:
             partitions.append(units)
         if covariance.autocorrelation:
@@ -88,15 +88,19 @@ class Allowance:
             stretches = max(FEWEST_STRETCHES, int(np.sqrt(periods)))
             partitions.append(codes_of(places * stretches // periods))
         is_ordered = timing or covariance.autocorrelation
-        return cls(tuple(partitions), Neighbours.of(sample) if is_ordered else None)
+        return cls(tuple(partitions), RowPairs.of(sample) if is_ordered else None)
 
     @classmethod
     def of(cls, trial: Trial, covariance: Covariance) -> Self:
         """Allow for the groups and the order of the rows too."""
         declared = cls.declared(trial.sample, covariance)
-        groups = [own.codes for own in trial.sweep.members if own.levels >= FEWEST_CLUSTERS]
-        is_sort = not declared.neighbours and is_sorted(trial.y, trial.fitted)
-        neighbours = None if is_sort else Neighbours.of(trial.sample)
+        groups = [
+            members.codes
+            for members in trial.transform.members
+            if members.levels >= FEWEST_CLUSTERS
+        ]
+        is_sorted_by_response = not declared.neighbours and is_sorted(trial.y, trial.fitted)
+        neighbours = None if is_sorted_by_response else RowPairs.of(trial.sample)
         return cls((*declared.partitions, *groups), neighbours)
 
     def __bool__(self) -> bool:
@@ -111,15 +115,19 @@ class Allowance:
         """Take orthonormal directions, and unit errors that are free of them and of `fitted`."""
         fitted = (directions if fitted is None else fitted)[:, : len(errors)]
         directions = directions[:, : len(errors)]
-        found = [Inflation(1.0, np.inf)]
-        found += [
-            _clustered(directions, errors, own, fitted) for own in self.partitions if own.max()
+        inflations = [Inflation(1.0, np.inf)]
+        inflations += [
+            _clustered(directions, errors, codes, fitted)
+            for codes in self.partitions
+            if codes.max()
         ]
         if self.neighbours and (persistence := self.persistence(errors)):
-            both = persistence * self.neighbours.correlation(directions)
-            df = len(errors) * (1 - both) / (1 + both)
-            found.append(Inflation((1 + both) / (1 - both), max(df, 3)))
-        return found
+            scores_correlation = persistence * self.neighbours.correlation(directions)
+            df = len(errors) * (1 - scores_correlation) / (1 + scores_correlation)
+            inflations.append(
+                Inflation((1 + scores_correlation) / (1 - scores_correlation), max(df, 3))
+            )
+        return inflations
 
     def persistence(self, errors: Array) -> float:
         """Give the neighbours' correlation if it shows, less the bias of Kendall (1954)."""
@@ -136,7 +144,7 @@ class Allowance:
 
         Residuals understate persistence, the more so the more a smooth term has taken of it.
         """
-        if not (self.neighbours and self.persistence(trial.unit)) or trial.is_exact:
+        if not (self.neighbours and self.persistence(trial.std_residuals)) or trial.is_exact:
             return 0.0
         columns = np.vstack([trial.basis, trial.residuals / np.sqrt(trial.rss)])
         earlier, later = columns[:, self.neighbours.earlier], columns[:, self.neighbours.later]
@@ -147,14 +155,19 @@ class Allowance:
         def gain(rho: float) -> float:  # Prais and Winsten's transform, on orthonormal columns
             gram = np.eye(len(columns)) - rho * (cross + cross.T) + rho**2 * squares
             rss = 1 / np.linalg.solve(gram, np.eye(len(columns))[-1])[-1]
-            return firsts.shape[1] * np.log(1 - rho**2) - (trial.n - trial.sweep.rank) * np.log(rss)
+            return firsts.shape[1] * np.log(1 - rho**2) - (trial.n - trial.transform.rank) * np.log(
+                rss
+            )
 
         return float(max(map(gain, CORRELATIONS)) / 2)
 
     def gap(self, trial: Trial) -> ErrorGap | None:
         """Find the slope whose standard error is furthest short."""
         ratios = {
-            name: max(own.ratio for own in self.inflations(direction[None], trial.unit))
+            name: max(
+                inflation.ratio
+                for inflation in self.inflations(direction[None], trial.std_residuals)
+            )
             for name, direction in list(trial.directions.items())[:MOST_COMPARED]
         }
         if not ratios or trial.sample.thinning < 1:
@@ -189,5 +202,6 @@ def _clustered(directions: Array, errors: Array, codes: Array, fitted: Array) ->
     # Directions between the clusters all rest on one variance, which the large clusters decide.
     between = min((np.square(totals) / sizes).sum() / count, 1)
     unevenness = levels * (sizes @ sizes) / sizes.sum() ** 2
+    # Clusters of uneven sizes count as (Σn)² / Σn² equal ones (Kish 1965).
     df /= between * unevenness + (1 - between) / count
     return Inflation(float(max(sandwich, moulton)), float(df))

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from probreg.diagnostics.causes.allowance import Allowance
-from probreg.diagnostics.causes.records import Cause, Fix, Levels
+from probreg.diagnostics.causes.records import Alphas, Cause, Fix
 from probreg.diagnostics.causes.trial import Trial
 from probreg.inference.covariances.covariance import Covariance
 from probreg.spec import Spec
@@ -18,7 +18,7 @@ class Case:
     trial: Trial
     spec: Spec
     covariance: Covariance
-    levels: Levels
+    alphas: Alphas
     has_robust_errors: bool
     changes: Fix
 
@@ -30,9 +30,9 @@ class Case:
     def allowance(self) -> Allowance:
         return Allowance.of(self.trial, self.covariance)
 
-    def merit(self, trial: Trial) -> float:
-        """Give a trial's, with AR(1) errors where they pay for themselves."""
-        return trial.merit + max(self.allowance.serial_gain(trial) - trial.price, 0)
+    def penalised_llf(self, trial: Trial) -> float:
+        """Give a trial's penalised log-likelihood, with AR(1) errors if they raise it."""
+        return trial.penalised_llf + max(self.allowance.serial_gain(trial) - trial.penalty, 0)
 
     def mended(self, trial: Trial, **changes: object) -> Self:
         return replace(self, trial=trial, changes=self.changes | changes)
@@ -44,8 +44,8 @@ class Case:
 
     def fix(self, **changes: object) -> Fix:
         """Give a fix, without the arguments that it would leave as they are."""
-        own = {name: new for name, new in changes.items() if new != getattr(self.spec, name)}
-        return self.changes | own
+        differing = {name: new for name, new in changes.items() if new != getattr(self.spec, name)}
+        return self.changes | differing
 
     def clustering(self, cluster: str | list[str]) -> Fix:
         kind = self.spec.cov_type if self.spec.cov_type in ("cluster", "robust") else None
@@ -57,7 +57,7 @@ class Rival(NamedTuple):
 
     cause: Cause
     mended: Case
-    gain: float  # in log-likelihood, less the price of its parameters
+    gain: float  # in log-likelihood, less BIC's penalty for its parameters
 
 
 def number(value: float) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from probreg.diagnostics.causes.allowance import FEWEST_CLUSTERS, Allowance, Neighbours
+from probreg.diagnostics.causes.allowance import FEWEST_CLUSTERS, Allowance, RowPairs
 from probreg.diagnostics.causes.case import Case
 from probreg.diagnostics.causes.echoes import is_cut_from, is_sorted
 from probreg.diagnostics.causes.sample import Sample, codes_of
@@ -48,7 +48,7 @@ class Components(NamedTuple):
         return float(df * np.log(pooled) - self.df_between * np.log(self.ratio)) / 2
 
 
-class Grouping(NamedTuple):
+class GroupingColumn(NamedTuple):
     """A column whose levels share errors."""
 
     name: str
@@ -65,7 +65,7 @@ class Grouping(NamedTuple):
 class Persistence(NamedTuple):
     """The correlation of neighbours, beyond what the fit itself brings about."""
 
-    neighbours: Neighbours
+    neighbours: RowPairs
     correlation: float
     p_value: float
     lagged: str | None
@@ -79,8 +79,8 @@ def clusters_of(case: Case) -> list[Array]:
     """Give the codes of the clusters that the fit's errors allow for."""
     sample = case.trial.sample
     if sample.recipe.clusters or not case.covariance.clusterings:
-        return [sample.codes(own) for own in sample.recipe.clusters]
-    return [min(case.trial.sweep.members, key=lambda own: own.levels).codes]
+        return [sample.codes(cluster) for cluster in sample.recipe.clusters]
+    return [min(case.trial.transform.members, key=lambda members: members.levels).codes]
 
 
 def is_nested(inner: Array, outer: Array) -> bool:
@@ -100,31 +100,33 @@ def whole_columns(sample: Sample, names: tuple[str, ...]) -> Iterator[tuple[str,
 
 def suspected(case: Case, trial: Trial) -> Allowance:
     """Allow also for any other column that groups a trial's residuals."""
-    found = grouping(case, trial, NOTICEABLE, clusters_of(case))
-    return case.allowance.within(found.codes) if found else case.allowance
+    column = best_grouping(case, trial, NOTICEABLE, clusters_of(case))
+    return case.allowance.within(column.codes) if column else case.allowance
 
 
-def grouping(case: Case, trial: Trial, level: float, clusters: list[Array]) -> Grouping | None:
+def best_grouping(
+    case: Case, trial: Trial, level: float, clusters: list[Array]
+) -> GroupingColumn | None:
     """Find the column that groups the residuals best, beyond some clusters."""
     sample = trial.sample
     timing = sample.recipe.timing
-    declared = tuple(own.bare for own in timing.expressions if own.bare) if timing else ()
-    allowed = [*clusters, *(own.codes for own in trial.sweep.members if not clusters)]
+    declared = tuple(part.bare for part in timing.expressions if part.bare) if timing else ()
+    allowed = clusters or [members.codes for members in trial.transform.members]
     columns = {
         name: codes
         for name, values in whole_columns(sample, (*declared, *sample.outside))
         if 0 < (codes := codes_of(values)).max() < trial.n - FEWEST_PAIRS
-        if not any(is_nested(codes, own) for own in clusters)
-        if not any(is_nested(codes, own) and is_nested(own, codes) for own in allowed)
+        if not any(is_nested(codes, cluster) for cluster in clusters)
+        if not any(is_nested(codes, known) and is_nested(known, codes) for known in allowed)
     }
-    found = []
+    significant = []
     for name, codes in columns.items():
         # Rows that are known to share errors count as one.
-        inner = [*clusters, *(own for own in allowed if is_nested(own, codes))]
+        inner = [*clusters, *(known for known in allowed if is_nested(known, codes))]
         cells = codes_of(codes * trial.n + inner[0]) if inner else np.arange(trial.n)
-        if not (parts := _by_level(trial, codes, cells)):
+        if not (anova := _by_level(trial, codes, cells)):
             continue
-        p_value = parts.p_value() * len(columns)
+        p_value = anova.p_value() * len(columns)
         if p_value >= level or is_cut_from(trial.y, codes):
             continue
         if name not in declared and _is_measurement(trial, name, codes):
@@ -133,8 +135,8 @@ def grouping(case: Case, trial: Trial, level: float, clusters: list[Array]) -> G
         correlation = _intraclass(trial, codes)
         design_effect = 1 + (size / sample.thinning - 1) * correlation
         if correlation >= LEAST_INTRACLASS and design_effect >= LEAST_DESIGN_EFFECT:
-            found.append(Grouping(name, codes, correlation, p_value, parts.gain))
-    return max(found, key=lambda own: own.gain, default=None)
+            significant.append(GroupingColumn(name, codes, correlation, p_value, anova.gain))
+    return max(significant, key=lambda column: column.gain, default=None)
 
 
 def _is_measurement(trial: Trial, name: str, codes: Array) -> bool:
@@ -150,18 +152,19 @@ def _is_measurement(trial: Trial, name: str, codes: Array) -> bool:
 
 def _by_level(trial: Trial, codes: Array, cells: Array) -> Components | None:
     sizes = np.bincount(cells)
-    owners = np.zeros(len(sizes), int)
-    owners[cells] = codes
+    cell_levels = np.zeros(len(sizes), int)
+    cell_levels[cells] = codes
     means = np.bincount(cells, trial.clipped) / sizes
     means -= means.mean()
-    counts = np.bincount(owners)
-    centres = np.bincount(owners, means) / counts
+    counts = np.bincount(cell_levels)
+    centres = np.bincount(cell_levels, means) / counts
     df = len(means) - len(counts)
     if df < 3 or means @ means < 1e-12:
         return None
     # The model has taken its share of the residuals within the levels, and may have none between.
-    room = min(float(trial.room.mean()) if len(means) == trial.n or trial.sweep.members else 1, 1)
-    within = np.square(means - centres[owners]).sum() / (df * room)
+    is_shrunk = len(means) == trial.n or trial.transform.members
+    one_minus_h = min(float(trial.one_minus_h.mean()), 1) if is_shrunk else 1
+    within = np.square(means - centres[cell_levels]).sum() / (df * one_minus_h)
     between = float(counts @ np.square(centres)) / (len(counts) - 1)
     return Components(between, len(counts) - 1, within, df)
 
@@ -183,7 +186,7 @@ def persistence(case: Case) -> Persistence | None:
     trial = case.trial
     orders = list(_orders(case))
     clusters = clusters_of(case)
-    found = []
+    significant = []
     for neighbours in orders:
         lagged = _lagged_response(trial, neighbours)
         if not lagged:
@@ -194,25 +197,25 @@ def persistence(case: Case) -> Persistence | None:
             if clusters and len(neighbours.earlier) < trial.n / 2:
                 continue
         if len(neighbours.earlier) >= FEWEST_PAIRS:
-            own = _measured(trial, neighbours, lagged)
-            p_value = own.p_value * len(orders)
-            if p_value < case.levels.serial and abs(own.correlation) >= LEAST_CORRELATION:
-                found.append(own._replace(p_value=p_value))
-    return max(found, key=lambda own: own.gain, default=None)
+            serial = _measured(trial, neighbours, lagged)
+            p_value = serial.p_value * len(orders)
+            if p_value < case.alphas.serial and abs(serial.correlation) >= LEAST_CORRELATION:
+                significant.append(serial._replace(p_value=p_value))
+    return max(significant, key=lambda serial: serial.gain, default=None)
 
 
-def _orders(case: Case) -> Iterator[Neighbours]:
+def _orders(case: Case) -> Iterator[RowPairs]:
     """Yield the declared order; or the rows' own, and that of any column that could be a time."""
     trial = case.trial
     sample = trial.sample
-    if not (given := Neighbours.of(sample)):
+    if not (given := RowPairs.of(sample)):
         return
     if sample.recipe.timing:
         yield given
         return
     if sample.estimate.is_scale_known:  # studies have no order
         return
-    numeric = tuple(own.name for own in trial.predictors.values() if own.is_numeric)
+    numeric = tuple(predictor.name for predictor in trial.numeric_predictors)
     is_time = bool(case.allowance.neighbours)
     for name, values in whole_columns(sample, (*numeric, *sample.outside)):
         kind = sample.chunk.columns[name].kind
@@ -227,12 +230,12 @@ def _orders(case: Case) -> Iterator[Neighbours]:
             is_time |= is_calendar
             given = given._replace(by=name) if not given.by or kind == "date" else given
         elif is_calendar or not is_sorted(trial.y[order], trial.fitted[order]):
-            yield Neighbours(order[:-1], order[1:], name)
+            yield RowPairs(order[:-1], order[1:], name)
     if is_time:
         yield given
 
 
-def _lagged_response(trial: Trial, neighbours: Neighbours) -> str | None:
+def _lagged_response(trial: Trial, neighbours: RowPairs) -> str | None:
     """Name a predictor that is the previous row's response, however it was made."""
     sample = trial.sample
     outcomes = [
@@ -248,45 +251,50 @@ def _lagged_response(trial: Trial, neighbours: Neighbours) -> str | None:
     return None
 
 
-def _measured(trial: Trial, neighbours: Neighbours, lagged: str | None) -> Persistence:
+def _measured(trial: Trial, neighbours: RowPairs, lagged: str | None) -> Persistence:
     earlier, later, _ = neighbours
     errors = trial.clipped
     squares = np.square(errors)
     observed = neighbours.correlation(errors)
-    correlation = observed + _mean_overlap(trial, neighbours) / float(trial.room.mean())
+    correlation = observed + _mean_hat(trial, neighbours) / float(trial.one_minus_h.mean())
     # Variances that neighbours share make their products noisier.
-    noise = np.mean(squares[earlier] * squares[later]) / squares.mean() ** 2 / (1 + 2 * observed**2)
-    error = np.sqrt(max(noise, 1) / len(earlier))
-    if trial.sweep.members:  # pairs that cross levels are correlated with one another
-        shared = max(neighbours.share_a_level(own.codes).mean() for own in trial.sweep.members)
-        error /= np.sqrt(max(1 - trial.sweep.leverage.mean() * (1 - shared / 2), 0.1))
+    inflation = np.mean(squares[earlier] * squares[later]) / squares.mean() ** 2
+    inflation /= 1 + 2 * observed**2  # what the correlation alone would give
+    std_error = np.sqrt(max(inflation, 1) / len(earlier))
+    if trial.transform.members:  # pairs that cross levels are correlated with one another
+        shared = max(
+            neighbours.share_a_level(members.codes).mean() for members in trial.transform.members
+        )
+        std_error /= np.sqrt(max(1 - trial.transform.leverage.mean() * (1 - shared / 2), 0.1))
     if not lagged:
-        p_value = scipy.special.ndtr(-correlation / error)
+        p_value = scipy.special.ndtr(-correlation / std_error)
         return Persistence(neighbours, min(correlation, 0.99), float(p_value), None)
     # The lagged response has taken up part of the correlation (Durbin 1970).
     previous = np.zeros(trial.n)
     previous[later] = errors[earlier]
-    left = np.square(trial.left(previous[None] / trial.sweep.root)).sum() / (previous @ previous)
-    correlation = correlation if trial.sweep.members else observed
-    p_value = 2 * scipy.special.ndtr(-abs(correlation) / error / np.sqrt(max(left, 1e-6)))
-    slope = float(np.clip(correlation / max(left, 1e-6), -0.99, 0.99))
+    share_left = np.square(
+        trial.residualised(previous[None] / trial.transform.root_weights)
+    ).sum() / (previous @ previous)
+    correlation = correlation if trial.transform.members else observed
+    p_value = 2 * scipy.special.ndtr(-abs(correlation) / std_error / np.sqrt(max(share_left, 1e-6)))
+    slope = float(np.clip(correlation / max(share_left, 1e-6), -0.99, 0.99))
     return Persistence(neighbours, slope, float(p_value), lagged)
 
 
-def _mean_overlap(trial: Trial, neighbours: Neighbours) -> float:
+def _mean_hat(trial: Trial, neighbours: RowPairs) -> float:
     """Give the mean entry of the hat matrix for a pair. That of the groups is by random probes."""
     earlier, later, _ = neighbours
-    overlap = np.einsum("ij,ij->", trial.basis[:, earlier], trial.basis[:, later]) / len(earlier)
-    if trial.sweep.members:
+    hat = np.einsum("ij,ij->", trial.basis[:, earlier], trial.basis[:, later]) / len(earlier)
+    if trial.transform.members:
         probes = np.random.default_rng(0).choice([-1.0, 1.0], (PROBES, trial.n))
-        fits = probes - trial.sweep.left(probes / trial.sweep.root)[:, : trial.n]
-        overlap += (
+        fits = probes - trial.transform.apply(probes / trial.transform.root_weights)[:, : trial.n]
+        hat += (
             np.mean(fits[:, earlier] * probes[:, later] + fits[:, later] * probes[:, earlier]) / 2
         )
-    return float(overlap)
+    return float(hat)
 
 
-def is_over_time(trial: Trial, serial: Persistence, grouped: Grouping) -> bool:
+def is_over_time(trial: Trial, serial: Persistence, grouped: GroupingColumn) -> bool:
     """Tell persistence from clusters, which cut it short at their borders."""
     neighbours = serial.neighbours
     if serial.lagged:
@@ -299,14 +307,14 @@ def is_over_time(trial: Trial, serial: Persistence, grouped: Grouping) -> bool:
     return not len(borders.earlier) or borders.correlation(trial.clipped) > serial.correlation / 2
 
 
-def coarsest(case: Case, found: Grouping) -> Grouping:
+def coarsest(case: Case, column: GroupingColumn) -> GroupingColumn:
     """Go up to the largest clusters that share errors beyond those within them."""
-    while found.levels >= FEWEST_CLUSTERS:
-        outer = grouping(case, case.trial, case.levels.grouping, [found.codes])
-        if not (outer and outer.levels >= FEWEST_CLUSTERS and is_nested(found.codes, outer.codes)):
+    while column.levels >= FEWEST_CLUSTERS:
+        outer = best_grouping(case, case.trial, case.alphas.grouping, [column.codes])
+        if not outer or outer.levels < FEWEST_CLUSTERS or not is_nested(column.codes, outer.codes):
             break
-        found = outer
-    return found
+        column = outer
+    return column
 
 
 def along(case: Case, serial: Persistence) -> Allowance:

@@ -8,18 +8,26 @@ import numpy as np
 from probreg.diagnostics.causes.allowance import FEWEST_CLUSTERS, Allowance
 from probreg.diagnostics.causes.case import Case
 from probreg.diagnostics.causes.dependence import (
-    Grouping,
+    GroupingColumn,
     Persistence,
     along,
+    best_grouping,
     clusters_of,
     coarsest,
-    grouping,
     is_nested,
     is_over_time,
     persistence,
 )
 from probreg.diagnostics.causes.heterogeneity import slopes
-from probreg.diagnostics.causes.records import Cause, Fix, Grouped, Move, Omitted, Serial, Slopes
+from probreg.diagnostics.causes.records import (
+    Cause,
+    Fix,
+    Move,
+    Omitted,
+    SerialErrors,
+    SharedErrors,
+    Slopes,
+)
 from probreg.diagnostics.causes.trial import COLLINEAR, Trial, dummies
 from probreg.formula.editing import with_term
 from probreg.formula.words import quoted
@@ -31,7 +39,7 @@ MOST_LAGGED = 6  # other predictors that a fix lags
 class Dependent(NamedTuple):
     """A cause, and how the later checks are to allow for it."""
 
-    cause: Grouped | Serial | Slopes
+    cause: SharedErrors | SerialErrors | Slopes
     case: Case
     allowance: Allowance
     besides: Cause | None = None  # a second one, which this does not account for
@@ -42,18 +50,22 @@ def dependent(case: Case) -> Dependent | None:
     trial = case.trial
     grouped = None
     if not case.covariance.autocorrelation and len(clusters := clusters_of(case)) < 2:
-        grouped = grouping(case, trial, case.levels.grouping, clusters)
+        grouped = best_grouping(case, trial, case.alphas.grouping, clusters)
     serial = persistence(case)
     if grouped and serial and serial.neighbours.share_a_level(grouped.codes).mean() < ACROSS:
         return _both(_grouped(case, grouped), _serial(case, serial), grouped.gain > serial.gain)
     if grouped and serial:
-        grouped, serial = (
-            (None, serial) if is_over_time(trial, serial, grouped) else (grouped, None)
-        )
+        if is_over_time(trial, serial, grouped):
+            grouped = None
+        else:
+            serial = None
     # Slopes that differ make neighbours alike, and an order with no time to it is only a guess.
-    other = grouped or (serial if serial and (serial.neighbours.by or serial.lagged) else None)
-    if (varying := slopes(case)) and not (other and other.gain > varying.gain):
-        return Dependent(varying.cause, case, case.allowance)
+    is_in_time = serial and (serial.neighbours.by or serial.lagged)
+    rival = grouped or (serial if is_in_time else None)
+    if varying := slopes(case):
+        is_beaten = rival and rival.gain > varying.gain
+        if not is_beaten:
+            return Dependent(varying.cause, case, case.allowance)
     if grouped:
         return _grouped(case, coarsest(case, grouped))
     return _serial(case, serial) if serial else None
@@ -63,51 +75,51 @@ def _both(grouped: Dependent, serial: Dependent, is_grouped_worse: bool) -> Depe
     """Join shared errors with persistence across them, as in a panel with shocks to each year."""
     first, second = (grouped, serial) if is_grouped_worse else (serial, grouped)
     besides = second.cause
-    clusters = [(own.cause.fix or {}).get("cluster") for own in (first, second)]
-    if all(isinstance(own, str) for own in clusters):
+    clusters = [(cause.fix or {}).get("cluster") for cause in (first.cause, second.cause)]
+    if all(isinstance(cluster, str) for cluster in clusters):
         besides = replace(besides, fix=(besides.fix or {}) | {"cluster": clusters})
     allowance = replace(grouped.allowance, neighbours=serial.allowance.neighbours)
     return Dependent(first.cause, grouped.case, allowance, besides)
 
 
-def _grouped(case: Case, found: Grouping) -> Dependent:
-    if found.levels < FEWEST_CLUSTERS:  # too few to cluster by, or to have a variance
-        return _omitted(case, found)
+def _grouped(case: Case, column: GroupingColumn) -> Dependent:
+    if column.levels < FEWEST_CLUSTERS:  # too few to cluster by, or to have a variance
+        return _omitted(case, column)
     trial = case.trial
     recipe = trial.sample.recipe
-    name = quoted(found.name)
-    allowance = case.allowance.within(found.codes)
-    gap = None if recipe.random else Allowance((found.codes,), None).gap(trial)
+    name = quoted(column.name)
+    allowance = case.allowance.within(column.codes)
+    gap = None if recipe.random else Allowance((column.codes,), None).gap(trial)
     declared = case.spec.cluster
     declared = declared[0] if isinstance(declared, list) else declared
     if recipe.random:
         fix = case.fix(formula=with_term(case.formula, f"(1 | {name})"))
-        if not all(is_nested(found.codes, own) for own in clusters_of(case)):
+        if not all(is_nested(column.codes, cluster_codes) for cluster_codes in clusters_of(case)):
             # Robust errors need clusters that hold every grouping.
             fix = case.fix(formula=fix["formula"], cov_type="classical", cluster=None)
-    elif isinstance(declared, str) and not is_nested(clusters_of(case)[0], found.codes):
-        fix = case.clustering([declared, found.name])
+    elif isinstance(declared, str) and not is_nested(clusters_of(case)[0], column.codes):
+        fix = case.clustering([declared, column.name])
     else:
-        fix = case.clustering(found.name)
-    cause = Grouped(
-        variable=found.name,
-        levels=found.levels,
-        correlation=found.correlation,
-        p_value=found.p_value,
+        fix = case.clustering(column.name)
+    cause = SharedErrors(
+        variable=column.name,
+        levels=column.levels,
+        correlation=column.correlation,
+        p_value=column.p_value,
         gap=gap,
         fix=fix,
     )
     return Dependent(cause, case, allowance)
 
 
-def _omitted(case: Case, found: Grouping) -> Dependent:
+def _omitted(case: Case, column: GroupingColumn) -> Dependent:
     trial = case.trial
-    formula = with_term(case.formula, f"C({quoted(found.name)})")
-    mended = case.mended(trial.adding(dummies(found.codes)), formula=formula)
+    formula = with_term(case.formula, f"C({quoted(column.name)})")
+    mended = case.mended(trial.adding(dummies(column.codes)), formula=formula)
     before, after = _slopes(trial), _slopes(mended.trial)
     shifts = {
-        name: abs(after[name].estimate - own.estimate) / own.std_error
-        for name, own in before.items()
+        name: abs(after[name].estimate - slope.estimate) / slope.std_error
+        for name, slope in before.items()
         if name in after
     }
     move = None
@@ -115,10 +127,10 @@ def _omitted(case: Case, found: Grouping) -> Dependent:
         worst = max(shifts, key=lambda name: shifts[name])
         move = Move(worst, before[worst].estimate, after[worst].estimate)
     cause = Omitted(
-        variable=found.name,
-        levels=found.levels,
-        correlation=found.correlation,
-        p_value=found.p_value,
+        variable=column.name,
+        levels=column.levels,
+        correlation=column.correlation,
+        p_value=column.p_value,
         share=1 - mended.trial.rss / trial.rss,
         shift=max(shifts.values(), default=0.0),
         move=move,
@@ -128,84 +140,90 @@ def _omitted(case: Case, found: Grouping) -> Dependent:
     return Dependent(cause, mended, mended.allowance)
 
 
-class _Slope(NamedTuple):
+class _EstimatedSlope(NamedTuple):
     estimate: float
     std_error: float
 
 
-def _slopes(trial: Trial) -> dict[str, _Slope]:
+def _slopes(trial: Trial) -> dict[str, _EstimatedSlope]:
     """Give those that the trial can estimate: their directions are free of every other column."""
-    columns = trial.sweep.left(trial.x)
-    lengths = trial.sweep.lengths(trial.x)
-    y = trial.sweep.left(trial.y[None])[0]
-    found = {}
+    columns = trial.transform.apply(trial.x)
+    lengths = trial.transform.lengths(trial.x)
+    y = trial.transform.apply(trial.y[None])[0]
+    estimates = {}
     for name, direction in trial.directions.items():
-        along = columns @ direction
-        own = trial.names.index(name)
-        if np.abs(np.delete(along / lengths, own)).max(initial=0) < COLLINEAR:
-            error = np.sqrt(trial.variance) / abs(along[own])
-            found[name] = _Slope(float(y @ direction / along[own]), float(error))
-    return found
+        projections = columns @ direction
+        position = trial.names.index(name)
+        if np.abs(np.delete(projections / lengths, position)).max(initial=0) < COLLINEAR:
+            error = np.sqrt(trial.variance) / abs(projections[position])
+            estimates[name] = _EstimatedSlope(
+                float(y @ direction / projections[position]), float(error)
+            )
+    return estimates
 
 
-def _serial(case: Case, found: Persistence) -> Dependent:
-    allowance = along(case, found)
-    units = _units(case, found)
+def _serial(case: Case, serial: Persistence) -> Dependent:
+    allowance = along(case, serial)
+    units = _units(case, serial)
     # Random effects have taken up part of the persistence, which their residuals do not show.
-    is_sized = not (found.lagged or case.trial.sample.recipe.random)
-    cause = Serial(
-        variable=found.neighbours.by,
-        correlation=found.correlation,
-        p_value=found.p_value,
+    is_sized = not (serial.lagged or case.trial.sample.recipe.random)
+    cause = SerialErrors(
+        variable=serial.neighbours.by,
+        correlation=serial.correlation,
+        p_value=serial.p_value,
         within=units,
-        lagged=found.lagged,
+        lagged=serial.lagged,
         gap=allowance.gap(case.trial) if is_sized else None,
-        fix=_more_lags(case, found) if found.lagged else _serial_errors(case, found, units),
+        fix=_more_lags(case, serial) if serial.lagged else _serial_errors(case, serial, units),
     )
     return Dependent(cause, case, allowance)
 
 
-def _units(case: Case, found: Persistence) -> str | None:
+def _units(case: Case, serial: Persistence) -> str | None:
     """Name a column with levels enough to cluster by, that holds the neighbours together."""
     sample = case.trial.sample
     recipe = sample.recipe
     if recipe.timing and (panel := recipe.timing.panel):
         return panel.bare if sample.codes(panel).max() + 1 >= FEWEST_CLUSTERS else None
-    for own, members in zip(recipe.groupings, case.trial.sweep.members, strict=False):
-        is_held = found.neighbours.share_a_level(members.codes).mean() >= 0.5
-        if is_held and members.levels >= FEWEST_CLUSTERS and len(own.levels.columns) == 1:
-            return own.levels.columns[0]
+    for grouping, members in zip(recipe.groupings, case.trial.transform.members, strict=False):
+        holds_neighbours = serial.neighbours.share_a_level(members.codes).mean() >= 0.5
+        if (
+            holds_neighbours
+            and members.levels >= FEWEST_CLUSTERS
+            and len(grouping.levels.columns) == 1
+        ):
+            return grouping.levels.columns[0]
     return None
 
 
-def _serial_errors(case: Case, found: Persistence, units: str | None) -> Fix | None:
+def _serial_errors(case: Case, serial: Persistence, units: str | None) -> Fix | None:
     if case.trial.sample.recipe.random:
         helps = units and case.has_robust_errors and not case.covariance.clusterings
         return case.fix(cov_type="robust") if helps else None
     if units and units in case.trial.sample.recipe.kinds and not units.startswith("("):
         declared = case.spec.cluster
         return case.clustering([declared, units] if isinstance(declared, str) else units)
-    time = {"time": found.neighbours.by} if case.spec.time is None else {}
+    time = {"time": serial.neighbours.by} if case.spec.time is None else {}
     return case.fix(cov_type="HAC", cluster=None, **time)
 
 
-def _more_lags(case: Case, found: Persistence) -> Fix | None:
+def _more_lags(case: Case, serial: Persistence) -> Fix | None:
     """Errors that are AR(1) go, once the mean holds one more lag of each variable."""
-    if case.spec.time is None and not found.neighbours.by:
+    if case.spec.time is None and not serial.neighbours.by:
         return None
     recipe = case.trial.sample.recipe
-    lags = {own.name: own for own in recipe.lagging.lags} if recipe.lagging else {}
+    lags = {lag.name: lag for lag in recipe.lagging.lags} if recipe.lagging else {}
     outcome = recipe.responses[0]
     inner = outcome.span.text
-    steps = [own.steps for own in lags.values() if own.operand == outcome.root]
+    steps = [lag.steps for lag in lags.values() if lag.operand == outcome.root]
     formula = with_term(case.formula, f"lag({inner}, {max(steps, default=1) + 1})")
     others = [
-        own
-        for own in case.trial.predictors.values()
-        if own.name not in (*lags, found.lagged, found.neighbours.by)
-        if own.text == quoted(own.name) and f"lag({own.text})" not in lags
+        predictor
+        for predictor in case.trial.predictors.values()
+        if predictor.name not in (*lags, serial.lagged, serial.neighbours.by)
+        if predictor.text == quoted(predictor.name) and f"lag({predictor.text})" not in lags
     ]
     for predictor in others[:MOST_LAGGED]:
         formula = with_term(formula, f"lag({predictor.text})")
-    time = {"time": found.neighbours.by} if case.spec.time is None else {}
+    time = {"time": serial.neighbours.by} if case.spec.time is None else {}
     return case.fix(formula=formula, **time)

@@ -12,7 +12,7 @@ from probreg.diagnostics.causes.dependence import Components, whole_columns
 from probreg.diagnostics.causes.mean import MOST_CROSSED
 from probreg.diagnostics.causes.records import Fix, KnownScale, Slopes, Studies
 from probreg.diagnostics.causes.spread import reweighted
-from probreg.diagnostics.causes.trial import Predictor, Sweep, Trial
+from probreg.diagnostics.causes.trial import Predictor, Trial, WithinTransform
 from probreg.formula.editing import with_random_slope, with_term
 from probreg.formula.expressions import Expression
 from probreg.formula.words import quoted
@@ -37,7 +37,7 @@ def known_scale(case: Case) -> KnownScale | None:
     p_value = chi2_p_value(trial.rss, trial.df)
     is_small = trial.variance < 1 / WRONG_UNITS
     is_large = is_mixed and trial.variance > WRONG_UNITS
-    if not (is_small or is_large) or min(p_value, 1 - p_value) >= case.levels.heterogeneity / 10:
+    if not (is_small or is_large) or min(p_value, 1 - p_value) >= case.alphas.heterogeneity / 10:
         return None
     ratio = float(np.sqrt(trial.variance))
     if is_mixed:  # a free scale may be the same thing as the studies' variance
@@ -51,9 +51,9 @@ def _inverting(case: Case) -> Fix | None:
     weights = trial.sample.recipe.weights
     if not (weights and isinstance(case.spec.weights, str)):
         return None
-    inverted = replace(trial, sweep=Sweep(trial.sample, 1 / trial.sweep.weights))
+    inverted = replace(trial, transform=WithinTransform(trial.sample, 1 / trial.transform.weights))
     is_nearer = abs(np.log(inverted.variance)) < abs(np.log(trial.variance))
-    gain = trial.deviance - inverted.deviance - 2 * np.log(trial.sweep.weights).sum()
+    gain = trial.deviance - inverted.deviance - 2 * np.log(trial.transform.weights).sum()
     if not (is_nearer and gain > 0):
         return None
     text = quoted(weights.bare) if weights.bare else f"({case.spec.weights})"
@@ -67,7 +67,7 @@ def studies(case: Case) -> Studies | None:
         return None
     ratio = float(np.sqrt(trial.variance))
     p_value = chi2_p_value(trial.rss, trial.df)
-    level = case.levels.heterogeneity
+    level = case.alphas.heterogeneity
     if p_value >= level or 1 - 1 / trial.variance < LEAST_I_SQUARED:
         return None
     name = None if trial.sample.recipe.absorbed else _study_column(trial)
@@ -83,16 +83,16 @@ def differ_within(case: Case, name: str) -> bool:
     """Tell whether rows differ by far more than their known weights say, even within levels."""
     trial = case.trial
     codes = trial.sample.codes(Expression.of_column(name))
-    sums = np.bincount(codes, trial.e * trial.sweep.root)
-    within = trial.rss - float(sums @ (sums / np.bincount(codes, trial.sweep.weights)))
+    sums = np.bincount(codes, trial.e * trial.transform.root_weights)
+    within = trial.rss - float(sums @ (sums / np.bincount(codes, trial.transform.weights)))
     df = trial.n - len(sums)
-    return within > WRONG_UNITS * df and chi2_p_value(within, df) < case.levels.heterogeneity
+    return within > WRONG_UNITS * df and chi2_p_value(within, df) < case.alphas.heterogeneity
 
 
 def _study_column(trial: Trial) -> str | None:
     """Name a column with a value for each row: labels if there are any, or a running number."""
     sample = trial.sample
-    clusters = tuple(own.bare for own in sample.recipe.clusters if own.bare)
+    clusters = tuple(cluster.bare for cluster in sample.recipe.clusters if cluster.bare)
     distinct = {
         name: values
         for name, values in whole_columns(sample, (*clusters, *sample.outside))
@@ -109,10 +109,10 @@ class Varying(NamedTuple):
     gain: float
 
 
-class _Fan(NamedTuple):
+class _LevelSlopes(NamedTuple):
     """Each level's own slope, against the scatter about those."""
 
-    parts: Components
+    anova: Components
     inflation: float  # by a changing variance
     information: float  # of a typical level's slope, over σ²
 
@@ -123,48 +123,51 @@ def slopes(case: Case) -> Varying | None:
     groupings = trial.sample.recipe.groupings
     if case.covariance.allows_dependence:
         return None
-    numeric = [own for own in trial.predictors.values() if own.is_numeric and own.factor]
+    numeric = [predictor for predictor in trial.numeric_predictors if predictor.factor]
     pairs = [
         (position, predictor)
         for position, grouping in enumerate(groupings)
         for predictor in numeric[:MOST_CROSSED]
         if predictor.name not in grouping.variables
     ]
-    level = case.levels.heterogeneity / max(len(pairs), 1)
-    screened = [
-        (fan.parts.gain, position, predictor)
-        for position, predictor in pairs
-        if (fan := _fan(trial, position, predictor)) and fan.parts.p_value() < level
-    ]
+    level = case.alphas.heterogeneity / max(len(pairs), 1)
+    screened = {
+        index: by_level
+        for index, pair in enumerate(pairs)
+        if (by_level := _level_slopes(trial, *pair)) and by_level.anova.p_value() < level
+    }
     if not screened:
         return None
-    gain, position, predictor = max(screened, key=lambda own: own[0])
-    fans = [_fan(own, position, predictor) for own in {trial, reweighted(trial)}]
-    if not all(own and own.parts.ratio / own.inflation >= LEAST_RATIO for own in fans):
+    index = max(screened, key=lambda index: screened[index].anova.gain)
+    position, predictor = pairs[index]
+    best = screened[index]
+    weighted = _level_slopes(reweighted(trial), position, predictor)
+    if not weighted:
         return None
-    p_value = max(own.parts.p_value(own.inflation) for own in fans if own)
-    fan = _fan(trial, position, predictor)
-    if not fan or p_value >= level:
+    if not all(test.anova.ratio / test.inflation >= LEAST_RATIO for test in (best, weighted)):
         return None
-    codes = trial.sweep.members[position].codes
+    p_value = max(test.anova.p_value(test.inflation) for test in (best, weighted))
+    if p_value >= level:
+        return None
+    codes = trial.transform.members[position].codes
     cause = Slopes(
         variable=predictor.name,
         by=groupings[position].name,
-        sd=float(np.sqrt((fan.parts.between - fan.parts.within) / fan.information)),
+        sd=float(np.sqrt((best.anova.between - best.anova.within) / best.information)),
         p_value=p_value * len(pairs),
         gap=Allowance((codes,), None).gap(trial),
         fix=_fix(case, position, predictor),
     )
-    return Varying(cause, gain)
+    return Varying(cause, best.anova.gain)
 
 
-def _fan(trial: Trial, position: int, predictor: Predictor) -> _Fan | None:
-    members = trial.sweep.members[position]
+def _level_slopes(trial: Trial, position: int, predictor: Predictor) -> _LevelSlopes | None:
+    members = trial.transform.members[position]
     codes = members.codes
-    root = trial.sweep.root
-    own = members.values * root
-    grams = members.against(own * root).total().transpose(2, 0, 1)
-    inverses = np.linalg.pinv(grams, hermitian=True) if len(own) > 1 else 1 / grams
+    root = trial.transform.root_weights
+    z = members.values * root
+    grams = members.against(z * root).total().transpose(2, 0, 1)
+    inverses = np.linalg.pinv(grams, hermitian=True) if len(z) > 1 else 1 / grams
 
     def within(values: Array) -> Array:
         sums = members.against((values * root)[None]).total()[0]
@@ -176,19 +179,24 @@ def _fan(trial: Trial, position: int, predictor: Predictor) -> _Fan | None:
     squares = np.bincount(codes, x * x)
     is_varied = squares > 1e-12 * np.bincount(codes, centred * centred)
     levels = int(is_varied.sum())
-    others = trial.sweep.rank or sum(other.levels * other.width for other in trial.sweep.members)
-    df = trial.n - len(trial.basis) - others - levels + 1
+    effects = trial.transform.rank or sum(
+        other.levels * other.width for other in trial.transform.members
+    )
+    df = trial.n - len(trial.basis) - effects - levels + 1
     if levels < FEWEST_LEVELS or df < levels / 4 + 3:
         return None
     directions = x * is_varied[codes] / np.sqrt(np.maximum(squares, 1e-300))[codes]
-    along = np.bincount(codes, directions * e)
-    rest = e - along[codes] * directions
-    room = np.maximum(1 - directions**2 - np.einsum("ir,rij,jr->r", own, inverses[codes], own), 0)
+    coef = np.bincount(codes, directions * e)
+    residuals = e - coef[codes] * directions
+    group_leverage = np.einsum("ir,rij,jr->r", z, inverses[codes], z)
+    one_minus_h = np.maximum(1 - directions**2 - group_leverage, 0)
     # The residuals' variance where the slopes are measured, over their variance everywhere.
-    weighted = directions**2 @ rest**2 / (directions**2 @ room + 1e-300)
-    inflation = weighted / (rest @ rest / room.sum() + 1e-300)
-    parts = Components(float(along @ along) / (levels - 1), levels - 1, rest @ rest / df, df)
-    return _Fan(parts, max(float(inflation), 1), float(squares[is_varied].mean()))
+    variance_at_slopes = directions**2 @ residuals**2 / (directions**2 @ one_minus_h + 1e-300)
+    inflation = variance_at_slopes / (residuals @ residuals / one_minus_h.sum() + 1e-300)
+    anova = Components(
+        float(coef @ coef) / (levels - 1), levels - 1, residuals @ residuals / df, df
+    )
+    return _LevelSlopes(anova, max(float(inflation), 1), float(squares[is_varied].mean()))
 
 
 def _fix(case: Case, position: int, predictor: Predictor) -> Fix:

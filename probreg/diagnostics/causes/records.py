@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from probreg.diagnostics.variance.profile import Profile
+from probreg.diagnostics.variance.profile import SdProfile
 
 Kind = Literal[
     "response",
@@ -21,10 +21,10 @@ Kind = Literal[
 Fix = dict[str, Any]  # the arguments of `probreg.fit` to change
 
 
-class Levels(NamedTuple):
-    """The level of each check. Those that apply to every fit add up to alpha."""
+class Alphas(NamedTuple):
+    """The significance level of each check. Those that apply to every fit add up to `overall`."""
 
-    alpha: float
+    overall: float
     variance: float
     curve: float
     interaction: float
@@ -37,9 +37,20 @@ class Levels(NamedTuple):
     influence: float  # for few rows, where the others fall short of their levels
 
     @classmethod
-    def sharing(cls, alpha: float) -> "Levels":
-        shares = (1, 0.36, 0.2, 0.08, 0.08, 0.1, 0.05, 0.13, 0.2, 0.1, 0.36)
-        return cls(*(alpha * share for share in shares))
+    def split(cls, alpha: float) -> "Alphas":
+        return cls(
+            overall=alpha,
+            variance=0.36 * alpha,
+            curve=0.2 * alpha,
+            interaction=0.08 * alpha,
+            grouping=0.08 * alpha,
+            serial=0.1 * alpha,
+            outlier=0.05 * alpha,
+            tails=0.13 * alpha,
+            heterogeneity=0.2 * alpha,
+            far_value=0.1 * alpha,
+            influence=0.36 * alpha,
+        )
 
 
 class ErrorGap(NamedTuple):
@@ -59,7 +70,7 @@ class Cause:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Code(Cause):
+class MissingCode(Cause):
     """Values that seem to stand for "missing"."""
 
     kind = "response"
@@ -105,7 +116,7 @@ class LoneRow(Cause):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scale(Cause):
+class LogResponse(Cause):
     """A response that wants a log."""
 
     kind = "scale"
@@ -125,7 +136,7 @@ class MissingTerm(Cause):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Curve(MissingTerm):
+class MissingCurve(MissingTerm):
     """A bend in the mean."""
 
     kind = "curve"
@@ -141,7 +152,7 @@ class Interaction(MissingTerm):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Grouped(Cause):
+class SharedErrors(Cause):
     """A column whose levels share errors."""
 
     kind = "dependence"
@@ -160,7 +171,7 @@ class Move(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Omitted(Grouped):
+class Omitted(SharedErrors):
     """The same with levels too few to cluster by, which makes it a factor that the mean lacks."""
 
     share: float  # of the residual variance
@@ -170,7 +181,7 @@ class Omitted(Grouped):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Serial(Cause):
+class SerialErrors(Cause):
     """Errors that follow those before them: along `variable`, or in the order of the rows."""
 
     kind = "dependence"
@@ -202,11 +213,11 @@ class Slopes(Cause):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Variance(Cause):
+class ChangingVariance(Cause):
     """A variance that changes. With no profile, it is the one that the verdict describes."""
 
     kind = "variance"
-    profile: Profile | None = None
+    profile: SdProfile | None = None
     p_value: float = 0.0
     gap: ErrorGap | None = None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from probreg.diagnostics.causes.case import Case, Rival, number
-from probreg.diagnostics.causes.records import Bounded, Code
+from probreg.diagnostics.causes.records import Bounded, MissingCode
 from probreg.diagnostics.causes.spread import growth, spreads
 from probreg.diagnostics.causes.trial import Trial, standardised
 from probreg.formula.words import quoted
@@ -26,22 +26,21 @@ def code(case: Case) -> Rival | None:
     """Find a pile of rows at one end of a column, far from the values that it otherwise takes."""
     trial = case.trial
     recipe = trial.sample.recipe
-    derived = {lag.name for lag in recipe.lagging.lags} if recipe.lagging else set()
     outcomes = recipe.responses[0].columns
-    numeric = [own.name for own in trial.predictors.values() if own.is_numeric]
+    numeric = [predictor.name for predictor in trial.numeric_predictors]
     for name in (*outcomes, *numeric):
         column = trial.sample.chunk.columns[name]
-        if name in derived or column.kind not in ("float", "int"):
+        if name in trial.sample.lag_names or column.kind not in ("float", "int"):
             continue
         values = column.numbers()
         for codes in _piles(values):
             is_code = np.isin(values, codes)
             is_telling = name in outcomes or (codes < 0).all() or all(map(_is_nines, codes))
             # A dose of 0 or a top dose is a value like any other, if it lies on the line.
-            if is_telling or trial.addition(is_code[None] * 1.0).p_value() < case.levels.outlier:
-                condition = " and ".join(f"{quoted(name)} != {number(own)}" for own in codes)
+            if is_telling or trial.addition(is_code[None] * 1.0).p_value() < case.alphas.outlier:
+                condition = " and ".join(f"{quoted(name)} != {number(value)}" for value in codes)
                 mended = case.keeping(trial.without(np.flatnonzero(is_code)), condition)
-                cause = Code(
+                cause = MissingCode(
                     variable=name,
                     values=tuple(codes.tolist()),
                     share=float(is_code.mean()),
@@ -107,19 +106,15 @@ def bounded(case: Case) -> Bounded | None:
     name = response.name
     if len(distinct) == 2:
         return Bounded(variable=name, form="binary", share=shares[1], impossible=below + above)
-    if (
-        distinct[0] >= 0
-        and not (distinct % 1).any()
-        and _is_count(case, shares[0] * (not distinct[0]))
-    ):
+    are_whole_numbers = distinct[0] >= 0 and not (distinct % 1).any()
+    if are_whole_numbers and _is_count(case, zeros=shares[0] if distinct[0] == 0 else 0.0):
         zeros = float(np.mean(trial.y == 0))
         impossible = float(np.mean(trial.fitted < 0))
         return Bounded(variable=name, form="count", share=zeros, impossible=impossible)
     for end, impossible in ((0, below), (-1, above)):
         others = np.delete(counts, end)
-        is_piled = len(others) >= MEASURED and counts[end] >= max(
-            PILED * others.max(), MEASURED / 2
-        )
+        least_pile = max(PILED * others.max(initial=0), MEASURED / 2)
+        is_piled = len(others) >= MEASURED and counts[end] >= least_pile
         if is_piled and shares[end] >= PILE:
             return Bounded(variable=name, form="limit", share=shares[end], impossible=impossible)
     return None
@@ -137,9 +132,10 @@ def _is_count(case: Case, zeros: float) -> bool:
         return True
     low, high = DISPERSIONS
     is_poisson = trial.n >= POISSON_ROWS and low < _dispersion(trial) < high
-    if not ((is_poisson or zeros) and growth(trial).exceeds(0)):
+    could_be_count = is_poisson or zeros
+    if not could_be_count or not growth(trial).exceeds(0):
         return False
-    return is_poisson or any(own.p_value() < case.levels.variance for own in spreads(trial)[:1])
+    return is_poisson or any(worst.p_value() < case.alphas.variance for worst in spreads(trial)[:1])
 
 
 def _dispersion(trial: Trial) -> float:

@@ -12,7 +12,7 @@ from probreg.data.source import Chunk
 from probreg.design.masked import joined, thinned
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
-from probreg.diagnostics.causes.apart import MOST_GAPS, gap_p_value
+from probreg.diagnostics.causes.tail_gaps import MOST_GAPS, gap_p_value
 from probreg.errors import ProbregError, quietly
 from probreg.estimators.estimate import Estimate
 from probreg.formula.expressions import Expression
@@ -27,8 +27,8 @@ RUN = 100  # consecutive rows
 STRETCHES = 20  # of time
 MANY_LEVELS = 50  # from here a factor is taken out as absorbed groups are
 MOST_OUTSIDE = 40  # columns; a fifth as many where the rows are sampled
-MOST_GROSS = 10  # rows that a sample is made to hold, as they stand far out
-GROSS = 1e-4  # the level at which they do
+MOST_EXTREMES = 10  # rows that a sample is made to hold, as they stand far out
+EXTREME = 1e-4  # the level at which they do
 COPIES = "(copies)"  # how many of a row's observations are in the sample
 
 
@@ -51,6 +51,12 @@ class Sample:
     @cached_property
     def batch(self) -> Batch:
         return Batch(self.recipe, self.chunk)
+
+    @property
+    def lag_names(self) -> set[str]:
+        """The columns that were made by lagging others."""
+        lagging = self.recipe.lagging
+        return {lag.name for lag in lagging.lags} if lagging else set()
 
     def take(self, rows: Array) -> Self:
         return replace(self, chunk=self.chunk.take(rows))
@@ -87,14 +93,16 @@ def sample_of(estimate: Estimate, rows: Rows, width: int) -> Sample:
         chunk, outside = _gathered(rows, None, MOST_OUTSIDE)
         sample = Sample(estimate, rows.recipe, _written_out(chunk), outside)
     else:
-        picker, least = _Picker.of(estimate, rows, rate)
+        picker, least_response = _Picker.of(estimate, rows, rate)
         chunk, outside = _gathered(rows, picker, MOST_OUTSIDE // 5)
         if not most / 4 < chunk.columns[COPIES].values.sum() < 4 * most:  # uneven units or times
             picker = replace(picker, unit=None, unit_rate=1.0, times=None, row_rate=rate)
             chunk, outside = _gathered(rows, picker, MOST_OUTSIDE // 5)
         chunk = _written_out(chunk)
         rate = chunk.size / observations
-        sample = Sample(estimate, rows.recipe, chunk, outside, rate, picker.row_rate, least)
+        sample = Sample(
+            estimate, rows.recipe, chunk, outside, rate, picker.row_rate, least_response
+        )
     if timing := rows.recipe.timing:
         keys = [sample.batch.times(), *([sample.codes(timing.panel)] if timing.panel else [])]
         return sample.take(np.lexsort(keys))
@@ -124,8 +132,8 @@ def _gathered(rows: Rows, picker: "_Picker | None", most: int) -> tuple[Chunk, t
     used = set(map(source.find, rows.recipe.kinds))
     names = tuple(name for name in source.likely_labels() if name not in used)[:most]
     with quietly():  # about columns that the user did not ask for
-        if source.in_memory and not source.paths:
-            names = tuple(name for name in names if _can_read(rows, name, picker is None))
+        if source.in_memory and not source.paths and picker is None:  # so trying each is cheap
+            names = tuple(name for name in names if _can_read(rows, name))
         try:
             chunks = rows.masked.with_source(source.select(names)).total(pick)
         except (ProbregError, OSError):
@@ -134,31 +142,41 @@ def _gathered(rows: Rows, picker: "_Picker | None", most: int) -> tuple[Chunk, t
     return (joined(chunks) if len(chunks) > 1 else chunks[0]), names
 
 
-def _can_read(rows: Rows, name: str, is_cheap: bool) -> bool:
+def _can_read(rows: Rows, name: str) -> bool:
     try:
-        return not is_cheap or bool(rows.source.select([name]))
+        return bool(rows.source.select([name]))
     except ProbregError:
         return False
+
+
+class _Extremes(NamedTuple):
+    """Some rows with large residuals."""
+
+    sizes: Array  # of the residuals
+    responses: Array
+    unit_hashes: Array
 
 
 class _Survey(NamedTuple):
     """What a chunk tells of how to sample."""
 
-    lots: Array  # the least of its units'
-    gross: Array  # for its largest residuals: their size, response and unit's lot
-    ends: Array  # the least response, and the least and greatest time
+    least_hashes: Array  # of its units
+    extremes: _Extremes
+    least_response: float
+    first_time: float
+    last_time: float
 
 
 @dataclass(frozen=True, eq=False)
 class _Picker:
-    """Keeps the units whose lot is under a rate, and stretches of their rows."""
+    """Keeps the units whose hash is under a rate, and stretches of their rows."""
 
     recipe: Recipe
     unit: Expression | None
     unit_rate: float = 1.0
     row_rate: float = 1.0
     times: tuple[float, float] | None = None  # the first and the last
-    gross: Array | None = None  # the responses and lots of rows that must be kept
+    extremes: _Extremes | None = None  # which must be kept
 
     @classmethod
     def of(cls, estimate: Estimate, rows: Rows, rate: float) -> tuple["_Picker", float]:
@@ -166,36 +184,39 @@ class _Picker:
         recipe = rows.recipe
         picker = cls(recipe, _unit(recipe))
 
-        def survey(batch: Batch) -> list[_Survey]:
+        def survey_batch(batch: Batch) -> list[_Survey]:
             sizes = np.abs(estimate.residuals(batch).e)
-            top = np.argpartition(-sizes, min(MOST_GROSS + MOST_GAPS, batch.size - 1))
-            top = top[: MOST_GROSS + MOST_GAPS + 1]
-            top = np.repeat(top, np.minimum(_counts(batch)[top], MOST_GROSS + MOST_GAPS + 1))
+            most = MOST_EXTREMES + MOST_GAPS + 1
+            top = np.argpartition(-sizes, min(most, batch.size) - 1)[:most]
+            top = np.repeat(top, np.minimum(_counts(batch)[top], most))
             y = picker._responses(batch.chunk)
-            lots = picker._lots(batch.chunk)
+            hashes = picker._unit_hashes(batch.chunk)
             times = batch.times() if recipe.timing else np.zeros(1)
-            least = np.sort(pd.unique(lots))[:FEWEST_UNITS].copy()
-            ends = np.array([y.min(), times.min(), times.max()], float)
-            return [_Survey(least, np.array([sizes[top], y[top], lots[top]]), ends)]
+            least_hashes = np.sort(pd.unique(hashes))[:FEWEST_UNITS].copy()
+            extremes = _Extremes(sizes[top], y[top], hashes[top])
+            first, last = float(times.min()), float(times.max())
+            return [_Survey(least_hashes, extremes, float(y.min()), first, last)]
 
-        surveys = rows.total(survey)
-        lots = np.unique(np.concatenate([own.lots for own in surveys]))
-        unit_rate = max(rate, lots[FEWEST_UNITS - 1]) if len(lots) >= FEWEST_UNITS else 1.0
-        least, first, _ = np.min([own.ends for own in surveys], axis=0)
-        last = max(own.ends[2] for own in surveys)
+        surveys = rows.total(survey_batch)
+        hashes = np.unique(np.concatenate([survey.least_hashes for survey in surveys]))
+        unit_rate = max(rate, hashes[FEWEST_UNITS - 1]) if len(hashes) >= FEWEST_UNITS else 1.0
+        first = min(survey.first_time for survey in surveys)
+        last = max(survey.last_time for survey in surveys)
         times = (first, last) if last > first else None
-        gross = _gross(np.hstack([own.gross for own in surveys]))
-        return cls(recipe, picker.unit, unit_rate, rate / unit_rate, times, gross), least
+        extremes = _standing_apart([survey.extremes for survey in surveys])
+        least_response = min(survey.least_response for survey in surveys)
+        picker = cls(recipe, picker.unit, unit_rate, rate / unit_rate, times, extremes)
+        return picker, least_response
 
     def __call__(self, chunk: Chunk) -> Array:
         """Give the number of each row's observations that are kept."""
-        assert self.gross is not None
+        assert self.extremes is not None
         counts = _counts(Batch(self.recipe, chunk))
-        lots = self._lots(chunk)
+        hashes = self._unit_hashes(chunk)
         copies = self._in_stretches(chunk, counts) if self.row_rate < 1 else counts
-        copies = copies * ((lots <= self.unit_rate) | np.isin(lots, self.gross[1]))
-        is_gross = np.isin(self._responses(chunk), self.gross[0])
-        return np.maximum(copies, is_gross * np.minimum(counts, MOST_GROSS))
+        is_unit_kept = (hashes <= self.unit_rate) | np.isin(hashes, self.extremes.unit_hashes)
+        is_extreme = np.isin(self._responses(chunk), self.extremes.responses)
+        return np.maximum(copies * is_unit_kept, is_extreme * np.minimum(counts, MOST_EXTREMES))
 
     def _in_stretches(self, chunk: Chunk, counts: Array) -> Array:
         if self.times:
@@ -221,7 +242,7 @@ class _Picker:
     def _responses(self, chunk: Chunk) -> Array:
         return numbers(self.recipe.responses[0].evaluate(chunk, self.recipe.scope))
 
-    def _lots(self, chunk: Chunk) -> Array:
+    def _unit_hashes(self, chunk: Chunk) -> Array:
         """Give each row's unit a number from 0 to 1, the same in every chunk."""
         if self.unit is None:
             return np.zeros(chunk.size)
@@ -232,7 +253,7 @@ class _Picker:
 def _unit(recipe: Recipe) -> Expression | None:
     """Choose what to keep whole. Levels with an effect of their own need their rows most."""
     if recipe.groupings:
-        levels = max((own.levels for own in recipe.groupings), key=len)
+        levels = max((grouping.levels for grouping in recipe.groupings), key=len)
         return Expression.of_column(levels.columns[0])
     if wide := [recipe.design.factors[name] for name in wide_factors(recipe)]:
         return max(wide, key=lambda factor: len(factor.levels or ())).expression
@@ -241,9 +262,10 @@ def _unit(recipe: Recipe) -> Expression | None:
     return recipe.timing.panel if recipe.timing else None
 
 
-def _gross(largest: Array) -> Array:
+def _standing_apart(parts: list[_Extremes]) -> _Extremes:
     """Keep those of the largest residuals that stand apart even from a heavy tail."""
-    largest = largest[:, np.argsort(-largest[0])]
-    counts = range(MOST_GROSS, 0, -1)
-    count = next((own for own in counts if gap_p_value(largest[0], own, True) < GROSS), 0)
-    return largest[1:, :count]
+    sizes, responses, unit_hashes = map(np.concatenate, zip(*parts, strict=True))
+    counts = range(MOST_EXTREMES, 0, -1)
+    apart = (count for count in counts if gap_p_value(sizes, count, is_heavy=True) < EXTREME)
+    kept = np.argsort(-sizes)[: next(apart, 0)]
+    return _Extremes(sizes[kept], responses[kept], unit_hashes[kept])

@@ -7,7 +7,7 @@ import numpy as np
 from probreg.diagnostics.causes.case import Case, Rival
 from probreg.diagnostics.causes.dependence import suspected
 from probreg.diagnostics.causes.mean import MOST_CURVED, curve, interaction
-from probreg.diagnostics.causes.records import Scale
+from probreg.diagnostics.causes.records import LogResponse
 from probreg.diagnostics.causes.shape import tails
 from probreg.diagnostics.causes.spread import NOTICEABLE, growth, reweighted, spreads
 from probreg.diagnostics.causes.trial import Trial
@@ -27,13 +27,15 @@ def scale(case: Case, bend: Rival | None) -> Rival | None:
     logs = np.log(trial.y)
     # Times their geometric mean, the logs have a Jacobian of 1.
     logged = _with_logs(replace(trial, y=logs * np.exp(logs.mean())))
-    gain = case.merit(logged) - case.merit(trial)
+    gain = case.penalised_llf(logged) - case.penalised_llf(trial)
     if gain < LEAST_GAIN:
         return None
     rivals = [trial, _with_logs(trial), *([bend.mended.trial] if bend else [])]
-    over_weights = logged.merit - max(reweighted(own).merit for own in set(rivals))
-    over_time = case.merit(logged) - max(map(case.merit, set(rivals)))
-    lead = min(over_weights, over_time) - trial.price
+    over_weights = logged.penalised_llf - max(
+        reweighted(rival).penalised_llf for rival in set(rivals)
+    )
+    over_time = case.penalised_llf(logged) - max(map(case.penalised_llf, set(rivals)))
+    lead = min(over_weights, over_time) - trial.penalty
     if lead < 0:
         return None
     # Over a narrow range the log is all but straight, and what it gains there is only the skew's.
@@ -42,7 +44,7 @@ def scale(case: Case, bend: Rival | None) -> Rival | None:
     if (is_narrow or is_close) and not spread_of(bend.mended if bend else case, NOTICEABLE):
         return None
 
-    changed = [own for own in trial.predictors.values() if logged.predictors[own.name] is not own]
+    changed = [old for name, old in trial.predictors.items() if logged.predictors[name] is not old]
     response = trial.sample.recipe.responses[0]
     formula = with_response(case.formula, f"log({response.span.text})")
     for predictor in changed:
@@ -53,15 +55,15 @@ def scale(case: Case, bend: Rival | None) -> Rival | None:
     spread = spread_of(case, NOTICEABLE)
     if not _is_cured(case, mended, bend, spread, lead):
         return None
-    cause = Scale(
+    cause = LogResponse(
         variable=response.name,
-        logged=[own.name for own in changed],
+        logged=[predictor.name for predictor in changed],
         bends=bend is not None,
         spreads=bool(spread),
         gain=gain,
         fix=mended.changes,
     )
-    return Rival(cause, mended, gain - trial.price)
+    return Rival(cause, mended, gain - trial.penalty)
 
 
 def _can_log(case: Case) -> bool:
@@ -69,30 +71,31 @@ def _can_log(case: Case) -> bool:
     sample = trial.sample
     response = sample.recipe.responses[0]
     is_positive = min(trial.y.min(), sample.least_response) > 0
-    is_free = not (
+    is_scale_settled = (
         sample.estimate.is_scale_known or scale_of(response) or sample.recipe.log_variance
     )
-    return is_positive and is_free and trial.has_constant
+    return is_positive and not is_scale_settled and trial.has_constant
 
 
 def _with_logs(trial: Trial) -> Trial:
     """Log all the predictors that allow it, if that fits better, and then reconsider each."""
-    loggable = [own for own in trial.predictors.values() if trial.can_log(own)][:MOST_CURVED]
+    loggable = list(filter(trial.can_log, trial.predictors.values()))[:MOST_CURVED]
 
     def logging(names: set[str]) -> Trial:
-        own = trial
+        logged = trial
         for predictor in loggable:
-            own = own.with_log_of(predictor) if predictor.name in names else own
-        return own
+            if predictor.name in names:
+                logged = logged.with_log_of(predictor)
+        return logged
 
-    chosen = {own.name for own in loggable}
+    chosen = {predictor.name for predictor in loggable}
     best = logging(chosen)
     if trial.rss <= best.rss:
         chosen, best = set(), trial
     # Logs of all or of none are the customary models, so an exception must pay for itself.
     for predictor in loggable if len(loggable) > 1 else ():
         other = logging(chosen ^ {predictor.name})
-        if other.merit - 1 > best.merit:
+        if other.penalised_llf - 1 > best.penalised_llf:
             chosen, best = chosen ^ {predictor.name}, other
     return best
 
@@ -110,8 +113,9 @@ def _is_cured(case: Case, mended: Case, bend: Rival | None, spread: float, lead:
     """Tell whether the log clears what was seen, or leaves less than its lead over its rival."""
     if mended.trial.is_exact:
         return True
-    spread_left = spread_of(mended, case.levels.variance)
-    bend_left = max((own.gain for own in (curve(mended), interaction(mended)) if own), default=0.0)
+    spread_left = spread_of(mended, case.alphas.variance)
+    terms_left = filter(None, [curve(mended), interaction(mended)])
+    bend_left = max((term.gain for term in terms_left), default=0.0)
     left = spread_left / 2 + bend_left  # a χ² is twice a gain
     if (bend or spread) and lead > max(left, LEAST_GAIN):
         return True
@@ -120,6 +124,6 @@ def _is_cured(case: Case, mended: Case, bend: Rival | None, spread: float, lead:
     if spread_left or bend_left:
         return False
     # If the errors were fixed amounts, the log sd of their logs would have a slope of -1.
-    own = growth(mended.trial)
-    is_proportional = own.exceeds(-1) and own.slope > -0.5
+    sd_growth = growth(mended.trial)
+    is_proportional = sd_growth.exceeds(-1) and sd_growth.slope > -0.5
     return bool(spread or (tails(case) and (is_proportional or not tails(mended))))

@@ -21,8 +21,10 @@ COLLINEAR = 10.0  # a VIF
 
 def tails(case: Case) -> Tails | None:
     trial = case.trial
-    free = trial.is_free
-    errors = standardised(trial.e[free] / np.sqrt(1 - trial.sweep.leverage[free]))
+    has_residual = trial.has_residual
+    errors = standardised(
+        trial.e[has_residual] / np.sqrt(1 - trial.transform.leverage[has_residual])
+    )
     skewness, kurtosis = _moments(errors)
     is_skewed = abs(skewness) >= SLIGHT_SKEWNESS
     is_heavy = kurtosis - 3 >= SLIGHT_KURTOSIS
@@ -30,15 +32,15 @@ def tails(case: Case) -> Tails | None:
         return None
     # Correlations add Σρ³ to the variance of the skewness (Lomnicki 1961), and less to the other.
     allowance = suspected(case, trial)
-    cube = allowance.persistence(trial.unit) ** 3
+    cube = allowance.persistence(trial.std_residuals) ** 3
     inflations = [(1 + cube) / (1 - cube)]
     for codes in allowance.partitions:
         others = np.bincount(codes)[codes].mean() - 1
-        inflations.append(1 + others * min(abs(intraclass(trial.unit, codes)), 1) ** 3)
+        inflations.append(1 + others * min(abs(intraclass(trial.std_residuals, codes)), 1) ** 3)
     if len(errors) < FEWEST_ROWS:
         return None
     n = max(len(errors) / max(inflations), 8)
-    level = case.levels.tails
+    level = case.alphas.tails
     is_skewed &= 2 * scipy.special.ndtr(-abs(_skewness_score(skewness, n))) < level / 4
     is_heavy &= scipy.special.ndtr(-_kurtosis_score(kurtosis, n)) < level * 3 / 4
     if not (is_skewed or is_heavy):
@@ -82,20 +84,22 @@ def collinear(case: Case) -> Collinear | None:
     """Find numbers whose VIF is surely over 10, unless that is only from sharing a variable."""
     trial = case.trial
     names = [
-        own.factor
-        for own in trial.predictors.values()
-        if own.is_alone and own.is_numeric and own.factor in trial.directions
+        predictor.factor
+        for predictor in trial.numeric_predictors
+        if predictor.is_alone and predictor.factor in trial.directions
     ]
     if not names or len(trial.basis) < 2:
         return None
     columns = trial.x[[trial.names.index(name) for name in names]]
-    bare = replace(trial, x=np.ones((1, trial.n)) * trial.has_constant)
-    left = np.einsum("ij,ij->i", trial.sweep.left(columns), [trial.directions[n] for n in names])
-    inflations = np.square(bare.left(columns)).sum(axis=1) / np.square(left)
+    constant_only = replace(trial, x=np.ones((1, trial.n)) * trial.has_constant)
+    unexplained = np.einsum(
+        "ij,ij->i", trial.transform.apply(columns), [trial.directions[n] for n in names]
+    )
+    vifs = np.square(constant_only.residualised(columns)).sum(axis=1) / np.square(unexplained)
     # What the others leave of a column is χ² on the residual df.
-    doubt = scipy.special.fdtri(trial.n, max(trial.df, 1), 1 - case.levels.tails)
-    order = np.argsort(-inflations)
-    if inflations[order[0]] <= COLLINEAR * doubt:
+    critical_f = scipy.special.fdtri(trial.n, max(trial.df, 1), 1 - case.alphas.tails)
+    order = np.argsort(-vifs)
+    if vifs[order[0]] <= COLLINEAR * critical_f:
         return None
-    terms = [names[position] for position in order if inflations[position] > COLLINEAR]
-    return Collinear(variable=terms[0], terms=terms, widening=float(np.sqrt(inflations[order[0]])))
+    terms = [names[position] for position in order if vifs[position] > COLLINEAR]
+    return Collinear(variable=terms[0], terms=terms, widening=float(np.sqrt(vifs[order[0]])))

@@ -10,7 +10,7 @@ import pandas as pd
 from probreg.design.mask import WEIGHT
 from probreg.diagnostics.causes.allowance import ONE_SIDED, Allowance, Inflation
 from probreg.diagnostics.causes.sample import codes_of
-from probreg.diagnostics.causes.trial import Sweep, Trial, dummies, standardised
+from probreg.diagnostics.causes.trial import Trial, WithinTransform, dummies, standardised
 from probreg.diagnostics.sharing import SHARING
 from probreg.diagnostics.variance.candidates import (
     FEWEST_ROWS,
@@ -19,7 +19,7 @@ from probreg.diagnostics.variance.candidates import (
     STRONG_FIT,
     WEIGHTS,
 )
-from probreg.diagnostics.variance.profile import Profile
+from probreg.diagnostics.variance.profile import SdProfile
 from probreg.diagnostics.variance.scores import CLIP, FEWEST_DF
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import chi2_score, f_p_value
@@ -54,7 +54,7 @@ class Spread(NamedTuple):
     def inflations(self, trial: Trial, allowance: Allowance) -> list[Inflation]:
         """Pass over clusters that are no finer than a factor: they have none to be judged by."""
         if not self.is_numeric:
-            finer = (own for own in allowance.partitions if own.max() > 2 * self.df)
+            finer = (codes for codes in allowance.partitions if codes.max() > 2 * self.df)
             allowance = replace(allowance, partitions=tuple(finer))
         basis = self.columns()
         sizes = _sizes(trial)
@@ -63,18 +63,18 @@ class Spread(NamedTuple):
     def allowed_p_value(self, trial: Trial, allowance: Allowance) -> float:
         return max(map(self.p_value, self.inflations(trial, allowance)))
 
-    def profile(self, trial: Trial) -> Profile:
+    def profile(self, trial: Trial) -> SdProfile:
         bins = self.values
         if self.is_numeric:
             count = 2 if trial.n < 30 else 3 if trial.n < 100 else 5
             edges = np.unique(np.quantile(self.values, np.arange(1, count) / count))
             edges = edges[edges < self.values.max()]
             bins = np.searchsorted(edges if len(edges) else [self.values.mean()], self.values)
-        sizes = np.bincount(bins, trial.is_free)
+        sizes = np.bincount(bins, trial.has_residual)
         filled = np.flatnonzero(sizes)
-        sds = np.sqrt(np.bincount(bins, np.square(trial.unit))[filled] / sizes[filled])
+        sds = np.sqrt(np.bincount(bins, np.square(trial.std_residuals))[filled] / sizes[filled])
         labels = range(len(sizes)) if self.is_numeric else _labels(trial, self.name)
-        return Profile([labels[code] for code in filled.tolist()], sds, self.is_numeric)
+        return SdProfile([labels[code] for code in filled.tolist()], sds, self.is_numeric)
 
 
 def spreads(trial: Trial) -> list[Spread]:
@@ -82,16 +82,15 @@ def spreads(trial: Trial) -> list[Spread]:
     if trial.df < FEWEST_DF or trial.is_exact:
         return []
     sizes = _sizes(trial)
-    found = []
+    tests = []
     for name, values, is_numeric in _drivers(trial):
         if is_numeric:
             basis = _parabola(values)
             rarer = min((values < values.max()).sum(), (values > values.min()).sum())
             if len(basis) and rarer >= min(FEWEST_ROWS, trial.n // 2):
-                statistic = np.square(basis @ sizes).sum() / (
-                    1 + SHARING / rarer * (len(basis) < 2)
-                )
-                found.append(Spread(name, values, True, float(statistic), len(basis)))
+                is_dummy = len(basis) < 2
+                statistic = np.square(basis @ sizes).sum() / (1 + SHARING / rarer * is_dummy)
+                tests.append(Spread(name, values, True, float(statistic), len(basis)))
         elif len(counts := np.bincount(values)) <= MOST_LEVELS:
             # Rare levels join the commonest.
             values = np.where(counts[values] < FEWEST_ROWS, counts.argmax(), values)
@@ -99,9 +98,9 @@ def spreads(trial: Trial) -> list[Spread]:
             sums = np.bincount(values, sizes)[counts > 0]
             if len(counts := counts[counts > 0]) > 1:
                 statistic = sums @ (sums / counts) / (1 + SHARING * np.mean(1 / counts))
-                found.append(Spread(name, values, False, float(statistic), len(counts) - 1))
-    found.sort(key=lambda own: -round(chi2_score(own.statistic, own.df), 9))
-    return [own._replace(tried=len(found)) for own in found]
+                tests.append(Spread(name, values, False, float(statistic), len(counts) - 1))
+    tests.sort(key=lambda test: -round(chi2_score(test.statistic, test.df), 9))
+    return [test._replace(tried=len(tests)) for test in tests]
 
 
 def reweighted(trial: Trial) -> Trial:
@@ -112,10 +111,11 @@ def reweighted(trial: Trial) -> Trial:
         if not worst or worst.p_value() >= NOTICEABLE:
             break
         forms = [_log_variance(trial, columns) for columns in _forms(worst)]
-        best = max(forms, key=lambda form: form.gain - trial.price * form.slopes)
-        sweep = Sweep(trial.sample, trial.sweep.weights * np.exp(-best.values))
+        best = max(forms, key=lambda form: form.gain - trial.penalty * form.slopes)
+        transform = WithinTransform(trial.sample, trial.transform.weights * np.exp(-best.values))
+        new_slopes = 0 if worst.name in seen else best.slopes
         trial = replace(
-            trial, sweep=sweep, spent=trial.spent + best.slopes * (worst.name not in seen)
+            trial, transform=transform, variance_slopes=trial.variance_slopes + new_slopes
         )
         seen.add(worst.name)
     return trial
@@ -133,7 +133,7 @@ class Growth(NamedTuple):
 
 def growth(trial: Trial) -> Growth:
     fitted = trial.fitted - trial.fitted.mean()
-    sizes = _raw_sizes(trial) / np.abs(trial.unit).mean()
+    sizes = _raw_sizes(trial) / np.abs(trial.std_residuals).mean()
     squares = fitted @ fitted + 1e-300
     return Growth(float(fitted @ sizes / squares), float(sizes.std() / np.sqrt(squares)))
 
@@ -144,34 +144,33 @@ def _sizes(trial: Trial) -> Array:
 
 def _raw_sizes(trial: Trial) -> Array:
     """Give the sizes of the residuals, with Im's correction for skew."""
-    unit = trial.unit
-    sizes = np.minimum(np.abs(unit), CLIP)
-    sizes = sizes - np.mean(np.sign(unit) * (sizes < CLIP)) * unit
-    return np.where(trial.is_free, sizes, sizes[trial.is_free].mean())
+    residuals = trial.std_residuals
+    sizes = np.minimum(np.abs(residuals), CLIP)
+    sizes = sizes - np.mean(np.sign(residuals) * (sizes < CLIP)) * residuals
+    return np.where(trial.has_residual, sizes, sizes[trial.has_residual].mean())
 
 
 def _drivers(trial: Trial) -> Iterator[tuple[str, Array, bool]]:
     sample = trial.sample
-    for own in trial.predictors.values():
-        yield own.name, own.values, own.is_numeric
+    for predictor in trial.predictors.values():
+        yield predictor.name, predictor.values, predictor.is_numeric
     for grouping, members in zip(sample.recipe.groupings, sample.batch.members, strict=True):
         yield grouping.name, codes_of(members.codes), False
     if sample.recipe.has_given_precisions:
         yield WEIGHTS, 1 / sample.chunk.columns[WEIGHT].values, True
-    slopes = len(trial.basis) + trial.sweep.rank
-    is_strong = trial.n * np.var(trial.fitted) > STRONG_FIT * slopes**2 * np.var(
-        trial.y - trial.fitted
-    )
-    if is_strong and len(trial.predictors) + len(trial.sweep.members) > 1:
+    slopes = len(trial.basis) + trial.transform.rank
+    residual_variance = np.var(trial.y - trial.fitted)
+    is_strong = trial.n * np.var(trial.fitted) > STRONG_FIT * slopes**2 * residual_variance
+    if is_strong and len(trial.predictors) + len(trial.transform.members) > 1:
         yield FITTED, trial.fitted, True
 
 
 def _labels(trial: Trial, name: str) -> Sequence[object]:
     """Give the levels of a driver, by its codes."""
     sample = trial.sample
-    if (own := trial.predictors.get(name)) and own.factor:
-        return sample.recipe.design.factors[own.factor].levels or ()
-    position = [own.name for own in sample.recipe.groupings].index(name)
+    if (predictor := trial.predictors.get(name)) and predictor.factor:
+        return sample.recipe.design.factors[predictor.factor].levels or ()
+    position = [grouping.name for grouping in sample.recipe.groupings].index(name)
     present = pd.unique(sample.batch.members[position].codes)
     return sample.recipe.groupings[position].levels.labels[present].tolist()
 
@@ -193,24 +192,30 @@ def _forms(spread: Spread) -> Iterator[Array]:
             yield np.log(spread.values)[None]
 
 
-class _LogVariance(NamedTuple):
+class _VarianceForm(NamedTuple):
     values: Array  # which average zero
     slopes: int
     gain: float  # in log-likelihood
 
 
-def _log_variance(trial: Trial, columns: Array) -> _LogVariance:
-    """Fit by Fisher scoring, with the mean held. No row gets a value beyond those fitted."""
-    free = trial.is_free
+def _log_variance(trial: Trial, columns: Array) -> _VarianceForm:
+    """Fit by Fisher scoring, with the mean fixed. No row gets a value beyond those fitted."""
+    has_residual = trial.has_residual
     z = np.vstack([np.ones(trial.n), standardised(columns)])
-    squares = np.square(trial.unit[free])
-    inverse = np.linalg.pinv(z[:, free] @ z[:, free].T, hermitian=True) @ z[:, free]
+    squares = np.square(trial.std_residuals[has_residual])
+    inverse = (
+        np.linalg.pinv(z[:, has_residual] @ z[:, has_residual].T, hermitian=True)
+        @ z[:, has_residual]
+    )
     logs = np.zeros(trial.n)
     for _ in range(NEWTON_STEPS):
-        step = inverse @ (squares * np.exp(-logs[free]) - 1) @ z
-        logs += step / max(np.abs(step[free]).max() / 2, 1)
-    logs = logs.clip(logs[free].min(), logs[free].max())
+        step = inverse @ (squares * np.exp(-logs[has_residual]) - 1) @ z
+        logs += step / max(np.abs(step[has_residual]).max() / 2, 1)
+    logs = logs.clip(logs[has_residual].min(), logs[has_residual].max())
     logs = (logs - logs.mean()).clip(-WIDEST, WIDEST)
     logs -= logs.mean()
-    gain = -len(squares) / 2 * np.log(np.mean(squares * np.exp(-logs[free]))) - logs[free].sum() / 2
-    return _LogVariance(logs, len(columns), float(gain))
+    gain = (
+        -len(squares) / 2 * np.log(np.mean(squares * np.exp(-logs[has_residual])))
+        - logs[has_residual].sum() / 2
+    )
+    return _VarianceForm(logs, len(columns), float(gain))

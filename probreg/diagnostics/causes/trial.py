@@ -25,7 +25,7 @@ from probreg.numerics.groups.sums import Members, PartialProducts
 
 COLLINEAR = 1e-8  # the share of its length that a column must keep, to add anything
 EXACT = 1e-22  # the share of the response's sum of squares that is only rounding
-LEAST_ROOM = 1e-6  # 1 - h, under which a row's residual shows nothing
+LEAST_ONE_MINUS_H = 1e-6  # under which a row's residual shows nothing
 CLIP = 3.0  # sds
 
 
@@ -41,15 +41,14 @@ class Predictor(NamedTuple):
     least: float  # over all the rows, if `text` is the column itself
 
 
-class Sweep:
+class WithinTransform:
     """Takes the weights and the groups out of columns."""
 
     def __init__(self, sample: Sample, weights: Array) -> None:
         self.weights = weights
-        self.root = np.sqrt(weights)
-        self.members = [_recoded(own) for own in sample.batch.members] + [
-            _recoded(Members(sample.batch.values[name], 0)) for name in wide_factors(sample.recipe)
-        ]
+        self.root_weights = np.sqrt(weights)
+        wide = [Members(sample.batch.values[name], 0) for name in wide_factors(sample.recipe)]
+        self.members = [_recoded(members) for members in (*sample.batch.members, *wide)]
         self.groups = None
         self.rank = 0
         self.log_det = 0.0
@@ -65,13 +64,13 @@ class Sweep:
             self.rank = absorption.rank.effects
         self.leverage = weights * self.groups.system.variances(self.members)
 
-    def left(self, columns: Array) -> Array:
+    def apply(self, columns: Array) -> Array:
         if not self.groups:
-            return columns * self.root
-        sums = [own.against(columns * self.weights).total() for own in self.members]
+            return columns * self.root_weights
+        sums = [members.against(columns * self.weights).total() for members in self.members]
         effects = self.groups.system.solve(sums)
-        priors = [own.reshape(len(own), -1) for own in self.groups.prior_rows(effects)]
-        return np.hstack([left_by(self.members, effects, columns) * self.root, *priors])
+        priors = [rows.reshape(len(rows), -1) for rows in self.groups.prior_rows(effects)]
+        return np.hstack([left_by(self.members, effects, columns) * self.root_weights, *priors])
 
     def lengths(self, columns: Array) -> Array:
         return np.sqrt(np.maximum(np.square(columns) @ self.weights, 1e-300))
@@ -88,8 +87,8 @@ class Addition(NamedTuple):
 
     basis: Array  # of what the model leaves of them
     explained: float
-    rest: float
-    df: int  # of the rest
+    rss: float  # with them
+    df: int  # of that
 
     @property
     def rank(self) -> int:
@@ -97,12 +96,12 @@ class Addition(NamedTuple):
 
     @property
     def share(self) -> float:
-        return self.explained / (self.explained + self.rest)
+        return self.explained / (self.explained + self.rss)
 
     def p_value(self, inflation: float = 1.0, df: float = np.inf) -> float:
         if not self.rank or self.df < 1:
             return 1.0
-        statistic = self.explained / self.rank / (self.rest / self.df)
+        statistic = self.explained / self.rank / (self.rss / self.df)
         return f_p_value(statistic / inflation, self.rank, min(self.df, df))
 
 
@@ -111,12 +110,12 @@ class Trial:
     """A response, some columns and weights."""
 
     sample: Sample
-    sweep: Sweep
+    transform: WithinTransform
     y: Array
     x: Array  # columns × rows
     names: tuple[str, ...]  # of the first columns; those that were added have none
     predictors: dict[str, Predictor]
-    spent: int = 0  # parameters, besides the coefficients
+    variance_slopes: int = 0  # that were fitted to give the weights
 
     @classmethod
     def of(cls, sample: Sample, variables: dict[str, Variable]) -> "Trial":
@@ -127,7 +126,7 @@ class Trial:
         weights = np.ones(sample.size) if batch.precision is None else batch.precision
         return cls(
             sample,
-            Sweep(sample, weights),
+            WithinTransform(sample, weights),
             numbers(sample.evaluate(sample.recipe.responses[0])),
             batch.x.times(picks),
             tuple(sample.estimate.names[column] for column in kept),
@@ -138,9 +137,13 @@ class Trial:
     def n(self) -> int:
         return self.sample.size
 
+    @property
+    def numeric_predictors(self) -> list[Predictor]:
+        return [predictor for predictor in self.predictors.values() if predictor.is_numeric]
+
     @cached_property
     def _factored(self) -> _Factored:
-        return _factor(self.sweep.left(self.x) / self.sweep.lengths(self.x)[:, None])
+        return _factor(self.transform.apply(self.x) / self.transform.lengths(self.x)[:, None])
 
     @property
     def basis(self) -> Array:
@@ -148,7 +151,7 @@ class Trial:
 
     @cached_property
     def has_constant(self) -> bool:
-        return self.sample.estimate.coordinates.has_constant or bool(self.sweep.rank)
+        return self.sample.estimate.coordinates.has_constant or bool(self.transform.rank)
 
     @cached_property
     def _centred(self) -> Array:
@@ -157,7 +160,7 @@ class Trial:
     @cached_property
     def residuals(self) -> Array:
         """Those of the rows, and then of any priors."""
-        return self.left(self._centred[None])[0]
+        return self.residualised(self._centred[None])[0]
 
     @property
     def e(self) -> Array:
@@ -165,11 +168,11 @@ class Trial:
 
     @property
     def fitted(self) -> Array:
-        return self.y - self.e / self.sweep.root
+        return self.y - self.e / self.transform.root_weights
 
     @cached_property
     def _floor(self) -> float:
-        return EXACT * float(self.sweep.lengths(self._centred)) ** 2 + 1e-300
+        return EXACT * float(self.transform.lengths(self._centred)) ** 2 + 1e-300
 
     @cached_property
     def rss(self) -> float:
@@ -181,7 +184,7 @@ class Trial:
 
     @property
     def df(self) -> int:
-        return self.n - len(self.basis) - self.sweep.rank
+        return self.n - len(self.basis) - self.transform.rank
 
     @property
     def variance(self) -> float:
@@ -192,18 +195,18 @@ class Trial:
         return np.square(self.basis[:, : self.n]).sum(axis=0)
 
     @cached_property
-    def room(self) -> Array:
-        """1 - h."""
-        return 1 - self.design_leverage - self.sweep.leverage
+    def one_minus_h(self) -> Array:
+        return 1 - self.design_leverage - self.transform.leverage
 
     @cached_property
-    def is_free(self) -> Array:
-        return self.room > LEAST_ROOM
+    def has_residual(self) -> Array:
+        return self.one_minus_h > LEAST_ONE_MINUS_H
 
     @cached_property
-    def unit(self) -> Array:
+    def std_residuals(self) -> Array:
         """The residuals at unit variance, or 0 where the model fits a row whatever it is."""
-        return self.e * self.is_free / np.sqrt(np.maximum(self.room, LEAST_ROOM) * self.variance)
+        one_minus_h = np.maximum(self.one_minus_h, LEAST_ONE_MINUS_H)
+        return self.e * self.has_residual / np.sqrt(one_minus_h * self.variance)
 
     @cached_property
     def clipped(self) -> Array:
@@ -211,46 +214,47 @@ class Trial:
         return (self.e / np.sqrt(np.mean(np.square(self.e)) + 1e-300)).clip(-CLIP, CLIP)
 
     @property
-    def price(self) -> float:
-        """That of one parameter, in log-likelihood, by BIC."""
+    def penalty(self) -> float:
+        """BIC's for one parameter, in log-likelihood."""
         return float(np.log(self.n) / 2)
 
     @property
     def deviance(self) -> float:
         """Up to a constant, for weights and responses of the same geometric mean."""
-        return float((self.n - self.sweep.rank) * np.log(self.rss) + self.sweep.log_det)
+        return float((self.n - self.transform.rank) * np.log(self.rss) + self.transform.log_det)
 
     @property
-    def merit(self) -> float:
-        """The log-likelihood, less the price of the parameters."""
-        return -self.deviance / 2 - self.price * (len(self.basis) + self.spent)
+    def penalised_llf(self) -> float:
+        """The log-likelihood, less the penalty for the parameters: -BIC / 2."""
+        return -self.deviance / 2 - self.penalty * (len(self.basis) + self.variance_slopes)
 
     @cached_property
     def directions(self) -> dict[str, Array]:
         """For each slope, the unit vector whose product with the errors is its own error."""
         basis, r, kept = self._factored
         duals = scipy.linalg.solve_triangular(r, basis, check_finite=False) if len(r) else basis
+        by_column = dict(zip(kept.tolist(), duals, strict=True))
         return {
             self.names[column]: dual / np.linalg.norm(dual)
-            for column, dual in sorted(zip(kept.tolist(), duals, strict=True), key=lambda c: c[0])
+            for column, dual in sorted(by_column.items())
             if column < len(self.names) and np.ptp(self.x[column])
         }
 
-    def left(self, columns: Array) -> Array:
+    def residualised(self, columns: Array) -> Array:
         """Give what the model leaves of some columns, weighted."""
-        swept = self.sweep.left(columns)
-        return swept - swept @ self.basis.T @ self.basis
+        transformed = self.transform.apply(columns)
+        return transformed - transformed @ self.basis.T @ self.basis
 
     def addition(self, columns: Array) -> Addition:
-        basis = _factor(self.left(columns) / self.sweep.lengths(columns)[:, None]).basis
-        along = basis @ self.residuals
-        rest = max(float(np.square(self.residuals - along @ basis).sum()), self._floor)
-        return Addition(basis, float(along @ along), rest, self.df - len(basis))
+        basis = _factor(self.residualised(columns) / self.transform.lengths(columns)[:, None]).basis
+        coef = basis @ self.residuals
+        rss = max(float(np.square(self.residuals - coef @ basis).sum()), self._floor)
+        return Addition(basis, float(coef @ coef), rss, self.df - len(basis))
 
     def adding(self, columns: Array) -> Self:
         return replace(self, x=np.vstack([self.x, columns]))
 
-    def excusing(self, rows: list[int]) -> Self:
+    def with_dummies_for(self, rows: list[int]) -> Self:
         """Fit some rows exactly, which is to leave them out."""
         return self.adding(np.equal.outer(rows, np.arange(self.n)) * 1.0)
 
@@ -258,10 +262,11 @@ class Trial:
         kept = np.delete(np.arange(self.n), rows)
         sample = self.sample.take(kept)
         predictors = {
-            name: own._replace(values=own.values[kept]) for name, own in self.predictors.items()
+            name: predictor._replace(values=predictor.values[kept])
+            for name, predictor in self.predictors.items()
         }
-        sweep = Sweep(sample, self.sweep.weights[kept])
-        return Trial(sample, sweep, self.y[kept], self.x[:, kept], self.names, predictors)
+        transform = WithinTransform(sample, self.transform.weights[kept])
+        return Trial(sample, transform, self.y[kept], self.x[:, kept], self.names, predictors)
 
     def can_log(self, predictor: Predictor) -> bool:
         least = predictor.values.min() if self.sample.rate == 1 else predictor.least
@@ -282,10 +287,9 @@ class Trial:
 def written_columns(estimate: Estimate) -> list[int]:
     """Give the design's columns that a trial holds as they are."""
     recipe = estimate.recipe
-    swept = {
-        c for name in wide_factors(recipe) for c in recipe.design.term_columns.get((name,), ())
-    }
-    return [column for column in estimate.coordinates.kept.tolist() if column not in swept]
+    term_columns = recipe.design.term_columns
+    wide = {column for name in wide_factors(recipe) for column in term_columns.get((name,), ())}
+    return [column for column in estimate.coordinates.kept.tolist() if column not in wide]
 
 
 def _factor(columns: Array) -> _Factored:
@@ -305,11 +309,12 @@ def _predictors(sample: Sample, variables: dict[str, Variable]) -> dict[str, Pre
     recipe = sample.recipe
     design = recipe.design
     crossed = {name for term in design.terms if len(term) > 1 for name in term}
-    derived = {lag.name for lag in recipe.lagging.lags} if recipe.lagging else set()
     predictors = {}
     for name, factors in design.uses.items():
-        own = [factor for factor in factors if len(factor.expression.columns) == 1]
-        simple = next((factor for factor in own if factor.levels or factor.width == 1), None)
+        of_it_alone = [factor for factor in factors if len(factor.expression.columns) == 1]
+        simple = next(
+            (factor for factor in of_it_alone if factor.levels or factor.width == 1), None
+        )
         moments = variables[name].moments
         if simple:
             expression = simple.expression
@@ -323,10 +328,12 @@ def _predictors(sample: Sample, variables: dict[str, Variable]) -> dict[str, Pre
                 is_alone=len(factors) == 1 and expression.name not in crossed,
                 least=moments.low if moments and is_bare else np.nan,
             )
-        elif own and moments:
-            text = name if name in derived else quoted(name)
+        elif of_it_alone and moments:
+            text = name if name in sample.lag_names else quoted(name)
             values = sample.chunk.columns[name].numbers()
-            predictors[name] = Predictor(name, text, None, values, True, False, np.nan)
+            predictors[name] = Predictor(
+                name, text, None, values, is_numeric=True, is_alone=False, least=np.nan
+            )
     return predictors
 
 

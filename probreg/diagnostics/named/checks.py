@@ -26,22 +26,26 @@ def run_checks(
     verdict: Verdict,
     order_by: str | None,
 ) -> dict[str, Test]:
-    bends = curvature(estimate, rows, candidates)
-    residuals = residual_tests(estimate, rows)
-    tests = breusch_pagan_and_white(estimate, rows) | residuals.tests
-    tests["goldfeld_quandt"] = _halves(estimate, rows, candidates, verdict, order_by)
-    tests["reset"] = bends.reset
-    tests["curvature"] = bends.robust
+    curvature_tests = curvature(estimate, rows, candidates)
+    tests = residual_tests(estimate, rows).tests | breusch_pagan_and_white(estimate, rows)
+    tests["goldfeld_quandt"] = _goldfeld_quandt(estimate, rows, candidates, verdict, order_by)
+    tests["reset"] = curvature_tests.reset
+    tests["curvature"] = curvature_tests.robust
     return {name: tests[name] for name in CHECKS}
 
 
-def _halves(
+def _goldfeld_quandt(
     estimate: Estimate, rows: Rows, candidates: list[Candidate], verdict: Verdict, name: str | None
 ) -> Test:
-    """Run Goldfeld-Quandt along the user's variable, a numeric driver, or the first number."""
+    """Order the rows by the user's variable, a numeric driver, or the first numeric variable."""
     if name is None:
-        numeric = [c.name for c in candidates if c.moments and c.name in rows.recipe.variables]
-        name = next((n for n in (*verdict.scores.drivers, *numeric) if n in numeric), None)
+        numeric = [
+            candidate.name
+            for candidate in candidates
+            if candidate.moments and candidate.name in rows.recipe.variables
+        ]
+        drivers = [driver for driver in verdict.scores.drivers if driver in numeric]
+        name = next(iter(drivers + numeric), None)
         if name is None:
             return Test("", reason="no numeric variable orders the rows")
     else:

@@ -21,15 +21,13 @@ from probreg.numerics.significance import Test, chi2_test
 
 @dataclass(frozen=True)
 class ResidualTests:
-    """The tests, with the sizes behind them."""
+    """The tests by name, and the correlation of neighbouring residuals."""
 
     tests: dict[str, Test]
-    skewness: float
-    kurtosis: float
     autocorrelation: float
 
 
-class _Sums(NamedTuple):
+class _ResidualSums(NamedTuple):
     powers: Array  # of the residuals, from 0 to 4
     pairs: tuple[sharing.PairSums, ...]
     running: RunningSums | None
@@ -42,7 +40,7 @@ def residual_tests(estimate: Estimate, rows: Rows) -> ResidualTests:
     lags = 0 if order.reason else lags_for(order)
     groups = sharing.Sharing.of(estimate)
 
-    def summarise(batch: Batch) -> _Sums:
+    def summarise(batch: Batch) -> _ResidualSums:
         residuals = estimate.residuals(batch)
         e, counts = without_groups_share(residuals)
         e = e / sigma
@@ -51,26 +49,29 @@ def residual_tests(estimate: Estimate, rows: Rows) -> ResidualTests:
         powers = weighted_sum(np.vstack([ones, e, square, square * e, square * square]), counts)
         running = RunningSums.of(residuals, residuals.e / sigma, lags) if lags else None
         pairs = groups.sums(batch, Block(ones), ones, counts)
-        return _Sums(powers, pairs, running, [largest_studentized(residuals)])
+        return _ResidualSums(powers, pairs, running, [largest_studentized(residuals)])
 
-    powers, pairs, running, largest = order.rows.total(summarise)
-    n = powers[0]
-    mean, second, third, fourth = powers[1:] / n
-    variance = max(second - mean**2, 1e-300)
-    skewness = (third - 3 * mean * second + 2 * mean**3) / variance / np.sqrt(variance)
-    kurtosis = (
-        (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / variance / variance
-    )
+    sums = order.rows.total(summarise)
+    n = sums.powers[0]
+    skewness, kurtosis = _skewness_and_kurtosis(sums.powers)
     # Correlations add Σρ⁴ to the kurtosis' variance (Lomnicki 1961), which Σρ² bounds.
-    inflation = 1 + sum(sharing.over_pairs(own).item() for own in pairs) / n
-    statistic = n / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4 / inflation)
+    inflation = 1 + sum(sharing.over_pairs(pairs).item() for pairs in sums.pairs) / n
+    jarque_bera = n / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4 / inflation)
     tests = {
-        "jarque_bera": chi2_test("normal errors", statistic, 2),
-        "outliers": outlier_test(estimate, max(largest)),
+        "jarque_bera": chi2_test("normal errors", jarque_bera, 2),
+        "outliers": outlier_test(estimate, max(sums.largest)),
     }
     serial = (
-        serial_tests(estimate, order, running, kurtosis)
-        if running
+        serial_tests(estimate, order, sums.running, kurtosis)
+        if sums.running
         else SerialTests.not_run(order.reason)
     )
-    return ResidualTests(tests | serial.tests, skewness, kurtosis, serial.autocorrelation)
+    return ResidualTests(tests | serial.tests, serial.autocorrelation)
+
+
+def _skewness_and_kurtosis(powers: Array) -> tuple[float, float]:
+    mean, second, third, fourth = powers[1:] / powers[0]
+    variance = max(second - mean**2, 1e-300)
+    central_third = third - 3 * mean * second + 2 * mean**3
+    central_fourth = fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4
+    return central_third / variance / np.sqrt(variance), central_fourth / variance / variance

@@ -7,6 +7,7 @@ what the effects took, and the statistics are divided by what sharing those effe
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,10 +35,52 @@ MOST_CELLS = 20_000_000  # products × group effects
 NORMAL_VARIANCE = 2  # of e²/σ², which is χ² on 1 df under normal errors
 
 
+class _SquaresRegression(NamedTuple):
+    """Sums for regressing e²/σ² - 1, with the modelled directions partialled out.
+
+    The columns are the design's, their products, the modelled directions, ŷ, ŷ² and the target.
+    """
+
+    auxiliary: Auxiliary
+    shared: Array | None  # what rows that share a level add to the scores' covariance
+    product_count: int  # 0 if they would be too many
+    variance: float  # of e²/σ²
+
+
 def breusch_pagan_and_white(estimate: Estimate, rows: Rows) -> dict[str, Test]:
+    n = estimate.nobs
+    auxiliary, shared, product_count, observed_variance = _squares_regression(estimate, rows)
+    linear = np.arange(estimate.rank)
+    quadratic = np.arange(estimate.rank + product_count)
+    fitted_and_square = len(auxiliary.gram) - np.array([3, 2])
+
+    def test(hypothesis: str, columns: Array, variance: float) -> Test:
+        explained, df = auxiliary.explained(columns)
+        if df and df + modelled_count(estimate) < n and auxiliary.total > 1e-10 * n:
+            inflation = 1 + sharing.excess(shared, auxiliary, columns)
+            return chi2_test(hypothesis, explained / variance / inflation, df)
+        if df:
+            return Test(hypothesis, reason="the residuals are too few, or all of one size")
+        if estimate.recipe.log_variance:
+            return Test(hypothesis, reason="the variance model already fits all these directions")
+        return Test(hypothesis, reason="there are no predictors")
+
+    white = test("against squares and products", quadratic, observed_variance)
+    is_affordable = product_count > 0 and white.df <= n / 2
+    if not is_affordable and has_slopes(estimate):
+        hypothesis = "against fitted values and their squares, as the design is wide"
+        white = test(hypothesis, fitted_and_square, observed_variance)
+    original = test("the original form, for normal errors", linear, NORMAL_VARIANCE)
+    return {
+        "breusch_pagan": test("Koenker's form, against the predictors", linear, observed_variance),
+        "breusch_pagan_normal": original,
+        "white": white,
+    }
+
+
+def _squares_regression(estimate: Estimate, rows: Rows) -> _SquaresRegression:
     coordinates = estimate.coordinates
     whitener = estimate.whitener
-    n = estimate.nobs
     groups = sharing.Sharing.of(estimate)
     effects = sum(factor.size for factor in groups.factors.values())
     most_products = min(MOST_PRODUCTS, MOST_CELLS / max(effects, 1))
@@ -47,71 +90,49 @@ def breusch_pagan_and_white(estimate: Estimate, rows: Rows) -> dict[str, Test]:
         if estimate.df_model**2 < 2 * most_products
         else np.empty((coordinates.rank, 0))
     )
-    count = slopes.shape[1]
-    unit = np.sqrt(coordinates.weight)
-    pairs = count * (count + 1) // 2
-    lifted = whitener.lift(slopes * unit)
-    base = modelled_count(estimate)
-    mean_square = estimate.ssr / (n - estimate.parameters + estimate.rank)
+    slope_count = slopes.shape[1]
+    product_count = slope_count * (slope_count + 1) // 2
+    added_count = product_count + modelled_count(estimate) + 3
+    root_weight = np.sqrt(coordinates.weight)  # gives an orthonormal column a mean square of 1
+    to_slopes = whitener.lift(slopes * root_weight)
+    mean_square = estimate.ssr / (estimate.nobs - estimate.parameters + estimate.rank)
 
     def summarise(batch: Batch) -> tuple[Array, tuple[sharing.PairSums, ...]]:
-        """Cross the design, its products, the modelled directions, ŷ, ŷ² and e²/σ² - 1."""
         residuals = estimate.residuals(batch)
-        plain = whitener.rows(residuals.x)
-        block = plain.resized(np.empty((len(plain.dense) + pairs + base + 3, batch.size)))
-        own, products, rest = np.split(block.dense, [len(plain.dense), len(plain.dense) + pairs])
-        own[:] = plain.dense
-        columns = plain.times(lifted)
-        start = 0
-        for first in range(count):
-            np.multiply(
-                columns[first], columns[first:], out=products[start : start + count - first]
-            )
-            start += count - first
+        x = whitener.rows(residuals.x)
+        width = len(x.dense)
+        block = x.resized(np.empty((width + added_count, batch.size)))
+        design, products, rest = np.split(block.dense, [width, width + product_count])
+        design[:] = x.dense
+        _fill_with_products(products, x.times(to_slopes))
         fitted = standard_fitted(residuals)
         e, counts = without_groups_share(residuals)
         rest[:] = np.vstack([modelled(batch), fitted, fitted**2, e**2 / mean_square - 1])
-        return block.scaled(root(counts)).gram(), groups.sums(batch, block, rest[[0, -1]], counts)
+        ones_and_target = rest[[0, -1]]
+        return block.scaled(root(counts)).gram(), groups.sums(batch, block, ones_and_target, counts)
 
-    gram, pair_sums = rows.total(summarise, width=4 * (pairs + base + 3))
+    gram, pair_sums = rows.total(summarise, width=4 * added_count)
     gram = whitened_beside(whitener, gram)
-    ones = coordinates.rank + pairs
+    ones = coordinates.rank + product_count  # the position of the first modelled direction
     mean = gram[ones, -1] / gram[ones, ones]
-    squares = gram[-1, -1] - mean * gram[ones, -1]
-    shared = sharing.shared_products(pair_sums, ones, np.array([-mean, 1]), squares)
-    lengths = np.where(np.arange(len(gram)) < coordinates.rank, unit, 1)
+    centred_squares = gram[-1, -1] - mean * gram[ones, -1]
+    shared = sharing.shared_products(pair_sums, ones, np.array([-mean, 1]), centred_squares)
+    lengths = np.where(np.arange(len(gram)) < coordinates.rank, root_weight, 1)
     scaling = np.outer(lengths, lengths)
-    plain = Auxiliary.of(gram * scaling, n)
-    linear = np.arange(coordinates.rank)
-    quadratic = np.arange(coordinates.rank + pairs)
-    fitted_and_square = len(gram) - np.array([3, 2])
-    matched = ones + np.arange(base)
-    auxiliary = plain.given(matched)
-    shared = sharing.given(None if shared is None else shared * scaling, plain, matched)
+    whole = Auxiliary.of(gram * scaling, estimate.nobs)
+    modelled_columns = ones + np.arange(modelled_count(estimate))
+    auxiliary = whole.given(modelled_columns)
+    shared = sharing.given(None if shared is None else shared * scaling, whole, modelled_columns)
+    return _SquaresRegression(auxiliary, shared, product_count, auxiliary.total / gram[ones, ones])
 
-    def test(hypothesis: str, columns: Array, variance: float) -> Test:
-        part, df = auxiliary.explained(columns)
-        if df and df + base < n and auxiliary.total > 1e-10 * n:
-            inflation = 1 + sharing.excess(shared, auxiliary, columns)
-            return chi2_test(hypothesis, part / variance / inflation, df)
-        if df:
-            return Test(hypothesis, reason="the residuals are too few, or all of one size")
-        if estimate.recipe.log_variance:
-            return Test(hypothesis, reason="the variance model already fits all these directions")
-        return Test(hypothesis, reason="there are no predictors")
 
-    observed = auxiliary.total / gram[ones, ones]  # the variance of e²/σ²
-    white = test("against squares and products", quadratic, observed)
-    is_affordable = pairs > 0 and white.df <= n / 2
-    if not is_affordable and has_slopes(estimate):
-        hypothesis = "against fitted values and their squares, as the design is wide"
-        white = test(hypothesis, fitted_and_square, observed)
-    original = test("the original form, for normal errors", linear, NORMAL_VARIANCE)
-    return {
-        "breusch_pagan": test("Koenker's form, against the predictors", linear, observed),
-        "breusch_pagan_normal": original,
-        "white": white,
-    }
+def _fill_with_products(products: Array, columns: Array) -> None:
+    """Multiply each column by itself, and by each later one."""
+    start = 0
+    for first, column in enumerate(columns):
+        stop = start + len(columns) - first
+        np.multiply(column, columns[first:], out=products[start:stop])
+        start = stop
 
 
 def goldfeld_quandt(
@@ -137,11 +158,12 @@ def goldfeld_quandt(
     dfs = []
     for gram, size in rows.total(summarise):
         gram = whitened_beside(estimate.whitener, gram)
-        part, used = Auxiliary(gram, np.ones(rank + 1)).explained(np.arange(rank))
-        if size <= used or gram[-1, -1] - part <= 1e-12 * estimate.ssr / n:
+        explained, side_rank = Auxiliary(gram, np.ones(rank + 1)).explained(np.arange(rank))
+        ssr = gram[-1, -1] - explained
+        if size <= side_rank or ssr <= 1e-12 * estimate.ssr / n:
             return Test(hypothesis, reason="one side has too few rows, or is fitted exactly")
-        dfs.append(round(size) - used)
-        variances.append((gram[-1, -1] - part) / dfs[-1])
+        dfs.append(round(size) - side_rank)
+        variances.append(ssr / dfs[-1])
     lower_variance, upper_variance = variances
     lower_df, upper_df = dfs
     ratio = upper_variance / lower_variance

@@ -12,8 +12,7 @@ import numpy as np
 from probreg.design.ordering import Order
 from probreg.diagnostics.auxiliary import Auxiliary
 from probreg.diagnostics.serial import durbin_watson
-from probreg.diagnostics.serial.lag_sums import LagSums, PanelSums, RunningSums
-from probreg.diagnostics.serial.overlaps import overlap
+from probreg.diagnostics.serial.lag_sums import LagSums, PanelSums, RunningSums, group_hat_sum
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.numerics.significance import Test, chi2_test
@@ -41,11 +40,15 @@ class SerialTests:
 class _Correlations:
     """What the tests need, for each lag from 1."""
 
-    pairs: Array
+    pairs: Array  # their number
     observed: Array
     expected: Array  # under the null, as far as the tests allow for it
     d: float  # Durbin and Watson's
     null: durbin_watson.Null | None = None
+
+    @property
+    def centred(self) -> Array:
+        return self.observed - self.expected
 
 
 def obstacle(estimate: Estimate) -> str:
@@ -76,42 +79,42 @@ def serial_tests(
     n = estimate.nobs
     sums = running.finished()
     if sums.panel is None:
-        found = _of_series(sums, running, n)
-        autocorrelation = found.observed[0]
+        correlations = _of_series(sums, running, n)
+        autocorrelation = correlations.observed[0]
     else:
         lengths = np.array([n]) if order.lengths is None else order.lengths
-        found = _of_panel(sums, sums.panel, lengths, estimate, kurtosis)
-        if not found.pairs[0]:
+        correlations = _of_panel(sums, sums.panel, lengths, estimate, kurtosis)
+        if not correlations.pairs[0]:
             return SerialTests.not_run("no unit has two rows")
-        if lengths.max() == 2 and np.isclose(found.expected[0], -0.5):
+        if lengths.max() == 2 and np.isclose(correlations.expected[0], -0.5):
             return SerialTests.not_run("a unit's dummy makes its two residuals opposite")
-        autocorrelation = (found.observed - found.expected)[0] * n / found.pairs[0]
+        autocorrelation = correlations.centred[0] * n / correlations.pairs[0]
 
     lags = running.lags
     timing = estimate.recipe.timing
     ordering = f"rows by {timing.name}" if timing else "rows in order"
     hypothesis = f"autocorrelation up to lag {lags}, {ordering}"
-    p_value = durbin_watson.p_value(found.d, estimate, order, found.null)
-    ljung_box = n * (n + 2) * (np.square(found.observed - found.expected) / found.pairs).sum()
-    ljung_box /= found.null.inflation if found.null else 1
+    p_value = durbin_watson.p_value(correlations.d, estimate, order, correlations.null)
+    ljung_box = n * (n + 2) * (np.square(correlations.centred) / correlations.pairs).sum()
+    ljung_box /= correlations.null.inflation if correlations.null else 1
     tests = (
-        Test(f"against positive autocorrelation, {ordering}", found.d, np.nan, p_value),
+        Test(f"against positive autocorrelation, {ordering}", correlations.d, np.nan, p_value),
         chi2_test(hypothesis, ljung_box, lags),
-        _breusch_godfrey(hypothesis, estimate, sums, found.expected),
+        _breusch_godfrey(hypothesis, estimate, sums, correlations.expected),
     )
     return SerialTests(dict(zip(SERIAL_CHECKS, tests, strict=True)), autocorrelation)
 
 
 def _of_series(sums: LagSums, running: RunningSums, n: int) -> _Correlations:
     """Correlate about the mean, which is not zero under weights or without a constant."""
-    first = running.head.e
+    first_residuals = running.head.e
     squares = sums.gram[0, 0]
     products = sums.gram[0, 1:]
     pairs = n - np.arange(1, running.lags + 1)
     mean = sums.totals[0] / n
-    paired_totals = sums.totals[1:] + sums.totals[0] - np.cumsum(first)
+    paired_totals = sums.totals[1:] + sums.totals[0] - np.cumsum(first_residuals)
     centred = products - mean * paired_totals + pairs * mean**2
-    d = (squares - first[0] ** 2 + sums.gram[1, 1] - 2 * products[0]) / squares
+    d = (squares - first_residuals[0] ** 2 + sums.gram[1, 1] - 2 * products[0]) / squares
     observed = centred / max(squares - n * mean**2, 1e-300)
     return _Correlations(pairs, observed, np.zeros(running.lags), d)
 
@@ -123,25 +126,24 @@ def _of_panel(
     products = sums.gram[0, 1:]
     pairs = np.array([np.maximum(lengths - lag, 0).sum() for lag in range(1, len(sums.gram))])
     # E[e(t)·e(s)] = -σ²·H(t, s), and E[e'e] = σ²·Σ(1 - h).
-    overlaps = panel.overlaps
-    room = estimate.nobs - panel.all_leverage
+    n = estimate.nobs
+    hat_sums = panel.hat_sums
+    df = n - panel.all_leverage
     inflation = 1.0
     from_tails = 0.0
     if groups := estimate.groups:
-        overlaps = overlaps + [overlap(groups.system, table) for table in panel.group_tables]
+        hat_sums = hat_sums + [group_hat_sum(groups.system, table) for table in panel.group_tables]
         # Pairs that cross levels are correlated with other pairs of the same two levels. At most,
-        # as in a panel sorted by time, that adds the odds of the leverage that they do not share.
-        unshared = (
-            panel.all_leverage - estimate.rank - overlaps[0] * estimate.nobs / max(pairs[0], 1)
-        )
-        inflation += max(unshared, 0) / room
+        # as in a panel sorted by time, that adds h / (1 - h), for the leverage that is not shared.
+        unshared = panel.all_leverage - estimate.rank - hat_sums[0] * n / max(pairs[0], 1)
+        inflation += max(unshared, 0) / df
         # A unit's ends count less in d, so d also compares squares, which heavy tails make noisy.
-        of_errors = max(kurtosis - 3, 0) * (estimate.nobs / room) ** 2
-        from_tails = of_errors * len(lengths) / (2 * estimate.nobs)
-    mean = (2 * pairs[0] - panel.leverage + 2 * overlaps[0]) / room
+        errors_excess_kurtosis = max(kurtosis - 3, 0) * (n / df) ** 2
+        from_tails = errors_excess_kurtosis * len(lengths) / (2 * n)
+    mean_d = (2 * pairs[0] - panel.leverage + 2 * hat_sums[0]) / df
     d = (panel.squares - 2 * products[0]) / squares
-    null = durbin_watson.Null(mean, inflation + from_tails)
-    return _Correlations(pairs, products / squares, -overlaps / room, d, null)
+    null = durbin_watson.Null(mean_d, inflation + from_tails)
+    return _Correlations(pairs, products / squares, -hat_sums / df, d, null)
 
 
 def _breusch_godfrey(hypothesis: str, estimate: Estimate, sums: LagSums, expected: Array) -> Test:

@@ -10,7 +10,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 
 EXACT_ROWS = 100  # below this the p-value is exact, as in R's lmtest
-GATHERED_CELLS = 500_000  # up to this the statistic's mean and variance are
+GATHERED_CELLS = 500_000  # rows × columns, up to which d's mean and variance are exact
 
 
 class Null(NamedTuple):
@@ -34,29 +34,34 @@ def p_value(d: float, estimate: Estimate, order: Order, null: Null | None) -> fl
         return _by_exact_moments(d, q, is_paired)
     if null is None:
         return float(scipy.special.ndtr((d - 2) * np.sqrt(n) / 2))
-    trace, square = _traces(is_paired)
-    return _normal(d, null.mean, null.inflation * (square - trace**2 / n), n)
+    trace, trace_of_square = _traces(is_paired)
+    return _normal(d, null.mean, null.inflation * (trace_of_square - trace**2 / n), n)
 
 
 def _exact(d: float, q: Array, is_paired: Array) -> float:
     """Give P(Σ (λ - d)·χ²₁ ≤ 0) by Imhof's (1961) integral, over log u, where it decays."""
     residual_space = scipy.linalg.null_space(q)
-    weights = scipy.linalg.svdvals(np.diff(residual_space, axis=0)[is_paired]) ** 2
-    weights = np.pad(weights, (0, residual_space.shape[1] - len(weights)))
-    terms = np.exp(np.arange(-32, 32, 0.04))[:, None] * (weights - d)
-    waves = np.sin(np.arctan(terms).sum(axis=1) / 2) * np.exp(-np.log1p(terms**2).sum(axis=1) / 4)
-    return float(np.clip(0.5 - 0.04 * waves.sum() / np.pi, 0, 1))
+    eigenvalues = scipy.linalg.svdvals(np.diff(residual_space, axis=0)[is_paired]) ** 2
+    eigenvalues = np.pad(eigenvalues, (0, residual_space.shape[1] - len(eigenvalues)))
+    step = 0.04
+    terms = np.exp(np.arange(-32, 32, step))[:, None] * (eigenvalues - d)
+    theta = np.arctan(terms).sum(axis=1) / 2
+    log_rho = np.log1p(terms**2).sum(axis=1) / 4
+    integrand = np.sin(theta) * np.exp(-log_rho)
+    return float(np.clip(0.5 - step * integrand.sum() / np.pi, 0, 1))
 
 
 def _by_exact_moments(d: float, q: Array, is_paired: Array) -> float:
     # Durbin and Watson (1971), section 3
     df = q.shape[1] - len(q)
-    trace, square = _traces(is_paired)
+    trace, trace_of_square = _traces(is_paired)
     steps = np.diff(q) * is_paired
-    inner = steps @ steps.T
-    mean = (trace - inner.trace()) / df
-    square += np.square(inner).sum() - 2 * np.square(np.diff(steps, prepend=0, append=0)).sum()
-    return _normal(d, mean, square - df * mean**2, df)
+    q_d_q = steps @ steps.T
+    mean = (trace - q_d_q.trace()) / df
+    trace_of_square += (
+        np.square(q_d_q).sum() - 2 * np.square(np.diff(steps, prepend=0, append=0)).sum()
+    )
+    return _normal(d, mean, trace_of_square - df * mean**2, df)
 
 
 def _traces(is_paired: Array) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """Sums over each residual and those just before it, in one pass, for the serial checks.
 
-This is `numerics.sums.Serial` for rows whose dummies must stay codes: only a block's two ends are
-ever written out in full.
+Unlike the running sums of HAC errors, these keep dummies as codes: only a block's two ends are ever
+written out in full.
 """
 
 from dataclasses import dataclass, replace
@@ -11,18 +11,20 @@ import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.design.ordering import PLACE
-from probreg.diagnostics.serial.overlaps import group_columns
+from probreg.diagnostics.sharing import z_matrix
 from probreg.estimators.estimate import Residuals
 from probreg.numerics.arrays import Array, inner
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Whitener
+from probreg.numerics.groups.elimination import Elimination
+from probreg.numerics.groups.matrices import Matrix, block_diagonal, row_dots
 from probreg.numerics.sums import add
 
 
 class PanelSums(NamedTuple):
     """Sums over the pairs of rows within units, of which the null expectations are made."""
 
-    overlaps: Array  # of q(t)·q(t - lag), for each lag from 1
+    hat_sums: Array  # of the hat matrix's q(t)·q(t - lag), for each lag from 1
     leverage: float  # of h(t) + h(t - 1)
     squares: float  # of e(t)² + e(t - 1)²
     all_leverage: float  # of h, over the rows
@@ -78,7 +80,7 @@ class Stretch:
     def sums(self, start: int, lags: int, whitener: Whitener) -> LagSums:
         """Sum over the rows from `start`. Those before it only serve as their past."""
         size = max(len(self.e) - start, 0)
-        padded = np.r_[np.zeros(lags), self.e]
+        padded = np.r_[np.zeros(lags), self.e]  # nothing comes before the first row
         lagged = np.array([padded[lags + start - lag :][:size] for lag in range(lags + 1)])
         panel = None
         if self.places is not None:
@@ -92,32 +94,34 @@ class Stretch:
 
     def _panel_sums(self, places: Array, start: int, lags: int, whitener: Whitener) -> PanelSums:
         leverage = whitener.squares(self.q)
-        overlaps = np.zeros(lags)
+        hat_sums = np.zeros(lags)
         for lag in range(1, min(lags + 1, len(places))):
             now = slice(max(start, lag), None)
             before = slice(max(start, lag) - lag, -lag)
-            one, other = (_rows_of(self.q, rows) for rows in (now, before))
-            if whitener.is_deferred:  # which gives only lengths, so by the polarisation identity
-                inner = (
-                    whitener.squares(_added(one, other)) - leverage[now] - leverage[before]
-                ) / 2
+            q_now, q_before = _rows_of(self.q, now), _rows_of(self.q, before)
+            if whitener.is_deferred:  # which gives only lengths: 2a·b = |a + b|² - |a|² - |b|²
+                squares_of_sums = whitener.squares(_added(q_now, q_before))
+                hat = (squares_of_sums - leverage[now] - leverage[before]) / 2
             else:
-                inner = np.einsum("ij,ij->j", one.dense, other.dense)
-            overlaps[lag - 1] = inner @ (places[now] >= lag)
-        later = np.flatnonzero(places > 0)
-        later = later[later >= max(start, 1)]
-        paired = np.r_[later, later - 1]
+                hat = np.einsum("ij,ij->j", q_now.dense, q_before.dense)
+            hat_sums[lag - 1] = hat @ (places[now] >= lag)
+
+        def rows_with_past(lag: int) -> Array:
+            rows = np.flatnonzero(places >= lag)
+            return rows[rows >= max(start, lag)]
+
         tables = []
         if self.groups:
             leverage = leverage + self.groups.leverage
             z = self.groups.z
             for lag in range(1, lags + 1):
-                ends = np.flatnonzero(places >= lag)
-                ends = ends[ends >= max(start, lag)]
-                tables.append(z[ends].T.tocsr() @ z[ends - lag])
+                later = rows_with_past(lag)
+                tables.append(z[later].T.tocsr() @ z[later - lag])
+        later = rows_with_past(1)
+        paired = np.r_[later, later - 1]
         squares = np.square(self.e[paired]).sum()
         return PanelSums(
-            overlaps, leverage[paired].sum(), squares, leverage[start:].sum(), tuple(tables)
+            hat_sums, leverage[paired].sum(), squares, leverage[start:].sum(), tuple(tables)
         )
 
 
@@ -127,17 +131,18 @@ class RunningSums:
 
     lags: int
     whitener: Whitener
-    inner: LagSums
+    body: LagSums  # over all the rows but the head's
     head: Stretch
     tail: Stretch
 
     @classmethod
     def of(cls, residuals: Residuals, e: Array, lags: int) -> "RunningSums":
         whitener = residuals.estimate.whitener
-        held = residuals.batch.chunk.columns.get(PLACE)
-        places = None if held is None else held.values
+        place_column = residuals.batch.chunk.columns.get(PLACE)
+        places = None if place_column is None else place_column.values
         groups = None
-        if (z := group_columns(residuals)) is not None:
+        if effects := residuals.estimate.groups:
+            z = _weighted_z(residuals, effects.system)
             groups = GroupRows(z, np.asarray(residuals.group_leverage()))
             if places is None:  # a series with groups is centred as a panel of one unit
                 places = np.full(len(e), lags)
@@ -148,17 +153,51 @@ class RunningSums:
 
     def __add__(self, other: "RunningSums") -> "RunningSums":
         lags = self.lags
-        seam = self.tail.then(other.head).sums(lags, lags, self.whitener)
+        across_blocks = self.tail.then(other.head).sums(lags, lags, self.whitener)
         return replace(
             self,
-            inner=add(add(self.inner, seam), other.inner),
+            body=add(add(self.body, across_blocks), other.body),
             head=self.head.then(other.head).written_out(slice(lags)),
             tail=self.tail.then(other.tail).written_out(slice(-lags, None)),
         )
 
     def finished(self) -> LagSums:
         """Add the very first rows, which have nothing before them."""
-        return add(self.head.sums(0, self.lags, self.whitener), self.inner)
+        return add(self.head.sums(0, self.lags, self.whitener), self.body)
+
+
+def group_hat_sum(system: Elimination, table: "scipy.sparse.csr_array") -> float:
+    """Give the sum of z(t)'(Z'WZ + G⁻¹)⁻¹z(s) over some pairs, from the sum of z(t)·z(s)'.
+
+    That is the groups' part of the hat matrix. The inverse is by blocks: the first grouping's, and
+    the Schur complement of the rest.
+    """
+    pivots = block_diagonal(system.pivots)
+    first = slice(pivots.shape[0])
+    rest = slice(pivots.shape[0], None)
+    total = row_dots(pivots, table[first, first]).sum()
+    if system.products.rest:
+        multipliers = system.pulls
+        reduced = _minus(table[:, rest], table[:, first] @ multipliers)
+        reduced = _minus(reduced[rest], multipliers.T @ reduced[first])
+        total += row_dots(reduced, system.inverse).sum()
+        border = np.vstack([-(multipliers @ system.border), system.border])
+        total += np.vdot(border, table @ border)
+    return float(total)
+
+
+def _minus(left: Matrix, right: Matrix) -> Matrix:
+    difference = left - right
+    return difference if isinstance(difference, np.ndarray) else difference.tocsr()
+
+
+def _weighted_z(residuals: Residuals, system: Elimination) -> "scipy.sparse.csr_array":
+    """Give the weighted rows of Z, with the groupings in the order of their elimination."""
+    members = residuals.batch.members
+    z = scipy.sparse.hstack([z_matrix(members[j]) for j in system.products.order], "csr")
+    if residuals.root_precision is not None:
+        z = scipy.sparse.diags_array(residuals.root_precision) @ z
+    return z
 
 
 def _rows_of(block: Block, rows: slice) -> Block:
@@ -167,9 +206,9 @@ def _rows_of(block: Block, rows: slice) -> Block:
     return Block(block.dense[:, rows], dummies)
 
 
-def _added(one: Block, other: Block) -> Block:
-    if one.dummies is None or other.dummies is None:
-        return Block(one.dense + other.dense)
-    columns = np.vstack([one.dummies.columns, other.dummies.columns])
-    values = np.vstack([one.dummies.values, other.dummies.values])
-    return Block(one.dense + other.dense, replace(one.dummies, columns=columns, values=values))
+def _added(first: Block, second: Block) -> Block:
+    if first.dummies is None or second.dummies is None:
+        return Block(first.dense + second.dense)
+    columns = np.vstack([first.dummies.columns, second.dummies.columns])
+    values = np.vstack([first.dummies.values, second.dummies.values])
+    return Block(first.dense + second.dense, replace(first.dummies, columns=columns, values=values))

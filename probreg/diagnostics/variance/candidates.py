@@ -40,6 +40,7 @@ class Candidate:
         return np.multiply(out, 1 / self.moments.sd, out=out)
 
     def places(self, residuals: Residuals) -> Array:
+        """Give the position of each row's level in `levels`, or -1."""
         assert self.slots is not None
         return self.slots.take(self.values(residuals))
 
@@ -48,26 +49,26 @@ def candidates_of(
     estimate: Estimate, rows: Rows, variables: dict[str, Variable]
 ) -> list[Candidate]:
     candidates = list(filter(None, map(_variable_candidate, variables.values())))
-    extra: dict[str, Callable[[Residuals], Array]] = {}
+    derived: dict[str, Callable[[Residuals], Array]] = {}
     # Weak fitted values are mostly the errors themselves, whose skew would pass for a variance.
     is_strong = estimate.ess > STRONG_FIT * estimate.df_model**2 * estimate.variance
     if len(estimate.recipe.design.uses) > 1 and is_strong:
-        extra[FITTED] = standard_fitted
+        derived[FITTED] = standard_fitted
     if estimate.recipe.has_given_precisions:
-        extra[WEIGHTS] = lambda residuals: np.log(residuals.batch.chunk.columns[WEIGHT].values)
+        derived[WEIGHTS] = lambda residuals: np.log(residuals.batch.chunk.columns[WEIGHT].values)
 
     def measure(batch: Batch) -> tuple[Moments, ...]:
         residuals = estimate.residuals(batch)
-        return tuple(Moments.of(values(residuals), residuals.counts) for values in extra.values())
+        return tuple(Moments.of(values(residuals), residuals.counts) for values in derived.values())
 
     # Unweighted, standard fitted values have mean 0 and sd 1 by construction.
-    moments: Sequence[Moments] = [_STANDARD] * len(extra)
-    if extra and (estimate.recipe.has_precisions or not estimate.coordinates.has_constant):
+    moments: Sequence[Moments] = [_STANDARD] * len(derived)
+    if derived and (estimate.recipe.has_precisions or not estimate.coordinates.has_constant):
         moments = rows.total(measure)
     return candidates + [
-        Candidate(name, values, m)
-        for (name, values), m in zip(extra.items(), moments, strict=True)
-        if m.sd > 1e-9
+        Candidate(name, values, measured)
+        for (name, values), measured in zip(derived.items(), moments, strict=True)
+        if measured.sd > 1e-9
     ]
 
 
@@ -108,7 +109,8 @@ def _grouped_candidate(
     is_rest_tested = np.delete(counts, kept).sum() >= FEWEST_ROWS
     if len(kept) + is_rest_tested < 2:
         return None
-    slots = np.full(len(counts), -1 if is_rest_tested else counts[kept].argmax(), np.int32)
+    slot_of_rest = -1 if is_rest_tested else counts[kept].argmax()
+    slots = np.full(len(counts), slot_of_rest, np.int32)
     slots[kept] = np.arange(len(kept))
     return Candidate(
         variable.name,

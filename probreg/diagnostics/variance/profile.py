@@ -17,12 +17,12 @@ FEWEST_IN_BIN = 3  # rows, unless that would leave fewer than two bins
 
 
 @dataclass(frozen=True)
-class Profile:
+class SdProfile:
     """The residual sd in bins or levels of one candidate."""
 
     labels: list[object]
     sds: Array
-    ordered: bool
+    ordered: bool  # whether they are bins of a number
 
     @property
     def ratio(self) -> float:
@@ -41,7 +41,7 @@ def cut_points(
     return gathered(rows.total(keep))
 
 
-def profile(estimate: Estimate, rows: Rows, candidate: Candidate) -> Profile:
+def profile(estimate: Estimate, rows: Rows, candidate: Candidate) -> SdProfile:
     """Measure the residual sd along a candidate: in its levels, or in up to five equal bins."""
     edges = _edges(estimate, rows, candidate) if candidate.moments else None
     levels = candidate.levels if edges is None else range(len(edges) + 1)
@@ -49,18 +49,19 @@ def profile(estimate: Estimate, rows: Rows, candidate: Candidate) -> Profile:
 
     def summarise(batch: Batch) -> tuple[Array, Array]:
         residuals = estimate.residuals(batch)
-        unit, counts = unit_residuals(residuals)
+        standardised, counts = unit_residuals(residuals)
         if edges is None:
             bins = candidate.places(residuals) % len(labels)  # rare levels, at -1, go to "other"
         else:
             bins = np.searchsorted(edges, candidate.values(residuals))
         sizes = np.bincount(bins, counts, len(labels))
-        return sizes, np.bincount(bins, weighted(unit * unit, counts), len(labels))
+        return sizes, np.bincount(bins, weighted(standardised * standardised, counts), len(labels))
 
     sizes, squares = rows.total(summarise)
-    filled = np.flatnonzero(sizes >= min(FEWEST_IN_BIN, np.sort(sizes)[-2] or 1))
+    second_largest = np.sort(sizes)[-2]
+    filled = np.flatnonzero(sizes >= min(FEWEST_IN_BIN, second_largest or 1))
     sds = np.sqrt(squares[filled] / sizes[filled])
-    return Profile([labels[position] for position in filled], sds, ordered=edges is not None)
+    return SdProfile([labels[position] for position in filled], sds, ordered=edges is not None)
 
 
 def _edges(estimate: Estimate, rows: Rows, candidate: Candidate) -> Array:

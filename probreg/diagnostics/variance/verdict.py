@@ -7,7 +7,7 @@ import numpy as np
 
 from probreg.design.rows import Rows
 from probreg.diagnostics.variance.candidates import Candidate
-from probreg.diagnostics.variance.profile import Profile, profile
+from probreg.diagnostics.variance.profile import SdProfile, profile
 from probreg.diagnostics.variance.scores import FEWEST_DF, Scores, score
 from probreg.estimators.estimate import Estimate
 from probreg.inference.covariances.covariance import Covariance, classical
@@ -17,7 +17,7 @@ TRIVIAL_RATIO = 1.2  # of the greatest residual sd to the least
 TRIVIAL_ERROR = 0.1  # of a classical standard error
 REASSURING = 1.5  # a test that would miss a larger ratio than this is inconclusive
 DETECTABLE = 1.96 + 0.84  # standard errors: what a 5% test finds four times in five
-FIRM_DF = 500  # only errors that are estimated this well can tell that the classical ones are off
+ENOUGH_DF = 500  # only errors that are estimated this well can tell that the classical ones are off
 
 Status = Literal["changes", "trivial", "not found", "inconclusive", "untestable"]
 
@@ -32,7 +32,7 @@ class Verdict:
     scores: Scores = field(default_factory=lambda: Scores({}, {}, [], np.nan))
     reason: str = ""  # why it is untestable
     missed_ratio: float = np.nan  # of sds in two halves, that the test could have missed
-    profile: Profile | None = None  # along the first driver
+    profile: SdProfile | None = None  # along the first driver
     error_gap: float = np.nan  # the greatest share by which classical errors are off, if known
 
     @property
@@ -65,16 +65,24 @@ def judge(
     if not scores.tests:
         return replace(verdict, reason="there is no variable with rows enough to test it against")
     if not scores.drivers:
+        # Between two halves, the log of the ratio of sds has a variance of (kurtosis - 1) / n.
         missed = np.exp(DETECTABLE * np.sqrt(max(scores.kurtosis - 1, 2) / estimate.df_resid))
         status: Status = "inconclusive" if missed > REASSURING else "not found"
         return replace(verdict, status=status, missed_ratio=missed)
 
     driver = next(candidate for candidate in candidates if candidate.name == scores.drivers[0])
     sds = profile(estimate, rows, driver)
-    gap = np.nan
-    if not estimate.recipe.random:  # whose robust errors take passes of their own, if they exist
-        firm = std_error_ratios(robust)[robust.df >= min(FIRM_DF, robust.df.max())]
-        gap = np.nanmax(np.abs(firm / np.sqrt(estimate.variance / estimate.scale) - 1), initial=0)
-    is_trivial = max(sds.ratio, scores.joint_ratio) < TRIVIAL_RATIO and not gap >= TRIVIAL_ERROR
+    # With random effects, robust errors take passes of their own, if they exist.
+    gap = np.nan if estimate.recipe.random else _error_gap(estimate, robust)
+    are_errors_off = gap >= TRIVIAL_ERROR  # and not if it is NaN
+    is_trivial = max(sds.ratio, scores.joint_ratio) < TRIVIAL_RATIO and not are_errors_off
     status = "trivial" if is_trivial else "changes"
     return replace(verdict, status=status, profile=sds, error_gap=gap)
+
+
+def _error_gap(estimate: Estimate, robust: Covariance) -> float:
+    """Give the greatest share by which a well-estimated robust error differs from the classical."""
+    is_well_estimated = robust.df >= min(ENOUGH_DF, robust.df.max())
+    ratios = std_error_ratios(robust)[is_well_estimated]
+    scale_ratio = np.sqrt(estimate.variance / estimate.scale)  # 1, unless the weights are known
+    return np.nanmax(np.abs(ratios / scale_ratio - 1), initial=0)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from probreg.diagnostics.causes import records as found
-from probreg.diagnostics.causes.records import Cause, Fix, Levels
+from probreg.diagnostics.causes import records
+from probreg.diagnostics.causes.records import Alphas, Cause, Fix
 from probreg.diagnostics.findings import Findings
 from probreg.estimators.description import Feature
 from probreg.report.records import Fitted
@@ -38,7 +38,7 @@ def advised(findings: Findings, fit: Fitted, words: Words = str) -> list[Advised
     for cause in findings.causes:
         worded = in_words(cause, words)
         text = message(worded, fit, findings.verdict, not is_mended, words)
-        if is_mended and not isinstance(cause, found.Code):
+        if is_mended and not isinstance(cause, records.MissingCode):
             text += " A trial with the above mended still shows this."
         fix = dict(cause.fix) if cause.fix else None
         code = _code(cause, fit)
@@ -52,15 +52,15 @@ def _code(cause: Cause, fit: Fitted) -> str:
     """Write the fix or, where there is none, the call that helps most."""
     if cause.fix:
         return refit(cause.fix)
-    is_plain = not (fit.covariance.allows_dependence or fit.estimate.groups)
+    are_rows_independent = not (fit.covariance.allows_dependence or fit.estimate.groups)
     match cause:
-        case found.Bounded() if is_plain and fit.covariance.kind == "classical":
+        case records.Bounded() if are_rows_independent and fit.covariance.kind == "classical":
             return with_cov("robust")
-        case found.Tails() if is_plain and abs(cause.skewness) < 1:
+        case records.Tails() if are_rows_independent and abs(cause.skewness) < 1:
             return per_reader('fit.bayes(likelihood="student")', "")
-        case found.Outliers() | found.LoneRow():
+        case records.Outliers() | records.LoneRow():
             return per_reader('fit.plot("leverage")', "")
-        case found.Collinear():
+        case records.Collinear():
             return per_reader("fit.vif()", "")
     return ""
 
@@ -71,18 +71,18 @@ def variance_remark(findings: Findings) -> str:
     sentence = verdict_sentence(verdict)
     if not findings.is_heteroskedastic:
         return sentence
-    if any(own.kind not in ("tails", "collinearity") for own in findings.causes):
+    if any(cause.kind not in ("tails", "collinearity") for cause in findings.causes):
         return ""
     if verdict.is_weighted:
         return f"{sentence} Beside the weights, that is too little to act on."
-    if verdict.scores.p_value < Levels.sharing(findings.alpha).variance:
+    if verdict.scores.p_value < Alphas.split(findings.alpha).variance:
         return f"{sentence} Rows that resemble their neighbours could give that sign by chance."
     return f"{sentence} Among so many checks, that is too slight a sign to act on."
 
 
 def closing(findings: Findings, fit: Fitted) -> list[str]:
     """Give a summary's last lines, which end with the first finding."""
-    first = [own.message for own in advised(findings, fit)[:1]]
+    first = [finding.message for finding in advised(findings, fit)[:1]]
     return list(filter(None, [variance_remark(findings), *first]))
 
 
@@ -93,8 +93,8 @@ def remarks(findings: Findings, fit: Fitted) -> list[str]:
     if verdict.status == "not found" and verdict.is_weighted:
         remark += " The weights account for it, as far as these checks can tell."
     has_robust_errors = fit.estimate.kind.supports(Feature.ROW_SANDWICHES)
-    is_plain = fit.covariance.kind == "classical" and has_robust_errors
-    if verdict.status == "inconclusive" and is_plain and not findings.dependence:
+    could_be_robust = fit.covariance.kind == "classical" and has_robust_errors
+    if verdict.status == "inconclusive" and could_be_robust and not findings.dependence:
         remark += " Robust errors cost little, and hold either way."
     return list(filter(None, [remark, alarms(findings), TOO_WIDE if findings.is_too_wide else ""]))
 
@@ -103,10 +103,10 @@ def alarms(findings: Findings) -> str:
     """Explain the textbook tests of the variance that the verdict overrules."""
     if not (names := [TEST_NAMES[name] for name in findings.alarms]):
         return ""
-    cause = "Such tests often do so by chance, or on heavy tails"
-    if any(isinstance(own, found.Outliers) for own in findings.causes):
-        cause = "One row can decide such tests, so an outlier may explain that"
+    reason = "Such tests often do so by chance, or on heavy tails"
+    if any(isinstance(cause, records.Outliers) for cause in findings.causes):
+        reason = "One row can decide such tests, so an outlier may explain that"
     if findings.verdict.status == "inconclusive":
-        cause += "; but with so few rows, the variance stays in doubt"
+        reason += "; but with so few rows, the variance stays in doubt"
     verb = "rejects" if len(names) == 1 else "reject"
-    return f"{' and '.join(names)} {verb} constant variance. {cause}."
+    return f"{' and '.join(names)} {verb} constant variance. {reason}."

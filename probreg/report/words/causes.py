@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from probreg.diagnostics.causes import records as found
+from probreg.diagnostics.causes import records
 from probreg.diagnostics.causes.records import Cause, ErrorGap
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import listing
@@ -14,6 +14,7 @@ from probreg.report.words.verdict import course, verdict_sentence
 
 NOTABLE_GAP = 1.1  # a ratio of standard errors
 NOTABLE_SHIFT = 0.5  # standard errors
+NOTABLE_WIDENING = 1.05  # a ratio of residual sds
 LARGEST = 10_000  # a multiple past this is the rounding of an exact fit
 FORMS = {
     "log": "Its logarithm follows the data better.",
@@ -27,40 +28,40 @@ Words = Callable[[str], str]  # from the name of a column or a coefficient to a 
 
 
 def message(cause: Cause, fit: Fitted, verdict: Verdict, is_first: bool, words: Words) -> str:
-    """Take a cause that is already `in_words`."""
+    """Describe a cause whose columns have already been renamed by `in_words`."""
     response = words(fit.estimate.recipe.response)
     drivers = list(map(words, verdict.scores.drivers))
     verdict = replace(verdict, scores=replace(verdict.scores, drivers=drivers))
     match cause:
-        case found.Code():
+        case records.MissingCode():
             sentences = _code(cause)
-        case found.Bounded():
+        case records.Bounded():
             sentences = _bounded(cause, fit)
-        case found.Outliers():
+        case records.Outliers():
             sentences = _outliers(cause)
-        case found.LoneRow():
+        case records.LoneRow():
             sentences = _lone_row(cause)
-        case found.Scale():
+        case records.LogResponse():
             sentences = _scale(cause, verdict if is_first else None)
-        case found.Curve():
+        case records.MissingCurve():
             sentences = _curve(cause, response)
-        case found.Interaction():
+        case records.Interaction():
             sentences = _interaction(cause)
-        case found.Omitted():
+        case records.Omitted():
             sentences = _omitted(cause, response)
-        case found.Grouped():
+        case records.SharedErrors():
             sentences = _grouped(cause)
-        case found.Serial():
+        case records.SerialErrors():
             sentences = _serial(cause, fit)
-        case found.Studies() | found.KnownScale():
+        case records.Studies() | records.KnownScale():
             sentences = _studies(cause)
-        case found.Slopes():
+        case records.Slopes():
             sentences = _slopes(cause)
-        case found.Variance():
+        case records.ChangingVariance():
             sentences = _variance(cause, fit, verdict)
-        case found.Tails():
+        case records.Tails():
             sentences = _tails(cause)
-        case found.Collinear():
+        case records.Collinear():
             sentences = _collinear(cause)
         case _:
             raise AssertionError(cause)
@@ -68,13 +69,14 @@ def message(cause: Cause, fit: Fitted, verdict: Verdict, is_first: bool, words: 
 
 
 def in_words(cause: Cause, words: Words) -> Cause:
+    """Put the reader's words in place of the names of the columns that a cause mentions."""
     changes: dict[str, Any] = {}
     for field, value in vars(cause).items():
         if value and field in ("variable", "within", "lagged", "by", "confounded"):
             changes[field] = words(value)
         elif field in ("logged", "pair", "terms"):
             changes[field] = list(map(words, value))
-        elif isinstance(value, ErrorGap | found.Move):
+        elif isinstance(value, ErrorGap | records.Move):
             changes[field] = value._replace(column=words(value.column))
     return replace(cause, **changes)
 
@@ -82,16 +84,16 @@ def in_words(cause: Cause, words: Words) -> Cause:
 def is_slight(cause: Cause) -> bool:
     """Tell whether a dependence leaves the slopes' standard errors nearly as they are."""
     match cause:
-        case found.Grouped(gap=ErrorGap(ratio=ratio)):
+        case records.SharedErrors(gap=ErrorGap(ratio=ratio)):
             return ratio < NOTABLE_GAP
-        case found.Serial(gap=ErrorGap(ratio=ratio), lagged=None):
+        case records.SerialErrors(gap=ErrorGap(ratio=ratio), lagged=None):
             return ratio < NOTABLE_GAP
     return False
 
 
 def is_order_guessed(cause: Cause, fit: Fitted) -> bool:
     """Tell whether a persistence rests on nothing but the order that the rows came in."""
-    is_serial = isinstance(cause, found.Serial) and not (cause.variable or cause.within)
+    is_serial = isinstance(cause, records.SerialErrors) and not (cause.variable or cause.within)
     return is_serial and fit.spec.time is None
 
 
@@ -107,7 +109,7 @@ def _joined(names: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _code(cause: found.Code) -> list[str]:
+def _code(cause: records.MissingCode) -> list[str]:
     values = " or ".join(f"{value:.10g}" for value in cause.values)
     return [
         f"{cause.variable} is exactly {values} in {_percent(cause.share)} of the rows, well away "
@@ -117,12 +119,12 @@ def _code(cause: found.Code) -> list[str]:
     ]
 
 
-def _bounded(cause: found.Bounded, fit: Fitted) -> list[str]:
+def _bounded(cause: records.Bounded, fit: Fitted) -> list[str]:
     name = cause.variable
     share = _percent(cause.share)
-    beyond = ""
+    impossible = ""
     if cause.impossible:
-        beyond = f"Fitted values are impossible in {_percent(cause.impossible)} of the rows."
+        impossible = f"Fitted values are impossible in {_percent(cause.impossible)} of the rows."
     errors = (
         "Use robust errors for them, as the spread"
         if fit.covariance.kind == "classical"
@@ -134,7 +136,7 @@ def _bounded(cause: found.Bounded, fit: Fitted) -> list[str]:
                 f"{name} takes only two values, the higher in {share} of the rows, so the "
                 "coefficients describe average changes in the chance of it.",
                 f"{errors} depends on that chance, and intervals for single rows have no meaning.",
-                beyond,
+                impossible,
                 "To predict the chance itself, use logistic regression.",
             ]
         case "count":
@@ -143,19 +145,19 @@ def _bounded(cause: found.Bounded, fit: Fitted) -> list[str]:
                 f"{name} looks like a count: it holds only whole numbers, none negative{zeros}.",
                 f"The coefficients describe average changes in it. {errors} of a count grows with "
                 "its mean, and intervals for single rows will mislead.",
-                beyond,
+                impossible,
                 "For rates, or to predict, use Poisson or negative binomial regression.",
             ]
     return [
         f"{name} piles up at one end of its range, in {share} of the rows, as if it were cut off "
         "there.",
         "If the true values go beyond that limit, the slopes here are too flat.",
-        beyond,
+        impossible,
         "A censored (Tobit) or two-part model suits such data.",
     ]
 
 
-def _outliers(cause: found.Outliers) -> list[str]:
+def _outliers(cause: records.Outliers) -> list[str]:
     labels = dict.fromkeys(cause.rows)  # the copies of a row share its label
     is_one = len(labels) == 1
     rows = f"Row {listing(labels)} is" if is_one else f"Rows {listing(labels)} are"
@@ -164,20 +166,19 @@ def _outliers(cause: found.Outliers) -> list[str]:
         what = f"far out in {cause.variable}, and off the line"
     distance = f"{_multiple(cause.distance)} sd from the fit to the other rows"
     they, them = ("It makes", "it") if is_one else ("They make", "them")
-    moves = (
-        f", and move{'s' * is_one} the estimates by up to {_multiple(cause.shift)} standard errors"
-    )
+    harm = f"{they} the residual sd {_multiple(cause.widening)} times as large"
+    if cause.shift >= NOTABLE_SHIFT:
+        errors = f"{_multiple(cause.shift)} standard errors"
+        harm += f", and move{'s' * is_one} the estimates by up to {errors}"
+    is_notable = cause.widening >= NOTABLE_WIDENING or cause.shift >= NOTABLE_SHIFT
     return [
         f"{rows} {what}: {distance if is_one else f'up to {distance}'}.",
-        f"{they} the residual sd {_multiple(cause.widening)} times as large"
-        f"{moves if cause.shift >= NOTABLE_SHIFT else ''}."
-        if cause.widening >= 1.05 or cause.shift >= NOTABLE_SHIFT
-        else "Among so many rows, that changes the estimates little.",
+        f"{harm}." if is_notable else "Among so many rows, that changes the estimates little.",
         f"Check {them} for a mistake, and see whether the answers hold without {them}.",
     ]
 
 
-def _lone_row(cause: found.LoneRow) -> list[str]:
+def _lone_row(cause: records.LoneRow) -> list[str]:
     return [
         f"Row {listing([cause.row])} is so far out in {cause.variable} that it all but sets that "
         f"slope by itself (its leverage is {cause.leverage:.2f}, of at most 1).",
@@ -186,7 +187,7 @@ def _lone_row(cause: found.LoneRow) -> list[str]:
     ]
 
 
-def _scale(cause: found.Scale, verdict: Verdict | None) -> list[str]:
+def _scale(cause: records.LogResponse, verdict: Verdict | None) -> list[str]:
     seen = ["the mean bends"] if cause.bends else []
     spread = ""
     if verdict and verdict.status == "changes":
@@ -206,7 +207,7 @@ def _scale(cause: found.Scale, verdict: Verdict | None) -> list[str]:
     ]
 
 
-def _curve(cause: found.Curve, response: str) -> list[str]:
+def _curve(cause: records.MissingCurve, response: str) -> list[str]:
     name = cause.variable
     return [
         f"The mean of {response} bends with {name}: a curve would explain {_percent(cause.share)} "
@@ -217,7 +218,7 @@ def _curve(cause: found.Curve, response: str) -> list[str]:
     ]
 
 
-def _interaction(cause: found.Interaction) -> list[str]:
+def _interaction(cause: records.Interaction) -> list[str]:
     first, second = cause.pair
     return [
         f"The effect of {first} depends on {second}: their interaction would explain "
@@ -240,19 +241,19 @@ def _understated(gap: ErrorGap | None) -> str:
     )
 
 
-def _alike(cause: found.Grouped, share: float) -> str:
+def _alike(cause: records.SharedErrors, share: float) -> str:
     return (
         f"Rows with the same {cause.variable} are alike: its {cause.levels:,} groups hold "
         f"{_percent(share)} of the residual variance ({p_text(cause.p_value)})."
     )
 
 
-def _omitted(cause: found.Omitted, response: str) -> list[str]:
+def _omitted(cause: records.Omitted, response: str) -> list[str]:
     errors = f"{_multiple(cause.shift)} standard errors"
     moves = f"Adding it to the model moves the slopes by up to {errors}."
     if move := cause.move:
         digits = digits_for(move.before, abs(move.after - move.before), least=2)
-        before, after = (significant(own, digits) for own in (move.before, move.after))
+        before, after = significant(move.before, digits), significant(move.after, digits)
         moves = f"Adding it moves the coefficient of {move.column} from about {before} to {after}."
     if cause.shift < NOTABLE_SHIFT:
         moves = "" if cause.confounded else "Adding it changes the estimates little."
@@ -269,7 +270,7 @@ def _omitted(cause: found.Omitted, response: str) -> list[str]:
     ]
 
 
-def _grouped(cause: found.Grouped) -> list[str]:
+def _grouped(cause: records.SharedErrors) -> list[str]:
     name = cause.variable
     step = f"Cluster the errors by {name}."
     if cause.fix and "cluster" not in cause.fix:
@@ -277,7 +278,7 @@ def _grouped(cause: found.Grouped) -> list[str]:
     return [_alike(cause, cause.correlation), _understated(cause.gap), step]
 
 
-def _serial(cause: found.Serial, fit: Fitted) -> list[str]:
+def _serial(cause: records.SerialErrors, fit: Fitted) -> list[str]:
     size = f"({cause.correlation:.2f}, {p_text(cause.p_value)})"
     is_declared = fit.spec.time is not None
     whose = f"Within each {cause.within}, the" if cause.within else "The"
@@ -304,9 +305,9 @@ def _serial(cause: found.Serial, fit: Fitted) -> list[str]:
     return [seen, _understated(cause.gap), step]
 
 
-def _studies(cause: found.Studies | found.KnownScale) -> list[str]:
+def _studies(cause: records.Studies | records.KnownScale) -> list[str]:
     seen = f"The residuals are {cause.ratio:.3g} times as large as the known weights say"
-    if isinstance(cause, found.KnownScale):
+    if isinstance(cause, records.KnownScale):
         wrong = "wide" if cause.ratio < 1 else "narrow"
         return [
             f"{seen}, so the intervals are too {wrong}.",
@@ -315,15 +316,16 @@ def _studies(cause: found.Studies | found.KnownScale) -> list[str]:
     step = "Let the data set the scale, or name the studies in a column, for a random effect."
     if cause.variable:
         step = f"Give each {cause.variable} a random effect."
+    i_squared = 1 - cause.ratio**-2  # Higgins and Thompson (2002), whose H is the ratio
     return [
-        f"{seen} ({p_text(cause.p_value)}): {_percent(1 - cause.ratio**-2)} of their variance is "
+        f"{seen} ({p_text(cause.p_value)}): {_percent(i_squared)} of their variance is "
         "real difference between the studies, unless the weights are in the wrong units.",
         "The intervals leave that out, and are too narrow.",
         step,
     ]
 
 
-def _slopes(cause: found.Slopes) -> list[str]:
+def _slopes(cause: records.Slopes) -> list[str]:
     step = f"Let each {cause.by} have its own slope."
     if cause.fix and "cluster" in cause.fix:
         step = f"Cluster the errors by {cause.by}."
@@ -335,7 +337,7 @@ def _slopes(cause: found.Slopes) -> list[str]:
     ]
 
 
-def _variance(cause: found.Variance, fit: Fitted, verdict: Verdict) -> list[str]:
+def _variance(cause: records.ChangingVariance, fit: Fitted, verdict: Verdict) -> list[str]:
     if cause.profile:
         seen = (
             f"The variance {course(cause.variable or '', cause.profile)} ({p_text(cause.p_value)})."
@@ -356,7 +358,7 @@ def _variance(cause: found.Variance, fit: Fitted, verdict: Verdict) -> list[str]
     return [seen, errors, harm, _variance_step(cause, fit)]
 
 
-def _variance_step(cause: found.Variance, fit: Fitted) -> str:
+def _variance_step(cause: records.ChangingVariance, fit: Fitted) -> str:
     if cause.fix:
         return "A model of the variance mends that, and sharpens the estimates."
     if fit.failed_variance:
@@ -370,7 +372,7 @@ def _variance_step(cause: found.Variance, fit: Fitted) -> str:
     return ""
 
 
-def _tails(cause: found.Tails) -> list[str]:
+def _tails(cause: records.Tails) -> list[str]:
     return [
         f"The residuals are not normal (skewness {cause.skewness:z.1f}, kurtosis "
         f"{cause.kurtosis:.1f}, where normal ones have 0 and 3).",
@@ -378,7 +380,7 @@ def _tails(cause: found.Tails) -> list[str]:
     ]
 
 
-def _collinear(cause: found.Collinear) -> list[str]:
+def _collinear(cause: records.Collinear) -> list[str]:
     return [
         f"Collinearity widens the errors of {listing(cause.terms)}, by up to "
         f"{cause.widening:,.3g} times: the other variables nearly repeat them, so the data cannot "

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from probreg.diagnostics.variance.profile import Profile
+from probreg.diagnostics.variance.profile import SdProfile
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.report.formats.numbers import p_text
 
@@ -41,7 +41,7 @@ def verdict_sentence(verdict: Verdict | str) -> str:
     return sentence
 
 
-def course(name: str, profile: Profile) -> str:
+def course(name: str, profile: SdProfile) -> str:
     size = f"{profile.ratio:.1f} times" if profile.ratio < 1e4 else "over 10,000 times"
     if not profile.ordered:
         widest = profile.labels[int(profile.sds.argmax())]
