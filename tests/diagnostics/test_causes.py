@@ -105,7 +105,7 @@ def test_units_and_the_order_of_the_rows_change_nothing(name):
     data = world()
     data = data.assign(**PLANTED[name][0](data))
     other = data.sample(frac=1, random_state=0).assign(y=1e6 * data.y, z=1e4 + data.z / 50)
-    first, second = (probreg.fit("y ~ x + z + f", own).diagnose().findings for own in (data, other))
+    first, second = (probreg.fit("y ~ x + z + f", d).diagnose().findings for d in (data, other))
     assert first[["kind", "variable"]].equals(second[["kind", "variable"]])
 
 
@@ -206,10 +206,10 @@ def test_refit_keeps_arrays_functions_and_a_later_covariance():
     data = world()
     weights = data.x.to_numpy().copy()
     fit = probreg.fit("y ~ half(x)", data, weights=weights, context={"half": lambda x: x / 2})
-    theirs = smf.wls("y ~ I(x / 2) + z", data, weights=data.x).fit(cov_type="HC1")
+    reference = smf.wls("y ~ I(x / 2) + z", data, weights=data.x).fit(cov_type="HC1")
     weights[:] = 1
     data["z"] = 0.0
-    assert_allclose(fit.with_cov("HC1").refit(formula="y ~ half(x) + z").bse, theirs.bse)
+    assert_allclose(fit.with_cov("HC1").refit(formula="y ~ half(x) + z").bse, reference.bse)
 
 
 def test_refit_says_why_it_cannot(tmp_path):

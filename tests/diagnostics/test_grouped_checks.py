@@ -30,7 +30,7 @@ def sample(case=UNBALANCED, rows=200, shock=1.0, **faults):
     data = SIMULATION["simulate"](random, case, "normal", rows=rows, **faults)
     slopes, shocks = random.normal(size=(2, len(data)))
     y = data.y + slopes[data.g] * data.w / 4 + shock * shocks[data.t]
-    return data.assign(y=y, kind=np.array(list("abc"))[data.g % 3])[lambda own: own.t < 12]
+    return data.assign(y=y, kind=np.array(list("abc"))[data.g % 3])[lambda d: d.t < 12]
 
 
 def marginal(fit, data):
@@ -61,8 +61,8 @@ def test_reset_is_the_f_test_beside_dummies(groups):
     data["f"] = data[["x", "w"]] @ fit.params
     formula = "y ~ x + w + " + " + ".join(f"C({name})" for name in groups)
     small, large = (
-        smf.wls(own, data, weights=data.weight).fit()
-        for own in (formula, f"{formula} + I(f**2) + I(f**3)")
+        smf.wls(model, data, weights=data.weight).fit()
+        for model in (formula, f"{formula} + I(f**2) + I(f**3)")
     )
     reset = fit.diagnose().table.loc["reset"]
     assert (reset.statistic, reset.p_value) == pytest.approx(large.compare_f_test(small)[:2])
@@ -123,15 +123,15 @@ def test_cooks_distance_is_the_move_of_the_coefficients(groups):
     data = sample().reset_index(drop=True)
     data.loc[9, ["x", "y"]] = 12, -10
     fit = probreg.fit(f"y ~ x + w {groups}", data, weights="weight")
-    x, v, own = design(data), marginal(fit, data), slice(3)
+    x, v, reported = design(data), marginal(fit, data), slice(3)
     if groups.startswith("|"):
         names = re.findall(r"\w", groups)
         x = np.column_stack([x, *(pd.get_dummies(data[n], drop_first=True) for n in names)])
-        own = slice(1, 3)
+        reported = slice(1, 3)
     coef, _, information = gls(v, x, data.y)
     kept = data.index != 9
-    move = (coef - gls(v[np.ix_(kept, kept)], x[kept], data.y[kept])[0])[own]
-    cov = np.linalg.inv(information)[own, own] * fit._estimate.scale
+    move = (coef - gls(v[np.ix_(kept, kept)], x[kept], data.y[kept])[0])[reported]
+    cov = np.linalg.inv(information)[reported, reported] * fit._estimate.scale
     distance = move @ np.linalg.solve(cov, move) / len(move)
     if groups.startswith("+"):
         assert fit.influence().cooks_distance[9] == pytest.approx(distance)
@@ -143,7 +143,7 @@ def test_cooks_distance_is_the_move_of_the_coefficients(groups):
 
 @pytest.mark.parametrize("groups", ["| g", "+ (1 | g)"])
 def test_vif_is_that_of_the_slopes_covariance(groups):
-    data = sample().assign(w=lambda own: own.w + 2 * own.x + own.z)
+    data = sample().assign(w=lambda d: d.w + 2 * d.x + d.z)
     fit = probreg.fit(f"y ~ x + w {groups}", data)
     cov = fit.cov_params().loc[["x", "w"], ["x", "w"]].to_numpy()
     assert fit.vif().gvif.to_numpy() == pytest.approx(cov.diagonal().prod() / np.linalg.det(cov))
@@ -176,7 +176,7 @@ def test_blocks_files_units_and_order_change_nothing(groups, tmp_path, monkeypat
 
 @pytest.mark.parametrize("groups", ["| g", "+ (1 + w | g)"])
 def test_frequencies_are_repeated_rows(groups):
-    data = sample().assign(copies=lambda own: 1 + own.index % 3)
+    data = sample().assign(copies=lambda d: 1 + d.index % 3)
     formula = f"y ~ x + w + w:kind {groups}"
     counted = probreg.fit(formula, data, weights="copies", weight_type="frequency").diagnose()
     repeated = probreg.fit(formula, data.loc[data.index.repeat(data.copies)]).diagnose()
@@ -206,7 +206,7 @@ def test_every_suggested_call_runs(groups, timing):
         if "bend" in faults:
             data.loc[9, ["x", "y"]] = 12, -10
         fit = probreg.fit(f"y ~ x + w {groups}", data, **timing)
-        for code in filter(None, (own.code for own in fit._state.advised())):
+        for code in filter(None, (finding.code for finding in fit._state.advised())):
             eval(code, {"fit": fit})
             calls.add(code)
     assert any("center(w)**2" in code for code in calls)

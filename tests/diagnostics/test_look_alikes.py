@@ -176,8 +176,8 @@ def test_true_and_false_are_told_in_percentage_points(report):
 def test_random_walks_get_dependence_and_no_curve():
     walks = (world(seed=seed).cumsum().assign(t=range(200)) for seed in range(25))
     runs = [probreg.fit("e ~ x", data, time="t")._state.advised() for data in walks]
-    assert {own[0].kind for own in runs} == {"dependence"}
-    assert sum(finding.kind == "curve" for own in runs for finding in own) <= 2
+    assert {findings[0].kind for findings in runs} == {"dependence"}
+    assert sum(finding.kind == "curve" for findings in runs for finding in findings) <= 2
 
 
 def test_a_true_curve_over_time_comes_before_a_mild_persistence():
@@ -191,10 +191,8 @@ def test_the_gain_of_persistent_errors_is_that_of_generalised_least_squares():
     state = probreg.fit("y ~ x", data)._state
     trial = state._examination()._trial
     matrices = (linalg.toeplitz(rho ** np.arange(60)) for rho in CORRELATIONS)
-    theirs = [smf.gls("y ~ x", data, sigma=own).fit().llf for own in matrices]
-    assert_allclose(
-        Allowance.of(trial, state.covariance).serial_gain(trial), max(theirs) - theirs[0]
-    )
+    llfs = [smf.gls("y ~ x", data, sigma=matrix).fit().llf for matrix in matrices]
+    assert_allclose(Allowance.of(trial, state.covariance).serial_gain(trial), max(llfs) - llfs[0])
 
 
 def test_seasons_that_grow_with_a_series_want_a_log():

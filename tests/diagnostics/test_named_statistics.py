@@ -26,7 +26,7 @@ def table(sample, weights):
 
 
 @pytest.fixture
-def theirs(sample, weights):
+def reference(sample, weights):
     return smf.wls(FORMULA, sample, weights=sample[weights] if weights else 1.0).fit()
 
 
@@ -43,42 +43,44 @@ def autoregressive(rows, correlation):
     return pd.DataFrame({"x": x, "y": x + signal.lfilter([1], [1, -correlation], shocks)})
 
 
-def test_curvature_is_wooldridges_robust_score_test(table, theirs, sample):
-    fitted = theirs.fittedvalues
+def test_curvature_is_wooldridges_robust_score_test(table, reference, sample):
+    fitted = reference.fittedvalues
     bends = np.c_[fitted**2, fitted**3, sample.x**2, sample.z**2]
-    design = theirs.model.wexog
-    bends = theirs.model.whiten(bends)
+    design = reference.model.wexog
+    bends = reference.model.whiten(bends)
     beyond = bends - design @ np.linalg.lstsq(design, bends)[0]
-    scores = beyond * np.asarray(theirs.wresid)[:, None]
-    statistic = (120 - sm.OLS(np.ones(120), scores).fit().ssr) * theirs.df_resid / 120
+    scores = beyond * np.asarray(reference.wresid)[:, None]
+    statistic = (120 - sm.OLS(np.ones(120), scores).fit().ssr) * reference.df_resid / 120
     assert_allclose(outcome(table, "curvature"), [statistic, stats.chi2.sf(statistic, 4)])
     assert table.loc["curvature", "df"] == 4
 
 
-def test_reset_adds_the_square_and_cube_of_the_fitted_values(table, theirs):
-    model = theirs.model
-    design = np.c_[model.exog, theirs.fittedvalues**2, theirs.fittedvalues**3]
-    statistic, p_value, df = sm.WLS(model.endog, design, model.weights).fit().compare_f_test(theirs)
+def test_reset_adds_the_square_and_cube_of_the_fitted_values(table, reference):
+    model = reference.model
+    design = np.c_[model.exog, reference.fittedvalues**2, reference.fittedvalues**3]
+    statistic, p_value, df = (
+        sm.WLS(model.endog, design, model.weights).fit().compare_f_test(reference)
+    )
     assert_allclose(outcome(table, "reset"), [statistic, p_value])
     assert table.loc["reset", ["df", "df_denom"]].tolist() == [df, 113]
 
 
 @pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")  # squares of dummies
-def test_breusch_pagan_and_white(table, theirs):
-    residuals = np.asarray(theirs.wresid)
-    design = theirs.model.exog
+def test_breusch_pagan_and_white(table, reference):
+    residuals = np.asarray(reference.wresid)
+    design = reference.model.exog
     original = het_breuschpagan(residuals, design, robust=False)
     assert_allclose(outcome(table, "breusch_pagan"), het_breuschpagan(residuals, design)[:2])
     assert_allclose(outcome(table, "breusch_pagan_normal"), original[:2])
     assert_allclose(outcome(table, "white"), het_white(residuals, design)[:2])
 
 
-def test_jarque_bera(table, theirs):
-    assert_allclose(outcome(table, "jarque_bera"), tuple(stats.jarque_bera(theirs.wresid)))
+def test_jarque_bera(table, reference):
+    assert_allclose(outcome(table, "jarque_bera"), tuple(stats.jarque_bera(reference.wresid)))
 
 
-def test_ljung_box(table, theirs):
-    assert_allclose(outcome(table, "ljung_box"), acorr_ljungbox(theirs.wresid, [10]).loc[10])
+def test_ljung_box(table, reference):
+    assert_allclose(outcome(table, "ljung_box"), acorr_ljungbox(reference.wresid, [10]).loc[10])
 
 
 def test_ljung_box_takes_fewer_lags_from_few_rows(sample):
@@ -91,8 +93,8 @@ def test_ljung_box_takes_fewer_lags_from_few_rows(sample):
 def test_the_largest_residual_has_bonferronis_p_value(sample, weights, jump):
     sample.loc[3, "y"] += jump
     table = probreg.fit(FORMULA, sample, weights=weights).diagnose().table
-    theirs = smf.wls(FORMULA, sample, weights=sample[weights] if weights else 1.0).fit()
-    studentized, _, adjusted = whitened(theirs).outlier_test().T
+    reference = smf.wls(FORMULA, sample, weights=sample[weights] if weights else 1.0).fit()
+    studentized, _, adjusted = whitened(reference).outlier_test().T
     assert adjusted.min() < 1
     assert_allclose(outcome(table, "outliers"), [np.abs(studentized).max(), adjusted.min()])
 
@@ -109,13 +111,13 @@ def test_goldfeld_quandt_is_upper_over_lower_and_two_sided(line, side):
 @pytest.mark.parametrize("correlation", [0.2, -0.2])
 def test_durbin_watson_on_some_hundred_rows_takes_its_exact_moments(correlation):
     data = autoregressive(200, correlation)
-    theirs = smf.ols("y ~ x", data).fit()
-    design = theirs.model.exog
+    reference = smf.ols("y ~ x", data).fit()
+    design = reference.model.exog
     steps = np.diff(np.eye(200) - design @ np.linalg.pinv(design), axis=0)
     form = steps.T @ steps
     mean = form.trace() / 198
     variance = 2 * ((form @ form).trace() - 198 * mean**2) / (198 * 200)
-    d = durbin_watson(theirs.resid)
+    d = durbin_watson(reference.resid)
     table = probreg.fit("y ~ x", data).diagnose().table
     assert_allclose(outcome(table, "durbin_watson"), [d, stats.norm.cdf(d, mean, variance**0.5)])
 
@@ -137,9 +139,9 @@ def test_a_test_is_flagged_when_its_p_value_is_under_alpha(sample):
     assert not fit.diagnose(alpha=0.99 * p_value).table.loc["jarque_bera", "flagged"]
 
 
-def test_the_influence_of_every_row(sample, weights, theirs):
+def test_the_influence_of_every_row(sample, weights, reference):
     table = probreg.fit(FORMULA, sample, weights=weights).influence()
-    expected = whitened(theirs).get_influence()
+    expected = whitened(reference).get_influence()
     assert_allclose(table["leverage"], expected.hat_matrix_diag)
     assert_allclose(table["studentized"], expected.resid_studentized_external)
     assert_allclose(table["cooks_distance"], expected.cooks_distance[0])

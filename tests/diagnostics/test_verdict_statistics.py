@@ -53,34 +53,36 @@ def assert_chi_squared(row, statistic, df):
 def test_numbers_and_fitted_values_are_tested_with_their_squares(weights):
     data = simulate()
     table = probreg.fit("y ~ x + z", data, weights=weights).diagnose().by_variable
-    theirs = smf.wls("y ~ x + z", data, weights=data.w if weights else 1.0).fit()
-    assert_chi_squared(table.loc["x"], score(theirs, parabola(data.x)), 2)
-    assert_chi_squared(table.loc["z"], score(theirs, parabola(data.z)), 2)
-    assert_chi_squared(table.loc["fitted values"], score(theirs, parabola(theirs.fittedvalues)), 2)
+    reference = smf.wls("y ~ x + z", data, weights=data.w if weights else 1.0).fit()
+    assert_chi_squared(table.loc["x"], score(reference, parabola(data.x)), 2)
+    assert_chi_squared(table.loc["z"], score(reference, parabola(data.z)), 2)
+    assert_chi_squared(
+        table.loc["fitted values"], score(reference, parabola(reference.fittedvalues)), 2
+    )
 
 
 def test_given_weights_are_tested_by_their_log():
     data = simulate()
     table = probreg.fit("y ~ x + z", data, weights="w").diagnose().by_variable
-    theirs = smf.wls("y ~ x + z", data, weights=data.w).fit()
-    assert_chi_squared(table.loc["the weights"], score(theirs, parabola(np.log(data.w))), 2)
+    reference = smf.wls("y ~ x + z", data, weights=data.w).fit()
+    assert_chi_squared(table.loc["the weights"], score(reference, parabola(np.log(data.w))), 2)
 
 
 def test_a_factor_is_tested_by_its_levels_with_an_allowance_for_small_groups():
     data = simulate()
     table = probreg.fit("y ~ x + z + g", data).diagnose().by_variable
-    theirs = smf.ols("y ~ x + z + g", data).fit()
+    reference = smf.ols("y ~ x + z + g", data).fit()
     dummies = pd.get_dummies(data.g, drop_first=True, dtype=float)
     allowance = 1 + np.mean(4 / data.g.value_counts())
-    assert_chi_squared(table.loc["g"], score(theirs, dummies) / allowance, 2)
+    assert_chi_squared(table.loc["g"], score(reference, dummies) / allowance, 2)
 
 
 def test_four_numbers_are_also_tested_together():
     data = simulate()
     data["y"] -= 2 * data.x + 3 * data.z  # with no signal, the fitted values take no part
     table = probreg.fit("y ~ x + z + a + b", data).diagnose().by_variable
-    theirs = smf.ols("y ~ x + z + a + b", data).fit()
-    statistic = score(theirs, clipped(data[["x", "z", "a", "b"]]))
+    reference = smf.ols("y ~ x + z + a + b", data).fit()
+    statistic = score(reference, clipped(data[["x", "z", "a", "b"]]))
     assert_chi_squared(table.loc["all variables together"], statistic, 4)
 
 
@@ -88,8 +90,8 @@ def test_after_a_variance_model_only_what_lies_outside_it_is_tested():
     data = simulate()
     fit = probreg.fit("y ~ x + z", data, variance="~ x")
     weights = np.exp(-fit.variance_model.params["x"] * data.x)
-    theirs = smf.wls("y ~ x + z", data, weights=weights).fit()
-    statistic = score(theirs, parabola(data.z), given=data.x)
+    reference = smf.wls("y ~ x + z", data, weights=weights).fit()
+    statistic = score(reference, parabola(data.z), given=data.x)
     assert_chi_squared(fit.diagnose().by_variable.loc["z"], statistic, 2)
 
 

@@ -88,7 +88,7 @@ def test_totals_too_large_to_write_out(model, cause):
     shares = np.resize(np.exp(-(errors**2) / 2), len(table))
     found = findings(model, table.assign(count=np.rint(1e8 * shares)), **COUNTED)
     expected = {"sound": [], "sites": [["dependence", "site"]], "curve": [["curve", "x"]]}
-    assert [own[:2] for own in found] == expected[cause]
+    assert [finding[:2] for finding in found] == expected[cause]
     assert found == findings(model, repeated(table.assign(count=np.rint(15 * shares))))
 
 

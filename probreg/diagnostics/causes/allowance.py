@@ -94,11 +94,8 @@ class Allowance:
     def of(cls, trial: Trial, covariance: Covariance) -> Self:
         """Allow for the groups and the order of the rows too."""
         declared = cls.declared(trial.sample, covariance)
-        groups = [
-            members.codes
-            for members in trial.transform.members
-            if members.levels >= FEWEST_CLUSTERS
-        ]
+        groupings = trial.transform.members
+        groups = [members.codes for members in groupings if members.levels >= FEWEST_CLUSTERS]
         is_sorted_by_response = not declared.neighbours and is_sorted(trial.y, trial.fitted)
         neighbours = None if is_sorted_by_response else RowPairs.of(trial.sample)
         return cls((*declared.partitions, *groups), neighbours)
@@ -116,17 +113,13 @@ class Allowance:
         fitted = (directions if fitted is None else fitted)[:, : len(errors)]
         directions = directions[:, : len(errors)]
         inflations = [Inflation(1.0, np.inf)]
-        inflations += [
-            _clustered(directions, errors, codes, fitted)
-            for codes in self.partitions
-            if codes.max()
-        ]
+        for codes in self.partitions:
+            if codes.max():
+                inflations.append(_clustered(directions, errors, codes, fitted))
         if self.neighbours and (persistence := self.persistence(errors)):
-            scores_correlation = persistence * self.neighbours.correlation(directions)
-            df = len(errors) * (1 - scores_correlation) / (1 + scores_correlation)
-            inflations.append(
-                Inflation((1 + scores_correlation) / (1 - scores_correlation), max(df, 3))
-            )
+            rho = persistence * self.neighbours.correlation(directions)  # of the scores
+            df = len(errors) * (1 - rho) / (1 + rho)
+            inflations.append(Inflation((1 + rho) / (1 - rho), max(df, 3)))
         return inflations
 
     def persistence(self, errors: Array) -> float:
@@ -155,21 +148,17 @@ class Allowance:
         def gain(rho: float) -> float:  # Prais and Winsten's transform, on orthonormal columns
             gram = np.eye(len(columns)) - rho * (cross + cross.T) + rho**2 * squares
             rss = 1 / np.linalg.solve(gram, np.eye(len(columns))[-1])[-1]
-            return firsts.shape[1] * np.log(1 - rho**2) - (trial.n - trial.transform.rank) * np.log(
-                rss
-            )
+            df = trial.n - trial.transform.rank
+            return firsts.shape[1] * np.log(1 - rho**2) - df * np.log(rss)
 
         return float(max(map(gain, CORRELATIONS)) / 2)
 
     def gap(self, trial: Trial) -> ErrorGap | None:
         """Find the slope whose standard error is furthest short."""
-        ratios = {
-            name: max(
-                inflation.ratio
-                for inflation in self.inflations(direction[None], trial.std_residuals)
-            )
-            for name, direction in list(trial.directions.items())[:MOST_COMPARED]
-        }
+        ratios = {}
+        for name, direction in list(trial.directions.items())[:MOST_COMPARED]:
+            inflations = self.inflations(direction[None], trial.std_residuals)
+            ratios[name] = max(inflation.ratio for inflation in inflations)
         if not ratios or trial.sample.thinning < 1:
             return None
         worst = max(ratios, key=lambda name: ratios[name])

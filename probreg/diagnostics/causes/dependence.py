@@ -1,7 +1,6 @@
 """Errors that are shared within the levels of a column, or carried from one row to the next."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -261,10 +260,8 @@ def _measured(trial: Trial, neighbours: RowPairs, lagged: str | None) -> Persist
     inflation = np.mean(squares[earlier] * squares[later]) / squares.mean() ** 2
     inflation /= 1 + 2 * observed**2  # what the correlation alone would give
     std_error = np.sqrt(max(inflation, 1) / len(earlier))
-    if trial.transform.members:  # pairs that cross levels are correlated with one another
-        shared = max(
-            neighbours.share_a_level(members.codes).mean() for members in trial.transform.members
-        )
+    if groupings := trial.transform.members:  # pairs that cross levels are mutually correlated
+        shared = max(neighbours.share_a_level(members.codes).mean() for members in groupings)
         std_error /= np.sqrt(max(1 - trial.transform.leverage.mean() * (1 - shared / 2), 0.1))
     if not lagged:
         p_value = scipy.special.ndtr(-correlation / std_error)
@@ -272,10 +269,9 @@ def _measured(trial: Trial, neighbours: RowPairs, lagged: str | None) -> Persist
     # The lagged response has taken up part of the correlation (Durbin 1970).
     previous = np.zeros(trial.n)
     previous[later] = errors[earlier]
-    share_left = np.square(
-        trial.residualised(previous[None] / trial.transform.root_weights)
-    ).sum() / (previous @ previous)
-    correlation = correlation if trial.transform.members else observed
+    unexplained = trial.residualised(previous[None] / trial.transform.root_weights)
+    share_left = np.square(unexplained).sum() / (previous @ previous)
+    correlation = correlation if groupings else observed
     p_value = 2 * scipy.special.ndtr(-abs(correlation) / std_error / np.sqrt(max(share_left, 1e-6)))
     slope = float(np.clip(correlation / max(share_left, 1e-6), -0.99, 0.99))
     return Persistence(neighbours, slope, float(p_value), lagged)
@@ -288,9 +284,8 @@ def _mean_hat(trial: Trial, neighbours: RowPairs) -> float:
     if trial.transform.members:
         probes = np.random.default_rng(0).choice([-1.0, 1.0], (PROBES, trial.n))
         fits = probes - trial.transform.apply(probes / trial.transform.root_weights)[:, : trial.n]
-        hat += (
-            np.mean(fits[:, earlier] * probes[:, later] + fits[:, later] * probes[:, earlier]) / 2
-        )
+        both_ways = fits[:, earlier] * probes[:, later] + fits[:, later] * probes[:, earlier]
+        hat += np.mean(both_ways) / 2
     return float(hat)
 
 
@@ -315,7 +310,3 @@ def coarsest(case: Case, column: GroupingColumn) -> GroupingColumn:
             break
         column = outer
     return column
-
-
-def along(case: Case, serial: Persistence) -> Allowance:
-    return replace(case.allowance, neighbours=serial.neighbours)

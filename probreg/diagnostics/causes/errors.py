@@ -10,7 +10,6 @@ from probreg.diagnostics.causes.case import Case
 from probreg.diagnostics.causes.dependence import (
     GroupingColumn,
     Persistence,
-    along,
     best_grouping,
     clusters_of,
     coarsest,
@@ -156,14 +155,13 @@ def _slopes(trial: Trial) -> dict[str, _EstimatedSlope]:
         position = trial.names.index(name)
         if np.abs(np.delete(projections / lengths, position)).max(initial=0) < COLLINEAR:
             error = np.sqrt(trial.variance) / abs(projections[position])
-            estimates[name] = _EstimatedSlope(
-                float(y @ direction / projections[position]), float(error)
-            )
+            estimate = y @ direction / projections[position]
+            estimates[name] = _EstimatedSlope(float(estimate), float(error))
     return estimates
 
 
 def _serial(case: Case, serial: Persistence) -> Dependent:
-    allowance = along(case, serial)
+    allowance = replace(case.allowance, neighbours=serial.neighbours)
     units = _units(case, serial)
     # Random effects have taken up part of the persistence, which their residuals do not show.
     is_sized = not (serial.lagged or case.trial.sample.recipe.random)
@@ -187,11 +185,8 @@ def _units(case: Case, serial: Persistence) -> str | None:
         return panel.bare if sample.codes(panel).max() + 1 >= FEWEST_CLUSTERS else None
     for grouping, members in zip(recipe.groupings, case.trial.transform.members, strict=False):
         holds_neighbours = serial.neighbours.share_a_level(members.codes).mean() >= 0.5
-        if (
-            holds_neighbours
-            and members.levels >= FEWEST_CLUSTERS
-            and len(grouping.levels.columns) == 1
-        ):
+        can_cluster = members.levels >= FEWEST_CLUSTERS and len(grouping.levels.columns) == 1
+        if holds_neighbours and can_cluster:
             return grouping.levels.columns[0]
     return None
 

@@ -179,9 +179,8 @@ def _level_slopes(trial: Trial, position: int, predictor: Predictor) -> _LevelSl
     squares = np.bincount(codes, x * x)
     is_varied = squares > 1e-12 * np.bincount(codes, centred * centred)
     levels = int(is_varied.sum())
-    effects = trial.transform.rank or sum(
-        other.levels * other.width for other in trial.transform.members
-    )
+    groupings = trial.transform.members
+    effects = trial.transform.rank or sum(other.levels * other.width for other in groupings)
     df = trial.n - len(trial.basis) - effects - levels + 1
     if levels < FEWEST_LEVELS or df < levels / 4 + 3:
         return None
@@ -193,9 +192,8 @@ def _level_slopes(trial: Trial, position: int, predictor: Predictor) -> _LevelSl
     # The residuals' variance where the slopes are measured, over their variance everywhere.
     variance_at_slopes = directions**2 @ residuals**2 / (directions**2 @ one_minus_h + 1e-300)
     inflation = variance_at_slopes / (residuals @ residuals / one_minus_h.sum() + 1e-300)
-    anova = Components(
-        float(coef @ coef) / (levels - 1), levels - 1, residuals @ residuals / df, df
-    )
+    between = float(coef @ coef) / (levels - 1)
+    anova = Components(between, levels - 1, residuals @ residuals / df, df)
     return _LevelSlopes(anova, max(float(inflation), 1), float(squares[is_varied].mean()))
 
 

@@ -53,11 +53,8 @@ def curve(case: Case, skipped: frozenset[str] = frozenset()) -> Rival | None:
 
     def penalised_llf(form: _CurveForm) -> float:
         """Neither the noisiest rows nor errors that wander should choose the form."""
-        weighted = replace(
-            form.trial,
-            transform=confirmed.weighted.transform,
-            variance_slopes=confirmed.weighted.variance_slopes,
-        )
+        transform, slopes = confirmed.weighted.transform, confirmed.weighted.variance_slopes
+        weighted = replace(form.trial, transform=transform, variance_slopes=slopes)
         return max(case.penalised_llf(weighted), case.penalised_llf(form.trial))
 
     form = max(_forms(case, predictor), key=penalised_llf)
@@ -80,12 +77,9 @@ def interaction(case: Case) -> Rival | None:
         return None
     first, second = confirmed.term.predictors
     larger = trial.adding(confirmed.term.columns)
-    predictors = {
-        predictor.name: predictor._replace(is_alone=False)
-        for predictor in confirmed.term.predictors
-    }
+    crossed = {predictor.name: predictor._replace(is_alone=False) for predictor in (first, second)}
     mended = case.mended(
-        replace(larger, predictors=trial.predictors | predictors),
+        replace(larger, predictors=trial.predictors | crossed),
         formula=with_term(case.formula, f"{first.text}:{second.text}"),
     )
     share, gain = _size(trial, larger, confirmed.weighted)
@@ -139,9 +133,8 @@ def _bends(trial: Trial) -> list[TriedTerm]:
         square_share = SQUARE_SHARE if others else 1
         terms.append(TriedTerm((predictor,), (z * z)[None], square_share / len(varied)))
         for columns in others:
-            terms.append(
-                TriedTerm((predictor,), columns, (1 - SQUARE_SHARE) / len(others) / len(varied))
-            )
+            share = (1 - SQUARE_SHARE) / len(others) / len(varied)
+            terms.append(TriedTerm((predictor,), columns, share))
     return terms
 
 
@@ -176,9 +169,8 @@ def _forms(case: Case, predictor: Predictor) -> Iterator[_CurveForm]:
     trial = case.trial
     text = predictor.text
     if trial.can_log(predictor):
-        yield _CurveForm(
-            "log", trial.with_log_of(predictor), _swapped(case, predictor, f"log({text})")
-        )
+        formula = _swapped(case, predictor, f"log({text})")
+        yield _CurveForm("log", trial.with_log_of(predictor), formula)
     z = standardised(predictor.values)
     trial = replace(
         trial, predictors=trial.predictors | {predictor.name: predictor._replace(is_alone=False)}

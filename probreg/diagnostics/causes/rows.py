@@ -83,11 +83,8 @@ def _outlying(trial: Trial, level: float, is_heavy: bool) -> list[int]:
     for count in range(1, min(MOST_OUTLIERS, max(trial.df // DF_PER_OUTLIER, 1)) + 1):
         df = trial.df - count
         has_residual = one_minus_h > LEAST_ONE_MINUS_H
-        sizes = (
-            np.abs(e[: trial.n])
-            * has_residual
-            / np.sqrt(np.maximum(one_minus_h, LEAST_ONE_MINUS_H))
-        )
+        sds = np.sqrt(np.maximum(one_minus_h, LEAST_ONE_MINUS_H))  # of the residuals, over σ
+        sizes = np.abs(e[: trial.n]) * has_residual / sds
         row = int(sizes.argmax())
         if sizes[row] <= UNREMARKABLE * np.sqrt(e @ e / (df + 1)) and count > 1:
             break

@@ -31,9 +31,8 @@ def scale(case: Case, bend: Rival | None) -> Rival | None:
     if gain < LEAST_GAIN:
         return None
     rivals = [trial, _with_logs(trial), *([bend.mended.trial] if bend else [])]
-    over_weights = logged.penalised_llf - max(
-        reweighted(rival).penalised_llf for rival in set(rivals)
-    )
+    best_weighted = max(reweighted(rival).penalised_llf for rival in set(rivals))
+    over_weights = logged.penalised_llf - best_weighted
     over_time = case.penalised_llf(logged) - max(map(case.penalised_llf, set(rivals)))
     lead = min(over_weights, over_time) - trial.penalty
     if lead < 0:

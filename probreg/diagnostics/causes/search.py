@@ -37,9 +37,8 @@ FAR_MORE = 10  # a ratio of gains in log-likelihood
 def find_causes(case: Case, verdict: Verdict) -> list[Cause]:
     """Give what is worth acting on, the root cause first, without symptoms of those before."""
     causes = _sought(case, verdict)
-    if (
-        wrong_units := known_scale(case)
-    ) and wrong_units.ratio < 1:  # of which nothing else can be the cause
+    wrong_units = known_scale(case)
+    if wrong_units and wrong_units.ratio < 1:  # of which nothing else can be the cause
         return [wrong_units, *(cause for cause in causes if not isinstance(cause, KnownScale))]
     return causes
 
@@ -66,17 +65,14 @@ def _of_model(case: Case, verdict: Verdict, is_mended: bool) -> list[Cause]:
     before = case
     repairs: list[Cause] = []
     gain = 0.0
-    while (
-        _has_residuals(case)
-        and len(repairs) < MOST_REPAIRS
-        and (best := _best_rival(case, repairs))
-    ):
+    while _has_residuals(case) and len(repairs) < MOST_REPAIRS:
+        if not (best := _best_rival(case, repairs)):
+            break
         repairs.append(best.cause)
         case = best.mended
         gain += best.gain
-    later = (
-        list(_of_errors(case, verdict, is_mended or bool(repairs))) if _has_residuals(case) else []
-    )
+    is_changed = is_mended or bool(repairs)
+    later = list(_of_errors(case, verdict, is_changed)) if _has_residuals(case) else []
     return _ordered(before, case, verdict, repairs, gain, later, is_mended)
 
 
@@ -184,14 +180,10 @@ def _ordered(
     is_mended: bool,
 ) -> list[Cause]:
     """Keep the mean first, except where what outlasts its repair matters far more."""
-    match later:  # an order that nobody declared is only a guess
-        case [
-            SerialErrors(variable=None, within=None, lagged=None) as serial,
-            ChangingVariance() as changing,
-            *rest,
-        ]:
+    match later:  # an order that nobody declared is only a guess, so the variance goes first
+        case [SerialErrors(variable=None, within=None, lagged=None), ChangingVariance(), *rest]:
             if before.spec.time is None:
-                later = [changing, serial, *rest]
+                later = [later[1], later[0], *rest]
     if not repairs:
         return later
     match later:
@@ -205,9 +197,8 @@ def _ordered(
                 return [first.cause, *repairs, *rest]
         case [ChangingVariance(), *rest]:
             gains = [repair.gain if isinstance(repair, MissingTerm) else inf for repair in repairs]
-            is_larger = reweighted(
-                after.trial
-            ).penalised_llf - after.trial.penalised_llf > FAR_MORE * sum(gains)
+            weights_gain = reweighted(after.trial).penalised_llf - after.trial.penalised_llf
+            is_larger = weights_gain > FAR_MORE * sum(gains)
             if is_larger and (variance := _variance(before, verdict, before.allowance, is_mended)):
                 return [variance, *repairs, *rest]
         case [SerialErrors(lagged=str()), *_] if not isinstance(repairs[0], LogResponse):

@@ -21,10 +21,8 @@ COLLINEAR = 10.0  # a VIF
 
 def tails(case: Case) -> Tails | None:
     trial = case.trial
-    has_residual = trial.has_residual
-    errors = standardised(
-        trial.e[has_residual] / np.sqrt(1 - trial.transform.leverage[has_residual])
-    )
+    kept = trial.has_residual
+    errors = standardised(trial.e[kept] / np.sqrt(1 - trial.transform.leverage[kept]))
     skewness, kurtosis = _moments(errors)
     is_skewed = abs(skewness) >= SLIGHT_SKEWNESS
     is_heavy = kurtosis - 3 >= SLIGHT_KURTOSIS
@@ -92,9 +90,8 @@ def collinear(case: Case) -> Collinear | None:
         return None
     columns = trial.x[[trial.names.index(name) for name in names]]
     constant_only = replace(trial, x=np.ones((1, trial.n)) * trial.has_constant)
-    unexplained = np.einsum(
-        "ij,ij->i", trial.transform.apply(columns), [trial.directions[n] for n in names]
-    )
+    directions = [trial.directions[name] for name in names]
+    unexplained = np.einsum("ij,ij->i", trial.transform.apply(columns), directions)
     vifs = np.square(constant_only.residualised(columns)).sum(axis=1) / np.square(unexplained)
     # What the others leave of a column is χ² on the residual df.
     critical_f = scipy.special.fdtri(trial.n, max(trial.df, 1), 1 - case.alphas.tails)

@@ -200,22 +200,17 @@ class _VarianceForm(NamedTuple):
 
 def _log_variance(trial: Trial, columns: Array) -> _VarianceForm:
     """Fit by Fisher scoring, with the mean fixed. No row gets a value beyond those fitted."""
-    has_residual = trial.has_residual
+    kept = trial.has_residual
     z = np.vstack([np.ones(trial.n), standardised(columns)])
-    squares = np.square(trial.std_residuals[has_residual])
-    inverse = (
-        np.linalg.pinv(z[:, has_residual] @ z[:, has_residual].T, hermitian=True)
-        @ z[:, has_residual]
-    )
+    squares = np.square(trial.std_residuals[kept])
+    inverse = np.linalg.pinv(z[:, kept] @ z[:, kept].T, hermitian=True) @ z[:, kept]
     logs = np.zeros(trial.n)
     for _ in range(NEWTON_STEPS):
-        step = inverse @ (squares * np.exp(-logs[has_residual]) - 1) @ z
-        logs += step / max(np.abs(step[has_residual]).max() / 2, 1)
-    logs = logs.clip(logs[has_residual].min(), logs[has_residual].max())
+        step = inverse @ (squares * np.exp(-logs[kept]) - 1) @ z
+        logs += step / max(np.abs(step[kept]).max() / 2, 1)
+    logs = logs.clip(logs[kept].min(), logs[kept].max())
     logs = (logs - logs.mean()).clip(-WIDEST, WIDEST)
     logs -= logs.mean()
-    gain = (
-        -len(squares) / 2 * np.log(np.mean(squares * np.exp(-logs[has_residual])))
-        - logs[has_residual].sum() / 2
-    )
+    scale = np.mean(squares * np.exp(-logs[kept]))
+    gain = -len(squares) / 2 * np.log(scale) - logs[kept].sum() / 2
     return _VarianceForm(logs, len(columns), float(gain))

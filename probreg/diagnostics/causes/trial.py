@@ -311,10 +311,8 @@ def _predictors(sample: Sample, variables: dict[str, Variable]) -> dict[str, Pre
     crossed = {name for term in design.terms if len(term) > 1 for name in term}
     predictors = {}
     for name, factors in design.uses.items():
-        of_it_alone = [factor for factor in factors if len(factor.expression.columns) == 1]
-        simple = next(
-            (factor for factor in of_it_alone if factor.levels or factor.width == 1), None
-        )
+        unmixed = [factor for factor in factors if len(factor.expression.columns) == 1]
+        simple = next((factor for factor in unmixed if factor.levels or factor.width == 1), None)
         moments = variables[name].moments
         if simple:
             expression = simple.expression
@@ -328,7 +326,7 @@ def _predictors(sample: Sample, variables: dict[str, Variable]) -> dict[str, Pre
                 is_alone=len(factors) == 1 and expression.name not in crossed,
                 least=moments.low if moments and is_bare else np.nan,
             )
-        elif of_it_alone and moments:
+        elif unmixed and moments:
             text = name if name in sample.lag_names else quoted(name)
             values = sample.chunk.columns[name].numbers()
             predictors[name] = Predictor(
