@@ -40,10 +40,14 @@ Floats = NDArray[np.float64] | float
 
 @dataclass(frozen=True, repr=False)
 class Prior:
-    """A family with its parameters. One that PyMC also has bears the same name there."""
+    """A family with its parameters, and the only statement of its density in NumPy.
+
+    One that PyMC also has bears the same name there, by which `bayes.pymc_priors` finds it.
+    """
 
     pymc_names: ClassVar[tuple[str, ...]] = ()  # of the fields, in their order
     standard: ClassVar[dict[str, float]] = {}  # PyMC's arguments for centre 0 and scale 1
+    can_make_second_mode: ClassVar[bool] = False  # as a heavy tail far from the data can
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -64,7 +68,7 @@ class Prior:
         """The parameters, under PyMC's names."""
         return dict(zip(self.pymc_names, astuple(self), strict=True))
 
-    def pull(self, estimate: float, std_error: float) -> float:
+    def rough_shift(self, estimate: float, std_error: float) -> float:
         """Give roughly how far this moves a coefficient's estimate, in standard errors."""
         return 0.0
 
@@ -76,8 +80,7 @@ class Located(Prior, ABC):
     """A coefficient's prior with a centre and a scale. `z` is (coefficient - mu) / scale."""
 
     mu: float
-    can_make_second_mode: ClassVar[bool] = False  # as a density that is not log-concave can
-    least_slope: ClassVar[float] = 0.25  # of the log-density, so that a narrow prior always pulls
+    least_slope: ClassVar[float] = 0.25  # of the log-density, so that a narrow prior always counts
 
     @property
     @abstractmethod
@@ -90,9 +93,9 @@ class Located(Prior, ABC):
 
     @abstractmethod
     def matching_sd(self, z: float) -> float:
-        """Give the sd, in scales, of the normal prior that pulls about as hard at `z`."""
+        """Give the sd, in scales, of the normal whose log-density has about this slope at `z`."""
 
-    def pull(self, estimate: float, std_error: float) -> float:
+    def rough_shift(self, estimate: float, std_error: float) -> float:
         slope = max(abs(estimate - self.mu) / self.scale, self.least_slope)
         return slope * std_error / self.scale
 
@@ -216,11 +219,11 @@ class Horseshoe(ScaleMixture):
     half-Cauchy(1). The factor σ/√n is Piironen and Vehtari's (2017), for half of them mattering.
     """
 
-    def pull(self, estimate: float, std_error: float) -> float:
-        return math.inf  # it has no scale of its own, and is there to pull
+    def rough_shift(self, estimate: float, std_error: float) -> float:
+        return math.inf  # it has no fixed scale, and its purpose is to shrink
 
     def mixing_density(self, log_sd: float) -> float:
-        return -math.log(math.cosh(log_sd))  # that of λ, and of τ
+        return -math.log(math.cosh(log_sd))  # that of log λ, and of log τ: half-Cauchy(1)
 
     def mixing_slope(self, log_sd: float) -> float:
         return -math.tanh(log_sd)

@@ -32,9 +32,8 @@ Variables = dict[str, tuple[tuple[str, ...], Array]]  # each one's dimensions an
 if IS_DATATREE:
     from arviz_stats import utils
 
-    _LooResult: Any = getattr(
-        utils, "ELPDDataLOO", utils.ELPDData
-    )  # later releases have subclasses
+    # Later releases have subclasses.
+    _LooResult: Any = getattr(utils, "ELPDDataLOO", utils.ELPDData)
 else:
     _LooResult = az.ELPDData
 
@@ -133,23 +132,23 @@ def grouped_result(figures: LooFigures, note: str) -> GroupedResult:
     return result
 
 
-def _filled(result: Any, figures: LooFigures, point: str) -> Any:
+def _filled(result_class: Any, figures: LooFigures, dimension: str) -> Any:
     elpd = figures.total
-    each = xr.DataArray(figures.elpd, dims=point)
+    pointwise = xr.DataArray(figures.elpd, dims=dimension)
     shared = {
         "n_samples": figures.draws,
-        "n_data_points": len(each),
+        "n_data_points": len(pointwise),
         "warning": figures.is_doubtful,
         "scale": "log",
         "good_k": good_k(figures.draws),
-        "pareto_k": xr.DataArray(figures.pareto_k, dims=point),
+        "pareto_k": xr.DataArray(figures.pareto_k, dims=dimension),
     }
     if not IS_DATATREE:
         totals = {"elpd_loo": elpd, "se": figures.std_error, "p_loo": figures.p}
-        return result(totals | shared | {"loo_i": each})
+        return result_class(totals | shared | {"loo_i": pointwise})
     if "kind" in {field.name for field in dataclasses.fields(_LooResult)}:
         shared["kind"] = "loo"
-    return result(elpd=elpd, se=figures.std_error, p=figures.p, elpd_i=each, **shared)
+    return result_class(elpd=elpd, se=figures.std_error, p=figures.p, elpd_i=pointwise, **shared)
 
 
 def _container(groups: dict[str, Variables], labels: Labels) -> Any:

@@ -14,7 +14,7 @@ LEAST_ESS = 400
 
 
 class Mixing(NamedTuple):
-    """For each parameter, or NaN for one that is fixed."""
+    """R-hat and the effective sample sizes of each parameter, or NaN for one that is fixed."""
 
     r_hat: Array
     ess_bulk: Array

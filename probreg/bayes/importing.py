@@ -34,9 +34,9 @@ def _provide_caches() -> None:
         os.environ.setdefault("NUMBA_CACHE_DIR", _temporary_folder())
         numba.config.reload_config()
     if not _is_writable(home / ".pytensor"):
-        ours = f"base_compiledir={shlex.quote(_temporary_folder())}"
-        theirs = os.environ.get("PYTENSOR_FLAGS", "")
-        os.environ["PYTENSOR_FLAGS"] = f"{ours},{theirs}"  # the later flag wins
+        our_flag = f"base_compiledir={shlex.quote(_temporary_folder())}"
+        user_flags = os.environ.get("PYTENSOR_FLAGS", "")
+        os.environ["PYTENSOR_FLAGS"] = f"{our_flag},{user_flags}"  # the later flag wins
 
 
 def _home() -> Path:

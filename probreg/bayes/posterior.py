@@ -37,7 +37,7 @@ class PosteriorRecord:
 
     @property
     def main_names(self) -> list[str]:
-        """Those of the sampled coefficients and σ."""
+        """The names of the sampled coefficients and σ."""
         return [*self.settings.coef, self.sigma_name]
 
     @property
@@ -55,10 +55,9 @@ class PosteriorRecord:
         if settings.sigma:
             priors[self.sigma_name] = settings.sigma
         if groups := settings.groups:
-            for own in correlated_sets(self.estimate, groups.chosen):
-                priors |= zip(
-                    own.prior_names, map(groups.sds.__getitem__, own.sd_names), strict=True
-                )
+            for correlated in correlated_sets(self.estimate, groups.chosen):
+                sd_priors = [groups.sds[name] for name in correlated.sd_names]
+                priors |= zip(correlated.prior_names, sd_priors, strict=True)
             priors |= groups.correlations
         return priors | self._gamma_priors
 
@@ -78,11 +77,8 @@ class PosteriorRecord:
     @cached_property
     def group_values(self) -> dict[str, Array]:
         """The random effects' sds and correlations, each as chains × draws."""
-        if not self.settings.groups:
-            return {}
-        return sds_and_correlations(
-            self.estimate.recipe.groupings, self.draws.parameters.group_roots(self.estimate)
-        )
+        roots = self.draws.parameters.group_roots(self.estimate)
+        return sds_and_correlations(self.estimate.recipe.random, roots)
 
     def group_effects(self, position: int) -> pd.DataFrame:
         grouping = self.estimate.recipe.groupings[position]
@@ -126,7 +122,7 @@ class PosteriorRecord:
 
     @property
     def named_draws(self) -> dict[str, Array]:
-        """Those that an expression may name, each as chains × draws."""
+        """The parameters that an expression may name, each as chains × draws."""
         main = np.moveaxis(self.main_values, -1, 0)
         return dict(zip(self.main_names, main, strict=True)) | self.group_values
 
@@ -155,7 +151,8 @@ class PosteriorRecord:
         """All parameters, as chains × draws × (coefficients, σ, γ, ν, groups)."""
         parameters = self.draws.parameters
         parts = (parameters.coef(self.estimate), parameters.sigma, parameters.gamma, parameters.nu)
-        return np.dstack([*(own for own in parts if own is not None), *self.group_values.values()])
+        present = [part for part in parts if part is not None]
+        return np.dstack([*present, *self.group_values.values()])
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out the effects, which are large and follow from the seed."""

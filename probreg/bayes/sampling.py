@@ -48,12 +48,12 @@ def draw(
     geometry = geometry_of(estimate, settings, get_rows)
     statistics: dict[str, Array] = {}
     if sampler == "exact":
-        found = _exact(geometry, (chains, draws), seed)
+        sampled = _exact(geometry, (chains, draws), seed)
     else:
         from probreg.bayes.nuts import sampler as nuts  # which imports PyMC
 
-        found, statistics = nuts.sample(geometry.density, draws, chains, seed)
-    parameters = geometry.in_fit_units(found)
+        sampled, statistics = nuts.sample(geometry.density, draws, chains, seed)
+    parameters = geometry.in_fit_units(sampled)
     return Draws(sampler, seed, parameters, statistics, geometry.has_rival_mode)
 
 

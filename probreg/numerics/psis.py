@@ -13,11 +13,11 @@ from probreg.numerics.arrays import Array
 
 GOOD_K = 0.7
 SHORTEST_TAIL = 5
-PRIOR_DRAWS = 10  # which pull the shape towards ½, as in the paper's appendix G
+PRIOR_DRAWS = 10  # which shrink the shape towards ½, as in the paper's appendix G
 
 
 class Smoothed(NamedTuple):
-    """For each row."""
+    """Each row's log predictive density when left out, and the Pareto shape of its ratios."""
 
     elpd: Array
     pareto_k: Array
@@ -29,26 +29,26 @@ def good_k(draws: int) -> float:
 
 
 @np.errstate(all="ignore")
-def smoothed(log_likelihood: Array, length: int) -> Smoothed:
+def smoothed(log_likelihood: Array, tail_length: int) -> Smoothed:
     """Take draws × rows, and how many of each row's ratios to smooth."""
     draws = len(log_likelihood)
     logs = log_likelihood.T.copy()
-    logs.partition(length, axis=1)
-    tail = np.sort(logs[:, :length], axis=1)[:, ::-1]  # the ratios rise along it
-    least = tail[:, -1:]
+    logs.partition(tail_length, axis=1)
+    tail = np.sort(logs[:, :tail_length], axis=1)[:, ::-1]  # the ratios rise along it
+    least = tail[:, -1:]  # ratios are scaled so that the largest is 1
     ratios = np.exp(least - tail)
-    body = np.exp(least - logs[:, length:])
+    body = np.exp(least - logs[:, tail_length:])
     threshold = body[:, :1]
 
     shape, scale = _pareto(ratios - threshold)
-    shares = (np.arange(length) + 0.5) / length
-    quantiles = threshold + scale * np.expm1(-shape * np.log1p(-shares)) / shape
-    is_fitted = np.isfinite(quantiles).all(axis=1, keepdims=True) & (length >= SHORTEST_TAIL)
+    probabilities = (np.arange(tail_length) + 0.5) / tail_length
+    quantiles = threshold + scale * np.expm1(-shape * np.log1p(-probabilities)) / shape
+    is_fitted = np.isfinite(quantiles).all(axis=1, keepdims=True) & (tail_length >= SHORTEST_TAIL)
     weights = np.where(is_fitted, np.minimum(quantiles, 1), ratios)
-    # A ratio that was not smoothed cancels its own density.
-    moved = np.where(is_fitted, np.exp(np.log(weights) + tail - least), 1)
+    # Weight times density is 1 for each ratio that was not smoothed.
+    tail_terms = np.where(is_fitted, np.exp(np.log(weights) + tail - least), 1)
     total = body.sum(axis=1) + weights.sum(axis=1)
-    elpd = least[:, 0] + np.log((draws - length + moved.sum(axis=1)) / total)
+    elpd = least[:, 0] + np.log((draws - tail_length + tail_terms.sum(axis=1)) / total)
     return Smoothed(elpd, np.where(is_fitted, shape, np.inf)[:, 0])
 
 

@@ -180,7 +180,7 @@ def test_the_density_is_that_of_the_rows(data, scale):
             "group_prior": HalfNormal(scale),
         },
     )
-    assert (density.charts[0].to_prior is None) == (scale < 1)
+    assert (density.transforms[0].to_prior is None) == (scale < 1)
     unshifting = fit._state.estimate.recipe.groupings[0].unshifting
     z = np.c_[np.ones(len(data)), data["u"], data["x"]]
     same = np.equal.outer(*[data["g"].to_numpy()] * 2)
@@ -301,7 +301,9 @@ def test_units_origin_and_row_order_change_nothing(data):
     moved = data.assign(x=data["x"] * 1e-3 + 50, y=data["y"] * 1e8 - 1e9)[::-1]
     one, other = (collapsed(probreg.fit("y ~ x + (1 + x | g)", own), {}) for own in (data, moved))
     points = one.start + np.random.default_rng(0).normal(0, 0.5, (3, 4))
-    signs = np.sign(np.linalg.det(one.charts[0].basis) * np.linalg.det(other.charts[0].basis))
+    signs = np.sign(
+        np.linalg.det(one.transforms[0].basis) * np.linalg.det(other.transforms[0].basis)
+    )
     gaps = [
         one.given(p).log_density - other.given(p * [1, 1, signs, 1]).log_density for p in points
     ]

@@ -8,7 +8,7 @@ from scipy import signal, stats
 
 import probreg
 from probreg import ProbregError, ProbregWarning
-from probreg.bayes.model import stretching
+from probreg.bayes.model import sandwich
 from probreg.priors import Flat, Horseshoe, Jeffreys, Laplace, Normal, StudentT
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("pymc")]
@@ -122,12 +122,12 @@ def test_a_tiny_baseline_does_not_widen_the_other_levels_contrast():
 
 @pytest.mark.parametrize("steps", [1, 100])
 def test_stretching_gives_the_sds_however_soon_it_stops(monkeypatch, steps):
-    monkeypatch.setattr(stretching, "MOST_STEPS", steps)
+    monkeypatch.setattr(sandwich, "MOST_STEPS", steps)
     random = np.random.default_rng(0)
     directions = random.normal(size=(20, 20)) + 3
     directions /= np.linalg.norm(directions, axis=0)
     sds = random.uniform(0.5, 6, 20)
-    root = stretching.stretch(directions, sds)
+    root = sandwich.stretch(directions, sds)
     assert_allclose(np.linalg.norm(directions.T @ root, axis=1), sds, rtol=1e-3)
 
 

@@ -28,7 +28,7 @@ class Disagreement:
     by_covariance: list[str]  # which agree under classical standard errors
     by_model: list[str]  # the rest, for which only the priors and the likelihood are left
     largest_shift: float  # among those, in the standard errors that the likelihood assumes
-    informative: list[str]  # the parameters on which the user's priors pull
+    informative: list[str]  # the parameters that the user's priors move
     wider: list[str]  # with random effects, those that differ only in being less certain
 
 
@@ -46,9 +46,8 @@ def side_by_side(
 
 def _group_rows(posterior: PosteriorRecord, alpha: float) -> pd.DataFrame:
     """Measure these shifts in posterior sds. The fit has no correlation where an sd is zero."""
-    fitted = pd.Series(posterior.estimate.description.error_parameters)[
-        list(posterior.group_values)
-    ]
+    error_parameters = pd.Series(posterior.estimate.description.error_parameters)
+    fitted = error_parameters[list(posterior.group_values)]
     bayes = posterior.error_table(alpha).loc[fitted.index]
     shift = (bayes["estimate"] - fitted) / bayes["std_error"]
     # A correlation of ±1 is the edge of the range, and says only which side the data leans to.
@@ -78,15 +77,15 @@ def _main_rows(posterior: PosteriorRecord, covariance: Covariance, alpha: float)
     shift = (bayes["estimate"] - ls["estimate"]) / ls["std_error"]
     sd_ratio = bayes["std_error"] / ls["std_error"]
     widening = np.log((bayes["upper"] - bayes["lower"]) / (ls["upper"] - ls["lower"]))
-    noise = MONTE_CARLO / np.sqrt(bayes["ess_bulk"])
+    monte_carlo_error = MONTE_CARLO / np.sqrt(bayes["ess_bulk"])
     allowance = np.where(bayes.index == posterior.sigma_name, SIGMA_SHIFT / np.sqrt(df), 0)
     tail_df = np.full(len(bayes), float(df))
     if sandwich := posterior.settings.sandwich:
         tail_df[:-1] = min(df, sandwich.df)  # heavy tails make quantiles noisy
     if posterior.settings.groups:
         tail_df[:-1] = np.nan_to_num(covariance.df, nan=df)
-    is_shifted = shift.abs() > NEGLIGIBLE + noise * sd_ratio + allowance
-    is_resized = widening.abs() > NEGLIGIBLE + noise + SIGMA_WIDENING / tail_df
+    is_shifted = shift.abs() > NEGLIGIBLE + monte_carlo_error * sd_ratio + allowance
+    is_resized = widening.abs() > NEGLIGIBLE + monte_carlo_error + SIGMA_WIDENING / tail_df
     columns = {
         "ls_estimate": ls["estimate"],
         "ls_std_error": ls["std_error"],
@@ -106,16 +105,16 @@ def _main_rows(posterior: PosteriorRecord, covariance: Covariance, alpha: float)
 def disagreement(posterior: PosteriorRecord, covariance: Covariance) -> Disagreement:
     differs = ~side_by_side(posterior, covariance)["agrees"]
     assumed = covariance if posterior.settings.follows_covariance else classical(posterior.estimate)
-    plain = side_by_side(posterior, assumed)
-    informative = _informative(posterior, plain)
+    as_assumed = side_by_side(posterior, assumed)
+    informative = _informative(posterior, as_assumed)
     wider = []
     if posterior.settings.groups and not informative:
-        is_centred = plain["shift"].abs() < WIDER_SHIFT
-        wider = list(plain.index[differs & is_centred & (plain["sd_ratio"] > 1)])
+        is_centred = as_assumed["shift"].abs() < WIDER_SHIFT
+        wider = list(as_assumed.index[differs & is_centred & (as_assumed["sd_ratio"] > 1)])
         differs[wider] = False
-    by_model = plain[differs & ~plain["agrees"]]
+    by_model = as_assumed[differs & ~as_assumed["agrees"]]
     return Disagreement(
-        by_covariance=list(plain.index[differs & plain["agrees"]]),
+        by_covariance=list(as_assumed.index[differs & as_assumed["agrees"]]),
         by_model=list(by_model.index),
         largest_shift=by_model["shift"].abs().max(),
         informative=informative,
@@ -139,14 +138,14 @@ def _least_squares(covariance: Covariance, index: pd.Index, df: int, alpha: floa
 
 def _informative(posterior: PosteriorRecord, table: pd.DataFrame) -> list[str]:
     settings = posterior.settings
-    names = [
-        name
-        for name in settings.chosen
-        if settings.coef[name].pull(table["ls_estimate"][name], table["ls_std_error"][name])
-        > NEGLIGIBLE / 2
-    ]
-    can_pull = settings.is_sigma_chosen and not isinstance(settings.sigma, Improper)
-    if can_pull and not table["agrees"][posterior.sigma_name]:
+    names = []
+    for name in settings.chosen:
+        prior = settings.coef[name]
+        shift = prior.rough_shift(table["ls_estimate"][name], table["ls_std_error"][name])
+        if shift > NEGLIGIBLE / 2:
+            names.append(name)
+    chose_proper_sigma = settings.is_sigma_chosen and not isinstance(settings.sigma, Improper)
+    if chose_proper_sigma and not table["agrees"][posterior.sigma_name]:
         names.append(posterior.sigma_name)
     if groups := settings.groups:
         names += [

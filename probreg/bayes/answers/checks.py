@@ -9,7 +9,12 @@ import numpy as np
 import pandas as pd
 
 from probreg.bayes.groups.effects import FEWEST_DRAWS, MOST_VALUES
-from probreg.bayes.model.observations import ByRow, GroupedObservations, Observations
+from probreg.bayes.model.observations import (
+    ByRow,
+    GroupedObservations,
+    Observations,
+    observations_of,
+)
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.data.threads import workers
 from probreg.design.recipe import Batch
@@ -30,7 +35,7 @@ SHAPES = ("sd", "skewness", "kurtosis", "largest residual")
 THIRDS = ("low", "middle", "high")
 DRAWN_REPLICATES = 30
 MOST_BINS = 50
-LEAST_REACH = 4  # of the histograms, in sds
+LEAST_LIMIT = 4  # of the histograms, in sds
 DRAWN_SHARE = 0.995  # of the residuals, which the histograms must reach
 
 
@@ -60,7 +65,7 @@ class PredictiveChecks:
 
 
 @dataclass(frozen=True, eq=False)
-class _Keys(ByRow):
+class _GroupedBy(ByRow):
     """What the rows are grouped by."""
 
     fitted: Array
@@ -74,17 +79,18 @@ def check(
     """Check the shape of the residuals, and their size by the first few of some variables."""
     estimate = posterior.estimate
     variables = variables[:MOST_VARIABLES]
-    # Effects must not be drawn from the noise that the coefficients were, which has the seed alone.
+    # Effects must not be drawn from the coefficients' stream, which has the seed alone.
     random = np.random.default_rng(
         [posterior.draws.seed, 2] if estimate.groups else posterior.draws.seed
     )
-    sample, keys = _sample(posterior, rows, variables, random)
+    sample, grouped_by = _sample(posterior, rows, variables, random)
     groups: dict[Group, Array] = {}
     if len(estimate.recipe.design.uses) > 1:
-        groups.update(_groups(FITTED, keys.fitted, ()))
-    for variable, values in zip(variables, keys.variables, strict=True):
+        groups.update(_groups(FITTED, grouped_by.fitted, ()))
+    for variable, values in zip(variables, grouped_by.variables, strict=True):
         groups.update(_groups(variable.name, values, variable.levels))
-    averaging = np.array([own / own.sum() for own in groups.values()]).reshape(-1, len(sample))
+    weights = [is_member / is_member.sum() for is_member in groups.values()]
+    averaging = np.array(weights).reshape(-1, len(sample))
 
     pooled = posterior.draws.parameters.pooled()
     effects = posterior.groups.size if estimate.groups else 1
@@ -118,23 +124,22 @@ def _sample(
     rows: Rows,
     variables: Sequence[Variable],
     random: np.random.Generator,
-) -> tuple[Observations, _Keys]:
+) -> tuple[Observations, _GroupedBy]:
     """Take some of the observations, with a row for each time that one occurs."""
     estimate = posterior.estimate
     settings = posterior.settings
-    kind = GroupedObservations if estimate.groups else Observations
 
-    def read(batch: Batch) -> tuple[Observations, _Keys]:
+    def read(batch: Batch) -> tuple[Observations, _GroupedBy]:
         values = np.array([variable.values(batch.chunk) for variable in variables], float)
-        keys = _Keys(estimate.residuals(batch).fitted, values.reshape(-1, batch.size))
-        return kind.of(estimate, settings, batch), keys
+        grouped_by = _GroupedBy(estimate.residuals(batch).fitted, values.reshape(-1, batch.size))
+        return observations_of(estimate, settings, batch), grouped_by
 
-    sample, keys = rows.sample(CHECKED_ROWS).total(read, width=estimate.rank)
+    sample, grouped_by = rows.sample(CHECKED_ROWS).total(read, width=estimate.rank)
     counts = sample.counts.astype(np.int64)
     if counts.sum() > 2 * CHECKED_ROWS:
         counts = random.binomial(counts, CHECKED_ROWS / counts.sum())
     repeated = np.repeat(np.arange(len(sample)), counts)
-    return sample.take(repeated), keys.take(repeated)
+    return sample.take(repeated), grouped_by.take(repeated)
 
 
 def _groups(name: str, values: Array, levels: Sequence[object]) -> Iterator[tuple[Group, Array]]:
@@ -177,8 +182,8 @@ def _compared(observed: Array, replicated: Array, alpha: float) -> pd.DataFrame:
 
 def _histograms(residuals: Array, errors: Array) -> Histograms:
     count = min(int(2 * residuals.shape[1] ** (1 / 3)) + 8, MOST_BINS)  # Rice's rule, and tails
-    reach = max(LEAST_REACH, np.quantile(np.abs(residuals), DRAWN_SHARE))
-    edges = np.linspace(-1, 1, count) * reach
+    limit = max(LEAST_LIMIT, np.quantile(np.abs(residuals), DRAWN_SHARE))
+    edges = np.linspace(-1, 1, count) * limit
 
     def density(values: Array) -> Array:
         return np.histogram(values, edges)[0] / (values.size * (edges[1] - edges[0]))

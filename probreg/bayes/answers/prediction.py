@@ -48,8 +48,8 @@ def interval_predictor(
     draws = _pooled(posterior)
     effects: list[Array] = []  # the random ones, about their means
     if estimate.recipe.random:
-        drawn = posterior.groups.held.effects
-        effects = [own - mean for own, mean in zip(drawn, posterior.groups.means, strict=True)]
+        drawn = posterior.groups.thinned.effects
+        effects = [draw - mean for draw, mean in zip(drawn, posterior.groups.means, strict=True)]
     deviations = estimate.coordinates.basis @ (draws.theta - posterior.mean_theta).T
     mean_of = _mean_predictor(posterior)
     if original and draws.nu is not None:
@@ -66,29 +66,34 @@ def interval_predictor(
         else:
             values = estimate.within(batch.x, batch.members).times(deviations)
         undrawn = _undrawn_variances(estimate, draws, batch)
-        spread = of_mean = values + np.sqrt(undrawn) * errors[:, None] if batch.members else values
+        # Both are draws about the mean: of the mean itself, and of what is predicted.
+        of_mean = values + np.sqrt(undrawn) * errors[:, None] if batch.members else values
+        spread = of_mean
         if batch.noise:
             sds = draws.row_sds(estimate, settings.centred_z(batch.noise.z))
             if is_observed:
                 spread = values + np.sqrt(undrawn + sds**2 * batch.noise.variance) * errors[:, None]
         if original is None:
-            found = _summarised(mean, mean + spread, alpha)
-            return _containing(found, mean + of_mean, alpha) if is_observed else found
-        lifts = _lifts(estimate, original, batch, sds, errors)
+            prediction = _summarised(mean, mean + spread, alpha)
+            return _containing(prediction, mean + of_mean, alpha) if is_observed else prediction
+        corrections = _smearing_corrections(estimate, original, batch, sds, errors)
         # The variances go in at their medians: with few groups, exp of one has no mean.
         sign = -1 if estimate.recipe.absorbed else 1
-        unknown = normal_lift(original.scale, values.var(axis=0) + sign * undrawn)
-        centre = original_mean(original.scale, mean, np.median(lifts + unknown, axis=0))
-        drawn = original_mean(original.scale, mean + spread, 0 * lifts if is_observed else lifts)
+        from_uncertainty = normal_lift(original.scale, values.var(axis=0) + sign * undrawn)
+        correction = np.median(corrections + from_uncertainty, axis=0)
+        centre = original_mean(original.scale, mean, correction)
+        if is_observed:  # an observation is transformed back as it is
+            corrections = 0 * corrections
+        drawn = original_mean(original.scale, mean + spread, corrections)
         return _summarised(centre, drawn, alpha)
 
     return predictor
 
 
 def _pooled(posterior: PosteriorRecord) -> Parameters:
-    """Give the draws: of a mixed model, those whose effects are held."""
+    """Give the pooled draws, thinned as any random effects' are."""
     if posterior.estimate.recipe.random:
-        return posterior.groups.held.parameters
+        return posterior.groups.thinned.parameters
     return posterior.draws.parameters.pooled()
 
 
@@ -97,7 +102,10 @@ def _summarised(mean: Array, values: Array, alpha: float) -> Prediction:
 
 
 def _containing(observation: Prediction, means: Array, alpha: float) -> Prediction:
-    """Far from the data a row's error adds less than the Monte Carlo error of the limits."""
+    """Widen an observation's interval to contain its mean's.
+
+    Far from the data a row's error adds less than the Monte Carlo error of the limits.
+    """
     lower, upper = _limits(means, alpha)
     return observation._replace(
         lower=np.minimum(observation.lower, lower), upper=np.maximum(observation.upper, upper)
@@ -109,19 +117,19 @@ def _limits(values: Array, alpha: float) -> Array:
     return np.quantile(by_row, [alpha / 2, 1 - alpha / 2], 1, overwrite_input=True)
 
 
-def _lifts(
+def _smearing_corrections(
     estimate: Estimate, original: Original, batch: NewBatch, sds: Array, errors: Array
 ) -> Array:
     """Scale the fit's smearing by each draw's variance, as draws × rows.
 
-    Those draws know nothing of skew or of clusters, so the rest of the lift's error is added.
+    Those draws ignore skew and clusters, so the rest of the correction's variance is added.
     """
     assert batch.noise is not None
     contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
-    lift = original.smearing.of_rows(batch.noise, contrasts)
-    lifts = lift.value * sds**2 / estimate.scale
-    rest = np.maximum(lift.variance - lifts.var(axis=0), 0)
-    return lifts + np.sqrt(rest) * np.roll(errors, 1)[:, None]
+    fitted = original.smearing.of_rows(batch.noise, contrasts)
+    corrections = fitted.value * sds**2 / estimate.scale
+    excess = np.maximum(fitted.variance - corrections.var(axis=0), 0)
+    return corrections + np.sqrt(excess) * np.roll(errors, 1)[:, None]
 
 
 def _mean_predictor(posterior: PosteriorRecord) -> Callable[[NewBatch], Array]:
@@ -135,11 +143,11 @@ def _mean_predictor(posterior: PosteriorRecord) -> Callable[[NewBatch], Array]:
 
 def _undrawn_variances(estimate: Estimate, draws: Parameters, batch: NewBatch) -> Array | float:
     """Give, as draws × rows, the variance of absorbed effects, or of new levels' random ones."""
-    if not estimate.groups:
-        return 0.0
     if estimate.recipe.absorbed:
+        assert estimate.groups is not None
         return np.outer(draws.sigma**2, estimate.groups.system.variances(batch.members).clip(0))
-    return sum(
-        np.square(root.mT @ (own.values * (own.codes < 0))).sum(axis=1)
-        for own, root in zip(batch.members, draws.group_roots(estimate), strict=True)
-    )
+    variances: Array | float = 0.0
+    for members, root in zip(batch.members, draws.group_roots(estimate), strict=True):
+        is_new_level = members.codes < 0
+        variances = variances + np.square(root.mT @ (members.values * is_new_level)).sum(axis=1)
+    return variances

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from probreg.bayes.model.sandwich import MATCHED_ALPHA
 from probreg.bayes.posterior import PosteriorRecord, summarised, with_reasons
 from probreg.design.coding.functions import Function
 from probreg.errors import ProbregError
@@ -48,9 +49,9 @@ def answer(
     table = with_reasons(_table(values, question.index, alpha), contrasts.reasons, ())
     pooled = np.concatenate(values)
     for family in question.families(np.isfinite(contrasts.estimates)):
-        own = pooled[:, family]
-        tail = alpha / 2 / len(family) if question.adjust == "holm" else _joint_tail(own, alpha)
-        limits = np.quantile(own, [tail, 1 - tail], axis=0).T
+        draws = pooled[:, family]
+        tail = alpha / 2 / len(family) if question.adjust == "holm" else _joint_tail(draws, alpha)
+        limits = np.quantile(draws, [tail, 1 - tail], axis=0).T
         table.iloc[family, table.columns.get_indexer(["lower", "upper"])] = limits
     return table
 
@@ -110,12 +111,15 @@ def _undefined(share: float) -> str:
 
 def _with_robust_levels(question: Question, covariance: Covariance) -> Question:
     """Give the absorbed levels' part what the fit's 95% interval has beyond the slopes' own."""
+
+    def half_widths(asked: Question) -> pd.Series:
+        table = questions.answer(asked, covariance, MATCHED_ALPHA)
+        return table["upper"] - table["estimate"]
+
     slopes = replace(question, levels=None)
-    whole, part = (questions.answer(own, covariance, 0.05) for own in (question, slopes))
-    excess = (whole["upper"] - whole["estimate"]) ** 2 - (part["upper"] - part["estimate"]).fillna(
-        0
-    ) ** 2
-    variance = excess.to_numpy().clip(0) / t_critical(0.05, np.inf) ** 2 / covariance.estimate.scale
+    excess = half_widths(question) ** 2 - half_widths(slopes).fillna(0) ** 2
+    critical = t_critical(MATCHED_ALPHA, np.inf)
+    variance = excess.to_numpy().clip(0) / critical**2 / covariance.estimate.scale
     return replace(slopes, unshared=Variance(variance, np.inf))
 
 

@@ -1,11 +1,11 @@
 """The posterior of a mixed model's variances, with all that is normal integrated out.
 
 Every prior of a coefficient is normal given its sd: Student-t, Laplace and the horseshoe give that
-sd a prior of its own. So the coefficients go the way of the group effects, and NUTS is left with
-log σ, the groups' covariances and those sds. No funnel remains, and no row is read.
+sd a prior of its own. So the coefficients are integrated out with the group effects, and NUTS is
+left with log σ, the groups' covariances and those sds. No funnel remains, and no row is read.
 
 Given them, the priors' rows and the likelihood's factor are one least-squares problem in θ. A
-gradient is the mean, over that problem's normal posterior, of the gradient with θ held.
+gradient is the mean, over that problem's normal posterior, of the gradient with θ fixed.
 """
 
 import math
@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from probreg.bayes.groups.likelihood import Evaluated, GroupLikelihood
-from probreg.bayes.groups.parametrisation import Chart, Point
+from probreg.bayes.groups.likelihood import GroupLikelihood, LikelihoodValue
+from probreg.bayes.groups.parametrisation import CovarianceRoot, CovarianceTransform
 from probreg.bayes.model.geometry import horseshoe_scales, prior_targets
 from probreg.bayes.model.group_priors import correlated_sets
 from probreg.bayes.model.settings import Settings
@@ -36,7 +36,7 @@ class PriorRows:
 
     rows: Array
     excess: Array
-    mixed: Array  # the rows whose sd is sampled; that of the others is 1
+    mixture_rows: Array  # the rows whose sd is sampled; that of the others is 1
     mixtures: list[ScaleMixture]  # their priors
     is_shrunk: Array  # which of those are under a horseshoe, whose sd is also times τ and σ
 
@@ -55,20 +55,20 @@ class PriorRows:
             centre, scale = 0.0, shrunk_scales[column]
             if isinstance(prior, Located):
                 centre, scale = prior.mu, prior.scale
-            own = loadings[column]
-            rows.append(np.r_[own, -own @ excess, values[column] - centre] / scale)
-        of_excess = np.eye(sum(excess.shape) + 1)[estimate.rank : -1]
+            loading = loadings[column]
+            rows.append(np.r_[loading, -loading @ excess, values[column] - centre] / scale)
+        delta_rows = np.eye(sum(excess.shape) + 1)[estimate.rank : -1]
         return cls(
-            rows=np.vstack([*rows, of_excess]),
+            rows=np.vstack([*rows, delta_rows]),
             excess=excess,
-            mixed=np.array(list(mixtures), int),
+            mixture_rows=np.array(list(mixtures), int),
             mixtures=list(mixtures.values()),
-            is_shrunk=np.array([isinstance(own, Horseshoe) for own in mixtures.values()], bool),
+            is_shrunk=np.array([isinstance(prior, Horseshoe) for prior in mixtures.values()], bool),
         )
 
     @cached_property
     def scale_priors(self) -> list[ScaleMixture]:
-        """Those of the sampled log-sds, which end in τ's if there is a horseshoe."""
+        """The priors of the sampled log-sds, and last that of τ if there is a horseshoe."""
         return [*self.mixtures, Horseshoe()] if self.is_shrunk.any() else self.mixtures
 
 
@@ -76,9 +76,9 @@ class Conditional(NamedTuple):
     """All that follows from one free vector."""
 
     sigma: float
-    points: list[Point]
+    covariances: list[CovarianceRoot]
     roots: list[Array]  # Λ/σ, for each grouping
-    likelihood: Evaluated
+    likelihood: LikelihoodValue
     stacked: Array  # the rows of the priors, then the likelihood's
     factor: Array  # its triangle
     log_density: float
@@ -86,10 +86,10 @@ class Conditional(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Collapsed:
-    """The free vector holds each chart's numbers, the priors' log-sds, and log(σ/unit)."""
+    """The free vector holds each transform's numbers, the priors' log-sds, and log(σ/unit)."""
 
     likelihood: GroupLikelihood
-    charts: list[Chart]
+    transforms: list[CovarianceTransform]
     priors: PriorRows
     sigma_prior: SigmaPrior | None
     unit: float
@@ -100,8 +100,9 @@ class Collapsed:
         assert groups is not None
         return cls(
             likelihood=GroupLikelihood.of(estimate),
-            charts=[
-                Chart.of(estimate, own, groups) for own in correlated_sets(estimate, groups.chosen)
+            transforms=[
+                CovarianceTransform.of(estimate, correlated, groups)
+                for correlated in correlated_sets(estimate, groups.chosen)
             ],
             priors=PriorRows.of(estimate, settings),
             sigma_prior=settings.sigma,
@@ -110,26 +111,27 @@ class Collapsed:
 
     @cached_property
     def places(self) -> list[slice]:
-        """Those of the charts in the free vector."""
-        ends = np.cumsum([0] + [len(chart.start) for chart in self.charts]).tolist()
-        return [slice(*own) for own in pairwise(ends)]
+        """Where each transform's numbers are in the free vector."""
+        ends = np.cumsum([0] + [len(transform.start) for transform in self.transforms]).tolist()
+        return [slice(start, stop) for start, stop in pairwise(ends)]
 
     @cached_property
     def scales(self) -> slice:
-        """That of the priors' log-sds."""
+        """Where the priors' log-sds are in it."""
         return slice(self.places[-1].stop, self.places[-1].stop + len(self.priors.scale_priors))
 
     @property
     def start(self) -> Array:
-        """The fit's own variances, with each prior as wide as lets its estimate stand."""
+        """The fit's own variances, with each prior's sd wide enough to reach its estimate."""
         free = np.zeros(self.scales.stop + (self.sigma_prior is not None))
-        free[: self.scales.start] = np.concatenate([chart.start for chart in self.charts])
-        distances = self.priors.rows[self.priors.mixed, -1]
+        for transform, place in zip(self.transforms, self.places, strict=True):
+            free[place] = transform.start
+        distances = self.priors.rows[self.priors.mixture_rows, -1]
         free[self.scales][: len(distances)] = np.log(np.hypot(1, distances))
         return free
 
     def given(self, free: Array) -> Conditional:
-        """Raise `ArithmeticError` or `LinAlgError` where float64 cannot hold the variances."""
+        """Evaluate. Variances beyond float64 raise `ArithmeticError` or `LinAlgError`."""
         numbers = free.tolist()
         log_sigma = numbers[-1] if self.sigma_prior else 0.0
         sigma = self.unit * math.exp(log_sigma)
@@ -137,35 +139,38 @@ class Collapsed:
         if self.sigma_prior:
             log_density += float(self.sigma_prior.log_density(sigma)) + log_sigma
 
-        points = []
+        covariances = []
         roots = [np.zeros((width, width)) for width in self.likelihood.widths]
-        for chart, place in zip(self.charts, self.places, strict=True):
-            points.append(point := chart.at(numbers[place]))
-            roots[chart.own.position][chart.own.block, chart.own.block] = point.root / sigma
-            log_density += point.log_prior
+        for transform, place in zip(self.transforms, self.places, strict=True):
+            covariance = transform.at(numbers[place])
+            covariances.append(covariance)
+            terms = transform.correlated
+            roots[terms.position][terms.block, terms.block] = covariance.root / sigma
+            log_density += covariance.log_prior
         likelihood = self.likelihood.at(roots)
 
         priors = self.priors
-        stacked = self._blank.copy()
+        stacked = self._padded_rows.copy()
         if priors.mixtures:
             log_scales = free[self.scales]
-            log_sds = log_scales[: len(priors.mixed)]
+            log_sds = log_scales[: len(priors.mixture_rows)]
             log_sds = log_sds + priors.is_shrunk * (log_scales[-1] + log_sigma)
-            stacked[priors.mixed] *= np.exp(-log_sds)[:, None]
+            stacked[priors.mixture_rows] *= np.exp(-log_sds)[:, None]
             log_density -= log_sds.sum()
-            for prior, own in zip(priors.scale_priors, numbers[self.scales], strict=True):
-                log_density += prior.mixing_density(own)
+            for prior, log_scale in zip(priors.scale_priors, numbers[self.scales], strict=True):
+                log_density += prior.mixing_density(log_scale)
         rank = len(likelihood.r) - 1
         stacked[-rank - 1 :, :rank] = likelihood.r[:, :-1] / sigma
         stacked[-rank - 1 :, -1] = likelihood.r[:, -1] / -sigma
-        factor = lapack.dgeqrf(stacked)[0][: stacked.shape[1]] * self._upper
+        # The R of a QR decomposition. LAPACK is called directly, as this runs at every step.
+        factor = lapack.dgeqrf(stacked)[0][: stacked.shape[1]] * self._upper_mask
         *pivots, residual = factor.diagonal().tolist()
         log_density -= sum(math.log(abs(pivot)) for pivot in pivots)
         log_density -= (likelihood.log_det + residual**2) / 2
-        return Conditional(sigma, points, roots, likelihood, stacked, factor, log_density)
+        return Conditional(sigma, covariances, roots, likelihood, stacked, factor, log_density)
 
     def with_gradient(self, free: Array) -> tuple[float, Array]:
-        """Give the log-density and its gradient. Where it cannot be computed, it is nil."""
+        """Give the log-density and its gradient. Where that fails, the density is zero."""
         try:
             with np.errstate(all="ignore"):
                 given = self.given(free)
@@ -177,12 +182,13 @@ class Collapsed:
 
     def draw_theta(self, given: Conditional, random: np.random.Generator) -> Array:
         factor = given.factor
-        noise = random.standard_normal(len(factor) - 1)
-        drawn = lapack.dtrtrs(factor[:-1, :-1], noise - factor[:-1, -1])[0]
+        normals = random.standard_normal(len(factor) - 1)
+        drawn = lapack.dtrtrs(factor[:-1, :-1], normals - factor[:-1, -1])[0]
         excess = self.priors.excess
         return drawn[: len(excess)] - excess @ drawn[len(excess) :]
 
     def _gradient(self, free: Array, given: Conditional) -> Array:
+        """Apply the chain rule backwards through `given`. Each `of_x` is the gradient in x."""
         numbers = free.tolist()
         priors = self.priors
         moments = lapack.dtrtri(given.factor)[0]  # a root of the second moments of (θ, δ, 1)
@@ -194,24 +200,27 @@ class Collapsed:
             of_log_sigma -= np.vdot(root, of_root)
 
         gradient = np.empty(len(free))
-        for chart, place, point in zip(self.charts, self.places, given.points, strict=True):
-            of_root = of_roots[chart.own.position][chart.own.block, chart.own.block] / given.sigma
-            gradient[place] = chart.gradient(numbers[place], point, of_root)
+        parts = zip(self.transforms, self.places, given.covariances, strict=True)
+        for transform, place, covariance in parts:
+            terms = transform.correlated
+            of_root = of_roots[terms.position][terms.block, terms.block] / given.sigma
+            gradient[place] = transform.gradient(numbers[place], covariance, of_root)
         if priors.mixtures:
-            of_log_sds = np.square(given.stacked[priors.mixed] @ moments).sum(axis=1) - 1
-            of_shared = of_log_sds @ priors.is_shrunk
-            of_log_sigma += of_shared
+            of_log_sds = np.square(given.stacked[priors.mixture_rows] @ moments).sum(axis=1) - 1
+            of_log_tau = of_log_sds @ priors.is_shrunk
+            of_log_sigma += of_log_tau
             scales = zip(priors.scale_priors, numbers[self.scales], strict=True)
-            slopes = [prior.mixing_slope(own) for prior, own in scales]
-            gradient[self.scales] = np.append(of_log_sds, of_shared)[: len(slopes)] + slopes
+            slopes = [prior.mixing_slope(log_scale) for prior, log_scale in scales]
+            gradient[self.scales] = np.append(of_log_sds, of_log_tau)[: len(slopes)] + slopes
         if self.sigma_prior:
             gradient[-1] = of_log_sigma + self.sigma_prior.log_slope(given.sigma) + 1
         return gradient
 
     @cached_property
-    def _blank(self) -> Array:
+    def _padded_rows(self) -> Array:
+        """The priors' rows, above zeros for the likelihood's."""
         return np.pad(self.priors.rows, ((0, len(self.priors.excess) + 1), (0, 0)))
 
     @cached_property
-    def _upper(self) -> Array:
+    def _upper_mask(self) -> Array:
         return np.tri(self.priors.rows.shape[1]).T

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probreg.bayes.groups.likelihood import Effects, GroupLikelihood
+from probreg.bayes.groups.likelihood import ConditionalEffects, GroupLikelihood
 from probreg.bayes.model.draws import Parameters
 from probreg.errors import ProbregError, counted
 from probreg.estimators.estimate import Estimate
@@ -15,11 +15,11 @@ from probreg.estimators.group_effects import GroupEffects
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.absorption import Absorption
 
-MOST_VALUES = 50_000_000  # draws × effects that are held at once
-FEWEST_DRAWS = 200  # that an interval may rest on, if not all can be held
+MOST_VALUES = 50_000_000  # draws × effects in memory at once
+FEWEST_DRAWS = 200  # that an interval may rest on, if they must be thinned
 
 
-class Drawn(NamedTuple):
+class JointDraws(NamedTuple):
     """Evenly spaced draws, each with a draw of the effects."""
 
     parameters: Parameters
@@ -42,23 +42,25 @@ class GroupDraws:
     @property
     def size(self) -> int:
         """The number of effects."""
-        return sum(own.size for own in self.fitted.effects)
+        return sum(effects.size for effects in self.fitted.effects)
 
     @property
-    def are_all_held(self) -> bool:
+    def fits_in_memory(self) -> bool:
         return self.size * len(self.parameters.sigma) <= MOST_VALUES
 
     @cached_property
     def means(self) -> list[Array]:
-        """The posterior means of random effects. Averaging conditional ones adds no noise."""
-        totals = [np.zeros_like(own) for own in self.fitted.effects]
-        for given in each_given(GroupLikelihood.of(self.estimate), self.estimate, self.parameters):
-            for total, own in zip(totals, given.means, strict=True):
-                total += own
+        """The posterior means of random effects. Averaging conditional ones adds no error."""
+        totals = [np.zeros_like(effects) for effects in self.fitted.effects]
+        for given in conditional_effects(
+            GroupLikelihood.of(self.estimate), self.estimate, self.parameters
+        ):
+            for total, mean in zip(totals, given.means, strict=True):
+                total += mean
         return [total / len(self.parameters.sigma) for total in totals]
 
     @cached_property
-    def held(self) -> Drawn:
+    def thinned(self) -> JointDraws:
         """As many draws as the limit allows."""
         total = len(self.parameters.sigma)
         count = min(total, MOST_VALUES // self.size)
@@ -70,19 +72,20 @@ class GroupDraws:
             )
         parameters = self.parameters.take(np.arange(count) * total // count)
         # The stream is not that of the coefficients, which has the seed alone.
-        return Drawn(parameters, self.draw(parameters, np.random.default_rng([self.seed, 1])))
+        return JointDraws(parameters, self.draw(parameters, np.random.default_rng([self.seed, 1])))
 
     def draw(self, parameters: Parameters, random: np.random.Generator) -> list[Array]:
         """Draw the effects once for each of some pooled draws."""
         if absorption := self.fitted.absorption:
             return self._absorbed(absorption, parameters, random)
-        drawn = [np.empty((len(parameters.sigma), *own.shape)) for own in self.fitted.effects]
-        each = each_given(GroupLikelihood.of(self.estimate), self.estimate, parameters)
-        for draw, (given, sigma) in enumerate(zip(each, parameters.sigma, strict=True)):
-            for own, mean, noise in zip(
-                drawn, given.means, given.system.draw(random, 1), strict=True
-            ):
-                own[draw] = mean + sigma * noise[0]
+        drawn = [np.empty((len(parameters.sigma), *fitted.shape)) for fitted in self.fitted.effects]
+        conditionals = conditional_effects(
+            GroupLikelihood.of(self.estimate), self.estimate, parameters
+        )
+        for draw, (given, sigma) in enumerate(zip(conditionals, parameters.sigma, strict=True)):
+            deviations = given.system.draw(random, 1)
+            for effects, mean, deviation in zip(drawn, given.means, deviations, strict=True):
+                effects[draw] = mean + sigma * deviation[0]
         return drawn
 
     def _absorbed(
@@ -90,19 +93,21 @@ class GroupDraws:
     ) -> list[Array]:
         count = len(parameters.sigma)
         first = np.sqrt(system.pivots) * random.standard_normal((count, *system.pivots.shape[1:]))
-        noises = [first]
+        deviations = [first]
         if system.products.rest:
             rest = random.standard_normal((system.products.rest_width, count))
             if isinstance(system.inverse, np.ndarray):
                 rest = self._rest_root @ rest
             else:  # only its diagonal is known
                 rest *= np.sqrt(system.inverse.diagonal())[:, None]
-            noises = system.products.parted(first - (system.pulls @ rest).T[:, None], rest)
-        moves = parameters.theta @ self.estimate.coordinates.basis.T
+            deviations = system.products.parted(first - (system.pulls @ rest).T[:, None], rest)
+        coef_changes = parameters.theta @ self.estimate.coordinates.basis.T
         return [
-            own - np.tensordot(moves, columns, 1) + parameters.sigma[:, None, None] * noise
-            for own, columns, noise in zip(
-                self.fitted.effects, self.fitted.of_columns, noises, strict=True
+            fitted
+            - np.tensordot(coef_changes, columns, 1)
+            + parameters.sigma[:, None, None] * deviation
+            for fitted, columns, deviation in zip(
+                self.fitted.effects, self.fitted.of_columns, deviations, strict=True
             )
         ]
 
@@ -112,10 +117,10 @@ class GroupDraws:
         return vectors * np.sqrt(values.clip(0))
 
 
-def each_given(
+def conditional_effects(
     likelihood: GroupLikelihood, estimate: Estimate, pooled: Parameters
-) -> Iterator[Effects]:
+) -> Iterator[ConditionalEffects]:
     """Give the random effects' distribution under each draw in turn."""
-    roots = [own / pooled.sigma[:, None, None] for own in pooled.group_roots(estimate)]
-    for theta, *own in zip(pooled.theta, *roots, strict=True):
-        yield likelihood.effects(theta, own)
+    roots = [root / pooled.sigma[:, None, None] for root in pooled.group_roots(estimate)]
+    for theta, *draw_roots in zip(pooled.theta, *roots, strict=True):
+        yield likelihood.effects(theta, draw_roots)

@@ -24,16 +24,17 @@ SPARSE_COST = 5_000  # of an effect in a sparse Schur complement
 DRAWING_COST = 25  # of an effect, for its own draws, shared among the evaluations
 
 
-class Evaluated(NamedTuple):
+class LikelihoodValue(NamedTuple):
     """The likelihood at some roots."""
 
     r: Array  # the factor of A'V⁻¹A
     log_det: float  # of V
-    # Of the mean log-likelihood in each root, given a root of the second moments of r·(-θ, 1)/σ.
+    # Takes a root of the second moments of r·(-θ, 1)/σ, and gives the gradient of the expected
+    # log-likelihood in each grouping's root.
     gradients: Callable[[Array], list[Array]]
 
 
-class Effects(NamedTuple):
+class ConditionalEffects(NamedTuple):
     """The effects given θ and the roots. Their covariance is σ² times the system's inverse."""
 
     means: list[Array]
@@ -55,8 +56,8 @@ class PooledLevels(NamedTuple):
         parts = [cls(sums[:, is_alone], weights[is_alone], np.ones(is_alone.sum()))]
         order = np.argsort(sets, kind="stable")
         ends = np.cumsum(sizes)
-        for own in np.flatnonzero(sizes > columns):
-            levels = order[ends[own] - sizes[own] : ends[own]]
+        for pooled in np.flatnonzero(sizes > columns):
+            levels = order[ends[pooled] - sizes[pooled] : ends[pooled]]
             root = Triangle.of(sums[:, levels].T).r.T
             counts = np.full(columns, len(levels) / columns)
             parts.append(cls(root, weights[levels[:columns]], counts))
@@ -65,9 +66,9 @@ class PooledLevels(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GroupLikelihood:
-    """A likelihood whose anchor is in the columns A."""
+    """The estimator's likelihood, with its sums of squares changed to the columns A."""
 
-    own: Likelihood
+    base: Likelihood
 
     @classmethod
     def of(cls, estimate: Estimate) -> "GroupLikelihood":
@@ -85,67 +86,69 @@ class GroupLikelihood:
 
     @property
     def nobs(self) -> int:
-        return self.own.nobs
+        return self.base.nobs
 
     @cached_property
     def widths(self) -> list[int]:
         """The number of terms in each grouping."""
-        return [len(own) for own in self.own.products.diagonal]
+        return [len(blocks) for blocks in self.base.products.diagonal]
 
-    def at(self, roots: Sequence[Array]) -> Evaluated:
+    def at(self, roots: Sequence[Array]) -> LikelihoodValue:
         if self.widths == [1]:
-            return self._at_one(roots[0].item())
-        if (profile := self.own.at(_as_roots(roots))) is None:
+            return self._at_lone_term(roots[0].item())
+        if (profile := self.base.at(_as_roots(roots))) is None:
             raise np.linalg.LinAlgError
 
         def gradients(errors: Array) -> list[Array]:
             of_deviance = profile.gradients_under(errors @ errors.T)
-            return [-own @ root for own, root in zip(of_deviance, roots, strict=True)]
+            return [-gradient @ root for gradient, root in zip(of_deviance, roots, strict=True)]
 
-        return Evaluated(profile.r, profile.system.log_det, gradients)
+        return LikelihoodValue(profile.r, profile.system.log_det, gradients)
 
-    def effects(self, theta: Array, roots: Sequence[Array]) -> Effects:
-        anchor = self.own.anchor
+    def effects(self, theta: Array, roots: Sequence[Array]) -> ConditionalEffects:
+        anchor = self.base.anchor
         residual = anchor.r[:, -1] - anchor.r[:, :-1] @ theta
-        sums = [
-            (residual @ own.reshape(len(own), -1)).reshape(own[:1].shape) for own in anchor.sums
-        ]
-        system = Shrinkage(self.own.products, _as_roots(roots))
-        return Effects([own[0] for own in system.solve(sums)], system)
+        sums = []
+        for by_column in anchor.sums:
+            of_residual = residual @ by_column.reshape(len(by_column), -1)
+            sums.append(of_residual.reshape(by_column[:1].shape))
+        system = Shrinkage(self.base.products, _as_roots(roots))
+        return ConditionalEffects([means[0] for means in system.solve(sums)], system)
 
     @cached_property
     def _pooled(self) -> PooledLevels:
-        return PooledLevels.of(self.own.anchor.sums[0][:, 0], self.own.products.diagonal[0][0, 0])
+        return PooledLevels.of(self.base.anchor.sums[0][:, 0], self.base.products.diagonal[0][0, 0])
 
-    def _at_one(self, root: float) -> Evaluated:
-        """Do the same for a lone term, whose blocks are numbers."""
-        anchor = self.own.anchor
-        anchored = anchor.covariances[0].item()
+    def _at_lone_term(self, root: float) -> LikelihoodValue:
+        """Evaluate a model with one random term, whose blocks are numbers."""
+        anchor = self.base.anchor
+        fitted_variance = anchor.covariances[0].item()
         sums, weights, counts = self._pooled
         inflation = 1 + root * root * weights
         scores = sums / inflation
-        gram = (sums / (1 + anchored * weights)) @ scores.T
-        gram *= anchored - root * root
+        gram = (sums / (1 + fitted_variance * weights)) @ scores.T
+        gram *= fitted_variance - root * root
         gram.flat[:: len(gram) + 1] += 1
         relative, failed = lapack.dpotrf(gram)
         if failed:
             raise np.linalg.LinAlgError
 
         def gradients(errors: Array) -> list[Array]:
-            pulls = lapack.dtrtrs(relative, errors)[0].T @ scores
-            return [np.array([[root * (np.vdot(pulls, pulls) - counts @ (weights / inflation))]])]
+            level_scores = lapack.dtrtrs(relative, errors)[0].T @ scores
+            trace = counts @ (weights / inflation)
+            return [np.array([[root * (np.vdot(level_scores, level_scores) - trace)]])]
 
-        return Evaluated(relative @ anchor.r, float(counts @ np.log(inflation)), gradients)
+        return LikelihoodValue(relative @ anchor.r, float(counts @ np.log(inflation)), gradients)
 
 
 def step_cost(estimate: Estimate) -> float:
     """Give roughly the multiplications that one evaluation takes."""
     assert estimate.groups is not None
     system = estimate.groups.system
-    effects = sum(own.size for own in estimate.groups.effects)
+    effects = sum(values.size for values in estimate.groups.effects)
     columns = estimate.rank + 1 + OVERHEAD_COLUMNS
     factorising = columns**3 / 3
-    if [len(own) for own in system.products.diagonal] == [1]:
+    if [len(blocks) for blocks in system.products.diagonal] == [1]:
         pooled = min(effects, len(np.unique(system.products.diagonal[0])) * (estimate.rank + 1))
         return factorising + pooled * columns**2 + effects * DRAWING_COST
     rest = system.products.rest_width

@@ -1,28 +1,28 @@
 """Drawing from a mixed model's posterior: the variances by NUTS, and then θ given each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.bayes.groups.collapsed import Collapsed
-from probreg.bayes.groups.variables import safe
+from probreg.bayes.groups.variables import xarray_name
 from probreg.bayes.model.draws import Draws, Parameters
-from probreg.bayes.model.modes import APART, CONFLICT, MOST_CONFLICTS, RIVAL
+from probreg.bayes.model.modes import APART, CONFLICT, Modes, search_modes
 from probreg.bayes.model.settings import Settings
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import sds_and_correlations
 from probreg.numerics.arrays import Array
-from probreg.priors import StudentT
 
 DIFFERENCE = 1e-4  # of a free number, for the curvature
 LEAST_CURVATURE = 0.1  # flatter than this, a mode says nothing of the posterior's width
 
 
 @dataclass(frozen=True, eq=False)
-class Rounded:
+class CollapsedMode:
     """The density in coordinates where it is close to a standard normal around one mode."""
 
     density: Collapsed
@@ -31,24 +31,22 @@ class Rounded:
     log_mass: float
 
     @classmethod
-    def near(cls, density: Collapsed, start: Array) -> "Rounded":
-        def loss(free: Array) -> tuple[float, Array]:
-            value, gradient = density.with_gradient(free)
-            return -value, -gradient
+    def near(cls, density: Collapsed, start: Array) -> Self:
+        def slope(free: Array) -> Array:
+            return density.with_gradient(free)[1]
 
-        with np.errstate(all="ignore"):
-            mode = scipy.optimize.minimize(loss, start, jac=True, method="BFGS", tol=1e-2)
-        if not np.isfinite(mode.fun):
+        centre, log_density = _maximise(density.with_gradient, start)
+        if not np.isfinite(log_density):
             raise ProbregError(
                 "The posterior cannot be computed near the fit. Check that the priors suit the "
                 "data's units."
             )
         steps = DIFFERENCE * np.eye(len(start))
-        hessian = np.array([loss(mode.x + step)[1] - loss(mode.x - step)[1] for step in steps])
-        values, vectors = np.linalg.eigh((hessian + hessian.T) / (4 * DIFFERENCE))
+        curvature = np.array([slope(centre - step) - slope(centre + step) for step in steps])
+        values, vectors = np.linalg.eigh((curvature + curvature.T) / (4 * DIFFERENCE))
         sds = np.maximum(values, LEAST_CURVATURE) ** -0.5
-        # The symmetric root turns the axes least, which leaves each skew along one of them.
-        return cls(density, mode.x, vectors * sds @ vectors.T, np.log(sds).sum() - mode.fun)
+        # The symmetric root rotates the axes least, which leaves each skew along one of them.
+        return cls(density, centre, vectors * sds @ vectors.T, np.log(sds).sum() + log_density)
 
     def free(self, standard: Array) -> Array:
         return self.centre + standard @ self.basis
@@ -57,66 +55,75 @@ class Rounded:
         value, gradient = self.density.with_gradient(self.free(standard))
         return value, self.basis @ gradient
 
-    def rivals(self, best: "Rounded") -> bool:
-        """Tell whether this matters, and is out of reach of a chain that starts at `best`."""
-        distances = (np.linalg.solve(own.basis, self.centre - best.centre) for own in (self, best))
-        is_apart = min(map(np.linalg.norm, distances)) > APART
-        return bool(self.log_mass > best.log_mass - RIVAL and is_apart)
+    def is_apart_from(self, other: Self) -> bool:
+        gap = self.centre - other.centre
+        distances = [np.linalg.norm(np.linalg.solve(mode.basis, gap)) for mode in (self, other)]
+        return bool(min(distances) > APART)
 
 
-def modes_of(density: Collapsed) -> list[Rounded]:
-    """Climb from the data, then from each heavy-tailed prior far from it. The heaviest is first."""
-    modes = [Rounded.near(density, density.start)]
+def collapsed_modes(density: Collapsed) -> Modes[CollapsedMode]:
+    start = density.start
     conflicts = [
         place
         for place, prior in enumerate(density.priors.mixtures, density.scales.start)
-        if isinstance(prior, StudentT) and density.start[place] > np.log(CONFLICT)
+        if prior.can_make_second_mode and start[place] > np.log(CONFLICT)
     ]
-    for place in conflicts[:MOST_CONFLICTS]:
-        modes.append(Rounded.near(density, _believing(density, modes[0].centre, place)))
-        modes.sort(key=lambda mode: -mode.log_mass)
-    return modes
+    return search_modes(CollapsedMode.near(density, start), conflicts, _climb_from_prior)
 
 
-def _believing(density: Collapsed, free: Array, place: int) -> Array:
-    """Hold one prior at its own scale, and let the variances take up its conflict with the data."""
-    others = np.arange(len(free)) != place
+def _climb_from_prior(mode: CollapsedMode, place: int) -> CollapsedMode:
+    """Fix one prior's sd at its scale while the variances take up its conflict, then free it."""
+    is_other = np.arange(len(mode.centre)) != place
 
-    def loss(own: Array) -> tuple[float, Array]:
-        value, gradient = density.with_gradient(np.insert(own, place, 0))
-        return -value, -gradient[others]
+    def with_sd_fixed(others: Array) -> tuple[float, Array]:
+        value, gradient = mode.density.with_gradient(np.insert(others, place, 0))
+        return value, gradient[is_other]
+
+    others, _ = _maximise(with_sd_fixed, mode.centre[is_other])
+    return CollapsedMode.near(mode.density, np.insert(others, place, 0))
+
+
+def _maximise(
+    with_gradient: Callable[[Array], tuple[float, Array]], start: Array
+) -> tuple[Array, float]:
+    """Give the place and the value of a maximum."""
+
+    def loss(free: Array) -> tuple[float, Array]:
+        value, gradient = with_gradient(free)
+        return -value, -gradient
 
     with np.errstate(all="ignore"):
-        found = scipy.optimize.minimize(loss, free[others], jac=True, method="BFGS", tol=1e-2)
-    return np.insert(found.x, place, 0)
+        minimum = scipy.optimize.minimize(loss, start, jac=True, method="BFGS", tol=1e-2)
+    return minimum.x, -minimum.fun
 
 
 def draw_hierarchical(density: Collapsed, draws: int, chains: int, seed: int) -> Draws:
     from probreg.bayes.nuts import sampler as nuts  # which imports PyMC
 
-    best, *others = modes_of(density)
+    modes = collapsed_modes(density)
+    best = modes.heaviest
     is_funnel = bool(density.priors.is_shrunk.any())
     standard, statistics = nuts.sample_function(
         best.with_gradient, len(best.centre), draws, chains, seed, is_funnel
     )
     parameters = _parameters(density, best.free(standard), np.random.default_rng(seed))
-    return Draws("nuts", seed, parameters, statistics, any(own.rivals(best) for own in others))
+    return Draws("nuts", seed, parameters, statistics, modes.has_rival)
 
 
 def collapsed_model(estimate: Estimate, settings: Settings) -> Any:
     """Give what NUTS samples as a `pm.Model`, with σ and the groups' sds and correlations."""
     from probreg.bayes.nuts.black_box import black_box_model  # which imports PyMC
 
-    best = modes_of(Collapsed.of(estimate, settings))[0]
+    best = collapsed_modes(Collapsed.of(estimate, settings)).heaviest
 
-    def named(standard: Array) -> dict[str, Array]:
+    def deterministics(standard: Array) -> dict[str, Array]:
         given = best.density.given(best.free(standard))
-        values = sds_and_correlations(
-            estimate.recipe.groupings, [given.sigma * own for own in given.roots]
-        )
-        return {"sigma": np.array(given.sigma)} | {safe(name): own for name, own in values.items()}
+        roots = [given.sigma * root for root in given.roots]
+        of_groups = sds_and_correlations(estimate.recipe.groupings, roots)
+        renamed = {xarray_name(name): value for name, value in of_groups.items()}
+        return {"sigma": np.array(given.sigma)} | renamed
 
-    return black_box_model(best.with_gradient, len(best.centre), named)
+    return black_box_model(best.with_gradient, len(best.centre), deterministics)
 
 
 def _parameters(density: Collapsed, free: Array, random: np.random.Generator) -> Parameters:

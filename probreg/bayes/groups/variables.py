@@ -6,7 +6,7 @@ import numpy as np
 
 from probreg.bayes.groups.effects import MOST_VALUES, GroupDraws
 from probreg.bayes.groups.parametrisation import pairs
-from probreg.bayes.model.group_priors import Correlated, GroupPriors, correlated_sets
+from probreg.bayes.model.group_priors import CorrelatedTerms, GroupPriors, sets_of_grouping
 from probreg.design.coding.grouping import Grouping
 from probreg.errors import ProbregError, counted
 from probreg.estimators.estimate import Estimate
@@ -17,20 +17,20 @@ from probreg.numerics.arrays import Array
 Labels = dict[str, list[object]]  # by dimension
 
 
-class Variable(NamedTuple):
+class DrawnVariable(NamedTuple):
     """Values whose first axis is the pooled draws, and the names of the other axes."""
 
     values: Array
     dims: tuple[str, ...] = ()
 
 
-def safe(name: str) -> str:
+def xarray_name(name: str) -> str:
     """Replace the slash, which xarray takes for a path, with the division sign."""
     return name.replace("/", "÷")
 
 
 def variable_name(kind: str, grouping: Grouping) -> str:
-    return safe(f"{kind}({grouping.name})")
+    return xarray_name(f"{kind}({grouping.name})")
 
 
 def effect_dims(grouping: Grouping) -> tuple[str, str]:
@@ -50,19 +50,19 @@ def effect_labels(estimate: Estimate) -> Labels:
     for position, grouping in enumerate(estimate.recipe.groupings):
         levels = grouping.levels.labels[shown_codes(estimate, position)].tolist()
         if len(grouping.levels.columns) > 1:
-            levels = [":".join(map(str, own)) for own in levels]
+            levels = [":".join(map(str, parts)) for parts in levels]
         labels |= zip(effect_dims(grouping), (levels, list(grouping.terms)), strict=True)
     return labels
 
 
-def group_variables(groups: GroupDraws, priors: GroupPriors | None) -> dict[str, Variable]:
+def group_variables(groups: GroupDraws, priors: GroupPriors | None) -> dict[str, DrawnVariable]:
     """Give every variable that the groups add to the plain model."""
     estimate = groups.estimate
     if priors is None:
         absorption = groups.fitted.absorption
-        is_drawn = groups.are_all_held and absorption and absorption.is_inverse_exact
+        is_drawn = groups.fits_in_memory and absorption and absorption.is_inverse_exact
         return _absorbed(groups) if is_drawn else {}
-    if not groups.are_all_held:
+    if not groups.fits_in_memory:
         raise ProbregError(
             f"idata would hold {len(groups.parameters.sigma):,} draws of "
             f"{counted(groups.size, 'group effect')}, and the limit is {MOST_VALUES:,} values. "
@@ -70,52 +70,53 @@ def group_variables(groups: GroupDraws, priors: GroupPriors | None) -> dict[str,
         )
     roots = groups.parameters.group_roots(estimate)
     variables = {
-        name: Variable(values)
+        name: DrawnVariable(values)
         for name, values in sds_and_correlations(estimate.recipe.groupings, roots).items()
     }
-    sets = correlated_sets(estimate, priors.chosen)
     for position, grouping in enumerate(estimate.recipe.groupings):
-        own = [one for one in sets if one.position == position]
-        effects = groups.held.effects[position][..., grouping.levels.order]
-        variables |= _random(grouping, own, roots[position], effects)
-    return {safe(name): variable for name, variable in variables.items()}
+        sets = sets_of_grouping(estimate, priors, position)
+        effects = groups.thinned.effects[position][..., grouping.levels.order]
+        variables |= _random(grouping, sets, roots[position], effects)
+    return {xarray_name(name): variable for name, variable in variables.items()}
 
 
 def _random(
-    grouping: Grouping, sets: list[Correlated], root: Array, effects: Array
-) -> dict[str, Variable]:
+    grouping: Grouping, sets: list[CorrelatedTerms], root: Array, effects: Array
+) -> dict[str, DrawnVariable]:
     variables = {}
     standard = np.empty_like(effects)
-    shares = []
-    for own in sets:
-        factor = _lower(own.to_prior @ root[:, own.block])
-        standard[:, own.block] = np.linalg.inv(factor) @ own.to_prior @ effects[:, own.block]
-        if own.is_centred:
-            variables[own.prior_names[0]] = Variable(factor[:, 0, 0])
-        for row, column in pairs(len(own.terms)):
+    betas = []
+    for correlated in sets:
+        factor = _cholesky(correlated.to_prior @ root[:, correlated.block])
+        standard[:, correlated.block] = (
+            np.linalg.inv(factor) @ correlated.to_prior @ effects[:, correlated.block]
+        )
+        if correlated.is_centred:
+            variables[correlated.prior_names[0]] = DrawnVariable(factor[:, 0, 0])
+        for row, column in pairs(len(correlated.terms)):
             partial = factor[:, row, column] / np.linalg.norm(factor[:, row, column:], axis=1)
-            shares.append((partial + 1) / 2)
-    if shares:
+            betas.append((partial + 1) / 2)
+    if betas:
         dims = (variable_name("pair", grouping),)
-        variables[variable_name("lkj", grouping)] = Variable(np.transpose(shares), dims)
+        variables[variable_name("lkj", grouping)] = DrawnVariable(np.transpose(betas), dims)
     for kind, values in (("z", standard), ("effects", grouping.unshifting @ effects)):
-        variables[variable_name(kind, grouping)] = Variable(values.mT, effect_dims(grouping))
+        variables[variable_name(kind, grouping)] = DrawnVariable(values.mT, effect_dims(grouping))
     return variables
 
 
-def _lower(root: Array) -> Array:
+def _cholesky(root: Array) -> Array:
     """Give the Cholesky factor of root·root', without squaring it."""
     r = np.linalg.qr(root.mT).R
     return r.mT * np.sign(r.diagonal(axis1=-2, axis2=-1))[..., None, :]
 
 
-def _absorbed(groups: GroupDraws) -> dict[str, Variable]:
+def _absorbed(groups: GroupDraws) -> dict[str, DrawnVariable]:
     estimate = groups.estimate
-    drawn = groups.held.parameters
+    drawn = groups.thinned.parameters
     coef = estimate.coef + drawn.theta @ estimate.coordinates.basis.T
-    effects = as_dummies(estimate, [own[:, 0] for own in groups.held.effects], coef)
+    effects = as_dummies(estimate, [values[:, 0] for values in groups.thinned.effects], coef)
     return {
-        variable_name("effects", grouping): Variable(
+        variable_name("effects", grouping): DrawnVariable(
             effects[position][:, shown_codes(estimate, position), None], effect_dims(grouping)
         )
         for position, grouping in enumerate(estimate.recipe.groupings)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from probreg.bayes.containers import LooFigures, grouped_result, loo_result, tail_length
-from probreg.bayes.loo.group_densities import densities, observation_kind
-from probreg.bayes.loo.pairing import Identities, Pass, matching
+from probreg.bayes.loo.group_densities import densities, observations_class
+from probreg.bayes.loo.pairing import Identities, RowOrder, matching
 from probreg.bayes.loo.units import LeftOut, are_same_units
 from probreg.bayes.model.observations import Observations
 from probreg.bayes.posterior import PosteriorRecord
@@ -17,6 +17,7 @@ from probreg.data.threads import side_by_side
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted, warn
+from probreg.estimators.description import Feature
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.numerics.psis import good_k, smoothed
@@ -33,7 +34,7 @@ class Loo:
     elpd: Array
     counts: Array
     p: float  # the effective number of parameters
-    order: Pass
+    order: RowOrder
     left_out: LeftOut | None = None  # None for single rows
     pareto_k: Array | None = None  # only for single rows
 
@@ -75,10 +76,10 @@ def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
     estimate = posterior.estimate
     settings = posterior.settings
     check_size(estimate)
-    kind = observation_kind(estimate)
+    record = observations_class(estimate)
 
     def read(batch: Batch) -> tuple[Observations, Identities]:
-        return kind.of(estimate, settings, batch), Identities.of(batch)
+        return record.of(estimate, settings, batch), Identities.of(batch)
 
     observations, identities = rows.total(read, width=estimate.rank)
     chains, draws = posterior.draws.parameters.sigma.shape
@@ -95,14 +96,15 @@ def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
     side_by_side(leave_out, np.array_split(np.arange(size), blocks), "Leaving rows out")
     limit = good_k(chains * draws)
     if doubtful := int((pareto_k > limit).sum()):
-        other = "" if estimate.groups else ', or try likelihood="student"'
+        allows_student = estimate.kind.supports(Feature.STUDENT_T)
+        or_student = ', or try likelihood="student"' if allows_student else ""
         warn(
             f"LOO is unreliable for {counted(doubtful, 'row')} with Pareto k over "
-            f"{limit:.2f}. Such rows move the fit alone: see fit.influence(){other}."
+            f"{limit:.2f}. Such rows move the fit alone: see fit.influence(){or_student}."
         )
     counts = observations.counts
     p = float(counts @ (in_sample - elpd))
-    return Loo(elpd, counts, p, Pass(rows, identities), pareto_k=pareto_k)
+    return Loo(elpd, counts, p, RowOrder(rows, identities), pareto_k=pareto_k)
 
 
 def ranking(models: dict[str, Loo]) -> pd.DataFrame:

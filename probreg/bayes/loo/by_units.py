@@ -4,11 +4,11 @@ import numpy as np
 
 from probreg.bayes.loo.by_rows import Loo, check_size
 from probreg.bayes.loo.group_densities import GroupRefits
-from probreg.bayes.loo.pairing import Identities, Pass
+from probreg.bayes.loo.pairing import Identities, RowOrder
 from probreg.bayes.loo.refits import Refits
 from probreg.bayes.loo.units import Folding, LeftOut, Membership, Unit
 from probreg.bayes.model.geometry import geometry_of_rows
-from probreg.bayes.model.observations import GroupedObservations, Observations
+from probreg.bayes.model.observations import GroupedObservations, Observations, observations_of
 from probreg.bayes.model.settings import Settings
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.sampling import has_closed_form
@@ -32,29 +32,28 @@ def leave_units_out(posterior: PosteriorRecord, rows: Rows, unit: Unit, folds: i
     settings = posterior.settings
     estimate.kind.require(Feature.LOO_BY_UNITS)
     check_size(estimate)
-    kind = GroupedObservations if estimate.groups else Observations
     folding = Folding(unit, rows, folds)
 
     def read(batch: Batch) -> tuple[Observations, Identities, Membership]:
-        return kind.of(estimate, settings, batch), Identities.of(batch), folding.read(batch)
+        return observations_of(estimate, settings, batch), Identities.of(batch), folding.read(batch)
 
     observations, identities, membership = rows.total(read, width=estimate.rank)
     membership = folding.finish(membership)
     refits = _refits(posterior, observations)
     folds = int(membership.folds.max()) + 1
     elpd = np.empty(len(observations))
-    unseen = 0
+    unidentified = 0
     unconverged = 0
     for fold in progress(range(folds), "Leaving out", "folds", folds):
-        held = np.flatnonzero(membership.folds == fold)
-        predicted = refits.predict(held)
-        elpd[held] = predicted.elpd
-        unseen += refits.leaves_unseen(held)
+        held_out = np.flatnonzero(membership.folds == fold)
+        predicted = refits.predict(held_out)
+        elpd[held_out] = predicted.elpd
+        unidentified += refits.leaves_unidentified(held_out)
         unconverged += not predicted.is_converged
-    if unseen:
+    if unidentified:
         warn(
-            f"LOO depends on the priors' width for {counted(unseen, 'fold')}, as some terms rest "
-            f"on the {unit.kind} that is left out. Drop those terms before you rank models."
+            f"LOO depends on the priors' width for {counted(unidentified, 'fold')}, as some terms "
+            f"rest on the {unit.kind} that is left out. Drop those terms before you rank models."
         )
     if unconverged:
         warn(
@@ -62,8 +61,8 @@ def leave_units_out(posterior: PosteriorRecord, rows: Rows, unit: Unit, folds: i
             "Take more draws."
         )
     p = float(observations.counts @ (refits.in_sample() - elpd))
-    left_out = LeftOut(unit, membership.units, folds, bool(unseen or unconverged))
-    return Loo(elpd, observations.counts, p, Pass(rows, identities), left_out)
+    left_out = LeftOut(unit, membership.units, folds, bool(unidentified or unconverged))
+    return Loo(elpd, observations.counts, p, RowOrder(rows, identities), left_out)
 
 
 def _refits(posterior: PosteriorRecord, rows: Observations) -> Refits | GroupRefits:

@@ -14,11 +14,12 @@ import scipy  # which loads a submodule on first use
 
 from probreg.bayes.containers import mixing_of
 from probreg.bayes.groups.collapsed import Collapsed
-from probreg.bayes.groups.effects import each_given
+from probreg.bayes.groups.effects import conditional_effects
 from probreg.bayes.groups.likelihood import GroupLikelihood
 from probreg.bayes.groups.sampler import draw_hierarchical
 from probreg.bayes.loo import pointwise
-from probreg.bayes.loo.refits import CHAINS, MOST_R_HAT, UNSEEN, Predicted
+from probreg.bayes.loo.pointwise import normal_log_density
+from probreg.bayes.loo.refits import CHAINS, MOST_R_HAT, UNIDENTIFIED, FoldPrediction
 from probreg.bayes.model.draws import Parameters
 from probreg.bayes.model.observations import GroupedObservations, Observations
 from probreg.bayes.model.settings import Settings
@@ -62,7 +63,7 @@ class AbsorbedObservations(Observations):
         return replace(self, e=self.e * root, q=self.q * root, precision=self.precision * factors)
 
 
-def observation_kind(estimate: Estimate) -> type[Observations]:
+def observations_class(estimate: Estimate) -> type[Observations]:
     """Give the record of rows that `densities` needs."""
     if not estimate.groups:
         return Observations
@@ -92,8 +93,8 @@ def _given_absorbed(posterior: PosteriorRecord, rows: AbsorbedObservations) -> D
             "LOO cannot predict a row on which an absorbed effect rests alone. Drop the rows with "
             "a leverage of 1 in fit.influence(), or make the effects random."
         )
-    room = 1 - rows.leverage
-    left_out = replace(rows, e=rows.e / room, q=rows.q / room).scaled(room)
+    one_minus_h = 1 - rows.leverage
+    left_out = replace(rows, e=rows.e / one_minus_h, q=rows.q / one_minus_h).scaled(one_minus_h)
     return Densities(
         pointwise.log_likelihood(estimate, parameters, left_out),
         pointwise.log_predictive(estimate, parameters, rows.scaled(1 / (1 + rows.leverage))),
@@ -103,14 +104,14 @@ def _given_absorbed(posterior: PosteriorRecord, rows: AbsorbedObservations) -> D
 def _given_random(posterior: PosteriorRecord, rows: GroupedObservations) -> Densities:
     estimate = posterior.estimate
     draws = posterior.draws.parameters.pooled()
-    left_out, kept_in = np.empty((2, len(draws.sigma), len(rows)))
-    each = _errors(GroupLikelihood.of(estimate), estimate, draws, rows)
-    for draw, (errors, leverage) in enumerate(each):
+    left_out, in_sample = np.empty((2, len(draws.sigma), len(rows)))
+    by_draw = _errors(GroupLikelihood.of(estimate), estimate, draws, rows)
+    for draw, (errors, leverage) in enumerate(by_draw):
         variance = draws.sigma[draw] ** 2
-        left_out[draw] = _normal(errors / (1 - leverage), variance / (1 - leverage))
-        kept_in[draw] = _normal(errors, variance * (1 + leverage))
+        left_out[draw] = normal_log_density(errors / (1 - leverage), variance / (1 - leverage))
+        in_sample[draw] = normal_log_density(errors, variance * (1 + leverage))
     jacobian = np.log(rows.precision) / 2
-    return Densities(left_out + jacobian, pointwise.averaged(kept_in) + jacobian)
+    return Densities(left_out + jacobian, pointwise.averaged(in_sample) + jacobian)
 
 
 def log_predictive(
@@ -122,9 +123,9 @@ def log_predictive(
     """Give the log of each row's density as a new one, averaged over the draws."""
     draws = parameters.pooled()
     total = np.full(len(rows), -np.inf)
-    each = _errors(likelihood, estimate, draws, rows)
-    for sigma, (errors, leverage) in zip(draws.sigma, each, strict=True):
-        total = np.logaddexp(total, _normal(errors, sigma**2 * (1 + leverage)))
+    by_draw = _errors(likelihood, estimate, draws, rows)
+    for sigma, (errors, leverage) in zip(draws.sigma, by_draw, strict=True):
+        total = np.logaddexp(total, normal_log_density(errors, sigma**2 * (1 + leverage)))
     return total - np.log(len(draws.sigma)) + np.log(rows.precision) / 2
 
 
@@ -135,49 +136,44 @@ class GroupRefits:
     posterior: PosteriorRecord
     rows: GroupedObservations
 
-    def leaves_unseen(self, held: Array) -> bool:
+    def leaves_unidentified(self, held_out: Array) -> bool:
         """Tell whether only these rows say anything of some combination of the coefficients."""
-        gram = (self.rows.q * self._counts_without(held)) @ self.rows.q.T
+        gram = (self.rows.q * self.rows.counts_without(held_out)) @ self.rows.q.T
         whole = (self.rows.q * self.rows.counts) @ self.rows.q.T
-        return bool(scipy.linalg.eigvalsh(gram, whole)[0] < UNSEEN)
+        return bool(scipy.linalg.eigvalsh(gram, whole)[0] < UNIDENTIFIED)
 
-    def predict(self, held: Array) -> Predicted:
+    def predict(self, held_out: Array) -> FoldPrediction:
         posterior = self.posterior
         estimate = posterior.estimate
-        likelihood = self._likelihood_without(held)
+        likelihood = self._likelihood_without(held_out)
         density = replace(Collapsed.of(estimate, posterior.settings), likelihood=likelihood)
-        found = draw_hierarchical(density, REFIT_DRAWS, CHAINS, posterior.draws.seed).parameters
-        assert found.roots is not None
-        r_hat = mixing_of(np.dstack([found.theta, found.roots])).r_hat
-        elpd = log_predictive(likelihood, estimate, found, self.rows.take(held))
-        return Predicted(elpd, bool(np.nanmax(r_hat) < MOST_R_HAT))
+        sampled = draw_hierarchical(density, REFIT_DRAWS, CHAINS, posterior.draws.seed).parameters
+        assert sampled.roots is not None
+        r_hat = mixing_of(np.dstack([sampled.theta, sampled.roots])).r_hat
+        elpd = log_predictive(likelihood, estimate, sampled, self.rows.take(held_out))
+        return FoldPrediction(elpd, bool(np.nanmax(r_hat) < MOST_R_HAT))
 
     def in_sample(self) -> Array:
         estimate = self.posterior.estimate
         parameters = self.posterior.draws.parameters
         return log_predictive(GroupLikelihood.of(estimate), estimate, parameters, self.rows)
 
-    def _counts_without(self, held: Array) -> Array:
-        counts = self.rows.counts.copy()
-        counts[held] = 0
-        return counts
-
-    def _likelihood_without(self, held: Array) -> GroupLikelihood:
-        """Sum the other rows by level, and anchor at the fit's own variances."""
+    def _likelihood_without(self, held_out: Array) -> GroupLikelihood:
+        """Sum the other rows by level, and factorise them at the fit's variances."""
         estimate = self.posterior.estimate
         assert estimate.groups is not None
-        whole = GroupLikelihood.of(estimate).own
+        whole = GroupLikelihood.of(estimate).base
         roots = estimate.groups.roots
-        counts = self._counts_without(held)
+        counts = self.rows.counts_without(held_out)
         members = self.rows.weighted_members(estimate)
         columns = np.vstack([self.rows.q, self.rows.e])
         products = PartialProducts.of(members, counts, len(counts)).finished()
-        sums = [own.against(columns * counts).total() for own in members]
+        sums = [grouping.against(columns * counts).total() for grouping in members]
         spherical = Shrinkage(products, roots).spherical(sums)
         fits = [all_times(root.matrix, u) for root, u in zip(roots, spherical, strict=True)]
-        left = left_by(members, fits, columns) * np.sqrt(counts)
-        ridge = np.sqrt(UNSEEN) * np.eye(len(columns), len(columns) - 1)
-        stacked = np.hstack([left, *(u.reshape(len(u), -1) for u in spherical), ridge])
+        residuals = left_by(members, fits, columns) * np.sqrt(counts)
+        ridge = np.sqrt(UNIDENTIFIED) * np.eye(len(columns), len(columns) - 1)
+        stacked = np.hstack([residuals, *(u.reshape(len(u), -1) for u in spherical), ridge])
         anchor = Anchor.of(Triangle.of(stacked.T).r, roots, sums, spherical)
         nobs = round(counts.sum())
         return GroupLikelihood(replace(whole, products=products, anchor=anchor, nobs=nobs))
@@ -188,10 +184,7 @@ def _errors(
 ) -> Iterator[tuple[Array, Array]]:
     """Give, for each draw, the rows less their effects' means, and those effects' variance/σ²."""
     members = rows.weighted_members(estimate)
-    for theta, given in zip(draws.theta, each_given(likelihood, estimate, draws), strict=True):
+    conditionals = conditional_effects(likelihood, estimate, draws)
+    for theta, given in zip(draws.theta, conditionals, strict=True):
         errors = rows.e - theta @ rows.q - fitted_by(members, given.means)
         yield errors, given.system.variances(members)
-
-
-def _normal(errors: Array, variances: Array) -> Array:
-    return -(errors**2 / variances + np.log(2 * np.pi * variances)) / 2

@@ -1,6 +1,6 @@
 """Which row of one model is which row of another.
 
-Labels tell, unless they repeat or change from pass to pass. Then rows are told by their values:
+Labels decide, unless they repeat or change from pass to pass. Then rows are matched by value:
 two that agree in all that either model reads may stand for each other.
 """
 
@@ -43,7 +43,7 @@ class Identities:
         )
 
 
-class Pass(NamedTuple):
+class RowOrder(NamedTuple):
     """A model's rows, and the order in which one pass gave them."""
 
     rows: Rows
@@ -51,7 +51,7 @@ class Pass(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Keys(ByRow):
+class _SortKeys(ByRow):
     """The rows of a fresh pass."""
 
     shared: Array  # a hash of the values that both models' data have
@@ -59,41 +59,45 @@ class _Keys(ByRow):
     contents: Array
 
 
-def matching(first: Pass, second: Pass) -> Array:
+def matching(first: RowOrder, second: RowOrder) -> Array:
     """Give, for each row of the first pass, its position in the second."""
-    one, other = first.identities, second.identities
+    first_rows, second_rows = first.identities, second.identities
     has_labels = first.rows.source.keeps_order and second.rows.source.keeps_order
     if has_labels:
-        if one.labels.equals(other.labels) and _are_close(one.response, other.response):
-            return np.arange(len(one.labels))
-        if other.labels.is_unique:
-            return other.labels.get_indexer(one.labels)
+        if first_rows.labels.equals(second_rows.labels) and _are_close(
+            first_rows.response, second_rows.response
+        ):
+            return np.arange(len(first_rows.labels))
+        if second_rows.labels.is_unique:
+            return second_rows.labels.get_indexer(first_rows.labels)
     return _by_values(first, second, has_labels)
 
 
-def _by_values(first: Pass, second: Pass, has_labels: bool) -> Array:
+def _by_values(first: RowOrder, second: RowOrder, has_labels: bool) -> Array:
     both = [first.rows, second.rows]
     read = dict.fromkeys(name for rows in both for name in _columns_read(rows))
     names = [name for name in read if all(rows.source.find(name) for rows in both)]
     labelled = first.rows.recipe.labels | second.rows.recipe.labels
     both = [_with_columns(rows, names, labelled) for rows in both]
     # Two tables may hold different values under one name.
-    sums, other_sums = (_checksums(rows, names) for rows in both)
-    names = [name for name in names if sums[name] == other_sums[name]]
-    one, other = (_sorted_keys(rows, names, has_labels) for rows in both)
-    is_alike = np.array_equal(one.shared, other.shared) and _are_close(one.response, other.response)
-    if not is_alike or np.intersect1d(_mixed_ties(one), _mixed_ties(other)).size:
+    first_sums, second_sums = (_checksums(rows, names) for rows in both)
+    names = [name for name in names if first_sums[name] == second_sums[name]]
+    first_keys, second_keys = (_sorted_keys(rows, names, has_labels) for rows in both)
+    have_same_values = np.array_equal(first_keys.shared, second_keys.shared)
+    are_alike = have_same_values and _are_close(first_keys.response, second_keys.response)
+    ambiguous = np.intersect1d(_mixed_ties(first_keys), _mixed_ties(second_keys))
+    if not are_alike or ambiguous.size:
         raise ProbregError(
             "These posteriors cannot be ranked, as neither labels nor values tell which of their "
             "rows are the same. Fit them to one table, or give each row a label of its own."
         )
-    positions = np.empty(len(one.shared), int)
-    positions[_positions(one, first.identities)] = _positions(other, second.identities)
+    positions = np.empty(len(first_keys.shared), int)
+    positions[_positions(first_keys, first.identities)] = _positions(second_keys, second.identities)
     return positions
 
 
-def _are_close(one: Array, other: Array) -> bool:
-    return np.allclose(one, other, rtol=SAME_RESPONSE, atol=0)
+def _are_close(first: Array, second: Array) -> bool:
+    return np.allclose(first, second, rtol=SAME_RESPONSE, atol=0)
 
 
 def _modelled(recipe: Recipe) -> tuple[str, ...]:
@@ -119,30 +123,30 @@ def _checksums(rows: Rows, names: Sequence[str]) -> dict[str, int]:
     def summarise(batch: Batch) -> dict[str, int]:
         response = response_of(batch)
         columns = batch.chunk.columns
-        return {name: int(_hashed([response, _plain(columns[name])]).sum()) for name in names}
+        return {name: int(_hashed([response, _as_numbers(columns[name])]).sum()) for name in names}
 
     return {name: total % 2**64 for name, total in rows.total(summarise).items()}
 
 
-def _sorted_keys(rows: Rows, names: Sequence[str], has_labels: bool) -> _Keys:
-    def read(batch: Batch) -> _Keys:
+def _sorted_keys(rows: Rows, names: Sequence[str], has_labels: bool) -> _SortKeys:
+    def read(batch: Batch) -> _SortKeys:
         parts = [or_ones(batch.counts, batch.size)]
-        parts += [_plain(batch.chunk.columns[name]) for name in names]
+        parts += [_as_numbers(batch.chunk.columns[name]) for name in names]
         if has_labels:
             parts.append(pd.util.hash_pandas_object(batch.chunk.index).to_numpy())
-        return _Keys(_hashed(parts), response_of(batch), _contents(batch))
+        return _SortKeys(_hashed(parts), response_of(batch), _contents(batch))
 
     keys = rows.total(read)
     return keys.take(np.lexsort((keys.response, keys.shared)))
 
 
-def _mixed_ties(keys: _Keys) -> Array:
+def _mixed_ties(keys: _SortKeys) -> Array:
     """Give the numbers of the runs of rows that sort alike, but that differ to the model."""
     is_tied = (keys.shared[1:] == keys.shared[:-1]) & (keys.response[1:] == keys.response[:-1])
     return np.cumsum(~is_tied)[is_tied & (keys.contents[1:] != keys.contents[:-1])]
 
 
-def _positions(keys: _Keys, identities: Identities) -> Array:
+def _positions(keys: _SortKeys, identities: Identities) -> Array:
     """Find the rows of a fresh pass in an earlier one."""
     fresh, earlier = np.argsort(keys.contents), np.argsort(identities.contents)
     if not np.array_equal(keys.contents[fresh], identities.contents[earlier]):
@@ -153,12 +157,12 @@ def _positions(keys: _Keys, identities: Identities) -> Array:
 
 
 def _contents(batch: Batch) -> Array:
-    weights = [or_ones(own, batch.size) for own in (batch.counts, batch.given_precision)]
-    variables = [_plain(batch.chunk.columns[name]) for name in _modelled(batch.recipe)]
+    weights = [or_ones(values, batch.size) for values in (batch.counts, batch.given_precision)]
+    variables = [_as_numbers(batch.chunk.columns[name]) for name in _modelled(batch.recipe)]
     return _hashed([response_of(batch), *weights, *variables])
 
 
-def _plain(column: Column) -> Array:
+def _as_numbers(column: Column) -> Array:
     """Give numbers that do not depend on how a chunk happens to code or store the column."""
     if column.kind in LABELLED:
         return pd.util.hash_array(column.levels.astype(str).astype(object))[column.values]
@@ -166,7 +170,7 @@ def _plain(column: Column) -> Array:
 
 
 def _hashed(parts: Iterable[Array]) -> Array:
-    first, *others = map(pd.util.hash_array, parts)
-    for other in others:
-        first = pd.util.hash_array(first * MIXER + other)
-    return first
+    combined, *others = map(pd.util.hash_array, parts)
+    for part in others:
+        combined = pd.util.hash_array(combined * MIXER + part)
+    return combined

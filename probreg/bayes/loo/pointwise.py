@@ -30,6 +30,11 @@ def log_likelihood(estimate: Estimate, parameters: Parameters, rows: Observation
     return log
 
 
+def normal_log_density(errors: Array, variances: Array) -> Array:
+    """Give the log-density of normal errors."""
+    return -(errors**2 / variances + np.log(2 * np.pi * variances)) / 2
+
+
 def averaged(log: Array) -> Array:
     """Give the log of the mean over the draws, from logs. SciPy's logsumexp is far slower."""
     largest = log.max(axis=0)
@@ -39,7 +44,9 @@ def averaged(log: Array) -> Array:
 def log_predictive(estimate: Estimate, parameters: Parameters, rows: Observations) -> Array:
     """Give the log of each row's density, averaged over the draws."""
     blocks = blocks_of(rows, parameters.sigma.size)
-    return np.concatenate([averaged(log_likelihood(estimate, parameters, own)) for own in blocks])
+    return np.concatenate(
+        [averaged(log_likelihood(estimate, parameters, block)) for block in blocks]
+    )
 
 
 def blocks_of(rows: Observations, width: int) -> list[Observations]:

@@ -13,7 +13,7 @@ import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.bayes.containers import mixing_of
-from probreg.bayes.loo.pointwise import blocks_of, log_predictive
+from probreg.bayes.loo.pointwise import blocks_of, log_predictive, normal_log_density
 from probreg.bayes.model.density import RowLikelihood
 from probreg.bayes.model.gaussian import Gaussian, SigmaMarginal
 from probreg.bayes.model.geometry import Geometry
@@ -22,13 +22,13 @@ from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.sampling import has_closed_form
 from probreg.numerics.arrays import Array
 
-UNSEEN = 1e-10  # of the information in a direction; with less left, only the prior speaks
+UNIDENTIFIED = 1e-10  # of the information in a direction; with less left, it has only its prior
 THINNING = 10  # of σ's grid, which is far finer than an integral of a smooth function needs
 CHAINS = 2
 MOST_R_HAT = 1.05
 
 
-class Predicted(NamedTuple):
+class FoldPrediction(NamedTuple):
     """The log predictive density of each row that was left out."""
 
     elpd: Array
@@ -43,64 +43,64 @@ class Refits:
     geometry: Geometry
     rows: Observations
 
-    def leaves_unseen(self, held: Array) -> bool:
+    def leaves_unidentified(self, held_out: Array) -> bool:
         """Tell whether only these rows say anything of some combination of the coefficients."""
-        return bool(np.linalg.eigvalsh(self._gram_without(held)[:-1, :-1])[0] < UNSEEN)
+        return bool(np.linalg.eigvalsh(self._gram_without(held_out)[:-1, :-1])[0] < UNIDENTIFIED)
 
-    def predict(self, held: Array) -> Predicted:
+    def predict(self, held_out: Array) -> FoldPrediction:
         is_exact = has_closed_form(self.posterior.settings)
-        return self.exactly(held) if is_exact else self.by_nuts(held)
+        return self.exactly(held_out) if is_exact else self.by_nuts(held_out)
 
     def in_sample(self) -> Array:
         return log_predictive(self.posterior.estimate, self.posterior.draws.parameters, self.rows)
 
-    def exactly(self, held: Array) -> Predicted:
-        gram = self._gram_without(held)
+    def exactly(self, held_out: Array) -> FoldPrediction:
+        gram = self._gram_without(held_out)
         values, vectors = np.linalg.eigh(gram[:-1, :-1])
-        root = vectors / np.sqrt(np.maximum(values, UNSEEN))  # whitens the rows that are left
+        root = vectors / np.sqrt(np.maximum(values, UNIDENTIFIED))  # whitens the rows that are left
         fitted = gram[-1, :-1] @ root
         centre = root @ fitted
         priors = self.geometry.standard
         gaussian = Gaussian.of(priors.offset + priors.rows @ centre, priors.rows @ root)
         ssr = max(gram[-1, -1] - fitted @ fitted, 0.0)
-        sigma, shares = self._sigma_nodes(gaussian, self._nobs_without(held), ssr)
+        sigma, shares = self._sigma_nodes(gaussian, self._nobs_without(held_out), ssr)
         mean, variance = gaussian.given(sigma[:, None])
 
         def score(rows: Observations) -> Array:
             along = (root @ gaussian.axes).T @ rows.q
             errors = rows.e / self.geometry.unit - centre @ rows.q - mean @ along
             variances = np.square(sigma[:, None]) + variance @ np.square(along)
-            log = -(errors**2 / variances + np.log(2 * np.pi * variances)) / 2
-            mixed = scipy.special.logsumexp(log + np.log(shares)[:, None], axis=0)
-            return mixed - np.log(self.geometry.unit) + np.log(rows.precision) / 2
+            log = normal_log_density(errors, variances)
+            averaged = scipy.special.logsumexp(log + np.log(shares)[:, None], axis=0)
+            return averaged - np.log(self.geometry.unit) + np.log(rows.precision) / 2
 
-        blocks = blocks_of(self.rows.take(held), max(len(sigma), len(root)))
-        return Predicted(np.concatenate([score(block) for block in blocks]))
+        blocks = blocks_of(self.rows.take(held_out), max(len(sigma), len(root)))
+        return FoldPrediction(np.concatenate([score(block) for block in blocks]))
 
-    def by_nuts(self, held: Array) -> Predicted:
+    def by_nuts(self, held_out: Array) -> FoldPrediction:
         from probreg.bayes.nuts import sampler as nuts  # which imports PyMC
 
         draws = self.posterior.draws
-        density = replace(self.geometry.density, likelihood=self._likelihood_without(held))
-        found, _ = nuts.sample(density, draws.parameters.sigma.shape[1], CHAINS, draws.seed)
-        parameters = self.geometry.in_fit_units(found)
-        elpd = log_predictive(self.posterior.estimate, parameters, self.rows.take(held))
-        return Predicted(elpd, bool(mixing_of(found.theta).r_hat.max() < MOST_R_HAT))
+        density = replace(self.geometry.density, likelihood=self._likelihood_without(held_out))
+        sampled, _ = nuts.sample(density, draws.parameters.sigma.shape[1], CHAINS, draws.seed)
+        parameters = self.geometry.in_fit_units(sampled)
+        elpd = log_predictive(self.posterior.estimate, parameters, self.rows.take(held_out))
+        return FoldPrediction(elpd, bool(mixing_of(sampled.theta).r_hat.max() < MOST_R_HAT))
 
     @cached_property
     def _whole_gram(self) -> Array:
         return self._gram(self.rows)
 
     def _gram(self, rows: Observations) -> Array:
-        """Give that of the whitened columns and then the residuals."""
+        """Give the Gram matrix of the whitened columns and then the residuals."""
         columns = np.vstack([rows.q, rows.e / self.geometry.unit])
         return (columns * rows.counts) @ columns.T
 
-    def _gram_without(self, held: Array) -> Array:
-        return self._whole_gram - self._gram(self.rows.take(held))
+    def _gram_without(self, held_out: Array) -> Array:
+        return self._whole_gram - self._gram(self.rows.take(held_out))
 
-    def _nobs_without(self, held: Array) -> float:
-        return float(self.posterior.estimate.nobs - self.rows.counts[held].sum())
+    def _nobs_without(self, held_out: Array) -> float:
+        return float(self.posterior.estimate.nobs - self.rows.counts[held_out].sum())
 
     def _sigma_nodes(self, gaussian: Gaussian, nobs: float, ssr: float) -> tuple[Array, Array]:
         """Give values of σ, and their shares of its posterior."""
@@ -112,15 +112,13 @@ class Refits:
         shares = scipy.special.softmax(marginal.log_density(gaussian, sigma))
         return sigma[shares > 0], shares[shares > 0]
 
-    def _likelihood_without(self, held: Array) -> RowLikelihood:
-        nobs = self._nobs_without(held)
+    def _likelihood_without(self, held_out: Array) -> RowLikelihood:
+        nobs = self._nobs_without(held_out)
         whole = self.geometry.density.likelihood
         if isinstance(whole, RowLikelihood):
-            counts = whole.counts.copy()
-            counts[held] = 0
-            return replace(whole, nobs=nobs, counts=counts)
+            return replace(whole, nobs=nobs, counts=self.rows.counts_without(held_out))
         # A normal likelihood sees only the sums, so a few rows with the same sums will do.
-        values, vectors = np.linalg.eigh(self._gram_without(held))
+        values, vectors = np.linalg.eigh(self._gram_without(held_out))
         counts = np.full(len(values), nobs / len(values))
         columns = vectors * np.sqrt(np.maximum(values, 0) / counts)
         return RowLikelihood(nobs, counts, columns[-1], columns[:-1], is_student=False)

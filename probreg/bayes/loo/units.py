@@ -62,9 +62,9 @@ class Folding:
         self._unit = unit
         self._fold_of: Callable[[Batch], Array] | None = None
         if unit.kind == "cluster":
-            own = rows.under(clusters=(rows.recipe.clusters[unit.position],))
-            self._clustered = own.recipe
-            self._fold_of = fold_rule(own, most_folds, SEED)
+            clustered = rows.under(clusters=(rows.recipe.clusters[unit.position],))
+            self._clustered = clustered.recipe
+            self._fold_of = fold_rule(clustered, most_folds, SEED)
         elif unit.name is not None:
             try:
                 self._fold_of = fold_rule(rows.under(clusters=()), STRETCHES, SEED)
@@ -80,22 +80,22 @@ class Folding:
         if self._unit.kind == "stretch":
             folds = self._fold_of(batch)
             return Membership(folds, folds)
-        own = Batch(self._clustered, batch.chunk)
-        return Membership(own.cluster_keys(shared_codes=False)[0], self._fold_of(own))
+        clustered = Batch(self._clustered, batch.chunk)
+        return Membership(clustered.cluster_keys(shared_codes=False)[0], self._fold_of(clustered))
 
-    def finish(self, read: Membership) -> Membership:
+    def finish(self, membership: Membership) -> Membership:
         """Give the units and the folds consecutive numbers."""
         if self._fold_of is None:
-            size = len(read.folds)
+            size = len(membership.folds)
             stretches = np.arange(size) * min(STRETCHES, size) // size
             return Membership(stretches, stretches)
-        return Membership(_numbered(read.units), _numbered(read.folds))
+        return Membership(_numbered(membership.units), _numbered(membership.folds))
 
 
-def are_same_units(one: Array, other: Array) -> bool:
+def are_same_units(first: Array, second: Array) -> bool:
     """Tell whether two numberings of the rows group them alike."""
-    pairs = np.unique(np.array([one, other]), axis=1).shape[1]
-    return bool(pairs == one.max() + 1 == other.max() + 1)
+    pairs = np.unique(np.array([first, second]), axis=1).shape[1]
+    return bool(pairs == first.max() + 1 == second.max() + 1)
 
 
 def _numbered(keys: Array) -> Array:

@@ -5,10 +5,9 @@ from typing import get_args
 
 import numpy as np
 
-from probreg.bayes.model.excess import excess_of
 from probreg.bayes.model.geometry import at_the_means
 from probreg.bayes.model.group_priors import choose_group_priors, wrong_family
-from probreg.bayes.model.sandwich import needs_sandwich, sandwich_of
+from probreg.bayes.model.sandwich import excess_of, needs_sandwich, sandwich_of
 from probreg.bayes.model.settings import (
     ROWWISE_CELLS,
     ROWWISE_ROWS,
@@ -67,19 +66,26 @@ def choose_settings(
         )
     chosen = _chosen_priors(estimate, priors)
     defaults = _default_priors(estimate)
-    is_replaced = likelihood is None and needs_sandwich(covariance)
-    is_mixed = estimate.recipe.random
+    follows_covariance = likelihood is None and needs_sandwich(covariance)
+    sigma = _sigma_prior(estimate, sigma_prior)
+    variance = _sampled_variance(estimate, get_rows, variance_prior, follows_covariance)
+    sandwich = excess = None
+    if follows_covariance:
+        if estimate.recipe.random:
+            excess = excess_of(covariance)
+        else:
+            sandwich = sandwich_of(covariance)
     return Settings(
         likelihood=likelihood or "normal",
         coef=defaults | chosen,
         is_centred="Intercept" in defaults and "Intercept" not in chosen,
-        sigma=_sigma_prior(estimate, sigma_prior),
-        variance=_sampled_variance(estimate, get_rows, variance_prior, is_replaced),
+        sigma=sigma,
+        variance=variance,
         chosen=tuple(chosen),
         is_sigma_chosen=sigma_prior is not None,
-        sandwich=sandwich_of(covariance) if is_replaced and not is_mixed else None,
+        sandwich=sandwich,
         groups=choose_group_priors(estimate, group_prior),
-        excess=excess_of(covariance) if is_replaced and is_mixed else None,
+        excess=excess,
     )
 
 
@@ -136,14 +142,14 @@ def _default_priors(estimate: Estimate) -> dict[str, Prior]:
     is far too tight for collinear and polynomial terms.
     """
     coordinates = estimate.coordinates
-    reach = DEFAULT_SD * _response_length(estimate)
-    sds = reach * np.sqrt(column_squares(coordinates.loadings.T))
+    width = DEFAULT_SD * _response_length(estimate)
+    sds = width * np.sqrt(column_squares(coordinates.loadings.T))
     priors: dict[str, Prior] = {
         estimate.names[column]: Normal(0, sds[column]) for column in coordinates.kept
     }
     if "Intercept" in priors:
         direction = at_the_means(estimate)[1]
-        priors["Intercept"] = Normal(estimate.mean_response, reach * np.linalg.norm(direction))
+        priors["Intercept"] = Normal(estimate.mean_response, width * np.linalg.norm(direction))
     return priors
 
 
@@ -160,12 +166,12 @@ def _sigma_prior(estimate: Estimate, prior: Prior | None) -> SigmaPrior | None:
 
 
 def _sampled_variance(
-    estimate: Estimate, get_rows: GetRows, prior: Normal | None, is_held: bool
+    estimate: Estimate, get_rows: GetRows, prior: Normal | None, follows_covariance: bool
 ) -> SampledVariance | None:
     if not isinstance(prior, Normal | None):
         raise wrong_family("variance_prior", prior, (Normal,))
     log_variance = estimate.recipe.log_variance
-    is_sampled = allows_rowwise(estimate) and not is_held and not estimate.groups
+    is_sampled = allows_rowwise(estimate) and not follows_covariance and not estimate.groups
     names = log_variance.names[1:] if log_variance and is_sampled else []
     if not names:
         if prior is not None:

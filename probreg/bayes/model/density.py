@@ -89,7 +89,7 @@ class VarianceFactor:
 Likelihood = SummaryLikelihood | RowLikelihood | SandwichLikelihood
 
 
-class Layout(NamedTuple):
+class FreeLayout(NamedTuple):
     """For each part of the sampler's free vector, the position at which it stops."""
 
     theta: int
@@ -111,17 +111,17 @@ class Density:
     variance: VarianceFactor | None
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> FreeLayout:
         is_student = isinstance(self.likelihood, RowLikelihood) and self.likelihood.is_student
         has_tails = is_student or isinstance(self.likelihood, SandwichLikelihood)
         theta = len(self.gaussian.axes)
         sigma = theta + (1 if self.sigma else 0)
         gamma = sigma + (len(self.variance.centre) if self.variance else 0)
         horseshoe = gamma + (1 + len(self.horseshoe.offset) if self.horseshoe else 0)
-        return Layout(theta, sigma, gamma, horseshoe, horseshoe + (1 if has_tails else 0))
+        return FreeLayout(theta, sigma, gamma, horseshoe, horseshoe + (1 if has_tails else 0))
 
     def converted(self, convert: Callable[[str, Array], object]) -> "Density":
-        """Replace each number and array by a function of it and of a name that is its own."""
+        """Replace each number and array by `convert(name, values)`. The names are unique."""
 
         def convert_numbers(name: str, value: object) -> object:
             is_numeric = isinstance(value, np.ndarray | float)
@@ -142,7 +142,7 @@ class Density:
 def _mapped(value: Any, name: str, function: Callable[[str, object], object]) -> Any:
     """Apply a function to the leaves of nested records and dicts."""
     if isinstance(value, dict):
-        return {key: _mapped(own, f"{name}_{key}", function) for key, own in value.items()}
+        return {key: _mapped(child, f"{name}_{key}", function) for key, child in value.items()}
     if is_dataclass(value) and not isinstance(value, type):
         return replace(value, **_mapped(vars(value), name, function))
     return function(name, value)

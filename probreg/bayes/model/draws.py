@@ -38,10 +38,11 @@ class Parameters:
 
     def group_roots(self, estimate: Estimate) -> list[Array]:
         """Give each random grouping's Λ, ending in terms × terms. Its covariance is ΛΛ'."""
-        assert self.roots is not None
+        if self.roots is None:
+            return []
         widths = [len(grouping.terms) for grouping in estimate.recipe.groupings]
         parts = np.split(self.roots, np.cumsum(np.square(widths))[:-1], axis=-1)
-        return [own.reshape(*own.shape[:-1], k, k) for own, k in zip(parts, widths, strict=True)]
+        return [flat.reshape(*flat.shape[:-1], k, k) for flat, k in zip(parts, widths, strict=True)]
 
     def row_sds(self, estimate: Estimate, z: Array) -> Array:
         """Give the sd of weighted rows with these centred z, as pooled draws × rows, or × 1."""

@@ -33,8 +33,8 @@ class Gaussian:
     @classmethod
     def of(cls, offset: Array, rows: Array) -> "Gaussian":
         u, values, vt = np.linalg.svd(rows)
-        flat = (0, rows.shape[1] - len(values))
-        return cls(vt.T, np.pad(values, flat), np.pad(-offset @ u, flat))
+        padding = (0, rows.shape[1] - len(values))  # for the axes with a flat prior
+        return cls(vt.T, np.pad(values, padding), np.pad(-offset @ u, padding))
 
     @classmethod
     def flat(cls, size: int) -> "Gaussian":
@@ -50,10 +50,10 @@ class GriddedCdf(NamedTuple):
     """A distribution function on a grid."""
 
     grid: Array
-    mass: Array
+    cumulative: Array
 
     def quantiles(self, probabilities: ArrayLike) -> Array:
-        return np.interp(np.asarray(probabilities), self.mass, self.grid)
+        return np.interp(np.asarray(probabilities), self.cumulative, self.grid)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class SigmaMarginal:
     unit: float
 
     def log_density(self, gaussian: Gaussian, sigma: Array) -> Array:
-        """Give that of log σ, up to a constant."""
+        """Give the log-density of log σ, up to a constant."""
         power = len(gaussian.axes) - self.nobs + 1
         likelihood = power * np.log(sigma) - self.ssr / (2 * sigma**2)
         prior = self.prior.log_density(sigma * self.unit) if self.prior else 0.0
@@ -91,5 +91,5 @@ class SigmaMarginal:
                 break
             low, high = grid[max(start - 1, 0)], grid[min(stop + 1, last)]
         density = np.exp(log_density - log_density.max())
-        mass = np.r_[0, np.cumsum(density[1:] + density[:-1])]
-        return GriddedCdf(grid, mass / mass[-1])
+        cumulative = np.r_[0, np.cumsum(density[1:] + density[:-1])]
+        return GriddedCdf(grid, cumulative / cumulative[-1])

@@ -2,7 +2,7 @@
 
 θ is the whitened coefficients' distance from a centre, in units of a rough σ. Each prior is a
 standard one on offset + rows·θ. With a normal likelihood and fixed weights, nothing here grows
-with the rows. Under a sandwich, θ is also turned so that its likelihood is spherical.
+with the rows. Under a sandwich, θ is also transformed so that its likelihood is spherical.
 """
 
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ from probreg.bayes.model.density import (
 )
 from probreg.bayes.model.draws import Parameters
 from probreg.bayes.model.gaussian import Gaussian, GriddedCdf, SigmaMarginal
-from probreg.bayes.model.modes import StandardPriors, find_modes
+from probreg.bayes.model.modes import StandardPriors, gaussian_modes
 from probreg.bayes.model.observations import Observations
 from probreg.bayes.model.sandwich import Sandwich
 from probreg.bayes.model.settings import GetRows, SampledVariance, Settings, free_rows
@@ -54,11 +54,11 @@ class Geometry:
             return self.centre + self.unit * theta
         return theta @ self.root.T
 
-    def in_fit_units(self, found: Parameters) -> Parameters:
-        return replace(found, theta=self.whitened(found.theta), sigma=self.unit * found.sigma)
+    def in_fit_units(self, sampled: Parameters) -> Parameters:
+        return replace(sampled, theta=self.whitened(sampled.theta), sigma=self.unit * sampled.sigma)
 
 
-class _Coefficients(NamedTuple):
+class PriorTargets(NamedTuple):
     """What the priors are on, as values + rows·θ."""
 
     values: Array
@@ -77,12 +77,13 @@ def geometry_of(estimate: Estimate, settings: Settings, get_rows: GetRows) -> Ge
 
 
 def geometry_of_rows(estimate: Estimate, settings: Settings, rows: Observations | None) -> Geometry:
-    """Give that of a model of the rows, which it takes only if it reads them at each step."""
+    """Give the geometry with no sandwich. `rows` is None unless each step reads the rows."""
     rough = _rough_fit(estimate, rows if settings.is_student else None)
     unscaled = prior_targets(estimate, settings, rough.centre)
-    coefficients = _Coefficients(unscaled.values, unscaled.rows * rough.scale)
+    coefficients = PriorTargets(unscaled.values, unscaled.rows * rough.scale)
     standard = _standardised(settings, coefficients)
-    best, *others = find_modes(standard, _sigma_marginal(estimate, settings, rough.scale))
+    modes = gaussian_modes(standard, _sigma_marginal(estimate, settings, rough.scale))
+    best = modes.heaviest
     density = Density(
         gaussian=best.gaussian,
         likelihood=_likelihood(estimate, settings, rows, rough),
@@ -91,9 +92,8 @@ def geometry_of_rows(estimate: Estimate, settings: Settings, rows: Observations 
         horseshoe=_horseshoe_factor(estimate, settings, coefficients, rough.scale),
         variance=_variance_factor(estimate, settings.variance, rows),
     )
-    has_rival_mode = any(mode.rivals(best) for mode in others)
     return Geometry(
-        density, best.log_sigma, rough.centre, float(rough.scale), has_rival_mode, standard
+        density, best.log_sigma, rough.centre, float(rough.scale), modes.has_rival, standard
     )
 
 
@@ -101,11 +101,12 @@ def _sandwich_geometry(estimate: Estimate, settings: Settings, sandwich: Sandwic
     """Give the sandwich's scale s the part that σ has in a plain posterior, and set σ apart."""
     centre, unit = _rough_fit(estimate, None)
     unscaled = prior_targets(estimate, settings, centre)
-    coefficients = _Coefficients(unscaled.values, unscaled.rows @ sandwich.root)
+    coefficients = PriorTargets(unscaled.values, unscaled.rows @ sandwich.root)
     standard = _standardised(settings, coefficients)
     # s has the posterior that σ would have under Jeffreys' prior, given df residuals of size 1.
     of_theta = SummaryLikelihood(sandwich.df + estimate.rank, sandwich.df)
-    best, *others = find_modes(standard, SigmaMarginal(Jeffreys(), of_theta.nobs, of_theta.ssr, 1))
+    modes = gaussian_modes(standard, SigmaMarginal(Jeffreys(), of_theta.nobs, of_theta.ssr, 1))
+    best = modes.heaviest
     assert best.log_sigma is not None
     low, median, high = best.log_sigma.quantiles(ONE_SD)
     of_sigma = SummaryLikelihood(float(estimate.df_resid), estimate.ssr / unit**2)
@@ -126,7 +127,7 @@ def _sandwich_geometry(estimate: Estimate, settings: Settings, sandwich: Sandwic
         log_sigma=log_sigma,
         centre=centre,
         unit=float(unit),
-        has_rival_mode=any(mode.rivals(best) for mode in others),
+        has_rival_mode=modes.has_rival,
         standard=standard,
         root=sandwich.root,
         log_scale=best.log_sigma,
@@ -164,14 +165,14 @@ def _likelihood(
     return RowLikelihood(nobs, rows.counts, e, rows.q, settings.is_student)
 
 
-def prior_targets(estimate: Estimate, settings: Settings, centre: Array) -> _Coefficients:
+def prior_targets(estimate: Estimate, settings: Settings, centre: Array) -> PriorTargets:
     """Give what the priors are on, for a θ that is in the fit's own whitened units."""
     coordinates = estimate.coordinates
     values = estimate.params[coordinates.kept]
     rows = coordinates.loadings[coordinates.kept]
     if settings.is_centred:
         values[0], rows[0] = at_the_means(estimate)
-    return _Coefficients(values + rows @ centre, rows)
+    return PriorTargets(values + rows @ centre, rows)
 
 
 def at_the_means(estimate: Estimate) -> tuple[float, Array]:
@@ -182,7 +183,7 @@ def at_the_means(estimate: Estimate) -> tuple[float, Array]:
     return estimate.response_shift + estimate.mean_fit, coordinates.means @ coordinates.basis
 
 
-def _standardised(settings: Settings, coefficients: _Coefficients) -> StandardPriors:
+def _standardised(settings: Settings, coefficients: PriorTargets) -> StandardPriors:
     is_located = [isinstance(prior, Located) for prior in settings.coef.values()]
     priors = [prior for prior in settings.coef.values() if isinstance(prior, Located)]
     centres = np.array([prior.mu for prior in priors])
@@ -218,7 +219,7 @@ def _sigma_factor(
 
 
 def _horseshoe_factor(
-    estimate: Estimate, settings: Settings, coefficients: _Coefficients, unit: float
+    estimate: Estimate, settings: Settings, coefficients: PriorTargets, unit: float
 ) -> HorseshoeFactor | None:
     is_shrunk = [isinstance(prior, Horseshoe) for prior in settings.coef.values()]
     if not any(is_shrunk):

@@ -27,7 +27,7 @@ class GroupPriors:
 
 
 @dataclass(frozen=True, eq=False)
-class Correlated:
+class CorrelatedTerms:
     """Some terms of a grouping whose effects are correlated with each other, and with no others."""
 
     grouping: Grouping
@@ -85,12 +85,12 @@ class Correlated:
 
     def sizes(self, change: Array) -> Array:
         """Give the root mean square of each of those terms."""
-        back = np.linalg.inv(change)
-        return np.sqrt((back.T @ self.gram @ back).diagonal())
+        inverse = np.linalg.inv(change)
+        return np.sqrt((inverse.T @ self.gram @ inverse).diagonal())
 
 
-def correlated_sets(estimate: Estimate, chosen: Collection[str] = ()) -> list[Correlated]:
-    """List them all. A user's prior on an intercept is on that intercept as it is reported."""
+def correlated_sets(estimate: Estimate, chosen: Collection[str] = ()) -> list[CorrelatedTerms]:
+    """List the sets of every grouping. A user's prior on an intercept is on it as reported."""
     assert estimate.groups is not None
     sets = []
     for position, grouping in enumerate(estimate.recipe.groupings):
@@ -100,8 +100,15 @@ def correlated_sets(estimate: Estimate, chosen: Collection[str] = ()) -> list[Co
         for block in grouping.blocks:
             first, *slopes = grouping.terms[block]
             is_centred = is_default and first == "Intercept" and bool(slopes)
-            sets.append(Correlated(grouping, position, block, gram[block, block], is_centred))
+            sets.append(CorrelatedTerms(grouping, position, block, gram[block, block], is_centred))
     return sets
+
+
+def sets_of_grouping(
+    estimate: Estimate, priors: GroupPriors, position: int
+) -> list[CorrelatedTerms]:
+    sets = correlated_sets(estimate, priors.chosen)
+    return [correlated for correlated in sets if correlated.position == position]
 
 
 def choose_group_priors(estimate: Estimate, prior: Priors | None) -> GroupPriors | None:
@@ -116,38 +123,40 @@ def choose_group_priors(estimate: Estimate, prior: Priors | None) -> GroupPriors
     sets = correlated_sets(estimate, chosen)
     sds: dict[str, SdPrior] = {}
     correlations = {}
-    for own in sets:
-        for name, default in zip(own.sd_names, _default_sds(estimate, own), strict=True):
+    for correlated in sets:
+        for name, default in zip(
+            correlated.sd_names, _default_sds(estimate, correlated), strict=True
+        ):
             given = chosen.get(name)
             sds[name] = given if isinstance(given, SdPrior) else default
-        if own.cor_names:
-            given = chosen.get(own.lkj_name)
-            correlations[own.lkj_name] = given if isinstance(given, LKJ) else DEFAULT_LKJ
+        if correlated.cor_names:
+            given = chosen.get(correlated.lkj_name)
+            correlations[correlated.lkj_name] = given if isinstance(given, LKJ) else DEFAULT_LKJ
     return GroupPriors(sds, correlations, tuple(chosen))
 
 
-def _default_sds(estimate: Estimate, own: Correlated) -> list[Exponential]:
-    noise = np.sqrt(estimate.scale * estimate.nobs / estimate.coordinates.weight)
-    whole = max(estimate.sd_response, noise) / own.sizes(own.to_centred)
+def _default_sds(estimate: Estimate, correlated: CorrelatedTerms) -> list[Exponential]:
+    error_sd = np.sqrt(estimate.scale * estimate.nobs / estimate.coordinates.weight)
+    explaining_all = max(estimate.sd_response, error_sd) / correlated.sizes(correlated.to_centred)
     # A slope may vary by more than that, if its variable hardly varies within the groups.
-    reach = np.maximum(whole, own.fitted_sds(estimate, own.to_prior))
-    return [Exponential(1 / (DEFAULT_MEAN * size)) for size in reach]
+    largest_sds = np.maximum(explaining_all, correlated.fitted_sds(estimate, correlated.to_prior))
+    return [Exponential(1 / (DEFAULT_MEAN * sd)) for sd in largest_sds]
 
 
-def _chosen(sets: list[Correlated], prior: Priors | None) -> dict[str, Prior]:
-    sds = [name for own in sets for name in own.sd_names]
-    correlations = [own.lkj_name for own in sets if own.cor_names]
+def _chosen(sets: list[CorrelatedTerms], prior: Priors | None) -> dict[str, Prior]:
+    sds = [name for correlated in sets for name in correlated.sd_names]
+    correlations = [correlated.lkj_name for correlated in sets if correlated.cor_names]
     if prior is None:
         return {}
     chosen = dict(prior) if isinstance(prior, Mapping) else dict.fromkeys(sds, prior)
-    for name, own in chosen.items():
+    for name, given in chosen.items():
         if name not in sds + correlations:
             raise ProbregError(
                 f"There is no {name!r} to put a group_prior on. {nearest(name, sds + correlations)}"
             )
         allowed = get_args(SdPrior) if name in sds else (LKJ,)
-        if not isinstance(own, allowed):
-            raise wrong_family(f"The prior of {name!r}", own, allowed)
+        if not isinstance(given, allowed):
+            raise wrong_family(f"The prior of {name!r}", given, allowed)
     return chosen
 
 

@@ -1,10 +1,15 @@
-"""The normal priors that best stand in for heavy-tailed ones, which guide the sampler.
+"""The search for a posterior's heaviest mode, at which the sampler starts.
 
 A heavy-tailed prior far from the data gives two modes: one believes the prior, with a large σ,
 and one believes the data. NUTS cannot cross between them, so the heavier must be found first.
+
+`search_modes` is the search, for every model. It is given a way to climb: EM on normal
+approximations to the priors, here, or BFGS for random effects, in `groups.sampler`.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -20,6 +25,44 @@ APART = 8.0  # sds between modes that a chain does not cross
 RIVAL = np.log(100)  # a mode within this of the heaviest one's log-mass matters
 
 
+class Mode(Protocol):
+    """What the search needs to know of a mode."""
+
+    @property
+    def log_mass(self) -> float:
+        """The log of the posterior's mass around it, up to a constant."""
+
+    def is_apart_from(self, other: Self) -> bool:
+        """Tell whether a chain that starts at one would never reach the other."""
+
+
+ModeT = TypeVar("ModeT", bound=Mode)
+
+
+@dataclass(frozen=True)
+class Modes(Generic[ModeT]):
+    """The outcome of a search."""
+
+    heaviest: ModeT
+    has_rival: bool  # another that matters, and that the sampler will not reach
+
+
+def search_modes(
+    from_data: ModeT, conflicts: Sequence[int], climb_from_prior: Callable[[ModeT, int], ModeT]
+) -> Modes[ModeT]:
+    """Climb again from each prior that conflicts with the data.
+
+    `climb_from_prior` starts at the heaviest mode so far, but with that prior believed.
+    """
+    modes = [from_data]
+    for conflict in conflicts[:MOST_CONFLICTS]:
+        modes.append(climb_from_prior(modes[0], conflict))
+        modes.sort(key=lambda mode: -mode.log_mass)
+    heaviest, *others = modes
+    heavy_enough = [mode for mode in others if mode.log_mass > heaviest.log_mass - RIVAL]
+    return Modes(heaviest, any(mode.is_apart_from(heaviest) for mode in heavy_enough))
+
+
 @dataclass(frozen=True, eq=False)
 class StandardPriors:
     """Priors with a centre and a scale, each as a standard one on z = offset + rows·θ."""
@@ -29,14 +72,14 @@ class StandardPriors:
     rows: Array
 
     def matching_sds(self, z: Array) -> Array:
-        return np.array([p.matching_sd(own) for p, own in zip(self.priors, z, strict=True)])
+        return np.array([prior.matching_sd(z[row]) for row, prior in enumerate(self.priors)])
 
     def log_densities(self, z: Array) -> Array:
-        return np.array([p.log_density(own) for p, own in zip(self.priors, z, strict=True)])
+        return np.array([prior.log_density(z[row]) for row, prior in enumerate(self.priors)])
 
 
 @dataclass(frozen=True, eq=False)
-class Mode:
+class GaussianMode:
     """A normal approximation around one mode."""
 
     gaussian: Gaussian
@@ -45,28 +88,28 @@ class Mode:
     sds: Array
     log_mass: float
 
-    def rivals(self, best: "Mode") -> bool:
-        """Tell whether this matters, and is out of reach of a chain that starts at `best`."""
-        is_apart = np.abs(self.z - best.z) > APART * np.maximum(self.sds, best.sds)
-        return bool(self.log_mass > best.log_mass - RIVAL and is_apart.any())
+    def is_apart_from(self, other: Self) -> bool:
+        return bool((np.abs(self.z - other.z) > APART * np.maximum(self.sds, other.sds)).any())
 
 
-def find_modes(standard: StandardPriors, marginal: SigmaMarginal) -> list[Mode]:
-    """Climb from the data, then from each prior that conflicts with it. The heaviest is first."""
-    modes = [_climb(standard, marginal, standard.offset)]
-    distances = np.abs(modes[0].z)
-    is_heavy = np.array([prior.can_make_second_mode for prior in standard.priors], bool)
-    conflicts = np.flatnonzero(is_heavy & (distances > CONFLICT))
-    for conflict in conflicts[np.argsort(-distances[conflicts])][:MOST_CONFLICTS]:
-        start = modes[0].z.copy()
-        start[conflict] = 0
-        modes.append(_climb(standard, marginal, start))
-        modes.sort(key=lambda mode: -mode.log_mass)
-    return modes
+def gaussian_modes(standard: StandardPriors, marginal: SigmaMarginal) -> Modes[GaussianMode]:
+    """Search under a normal likelihood, taking the worst conflicts first."""
+
+    def climb_from_prior(mode: GaussianMode, row: int) -> GaussianMode:
+        start = mode.z.copy()
+        start[row] = 0
+        return _climb(standard, marginal, start)
+
+    from_data = _climb(standard, marginal, standard.offset)
+    distances = np.abs(from_data.z)
+    is_heavy_tailed = np.array([prior.can_make_second_mode for prior in standard.priors], bool)
+    conflicts = np.flatnonzero(is_heavy_tailed & (distances > CONFLICT))
+    worst_first = conflicts[np.argsort(-distances[conflicts])]
+    return search_modes(from_data, worst_first.tolist(), climb_from_prior)
 
 
-def _climb(standard: StandardPriors, marginal: SigmaMarginal, z: Array) -> Mode:
-    """Replace each prior by the normal that pulls as hard at the mean, and repeat (EM)."""
+def _climb(standard: StandardPriors, marginal: SigmaMarginal, z: Array) -> GaussianMode:
+    """Replace each prior by the normal with the same slope at the mean, and repeat (EM)."""
     sigma = np.ones(1)
     log_sigma = None
     is_exact = all(isinstance(prior, Normal) for prior in standard.priors)
@@ -83,6 +126,7 @@ def _climb(standard: StandardPriors, marginal: SigmaMarginal, z: Array) -> Mode:
         sds = np.sqrt(column_squares((along * np.sqrt(variance)).T))
         if is_exact or (np.abs(z - previous) < CONVERGED * sds).all():
             break
-    correction = standard.log_densities(z) + np.square(z / prior_sds) / 2  # for the stand-ins
+    # Put the true priors in the place of their normal approximations.
+    correction = standard.log_densities(z) + np.square(z / prior_sds) / 2
     log_mass = marginal.log_density(gaussian, sigma)[0] + correction.sum()
-    return Mode(gaussian, log_sigma, z, sds, float(log_mass))
+    return GaussianMode(gaussian, log_sigma, z, sds, float(log_mass))

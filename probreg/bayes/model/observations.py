@@ -58,6 +58,11 @@ class Observations(ByRow):
     def __len__(self) -> int:
         return len(self.e)
 
+    def counts_without(self, held_out: Array) -> Array:
+        counts = self.counts.copy()
+        counts[held_out] = 0
+        return counts
+
 
 @dataclass(frozen=True, eq=False)
 class GroupedObservations(Observations):
@@ -86,16 +91,24 @@ class GroupedObservations(Observations):
         return split_members(estimate, self.codes, self.terms * np.sqrt(self.precision))
 
 
+def observations_of(estimate: Estimate, settings: Settings, batch: Batch) -> Observations:
+    """Give a batch's rows, with their groups if the model has any."""
+    record = GroupedObservations if estimate.groups else Observations
+    return record.of(estimate, settings, batch)
+
+
 def stacked_members(batch: Batch) -> tuple[Array, Array]:
     """Give all the groupings' codes, and all their terms, as arrays that end in the rows."""
-    codes = np.array([own.codes for own in batch.members], np.intp).reshape(-1, batch.size)
-    return codes, np.vstack([np.empty((0, batch.size)), *(own.values for own in batch.members)])
+    codes = np.array([members.codes for members in batch.members], np.intp).reshape(-1, batch.size)
+    return codes, np.vstack(
+        [np.empty((0, batch.size)), *(members.values for members in batch.members)]
+    )
 
 
 def split_members(estimate: Estimate, codes: Array, terms: Array) -> list[Members]:
     groupings = estimate.recipe.groupings
-    parts = np.split(terms, np.cumsum([len(own.terms) for own in groupings])[:-1])
-    return list(map(Members, codes, [len(own.levels) for own in groupings], parts))
+    parts = np.split(terms, np.cumsum([len(grouping.terms) for grouping in groupings])[:-1])
+    return list(map(Members, codes, [len(grouping.levels) for grouping in groupings], parts))
 
 
 def or_ones(weights: Array | None, size: int) -> Array:

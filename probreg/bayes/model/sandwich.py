@@ -5,22 +5,32 @@ df/s² ~ χ²(df), which makes a multivariate t. That has one df, where each con
 It takes the greatest, since the least would give all the tails of the worst, and often no variance.
 Each principal axis is then widened to its own 95% interval, and the whole is stretched as little as
 gives every coefficient its own.
+
+A mixed fit keeps its model's likelihood, and adds only the sandwich's excess over the model's
+covariance. It is then no more certain than either, and needs no more clusters than the fit does.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy  # which loads a submodule on first use
 
-from probreg.bayes.model.stretching import stretch
 from probreg.errors import ProbregError, counted
 from probreg.inference.contrasts import Contrasts
-from probreg.inference.covariances.covariance import MOST_BLIND, Covariance
+from probreg.inference.covariances.covariance import MOST_BLIND, Covariance, classical
 from probreg.numerics.arrays import Array, column_squares
+from probreg.numerics.distributions import t_critical
+from probreg.numerics.factor import Triangle
 
-MATCHED_QUANTILE = 0.975
+MATCHED_ALPHA = 0.05  # the posterior matches the fit's intervals at this level
 MOST_DF = 1e6  # a t with more is a normal
 SINGULAR = 1e-12  # an eigenvalue below this share of the largest is rounding error
+# Newton's method, in `stretch`.
+TOLERANCE = 2e-3  # of a variance: far below the Monte Carlo error of an interval
+MOST_STEPS = 100
+MOST_HALVINGS = 40
+RIDGE = 1e-10  # for directions that all but coincide
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +39,14 @@ class Sandwich:
 
     root: Array
     df: float
+
+
+class _PrincipalAxes(NamedTuple):
+    """Those of a covariance in whitened coordinates."""
+
+    vectors: Array  # as columns
+    variances: Array
+    df: Array
 
 
 def needs_sandwich(covariance: Covariance) -> bool:
@@ -44,25 +62,45 @@ def sandwich_of(covariance: Covariance) -> Sandwich:
     if reason := why_no_sandwich(covariance):
         raise ProbregError(reason)
     coordinates = covariance.estimate.coordinates
-    values, vectors = np.linalg.eigh(_matrix(covariance))
-    axes = Contrasts.of_subspace(
-        vectors, np.zeros(len(values)), coordinates.kept, coordinates.width
-    )
-    axes_df = np.broadcast_to(covariance.degrees.of(axes), len(values))
-    own_df = covariance.df[coordinates.kept]
-    df = float(min(max(own_df.max(), axes_df.max()), MOST_DF))
+    axes = _principal_axes(covariance)
+    coefficient_df = covariance.df[coordinates.kept]
+    df = float(min(max(coefficient_df.max(), axes.df.max()), MOST_DF))
 
-    def widening(fewer: Array) -> Array:
-        quantiles = scipy.special.stdtrit(fewer, MATCHED_QUANTILE)
-        return quantiles / scipy.special.stdtrit(df, MATCHED_QUANTILE)
+    def widening(fewer_df: Array) -> Array:
+        quantile = 1 - MATCHED_ALPHA / 2
+        return scipy.special.stdtrit(fewer_df, quantile) / scipy.special.stdtrit(df, quantile)
 
-    root = vectors * np.sqrt(values) * widening(axes_df)
+    root = axes.vectors * np.sqrt(axes.variances) * widening(axes.df)
     directions = (coordinates.loadings[coordinates.kept] @ root).T
     scales = np.sqrt(column_squares(directions))
     # The draws need a spread even for coefficients whose own intervals are not shown.
     coefficients = replace(Contrasts.of_coefficients(covariance.estimate), unidentified=())
-    wanted = np.sqrt(covariance.variances(coefficients))[coordinates.kept] * widening(own_df)
+    std_errors = np.sqrt(covariance.variances(coefficients))[coordinates.kept]
+    wanted = std_errors * widening(coefficient_df)
     return Sandwich(root @ stretch(directions / scales, wanted / scales), df)
+
+
+def excess_of(covariance: Covariance) -> Array:
+    """Give a root of the covariance that a mixed fit's likelihood gains, in whitened coordinates.
+
+    It widens each principal axis, and then each coefficient, to the fit's 95% interval. The model
+    gets no credit for the tails of its t, since priors on the sds can thin those.
+    """
+    estimate = covariance.estimate
+    coordinates = estimate.coordinates
+    axes = _principal_axes(covariance)
+    axis_excess = _as_normal(axes.variances, axes.df) - estimate.scale
+    has_excess = axis_excess > 0
+    root = axes.vectors[:, has_excess] * np.sqrt(axis_excess[has_excess])
+
+    wanted = _as_normal(covariance.standard_errors**2, covariance.df)
+    coefficient_excess = wanted - classical(estimate).standard_errors ** 2
+    for column in coordinates.kept:
+        direction = coordinates.loadings[column]
+        shortfall = coefficient_excess[column] - np.square(direction @ root).sum()
+        if shortfall > 0:
+            root = np.c_[root, direction * np.sqrt(shortfall) / (direction @ direction)]
+    return Triangle.of(root.T).r.T if root.size else root
 
 
 def why_no_sandwich(covariance: Covariance) -> str | None:
@@ -110,3 +148,67 @@ def _cause(covariance: Covariance) -> str | None:
 
 def _matrix(covariance: Covariance) -> Array:
     return covariance.times(np.eye(covariance.estimate.rank))
+
+
+def _principal_axes(covariance: Covariance) -> _PrincipalAxes:
+    coordinates = covariance.estimate.coordinates
+    variances, vectors = np.linalg.eigh(_matrix(covariance))
+    rank = len(variances)
+    contrasts = Contrasts.of_subspace(vectors, np.zeros(rank), coordinates.kept, coordinates.width)
+    return _PrincipalAxes(
+        vectors, variances, np.broadcast_to(covariance.degrees.of(contrasts), rank)
+    )
+
+
+def _as_normal(variances: Array, df: Array | float) -> Array:
+    """Give the variance of the normal that has the same interval as a t."""
+    widening = t_critical(MATCHED_ALPHA, np.maximum(df, 1)) / t_critical(MATCHED_ALPHA, np.inf)
+    return variances * np.square(widening)
+
+
+def stretch(directions: Array, sds: Array) -> Array:
+    """Give a root of the covariance nearest to I that has these sds along these unit columns.
+
+    Nearest in Kullback-Leibler divergence, its precision is I + Σ λⱼuⱼuⱼ' over the directions uⱼ,
+    and λ maximises the concave dual. Scaling each coefficient alone would be simpler, but would
+    undo the cancellation between correlated ones on which predictions rest.
+    """
+    targets = sds * sds
+    multipliers = np.zeros(len(sds))
+    factor = np.eye(len(directions))  # the precision's, lower triangular
+    for _ in range(MOST_STEPS):
+        whitened = scipy.linalg.solve_triangular(factor, directions, lower=True)
+        variances = column_squares(whitened)
+        if np.abs(variances / targets - 1).max() < TOLERANCE:
+            return np.linalg.inv(factor).T
+        hessian = np.square(whitened.T @ whitened) + RIDGE * np.diag(variances**2)
+        step = np.linalg.solve(hessian, variances - targets)
+        dual = _dual(factor, multipliers, targets)
+        for _ in range(MOST_HALVINGS):
+            trial = _precision_factor(directions, multipliers + step)
+            if trial is not None and _dual(trial, multipliers + step, targets) > dual:
+                factor = trial
+                multipliers = multipliers + step
+                break
+            step /= 2
+    return _scaled(np.linalg.inv(factor).T, directions, sds)
+
+
+def _scaled(root: Array, directions: Array, sds: Array) -> Array:
+    """Scale each direction on its own, for what Newton's method has left undone."""
+    along = directions.T @ root
+    factors = sds / np.sqrt(column_squares(along.T))
+    return np.linalg.solve(directions.T, factors[:, None] * along)
+
+
+def _precision_factor(directions: Array, multipliers: Array) -> Array | None:
+    """Give the precision's Cholesky factor, or None if it is not positive definite."""
+    precision = np.eye(len(directions)) + (directions * multipliers) @ directions.T
+    try:
+        return np.linalg.cholesky(precision)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _dual(factor: Array, multipliers: Array, targets: Array) -> float:
+    return float(2 * np.log(np.diag(factor)).sum() - multipliers @ targets)

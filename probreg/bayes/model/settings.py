@@ -45,7 +45,7 @@ class Settings:
     is_sigma_chosen: bool
     sandwich: Sandwich | None  # takes the place of the coefficients' likelihood
     groups: GroupPriors | None = None  # of random effects
-    excess: Array | None = None  # with those, a root of noise that is added to that likelihood
+    excess: Array | None = None  # a mixed fit's stand-in for a sandwich: see `excess_of`
 
     @property
     def follows_covariance(self) -> bool:

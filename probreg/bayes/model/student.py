@@ -58,9 +58,9 @@ def check_ties(estimate: Estimate, rows: Observations) -> None:
     """Refuse rows whose ties would take σ to zero."""
     tied = _tied_responses(rows)
     if not tied.any():
-        level = estimate.coordinates.weight * estimate.mean_response**2
-        size = np.sqrt((level + estimate.ess + estimate.ssr) / estimate.nobs)
-        tied = _exactly_fitted(rows, floor=ROUNDING * size)
+        mean_squares = estimate.coordinates.weight * estimate.mean_response**2
+        rms_response = np.sqrt((mean_squares + estimate.ess + estimate.ssr) / estimate.nobs)
+        tied = _exactly_fitted(rows, floor=ROUNDING * rms_response)
     if not tied.any():
         return
     values = np.unique(rows.response[tied])

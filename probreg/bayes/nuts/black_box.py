@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from probreg.bayes.importing import importing
-from probreg.bayes.nuts.pymc_model import Tensor, own_settings
+from probreg.bayes.nuts.pymc_model import double_precision
+from probreg.bayes.pymc_priors import Tensor
 from probreg.numerics.arrays import Array
 
 with importing():
@@ -53,16 +54,18 @@ class _Values(Op):
         outputs[0][0] = np.array(list(self.function(inputs[0]).values()), float)
 
 
-@own_settings()
+@double_precision()
 def black_box_model(
-    function: WithGradient, size: int, named: Callable[[Array], dict[str, Array]] | None = None
+    function: WithGradient,
+    size: int,
+    deterministics: Callable[[Array], dict[str, Array]] | None = None,
 ) -> pm.Model:
-    """Build it, with a deterministic for each number that `named` gives."""
+    """Build it, with a variable for each number that `deterministics` gives."""
     with pm.Model(model=None) as model:
         free = pm.Flat("free", shape=(size,))
         pm.Potential("density", _LogDensity(function)(free)[0])
-        if named:
-            values = _Values(named)(free)
-            for place, name in enumerate(named(np.zeros(size))):
-                pm.Deterministic(name, values[place])
+        if deterministics:
+            values = _Values(deterministics)(free)
+            for position, name in enumerate(deterministics(np.zeros(size))):
+                pm.Deterministic(name, values[position])
     return model

@@ -11,7 +11,6 @@ the same kinds of prior and likelihood.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numba import NumbaPerformanceWarning
@@ -19,26 +18,31 @@ from numba import NumbaPerformanceWarning
 from probreg.bayes.importing import importing
 from probreg.bayes.model.density import (
     Density,
+    FreeLayout,
     HorseshoeFactor,
-    Layout,
     Likelihood,
     SandwichLikelihood,
     SigmaFactor,
     SummaryLikelihood,
 )
 from probreg.bayes.model.geometry import Geometry
-from probreg.bayes.model.settings import NU_RATE, NU_SHAPE, Settings
+from probreg.bayes.model.settings import Settings
+from probreg.bayes.pymc_priors import (
+    HORSESHOE_SCALE_PRIOR,
+    NU_PRIOR,
+    Tensor,
+    log_prior,
+    standard_log_prior,
+)
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
-from probreg.priors import Improper, Prior
+from probreg.priors import Improper, Normal
 from probreg.process import LIBRARY_LOCK, ignoring
 
 with importing():
     import pymc as pm
     import pytensor
     import pytensor.tensor as pt
-
-Tensor = Any
 
 LAYOUT = "data_layout"
 # Roughly where the posterior of log ν lies. The sampler adapts from there.
@@ -47,7 +51,7 @@ LOG_NU_SD = 0.7
 
 
 @contextmanager
-def own_settings() -> Iterator[None]:
+def double_precision() -> Iterator[None]:
     """Build or compile in double precision, whatever the user's own models use."""
     with (
         LIBRARY_LOCK,
@@ -63,12 +67,12 @@ def model_data(density: Density) -> dict[str, Array]:
     return density.arrays() | {LAYOUT: np.array(density.layout)}
 
 
-@own_settings()
+@double_precision()
 def sampled_model(density: Density) -> pm.Model:
     """Build the model. Its deterministics are θ, σ in the geometry's unit, and any γ, ν, τ, λ."""
     with pm.Model(model=None) as model:  # no part of a model that the user has open
         positions = pm.Data(LAYOUT, np.array(density.layout))
-        stops = Layout(*(positions[part] for part in range(len(Layout._fields))))
+        stops = FreeLayout(*(positions[part] for part in range(len(FreeLayout._fields))))
         symbolic = density.converted(pm.Data)
         free = pm.Flat("free", shape=(stops.tails,))
         terms: list[Tensor] = []
@@ -88,25 +92,26 @@ def sampled_model(density: Density) -> pm.Model:
 
         mean, variance = symbolic.gaussian.given(scale)
         theta = symbolic.gaussian.axes @ (mean + pt.sqrt(variance) * free[: stops.theta])
-        terms.append(pt.log(variance).sum() / 2)
+        terms.append(pt.log(variance).sum() / 2)  # the Jacobian
         if symbolic.horseshoe:
             log_scales = free[stops.gamma : stops.horseshoe]
             horseshoe = symbolic.horseshoe
             if scale is not sigma:  # its prior still scales with σ
                 horseshoe = replace(horseshoe, scale=horseshoe.scale * sigma / scale)
-            theta, term = _horseshoe(horseshoe, theta, log_scale, log_scales)
-            terms.append(term)
+            theta, horseshoe_prior = _horseshoe(horseshoe, theta, log_scale, log_scales)
+            terms.append(horseshoe_prior)
         pm.Deterministic("theta", theta)
         for factor in symbolic.families.values():
             z = factor.offset + factor.rows @ theta
-            terms.append(_standard_prior(factor.family, z, **factor.shapes))
+            terms.append(standard_log_prior(factor.family, z, **factor.shapes))
 
         log_sd = log_sigma
         if slopes := symbolic.variance:
-            moved = free[stops.sigma : stops.gamma]
-            gamma = pm.Deterministic("gamma", slopes.centre + slopes.basis @ moved)
-            terms.append(_log_density(pm.Normal, (gamma - slopes.prior_means) / slopes.prior_sds))
-            log_sd = log_sigma + moved @ slopes.z / 2
+            free_gamma = free[stops.sigma : stops.gamma]
+            gamma = pm.Deterministic("gamma", slopes.centre + slopes.basis @ free_gamma)
+            z = (gamma - slopes.prior_means) / slopes.prior_sds
+            terms.append(standard_log_prior(Normal, z))
+            log_sd = log_sigma + free_gamma @ slopes.z / 2
         pm.Potential("priors", pt.add(*terms))
         pm.Potential("likelihood", _likelihood(symbolic.likelihood, theta, log_sd, free[-1]))
     return model
@@ -115,7 +120,7 @@ def sampled_model(density: Density) -> pm.Model:
 def model_with_coefficients(estimate: Estimate, settings: Settings, geometry: Geometry) -> pm.Model:
     """Build the same model, with the user's coefficients and σ as deterministics too."""
     kept = estimate.coordinates.kept
-    with own_settings(), sampled_model(geometry.density) as model:
+    with double_precision(), sampled_model(geometry.density) as model:
         model.add_coord("term", list(settings.coef))
         theta = geometry.whitened(model["theta"])
         coef = estimate.params[kept] + estimate.coordinates.loadings[kept] @ theta
@@ -124,19 +129,11 @@ def model_with_coefficients(estimate: Estimate, settings: Settings, geometry: Ge
     return model
 
 
-def _log_density(distribution: Any, values: Tensor, **parameters: Tensor) -> Tensor:
-    return pm.logp(distribution.dist(**parameters), values).sum()
-
-
-def _standard_prior(family: type[Prior], values: Tensor, **shapes: Tensor) -> Tensor:
-    return _log_density(getattr(pm, family.__name__), values, **family.standard, **shapes)
-
-
 def _log_sigma_prior(factor: SigmaFactor, log_sigma: Tensor) -> Tensor:
     """Give the log-density of log σ, whose Jacobian is σ."""
     if issubclass(factor.family, Improper):
         return (factor.family.power + 1) * log_sigma
-    return log_sigma + _standard_prior(factor.family, pt.exp(log_sigma) * factor.relative_unit)
+    return log_sigma + standard_log_prior(factor.family, pt.exp(log_sigma) * factor.relative_unit)
 
 
 def _horseshoe(
@@ -156,8 +153,8 @@ def _horseshoe(
     unshrunk = rho / total_sd * factor.offset + deviation
     theta = theta + factor.inverse @ (rho / total_sd * unshrunk - factor.offset - deviation)
     z = unshrunk / (total_sd * pt.exp(log_sigma))
-    prior = _log_density(pm.Normal, z) - (pt.log(total_sd) + log_sigma).sum()
-    scales_prior = _log_density(pm.HalfCauchy, pt.exp(log_scales), beta=1.0)
+    prior = standard_log_prior(Normal, z) - (pt.log(total_sd) + log_sigma).sum()
+    scales_prior = log_prior(HORSESHOE_SCALE_PRIOR, pt.exp(log_scales))
     return theta, prior + scales_prior + log_scales.sum()
 
 
@@ -183,6 +180,6 @@ def _likelihood(data: Likelihood, theta: Tensor, log_sd: Tensor, free_tails: Ten
     log_nu = LOG_NU_CENTRE + LOG_NU_SD * free_tails
     nu = pm.Deterministic("nu", pt.exp(log_nu))
     constant = data.nobs * (pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - log_nu / 2)
-    prior = _log_density(pm.Gamma, nu, alpha=NU_SHAPE, beta=NU_RATE) + log_nu
+    prior = log_prior(NU_PRIOR, nu) + log_nu
     kernel = log_sd + (nu + 1) / 2 * pt.log1p(squares / nu)
     return prior + constant - (data.counts * kernel).sum()

@@ -8,9 +8,12 @@ the work.
 
 import logging
 import math
+import signal
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +22,7 @@ from probreg.bayes.importing import importing
 from probreg.bayes.model.density import Density, SummaryLikelihood
 from probreg.bayes.model.draws import Parameters
 from probreg.bayes.nuts.black_box import WithGradient, black_box_model
-from probreg.bayes.nuts.interrupts import interruptible
-from probreg.bayes.nuts.pymc_model import model_data, own_settings, sampled_model
+from probreg.bayes.nuts.pymc_model import double_precision, model_data, sampled_model
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
 from probreg.priors import Normal
@@ -57,11 +59,11 @@ class _Chains(NamedTuple):
 
 
 class _Adaptation(NamedTuple):
-    """The warm-up and the target acceptance: the rounder the posterior, the bolder the steps."""
+    """The warm-up and the target acceptance: the nearer to normal, the longer the steps."""
 
     tune: int
     target_accept: float
-    most_depth: int = 10  # of a tree, as nutpie and PyMC have it
+    max_depth: int = 10  # of a tree, as nutpie and PyMC have it
 
 
 FOR_FUNNELS = _Adaptation(600, 0.97)
@@ -72,13 +74,13 @@ FOR_NEARLY_NORMAL = _Adaptation(200, 0.88)
 # With many residual df it is all but a standard normal, for which 0.6 is about the fastest.
 # With very few or many columns, that would let R-hat stray past its limit by chance.
 FOR_NORMAL = _Adaptation(100, 0.6)
-BOLD_COLUMNS = range(5, 31)
-BOLD_ROWS = 1_000
+NORMAL_COLUMNS = range(5, 31)
+NORMAL_ROWS = 1_000
 
 
 @dataclass(frozen=True)
 class _Run:
-    """How long, and how boldly, to sample."""
+    """The settings of one run of NUTS."""
 
     draws: int
     chains: int
@@ -107,8 +109,8 @@ _compiled: dict[str, _Compiled] = {}  # by the density's structure
 
 def sample(density: Density, draws: int, chains: int, seed: int) -> Trace:
     run = _Run(draws, chains, seed, _adaptation(density))
-    found = _sample(lambda: _for_nutpie(density), lambda: sampled_model(density), run)
-    return Trace(_parameters(found.variables), found.statistics)
+    sampled = _sample(lambda: _for_nutpie(density), lambda: sampled_model(density), run)
+    return Trace(_parameters(sampled.variables), sampled.statistics)
 
 
 def sample_function(
@@ -120,15 +122,15 @@ def sample_function(
     def for_nutpie() -> _NutpieModel:
         return _nutpie_model(function, size, np.copy, {"free": (size,)})
 
-    found = _sample(for_nutpie, lambda: black_box_model(function, size), run)
-    return found.variables["free"], found.statistics
+    sampled = _sample(for_nutpie, lambda: black_box_model(function, size), run)
+    return sampled.variables["free"], sampled.statistics
 
 
 def _sample(
     for_nutpie: Callable[[], _NutpieModel], for_pymc: Callable[[], pm.Model], run: _Run
 ) -> _Chains:
     try:
-        with interruptible():
+        with _interruptible():
             try:
                 with importing():
                     import nutpie  # noqa: F401 (before anything is compiled for it)
@@ -148,7 +150,7 @@ def _adaptation(density: Density) -> _Adaptation:
     has_normal_priors = all(factor.family is Normal for factor in density.families.values())
     if not isinstance(density.likelihood, SummaryLikelihood) or not has_normal_priors:
         return FOR_HEAVY_TAILS
-    if len(density.gaussian.axes) in BOLD_COLUMNS and density.likelihood.nobs > BOLD_ROWS:
+    if len(density.gaussian.axes) in NORMAL_COLUMNS and density.likelihood.nobs > NORMAL_ROWS:
         return FOR_NORMAL
     return FOR_NEARLY_NORMAL
 
@@ -181,7 +183,7 @@ def _compile(model: pm.Model, data_names: list[str]) -> _Compiled:
     return _Compiled(function.vm.jit_fn, [variable.name for variable in model.deterministics])
 
 
-@own_settings()
+@double_precision()
 def _for_nutpie(density: Density) -> _NutpieModel:
     size = density.layout.tails
     arguments = model_data(density)
@@ -235,7 +237,7 @@ def _by_nutpie(compiled: _NutpieModel, run: _Run) -> _Chains:
         cores=1,  # each step holds the interpreter's lock, so more threads only contend
         seed=run.seed,
         target_accept=run.adaptation.target_accept,
-        maxdepth=run.adaptation.most_depth,
+        maxdepth=run.adaptation.max_depth,
         save_warmup=False,
         progress_bar=is_watched(),
     )
@@ -261,7 +263,7 @@ def _quietly() -> Iterator[None]:
         logger.setLevel(level)
 
 
-@own_settings()
+@double_precision()
 def _by_pymc(model: pm.Model, run: _Run) -> _Chains:
     names = [variable.name for variable in model.deterministics or model.free_RVs]
     with model, _quietly(), ignoring("Numba will use object mode"):
@@ -280,6 +282,37 @@ def _by_pymc(model: pm.Model, run: _Run) -> _Chains:
         )
     parameters = {name: trace.posterior[name].to_numpy() for name in names}
     statistics = {
-        name: trace.sample_stats[theirs].to_numpy() for name, theirs in _PYMC_STATISTICS.items()
+        name: trace.sample_stats[pymc_name].to_numpy()
+        for name, pymc_name in _PYMC_STATISTICS.items()
     }
     return _Chains(parameters, statistics)
+
+
+class _Interrupt(BaseException):
+    """Stands in for KeyboardInterrupt on its way through the samplers."""
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """End in KeyboardInterrupt after Ctrl-C, which nutpie and PyMC would catch and swallow."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield  # no KeyboardInterrupt can arrive here
+        return
+    interrupted = False
+
+    def disguise(number: int, frame: FrameType | None) -> None:
+        nonlocal interrupted
+        try:
+            handler(number, frame)
+        except KeyboardInterrupt:
+            interrupted = True
+            raise _Interrupt from None
+
+    try:
+        signal.signal(signal.SIGINT, disguise)
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if interrupted:
+            raise KeyboardInterrupt from None

@@ -1,8 +1,6 @@
 """The plain, row-wise PyMC model, in the user's own coefficients, for users to extend."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -15,9 +13,17 @@ from probreg.bayes.model.observations import (
     split_members,
     stacked_members,
 )
-from probreg.bayes.model.settings import NU_RATE, NU_SHAPE, Settings
-from probreg.bayes.nuts.pymc_model import Tensor, own_settings
-from probreg.bayes.plain.groups import check_proper, group_means
+from probreg.bayes.model.settings import Settings
+from probreg.bayes.nuts.pymc_model import double_precision
+from probreg.bayes.plain.groups import check_proper, effects_by_row
+from probreg.bayes.pymc_priors import (
+    HORSESHOE_SCALE_PRIOR,
+    NU_PRIOR,
+    Tensor,
+    random_variable,
+    random_vector,
+    vector_distribution,
+)
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows, check_repeatable
 from probreg.estimators.estimate import Estimate
@@ -69,22 +75,20 @@ def plain_model(estimate: Estimate, settings: Settings, rows: Rows) -> pm.Model:
     check_repeatable(rows, "PyMC")
     data = _plain_rows(estimate, settings, rows)
     coords = {"term": list(settings.coef), "row": np.arange(len(data.y))}
-    with own_settings(), pm.Model(coords=coords, model=None) as model:
+    with double_precision(), pm.Model(coords=coords, model=None) as model:
         sd = _sigma(settings.sigma)
         coef = _coefficients(estimate, settings, _shrunk_sds(estimate, settings, sd))
-        mean = pm.Data("X", data.x.T, dims=("row", "term")) @ coef
-        if estimate.groups:
-            members = split_members(estimate, data.codes, data.terms)
-            mean = mean + group_means(estimate, settings.groups, members)
+        fixed_part = pm.Data("X", data.x.T, dims=("row", "term")) @ coef
+        members = split_members(estimate, data.codes, data.terms)
+        mean = sum(effects_by_row(estimate, settings.groups, members), start=fixed_part)
         if estimate.recipe.has_precisions:
             sd = sd / pt.sqrt(pm.Data("weights", data.precision, dims="row"))
         if settings.variance:
             model.add_coord("variance_term", list(settings.gamma))
-            arguments = _stacked_arguments(list(settings.gamma.values()))
-            gamma = pm.Normal("gamma", **arguments, dims="variance_term")
+            gamma = random_vector("gamma", list(settings.gamma.values()), dims="variance_term")
             sd = sd * pt.exp(pm.Data("Z", data.z.T, dims=("row", "variance_term")) @ gamma / 2)
         if settings.is_student:
-            nu = pm.Gamma("nu", alpha=NU_SHAPE, beta=NU_RATE)
+            nu = random_variable("nu", NU_PRIOR)
             pm.StudentT("y", nu=nu, mu=mean, sigma=sd, observed=data.y, dims="row")
         else:
             pm.Normal("y", mean, sd, observed=data.y, dims="row")
@@ -95,7 +99,7 @@ def _plain_rows(estimate: Estimate, settings: Settings, rows: Rows) -> _PlainRow
     def repeated(batch: Batch) -> _PlainRows:
         precision = batch.given_precision if settings.variance else batch.precision
         codes, terms = stacked_members(batch)
-        own = _PlainRows(
+        distinct = _PlainRows(
             y=response_of(batch),
             x=batch.unshifted().dense[estimate.coordinates.kept],
             z=settings.z_of(batch),
@@ -104,27 +108,17 @@ def _plain_rows(estimate: Estimate, settings: Settings, rows: Rows) -> _PlainRow
             terms=terms,
         )
         if batch.counts is None:
-            return own
-        return own.take(np.repeat(np.arange(batch.size), batch.counts.astype(int)))
+            return distinct
+        return distinct.take(np.repeat(np.arange(batch.size), batch.counts.astype(int)))
 
     return rows.total(repeated, width=estimate.coordinates.width)
-
-
-def _distribution(family: type[Prior]) -> Any:
-    return getattr(pm, family.__name__)
-
-
-def _stacked_arguments(priors: Sequence[Prior]) -> dict[str, Array]:
-    """Give PyMC's arguments for a vector of priors of one family."""
-    arguments = [prior.pymc_arguments for prior in priors]
-    return {name: np.array([own[name] for own in arguments]) for name in arguments[0]}
 
 
 def _sigma(prior: SigmaPrior | None) -> Tensor:
     if prior is None:
         return pt.constant(1.0, dtype="float64")
     if not isinstance(prior, Improper):
-        return _distribution(type(prior))("sigma", **prior.pymc_arguments)
+        return random_variable("sigma", prior)
     sigma = pm.HalfFlat("sigma")
     if prior.power:
         pm.Potential(type(prior).__name__.lower(), prior.power * pt.log(sigma))
@@ -136,8 +130,10 @@ def _shrunk_sds(estimate: Estimate, settings: Settings, sigma: Tensor) -> Tensor
     if not settings.shrunk:
         return pt.ones(1)
     pm.modelcontext(None).add_coord("shrunk_term", settings.shrunk)
-    tau = pm.HalfCauchy("tau", 1.0)
-    local = pm.HalfCauchy("lambda", 1.0, shape=len(settings.shrunk), dims="shrunk_term")
+    tau = random_variable("tau", HORSESHOE_SCALE_PRIOR)
+    local = random_variable(
+        "lambda", HORSESHOE_SCALE_PRIOR, shape=len(settings.shrunk), dims="shrunk_term"
+    )
     is_shrunk = [isinstance(prior, Horseshoe) for prior in settings.coef.values()]
     return tau * local * sigma * horseshoe_scales(estimate)[is_shrunk]
 
@@ -158,18 +154,19 @@ def _coefficients(estimate: Estimate, settings: Settings, shrunk_sds: Tensor) ->
         columns = families[family]
         if family is Horseshoe:
             return pm.Normal.dist(0, sds, shape=len(columns))
-        arguments = _stacked_arguments([priors[column] for column in columns])
-        return _distribution(family).dist(**arguments, shape=len(columns))
+        return vector_distribution([priors[column] for column in columns])
 
-    @own_settings()  # PyMC calls these later, under the user's settings
+    @double_precision()  # PyMC calls these later, under the user's settings
     def dist(sds: Tensor, size: Tensor) -> Tensor:
         values = pt.concatenate([vector(family, sds) for family in families])[order]
         return values[0].inc(-means @ values)
 
-    @own_settings()
+    @double_precision()
     def logp(coef: Tensor, sds: Tensor) -> Tensor:
         values = coef[0].inc(means @ coef)
-        terms = [pm.logp(vector(family, sds), values[own]) for family, own in families.items()]
+        terms = [
+            pm.logp(vector(family, sds), values[columns]) for family, columns in families.items()
+        ]
         return pt.add(*(term.sum() for term in terms))
 
     def start(*_: Tensor) -> Tensor:

@@ -1,0 +1,64 @@
+"""Priors as PyMC's distributions. Every PyMC model here states its priors through these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from probreg.bayes.importing import importing
+from probreg.bayes.model.settings import NU_RATE, NU_SHAPE
+from probreg.priors import HalfCauchy, Prior
+
+with importing():
+    import pymc as pm
+
+Tensor = Any
+
+
+@dataclass(frozen=True, repr=False)
+class Gamma(Prior):
+    """For Student-t's ν. Users cannot choose it."""
+
+    shape: float
+    rate: float
+
+    pymc_names = ("alpha", "beta")
+
+
+NU_PRIOR = Gamma(NU_SHAPE, NU_RATE)
+HORSESHOE_SCALE_PRIOR = HalfCauchy(1)  # of τ, and of each λ
+
+
+def random_variable(name: str, prior: Prior, **options: Any) -> Tensor:
+    """Add a variable with this prior to the open model."""
+    return _in_pymc(type(prior))(name, **prior.pymc_arguments, **options)
+
+
+def random_vector(name: str, priors: Sequence[Prior], dims: str) -> Tensor:
+    """Add a vector whose priors are of one family to the open model."""
+    return _in_pymc(type(priors[0]))(name, **_stacked_arguments(priors), dims=dims)
+
+
+def vector_distribution(priors: Sequence[Prior]) -> Tensor:
+    """Give the distribution of such a vector, outside any model."""
+    return _in_pymc(type(priors[0])).dist(**_stacked_arguments(priors), shape=len(priors))
+
+
+def log_prior(prior: Prior, values: Tensor) -> Tensor:
+    """Sum the log-density of some values."""
+    return pm.logp(_in_pymc(type(prior)).dist(**prior.pymc_arguments), values).sum()
+
+
+def standard_log_prior(family: type[Prior], values: Tensor, **shapes: Tensor) -> Tensor:
+    """Sum their log-density under the family's member with centre 0 and scale 1."""
+    return pm.logp(_in_pymc(family).dist(**family.standard, **shapes), values).sum()
+
+
+def _in_pymc(family: type[Prior]) -> Any:
+    return getattr(pm, family.__name__)
+
+
+def _stacked_arguments(priors: Sequence[Prior]) -> dict[str, Any]:
+    names = priors[0].pymc_names
+    return {name: np.array([prior.pymc_arguments[name] for prior in priors]) for name in names}
