@@ -1,0 +1,50 @@
+"""What clustered errors add to a mixed model's posterior, against closed forms.
+
+Every group has the same centred x. The clustered interval of each coefficient is then the
+one-sample t interval of the groups' own estimates, which the posterior must match and not exceed.
+"""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import probreg
+from probreg.bayes.model.sandwich import excess_of
+from probreg.priors import Flat
+
+X = np.array([-1.0, 0.0, 1.0])
+# Their sample correlation is zero, so the coefficients are the covariance's principal axes.
+MEANS = np.array([3.0, 3.0, -3.0, -3.0, 2.0, 2.0, -2.0, -2.0])
+SIGNS = np.tile([1.0, -1.0], 4)
+GROUPS = len(MEANS)
+T_OVER_Z = stats.t.ppf(0.975, GROUPS - 1) / stats.norm.ppf(0.975)
+MODEL_SLOPE_VARIANCE = 1 / (GROUPS * X @ X)  # as known weights fix σ at 1
+
+
+def fit_with(slopes):
+    rows = pd.DataFrame({"g": np.repeat(range(GROUPS), len(X)), "x": np.tile(X, GROUPS), "w": 1.0})
+    rows["y"] = (MEANS[:, None] + np.outer(slopes, X)).ravel()
+    return probreg.fit("y ~ x + (1 | g)", rows, weights="w", weight_type="known", cluster="g")
+
+
+@pytest.mark.parametrize("spread", [0.1, 0.8, 5.0])
+def test_only_the_excess_over_the_models_variance_is_added(spread):
+    slopes = 2 + spread * SIGNS
+    state = fit_with(slopes)._state
+    added = np.square(state.estimate.coordinates.loadings @ excess_of(state.covariance)).sum(axis=1)
+    # REML's variance of the intercept is the clustered one, so only the t's tails are lacking.
+    of_intercept = (T_OVER_Z**2 - 1) * stats.sem(MEANS) ** 2
+    of_slope = max((T_OVER_Z * stats.sem(slopes)) ** 2 - MODEL_SLOPE_VARIANCE, 0)
+    assert_allclose(added, [of_intercept, of_slope], rtol=1e-4, atol=1e-10)
+
+
+@pytest.mark.xdist_group("pymc")
+@pytest.mark.filterwarnings("ignore:NOT CONVERGED")
+def test_the_slopes_draws_have_the_clustered_interval():
+    """The slope is normal whatever the groups' sd. Adding the whole variance gives 21% more."""
+    slopes = 2 + 0.8 * SIGNS
+    posterior = fit_with(slopes).bayes(priors=Flat(), draws=2000, chains=1, seed=1)
+    expected = T_OVER_Z * stats.sem(slopes)
+    assert posterior.table().loc["x", "std_error"] == pytest.approx(expected, rel=0.06)
