@@ -1,4 +1,4 @@
-"""What clustered errors add to a mixed model's posterior, against closed forms.
+"""What clustered errors add to the posterior of a model with groups, against closed forms.
 
 Every group has the same centred x. The clustered interval of each coefficient is then the
 one-sample t interval of the groups' own estimates, which the posterior must match and not exceed.
@@ -23,10 +23,10 @@ T_OVER_Z = stats.t.ppf(0.975, GROUPS - 1) / stats.norm.ppf(0.975)
 MODEL_SLOPE_VARIANCE = 1 / (GROUPS * X @ X)  # as known weights fix σ at 1
 
 
-def fit_with(slopes):
+def fit_with(slopes, formula="y ~ x + (1 | g)"):
     rows = pd.DataFrame({"g": np.repeat(range(GROUPS), len(X)), "x": np.tile(X, GROUPS), "w": 1.0})
     rows["y"] = (MEANS[:, None] + np.outer(slopes, X)).ravel()
-    return probreg.fit("y ~ x + (1 | g)", rows, weights="w", weight_type="known", cluster="g")
+    return probreg.fit(formula, rows, weights="w", weight_type="known", cluster="g")
 
 
 @pytest.mark.parametrize("spread", [0.1, 0.8, 5.0])
@@ -48,3 +48,14 @@ def test_the_slopes_draws_have_the_clustered_interval():
     posterior = fit_with(slopes).bayes(priors=Flat(), draws=2000, chains=1, seed=1)
     expected = T_OVER_Z * stats.sem(slopes)
     assert posterior.table().loc["x", "std_error"] == pytest.approx(expected, rel=0.06)
+
+
+@pytest.mark.xdist_group("pymc")
+def test_absorbed_levels_do_not_count_the_slopes_error_twice():
+    """Far from the data the slope's error is all but the whole of a mean's."""
+    slopes = 2 + 0.8 * SIGNS
+    fit = fit_with(slopes, "y ~ x | g")
+    posterior = fit.bayes(priors=Flat(), sampler="exact", draws=5000, seed=1)
+    mean = posterior.means("x", at={"x": [100]}).iloc[0]
+    half_width = 100 * stats.t.ppf(0.975, GROUPS - 1) * stats.sem(slopes)
+    assert (mean["upper"] - mean["lower"]) / 2 == pytest.approx(half_width, rel=0.05)
