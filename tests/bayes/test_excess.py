@@ -1,4 +1,4 @@
-"""What clustered errors add to the posterior of a model with groups, against closed forms.
+"""Where a posterior is widened to the fit's errors, it gains only what it lacks.
 
 Every group has the same centred x. The clustered interval of each coefficient is then the
 one-sample t interval of the groups' own estimates, which the posterior must match and not exceed.
@@ -59,3 +59,12 @@ def test_absorbed_levels_do_not_count_the_slopes_error_twice():
     mean = posterior.means("x", at={"x": [100]}).iloc[0]
     half_width = 100 * stats.t.ppf(0.975, GROUPS - 1) * stats.sem(slopes)
     assert (mean["upper"] - mean["lower"]) / 2 == pytest.approx(half_width, rel=0.05)
+
+
+@pytest.mark.xdist_group("pymc")
+def test_a_smeared_mean_does_not_count_sigmas_error_twice():
+    """With no predictor, the smeared mean of a log is the sample mean, with the usual error."""
+    y = np.exp(0.7 * stats.norm.ppf((np.arange(2000) + 0.5) / 2000))
+    posterior = probreg.fit("log(y) ~ 1", {"y": y}).bayes(sampler="exact", draws=5000, seed=1)
+    mean = posterior.predict(pd.DataFrame(index=[0]), "mean", scale="original").iloc[0]
+    assert mean["std_error"] == pytest.approx(stats.sem(y), rel=0.03)

@@ -52,9 +52,8 @@ class GroupDraws:
     def means(self) -> list[Array]:
         """The posterior means of random effects. Averaging conditional ones adds no error."""
         totals = [np.zeros_like(effects) for effects in self.fitted.effects]
-        for given in conditional_effects(
-            GroupLikelihood.of(self.estimate), self.estimate, self.parameters
-        ):
+        likelihood = GroupLikelihood.of(self.estimate)
+        for given in conditional_effects(likelihood, self.estimate, self.parameters):
             for total, mean in zip(totals, given.means, strict=True):
                 total += mean
         return [total / len(self.parameters.sigma) for total in totals]
@@ -79,9 +78,8 @@ class GroupDraws:
         if absorption := self.fitted.absorption:
             return self._absorbed(absorption, parameters, random)
         drawn = [np.empty((len(parameters.sigma), *fitted.shape)) for fitted in self.fitted.effects]
-        conditionals = conditional_effects(
-            GroupLikelihood.of(self.estimate), self.estimate, parameters
-        )
+        likelihood = GroupLikelihood.of(self.estimate)
+        conditionals = conditional_effects(likelihood, self.estimate, parameters)
         for draw, (given, sigma) in enumerate(zip(conditionals, parameters.sigma, strict=True)):
             deviations = given.system.draw(random, 1)
             for effects, mean, deviation in zip(drawn, given.means, deviations, strict=True):
@@ -102,13 +100,11 @@ class GroupDraws:
                 rest *= np.sqrt(system.inverse.diagonal())[:, None]
             deviations = system.products.parted(first - (system.pulls @ rest).T[:, None], rest)
         coef_changes = parameters.theta @ self.estimate.coordinates.basis.T
+        sigma = parameters.sigma[:, None, None]
+        parts = zip(self.fitted.effects, self.fitted.of_columns, deviations, strict=True)
         return [
-            fitted
-            - np.tensordot(coef_changes, columns, 1)
-            + parameters.sigma[:, None, None] * deviation
-            for fitted, columns, deviation in zip(
-                self.fitted.effects, self.fitted.of_columns, deviations, strict=True
-            )
+            fitted - np.tensordot(coef_changes, columns, 1) + sigma * deviation
+            for fitted, columns, deviation in parts
         ]
 
     @cached_property

@@ -87,10 +87,9 @@ def _random(
     standard = np.empty_like(effects)
     betas = []
     for correlated in sets:
-        factor = _cholesky(correlated.to_prior @ root[:, correlated.block])
-        standard[:, correlated.block] = (
-            np.linalg.inv(factor) @ correlated.to_prior @ effects[:, correlated.block]
-        )
+        block = correlated.block
+        factor = _cholesky(correlated.to_prior @ root[:, block])
+        standard[:, block] = np.linalg.inv(factor) @ correlated.to_prior @ effects[:, block]
         if correlated.is_centred:
             variables[correlated.prior_names[0]] = DrawnVariable(factor[:, 0, 0])
         for row, column in pairs(len(correlated.terms)):

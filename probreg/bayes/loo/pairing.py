@@ -61,15 +61,14 @@ class _SortKeys(ByRow):
 
 def matching(first: RowOrder, second: RowOrder) -> Array:
     """Give, for each row of the first pass, its position in the second."""
-    first_rows, second_rows = first.identities, second.identities
     has_labels = first.rows.source.keeps_order and second.rows.source.keeps_order
     if has_labels:
-        if first_rows.labels.equals(second_rows.labels) and _are_close(
-            first_rows.response, second_rows.response
-        ):
-            return np.arange(len(first_rows.labels))
-        if second_rows.labels.is_unique:
-            return second_rows.labels.get_indexer(first_rows.labels)
+        labels, second_labels = first.identities.labels, second.identities.labels
+        responses = first.identities.response, second.identities.response
+        if labels.equals(second_labels) and _are_close(*responses):
+            return np.arange(len(labels))
+        if second_labels.is_unique:
+            return second_labels.get_indexer(labels)
     return _by_values(first, second, has_labels)
 
 

@@ -44,9 +44,8 @@ def averaged(log: Array) -> Array:
 def log_predictive(estimate: Estimate, parameters: Parameters, rows: Observations) -> Array:
     """Give the log of each row's density, averaged over the draws."""
     blocks = blocks_of(rows, parameters.sigma.size)
-    return np.concatenate(
-        [averaged(log_likelihood(estimate, parameters, block)) for block in blocks]
-    )
+    by_block = [averaged(log_likelihood(estimate, parameters, block)) for block in blocks]
+    return np.concatenate(by_block)
 
 
 def blocks_of(rows: Observations, width: int) -> list[Observations]:

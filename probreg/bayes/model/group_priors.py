@@ -124,9 +124,8 @@ def choose_group_priors(estimate: Estimate, prior: Priors | None) -> GroupPriors
     sds: dict[str, SdPrior] = {}
     correlations = {}
     for correlated in sets:
-        for name, default in zip(
-            correlated.sd_names, _default_sds(estimate, correlated), strict=True
-        ):
+        defaults = _default_sds(estimate, correlated)
+        for name, default in zip(correlated.sd_names, defaults, strict=True):
             given = chosen.get(name)
             sds[name] = given if isinstance(given, SdPrior) else default
         if correlated.cor_names:

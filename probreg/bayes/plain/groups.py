@@ -110,7 +110,6 @@ def _add_deterministics(correlated: CorrelatedTerms, root: Tensor) -> None:
     sds = pt.sqrt((root * root).sum(axis=1))
     if correlated.is_centred:
         pm.Deterministic(xarray_name(correlated.sd_names[0]), sds[0])
-    for name, a, b in zip(
-        correlated.cor_names, *np.triu_indices(len(correlated.terms), 1), strict=True
-    ):
+    firsts, seconds = np.triu_indices(len(correlated.terms), 1)
+    for name, a, b in zip(correlated.cor_names, firsts, seconds, strict=True):
         pm.Deterministic(xarray_name(name), (root[a] * root[b]).sum() / (sds[a] * sds[b]))
