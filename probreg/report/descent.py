@@ -47,6 +47,7 @@ def shortfall(descent: Descent) -> str:
 def descent_panels(descent: Descent) -> list[Panel]:
     drawn = np.unique(np.linspace(0, len(descent.mse) - 1, DRAWN_EPOCHS).astype(int))
     mse = descent.mse[drawn]
+    # At least one rounding unit, so that a log axis can show it.
     excess = np.maximum(mse - descent.least_mse, np.spacing(descent.least_mse or mse[0]))
     role = "series" if len(drawn) > 1 else "marks"
     reading = (

@@ -9,9 +9,8 @@ from probreg.design.mask import shown_name
 from probreg.estimators.penalised.fitting import Penalised
 from probreg.report.formats.document import Document, Facts, Table
 from probreg.report.formats.numbers import significant
-from probreg.report.page.code import call
 from probreg.report.page.elements import Bullets, Page, Section
-from probreg.report.page.reproduction import reproduction
+from probreg.report.page.reproduction import call, reproduction
 from probreg.report.plots.panels import Band, Layer, Line, Panel
 from probreg.report.summaries.fit import data_facts, named, shortened
 from probreg.spec import PenaltySpec, Spec
@@ -55,15 +54,15 @@ def penalised_document(fit: Penalised, spec: Spec, penalty: PenaltySpec) -> Docu
 
 def penalised_page(fit: Penalised, spec: Spec, penalty: PenaltySpec, title: str | None) -> Page:
     response = fit.recipe.response
-    sizes = slopes(fit)["per sd"]
+    per_sd = slopes(fit)["per sd"]
     findings = [
         f"The model accounts for {fit.rsquared:.1%} of the variation in {response}, with "
         f"{fit.effective_df:.1f} effective parameters."
     ]
-    for name in sizes[sizes != 0].abs().nlargest(4).index:
-        direction = "higher" if sizes[name] > 0 else "lower"
+    for name in per_sd[per_sd != 0].abs().nlargest(4).index:
+        direction = "higher" if per_sd[name] > 0 else "lower"
         findings.append(
-            f"One sd more of {name} goes with {response} {direction} by {abs(sizes[name]):.3g}."
+            f"One sd more of {name} goes with {response} {direction} by {abs(per_sd[name]):.3g}."
         )
     caveat = "These are associations in this data, and need not be causes."
     sections = [
@@ -81,12 +80,13 @@ def penalised_page(fit: Penalised, spec: Spec, penalty: PenaltySpec, title: str 
 def penalised_panels(fit: Penalised) -> dict[str, Panel]:
     marks = {"chosen": fit.penalty} if fit.penalty else {}
     sizes = slopes(fit)["per sd"].abs()
-    scaled = fit.path[:, -len(fit.sds) :] * fit.sds
+    path_per_sd = fit.path[:, -len(fit.sds) :] * fit.sds
     order = np.argsort(-sizes.to_numpy(), kind="stable")[:MOST_LINES]
     lines: list[Layer] = [
-        Line(fit.penalties, scaled[:, j], "series", sizes.index[j]) for j in order[:NAMED_LINES]
+        Line(fit.penalties, path_per_sd[:, j], "series", sizes.index[j])
+        for j in order[:NAMED_LINES]
     ]
-    lines += [Line(fit.penalties, scaled[:, j], "faint") for j in order[NAMED_LINES:]]
+    lines += [Line(fit.penalties, path_per_sd[:, j], "faint") for j in order[NAMED_LINES:]]
     reading = (
         "Each line is a slope, for one sd of its column. The penalty grows to the right, and "
         "shrinks them to zero."

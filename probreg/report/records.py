@@ -28,13 +28,13 @@ class Fitted:
 
 @dataclass(frozen=True, eq=False)
 class FitRecord(Fitted):
-    """The same, with what its summary needs from the rows."""
+    """A fitted model, with what its summary needs from the rows."""
 
     robust: Covariance | None  # to show beside a classical one
     unweighted: UnweightedFit
     overall_test: Test
     verdict: Verdict | str  # a saved model keeps only its sentence
-    closing: list[str]  # which ends with the first finding
+    closing: list[str]  # the summary's last sentences, down to the first finding
     shift: Shift | None
     heterogeneity: Heterogeneity | None
     lost_units: list[LostUnits]

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import probreg
-from probreg.report.page.code import call
+from probreg.report.page.reproduction import call
 
 pytestmark = pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
 

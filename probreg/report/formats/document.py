@@ -21,14 +21,14 @@ from probreg.design.coding.design import Label
 from probreg.report.formats.latex import as_latex, with_requirements
 from probreg.report.formats.numbers import cell
 
-LINE = 96
+LINE_WIDTH = 96
 # "tex2jax_ignore" and its successor keep a notebook from reading $...$ as mathematics.
 LITERAL = 'class="tex2jax_ignore mathjax_ignore"'
 _STYLE = (
     "<style>.probreg table{margin:.6em 0;border-collapse:collapse}.probreg th,.probreg td"
     "{padding:.15em .6em;text-align:right}.probreg th:first-child{text-align:left}</style>"
 )
-_LOCATIONS = ("estimate", "lower", "upper", "mean")
+_LOCATIONS = ("estimate", "lower", "upper", "mean")  # whose digits follow the standard error
 
 
 class TextTable(NamedTuple):
@@ -47,22 +47,22 @@ class Table:
     headings: dict[str, str] | None = None
     digits: dict[str, int] = field(default_factory=dict)  # for figures that get checked elsewhere
     labels: Sequence[Label] = ()  # of the rows, if they are estimates
-    has_users_names: bool = False  # as its columns, which then say nothing of their cells' form
+    has_users_names: bool = False  # if so, a column called p_value is not formatted as one
 
     def cells(self) -> TextTable:
         frame = self.frame
-        index = self.frame.index
-        scale = next((frame[c] for c in ("std_error", "ls_std_error") if c in frame), None)
+        index = frame.index
+        no_errors = np.full(len(frame), np.nan)
+        std_errors = frame.get("std_error", frame.get("ls_std_error", no_errors))
         columns = [
             [str(plain_level(label)) for label in index.get_level_values(position)]
             for position in range(index.nlevels)
         ]
         for name, values in frame.items():
             role = "" if self.has_users_names else str(name)
-            precise = role.endswith(_LOCATIONS)
-            std_errors = scale if precise and scale is not None else np.full(len(frame), np.nan)
+            errors = std_errors if role.endswith(_LOCATIONS) else no_errors
             digits = self.digits.get(name, 0)
-            pairs = zip(values, std_errors, strict=True)
+            pairs = zip(values, errors, strict=True)
             columns.append([cell(value, role, error, digits) for value, error in pairs])
         header = [str(name or "") for name in index.names]
         header += [(self.headings or {}).get(name, str(name)) for name in frame.columns]
@@ -163,7 +163,7 @@ def wrapped(text: str, first: str = "") -> str:
     indent = " " * len(first)
     return textwrap.fill(
         printable(text),
-        LINE,
+        LINE_WIDTH,
         initial_indent=first,
         subsequent_indent=indent,
         break_long_words=False,
@@ -203,18 +203,18 @@ def html(part: Part) -> str:
     if isinstance(part, dict):
         left = 'style="text-align:left"'
         facts = (
-            f'<tr><th scope="row" {left}>{escape(k)}</th><td {left}>{escape(v)}</td></tr>'
-            for k, v in part.items()
+            f'<tr><th scope="row" {left}>{escape(name)}</th><td {left}>{escape(value)}</td></tr>'
+            for name, value in part.items()
         )
         return f'<div {LITERAL}><table class="facts">{"".join(facts)}</table></div>'
     header, body, label_count = part.cells()
     head = "".join(f'<th scope="col">{escape(text)}</th>' for text in header)
     rows = [
         "".join(
-            f'<th scope="row">{escape(t)}</th>'
+            f'<th scope="row">{escape(text)}</th>'
             if position < label_count
-            else f"<td>{escape(t)}</td>"
-            for position, t in enumerate(row)
+            else f"<td>{escape(text)}</td>"
+            for position, text in enumerate(row)
         )
         for row in body
     ]

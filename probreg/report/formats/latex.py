@@ -67,14 +67,17 @@ _COMMANDS = str.maketrans(
         "–": "--",
     }
 )
-_LEVELLED = str.maketrans(SUPERSCRIPTS + SUBSCRIPTS, "0123456789-" * 2)
+_PLAIN_DIGITS = str.maketrans(SUPERSCRIPTS + SUBSCRIPTS, "0123456789-" * 2)
 
 
 def as_latex(text: str) -> str:
     text = unicodedata.normalize("NFC", text)
-    text = "{}".join(own.translate(_COMMANDS) for own in re.split("(?<=-)(?=-)", text))  # no dash
-    text = re.sub(f"[{SUPERSCRIPTS}]+", lambda run: f"$^{{{run[0].translate(_LEVELLED)}}}$", text)
-    return re.sub(f"[{SUBSCRIPTS}]+", lambda run: f"$_{{{run[0].translate(_LEVELLED)}}}$", text)
+    pieces = re.split("(?<=-)(?=-)", text)  # or LaTeX would join two hyphens into a dash
+    text = "{}".join(piece.translate(_COMMANDS) for piece in pieces)
+    text = re.sub(
+        f"[{SUPERSCRIPTS}]+", lambda run: f"$^{{{run[0].translate(_PLAIN_DIGITS)}}}$", text
+    )
+    return re.sub(f"[{SUBSCRIPTS}]+", lambda run: f"$_{{{run[0].translate(_PLAIN_DIGITS)}}}$", text)
 
 
 def with_requirements(latex: str) -> str:

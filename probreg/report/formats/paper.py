@@ -50,14 +50,15 @@ class Figure(NamedTuple):
 
 
 def rounded(value: float, std_error: float, digits: int | None) -> Figure:
-    """Round to `digits` decimals, or else to three, but to 2 to 4 digits of the error."""
+    """Round to `digits` decimals. By default take three, but show 2 to 4 digits of the error."""
     if digits is not None:
         return Figure(value, digits)
-    size = _decade(max(abs(value), std_error if std_error > 0 else 0))
-    precision = max(_decade(std_error), size - 13) if std_error > 0 else size - 1
-    if not -4 <= size < 9:
-        return Figure(value, size - precision + 1, size)
-    return Figure(value, max(1 - precision, min(3, 3 - precision), 0))
+    value_decade = _decade(max(abs(value), std_error if std_error > 0 else 0))
+    error_decade = max(_decade(std_error), value_decade - 13) if std_error > 0 else value_decade - 1
+    if not -4 <= value_decade < 9:  # so in scientific notation
+        return Figure(value, value_decade - error_decade + 1, value_decade)
+    fewest, most = 1 - error_decade, 3 - error_decade
+    return Figure(value, max(fewest, min(3, most), 0))
 
 
 def _decade(size: float) -> int:
@@ -74,7 +75,7 @@ class Row(NamedTuple):
     cells: Sequence[Cell]
 
 
-class _Padded(NamedTuple):
+class _PaddedFigure(NamedTuple):
     """A figure, with the signs that it lacks on each side of its point."""
 
     before: str
@@ -92,7 +93,7 @@ class PaperTable(Typeset):
     def text(self) -> str:
         sections = [
             [line for row in section for line in zip_longest(*row, fillvalue="")]
-            for section in self._spilt()._lines()
+            for section in self._with_wrapped_headings()._lines()
         ]
         columns = zip(*(line for section in sections for line in section), strict=True)
         first, *widths = (max(map(cell_len, column)) for column in columns)
@@ -111,10 +112,10 @@ class PaperTable(Typeset):
         return "\n".join([*lines, *map(wrapped, self.notes)])
 
     def markdown(self) -> str:
-        def cell(own: Cell) -> str:
-            return md("".join(own.halves()) if isinstance(own, Figure) else own)
+        def written(cell: Cell) -> str:
+            return md("".join(cell.halves()) if isinstance(cell, Figure) else cell)
 
-        header, *body = ([md(row.label), *map(cell, row.cells)] for row in self._rows)
+        header, *body = ([md(row.label), *map(written, row.cells)] for row in self._rows)
         rule = [":--", *[":-:"] * (len(header) - 1)]
         table = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
         return "\n\n".join([table, *map(md, self.notes)])
@@ -123,10 +124,9 @@ class PaperTable(Typeset):
         def blanks(signs: str) -> str:
             return "".join(_NARROW.get(sign, _FIGURE_SPACE) for sign in signs)
 
-        def figure(own: _Padded) -> str:  # a browser would trim any other space at the ends
-            return (
-                f"{_FIGURE_SPACE}{blanks(own.before)}{own.text}{blanks(own.after)}{_FIGURE_SPACE}"
-            )
+        def figure(padded: _PaddedFigure) -> str:
+            text = blanks(padded.before) + padded.text + blanks(padded.after)
+            return _FIGURE_SPACE + text + _FIGURE_SPACE  # a browser trims other spaces at the ends
 
         sections = self._written(escape, escape, figure)
         rendered = []
@@ -152,7 +152,7 @@ class PaperTable(Typeset):
         return html.encode("ascii", "xmlcharrefreplace").decode()  # a fragment names no encoding
 
     def latex(self) -> str:
-        sections = self._spilt()._written(
+        sections = self._with_wrapped_headings()._written(
             lambda label: _stacked(label, LABEL_WIDTH, "l"),
             lambda cell: _stacked(cell, CELL_WIDTH, "c"),
             _latex_figure,
@@ -173,8 +173,8 @@ class PaperTable(Typeset):
     def _rows(self) -> list[Row]:
         return [row for section in self.sections for row in section]
 
-    def _spilt(self) -> "PaperTable":
-        """Run a long heading on beside its errors, so that they stay under their estimates."""
+    def _with_wrapped_headings(self) -> "PaperTable":
+        """Wrap a long heading into the row of errors, so that they stay under their estimates."""
         sections = [list(section) for section in self.sections]
         for rows in sections:
             for i, (row, below) in enumerate(pairwise(rows.copy())):
@@ -185,7 +185,10 @@ class PaperTable(Typeset):
 
     def _columns_halves(self, is_plain: bool) -> list[list[tuple[str, str]]]:
         columns = zip(*(row.cells for row in self._rows), strict=True)
-        return [[own.halves(is_plain) for own in c if isinstance(own, Figure)] for c in columns]
+        return [
+            [cell.halves(is_plain) for cell in column if isinstance(cell, Figure)]
+            for column in columns
+        ]
 
     def _lines(self) -> list[list[list[list[str]]]]:
         """Give each cell as lines of plain text."""
@@ -212,7 +215,7 @@ class PaperTable(Typeset):
         self,
         label: Callable[[str], str],
         text: Callable[[str], str],
-        figure: Callable[[_Padded], str],
+        figure: Callable[[_PaddedFigure], str],
     ) -> list[list[list[str]]]:
         """Write each cell for a font whose signs differ in width."""
         widest = [
@@ -225,10 +228,10 @@ class PaperTable(Typeset):
                 return text(cell)
             halves = cell.halves()
             before, after = (
-                "".join(sorted((most - _all_signs([own])).elements()))
-                for most, own in zip(widest[column], halves, strict=True)
+                "".join(sorted((most - _all_signs([half])).elements()))
+                for most, half in zip(widest[column], halves, strict=True)
             )
-            return figure(_Padded(before, "".join(halves), after))
+            return figure(_PaddedFigure(before, "".join(halves), after))
 
         return [
             [[label(name), *map(written, cells, range(len(cells)))] for name, cells in section]
@@ -255,7 +258,7 @@ def _html_row(cells: list[str], borders: str, is_header: bool) -> str:
     tag, scope = ("th", ' scope="col"') if is_header else ("td", "")
     row = f'<th scope="row" style="text-align:left;{style}">{label}</th>'
     centred = f'{tag}{scope} style="text-align:center;white-space:nowrap;{style}"'
-    return f"<tr>{row}{''.join(f'<{centred}>{own}</{tag}>' for own in others)}</tr>"
+    return f"<tr>{row}{''.join(f'<{centred}>{cell}</{tag}>' for cell in others)}</tr>"
 
 
 def _stacked(text: str, width: int, alignment: str) -> str:
@@ -270,7 +273,7 @@ def _latex_stars(latex: str) -> str:
     return re.sub(r"(\{\*\})+", lambda run: f"$^{{{'*' * run[0].count('*')}}}$", latex)
 
 
-def _latex_figure(figure: _Padded) -> str:
-    before, text, after = (_latex_stars(tex(own)) for own in figure)
+def _latex_figure(figure: _PaddedFigure) -> str:
+    before, text, after = (_latex_stars(tex(piece)) for piece in figure)
     blank = r"\phantom{{{}}}".format
     return (blank(before) if before else "") + text + (blank(after) if after else "")

@@ -25,10 +25,10 @@ class Sampled(NamedTuple):
 
     record: PosteriorRecord
     answers: dict[str, pd.DataFrame]  # to each relation's question
-    changing: Verdict | str | None  # the verdict on the variance, if that is that it changes
+    changing: Verdict | str | None  # the verdict on the variance, if it found a change
     unit: Unit | None
     checks: PredictiveChecks
-    is_plain: bool  # whether it could not allow for robust errors that the report chose
+    is_plain: bool  # whether it assumes equal variances, though the report quotes robust errors
 
 
 @dataclass(frozen=True)

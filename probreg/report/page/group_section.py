@@ -10,11 +10,11 @@ from probreg.report.formats.document import Table
 from probreg.report.page.elements import Element, Fold
 from probreg.report.plots.groups import group_panels
 from probreg.report.summaries.groups import error_parameters
-from probreg.report.words.wording import Wording, joined
+from probreg.report.words.wording import Wording
 
 
 def group_elements(estimate: Estimate, wording: Wording) -> Iterator[Element]:
-    names = joined([wording.name(own.name) for own in estimate.recipe.groupings])
+    names = wording.names(grouping.name for grouping in estimate.recipe.groupings)
     response = wording.with_units(estimate.recipe.response)
     if components := estimate.description.variance_components:
         yield f"How far each {names} departs from the average, in {response}."
@@ -44,14 +44,11 @@ def _absorbed(estimate: Estimate, wording: Wording) -> Iterator[Element]:
     rows = []
     for position in range(len(groupings)):
         effects = group_effects(estimate, position)["Intercept"]
-        ends = (effects - effects.mean()).quantile([0, 0.25, 0.5, 0.75, 1])
-        rows.append([len(effects), effects.std(), *ends])
+        quartiles = (effects - effects.mean()).quantile([0, 0.25, 0.5, 0.75, 1])
+        rows.append([len(effects), effects.std(), *quartiles])
     columns = ["levels", "sd", "least", "25%", "median", "75%", "greatest"]
-    yield Table(
-        pd.DataFrame(
-            rows, pd.Index([wording.name(own.name) for own in groupings], name="group"), columns
-        )
-    )
+    index = pd.Index([wording.name(grouping.name) for grouping in groupings], name="group")
+    yield Table(pd.DataFrame(rows, index, columns))
     if len(groupings) > 1:
         yield (
             "Only levels that shared rows connect can be compared. Where they are not all "

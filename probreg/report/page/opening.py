@@ -16,7 +16,8 @@ from probreg.inference.tables import coefficients
 from probreg.report.formats.numbers import significant
 from probreg.report.page.analysis import Answers
 from probreg.report.page.elements import Beside, Caution, Element, Heading
-from probreg.report.page.relations import BAR, Measure, picture, told
+from probreg.report.page.relations import Estimated, Measure, relation_elements, relation_panel
+from probreg.report.plots.panels import INTERVAL_COLUMNS
 from probreg.report.records import FitRecord
 from probreg.report.words.advice import Advised
 from probreg.report.words.causes import is_slight
@@ -27,7 +28,7 @@ RECOMMENDED = "The recommended model"
 CHECKS = "What the checks found"
 NOT_THE_NUMBERS = "Do not rely on these numbers yet."
 NOT_THE_INTERVALS = "Do not quote these intervals yet."
-MOVED = 2.0  # standard errors, by which an estimate leaves its own interval
+LARGE_SHIFT = 2.0  # in standard errors: enough to move an estimate out of its interval
 WRONG_MEAN = {
     "response": "some values look like codes for missing data",
     "scale": "the data follow a log scale better than this model's",
@@ -51,7 +52,7 @@ class Doubt(NamedTuple):
 
 def recommendation(advised: Sequence[Advised]) -> Advised | None:
     """Give the first finding that need not wait, if it has a fix."""
-    first = next((own for own in advised if is_due(own, advised)), None)
+    first = next((finding for finding in advised if is_due(finding, advised)), None)
     return first if first and first.fix else None
 
 
@@ -68,17 +69,18 @@ def _wrong_mean(finding: Advised) -> str | None:
             return f"row {listing([row])} lies far from the rest, and may distort the estimates"
         case found.Outliers(rows=rows):
             return f"rows {listing(rows)} lie far from the rest, and may distort the estimates"
-        case found.Omitted(variable=name, shift=shift) if shift >= MOVED:
+        case found.Omitted(variable=name, shift=shift) if shift >= LARGE_SHIFT:
             return f"the estimates change much once {name} is allowed for"
     return WRONG_MEAN.get(finding.kind)
 
 
 def measure_of(answers: Answers) -> Measure:
-    column = answers.fit.estimate.recipe.responses[0].bare
-    is_bool = answers.wording.recipe.kinds.get(column or "") == "bool"
-    return Measure(
-        answers.wording, bool(column and (is_bool or answers.variables[column].is_binary))
-    )
+    recipe = answers.wording.recipe
+    column = recipe.responses[0].bare
+    if not column:
+        return Measure(answers.wording, is_share=False)
+    is_share = recipe.kinds.get(column) == "bool" or answers.variables[column].is_binary
+    return Measure(answers.wording, bool(is_share))
 
 
 def opening(answers: Answers, has_recommended: bool) -> Iterator[Element]:
@@ -94,15 +96,15 @@ def answer_elements(answers: Answers) -> Iterator[Element]:
     measure = measure_of(answers)
     wording = answers.wording
     # The band for new rows needs more of the model to be right than the estimates do.
-    with_new_rows = all(own.kind == "collinearity" for own in answers.advised)
+    with_new_rows = all(finding.kind == "collinearity" for finding in answers.advised)
     for name, relation in answers.relations.items():
         if len(answers.relations) > 1:
             yield Heading(wording.name(name))
         if isinstance(relation, Relation):
-            words = list(told(relation, measure))
+            words = list(relation_elements(relation, measure))
             if relation.table["estimate"].notna().any():
-                words.append(_held_equal(name, answers.fit.estimate, wording))
-            yield Beside(words, picture(relation, measure, with_new_rows))
+                words.append(_adjustment_sentence(name, answers.fit.estimate, wording))
+            yield Beside(words, relation_panel(relation, measure, with_new_rows))
         elif answers.variables[name].is_constant:
             yield f"The data say nothing of {wording.name(name)}, which is the same in every row."
         else:
@@ -119,22 +121,22 @@ def answer_elements(answers: Answers) -> Iterator[Element]:
         )
 
 
-def _held_equal(name: str, estimate: Estimate, wording: Wording) -> str:
+def _adjustment_sentence(name: str, estimate: Estimate, wording: Wording) -> str:
     recipe = wording.recipe
     design = recipe.design
     kept = set(estimate.coordinates.kept.tolist())
-    fitted = {  # and not left out, as a repeat of others
+    fitted = {  # the variables of terms that are not wholly aliased
         column
         for term, columns in design.term_columns.items()
         if kept.intersection(columns)
         for factor in term
         for column in design.factors[factor].expression.columns
     }
-    others = [own for own in design.uses if own != name and own in fitted]
+    others = [column for column in design.uses if column != name and column in fitted]
     others += [grouping.name for grouping in recipe.absorbed if grouping.name not in others]
     if not others:
         return ""
-    return f"This compares rows that are alike in {joined(list(map(wording.name, others)))}."
+    return f"This compares rows that are alike in {wording.names(others)}."
 
 
 def _without_focus(fit: FitRecord, measure: Measure) -> str:
@@ -146,13 +148,14 @@ def _without_focus(fit: FitRecord, measure: Measure) -> str:
             "This model's variables all look like groups, periods or controls, so none is singled "
             "out. The table of effects has them all."
         )
-    bar = coefficients(fit.covariance).frame[BAR].to_numpy()[0]
+    values = coefficients(fit.covariance).frame[INTERVAL_COLUMNS].to_numpy()[0]
     name, centre = estimate.recipe.response, "mean"
     if scale := measure.scale:
-        bar, name, centre = scale.inverse(bar), scale.name, "median"
-    mean, low, high = (separated(significant(value, 3)) for value in bar)
+        values = scale.inverse(values)
+        name, centre = scale.name, "median"
+    mean, low, high = (separated(significant(value, 3)) for value in values)
     pooled = "pooled " if estimate.recipe.random or estimate.is_scale_known else ""
-    interval = f" (95% interval {low} to {high})" if bar[2] > bar[1] else ""
+    interval = f" (95% interval {low} to {high})" if Estimated(*values).has_interval else ""
     return (
         f"The {pooled}{centre} of {wording.name(name)} is {wording.amount(mean, name)}{interval}."
     )
@@ -174,7 +177,7 @@ def gravest_doubt(answers: Answers) -> Doubt | None:
     doubts = (_doubt(finding, answers.fit.covariance) for finding in answers.advised)
     return min(
         filter(None, doubts),
-        key=lambda own: (own.is_mild, own.lead != NOT_THE_NUMBERS),
+        key=lambda doubt: (doubt.is_mild, doubt.lead != NOT_THE_NUMBERS),
         default=None,
     )
 
@@ -195,7 +198,7 @@ def _doubt(finding: Advised, covariance: Covariance) -> Doubt | None:
     if finding.kind == "dependence" and lags_of_response(covariance.estimate.recipe):
         text = "The rows are not independent, which biases a model of the response's own past."
         return Doubt(finding, NOT_THE_NUMBERS, text)
-    condition = ", if the rows are in time order or in groups" * finding.is_order_guessed
+    condition = ", if the rows are in time order or in groups" if finding.is_order_guessed else ""
     if is_slight(finding.cause):
         text = "The rows are not independent, though that changes the slopes' intervals little."
         lead = f"Do not rely on the bands in the plots{condition}."
@@ -233,7 +236,7 @@ def model_sentences(answers: Answers) -> Iterator[str]:
 
 
 def _names(groupings: Sequence[Grouping], wording: Wording) -> str:
-    return joined([wording.name(grouping.name) for grouping in groupings])
+    return wording.names(grouping.name for grouping in groupings)
 
 
 def _quality(fit: FitRecord, measure: Measure) -> Iterator[str]:
@@ -281,7 +284,7 @@ def interval_sentences(answers: Answers) -> Iterator[str]:
 def allowed(covariance: Covariance, wording: Wording) -> str:
     """Say what the intervals allow for, and what they assume."""
     recipe = covariance.estimate.recipe
-    if clusters := joined([wording.name(own.name) for own in covariance.clusterings]):
+    if clusters := wording.names(clustering.name for clustering in covariance.clusterings):
         return f"allow for uneven scatter, and for likeness among rows of the same {clusters}"
     if covariance.autocorrelation:
         return "allow for uneven scatter, and for likeness among rows that are close in time"

@@ -1,4 +1,4 @@
-"""A report's section on the posterior: its answer beside the quoted one, and then its workings."""
+"""A report's section on the posterior: its answer beside the quoted one, and then its details."""
 
 from collections.abc import Iterator
 
@@ -55,14 +55,16 @@ def posterior_elements(answers: Answers, is_introduced: bool) -> Iterator[Elemen
         for name, relation in answers.relations.items()
         if isinstance(relation, Relation) and relation.table["estimate"].notna().any()
     ]
-    if sentences := [own for pair in pairs for own in posterior_sentences(*pair, measure)]:
+    if sentences := [
+        sentence for pair in pairs for sentence in posterior_sentences(*pair, measure)
+    ]:
         yield "By the posterior:"
         yield Bullets(sentences)
     yield " ".join(words.agreement(record, covariance, bool(doubts), answers.wording.coefficient))
     if gravest_doubt(answers):
         yield "The posterior rests on the same model, so the warning about that holds here too."
     yield [posterior_panel(*pair, measure, fit_name(record)) for pair in pairs]
-    yield Fold("The posterior's table, priors and checks", list(_workings(answers, sampled)))
+    yield Fold("The posterior's table, priors and checks", list(_details(answers, sampled)))
 
 
 def _doubts(answers: Answers, sampled: Sampled) -> list[str]:
@@ -75,7 +77,7 @@ def _doubts(answers: Answers, sampled: Sampled) -> list[str]:
     ]
 
 
-def _workings(answers: Answers, sampled: Sampled) -> Iterator[Element]:
+def _details(answers: Answers, sampled: Sampled) -> Iterator[Element]:
     record = sampled.record
     covariance = answers.fit.covariance
     wording = answers.wording

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,17 +13,46 @@ from probreg.inference.questions.relations import DATE_STEPS, RATIO, Comparison,
 from probreg.report.formats.numbers import digits_for, p_text, significant
 from probreg.report.page.elements import Bullets, Element
 from probreg.report.plots.answers import fit_panel
-from probreg.report.plots.panels import IntervalBars, Panel
-from probreg.report.words.wording import Wording, joined, separated
+from probreg.report.plots.panels import INTERVAL_COLUMNS, IntervalBars, Panel
+from probreg.report.words.wording import Wording, separated
 
-CENTRAL = 1.96  # sds of a normal, within which 95% lie
-WIDE_RANGE = 30  # of the greatest value to the least, from which a logged axis is drawn so
-BAR = ["estimate", "lower", "upper"]
+Z_95 = 1.96  # sds of a normal, within which 95% lie
+WIDE_RANGE = 30  # a logged variable gets a log axis if its greatest value is this times its least
+
+
+class Estimated(NamedTuple):
+    """An estimate with the limits of its interval, which are NaN or equal if it has none."""
+
+    estimate: float
+    lower: float
+    upper: float
+
+    @property
+    def has_interval(self) -> bool:
+        return bool(self.upper > self.lower)
+
+    @property
+    def excludes_zero(self) -> bool:
+        return bool(self.lower > 0 or self.upper < 0)
+
+    def digits(self, value: float) -> int:
+        """Give the digits that show all three to the same decimal, and tell them apart."""
+        largest = np.fmax.reduce(np.abs(self))  # which skips NaN
+        digits = digits_for(largest, self.upper - self.lower, least=3)
+        if not (value and np.isfinite(largest)):
+            return digits
+        largest_decade = np.floor(np.log10(largest))
+        value_decade = np.floor(np.log10(abs(float(f"{value:.2g}"))))
+        return int(np.clip(digits - largest_decade + value_decade, 2, digits))
+
+
+def _rows(table: pd.DataFrame) -> list[Estimated]:
+    return [Estimated(*row) for row in table[INTERVAL_COLUMNS].to_numpy()]
 
 
 @dataclass(frozen=True)
 class Measure:
-    """How a difference in the response is told."""
+    """How to state a difference in the response: in its units, in percent, or in points."""
 
     wording: Wording
     is_share: bool  # whether the response is 0 or 1, or true or false
@@ -56,12 +86,12 @@ class Measure:
         return f"difference in {self.wording.with_units(self.wording.recipe.response)}"
 
     def converted(self, differences: pd.DataFrame) -> pd.DataFrame:
-        """Give estimates and limits in the units in which they are told."""
-        bars = differences[BAR]
+        """Convert estimates and limits from the model's units to the reader's."""
+        table = differences[INTERVAL_COLUMNS]
         if self.scale and self.is_percent:
             with np.errstate(over="ignore"):
-                return 100 * np.expm1(self.scale.rate * bars)
-        return 100 * bars if self.is_share else bars
+                return 100 * np.expm1(self.scale.rate * table)
+        return 100 * table if self.is_share else table
 
     def size(self, value: float, digits: int = 3, with_units: bool = True) -> str:
         number = separated(significant(abs(value), digits))
@@ -73,37 +103,27 @@ class Measure:
             return f"{number} percentage points"
         return self.wording.amount(number, self.wording.recipe.response, is_difference=True)
 
-    def change(self, bar: pd.Series) -> str:
-        value = bar["estimate"]
-        return f"{self.size(value, _digits(bar, value))} {_direction(value)}"
+    def change(self, difference: Estimated) -> str:
+        return self.directed(difference.estimate, difference)
 
-    def limits(self, bar: pd.Series) -> str:
-        ends = [bar["lower"], bar["upper"]]
-        sizes = {end: self.size(end, _digits(bar, end), with_units=False) for end in ends}
-        if _is_clear(bar):
-            return " to ".join(sizes[end] for end in sorted(ends, key=abs))
-        return " to ".join(f"{sizes[end]} {_direction(end)}" for end in ends)
+    def directed(self, value: float, difference: Estimated, with_units: bool = True) -> str:
+        """Write one of a difference's three values, as in "2.5 kg lower"."""
+        return f"{self.size(value, difference.digits(value), with_units)} {_direction(value)}"
+
+    def limits(self, difference: Estimated) -> str:
+        """Write "1 to 3" if both limits have one sign, and otherwise "1 lower to 3 higher"."""
+        ends = [difference.lower, difference.upper]
+        if not difference.excludes_zero:
+            return " to ".join(self.directed(end, difference, with_units=False) for end in ends)
+        ends.sort(key=abs)
+        return " to ".join(self.size(end, difference.digits(end), with_units=False) for end in ends)
 
 
 def _direction(value: float) -> str:
     return "lower" if value < 0 else "higher"
 
 
-def _is_clear(bar: pd.Series) -> bool:
-    return bool(bar["lower"] > 0 or bar["upper"] < 0)
-
-
-def _digits(bar: pd.Series, value: float) -> int:
-    """Give an estimate and its limits the same decimals, and enough to tell them apart."""
-    largest = bar.abs().max()
-    digits = digits_for(largest, bar["upper"] - bar["lower"], least=3)
-    if not (value and np.isfinite(largest)):
-        return digits
-    decades = np.floor(np.log10([largest, abs(float(f"{value:.2g}"))]))
-    return int(np.clip(digits - decades[0] + decades[1], 2, digits))
-
-
-def told(relation: Relation, measure: Measure) -> Iterator[Element]:
+def relation_elements(relation: Relation, measure: Measure) -> Iterator[Element]:
     wording = measure.wording
     name = wording.name(relation.variable.name)
     sentences = [_sentence(relation, row, measure) for row in range(len(relation.comparisons))]
@@ -116,18 +136,19 @@ def told(relation: Relation, measure: Measure) -> Iterator[Element]:
     if relation.table["estimate"].isna().all():
         return
     notes = [
-        *_logged(relation, measure),
-        *_turn(relation, wording),
-        *_in_own_units(relation, measure),
+        *_log_note(relation, measure),
+        *_turning_point(relation, wording),
+        *_untransformed_ends(relation, measure),
     ]
-    if (more := len(relation.variable.levels) - len(relation.comparisons) - 1) > 0:
+    shown_levels = len(relation.comparisons) + 1  # with the baseline
+    if (more := len(relation.variable.levels) - shown_levels) > 0:
         notes.append(f"These are the commonest levels. The table of effects has {more:,} more.")
     yield " ".join(notes)
     yield from _by_partner(relation, measure)
-    yield from _by_group(relation, measure)
+    yield from _random_slope_range(relation, measure)
 
 
-def where(relation: Relation, comparison: Comparison, wording: Wording) -> str:
+def _where(relation: Relation, comparison: Comparison, wording: Wording) -> str:
     column = relation.variable.name
     name = wording.name(column)
     if relation.shape == "log":
@@ -145,58 +166,60 @@ def _step(step: object, column: str, wording: Wording) -> str:
     return wording.amount(wording.value(step, column, with_units=False), column, is_difference=True)
 
 
-def _pace(relation: Relation, row: int, measure: Measure) -> str:
-    """Put the stretches of a curve, which differ in length, on one footing."""
+def _per_step(relation: Relation, row: int, measure: Measure) -> str:
+    """Give the average slope over a stretch of a curve, as the stretches differ in length."""
     if relation.shape != "curved" or len(relation.comparisons) < 2:
         return ""
     wording = measure.wording
     step = step_of(wording.recipe, relation.variable)
     [length] = np.diff(np.array(relation.comparisons[row], float))
-    pace = measure.converted(relation.table[BAR] * step / length)["estimate"].iloc[row]
+    slopes = measure.converted(relation.table[INTERVAL_COLUMNS] * step / length)
     words = _step(step, relation.variable.name, wording)
-    return f" That is about {measure.size(pace, 2)} for each step of {words}."
+    return (
+        f" That is about {measure.size(slopes['estimate'].iloc[row], 2)} for each step of {words}."
+    )
 
 
 def _sentence(relation: Relation, row: int, measure: Measure) -> str:
-    bar = measure.converted(relation.table).iloc[row]
+    difference = _rows(measure.converted(relation.table))[row]
     subject = measure.subject
-    place = where(relation, relation.comparisons[row], measure.wording)
-    if np.isnan(bar["estimate"]):
+    place = _where(relation, relation.comparisons[row], measure.wording)
+    if np.isnan(difference.estimate):
         return (
             f"The data cannot tell whether {subject} is higher or lower {place}: they cannot "
             "separate that from the model's other variables or groups."
         )
-    claim = f"{subject} is {measure.change(bar)} {place}"
+    claim = f"{subject} is {measure.change(difference)} {place}"
     if reason := relation.table.attrs["reasons"].get(row):
         return (
             f"The estimate is that {claim}. The data cannot tell whether that is more than chance, "
             f"as {reason}."
         )
-    if not bar["upper"] > bar["lower"]:
+    if not difference.has_interval:
         return f"In these rows, {claim}."
-    if _is_clear(bar):
-        pace = _pace(relation, row, measure)
-        return f"On average, {claim} (95% interval {measure.limits(bar)}).{pace}"
+    if difference.excludes_zero:
+        per_step = _per_step(relation, row, measure)
+        return f"On average, {claim} (95% interval {measure.limits(difference)}).{per_step}"
     return (
         f"It is not clear whether {subject} is higher or lower {place}. The estimate is "
-        f"{measure.change(bar)} (95% interval {measure.limits(bar)})."
+        f"{measure.change(difference)} (95% interval {measure.limits(difference)})."
     )
 
 
-def _logged(relation: Relation, measure: Measure) -> Iterator[str]:
+def _log_note(relation: Relation, measure: Measure) -> Iterator[str]:
     if relation.shape != "log":
         return
     if not (measure.scale and measure.is_percent):
         name = measure.wording.name(relation.variable.name)
         yield f"The relation is a curve, on which equal percentages of {name} count equally."
         return
-    bar = relation.table[BAR].iloc[0] * measure.scale.rate / np.log(RATIO)
-    estimate, lower, upper = (significant(value, _digits(bar, value)) for value in bar)
-    interval = f" (95% interval {lower} to {upper})" if bar["upper"] > bar["lower"] else ""
+    elasticity = _rows(relation.table[INTERVAL_COLUMNS] * measure.scale.rate / np.log(RATIO))[0]
+    estimate, lower, upper = (significant(value, elasticity.digits(value)) for value in elasticity)
+    interval = f" (95% interval {lower} to {upper})" if elasticity.has_interval else ""
     yield f"The elasticity, or percent for each percent, is {estimate}{interval}."
 
 
-def _turn(relation: Relation, wording: Wording) -> Iterator[str]:
+def _turning_point(relation: Relation, wording: Wording) -> Iterator[str]:
     """Name the top or bottom of a curve that turns once."""
     if relation.shape != "curved" or len(relation.curves.curves) > 1:
         return
@@ -207,17 +230,18 @@ def _turn(relation: Relation, wording: Wording) -> Iterator[str]:
         return
     column = relation.variable.name
     x = curve.grid[turns[0] + 1]
-    shown = round(x, 1 - int(np.floor(np.log10(np.ptp(curve.grid)))))
-    side = "beyond" if (curve.x > x).mean() < 0.5 else "before"
-    rest = min((curve.x > x).mean(), (curve.x < x).mean())
-    doubt = f", but few rows lie {side} that" if rest < 0.05 else ""
+    shown = round(x, 1 - int(np.floor(np.log10(np.ptp(curve.grid)))))  # two digits of the range
+    share_before = (curve.x < x).mean()
+    share_beyond = (curve.x > x).mean()
+    side = "beyond" if share_beyond < 0.5 else "before"
+    doubt = f", but few rows lie {side} that" if min(share_before, share_beyond) < 0.05 else ""
     yield (
         f"The fitted curve is {'highest' if signs[turns[0]] > 0 else 'lowest'} where "
         f"{wording.name(column)} is about {wording.value(float(shown), column)}{doubt}."
     )
 
 
-def _in_own_units(relation: Relation, measure: Measure) -> Iterator[str]:
+def _untransformed_ends(relation: Relation, measure: Measure) -> Iterator[str]:
     """Give the ends of the curve too, since a difference in a root means little."""
     scale = measure.scale
     if not scale or scale.kind != "sqrt" or len(relation.curves.curves) > 1:
@@ -237,8 +261,8 @@ def _in_own_units(relation: Relation, measure: Measure) -> Iterator[str]:
         )
 
 
-def _by_group(relation: Relation, measure: Measure) -> Iterator[str]:
-    """Tell how far a random slope spreads the comparison."""
+def _random_slope_range(relation: Relation, measure: Measure) -> Iterator[str]:
+    """Give the range in which 95% of the groups' slopes lie, for the same step."""
     estimate = relation.curves.estimate
     column = relation.variable.name
     if relation.shape != "straight":
@@ -247,13 +271,14 @@ def _by_group(relation: Relation, measure: Measure) -> Iterator[str]:
         if column not in grouping.terms:
             continue
         sd = np.sqrt(group_covariance(estimate, position).loc[column, column])
-        margin = CENTRAL * sd * relation.comparisons[0].end
+        step = relation.comparisons[0].end
+        margin = Z_95 * sd * step
         centre = relation.table["estimate"].iloc[0]
-        spread = pd.DataFrame([[centre, centre - margin, centre + margin]], columns=BAR)
-        bar = measure.converted(spread).iloc[0]
-        ends = " to ".join(
-            f"{measure.size(end, _digits(bar, end))} {_direction(end)}" for end in bar[BAR[1:]]
+        spread = pd.DataFrame(
+            [[centre, centre - margin, centre + margin]], columns=INTERVAL_COLUMNS
         )
+        [slopes] = _rows(measure.converted(spread))
+        ends = " to ".join(measure.directed(end, slopes) for end in (slopes.lower, slopes.upper))
         figure = "the overall figure" if relation.partners else "it"
         if sd:
             yield (
@@ -266,30 +291,30 @@ def _by_partner(relation: Relation, measure: Measure) -> Iterator[Element]:
     if not relation.partners:
         return
     wording = measure.wording
-    partners = joined(list(map(wording.name, relation.partners)))
+    partners = wording.names(relation.partners)
     lead = f"The model lets that depend on {partners}, so it is an average over these rows"
     yield lead + (". In detail:" if relation.cells else ".")
     if (by := relation.curves.by) and relation.cells:
-        bars = measure.converted(relation.table).iloc[1:]
+        differences = _rows(measure.converted(relation.table))[1:]  # after the average
         yield Bullets(
             [
                 f"Where {wording.name(by.name)} is {wording.value(cell, by.name, digits=3)}: "
-                f"{_briefly(bar, measure)}."
-                for cell, (_, bar) in zip(relation.cells, bars.iterrows(), strict=True)
+                f"{_briefly(difference, measure)}."
+                for cell, difference in zip(relation.cells, differences, strict=True)
             ]
         )
 
 
-def _briefly(bar: pd.Series, measure: Measure) -> str:
-    if np.isnan(bar["estimate"]):
+def _briefly(difference: Estimated, measure: Measure) -> str:
+    if np.isnan(difference.estimate):
         return "the data cannot tell"
     interval = (
-        f"95% interval {measure.limits(bar)}" if bar["upper"] > bar["lower"] else "no interval"
+        f"95% interval {measure.limits(difference)}" if difference.has_interval else "no interval"
     )
-    return f"{measure.change(bar)} ({interval})"
+    return f"{measure.change(difference)} ({interval})"
 
 
-def picture(relation: Relation, measure: Measure, with_new_rows: bool) -> Panel | None:
+def relation_panel(relation: Relation, measure: Measure, with_new_rows: bool) -> Panel | None:
     curves = relation.curves
     if all(curve.mean["estimate"].isna().all() for curve in curves.curves):
         return None
@@ -315,45 +340,50 @@ def picture(relation: Relation, measure: Measure, with_new_rows: bool) -> Panel 
     return replace(panel, title=title, reading=reading, log_x=log_x, log_y=log_y)
 
 
-def posterior_sentences(relation: Relation, drawn: pd.DataFrame, measure: Measure) -> Iterator[str]:
+def posterior_sentences(
+    relation: Relation, posterior: pd.DataFrame, measure: Measure
+) -> Iterator[str]:
     """Take the posterior's answers, with the probability that each is `above` zero."""
-    bars = measure.converted(drawn)
+    differences = _rows(measure.converted(posterior))
     for row, comparison in enumerate(relation.comparisons):
-        bar = bars.iloc[row]
-        if np.isnan(bar["estimate"]):
+        difference = differences[row]
+        if np.isnan(difference.estimate):
             continue
-        above = drawn["above"].iloc[row]
-        chance = above if bar["estimate"] >= 0 else 1 - above
-        own = relation.table.iloc[row]
+        direction = _direction(difference.estimate)
+        above = posterior["above"].iloc[row]
+        probability = above if direction == "higher" else 1 - above
+        quoted = _rows(relation.table)[row]
         note = ""
-        if own["upper"] > own["lower"] and _is_clear(own) != _is_clear(bar):
+        if quoted.has_interval and quoted.excludes_zero != difference.excludes_zero:
             note = " Only one of the two intervals includes zero, so take this as a close call."
         yield (
-            f"{measure.subject} is {measure.change(bar)} "
-            f"{where(relation, comparison, measure.wording)} (95% credible interval "
-            f"{measure.limits(bar)}). The probability that it is {_direction(bar['estimate'])} at "
-            f"all is {'over 99%' if chance > 0.99 else f'{chance:.0%}'}.{note}"
+            f"{measure.subject} is {measure.change(difference)} "
+            f"{_where(relation, comparison, measure.wording)} (95% credible interval "
+            f"{measure.limits(difference)}). The probability that it is {direction} at "
+            f"all is {'over 99%' if probability > 0.99 else f'{probability:.0%}'}.{note}"
         )
 
 
-def posterior_panel(relation: Relation, drawn: pd.DataFrame, measure: Measure, fit: str) -> Panel:
+def posterior_panel(
+    relation: Relation, posterior: pd.DataFrame, measure: Measure, method: str
+) -> Panel:
     column = relation.variable.name
     wording = measure.wording
     title = wording.name(column)
     names = [""]
     if len(relation.comparisons) == 1:
-        title = where(relation, relation.comparisons[0], wording)
+        title = _where(relation, relation.comparisons[0], wording)
         title = title[0].upper() + title[1:]
     else:
         names = [
-            " vs ".join(wording.value(value, column, with_units=False) for value in own[::-1])
-            for own in relation.comparisons
+            " vs ".join(wording.value(value, column, with_units=False) for value in (end, start))
+            for start, end in relation.comparisons
         ]
     series = {
         name: measure.converted(table).iloc[: len(names)].set_axis(names)
-        for name, table in {fit: relation.table, "posterior": drawn}.items()
+        for name, table in {method: relation.table, "posterior": posterior}.items()
     }
     reading = (
-        f"The estimate and 95% interval by {fit}, which this report quotes, and the posterior's."
+        f"The estimate and 95% interval by {method}, which this report quotes, and the posterior's."
     )
     return Panel(title, measure.axis, "", [IntervalBars(series)], reading)

@@ -43,6 +43,6 @@ def _cut(element: Element) -> Table | None:
     if not isinstance(element, Table) or len(element.frame) <= SHOWN_ROWS + 5:
         return None
     terms = pd.Series([label.term for label in element.labels] or range(len(element.frame)))
-    place = terms.groupby(terms).cumcount().to_numpy()
-    shown = np.sort(np.argsort(place, kind="stable")[:SHOWN_ROWS])
+    position_in_term = terms.groupby(terms).cumcount().to_numpy()
+    shown = np.sort(np.argsort(position_in_term, kind="stable")[:SHOWN_ROWS])
     return replace(element, frame=element.frame.iloc[shown])

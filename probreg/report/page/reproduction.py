@@ -1,22 +1,27 @@
-"""A report's last section: the code and the versions that made it."""
+"""A report's last section: the code that reproduces a result, written from its `Spec`."""
 
+import json
 import platform
+from collections.abc import Mapping
+from dataclasses import fields
 from importlib.metadata import distributions
+
+import numpy as np
 
 from probreg._version import __version__
 from probreg.report.formats.document import Code
-from probreg.report.page.code import keywords
 from probreg.report.page.elements import Section
+from probreg.spec import DataPath, Passed, PenaltySpec, Spec
 
 LONGEST_LINE = 80
 PACKAGES = ("numpy", "scipy", "pandas", "patsy")
 SAMPLING_PACKAGES = ("pymc", "nutpie", "arviz")
 
 
-def reproduction(call: str, options: dict[str, object]) -> Section:
+def reproduction(fit_call: str, options: dict[str, object]) -> Section:
     """Take the call that made the fit, and the options of its `report`."""
     given = {name: value for name, value in options.items() if value is not None}
-    arguments = ['"report.html"', *keywords(given)]
+    arguments = ['"report.html"', *_keywords(given)]
     packages = PACKAGES + SAMPLING_PACKAGES if options.get("bayes") else PACKAGES
     versions = [f"probreg {__version__}", f"Python {platform.python_version()}"]
     for name in packages:
@@ -25,5 +30,46 @@ def reproduction(call: str, options: dict[str, object]) -> Section:
     listed = ", ".join(arguments)
     if len(listed) > LONGEST_LINE:
         listed = "".join(f"\n    {argument}," for argument in arguments) + "\n"
-    code = Code(f"import probreg\n\nfit = {call}\nfit.report({listed})")
+    code = Code(f"import probreg\n\nfit = {fit_call}\nfit.report({listed})")
     return Section("To reproduce", [code, f"Made with {', '.join(versions)}."])
+
+
+def call(spec: Spec, penalty: PenaltySpec | None = None) -> str:
+    """Write the call. Arrays and functions go by the name of their argument."""
+    options = _penalty_options(penalty) if penalty else {}
+    for field in fields(spec):
+        value = getattr(spec, field.name)
+        if field.name not in ("formula", "path") and value != field.default:
+            options[field.name] = value
+    arguments = [_literal(spec.formula), _data(spec.path), *_keywords(options)]
+    return f"probreg.{penalty.function if penalty else 'fit'}({', '.join(arguments)})"
+
+
+def _keywords(options: Mapping[str, object]) -> list[str]:
+    return [
+        f"{name}={name if value is Passed.VALUES else _literal(value)}"
+        for name, value in options.items()
+    ]
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, str | list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False)
+    return str(value.item() if isinstance(value, np.generic) else value)
+
+
+def _data(path: DataPath | None) -> str:
+    if path is None:
+        return "df"
+    arguments = ", ".join([_literal(path.name), *_keywords(path.options)])
+    return f"probreg.read({arguments})" if path.options else arguments
+
+
+def _penalty_options(penalty: PenaltySpec) -> dict[str, object]:
+    options: dict[str, object] = {}
+    if 0 < penalty.l1_ratio < 1:
+        options["l1_ratio"] = penalty.l1_ratio
+    options["penalty"] = penalty.penalty
+    if penalty.is_validated:
+        options |= {"folds": penalty.folds, "seed": penalty.seed}
+    return options

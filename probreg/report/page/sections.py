@@ -12,8 +12,7 @@ from probreg.errors import counted
 from probreg.estimators.description import Feature
 from probreg.report.formats.document import Code, Table
 from probreg.report.page.analysis import Analysis, Answers, Sampled
-from probreg.report.page.code import call
-from probreg.report.page.description import description
+from probreg.report.page.data_section import data_elements
 from probreg.report.page.elements import Caution, Element, Fold, Heading, Page, Section
 from probreg.report.page.group_section import group_elements
 from probreg.report.page.opening import (
@@ -28,7 +27,7 @@ from probreg.report.page.opening import (
     recommendation,
 )
 from probreg.report.page.posterior_section import posterior_elements
-from probreg.report.page.reproduction import reproduction
+from probreg.report.page.reproduction import call, reproduction
 from probreg.report.page.technical import details, model_fold
 from probreg.report.plots import residuals as plots
 from probreg.report.plots.panels import Panel, Words
@@ -78,7 +77,9 @@ def fit_page(
         sections.append(Section("Responses together", list(_together(together, analyses))))
         spec = replace(spec, formula=together.formula)
     posteriors = (analysis.answers.posterior for analysis in analyses)
-    seeds = (own.record.draws.seed for own in posteriors if isinstance(own, Sampled))
+    seeds = (
+        posterior.record.draws.seed for posterior in posteriors if isinstance(posterior, Sampled)
+    )
     seed = next(seeds, options["seed"]) if options["bayes"] else None
     sections.append(reproduction(call(spec), options | {"seed": seed, "title": title}))
     rows = counted(first.answers.fit.estimate.row_counts.used, "row")
@@ -94,13 +95,15 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
     yield Section(CHECKS, list(_checks(analysis)))
     if analysis.recommended:
         yield Section(RECOMMENDED, list(_recommended(answers, analysis.recommended)))
-    yield Section("The data", list(description(answers)))
-    if estimate.groups:
+    yield Section("The data", list(data_elements(answers)))
+    if estimate.kind.supports(Feature.GROUP_EFFECTS):
         yield Section("Groups", list(group_elements(estimate, answers.wording)))
     if answers.posterior:
-        follows = analysis.recommended and isinstance(analysis.recommended.posterior, Sampled)
+        was_introduced = analysis.recommended and isinstance(
+            analysis.recommended.posterior, Sampled
+        )
         title = "The first model's posterior" if has_recommended else "The posterior"
-        yield Section(title, list(posterior_elements(answers, is_introduced=not follows)))
+        yield Section(title, list(posterior_elements(answers, is_introduced=not was_introduced)))
     yield Section("Technical details", list(details(analysis)))
 
 
@@ -144,11 +147,12 @@ def _weighting(before: PlotRows, after: PlotRows, words: Words) -> list[Panel]:
 
 
 def _recommended(first: Answers, answers: Answers) -> Iterator[Element]:
-    yield " ".join(_standing(first, answers))
+    yield " ".join(_which_to_quote(first, answers))
     if doubt := gravest_doubt(answers):
         yield Caution(doubt.lead, doubt.finding.message)
     yield from answer_elements(answers)
-    yield " ".join([*model_sentences(answers), *list(interval_sentences(answers))[1:]])
+    after_definition = list(interval_sentences(answers))[1:]  # the opening has defined an interval
+    yield " ".join([*model_sentences(answers), *after_definition])
     if answers.posterior:
         yield Heading("Its posterior")
         yield from posterior_elements(answers, is_introduced=True)
@@ -163,7 +167,7 @@ def _recommended(first: Answers, answers: Answers) -> Iterator[Element]:
     yield Fold("Its code", [Code(call(answers.spec))])
 
 
-def _standing(first: Answers, answers: Answers) -> Iterator[str]:
+def _which_to_quote(first: Answers, answers: Answers) -> Iterator[str]:
     finding = recommendation(first.advised)
     assert finding is not None
     yield f"This is the model with one finding put right: {_topic(finding).lower()}."

@@ -89,12 +89,12 @@ def _effects(analysis: Analysis) -> Iterator[Element]:
     )
     frame = with_percents(frame.drop(columns=["statistic", "df"]), fit.estimate)
     yield Table(frame, headings() | _PERCENTS, labels=labels)
-    own_names = dict(zip(analysis.effects.frame.index, frame.index, strict=True))
-    yield _reasons(analysis.effects.frame, "has no interval", own_names.__getitem__)
+    shown_names = dict(zip(analysis.effects.frame.index, frame.index, strict=True))
+    yield _reasons(analysis.effects.frame, "has no interval", shown_names.__getitem__)
     if analysis.doubtful_effects and not fit.covariance.is_calibrated:
         yield (
             "Do not quote the errors, intervals or tests of "
-            f"{listing([own_names[name] for name in analysis.doubtful_effects])}: they claim far "
+            f"{listing([shown_names[name] for name in analysis.doubtful_effects])}: they claim far "
             "too much certainty."
         )
     yield Heading("Joint test of each variable")
@@ -103,9 +103,9 @@ def _effects(analysis: Analysis) -> Iterator[Element]:
     yield _reasons(analysis.joint_tests, "has no test", wording.name)
 
 
-def _reasons(table: pd.DataFrame, lack: str, words: Callable[[str], str]) -> str:
+def _reasons(table: pd.DataFrame, what_is_missing: str, words: Callable[[str], str]) -> str:
     reasons = list(table.attrs["reasons"].items())[:5]
-    return " ".join(f"{words(name)} {lack}, as {reason}." for name, reason in reasons)
+    return " ".join(f"{words(name)} {what_is_missing}, as {reason}." for name, reason in reasons)
 
 
 def _variance(analysis: Analysis, rows: PlotRows) -> Iterator[Element]:

@@ -12,7 +12,7 @@ from probreg.formula.scales import Scale
 from probreg.inference.questions.curves import Curve, Curves
 from probreg.numerics.arrays import Array
 from probreg.report.formats.numbers import level, significant
-from probreg.report.plots.panels import FittedCurves, FittedSeries, IntervalBars, Panel
+from probreg.report.plots.panels import FittedCurves, FittedSeries, IntervalBars, Panel, Words
 
 MOST_ROWS = 30
 MOST_SERIES = 7
@@ -20,41 +20,37 @@ MOST_NAMED = 3
 
 
 def fit_panel(
-    found: Curves,
+    curves: Curves,
     scale: Scale | None = None,
     alpha: float = 0.05,
-    words: Callable[[str], str] = str,
+    words: Words = str,
     with_new_rows: bool = True,
 ) -> Panel:
     """Draw the response as it was modelled or, with its `scale`, in its own units."""
-    recipe = found.estimate.recipe
+    recipe = curves.estimate.recipe
     response = words(scale.name if scale else recipe.response)
-    name = words(found.variable.name)
-    undo = scale.inverse if scale else np.asarray
+    name = words(curves.variable.name)
+    to_units = scale.inverse if scale else np.asarray
     centre = "median" if scale else "mean"
-    series = [_series(curve, found, undo) for curve in found.curves]
-    is_factor = bool(found.levels)
-    inner, outer = (
-        ("thick bar", "thin bar")
-        if is_factor
-        else ("dark band" if with_new_rows else "band", "light band")
-    )
-    if len(series) > 1 and not is_factor:
-        outer = "dotted lines"
-    reading = (
-        f"The {'marker' if is_factor else 'line'} is the fitted {centre}, and the {inner} its "
-        f"{level(alpha)} interval."
-    )
+    series = [_series(curve, curves, to_units) for curve in curves.curves]
+    is_factor = bool(curves.levels)
+    if is_factor:
+        mark, inner, outer = "marker", "thick bar", "thin bar"
+    else:
+        mark = "line"
+        inner = "dark band" if with_new_rows else "band"
+        outer = "dotted lines" if len(series) > 1 else "light band"
+    reading = f"The {mark} is the fitted {centre}, and the {inner} its {level(alpha)} interval."
     if with_new_rows:
         reading += f" {level(alpha)} of new rows should fall within the {outer}."
     else:
-        series = [replace(own, new_row=None) for own in series]
+        series = [replace(line, new_row=None) for line in series]
     layer = FittedCurves(
         series,
-        list(map(str, found.levels)),
+        list(map(str, curves.levels)),
         centre,
         level(alpha),
-        words(found.by.name) if found.by else "",
+        words(curves.by.name) if curves.by else "",
     )
     return Panel(
         f"{response} against {name}",
@@ -62,48 +58,48 @@ def fit_panel(
         response,
         [layer],
         reading,
-        _note(found, words),
-        dates=recipe.kinds[found.variable.name] == "date" and not is_factor,
+        _note(curves, words),
+        dates=recipe.kinds[curves.variable.name] == "date" and not is_factor,
     )
 
 
-def _series(curve: Curve, found: Curves, undo: Callable[[Array], Array]) -> FittedSeries:
+def _series(curve: Curve, curves: Curves, to_units: Callable[[Array], Array]) -> FittedSeries:
     label = curve.label
     if isinstance(label, float):
         label = f"{label:g}" if label.is_integer() else significant(label, 3)
     elif isinstance(label, pd.Timestamp):
         label = label.date()
     mean, new_row = (
-        undo(own[["lower", "upper"]].to_numpy().T) for own in (curve.mean, curve.new_row)
+        to_units(table[["lower", "upper"]].to_numpy().T) for table in (curve.mean, curve.new_row)
     )
-    centre = undo(curve.mean["estimate"].to_numpy())
+    centre = to_units(curve.mean["estimate"].to_numpy())
     return FittedSeries(
-        level_text(label) if found.by else "",
+        level_text(label) if curves.by else "",
         curve.grid,
         centre,
         mean,
         new_row,
         curve.x,
-        undo(curve.y),
+        to_units(curve.y),
     )
 
 
-def _note(found: Curves, words: Callable[[str], str]) -> str:
+def _note(curves: Curves, words: Words) -> str:
     notes = []
-    if others := list(map(words, found.adjusted_for)):
+    if others := list(map(words, curves.adjusted_for)):
         named = ", ".join(others) if len(others) <= MOST_NAMED else counted(len(others), "variable")
         notes.append(f"Adjusted for {named}.")
-    if found.drawn_rows < found.rows:
-        notes.append(f"A sample of {found.drawn_rows:,} of the {found.rows:,} rows.")
-    for variable, drawn in ((found.variable, found.levels), (found.by, found.curves)):
+    if curves.drawn_rows < curves.rows:
+        notes.append(f"A sample of {curves.drawn_rows:,} of the {curves.rows:,} rows.")
+    for variable, drawn in ((curves.variable, curves.levels), (curves.by, curves.curves)):
         if variable and len(drawn) < len(variable.levels):
             notes.append(
                 f"{len(drawn)} of the {len(variable.levels):,} levels of {words(variable.name)}."
             )
-    if found.averaged_groups:
-        groups = ", ".join(map(words, found.averaged_groups))
+    if curves.averaged_groups:
+        groups = ", ".join(map(words, curves.averaged_groups))
         notes.append(f"A line that averages the effects of {groups} has no band.")
-    elif any(curve.mean["lower"].isna().any() for curve in found.curves):
+    elif any(curve.mean["lower"].isna().any() for curve in curves.curves):
         notes.append("Where there is no band, the data cannot give one.")
     return " ".join(notes)
 

@@ -16,16 +16,15 @@ from matplotlib.figure import Figure
 
 from probreg.process import LIBRARY_LOCK, ignoring
 from probreg.report.formats.document import printable
-from probreg.report.plots.layers import LAYERS
+from probreg.report.plots.layers import COLOURS, GREY, INK, LAYERS, LegendEntry, plain
 from probreg.report.plots.panels import FittedCurves, IntervalBars, Panel
-from probreg.report.plots.style import COLOURS, GREY, INK, plain
 
 WIDTH = 4.4
 HEIGHT = 3.3
-WIDE = 6.6  # the data and its fit get more room, with the legend beside them
+WIDE = 6.6  # the data and its fit get more space, with the legend beside them
 TALL = 3.9
 MARGINS = 0.9  # inches of a panel's height that its title and axis take
-_WIDE_FONTS = (
+_CJK_FONTS = (
     "Noto Sans CJK KR",
     "Noto Sans CJK JP",
     "NanumGothic",
@@ -54,7 +53,7 @@ class ShownFigure(Figure):
 @cache
 def _fonts() -> list[str]:
     installed = set(font_manager.get_font_names())
-    return ["DejaVu Sans", *(name for name in _WIDE_FONTS if name in installed), "sans-serif"]
+    return ["DejaVu Sans", *(name for name in _CJK_FONTS if name in installed), "sans-serif"]
 
 
 @contextmanager
@@ -119,10 +118,9 @@ def _width(panel: Panel) -> float:
 
 def _height(panel: Panel) -> float:
     match panel.layers:
-        case [IntervalBars(series=series)]:
-            rows = len(dict.fromkeys(label for table in series.values() for label in table.index))
+        case [IntervalBars(series=series, labels=labels)]:
             legend = 0.25 if len(series) > 1 else 0
-            return 1.05 + legend + rows * (0.16 + 0.1 * len(series))
+            return 1.05 + legend + len(labels) * (0.16 + 0.1 * len(series))
         case [FittedCurves()]:
             return TALL
     return HEIGHT
@@ -149,42 +147,47 @@ def _draw(axes: Axes, panel: Panel, is_narrow: bool) -> None:
                 axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
             axis.set_major_formatter("{x:,.12g}")
             axis.set_minor_formatter("")
-    is_list = isinstance(panel.layers[0], IntervalBars)
+    is_bars = isinstance(panel.layers[0], IntervalBars)
     x_label = "\n".join(
-        [_lines(panel.x_label, 44), *textwrap.wrap(panel.note, 40 if is_list else 56)]
+        [_lines(panel.x_label, 44), *textwrap.wrap(panel.note, 40 if is_bars else 56)]
     )
     axes.set(xlabel=x_label, ylabel=_lines(panel.y_label, 36))
     legend = [(handle, plain(label, 18)) for handle, label in legend if label]
-    if is_list and len(legend) > 1:
-        axes.legend(
-            *zip(*legend, strict=True),
-            loc="lower right",
-            bbox_to_anchor=(1, 1),
-            ncols=4,
-            borderaxespad=0,
-            columnspacing=0.7,
-            handletextpad=0,
-            handlelength=1.4,
-        )
-    elif isinstance(curves := panel.layers[0], FittedCurves):
-        title = plain(curves.by, 30) if len(curves.series) > 1 else None
-        place: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-        if is_narrow:
-            place = {"loc": "outside lower center", "ncols": 3, "columnspacing": 1}
-        (axes.figure if is_narrow else axes).legend(
-            *zip(*legend, strict=True),
-            title=title,
-            title_fontsize=8,
-            **place,
-            handlelength=1.4,
-            alignment="left",
-        )
-    elif legend and not is_list:
-        beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handlelength": 1.2}
-        axes.legend(*zip(*legend, strict=True), **(beside if len(legend) > 3 else {}))
-    axes.set_title(
-        _lines(panel.title, 32 if is_list else 44), pad=20 if is_list and len(legend) > 1 else None
-    )
+    _draw_legend(axes, panel, legend, is_narrow)
+    pad = 20 if is_bars and len(legend) > 1 else None  # as their legend stands under the title
+    axes.set_title(_lines(panel.title, 32 if is_bars else 44), pad=pad)
+
+
+def _draw_legend(axes: Axes, panel: Panel, legend: list[LegendEntry], is_narrow: bool) -> None:
+    entries = list(zip(*legend, strict=True))
+    beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    below: Any = {"loc": "outside lower center", "ncols": 3, "columnspacing": 1}
+    match panel.layers[0]:
+        case IntervalBars():
+            if len(legend) > 1:
+                axes.legend(
+                    *entries,
+                    loc="lower right",
+                    bbox_to_anchor=(1, 1),
+                    ncols=4,
+                    borderaxespad=0,
+                    columnspacing=0.7,
+                    handletextpad=0,
+                    handlelength=1.4,
+                )
+        case FittedCurves(series=series, by=by):
+            (axes.figure if is_narrow else axes).legend(
+                *entries,
+                title=plain(by, 30) if len(series) > 1 else None,
+                title_fontsize=8,
+                handlelength=1.4,
+                alignment="left",
+                **(below if is_narrow else beside),
+            )
+        case _ if len(legend) > 3:
+            axes.legend(*entries, handlelength=1.2, **beside)
+        case _ if legend:
+            axes.legend(*entries)
 
 
 def _lines(text: str, width: int) -> str:

@@ -22,24 +22,23 @@ _ABSORBED = "Each level's effect against their mean. These are not shrunk, and h
 def group_panels(estimate: Estimate, words: Words = str) -> list[Panel]:
     """Give a panel to each term that varies by each grouping, unless its variance is zero."""
     panels = []
-    for position, grouping in enumerate(estimate.recipe.groupings):
+    for position, grouping in enumerate(estimate.recipe.absorbed):
+        effects = group_effects(estimate, position)["Intercept"]
+        panels.append(_ranked(words(grouping.name), effects - effects.mean(), np.nan, _ABSORBED))
+    for position, grouping in enumerate(estimate.recipe.random):
         name = words(grouping.name)
-        if not grouping.is_random:
-            effects = group_effects(estimate, position)["Intercept"]
-            panels.append(_ranked(name, effects - effects.mean(), np.nan, _ABSORBED))
-            continue
         assert estimate.groups is not None
-        is_live = estimate.groups.roots[position].is_live
+        has_variance = estimate.groups.roots[position].is_live
         modes = group_effects(estimate, position)
-        margins = effect_margins(estimate, position)
+        margins = _margins(estimate, position)
         for block in grouping.blocks:
-            for term in grouping.terms[block] if is_live[block].any() else ():
+            for term in grouping.terms[block] if has_variance[block].any() else ():
                 title = name if term == "Intercept" else f"{words(term)} by {name}"
                 panels.append(_ranked(title, modes[term], margins[term], _RANDOM))
     return panels[:MOST_PANELS]
 
 
-def effect_margins(estimate: Estimate, position: int) -> pd.DataFrame:
+def _margins(estimate: Estimate, position: int) -> pd.DataFrame:
     """Give half of each 95% interval. The t allows for a variance estimated from few levels."""
     sds = conditional_sds(estimate, position)
     return sds * float(t_critical(0.05, len(sds) - 1))
@@ -55,6 +54,7 @@ def _ranked(title: str, effects: pd.Series, margins: pd.Series | float, reading:
         return Panel(title, "effect", "", [IntervalBars({"": labelled})], reading)
     ranks = np.linspace(1, count, min(count, MOST_DRAWN)).round().astype(int)
     middle, lower, upper = table.iloc[ranks - 1].to_numpy().T
+    # All the bars are one line, which a NaN breaks after each.
     bars = np.column_stack([lower, upper, np.full(len(ranks), np.nan)]).ravel()
     layers: list[Layer] = [Line(ranks.repeat(3), bars, "faint"), Points(ranks, middle)]
     note = f"{len(ranks)} of {count:,} levels, evenly spaced in rank." if count > len(ranks) else ""

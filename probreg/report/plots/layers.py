@@ -1,4 +1,4 @@
-"""How each kind of layer is drawn."""
+"""How each kind of layer is drawn, and in what colours."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from probreg.numerics.arrays import Array
+from probreg.report.formats.document import printable
 from probreg.report.plots.panels import (
     Band,
     Boxes,
@@ -20,8 +21,15 @@ from probreg.report.plots.panels import (
     Line,
     Points,
 )
-from probreg.report.plots.style import BLUE, COLOURS, GREY, INK, MARKERS, ORANGE, LegendEntry, plain
 
+# Okabe and Ito's palette. Series differ in marker too, for print.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+MARKERS = "osD^vPX"
+BLUE = COLOURS[0]
+ORANGE = COLOURS[1]
+INK = "#222222"
+GREY = "#8a8a8a"
+LegendEntry = tuple[Artist, str]
 _LINES: dict[str, dict[str, Any]] = {
     "main": {"color": ORANGE, "linewidth": 1.8},
     "series": {"linewidth": 1.5},
@@ -31,6 +39,13 @@ _LINES: dict[str, dict[str, Any]] = {
     "faint": {"color": "#b5b5b5", "linewidth": 0.7, "zorder": 1},
     "marks": {"color": INK, "linestyle": "", "marker": "D", "markersize": 4, "zorder": 4},
 }
+
+
+def plain(text: object, most: int = 44) -> str:
+    """Shorten text, and keep Matplotlib from reading it as mathematics."""
+    text = printable(text)
+    text = text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+    return text.replace("$", r"\$")
 
 
 def _scatter(axes: Axes, x: Array, y: Array, colour: str, count: int, marker: str = "o") -> None:
@@ -106,7 +121,8 @@ def _fitted(axes: Axes, layer: FittedCurves) -> list[LegendEntry]:
         x = series.x
         if layer.levels:
             offset = (position - (count - 1) / 2) * 0.8 / count
-            x = x + offset + np.random.default_rng(0).uniform(0.05, 0.3, len(x)) / count
+            jitter = np.random.default_rng(0).uniform(0.05, 0.3, len(x)) / count
+            x = x + offset + jitter
             legend += _at_levels(axes, series, offset - 0.1 / count, position, layer)
         else:
             legend += _along_curve(axes, series, position, layer)
@@ -141,7 +157,7 @@ def _along_curve(
         outer = axes.fill_between(grid, *series.new_row, color=ORANGE, alpha=0.12, linewidth=0)
     inner = axes.fill_between(grid, *series.mean, color=ORANGE, alpha=0.35, linewidth=0)
     [line] = axes.plot(grid, series.centre, zorder=3, **_LINES["main"])
-    return _key(line, inner, outer, layer)
+    return _legend_entries(line, inner, outer, layer)
 
 
 def _at_levels(
@@ -157,10 +173,10 @@ def _at_levels(
     [marker] = axes.plot(
         x, series.centre, MARKERS[position], color=colour, markersize=5, markeredgecolor=INK
     )
-    return _key(marker, inner, outer, layer) if is_alone else [(marker, series.label)]
+    return _legend_entries(marker, inner, outer, layer) if is_alone else [(marker, series.label)]
 
 
-def _key(
+def _legend_entries(
     centre: Artist, inner: Artist, outer: Artist | None, layer: FittedCurves
 ) -> list[LegendEntry]:
     return [
@@ -171,20 +187,17 @@ def _key(
 
 
 def _intervals(axes: Axes, layer: IntervalBars) -> list[LegendEntry]:
-    labels = list(dict.fromkeys(label for table in layer.series.values() for label in table.index))
+    labels = layer.labels
     legend: list[LegendEntry] = []
     count = len(layer.series)
     for position, (name, table) in enumerate(layer.series.items()):
-        y = (
-            np.array([labels.index(label) for label in table.index])
-            + (position - (count - 1) / 2) * 0.7 / count
-        )
+        offset = (position - (count - 1) / 2) * 0.7 / count
+        y = np.array([labels.index(label) for label in table.index]) + offset
         colour = COLOURS[position % len(COLOURS)]
         marker = MARKERS[position % len(MARKERS)]
         axes.hlines(y, table["lower"], table["upper"], color=colour, linewidth=1.6)
-        legend.append(
-            (axes.plot(table["estimate"], y, marker, color=colour, markersize=4.5)[0], name)
-        )
+        [points] = axes.plot(table["estimate"], y, marker, color=colour, markersize=4.5)
+        legend.append((points, name))
     for between in range(len(labels) - 1) if count > 1 else ():
         axes.axhline(between + 0.5, color="#e8e8e8", linewidth=0.6, zorder=0)
     low, high = axes.get_xlim()

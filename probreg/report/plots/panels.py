@@ -11,6 +11,7 @@ from probreg.inference.tables import Tabulated
 from probreg.numerics.arrays import Array
 
 Words = Callable[[str], str]  # from the name of a column or the response to the reader's words
+INTERVAL_COLUMNS = ["estimate", "lower", "upper"]
 MOST_INTERVALS = 15
 INTERVAL_READING = (
     "The point is the estimate and the bar its 95% interval. The grey line, if in view, is zero."
@@ -61,6 +62,10 @@ class IntervalBars:
     series: dict[str, pd.DataFrame]
     neutral: float = 0.0  # marked by a line, if it is near
 
+    @property
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(label for table in self.series.values() for label in table.index))
+
 
 @dataclass(frozen=True)
 class FittedSeries:
@@ -77,7 +82,7 @@ class FittedSeries:
 
 @dataclass(frozen=True)
 class FittedCurves:
-    """One or more of those. With `levels`, x counts them."""
+    """One or more fitted series. With `levels`, x is a level's position among them."""
 
     series: list[FittedSeries]
     levels: list[str]
@@ -110,27 +115,28 @@ def interval_panels(
     series: dict[str, Tabulated], x_label: str, reading: str = INTERVAL_READING, most: int = 12
 ) -> list[Panel]:
     """Give a panel to each row that has its own units, and one to all the levels of a factor."""
-    frame, labels = next(iter(series.values()))
+    frame, all_labels = next(iter(series.values()))
     terms: dict[str, list[Label]] = {}
-    for label in compress(labels, frame["estimate"].notna()):
+    for label in compress(all_labels, frame["estimate"].notna()):
         terms.setdefault(label.term, []).append(label)
     panels: list[Panel] = []
-    for own in sorted(list(terms.values())[:most], key=len):
-        short = _short_names(own)
-        drawn = [label.name for label in own[:MOST_INTERVALS]]
-        frames = {key: one.frame[one.frame.index.isin(drawn)] for key, one in series.items()}
+    for labels in sorted(list(terms.values())[:most], key=len):
+        short = _short_names(labels)
+        drawn = [label.name for label in labels[:MOST_INTERVALS]]
+        frames = {key: frame[frame.index.isin(drawn)] for key, (frame, _) in series.items()}
         shown = {key: frame.rename(index=short) for key, frame in frames.items() if len(frame)}
         notes = []
-        if len(own) > MOST_INTERVALS:
-            notes.append(f"The first {MOST_INTERVALS} of {len(own):,} levels.")
-        if len(terms) > most == len(panels) + 1:
+        if len(labels) > MOST_INTERVALS:
+            notes.append(f"The first {MOST_INTERVALS} of {len(labels):,} levels.")
+        is_last_panel = len(panels) + 1 == most
+        if is_last_panel and len(terms) > most:
             notes.append(f"{len(terms) - most:,} more terms are not drawn.")
-        title = own[0].term
-        if own[0].baseline is not None:
-            title += f", against {own[0].baseline}"
-        if any(one["lower"].isna().any() for one in shown.values()):
+        title = labels[0].term
+        if labels[0].baseline is not None:
+            title += f", against {labels[0].baseline}"
+        if any(frame["lower"].isna().any() for frame in shown.values()):
             notes.append("A point with no bar has no interval: its uncertainty is unknown.")
-        if all(one["lower"].isna().all() for one in shown.values()):
+        if all(frame["lower"].isna().all() for frame in shown.values()):
             title += " (no interval)"
         panels.append(Panel(title, x_label, "", [IntervalBars(shown)], reading, " ".join(notes)))
     return panels

@@ -10,25 +10,27 @@ from probreg.design.coding.design import Label
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.tables import Tabulated
 from probreg.numerics.arrays import Array
-from probreg.report.plots.panels import IntervalBars, Layer, Line, Panel, Words, interval_panels
+from probreg.report.plots.panels import (
+    INTERVAL_COLUMNS,
+    IntervalBars,
+    Layer,
+    Line,
+    Panel,
+    Words,
+    interval_panels,
+)
 
 MOST_COEFFICIENTS = 8  # which, with σ, fill three rows of panels
 MOST_OF_GROUPS = 6  # sds and correlations
 MOST_GROUPS = 12
 DENSITY_RANGE = (0.001, 0.999)  # quantiles
 DENSITY_POINTS = 120
-BAR = ["estimate", "lower", "upper"]
-
-
-def parameter_labels(posterior: PosteriorRecord) -> list[Label]:
-    """Label the rows of the posterior's table."""
-    sigma = Label(posterior.sigma_name, posterior.sigma_name)
-    return [*posterior.estimate.recipe.design.labels, sigma]
 
 
 def compared_labels(posterior: PosteriorRecord) -> list[Label]:
-    """Label those of its comparison with the fit."""
-    return [*parameter_labels(posterior), *(Label(name, name) for name in posterior.group_values)]
+    """Label the rows of a posterior's comparison with the fit."""
+    others = [posterior.sigma_name, *posterior.group_values]
+    return [*posterior.estimate.recipe.design.labels, *(Label(name, name) for name in others)]
 
 
 def fit_name(posterior: PosteriorRecord) -> str:
@@ -44,7 +46,8 @@ def comparison_panels(posterior: PosteriorRecord, covariance: Covariance) -> lis
         "posterior": ["posterior_mean", "posterior_lower", "posterior_upper"],
     }
     series = {
-        name: Tabulated(table[own].set_axis(BAR, axis=1), labels) for name, own in columns.items()
+        name: Tabulated(table[names].set_axis(INTERVAL_COLUMNS, axis=1), labels)
+        for name, names in columns.items()
     }
     reading = "With weak priors the two intervals coincide."
     if posterior.settings.groups:
@@ -56,7 +59,7 @@ def comparison_panels(posterior: PosteriorRecord, covariance: Covariance) -> lis
 
 def trace_panels(posterior: PosteriorRecord) -> list[Panel]:
     panels = []
-    for name, chains in _drawn(posterior).items():
+    for name, chains in _chains_to_draw(posterior).items():
         lines: list[Layer] = [Line(np.arange(len(chain)), chain, "trace") for chain in chains]
         reading = "Chains that have mixed overlap as one even band."
         panels.append(Panel(name, "draw", "", lines, reading))
@@ -67,7 +70,7 @@ def density_panels(posterior: PosteriorRecord, covariance: Covariance) -> list[P
     estimates = side_by_side(posterior, covariance)["ls_estimate"]
     return [
         _density_panel(name, chains.ravel(), estimates[name], fit_name(posterior))
-        for name, chains in _drawn(posterior).items()
+        for name, chains in _chains_to_draw(posterior).items()
     ]
 
 
@@ -83,7 +86,7 @@ def check_panels(checks: PredictiveChecks, words: Words = str) -> list[Panel]:
     return [shape, _groups_panel(checks, words)] if checks.groups else [shape]
 
 
-def _drawn(posterior: PosteriorRecord) -> dict[str, Array]:
+def _chains_to_draw(posterior: PosteriorRecord) -> dict[str, Array]:
     """Give the chains of the first coefficients, of σ unless it is known, and of groups' sds."""
     *coefficients, sigma = zip(
         posterior.main_names, np.moveaxis(posterior.main_values, -1, 0), strict=True
@@ -112,7 +115,7 @@ def _groups_panel(checks: PredictiveChecks, words: Words) -> Panel:
     sizes = checks.sizes.set_axis(names).iloc[:MOST_GROUPS]
     series = {
         "replicates": sizes.rename(columns={"replicated": "estimate"}),
-        "data": pd.DataFrame(dict.fromkeys(BAR, sizes["observed"])),
+        "data": pd.DataFrame(dict.fromkeys(INTERVAL_COLUMNS, sizes["observed"])),
     }
     bars = IntervalBars(series, neutral=1)
     reading = "The data's spread in each group should lie within the interval of the replicates."

@@ -57,8 +57,8 @@ def against_time(rows: PlotRows, words: Words = str) -> list[Panel]:
     recipe = rows.estimate.recipe
     times = rows.random.times or {
         name: rows.random.variables[name]
-        for name, own in rows.variables.items()
-        if own.moments and not own.is_binary and is_calendar(recipe, own)
+        for name, variable in rows.variables.items()
+        if variable.moments and not variable.is_binary and is_calendar(recipe, variable)
     }
     reading = (
         "The residuals should scatter about zero at all times. Runs on one side mean that rows "
@@ -74,7 +74,7 @@ def against_time(rows: PlotRows, words: Words = str) -> list[Panel]:
             layers.append(Line(x[order], y[order], "faint"))
         panel = Panel("Residuals over time", words(name), _residual_name(rows), layers, reading)
         dates = recipe.kinds.get(name) == "date"
-        panels.append(replace(panel, note=_sampling(rows), level=0, dates=dates))
+        panels.append(replace(panel, note=_sample_note(rows), level=0, dates=dates))
     return panels
 
 
@@ -87,10 +87,10 @@ def against_groups(rows: PlotRows, words: Words = str) -> list[Panel]:
     panels = []
     for name, labels in list(rows.random.groups.items())[:MOST_GROUPINGS]:
         codes, levels = pd.factorize(labels, sort=True)
-        shown = _boxed(codes)
+        shown = _commonest_codes(codes)
         names = list(map(_level_name, levels))
         boxes = Boxes([names[code] for code in shown], [y[codes == code] for code in shown])
-        note = _sampling(rows)
+        note = _sample_note(rows)
         if len(shown) < len(levels):
             note = f"The {len(shown)} largest groups. {note}"
         title = f"Residuals by {words(name)}"
@@ -129,11 +129,13 @@ def qq(rows: PlotRows) -> list[Panel]:
     n = len(values)
     ranks = np.arange(1, n + 1)
     expected = scipy.special.ndtri((ranks - 0.375) / (n + 0.25))  # Blom's positions
-    few = np.unique(np.r_[ranks[:20], ranks[:: n // 80 + 1], ranks[-20:]])
+    band_ranks = np.unique(np.r_[ranks[:20], ranks[:: n // 80 + 1], ranks[-20:]])
+    # The k-th of n ordered uniforms is Beta(k, n + 1 - k).
     low, high = (
-        scipy.special.ndtri(scipy.special.betaincinv(few, n + 1 - few, p)) for p in (0.025, 0.975)
+        scipy.special.ndtri(scipy.special.betaincinv(band_ranks, n + 1 - band_ranks, p))
+        for p in (0.025, 0.975)
     )
-    layers: list[Layer] = [Band(expected[few - 1], low, high), Points(expected, values)]
+    layers: list[Layer] = [Band(expected[band_ranks - 1], low, high), Points(expected, values)]
     reading = (
         "Normal errors keep about 95% of the points inside the band. Ends that curl away are heavy "
         "tails or skew."
@@ -145,7 +147,7 @@ def qq(rows: PlotRows) -> list[Panel]:
             "standardised residual",
             layers,
             reading,
-            _sampling(rows),
+            _sample_note(rows),
         )
     ]
 
@@ -156,6 +158,7 @@ def leverage(rows: PlotRows) -> list[Panel]:
     cooks = np.nan_to_num(drawn.cooks_distance)
     worst = [row for row in np.argsort(-cooks)[:3] if cooks[row] > max(0.1, 0.2 * cooks.max())]
     grid = np.linspace(h.max() / 50, min(h.max() * 1.05, 0.999), 60)
+    # Cook's distance is r² h / (rank (1 - h)), solved here for r.
     contour = np.sqrt(INFLUENTIAL * rows.estimate.rank * (1 - grid) / grid)
     layers: list[Layer] = [
         Points(h, drawn.standardised, {int(row): str(drawn.labels[row]) for row in worst}),
@@ -163,13 +166,13 @@ def leverage(rows: PlotRows) -> list[Panel]:
         Line(grid, -contour, "limit"),
     ]
     moved, x_label = "the fit", "leverage"
-    if rows.estimate.groups:
+    if rows.estimate.recipe.groupings:
         moved, x_label = "the coefficients", "leverage on the coefficients"
     reading = (
         "A row beyond a dashed line, if one is in view, has a Cook's distance over "
         f"{INFLUENTIAL} and moves {moved} alone."
     )
-    note = _sampling(rows, ", and extremes")
+    note = _sample_note(rows, ", and extremes")
     return [Panel("Leverage", x_label, "standardised residual", layers, reading, note, level=0)]
 
 
@@ -187,7 +190,7 @@ def sigma(rows: PlotRows, words: Words = str) -> list[Panel]:
     x = _x(rows, name)
     sds = rows.random.sigma
     if isinstance(panel.layers[0], Boxes):
-        by_level = [np.sqrt(np.mean(sds[x == code] ** 2)) for code in _boxed(x)]
+        by_level = [np.sqrt(np.mean(sds[x == code] ** 2)) for code in _commonest_codes(x)]
         panel.layers.append(Line(np.arange(len(by_level)), np.array(by_level), "marks"))
     else:
         panel.layers.append(replace(_local_mean(x, sds, share=0.1), role="reference"))
@@ -255,11 +258,9 @@ def _local_mean(x: Array, y: Array, share: float = 0.6) -> Line:
 
 def _local_sd(x: Array, sizes: Array) -> Line:
     squares = _local_mean(x, sizes**2)
-    # A line through the squares can dip below zero where they fall fast; one through the sizes,
-    # whose mean the sd is never under, seldom does.
-    return replace(
-        squares, y=np.maximum(np.sqrt(np.maximum(squares.y, 0)), _local_mean(x, sizes).y)
-    )
+    root_mean_square = np.sqrt(np.maximum(squares.y, 0))
+    # Smoothed squares can dip below zero. The mean size seldom does, and is a lower bound on an sd.
+    return replace(squares, y=np.maximum(root_mean_square, _local_mean(x, sizes).y))
 
 
 def _against(
@@ -275,10 +276,10 @@ def _against(
     """Draw values against a variable, or with no name against the fitted values."""
     recipe = rows.estimate.recipe
     x = _x(rows, name)
-    note = _sampling(rows)
+    note = _sample_note(rows)
     layers: list[Layer]
     if name is not None and (levels := rows.variables[name].levels):
-        codes = _boxed(x)
+        codes = _commonest_codes(x)
         groups = [y[(x == code) & np.isfinite(y)] for code in codes]
         layers = [Boxes([str(levels[code]) for code in codes], groups)]
         if len(codes) < len(levels):
@@ -296,7 +297,7 @@ def _x(rows: PlotRows, name: str | None) -> Array:
     return rows.random.fitted if name is None else rows.random.variables[name]
 
 
-def _boxed(codes: Array) -> Array:
+def _commonest_codes(codes: Array) -> Array:
     counts = np.bincount(codes)
     return np.sort(commonest(counts, min(MOST_BOXES, int(np.count_nonzero(counts)))))
 
@@ -305,7 +306,7 @@ def _residual_name(rows: PlotRows) -> str:
     return "weighted residual" if rows.estimate.recipe.has_precisions else "residual"
 
 
-def _sampling(rows: PlotRows, addition: str = "") -> str:
+def _sample_note(rows: PlotRows, addition: str = "") -> str:
     drawn = len(rows.random.raw)
     used = rows.estimate.row_counts.used
     return f"A random {drawn:,} of {used:,} rows{addition}." if drawn < used else ""

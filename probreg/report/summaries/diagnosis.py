@@ -36,7 +36,10 @@ def by_variable(findings: Findings) -> pd.DataFrame:
 
 
 def findings_table(advised: list[Advised]) -> pd.DataFrame:
-    rows = [(own.kind, own.variable, printable(own.message), own.fix) for own in advised]
+    rows = [
+        (finding.kind, finding.variable, printable(finding.message), finding.fix)
+        for finding in advised
+    ]
     return pd.DataFrame(rows, columns=["kind", "variable", "message", "fix"], dtype=object)
 
 

@@ -102,14 +102,16 @@ def named(items: list[str]) -> str:
 def data_facts(recipe: Recipe, counts: RowCounts) -> Facts:
     """Say which rows, baselines and weights a model has."""
     design = recipe.design
-    baselines = {name: design.baseline(name) for name, own in design.factors.items() if own.levels}
+    baselines = {
+        name: design.baseline(name) for name, factor in design.factors.items() if factor.levels
+    }
     dates = [name for name in design.uses if recipe.kinds[name] == "date"]
     facts = {
         "Rows": _rows(recipe, counts),
         "Absorbed": named(list(map(with_levels, recipe.absorbed))),
         "Groups": named(list(map(with_levels, recipe.random))),
         "Baselines": named(
-            [f"{name} = {own}" for name, own in baselines.items() if own is not None]
+            [f"{name} = {baseline}" for name, baseline in baselines.items() if baseline is not None]
         ),
         "Dates": named([f"{name} in days since 1970" for name in dates]),
     }

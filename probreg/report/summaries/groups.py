@@ -20,11 +20,12 @@ def with_levels(grouping: Grouping) -> str:
     return f"{grouping.name} ({counted(len(grouping.levels), 'level')})"
 
 
-def heterogeneity_text(found: Heterogeneity, is_modelled: bool) -> str:
+def heterogeneity_text(heterogeneity: Heterogeneity, is_modelled: bool) -> str:
     source = "" if is_modelled else " (DerSimonian-Laird; the errors here leave it out)"
     return (
-        f"Cochran's Q = {significant(found.q)} on {found.df:,} df, {p_text(found.p_value)}; "
-        f"I2 {found.i_squared:.1%}; tau2 {significant(found.tau_squared)}{source}"
+        f"Cochran's Q = {significant(heterogeneity.q)} on {heterogeneity.df:,} df, "
+        f"{p_text(heterogeneity.p_value)}; I2 {heterogeneity.i_squared:.1%}; "
+        f"tau2 {significant(heterogeneity.tau_squared)}{source}"
     )
 
 
@@ -50,26 +51,27 @@ def error_parameters(estimate: Estimate) -> Iterator[Part]:
         return
     yield _parameter_table(estimate.recipe.random, description.error_parameters)
     if (components := description.variance_components) and not estimate.is_scale_known:
-        sentences = [_intraclass(estimate.recipe, components), _whose_residual(estimate.recipe)]
+        sentences = [_intraclass(estimate.recipe, components), _residual_sd_note(estimate.recipe)]
         yield " ".join(filter(None, sentences))
     for position in range(len(estimate.recipe.random)):
         yield from _boundaries(estimate, position)
 
 
 def _parameter_table(groupings: Sequence[Grouping], parameters: Mapping[str, float]) -> Table:
-    untold = dict(parameters)
+    remaining = dict(parameters)
     rows: dict[tuple[str, str], dict[str, str]] = {}
     for grouping in groupings:
         terms = grouping.terms
         for block in grouping.blocks:
             for i in range(block.start, block.stop):
                 row = {"levels": "" if i else f"{len(grouping.levels):,}"}
-                row["sd"] = significant(untold.pop(grouping.sd_name(terms[i])))
+                row["sd"] = significant(remaining.pop(grouping.sd_name(terms[i])))
                 for other in terms[block.start : i]:
-                    if not np.isnan(correlation := untold.pop(grouping.cor_name(other, terms[i]))):
+                    correlation = remaining.pop(grouping.cor_name(other, terms[i]))
+                    if not np.isnan(correlation):
                         row[f"cor({other})"] = f"{correlation:z.3f}"
                 rows[grouping.name, terms[i]] = row
-    for name, value in untold.items():
+    for name, value in remaining.items():
         residual = rows.setdefault(("Residual", ""), {})
         residual["sd" if name == "sigma" else name] = significant(value)
     index = pd.MultiIndex.from_tuples(rows, names=["group", "term"])
@@ -80,14 +82,14 @@ def _intraclass(recipe: Recipe, components: VarianceComponents) -> str:
     shares = np.array(list(components.groups.values())) / components.total
     text = f"The intraclass correlation is {shares.sum():.3f}"
     if len(shares) > 1:
-        pairs = zip(recipe.groupings, shares, strict=True)
-        text += f" ({', '.join(f'{own.name} {share:.3f}' for own, share in pairs)})"
-    has_slopes = any(own.terms != ["Intercept"] for own in recipe.groupings)
+        pairs = zip(components.groups, shares, strict=True)
+        text += f" ({', '.join(f'{name} {share:.3f}' for name, share in pairs)})"
+    has_slopes = any(grouping.terms != ["Intercept"] for grouping in recipe.random)
     where = ", in an average row" if has_slopes or recipe.has_precisions else ""
     return f"{text}: the groups' share of the variance that the fixed terms leave{where}."
 
 
-def _whose_residual(recipe: Recipe) -> str:
+def _residual_sd_note(recipe: Recipe) -> str:
     if not recipe.has_precisions:
         return ""
     traits = ["a weight of 1"] if recipe.has_given_precisions else []
@@ -101,13 +103,13 @@ def _boundaries(estimate: Estimate, position: int) -> Iterator[str]:
     assert estimate.groups is not None
     for block in grouping.blocks:
         terms = grouping.terms[block]
-        directions = int(estimate.groups.roots[position].is_live[block].sum())
-        if not directions:
+        rank = int(estimate.groups.roots[position].is_live[block].sum())  # of their covariance
+        if not rank:
             yield (
                 f"The variance of {listing(terms)} by {grouping.name} is estimated at zero: the "
                 "levels differ no more than chance would make them."
             )
-        elif directions == 1 and len(terms) == 2:
+        elif rank == 1 and len(terms) == 2:
             correlation = estimate.description.error_parameters[grouping.cor_name(*terms)]
             sign = "+1" if correlation > 0 else "-1"
             yield (
@@ -115,9 +117,9 @@ def _boundaries(estimate: Estimate, position: int) -> Iterator[str]:
                 f"at {sign}: the data shows one way in which the levels differ, not two, so a "
                 "level's one effect fixes its other."
             )
-        elif directions < len(terms):
+        elif rank < len(terms):
             yield (
                 f"The {len(terms)} effects of {listing(terms)} by {grouping.name} are estimated to "
-                f"vary in only {counted(directions, 'independent way')}, so some of a level's "
+                f"vary in only {counted(rank, 'independent way')}, so some of a level's "
                 "effects fix its others."
             )

@@ -37,7 +37,7 @@ def posterior_document(
     unit: Unit | None,
     alpha: float,
 ) -> Document:
-    """Take as `changing` the verdict on the variance, if that is that it changes."""
+    """Give the summary. `changing` is the verdict on the variance, if it found a change."""
     doubted = doubts(posterior, covariance, changing)
     comparison = side_by_side(posterior, covariance, alpha)
     terms = pd.concat([posterior.table(alpha), posterior.error_table(alpha)])
@@ -99,21 +99,21 @@ def doubts(
     """Say what the likelihood assumes that the fit or the data denies."""
     if posterior.settings.follows_covariance:
         return []
-    found = []
+    sentences = []
     if changing and posterior.estimate.recipe.log_variance is None:
-        found.append(refuted(changing, covariance))
+        sentences.append(refuted(changing, covariance))
     if needs_sandwich(covariance):
-        found.append(ignored(posterior.settings.likelihood, covariance))
-    return found
+        sentences.append(ignored(posterior.settings.likelihood, covariance))
+    return sentences
 
 
 def facts(posterior: PosteriorRecord, covariance: Covariance) -> Facts:
     draws = posterior.draws
-    chains, each = draws.parameters.sigma.shape
+    chains, length = draws.parameters.sigma.shape
     method = "exact" if draws.is_exact else "NUTS"
     return {
         "Likelihood": _likelihood(posterior, covariance),
-        "Draws": f"{method}, {counted(chains, 'chain')} of {each:,}, seed {draws.seed}",
+        "Draws": f"{method}, {counted(chains, 'chain')} of {length:,}, seed {draws.seed}",
     }
 
 
@@ -131,7 +131,7 @@ def _likelihood(posterior: PosteriorRecord, covariance: Covariance) -> str:
     log_variance = posterior.estimate.recipe.log_variance
     if log_variance is None:
         return errors
-    if posterior.estimate.groups:
+    if posterior.estimate.recipe.groupings:
         return f"{errors}; variance weights held at their estimates, as there are groups"
     if posterior.settings.variance is None:
         return (
@@ -157,43 +157,43 @@ def _labelled(names: Sequence[str], known: Sequence[Label]) -> list[Label]:
 def agreement(
     posterior: PosteriorRecord, covariance: Covariance, is_doubted: bool, words: Words = str
 ) -> Iterator[str]:
-    found = disagreement(posterior, covariance)
+    gaps = disagreement(posterior, covariance)
     method = fit_name(posterior)
 
     def named(names: list[str]) -> str:
         return listing(list(map(words, names)))
 
     # Agreement between two answers that share a false assumption is no comfort.
-    if not (found.by_covariance or found.by_model or found.wider or is_doubted):
+    if not (gaps.by_covariance or gaps.by_model or gaps.wider or is_doubted):
         yield (
             f"The posterior agrees with {method} on every term: any difference is small, or "
             "Monte Carlo error."
         )
-    if found.wider:
+    if gaps.wider:
         yield (
-            f"For {named(found.wider)} the estimates agree, and the posterior is wider than "
+            f"For {named(gaps.wider)} the estimates agree, and the posterior is wider than "
             f"{method}'s interval."
         )
-    yield from _of_groups(posterior, bool(found.wider), words)
-    if found.by_covariance:
+    yield from _group_notes(posterior, bool(gaps.wider), words)
+    if gaps.by_covariance:
         yield (
-            f"For {named(found.by_covariance)} the estimates agree but the intervals do not: "
+            f"For {named(gaps.by_covariance)} the estimates agree but the intervals do not: "
             f"the {method.replace(' ', '-')} errors are robust ({covariance_name(covariance)}), "
             "and the likelihood does not reflect that."
         )
-    if found.by_model:
-        causes = "; and ".join(_causes(found, posterior.settings))
+    if gaps.by_model:
+        causes = "; and ".join(_causes(gaps, posterior.settings))
         yield (
-            f"The posterior differs from {method} for {named(found.by_model)} (shifts of "
-            f"up to {found.largest_shift:.1f} standard errors), because {causes}."
+            f"The posterior differs from {method} for {named(gaps.by_model)} (shifts of "
+            f"up to {gaps.largest_shift:.1f} standard errors), because {causes}."
         )
 
 
-def _of_groups(posterior: PosteriorRecord, is_wider: bool, words: Words) -> Iterator[str]:
+def _group_notes(posterior: PosteriorRecord, is_wider: bool, words: Words) -> Iterator[str]:
     if not posterior.settings.groups:
         return
     method = fit_name(posterior)
-    fewest = min(posterior.estimate.recipe.groupings, key=lambda own: len(own.levels))
+    fewest = min(posterior.estimate.recipe.groupings, key=lambda grouping: len(grouping.levels))
     if len(fewest.levels) < FEW_GROUPS or (is_wider and posterior.settings.excess is None):
         yield (
             f"With {counted(len(fewest.levels), 'level')} of {words(fewest.name)}, expect a "
@@ -207,11 +207,11 @@ def _of_groups(posterior: PosteriorRecord, is_wider: bool, words: Words) -> Iter
         )
 
 
-def _causes(found: Disagreement, settings: Settings) -> list[str]:
+def _causes(gaps: Disagreement, settings: Settings) -> list[str]:
     causes = []
-    if found.informative:
+    if gaps.informative:
         causes.append(
-            f"the prior on {listing(found.informative)} is informative, and correlated terms move "
+            f"the prior on {listing(gaps.informative)} is informative, and correlated terms move "
             "with it"
         )
     if settings.is_student:
@@ -224,7 +224,8 @@ def _causes(found: Disagreement, settings: Settings) -> list[str]:
         )
     if causes:
         return causes
-    if settings.chosen or settings.is_sigma_chosen or (settings.groups and settings.groups.chosen):
+    has_chosen_sds = settings.groups and settings.groups.chosen
+    if settings.chosen or settings.is_sigma_chosen or has_chosen_sds:
         return ["the priors are informative together"]
     if settings.groups:
         return ["it averages over the groups' variances, which the fit holds at their estimates"]

@@ -31,18 +31,18 @@ def posterior_description(recipe: Recipe, likelihood: str) -> str:
 def fits_compared(
     measures: pd.DataFrame, tests: Sequence[Test], covariances: dict[str, Covariance]
 ) -> list[Part]:
-    recipes = [own.estimate.recipe for own in covariances.values()]
+    estimates = [covariance.estimate for covariance in covariances.values()]
     key = "These R2 and rmse are unweighted."
-    if any(recipe.groupings for recipe in recipes):
+    if any(estimate.recipe.groupings for estimate in estimates):
         key += " They count the groups' effects as part of the fit."
-    if any(covariance.estimate.description.criterion for covariance in covariances.values()):
+    if any(estimate.description.criterion for estimate in estimates):
         key += " Likelihoods are by ML."
-    return [
-        Table(measures, {"rsquared_unweighted": "R2"}),
-        key,
-        *(f"{name}: {note}" for name, own in covariances.items() for note in covariance_notes(own)),
-        *map(tested, tests),
+    notes = [
+        f"{name}: {note}"
+        for name, covariance in covariances.items()
+        for note in covariance_notes(covariance)
     ]
+    return [Table(measures, {"rsquared_unweighted": "R2"}), key, *notes, *map(tested, tests)]
 
 
 def posteriors_compared(ranking: pd.DataFrame, left_out: LeftOut | None) -> list[Part]:

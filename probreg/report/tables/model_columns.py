@@ -25,7 +25,7 @@ R_SQUARED = {
 }
 
 
-class Parameter(NamedTuple):
+class TableEntry(NamedTuple):
     """An estimate, with its error if it has one."""
 
     value: float
@@ -36,11 +36,11 @@ class Parameter(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ModelColumn:
-    """One model's share of the table. The other dicts are by the headings of rows."""
+    """One model's column of the table. The keys of the later dicts are the rows' headings."""
 
     naming: Naming
-    estimates: dict[str, Parameter]  # by their names in `table()`
-    spreads: dict[str, Parameter]
+    estimates: dict[str, TableEntry]  # by their names in `table()`
+    error_parameters: dict[str, TableEntry]
     methods: dict[str, str]
     measures: dict[str, Cell]
     remarks: list[str]  # each to be followed by the models that it is true of
@@ -50,14 +50,18 @@ class ModelColumn:
     @property
     def absorbed(self) -> dict[str, frozenset[str]]:
         """The columns of each absorbed grouping, by its words."""
-        groupings = self.naming.recipe.absorbed
-        return {_grouping(own, self.naming): frozenset(own.levels.columns) for own in groupings}
+        return {
+            _grouping_words(grouping, self.naming): frozenset(grouping.levels.columns)
+            for grouping in self.naming.recipe.absorbed
+        }
 
     def has_fixed_effects(self, columns: frozenset[str]) -> bool:
         """Tell whether each level of these columns has an intercept, absorbed or as a dummy."""
         design = self.naming.recipe.design
-        bare = {name: own.expression.bare for name, own in design.factors.items() if own.levels}
-        terms = [frozenset(map(bare.get, term)) for term in design.terms]
+        column_of = {
+            name: factor.expression.bare for name, factor in design.factors.items() if factor.levels
+        }
+        terms = [frozenset(map(column_of.get, term)) for term in design.terms]
         return columns in self.absorbed.values() or columns in terms
 
 
@@ -75,9 +79,9 @@ def fit_column(
     description = estimate.description
     if description.criterion:
         methods["Estimation"] = description.criterion
-    headings = _spread_headings(naming) | {"sigma": RESIDUAL_SD}
-    spreads = {
-        headings.get(name, name): Parameter(value)
+    headings = _sd_headings(naming) | {"sigma": RESIDUAL_SD}
+    error_parameters = {
+        headings.get(name, name): TableEntry(value)
         for name, value in description.error_parameters.items()
     }
     measures = _counts(estimate, naming)
@@ -87,8 +91,9 @@ def fit_column(
             measures[heading] = "n/a" if np.isnan(share) else figure
     doubtful: frozenset[str] = frozenset()
     if covariance.can_lack_errors:
-        is_blind = covariance.is_blind_to(Contrasts.of_coefficients(estimate, labelled=False))
-        doubtful = frozenset(table.index[is_blind & table["std_error"].notna()])
+        coefficients = Contrasts.of_coefficients(estimate, labelled=False)
+        rests_on_one_cluster = covariance.is_blind_to(coefficients)
+        doubtful = frozenset(table.index[rests_on_one_cluster & table["std_error"].notna()])
     remarks = ["R² is weighted"] if recipe.has_precisions else []
     if covariance.allows_for_weights:
         remarks.append("The errors allow for estimated weights")
@@ -96,8 +101,8 @@ def fit_column(
         remarks.append("Two-way errors add the one-way variances")
     return ModelColumn(
         naming,
-        _parameters(table),
-        spreads,
+        _entries(table),
+        error_parameters,
         methods,
         measures,
         remarks,
@@ -113,11 +118,11 @@ def posterior_column(
     settings = posterior.settings
     naming = Naming(estimate.recipe, labels)
     table = posterior.table(0.05)
-    headings = _spread_headings(naming)
+    headings = _sd_headings(naming)
     headings[posterior.sigma_name] = "Residual scale" if settings.is_student else RESIDUAL_SD
     headings["nu (Student-t df)"] = "Student-t df"
-    sampled = _parameters(table.tail(1)) | _parameters(posterior.error_table(0.05))
-    spreads = {
+    sampled = _entries(table.tail(1)) | _entries(posterior.error_table(0.05))
+    error_parameters = {
         heading: sampled[name]
         for name, heading in headings.items()
         if name in sampled and sampled[name].std_error > 0  # known weights fix σ
@@ -130,19 +135,19 @@ def posterior_column(
     if elpd is not None:
         measures["ELPD (LOO)"] = Figure(elpd, 1)
     remarks = [] if posterior.is_converged else ["The draws did not converge"]
-    return ModelColumn(naming, _parameters(table), spreads, methods, measures, remarks)
+    return ModelColumn(naming, _entries(table), error_parameters, methods, measures, remarks)
 
 
-def _parameters(table: pd.DataFrame) -> dict[str, Parameter]:
+def _entries(table: pd.DataFrame) -> dict[str, TableEntry]:
     reasons = table.attrs.get("reasons", {})
     figures = table.reindex(columns=["estimate", "std_error", "p_value"]).to_numpy()
     return {
-        name: Parameter(value, std_error, p_value, reasons.get(name, ""))
+        name: TableEntry(value, std_error, p_value, reasons.get(name, ""))
         for name, (value, std_error, p_value) in zip(table.index, figures, strict=True)
     }
 
 
-def _grouping(grouping: Grouping, naming: Naming) -> str:
+def _grouping_words(grouping: Grouping, naming: Naming) -> str:
     """Name a grouping, with its columns in one order whatever the formula's."""
     columns = sorted(grouping.levels.columns)
     return naming.labels.get(grouping.name) or " × ".join(map(naming.variable, columns))
@@ -151,7 +156,7 @@ def _grouping(grouping: Grouping, naming: Naming) -> str:
 def _counts(estimate: Estimate, naming: Naming) -> dict[str, Cell]:
     counts: dict[str, Cell] = {"Observations": f"{estimate.nobs:,}"}
     for grouping in estimate.recipe.random:
-        counts[f"Groups: {_grouping(grouping, naming)}"] = f"{len(grouping.levels):,}"
+        counts[f"Groups: {_grouping_words(grouping, naming)}"] = f"{len(grouping.levels):,}"
     return counts
 
 
@@ -167,8 +172,8 @@ def _weights(naming: Naming) -> dict[str, str]:
 
 
 def _errors(covariance: Covariance) -> str:
-    if order := covariance.autocorrelation:
-        return "Driscoll–Kraay" if order.is_pooled else "Newey–West"
+    if autocorrelation := covariance.autocorrelation:
+        return "Driscoll–Kraay" if autocorrelation.is_pooled else "Newey–West"
     if covariance.kind == "classical":
         return "Model-based" if covariance.estimate.description.df_rule else "Classical"
     if covariance.clusterings:
@@ -185,26 +190,26 @@ def _df_rule(covariance: Covariance) -> str:
 
 
 def _dependence(covariance: Covariance, naming: Naming) -> dict[str, str]:
-    if order := covariance.autocorrelation:
-        prewhitened = "" if order.persistence is None else ", prewhitened"
-        return {"Lags": f"{order.lags:,}{prewhitened}"}
+    if autocorrelation := covariance.autocorrelation:
+        prewhitened = "" if autocorrelation.persistence is None else ", prewhitened"
+        return {"Lags": f"{autocorrelation.lags:,}{prewhitened}"}
     if not covariance.clusterings:
         return {}
     recipe = covariance.estimate.recipe
-    known = {own.name: _grouping(own, naming) for own in recipe.groupings}
-    known |= {own.name: naming.expression(own) for own in recipe.clusters}
-    names = [known.get(own.name) or naming.variable(own.name) for own in covariance.clusterings]
+    words = {grouping.name: _grouping_words(grouping, naming) for grouping in recipe.groupings}
+    words |= {cluster.name: naming.expression(cluster) for cluster in recipe.clusters}
+    names = [words.get(name) or naming.variable(name) for name, _ in covariance.clusterings]
     return {
         "Clustered by": " and ".join(names),
-        "Clusters": " and ".join(f"{own.clusters:,}" for own in covariance.clusterings),
+        "Clusters": " and ".join(f"{count:,}" for _, count in covariance.clusterings),
     }
 
 
-def _spread_headings(naming: Naming) -> dict[str, str]:
+def _sd_headings(naming: Naming) -> dict[str, str]:
     """Head the sd of each random term, and each correlation of two."""
     headings = {}
     for grouping in naming.recipe.random:
-        by = _grouping(grouping, naming)
+        by = _grouping_words(grouping, naming)
         named = (term for design in grouping.designs for term in naming.coefficients(design))
         words = {name: term.words for name, term in zip(grouping.terms, named, strict=True)}
         for block in grouping.blocks:

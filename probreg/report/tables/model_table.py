@@ -9,7 +9,7 @@ import numpy as np
 from probreg.errors import ProbregError, nearest
 from probreg.report.formats.paper import Cell, PaperTable, Row, rounded
 from probreg.report.summaries.fit import named
-from probreg.report.tables.model_columns import RESIDUAL_SD, ModelColumn, Parameter
+from probreg.report.tables.model_columns import RESIDUAL_SD, ModelColumn, TableEntry
 from probreg.report.words.naming import Coefficient, Labels
 
 STARS = {"*": 0.05, "**": 0.01, "***": 0.001}
@@ -30,7 +30,7 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False)
-class _Line:
+class _CoefficientLine:
     """One coefficient, as each of the models that have it names it."""
 
     by_model: dict[str, Coefficient] = field(default_factory=dict)
@@ -41,12 +41,23 @@ class _Line:
 
     @property
     def names(self) -> set[str]:
-        """Its own, and its term's."""
-        return {name for own in self.by_model.values() for name in (own.label.name, own.label.term)}
+        return {coefficient.label.name for coefficient in self.by_model.values()}
+
+    @property
+    def terms(self) -> set[str]:
+        return {coefficient.label.term for coefficient in self.by_model.values()}
+
+    @property
+    def selectors(self) -> set[str]:
+        """All the names by which `keep` and `drop` can choose it."""
+        return self.names | self.terms | self.first.variables
 
     def words(self, labels: Labels) -> str:
-        spellings = self.by_model.values()
-        return next((own for own in spellings if own.label.name in labels), self.first).words
+        """Prefer a spelling that the user gave a label."""
+        labelled = (
+            spelling for spelling in self.by_model.values() if spelling.label.name in labels
+        )
+        return next(labelled, self.first).words
 
 
 def model_table(columns: Columns, layout: Layout, key: str) -> PaperTable:
@@ -54,7 +65,7 @@ def model_table(columns: Columns, layout: Layout, key: str) -> PaperTable:
     lines = _lines(columns)
     shown = _chosen(lines, layout)
     header = [Row("", list(columns))]
-    responses = [own.naming.response for own in columns.values()]
+    responses = [column.naming.response for column in columns.values()]
     notes = [key]
     if len(set(responses)) > 1:
         header.append(Row("", responses))
@@ -65,26 +76,27 @@ def model_table(columns: Columns, layout: Layout, key: str) -> PaperTable:
         row for line in shown for row in _estimate_rows(headings[line], line, columns, layout)
     ]
     facts = [*_method_rows(columns), *_measure_rows(columns)]
-    sections = [header, estimates, list(_spread_rows(columns, layout.digits)), facts]
-    notes += _notes(columns, shown, [line for line in lines if line not in headings], layout.stars)
+    sections = [header, estimates, list(_error_parameter_rows(columns, layout.digits)), facts]
+    hidden = [line for line in lines if line not in headings]
+    notes += _notes(columns, shown, hidden, layout.stars)
     notes = [" ".join(notes), *_union([_cautions(columns, shown)])]
     if layout.stars:
         notes.append(", ".join(f"{mark} p < {p}" for mark, p in STARS.items()) + ".")
     return PaperTable([section for section in sections if section], notes)
 
 
-def _lines(columns: Columns) -> list[_Line]:
-    lines: dict[tuple[tuple[str, ...], int], _Line] = defaultdict(_Line)
+def _lines(columns: Columns) -> list[_CoefficientLine]:
+    lines: dict[tuple[tuple[str, ...], int], _CoefficientLine] = defaultdict(_CoefficientLine)
     for model, column in columns.items():
         seen: Counter[tuple[str, ...]] = Counter()  # a formula may spell one column twice
-        for own in column.naming.coefficients(column.naming.recipe.design):
-            seen[own.identity] += 1
-            lines[own.identity, seen[own.identity]].by_model[model] = own
+        for coefficient in column.naming.coefficients(column.naming.recipe.design):
+            seen[coefficient.identity] += 1
+            lines[coefficient.identity, seen[coefficient.identity]].by_model[model] = coefficient
     return sorted(lines.values(), key=lambda line: bool(line.first.identity))  # intercept first
 
 
-def _chosen(lines: list[_Line], layout: Layout) -> list[_Line]:
-    known = {name for line in lines for name in line.names | line.first.variables}
+def _chosen(lines: list[_CoefficientLine], layout: Layout) -> list[_CoefficientLine]:
+    known = {name for line in lines for name in line.selectors}
     for argument, names in (("keep", layout.keep or ()), ("drop", layout.drop)):
         for name in names:
             if name not in known:
@@ -92,7 +104,7 @@ def _chosen(lines: list[_Line], layout: Layout) -> list[_Line]:
                     f"{argument}= has {name!r}, which is no coefficient, term or variable among "
                     f"these models' estimates. {nearest(name, sorted(known))}"
                 )
-    lines = [own for own in lines if (own.names | own.first.variables).isdisjoint(layout.drop)]
+    lines = [line for line in lines if line.selectors.isdisjoint(layout.drop)]
     if layout.keep is not None:
         places = {name: place for place, name in enumerate(layout.keep)}
         placed = {line: place for line in lines if (place := _place(line, places)) is not None}
@@ -102,16 +114,15 @@ def _chosen(lines: list[_Line], layout: Layout) -> list[_Line]:
     return lines
 
 
-def _place(line: _Line, places: dict[str, int]) -> int | None:
+def _place(line: _CoefficientLine, places: dict[str, int]) -> int | None:
     """Go by a coefficient's own name, else by its term's, else by the last of its variables."""
-    own_names = {own.label.name for own in line.by_model.values()}
-    for names in (own_names, line.names, line.first.variables):
-        if found := [places[name] for name in names if name in places]:
-            return max(found)
+    for names in (line.names, line.terms, line.first.variables):
+        if matches := [places[name] for name in names if name in places]:
+            return max(matches)
     return None
 
 
-def _headings(lines: list[_Line], labels: Labels) -> dict[_Line, str]:
+def _headings(lines: list[_CoefficientLine], labels: Labels) -> dict[_CoefficientLine, str]:
     """Head each line, with its baseline if it would otherwise read as another does."""
     headings = {line: line.words(labels) for line in lines}
     counts = Counter(headings.values())
@@ -121,7 +132,9 @@ def _headings(lines: list[_Line], labels: Labels) -> dict[_Line, str]:
     return headings
 
 
-def _estimate_rows(heading: str, line: _Line, columns: Columns, layout: Layout) -> list[Row]:
+def _estimate_rows(
+    heading: str, line: _CoefficientLine, columns: Columns, layout: Layout
+) -> list[Row]:
     pairs: list[tuple[Cell, Cell]] = []
     for model, column in columns.items():
         if model not in line.by_model:
@@ -142,23 +155,23 @@ def _estimate_rows(heading: str, line: _Line, columns: Columns, layout: Layout) 
 
 
 def _cells(
-    estimate: Parameter, digits: int | None, stars: str = "", error_mark: str = ""
+    estimate: TableEntry, digits: int | None, stars: str = "", error_mark: str = ""
 ) -> tuple[Cell, Cell]:
     value = rounded(estimate.value, estimate.std_error, digits)
     error = value._replace(value=estimate.std_error, is_bracketed=True, mark=error_mark)
     return value._replace(mark=stars), NO_ERROR if np.isnan(estimate.std_error) else error
 
 
-def _spread_rows(columns: Columns, digits: int | None) -> Iterator[Row]:
-    headings = _union(own.spreads for own in columns.values())
+def _error_parameter_rows(columns: Columns, digits: int | None) -> Iterator[Row]:
+    headings = _union(column.error_parameters for column in columns.values())
     for heading in sorted(headings, key=lambda heading: heading == RESIDUAL_SD):
         pairs: list[tuple[Cell, Cell]] = []
         for column in columns.values():
-            spread = column.spreads.get(heading)
-            if spread is None or np.isnan(spread.value):
-                pairs.append(("n/a" if spread else "", ""))
+            entry = column.error_parameters.get(heading)
+            if entry is None or np.isnan(entry.value):
+                pairs.append(("n/a" if entry else "", ""))
             else:
-                value, error = _cells(spread, digits)
+                value, error = _cells(entry, digits)
                 pairs.append((value, "" if error == NO_ERROR else error))
         values, errors = zip(*pairs, strict=True)
         yield Row(heading, values)
@@ -168,44 +181,51 @@ def _spread_rows(columns: Columns, digits: int | None) -> Iterator[Row]:
 
 def _method_rows(columns: Columns) -> Iterator[Row]:
     models = columns.values()
-    absorbed = {words: levels for own in models for words, levels in own.absorbed.items()}
+    absorbed = {words: levels for model in models for words, levels in model.absorbed.items()}
     for grouping, levels in absorbed.items():
-        cells = ["Yes" if own.has_fixed_effects(levels) else "No" for own in models]
+        cells = ["Yes" if model.has_fixed_effects(levels) else "No" for model in models]
         yield Row(f"{grouping} fixed effects", cells)
-    headings = _union(own.methods for own in models)
+    headings = _union(model.methods for model in models)
     for heading in sorted(headings, key=lambda heading: heading not in ("Weights", "Estimation")):
         absent = "None" if heading == "Weights" else ""
-        yield Row(heading, [own.methods.get(heading, absent) for own in models])
+        yield Row(heading, [model.methods.get(heading, absent) for model in models])
 
 
-def _measure_rows(columns: Columns) -> Iterator[Row]:
+def _measure_rows(columns: Columns) -> list[Row]:
+    """Put the counts, which are text, above the measures of fit."""
     rows = [
-        Row(heading, [own.measures.get(heading, "") for own in columns.values()])
-        for heading in _union(own.measures for own in columns.values())
+        Row(heading, [column.measures.get(heading, "") for column in columns.values()])
+        for heading in _union(column.measures for column in columns.values())
     ]
-    yield from sorted(rows, key=lambda row: not all(isinstance(own, str) for own in row.cells))
+    return sorted(rows, key=lambda row: not all(isinstance(cell, str) for cell in row.cells))
 
 
-def _notes(columns: Columns, shown: list[_Line], hidden: list[_Line], stars: bool) -> Iterator[str]:
+def _notes(
+    columns: Columns, shown: list[_CoefficientLine], hidden: list[_CoefficientLine], stars: bool
+) -> Iterator[str]:
     def where(models: Iterable[str]) -> str:
-        found = [name for name in columns if name in set(models)]
-        return "" if len(found) == len(columns) else f" in {named(found)}"
+        names = [name for name in columns if name in set(models)]
+        return "" if len(names) == len(columns) else f" in {named(names)}"
 
     baselines: dict[str, list[str]] = defaultdict(list)
     remarks: dict[str, list[str]] = defaultdict(list)
     left_out: dict[str, list[str]] = defaultdict(list)
     for line in shown:
-        for model, own in line.by_model.items():
-            for baseline in own.baselines:
+        for model, coefficient in line.by_model.items():
+            for baseline in coefficient.baselines:
                 baselines[baseline].append(model)
-    partly = {(model, own.term_words) for line in shown for model, own in line.by_model.items()}
+    shown_terms = {
+        (model, coefficient.term_words)
+        for line in shown
+        for model, coefficient in line.by_model.items()
+    }
     for line in hidden:
-        for model, own in line.by_model.items():
-            rest = "the rest of " if (model, own.term_words) in partly else ""
-            left_out[rest + own.term_words].append(model)
-    for heading, found in (("Reference levels", baselines), ("Not shown", left_out)):
-        if found:
-            items = [text + where(models) for text, models in found.items()]
+        for model, coefficient in line.by_model.items():
+            rest = "the rest of " if (model, coefficient.term_words) in shown_terms else ""
+            left_out[rest + coefficient.term_words].append(model)
+    for heading, models_by_text in (("Reference levels", baselines), ("Not shown", left_out)):
+        if models_by_text:
+            items = [text + where(models) for text, models in models_by_text.items()]
             yield f"{heading}: {'; '.join(items)}."
     for model, column in columns.items():
         for remark in column.remarks:
@@ -216,18 +236,18 @@ def _notes(columns: Columns, shown: list[_Line], hidden: list[_Line], stars: boo
         yield f"{remark}{where(models)}."
 
 
-def _cautions(columns: Columns, shown: list[_Line]) -> Iterator[str]:
+def _cautions(columns: Columns, shown: list[_CoefficientLine]) -> Iterator[str]:
     for line in shown:
-        for model, own in line.by_model.items():
+        for model, coefficient in line.by_model.items():
             column = columns[model]
-            estimate = column.estimates[own.label.name]
+            estimate = column.estimates[coefficient.label.name]
             if np.isnan(estimate.value):
                 groups = " or the fixed effects" if column.absorbed else ""
                 yield f"Omitted: collinear with other terms{groups}."
             elif np.isnan(estimate.std_error):
                 reason = f", as {estimate.reason}" if estimate.reason else ""
                 yield f"n/a: there is no standard error{reason}."
-            elif own.label.name in column.doubtful:
+            elif coefficient.label.name in column.doubtful:
                 yield "† Far too small, as the estimate rests on one cluster or time; not tested."
 
 

@@ -12,6 +12,7 @@ from probreg.report.words.verdict import verdict_sentence
 
 
 def of_the_rows(posterior: PosteriorRecord) -> str:
+    """Say which results use the rows' likelihood, and not the robust one of the coefficients."""
     if posterior.settings.groups:
         return (
             "Sigma, the groups' sds, loo() and check() use the model of the rows: normal effects, "
@@ -27,14 +28,14 @@ def allowance(
     if names := " and ".join(grouping.name for grouping in recipe.absorbed):
         yield f"The effects of {names} have flat priors, and are integrated out."
     if posterior.settings.follows_covariance:
-        yield _replacement(posterior, covariance)
+        yield _robust_likelihood(posterior, covariance)
     if unit and posterior.estimate.kind.supports(Feature.LOO_BY_UNITS):
         yield f"loo() leaves out {unit_name(unit)}."
     elif recipe.groupings and not unit:
         yield "loo() leaves out single rows, and predicts each given the other rows of its groups."
 
 
-def _replacement(posterior: PosteriorRecord, covariance: Covariance) -> str:
+def _robust_likelihood(posterior: PosteriorRecord, covariance: Covariance) -> str:
     how = (
         "replaced by one with the fit's sandwich covariance, so under weak priors each 95% "
         "interval is the fit's own, on its own df"

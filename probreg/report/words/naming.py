@@ -87,8 +87,8 @@ _RENAMED = {"minimum": "min", "maximum": "max", "rint": "round", "arctan2": "arc
 _TRENDS = {1: "linear", 2: "quadratic", 3: "cubic"}
 
 
-class Part(NamedTuple):
-    """One factor's share in a column of the design."""
+class FactorColumn(NamedTuple):
+    """One column of a factor's coding. A column of the design is a product of such parts."""
 
     factor: Factor
     contrast: Array | None  # as levels × columns
@@ -150,7 +150,7 @@ class Naming:
 
     @cached_property
     def _coefficient_words(self) -> dict[Label, str]:
-        return {own.label: own.words for own in self.coefficients(self.recipe.design)}
+        return {column.label: column.words for column in self.coefficients(self.recipe.design)}
 
     @cached_property
     def _lags(self) -> dict[str, Lag]:
@@ -160,7 +160,7 @@ class Naming:
     def _unlabelled(self) -> "Naming":
         return Naming(self.recipe, {})
 
-    def _coefficient(self, label: Label, parts: list[Part]) -> Coefficient:
+    def _coefficient(self, label: Label, parts: list[FactorColumn]) -> Coefficient:
         expressions = [part.factor.expression for part in parts]
         term = self.labels.get(label.term) or _product(list(map(self._whole, expressions)))
         words = _product(list(map(self._part, parts)))
@@ -169,7 +169,7 @@ class Naming:
         baselines = tuple(
             self._level(part.factor, part.baseline).text
             for part in parts
-            if part.baseline is not None and not _is_truth(part.factor)
+            if part.baseline is not None and not _is_boolean(part.factor)
         )
         columns = (column for expression in expressions for column in expression.columns)
         return Coefficient(
@@ -181,18 +181,18 @@ class Naming:
             tuple(sorted(map(self._unlabelled._identity, parts))),
         )
 
-    def _identity(self, part: Part) -> str:
-        """Add to a part's words what they leave out. A polynomial's degree changes no column."""
+    def _identity(self, part: FactorColumn) -> str:
+        """Give a key that is equal for equal columns, whatever a polynomial's highest degree."""
         expression = part.factor.expression
-        options = [call.options for call in calls(expression.root) if call.function in _SUFFIX]
-        settings = [own for own in options if own.keys() - {"degree", "raw"}]
+        transforms = [call for call in calls(expression.root) if call.function in _SUFFIX]
+        settings = [call.options for call in transforms if call.options.keys() - {"degree", "raw"}]
         levels = part.factor.levels or ()
-        coding = None if part.baseline is None else levels[part.baseline]
+        baseline = None if part.baseline is None else levels[part.baseline]
         if expression.coding.name != "Treatment":
             return repr((self._part(part).text, expression.coding, levels))
-        return repr((self._part(part).text, coding, settings))
+        return repr((self._part(part).text, baseline, settings))
 
-    def _part(self, part: Part) -> Phrase:
+    def _part(self, part: FactorColumn) -> Phrase:
         factor = part.factor
         root = factor.expression.root
         whole = self._whole(factor.expression)
@@ -213,7 +213,7 @@ class Naming:
     def _level(self, factor: Factor, code: int) -> Phrase:
         whole = self._whole(factor.expression)
         level = (factor.levels or ())[code]
-        if _is_truth(factor):
+        if _is_boolean(factor):
             return whole if level else Phrase(f"not {whole.within(Binding.WORD)}", Binding.FUNCTION)
         return Phrase(f"{whole.within(Binding.SUM)}: {_constant(level)}", Binding.FUNCTION)
 
@@ -299,7 +299,7 @@ def _option(call: Call, name: str, default: bool) -> bool:
 
 
 def _named(text: str) -> Phrase:
-    """Take a name for one word, unless a power or a log could seem to apply to a part of it."""
+    """Treat a name as one word, unless it has an operator, and so may need brackets."""
     if any(sign in text for sign in ("+", " - ", "−", "/", "×", "*", "<", ">", "=")):
         return Phrase(text, Binding.SUM)
     return Phrase(text)
@@ -337,11 +337,11 @@ def _constant(value: object) -> str:
     return "none" if value is None else str(value)
 
 
-def _is_truth(factor: Factor) -> bool:
+def _is_boolean(factor: Factor) -> bool:
     return all(isinstance(level, bool | np.bool_) for level in factor.levels or ())
 
 
-def _contrast(part: Part, contrast: Array) -> str:
+def _contrast(part: FactorColumn, contrast: Array) -> str:
     """Say what a column measures, under any coding but treatment."""
     column = contrast[:, part.position]
     levels = list(map(_constant, part.factor.levels or ()))
@@ -361,14 +361,18 @@ def _contrast(part: Part, contrast: Array) -> str:
     return f"Helmert contrast of {levels[first_high]}"
 
 
-def _parts(design: Design) -> Iterator[list[Part]]:
+def _parts(design: Design) -> Iterator[list[FactorColumn]]:
     """Give the parts of each column."""
     for piece in design.pieces:
         positions = piece.positions(design.factors)
-        baselines = {name: _baseline(design.factors[name], own) for name, own in piece.parts}
+        baselines = {
+            name: _baseline(design.factors[name], contrast) for name, contrast in piece.parts
+        }
         for column in range(piece.columns.stop - piece.columns.start):
             yield [
-                Part(design.factors[name], contrast, int(positions[name][column]), baselines[name])
+                FactorColumn(
+                    design.factors[name], contrast, int(positions[name][column]), baselines[name]
+                )
                 for name, contrast in piece.parts
             ]
 

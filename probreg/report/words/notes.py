@@ -22,6 +22,10 @@ from probreg.spelling import per_reader
 MOST_ALIASES = 5
 FEW_PERIODS = 50
 FEW_INDEPENDENT_PERIODS = 20
+ONE_FACTOR = (
+    "The residuals' variance changes in a way that the model does not follow, so these means are "
+    "too low where it is large, and too high where it is small. Fit a model of the variance."
+)
 
 
 def outcome(test: Test) -> str:
@@ -69,10 +73,18 @@ def covariance_name(covariance: Covariance) -> str:
     return f"{name}, allowing for estimated weights" if covariance.allows_for_weights else name
 
 
-def _hac_name(order: Autocorrelation) -> str:
-    name = f"Driscoll-Kraay over {order.periods:,} times" if order.is_pooled else "Newey-West"
-    name += f", {counted(order.lags, 'lag')}"
-    return name if order.persistence is None else f"{name}, prewhitened, with small-sample df"
+def _hac_name(autocorrelation: Autocorrelation) -> str:
+    name = (
+        f"Driscoll-Kraay over {autocorrelation.periods:,} times"
+        if autocorrelation.is_pooled
+        else "Newey-West"
+    )
+    name += f", {counted(autocorrelation.lags, 'lag')}"
+    return (
+        name
+        if autocorrelation.persistence is None
+        else f"{name}, prewhitened, with small-sample df"
+    )
 
 
 def covariance_notes(covariance: Covariance) -> list[str]:
@@ -85,15 +97,16 @@ def covariance_notes(covariance: Covariance) -> list[str]:
             "exactly. Robust errors take the pooled variance there."
         )
     notes += _unknown_errors(covariance)
-    order = covariance.autocorrelation
-    if order and order.persistence is not None:
-        independent = float(independent_periods(order.periods, order.persistence))
-        if order.periods < FEW_PERIODS or independent < FEW_INDEPENDENT_PERIODS:
+    autocorrelation = covariance.autocorrelation
+    if autocorrelation and autocorrelation.persistence is not None:
+        periods = autocorrelation.periods
+        effective = float(independent_periods(periods, autocorrelation.persistence))
+        if periods < FEW_PERIODS or effective < FEW_INDEPENDENT_PERIODS:
             worth = ""
-            if round(independent) < order.periods:
-                worth = f"worth about {counted(max(round(independent), 1), 'independent one')}, "
+            if round(effective) < periods:
+                worth = f"worth about {counted(max(round(effective), 1), 'independent one')}, "
             notes.append(
-                f"These {order.periods:,} times are {worth}too few to measure their correlation "
+                f"These {periods:,} times are {worth}too few to measure their correlation "
                 "well. 95% intervals may cover only 80 to 90% of the time."
             )
     return notes
@@ -109,11 +122,13 @@ def _unknown_errors(covariance: Covariance) -> list[str]:
         return []
     estimate = covariance.estimate
     coefficients = Contrasts.of_coefficients(estimate, labelled=False)
-    is_blind = covariance.is_blind_to(coefficients)
-    is_zero = np.isnan(covariance.standard_errors) & ~is_blind
-    is_blind[coefficients.unknown] = is_zero[coefficients.unknown] = False
+    # Residuals cannot measure the error of an estimate that rests on one cluster or time.
+    is_unmeasured = covariance.is_blind_to(coefficients)
+    is_zero = np.isnan(covariance.standard_errors) & ~is_unmeasured
+    is_unmeasured[coefficients.unknown] = False
+    is_zero[coefficients.unknown] = False
     notes = []
-    if names := list(compress(estimate.names, is_blind)):
+    if names := list(compress(estimate.names, is_unmeasured)):
         reason = covariance.blind_reason
         if len(names) > 1:
             reason = f"each {reason.removeprefix('it ')}"
@@ -148,7 +163,7 @@ def shift_notes(shift: Shift | None) -> list[str]:
 def aliasing_notes(estimate: Estimate) -> list[str]:
     if not (count := len(estimate.coordinates.aliased)):
         return []
-    causes = [_cause(alias, estimate) for alias in aliases(estimate, MOST_ALIASES)]
+    causes = [_alias_cause(alias, estimate) for alias in aliases(estimate, MOST_ALIASES)]
     if count > MOST_ALIASES:
         causes.append(f"and {count - MOST_ALIASES:,} more")
     note = f"Aliased, and so not estimated: {'; '.join(causes)}."
@@ -188,7 +203,7 @@ def estimate_notes(estimate: Estimate) -> list[str]:
     return notes
 
 
-def _cause(alias: Alias, estimate: Estimate) -> str:
+def _alias_cause(alias: Alias, estimate: Estimate) -> str:
     if names := estimate.groups_behind(estimate.names.index(alias.column)):
         groups = f"the absorbed effects of {listing(names)}"
         if not alias.others:
@@ -198,9 +213,3 @@ def _cause(alias: Alias, estimate: Estimate) -> str:
         return f"{alias.column!r} is zero in every row"
     verb = "duplicates" if len(alias.others) == 1 else "is a combination of"
     return f"{alias.column!r} {verb} {listing(alias.others)}"
-
-
-ONE_FACTOR = (
-    "The residuals' variance changes in a way that the model does not follow, so these means are "
-    "too low where it is large, and too high where it is small. Fit a model of the variance."
-)

@@ -6,7 +6,7 @@ from probreg.diagnostics.variance.profile import Profile
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.report.formats.numbers import p_text
 
-MONOTONE = 0.6  # of the whole span of the log sd, that lies between its two ends
+MONOTONE = 0.6  # a log sd rises or falls if its two ends differ by this share of its range
 
 
 def verdict_sentence(verdict: Verdict | str) -> str:
@@ -42,6 +42,7 @@ def verdict_sentence(verdict: Verdict | str) -> str:
 
 
 def course(name: str, profile: Profile) -> str:
+    """Say how the variance changes with a variable, as in "grows with x: ..."."""
     size = f"{profile.ratio:.1f} times" if profile.ratio < 1e4 else "over 10,000 times"
     if not profile.ordered:
         widest = profile.labels[int(profile.sds.argmax())]
@@ -50,15 +51,16 @@ def course(name: str, profile: Profile) -> str:
             f"differs by {name}: the residual sd is {size} as large for {widest!r} as for "
             f"{narrowest!r}"
         )
-    logs = np.log(np.maximum(profile.sds, 1e-300))
-    rise = logs[-1] - logs[0]
-    if abs(rise) >= MONOTONE * np.ptp(logs):
+    log_sds = np.log(np.maximum(profile.sds, 1e-300))
+    rise = log_sds[-1] - log_sds[0]
+    if abs(rise) >= MONOTONE * np.ptp(log_sds):
         verb, top, bottom = ("grows", "high", "low") if rise > 0 else ("falls", "low", "high")
         return (
             f"{verb} with {name}: the residual sd is {size} as large at {top} values as at "
             f"{bottom} ones"
         )
-    shape = "least" if (logs[0] + logs[-1]) / 2 > logs[1:-1].mean() else "greatest"
+    at_ends = (log_sds[0] + log_sds[-1]) / 2
+    shape = "least" if at_ends > log_sds[1:-1].mean() else "greatest"
     return (
         f"changes with {name} and is {shape} in the middle: the largest residual sd is {size} "
         "the smallest"

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,41 +20,46 @@ from probreg.report.formats.numbers import significant
 from probreg.report.words.naming import Labels, Naming
 
 MOST_JOINED = 6
-# Units close a label, in brackets. Those of "Score (0-100)" or "Sex (1 = male)" are not units.
+# Units stand in brackets at a label's end.
+# Those of "Score (0-100)" or "Sex (1 = male)" are not units.
 _UNITS = re.compile(r"(.*\S)\s+[(\[](?:in )?([^\d()\[\]=][^()\[\]=]*)[)\]]", re.DOTALL)
 _PLURAL = re.compile(r"^([a-z]{2,}ch)es\b|^([a-z]{2,}[^su\W])s\b")
 
 
 @dataclass(frozen=True, eq=False)
 class Wording:
-    """Words for one model's response, columns and factors, by the names that it has for them."""
+    """A report's words for a model's names: those of `Naming`, with or without their units."""
 
     recipe: Recipe
     labels: Labels
 
     def with_units(self, name: str) -> str:
-        return self._said(self._full, name)
+        return self._words(self._naming, name)
 
     def name(self, name: str) -> str:
-        return self._said(self._bare, name)
+        return self._words(self._unitless, name)
+
+    def names(self, names: Iterable[str]) -> str:
+        """List variables as "a, b and c"."""
+        return joined([self.name(name) for name in names])
 
     def units(self, name: str) -> str:
         lags = self.recipe.lagging.lags if self.recipe.lagging else ()
         for lag in lags:
             if lag.name == name and isinstance(lag.operand, Name) and name not in self.labels:
                 return self.units(lag.operand.column)
-        found = _UNITS.fullmatch(self.labels.get(name, ""))
-        return found[2] if found else ""
+        match = _UNITS.fullmatch(self.labels.get(name, ""))
+        return match[2] if match else ""
 
     def amount(self, number: str, name: str, is_difference: bool = False) -> str:
-        """Put a variable's units to a number."""
+        """Add a variable's units to a number."""
         units = self.units(name)
         if is_difference and units in ("%", "percent", "per cent"):
             units = "percentage point" if number == "1" else "percentage points"
         if units in ("$", "£", "€", "¥"):
             return f"-{units}{number[1:]}" if number.startswith("-") else units + number
         if number == "1":
-            units = _PLURAL.sub(lambda found: found[1] or found[2], units)
+            units = _PLURAL.sub(lambda match: match[1] or match[2], units)
         return number + units if units in ("", "%") else f"{number} {units}"
 
     def value(self, value: object, name: str, with_units: bool = True, digits: int = 4) -> str:
@@ -73,7 +78,7 @@ class Wording:
 
     @property
     def response(self) -> str:
-        return self._bare.response
+        return self._unitless.response
 
     @property
     def plain_response(self) -> str:
@@ -83,37 +88,39 @@ class Wording:
 
     @property
     def terms(self) -> list[str]:
-        coefficients = self._bare.coefficients(self.recipe.design)
-        terms = (own.term_words for own in coefficients if own.label.term != "Intercept")
+        columns = self._unitless.coefficients(self.recipe.design)
+        terms = (column.term_words for column in columns if column.label.term != "Intercept")
         return list(dict.fromkeys(terms))
 
     def term(self, name: str) -> str:
         return self._terms.get(name) or self.with_units(name)
 
     def coefficient(self, name: str) -> str:
-        known = self._coefficients.get(name)
-        return self._full.label(known) if known else self.with_units(name)
+        label = self._coefficients.get(name)
+        return self._naming.label(label) if label else self.with_units(name)
 
     def mention(self, name: str) -> str:
         """Name a variable, a factor or a coefficient within a sentence."""
-        known = self._coefficients.get(name)
-        return self._bare.label(known) if known else self.name(name)
+        label = self._coefficients.get(name)
+        return self._unitless.label(label) if label else self.name(name)
 
     def table(self, table: Tabulated) -> Tabulated:
         """Name a table's rows in words. Rows that would then look alike keep their own names."""
         words = [
-            self._full.label(own) if own.baseline is not None else self.coefficient(own.name)
-            for own in table.labels
+            self.coefficient(label.name) if label.baseline is None else self._naming.label(label)
+            for label in table.labels
         ]
         counts = Counter(words)
         labels = [
-            Label(text if counts[text] == 1 else own.name, self.term(own.term), *own[2:])
-            for text, own in zip(words, table.labels, strict=True)
+            label._replace(
+                name=text if counts[text] == 1 else label.name, term=self.term(label.term)
+            )
+            for text, label in zip(words, table.labels, strict=True)
         ]
-        index = pd.Index([own.name for own in labels], name=table.frame.index.name)
+        index = pd.Index([label.name for label in labels], name=table.frame.index.name)
         return Tabulated(table.frame.set_axis(index), labels)
 
-    def _said(self, naming: Naming, name: str) -> str:
+    def _words(self, naming: Naming, name: str) -> str:
         response = self.recipe.responses[0]
         if name == response.name:
             return naming.response
@@ -127,14 +134,14 @@ class Wording:
         return naming.expression(factor.expression) if factor else naming.variable(name)
 
     @cached_property
-    def _full(self) -> Naming:
+    def _naming(self) -> Naming:
         return Naming(self.recipe, self.labels)
 
     @cached_property
-    def _bare(self) -> Naming:
-        found = {name: _UNITS.fullmatch(text) for name, text in self.labels.items()}
-        bare = {name: own[1] for name, own in found.items() if own}
-        return Naming(self.recipe, {**self.labels, **bare})
+    def _unitless(self) -> Naming:
+        matches = {name: _UNITS.fullmatch(text) for name, text in self.labels.items()}
+        unitless = {name: match[1] for name, match in matches.items() if match}
+        return Naming(self.recipe, {**self.labels, **unitless})
 
     @cached_property
     def _coefficients(self) -> dict[str, Label]:
@@ -142,9 +149,8 @@ class Wording:
 
     @cached_property
     def _terms(self) -> dict[str, str]:
-        return {
-            own.label.term: own.term_words for own in self._full.coefficients(self.recipe.design)
-        }
+        columns = self._naming.coefficients(self.recipe.design)
+        return {column.label.term: column.term_words for column in columns}
 
 
 def warn_of_misspelt(labels: Labels, recipe: Recipe) -> None:
@@ -158,7 +164,7 @@ def warn_of_misspelt(labels: Labels, recipe: Recipe) -> None:
 
 def separated(number: str) -> str:
     """Put commas in a long number. One of four digits may be a year."""
-    return re.sub(r"(?<![\d.])\d{5,}", lambda found: f"{int(found[0]):,}", number)
+    return re.sub(r"(?<![\d.])\d{5,}", lambda digits: f"{int(digits[0]):,}", number)
 
 
 def joined(names: Sequence[str]) -> str:

@@ -16,22 +16,30 @@ from probreg.report.words.wording import Wording
 MOST_LEVELS = 8
 
 
-def description(answers: Answers) -> Iterator[Element]:
+def data_elements(answers: Answers) -> Iterator[Element]:
     wording = answers.wording
-    variables = answers.variables.values()
     yield " ".join(_rows(answers))
-    dates = [own for own in variables if own.moments and wording.recipe.kinds[own.name] == "date"]
-    if numbers := [own for own in variables if own.moments and own not in dates]:
-        index = pd.Index([wording.with_units(own.name) for own in numbers], name="variable")
-        cells = [_number(own, wording) for own in numbers]
+    numbers = []
+    dates = {}
+    factors = {}
+    for variable in answers.variables.values():
+        if variable.factor:
+            factors[variable.name] = _levels(variable, wording)
+        elif variable.moments and wording.recipe.kinds[variable.name] == "date":
+            dates[variable.name] = _span(variable, wording)
+        elif variable.moments:
+            numbers.append(variable)
+    if numbers:
+        index = pd.Index([wording.with_units(number.name) for number in numbers], name="variable")
+        cells = [_number(number, wording) for number in numbers]
         yield Table(pd.DataFrame(cells, index, ["mean", "sd", "lowest", "highest"]))
-    others = {own.name: _span(own, wording) for own in dates}
-    others |= {own.name: _levels(own, wording) for own in variables if own.factor}
+    facts = dates | factors
     rows = answers.fit.estimate.row_counts.used
-    sizes = {own.name: len(own.levels) for own in wording.recipe.groupings}
-    for name, count in (dict(answers.fit.covariance.clusterings) | sizes).items():
-        others[name] = f"{counted(count, 'group')}, of {rows / count:,.1f} rows on average"
-    yield {wording.with_units(name): text for name, text in others.items()}
+    group_counts = dict(answers.fit.covariance.clusterings)
+    group_counts |= {grouping.name: len(grouping.levels) for grouping in wording.recipe.groupings}
+    for name, count in group_counts.items():
+        facts[name] = f"{counted(count, 'group')}, of {rows / count:,.1f} rows on average"
+    yield {wording.with_units(name): text for name, text in facts.items()}
 
 
 def _rows(answers: Answers) -> Iterator[str]:
