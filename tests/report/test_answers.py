@@ -49,7 +49,7 @@ def drawn(monkeypatch):
     """Keep the panels of a report by title, and spare the time of drawing them."""
     panels = {}
     monkeypatch.setattr(
-        rendering, "image_source", lambda own: panels.setdefault(own.title, own).note
+        rendering, "image_source", lambda panel: panels.setdefault(panel.title, panel).note
     )
     return panels
 
@@ -143,7 +143,7 @@ def test_a_curve_is_not_told_as_one_slope(data, answer, curve):
 def test_an_interaction_is_told_by_level_and_on_average(data, answer):
     data = data.assign(y=data.y + data.x * (data.g == "c"))
     text = answer(probreg.fit("y ~ x * g", data, **CLASSICAL), focus="x")
-    slopes = {g: np.polyfit(own.x, own.y, 1)[0] for g, own in data.groupby("g")}
+    slopes = {g: np.polyfit(rows.x, rows.y, 1)[0] for g, rows in data.groupby("g")}
     assert figures(text, "y is {} higher where x is 1 higher") == [data.g.map(slopes).mean()]
     assert [figures(text, f"Where g is {g}: {{}} higher")[0] for g in slopes] == list(
         slopes.values()
@@ -244,8 +244,8 @@ def test_one_robust_interval_is_everywhere_whether_or_not_the_variance_changes(
         {"x": x, "y": 3 * x + spread**x * np.random.default_rng(0).normal(size=400)}
     )
     page = report(probreg.fit("y ~ x", data))
-    theirs = smf.ols("y ~ x", data).fit(cov_type="HC2")
-    rise, error = theirs.params["x"], theirs.bse["x"]
+    reference = smf.ols("y ~ x", data).fit(cov_type="HC2")
+    rise, error = reference.params["x"], reference.bse["x"]
     df = (1 / 300 + 1 / 100) ** 2 / (1 / 300**2 / 299 + 1 / 100**2 / 99)  # Bell and McCaffrey's
     ends = list(stats.t.interval(0.95, df, rise, error))
     sentence = "y is {} higher where x is 1 than where it is 0 (95% interval {} to {})."
@@ -255,8 +255,10 @@ def test_one_robust_interval_is_everywhere_whether_or_not_the_variance_changes(
         assert row[:2] + row[-2:] == [rise, error, *ends]
     assert (rise / error) ** 2 in joint
     [series] = drawn["y against x"].layers[0].series
-    own = data.y[300:]
-    assert_allclose(series.mean[:, 1], stats.t.interval(0.95, 99, own.mean(), own.sem()))
+    second_group = data.y[300:]
+    assert_allclose(
+        series.mean[:, 1], stats.t.interval(0.95, 99, second_group.mean(), second_group.sem())
+    )
 
 
 @pytest.mark.parametrize(
@@ -328,14 +330,14 @@ def test_each_posterior_agrees_with_the_interval_beside_it(data, report, advise)
     fit = advise(probreg.fit("y ~ x", data), ("dependence", {"cluster": "firm"}))
     page = report(fit, bayes=True)
     widths = []
-    for title, own in {
+    for title, quoted in {
         "The first model&#39;s posterior": fit.with_cov("robust"),
         "The recommended model": fit.with_cov(cluster="firm"),
     }.items():
         text = visible(section(page, title))
         ends = [end.expected for end in figures(text, "credible interval {} to {})")]
         widths.append(np.ptp(ends))
-        assert_allclose(ends, own.conf_int().loc["x"], atol=0.06 * widths[-1])
+        assert_allclose(ends, quoted.conf_int().loc["x"], atol=0.06 * widths[-1])
         assert "agrees with least squares on every term" in text
     assert widths[1] > 2 * widths[0]
 

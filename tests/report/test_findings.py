@@ -34,7 +34,7 @@ def data():
 
 
 @pytest.fixture(scope="module")
-def theirs(data):
+def peer(data):
     return smf.ols(FORMULA, data).fit()
 
 
@@ -49,9 +49,9 @@ def verdict(page):
     return visible(section(page, "The answer"))
 
 
-def test_the_opening_gives_the_quality_of_the_fit(verdict, theirs):
+def test_the_opening_gives_the_quality_of_the_fit(verdict, peer):
     sentence = "It accounts for {}% of the variation in y, and typically misses a row by {}."
-    assert figures(verdict, sentence) == [100 * theirs.rsquared, np.sqrt(theirs.ssr / 240)]
+    assert figures(verdict, sentence) == [100 * peer.rsquared, np.sqrt(peer.ssr / 240)]
 
 
 @pytest.mark.parametrize(
@@ -63,10 +63,10 @@ def test_the_opening_gives_the_quality_of_the_fit(verdict, theirs):
         ("h[T.q]", "lower where h is q than where it is p"),
     ],
 )
-def test_each_finding_has_its_direction_size_and_interval(verdict, theirs, term, finding):
+def test_each_finding_has_its_direction_size_and_interval(verdict, peer, term, finding):
     sentence = f"On average, y is {{}} {finding} (95% interval {{}} to {{}})."
-    ends = sorted(theirs.conf_int().loc[term].abs())
-    assert figures(verdict, sentence) == [abs(theirs.params[term]), *ends]
+    ends = sorted(peer.conf_int().loc[term].abs())
+    assert figures(verdict, sentence) == [abs(peer.params[term]), *ends]
 
 
 def test_the_focus_is_told_in_its_own_order_and_nothing_else_is(verdict):
@@ -81,24 +81,24 @@ def test_a_sound_fit_is_quoted_as_it_stands(page, verdict):
     assert "Do not" not in verdict
 
 
-def test_the_tables_of_effects_joint_tests_and_coefficients(page, theirs):
+def test_the_tables_of_effects_joint_tests_and_coefficients(page, peer):
     effects = section(page, "Technical details")
-    estimate, error, t, p_value, *ends = theirs.summary2().tables[1].loc["down"]
+    estimate, error, t, p_value, *ends = peer.summary2().tables[1].loc["down"]
     effect, joint, coefficient, *_ = table_rows(effects, "down")
     assert effect == [estimate, error, p_value, *ends]
     assert t**2 in joint
     assert coefficient[:6] == [estimate, error, t, p_value, *ends]
 
 
-def test_each_check_stands_under_its_own_name(page, theirs):
-    koenker = het_breuschpagan(theirs.resid, theirs.model.exog)
-    original = het_breuschpagan(theirs.resid, theirs.model.exog, robust=False)
-    normality = stats.jarque_bera(theirs.resid)
+def test_each_check_stands_under_its_own_name(page, peer):
+    koenker = het_breuschpagan(peer.resid, peer.model.exog)
+    original = het_breuschpagan(peer.resid, peer.model.exog, robust=False)
+    normality = stats.jarque_bera(peer.resid)
     others = page[page.index("Other tests and plots") :]
     assert table_rows(page, "Breusch-Pagan (Koenker)") == [[koenker[0], 6, koenker[1]]]
     assert table_rows(page, "Breusch-Pagan (original)") == [[original[0], 6, original[1]]]
     assert table_rows(others, "Jarque-Bera") == [[normality.statistic, 2, normality.pvalue]]
-    assert table_rows(others, "down") == [[variance_inflation_factor(theirs.model.exog, 6), 1]]
+    assert table_rows(others, "down") == [[variance_inflation_factor(peer.model.exog, 6), 1]]
 
 
 def test_dependence_over_time_is_owned_by_the_answer(line, tmp_path):
@@ -111,13 +111,13 @@ def test_a_penalised_report_gives_each_direction_per_sd_largest_first(data, tmp_
     page = report(probreg.lasso("y ~ idle + up + down", data, penalty=0.5), tmp_path)
     verdict = visible(section(page, "Verdict"))
     scaled = StandardScaler().fit_transform(data[["idle", "up", "down"]])
-    theirs = Lasso(0.5, tol=1e-14).fit(scaled, data.y)
-    idle, up, down = theirs.coef_
+    peer = Lasso(0.5, tol=1e-14).fit(scaled, data.y)
+    idle, up, down = peer.coef_
     quality = "accounts for {}% of the variation in y, with {} effective parameters."
     findings = (
         "One sd more of down goes with y lower by {}. One sd more of up goes with y higher by {}."
     )
-    assert figures(verdict, quality) == [100 * theirs.score(scaled, data.y), 3]
+    assert figures(verdict, quality) == [100 * peer.score(scaled, data.y), 3]
     assert figures(verdict, findings) == [-down, up]
     assert idle == 0
     assert "idle" not in verdict

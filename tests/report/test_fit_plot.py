@@ -48,11 +48,13 @@ def test_more_variables_and_groups_are_adjusted_for(data):
 def test_each_level_has_its_own_curve_over_its_own_rows(data):
     fit = probreg.fit("y ~ x * g", data)
     _, series = drawn(fit, "x", "g")
-    assert [own.label for own in series] == list("abcd")
-    for own in series:
-        assert_allclose(own.y, data.y[data.g == own.label])
-        assert_allclose(own.centre, fit.predict({"x": own.grid, "g": [own.label] * len(own.grid)}))
-        assert own.grid[-2] < own.x.max() <= own.grid[-1]
+    assert [line.label for line in series] == list("abcd")
+    for line in series:
+        assert_allclose(line.y, data.y[data.g == line.label])
+        assert_allclose(
+            line.centre, fit.predict({"x": line.grid, "g": [line.label] * len(line.grid)})
+        )
+        assert line.grid[-2] < line.x.max() <= line.grid[-1]
 
 
 def test_a_meta_regression_shows_the_studies_as_they_came():

@@ -116,8 +116,8 @@ def test_an_aliased_slope_names_what_explains_it(data):
 
 
 def test_approximations_are_owned_up_to(data, monkeypatch):
-    data = data.assign(late=data.g // 3, odd=np.arange(300) % 7)
-    data["sum"] = data.is_deferred + data.odd
+    data = data.assign(trio=data.g // 3, odd=np.arange(300) % 7)
+    data["sum"] = data.trio + data.odd
     formula = "y ~ x | g + odd + sum"
     exact = probreg.fit(formula, data)
     assert not re.search("approximate leverages|at least", said(exact))
@@ -147,7 +147,9 @@ def test_members_without_a_meaning_say_what_to_use(data):
 
 
 def test_members_are_what_their_docstrings_say(data):
-    absorbed, dummies = (probreg.fit(own, data, weights="v") for own in ("y~x|g", "y~x+C(g)"))
+    absorbed, dummies = (
+        probreg.fit(formula, data, weights="v") for formula in ("y~x|g", "y~x+C(g)")
+    )
     names = "ssr sigma sigma_mle df_resid rsquared rsquared_adj rsquared_unweighted aic wresid"
     for name in names.split():
         assert_allclose(getattr(absorbed, name), getattr(dummies, name), atol=1e-9, err_msg=name)

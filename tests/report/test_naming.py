@@ -23,7 +23,7 @@ def naming(terms, data, labels=LABELS):
 
 
 def slopes(names):
-    return [names.label(own) for own in names.recipe.design.labels if own.name != "Intercept"]
+    return [names.label(label) for label in names.recipe.design.labels if label.name != "Intercept"]
 
 
 @pytest.mark.parametrize(

@@ -50,10 +50,10 @@ def errors(sample, chains):
 
 def test_the_posterior_is_drawn_beside_least_squares(posterior, chains, sample):
     figure = posterior.plot("compare")
-    theirs = smf.ols("y ~ x", sample).fit()
+    peer = smf.ols("y ~ x", sample).fit()
     assert titles(figure) == ["Intercept", "x", "sigma"]
     for name in ("Intercept", "x"):
-        expected = [theirs.params[name], *theirs.conf_int().loc[name]]
+        expected = [peer.params[name], *peer.conf_int().loc[name]]
         assert_allclose(intervals(panel(figure, name), series=0), [expected])
     for name, draws in chains.items():
         expected = [draws.mean(), *np.quantile(draws, [0.025, 0.975])]
@@ -63,8 +63,8 @@ def test_the_posterior_is_drawn_beside_least_squares(posterior, chains, sample):
 
 def test_densities_are_those_of_the_draws_with_least_squares_marked(posterior, chains, sample):
     figure = posterior.plot("density")
-    theirs = smf.ols("y ~ x", sample).fit()
-    estimates = {**theirs.params, "sigma": np.sqrt(theirs.scale)}
+    peer = smf.ols("y ~ x", sample).fit()
+    estimates = {**peer.params, "sigma": np.sqrt(peer.scale)}
     for name, draws in chains.items():
         axes = panel(figure, name)
         [(at, density)] = curves(axes)
@@ -116,8 +116,8 @@ def test_the_path_draws_each_slope_per_sd_largest_first(sample):
     penalties, slopes = np.transpose(curves(axes), (1, 2, 0))
     assert legend(axes) == ["x", "z", "u", "chosen"]
     for at in range(0, len(penalties), 10):
-        theirs = Lasso(penalties[at, 0], tol=1e-14).fit(scaled, sample.y)
-        assert_allclose(slopes[at], theirs.coef_, atol=1e-10)
+        peer = Lasso(penalties[at, 0], tol=1e-14).fit(scaled, sample.y)
+        assert_allclose(slopes[at], peer.coef_, atol=1e-10)
     assert vertical_rules(axes) == [0.1]
     assert axis_labels(axes) == ("penalty", "slope per sd")
     assert axes.get_xscale() == "log"
@@ -152,11 +152,11 @@ def test_a_penalised_fit_draws_all_the_plots_that_it_has(sample):
 def test_descent_draws_a_loss_that_falls_geometrically_to_the_least(line):
     line["y"] -= line.y.mean()
     fit = probreg.gradient_descent("y ~ t", line, learning_rate=0.1, epochs=12)
-    theirs = smf.ols("y ~ t", line).fit()
+    peer = smf.ols("y ~ t", line).fit()
     epochs = np.arange(1, 13)
-    excess = theirs.ess / 60 * (1 - 2 * 0.1) ** (2 * epochs)
+    excess = peer.ess / 60 * (1 - 2 * 0.1) ** (2 * epochs)
     loss, above = fit.plot().axes
-    assert_allclose(curves(loss), [[epochs, theirs.ssr / 60 + excess]])
+    assert_allclose(curves(loss), [[epochs, peer.ssr / 60 + excess]])
     assert_allclose(curves(above), [[epochs, excess]])
     assert axis_labels(loss) == ("epoch", "mean squared error")
     assert above.get_yscale() == "log"

@@ -32,7 +32,7 @@ def rows(comparison):
     lines = [line for line in comparison.to_markdown().splitlines() if line.startswith("|")]
     found, last = {}, "header"
     for line in lines[2:]:
-        heading, *cells = (own.strip() for own in line.replace("\\", "").split("|")[1:-1])
+        heading, *cells = (cell.strip() for cell in line.replace("\\", "").split("|")[1:-1])
         last = heading or f"{last} se"
         found[last] = cells
     return found
@@ -50,12 +50,12 @@ def test_figures_and_stars_are_each_fits_own(data):
     ]
     table = rows(compare(*fits, stars=True, digits=3))
     for column, (formula, kind) in enumerate(formulas.items()):
-        theirs = smf.ols(formula, data).fit(cov_type=kind, use_t=True)
+        peer = smf.ols(formula, data).fit(cov_type=kind, use_t=True)
         for name in ("Intercept", "x", "z"):
-            stars = "*" * sum(theirs.pvalues[name] < level for level in (0.05, 0.01, 0.001))
-            assert table[name][column] == written(theirs.params[name]) + stars
-            assert table[f"{name} se"][column] == written(theirs.bse[name], "({:.3f})")
-        assert table["R²"][column] == written(theirs.rsquared)
+            stars = "*" * sum(peer.pvalues[name] < level for level in (0.05, 0.01, 0.001))
+            assert table[name][column] == written(peer.params[name]) + stars
+            assert table[f"{name} se"][column] == written(peer.bse[name], "({:.3f})")
+        assert table["R²"][column] == written(peer.rsquared)
     assert table["Observations"] == ["120", "120"]
     assert table["Standard errors"] == ["HC1", "Classical"]
     assert table["g: b"][0] == ""
@@ -72,7 +72,7 @@ def test_groups_weights_and_responses_have_rows(data):
     ]
     table = rows(compare(*fits, labels={"firm": "Firm", "y": "Sales", "w": "Size"}))
     demeaned = data[["x", "y"]] - data.groupby("firm")[["x", "y"]].transform("mean")
-    theirs = smf.mixedlm("y ~ x", data, groups="firm").fit()
+    peer = smf.mixedlm("y ~ x", data, groups="firm").fit()
     assert table["header se"] == ["log Sales", "Sales", "Sales"]
     assert table["Firm fixed effects"] == ["No", "Yes", "No"]
     assert table["Weights"] == ["1 / Size", "None", "None"]
@@ -80,12 +80,12 @@ def test_groups_weights_and_responses_have_rows(data):
     assert table["Clusters"] == ["", "12", ""]
     assert table["Within R²"] == ["", written(demeaned.x.corr(demeaned.y) ** 2), ""]
     sds = [float(table[name][2]) for name in ("SD of Intercept by Firm", "Residual SD")]
-    assert sds == pytest.approx(np.sqrt([theirs.cov_re.iloc[0, 0], theirs.scale]), abs=1e-3)
+    assert sds == pytest.approx(np.sqrt([peer.cov_re.iloc[0, 0], peer.scale]), abs=1e-3)
 
 
 def test_a_row_holds_one_column_however_it_is_spelt(data):
     formulas = ["g + log(x) + x:z", "C(g) + np.log(x) + z:x", "C(g, Treatment('c'))"]
-    table = rows(compare(*(probreg.fit(f"y ~ {own}", data) for own in formulas)))
+    table = rows(compare(*(probreg.fit(f"y ~ {terms}", data) for terms in formulas)))
     filled = {name: list(map(bool, cells)) for name, cells in table.items()}
     assert filled["log x"] == filled["x × z"] == filled["g: b (vs g: a)"] == [True, True, False]
     assert filled["g: b (vs g: c)"] == [False, False, True]
@@ -167,8 +167,8 @@ def test_a_saved_fit_gives_the_same_table(data, tmp_path, formula, options):
     fit = probreg.fit(formula, data, **options)
     fit.save(tmp_path / "fit.json")
     texts = {
-        compare(own, labels={"x": "Age"}, stars=True).to_text()
-        for own in (fit, probreg.load(tmp_path / "fit.json"))
+        compare(result, labels={"x": "Age"}, stars=True).to_text()
+        for result in (fit, probreg.load(tmp_path / "fit.json"))
     }
     assert len(texts) == 1
 

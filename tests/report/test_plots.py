@@ -37,7 +37,7 @@ def fit(sample, weights):
 
 
 @pytest.fixture
-def theirs(sample, weights):
+def peer(sample, weights):
     return smf.wls(FORMULA, sample, weights=sample[weights] if weights else 1.0).fit()
 
 
@@ -69,30 +69,30 @@ def same(drawn, expected):
     assert_allclose(drawn, expected, rtol=1e-8, atol=1e-10)
 
 
-def test_residuals_against_fitted_values(fit, theirs, weights):
+def test_residuals_against_fitted_values(fit, peer, weights):
     [axes] = fit.plot("residuals").axes
     [(at, trend)] = curves(axes)
-    same(points(axes), [theirs.fittedvalues, theirs.wresid])
-    same(trend, smoothed(theirs.fittedvalues, theirs.wresid, at))
-    assert at.min() < theirs.fittedvalues.quantile(0.02)
-    assert at.max() > theirs.fittedvalues.quantile(0.98)
+    same(points(axes), [peer.fittedvalues, peer.wresid])
+    same(trend, smoothed(peer.fittedvalues, peer.wresid, at))
+    assert at.min() < peer.fittedvalues.quantile(0.02)
+    assert at.max() > peer.fittedvalues.quantile(0.98)
     assert horizontal_rules(axes) == [0]
     assert axis_labels(axes) == ("fitted y", "weighted residual" if weights else "residual")
 
 
-def test_scale_and_location(fit, theirs):
+def test_scale_and_location(fit, peer):
     [axes] = fit.plot("scale_location").axes
     [(at, trend)] = curves(axes)
-    sizes = np.sqrt(np.abs(standardised(theirs)))
-    same(points(axes), [theirs.fittedvalues, sizes])
-    same(trend, smoothed(theirs.fittedvalues, sizes, at))
+    sizes = np.sqrt(np.abs(standardised(peer)))
+    same(points(axes), [peer.fittedvalues, sizes])
+    same(trend, smoothed(peer.fittedvalues, sizes, at))
     assert axis_labels(axes) == ("fitted y", "√|standardised residual|")
 
 
-def test_the_qq_plot_sets_sorted_residuals_against_bloms_scores(fit, theirs):
+def test_the_qq_plot_sets_sorted_residuals_against_bloms_scores(fit, peer):
     [axes] = fit.plot("qq").axes
-    scores = sm.ProbPlot(standardised(theirs), a=3 / 8).theoretical_quantiles
-    same(points(axes), [scores, np.sort(standardised(theirs))])
+    scores = sm.ProbPlot(standardised(peer), a=3 / 8).theoretical_quantiles
+    same(points(axes), [scores, np.sort(standardised(peer))])
     assert axis_labels(axes) == ("normal quantile", "standardised residual")
 
 
@@ -106,9 +106,9 @@ def test_the_qq_band_holds_each_order_statistic_95_times_in_100(sample):
     same(high, stats.norm.ppf(order_statistics.ppf(0.975)))
 
 
-def test_leverage(fit, theirs):
+def test_leverage(fit, peer):
     [axes] = fit.plot("leverage").axes
-    same(points(axes), [influence(theirs).hat_matrix_diag, standardised(theirs)])
+    same(points(axes), [influence(peer).hat_matrix_diag, standardised(peer)])
     assert axis_labels(axes) == ("leverage", "standardised residual")
 
 
@@ -131,31 +131,31 @@ def test_the_leverage_plot_names_the_row_that_moves_the_fit(line):
 
 def test_the_default_plot_holds_the_four_classic_panels(sample):
     figure = probreg.fit(FORMULA, sample).plot()
-    theirs = smf.ols(FORMULA, sample).fit()
+    peer = smf.ols(FORMULA, sample).fit()
     heights = {
-        "Residuals against fitted values": theirs.resid,
-        "Scale and location": np.sqrt(np.abs(standardised(theirs))),
-        "Normal Q-Q": np.sort(standardised(theirs)),
-        "Leverage": standardised(theirs),
+        "Residuals against fitted values": peer.resid,
+        "Scale and location": np.sqrt(np.abs(standardised(peer))),
+        "Normal Q-Q": np.sort(standardised(peer)),
+        "Leverage": standardised(peer),
     }
     assert titles(figure) == list(heights)
     same([points(axes)[1] for axes in figure.axes], list(heights.values()))
 
 
-def test_residuals_against_each_number(fit, theirs, sample):
+def test_residuals_against_each_number(fit, peer, sample):
     figure = fit.plot("variables")
     for name in ("x", "z"):
         axes = panel(figure, f"Residuals against {name}")
         [(at, trend)] = curves(axes)
-        same(points(axes), [sample[name], theirs.wresid])
-        same(trend, smoothed(sample[name], theirs.wresid, at))
+        same(points(axes), [sample[name], peer.wresid])
+        same(trend, smoothed(sample[name], peer.wresid, at))
         assert axes.get_xlabel() == name
 
 
-def test_residuals_against_a_factor_are_boxes(fit, theirs, sample):
+def test_residuals_against_a_factor_are_boxes(fit, peer, sample):
     drawn = boxes(panel(fit.plot("variables"), "Residuals against g"))
     assert list(drawn.index) == ["a", "b", "c"]
-    same(drawn, quartiles(theirs.wresid, sample.g))
+    same(drawn, quartiles(peer.wresid, sample.g))
 
 
 def test_a_number_with_few_values_gets_the_mean_at_each(sample):
@@ -171,15 +171,15 @@ def test_the_variable_that_drives_the_variance_comes_first(fan):
 
 
 @pytest.mark.parametrize("name", ["x", "z"])
-def test_partial_residuals_are_the_fitted_part_plus_the_residual(fit, theirs, sample, name):
+def test_partial_residuals_are_the_fitted_part_plus_the_residual(fit, peer, sample, name):
     axes = panel(fit.plot("partial"), f"Partial residuals of {name}")
     x, y = points(axes)
     [(along, part)] = curves(axes, "--")
     [(at, trend)] = curves(axes)
-    slope = theirs.params[name]
+    slope = peer.params[name]
     origin = part[0] - slope * along[0]  # the height of a partial plot is arbitrary
     same(x, sample[name])
-    same(y, origin + slope * sample[name] + theirs.resid)
+    same(y, origin + slope * sample[name] + peer.resid)
     same(along, np.sort(sample[name]))
     same(part, origin + slope * along)
     same(trend, smoothed(x, y, at))
@@ -188,40 +188,40 @@ def test_partial_residuals_are_the_fitted_part_plus_the_residual(fit, theirs, sa
 
 def test_a_partial_plot_sums_all_the_terms_of_its_variable(sample):
     formula = "y ~ x + I(x**2) + z"
-    theirs = smf.ols(formula, sample).fit()
+    peer = smf.ols(formula, sample).fit()
     _, y = points(panel(probreg.fit(formula, sample).plot("partial"), "Partial residuals of x"))
-    expected = sample.y - theirs.params["z"] * sample.z
+    expected = sample.y - peer.params["z"] * sample.z
     same(y - y.mean(), expected - expected.mean())
 
 
 def test_the_sigma_plot_sets_the_observed_sd_beside_a_constant_one(fan):
     fan = fan[fan.x > 4]  # where the smoothed variance stays above zero
     [axes] = probreg.fit("y ~ x", fan).plot("sigma").axes
-    theirs = smf.ols("y ~ x", fan).fit()
+    peer = smf.ols("y ~ x", fan).fit()
     [(at, observed)] = curves(axes)
     [(_, assumed)] = curves(axes, "--")
-    same(points(axes), [fan.x, theirs.resid.abs()])
-    same(observed, np.sqrt(smoothed(fan.x, theirs.resid**2, at)))
-    same(assumed, np.sqrt(theirs.scale))
+    same(points(axes), [fan.x, peer.resid.abs()])
+    same(observed, np.sqrt(smoothed(fan.x, peer.resid**2, at)))
+    same(assumed, np.sqrt(peer.scale))
     assert axis_labels(axes) == ("x", "|residual| in y")
 
 
 def test_the_sigma_plot_follows_a_variance_model(fan):
     fit = probreg.fit("y ~ x", fan, variance="~ log(x)")
     variances = fan.x ** fit.variance_model.params["log(x)"]
-    theirs = smf.wls("y ~ x", fan, weights=1 / variances).fit()
+    peer = smf.wls("y ~ x", fan, weights=1 / variances).fit()
     [axes] = fit.plot("sigma").axes
     [(at, assumed)] = curves(axes, "--")
-    same(points(axes), [fan.x, theirs.resid.abs()])
-    same(assumed, smoothed(fan.x, np.sqrt(theirs.scale * variances), at, share=0.1))
+    same(points(axes), [fan.x, peer.resid.abs()])
+    same(assumed, smoothed(fan.x, np.sqrt(peer.scale * variances), at, share=0.1))
 
 
 def test_the_sigma_plot_marks_the_assumed_sd_of_each_level(sample):
     sample["w"] = sample.g.map({"a": 1, "b": 4, "c": 16})
-    theirs = smf.wls("y ~ g", sample, weights=sample.w).fit()
+    peer = smf.wls("y ~ g", sample, weights=sample.w).fit()
     [axes] = probreg.fit("y ~ g", sample, weights="w").plot("sigma").axes
-    same(boxes(axes), quartiles(theirs.resid.abs(), sample.g))
-    same(curves(axes, "None")[-1], [[0, 1, 2], np.sqrt(theirs.scale) / [1, 2, 4]])
+    same(boxes(axes), quartiles(peer.resid.abs(), sample.g))
+    same(curves(axes, "None")[-1], [[0, 1, 2], np.sqrt(peer.scale) / [1, 2, 4]])
 
 
 def test_before_and_after_given_weights(fan):
@@ -249,9 +249,9 @@ def test_an_unweighted_fit_shows_what_weighting_would_do(fan):
     assert np.corrcoef(points(before)[1], ideal)[0, 1] < 0.95
 
 
-def test_coefficients_are_drawn_with_their_intervals(fit, theirs):
+def test_coefficients_are_drawn_with_their_intervals(fit, peer):
     figure = fit.plot("coefficients")
-    expected = pd.concat([theirs.params, theirs.conf_int()], axis=1)
+    expected = pd.concat([peer.params, peer.conf_int()], axis=1)
     for name in ("Intercept", "x", "z"):
         same(intervals(panel(figure, name)), expected.loc[[name]])
     levels = panel(figure, "g")
@@ -262,16 +262,16 @@ def test_coefficients_are_drawn_with_their_intervals(fit, theirs):
 
 def test_the_intervals_follow_the_covariance(sample):
     figure = probreg.fit("y ~ x", sample, cov_type="HC3").plot("coefficients")
-    theirs = smf.ols("y ~ x", sample).fit(cov_type="HC3", use_t=True)
-    same(intervals(panel(figure, "x")), [[theirs.params["x"], *theirs.conf_int().loc["x"]]])
+    peer = smf.ols("y ~ x", sample).fit(cov_type="HC3", use_t=True)
+    same(intervals(panel(figure, "x")), [[peer.params["x"], *peer.conf_int().loc["x"]]])
 
 
 def test_effects_are_drawn_as_average_slopes_and_contrasts(sample):
     formula = "y ~ x + I(x**2) + g"
     figure = probreg.fit(formula, sample).plot("effects")
-    theirs = smf.ols(formula, sample).fit()
-    slope = theirs.t_test([0, 0, 0, 1, 2 * sample.x.mean()])
-    levels = theirs.t_test(np.eye(5)[1:3])
+    peer = smf.ols(formula, sample).fit()
+    slope = peer.t_test([0, 0, 0, 1, 2 * sample.x.mean()])
+    levels = peer.t_test(np.eye(5)[1:3])
     contrasts = panel(figure, "g, against a")
     same(intervals(panel(figure, "x")), np.c_[slope.effect, slope.conf_int()])
     same(intervals(contrasts).loc[["b", "c"]], np.c_[levels.effect, levels.conf_int()])

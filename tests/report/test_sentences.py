@@ -160,9 +160,9 @@ def test_textbook_tests_that_one_row_decides_are_explained():
     data = simulate()
     row = data.x.idxmax()
     data.loc[row, "y"] += 20
-    theirs = smf.ols("y ~ x", data).fit()
-    assert het_breuschpagan(theirs.resid, theirs.model.exog)[1] > 0.05
-    assert het_white(theirs.resid, theirs.model.exog)[1] < 0.05
+    peer = smf.ols("y ~ x", data).fit()
+    assert het_breuschpagan(peer.resid, peer.model.exog)[1] > 0.05
+    assert het_white(peer.resid, peer.model.exog)[1] < 0.05
     text = advice("y ~ x", data)
     assert " White and Goldfeld-Quandt reject constant variance." in text
     assert "Breusch-Pagan" not in text

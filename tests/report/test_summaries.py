@@ -13,21 +13,21 @@ from probreg.priors import HalfNormal, Normal
 
 def test_the_summary_quotes_the_fit(sample):
     summary = probreg.fit("y ~ z + u", sample).summary()
-    theirs = smf.ols("y ~ z + u", sample).fit()
-    quality = [theirs.rsquared, theirs.rsquared_adj, np.sqrt(theirs.scale)]
+    peer = smf.ols("y ~ z + u", sample).fit()
+    quality = [peer.rsquared, peer.rsquared_adj, np.sqrt(peer.scale)]
     assert words(summary).startswith("OLS: y ~ z + u")
     assert figures(summary, "R2 {}, adjusted {}, sigma {}") == quality
-    assert figures(summary, "All slopes F(2, 117) = {}, p = {}") == [theirs.fvalue, theirs.f_pvalue]
-    assert figures(summary, "log {}, AIC {}, BIC {}") == [theirs.llf, theirs.aic, theirs.bic]
+    assert figures(summary, "All slopes F(2, 117) = {}, p = {}") == [peer.fvalue, peer.f_pvalue]
+    assert figures(summary, "log {}, AIC {}, BIC {}") == [peer.llf, peer.aic, peer.bic]
 
 
 def test_a_weighted_summary_quotes_the_unweighted_fit_too(sample):
     summary = probreg.fit("y ~ x", sample, weights="w").summary()
-    theirs = smf.wls("y ~ x", sample, weights=sample.w).fit()
-    mse = np.mean(theirs.resid**2)
+    peer = smf.wls("y ~ x", sample, weights=sample.w).fit()
+    mse = np.mean(peer.resid**2)
     expected = [1 - mse / np.var(sample.y), np.sqrt(mse)]
     assert words(summary).startswith("WLS: y ~ x")
-    assert figures(summary, "Fit R2 {},") == [theirs.rsquared]
+    assert figures(summary, "Fit R2 {},") == [peer.rsquared]
     assert figures(summary, "unweighted R2 {}, RMSE {}") == expected
 
 
@@ -76,11 +76,11 @@ def test_a_lasso_summary_quotes_its_fit_and_what_it_kept(sample):
     summary = probreg.lasso("y ~ x + u + z", sample, penalty=0.3).summary()
     scaler = StandardScaler()
     scaled = scaler.fit_transform(sample[["x", "u", "z"]])
-    theirs = Lasso(0.3, tol=1e-14).fit(scaled, sample.y)
-    per_sd = theirs.coef_[2]
-    assert theirs.coef_[1] == 0
+    peer = Lasso(0.3, tol=1e-14).fit(scaled, sample.y)
+    per_sd = peer.coef_[2]
+    assert peer.coef_[1] == 0
     assert figures(summary, "Penalty {}, as given; l1_ratio {}") == [0.3, 1]
-    assert figures(summary, "R2 {}, effective df {}") == [theirs.score(scaled, sample.y), 3]
+    assert figures(summary, "R2 {}, effective df {}") == [peer.score(scaled, sample.y), 3]
     assert "Selected 2 of 3: x, z" in words(summary)
     assert table_rows(summary.to_html(), "z") == [[per_sd / scaler.scale_[2], per_sd]]
 
@@ -112,12 +112,12 @@ def test_terms_that_predict_nothing_are_said_not_to_help():
 def test_an_unfinished_descent_says_how_far_it_is_from_the_solution(line):
     line["y"] -= line.y.mean()
     fit = probreg.gradient_descent("y ~ t", line, learning_rate=0.1, epochs=5)
-    theirs = smf.ols("y ~ t", line).fit()
+    peer = smf.ols("y ~ t", line).fit()
     left = (1 - 2 * 0.1) ** 5
-    losses = [(theirs.ssr + left**2 * theirs.ess) / 60, theirs.ssr / 60]
-    slope = theirs.params["t"]
+    losses = [(peer.ssr + left**2 * peer.ess) / 60, peer.ssr / 60]
+    slope = peer.params["t"]
     outcome = "NOT CONVERGED after 5 epochs, {} standard errors from the exact solution"
-    assert figures(fit, outcome) == [left * theirs.tvalues["t"]]
+    assert figures(fit, outcome) == [left * peer.tvalues["t"]]
     assert figures(fit, "MSE {}; the least possible is {}") == losses
     assert table_rows(fit.summary().to_html(), "t") == [[(1 - left) * slope, slope]]
 
@@ -135,12 +135,12 @@ def test_weak_priors_are_said_to_agree_with_least_squares(line):
 @pytest.mark.parametrize("side", [1, -1], ids=["above", "below"])
 def test_a_prior_that_pulls_is_named_with_the_shift(line, side):
     line["z"] = smf.ols("z ~ t", line).fit().resid  # so that no other term moves with it
-    theirs = smf.ols("y ~ t + z", line).fit()
-    error = theirs.bse["z"]
-    priors = {"z": Normal(theirs.params["z"] + side * 2 * error, error), "t": Normal(0, 100)}
+    peer = smf.ols("y ~ t + z", line).fit()
+    error = peer.bse["z"]
+    priors = {"z": Normal(peer.params["z"] + side * 2 * error, error), "t": Normal(0, 100)}
     posterior = probreg.fit("y ~ t + z", line).bayes(priors=priors, sampler="exact", seed=1)
     draws = posterior.idata.posterior["coef"].sel(term="z").to_numpy()
-    shift = (draws.mean() - theirs.params["z"]) / error
+    shift = (draws.mean() - peer.params["z"]) / error
     sentence = (
         "differs from least squares for 'z' (shifts of up to {} standard errors), because the "
         "prior on 'z' is informative"
@@ -149,7 +149,7 @@ def test_a_prior_that_pulls_is_named_with_the_shift(line, side):
 
     row = table_rows(posterior.summary().to_html(), "z")[0]
     assert row[:4] == [draws.mean(), draws.std(ddof=1), *np.quantile(draws, [0.025, 0.975])]
-    assert row[-2:] == [theirs.params["z"], shift]
+    assert row[-2:] == [peer.params["z"], shift]
 
 
 def test_a_tight_prior_on_sigma_is_named(line):
