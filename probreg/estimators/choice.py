@@ -7,11 +7,13 @@ from probreg.estimators.description import Feature, Kind
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.groups.absorbed import ABSORBED, absorb
 from probreg.estimators.groups.grouped import Grouped
-from probreg.estimators.groups.mixed import MIXED, fit_mixed
-from probreg.estimators.groups.variance import fit_grouped_variance
+from probreg.estimators.groups.mixed import MIXED
+from probreg.estimators.groups.mixed_fitting import fit_mixed
+from probreg.estimators.groups.variance import GroupedFitter
 from probreg.estimators.least_squares import LEAST_SQUARES, LeastSquares, Responses
 from probreg.estimators.variance import search
-from probreg.estimators.variance.fitting import Weighted, fit_variance, with_form
+from probreg.estimators.variance.fitting import Weighted, with_form
+from probreg.estimators.variance.ungrouped import UngroupedFitter
 
 KINDS = (LEAST_SQUARES, ABSORBED, MIXED)
 
@@ -51,8 +53,8 @@ def with_variance(
     if not rows.recipe.log_variance:
         rows = with_form(constant, rows, form)
     if isinstance(constant, Grouped):
-        return fit_grouped_variance(constant, rows, reml, solver)
-    return fit_variance(constant, rows, reml, solver)
+        return GroupedFitter(constant, rows, solver).fit(reml)
+    return UngroupedFitter(constant, rows, solver).fit(reml)
 
 
 def _reweightable(estimate: Estimate) -> LeastSquares:

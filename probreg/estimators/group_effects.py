@@ -61,6 +61,18 @@ class GroupEffects:
     effects: list[Array]  # terms × levels
     likelihood: Likelihood | None = None  # of random effects' covariances; a saved fit lacks it
 
+    @classmethod
+    def of(
+        cls,
+        system: Elimination,
+        fits: list[Array],
+        coef: Array,
+        likelihood: Likelihood | None = None,
+    ) -> "GroupEffects":
+        """Take the groups' fit to each column of [X y], and the coefficients of X."""
+        effects = [fit[-1] - np.tensordot(coef, fit[:-1], 1) for fit in fits]
+        return cls(system, [fit[:-1] for fit in fits], effects, likelihood)
+
     @property
     def absorption(self) -> Absorption | None:
         return self.system if isinstance(self.system, Absorption) else None

@@ -68,7 +68,7 @@ def route(request, monkeypatch):
     if request.param == "anchored":
         monkeypatch.setattr("probreg.estimators.groups.newton.MOST_LOSS", 3)
     if request.param != "dense":
-        monkeypatch.setattr("probreg.estimators.groups.mixed.FEW_LEVELS", 0)
+        monkeypatch.setattr("probreg.estimators.groups.starts.FEW_LEVELS", 0)
 
 
 @pytest.mark.parametrize(
@@ -234,7 +234,7 @@ def test_what_cannot_be_fitted_says_why(data, formula, options, message):
 
 
 def test_too_many_crossed_effects_are_refused(monkeypatch, data):
-    monkeypatch.setattr("probreg.estimators.groups.mixed.MOST_CROSSED", 5)
+    monkeypatch.setattr("probreg.estimators.groups.mixed_fitting.MOST_CROSSED", 5)
     with pytest.raises(ProbregError, match="Absorb"):
         probreg.fit("y ~ x + (1 | g) + (1 | h)", data)
 

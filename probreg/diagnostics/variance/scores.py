@@ -17,14 +17,14 @@ from probreg.diagnostics import sharing
 from probreg.diagnostics.auxiliary import Auxiliary, modelled, modelled_count
 from probreg.diagnostics.variance.candidates import FITTED, WEIGHTS, Candidate
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
+from probreg.estimators.variance import sizes
 from probreg.numerics.arrays import Array, root, weighted, weighted_sum
 from probreg.numerics.block import Block, Dummies
-from probreg.numerics.distributions import chi2_score
-from probreg.numerics.significance import Test, chi2_test, holm
+from probreg.numerics.significance import Test, holm
 
 TOGETHER = "all variables together"
-CLIP = 2.5  # sds
-FEWEST_DF = 5
+CLIP = sizes.CLIP
+FEWEST_DF = sizes.FEWEST_DF
 MOST_DRIVERS = 10
 FEWEST_TOGETHER = 4  # numeric candidates, for a joint test of them
 NEARLY_AS_STRONG = 0.7  # of the weights' statistic, past which a variable is named in their place
@@ -46,12 +46,8 @@ class Scores:
         return min(self.adjusted.values(), default=np.nan)
 
 
-class _Sums(NamedTuple):
-    """Over the rows, with u for the unit residuals.
-
-    The Gram matrix's columns are the levels of the grouped candidates, the modelled directions,
-    the powers of each numeric candidate, u, and the clipped |u|.
-    """
+class _SizeSums(NamedTuple):
+    """Over the rows, with u for the unit residuals."""
 
     gram: Array
     signs: Array  # of u, where it is not clipped
@@ -61,96 +57,112 @@ class _Sums(NamedTuple):
 
 def unit_residuals(residuals: Residuals) -> tuple[Array, Array | None]:
     """Give residuals of unit variance under the model, and how often each one counts."""
-    room = 1 - residuals.leverage()
-    unit = residuals.e / np.sqrt(np.maximum(room, 1e-12) * residuals.estimate.variance)
-    usable = (room > 1 - SATURATED) & ~np.isnan(unit)
+    one_minus_h = 1 - residuals.leverage()
+    unit = residuals.e / np.sqrt(np.maximum(one_minus_h, 1e-12) * residuals.estimate.variance)
+    usable = (one_minus_h > 1 - SATURATED) & ~np.isnan(unit)
     if usable.all():
         return unit, residuals.counts
     return np.where(usable, unit, 0), weighted(usable * 1.0, residuals.counts)
 
 
-def score(
-    estimate: Estimate,
-    rows: Rows,
-    candidates: list[Candidate],
-    alpha: float,
-) -> Scores:
+class _SizeColumns:
+    """The columns of the regressions of the sizes, and where each candidate's stand.
+
+    In order: the levels of the grouped candidates, the modelled directions, the powers of each
+    numeric candidate, u, and the clipped |u|.
+    """
+
+    def __init__(self, candidates: list[Candidate], modelled_width: int) -> None:
+        self.numeric = [candidate for candidate in candidates if candidate.moments]
+        self.grouped = [candidate for candidate in candidates if not candidate.moments]
+        self.powers = 2 if modelled_width < 3 else 3  # to leave something to test after a parabola
+        self.dense_width = modelled_width + self.powers * len(self.numeric) + 2
+        self.starts = np.cumsum([0] + [len(candidate.levels) for candidate in self.grouped])
+        self.ones = int(self.starts[-1])  # the first modelled direction
+        self.modelled = self.ones + np.arange(modelled_width)
+
+    def by_candidate(self) -> dict[str, Array]:
+        linear = self.modelled[-1] + 1 + self.powers * np.arange(len(self.numeric))
+        columns = {}
+        for candidate, start in zip(self.grouped, self.starts, strict=False):
+            columns[candidate.name] = start + np.arange(len(candidate.levels))
+        for candidate, start in zip(self.numeric, linear, strict=True):
+            columns[candidate.name] = start + np.arange(self.powers)
+        if len(self.numeric) >= FEWEST_TOGETHER:
+            columns[TOGETHER] = linear
+        return columns
+
+    def block(self, residuals: Residuals, unit: Array) -> Block:
+        dense = np.empty((self.dense_width, len(unit)))
+        dense[: len(self.modelled)] = modelled(residuals.batch)
+        by_candidate = dense[len(self.modelled) : -2].reshape(-1, self.powers, len(unit))
+        for candidate, powers in zip(self.numeric, by_candidate, strict=True):
+            sizes.clipped_powers(candidate.standardised(residuals, out=powers[0]), out=powers)
+        dense[-2] = unit
+        dense[-1] = sizes.clipped_sizes(unit)
+        if not self.grouped:
+            return Block(dense)
+        slots = np.array([candidate.places(residuals) for candidate in self.grouped])
+        places = np.maximum(slots, 0) + self.starts[:-1, None].astype(np.int32)
+        dense_at = self.ones + np.arange(len(dense))
+        return Block(dense, Dummies(places, (slots >= 0) * 1.0, dense_at, self.ones + len(dense)))
+
+
+def score(estimate: Estimate, rows: Rows, candidates: list[Candidate], alpha: float) -> Scores:
     """Test each candidate, in the directions that a variance model has not already fitted."""
-    numeric = [c for c in candidates if c.moments]
-    grouped = [c for c in candidates if not c.moments]
-    base = modelled_count(estimate)
-    powers = 2 if base < 3 else 3  # so that something is left to test after a parabola
-    depth = base + powers * len(numeric) + 2
-    starts = np.cumsum([0] + [len(c.levels) for c in grouped]).tolist()
-    dense_start = starts[-1]
-    linear = dense_start + base + powers * np.arange(len(numeric))
-    columns = {c.name: np.arange(starts[j], starts[j + 1]) for j, c in enumerate(grouped)}
-    columns |= {c.name: linear[j] + np.arange(powers) for j, c in enumerate(numeric)}
-    if len(numeric) >= FEWEST_TOGETHER:
-        columns[TOGETHER] = linear
+    layout = _SizeColumns(candidates, modelled_count(estimate))
+    columns = layout.by_candidate()
+    ones = layout.ones
     groups = sharing.Sharing.of(estimate)
 
-    def summarise(batch: Batch) -> _Sums:
+    def summarise(batch: Batch) -> _SizeSums:
         residuals = estimate.residuals(batch)
         unit, counts = unit_residuals(residuals)
-        dense = np.empty((depth, batch.size))
-        dense[:base] = modelled(batch)
-        dense[-2] = unit
-        dense[-1] = np.minimum(np.abs(unit), CLIP)
-        for candidate, own in zip(
-            numeric, dense[base:-2].reshape(-1, powers, batch.size), strict=True
-        ):
-            candidate.standardised(residuals, out=own[0]).clip(-CLIP, CLIP, out=own[0])
-            for power in range(1, powers):
-                np.multiply(own[power - 1], own[0], out=own[power])
-        dummies = None
-        if grouped:
-            slots = np.array([candidate.places(residuals) for candidate in grouped])
-            places = np.maximum(slots, 0) + np.array(starts[:-1], np.int32)[:, None]
-            dummies = Dummies(
-                places, (slots >= 0) * 1.0, dense_start + np.arange(depth), dense_start + depth
-            )
-        block = Block(dense, dummies)
-        return _Sums(
+        block = layout.block(residuals, unit)
+        dense = block.dense
+        return _SizeSums(
             gram=block.scaled(root(counts)).gram(),
             signs=weighted_sum(np.sign(unit) * (dense[-1] < CLIP), counts),
             fourth_powers=weighted_sum(np.square(unit * unit), counts),
             pairs=groups.sums(batch, block, dense[[0, -2, -1]], counts) if estimate.groups else (),
         )
 
-    gram, signs, fourth_powers, pairs = rows.total(summarise, width=depth)
-    n = gram[dense_start, dense_start]  # the first modelled direction is the ones
-    total_size = gram[dense_start, -1]
+    gram, signs, fourth_powers, pairs = rows.total(summarise, width=layout.dense_width)
+    n = gram[ones, ones]
+    total_size = gram[ones, -1]
     kurtosis = float(n * fourth_powers / gram[-2, -2] ** 2) if gram[-2, -2] else np.nan
+
     # Im's correction: the target becomes |u| - mean(sign u)·u.
     gram[-1] -= signs / n * gram[-2]
     gram[:, -1] -= signs / n * gram[:, -2]
     plain = Auxiliary.of(gram, n)
-    fitted = dense_start + np.arange(base)
-    auxiliary = plain.given(fitted)
-    mean = gram[dense_start, -1] / n
+    auxiliary = plain.given(layout.modelled)
+
+    # Residuals that share a small group have related sizes, so they count as fewer rows.
+    mean = gram[ones, -1] / n
     target = np.array([-mean, -signs / n, 1])
-    shared = sharing.shared_products(pairs, dense_start, target, plain.total - n * mean**2)
-    shared = sharing.given(shared, plain, fitted)
-    excess = {c.name: c.excess for c in candidates}
-    excess[TOGETHER] = float(np.mean([c.excess for c in numeric] or 0))
-    effective = {
-        name: (n - base) / (1 + max(excess[name], sharing.excess(shared, auxiliary, own)))
-        for name, own in columns.items()
+    shared = sharing.shared_products(pairs, ones, target, plain.total - n * mean**2)
+    shared = sharing.given(shared, plain, layout.modelled)
+    excess = {candidate.name: candidate.excess for candidate in candidates}
+    excess[TOGETHER] = float(np.mean([candidate.excess for candidate in layout.numeric] or 0))
+    df = n - len(layout.modelled)
+    effective_n = {
+        name: df / (1 + max(excess[name], sharing.excess(shared, auxiliary, places)))
+        for name, places in columns.items()
     }
-    tests = _ranked(auxiliary, columns, effective)
+
+    tests = _ranked(auxiliary, columns, effective_n)
     p_values = np.array([test.p_value for test in tests.values()])
     adjusted = dict(zip(tests, holm(p_values).tolist(), strict=True))
     if not (significant := [name for name in tests if adjusted[name] < alpha]):
         return Scores(tests, adjusted, [], kurtosis)
-    named = _named(tests, significant, alpha)
-    drivers = _forward(
-        auxiliary, {name: columns[name] for name in named}, effective, alpha / len(tests)
-    )
+    named = {name: columns[name] for name in _named(tests, significant, alpha)}
+    drivers = _forward(auxiliary, named, effective_n, alpha / len(tests))
+
     every = np.unique(np.concatenate(list(columns.values())))
-    part, df = auxiliary.explained(every)
-    noise = df * (1 + sharing.excess(shared, auxiliary, every)) * auxiliary.total / n
-    variation = np.sqrt(max(part - noise, 0) * n) / total_size
+    explained, rank = auxiliary.explained(every)
+    by_chance = rank * (1 + sharing.excess(shared, auxiliary, every)) * auxiliary.total / n
+    variation = np.sqrt(max(explained - by_chance, 0) * n) / total_size
     return Scores(tests, adjusted, drivers, kurtosis, float(np.exp(OUTER_FIFTHS * variation)))
 
 
@@ -165,24 +177,18 @@ def _named(tests: dict[str, Test], significant: list[str], alpha: float) -> list
 
 
 def _ranked(
-    auxiliary: Auxiliary, columns: dict[str, Array], n: dict[str, float]
+    auxiliary: Auxiliary, columns: dict[str, Array], effective_n: dict[str, float]
 ) -> dict[str, Test]:
-    tests = []
-    for name, own in columns.items():
-        part, df = auxiliary.explained(own)
-        if df and auxiliary.total > 1e-10 * n[name]:
-            statistic = n[name] * part / auxiliary.total
-            tests.append(chi2_test(name, statistic, df))
-    tests.sort(key=lambda test: -round(chi2_score(test.statistic, test.df), 9))  # so ties stay put
-    return {test.hypothesis: test for test in tests}
+    explained = {name: auxiliary.explained(places) for name, places in columns.items()}
+    return sizes.size_tests(explained, auxiliary.total, effective_n)
 
 
 def _forward(
-    auxiliary: Auxiliary, columns: dict[str, Array], n: dict[str, float], alpha: float
+    auxiliary: Auxiliary, columns: dict[str, Array], effective_n: dict[str, float], alpha: float
 ) -> list[str]:
     """Take the worst candidate, then each that adds to those taken, so that proxies drop out."""
     drivers: list[str] = []
-    while len(drivers) < MOST_DRIVERS and (tests := _ranked(auxiliary, columns, n)):
+    while len(drivers) < MOST_DRIVERS and (tests := _ranked(auxiliary, columns, effective_n)):
         worst, *others = tests.values()
         if worst.hypothesis == WEIGHTS:  # a variable that the weights are made from is more telling
             least = NEARLY_AS_STRONG * worst.statistic

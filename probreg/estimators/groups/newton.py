@@ -22,10 +22,10 @@ Blocks = Sequence[Sequence[slice]]  # for each grouping, its sets of correlated 
 MOST_STEPS = 200
 MOST_SCALINGS = 40  # of one step, by halves or by doubles
 CONVERGED = 1e-12  # a gain in deviance, for which the parameters are within 1e-6 standard errors
-NEAR = 1.0  # a gain below which the expected curvature must prove itself
-QUICK = 0.05  # the ratio of two gains, up to which it does
+NEAR = 1.0  # a gain below which scoring gives way to Newton's steps, unless it is quick
+QUICK = 0.05  # the ratio of a gain to the last, up to which scoring counts as quick
 DIFFERENCE = 3e-6  # relative to an sd
-MOST_LOSS = 1e5  # past which a nearer anchor is worth a pass
+MOST_LOSS = 1e5  # of precision, past which a nearer anchor is worth a pass
 FLAT = 1e-4  # of the expected curvature
 PROBE = 0.5  # relative to an sd
 DEPENDENT = 1e-10  # a singular value of traces that are at most 1
@@ -38,42 +38,42 @@ class Stalled(Exception):
 class Minimum(NamedTuple):
     """The end of the steps. Without a Hessian, they stopped to have a nearer anchor set."""
 
-    chart: "Chart"
+    expansion: "Expansion"
     hessian: Array | None = None
 
     @property
     def profile(self) -> Profile:
-        return self.chart.profile
+        return self.expansion.profile
 
     def error_root(self) -> Array:
         """Give B with B'B = 2/Hessian, the covariance of the live parameters' estimates."""
         assert self.hessian is not None
-        live = np.ix_(*[self.chart.is_live] * 2)
+        live = np.ix_(*[self.expansion.is_live] * 2)
         if not (curvature := self.hessian[live]).size:
             return curvature
-        positive = _absolute(curvature, self.chart.expected[live].diagonal())
+        positive = _absolute(curvature, self.expansion.expected[live].diagonal())
         return np.linalg.inv(np.linalg.cholesky(positive / 2))
 
 
-class _Parameter(NamedTuple):
+class _RootEntry(NamedTuple):
     grouping: int
     row: int
     column: int
 
 
 @dataclass(frozen=True, eq=False)
-class Chart:
-    """The parameters T about one profile."""
+class Expansion:
+    """The deviance's gradient and curvature in the parameters T, about one profile."""
 
     profile: Profile
     blocks: Blocks
 
     @cached_property
-    def parameters(self) -> list[_Parameter]:
+    def parameters(self) -> list[_RootEntry]:
         return [
-            _Parameter(grouping, row, column)
-            for grouping, own in enumerate(self.blocks)
-            for block in own
+            _RootEntry(grouping, row, column)
+            for grouping, blocks in enumerate(self.blocks)
+            for block in blocks
             for row in range(block.start, block.stop)
             for column in range(block.start, row + 1)
         ]
@@ -82,19 +82,20 @@ class Chart:
     def is_live(self) -> Array:
         """Whether each parameter moves its covariance to first order."""
         roots = self.profile.roots
-        return np.array([roots[own.grouping].is_live[own.column] for own in self.parameters])
+        return np.array([roots[entry.grouping].is_live[entry.column] for entry in self.parameters])
 
     @cached_property
     def changes(self) -> list[Array]:
         """The derivative of each G, as its parameters × terms × terms."""
         halves = (
-            own @ root.matrix.T for own, root in zip(self._moves, self.profile.roots, strict=True)
+            change @ root.matrix.T
+            for change, root in zip(self._root_changes, self.profile.roots, strict=True)
         )
         return [half + half.mT for half in halves]
 
     @cached_property
     def gradient(self) -> Array:
-        return self._pulled_back(self.profile.gradients)
+        return self._chain_rule(self.profile.gradients)
 
     @cached_property
     def expected(self) -> Array:
@@ -102,44 +103,39 @@ class Chart:
         profile = self.profile
         blocks = []
         traces = []
-        for root, changes, own in zip(
+        for root, changes, information in zip(
             profile.roots, self.changes, profile.information, strict=True
         ):
             scaled = root.inverse @ changes @ root.inverse.T
-            flat = own.reshape(-1, own.shape[-1])
-            products = (flat @ flat.T).reshape(own.shape[:2] * 2)
-            blocks.append(
-                np.tensordot(
-                    np.tensordot(scaled, products, ((1, 2), (0, 2))), scaled, ((1, 2), (1, 2))
-                )
-            )
-            traces.append(np.tensordot(scaled, own.sum(axis=-1)))
+            flat = information.reshape(-1, information.shape[-1])
+            products = (flat @ flat.T).reshape(information.shape[:2] * 2)
+            # Σ tr(Gₐ·I·Gᵦ·I) over the levels, with I for a level's information
+            half = np.tensordot(scaled, products, ((1, 2), (0, 2)))
+            blocks.append(np.tensordot(half, scaled, ((1, 2), (1, 2))))
+            traces.append(np.tensordot(scaled, information.sum(axis=-1)))
         curvature = block_diag(*blocks)
         if not profile.likelihood.is_scale_known:
-            # What the profiled σ takes up
-            curvature -= (
-                block_diag(*(np.outer(own, own) for own in traces)) / profile.likelihood.nobs
-            )
-        return curvature + _absolute(self._bending, np.ones(len(curvature)))
+            taken_by_sigma = block_diag(*(np.outer(trace, trace) for trace in traces))
+            curvature -= taken_by_sigma / profile.likelihood.nobs
+        return curvature + _absolute(self._square_curvature, np.ones(len(curvature)))
 
     def observed(self) -> Array:
         columns = []
-        for position, own in enumerate(self.parameters):
+        for position, entry in enumerate(self.parameters):
+            sd = self.profile.roots[entry.grouping].sds[entry.row]
             step = np.zeros(len(self.parameters))
-            step[position] = DIFFERENCE * (
-                self.profile.roots[own.grouping].sds[own.row] + self._unit
-            )
-            if (there := self.moved(step)) is None:
+            step[position] = DIFFERENCE * (sd + self._least_visible_sd)
+            if (trial := self.moved(step)) is None:
                 raise Stalled
-            columns.append((self._pulled_back(there.gradients) - self.gradient) / step[position])
+            columns.append((self._chain_rule(trial.gradients) - self.gradient) / step[position])
         curvature = np.array(columns)
-        return (curvature + curvature.T) / 2 + self._bending
+        return (curvature + curvature.T) / 2 + self._square_curvature
 
     def moved(self, step: Array) -> Profile | None:
         roots = self.profile.roots
         local = [np.diag(root.sds) for root in roots]
-        for own, size in zip(self.parameters, step, strict=True):
-            local[own.grouping][own.row, own.column] += size
+        for entry, size in zip(self.parameters, step, strict=True):
+            local[entry.grouping][entry.row, entry.column] += size
         return self.profile.likelihood.at(list(map(_root, roots, local, self.blocks)))
 
     def undetermined(self) -> int | None:
@@ -152,17 +148,18 @@ class Chart:
         """
         likelihood = self.profile.likelihood
         roots = self.profile.roots
-        steps = np.diag([PROBE * roots[own.grouping].sds[own.row] for own in self.parameters])
-        levels = [likelihood.products.diagonal[own.grouping].shape[-1] for own in self.parameters]
+        entries = self.parameters
+        steps = np.diag([PROBE * roots[entry.grouping].sds[entry.row] for entry in entries])
+        levels = [likelihood.products.diagonal[entry.grouping].shape[-1] for entry in entries]
         of_terms = np.diag(np.append(np.ones(len(self.profile.relative) - 1), 0))
         traces = []
-        for there in (self.profile, *map(self.moved, steps)):
-            if there is None:
+        for trial in (self.profile, *map(self.moved, steps)):
+            if trial is None:
                 return None
-            gradients = there.gradients_under(of_terms)
-            row = self._pulled_back(gradients) * steps.diagonal() / levels
+            gradients = trial.gradients_under(of_terms)
+            row = self._chain_rule(gradients) * steps.diagonal() / levels
             if not likelihood.is_scale_known:  # tr(PV) = n - k
-                covariances = (root.covariance for root in there.roots)
+                covariances = (root.covariance for root in trial.roots)
                 taken = sum(map(np.tensordot, covariances, gradients)) + np.trace(of_terms)
                 row = np.append(row, 1 - taken / likelihood.nobs)
             traces.append(row)
@@ -172,12 +169,12 @@ class Chart:
         return self.parameters[np.abs(relations[-1, : len(steps)]).argmax()].grouping
 
     @property
-    def _unit(self) -> float:
+    def _least_visible_sd(self) -> float:
         """An sd that the data could just tell from zero."""
         return float(self.profile.likelihood.nobs**-0.5)
 
     @cached_property
-    def _moves(self) -> list[Array]:
+    def _root_changes(self) -> list[Array]:
         """The derivative of each Λ."""
         moves: list[list[Array]] = [[] for _ in self.blocks]
         for grouping, row, column in self.parameters:
@@ -186,46 +183,50 @@ class Chart:
         return list(map(np.array, moves))
 
     @cached_property
-    def _bending(self) -> Array:
+    def _square_curvature(self) -> Array:
         """The curvature that comes from G being a square."""
-        pairs = zip(self._moves, self.profile.gradients, strict=True)
-        return block_diag(
-            *(2 * np.tensordot(gradient @ own, own, ((1, 2), (1, 2))) for own, gradient in pairs)
-        )
+        pairs = zip(self._root_changes, self.profile.gradients, strict=True)
+        blocks = [np.tensordot(slope @ change, change, ((1, 2), (1, 2))) for change, slope in pairs]
+        return 2 * block_diag(*blocks)
 
-    def _pulled_back(self, gradients: Sequence[Array]) -> Array:
+    def _chain_rule(self, gradients: Sequence[Array]) -> Array:
         return np.concatenate(list(map(np.tensordot, self.changes, gradients)))
 
 
 def minimise(start: Profile, blocks: Blocks) -> Minimum:
-    chart = Chart(start, blocks)
+    expansion = Expansion(start, blocks)
     is_scoring = True
     last_gain = np.inf
     for _ in range(MOST_STEPS):
-        if chart.profile.loss > MOST_LOSS:
-            return Minimum(chart)
-        hessian = chart.expected if is_scoring else chart.observed()
-        step = -np.linalg.solve(_absolute(hessian, chart.expected.diagonal()), chart.gradient)
-        gain = float(-step @ chart.gradient / 2)
-        if is_scoring and (gain < CONVERGED or QUICK * last_gain < gain < NEAR):
+        if expansion.profile.loss > MOST_LOSS:
+            return Minimum(expansion)
+        hessian = expansion.expected if is_scoring else expansion.observed()
+        step = -np.linalg.solve(
+            _absolute(hessian, expansion.expected.diagonal()), expansion.gradient
+        )
+        gain = float(-step @ expansion.gradient / 2)
+        is_slow = QUICK * last_gain < gain < NEAR
+        if is_scoring and (gain < CONVERGED or is_slow):
             is_scoring = False
             last_gain = np.inf
-            chart = Chart(_snapped(chart.profile), blocks)
+            expansion = Expansion(_with_exact_zeros(expansion.profile), blocks)
             continue
-        if gain < CONVERGED or last_gain / 2 < gain < _rounding(chart.profile):
-            if (escape := _down_from_saddle(chart, hessian)) is None:
-                snapped = _snapped(chart.profile)
-                return Minimum(
-                    chart if snapped is chart.profile else Chart(snapped, blocks), hessian
-                )
-            chart = Chart(escape, blocks)
+        is_rounding_error = last_gain / 2 < gain < _rounding(expansion.profile)
+        if gain < CONVERGED or is_rounding_error:
+            if (escape := _down_from_saddle(expansion, hessian)) is None:
+                zeroed = _with_exact_zeros(expansion.profile)
+                if zeroed is not expansion.profile:
+                    expansion = Expansion(zeroed, blocks)
+                return Minimum(expansion, hessian)
+            expansion = Expansion(escape, blocks)
         else:
-            chart = Chart(_descended(chart, step, gain), blocks)
+            expansion = Expansion(_line_search(expansion, step, gain), blocks)
         last_gain = gain
     raise Stalled
 
 
 def _root(old: Root, local: Array, blocks: Sequence[slice]) -> Root:
+    """Write old.axes·local as new axes and sds."""
     turn = np.zeros_like(local)
     sds = np.empty(len(local))
     for block in blocks:
@@ -246,41 +247,41 @@ def _rounding(profile: Profile) -> float:
     return 256 * EPSILON * (abs(profile.deviance) + profile.likelihood.nobs * profile.loss)
 
 
-def _descended(chart: Chart, step: Array, gain: float) -> Profile:
-    here = chart.profile
+def _line_search(expansion: Expansion, step: Array, gain: float) -> Profile:
+    current = expansion.profile
     for _ in range(MOST_SCALINGS):
-        there = chart.moved(step)
-        if there and there.deviance <= here.deviance + _rounding(here):
+        trial = expansion.moved(step)
+        if trial and trial.deviance <= current.deviance + _rounding(current):
             break
         step = step / 2
     else:
         raise Stalled
     # Far from the minimum the deviance goes as the log of an sd, and steps fall short.
-    if gain > NEAR and here.deviance - there.deviance > 1.3 * gain:
+    if gain > NEAR and current.deviance - trial.deviance > 1.3 * gain:
         for _ in range(MOST_SCALINGS):
             step = 2 * step
-            further = chart.moved(step)
-            if there.loss > MOST_LOSS or not further or further.deviance >= there.deviance:
+            further = expansion.moved(step)
+            if trial.loss > MOST_LOSS or not further or further.deviance >= trial.deviance:
                 break
-            there = further
-    return there
+            trial = further
+    return trial
 
 
-def _down_from_saddle(chart: Chart, hessian: Array) -> Profile | None:
+def _down_from_saddle(expansion: Expansion, hessian: Array) -> Profile | None:
     """Leave a zero sd, which has no gradient even where a positive one would fit better."""
-    lengths = np.sqrt(chart.expected.diagonal())
+    lengths = np.sqrt(expansion.expected.diagonal())
     values, axes = np.linalg.eigh(hessian / np.outer(lengths, lengths))
     if values[0] > -FLAT:
         return None
     for size in 0.5 ** np.arange(12):
-        there = chart.moved(size * axes[:, 0] / lengths)
-        if there and there.deviance < chart.profile.deviance - _rounding(chart.profile):
-            return there
+        trial = expansion.moved(size * axes[:, 0] / lengths)
+        if trial and trial.deviance < expansion.profile.deviance - _rounding(expansion.profile):
+            return trial
     return None
 
 
-def _snapped(profile: Profile) -> Profile:
-    """Set to zero each sd whose square, times the rows, is nothing."""
+def _with_exact_zeros(profile: Profile) -> Profile:
+    """Set to zero each sd that is far too small for these rows to show."""
     least = 1e-4 / np.sqrt(profile.likelihood.nobs)
     if not any((root.is_live & (root.sds < least)).any() for root in profile.roots):
         return profile

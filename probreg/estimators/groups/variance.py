@@ -2,105 +2,131 @@
 
 The deviance's gradient in γ is Z'(1 - h - e²/σ²), as without groups, if h is the whole leverage.
 Under ML, h keeps only what comes through effects that are integrated out: the random ones.
+The Hessian has no closed form here, so it comes from differences of gradients.
 """
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # which loads a submodule on first use
 
 from probreg.data.threads import workers
 from probreg.design.recipe import Batch, LogVariance
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import SATURATED
-from probreg.estimators.groups.absorbed import Absorbed, absorb
+from probreg.estimators.groups.absorbed import absorb
 from probreg.estimators.groups.grouped import Grouped
-from probreg.estimators.groups.mixed import Mixed, fit_mixed
-from probreg.estimators.variance.columns import whitening
+from probreg.estimators.groups.mixed import Mixed
+from probreg.estimators.groups.mixed_fitting import fit_mixed
 from probreg.estimators.variance.fitting import (
-    VarianceEstimate,
+    OrdinaryMaximum,
+    VarianceFitter,
+    VarianceSolution,
     Weighted,
-    against_constant,
-    check_size,
-    explaining_failures,
-    inflation,
+    residual_variance,
 )
-from probreg.estimators.variance.likelihood import COLLAPSED, Collapse, NoConvergence
-from probreg.numerics.arrays import Array, weighted, weighted_sum
+from probreg.estimators.variance.optimiser import (
+    COLLAPSED,
+    Collapse,
+    DevianceDerivatives,
+    NoConvergence,
+    minimise,
+    newton_step,
+)
+from probreg.numerics.arrays import Array, inner, weighted, weighted_sum
 from probreg.numerics.factor import cholesky, inverse
 from probreg.numerics.groups.absorption import INVERTED
 from probreg.spelling import option
 
-MOST_TERMS = 100
-NEAR = 1e-4  # a gradient, for which γ is within about as many standard errors
+TOLERANCE = 1e-9  # a gain in deviance
+STATIONARY = 1e-4  # a gradient, for which γ is within about as many standard errors
 DIFFERENCE = 1e-2  # in standard errors
 FLAT = 1e-4  # of the curvature that independent rows would give
+DAMPING = 0.2  # the least share of its curvature that a direction keeps after a step
 
 
-class _Sums(NamedTuple):
+class _ResidualSums(NamedTuple):
+    """Sums over the rows, with u for e/σ√(1 - h)."""
+
     gradient: Array
-    room: float  # Σ(1 - h)
-    second: float  # of the residuals over √(1 - h)
-    fourth: float
-    rows: float
+    observed: Array  # Z'diag(e²/σ²)Z
+    one_minus_h: float
+    u_squared: float
+    u_fourth: float
+    unsaturated: float  # the rows with h < 1
     collapsed: int
-
-
-class _Point(NamedTuple):
-    estimate: Grouped
-    rows: Rows
-    deviance: float
-    sums: _Sums
 
     @property
     def kurtosis(self) -> float:
         """A residual mixes its own error with its group's, which hides part of the excess."""
-        sums = self.sums
-        excess = sums.rows * sums.fourth / sums.second**2 - 3
-        return 3 + excess * (sums.rows / sums.room if excess > 0 else 1)
+        excess = self.unsaturated * self.u_fourth / self.u_squared**2 - 3
+        return 3 + excess * (self.unsaturated / self.one_minus_h if excess > 0 else 1)
+
+    @property
+    def safe_curvature(self) -> Array:
+        """The expected curvature is taken to be that of independent rows."""
+        return (self.observed + np.eye(len(self.observed))) / 2
 
 
-@workers()
-def fit_grouped_variance(constant: Grouped, rows: Rows, reml: bool, solver: str) -> Weighted:
-    model = rows.recipe.log_variance
-    assert model is not None
-    check_size(constant, model, MOST_TERMS)
-    if (absorption := constant.groups.absorption) and not absorption.is_inverse_exact:
-        raise ProbregError(
-            f"{option('variance')} needs exact leverages, so at most {INVERTED:,} absorbed levels "
-            f"outside the largest grouping. Absorb fewer, or use {option('cov_type', 'robust')} "
-            "alone."
-        )
-    basis = whitening(rows, model)
-    objective = _Objective(constant, rows, model, basis[:, 1:], reml, solver)
-    with explaining_failures(model):
-        near = objective.minimise(np.zeros(len(basis) - 1))
-        factor = objective.curvature_factor(near)
-        slopes = near - scipy.linalg.cho_solve((factor, False), objective.at(near).sums.gradient)
-        best = objective.at(slopes)
-    estimate = best.estimate
-    if reml:  # fits are compared by the ordinary likelihood, so find its maximum too
-        ordinary = replace(objective, is_restricted=False)
-        try:
-            llf = estimate.half_log_weights - ordinary.at(ordinary.minimise(slopes)).deviance / 2
-        except (Collapse, NoConvergence):
-            llf = np.nan
-        estimate = replace(estimate, maximised_llf=llf)
+class _Refit(NamedTuple):
+    """The whole model, fitted under the weights of one γ."""
 
-    of_scale = basis[:, :1] * np.sqrt(constant.nobs / best.sums.room)
-    noise_basis = np.hstack([of_scale, basis[:, 1:] @ inverse(factor)])
-    noise_basis *= np.sqrt(2 * inflation(best.kurtosis))
-    gamma = basis[:, 1:] @ slopes
-    gamma[0] += np.log(objective.variance_of(estimate))
-    test = against_constant(2 * (estimate.llf - constant.llf), best.kurtosis, len(slopes))
-    variance = VarianceEstimate.of(model, gamma, noise_basis, test, best.kurtosis, reml)
-    return Weighted(estimate, best.rows, variance)
+    slopes: Array
+    estimate: Grouped
+    rows: Rows
+    deviance: float
+    sums: _ResidualSums
+    hessian: Array  # as the steps so far suggest it
+
+    @property
+    def nobs(self) -> int:
+        return self.estimate.nobs
+
+    @property
+    def has_collapsed(self) -> bool:
+        return bool(self.sums.collapsed)
+
+
+class GroupedFitter(VarianceFitter[Grouped, _Refit]):
+    """Finds the slopes of the log-variance. Each refit profiles out its constant, as σ²."""
+
+    most_terms = 100
+
+    @workers()
+    def fit(self, reml: bool) -> Weighted:
+        return super().fit(reml)
+
+    def maximise(self, reml: bool) -> VarianceSolution[_Refit]:
+        absorption = self.constant.groups.absorption
+        if absorption and not absorption.is_inverse_exact:
+            raise ProbregError(
+                f"{option('variance')} needs exact leverages, so at most {INVERTED:,} absorbed "
+                "levels outside the largest grouping. Absorb fewer, or use "
+                f"{option('cov_type', 'robust')} alone."
+            )
+        likelihood = self._likelihood(reml)
+        near = minimise(likelihood, likelihood.at(np.zeros(len(self.basis) - 1)), TOLERANCE).fit
+        factor = likelihood.hessian_factor(near.slopes)
+        best = likelihood.at(near.slopes + newton_step(factor, near.sums.gradient))
+        of_scale = self.basis[:, :1] * np.sqrt(best.nobs / best.sums.one_minus_h)
+        error_root = np.hstack([of_scale, likelihood.basis @ inverse(factor)])
+        return VarianceSolution(best.estimate, best.rows, best, best.sums.kurtosis, error_root)
+
+    def maximise_ordinary(self, restricted: VarianceSolution[_Refit]) -> OrdinaryMaximum:
+        likelihood = self._likelihood(reml=False)
+        optimum = minimise(likelihood, likelihood.at(restricted.fit.slopes), TOLERANCE)
+        llf = restricted.estimate.half_log_weights - optimum.deviance / 2
+        # ML ignores the df that the groups take, so the test keeps the kurtosis of the REML fit.
+        return OrdinaryMaximum(llf, restricted.kurtosis)
+
+    def _likelihood(self, reml: bool) -> "_RefittingLikelihood":
+        basis = self.basis[:, 1:]
+        return _RefittingLikelihood(self.constant, self.rows, self.model, basis, reml, self.solver)
 
 
 @dataclass(frozen=True, eq=False)
-class _Objective:
+class _RefittingLikelihood:
     """The deviance in the slopes of orthonormal columns, where a standard error is about √2."""
 
     constant: Grouped
@@ -110,81 +136,86 @@ class _Objective:
     is_restricted: bool
     solver: str
 
-    def minimise(self, start: Array) -> Array:
-        def evaluate(slopes: Array) -> tuple[float, Array]:
-            point = self.at(slopes)
-            return point.deviance, point.sums.gradient
+    def at(self, slopes: Array) -> _Refit:
+        model = replace(self.model, gamma=self.basis @ slopes)
+        rows = self.rows.under(log_variance=model)
+        try:
+            estimate = self._estimate(rows)
+        except ProbregError:  # the same model was fitted under constant variance
+            raise Collapse from None
+        if not estimate.ssr or estimate.parameters < self.constant.parameters:
+            raise Collapse
+        sums = self._sums(estimate, rows, model)
+        deviance = estimate.deviance(self.is_restricted)
+        return _Refit(slopes, estimate, rows, deviance, sums, sums.safe_curvature)
 
-        found = scipy.optimize.minimize(
-            evaluate,
-            start,
-            jac=True,
-            method="L-BFGS-B",
-            options={"gtol": NEAR, "ftol": 0, "maxfun": 300},
+    def moved(self, fit: _Refit, step: Array) -> _Refit:
+        refit = self.at(fit.slopes + step)
+        change = refit.sums.gradient - fit.sums.gradient
+        return refit._replace(hessian=_bfgs_update(fit.hessian, step, change))
+
+    def derivatives(self, fit: _Refit) -> DevianceDerivatives:
+        sums = fit.sums
+        is_stationary = bool((np.abs(sums.gradient) < STATIONARY).all())
+        return DevianceDerivatives(
+            sums.gradient, fit.hessian, sums.safe_curvature, sums.kurtosis, is_stationary
         )
-        # On many rows the deviance's rounding error stops the line search a little short.
-        if not np.abs(found.jac).max() < 100 * NEAR:
-            raise NoConvergence
-        return found.x
 
-    def curvature_factor(self, slopes: Array) -> Array:
-        steps = DIFFERENCE * np.eye(len(slopes))
-        hessian = np.array(
+    def hessian_factor(self, slopes: Array) -> Array:
+        """Factorise central differences of the gradient, which standard errors can rest on."""
+        differences = np.array(
             [
-                self.at(slopes + own).sums.gradient - self.at(slopes - own).sums.gradient
-                for own in steps
+                self.at(slopes + step).sums.gradient - self.at(slopes - step).sums.gradient
+                for step in DIFFERENCE * np.eye(len(slopes))
             ]
         )
-        hessian = (hessian + hessian.T) / (4 * DIFFERENCE)
+        hessian = (differences + differences.T) / (4 * DIFFERENCE)
         if np.linalg.eigvalsh(hessian)[0] < FLAT or (factor := cholesky(hessian)) is None:
             raise NoConvergence
         return factor
 
-    def variance_of(self, estimate: Grouped) -> float:
-        return estimate.ssr / (estimate.df_resid if self.is_restricted else estimate.nobs)
+    def _estimate(self, rows: Rows) -> Grouped:
+        if isinstance(self.constant, Mixed):
+            return fit_mixed(rows, self.is_restricted, self.solver, near=self.constant)
+        return absorb(rows, self.solver)
 
-    def at(self, slopes: Array) -> _Point:
-        rows = self.rows.under(log_variance=replace(self.model, gamma=self.basis @ slopes))
-        constant = self.constant
-        estimate: Absorbed | Mixed
-        try:
-            if isinstance(constant, Mixed):
-                estimate = fit_mixed(rows, self.is_restricted, self.solver, near=constant)
-            else:
-                estimate = absorb(rows, self.solver)
-        except ProbregError:  # the same model was fitted under constant variance
-            raise Collapse from None
-        if not estimate.ssr or estimate.parameters < constant.parameters:
-            raise Collapse
-        sums = self._sums(estimate, rows)
-        if sums.collapsed:
-            raise Collapse
-        return _Point(estimate, rows, estimate.deviance(self.is_restricted), sums)
-
-    def _sums(self, estimate: Grouped, rows: Rows) -> _Sums:
-        variance = self.variance_of(estimate)
+    def _sums(self, estimate: Grouped, rows: Rows, model: LogVariance) -> _ResidualSums:
         is_restricted = self.is_restricted
-        model = rows.recipe.log_variance
-        assert model is not None
+        variance = residual_variance(estimate, is_restricted)
         basis = self.basis
 
-        def summarise(batch: Batch) -> _Sums:
+        def summarise(batch: Batch) -> _ResidualSums:
             residuals = estimate.residuals(batch)
-            room = 1 - residuals.leverage()
-            free: Array | float = room
+            one_minus_h = 1 - residuals.leverage()
+            expected_squares: Array | float = one_minus_h
             if not is_restricted:
-                free = 1 - residuals.group_leverage() * bool(estimate.recipe.random)
+                expected_squares = 1 - residuals.group_leverage() if estimate.recipe.random else 1
             squares = np.square(residuals.e) / variance
-            is_free = room > 1 - SATURATED
-            unit = np.divide(squares, room, out=np.zeros(batch.size), where=is_free)
+            is_unsaturated = one_minus_h > 1 - SATURATED
+            u_squared = np.divide(
+                squares, one_minus_h, out=np.zeros(batch.size), where=is_unsaturated
+            )
             columns = model.columns(batch)
-            return _Sums(
-                gradient=basis.T @ columns @ weighted(free - squares, batch.counts),
-                room=float(weighted_sum(room, batch.counts)),
-                second=float(weighted_sum(unit, batch.counts)),
-                fourth=float(weighted_sum(unit * unit, batch.counts)),
-                rows=float(weighted_sum(is_free, batch.counts)),
+            z = basis.T @ columns
+            return _ResidualSums(
+                gradient=z @ weighted(expected_squares - squares, batch.counts),
+                observed=inner(z * weighted(squares, batch.counts), z),
+                one_minus_h=float(weighted_sum(one_minus_h, batch.counts)),
+                u_squared=float(weighted_sum(u_squared, batch.counts)),
+                u_fourth=float(weighted_sum(u_squared * u_squared, batch.counts)),
+                unsaturated=float(weighted_sum(is_unsaturated, batch.counts)),
                 collapsed=int((model.gamma @ columns).min() < COLLAPSED / 2),
             )
 
         return rows.total(summarise, width=len(basis))
+
+
+def _bfgs_update(hessian: Array, step: Array, change: Array) -> Array:
+    """Match the gradient's change over a step (Nocedal and Wright 2006, procedure 18.2)."""
+    predicted = hessian @ step
+    old, new = step @ predicted, step @ change
+    if new < DAMPING * old:
+        share = (1 - DAMPING) * old / (old - new)
+        change = share * change + (1 - share) * predicted
+    removed = np.outer(predicted, predicted) / old
+    return hessian - removed + np.outer(change, change) / (step @ change)

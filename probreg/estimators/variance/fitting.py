@@ -1,39 +1,27 @@
 """Variance models: log σᵢ² = zᵢ'γ, or σᵢ ∝ |mean|^δ, estimated together with the mean."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from probreg.data.threads import side_by_side
 from probreg.design.preparing.extending import with_variance_formula
-from probreg.design.recipe import Batch, LogVariance
+from probreg.design.recipe import LogVariance
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
 from probreg.estimators.description import Feature
-from probreg.estimators.least_squares import LeastSquares, least_squares
+from probreg.estimators.least_squares import LeastSquares
 from probreg.estimators.variance.columns import whitening
-from probreg.estimators.variance.likelihood import (
-    Collapse,
-    ConstantFitRows,
-    Likelihood,
-    NoConvergence,
-    Optimum,
-)
+from probreg.estimators.variance.optimiser import Collapse, FitT, NoConvergence
 from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.significance import Test, chi2_test
-from probreg.numerics.sums import Sum, tree_sum
 from probreg.spelling import as_given, option
 
-MOST_ALTERNATIONS = 60
-MOST_TERMS = 500
-MOST_LEVERAGE = 0.999  # of a row that also sets its own variance
-HELD_CELLS = 20_000_000  # up to here, the rows are prepared once for all the steps
-STARTING_ROWS = 50_000  # with many more, the steps begin on a sample this large
-PRECISE = 1e-16  # a gain in deviance for which γ is right to about 8 digits of its standard error
-ROUGH = 1e-7  # one for which the deviance is right to about 10 digits
+EstimateT = TypeVar("EstimateT", bound=LeastSquares)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,30 +36,6 @@ class VarianceEstimate:
     kurtosis: float
     is_restricted: bool  # by REML
     noise_basis: Array | None  # B, such that a shifted z's log-variance has the variance |B'z|²
-
-    @classmethod
-    def of(
-        cls,
-        model: LogVariance,
-        gamma: Array,
-        noise_basis: Array,
-        test: Test,
-        kurtosis: float,
-        reml: bool,
-    ) -> "VarianceEstimate":
-        """Take the coefficients of the model's shifted columns."""
-        unshift = np.eye(len(gamma))
-        unshift[0] -= model.shift
-        return cls(
-            formula=model.formula,
-            names=model.names,
-            gamma=unshift @ gamma,
-            std_errors=np.sqrt(column_squares((unshift @ noise_basis).T)),
-            test=test,
-            kurtosis=kurtosis,
-            is_restricted=reml,
-            noise_basis=noise_basis,
-        )
 
 
 class Weighted(NamedTuple):
@@ -92,54 +56,122 @@ def with_form(constant: LeastSquares, rows: Rows, form: str) -> Rows:
     return rows.under(log_variance=LogVariance("mean", None, shift, np.zeros(2), mean))
 
 
-def fit_variance(constant: LeastSquares, rows: Rows, reml: bool, solver: str = "auto") -> Weighted:
-    """Estimate the log-variance that `rows` carries, starting from the constant-variance fit."""
-    model = rows.recipe.log_variance
-    assert model is not None
-    check_size(constant, model, MOST_TERMS)
-    problem = _Problem(constant, rows.under(log_variance=None), whitening(rows, model))
-    with explaining_failures(model):
-        model, optimum = problem.solve(model, problem.start(model, reml), reml, PRECISE)
-        gamma = problem.basis @ optimum.profile.gamma
-        gamma[0] -= optimum.profile.mean_log_variance
-        rows = rows.under(log_variance=replace(model, gamma=gamma))
-        estimate = least_squares(rows, solver)
-        if estimate.rank < constant.rank:
-            raise Collapse
+class VarianceSolution(NamedTuple, Generic[FitT]):
+    """The fit at the best γ."""
 
-    ordinary: Optimum | None = optimum
-    if reml:  # fits are compared by the ordinary likelihood, so find its maximum too
-        ordinary = None
-        with suppress(Collapse, NoConvergence):
-            ordinary = problem.solve(
-                model, optimum.profile.gamma, False, ROUGH, optimum.profile.move
-            )[1]
-        gain = constant.nobs - ordinary.deviance if ordinary else np.nan
-        estimate = replace(estimate, maximised_llf=constant.llf + gain / 2)
+    estimate: LeastSquares
+    rows: Rows
+    fit: FitT  # as the likelihood holds it
+    kurtosis: float
+    error_root: Array  # B, such that under normal errors γ has the covariance 2BB'
 
-    rows_counted = constant.df_resid if reml else constant.nobs
-    noise_basis = problem.basis * np.sqrt(
-        2 * inflation(optimum.kurtosis) * constant.nobs / rows_counted
-    )
-    gamma = gamma.copy()
-    gamma[0] += np.log(estimate.ssr / rows_counted)
-    ratio = constant.nobs - ordinary.deviance if ordinary else np.nan
-    test = against_constant(ratio, (ordinary or optimum).kurtosis, len(gamma) - 1)
-    variance = VarianceEstimate.of(model, gamma, noise_basis, test, optimum.kurtosis, reml)
-    return Weighted(estimate, rows, variance)
+    @property
+    def model(self) -> LogVariance:
+        return _model_of(self.rows)
 
 
-def check_size(constant: LeastSquares, model: LogVariance, most_terms: int) -> None:
-    if not constant.ssr or len(model.gamma) > min(constant.df_resid - 1, most_terms):
-        cause = "it has too many terms for these rows" if constant.ssr else "the fit is perfect"
+class OrdinaryMaximum(NamedTuple):
+    """That of the ordinary likelihood, by which fits are compared even if REML gave them."""
+
+    llf: float  # NaN if there is no maximum
+    kurtosis: float  # to correct the likelihood ratio by
+
+
+@dataclass(eq=False)
+class VarianceFitter(ABC, Generic[EstimateT, FitT]):
+    """Estimates the log-variance that `rows` carries. A subclass evaluates the likelihood."""
+
+    most_terms: ClassVar[int]
+
+    constant: EstimateT  # the fit under constant variance
+    rows: Rows
+    solver: str
+
+    @abstractmethod
+    def maximise(self, reml: bool) -> VarianceSolution[FitT]: ...
+
+    @abstractmethod
+    def maximise_ordinary(self, restricted: VarianceSolution[FitT]) -> OrdinaryMaximum:
+        """Go on from the REML fit."""
+
+    @property
+    def model(self) -> LogVariance:
+        return _model_of(self.rows)
+
+    @cached_property
+    def basis(self) -> Array:
+        """The matrix that makes z orthonormal."""
+        return whitening(self.rows, self.model)
+
+    def fit(self, reml: bool) -> Weighted:
+        self._check_size()
+        with _explaining_failures(self.model):
+            solution = self.maximise(reml)
+        estimate = solution.estimate
+        if reml:
+            try:
+                ordinary = self.maximise_ordinary(solution)
+            except (Collapse, NoConvergence):
+                ordinary = OrdinaryMaximum(np.nan, solution.kurtosis)
+            estimate = replace(estimate, maximised_llf=ordinary.llf)
+        else:
+            ordinary = OrdinaryMaximum(estimate.llf, solution.kurtosis)
+        variance = _variance_estimate(solution, self._against_constant(ordinary), reml)
+        return Weighted(estimate, solution.rows, variance)
+
+    def _check_size(self) -> None:
+        if not self.constant.ssr:
+            cause = "the fit is perfect"
+        elif len(self.model.gamma) > min(self.constant.df_resid - 1, self.most_terms):
+            cause = "it has too many terms for these rows"
+        else:
+            return
         raise ProbregError(
-            f"{as_given('variance', model.formula)} cannot be fitted: {cause}. Simplify it, or "
-            "drop it."
+            f"{as_given('variance', self.model.formula)} cannot be fitted: {cause}. Simplify it, "
+            "or drop it."
         )
+
+    def _against_constant(self, ordinary: OrdinaryMaximum) -> Test:
+        df = len(self.model.gamma) - 1
+        ratio = 2 * (ordinary.llf - self.constant.llf)
+        if np.isnan(ratio):
+            return Test("constant variance", df=df, reason="the ordinary likelihood has no maximum")
+        return chi2_test("constant variance", max(ratio, 0) / _inflation(ordinary.kurtosis), df)
+
+
+def residual_variance(estimate: LeastSquares, reml: bool) -> float:
+    return estimate.ssr / (estimate.df_resid if reml else estimate.nobs)
+
+
+def _model_of(rows: Rows) -> LogVariance:
+    assert rows.recipe.log_variance is not None
+    return rows.recipe.log_variance
+
+
+def _variance_estimate(
+    solution: VarianceSolution[FitT], test: Test, reml: bool
+) -> VarianceEstimate:
+    """Put σ² into the constant, and undo the shift of z."""
+    model = solution.model
+    gamma = model.gamma.copy()
+    gamma[0] += np.log(residual_variance(solution.estimate, reml))
+    noise_basis = solution.error_root * np.sqrt(2 * _inflation(solution.kurtosis))
+    unshift = np.eye(len(gamma))
+    unshift[0] -= model.shift
+    return VarianceEstimate(
+        formula=model.formula,
+        names=model.names,
+        gamma=unshift @ gamma,
+        std_errors=np.sqrt(column_squares((unshift @ noise_basis).T)),
+        test=test,
+        kurtosis=solution.kurtosis,
+        is_restricted=reml,
+        noise_basis=noise_basis,
+    )
 
 
 @contextmanager
-def explaining_failures(model: LogVariance) -> Iterator[None]:
+def _explaining_failures(model: LogVariance) -> Iterator[None]:
     try:
         yield
     except Collapse:
@@ -157,84 +189,6 @@ def explaining_failures(model: LogVariance) -> Iterator[None]:
         ) from None
 
 
-def inflation(kurtosis: float) -> float:
-    """Give how much noisier squared residuals are than those of normal errors."""
+def _inflation(kurtosis: float) -> float:
+    """Give the variance of squared errors, over what it is for normal ones."""
     return max(kurtosis - 1, 1e-3) / 2
-
-
-def against_constant(ratio: float, kurtosis: float, df: int) -> Test:
-    """Test by the ordinary likelihood ratio, which is NaN if that likelihood has no maximum."""
-    if np.isnan(ratio):
-        return Test("constant variance", df=df, reason="the ordinary likelihood has no maximum")
-    return chi2_test("constant variance", max(ratio, 0) / inflation(kurtosis), df)
-
-
-@dataclass(frozen=True, eq=False)
-class _Problem:
-    """Rows of constant variance, scaled so that their ordinary deviance is their number."""
-
-    constant: LeastSquares
-    rows: Rows
-    basis: Array  # which makes z orthonormal
-    held: dict[LogVariance, list[ConstantFitRows]] = field(default_factory=dict, init=False)
-
-    def start(self, model: LogVariance, reml: bool) -> Array:
-        start = np.zeros(len(self.basis))
-        if self.rows.row_counts.used > 4 * STARTING_ROWS:
-            with suppress(Collapse, NoConvergence):  # the sample may lack a rare level
-                sample = replace(self, rows=self.rows.sample(STARTING_ROWS))
-                start = sample._likelihood(model, reml).minimise(start, ROUGH).profile.gamma
-        return start
-
-    def solve(
-        self,
-        model: LogVariance,
-        gamma: Array,
-        reml: bool,
-        tolerance: float,
-        move: Array | None = None,
-    ) -> tuple[LogVariance, Optimum]:
-        """Find γ. For a power of the mean, alternate with the fitted values."""
-        constant = self.constant
-        sigma = np.sqrt(constant.ssr / constant.nobs)
-        for _ in range(MOST_ALTERNATIONS):
-            likelihood = self._likelihood(model, reml)
-            optimum = likelihood.minimise(gamma, tolerance, move)
-            profile = optimum.profile
-            is_still = move is not None and np.abs(profile.move - move).max() < np.sqrt(tolerance)
-            if model.mean is None or is_still:
-                if likelihood.feeds_on_itself(profile, MOST_LEVERAGE):
-                    raise Collapse
-                return model, optimum
-            gamma = profile.gamma
-            move = profile.move
-            change = move if constant.whitener.is_deferred else constant.coordinates.basis @ move
-            model = replace(
-                model, mean=np.append(constant.coef + sigma * change, constant.response_shift)
-            )
-        raise NoConvergence
-
-    def _likelihood(self, model: LogVariance, reml: bool) -> Likelihood:
-        constant = self.constant
-        basis = self.basis
-        sigma = np.sqrt(constant.ssr / constant.nobs)
-
-        def prepared(batch: Batch) -> ConstantFitRows:
-            residuals = constant.residuals(batch)
-            z = basis.T @ model.columns(batch)
-            return ConstantFitRows(residuals.q, residuals.e / sigma, z, batch.counts)
-
-        def reading(function: Callable[[ConstantFitRows], Sum]) -> Sum:
-            return self.rows.total(lambda batch: function(prepared(batch)), width=len(basis))
-
-        if self.rows.row_counts.used * (constant.rank + len(basis)) > HELD_CELLS:
-            return Likelihood(reading, constant.whitener, reml)
-        if model not in self.held:
-            self.held.clear()
-            self.held[model] = reading(lambda rows: [rows])
-        blocks = self.held[model]
-
-        def total(function: Callable[[ConstantFitRows], Sum]) -> Sum:
-            return tree_sum(side_by_side(np.errstate(all="ignore")(function), blocks))
-
-        return Likelihood(total, constant.whitener, reml)

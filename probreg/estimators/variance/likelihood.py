@@ -10,29 +10,13 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg import cho_solve
 
+from probreg.estimators.variance.optimiser import COLLAPSED, DevianceDerivatives, Optimum, minimise
 from probreg.numerics.arrays import Array, column_squares, inner, weighted, weighted_sum
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Whitener
 from probreg.numerics.factor import cholesky, inverse
 from probreg.numerics.sums import Sum
-
-MOST_STEPS = 200
-MOST_HALVINGS = 30
-FEW_ROWS = 200
-LOOSEST = 4.0  # a gain that many rows promise to within a hundredth
-ROUNDING = 1e-11  # of the deviance, for each row
-COLLAPSED = -50.0  # a log-variance, where that of OLS is 0: residuals are near rounding error
-NEAR = 0.04  # a gain in deviance for each row, below which Newton's steps are safe
-
-
-class Collapse(Exception):
-    """The likelihood grows without bound as some rows' variance goes to zero."""
-
-
-class NoConvergence(Exception):
-    """The steps did not settle."""
 
 
 class ConstantFitRows(NamedTuple):
@@ -56,14 +40,14 @@ class Profiled:
 
     gamma: Array
     deviance: float
-    move: Array  # of the coefficients of q, from the constant-variance fit
+    coef_change: Array  # for the columns of q, from the constant-variance fit
     basis: Array  # which whitens q under the new weights
     mean_log_variance: float
-    rows: float
+    nobs: float
     has_collapsed: bool
 
     def residuals(self, rows: ConstantFitRows) -> Array:
-        return (rows.r - rows.q.times(self.move)) * np.exp(-self.gamma @ rows.z / 2)
+        return (rows.r - rows.q.times(self.coef_change)) * np.exp(-self.gamma @ rows.z / 2)
 
     def leverages(self, rows: ConstantFitRows) -> Array:
         return np.minimum(rows.q.quadratic(self.metric) * np.exp(-self.gamma @ rows.z), 1)
@@ -73,70 +57,95 @@ class Profiled:
         return self.basis @ self.basis.T
 
 
-class Optimum(NamedTuple):
-    """The end of a climb."""
-
-    profile: Profiled
-    deviance: float  # the least, as the last step promised
-    kurtosis: float
-
-
-class _Level(NamedTuple):
-    gram: Array
-    cross: Array
-    squares: float
-    log_variance: float
-    rows: float
+class _WeightedSums(NamedTuple):
+    gram: Array  # Q'WQ
+    cross: Array  # Q'Wr
+    squares: float  # r'Wr
+    log_variance: float  # Ση
+    nobs: float
     collapsed: int
 
 
-class _Slope(NamedTuple):
+class _DerivativeSums(NamedTuple):
     gradient: Array
     observed: Array  # Z'diag(e²)Z
     expected: Array  # Z'diag((1 - h)²)Z
-    shared: Array  # Z'diag(h - h²)Z
-    mixed: Array  # Q'diag(e)Z
-    second: float
-    fourth: float
+    of_leverage: Array  # Z'diag(h - h²)Z
+    cross: Array  # Q'diag(e)Z
+    e_squared: float
+    e_fourth: float
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
-    """The deviance as a function of γ. Each value is one pass, and each step one more."""
+class HarveyLikelihood:
+    """The deviance as a function of γ. Each value is one pass, and its derivatives one more."""
 
     total: Passes
     whitener: Whitener
     is_restricted: bool
 
-    def minimise(self, start: Array, tolerance: float, move: Array | None = None) -> Optimum:
-        """Take damped Newton steps until one promises to gain less than `tolerance`.
+    def minimise(
+        self, gamma: Array, tolerance: float, coef_change: Array | None = None
+    ) -> Optimum[Profiled]:
+        return minimise(self, self.at(gamma, coef_change), tolerance)
 
-        That is for up to FEW_ROWS. With more, it grows as the deviance does.
-        """
-        with np.errstate(all="ignore"):
-            if (here := self._profile(start, move)) is None:
-                raise NoConvergence
-            tolerance = min(tolerance * max(here.rows / FEW_ROWS, 1), LOOSEST)
-            for _ in range(MOST_STEPS):
-                slope = self._slope(here)
-                step = _step(here, slope)
-                if (gain := -step @ slope.gradient / 2) < tolerance:
-                    kurtosis = here.rows * slope.fourth / slope.second**2
-                    return Optimum(here, float(here.deviance - gain), float(kurtosis))
-                here = self._descended(here, step)
-        raise NoConvergence
+    @np.errstate(all="ignore")
+    def at(self, gamma: Array, near: Array | None) -> Profiled | None:
+        """Take residuals from a `near` change of coefficients, so that sums do not cancel."""
 
-    def _descended(self, here: Profiled, step: Array) -> Profiled:
-        for _ in range(MOST_HALVINGS):
-            there = self._profile(here.gamma + step, here.move)
-            if there and there.deviance <= here.deviance + ROUNDING * here.rows:
-                if there.has_collapsed:
-                    raise Collapse
-                return there
-            step = step / 2
-        raise Collapse  # only weights too uneven for float64 hide a way down
+        def summarise(rows: ConstantFitRows) -> _WeightedSums:
+            eta = gamma @ rows.z
+            weights = weighted(np.exp(-eta), rows.counts)
+            r = rows.r if near is None else rows.r - rows.q.times(near)
+            return _WeightedSums(
+                gram=rows.q.scaled(np.sqrt(weights)).gram(),
+                cross=rows.q.against(weights * r),
+                squares=float(inner(weights, np.square(r))),
+                log_variance=float(weighted_sum(eta, rows.counts)),
+                nobs=len(eta) if rows.counts is None else rows.counts.sum(),
+                collapsed=int(eta.min() < COLLAPSED),
+            )
 
-    def feeds_on_itself(self, profile: Profiled, most_leverage: float) -> bool:
+        sums = self.total(summarise)
+        if (factor := cholesky(self.whitener.lower_gram(sums.gram))) is None:
+            return None
+        basis = self.whitener.lift(inverse(factor))
+        explained = basis.T @ sums.cross
+        deviance = sums.log_variance + sums.squares - explained @ explained
+        if self.is_restricted:
+            deviance += 2 * np.log(factor.diagonal()).sum()
+        if not np.isfinite(deviance):
+            return None
+        return Profiled(
+            gamma=gamma,
+            deviance=deviance,
+            coef_change=basis @ explained if near is None else near + basis @ explained,
+            basis=basis,
+            mean_log_variance=sums.log_variance / sums.nobs,
+            nobs=sums.nobs,
+            has_collapsed=bool(sums.collapsed),
+        )
+
+    def moved(self, fit: Profiled, step: Array) -> Profiled | None:
+        return self.at(fit.gamma + step, fit.coef_change)
+
+    def derivatives(self, fit: Profiled) -> DevianceDerivatives:
+        sums = self._derivative_sums(fit)
+        cross = fit.basis.T @ sums.cross
+        hessian = sums.observed - 2 * cross.T @ cross
+        of_constant = sums.of_leverage[0]
+        if of_constant[0] > 0:
+            # REML's term Z'(diag(h) - H∘H)Z would need all of H. This keeps the diagonal of H∘H,
+            # and spreads the rest so that it is exact for the constant, which is z's first column.
+            hessian += sums.of_leverage - np.outer(of_constant, of_constant) / of_constant[0]
+        return DevianceDerivatives(
+            gradient=sums.gradient,
+            hessian=hessian,
+            safe_curvature=(sums.observed + sums.expected) / 2,
+            kurtosis=float(fit.nobs * sums.e_fourth / np.square(sums.e_squared)),
+        )
+
+    def has_self_fitted_row(self, fit: Profiled, most_leverage: float) -> bool:
         """Tell whether some row has a small variance only because its weight lets it be fitted.
 
         With leverage h in the mean and g in the log-variance, its missing residual lowers its own
@@ -147,82 +156,30 @@ class Likelihood:
             g = column_squares(rows.z)
             if g.max() < 1 / 2:  # as h is at most 1
                 return 0
-            h = profile.leverages(rows)
+            h = fit.leverages(rows)
             return int(np.count_nonzero((h > most_leverage) & (h * g > 1 - g)))
 
         return bool(self.total(count))
 
-    def _profile(self, gamma: Array, near: Array | None) -> Profiled | None:
-        """Give None where the weights are too uneven to fit with.
-
-        Residuals are taken from a `near` move, so that the sums of squares do not cancel.
-        """
-
-        def summarise(rows: ConstantFitRows) -> _Level:
-            eta = gamma @ rows.z
-            weights = weighted(np.exp(-eta), rows.counts)
-            r = rows.r if near is None else rows.r - rows.q.times(near)
-            return _Level(
-                gram=rows.q.scaled(np.sqrt(weights)).gram(),
-                cross=rows.q.against(weights * r),
-                squares=float(inner(weights, np.square(r))),
-                log_variance=float(weighted_sum(eta, rows.counts)),
-                rows=len(eta) if rows.counts is None else rows.counts.sum(),
-                collapsed=int(eta.min() < COLLAPSED),
-            )
-
-        level = self.total(summarise)
-        if (factor := cholesky(self.whitener.lower_gram(level.gram))) is None:
-            return None
-        basis = self.whitener.lift(inverse(factor))
-        explained = basis.T @ level.cross
-        deviance = level.log_variance + level.squares - explained @ explained
-        if self.is_restricted:
-            deviance += 2 * np.log(factor.diagonal()).sum()
-        if not np.isfinite(deviance):
-            return None
-        mean = level.log_variance / level.rows
-        move = basis @ explained if near is None else near + basis @ explained
-        return Profiled(gamma, deviance, move, basis, mean, level.rows, bool(level.collapsed))
-
-    def _slope(self, profile: Profiled) -> _Slope:
+    def _derivative_sums(self, fit: Profiled) -> _DerivativeSums:
         is_restricted = self.is_restricted
 
-        def summarise(rows: ConstantFitRows) -> _Slope:
-            precisions = np.exp(-profile.gamma @ rows.z)
-            raw = rows.r - rows.q.times(profile.move)
+        def summarise(rows: ConstantFitRows) -> _DerivativeSums:
+            precisions = np.exp(-fit.gamma @ rows.z)
+            raw = rows.r - rows.q.times(fit.coef_change)
             squares = raw * raw * precisions
             h = np.zeros(len(raw))
             if is_restricted:
-                h = np.minimum(rows.q.quadratic(profile.metric) * precisions, 1)
+                h = np.minimum(rows.q.quadratic(fit.metric) * precisions, 1)
             z = weighted(rows.z, rows.counts)
-            return _Slope(
+            return _DerivativeSums(
                 gradient=inner(z, 1 - h - squares),
                 observed=inner(z * squares, rows.z),
                 expected=inner(z * np.square(1 - h), rows.z),
-                shared=inner(z * (h - h * h), rows.z),
-                mixed=rows.q.against(z * (raw * precisions)),
-                second=float(weighted_sum(squares, rows.counts)),
-                fourth=float(weighted_sum(squares * squares, rows.counts)),
+                of_leverage=inner(z * (h - h * h), rows.z),
+                cross=rows.q.against(z * (raw * precisions)),
+                e_squared=float(weighted_sum(squares, rows.counts)),
+                e_fourth=float(weighted_sum(squares * squares, rows.counts)),
             )
 
         return self.total(summarise)
-
-
-def _step(profile: Profiled, slope: _Slope) -> Array:
-    # Far from the optimum, Newton overshoots where e² is small and Fisher scoring where it is
-    # large. The mean of their curvatures does neither.
-    if (factor := cholesky((slope.observed + slope.expected) / 2)) is None:
-        raise Collapse
-    step = -cho_solve((factor, False), slope.gradient, check_finite=False)
-    if -step @ slope.gradient > NEAR * profile.rows:
-        return step
-    mixed = profile.basis.T @ slope.mixed
-    hessian = slope.observed - 2 * mixed.T @ mixed
-    if slope.shared[0, 0] > 0:
-        # REML's term Z'(diag(h) - H∘H)Z would need all of H. This keeps the diagonal of H∘H, and
-        # spreads the rest so that it is exact for the constant, which is z's first column.
-        hessian += slope.shared - np.outer(slope.shared[0], slope.shared[0]) / slope.shared[0, 0]
-    if (factor := cholesky(hessian)) is None:
-        return step
-    return -cho_solve((factor, False), slope.gradient, check_finite=False)
