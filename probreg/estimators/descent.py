@@ -6,6 +6,7 @@ above its least value is ‖Rθ - z‖², so a full gradient costs nothing for e
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +18,11 @@ from probreg.errors import ProbregError
 from probreg.estimators.least_squares import LeastSquares
 from probreg.estimators.point import PointEstimate, has_intercept
 from probreg.numerics.arrays import EPSILON, Array, column_squares, weighted
-from probreg.numerics.minibatches import compiled_steps
 from probreg.terminal import watched
 
 MOST_EPOCHS = 500_000
 MOST_ROW_VISITS = 300_000_000  # in mini-batch epochs that run to convergence
-HELD_CELLS = 25_000_000  # up to here the scaled rows are held, and shuffled as a whole
+CACHED_CELLS = 25_000_000  # up to here the scaled rows stay in memory, shuffled as a whole
 PATIENCE = 50  # epochs without a gain
 MEMORY = 30  # earlier moves that momentum combines
 CLOSE = 0.1  # standard errors; batches at a fixed rate never settle further
@@ -67,15 +67,14 @@ class Loss:
         self.exact = exact
         self.sds = np.where(sds > 1e-8 * typical, sds, typical)
         self.means = coordinates.means[kept] * (kept > 0) * intercept
-        self.level = exact.response_shift if from_zero else 0.0
+        self.response_offset = exact.response_shift if from_zero else 0.0
         self.start = np.zeros(len(kept))
         if intercept and not from_zero:
             self.start[0] = exact.shifted_mean
         length = np.sqrt(coordinates.weight)
-        self.r = (
-            (coordinates.r[:, kept] - np.outer(coordinates.ones, self.means)) / self.sds / length
-        )
-        self.z = (exact.whitened_fit + self.level * coordinates.ones) / length
+        centred = coordinates.r[:, kept] - np.outer(coordinates.ones, self.means)
+        self.r = centred / self.sds / length
+        self.z = (exact.whitened_fit + self.response_offset * coordinates.ones) / length
         self.curvatures = 2 * np.linalg.svd(self.r, compute_uv=False) ** 2  # greatest first
 
     def excess(self, theta: Array) -> float:
@@ -96,14 +95,14 @@ class Loss:
         x -= self.means
         x /= self.sds
         unit = np.full(batch.size, self.exact.row_counts.used / coordinates.weight)
-        return _ScaledRows(x, batch.y[0] + self.level, weighted(unit, batch.weights))
+        return _ScaledRows(x, batch.y[0] + self.response_offset, weighted(unit, batch.weights))
 
     def coef(self, theta: Array) -> Array:
         """Give the coefficients of the shifted columns and response."""
         kept = self.exact.coordinates.kept
         coef = np.zeros(self.exact.coordinates.width)
         coef[kept] = theta / self.sds
-        coef[0] -= self.means @ coef[kept] + self.level
+        coef[0] -= self.means @ coef[kept] + self.response_offset
         return coef
 
 
@@ -124,16 +123,16 @@ def descend(
     random = np.random.default_rng(seed)
     blocks = _blocks(loss, rows) if size else list
 
-    safe = rate = 1 / loss.curvatures[0]
+    safe_rate = rate = 1 / loss.curvatures[0]
     if size:  # Gower et al. (2019), from the longest row
         longest = max((column_squares(block.x.T) * block.weights).max() for block in blocks())
-        noise = (used - size) / (size * (used - 1))
-        safe = 1 / ((1 - noise) * loss.curvatures[0] + noise * 2 * longest)
+        sampling_share = (used - size) / (size * (used - 1))
+        safe_rate = 1 / ((1 - sampling_share) * loss.curvatures[0] + sampling_share * 2 * longest)
         # No faster than it takes to cross the flattest direction in an epoch: speed adds noise.
-        rate = min(safe / 2, 6 * size / (loss.curvatures[-1] * used))
+        rate = min(safe_rate / 2, 6 * size / (loss.curvatures[-1] * used))
     rate = learning_rate or rate
-    if not size and rate >= 2 * safe:
-        raise _diverged(rate, safe)
+    if not size and rate >= 2 * safe_rate:
+        raise _diverged(rate, safe_rate)
 
     def move_from(theta: Array) -> Array:
         if not size:
@@ -141,28 +140,29 @@ def descend(
         # The default is SVRG (Johnson and Zhang 2013): a batch estimates only how the gradient has
         # changed since the epoch began, so its noise dies away and the rate need not.
         origin = theta if is_textbook else np.zeros_like(theta)
-        anchor = np.zeros_like(theta) if is_textbook else loss.gradient(theta)
+        full_gradient = np.zeros_like(theta) if is_textbook else loss.gradient(theta)
         moved = origin.copy()
         for x, y, weights in blocks():
             order = random.permutation(len(y))
-            compiled_steps()(x, y * is_textbook, weights, order, size, rate, moved, anchor)
+            _compiled_steps()(x, y * is_textbook, weights, order, size, rate, moved, full_gradient)
         return moved - origin
 
     least = exact.ssr / exact.coordinates.weight
     # ‖Rθ - z‖ over this bounds every coefficient's distance from the optimum, in standard errors.
     unit = np.sqrt(least / max(exact.df_resid, 1))
     rounding = 200 * EPSILON * np.linalg.norm(loss.z)
-    tolerance = 1e-9 if not size else CLOSE if is_textbook else 1e-3
+    batch_tolerance = CLOSE if is_textbook else 1e-3
+    tolerance = batch_tolerance if size else 1e-9
     goal = (tolerance * unit or rounding) ** 2
     ceiling = 1e4 * (loss.z @ loss.z + least) + rounding**2
-    most = min(max(MOST_ROW_VISITS // used, 20), MOST_EPOCHS // 5) if size else MOST_EPOCHS
+    most_epochs = min(max(MOST_ROW_VISITS // used, 20), MOST_EPOCHS // 5) if size else MOST_EPOCHS
 
     theta = loss.start
     moves: list[Array] = []
     excess: list[float] = []
-    best = 0
+    best_epoch = 0
     with np.errstate(all="ignore"):
-        for epoch in range(epochs or most):
+        for epoch in range(epochs or most_epochs):
             move = move_from(theta)
             if not is_textbook:
                 move = loss.with_momentum(theta, [move, *moves])
@@ -170,9 +170,9 @@ def descend(
             theta = theta + move
             excess.append(loss.excess(theta))
             if not excess[-1] <= ceiling:
-                raise _diverged(rate, safe)
-            best = epoch if excess[-1] < excess[best] else best
-            if epochs is None and (excess[-1] <= goal or epoch - best > PATIENCE):
+                raise _diverged(rate, safe_rate)
+            best_epoch = epoch if excess[-1] < excess[best_epoch] else best_epoch
+            if epochs is None and (excess[-1] <= goal or epoch - best_epoch > PATIENCE):
                 break
 
     loadings = exact.coordinates.loadings[exact.coordinates.kept]
@@ -194,14 +194,45 @@ def descend(
 def _blocks(loss: Loss, rows: Rows) -> Callable[[], Iterable[_ScaledRows]]:
     """Give a function that makes one pass over the scaled rows."""
     width = len(loss.sds)
-    if rows.row_counts.used * width <= HELD_CELLS:
+    if rows.row_counts.used * width <= CACHED_CELLS:
         parts = rows.total(lambda batch: [loss.scaled(batch)], "dense")
         whole = _ScaledRows(*map(np.concatenate, zip(*parts, strict=True)))
         return lambda: [whole]
-    size = min(CHUNK_ROWS, HELD_CELLS // (8 * width))
+    size = min(CHUNK_ROWS, CACHED_CELLS // (8 * width))
     return lambda: (
         loss.scaled(Batch(rows.recipe, chunk, sparse=False)) for chunk in rows.masked.chunks(size)
     )
+
+
+def _steps(
+    x: Array, y: Array, w: Array, order: Array, size: int, rate: float, theta: Array, offset: Array
+) -> None:
+    """Take θ ← θ - rate·((2/m)·X'W(Xθ - y) + offset) for each batch of m rows, in place."""
+    gradient = np.empty_like(theta)
+    for start in range(0, len(order), size):
+        batch = order[start : start + size]
+        gradient[:] = 0
+        for row in batch:
+            residual = -y[row]
+            for j in range(len(theta)):
+                residual += x[row, j] * theta[j]
+            residual *= 2 * w[row] / len(batch)
+            for j in range(len(theta)):
+                gradient[j] += residual * x[row, j]
+        for j in range(len(theta)):
+            theta[j] -= rate * (gradient[j] + offset[j])
+
+
+@cache
+def _compiled_steps() -> Callable[..., None]:
+    """Compile the inner loop, since NumPy's calls would cost more than its sums."""
+    import numba
+
+    fastmath = {"reassoc", "contract"}
+    try:
+        return numba.njit(_steps, cache=True, fastmath=fastmath)
+    except RuntimeError:  # Numba found no folder that it can write to
+        return numba.njit(_steps, fastmath=fastmath)
 
 
 def _diverged(rate: float, safe: float) -> ProbregError:

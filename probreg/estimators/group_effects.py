@@ -29,11 +29,11 @@ class Variance(NamedTuple):
 
     def with_independent(self, other: "Variance") -> "Variance":
         """Add another, with Satterthwaite's df."""
-        return self._plus(other, np.hypot(self._noise, other._noise))
+        return self._plus(other, np.hypot(self._error, other._error))
 
     def with_linked(self, other: "Variance") -> "Variance":
-        """Add one whose estimate may rise and fall with this one's."""
-        return self._plus(other, self._noise + other._noise)
+        """Add another, whose estimate may be perfectly correlated with this one's."""
+        return self._plus(other, self._error + other._error)
 
     def times(self, factor: float) -> "Variance":
         return Variance(factor * self.variance, self.df)
@@ -42,13 +42,13 @@ class Variance(NamedTuple):
         return t_critical(alpha, self.df) * np.sqrt(self.variance)
 
     @property
-    def _noise(self) -> Array:
+    def _error(self) -> Array:
         """The sd of the estimate, over √2."""
         return self.variance / np.sqrt(self.df)
 
-    def _plus(self, other: "Variance", noise: Array) -> "Variance":
+    def _plus(self, other: "Variance", error: Array) -> "Variance":
         total = self.variance + other.variance
-        ratio = np.divide(total, noise, out=np.full(len(total), np.inf), where=noise != 0)
+        ratio = np.divide(total, error, out=np.full(len(total), np.inf), where=error != 0)
         return Variance(total, ratio**2)
 
 
@@ -93,8 +93,8 @@ class GroupEffects:
     def prior_rows(self, effects: Sequence[Array]) -> list[Array]:
         """Give Λ⁻¹·effects: the rows that a random grouping's prior adds to least squares."""
         return [
-            all_times(root.inverse * root.is_live[:, None], own)
-            for root, own in zip(self.roots, effects, strict=False)
+            all_times(root.inverse * root.is_live[:, None], by_level)
+            for root, by_level in zip(self.roots, effects, strict=False)
         ]
 
     def is_estimable(self, members: Sequence[Members]) -> Array | bool:
@@ -106,8 +106,9 @@ class GroupEffects:
     def variance(self, members: Sequence[Members], df_resid: float) -> Variance:
         """Give the variance of rows' effects about their estimates, over σ². A new level's is G."""
         total = Variance(self.system.variances(known(members)).clip(0), df_resid)
-        for own, root in zip(members, self.roots, strict=False):
-            total = total.with_linked(Variance(_of_new_levels(own, root), max(own.levels - 1, 1)))
+        for grouping, root in zip(members, self.roots, strict=False):
+            of_new_levels = Variance(_of_new_levels(grouping, root), max(grouping.levels - 1, 1))
+            total = total.with_linked(of_new_levels)
         return total
 
     def cautious_variance(self, members: Sequence[Members]) -> Array:
@@ -122,9 +123,9 @@ class GroupEffects:
     @cached_property
     def _cautious(self) -> Shrinkage:
         roots = []
-        for root, own in zip(self.roots, self.system.products.diagonal, strict=True):
-            noise = np.linalg.inv(own.mean(axis=-1))  # of one level's effects
-            raised = root.covariance + np.sqrt(2 / (own.shape[-1] - 1)) * noise
+        for root, grams in zip(self.roots, self.system.products.diagonal, strict=True):
+            error_covariance = np.linalg.inv(grams.mean(axis=-1))  # of one level's effects
+            raised = root.covariance + np.sqrt(2 / (grams.shape[-1] - 1)) * error_covariance
             roots.append(Root(np.linalg.cholesky(raised), np.ones(len(raised))))
         return Shrinkage(self.system.products, roots)
 
@@ -136,12 +137,14 @@ def _of_new_levels(members: Members, root: Root) -> Array:
 
 def known(members: Sequence[Members]) -> list[Members]:
     """Give the rows of new levels no entry."""
-    return [
-        own
-        if own.codes.min() >= 0
-        else Members(np.maximum(own.codes, 0), own.levels, own.values * (own.codes >= 0))
-        for own in members
-    ]
+    return list(map(_without_new_levels, members))
+
+
+def _without_new_levels(members: Members) -> Members:
+    codes = members.codes
+    if codes.min() >= 0:
+        return members
+    return Members(np.maximum(codes, 0), members.levels, members.values * (codes >= 0))
 
 
 def left_by(
@@ -150,7 +153,7 @@ def left_by(
     """Give columns × rows less Z·effects. A column at a time, the effects stay in the cache."""
     left = np.empty_like(columns) if out is None else out
     for position, column in enumerate(columns):
-        fitted = fitted_by(members, [own[position] for own in effects])
+        fitted = fitted_by(members, [by_column[position] for by_column in effects])
         np.subtract(column, fitted, out=left[position])
     return left
 

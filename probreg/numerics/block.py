@@ -101,14 +101,14 @@ class Block:
                 )
             return total
         dense_at = self.dummies.dense_at
-        slots = (self.dummies.columns, self.dummies.values)
+        all_columns, all_values = self.dummies.columns, self.dummies.values
         cross = (
             form[np.ix_(dense_at, dense_at)] @ self.dense
             + 2 * (self.dummies.matrix @ form[:, dense_at]).T
         )
         total = np.einsum("ij,ij->j", cross, self.dense)
-        for columns, values in zip(*slots, strict=True):
-            total += values * (form[columns, slots[0]] * slots[1]).sum(axis=0)
+        for columns, values in zip(all_columns, all_values, strict=True):
+            total += values * (form[columns, all_columns] * all_values).sum(axis=0)
         return total
 
     def squares(self) -> Array:

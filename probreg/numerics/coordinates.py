@@ -189,10 +189,9 @@ class Whitener:
         return self.basis.T @ sums if self.is_deferred else sums
 
     def lower_gram(self, gram: Array) -> Array:
+        """Whiten the Gram matrix of `rows`."""
         if not self.is_deferred:
             return gram
-        is_sparse = (
-            len(gram) > WIDE and np.count_nonzero(gram) < FILLED * gram.size
-        )  # as that of dummies is
+        is_sparse = len(gram) > WIDE and np.count_nonzero(gram) < FILLED * gram.size
         half = (scipy.sparse.csr_array(gram) if is_sparse else gram) @ self.basis
         return symmetric_product(self.basis, half)

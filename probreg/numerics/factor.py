@@ -109,17 +109,17 @@ def cholesky_twice(scan: Scan, gram: Array) -> Array | None:
         residuals = block.times(reduction)
         return block.against(residuals), inner(residuals, residuals)
 
-    cross, own = scan(crossed, "compact")
-    cross[weak] = own
+    cross, among_weak = scan(crossed, "compact")
+    cross[weak] = among_weak
     gram[:, weak] = cross
     gram[weak] = cross.T
     # An aliased column leaves only rounding error, which must still give a positive pivot.
-    gram[weak, weak] += (EPSILON * lengths[weak]) ** 2 + 16 * EPSILON * own.diagonal()
+    gram[weak, weak] += (EPSILON * lengths[weak]) ** 2 + 16 * EPSILON * among_weak.diagonal()
     if (r := cholesky(gram)) is None:
         return None
     # The change of columns is the identity but for the weak ones, so only they need undoing.
-    own_change = reduction[weak]
+    weak_change = reduction[weak]
     reduction[weak] = 0
-    r[:, weak] = solve_triangular(own_change, (r[:, weak] - r @ reduction).T, trans="T").T
+    r[:, weak] = solve_triangular(weak_change, (r[:, weak] - r @ reduction).T, trans="T").T
     r[:, is_zero] = 0
     return r

@@ -23,8 +23,8 @@ def drop_aliased(
 
     Returns the factor without those columns, and the positions of the design columns kept.
     """
-    noise = ARITHMETIC * lengths + EPSILON * raw_lengths + inherited
-    floor = noise + precision * raw_lengths
+    rounding = ARITHMETIC * lengths + EPSILON * raw_lengths + inherited
+    floor = rounding + precision * raw_lengths
     kept = np.arange(len(lengths))
     position = 0
     while position < len(kept):
@@ -34,7 +34,7 @@ def drop_aliased(
             combination = solve_triangular(
                 r[:position, :position], r[:position, position], check_finite=False
             )
-            left -= np.abs(combination) @ noise[kept[:position]]
+            left -= np.abs(combination) @ rounding[kept[:position]]
         if left > 0:
             position += 1
             continue
@@ -42,7 +42,7 @@ def drop_aliased(
         is_small = np.abs(r.diagonal()[: len(kept)]) <= (floor + SUSPECT * lengths)[kept]
         suspects = np.r_[position, position + 1 + np.flatnonzero(is_small[position + 1 :])]
         moved = _moved_last(r, suspects)
-        is_aliased = _residuals(moved, suspects, noise[kept]) <= floor[kept[suspects]]
+        is_aliased = _residuals(moved, suspects, rounding[kept]) <= floor[kept[suspects]]
         is_aliased[0] = True
         aliased = suspects[is_aliased]
         if not is_aliased.all():
@@ -61,17 +61,19 @@ def _moved_last(r: Array, columns: Array) -> Array:
     return lapack.dtpqrt(0, min(len(r), 32), triangle, reordered[columns], overwrite_a=True)[0]
 
 
-def _residuals(moved: Array, columns: Array, noise: Array) -> Array:
+def _residuals(moved: Array, columns: Array, rounding: Array) -> Array:
     """Give what the unmoved columns before it leave of each moved one, less their rounding."""
-    noise = np.delete(noise, columns)
-    rank = len(noise)
+    rounding = np.delete(rounding, columns)
+    rank = len(rounding)
     is_earlier = np.arange(len(moved))[:, None] < columns - np.arange(len(columns))
-    own = moved[:, -len(columns) :]
-    left = np.sqrt(column_squares(own * ~is_earlier))
+    last = moved[:, -len(columns) :]
+    left = np.sqrt(column_squares(last * ~is_earlier))
     if not rank:
         return left
-    earlier = (own * is_earlier)[:rank]
-    return left - noise @ np.abs(solve_triangular(moved[:rank, :rank], earlier, check_finite=False))
+    earlier = (last * is_earlier)[:rank]
+    return left - rounding @ np.abs(
+        solve_triangular(moved[:rank, :rank], earlier, check_finite=False)
+    )
 
 
 def explained(gram: Array, cross: Array, scale: Array | None = None) -> tuple[float, int]:

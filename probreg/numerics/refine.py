@@ -37,11 +37,11 @@ def refine(scan: Scan, shift: Array, kept: Array, r: Array, basis: Array, coef: 
         shifted, lost = two_sum(block.dense, -shift[:, None])
         high, low = product(change, shifted)
         high, low = two_sum(high, low + change @ lost)
-        loaded = weighted(high, weights)
+        weighted_high = weighted(high, weights)
         # Q'r cancels almost wholly, so it too needs the extra bits.
-        gradient, rest = product(high[:rank], loaded[rank:].T)
-        rest += low[:rank] @ loaded[rank:].T + loaded[:rank] @ low[rank:].T
-        return loaded @ high.T, gradient + rest
+        gradient, rest = product(high[:rank], weighted_high[rank:].T)
+        rest += low[:rank] @ weighted_high[rank:].T + weighted_high[:rank] @ low[rank:].T
+        return weighted_high @ high.T, gradient + rest
 
     low = np.zeros_like(coef)
     for _ in range(MOST_STEPS):

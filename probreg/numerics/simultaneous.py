@@ -35,7 +35,7 @@ class LargestT:
     @classmethod
     def of(cls, factors: Array) -> "LargestT":
         """Take columns whose inner products are the estimates' covariances."""
-        lines = _distinct(_in_own_span(factors / np.sqrt(column_squares(factors))))
+        lines = _distinct(_in_their_span(factors / np.sqrt(column_squares(factors))))
         count, dimension = lines.shape
         if dimension == 1:
             return cls(np.ones(1), np.ones(1), 1, 1)
@@ -71,7 +71,7 @@ class LargestT:
         if len(nodes) > DF_NODES:
             nodes = np.linspace(nodes[0], nodes[-1], DF_NODES)
         with np.errstate(divide="ignore"):
-            levels = [self._single_level(alpha, own) for own in 1 / nodes]
+            levels = [self._single_level(alpha, node_df) for node_df in 1 / nodes]
         single = np.exp(np.interp(1 / df, nodes, np.log(levels)))
         return -scipy.special.stdtrit(df, single / 2)
 
@@ -79,14 +79,14 @@ class LargestT:
         """Give the level of each interval by itself."""
         if self.count == 1:
             return alpha
-        low, high = (float(t_critical(own, df)) for own in (alpha, alpha / self.count))
-        found = scipy.optimize.brentq(
+        low, high = (float(t_critical(level, df)) for level in (alpha, alpha / self.count))
+        critical = scipy.optimize.brentq(
             lambda t: self.p_value(t, df) - alpha, low * (1 - 1e-9), high * (1 + 1e-9)
         )
-        return float(t_p_value(found, df))
+        return float(t_p_value(critical, df))
 
 
-def _in_own_span(columns: Array) -> Array:
+def _in_their_span(columns: Array) -> Array:
     """Give each column as a row, in a basis that depends on their inner products alone."""
     left = columns.copy()
     coordinates = []
@@ -105,18 +105,19 @@ def _distinct(lines: Array) -> Array:
 def _boundaries(lines: Array) -> Array:
     """Give the angles at which great circles from each line leave the region nearest to it."""
     count, dimension = lines.shape
-    each = 2 ** int(np.log2(max(min(CIRCLES * dimension, MOST_CIRCLES, WORK / count) / count, 4)))
+    circles = min(CIRCLES * dimension, MOST_CIRCLES, WORK / count)
+    per_line = 2 ** int(np.log2(max(circles / count, 4)))  # Sobol's points come in powers of two
     sequence = scipy.stats.qmc.Sobol(dimension, scramble=False)
     shift = np.random.default_rng(0).random(dimension)
     cotangents = []
     for position, line in enumerate(lines):
-        ways = scipy.special.ndtri((sequence.random(each) + shift) % 1)
-        ways -= np.outer(ways @ line, line)
-        ways /= np.linalg.norm(ways, axis=1, keepdims=True)
+        tangents = scipy.special.ndtri((sequence.random(per_line) + shift) % 1)
+        tangents -= np.outer(tangents @ line, line)
+        tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
         others = np.delete(lines, position, axis=0)
         correlations = others @ line
-        along = ways @ others.T
-        for own in (along, -along):
-            nearer = np.maximum(own / (1 - correlations), -own / (1 + correlations))
+        along = tangents @ others.T
+        for signed in (along, -along):
+            nearer = np.maximum(signed / (1 - correlations), -signed / (1 + correlations))
             cotangents.append(nearer.max(axis=1))
     return np.arctan2(1, np.concatenate(cotangents))

@@ -184,31 +184,33 @@ def _is_accurate(problem: Problem, attempt: _Attempt, rows: int) -> bool:
     responses = lengths[len(problem.constant) :][:m]
     scale = lengths[kept]
     coef = attempt.coef[:, :m]
-    left = np.sqrt(attempt.products.diagonal()[:m])
+    residual_lengths = np.sqrt(attempt.products.diagonal()[:m])
     size = responses + np.sqrt(column_squares(coef * scale[:, None]))
     constant = problem.constant[kept, None]
     shift = problem.shift[kept]
     loadings = attempt.basis - constant * (shift @ attempt.basis)
     params = coef - constant * (shift @ coef - problem.shift[len(problem.constant) :][:m])
-    once = np.sqrt(column_squares(loadings.T))[:, None]
-    twice = np.sqrt(column_squares((attempt.basis * scale[:, None]) @ loadings.T))[:, None]
-    standard_errors = once * left / np.sqrt(rows)
+    # How far an error of unit length moves each coefficient, through R⁻¹ and through (R'R)⁻¹
+    of_inverse = np.sqrt(column_squares(loadings.T))[:, None]
+    of_gram_inverse = np.sqrt(column_squares((attempt.basis * scale[:, None]) @ loadings.T))[
+        :, None
+    ]
+    standard_errors = of_inverse * residual_lengths / np.sqrt(rows)
     # A coefficient lost in its own standard error is held to a share of that instead.
     if attempt.method == "normal":
         power = 2
-        errors = twice * size
+        errors = of_gram_inverse * size
         floor = standard_errors
     else:
         power = 1
-        errors = once * size + twice * left
+        errors = of_inverse * size + of_gram_inverse * residual_lengths
         # Refinement would write out the dummies, so they are held to the same as above.
         floor = standard_errors if problem.sparse else standard_errors / 100
     allowed = TOLERANCE / EPSILON
-    return bool(
-        (errors <= allowed * np.maximum(np.abs(params), floor)).all()
-        and (size**power <= allowed * left**power).all()
-        and (twice / once).max() ** power <= allowed
-    )
+    holds_coefficients = (errors <= allowed * np.maximum(np.abs(params), floor)).all()
+    holds_sigma = (size**power <= allowed * residual_lengths**power).all()
+    holds_standard_errors = (of_gram_inverse / of_inverse).max() ** power <= allowed
+    return bool(holds_coefficients and holds_sigma and holds_standard_errors)
 
 
 def _refined(problem: Problem, old: _Attempt) -> _Attempt:
@@ -234,9 +236,11 @@ def _finish(problem: Problem, attempt: _Attempt) -> Solution:
     rank = len(kept)
     coef = attempt.coef + attempt.low
     lengths, raw = _lengths(problem, attempt.columns)
-    noise = EPSILON * (raw + 16 * lengths) + problem.floor
-    exact = attempt.products.diagonal() <= (noise[k:] + noise[kept] @ np.abs(coef)) ** 2
-    products = attempt.products * np.outer(~exact, ~exact)
+    rounding = EPSILON * (raw + 16 * lengths) + problem.floor
+    is_exact_fit = (
+        attempt.products.diagonal() <= (rounding[k:] + rounding[kept] @ np.abs(coef)) ** 2
+    )
+    products = attempt.products * np.outer(~is_exact_fit, ~is_exact_fit)
 
     r = np.empty((rank, k))
     basis = np.zeros((k, rank))

@@ -101,9 +101,7 @@ class GroupSums:
 class Serial:
     """A sum over pairs of rows at most `lags` apart. Its ends join it to the next block."""
 
-    function: Callable[
-        [Array, int], Array
-    ]  # (columns × rows, lags) -> the sum over the pairs within those rows
+    function: Callable[[Array, int], Array]  # the sum within some columns × rows, given the lags
     lags: int
     total: Array
     head: Array
@@ -118,8 +116,8 @@ class Serial:
     def __add__(self, other: "Serial") -> "Serial":
         function = self.function
         lags = self.lags
-        seam = function(np.hstack([self.tail, other.head]), lags)
-        across = seam - function(self.tail, lags) - function(other.head, lags)
+        joined = function(np.hstack([self.tail, other.head]), lags)
+        across = joined - function(self.tail, lags) - function(other.head, lags)
         head = np.hstack([self.head, other.head])
         tail = np.hstack([self.tail, other.tail])
         tail = tail[:, max(tail.shape[1] - lags, 0) :]

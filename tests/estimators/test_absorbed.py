@@ -129,7 +129,7 @@ def test_errors_under_a_variance_model_are_those_with_dummies(panel, groups, opt
 def test_predictions_are_those_with_dummies(panel, groups, interval):
     absorbed, dummies = both(panel, groups, weights="w")
     new = panel.assign(x=panel.x / 2, year=panel.year.to_numpy()[::-1])
-    ours, theirs = (own.predict(new, interval).iloc[:, :4] for own in (absorbed, dummies))
+    ours, theirs = (fitted.predict(new, interval).iloc[:, :4] for fitted in (absorbed, dummies))
     assert_allclose(ours, theirs, **TIGHT)
 
 
@@ -260,7 +260,7 @@ def test_slopes_that_the_groups_explain_are_aliased(route, panel, scale):
 def test_variation_between_groups_costs_no_digits(panel):
     data = panel.assign(x=(panel.x * 64).round() / 64, y=(panel.y * 64).round() / 64)
     far = data.assign(x=data.x + 2.0**30 * data.worker, y=data.y - 2.0**32 * data.team)
-    near, far = (probreg.fit("y ~ x | worker", own) for own in (data, far))
+    near, far = (probreg.fit("y ~ x | worker", frame) for frame in (data, far))
     assert_allclose(far.table().iloc[:, :2], near.table().iloc[:, :2], 1e-8)
 
 

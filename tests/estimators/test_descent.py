@@ -99,5 +99,5 @@ def test_noise_that_never_settles_is_said(line):
 
 
 def test_rows_that_are_not_held_converge_too(line, monkeypatch):
-    monkeypatch.setattr("probreg.estimators.descent.HELD_CELLS", 160)
+    monkeypatch.setattr("probreg.estimators.descent.CACHED_CELLS", 160)
     assert probreg.gradient_descent("y ~ t + z", line, batch_size=2).distance < 0.01

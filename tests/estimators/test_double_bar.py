@@ -30,7 +30,7 @@ def data():
     ],
 )
 def test_a_factor_has_its_treatment_columns(data, tmp_path, terms, written_out):
-    fit, expected = (probreg.fit(f"y ~ f + x + {own}", data) for own in (terms, written_out))
+    fit, expected = (probreg.fit(f"y ~ f + x + {random}", data) for random in (terms, written_out))
     assert_allclose(fit.group_cov(), expected.group_cov(), atol=1e-6)
     fit.save(tmp_path / "fit.json")
     loaded = probreg.load(tmp_path / "fit.json")

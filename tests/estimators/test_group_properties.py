@@ -117,6 +117,6 @@ def test_the_source(fitted, plain, data, source, tmp_path, monkeypatch):
     fit = fitted(given)
     assert_same(fit, plain)
     for grouping in plain._estimate.recipe.groupings:
-        ours, theirs = (own.group_effects(grouping.name) for own in (fit, plain))
+        ours, theirs = (fitted.group_effects(grouping.name) for fitted in (fit, plain))
         assert_allclose(ours, theirs, atol=1e-5)
     assert_allclose(fit.predict(data.loc[plain.resid.index]), plain.fittedvalues, atol=1e-5)

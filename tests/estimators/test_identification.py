@@ -64,7 +64,7 @@ def are_independent(data, fixed, slope, is_known):
     derivatives = [same * 1.0, same * np.outer(t, t)]
     derivatives += [same * np.add.outer(t, t)] * (slope == "|") + [np.diag(ones)] * (not is_known)
     contrasts = null_space(np.array([ones, *(data[name] for name in fixed)]))
-    flat = [(contrasts.T @ own @ contrasts).ravel() for own in derivatives]
+    flat = [(contrasts.T @ change @ contrasts).ravel() for change in derivatives]
     return np.linalg.matrix_rank(flat, tol=1e-8) == len(flat)
 
 

@@ -48,7 +48,9 @@ def assert_effects_vary_as_they_should(fit, parts, inverse):
     shared = sum(z @ cov @ z.T for z, cov in parts.values())
     expected = (shared - shared @ inverse @ shared).diagonal()
     drawn = fit._estimate.groups.system.draw(np.random.default_rng(0), 4000)
-    sums = sum(own.times(effects) for own, effects in zip(batch.members, drawn, strict=True))
+    sums = sum(
+        members.times(effects) for members, effects in zip(batch.members, drawn, strict=True)
+    )
     assert_allclose(fit.sigma**2 * sums.var(axis=0), expected, 0.12)
 
 
@@ -95,9 +97,9 @@ def test_the_fit_is_generalised_least_squares_at_the_restricted_maximum(route, d
     assert_allclose(fit.cov_params(), cov, 1e-9)
     assert_allclose(fit.resid, noise @ projection @ y, atol=1e-9)
     assert_allclose(fit.influence()["leverage"], 1 - (noise @ projection).diagonal(), 1e-8)
-    for name, (z, own) in parts.items():
+    for name, (z, g_matrix) in parts.items():
         assert_allclose(
-            fit.group_effects(name).to_numpy().ravel(), own @ z.T @ projection @ y, atol=1e-9
+            fit.group_effects(name).to_numpy().ravel(), g_matrix @ z.T @ projection @ y, atol=1e-9
         )
     best = restricted_deviance(x, y, v)
     for part in (*shared.values(), noise):
@@ -112,7 +114,7 @@ def test_the_fit_is_generalised_least_squares_at_the_restricted_maximum(route, d
     )
     new_x = np.column_stack([np.ones(12), new.x, new.z])
     with_rows = sum(
-        random_columns(fit, name, new)[0] @ own @ z.T for name, (z, own) in parts.items()
+        random_columns(fit, name, new)[0] @ g_matrix @ z.T for name, (z, g_matrix) in parts.items()
     )
     prior = 0
     for name in names:
@@ -185,7 +187,9 @@ def test_frequencies_are_repeated_rows(data):
     counted = probreg.fit("y ~ x + (x | g)", data, weights="copies", weight_type="frequency")
     repeated = probreg.fit("y ~ x + (x | g)", data.loc[data.index.repeat(data.copies)])
     for cov_type in ("classical", "robust"):
-        ours, theirs = (own.with_cov(cov_type).table().iloc[:, :4] for own in (counted, repeated))
+        ours, theirs = (
+            fitted.with_cov(cov_type).table().iloc[:, :4] for fitted in (counted, repeated)
+        )
         assert_allclose(ours, theirs, 1e-6)
     assert counted.llf == pytest.approx(repeated.llf)
 

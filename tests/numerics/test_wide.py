@@ -91,8 +91,8 @@ def test_a_saved_model_holds_two_triangles_and_loses_nothing(data, formula, tmp_
     loaded = probreg.load(tmp_path / "model.json")
     one_square = len(fit.params) ** 2 * 8 * 4 / 3
     assert (tmp_path / "model.json").stat().st_size < 1.15 * one_square
-    for own, other in [(fit, loaded), (fit.with_cov("robust"), loaded.with_cov("robust"))]:
-        assert_array_equal(own.cov_params(), other.cov_params())
+    for live, other in [(fit, loaded), (fit.with_cov("robust"), loaded.with_cov("robust"))]:
+        assert_array_equal(live.cov_params(), other.cov_params())
     assert_array_equal(fit.predict(data[:9], "mean"), loaded.predict(data[:9], "mean"))
 
 

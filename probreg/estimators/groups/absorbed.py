@@ -116,9 +116,10 @@ class Absorbed(Grouped):
             return [] if is_zero else self.explained_by[name]
         # This combination is zero within the groups. They take part if it varies between them.
         null = self.coordinates.null_space[:, self.coordinates.aliased.tolist().index(column)]
-        if null @ self._scatter[:-1, :-1] @ null <= EXPLAINED * (np.abs(null) @ self.typical) ** 2:
+        between = null @ self._scatter[:-1, :-1] @ null
+        if between <= EXPLAINED * (np.abs(null) @ self.typical) ** 2:
             return []
-        return [own.name for own in self.recipe.groupings]
+        return [grouping.name for grouping in self.recipe.groupings]
 
 
 def absorb(rows: Rows, solver: str = "auto") -> Absorbed:
@@ -136,8 +137,9 @@ def absorb(rows: Rows, solver: str = "auto") -> Absorbed:
     try:
         solution = solve(problem, solver, gram, rows.row_counts.used)
     except NothingLeft:
+        names = listing([grouping.name for grouping in recipe.groupings])
         raise ProbregError(
-            f"The absorbed {listing([own.name for own in recipe.groupings])} explains "
+            f"The absorbed {names} explains "
             f"{listing(recipe.design.names)}, so no slope is left. Absorb a coarser grouping, or "
             "use a random effect, as in (1 | g)."
         ) from None
@@ -151,7 +153,6 @@ def absorb(rows: Rows, solver: str = "auto") -> Absorbed:
         ones=np.zeros(coordinates.rank),
         has_constant=False,
     )
-    effects = [own[-1] - np.tensordot(coef, own[:-1], 1) for own in fits]
     return Absorbed(
         recipe=recipe,
         row_counts=rows.row_counts,
@@ -161,7 +162,7 @@ def absorb(rows: Rows, solver: str = "auto") -> Absorbed:
         ssr=float(solution.products[0, 0]),
         shifted_mean=float(summed.totals[-1, -2] / summed.totals[-1, -1]),
         solver=solution.method,
-        groups=GroupEffects(system, [own[:-1] for own in fits], effects),
+        groups=GroupEffects.of(system, fits, coef),
         totals=summed.totals,
         absorbed_rank=system.rank,
         explained_by={
@@ -201,9 +202,8 @@ def _within(rows: Rows, summed: Summed, fits: list[Array]) -> Problem:
     stored = np.append(plain.precision, [EPSILON, EPSILON])
     floor = ARITHMETIC * lengths + stored * (lengths + np.abs(plain.shift) * lengths[-1])
     for j in summed.products.rest:
-        floor[:-1] += SOLVED_TO * np.sqrt(
-            np.square(fits[j][:, 0]) @ summed.products.diagonal[j][0, 0]
-        )
+        level_weights = summed.products.diagonal[j][0, 0]
+        floor[:-1] += SOLVED_TO * np.sqrt(np.square(fits[j][:, 0]) @ level_weights)
     return replace(plain, scan=scan, shift=np.zeros_like(plain.shift), floor=floor)
 
 
@@ -214,4 +214,4 @@ def _explaining(rows: Rows, summed: Summed, column: int) -> list[str]:
         between = np.square(summed.sums[j][column, 0]) @ (1 / summed.products.diagonal[j][0, 0])
         if between >= (1 - EXPLAINED) * summed.totals[column, column]:
             return [groupings[j].name]
-    return [own.name for own in groupings]
+    return [grouping.name for grouping in groupings]

@@ -137,7 +137,8 @@ def _dump_products(products: Crossproducts) -> Saved:
 
 
 def read_products(saved: Saved) -> Crossproducts:
-    return Crossproducts(saved["own"], {(i, j): _read_table(own) for i, j, own in saved["shared"]})
+    shared = {(i, j): _read_table(table) for i, j, table in saved["shared"]}
+    return Crossproducts(saved["own"], shared)
 
 
 def _dump_table(table: Matrix) -> Array | Saved:

@@ -31,7 +31,7 @@ def sum_by_level(rows: Rows) -> Summed:
     recipe = rows.recipe
     width = recipe.design.width + 1
     used = rows.row_counts.used
-    effects = sum(len(own.levels) * len(own.terms) for own in recipe.groupings)
+    effects = sum(len(grouping.levels) * len(grouping.terms) for grouping in recipe.groupings)
     if effects * width > MOST_CELLS:
         raise ProbregError(
             f"There are {counted(effects, 'group effect')} and {counted(width - 1, 'column')}, "
@@ -41,32 +41,32 @@ def sum_by_level(rows: Rows) -> Summed:
     def summarise(batch: Batch) -> tuple[PartialProducts, tuple[LevelSums, ...], Array]:
         weights = batch.weights
         columns = batch.block.dense[:width]
-        loaded = weighted(columns, weights)
+        weighted_columns = weighted(columns, weights)
         totals = np.empty((width + 1,) * 2)
         totals[:-1, :-1] = gram_of(Block(columns), weights)
-        totals[-1, :-1] = totals[:-1, -1] = loaded.sum(axis=1)
+        totals[-1, :-1] = totals[:-1, -1] = weighted_columns.sum(axis=1)
         totals[-1, -1] = batch.size if weights is None else weights.sum()
-        sums = tuple(own.against(loaded) for own in batch.members)
+        sums = tuple(members.against(weighted_columns) for members in batch.members)
         return PartialProducts.of(batch.members, weights, used), sums, totals
 
     products, sums, totals = _in_long_chunks(rows, summarise, width)
-    return Summed(products.finished(), [own.total() for own in sums], totals)
+    return Summed(products.finished(), [by_level.total() for by_level in sums], totals)
 
 
 def sum_columns(rows: Rows, columns: Callable[[Batch], Array], width: int) -> list[Array]:
     """Give Z'W·columns for some other columns × rows."""
 
     def summarise(batch: Batch) -> tuple[LevelSums, ...]:
-        loaded = weighted(columns(batch), batch.weights)
-        return tuple(own.against(loaded) for own in batch.members)
+        weighted_columns = weighted(columns(batch), batch.weights)
+        return tuple(members.against(weighted_columns) for members in batch.members)
 
-    return [own.total() for own in _in_long_chunks(rows, summarise, width)]
+    return [by_level.total() for by_level in _in_long_chunks(rows, summarise, width)]
 
 
 def _in_long_chunks(rows: Rows, function: Callable[[Batch], Sum], width: int) -> Sum:
     """Make chunks long against the levels, since each costs an array of them."""
     groupings = rows.recipe.groupings
-    levels = max(len(own.levels) for own in groupings)
-    terms = max(len(own.terms) for own in groupings)
+    levels = max(len(grouping.levels) for grouping in groupings)
+    terms = max(len(grouping.terms) for grouping in groupings)
     longest = int(np.clip(3 * levels, CHUNK_ROWS, LONG_CHUNK))
     return rows.total(function, width=width * terms, longest=longest)

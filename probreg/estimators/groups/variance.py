@@ -59,7 +59,10 @@ class _ResidualSums(NamedTuple):
 
     @property
     def kurtosis(self) -> float:
-        """A residual mixes its own error with its group's, which hides part of the excess."""
+        """Give the kurtosis that sets the variance of Σe².
+
+        Of the errors' excess, that variance has the share 1 - h, but u shows only about (1 - h)².
+        """
         excess = self.unsaturated * self.u_fourth / self.u_squared**2 - 3
         return 3 + excess * (self.unsaturated / self.one_minus_h if excess > 0 else 1)
 

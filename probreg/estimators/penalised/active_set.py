@@ -13,7 +13,7 @@ SLACK = 1e-9  # of the penalty
 
 
 def slack(problem: Standardised, beta: Array, l1: Array | float) -> Array:
-    """Give how far the pulls of an optimum, or of each column of them, may miss their bounds."""
+    """Give how far an optimum's correlations may miss their bounds, for each column of β."""
     return SLACK * l1 + 32 * EPSILON * (problem.response_size + np.abs(beta).sum(axis=0))
 
 
@@ -29,20 +29,22 @@ def solved(problem: Standardised, beta: Array, l1: float, l2: float) -> Array:
     signs = np.sign(beta)
     for _ in range(STEPS_PER_COLUMN * (len(beta) + 10)):
         if len(active := np.flatnonzero(signs)):
-            now = beta[active]
-            pull = (r.T @ (z - r @ beta))[active] - l2 * now - l1 * signs[active]
-            step = _newton(problem, active, l2, pull)
-            reach = np.divide(
-                -now, step, out=np.full(len(now), np.inf), where=step * signs[active] < 0
+            current = beta[active]
+            descent = (r.T @ (z - r @ beta))[active] - l2 * current - l1 * signs[active]
+            step = _newton(problem, active, l2, descent)
+            to_zero = np.divide(
+                -current, step, out=np.full(len(current), np.inf), where=step * signs[active] < 0
             )
-            beta[active] += min(reach.min(), 1) * step
-            if reach.min() <= 1:
-                beta[active[reach.argmin()]] = signs[active[reach.argmin()]] = 0
+            beta[active] += min(to_zero.min(), 1) * step
+            if to_zero.min() <= 1:
+                leaving = active[to_zero.argmin()]
+                beta[leaving] = signs[leaving] = 0
                 continue
-        pull = r.T @ (z - r @ beta) * (signs == 0)
-        if abs(pull[worst := np.abs(pull).argmax()]) <= l1 + slack(problem, beta, l1):
+        correlations = r.T @ (z - r @ beta) * (signs == 0)
+        worst = np.abs(correlations).argmax()
+        if abs(correlations[worst]) <= l1 + slack(problem, beta, l1):
             return beta
-        signs[worst] = np.sign(pull[worst])
+        signs[worst] = np.sign(correlations[worst])
     raise ProbregError(
         f"The lasso did not converge at a penalty of {l1 + l2:.3g}, as columns are too "
         f"collinear. Use {per_reader('elastic_net', '--method elastic-net')} with "
@@ -57,26 +59,27 @@ def guessed(problem: Standardised, beta: Array, l1: float, l2: float) -> Array:
     """
     guess = beta
     signs = np.sign(beta)
-    pulls = problem.pulls(beta[:, None])[:, 0]
-    is_due = np.abs(pulls) > l1
+    correlations = problem.correlations(beta[:, None])[:, 0]
+    is_entering = np.abs(correlations) > l1
     for _ in range(GUESSES):
-        signs = np.where(signs, signs * (guess * signs > 0), np.sign(pulls) * is_due)
+        keeps_sign = guess * signs > 0
+        signs = np.where(signs, signs * keeps_sign, np.sign(correlations) * is_entering)
         active = np.flatnonzero(signs)
         guess = guess * np.abs(signs)
-        pulls = problem.pulls(guess[:, None])[:, 0] - l2 * guess - l1 * signs
-        guess[active] += _newton(problem, active, l2, pulls[active])
-        pulls = problem.pulls(guess[:, None])[:, 0]
-        is_due = (signs == 0) & (np.abs(pulls) > l1 + slack(problem, guess, l1))
-        if not is_due.any() and np.array_equal(np.sign(guess), signs):
+        descent = problem.correlations(guess[:, None])[:, 0] - l2 * guess - l1 * signs
+        guess[active] += _newton(problem, active, l2, descent[active])
+        correlations = problem.correlations(guess[:, None])[:, 0]
+        is_entering = (signs == 0) & (np.abs(correlations) > l1 + slack(problem, guess, l1))
+        if not is_entering.any() and np.array_equal(np.sign(guess), signs):
             return guess
     return solved(problem, beta, l1, l2)
 
 
-def _newton(problem: Standardised, active: Array, l2: float, pull: Array) -> Array:
-    """Solve (C'C + l2·I)·step = pull for the active columns C, in the smaller of its two forms."""
+def _newton(problem: Standardised, active: Array, l2: float, descent: Array) -> Array:
+    """Solve (C'C + l2·I)·step = descent for the active columns C, in its smaller form."""
     l2 = max(l2, 1e-13)  # along a null direction the step is then long, and ends at a zero
     if len(problem.rows) >= len(active):
-        return np.linalg.solve(problem.gram_of(active) + l2 * np.eye(len(active)), pull)
+        return np.linalg.solve(problem.gram_of(active) + l2 * np.eye(len(active)), descent)
     columns = problem.rows[:, active]
-    inner = np.linalg.solve(columns @ columns.T + l2 * np.eye(len(columns)), columns @ pull)
-    return (pull - columns.T @ inner) / l2
+    inner = np.linalg.solve(columns @ columns.T + l2 * np.eye(len(columns)), columns @ descent)
+    return (descent - columns.T @ inner) / l2

@@ -43,7 +43,8 @@ def fit_penalised(rows: Rows, spec: PenaltySpec) -> Penalised:
 
     folds = folds_of(rows, int(spec.folds) if spec.is_validated else 1, int(spec.seed))
     whole = Standardised(folds)
-    if not intercept and (constant := (whole.sds == 0) & folds.means[:, :-1].any(axis=0)).any():
+    constant = (whole.sds == 0) & folds.means[:, :-1].any(axis=0)
+    if not intercept and constant.any():
         raise ProbregError(
             f"{recipe.design.names[constant.argmax()]!r} is constant, so it cannot be scaled for "
             "the penalty. Leave it out and keep the intercept, which is not penalised."

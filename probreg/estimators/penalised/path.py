@@ -21,7 +21,7 @@ def span(problem: Standardised, l1_ratio: float) -> tuple[float, float]:
     if not l1_ratio:
         values = problem.svd[1] ** 2 if problem.sds.any() else np.ones(1)
         return 1e3 * values[0], 1e-4 * max(values[-1], 1e-6 * values[0])
-    top = (np.abs(problem.pulls(np.zeros((problem.width, 1)))).max() or 1.0) / l1_ratio
+    top = (np.abs(problem.correlations(np.zeros((problem.width, 1)))).max() or 1.0) / l1_ratio
     start = min(top * l1_ratio, 1 / max(1 - l1_ratio, 1e-300))
     depth = 1e-4 if problem.height > problem.width else 1e-2  # as in glmnet
     return top, start * depth
@@ -69,14 +69,16 @@ def _lasso(problems: Sequence[Standardised], penalties: Array) -> list[Array]:
         size = min(int(WORKING_COLUMNS * most_rows), size)
         length = STRETCH
     lassos = side_by_side(lambda problem: _Lasso(problem, penalties, size), problems)
-    while going := [own for own in lassos if own.known < len(penalties)]:
-        grams = side_by_side(lambda own: own.problem.gram_of(np.append(own.working, -1)), going)
-        signs = np.sign([own.last[own.working] for own in going])
-        stretches = [penalties.take(own.known + np.arange(length), mode="clip") for own in going]
+    while unfinished := [lasso for lasso in lassos if lasso.known < len(penalties)]:
+        grams = side_by_side(_Lasso.working_gram, unfinished)
+        signs = np.sign([lasso.last[lasso.working] for lasso in unfinished])
+        stretches = [
+            penalties.take(lasso.known + np.arange(length), mode="clip") for lasso in unfinished
+        ]
         with np.errstate(all="ignore"):
             followed = follow(grams, signs, np.array(stretches))
-        side_by_side(lambda pair: _Lasso.accept(*pair), zip(going, followed, strict=True))
-    return [own.path for own in lassos]
+        side_by_side(lambda pair: _Lasso.accept(*pair), zip(unfinished, followed, strict=True))
+    return [lasso.path for lasso in lassos]
 
 
 class _Lasso:
@@ -88,21 +90,27 @@ class _Lasso:
         self.path = np.zeros((problem.width, len(penalties)))
         self.known = 0
         self.last = np.zeros(problem.width)
-        self.working = self._likeliest(np.abs(problem.pulls(self.last[:, None]))[:, 0], size)
+        self.working = self._likeliest(np.abs(problem.correlations(self.last[:, None]))[:, 0], size)
+
+    def working_gram(self) -> Array:
+        return self.problem.gram_of(np.append(self.working, -1))
 
     def accept(self, betas: Array) -> None:
-        """Check a stretch, mend it, and keep it until a column outside the working ones is due."""
+        """Check a stretch, mend it, and keep it until a column outside the working ones enters."""
         penalties = self.penalties[self.known :][: len(betas)]
         path = self.path[:, self.known :][:, : len(betas)]
         path[self.working] = np.nan_to_num(betas[: len(penalties)].T, posinf=0, neginf=0)
-        pulls = self.problem.pulls(path) / penalties
-        sizes = np.abs(pulls)
+        correlations = self.problem.correlations(path) / penalties
+        sizes = np.abs(correlations)
         allowed = slack(self.problem, path, penalties) / penalties
-        is_due = np.delete(sizes, self.working, axis=0).max(axis=0, initial=0) > 1 + allowed
-        length = int(is_due.argmax()) + 1 if is_due.any() else len(penalties)
-        own = path[self.working]
-        excess = np.where(own, np.abs(pulls[self.working] - np.sign(own)), sizes[self.working] - 1)
-        is_optimal = (excess.max(axis=0) <= allowed) & ~is_due
+        largest_outside = np.delete(sizes, self.working, axis=0).max(axis=0, initial=0)
+        has_entrant = largest_outside > 1 + allowed
+        length = int(has_entrant.argmax()) + 1 if has_entrant.any() else len(penalties)
+        # At an optimum a correlation over the penalty is its coefficient's sign, or within ±1.
+        signs = np.sign(path[self.working])
+        off_sign = np.abs(correlations[self.working] - signs)
+        excess = np.where(signs, off_sign, sizes[self.working] - 1)
+        is_optimal = (excess.max(axis=0) <= allowed) & ~has_entrant
         for position in np.flatnonzero(~is_optimal[:length]):
             is_astray = excess[:, position].max() > 1 and position
             start = path[:, position - 1 if is_astray else position]

@@ -25,15 +25,15 @@ class Folds:
         self.scatters = scatters
         self.intercept = intercept
         self.offsets = offsets
-        self.weights = np.array([own.weight for own in scatters])
-        self.means = np.array([own.means for own in scatters])
-        self.squares = np.array([column_squares(own.rows) for own in scatters])
+        self.weights = np.array([scatter.weight for scatter in scatters])
+        self.means = np.array([scatter.means for scatter in scatters])
+        self.squares = np.array([column_squares(scatter.rows) for scatter in scatters])
 
     @cached_property
     def gram(self) -> Array:
         """That within the folds, summed over them."""
         with workers() as count:
-            shares = np.array_split(np.vstack([own.rows for own in self.scatters]), count)
+            shares = np.array_split(np.vstack([scatter.rows for scatter in self.scatters]), count)
             return tree_sum(in_parallel(lambda rows: rows.T @ rows, shares))
 
     def training(self) -> Iterator["Standardised"]:
@@ -68,7 +68,7 @@ class Standardised:
         return 3 * self.height < self.width
 
     def unscaled(self, beta: Array) -> Array:
-        """Give the intercept and the slopes in the shifted columns' units, for k × many."""
+        """Give the intercept and the slopes in the shifted columns' units, for each column of β."""
         slopes = beta * self._reciprocals[:, None]
         return np.vstack([self.means[-1] - self.means[:-1] @ slopes, slopes])
 
@@ -104,8 +104,8 @@ class Standardised:
         factor = well_conditioned_factor(self.gram)
         return Triangle.of(self._stacked()).r if factor is None else factor
 
-    def pulls(self, beta: Array) -> Array:
-        """Give R'(z - Rβ) for k × many, by the cheaper product."""
+    def correlations(self, beta: Array) -> Array:
+        """Give R'(z - Rβ), each column's product with the residuals, for each column of β."""
         if self.is_wide:
             used = np.flatnonzero(beta.any(axis=1))
             return self.rows[:, :-1].T @ (self.rows[:, -1:] - self.rows[:, used] @ beta[used])

@@ -64,11 +64,12 @@ def folds_of(rows: Rows, folds: int, seed: int) -> Folds:
         fold = fold_of(batch)
         columns = batch.block.dense[intercept : width + 1]
         weights = batch.weights
-        members = {int(own): np.flatnonzero(fold == own) for own in np.unique(fold)}
-        return {
-            number: Scatter.of(columns.take(own, axis=1), None if weights is None else weights[own])
-            for number, own in members.items()
-        }
+        scatters = {}
+        for number in np.unique(fold).tolist():
+            places = np.flatnonzero(fold == number)
+            fold_weights = None if weights is None else weights[places]
+            scatters[number] = Scatter.of(columns.take(places, axis=1), fold_weights)
+        return scatters
 
     scatters = [scatter for _, scatter in sorted(rows.total(summarise, "dense").items())]
     return Folds(scatters, intercept, rows.recipe.shift[intercept:-1])

@@ -245,7 +245,7 @@ class _Search:
             if name not in form.variables
         }
         nobs = dict.fromkeys(explained_by, counts.sum())
-        tests = size_tests(explained_by, counts @ np.square(sizes), nobs).values()
+        tests = size_tests(explained_by, float(counts @ np.square(sizes)), nobs).values()
         least = (self.slope_penalty + self.variable_penalty) / 2
         best = [test for test in tests if test.statistic > least and test.p_value < PROMISING]
         return [

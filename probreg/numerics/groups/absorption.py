@@ -26,7 +26,7 @@ MOST_PROBES = 512
 NULL = 1e-5  # what a probe of unit size must keep, to show a redundancy
 
 
-class _Factor(NamedTuple):
+class _SchurInverse(NamedTuple):
     inverse: Array
     rank: int
     log_det: float = 0.0
@@ -62,7 +62,7 @@ class Absorption(Elimination):
     def inverse(self) -> Matrix:
         """A generalised inverse of S or, if that is too large, the inverse of its diagonal."""
         if self.is_inverse_exact:
-            return self._factor.inverse
+            return self._schur_inverse.inverse
         return scipy.sparse.diags_array(self._scales * self._is_free, format="csr")
 
     @cached_property
@@ -93,6 +93,7 @@ class Absorption(Elimination):
         first = members[products.first].codes
         levels = np.column_stack([members[j].codes + at.start for j, at in products.rest.items()])
         weights = [products.coupling[first, codes] for codes in levels.T]
+        # A pair of levels that no fitted row has is missing from the linked inverse.
         if len(unlinked := np.flatnonzero(np.min(weights, axis=0) == 0)):
             identity = scipy.sparse.eye_array(products.rest_width, format="csr")
             left = -_sparse(self.pulls[first[unlinked]])
@@ -104,20 +105,19 @@ class Absorption(Elimination):
     @property
     def log_det(self) -> float:
         """log|Z'WZ|, without the redundant levels."""
-        return float(-np.log(self.pivots).sum()) + (
-            self._factor.log_det if self.products.rest else 0
-        )
+        of_rest = self._schur_inverse.log_det if self.products.rest else 0
+        return float(-np.log(self.pivots).sum()) + of_rest
 
     def solve(self, sums: Sequence[Array], tolerance: float = TOLERANCE) -> list[Array]:
         products = self.products
         first = sums[products.first] * self.pivots[0]
         if not products.rest:
             return [first]
-        own = products.joined(sums)
-        reduced = own - self._to_rest(first[:, 0].T)
+        of_rest = products.joined(sums)
+        reduced = of_rest - self._to_rest(first[:, 0].T)
         # What the first grouping leaves of a column that it explains is rounding error.
         squares = np.einsum("ctl,ctl->c", first, sums[products.first])
-        squares += (np.square(own) / self._weights[:, None]).sum(axis=0)
+        squares += (np.square(of_rest) / self._weights[:, None]).sum(axis=0)
         rest = self._solve_rest(reduced, (64 * EPSILON) ** 2 * squares, self._scales, tolerance)
         return products.parted(first - self._from_rest(rest).T[:, None], rest)
 
@@ -127,19 +127,19 @@ class Absorption(Elimination):
         if len(self.products.rest) < 2:
             return Rank(first + (int(self._is_free.sum()) if self.products.rest else 0))
         if self.is_direct:
-            return Rank(first + self._factor.rank)
+            return Rank(first + self._schur_inverse.rank)
         # Three groupings can be redundant in ways that no two are. Random probes count those.
         probes = 1
         while True:
             null = self._null_vectors(probes, self._is_free)
-            found = int((np.linalg.svd(null, compute_uv=False) > NULL).sum())
-            if found < probes or probes >= MOST_PROBES:
-                return Rank(first + int(self._is_free.sum()) - found, found < probes)
+            redundant = int((np.linalg.svd(null, compute_uv=False) > NULL).sum())
+            if redundant < probes or probes >= MOST_PROBES:
+                return Rank(first + int(self._is_free.sum()) - redundant, redundant < probes)
             probes *= 8
 
     @cached_property
     def null_vector(self) -> list[Array]:
-        """Random effects that fit nothing. A row that they move is not estimable."""
+        """Effects, drawn at random, that fit nothing. A row that they move is not estimable."""
         rest = self._null_vectors(1, np.ones(self.products.rest_width, bool))
         return self.products.parted(-self._from_rest(rest).T[:, None], rest)
 
@@ -157,29 +157,30 @@ class Absorption(Elimination):
         """Whether each of the rest's levels is left free.
 
         A set of levels that is connected through a larger grouping is redundant by one, so its
-        heaviest is held at zero. For two groupings that is all the redundancy there is.
+        heaviest is fixed at zero. For two groupings that is all the redundancy there is.
         """
         products = self.products
         is_free = np.ones(products.rest_width, bool)
         for position, (j, place) in enumerate(products.rest.items(), start=1):
-            labels = max((products.links(i, j)[1] for i in products.order[:position]), key=np.max)
+            by_larger = [products.links(i, j)[1] for i in products.order[:position]]
+            labels = max(by_larger, key=np.max)  # the labelling with the most sets
             heaviest_first = np.argsort(-self._weights[place])
-            leaders = np.unique(labels[heaviest_first], return_index=True)[1]
-            is_free[place.start + heaviest_first[leaders]] = False
+            heaviest = np.unique(labels[heaviest_first], return_index=True)[1]
+            is_free[place.start + heaviest_first[heaviest]] = False
         return is_free
 
     @property
     def _couplings(self) -> list[tuple[Matrix, slice]]:
         """B grouping by grouping, since some are dense and some sparse."""
         products = self.products
-        return [(products.shared[products.first, j], own) for j, own in products.rest.items()]
+        return [(products.shared[products.first, j], span) for j, span in products.rest.items()]
 
     def _to_rest(self, first: Array) -> Array:
         first = np.ascontiguousarray(first)
         return np.vstack([table.T @ first for table, _ in self._couplings])
 
     def _from_rest(self, rest: Array) -> Array:
-        total, *others = (table @ rest[own] for table, own in self._couplings)
+        total, *others = (table @ rest[span] for table, span in self._couplings)
         for other in others:
             total += other
         total *= self.pivots[0].T
@@ -197,14 +198,14 @@ class Absorption(Elimination):
         return np.divide(1, diagonal, out=np.zeros_like(diagonal), where=is_left)
 
     @cached_property
-    def _factor(self) -> _Factor:
+    def _schur_inverse(self) -> _SchurInverse:
         products = self.products
         schur = dense(products.among_rest) - dense(products.coupling.T @ self.pulls)
         inverse = np.zeros_like(schur)
         free = np.flatnonzero(self._is_free)
         among_free = np.ix_(free, free)
         inverse[among_free], pivots = pivoted_inverse(schur[among_free], self._weights[free])
-        return _Factor(inverse, len(pivots), float(2 * np.log(pivots).sum()))
+        return _SchurInverse(inverse, len(pivots), float(2 * np.log(pivots).sum()))
 
     def _solve_rest(
         self, sums: Array, floor: Array, scales: Array, tolerance: float = TOLERANCE
@@ -213,34 +214,36 @@ class Absorption(Elimination):
         goal = np.maximum(tolerance**2 * (scales @ np.square(sums)), floor)
         solution = np.zeros_like(sums)
         if self.is_direct:
-            inverse = self._factor.inverse
+            inverse = self._schur_inverse.inverse
             solution = inverse @ sums
             return solution + inverse @ (sums - self._schur(solution))
 
         def by_diagonal(residual: Array) -> Array:
             return scales[:, None] * residual
 
-        found = conjugate_gradients(self._schur, by_diagonal, sums, solution, goal, PLAIN_STEPS)
-        if not found.is_converged:
-            helper = self._by_blocks() or by_diagonal
-            found = conjugate_gradients(self._schur, helper, sums, found.solution, goal, MOST_STEPS)
-        if not found.is_converged:
+        iterate = conjugate_gradients(self._schur, by_diagonal, sums, solution, goal, PLAIN_STEPS)
+        if not iterate.is_converged:
+            preconditioner = self._by_blocks() or by_diagonal
+            iterate = conjugate_gradients(
+                self._schur, preconditioner, sums, iterate.solution, goal, MOST_STEPS
+            )
+        if not iterate.is_converged:
             raise ProbregError(
                 f"The absorbed effects did not converge in {MOST_STEPS:,} steps, as too few rows "
                 "connect their groups. Absorb fewer groupings, or merge small levels."
             )
-        return found.solution
+        return iterate.solution
 
     def _by_blocks(self) -> Operator | None:
         """Give a preconditioner that solves each grouping's own block of S, where that is cheap."""
         solvers = []
-        for table, own in self._couplings:
-            free = np.flatnonzero(self._is_free[own])
+        for table, span in self._couplings:
+            free = np.flatnonzero(self._is_free[span])
             if isinstance(table, np.ndarray) or _pairs(table) <= MOST_PAIRS:
                 explained = scipy.sparse.csr_array(table.T @ rows_times(self.pivots, table))
-                block = scipy.sparse.diags_array(self._weights[own], format="csr") - explained
-                if len(free) and (solver := self._block_solver(block[free][:, free], own, free)):
-                    solvers.append((own.start + free, solver))
+                block = scipy.sparse.diags_array(self._weights[span], format="csr") - explained
+                if len(free) and (solver := self._block_solver(block[free][:, free], span, free)):
+                    solvers.append((span.start + free, solver))
         if not solvers:
             return None
 
@@ -253,10 +256,10 @@ class Absorption(Elimination):
         return solve
 
     def _block_solver(
-        self, block: "scipy.sparse.csr_array", own: slice, free: Array
+        self, block: "scipy.sparse.csr_array", span: slice, free: Array
     ) -> Operator | None:
-        # Levels may be held at zero for a link to another of the rest, which leaves this singular.
-        ridge = scipy.sparse.diags_array(1e-13 * self._weights[own][free], format="csr")
+        # Levels may be fixed at zero for a link to another of the rest, which leaves this singular.
+        ridge = scipy.sparse.diags_array(1e-13 * self._weights[span][free], format="csr")
         return sparse_solver(block + ridge)
 
 

@@ -55,25 +55,25 @@ class BorderedInverse(NamedTuple):
             return cls(blocks, np.empty((matrix.shape[0], 0)), log_det)
         blocks, log_det = _inverse_by_blocks(matrix[:-border, :-border])
         edge = dense(matrix[:, -border:])
-        pulls = blocks @ edge[:-border]
-        r = np.linalg.cholesky(np.eye(border) + edge[-border:] - edge[:-border].T @ pulls).T
+        slopes = blocks @ edge[:-border]
+        r = np.linalg.cholesky(np.eye(border) + edge[-border:] - edge[:-border].T @ slopes).T
         padded = scipy.sparse.block_diag([blocks, scipy.sparse.csr_array((border, border))], "csr")
-        columns = np.vstack([-pulls, np.eye(border)]) @ inverse(r)
+        columns = np.vstack([-slopes, np.eye(border)]) @ inverse(r)
         return cls(padded, columns, log_det + 2 * np.log(r.diagonal()).sum())
 
     def times(self, columns: Array) -> Array:
         return self.matrix @ columns + self.border @ (self.border.T @ columns)
 
-    def correlated(self, noise: Array) -> Array:
+    def correlated(self, normals: Array) -> Array:
         """Give standard normal columns this covariance."""
         if isinstance(self.matrix, np.ndarray):
-            return np.linalg.cholesky(self.matrix) @ noise
-        inner = len(noise) - self.border.shape[1]
+            return np.linalg.cholesky(self.matrix) @ normals
+        inner = len(normals) - self.border.shape[1]
         # Without pivoting, a positive definite matrix is L·diag(U)·L'.
         blocks = self.matrix[:inner, :inner].tocsc()
         factor = scipy.sparse.linalg.splu(blocks, "NATURAL", 0, options={"SymmetricMode": True})
-        scaled = np.sqrt(factor.U.diagonal())[:, None] * noise[:inner]
-        columns = self.border @ noise[inner:]
+        scaled = np.sqrt(factor.U.diagonal())[:, None] * normals[:inner]
+        columns = self.border @ normals[inner:]
         columns[:inner] += (factor.L @ scaled)[factor.perm_r]
         return columns
 

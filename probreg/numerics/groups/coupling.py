@@ -10,7 +10,7 @@ from probreg.numerics.arrays import Array
 from probreg.numerics.groups.matrices import Matrix, by_term, entry_rows, level_dots, rows_times
 
 MOST_PAIRS = 2**24
-SHARE_CELLS = 2**24  # of B·middle, that are held at once
+SHARE_CELLS = 2**24  # of B·middle, that are in memory at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +18,7 @@ class Coupling:
     """B, whose rows are the first grouping's effects.
 
     Where a likelihood asks for these products many times, the pairs of entries that share a level
-    are listed once. Each product is then one sweep of that list.
+    are listed once. Each product is then one pass over that list.
     """
 
     matrix: Matrix
@@ -40,8 +40,8 @@ class Coupling:
             return (self._pairs @ middle.ravel()).reshape(terms, terms, -1)
         places = np.arange(self.matrix.shape[0]).reshape(terms, -1)
         count = min(places.size * len(middle) // SHARE_CELLS + 1, places.shape[1])
-        shares = (self.matrix[own.ravel()] for own in np.array_split(places, count, axis=1))
-        return np.concatenate([level_dots(own, own @ middle, terms) for own in shares], axis=-1)
+        parts = (self.matrix[rows.ravel()] for rows in np.array_split(places, count, axis=1))
+        return np.concatenate([level_dots(part, part @ middle, terms) for part in parts], axis=-1)
 
     @cached_property
     def _pairs(self) -> "scipy.sparse.csr_array | None":
@@ -51,7 +51,9 @@ class Coupling:
         if self.terms * np.square(np.diff(self.matrix.indptr), dtype=float).sum() > MOST_PAIRS:
             return None
         parts = by_term(self.matrix, self.terms)
-        return scipy.sparse.vstack([_outer(one, other) for one in parts for other in parts], "csr")
+        return scipy.sparse.vstack(
+            [_outer(left, right) for left in parts for right in parts], "csr"
+        )
 
 
 def _outer(left: Matrix, right: Matrix) -> "scipy.sparse.csr_array":

@@ -61,7 +61,7 @@ class Elimination(ABC):
 
     @cached_property
     def pulls(self) -> Matrix:
-        """F·B: how the first grouping's effects give way to the rest's."""
+        """F·B: the coefficients of the rest's columns, regressed on the first grouping's."""
         return rows_times(self.pivots, self.products.coupling)
 
     @cached_property
@@ -78,9 +78,11 @@ class Elimination(ABC):
         if position == products.first:
             blocks = self._first_inverse
         else:
-            own = products.rest[position]
-            places = np.arange(own.start, own.stop).reshape(products.diagonal[position].shape[1:])
-            blocks = np.array([[self.inverse[one, other] for other in places] for one in places])
+            span = products.rest[position]
+            places = np.arange(span.start, span.stop).reshape(products.diagonal[position].shape[1:])
+            blocks = np.array(
+                [[self.inverse[rows, columns] for columns in places] for rows in places]
+            )
         if self._border_effects:
             blocks = blocks + np.einsum("cil,cjl->ijl", *[self._border_effects[position]] * 2)
         return blocks
@@ -99,10 +101,10 @@ class Elimination(ABC):
             for columns, values in zip(members[j].columns, members[j].values, strict=True)
         ]
         for columns, values in entries:
-            for rows, own in zip(first.columns, first.values, strict=True):
-                variances -= 2 * own * values * self._pulled(rows, columns)
-            for others, own in entries:
-                variances += own * values * self.linked_inverse[others, columns]
+            for rows, first_values in zip(first.columns, first.values, strict=True):
+                variances -= 2 * first_values * values * self._cross_inverse(rows, columns)
+            for others, other_values in entries:
+                variances += other_values * values * self.linked_inverse[others, columns]
         if self._border_effects:
             variances += column_squares(fitted_by(members, self._border_effects))
         return variances
@@ -113,9 +115,8 @@ class Elimination(ABC):
         products = self.products
         if not (products.rest and self.border.size):
             return []
-        first = -(self.pulls @ self.border).T.reshape(
-            -1, *products.diagonal[products.first].shape[1:]
-        )
+        shape = products.diagonal[products.first].shape[1:]
+        first = -(self.pulls @ self.border).T.reshape(-1, *shape)
         return products.parted(first, self.border)
 
     @cached_property
@@ -124,7 +125,7 @@ class Elimination(ABC):
         is_kept = isinstance(self.pulls, np.ndarray) or height * width <= TABLE_CELLS
         return dense(self.pulls @ self.linked_inverse) if is_kept else None
 
-    def _pulled(self, rows: Array, columns: Array) -> Array:
+    def _cross_inverse(self, rows: Array, columns: Array) -> Array:
         """Give entries of F·B·S⁻¹."""
         if self._table is not None:
             return self._table[rows, columns]

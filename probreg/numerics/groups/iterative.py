@@ -29,23 +29,23 @@ def conjugate_gradients(
     solution = start.copy()
     residual = sums - matrix(start) if start.any() else sums.copy()
     direction = preconditioner(residual)
-    size = _dots(residual, direction)
+    rho = _dots(residual, direction)
     for _ in range(steps):
-        if not (is_open := size > goal).any():
+        if not (is_unconverged := rho > goal).any():
             break
         image = matrix(direction)
         curvature = _dots(direction, image)
         length = np.divide(
-            size, curvature, out=np.zeros_like(size), where=is_open & (curvature > 0)
+            rho, curvature, out=np.zeros_like(rho), where=is_unconverged & (curvature > 0)
         )
         solution += length * direction
         residual -= length * image
-        steepest = preconditioner(residual)
-        previous = size
-        size = _dots(residual, steepest)
-        memory = np.divide(size, previous, out=np.zeros_like(size), where=length > 0)
-        direction = steepest + memory * direction
-    return Iterate(solution, bool((size <= goal).all()))
+        preconditioned = preconditioner(residual)
+        previous = rho
+        rho = _dots(residual, preconditioned)
+        beta = np.divide(rho, previous, out=np.zeros_like(rho), where=length > 0)
+        direction = preconditioned + beta * direction
+    return Iterate(solution, bool((rho <= goal).all()))
 
 
 def sparse_solver(matrix: "scipy.sparse.csr_array") -> Operator | None:

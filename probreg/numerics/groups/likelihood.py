@@ -102,9 +102,8 @@ class Profile:
     def deviance(self) -> float:
         """-2 times the log-likelihood, but for the weights' own log-determinant."""
         likelihood = self.likelihood
-        deviance = self.system.log_det + profiled(
-            self.ssr, likelihood.df, likelihood.is_scale_known
-        )
+        of_residuals = profiled(self.ssr, likelihood.df, likelihood.is_scale_known)
+        deviance = self.system.log_det + of_residuals
         if likelihood.is_restricted:
             deviance += 2 * np.log(np.abs(self.r.diagonal()[:-1])).sum()
         return float(deviance)
@@ -125,8 +124,8 @@ class Profile:
         """Give those of log|V| + r'V⁻¹r/σ², where r/σ has these second moments once whitened."""
         gradients = []
         for root, information, u in zip(self.roots, self.information, self.whitened, strict=True):
-            loaded = (moments @ _flat(u)).reshape(u.shape)
-            scaled = information.sum(axis=-1) - (loaded @ u.mT).sum(axis=0)
+            weighted_u = (moments @ _flat(u)).reshape(u.shape)
+            scaled = information.sum(axis=-1) - (weighted_u @ u.mT).sum(axis=0)
             gradients.append(root.inverse.T @ scaled @ root.inverse)
         return gradients
 
@@ -156,7 +155,7 @@ def profiled(ssr: float, df: int, is_scale_known: bool) -> float:
 
 
 def whitened_by(r: Array, sums: Sequence[Array]) -> list[Array]:
-    return [np.tensordot(inverse(r).T, own, 1) for own in sums]
+    return [np.tensordot(inverse(r).T, by_level, 1) for by_level in sums]
 
 
 def _flat(values: Array) -> Array:

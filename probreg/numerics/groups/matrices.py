@@ -95,18 +95,15 @@ def row_dots(left: Matrix, right: Matrix) -> Array:
 
 def level_dots(left: Matrix, right: Matrix, terms: int) -> Array:
     """Give the diagonal blocks of left·right', as terms × terms × levels."""
-    return np.array(
-        [[row_dots(one, other) for other in by_term(right, terms)] for one in by_term(left, terms)]
-    )
+    lefts, rights = by_term(left, terms), by_term(right, terms)
+    return np.array([[row_dots(first, second) for second in rights] for first in lefts])
 
 
 def by_term(matrix: Matrix, terms: int) -> list[Matrix]:
+    if terms == 1:
+        return [matrix]
     levels = matrix.shape[0] // terms
-    return (
-        [matrix]
-        if terms == 1
-        else [matrix[term * levels : (term + 1) * levels] for term in range(terms)]
-    )
+    return [matrix[term * levels : (term + 1) * levels] for term in range(terms)]
 
 
 def entry_rows(matrix: "scipy.sparse.csr_array") -> Array:

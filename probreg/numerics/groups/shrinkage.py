@@ -95,7 +95,10 @@ class Shrinkage(Elimination):
     def spherical(self, sums: Sequence[Array]) -> list[Array]:
         """Give u, as `solve` gives b."""
         products = self.products
-        scaled = [all_times(root.matrix.T, own) for root, own in zip(self.roots, sums, strict=True)]
+        scaled = [
+            all_times(root.matrix.T, by_level)
+            for root, by_level in zip(self.roots, sums, strict=True)
+        ]
         first = each_times(self._first.matrix, scaled[products.first])
         if not products.rest:
             return [first]
@@ -110,16 +113,16 @@ class Shrinkage(Elimination):
         if products.rest:
             through = products.repeated_coupling.through(self.inverse)
             first -= sandwiched(self._first.matrix, transformed(through, self._first_root))
-            pulled = self._from_rest(self._rest.border)
-            first -= np.einsum("cil,cjl->ijl", pulled, pulled)
-        found = {products.first: first}
-        for j, own in products.rest.items():
+            of_border = self._from_rest(self._rest.border)
+            first -= np.einsum("cil,cjl->ijl", of_border, of_border)
+        by_grouping = {products.first: first}
+        for j, span in products.rest.items():
             terms = len(products.diagonal[j])
-            schur = self._schur[own]
-            blocks = level_dots(schur, self._rest.matrix[own], terms)
-            blocks += level_dots(schur @ self._rest.border, self._rest.border[own], terms)
-            found[j] = blocks
-        return [found[j] for j in range(len(found))]
+            schur = self._schur[span]
+            blocks = level_dots(schur, self._rest.matrix[span], terms)
+            blocks += level_dots(schur @ self._rest.border, self._rest.border[span], terms)
+            by_grouping[j] = blocks
+        return [by_grouping[j] for j in range(len(by_grouping))]
 
     def draw(self, random: np.random.Generator, count: int) -> list[Array]:
         """Draw effects with the system's inverse as covariance, as draws × terms × levels."""

@@ -45,7 +45,7 @@ def pivoted_inverse(matrix: Array, weights: Array) -> tuple[Array, Array]:
     return inverse, r.diagonal()
 
 
-class _Step(NamedTuple):
+class _EliminationStep(NamedTuple):
     """The inverse is diag(pivots) + carry·(that of the levels left)·carry'."""
 
     pivots: Array
@@ -55,15 +55,15 @@ class _Step(NamedTuple):
         return _diagonal(self.pivots) + self.carry @ inverse @ self.carry.T.tocsr()
 
 
-class _Left(NamedTuple):
+class _Remainder(NamedTuple):
     """The system that some steps leave."""
 
-    steps: list[_Step]
+    steps: list[_EliminationStep]
     matrix: Sparse
     weights: Array  # of its levels, before any step
     is_small: Array  # whether each has few links
 
-    def without(self, is_chosen: Array) -> "_Left":
+    def without(self, is_chosen: Array) -> "_Remainder":
         """Eliminate levels of which no two are neighbours, and drop any that are redundant."""
         diagonal = self.matrix.diagonal()
         is_free = diagonal > REDUNDANT * self.weights
@@ -72,11 +72,11 @@ class _Left(NamedTuple):
             return self
         pivots = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=is_chosen & is_free)
         columns = self.matrix[:, kept]
-        pulls = _diagonal(pivots) @ columns
-        step = _Step(pivots, _diagonal(np.ones_like(pivots))[:, kept] - pulls)
-        matrix = columns[kept] - columns.T.tocsr() @ pulls
-        left = _Left([*self.steps, step], matrix, self.weights[kept], self.is_small[kept])
-        return left.without(np.zeros(len(kept), bool))
+        slopes = _diagonal(pivots) @ columns
+        step = _EliminationStep(pivots, _diagonal(np.ones_like(pivots))[:, kept] - slopes)
+        matrix = columns[kept] - columns.T.tocsr() @ slopes
+        remainder = _Remainder([*self.steps, step], matrix, self.weights[kept], self.is_small[kept])
+        return remainder.without(np.zeros(len(kept), bool))
 
 
 class _Bound(NamedTuple):
@@ -107,7 +107,7 @@ class _Bound(NamedTuple):
 class SparseInverse:
     """The steps, and core + border·border' for the levels that they leave."""
 
-    steps: list[_Step]
+    steps: list[_EliminationStep]
     core: Matrix
     border: Array
     whole: "Sparse | None" = None  # all of it, where that is sparse
@@ -116,25 +116,31 @@ class SparseInverse:
     def of(cls, matrix: Sparse, weights: Array, links: Array, most_inverted: int) -> Self:
         """Take each level's weight, and how many of the first grouping's link it to others."""
         most_inverted = max(most_inverted, FEW_LEVELS)
-        left = _Left([], matrix, weights, links <= FEW_LINKS)
+        remainder = _Remainder([], matrix, weights, links <= FEW_LINKS)
         for _ in range(FIRST_STEPS):
-            left = left.without(_apart(left.matrix, left.is_small) & left.is_small)
-        if len(left.weights) > most_inverted and not left.is_small.any():
-            bound = _Bound.of(left.matrix, SOUGHT_EIGENVALUES[:1])
+            remainder = remainder.without(
+                _independent_set(remainder.matrix, remainder.is_small) & remainder.is_small
+            )
+        if len(remainder.weights) > most_inverted and not remainder.is_small.any():
+            bound = _Bound.of(remainder.matrix, SOUGHT_EIGENVALUES[:1])
             if bound.gap >= AMPLE_GAP and not bound.border.size:
                 whole = bound.diagonal
-                for step in reversed(left.steps):
+                for step in reversed(remainder.steps):
                     whole = step.back(whole)
-                return cls(left.steps, bound.diagonal, bound.border, whole)
-        while len(left.weights) > FEW_LEVELS and left.matrix.nnz <= MOST_FILL * matrix.nnz:
-            if (is_chosen := _apart(left.matrix, left.is_small)).mean() < LEAST_SHARE:
+                return cls(remainder.steps, bound.diagonal, bound.border, whole)
+        while (
+            len(remainder.weights) > FEW_LEVELS and remainder.matrix.nnz <= MOST_FILL * matrix.nnz
+        ):
+            if (
+                is_chosen := _independent_set(remainder.matrix, remainder.is_small)
+            ).mean() < LEAST_SHARE:
                 break
-            left = left.without(is_chosen)
-        if len(left.weights) > (MOST_UNBOUNDED if left.is_small.any() else most_inverted):
-            bound = _Bound.of(left.matrix, SOUGHT_EIGENVALUES)
-            return cls(left.steps, bound.diagonal, bound.border)
-        core, _ = pivoted_inverse(left.matrix.toarray(), left.weights)
-        return cls(left.steps, core, np.empty((len(core), 0)))
+            remainder = remainder.without(is_chosen)
+        if len(remainder.weights) > (MOST_UNBOUNDED if remainder.is_small.any() else most_inverted):
+            bound = _Bound.of(remainder.matrix, SOUGHT_EIGENVALUES)
+            return cls(remainder.steps, bound.diagonal, bound.border)
+        core, _ = pivoted_inverse(remainder.matrix.toarray(), remainder.weights)
+        return cls(remainder.steps, core, np.empty((len(core), 0)))
 
     @property
     def is_exact(self) -> bool:
@@ -187,7 +193,7 @@ def _ones(matrix: Sparse) -> Sparse:
     return scipy.sparse.csr_array(entries, shape=matrix.shape)
 
 
-def _apart(matrix: Sparse, is_small: Array) -> Array:
+def _independent_set(matrix: Sparse, is_small: Array) -> Array:
     """Choose levels of which no two are neighbours. Prefer small ones, then those with fewest."""
     neighbours = np.diff(matrix.indptr)
     keys = np.log(neighbours + 1) + np.random.default_rng(0).random(len(neighbours)) / 4

@@ -66,7 +66,9 @@ class Members(NamedTuple):
 
 def fitted_by(members: Sequence[Members], effects: Sequence[Array]) -> Array:
     """Give Z·effects, summed over the groupings."""
-    total, *others = (one.times(own) for one, own in zip(members, effects, strict=True))
+    total, *others = (
+        grouping.times(by_level) for grouping, by_level in zip(members, effects, strict=True)
+    )
     for other in others:
         total += other
     return total
@@ -99,9 +101,8 @@ class LevelSums:
             return self.summed
         codes, values = self.waiting[0]
         if len(self.waiting) > 1:
-            codes, values = (
-                np.concatenate(own, axis=-1) for own in zip(*self.waiting, strict=True)
-            )
+            codes = np.concatenate([codes for codes, _ in self.waiting])
+            values = np.concatenate([values for _, values in self.waiting], axis=-1)
         total = np.empty((*values.shape[:-1], self.levels))
         for place in np.ndindex(values.shape[:-1]):
             total[place] = np.bincount(codes, values[place], self.levels)
@@ -123,23 +124,25 @@ class PartialProducts(NamedTuple):
 
     @classmethod
     def of(cls, members: Sequence[Members], weights: Array | None, all_rows: int) -> Self:
-        own = tuple(one.against(weighted(one.values, weights)) for one in members)
-        order = largest_first([one.width * one.levels for one in members])
+        diagonal = tuple(
+            grouping.against(weighted(grouping.values, weights)) for grouping in members
+        )
+        order = largest_first([grouping.width * grouping.levels for grouping in members])
         shared = {
             (i, j): _crossed(members[i], members[j], weights, all_rows)
             for i, j in combinations(order, 2)
         }
-        return cls(own, shared)
+        return cls(diagonal, shared)
 
     def finished(self) -> "Crossproducts":
-        own = [sums.total() for sums in self.diagonal]
-        shared = {
-            (i, j): sums.total().reshape(own[i][0].size, -1)
-            if isinstance(sums, LevelSums)
-            else sums
-            for (i, j), sums in self.shared.items()
-        }
-        return Crossproducts(own, shared)
+        diagonal = [sums.total() for sums in self.diagonal]
+        shared: dict[Pair, Matrix] = {}
+        for (i, j), table in self.shared.items():
+            height = diagonal[i][0].size
+            shared[i, j] = (
+                table.total().reshape(height, -1) if isinstance(table, LevelSums) else table
+            )
+        return Crossproducts(diagonal, shared)
 
 
 def largest_first(sizes: Sequence[int]) -> list[int]:
@@ -147,15 +150,15 @@ def largest_first(sizes: Sequence[int]) -> list[int]:
 
 
 def _crossed(
-    one: Members, other: Members, weights: Array | None, all_rows: int
+    larger: Members, smaller: Members, weights: Array | None, all_rows: int
 ) -> "LevelSums | scipy.sparse.csr_array":
-    values = weighted(one.values[:, None] * other.values, weights)
+    values = weighted(larger.values[:, None] * smaller.values, weights)
     rows, columns = (
         np.broadcast_to(places, values.shape).ravel()
-        for places in (one.columns[:, None], other.columns)
+        for places in (larger.columns[:, None], smaller.columns)
     )
-    height = one.width * one.levels
-    width = other.width * other.levels
+    height = larger.width * larger.levels
+    width = smaller.width * smaller.levels
     if height * width <= max(CELLS_PER_ROW * all_rows, DENSE_CELLS):
         return LevelSums.of(rows * width + columns, values.ravel(), height * width)
     return scipy.sparse.csr_array((values.ravel(), (rows, columns)), shape=(height, width))
@@ -180,7 +183,7 @@ class Crossproducts:
     def rest(self) -> dict[int, slice]:
         """Where each of the other groupings stands among their columns."""
         ends = np.cumsum([0] + [self.diagonal[j][0].size for j in self.order[1:]]).tolist()
-        return {j: slice(*own) for j, own in zip(self.order[1:], pairwise(ends), strict=True)}
+        return {j: slice(*span) for j, span in zip(self.order[1:], pairwise(ends), strict=True)}
 
     @property
     def rest_width(self) -> int:
@@ -217,7 +220,7 @@ class Crossproducts:
             return Fill(self.rest_width, True)
         first = block_diagonal(np.ones_like(self.diagonal[self.first]))
         links = [[first, self.coupling], [None, self.among_rest]]
-        widths = [own.stop - own.start for own in self.rest.values()]
+        widths = [span.stop - span.start for span in self.rest.values()]
         return Fill.of(scipy.sparse.block_array(links, format="csr"), widths)
 
     @cached_property
@@ -237,7 +240,8 @@ class Crossproducts:
     def parted(self, first: Array, rest: Array) -> list[Array]:
         """Undo `joined`, and put the first grouping's values in their place."""
         parts = {
-            j: rest[own].T.reshape(-1, *self.diagonal[j].shape[1:]) for j, own in self.rest.items()
+            j: rest[span].T.reshape(-1, *self.diagonal[j].shape[1:])
+            for j, span in self.rest.items()
         }
         parts[self.first] = first
         return [np.ascontiguousarray(parts[j]) for j in range(len(self.diagonal))]
