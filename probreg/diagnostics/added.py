@@ -1,8 +1,4 @@
-"""Columns added to a fit, with its design and groups partialled out (Frisch-Waugh-Lovell).
-
-Weights and the covariances of random effects stay as they were fitted, so what the columns explain
-is the score test of adding them. A random effect's prior acts as further rows of least squares.
-"""
+"""The score test of adding columns to a fit: what they explain, once the fit is partialled out."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,16 +7,9 @@ import numpy as np
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.diagnostics.auxiliary import (
-    LEAST_SCALE,
-    Auxiliary,
-    gram_beside,
-    whitened_beside,
-    without_groups_share,
-)
+from probreg.diagnostics.auxiliary import LEAST_SCALE, Auxiliary, without_groups_share
 from probreg.estimators.estimate import Estimate, Residuals
-from probreg.estimators.group_effects import left_by
-from probreg.estimators.groups.summing import sum_columns
+from probreg.inference.partialling import column_products, group_fits, within_groups
 from probreg.numerics.arrays import Array, inner, weighted, weighted_sum
 
 Columns = Callable[[Residuals], Array]  # standardised and unweighted, as columns × rows
@@ -34,42 +23,31 @@ class Added:
     within: Columns  # weighted, and less the groups' fit to them
     on_design: Array  # their slopes on the whitener's rows
     auxiliary: Auxiliary  # of what is left of them, with the residuals as the target
-    from_priors: Array  # the part of their own products that the priors' rows make
+    from_priors: Array  # the part of their Gram matrix that the priors' rows make
 
     @classmethod
     def to(cls, estimate: Estimate, rows: Rows, columns: Columns, width: int) -> "Added":
         """Take a pass, and one more if there are groups."""
-        rank = estimate.rank
-        fits: list[Array] = []
-        if estimate.groups:
-            sums = sum_columns(rows, lambda batch: columns(estimate.residuals(batch)), width)
-            fits = estimate.groups.system.solve(sums)
+        fits = group_fits(estimate, rows, lambda batch: columns(estimate.residuals(batch)), width)
 
         def within(residuals: Residuals) -> Array:
-            values = columns(residuals)
-            if fits:
-                values = left_by(residuals.batch.members, fits, values)
-            return weighted(values, residuals.root_precision)
+            return within_groups(residuals, fits, columns(residuals))
 
-        def products(batch: Batch) -> Array:
-            residuals = estimate.residuals(batch)
-            extra = np.vstack([within(residuals), residuals.e])
-            return gram_beside(residuals.q, extra, residuals.counts)
+        def with_residuals(residuals: Residuals) -> Array:
+            return np.vstack([within(residuals), residuals.e])
 
-        priors = _prior_rows(estimate, fits, width)
-        gram = whitened_beside(estimate.whitener, rows.total(products, width=2 * width))
-        gram += priors @ priors.T
-        along = gram[:rank, rank:]
-        left = priors[rank:-1] - along[:, :-1].T @ priors[:rank]
-        auxiliary = Auxiliary(
-            gram[rank:, rank:] - along.T @ along,
-            gram.diagonal()[rank:] + LEAST_SCALE * estimate.coordinates.weight,
-        )
+        products = column_products(estimate, rows, fits, with_residuals, width)
+        scale = products.gram.diagonal() + LEAST_SCALE * estimate.coordinates.weight
+        priors = products.prior_rows[:-1]
         return cls(
-            estimate, within, estimate.whitener.lift(along[:, :-1]), auxiliary, left @ left.T
+            estimate,
+            within,
+            on_design=estimate.whitener.lift(products.with_design[:, :-1]),
+            auxiliary=Auxiliary(products.partial_gram, scale),
+            from_priors=priors @ priors.T,
         )
 
-    def left(self, residuals: Residuals) -> Array:
+    def partialled(self, residuals: Residuals) -> Array:
         """Give what the design and the groups leave of the columns."""
         return self.within(residuals) - residuals.q.times(self.on_design)
 
@@ -77,28 +55,16 @@ class Added:
         """Give sums in which what is explained is Wooldridge's (1991) robust score statistic."""
         estimate = self.estimate
 
-        def products(batch: Batch) -> tuple[Array, Array]:
+        def summarise(batch: Batch) -> tuple[Array, Array]:
             residuals = estimate.residuals(batch)
             e, _ = without_groups_share(residuals)
-            scores = self.left(residuals) * e
-            room = np.ones(batch.size) - residuals.group_leverage()
+            scores = self.partialled(residuals) * e
+            one_minus_h = np.ones(batch.size) - residuals.group_leverage()
             counts = residuals.counts
-            return inner(weighted(scores, counts), scores), weighted_sum(room, counts)
+            return inner(weighted(scores, counts), scores), weighted_sum(one_minus_h, counts)
 
-        meat, room = rows.total(products, width=2 * len(self.from_priors))
-        meat = meat * room / max(room - estimate.rank, 1) / estimate.variance + self.from_priors
+        meat, df_within = rows.total(summarise, width=2 * len(self.from_priors))
+        df_resid = max(df_within - estimate.rank, 1)
+        meat = meat * df_within / df_resid / estimate.variance + self.from_priors
         cross = self.auxiliary.gram[:, -1] / np.sqrt(estimate.variance)
         return Auxiliary(np.block([[meat, cross[:-1, None]], [cross]]), self.auxiliary.scale)
-
-
-def _prior_rows(estimate: Estimate, fits: list[Array], width: int) -> Array:
-    """Give those of the whitened design, the added columns and the residuals, as columns × rows."""
-    parts = [np.empty((estimate.rank + width + 1, 0))]
-    if (groups := estimate.groups) and groups.roots:
-        basis = estimate.coordinates.basis
-        effects = [
-            np.concatenate([np.tensordot(basis.T, design, 1), added, own[None]])
-            for design, added, own in zip(groups.of_columns, fits, groups.effects, strict=True)
-        ]
-        parts += [own.reshape(len(own), -1) for own in groups.prior_rows(effects)]
-    return np.hstack(parts)

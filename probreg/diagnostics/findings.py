@@ -20,8 +20,8 @@ from probreg.diagnostics.variance.candidates import Candidate
 from probreg.diagnostics.variance.verdict import Verdict, judge, std_error_ratios
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.covariances.level_clusters import spans
-from probreg.inference.covariances.mixed import outermost
+from probreg.inference.covariances.groups.level_clusters import spans
+from probreg.inference.covariances.groups.mixed import outermost
 from probreg.numerics.significance import Test
 from probreg.spec import Spec
 

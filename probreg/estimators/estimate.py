@@ -230,12 +230,16 @@ class Estimate(ABC):
         Such a row is not estimable. `size` is its scale against that of the fitted rows.
         """
         null = self.coordinates.null_space
-        noise = 1e-7 * self.typical + 1e-14 * np.abs(self.coordinates.shift)
-        return np.abs(x.times(null)) > (noise @ np.abs(null))[:, None] * size
+        rounding = 1e-7 * self.typical + 1e-14 * np.abs(self.coordinates.shift)
+        return np.abs(x.times(null)) > (rounding @ np.abs(null))[:, None] * size
 
 
 class Residuals:
-    """One batch seen through an estimate, in the model multiplied through by √w."""
+    """One batch seen through an estimate, in the model whose errors have been whitened.
+
+    An estimator overrides `whiten` if its errors are correlated, and `working` if its scores are
+    not those of least squares.
+    """
 
     def __init__(self, estimate: Estimate, batch: Batch, x: Block, y: Array) -> None:
         self.estimate = estimate
@@ -245,8 +249,16 @@ class Residuals:
         self.root_precision = root(batch.precision)
         self.shifted_fit = x.times(estimate.coef)
         self.raw = y - self.shifted_fit
-        self.e = weighted(self.raw, self.root_precision)
+        self.e = self.whiten(Block(self.raw[None])).dense[0]
         self._q: Block | None = None
+
+    def whiten(self, columns: Block) -> Block:
+        """Multiply by V^-½, where σ²V is the errors' covariance. With weights that is √w."""
+        return columns.scaled(self.root_precision)
+
+    def working(self) -> Array:
+        """Give the working residuals, whose products with q are the scores of every sandwich."""
+        return self.e
 
     @property
     def fitted(self) -> Array:
@@ -256,7 +268,7 @@ class Residuals:
     def q(self) -> Block:
         """The rows as the estimate's whitener works on them."""
         if self._q is None:
-            self._q = self.estimate.whitener.rows(self.within()).scaled(self.root_precision)
+            self._q = self.whiten(self.estimate.whitener.rows(self.within()))
         return self._q
 
     def within(self) -> Block:
@@ -268,13 +280,11 @@ class Residuals:
         return self.estimate.whitener.dense(self.q)
 
     def scores(self, leverage: Array | None = None) -> Block:
-        """Give q·e, summed over each row's copies; with their leverage h, divided by √(1 - h)."""
-        e = (
-            self.e
-            if leverage is None
-            else self.e / np.sqrt(np.maximum(1 - leverage, 1 - SATURATED))
-        )
-        return self.q.scaled(weighted(e, self.counts))
+        """Give them summed over each row's copies; with their leverage h, divided by √(1 - h)."""
+        working = self.working()
+        if leverage is not None:
+            working = working / np.sqrt(np.maximum(1 - leverage, 1 - SATURATED))
+        return self.q.scaled(weighted(working, self.counts))
 
     def design_leverage(self) -> Array:
         """Give the part of the leverage that comes through the coefficients."""

@@ -36,10 +36,10 @@ def aliases(estimate: Estimate, most: int) -> list[Alias]:
     """Explain the first few aliased columns."""
     coordinates = estimate.coordinates
     names = estimate.names
-    found = dependencies(estimate, np.arange(len(coordinates.aliased))[:most])
+    combinations = dependencies(estimate, np.arange(len(coordinates.aliased))[:most])
     return [
         Alias(names[column], [names[j] for j in coordinates.kept if dependency[j]])
-        for column, dependency in zip(coordinates.aliased, found.T, strict=False)
+        for column, dependency in zip(coordinates.aliased, combinations.T, strict=False)
     ]
 
 

@@ -66,11 +66,11 @@ def heterogeneity(estimate: Estimate, rows: Rows) -> Heterogeneity | None:
         rows = rows.under(groupings=())
         common = estimate_of(rows)
 
-    def free_weight(batch: Batch) -> float:
+    def residual_weight(batch: Batch) -> float:
         return float(weighted(1 - common.residuals(batch).leverage(), batch.precision).sum())
 
     df = common.df_resid
-    trace = rows.total(free_weight)
+    trace = rows.total(residual_weight)
     tau_squared = components.between if components else max(common.ssr - df, 0) / trace
     share = tau_squared / (tau_squared + df / trace)
     return Heterogeneity(common.ssr, df, chi2_p_value(common.ssr, df), tau_squared, share)

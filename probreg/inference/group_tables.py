@@ -54,8 +54,8 @@ def group_effects(estimate: Estimate, position: int, coef: Array | None = None) 
     grouping = estimate.recipe.groupings[position]
     coef = estimate.coef if coef is None else coef
     effects = [
-        own - np.tensordot(coef - estimate.coef, columns, 1)
-        for own, columns in zip(groups.effects, groups.of_columns, strict=True)
+        fitted - np.tensordot(coef - estimate.coef, columns, 1)
+        for fitted, columns in zip(groups.effects, groups.of_columns, strict=True)
     ]
     if grouping.is_random:
         return by_level(estimate.recipe, grouping, grouping.unshifting @ effects[position])
@@ -66,10 +66,10 @@ def as_dummies(estimate: Estimate, effects: Sequence[Array], coef: Array) -> lis
     """Give absorbed effects as dummies have them. Their first axis may run over several `coef`."""
     first, *later = effects
     first = first + np.reshape(estimate.response_shift - coef @ estimate.coordinates.shift, (-1, 1))
-    for j, own in enumerate(later, start=1):
+    for j, of_later in enumerate(later, start=1):
         sets_of_first, sets = _groups(estimate).system.products.links(0, j)
-        baselines = own[:, baseline_codes(estimate, j)]
-        later[j - 1] = own - baselines[:, sets]
+        baselines = of_later[:, baseline_codes(estimate, j)]
+        later[j - 1] = of_later - baselines[:, sets]
         first += baselines[:, sets_of_first]
     return [first, *later]
 

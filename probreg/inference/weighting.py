@@ -1,6 +1,6 @@
 """Whether estimated weights move a coefficient by more than chance allows.
 
-If the mean is right, OLS and WLS estimate the same thing, so their gap is noise. If it is wrong,
+If the mean is right, OLS and WLS estimate the same thing, so their gap is chance. If it is wrong,
 each is an average under its own weights.
 """
 
@@ -40,7 +40,7 @@ def shift_by_weighting(constant: Estimate, covariance: Covariance, rows: Rows) -
     columns = sorted(slopes, key=lambda j: j not in dense)[:MOST_COEFFICIENTS]
     if not columns:
         return None
-    clustering = int(np.argmin([own.clusters for own in covariance.clusterings] or 0))
+    clustering = int(np.argmin([clusters for _, clusters in covariance.clusterings] or 0))
     shared_codes = rows.source.in_memory
 
     def influence(fit: Estimate, batch: Batch) -> Array:
@@ -60,9 +60,9 @@ def shift_by_weighting(constant: Estimate, covariance: Covariance, rows: Rows) -
     total = rows.total(summarise, width=len(columns))
     variances = column_squares(total.sums) if isinstance(total, GroupSums) else total
     df = covariance.df[columns] if covariance.is_calibrated else covariance.df.min()
-    if order := covariance.autocorrelation:
-        persistence = USUAL_PERSISTENCE if order.persistence is None else order.persistence
-        variances *= order.periods / independent_periods(order.periods, persistence)
+    if serial := covariance.autocorrelation:
+        persistence = USUAL_PERSISTENCE if serial.persistence is None else serial.persistence
+        variances *= serial.periods / independent_periods(serial.periods, persistence)
     gaps = np.abs(estimate.params - constant.params)[columns]
     sizes = np.divide(gaps, np.sqrt(variances), out=np.zeros(len(gaps)), where=variances > 0)
     sizes[~(gaps > NEGLIGIBLE * covariance.standard_errors[columns])] = 0

@@ -8,8 +8,7 @@ import pandas as pd
 
 from probreg.errors import ProbregError, check_whole
 from probreg.estimators.description import Feature
-from probreg.inference.testing.nested_groups import nested_test
-from probreg.inference.testing.nesting import why_not_alike
+from probreg.inference.testing.nesting import nested_test, why_not_alike
 from probreg.numerics import significance
 from probreg.report.formats.document import Document, Part
 from probreg.report.formats.paper import PaperTable

@@ -119,7 +119,7 @@ def test_a_variance_model_is_that_with_dummies(panel, groups, reml):
 def test_errors_under_a_variance_model_are_those_with_dummies(panel, groups, options, monkeypatch):
     absorbed, dummies = both(panel, groups, variance="~ x + kind", **options)
     assert_same_slopes(absorbed, dummies, ["std_error", "df"], rtol=1e-6)
-    monkeypatch.setattr("probreg.inference.covariances.dummies.MOST_DUMMIES", 0)
+    monkeypatch.setattr("probreg.inference.covariances.groups.dummies.MOST_DUMMIES", 0)
     unwritten = probreg.fit(f"{SLOPES} | {groups}", panel, variance="~ x + kind", **options)
     assert_same_slopes(unwritten, dummies, ["std_error"], rtol=2e-4)
 
@@ -283,7 +283,7 @@ def test_approximate_leverages_keep_hc3_close(monkeypatch, panel):
 
 @pytest.mark.parametrize(("groups", "by"), [("worker", "firm"), ("worker + year", "team")])
 def test_cr2_needs_no_dummies(monkeypatch, panel, groups, by):
-    monkeypatch.setattr("probreg.inference.covariances.dummies.MOST_DUMMIES", 0)
+    monkeypatch.setattr("probreg.inference.covariances.groups.dummies.MOST_DUMMIES", 0)
     absorbed, dummies = both(panel, groups, cluster=by, weights="w")
     assert "approximate" not in repr(absorbed)
     assert_same_slopes(absorbed, dummies, ["std_error", "df"], rtol=3e-4)
@@ -291,7 +291,7 @@ def test_cr2_needs_no_dummies(monkeypatch, panel, groups, by):
 
 @pytest.mark.parametrize("most_dummies", [2000, 0])
 def test_one_treated_cluster_has_no_error(monkeypatch, most_dummies):
-    monkeypatch.setattr("probreg.inference.covariances.dummies.MOST_DUMMIES", most_dummies)
+    monkeypatch.setattr("probreg.inference.covariances.groups.dummies.MOST_DUMMIES", most_dummies)
     state, year = np.indices((30, 8)).reshape(2, -1)
     y, x = np.random.default_rng(0).normal(size=(2, 240))
     data = {

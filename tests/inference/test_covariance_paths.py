@@ -96,7 +96,7 @@ def test_the_series_for_light_clusters_is_cr2(formula, firms, has_heavy, weights
     monkeypatch.setattr(cr2, "DECOMPOSED_CELLS", 0)
     monkeypatch.setattr(cr2, "SUMMED_CELLS", 3 * firms)
     fit = probreg.fit(formula, data, cluster="firm", **weights)
-    assert fit._state.covariance.degrees.unheld
+    assert fit._state.covariance.degrees.undecomposed
     assert "approximate" in repr(fit)
     same_but_for_fewer_df(answers(fit, data), exact, least=0.5)
 
@@ -105,7 +105,7 @@ def test_the_series_for_light_clusters_is_cr2(formula, firms, has_heavy, weights
 @pytest.mark.parametrize("formula", [FORMULA, DUMMIES])
 def test_rows_that_are_not_held(data, formula, weights, monkeypatch, block_rows):
     exact = answers(probreg.fit(formula, data, cov_type="robust", **weights), data)
-    monkeypatch.setattr(heteroskedastic, "HELD_ROWS", 0)
+    monkeypatch.setattr(heteroskedastic, "STORED_ROWS", 0)
     block_rows(170)
     fit = probreg.fit(formula, data, cov_type="robust", **weights)
     assert "approximate" in repr(fit)
@@ -165,7 +165,7 @@ def test_long_clusters_may_be_packed_as_they_come(data, is_wide, weights, monkey
     monkeypatch.setattr(leverage, "WIDE", 0 if is_wide else 300)
     monkeypatch.setattr(leverage, "UNPACKED_CELLS", 0)
     monkeypatch.setattr(leverage, "STACKED_CELLS", 1)
-    monkeypatch.setattr(satterthwaite, "PULLED_CELLS", 1)
+    monkeypatch.setattr(satterthwaite, "PROJECTED_CELLS", 1)
     block_rows(50)
     assert_allclose(probreg.fit(formula, data, cluster="firm", **weights).table(), expected, 1e-8)
 
@@ -199,21 +199,21 @@ def test_sources_equal_memory_where_leverages_are_not_held(cluster, source_of, m
     data = panel(3000, 500)
     data["firm"] = "firm " + data.firm.astype(str)
     monkeypatch.setattr(cr2, "DECOMPOSED_CELLS", 0)
-    monkeypatch.setattr(heteroskedastic, "HELD_ROWS", 0)
+    monkeypatch.setattr(heteroskedastic, "STORED_ROWS", 0)
     options = {"cov_type": "robust", "cluster": cluster}
     expected = answers(probreg.fit(FORMULA, data, **options), data)
     same(answers(probreg.fit(FORMULA, source_of(data), **options), data), expected)
 
 
 def test_a_multiple_of_a_coefficient_has_its_df_without_a_pass(data, monkeypatch):
-    monkeypatch.setattr(heteroskedastic, "HELD_ROWS", 0)
+    monkeypatch.setattr(heteroskedastic, "STORED_ROWS", 0)
     fit = probreg.fit(FORMULA, data, cov_type="robust")
     asked = {"multiple": "-3 * z", "near": "z + 1e-4 * x", "apart": "z + x"}
     df = fit.estimate(asked)["df"]
     assert_allclose(df["multiple"], df["near"], rtol=1e-3)
     assert df["multiple"] != df["near"]
     assert abs(df["apart"] / df["multiple"] - 1) > 1e-3
-    monkeypatch.setattr(heteroskedastic._UnheldRows, "noise", None)
+    monkeypatch.setattr(heteroskedastic._StreamedRows, "total_variances", None)
     assert fit.estimate("-3 * z")["df"].item() == fit.table()["df"]["z"]
 
 
@@ -225,7 +225,7 @@ def test_one_wild_row_does_not_sink_the_bound_on_df(data, cluster, monkeypatch):
     fit = probreg.fit(FORMULA, wild, **options)
     exact = margins(fit, new), fit.table()["df"], fit.test("x, z").df_denom
     monkeypatch.setattr(satterthwaite, "EXACT_COST", 0)
-    monkeypatch.setattr(heteroskedastic, "HELD_ROWS", 0)
+    monkeypatch.setattr(heteroskedastic, "STORED_ROWS", 0)
     fit = probreg.fit(FORMULA, wild, **options)
     assert pd.Series(margins(fit, new) / exact[0]).between(1, 1.2).all()
     assert (fit.table()["df"] / exact[1]).between(0.7, 1).all()

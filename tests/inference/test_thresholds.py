@@ -6,13 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import probreg
-from probreg.inference.covariances import (
-    absorbed,
-    cr2,
-    dummies,
-    heteroskedastic,
-    satterthwaite,
-)
+from probreg.inference.covariances import choice, cr2, heteroskedastic, satterthwaite
+from probreg.inference.covariances.groups import dummies
 from probreg.numerics.groups import absorption, sparse_inverse, sums
 
 pytestmark = pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
@@ -82,10 +77,10 @@ SEVERAL = [(groups, {"cov_type": kind}) for groups in GROUPINGS[1:] for kind in 
 
 # What to lower, and the models that it bears on
 THRESHOLDS = {
-    "rows": ([(heteroskedastic, "HELD_ROWS", 0)], PLAIN),
+    "rows": ([(heteroskedastic, "STORED_ROWS", 0)], PLAIN),
     "clusters": ([(cr2, "DECOMPOSED_CELLS", 0)], CLUSTERED),
     "wide": ([(satterthwaite, "EXACT_COST", 0)], PLAIN + CLUSTERED),
-    "absorbed": ([(absorbed, "EXACT_COST", 0)], [(groups, ROBUST) for groups in GROUPINGS]),
+    "absorbed": ([(choice, "EXACT_COST", 0)], [(groups, ROBUST) for groups in GROUPINGS]),
     "predictions": (
         [(satterthwaite, "QUICK_COST", 0), (satterthwaite, "MOST_QUARTIC_COLUMNS", 0)],
         PLAIN + CLUSTERED,

@@ -136,7 +136,7 @@ def test_two_treated_clusters_have_an_error_on_few_df(data):
 @pytest.mark.parametrize("are_held", [True, False])
 def test_two_large_levels_beside_a_tiny_baseline_have_their_own_df(are_held, monkeypatch):
     if not are_held:
-        monkeypatch.setattr(heteroskedastic, "HELD_ROWS", 0)
+        monkeypatch.setattr(heteroskedastic, "STORED_ROWS", 0)
     y = np.random.default_rng(0).normal(size=402)
     data = {"g": np.repeat(list("abc"), [2, 200, 200]), "y": y}
     fit = probreg.fit("y ~ g", data, cov_type="robust")

@@ -15,3 +15,11 @@ def test_a_parabolas_average_slope_is_its_slope_at_the_mean_row(sample, weight_t
     mean = np.average(sample.x, weights=sample.f if weight_type == "frequency" else None)
     effects = probreg.fit(FORMULA, sample, weights="f", weight_type=weight_type).effects()
     assert effects["estimate"]["x"] == pytest.approx(linear + 2 * square * mean, rel=1e-10)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_balanced_grid_holds_a_number_at_its_mean_or_its_weighted_mean(sample, weighted):
+    _, linear, square = smf.wls(FORMULA, sample, weights=sample.f).fit().params
+    mean = np.average(sample.x, weights=sample.f if weighted else None)
+    effects = probreg.fit(FORMULA, sample, weights="f").effects(balanced=True, weighted=weighted)
+    assert effects["estimate"]["x"] == pytest.approx(linear + 2 * square * mean, rel=1e-10)

@@ -74,7 +74,7 @@ def test_the_condition_number(data, formula):
 
 @pytest.mark.parametrize("held_rows", [0, 50_000])
 def test_robust_errors_and_the_bound_on_their_df(data, held_rows, monkeypatch):
-    monkeypatch.setattr("probreg.inference.covariances.heteroskedastic.HELD_ROWS", held_rows)
+    monkeypatch.setattr("probreg.inference.covariances.heteroskedastic.STORED_ROWS", held_rows)
     y, x = map(np.asarray, patsy.dmatrices("y ~ x + C(store)", data))
     pulls = np.linalg.pinv(x)
     room = 1 - np.einsum("ij,ji->i", x, pulls)

@@ -35,9 +35,10 @@ def curvature(estimate: Estimate, rows: Rows, candidates: list[Candidate]) -> Cu
     if not has_slopes(estimate):
         return Curvature.untested("the fitted values do not vary")
     uses = estimate.recipe.design.uses
-    numeric = [c for c in candidates if c.moments and c.name in uses][:MOST_SQUARES]
+    in_model = (candidate for candidate in candidates if candidate.name in uses)
+    numeric = [candidate for candidate in in_model if candidate.moments][:MOST_SQUARES]
 
-    def bends(residuals: Residuals) -> Array:
+    def powers(residuals: Residuals) -> Array:
         """Give the fitted values' square and cube, and then each variable's square."""
         columns = np.empty((2 + len(numeric), residuals.batch.size))
         columns[:2] = standard_fitted(residuals)
@@ -48,15 +49,15 @@ def curvature(estimate: Estimate, rows: Rows, candidates: list[Candidate]) -> Cu
         np.square(columns[2:], out=columns[2:])
         return columns
 
-    every = np.arange(2 + len(numeric))
-    added = Added.to(estimate, rows, bends, len(every))
+    all_columns = np.arange(2 + len(numeric))
+    added = Added.to(estimate, rows, powers, len(all_columns))
     by_powers, df = added.auxiliary.explained([0, 1])
-    _, df_all = added.auxiliary.explained(every)
+    _, df_all = added.auxiliary.explained(all_columns)
     if not df or df_all >= estimate.df_resid:
         reason = "there are too few rows" if df else "the model already holds these curves"
         return Curvature.untested(reason)
 
-    robust = chi2_test(ROBUST, *added.robust(rows).explained(every))
+    robust = chi2_test(ROBUST, *added.robust(rows).explained(all_columns))
     return Curvature(_reset(estimate, by_powers, df), robust)
 
 

@@ -5,14 +5,17 @@ from dataclasses import replace
 from probreg.design.rows import Rows
 from probreg.estimators.description import Feature
 from probreg.estimators.estimate import Estimate
-from probreg.inference.covariances import absorbed, mixed
+from probreg.inference.covariances import heteroskedastic
 from probreg.inference.covariances.clusters import ClusterKeys, cluster_keys
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.covariances.cr1 import cr1
 from probreg.inference.covariances.cr2 import cr2, two_way
-from probreg.inference.covariances.estimated_weights import allowing_for_weights
+from probreg.inference.covariances.estimated_weights import allowing_for_weights, inflated_columns
+from probreg.inference.covariances.groups import crossing, mixed
+from probreg.inference.covariances.groups.dummies import can_write_out, with_dummies
+from probreg.inference.covariances.groups.level_clusters import nested_groupings
 from probreg.inference.covariances.hac import hac
-from probreg.inference.covariances.heteroskedastic import heteroskedastic, robust
+from probreg.inference.covariances.satterthwaite import EXACT_COST
 
 
 def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None) -> Covariance:
@@ -24,27 +27,42 @@ def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None)
     match kind:
         case "robust" if recipe.clusters or recipe.random:
             keys = cluster_keys(rows) or [mixed.outermost(rows)]
-            first, *others = (_clustered(estimate, rows, own) for own in keys)
+            first, *others = (_clustered(estimate, rows, keys_of) for keys_of in keys)
             return two_way(first, *others) if others else first
         case "cluster":
             return cr1(estimate, rows)
         case "HAC":
-            return allowing_for_weights(
-                hac(estimate, rows, None if lags is None else int(lags)), rows
-            )
+            covariance = hac(estimate, rows, None if lags is None else int(lags))
+            return allowing_for_weights(covariance, rows)
         case "robust":
-            covariance = (absorbed.robust if recipe.absorbed else robust)(estimate, rows)
+            covariance = _robust(estimate, rows)
         case _:
-            covariance = heteroskedastic(estimate, rows, kind)
+            covariance = heteroskedastic.named(estimate, rows, kind)
     absorption = estimate.groups and estimate.groups.absorption
     if absorption and not absorption.is_inverse_exact and kind not in ("HC0", "HC1"):
         return replace(covariance, is_leverage_approximate=True)
     return covariance
 
 
+def _robust(estimate: Estimate, rows: Rows) -> Covariance:
+    """Write absorbed dummies out if exact df are affordable. The matrix is the same either way."""
+    used = estimate.row_counts.used
+    is_small = used <= heteroskedastic.STORED_ROWS and used * estimate.parameters**3 <= EXACT_COST
+    if rows.recipe.absorbed and is_small and can_write_out(estimate, ()):
+        extended = with_dummies(estimate, ())
+        return extended.of_slopes(heteroskedastic.robust(extended, rows))
+    return heteroskedastic.robust(estimate, rows)
+
+
 def _clustered(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covariance:
+    """Give CR2. Beside absorbed effects, it is that of the fit with dummies."""
     if rows.recipe.random:
         return mixed.clustered(estimate, rows, keys_of)
-    if rows.recipe.absorbed:
-        return absorbed.clustered(estimate, rows, keys_of)
-    return allowing_for_weights(cr2(estimate, rows, keys_of), rows)
+    nested = nested_groupings(rows, keys_of)
+    if len(nested) == len(rows.recipe.groupings):
+        return allowing_for_weights(cr2(estimate, rows, keys_of), rows)
+    if can_write_out(estimate, nested):
+        extended = with_dummies(estimate, nested)
+        covariance = allowing_for_weights(cr2(extended, rows, keys_of), rows, estimate)
+        return extended.of_slopes(covariance)
+    return crossing.cr2(estimate, rows, keys_of, inflated_columns(estimate, rows))

@@ -70,13 +70,14 @@ def cluster_sums(
 
 
 def blind_to(estimate: Estimate, rows: Rows, keys_of: Keys, sums: ClusterSums) -> Array | None:
-    """Sum the clusters' directions of leverage 1, which only the weightiest can have."""
+    """Sum the clusters' directions of leverage 1, which only those of high leverage can have."""
     chosen = sums.keys[sums.leverage > SATURATED]
     if len(chosen) > 2 and estimate.rank > FEW_COLUMNS:
         chosen = _perhaps_blind(estimate, rows, keys_of, chosen)
     if not len(chosen):
         return None
-    return blind_directions([piece for piece, _ in decompose(estimate, rows, keys_of, chosen)])
+    decomposed = decompose(estimate, rows, keys_of, chosen)
+    return blind_directions([leverages for leverages, _ in decomposed])
 
 
 def _perhaps_blind(estimate: Estimate, rows: Rows, keys_of: Keys, keys: Array) -> Array:
@@ -99,9 +100,9 @@ def _perhaps_blind(estimate: Estimate, rows: Rows, keys_of: Keys, keys: Array) -
     return leverage.keys[leverage.sums[:, 0] > NEARLY_ALL]
 
 
-def either(blind: Iterable[Array | None]) -> Array | None:
-    found = [matrix for matrix in blind if matrix is not None]
-    return sum(found[1:], found[0]) if found else None
+def sum_of_blind(blind: Iterable[Array | None]) -> Array | None:
+    matrices = [matrix for matrix in blind if matrix is not None]
+    return sum(matrices[1:], matrices[0]) if matrices else None
 
 
 def clustering(keys_of: ClusterKeys, clusters: int) -> Clustering:

@@ -64,7 +64,7 @@ class Covariance:
 
     @property
     def is_calibrated(self) -> bool:
-        """Whether this allows for its own noise, unlike those named to match other software."""
+        """Whether this has small-sample df, unlike those named to match other software."""
         is_automatic = self.autocorrelation and self.autocorrelation.persistence is not None
         return self.kind == "robust" or bool(is_automatic)
 

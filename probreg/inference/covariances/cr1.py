@@ -1,5 +1,7 @@
 """`cov_type="cluster"`: summed scores with the usual factor, as Stata and R's sandwich give."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -12,36 +14,37 @@ from probreg.inference.covariances.clusters import (
     cluster_keys,
     cluster_sums,
     clustering,
-    either,
+    sum_of_blind,
 )
 from probreg.inference.covariances.covariance import MOST_BLIND, Covariance
 from probreg.inference.covariances.degrees import Fixed
-from probreg.inference.covariances.dummies import WithDummies, can_write_out
-from probreg.inference.covariances.level_clusters import spans
+from probreg.inference.covariances.groups.dummies import can_write_out, with_dummies
+from probreg.inference.covariances.groups.level_clusters import nested_groupings
 from probreg.inference.covariances.leverage import Keys, blind_directions, decompose, gram_of_rows
 from probreg.numerics.arrays import Array
 
 
 def cr1(estimate: Estimate, rows: Rows) -> Covariance:
     keys = cluster_keys(rows)
-    sums = [cluster_sums(estimate, rows, own) for own in keys]
-    clusterings = tuple(map(clustering, keys, (len(own.keys) for own in sums)))
-    nested = [[j for j, span in enumerate(spans(rows, own)) if span.is_nested] for own in keys]
+    sums = [cluster_sums(estimate, rows, keys_of) for keys_of in keys]
+    clusterings = tuple(map(clustering, keys, (len(by_cluster.keys) for by_cluster in sums)))
+    nested = [nested_groupings(rows, keys_of) for keys_of in keys]
     parameters = _counted_parameters(estimate, set().union(*nested))
-    meat = np.sum([_meat(own) for own in sums], axis=0)
+    meat = np.sum(list(map(_meat, sums)), axis=0)
     if len(keys) == 2:  # by inclusion and exclusion (Cameron, Gelbach and Miller 2011)
 
         def cells(batch: Batch) -> Array:
             return pd.util.hash_array(keys[0](batch)) + keys[1](batch)
 
         meat -= _meat(cluster_sums(estimate, rows, cells))
+    small_sample = (estimate.nobs - 1) / (estimate.nobs - parameters)
     return Covariance(
         estimate,
         "cluster",
-        estimate.whitener.lower_gram(meat) * ((estimate.nobs - 1) / (estimate.nobs - parameters)),
-        Fixed(min(own.clusters for own in clusterings) - 1),
+        estimate.whitener.lower_gram(meat) * small_sample,
+        Fixed(min(len(by_cluster.keys) for by_cluster in sums) - 1),
         clusterings,
-        blind=either(_blind(estimate, rows, *own) for own in zip(keys, sums, nested, strict=True)),
+        blind=sum_of_blind(map(partial(_blind, estimate, rows), keys, sums, nested)),
     )
 
 
@@ -49,8 +52,8 @@ def _counted_parameters(estimate: Estimate, nested: set[int]) -> int:
     """Leave out absorbed groupings that are nested in the clusters, as fixest does."""
     if not nested:
         return estimate.parameters
-    groupings = estimate.recipe.groupings
-    others = sum(len(own.levels) - 1 for j, own in enumerate(groupings) if j not in nested)
+    levels = [len(grouping.levels) for grouping in estimate.recipe.groupings]
+    others = sum(count - 1 for j, count in enumerate(levels) if j not in nested)
     return min(estimate.rank + 1 + others, estimate.parameters)
 
 
@@ -63,8 +66,8 @@ def _blind(
         return blind_to(estimate, rows, keys_of, sums)
     if not len(chosen := sums.keys[sums.leverage > MOST_BLIND]):
         return None
-    pieces = [piece for piece, _ in decompose(WithDummies(estimate, nested), rows, keys_of, chosen)]
-    blind = blind_directions(pieces)
+    decomposed = decompose(with_dummies(estimate, nested), rows, keys_of, chosen)
+    blind = blind_directions([leverages for leverages, _ in decomposed])
     return None if blind is None else blind[: estimate.rank, : estimate.rank]
 
 

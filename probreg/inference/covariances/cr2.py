@@ -19,7 +19,7 @@ from probreg.inference.covariances.clusters import (
     ClusterSums,
     cluster_sums,
     clustering,
-    either,
+    sum_of_blind,
 )
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Smaller
@@ -33,7 +33,7 @@ from probreg.inference.covariances.leverage import (
     stays_sparse,
     whitened_gram,
 )
-from probreg.inference.covariances.satterthwaite import Satterthwaite, Unheld
+from probreg.inference.covariances.satterthwaite import Satterthwaite, Undecomposed
 from probreg.numerics.arrays import Array, column_squares, weighted
 from probreg.numerics.groups.sums import LevelSums
 
@@ -41,7 +41,7 @@ from probreg.numerics.groups.sums import LevelSums
 DECOMPOSED_CELLS = 2_000_000
 DECOMPOSED_ROWS = 50_000
 DECOMPOSED_CLUSTERS = 2_000
-LIGHT = 0.02  # the most leverage of a cluster that is left to the series
+LOW_LEVERAGE = 0.02  # the most leverage of a cluster that is left to the series
 TRUNCATION = 1e-10  # the relative error of the series
 SUMMED_CELLS = 2**24  # clusters × contrasts, whose df one pass finds
 
@@ -54,7 +54,7 @@ def two_way(first: Covariance, second: Covariance) -> Covariance:
         first.matrix + second.matrix,
         Smaller(first.degrees, second.degrees),
         first.clusterings + second.clusterings,
-        blind=either([first.blind, second.blind]),
+        blind=sum_of_blind([first.blind, second.blind]),
         is_df_approximate=first.is_df_approximate or second.is_df_approximate,
         is_leverage_approximate=first.is_leverage_approximate or second.is_leverage_approximate,
         allows_for_weights=first.allows_for_weights,
@@ -67,30 +67,30 @@ def cr2(
     """Give CR2 for one clustering. `prior` holds any rows that are not the data's."""
     rank = estimate.rank
     matrix = np.zeros((rank, rank))
-    heavy = light = None
+    high_keys = low = None
     used = estimate.row_counts.used
     is_large = used * rank > DECOMPOSED_CELLS or used > DECOMPOSED_ROWS
     if is_large and not (stays_sparse(estimate) or prior):
         sums = cluster_sums(estimate, rows, keys_of)
-        is_light = sums.leverage <= LIGHT
+        is_low = sums.leverage <= LOW_LEVERAGE
         cells = np.minimum(sums.sizes, rank).sum() * rank
-        if is_light.sum() > (0 if cells > DECOMPOSED_CELLS else DECOMPOSED_CLUSTERS):
-            heavy = sums.keys[~is_light]
+        if is_low.sum() > (0 if cells > DECOMPOSED_CELLS else DECOMPOSED_CLUSTERS):
+            high_keys = sums.keys[~is_low]
             places = _Places(keys_of, pd.Index(sums.keys))
-            light = _Light(estimate, rows, places, sums.leverage * is_light, is_light)
-            matrix += gram_of_rows(light.corrected_scores(sums).T)
+            low = _LowLeverageClusters(estimate, rows, places, sums.leverage * is_low, is_low)
+            matrix += gram_of_rows(low.corrected_scores(sums).T)
 
-    pieces = []
-    if heavy is None or len(heavy):
+    decomposed = []
+    if high_keys is None or len(high_keys):
         scores = []
-        for piece, residuals in decompose(estimate, rows, keys_of, heavy, prior):
-            pieces.append(piece)
-            scores.append(piece.summed(residuals * np.sqrt(piece.inflation)))
-        matrix += whitened_gram(gram_of_rows(stacked(scores)), pieces[0].basis)
+        for leverages, residuals in decompose(estimate, rows, keys_of, high_keys, prior):
+            decomposed.append(leverages)
+            scores.append(leverages.summed(residuals * np.sqrt(leverages.inflation)))
+        matrix += whitened_gram(gram_of_rows(stacked(scores)), decomposed[0].basis)
 
-    clusters = len(light.is_light) if light else sum(len(piece.h) for piece in pieces)
-    blind = blind_directions(pieces)
-    degrees = Satterthwaite(estimate, pieces, light, blind, clusters)
+    clusters = len(low.is_low) if low else sum(len(leverages.h) for leverages in decomposed)
+    blind = blind_directions(decomposed)
+    degrees = Satterthwaite(estimate.whitener, decomposed, low, blind, clusters)
     return Covariance(
         estimate,
         "robust",
@@ -120,62 +120,60 @@ class _Places:
 
 
 @dataclass(frozen=True, eq=False)
-class _Light(Unheld):
+class _LowLeverageClusters(Undecomposed):
     """The clusters of little leverage. Arrays run over all the clusters, in the keys' order."""
 
     estimate: Estimate
     rows: Rows
     places: _Places
     leverage: Array  # 0 for the others
-    is_light: Array
+    is_low: Array
 
     def corrected_scores(self, sums: ClusterSums) -> Array:
         """Sum the binomial series of (I - M)^-½·score, as rank × clusters."""
         term = sums.scores
         if self.estimate.whitener.is_deferred:
             term = term @ self.estimate.coordinates.basis
-        total = term = np.ascontiguousarray(term.T * self.is_light)
+        total = term = np.ascontiguousarray(term.T * self.is_low)
         allowed = TRUNCATION**2 * column_squares(total)
         order = 1
         while (self.leverage**2 * column_squares(term) > allowed).any():  # which bounds the rest
-            term = self._times_own_gram(term) * (1 - 0.5 / order)
+            term = self._times_gram(term) * (1 - 0.5 / order)
             total = total + term
             order += 1
         return total
 
-    def noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
-        """Bound the noise by 2·Σ(tr Ω_gg)²/(1 - leverage)."""
+    def total_variances(self, bases: Sequence[Array]) -> tuple[Array, ...]:
+        """Bound them by 2·Σ(tr Ω_gg)²/(1 - leverage)."""
         flat = [basis for stack in bases for basis in stack]
-        step = max(1, SUMMED_CELLS // len(self.is_light))
-        factors = 2 * self.is_light / (1 - self.leverage)
-        noise = [
-            np.square(self._traces(flat[i : i + step])) @ factors for i in range(0, len(flat), step)
-        ]
-        return tuple(
-            np.split(np.concatenate(noise), np.cumsum([len(own) for own in bases[:-1]], dtype=int))
-        )
+        step = max(1, SUMMED_CELLS // len(self.is_low))
+        factors = 2 * self.is_low / (1 - self.leverage)
+        parts = (flat[first : first + step] for first in range(0, len(flat), step))
+        variances = np.concatenate([np.square(self._traces(part)) @ factors for part in parts])
+        ends = np.cumsum([len(stack) for stack in bases])
+        return tuple(np.split(variances, ends[:-1]))
 
     def bounding_form(self) -> Array:
         estimate = self.estimate
         places = self.places
-        odds = self.leverage / (1 - self.leverage)
+        excess = self.leverage / (1 - self.leverage)
 
         def summarise(batch: Batch) -> Array:
-            weights = weighted(odds[places(batch)], batch.counts)
+            weights = weighted(excess[places(batch)], batch.counts)
             return estimate.residuals(batch).q.scaled(np.sqrt(weights)).gram()
 
         return estimate.whitener.lower_gram(self.rows.total(summarise))
 
-    def _times_own_gram(self, vectors: Array) -> Array:
+    def _times_gram(self, vectors: Array) -> Array:
         """Multiply each cluster's column of `vectors` by its M."""
         estimate = self.estimate
         places = self.places
 
         def summarise(batch: Batch) -> LevelSums:
-            own = places(batch)
+            clusters = places(batch)
             q = estimate.residuals(batch).whitened()
-            products = np.einsum("ij,ij->j", q, vectors.take(own, axis=1))
-            return LevelSums.of(own, q * weighted(products, batch.counts), len(places.keys))
+            products = np.einsum("ij,ij->j", q, vectors.take(clusters, axis=1))
+            return LevelSums.of(clusters, q * weighted(products, batch.counts), len(places.keys))
 
         return self.rows.total(summarise, width=estimate.rank).total()
 

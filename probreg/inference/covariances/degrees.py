@@ -127,7 +127,7 @@ class Smaller(Degrees):
 
 
 class KnownTest(NamedTuple):
-    """A hypothesis, told by its `signature`, and the reference that was found for it."""
+    """A hypothesis, recognised by its `signature`, and the reference that was found for it."""
 
     signature: Array
     reference: Reference
@@ -153,9 +153,9 @@ class Kept(Degrees):
         return self.df
 
     def _reference(self, contrasts: Contrasts) -> Reference:
-        own = signature(contrasts)
+        wanted = signature(contrasts)
         for test in self.tests:
-            if np.allclose(test.signature, own, rtol=1e-7, atol=0):
+            if np.allclose(test.signature, wanted, rtol=1e-7, atol=0):
                 return test.reference
         is_one_coefficient = np.count_nonzero(contrasts.matrix.dense) == 1
         return Reference(float(self.of(contrasts).min()), is_bound=not is_one_coefficient)

@@ -8,7 +8,7 @@ series applies it to the slopes' columns alone.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,8 +18,9 @@ from probreg.design.rows import Rows
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.estimators.variance.columns import whitening
 from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.extended import Combinations
 from probreg.numerics.arrays import Array, column_squares, weighted
-from probreg.numerics.groups.sums import LevelSums, fitted_by
+from probreg.numerics.groups.sums import LevelSums
 
 SUMMED_CELLS = 2**24  # of the Gram matrices that one pass takes
 TRUNCATION = 1e-8  # of the series
@@ -28,22 +29,33 @@ TRUNCATION = 1e-8  # of the series
 def allowing_for_weights(
     covariance: Covariance, rows: Rows, absorbed: Estimate | None = None
 ) -> Covariance:
-    """Widen a calibrated covariance, if the weights were estimated.
+    """Inflate a calibrated covariance, if the weights were estimated.
 
     If some dummies of an `absorbed` estimate were written out for it, only the slopes' block is
     given. Those that were not must have no scores, as when they are nested in the clusters.
     """
     if not (rows.recipe.log_variance and covariance.is_calibrated):
         return covariance
-    estimate = covariance.estimate
-    if absorbed is None and not (estimate.groups and estimate.groups.absorption):
-        factor = widening(estimate, rows)
-    else:
-        factor = _absorbed_widening(estimate, absorbed or estimate, rows)
+    factor = _factor(covariance.estimate, absorbed or covariance.estimate, rows)
     return replace(covariance, matrix=factor.T @ covariance.times(factor), allows_for_weights=True)
 
 
-def widening(estimate: Estimate, rows: Rows) -> Array:
+def _factor(estimate: Estimate, absorbed: Estimate, rows: Rows) -> Array:
+    """Give the inflated columns, in the whitened coordinates of the estimate."""
+    inflated = inflated_columns(absorbed, rows)
+    if inflated is None:
+        return _inflation(estimate, rows)
+    if estimate is absorbed:
+        return inflated.slopes.T
+
+    def summarise(batch: Batch) -> Array:
+        columns = weighted(inflated.of(absorbed.residuals(batch)), batch.counts)
+        return estimate.residuals(batch).whitened() @ columns.T
+
+    return rows.total(summarise, width=estimate.rank)
+
+
+def _inflation(estimate: Estimate, rows: Rows) -> Array:
     """Give S = (I + 2Λ)^½. A whitened covariance V becomes S·V·S."""
     log_variance = rows.recipe.log_variance
     assert log_variance is not None
@@ -52,48 +64,27 @@ def widening(estimate: Estimate, rows: Rows) -> Array:
     def summarise(chosen: Array, batch: Batch) -> tuple[Array, ...]:
         q = estimate.residuals(batch).q
         u = chosen.T @ log_variance.columns(batch)
-        return tuple(
-            q.weighted_gram(weighted(own, batch.counts)) for own in (column_squares(u), *u)
-        )
+        diagonals = (column_squares(u), *u)
+        return tuple(q.weighted_gram(weighted(diagonal, batch.counts)) for diagonal in diagonals)
 
-    noise = np.zeros((estimate.rank, estimate.rank))
+    excess = np.zeros((estimate.rank, estimate.rank))  # Λ
     step = max(SUMMED_CELLS // estimate.coordinates.width**2, 1)
     for first in range(0, slopes.shape[1], step):
         sums = rows.total(partial(summarise, slopes[:, first : first + step]), width=len(slopes))
         outer, *inner = map(estimate.whitener.lower_gram, sums)
-        noise += 2 * (outer - sum(gram @ gram for gram in inner))
-    values, axes = np.linalg.eigh(noise)
+        excess += 2 * (outer - sum(gram @ gram for gram in inner))
+    values, axes = np.linalg.eigh(excess)
     return axes * np.sqrt(1 + 2 * np.maximum(values, 0)) @ axes.T
 
 
-@dataclass(frozen=True, eq=False)
-class Columns:
-    """Combinations of an absorbed estimate's whitened columns and its dummies."""
-
-    slopes: Array  # columns × rank
-    effects: list[Array]  # columns × 1 × levels, for each grouping
-
-    def of(self, residuals: Residuals) -> Array:
-        """Give them as columns × rows, in the model multiplied through by √w."""
-        of_groups = fitted_by(residuals.batch.members, self.effects)
-        return self.slopes @ residuals.whitened() + weighted(of_groups, residuals.root_precision)
-
-    def __add__(self, other: "Columns") -> "Columns":
-        return Columns(self.slopes + other.slopes, list(map(np.add, self.effects, other.effects)))
-
-    def __mul__(self, factor: float) -> "Columns":
-        return Columns(factor * self.slopes, [factor * effects for effects in self.effects])
-
-
-def widened_columns(estimate: Estimate, rows: Rows) -> Columns | None:
+def inflated_columns(estimate: Estimate, rows: Rows) -> Combinations | None:
     """Give (I + 2Λ)^½ on an absorbed estimate's whitened columns, if the weights were estimated."""
-    if not (log_variance := rows.recipe.log_variance) or not estimate.groups:
-        return None
-    if not (absorption := estimate.groups.absorption):
+    log_variance, groups = rows.recipe.log_variance, estimate.groups
+    if not (log_variance and groups and (absorption := groups.absorption)):
         return None
     slopes = whitening(rows, log_variance)[:, 1:]
 
-    def fit_to(values: Callable[[Residuals], Array]) -> Columns:
+    def fit_to(values: Callable[[Residuals], Array]) -> Combinations:
         def summarise(batch: Batch) -> tuple[Array, tuple[LevelSums, ...]]:
             residuals = estimate.residuals(batch)
             counted = weighted(values(residuals), batch.counts)
@@ -102,16 +93,19 @@ def widened_columns(estimate: Estimate, rows: Rows) -> Columns | None:
             return counted @ residuals.whitened().T, by_level
 
         products, sums = rows.total(summarise, width=estimate.rank)
-        return Columns(products, absorption.solve([by_level.total() for by_level in sums]))
+        return Combinations(products, absorption.solve([by_level.total() for by_level in sums]))
 
-    def noise(columns: Columns, slope: Array) -> Columns:
+    def excess_times(columns: Combinations, slope: Array) -> Combinations:
         """Give H·U·(I - H)·U·columns."""
 
         def u(residuals: Residuals) -> Array:
             return slope @ log_variance.columns(residuals.batch)
 
-        fit = fit_to(lambda part: u(part) * columns.of(part))
-        return fit_to(lambda part: u(part) * (u(part) * columns.of(part) - fit.of(part)))
+        def u_columns(residuals: Residuals) -> Array:
+            return u(residuals) * columns.of(residuals)
+
+        fit = fit_to(u_columns)
+        return fit_to(lambda residuals: u(residuals) * (u_columns(residuals) - fit.of(residuals)))
 
     def greatest(batch: Batch) -> list[float]:
         return [column_squares(slopes.T @ log_variance.columns(batch)).max()]
@@ -119,26 +113,13 @@ def widened_columns(estimate: Estimate, rows: Rows) -> Columns | None:
     # 2Λ lies between 0 and 4·max|u|², so the binomial series about the middle converges.
     middle = 1 + 2 * max(rows.total(greatest, width=len(slopes)))
     ratio = 1 - 1 / middle
-    no_effects = [np.zeros((estimate.rank, *effects.shape)) for effects in estimate.groups.effects]
-    total = term = Columns(np.eye(estimate.rank), no_effects) * np.sqrt(middle)
+    no_effects = [np.zeros((estimate.rank, *effects.shape)) for effects in groups.effects]
+    total = term = Combinations(np.eye(estimate.rank), no_effects) * np.sqrt(middle)
     order = 0
     while ratio ** (order + 1) > TRUNCATION:
         order += 1
-        moved = sum((noise(term, slope) * (4 / middle) for slope in slopes.T), term * -ratio)
+        by_slope = (excess_times(term, slope) * (4 / middle) for slope in slopes.T)
+        moved = sum(by_slope, term * -ratio)
         term = moved * (1.5 / order - 1)
         total += term
     return total
-
-
-def _absorbed_widening(written: Estimate, absorbed: Estimate, rows: Rows) -> Array:
-    """Give the widened columns in the coordinates of an estimate that may have some dummies."""
-    widened = widened_columns(absorbed, rows)
-    assert widened is not None
-    if written is absorbed:
-        return widened.slopes.T
-
-    def summarise(batch: Batch) -> Array:
-        columns = weighted(widened.of(absorbed.residuals(batch)), batch.counts)
-        return written.residuals(batch).whitened() @ columns.T
-
-    return rows.total(summarise, width=written.rank)

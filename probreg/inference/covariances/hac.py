@@ -72,11 +72,8 @@ def _prewhitened(estimate: Estimate, series: _Series, is_pooled: bool) -> Covari
     common = float(np.clip(lagged.trace() / variance.trace(), -MOST_PERSISTENCE, MOST_PERSISTENCE))
     filter_matrix = _filter(variance, lagged, common, periods)
     recolouring = np.linalg.inv(np.eye(estimate.rank) - filter_matrix)
-    matrix = (
-        recolouring
-        @ series.total(partial(_filtered_bartlett, filter_matrix), lags + 1)
-        @ recolouring.T
-    )
+    meat = series.total(partial(_filtered_bartlett, filter_matrix), lags + 1)
+    matrix = recolouring @ meat @ recolouring.T
 
     persistence = max(common, 0.0)
     independent = float(independent_periods(periods, persistence))
@@ -84,9 +81,8 @@ def _prewhitened(estimate: Estimate, series: _Series, is_pooled: bool) -> Covari
     excess_leverage = min(
         2 * persistence / (1 - persistence) * estimate.parameters / estimate.nobs, 0.5
     )
-    matrix *= (
-        periods / (periods - 1) * independent / max(independent - 2, 1) / (1 - excess_leverage) ** 3
-    )
+    small_sample = periods / (periods - 1) * independent / max(independent - 2, 1)
+    matrix *= small_sample / (1 - excess_leverage) ** 3
     degrees = _Persistent(
         QuadraticForm(variance, estimate.whitener),
         QuadraticForm((lagged + lagged.T) / 2, estimate.whitener),
@@ -130,8 +126,8 @@ class _Persistent(Degrees):
         return references
 
     def _df(self, lagged: Array, variance: Array) -> Array:
-        own = np.divide(lagged, variance, out=np.zeros_like(variance), where=variance > 0)
-        persistence = own.clip(self.persistence, MOST_PERSISTENCE)
+        correlation = np.divide(lagged, variance, out=np.zeros_like(variance), where=variance > 0)
+        persistence = correlation.clip(self.persistence, MOST_PERSISTENCE)
         independent = independent_periods(self.periods, persistence)
         return np.minimum(np.maximum(independent / 3, 2), self.most)
 
@@ -185,7 +181,7 @@ def _by_row(estimate: Estimate, rows: Rows, corrected: bool) -> _Series:
                 )
                 return Serial.of(summary, scores, lags), None
             # Each copy of a row past the first lags + 1 adds one more window full of that row.
-            scores = residuals.whitened() * residuals.e
+            scores = residuals.whitened() * residuals.working()
             copies = np.minimum(batch.counts, lags + 1)
             beyond = (lags + 1) * (scores * (batch.counts - copies)) @ scores.T
             return Serial.of(summary, np.repeat(scores, copies.astype(int), axis=1), lags), beyond
@@ -195,8 +191,8 @@ def _by_row(estimate: Estimate, rows: Rows, corrected: bool) -> _Series:
 
     def blind() -> Array | None:
         def summarise(batch: Batch) -> Array | None:
-            piece = row_leverages(estimate.residuals(batch))
-            return None if piece.live.all() else piece.gram(1.0 * ~piece.live)
+            leverages = row_leverages(estimate.residuals(batch))
+            return None if leverages.unsaturated.all() else leverages.saturated_gram()
 
         gram = rows.total(summarise)
         return None if gram is None else estimate.whitener.lower_gram(gram)

@@ -13,41 +13,42 @@ from probreg.estimators.estimate import SATURATED, Estimate, Residuals
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Fixed
 from probreg.inference.covariances.estimated_weights import (
-    Columns,
     allowing_for_weights,
-    widened_columns,
+    inflated_columns,
 )
+from probreg.inference.covariances.extended import Combinations
 from probreg.inference.covariances.leverage import Leverages, stays_sparse
 from probreg.inference.covariances.satterthwaite import (
+    CoefficientVariances,
     Satterthwaite,
-    Unheld,
-    bounded_noise,
+    Undecomposed,
     bounding_gram,
     lifted,
+    variance_bound,
 )
 from probreg.numerics.arrays import Array, column_squares, weighted
 from probreg.numerics.block import Block
 
-HELD_ROWS = 50_000  # with more, leverages are too small for exact df to differ from their bound
-HELD_CELLS = 10_000_000
+STORED_ROWS = 50_000  # with more, leverages are too small for exact df to differ from their bound
+STORED_CELLS = 10_000_000
 CACHED_ROWS = 16_384  # whose products with some of thousands of contrasts stay in cache
 
 
-class _Sums(NamedTuple):
+class _MeatSums(NamedTuple):
     meat: Array
     saturated_labels: list[object]
     saturated_gram: Array | None = None
-    held: list[Leverages] | None = None
-    noise: Array | None = None
+    stored: list[Leverages] | None = None
+    total_variances: Array | None = None  # of the coefficients, for their df
 
 
-def heteroskedastic(estimate: Estimate, rows: Rows, kind: str) -> Covariance:
+def named(estimate: Estimate, rows: Rows, kind: str) -> Covariance:
     """Give one of the named types, on the residual df."""
 
-    def summarise(batch: Batch) -> _Sums:
+    def summarise(batch: Batch) -> _MeatSums:
         residuals = estimate.residuals(batch)
         if kind in ("HC0", "HC1"):
-            return _Sums(_meat(residuals, residuals.e**2), [])
+            return _MeatSums(_meat(residuals, residuals.working() ** 2), [])
         return _corrected(residuals, residuals.leverage(), kind)
 
     sums = rows.total(summarise)
@@ -63,46 +64,48 @@ def robust(estimate: Estimate, rows: Rows) -> Covariance:
     kind = "HC3" if rows.recipe.log_variance else "HC2"
     whitener = estimate.whitener
     used = estimate.row_counts.used
-    stored = len(estimate.recipe.design.dense_columns) if whitener.is_deferred else estimate.rank
+    columns = len(estimate.recipe.design.dense_columns) if whitener.is_deferred else estimate.rank
     # Exact df need the whole hat matrix, and their bound only its diagonal.
-    are_held = used <= HELD_ROWS and used * stored <= HELD_CELLS and not estimate.groups
+    are_stored = used <= STORED_ROWS and used * columns <= STORED_CELLS and not estimate.groups
     is_wide = stays_sparse(estimate)
-    coefficients = None if are_held or is_wide else _unit_coefficients(estimate)
-    widened = widened_columns(estimate, rows)
+    coefficients = None if are_stored or is_wide else _unit_coefficients(estimate)
+    inflated = inflated_columns(estimate, rows)
 
-    def summarise(batch: Batch) -> _Sums:
+    def summarise(batch: Batch) -> _MeatSums:
         residuals = estimate.residuals(batch)
-        piece = row_leverages(residuals)
-        sums = _corrected(residuals, piece.h[:, 0], kind, widened)
+        leverages = row_leverages(residuals)
+        sums = _corrected(residuals, leverages.h[:, 0], kind, inflated)
         if sums.saturated_labels:
-            sums = sums._replace(saturated_gram=piece.gram(1.0 * ~piece.live))
+            sums = sums._replace(saturated_gram=leverages.saturated_gram())
         if coefficients is None:
-            return sums._replace(held=[piece] if are_held else None)
-        return sums._replace(noise=_noise(piece, coefficients))
+            return sums._replace(stored=[leverages] if are_stored else None)
+        return sums._replace(total_variances=_variance_bound(leverages, coefficients))
 
     sums = rows.total(summarise)
-    unheld = _UnheldRows(estimate, rows)
+    streamed = _StreamedRows(estimate, rows)
     degrees = Satterthwaite(
-        estimate,
-        held=sums.held or [],
-        unheld=None if are_held else unheld,
+        whitener,
+        decomposed=sums.stored or [],
+        undecomposed=None if are_stored else streamed,
         saturated=None if sums.saturated_gram is None else whitener.lower_gram(sums.saturated_gram),
         most=estimate.df_resid,
-        coefficient_noise=sums.noise,
     )
+    total_variances = sums.total_variances
     if is_wide and not (degrees.is_exact() or sums.saturated_labels):
-        [noise] = unheld.lifted_noise([_unit_coefficients(estimate)])
-        degrees = replace(degrees, coefficient_noise=noise)
+        [total_variances] = streamed.lifted_variances([_unit_coefficients(estimate)])
+    if total_variances is not None:
+        known = CoefficientVariances(estimate.coordinates.loadings, total_variances)
+        degrees = replace(degrees, coefficients=known)
     covariance = Covariance(
         estimate,
         "robust",
-        sums.meat if widened else whitener.lower_gram(sums.meat),
+        sums.meat if inflated else whitener.lower_gram(sums.meat),
         degrees,
         is_df_approximate=not degrees.is_exact(),
-        allows_for_weights=widened is not None,
+        allows_for_weights=inflated is not None,
         saturated=tuple(sums.saturated_labels),
     )
-    return covariance if widened else allowing_for_weights(covariance, rows)
+    return covariance if inflated else allowing_for_weights(covariance, rows)
 
 
 def _unit_coefficients(estimate: Estimate) -> Array:
@@ -114,8 +117,8 @@ def _unit_coefficients(estimate: Estimate) -> Array:
     return (rows / np.maximum(lengths, 1e-300)[:, None])[..., None]
 
 
-def _noise(piece: Leverages, stack: Array) -> Array:
-    return bounded_noise(replace(piece, basis=None), stack)
+def _variance_bound(leverages: Leverages, stack: Array) -> Array:
+    return variance_bound(replace(leverages, basis=None), stack)
 
 
 def row_leverages(residuals: Residuals) -> Leverages:
@@ -125,21 +128,21 @@ def row_leverages(residuals: Residuals) -> Leverages:
 
 
 @dataclass(frozen=True, eq=False)
-class _UnheldRows(Unheld):
+class _StreamedRows(Undecomposed):
     estimate: Estimate
     rows: Rows
 
-    def noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
+    def total_variances(self, bases: Sequence[Array]) -> tuple[Array, ...]:
         if (whitener := self.estimate.whitener).is_deferred:
             bases = [lifted(whitener.basis, stack) for stack in bases]
-        return self.lifted_noise(bases)
+        return self.lifted_variances(bases)
 
-    def lifted_noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
+    def lifted_variances(self, bases: Sequence[Array]) -> tuple[Array, ...]:
         estimate = self.estimate
 
         def summarise(batch: Batch) -> tuple[Array, ...]:
-            piece = row_leverages(estimate.residuals(batch))
-            return tuple(_noise(piece, stack) for stack in bases)
+            leverages = row_leverages(estimate.residuals(batch))
+            return tuple(_variance_bound(leverages, stack) for stack in bases)
 
         width = max(stack.shape[2] for stack in bases)
         longest = CACHED_ROWS if stays_sparse(estimate) else CHUNK_ROWS
@@ -154,27 +157,29 @@ class _UnheldRows(Unheld):
 
 
 def _corrected(
-    residuals: Residuals, leverage: Array, kind: str, widened: Columns | None = None
-) -> _Sums:
+    residuals: Residuals, leverage: Array, kind: str, inflated: Combinations | None = None
+) -> _MeatSums:
     """Estimate each row's variance under HC2, HC3 or HC4 (Cribari-Neto 2004).
 
     A row with leverage 1 says nothing of its own variance, and gets the pooled one.
     """
     estimate = residuals.estimate
     is_saturated = leverage > SATURATED
-    room = np.where(is_saturated, 1.0, 1 - leverage)
+    one_minus_h = np.where(is_saturated, 1.0, 1 - leverage)
+    divisor = one_minus_h
     if kind == "HC3":
-        room **= 2
+        divisor = one_minus_h**2
     elif kind == "HC4":
-        room **= np.minimum(4, leverage / (1 - estimate.df_resid / estimate.nobs))
-    variances = np.where(is_saturated, estimate.variance, residuals.e**2 / room)
+        mean_leverage = 1 - estimate.df_resid / estimate.nobs
+        divisor = one_minus_h ** np.minimum(4, leverage / mean_leverage)
+    variances = np.where(is_saturated, estimate.variance, residuals.working() ** 2 / divisor)
     labels = []
     if is_saturated.any():  # a row that absorbed groups fit by themselves has no say in the slopes
         matters = is_saturated & (residuals.design_leverage() > 1 - SATURATED)
         labels = residuals.batch.chunk.index[matters].tolist()
-    return _Sums(_meat(residuals, variances, widened), labels)
+    return _MeatSums(_meat(residuals, variances, inflated), labels)
 
 
-def _meat(residuals: Residuals, variances: Array, widened: Columns | None = None) -> Array:
-    columns = Block(widened.of(residuals)) if widened else residuals.q
+def _meat(residuals: Residuals, variances: Array, inflated: Combinations | None = None) -> Array:
+    columns = Block(inflated.of(residuals)) if inflated else residuals.q
     return columns.scaled(np.sqrt(weighted(variances, residuals.counts))).gram()

@@ -23,7 +23,7 @@ from probreg.numerics.sums import add
 STACKED_CELLS = 2**20  # of the clusters that are decomposed together
 UNPACKED_CELLS = 2**22  # that may gather before long clusters are reduced to their factors
 NO_LEVERAGE = 1e-14
-STEEP_ODDS = 1e3  # of a leverage; a sum that adds and removes their square loses six digits
+LARGE_EXCESS = 1e3  # of h/(1 - h); a sum that adds and removes its square loses six digits
 
 Keys = Callable[[Batch], Array]  # for each row, a number that is the same throughout its cluster
 
@@ -38,23 +38,23 @@ class Leverages:
     counts: Array | None = None  # how often each cluster occurs
 
     @cached_property
-    def live(self) -> Array:
+    def unsaturated(self) -> Array:
         return self.h <= SATURATED
 
     @cached_property
-    def odds(self) -> Array:
-        """h/(1 - h), or 0 where the leverage is 1."""
-        return np.divide(self.h, 1 - self.h, out=np.zeros_like(self.h), where=self.live)
+    def excess(self) -> Array:
+        """The inflation less 1: h/(1 - h), or 0 where the leverage is 1."""
+        return np.divide(self.h, 1 - self.h, out=np.zeros_like(self.h), where=self.unsaturated)
 
     @cached_property
-    def is_steep(self) -> Array:
+    def is_nearly_saturated(self) -> Array:
         """Whether each cluster has a leverage that is nearly 1, but not quite."""
-        return self.odds.max(axis=1) > STEEP_ODDS
+        return self.excess.max(axis=1) > LARGE_EXCESS
 
     @property
     def inflation(self) -> Array:
         """1/(1 - h), or 0 where the leverage is 1."""
-        return self.live + self.odds
+        return self.unsaturated + self.excess
 
     def times(self, whitened: Array) -> Array:
         """Give the product of each direction with each column, as columns × directions."""
@@ -66,7 +66,7 @@ class Leverages:
     @cached_property
     def _matrix(self) -> Matrix:
         assert not isinstance(self.directions, Block)
-        return _quicker(self.directions)
+        return _dense_if_filled(self.directions)
 
     @cached_property
     def dense(self) -> Array:
@@ -82,7 +82,11 @@ class Leverages:
         roots = np.sqrt(weighted(weights.T, self.counts).T).ravel()
         if isinstance(self.directions, Block):
             return self.directions.scaled(roots).gram()
-        return gram_of_rows(_quicker(self.directions.multiply(roots[:, None])))
+        return gram_of_rows(_dense_if_filled(self.directions.multiply(roots[:, None])))
+
+    def saturated_gram(self) -> Array:
+        """Do that for the directions whose leverage is 1."""
+        return self.gram(1.0 * ~self.unsaturated)
 
     def summed(self, weights: Array) -> Matrix:
         """Give each cluster's weighted sum of its directions, before any `basis` is applied."""
@@ -91,7 +95,7 @@ class Leverages:
         return _block_diagonal(weights[:, None, :]) @ self.directions
 
 
-def _quicker(matrix: "scipy.sparse.csr_array") -> Matrix:
+def _dense_if_filled(matrix: "scipy.sparse.csr_array") -> Matrix:
     """Rotating a cluster that crosses many dummies fills in its zeros."""
     return matrix.toarray() if matrix.nnz > FILLED * matrix.shape[0] * matrix.shape[1] else matrix
 
@@ -105,10 +109,10 @@ def whitened_gram(gram: Array, basis: Array | None) -> Array:
     return gram if basis is None else basis.T @ gram @ basis
 
 
-def blind_directions(pieces: list[Leverages]) -> Array | None:
+def blind_directions(decomposed: list[Leverages]) -> Array | None:
     """Sum the outer products of the directions whose leverage is 1, if there are any."""
-    grams = [piece.gram(1.0 * ~piece.live) for piece in pieces if not piece.live.all()]
-    return whitened_gram(sum(grams[1:], grams[0]), pieces[0].basis) if grams else None
+    grams = [part.saturated_gram() for part in decomposed if not part.unsaturated.all()]
+    return whitened_gram(sum(grams[1:], grams[0]), decomposed[0].basis) if grams else None
 
 
 def stacked(parts: list[Matrix]) -> Matrix:
@@ -142,8 +146,8 @@ def decompose(
             batch = Batch(batch.recipe, batch.chunk.take(wanted))
         residuals = estimate.residuals(batch)
         q = residuals.q if is_sparse else Block(residuals.whitened())
-        both = q.resized(np.vstack([q.dense, residuals.e])).scaled(root(batch.counts))
-        return ClusterRows([keys], [both.by_row()])
+        with_residuals = q.resized(np.vstack([q.dense, residuals.working()]))
+        return ClusterRows([keys], [with_residuals.scaled(root(batch.counts)).by_row()])
 
     total = rows.total(summarise, width=0 if is_sparse else estimate.rank)
     keys, matrix = add(total, prior).packed()
@@ -210,10 +214,10 @@ def _packed_sparse(keys: Array, rows: "scipy.sparse.csr_array") -> tuple[Array, 
     usual_entries = rows.nnz // len(keys) + 1
     for stack in _stacks(keys, usual_entries, longer_than=4 * usual_entries):
         for positions in stack:
-            own = rows[positions]
-            used, local = np.unique(own.indices, return_inverse=True)
+            cluster = rows[positions]
+            used, local = np.unique(cluster.indices, return_inverse=True)
             if 0 < len(used) < len(positions):
-                dense = scipy.sparse.csr_array((own.data, local, own.indptr)).toarray()
+                dense = scipy.sparse.csr_array((cluster.data, local, cluster.indptr)).toarray()
                 r = scipy.sparse.csr_array(np.linalg.qr(dense, mode="r"))
                 entries = (r.data, used[r.indices], r.indptr)
                 factors.append(scipy.sparse.csr_array(entries, shape=(len(used), rows.shape[1])))

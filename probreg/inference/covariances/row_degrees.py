@@ -34,22 +34,27 @@ class RowDegrees(Degrees):
         return df
 
     def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
-        return [Reference.hotelling(self.of(own).min(), len(own)) for own in hypotheses]
+        return [
+            Reference.hotelling(self.of(contrasts).min(), len(contrasts))
+            for contrasts in hypotheses
+        ]
 
 
-def quartic_form(pieces: Sequence[Leverages], rank: int) -> Array:
-    """Give the noise of one contrast, as a quadratic form in the products of its entries."""
+def quartic_form(decomposed: Sequence[Leverages], rank: int) -> Array:
+    """Give one contrast's total variance, as a quadratic form in the products of its entries."""
 
-    def squared(piece: Leverages, weights: Array) -> Array:
+    def squared(leverages: Leverages, weights: Array) -> Array:
         """Sum, over the clusters, the outer square of each one's weighted Gram matrix."""
-        grams = ((piece.dense * weights[..., None]).mT @ piece.dense).reshape(-1, rank * rank)
-        return weighted(grams.T, piece.counts) @ grams
+        directions = leverages.dense
+        grams = ((directions * weights[..., None]).mT @ directions).reshape(-1, rank * rank)
+        return weighted(grams.T, leverages.counts) @ grams
 
     within = np.zeros((rank * rank,) * 2)
     between = np.zeros_like(within)
-    for piece in pieces:
-        within += squared(piece, piece.live) - squared(piece, piece.odds)
-        between += squared(piece, np.sqrt(piece.inflation))
+    for leverages in decomposed:
+        within += squared(leverages, leverages.unsaturated)
+        within -= squared(leverages, leverages.excess)
+        between += squared(leverages, np.sqrt(leverages.inflation))
     between = between.reshape((rank,) * 4).transpose(0, 2, 1, 3).reshape(within.shape)
     first, second = np.triu_indices(rank)
     unpacking = np.zeros((rank * rank, len(first)))
@@ -58,7 +63,7 @@ def quartic_form(pieces: Sequence[Leverages], rank: int) -> Array:
     return 2 * unpacking.T @ (within + between.T @ between) @ unpacking
 
 
-def quartic_noise(form: Array, directions: Array) -> Array:
+def quartic_variance(form: Array, directions: Array) -> Array:
     first, second = np.triu_indices(len(directions))
     products = directions[first] * directions[second]
     return np.einsum("ij,ij->j", products, form @ products)

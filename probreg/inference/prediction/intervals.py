@@ -17,7 +17,7 @@ from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import df_of_row_variance
 from probreg.inference.prediction.original import Original, Prediction, normal_lift
-from probreg.inference.prediction.smearing import Lift
+from probreg.inference.prediction.smearing import Correction
 from probreg.inference.tables import LEAST_DF, NO_DF, NO_VARIANCE
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import check_alpha, t_critical
@@ -52,13 +52,13 @@ def means(
         return np.array([predictor(batch) for predictor in predictors.values()])
 
     mapped = new.map(recipe, predict, len(predictors), {})
-    found = [
-        pd.Series(own, mapped.index, name=name, copy=False)
-        for name, own in zip(predictors, mapped.values, strict=True)
+    predictions = [
+        pd.Series(values, mapped.index, name=name, copy=False)
+        for name, values in zip(predictors, mapped.values, strict=True)
     ]
-    for series in found:
+    for series in predictions:
         add_notes(series, _new_level_notes(mapped))
-    return found
+    return predictions
 
 
 def intervals(
@@ -76,8 +76,8 @@ def intervals(
     outputs = len(predictors) * len(Prediction._fields)
     mapped = new.map(recipe, predict, outputs, ranges, width)
     tables = [
-        pd.DataFrame(own.T, mapped.index, Prediction._fields, copy=False)
-        for own in np.split(mapped.values, len(predictors))
+        pd.DataFrame(values.T, mapped.index, Prediction._fields, copy=False)
+        for values in np.split(mapped.values, len(predictors))
     ]
     for table in tables:
         table["extrapolated"] = mapped.extrapolated.copy()
@@ -105,7 +105,7 @@ def predict_point(estimate: PointEstimate, new: NewRows, original: Original | No
         fitted = batch.x.times(estimate.coef) + recipe.shift[-1]
         if not (original and batch.noise):
             return fitted
-        return original.mean(fitted, original.smearing.lifts(batch.noise))
+        return original.mean(fitted, original.smearing.corrections(batch.noise))
 
     name = original.scale.name if original else recipe.response
     return means(recipe, replace(new, lifted=bool(original)), {name: predictor})[0]
@@ -119,33 +119,37 @@ def predict_means(
     def predictor(estimate: Estimate, original: Original | None) -> Callable[[NewBatch], Array]:
         if original is None:
             return lambda batch: estimate.means(batch.x, members=batch.members)
-        return lambda batch: _lifted(estimate, original, batch)[0]
+        return lambda batch: _corrected_mean(estimate, original, batch)[0]
 
     pairs = list(zip(estimates, originals, strict=True))
-    predictors = {estimate.recipe.response: predictor(estimate, own) for estimate, own in pairs}
-    found = means(estimates[0].recipe, replace(new, lifted=any(originals)), predictors)
-    for series, original in zip(found, originals, strict=True):
+    predictors = {
+        estimate.recipe.response: predictor(estimate, original) for estimate, original in pairs
+    }
+    predictions = means(estimates[0].recipe, replace(new, lifted=any(originals)), predictors)
+    for series, original in zip(predictions, originals, strict=True):
         series.name = original.scale.name if original else series.name
-    return found
+    return predictions
 
 
-def _lifted(estimate: Estimate, original: Original, batch: NewBatch) -> tuple[Array, Lift]:
-    """Give the mean in the original units, and the lift by the rows' own errors.
+def _corrected_mean(
+    estimate: Estimate, original: Original, batch: NewBatch
+) -> tuple[Array, Correction]:
+    """Give the mean in the original units, and the correction for the rows' own errors.
 
     A random effect varies about its estimate, which raises the mean. An absorbed one's estimate
     varies about the effect, which has raised it too far.
     """
     assert batch.noise is not None
     contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
-    lift = original.smearing.of_rows(batch.noise, contrasts)
-    total = lift.value
+    correction = original.smearing.of_rows(batch.noise, contrasts)
+    total = correction.value
     if estimate.groups:
         variance = estimate.groups.variance(batch.members, np.inf).variance
         if estimate.recipe.random:
             total = total + normal_lift(original.scale, estimate.scale * variance)
         else:  # by the residuals' own variance, as the smearing is, even if another is known
             total = total - normal_lift(original.scale, estimate.variance * variance)
-    return original.mean(contrasts.estimates, total), lift
+    return original.mean(contrasts.estimates, total), correction
 
 
 def predict_intervals(
@@ -158,8 +162,8 @@ def predict_intervals(
 ) -> list[pd.DataFrame]:
     """Predict with intervals. `noise_basis` is that of a variance model."""
     predictors = [
-        interval_predictor(own.for_new_rows(), alpha, noise_basis, new.observed, original)
-        for own, original in zip(covariances, originals, strict=True)
+        interval_predictor(covariance.for_new_rows(), alpha, noise_basis, new.observed, original)
+        for covariance, original in zip(covariances, originals, strict=True)
     ]
     new = replace(new, lifted=any(originals))
     tables = intervals(covariances[0].estimate.recipe, new, predictors, ranges)
@@ -202,25 +206,25 @@ def interval_predictor(
     estimate = covariance.estimate
 
     def predictor(batch: NewBatch) -> Prediction:
-        own = as_modelled(batch if is_observed else batch._replace(noise=None))
+        modelled = as_modelled(batch if is_observed else batch._replace(noise=None))
         if original is None:
-            return own
-        mean, lift = _lifted(estimate, original, batch)
+            return modelled
+        mean, correction = _corrected_mean(estimate, original, batch)
         if is_observed:
-            return original.observation(own, mean)
-        return original.interval(own, mean, lift, t_critical(alpha, lift.df))
+            return original.observation(modelled, mean)
+        return original.interval(modelled, mean, correction, t_critical(alpha, correction.df))
 
     def as_modelled(batch: NewBatch) -> Prediction:
         contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
         variances = covariance.variances(contrasts, pooling=batch.noise is not None)
         sums = [Variance(variances, covariance.degrees.of(contrasts))]
-        caution: Array | float = 0.0
+        allowance: Array | float = 0.0
         if groups := estimate.groups:
             effects = groups.variance(batch.members, estimate.df_scale)
             sums.append(sums[-1].with_linked(effects.times(estimate.scale)))
             if estimate.recipe.random:
                 cautious = groups.cautious_variance(batch.members)
-                caution = estimate.scale * (cautious - effects.variance)
+                allowance = estimate.scale * (cautious - effects.variance)
         if batch.noise:
             noise_df = df_of_row_variance(estimate, batch.noise.z, noise_basis)
             noise = Variance(batch.noise.variance, noise_df)
@@ -231,7 +235,7 @@ def interval_predictor(
         # Satterthwaite's df rise so fast from a few that a further variance could narrow a margin.
         margins = sums[0].margin(alpha)
         for variance, df in sums[1:]:
-            margins = np.maximum(margins, Variance(variance + caution, df).margin(alpha))
+            margins = np.maximum(margins, Variance(variance + allowance, df).margin(alpha))
         mean = contrasts.estimates
         return Prediction(mean, np.sqrt(total), mean - margins, mean + margins)
 

@@ -10,10 +10,10 @@ from probreg.design.recipe import Recipe
 from probreg.errors import ProbregError
 from probreg.formula.expressions import Name
 from probreg.formula.scales import Scale, scale_of
-from probreg.inference.prediction.smearing import Lift, Smearing
+from probreg.inference.prediction.smearing import Correction, Smearing
 from probreg.numerics.arrays import Array
 
-MOST_REACH = 1.5  # of the lift's margin in logs, which would have no bound as the lift nears 0
+MOST_LOG_MARGIN = 1.5  # of the correction, which would have no bound as that nears 0
 
 
 class Prediction(NamedTuple):
@@ -44,10 +44,10 @@ def original_of(recipe: Recipe, smearing: Smearing | None) -> "Original | None":
     return Original(scale, smearing) if scale and smearing else None
 
 
-def original_mean(scale: Scale, fitted: Array, lift: Array) -> Array:
+def original_mean(scale: Scale, fitted: Array, correction: Array) -> Array:
     if scale.kind == "log":
-        return scale.inverse(fitted + lift / scale.rate)
-    return scale.inverse(fitted) + scale.unit * lift
+        return scale.inverse(fitted + correction / scale.rate)
+    return scale.inverse(fitted) + scale.unit * correction
 
 
 def normal_lift(scale: Scale, variance: Array) -> Array:
@@ -62,42 +62,46 @@ class Original:
     scale: Scale
     smearing: Smearing
 
-    def mean(self, fitted: Array, lift: Array) -> Array:
-        return np.maximum(original_mean(self.scale, fitted, lift), -self.scale.offset)
+    def mean(self, fitted: Array, correction: Array) -> Array:
+        return np.maximum(original_mean(self.scale, fitted, correction), -self.scale.offset)
 
-    def observation(self, own: Prediction, mean: Array) -> Prediction:
+    def observation(self, modelled: Prediction, mean: Array) -> Prediction:
         """Transform limits back, which keeps their coverage."""
         scale = self.scale
+        sigma = modelled.std_error
         if scale.kind == "log":
-            sd = (mean + scale.offset) * np.sqrt(np.expm1((scale.rate * own.std_error) ** 2))
+            sd = (mean + scale.offset) * np.sqrt(np.expm1((scale.rate * sigma) ** 2))
         else:
-            sd = scale.unit * own.std_error * np.sqrt(4 * own.mean**2 + 2 * own.std_error**2)
-        return Prediction(mean, sd, scale.inverse(own.lower), scale.inverse(own.upper))
+            sd = scale.unit * sigma * np.sqrt(4 * modelled.mean**2 + 2 * sigma**2)
+        return Prediction(mean, sd, scale.inverse(modelled.lower), scale.inverse(modelled.upper))
 
-    def interval(self, own: Prediction, mean: Array, lift: Lift, critical: Array) -> Prediction:
-        """Join the fitted mean's margin to the lift's, on each side (Zou and Donner 2008)."""
+    def interval(
+        self, modelled: Prediction, mean: Array, correction: Correction, critical: Array
+    ) -> Prediction:
+        """Join the fitted mean's margin to the correction's, on each side (Zou and Donner 2008)."""
         scale = self.scale
-        spread = own.std_error * np.sqrt(lift.variance)
-        correlation = np.divide(lift.covariance, spread, np.zeros(len(mean)), where=spread > 0)
+        value, variance, covariance, _ = correction
+        spread = modelled.std_error * np.sqrt(variance)
+        correlation = np.divide(covariance, spread, np.zeros(len(mean)), where=spread > 0)
         correlation = correlation.clip(-1, 1)
 
         def joined(first: Array, second: Array) -> Array:
             return np.sqrt(np.maximum(first**2 + second**2 + 2 * correlation * first * second, 0))
 
-        # Like a variance, the lift is nearer to normal in logs.
-        sd = np.sqrt(lift.variance)
-        relative = np.divide(sd, np.abs(lift.value), np.zeros(len(mean)), where=lift.value != 0)
-        reach = np.minimum(critical * relative, MOST_REACH)
-        below, above = critical * sd * scipy.special.exprel([-reach, reach])
+        # Like a variance, the correction is nearer to normal in logs.
+        sd = np.sqrt(variance)
+        relative = np.divide(sd, np.abs(value), np.zeros(len(mean)), where=value != 0)
+        log_margin = np.minimum(critical * relative, MOST_LOG_MARGIN)
+        below, above = critical * sd * scipy.special.exprel([-log_margin, log_margin])
         if scale.kind == "log":
-            margin = scale.rate * (own.upper - own.mean)
-            lifts = lift.value - joined(margin, below), lift.value + joined(margin, above)
-            lower, upper = (original_mean(scale, own.mean, end) for end in lifts)
-            std_error = (mean + scale.offset) * joined(scale.rate * own.std_error, sd)
+            margin = scale.rate * (modelled.upper - modelled.mean)
+            ends = value - joined(margin, below), value + joined(margin, above)
+            lower, upper = (original_mean(scale, modelled.mean, end) for end in ends)
+            std_error = (mean + scale.offset) * joined(scale.rate * modelled.std_error, sd)
             return Prediction(mean, std_error, lower, upper)
-        low, centre, high = map(scale.inverse, (own.lower, own.mean, own.upper))
-        lifted = centre + scale.unit * lift.value
-        lower = np.maximum(lifted - joined(centre - low, scale.unit * below), -scale.offset)
-        upper = lifted + joined(high - centre, scale.unit * above)
-        std_error = scale.unit * joined(2 * own.mean.clip(0) * own.std_error, sd)
+        low, centre, high = map(scale.inverse, (modelled.lower, modelled.mean, modelled.upper))
+        corrected = centre + scale.unit * value
+        lower = np.maximum(corrected - joined(centre - low, scale.unit * below), -scale.offset)
+        upper = corrected + joined(high - centre, scale.unit * above)
+        std_error = scale.unit * joined(2 * modelled.mean.clip(0) * modelled.std_error, sd)
         return Prediction(mean, std_error, lower, upper)

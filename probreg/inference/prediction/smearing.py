@@ -1,11 +1,12 @@
 """What a row's error adds to its mean on the original scale, by Duan's (1983) smearing.
 
-This lift is log E exp(error) for a response in logs, and E error² for one in square roots. It is
-tabulated against the row's variance, so a model needs no rows to predict with it.
+This correction is log E exp(error) for a response in logs, and E error² for one in square roots. It
+is tabulated against the row's variance, so a model needs no rows to predict with it.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,9 @@ from probreg.estimators.point import PointEstimate
 from probreg.estimators.variance.columns import whitening
 from probreg.formula.scales import Scale, scale_of
 from probreg.inference.contrasts import Contrasts
-from probreg.inference.covariances import mixed
 from probreg.inference.covariances.clusters import cluster_keys
 from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.groups import mixed
 from probreg.inference.covariances.leverage import Keys
 from probreg.numerics.arrays import Array, column_squares, inner, root, weighted
 from probreg.numerics.sums import GroupSums, Moments
@@ -30,8 +31,8 @@ MOST_EXPONENT = 150  # whose exponential's fourth power is still a float
 MANY_LEVELS = 30  # enough to stand for clusters
 
 
-class Lift(NamedTuple):
-    """For some rows, the lift and its error."""
+class Correction(NamedTuple):
+    """For some rows, the correction and its error."""
 
     value: Array
     variance: Array
@@ -41,16 +42,16 @@ class Lift(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Smearing:
-    """The lift of rows with some variances. Its errors run over those, then a variance's slopes."""
+    """The correction at some sds. Its errors run over those, and then a variance model's slopes."""
 
     sds: Array  # over σ
-    ratios: Array  # of the lift to sd²
+    ratios: Array  # of the correction to sd²
     slopes: Array  # which makes a variance model's columns orthonormal, less the constant
     matrix: Array  # the covariance of the errors
     cross: Array  # their covariance with the whitened coefficients
     df: float
 
-    def lifts(self, noise: Noise) -> Array:
+    def corrections(self, noise: Noise) -> Array:
         return self.ratios @ self._loadings(noise)
 
     def _loadings(self, noise: Noise) -> Array:
@@ -58,11 +59,11 @@ class Smearing:
         shares = [np.interp(sds, self.sds, unit) for unit in np.eye(len(self.sds))]
         return np.array(shares) * noise.variance
 
-    def of_rows(self, noise: Noise, means: Contrasts) -> Lift:
-        value = self.lifts(noise)
+    def of_rows(self, noise: Noise, means: Contrasts) -> Correction:
+        value = self.corrections(noise)
         loadings = np.vstack([self._loadings(noise), value * (self.slopes.T @ noise.z)])
         cross = means.whitener.lift(self.cross) if means.whitener else self.cross
-        return Lift(
+        return Correction(
             value,
             variance=np.einsum("ij,ij->j", loadings, self.matrix @ loadings).clip(0),
             covariance=np.einsum("ij,ij->j", loadings, means.directions.times(cross)),
@@ -71,7 +72,7 @@ class Smearing:
 
 
 def smear(covariance: Covariance, rows: Rows, scale: Scale) -> Smearing:
-    """Find the lift in one pass, and in another its error, under the same dependence."""
+    """Find the correction in one pass, and in another its error, under the same dependence."""
     estimate = covariance.estimate
     recipe = rows.recipe
     slopes = whitening(rows, recipe.log_variance)[:, 1:] if recipe.log_variance else np.eye(0)
@@ -80,35 +81,35 @@ def smear(covariance: Covariance, rows: Rows, scale: Scale) -> Smearing:
         ratio = estimate.scale * (scale.rate**2 / 2 if scale.kind == "log" else 1)
         cross = np.zeros((estimate.rank, 1))
         return Smearing(np.ones(1), np.array([ratio]), slopes, np.zeros((1, 1)), cross, np.inf)
-    terms = _Terms.tabulated(recipe, estimate.variance, scale, slopes)
-    sds = terms.sds
+    summands = _Summands.tabulated(recipe, estimate.variance, scale, slopes)
+    sds = summands.sds
     width = len(sds) + len(slopes)
     averages = rows.total(
-        lambda batch: terms.summed(_Deleted.of(estimate.residuals(batch)), batch), width=width
+        lambda batch: summands.summed(_Deleted.of(estimate.residuals(batch)), batch), width=width
     )
-    errors = [
-        _errors(estimate, rows, lambda own: terms.influence(own, averages), keys_of, width)
+    sandwiches = [
+        _errors(estimate, rows, partial(summands.influence, sums=averages), keys_of, width)
         for keys_of in _units(covariance, rows)
     ]
     inflation = _serial_inflation(covariance)
-    lifts = terms.lifts(averages)
-    matrix = np.sum([own.matrix for own in errors], axis=0)
-    # A sample that misses the upper tail has a low lift, and also makes it look precise.
-    at_least = _normal_variance(scale, lifts) / (estimate.df_resid * sds**4)
+    corrections = summands.corrections(averages)
+    matrix = np.sum([sandwich.matrix for sandwich in sandwiches], axis=0)
+    # A sample that misses the upper tail has a low correction, and also makes it look precise.
+    at_least = _normal_variance(scale, corrections) / (estimate.df_resid * sds**4)
     shortfall = np.sqrt(np.maximum(at_least - matrix.diagonal()[: len(sds)], 0))
     matrix[: len(sds), : len(sds)] += np.outer(shortfall, shortfall)
     return Smearing(
         sds=sds,
-        ratios=lifts / sds**2,
+        ratios=corrections / sds**2,
         slopes=slopes,
         matrix=inflation * matrix,
-        cross=inflation * np.sum([own.cross for own in errors], axis=0),
-        df=min(own.df for own in errors),
+        cross=inflation * np.sum([sandwich.cross for sandwich in sandwiches], axis=0),
+        df=min(sandwich.df for sandwich in sandwiches),
     )
 
 
 def smear_point(estimate: PointEstimate, rows: Rows) -> Smearing | None:
-    """Find the lift alone, for coefficients that have no errors, if the response has one."""
+    """Find the correction alone, for coefficients that have no errors, if the response has one."""
     recipe = rows.recipe
     if not (scale := scale_of(recipe.responses[0])):
         return None
@@ -118,21 +119,24 @@ def smear_point(estimate: PointEstimate, rows: Rows) -> Smearing | None:
         return _Deleted(np.ones(batch.size), errors, np.zeros(batch.size))
 
     moments = rows.total(lambda batch: Moments.of(residuals(batch).errors, batch.counts))
-    terms = _Terms.tabulated(recipe, moments.sd**2 or 1.0, scale, np.eye(0))
-    sums = rows.total(lambda batch: terms.summed(residuals(batch), batch), width=len(terms.sds))
+    summands = _Summands.tabulated(recipe, moments.sd**2 or 1.0, scale, np.eye(0))
+    sds = summands.sds
+    sums = rows.total(lambda batch: summands.summed(residuals(batch), batch), width=len(sds))
     unknown = np.empty((0, 0))
-    return Smearing(terms.sds, terms.lifts(sums) / terms.sds**2, unknown, unknown, unknown, np.nan)
+    return Smearing(sds, summands.corrections(sums) / sds**2, unknown, unknown, unknown, np.nan)
 
 
-def _normal_variance(scale: Scale, lifts: Array) -> Array:
-    """Give the variance of one row's influence, if normal errors made these lifts."""
-    return np.expm1(2 * lifts) - 2 * lifts if scale.kind == "log" else 2 * lifts**2
+def _normal_variance(scale: Scale, corrections: Array) -> Array:
+    """Give the variance of one row's influence, if normal errors made these corrections."""
+    if scale.kind == "log":
+        return np.expm1(2 * corrections) - 2 * corrections
+    return 2 * corrections**2
 
 
-class _Sums(NamedTuple):
+class _SmearingSums(NamedTuple):
     weight: float
     errors: float
-    terms: Array
+    summands: Array
     excess: float
 
 
@@ -148,15 +152,16 @@ class _Deleted(NamedTuple):
 
     @classmethod
     def of(cls, residuals: Residuals) -> "_Deleted":
-        free = 1 - np.broadcast_to(residuals.group_leverage(), residuals.e.shape)
-        is_free = free > 1 - SATURATED
-        free = np.where(is_free, free, 1)
-        return cls(free * is_free, residuals.e / free * is_free, 1 / free - 1)
+        one_minus_h = 1 - np.broadcast_to(residuals.group_leverage(), residuals.e.shape)
+        is_unsaturated = one_minus_h > 1 - SATURATED
+        one_minus_h = np.where(is_unsaturated, one_minus_h, 1)
+        weights = one_minus_h * is_unsaturated
+        return cls(weights, residuals.e / one_minus_h * is_unsaturated, 1 / one_minus_h - 1)
 
 
 @dataclass(frozen=True, eq=False)
-class _Terms:
-    """The terms whose average gives the lift at each sd."""
+class _Summands:
+    """The terms whose average gives the correction at each sd."""
 
     variance: float  # of the weighted residuals
     scale: Scale
@@ -164,7 +169,7 @@ class _Terms:
     slopes: Array
 
     @classmethod
-    def tabulated(cls, recipe: Recipe, variance: float, scale: Scale, slopes: Array) -> "_Terms":
+    def tabulated(cls, recipe: Recipe, variance: float, scale: Scale, slopes: Array) -> "_Summands":
         sds = np.ones(1)
         if recipe.has_precisions and scale.kind == "log":
             sds = TABULATED_SDS / (scale.rate * np.sqrt(variance))
@@ -177,41 +182,41 @@ class _Terms:
         rates = self.scale.rate * self.sds[:, None]
         return np.expm1(np.minimum(rates * deleted.errors - rates**2 * excess / 2, MOST_EXPONENT))
 
-    def summed(self, deleted: _Deleted, batch: Batch) -> _Sums:
+    def summed(self, deleted: _Deleted, batch: Batch) -> _SmearingSums:
         weights = weighted(deleted.weights, batch.counts)
-        return _Sums(
+        return _SmearingSums(
             weight=weights.sum(),
             errors=float(deleted.errors @ weights),
-            terms=self.of(deleted) @ weights,
+            summands=self.of(deleted) @ weights,
             excess=float(deleted.excess @ weights),
         )
 
-    def lifts(self, sums: _Sums) -> Array:
-        mean = sums.terms / sums.weight
+    def corrections(self, sums: _SmearingSums) -> Array:
+        mean = sums.summands / sums.weight
         if self.scale.kind == "sqrt":
             return mean
         return np.log1p(mean) - self.scale.rate * self.sds * sums.errors / sums.weight
 
-    def influence(self, residuals: Residuals, sums: _Sums) -> Array:
+    def influence(self, residuals: Residuals, sums: _SmearingSums) -> Array:
         """Give how far one copy of each row moves each ratio, and each slope of the variance."""
         estimate = residuals.estimate
         deleted = _Deleted.of(residuals)
-        mean = sums.terms[:, None] / sums.weight
-        moves = self.of(deleted) - mean
+        mean = sums.summands[:, None] / sums.weight
+        influence = self.of(deleted) - mean
         per_variance = 1.0
         if self.scale.kind == "log":
             sds = self.sds[:, None]
             centred = deleted.errors - sums.errors / sums.weight
-            moves = (moves / (1 + mean) - self.scale.rate * sds * centred) / sds**2
+            influence = (influence / (1 + mean) - self.scale.rate * sds * centred) / sds**2
             per_variance = self.scale.rate**2 / 2
-        moves *= deleted.weights / sums.weight
-        surprise = residuals.e**2 - estimate.variance * (1 - residuals.leverage())
+        influence *= deleted.weights / sums.weight
+        excess_square = residuals.e**2 - estimate.variance * (1 - residuals.leverage())
         # The excess that was taken off rests on σ².
-        moves -= per_variance * sums.excess / sums.weight * surprise / estimate.df_resid
+        influence -= per_variance * sums.excess / sums.weight * excess_square / estimate.df_resid
         if log_variance := estimate.recipe.log_variance:
             u = self.slopes.T @ log_variance.columns(residuals.batch)
-            moves = np.vstack([moves, u * surprise * estimate.nobs / estimate.ssr])
-        return moves
+            influence = np.vstack([influence, u * excess_square * estimate.nobs / estimate.ssr])
+        return influence
 
 
 class _Errors(NamedTuple):
@@ -224,7 +229,7 @@ def _units(covariance: Covariance, rows: Rows) -> list[Keys | None]:
     """Give the keys of the independent units, for each clustering. None stands for the rows."""
     if covariance.clusterings:
         return [*(cluster_keys(rows) or [mixed.outermost(rows)])]
-    levels = [len(own.levels) for own in rows.recipe.groupings]
+    levels = [len(grouping.levels) for grouping in rows.recipe.groupings]
     if max(levels, default=0) < MANY_LEVELS:
         return [None]
     largest = int(np.argmax(levels))  # the residuals of a short level are tied together
@@ -242,30 +247,31 @@ def _errors(
 
     def by_row(batch: Batch) -> tuple[Array, Array]:
         residuals = estimate.residuals(batch)
-        moves = influence(residuals)
-        return inner(weighted(moves, batch.counts), moves), residuals.scores().against(moves)
+        influences = influence(residuals)
+        gram = inner(weighted(influences, batch.counts), influences)
+        return gram, residuals.scores().against(influences)
 
     def by_unit(batch: Batch) -> tuple[GroupSums, GroupSums]:
         assert keys_of is not None
         residuals = estimate.residuals(batch)
         keys = keys_of(batch)
-        moves = weighted(influence(residuals), batch.counts)
-        return GroupSums.of(keys, moves.T), GroupSums.of(keys, residuals.scores().by_row())
+        influences = weighted(influence(residuals), batch.counts)
+        return GroupSums.of(keys, influences.T), GroupSums.of(keys, residuals.scores().by_row())
 
     if keys_of is None:
         matrix, cross = rows.total(by_row, width=width)
         df = estimate.df_resid
         factor = estimate.nobs / (estimate.nobs - estimate.rank)
     else:
-        moves, scores = (own.sums for own in rows.total(by_unit, width=width))
-        matrix, cross = moves.T @ moves, scores.T @ moves
-        df = len(moves) - 1
-        factor = len(moves) / df
+        influences, scores = (by_key.sums for by_key in rows.total(by_unit, width=width))
+        matrix, cross = influences.T @ influences, scores.T @ influences
+        df = len(influences) - 1
+        factor = len(influences) / df
     return _Errors(factor * matrix, factor * estimate.whitener.lower(cross), df)
 
 
 def _serial_inflation(covariance: Covariance) -> float:
-    """Take the lift's terms to persist as the errors do. Those of a normal series persist less."""
+    """Take the summands to persist as the errors do. Those of a normal series persist less."""
     ones = covariance.estimate.coordinates.ones
     if not covariance.autocorrelation:
         return 1.0

@@ -31,7 +31,7 @@ from probreg.terminal import watched
 MOST_GROUPS = 100
 MOST_CELLS = 1_000  # combinations of the values in `at` and the levels of `by`
 LONGEST = 2**17  # rows of a chunk, for each of which every setting costs Python's time
-Sums = Callable[[Batch, Array], Array]  # from rows and their weights to targets × columns
+FormSums = Callable[[Batch, Array], Array]  # from rows and their weights to targets × columns
 
 
 @dataclass(frozen=True)
@@ -66,12 +66,12 @@ class Averaging:
     @property
     def values(self) -> dict[str, list[object]]:
         return {
-            name: list(own) if pd.api.types.is_list_like(own) else [own]  # type: ignore[call-overload]
-            for name, own in (self.at or {}).items()
+            name: list(given) if pd.api.types.is_list_like(given) else [given]  # type: ignore[call-overload]
+            for name, given in (self.at or {}).items()
         }
 
 
-class Cells(NamedTuple):
+class CellLabels(NamedTuple):
     """The combinations of `by` and the lists in `at`. The last varies fastest."""
 
     names: list[str]
@@ -82,7 +82,7 @@ class Averages(NamedTuple):
     """What each target averages in each cell."""
 
     forms: Array  # targets × cells × columns, not shifted
-    cells: Cells
+    cells: CellLabels
     shares: list[Array]  # cells × 1 × levels: the weight of each absorbed level, if asked for
 
 
@@ -91,7 +91,7 @@ def average(
     rows: Rows,
     variables: dict[str, Variable],
     averaging: Averaging,
-    sums: Sums,
+    sums: FormSums,
     with_shares: bool = False,
 ) -> Averages:
     recipe = rows.recipe
@@ -104,19 +104,20 @@ def average(
         choices_of(recipe, find_variable(recipe, variables, name), values)
         for name, values in averaging.values.items()
     ]
-    shown = [own for own in chosen if pd.api.types.is_list_like((averaging.at or {})[own.name])]
+    at = averaging.at or {}
+    shown = [choices for choices in chosen if pd.api.types.is_list_like(at[choices.name])]
     group = None
     if averaging.by is not None:
         rows, group = _groups(rows, averaging.by)
     axes = [rows.recipe.original_values(group.name, group.levels)] if group else []
-    axes += [own.original_values for own in shown]
+    axes += [choices.original_values for choices in shown]
     if prod(map(len, axes)) > MOST_CELLS:
         raise ProbregError(
             f"{option('by')} and {option('at')} make over {MOST_CELLS:,} combinations. Choose "
             "fewer values."
         )
-    names = ([group.name] if group else []) + [own.name for own in shown]
-    cells = Cells(names, list(product(*axes)))
+    names = ([group.name] if group else []) + [choices.name for choices in shown]
+    cells = CellLabels(names, list(product(*axes)))
     try:
         if not averaging.balanced:
             return _over_rows(
@@ -128,12 +129,12 @@ def average(
             )
         means = _means(rows, variables, averaging.weighted)
         forms = [
-            _over_grid(rows, variables, means | dict(own), set(own), sums)
-            for own in _settings(chosen)
+            _over_grid(rows, variables, means | dict(setting), set(setting), sums)
+            for setting in _settings(chosen)
         ]
     except Undefined as undefined:
         raise undefined_at(undefined) from None
-    sizes = [len(own.levels) for own in recipe.groupings] if with_shares else []
+    sizes = [len(grouping.levels) for grouping in recipe.groupings] if with_shares else []
     shares = [np.full((len(forms), 1, size), 1 / size) for size in sizes]
     return Averages(np.stack(forms, axis=1), cells, shares)
 
@@ -162,13 +163,13 @@ def column_means(rows: Rows, variables: dict[str, Variable]) -> Averages:
 
 def pieces_using(design: Design, name: str) -> list[Piece]:
     """Give those that a variable has a part in."""
-    factors = {own.expression.name for own in design.uses[name]}
+    factors = {factor.expression.name for factor in design.uses[name]}
     return [piece for piece in design.pieces if factors.intersection(piece.term)]
 
 
 def _groups(rows: Rows, by: str) -> tuple[Rows, Variable]:
     recipe = rows.recipe
-    is_grouping = any(own.is_random and own.levels.columns == (by,) for own in recipe.groupings)
+    is_grouping = any(grouping.levels.columns == (by,) for grouping in recipe.random)
     if is_grouping and by not in recipe.design.uses:
         raise ProbregError(
             f"These answers leave the random effects at zero, so would hide how the levels of "
@@ -182,8 +183,9 @@ def _groups(rows: Rows, by: str) -> tuple[Rows, Variable]:
 
 
 def _settings(chosen: Sequence[Choices]) -> list[Setting]:
-    picks = ([own.pick(place) for place in range(len(own.labels))] for own in chosen)
-    return [{name: one for own in cell for name, one in own.items()} for cell in product(*picks)]
+    picks = ([choices.pick(place) for place in range(len(choices.labels))] for choices in chosen)
+    cells = product(*picks)
+    return [{name: column for pick in cell for name, column in pick.items()} for cell in cells]
 
 
 def row_weights(batch: Batch, is_weighted: bool) -> Array:
@@ -202,8 +204,8 @@ def _over_rows(
     group: Variable | None,
     settings: list[Setting],
     is_weighted: bool,
-    sums: Sums,
-    cells: Cells,
+    sums: FormSums,
+    cells: CellLabels,
     with_shares: bool,
 ) -> Averages:
     def summarise(batch: Batch) -> _RowSums:
@@ -211,8 +213,8 @@ def _over_rows(
         if group:
             weights = weights * np.equal.outer(range(len(group.levels)), group.values(batch.chunk))
         batches = (set_to(batch, setting) for setting in settings)
-        forms = np.array([[sums(own, members) for members in weights] for own in batches])
-        shares = tuple(own.against(weights) for own in batch.members) if with_shares else ()
+        forms = np.array([[sums(changed, in_group) for in_group in weights] for changed in batches])
+        shares = tuple(members.against(weights) for members in batch.members) if with_shares else ()
         return _RowSums(forms.transpose(2, 1, 0, 3), weights.sum(axis=1), shares)
 
     width = len(group.levels) if group else 0
@@ -221,7 +223,7 @@ def _over_rows(
     return Averages(
         (forms / sizes).reshape(len(forms), len(cells.labels), forms.shape[-1]),
         cells,
-        [np.repeat(own.total() / sizes, len(settings), axis=0) for own in shares],
+        [np.repeat(by_level.total() / sizes, len(settings), axis=0) for by_level in shares],
     )
 
 
@@ -236,13 +238,13 @@ def _means(rows: Rows, variables: dict[str, Variable], is_weighted: bool) -> dic
 
     total, *sums = rows.total(summarise)
     return {
-        name: Column("float", np.array([own / total]))
-        for name, own in zip(names, sums, strict=True)
+        name: Column("float", np.array([of_name / total]))
+        for name, of_name in zip(names, sums, strict=True)
     }
 
 
 def _over_grid(
-    rows: Rows, variables: dict[str, Variable], setting: Setting, fixed: set[str], sums: Sums
+    rows: Rows, variables: dict[str, Variable], setting: Setting, fixed: set[str], sums: FormSums
 ) -> Array:
     """Average over the levels of the factors that are not fixed.
 
@@ -265,13 +267,14 @@ def _over_grid(
         size = prod(shape)
         places = dict(zip(names, np.indices(shape).reshape(len(shape), size), strict=True))
         first = np.zeros(size, int)
-        columns = {name: own.take(first) for name, own in setting.items()}
-        columns |= {name: own.column.take(places.get(name, first)) for name, own in factors.items()}
-        found = sums(
-            Batch(recipe, Chunk(columns, size, pd.RangeIndex(size))), np.full(size, 1 / size)
-        )
-        forms = np.zeros_like(found) if forms is None else forms
+        columns = {name: column.take(first) for name, column in setting.items()}
+        columns |= {
+            name: choices.column.take(places.get(name, first)) for name, choices in factors.items()
+        }
+        grid = Batch(recipe, Chunk(columns, size, pd.RangeIndex(size)))
+        on_grid = sums(grid, np.full(size, 1 / size))
+        forms = np.zeros_like(on_grid) if forms is None else forms
         for piece in pieces:
-            forms[:, piece.columns] = found[:, piece.columns]
+            forms[:, piece.columns] = on_grid[:, piece.columns]
     assert forms is not None
     return forms

@@ -81,16 +81,16 @@ def curves_of(
     residuals = estimate.residuals(batch)
     axis = Axis.along(estimate, variable, variable.values(chunk))
     split = Axis.across(estimate, second, second.values(chunk)) if second else None
-    left = residuals.raw
+    scatter = residuals.raw
     predictors = recipe.predictors
     between_studies = None
     if estimate.groups and recipe.is_meta_regression:
         # In a meta-analysis each row is a study, so its own effect is part of its scatter.
-        left = left + estimate.groups.of_rows(batch.members)
+        scatter = scatter + estimate.groups.of_rows(batch.members)
         predictors = tuple(recipe.design.uses)
-        new = [own._replace(codes=np.full(batch.size, -1)) for own in batch.members]
+        new = [members._replace(codes=np.full(batch.size, -1)) for members in batch.members]
         variance = estimate.groups.cautious_variance(new).mean(keepdims=True)
-        between_studies = Variance(variance, min(own.levels for own in new) - 1)
+        between_studies = Variance(variance, min(members.levels for members in new) - 1)
     others = [name for name in predictors if name not in (variable.name, by)]
     is_raw = not (others or (split and split.is_rounded))
 
@@ -109,13 +109,13 @@ def curves_of(
         if between_studies:
             spread = spread.with_independent(between_studies)
         new_row = answer(replace(question, unshared=spread))
-        is_own = ~np.isnan(axis.places) & (split.places == place if split else True)
-        x = axis.places[is_own]
+        is_on_curve = ~np.isnan(axis.places) & (split.places == place if split else True)
+        x = axis.places[is_on_curve]
         if len(x):
             shown = axis.covering(x) if split else slice(None)
-            y = np.interp(x, axis.grid, mean["estimate"]) + left[is_own]
+            y = np.interp(x, axis.grid, mean["estimate"]) + scatter[is_on_curve]
             if is_raw:
-                y = (residuals.fitted + residuals.raw)[is_own]
+                y = (residuals.fitted + residuals.raw)[is_on_curve]
             curves.append(
                 Curve(label, axis.grid[shown], mean.iloc[shown], new_row.iloc[shown], x, y)
             )
@@ -196,14 +196,14 @@ def noise_along(batch: Batch, choices: Choices) -> Noise:
     spread = []
     z = []
     for place in range(len(choices.labels)):
-        own = set_to(batch, choices.pick(place))
+        at_value = set_to(batch, choices.pick(place))
         with np.errstate(all="ignore"):
             if recipe.weights and recipe.has_given_precisions:
-                weights = weights_of(recipe.weights, own.chunk, recipe.scope)
-                columns = own.chunk.columns | {WEIGHT: Column("float", weights)}
-                own = Batch(recipe, replace(own.chunk, columns=columns))
-            variances = 1 / weighted(np.ones(own.size), own.precision)
-        spread.append(np.average(variances, weights=own.counts))
+                weights = weights_of(recipe.weights, at_value.chunk, recipe.scope)
+                columns = at_value.chunk.columns | {WEIGHT: Column("float", weights)}
+                at_value = Batch(recipe, replace(at_value.chunk, columns=columns))
+            variances = 1 / weighted(np.ones(at_value.size), at_value.precision)
+        spread.append(np.average(variances, weights=at_value.counts))
         if recipe.log_variance:
-            z.append(recipe.log_variance.columns(own).mean(axis=1))
+            z.append(recipe.log_variance.columns(at_value).mean(axis=1))
     return Noise(np.array(spread), np.reshape(z, (len(spread), -1)).T)

@@ -20,7 +20,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.formula.derivatives import derivative
 from probreg.inference.aliasing import is_arbitrary
 from probreg.inference.contrasts import Contrasts
-from probreg.inference.questions.averaging import Averaging, Sums, average, column_sums
+from probreg.inference.questions.averaging import Averaging, FormSums, average, column_sums
 from probreg.inference.questions.main_effects import ABSORBED_MAIN_EFFECT, absorbed_variables
 from probreg.inference.questions.question import NEEDS_UNKNOWN, Question, index_of
 from probreg.numerics.arrays import Array
@@ -29,11 +29,11 @@ from probreg.spelling import in_python
 
 
 @dataclass(frozen=True)
-class _Effects:
+class _EffectForms:
     """Some effects, and a function that gives their forms summed over a batch."""
 
     labels: list[Label]
-    sums: Sums
+    sums: FormSums
     variable: str = ""
 
 
@@ -50,22 +50,25 @@ def average_effects(
     effects = _all_effects(recipe, _chosen(recipe, variables, of))
 
     def sums(batch: Batch, weights: Array) -> Array:
-        return np.vstack([np.zeros((0, width)), *(own.sums(batch, weights) for own in effects)])
+        by_effect = (effect.sums(batch, weights) for effect in effects)
+        return np.vstack([np.zeros((0, width)), *by_effect])
 
     averages = average(rows, variables, averaging, sums)
     forms = averages.forms.reshape(-1, width)
     cells = averages.cells
-    targets = [label for own in effects for label in own.labels]
+    targets = [label for effect in effects for label in effect.labels]
     labels = [label for label in targets for _ in cells.labels]
-    steep = np.flatnonzero(~np.isfinite(forms).all(axis=1)).tolist()
-    if steep:
+    infinite = np.flatnonzero(~np.isfinite(forms).all(axis=1)).tolist()
+    if infinite:
+        names = dict.fromkeys(labels[row].name for row in infinite)
         warn(
-            f"{listing(dict.fromkeys(labels[row].name for row in steep))} has no average effect: "
-            "its slope is infinite in some rows, as that of sqrt is at 0."
+            f"{listing(names)} has no average effect: its slope is infinite in some rows, as that "
+            "of sqrt is at 0."
         )
-        forms[steep] = 0
-    reasons = dict.fromkeys(steep, "its slope is infinite in some rows")
-    moved = np.repeat([one.variable for one in effects for _ in one.labels], len(cells.labels))
+        forms[infinite] = 0
+    reasons = dict.fromkeys(infinite, "its slope is infinite in some rows")
+    of_targets = [effect.variable for effect in effects for _ in effect.labels]
+    moved = np.repeat(of_targets, len(cells.labels))
     for name in dict.fromkeys(moved.tolist()):
         positions = np.flatnonzero(moved == name)
         why = why_inestimable(estimate, rows, variables, name, forms[positions])
@@ -80,13 +83,13 @@ def _chosen(
     recipe: Recipe, variables: dict[str, Variable], of: str | Sequence[str] | None
 ) -> list[Variable]:
     # The levels of an absorbed grouping differ by their own effects too, which are not slopes.
-    groupings = recipe.groupings if recipe.absorbed else ()
-    absorbed = {name for own in groupings for name in own.levels.columns}
+    absorbed = {name for grouping in recipe.absorbed for name in grouping.levels.columns}
     absorbed = {name for name in recipe.design.uses if name in absorbed and variables[name].factor}
     if of is None:
         return [variables[name] for name in recipe.design.uses if name not in absorbed]
     names = list(of) if isinstance(of, list | tuple) else [of]
-    chosen = {own.name: own for own in (find_variable(recipe, variables, name) for name in names)}
+    named = (find_variable(recipe, variables, name) for name in names)
+    chosen = {variable.name: variable for variable in named}
     for name in absorbed.intersection(chosen):
         raise ProbregError(
             f"{name!r} is absorbed, so it has no effect here. See group_effects{in_python()}."
@@ -111,7 +114,7 @@ def why_inestimable(
     return dict.fromkeys(np.flatnonzero(departs).tolist(), NEEDS_UNKNOWN)
 
 
-def _all_effects(recipe: Recipe, variables: list[Variable]) -> list[_Effects]:
+def _all_effects(recipe: Recipe, variables: list[Variable]) -> list[_EffectForms]:
     design = recipe.design
     pieces: dict[str, list[Piece]] = {name: [] for name in design.factors}
     for piece in design.pieces:
@@ -121,17 +124,17 @@ def _all_effects(recipe: Recipe, variables: list[Variable]) -> list[_Effects]:
     stepped = set()
     for variable in variables:
         factors = design.uses[variable.name]
-        own = []
+        of_variable = []
         if variable.factor:
-            own.append(_level_effects(recipe, variable, factors, pieces))
+            of_variable.append(_level_effects(recipe, variable, factors, pieces))
         elif smooth := [factor for factor in factors if factor.levels is None]:
-            own.append(_slope(design, variable, smooth, pieces))
+            of_variable.append(_slope(design, variable, smooth, pieces))
         # A step, such as I(x > 5), has no slope. Its levels are compared like any others.
         for factor in () if variable.factor else factors:
             if factor.levels and factor.expression.name not in stepped:
                 stepped.add(factor.expression.name)
-                own.append(_step_effects(design, factor, pieces[factor.expression.name]))
-        effects += [replace(one, variable=variable.name) for one in own]
+                of_variable.append(_step_effects(design, factor, pieces[factor.expression.name]))
+        effects += [replace(effect, variable=variable.name) for effect in of_variable]
     return effects
 
 
@@ -140,7 +143,7 @@ def _against_baseline(
     levels: tuple[object, ...],
     baseline: object,
     at_level: Callable[[Batch, int, Array], Array],
-) -> _Effects:
+) -> _EffectForms:
     first = levels.index(baseline) if baseline in levels else 0
 
     def sums(batch: Batch, weights: Array) -> Array:
@@ -150,12 +153,12 @@ def _against_baseline(
     others = levels[:first] + levels[first + 1 :]
     against = str(levels[first])
     labels = [Label(f"{name}: {level} - {against}", name, str(level), against) for level in others]
-    return _Effects(labels, sums)
+    return _EffectForms(labels, sums)
 
 
 def _level_effects(
     recipe: Recipe, variable: Variable, factors: list[Factor], pieces: dict[str, list[Piece]]
-) -> _Effects:
+) -> _EffectForms:
     design = recipe.design
     touched = list(dict.fromkeys(p for factor in factors for p in pieces[factor.expression.name]))
     choices = choices_of(recipe, variable, variable.levels)
@@ -167,7 +170,7 @@ def _level_effects(
     return _against_baseline(variable.name, variable.levels, next(baselines, None), at_level)
 
 
-def _step_effects(design: Design, factor: Factor, pieces: list[Piece]) -> _Effects:
+def _step_effects(design: Design, factor: Factor, pieces: list[Piece]) -> _EffectForms:
     name = factor.expression.name
 
     def at_level(batch: Batch, code: int, weights: Array) -> Array:
@@ -178,7 +181,7 @@ def _step_effects(design: Design, factor: Factor, pieces: list[Piece]) -> _Effec
 
 def _slope(
     design: Design, variable: Variable, factors: list[Factor], pieces: dict[str, list[Piece]]
-) -> _Effects:
+) -> _EffectForms:
     def sums(batch: Batch, weights: Array) -> Array:
         total = np.zeros((1, design.width))
         for factor in factors:  # the product rule
@@ -190,4 +193,4 @@ def _slope(
                 total += column_sums(design, pieces[name], batch.values | {name: slope}, weights)
         return total
 
-    return _Effects([Label(variable.name, variable.name)], sums)
+    return _EffectForms([Label(variable.name, variable.name)], sums)

@@ -23,7 +23,7 @@ def focus_of(recipe: Recipe, variables: dict[str, Variable], focus: Focus) -> li
     names = [focus] if isinstance(focus, str) else focus
     if not (isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names)):
         raise ProbregError("The focus is a variable's name or a list of them, as in ['educ'].")
-    return list(dict.fromkeys(own for name in names for own in _meant(recipe, variables, name)))
+    return list(dict.fromkeys(meant for name in names for meant in _meant(recipe, variables, name)))
 
 
 def made_from(recipe: Recipe, *columns: str) -> set[str]:
@@ -64,7 +64,7 @@ def _meant(recipe: Recipe, variables: dict[str, Variable], name: str) -> list[st
     design = recipe.design
     if name in design.factors and name not in design.uses:
         return list(design.factors[name].expression.columns)
-    lagged = [own for own in design.uses if name in made_from(recipe, own)]
+    lagged = [used for used in design.uses if name in made_from(recipe, used)]
     if lagged and name not in design.uses:
         return lagged
     return [find_variable(recipe, variables, name).name]
@@ -72,19 +72,21 @@ def _meant(recipe: Recipe, variables: dict[str, Variable], name: str) -> list[st
 
 def _default(recipe: Recipe, variables: dict[str, Variable]) -> list[str]:
     """Go by the formula's order. Picking the clearest effects would exaggerate them."""
-    groups = {name for own in recipe.groupings for name in own.levels.columns}
-    groups.update(name for own in recipe.clusters for name in own.columns)
+    groups = {name for grouping in recipe.groupings for name in grouping.levels.columns}
+    groups.update(name for cluster in recipe.clusters for name in cluster.columns)
     if recipe.timing and recipe.timing.panel:
         groups.update(recipe.timing.panel.columns)
     past = lags_of_response(recipe)
     others = [variables[name] for name in recipe.design.uses if name not in groups]
-    others = [own for own in others if not own.is_constant]
+    others = [variable for variable in others if not variable.is_constant]
     wanted = [
-        own
-        for own in others
-        if len(own.levels) <= FEW_LEVELS and own.name not in past and not is_calendar(recipe, own)
+        variable
+        for variable in others
+        if len(variable.levels) <= FEW_LEVELS
+        and variable.name not in past
+        and not is_calendar(recipe, variable)
     ]
-    trends = [own for own in others if own.moments and not own.is_binary]
+    trends = [variable for variable in others if variable.moments and not variable.is_binary]
     is_sole = len(recipe.design.uses) == 1  # and so it is a control for nothing
-    sole = [own for own in others if is_sole and not is_calendar(recipe, own)]
-    return [own.name for own in (wanted or trends or sole)[:MOST_BY_DEFAULT]]
+    sole = [variable for variable in others if is_sole and not is_calendar(recipe, variable)]
+    return [variable.name for variable in (wanted or trends or sole)[:MOST_BY_DEFAULT]]

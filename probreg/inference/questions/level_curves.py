@@ -41,7 +41,7 @@ from probreg.numerics.groups.sums import Members
 
 def grouping_named(recipe: Recipe, variables: dict[str, Variable], by: str | None) -> int | None:
     """Find the grouping that `by` names, unless that is a number among the terms too."""
-    names = [own.name for own in recipe.groupings]
+    names = [grouping.name for grouping in recipe.groupings]
     if by not in names or (by in recipe.design.uses and variables[by].moments):
         return None
     return names.index(by)
@@ -65,28 +65,32 @@ def level_curves(
     chunk, available = _drawn(rows, levels, codes, counts)
     axis = Axis.along(estimate, variable, variable.values(chunk))
     labels = levels.labels[levels.order].tolist()
-    others = [own for own in recipe.predictors if own not in (variable.name, *levels.columns)]
+    others = [name for name in recipe.predictors if name not in (variable.name, *levels.columns)]
     of_mean = predictor(False)
     of_new_row = predictor(True)
 
     curves = []
     averaged_groups: dict[str, None] = {}
     for place, code in zip(places, codes, strict=True):
-        own_rows = np.flatnonzero((levels.codes(chunk) == code) & ~np.isnan(axis.places))
-        if not len(own_rows):
+        level_rows = np.flatnonzero((levels.codes(chunk) == code) & ~np.isnan(axis.places))
+        if not len(level_rows):
             continue
-        batch = Batch(recipe, chunk.take(own_rows))
-        x = axis.places[own_rows]
+        batch = Batch(recipe, chunk.take(level_rows))
+        x = axis.places[level_rows]
         observed = batch.y[0] + estimate.response_shift
         fitted = of_mean(NewBatch(batch.x, None, batch.members)).mean
         averaged = _averaged(batch, axis.choices)
         mean = _table(of_mean(averaged._replace(noise=None)))
         new_row = _table(of_new_row(averaged))
         pairs = zip(recipe.groupings, batch.members, strict=True)
-        if varying := [own.name for own, members in pairs if recipe.absorbed and _varies(members)]:
+        varying = [grouping.name for grouping, members in pairs if _varies(members)]
+        if varying and recipe.absorbed:
             # Those effects are averaged too, which no single prediction has an interval for.
             averaged_groups |= dict.fromkeys(varying)
-            first = [own._replace(codes=own.codes[:1].repeat(batch.size)) for own in batch.members]
+            first = [
+                members._replace(codes=members.codes[:1].repeat(batch.size))
+                for members in batch.members
+            ]
             gaps = fitted - of_mean(NewBatch(batch.x, None, first)).mean
             centre = mean["estimate"] + np.average(gaps, weights=batch.counts)
             mean = new_row = centre.to_frame().assign(lower=np.nan, upper=np.nan)
@@ -111,18 +115,18 @@ def level_curves(
 
 
 def _drawn(rows: Rows, levels: Levels, codes: Array, counts: Array) -> tuple[Chunk, int]:
-    """Sample the rows of some levels, and count them all. Their codes ride with them."""
-    groupings = [own.levels for own in rows.recipe.groupings]
+    """Sample the rows of some levels, and count them all. The sample keeps their codes."""
+    groupings = [grouping.levels for grouping in rows.recipe.groupings]
     rate = DRAWN_ROWS / min(counts[codes].sum(), rows.row_counts.used)
 
     def pick(chunk: Chunk) -> tuple[list[Chunk], int]:
-        own = chunk.take(np.flatnonzero(np.isin(levels.codes(chunk), codes)))
-        return [own.take(thinned(own, rate))], own.size
+        wanted = chunk.take(np.flatnonzero(np.isin(levels.codes(chunk), codes)))
+        return [wanted.take(thinned(wanted, rate))], wanted.size
 
     parts, available = rows.masked.total(pick)
     chunk = joined([part for part in parts if part.size])
-    held = {own.key: Column("int", own.codes(chunk)) for own in groupings}
-    return replace(chunk, columns=chunk.columns | held), available
+    code_columns = {grouping.key: Column("int", grouping.codes(chunk)) for grouping in groupings}
+    return replace(chunk, columns=chunk.columns | code_columns), available
 
 
 def _averaged(batch: Batch, choices: Choices) -> NewBatch:
@@ -135,14 +139,14 @@ def _averaged(batch: Batch, choices: Choices) -> NewBatch:
     def averages(arrays: list[Array]) -> Array:
         return np.average(arrays, axis=-1, weights=batch.counts).T
 
-    members = []
-    for position, own in enumerate(batch.members):
-        values = averages([each.members[position].values for each in batches])
-        if batch.recipe.random and _varies(own):
+    averaged = []
+    for position, members in enumerate(batch.members):
+        values = averages([at_value.members[position].values for at_value in batches])
+        if batch.recipe.random and _varies(members):
             values = np.zeros_like(values)
-        members.append(Members(own.codes[:1].repeat(len(batches)), own.levels, values))
-    x = Block(averages([each.x.dense for each in batches]))
-    return NewBatch(x, noise_along(batch, choices), members)
+        averaged.append(Members(members.codes[:1].repeat(len(batches)), members.levels, values))
+    x = Block(averages([at_value.x.dense for at_value in batches]))
+    return NewBatch(x, noise_along(batch, choices), averaged)
 
 
 def _varies(members: Members) -> bool:

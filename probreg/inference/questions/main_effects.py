@@ -58,7 +58,7 @@ def _absorbed_variables(rows: Rows, variables: dict[str, Variable]) -> set[str]:
                 design=auxiliary,
                 shift=np.append(shift, recipe.shift[-1]),
                 log_variance=None,
-                groupings=recipe.groupings if recipe.absorbed else (),
+                groupings=recipe.absorbed,
             )
         )
     except ProbregError:  # the groups leave nothing of any column, or the rows are too few for all

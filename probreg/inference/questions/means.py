@@ -81,7 +81,7 @@ class Means:
             raise ProbregError(
                 f"{option('by')} names a second variable, and not {name!r} again. Drop it."
             )
-        others = {key: own for key, own in (averaging.at or {}).items() if key != name}
+        others = {key: value for key, value in (averaging.at or {}).items() if key != name}
         _check_not_absorbed(estimate, [name, *others, *([averaging.by] * averaging.balanced)])
         choices = choices_of(recipe, variable, values)
         averaging = replace(averaging, at=others)
@@ -142,7 +142,7 @@ class Means:
             reasons=reasons,
         )
         index = index_of(
-            [self.choices.name], [(own,) for own in self.choices.original_values], cells
+            [self.choices.name], [(value,) for value in self.choices.original_values], cells
         )
         return Question(
             contrasts,
@@ -208,7 +208,8 @@ def _under_settings(
     still = [piece for piece in design.pieces if piece not in changed]
 
     def sums(batch: Batch, weights: Array) -> Array:
-        moved = [column_sums(design, moving, values_with(batch, one), weights) for one in settings]
+        under_each = (values_with(batch, setting) for setting in settings)
+        moved = [column_sums(design, moving, values, weights) for values in under_each]
         return column_sums(design, still, batch.values, weights) + np.array(moved)
 
     return average(rows, variables, averaging, sums, with_shares=bool(rows.recipe.absorbed))
@@ -255,8 +256,8 @@ def _over_nest(
 
 
 def _check_not_absorbed(estimate: Estimate, names: list[str | None]) -> None:
-    groupings = estimate.recipe.groupings if estimate.recipe.absorbed else ()
-    for name in (name for own in groupings for name in own.levels.columns if name in names):
+    absorbed = (name for grouping in estimate.recipe.absorbed for name in grouping.levels.columns)
+    for name in (name for name in absorbed if name in names):
         raise ProbregError(
             f"{name!r} is absorbed, so a mean cannot set it. Write it as a term, C({name}), or "
             f"average within its levels by {option('by')}."
@@ -266,7 +267,7 @@ def _check_not_absorbed(estimate: Estimate, names: list[str | None]) -> None:
 def _stands_alone(design: Design, pieces: list[Piece]) -> bool:
     """Tell whether some pieces are made from one variable."""
     factors = (design.factors[name] for piece in pieces for name in piece.term)
-    return len({column for own in factors for column in own.expression.columns}) == 1
+    return len({column for factor in factors for column in factor.expression.columns}) == 1
 
 
 @np.errstate(all="ignore")
@@ -281,8 +282,8 @@ def _substituted(
         factors = {name: recipe.design.factors[name] for name in piece.term}
         try:
             values = {
-                name: own.encode(own.expression.evaluate(chunk, recipe.scope))
-                for name, own in factors.items()
+                name: factor.encode(factor.expression.evaluate(chunk, recipe.scope))
+                for name, factor in factors.items()
             }
         except Undefined as undefined:
             raise undefined_at(undefined) from None

@@ -12,7 +12,7 @@ from probreg.estimators.group_effects import Variance
 from probreg.formula.scales import scale_of
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.questions.averaging import Cells
+from probreg.inference.questions.averaging import CellLabels
 from probreg.inference.questions.level_averages import LevelAverages
 from probreg.inference.tables import Intervals, reasons_for
 from probreg.numerics.arrays import Array
@@ -43,19 +43,21 @@ class Question:
         """Give the absorbed levels' part the variance that the model gives it."""
         if not (levels := self.levels):
             return self
-        own = np.tile(levels.variances, len(self.index) // self.cells)
-        unshared = Variance(own, levels.estimate.df_scale)
+        variances = np.tile(levels.variances, len(self.index) // self.cells)
+        unshared = Variance(variances, levels.estimate.df_scale)
         if self.unshared:
-            unshared = self.unshared._replace(variance=self.unshared.variance + own)
+            unshared = self.unshared._replace(variance=self.unshared.variance + variances)
         return replace(self, unshared=unshared, levels=None)
 
     def families(self, is_known: Array) -> list[Array]:
         """Give the positions of each cell's known answers, if they are to be adjusted."""
         cells = np.arange(len(self.index)).reshape(-1, self.cells).T if self.adjust else ()
-        return [own[is_known[own]] for own in cells if is_known[own].any()]
+        return [family[is_known[family]] for family in cells if is_known[family].any()]
 
 
-def index_of(names: Sequence[str], targets: Sequence[tuple[object, ...]], cells: Cells) -> pd.Index:
+def index_of(
+    names: Sequence[str], targets: Sequence[tuple[object, ...]], cells: CellLabels
+) -> pd.Index:
     """Label each target in each cell."""
     rows = [target + cell for target in targets for cell in cells.labels]
     names = [*names, *cells.names]
@@ -69,7 +71,7 @@ def answer(question: Question, covariance: Covariance, alpha: float) -> pd.DataF
     """Give the columns of a coefficient table."""
     contrasts = question.contrasts
     if question.levels and covariance.kind != "classical" and not question.unshared:
-        contrasts, covariance = question.levels.widened(contrasts, covariance)
+        contrasts, covariance = question.levels.extended(contrasts, covariance)
     else:
         question = question.as_modelled()
     variances = covariance.variances(contrasts)
@@ -105,7 +107,7 @@ def answer(question: Question, covariance: Covariance, alpha: float) -> pd.DataF
 
 
 def with_percents(frame: pd.DataFrame, estimate: Estimate) -> pd.DataFrame:
-    """Tell differences in a logged response as percentages too."""
+    """Give differences in a logged response as percentages too."""
     scale = scale_of(estimate.recipe.responses[0])
     if scale and scale.kind == "log" and not scale.offset:
         with np.errstate(over="ignore"):

@@ -33,7 +33,7 @@ NORMAL_DF = 20_000  # from here an interval is within 0.01% of the normal one
 PROBES = 17  # quantiles at which a shape is judged
 STRAIGHT = 1e-8  # of a column's range; a smaller departure from a line is rounding error
 RATIO = 1.1  # the step of a variable that enters by its log
-LANDMARKS = (0.1, 0.5, 0.9)  # the quantiles between which a curve is told
+LANDMARKS = (0.1, 0.5, 0.9)  # the quantiles between which a curve is described
 DATE_STEPS = {"a year": 365.25, "30 days": 30.0, "a day": 1.0, "an hour": 1 / 24}
 
 Shape = Literal["levels", "straight", "log", "curved"]
@@ -82,7 +82,7 @@ def relation_of(basis: Basis, name: str) -> Relation:
     recipe = estimate.recipe
     variable = variables[name]
     partners = _partners(recipe, name)
-    groups = {column for own in recipe.groupings for column in own.levels.columns}
+    groups = {column for grouping in recipe.groupings for column in grouping.levels.columns}
     drawable = (p for p in partners if p not in groups and len(variables[p].levels) <= MOST_CURVES)
     by = next(drawable, None)
     bands = partial(answer, covariance=basis.for_bands, alpha=0.05)
@@ -94,7 +94,7 @@ def relation_of(basis: Basis, name: str) -> Relation:
         return Means.at(estimate, rows, variables, choices, averaging).averages.forms
 
     averaged = forms(Averaging())[:, 0]
-    shape, comparisons, weights = _told(recipe, variable, choices, averaged, sample)
+    shape, comparisons, weights = _comparisons_for(recipe, variable, choices, averaged, sample)
     gaps = weights @ (averaged - averaged[0])
     cells = [curve.label for curve in curves.curves] if by and len(comparisons) == 1 else []
     if by and cells:
@@ -122,7 +122,8 @@ def _partners(recipe: Recipe, name: str) -> list[str]:
     terms = (
         [column for factor in term for column in design.factors[factor].expression.columns]
         for term in design.terms
-        if len(term) > 1 or not all(_is_separable(design.factors[own].expression) for own in term)
+        if len(term) > 1
+        or not all(_is_separable(design.factors[factor].expression) for factor in term)
     )
     shared = (column for columns in terms if name in columns for column in columns)
     return [column for column in dict.fromkeys(shared) if column != name]
@@ -141,8 +142,9 @@ def _probes(recipe: Recipe, variable: Variable, sample: Array) -> Choices:
     if variable.moments is None:
         assert variable.counts is not None
         design = recipe.design
-        factors = (own.expression for own in design.uses[variable.name])
-        baseline = next((design.baseline(own.name) for own in factors if own.bare), None)
+        expressions = (factor.expression for factor in design.uses[variable.name])
+        baselines = (design.baseline(factor.name) for factor in expressions if factor.bare)
+        baseline = next(baselines, None)
         first = variable.levels.index(baseline) if baseline in variable.levels else 0
         most = commonest(variable.counts, MOST_LEVELS + 1).tolist()
         others = sorted(most, key=lambda code: -variable.counts[code])  # type: ignore[index]
@@ -168,21 +170,21 @@ def _landmarks(recipe: Recipe, variable: Variable, sample: Array) -> Array:
     return np.where((low <= rounded) & (rounded <= high), rounded, marks)
 
 
-class _Told(NamedTuple):
+class _Comparisons(NamedTuple):
     shape: Shape
     comparisons: list[Comparison]
     weights: Array  # comparisons × probes
 
 
-def _told(
+def _comparisons_for(
     recipe: Recipe, variable: Variable, choices: Choices, forms: Array, sample: Array
-) -> _Told:
+) -> _Comparisons:
     labels = list(choices.labels)
     unit = np.eye(len(labels))
 
-    def between(shape: Shape, pairs: list[tuple[int, int]]) -> _Told:
+    def between(shape: Shape, pairs: list[tuple[int, int]]) -> _Comparisons:
         comparisons = [Comparison(labels[i], labels[j]) for i, j in pairs]
-        return _Told(shape, comparisons, np.array([unit[j] - unit[i] for i, j in pairs]))
+        return _Comparisons(shape, comparisons, np.array([unit[j] - unit[i] for i, j in pairs]))
 
     if variable.factor or len(labels) <= 2:
         return between("levels", [(0, other) for other in range(1, len(labels))])
@@ -190,9 +192,9 @@ def _told(
     across = (unit[-1] - unit[0])[None]
     if _is_straight(values, forms):
         step = step_of(recipe, variable)
-        return _Told("straight", [Comparison(0.0, step)], across * step / np.ptp(values))
+        return _Comparisons("straight", [Comparison(0.0, step)], across * step / np.ptp(values))
     if values[0] > 0 and _is_straight(logs := np.log(values), forms):
-        return _Told("log", [Comparison(1.0, RATIO)], across * np.log(RATIO) / np.ptp(logs))
+        return _Comparisons("log", [Comparison(1.0, RATIO)], across * np.log(RATIO) / np.ptp(logs))
     places = np.searchsorted(values, _landmarks(recipe, variable, sample)).tolist()
     # A step, such as I(x > 5), is level between some of them.
     moving = [(i, j) for i, j in pairwise(places) if (forms[i] != forms[j]).any()]
@@ -202,8 +204,8 @@ def _told(
 def _is_straight(x: Array, forms: Array) -> bool:
     rises = forms - forms[0]
     line = np.outer((x - x[0]) / (x[-1] - x[0]), rises[-1])
-    noise = STRAIGHT * np.ptp(forms, axis=0) + 1e-13 * np.abs(forms).max(axis=0)
-    return bool((np.abs(rises - line) <= noise).all())
+    rounding = STRAIGHT * np.ptp(forms, axis=0) + 1e-13 * np.abs(forms).max(axis=0)
+    return bool((np.abs(rises - line) <= rounding).all())
 
 
 def step_of(recipe: Recipe, variable: Variable) -> float:

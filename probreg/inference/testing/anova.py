@@ -65,9 +65,12 @@ class _Multivariate(NamedTuple):
 @watched("Testing")
 def anova(covariance: Covariance, kind: int) -> pd.DataFrame:
     hypotheses = list(_hypotheses([covariance.estimate], kind))
-    testable = {term_name(own.term): own for own in hypotheses if isinstance(own, _Hypothesis)}
-    contrasts = {name: _own_contrasts(own, covariance) for name, own in testable.items()}
-    tested = dict(zip(testable, f_tests(contrasts, covariance), strict=True))
+    contrasts = {
+        term_name(hypothesis.term): _term_contrasts(hypothesis, covariance)
+        for hypothesis in hypotheses
+        if isinstance(hypothesis, _Hypothesis)
+    }
+    tested = dict(zip(contrasts, f_tests(contrasts, covariance), strict=True))
     tests = []
     sums = []
     for hypothesis in hypotheses:
@@ -90,11 +93,16 @@ def known_tests(covariance: Covariance) -> list[KnownTest]:
     estimate = covariance.estimate
     candidates = [all_slopes(estimate), *each_variable(estimate).values()]
     for kind in (1, 2, 3):
-        own = (h for h in _hypotheses([estimate], kind) if isinstance(h, _Hypothesis))
-        candidates += [_own_contrasts(hypothesis, covariance) for hypothesis in own]
+        for hypothesis in _hypotheses([estimate], kind):
+            if isinstance(hypothesis, _Hypothesis):
+                candidates.append(_term_contrasts(hypothesis, covariance))
     for columns in estimate.recipe.design.term_columns.values():
         candidates.append(of_columns(estimate, columns))
-    distinct = {tuple(signature(own).round(9)): own for own in candidates if len(own)}
+    distinct = {
+        tuple(signature(contrasts).round(9)): contrasts
+        for contrasts in candidates
+        if len(contrasts)
+    }
     references = covariance.degrees.joint(list(distinct.values()))
     return list(map(KnownTest, map(signature, distinct.values()), references))
 
@@ -115,8 +123,8 @@ def manova(estimates: Sequence[Estimate], products: Array, kind: int) -> pd.Data
             rows[name] = _Multivariate()
             reasons[name] = hypothesis.reason
         elif hypothesis.df:
-            own = linalg.solve_triangular(factor, hypothesis.gaps[-hypothesis.df :].T, trans="T")
-            rows[name] = _multivariate(own, estimates[0].df_resid)
+            gaps = linalg.solve_triangular(factor, hypothesis.gaps[-hypothesis.df :].T, trans="T")
+            rows[name] = _multivariate(gaps, estimates[0].df_resid)
     table = pd.DataFrame.from_dict(rows, "index", columns=_Multivariate._fields).rename_axis("term")
     table.attrs["reasons"] = reasons
     return table
@@ -140,22 +148,23 @@ def _multivariate(gaps: Array, df_resid: int) -> _Multivariate:
     )
 
 
-def _own_contrasts(hypothesis: _Hypothesis, covariance: Covariance) -> Contrasts:
+def _term_contrasts(hypothesis: _Hypothesis, covariance: Covariance) -> Contrasts:
     """Take a term's own directions.
 
     Under the named sandwiches, make them uncorrelated with the earlier ones, as car::Anova does.
     That makes the hypothesis depend on the estimated covariance, which no df allow for.
     """
     split = len(hypothesis.gaps) - hypothesis.df
-    earlier, own = np.hsplit(hypothesis.basis, [split])
+    earlier, directions = np.hsplit(hypothesis.basis, [split])
     earlier_gaps, gaps = np.split(hypothesis.gaps[:, 0], [split])
     if split and np.ndim(covariance.matrix) and not covariance.is_calibrated:
-        pulled = covariance.times(earlier)
-        slopes = np.linalg.lstsq(earlier.T @ pulled, pulled.T @ own, rcond=1e-12)[0]
-        own = own - earlier @ slopes
+        covariances = covariance.times(earlier)
+        among_earlier = earlier.T @ covariances
+        slopes = np.linalg.lstsq(among_earlier, covariances.T @ directions, rcond=1e-12)[0]
+        directions = directions - earlier @ slopes
         gaps = gaps - earlier_gaps @ slopes
     width = covariance.estimate.coordinates.width
-    return Contrasts.of_subspace(own, gaps, hypothesis.columns, width)
+    return Contrasts.of_subspace(directions, gaps, hypothesis.columns, width)
 
 
 def _hypotheses(estimates: Sequence[Estimate], kind: int) -> Iterator[_Hypothesis | _Untestable]:
@@ -189,9 +198,9 @@ def _after_the_others(
     basis, gaps = orthonormal(forms @ loadings, forms @ params)
     directions = testable_forms(estimate, earlier) @ loadings
     if len(directions):
-        turn = np.linalg.qr((directions @ basis).T, mode="complete")[0]
-        basis = basis @ turn
-        gaps = turn.T @ gaps
+        rotation = np.linalg.qr((directions @ basis).T, mode="complete")[0]
+        basis = basis @ rotation
+        gaps = rotation.T @ gaps
     kept = np.setdiff1d(columns[term], estimate.coordinates.aliased).tolist()
     return _Hypothesis(term, len(gaps) - len(directions), kept, basis, gaps)
 
@@ -229,7 +238,7 @@ def _in_sequence(estimates: Sequence[Estimate], terms: list[Term]) -> Iterator[_
     gaps = basis.T @ fits
     stop = basis.shape[1]
     for term in terms:
-        own = np.intersect1d(design.term_columns[term], order).tolist()
+        columns = np.intersect1d(design.term_columns[term], order).tolist()
         if term:
-            yield _Hypothesis(term, len(own), own, basis[:, :stop], gaps[:stop])
-        stop -= len(own)
+            yield _Hypothesis(term, len(columns), columns, basis[:, :stop], gaps[:stop])
+        stop -= len(columns)

@@ -1,24 +1,29 @@
 """Whether one model lies within another on the same rows, and the test between them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import linalg
 
-from probreg.design.recipe import Batch
+from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
-from probreg.estimators.estimate import Estimate
+from probreg.estimators.estimate import Estimate, Residuals
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.partialling import ColumnProducts, column_products, group_fits, within_groups
 from probreg.inference.testing.wald import f_test
 from probreg.numerics.arrays import Array, weighted, weighted_sum
+from probreg.numerics.block import Block
+from probreg.numerics.distributions import chi2_p_value, f_p_value
 from probreg.numerics.significance import Test
 
 NOT_NESTED = "they are not nested"
 SAME_MODEL = "they are the same model"
 OTHER_VALUES = "their weights or predictors' values differ"
 ESTIMATED_WEIGHTS = "their weights are estimated, and so differ; compare AIC"
+NO_GAIN = 1e-6  # in the deviance, which is found to about this
 
 
 class _Fingerprint(NamedTuple):
@@ -28,67 +33,153 @@ class _Fingerprint(NamedTuple):
     responses: Array
 
 
-class _Overlap(NamedTuple):
-    """Products of the smaller model's whitened columns, under the larger one's weights."""
+class _GroupTerms(NamedTuple):
+    """Terms that vary together by a grouping."""
 
-    with_larger: Array
-    with_themselves: Array
-    with_response: Array
+    columns: frozenset[str]
+    terms: frozenset[str]
+
+    def lies_in(self, other: "_GroupTerms") -> bool:
+        return self.columns == other.columns and self.terms <= other.terms
 
 
 def why_not_alike(first: Rows, second: Rows) -> str:
     """Say why two fits' likelihoods cannot be compared, or nothing if they can."""
     by_label = first.source.keeps_order and second.source.keeps_order
-    one, other = (_fingerprint(rows, by_label) for rows in (first, second))
-    if one.labels != other.labels:
+    of_first, of_second = (_fingerprint(rows, by_label) for rows in (first, second))
+    if of_first.labels != of_second.labels:
         return (
             f"they are fitted on different rows ({first.row_counts.used:,} and "
             f"{second.row_counts.used:,})"
         )
-    if not np.allclose(one.responses, other.responses, rtol=1e-11, atol=0):
+    if not np.allclose(of_first.responses, of_second.responses, rtol=1e-11, atol=0):
         return "their responses differ"
     return ""
 
 
 def _fingerprint(rows: Rows, by_label: bool) -> _Fingerprint:
     def summarise(batch: Batch) -> _Fingerprint:
-        marks = np.zeros(batch.size, np.uint64)
+        hashes = np.zeros(batch.size, np.uint64)
         if by_label:
-            marks = pd.util.hash_pandas_object(batch.chunk.index).to_numpy() >> np.uint64(40)
+            hashes = pd.util.hash_pandas_object(batch.chunk.index).to_numpy() >> np.uint64(40)
         y = batch.y[0] + batch.recipe.shift[-1]
-        traits = np.array([np.abs(y), np.abs(y) * marks, np.sign(y) + 2])
-        return _Fingerprint(int(marks.sum()) + batch.size, weighted_sum(traits, batch.counts))
+        summands = np.array([np.abs(y), np.abs(y) * hashes, np.sign(y) + 2])
+        return _Fingerprint(int(hashes.sum()) + batch.size, weighted_sum(summands, batch.counts))
 
     return rows.total(summarise)
 
 
-def ungrouped_test(small: Estimate, covariance: Covariance, rows: Rows, hypothesis: str) -> Test:
-    """Test the directions that a larger model adds, under its covariance and on its rows."""
+def nested_test(small: Estimate, covariance: Covariance, rows: Rows, hypothesis: str) -> Test:
+    """Test what a larger model adds: fixed terms, absorbed groups or random terms.
+
+    The covariance and the rows are the larger model's.
+    """
     large = covariance.estimate
-    not_nested = Test(hypothesis, reason=NOT_NESTED)
-    if small.recipe.log_variance or large.recipe.log_variance:
-        return Test(hypothesis, reason=ESTIMATED_WEIGHTS)
-    if not small.recipe.design.uses.keys() <= large.recipe.design.uses.keys():
-        return Test(hypothesis, reason="their variables are not nested")
-    overlap = _overlap(small, large, rows)
-    gram = overlap.with_themselves
-    # On the same weights, up to a factor, the small model's whitened columns stay orthonormal.
+    if reason := _why_not_within(small.recipe, large.recipe):
+        return Test(hypothesis, reason=reason)
+    products = _products(small, large, rows)
+    if not _has_same_values(small, large, rows, products):
+        return Test(hypothesis, reason=OTHER_VALUES)
+    if not _is_spanned(small, large, products):
+        return Test(hypothesis, reason=NOT_NESTED)
+    if small.parameter_count == large.parameter_count:
+        return Test(hypothesis, reason=SAME_MODEL)
+    if _group_terms(small.recipe) == _group_terms(large.recipe):
+        return _wald_of_added(small, products.with_design[:, :-1], covariance, hypothesis)
+    if large.recipe.absorbed:
+        return _of_absorbed(small, large, covariance, hypothesis)
+    return _likelihood_ratio(small, large, hypothesis)
+
+
+def _group_terms(recipe: Recipe) -> set[_GroupTerms]:
+    return {
+        _GroupTerms(frozenset(grouping.levels.columns), frozenset(grouping.terms[block]))
+        for grouping in recipe.groupings
+        for block in grouping.blocks or [slice(None)]
+    }
+
+
+def _why_not_within(small: Recipe, large: Recipe) -> str:
+    if small.log_variance or large.log_variance:
+        return ESTIMATED_WEIGHTS
+    if (small.absorbed and large.random) or (small.random and large.absorbed):
+        return "one absorbs its groups and the other takes them as random, so they are not nested"
+    of_large = _group_terms(large)
+    if not all(any(map(terms.lies_in, of_large)) for terms in _group_terms(small)):
+        return "the groups' terms of the smaller are not all among those of the larger"
+    if not set(small.predictors) <= set(large.predictors):
+        return NOT_NESTED if of_large else "their variables are not nested"
+    return ""
+
+
+def _products(small: Estimate, large: Estimate, rows: Rows) -> ColumnProducts:
+    """Set the smaller model's whitened columns, and its response, beside the larger model."""
+    recipe = small.recipe.without_response()
+    offset = large.response_shift - small.response_shift
+
+    def columns(batch: Batch) -> Array:
+        return Batch(recipe, batch.chunk).x.times(small.coordinates.basis)
+
+    fits = group_fits(large, rows, columns, small.rank)
+
+    def with_response(residuals: Residuals) -> Array:
+        response = Block((residuals.shifted_fit + residuals.raw + offset)[None])
+        within = within_groups(residuals, fits, columns(residuals.batch))
+        return np.vstack([within, residuals.whiten(response).dense])
+
+    return column_products(large, rows, fits, with_response, small.rank)
+
+
+def _weight_ratio(small: Estimate, large: Estimate) -> float:
+    return large.coordinates.weight / small.coordinates.weight
+
+
+def _has_same_values(
+    small: Estimate, large: Estimate, rows: Rows, products: ColumnProducts
+) -> bool:
+    """Tell whether the larger model's rows give the smaller fit, up to a factor on the weights."""
+    if large.groups:  # which have been taken out of the products
+        return bool(np.isclose(_ssr_on(rows, small, large), small.ssr, rtol=1e-6, atol=0))
+    gram, with_response = products.gram[:-1, :-1], products.gram[:-1, -1]
     factor = gram.trace() / len(gram)
     size = np.sqrt(small.ess + small.ssr + np.square(small.whitened_fit).sum())
-    if not (
-        np.allclose(gram / factor, np.eye(len(gram)), atol=1e-6)
-        and np.allclose(overlap.with_response / factor, small.whitened_fit, 0, 1e-6 * size)
-    ):
-        return Test(hypothesis, reason=OTHER_VALUES)
-    inside = large.whitener.lower(overlap.with_larger)
-    if not np.allclose(inside.T @ inside, gram, rtol=0, atol=1e-9 * factor):
-        return not_nested
-    if small.rank == large.rank:
-        return Test(hypothesis, reason=SAME_MODEL)
-    return wald_of_added(small, inside, covariance, hypothesis)
+    is_orthonormal = np.allclose(gram / factor, np.eye(len(gram)), atol=1e-6)
+    has_same_fit = np.allclose(with_response / factor, small.whitened_fit, 0, 1e-6 * size)
+    return is_orthonormal and has_same_fit
 
 
-def wald_of_added(small: Estimate, inside: Array, covariance: Covariance, hypothesis: str) -> Test:
+def _ssr_on(rows: Rows, small: Estimate, large: Estimate) -> float:
+    """Give the smaller fit's sum of squares on the larger one's rows."""
+    recipe = small.recipe.without_response()
+    offset = large.response_shift - small.response_shift
+    # The smaller fit's codes may be in another order, so it must find them again.
+    codes = {grouping.levels.key for grouping in large.recipe.groupings}
+
+    def squares(batch: Batch) -> float:
+        columns = {
+            name: column for name, column in batch.chunk.columns.items() if name not in codes
+        }
+        as_small = Batch(recipe, replace(batch.chunk, columns=columns))
+        residuals = batch.y[0] + offset - as_small.x.times(small.coef)
+        if small.groups:
+            residuals -= small.groups.of_rows(as_small.members)
+        return float(weighted(np.square(residuals), batch.weights).sum())
+
+    ssr = rows.total(squares, width=recipe.design.width) / _weight_ratio(small, large)
+    if groups := small.groups:
+        ssr += sum(np.square(prior).sum() for prior in groups.prior_rows(groups.effects))
+    return ssr
+
+
+def _is_spanned(small: Estimate, large: Estimate, products: ColumnProducts) -> bool:
+    """Tell whether the larger model leaves nothing of the smaller one's columns."""
+    unexplained = products.partial_gram.diagonal()[:-1]
+    # Absorbed groups may leave nothing of a column, so it is judged by its length before them.
+    size = _weight_ratio(small, large) if large.recipe.absorbed else products.gram.diagonal()[:-1]
+    return bool((unexplained <= 1e-9 * size).all())
+
+
+def _wald_of_added(small: Estimate, inside: Array, covariance: Covariance, hypothesis: str) -> Test:
     """Test the whitened directions at right angles to the smaller model's, which are `inside`."""
     large = covariance.estimate
     coordinates = large.coordinates
@@ -101,16 +192,42 @@ def wald_of_added(small: Estimate, inside: Array, covariance: Covariance, hypoth
     return f_test(hypothesis, contrasts, covariance)
 
 
-def _overlap(small: Estimate, large: Estimate, rows: Rows) -> _Overlap:
-    recipe = small.recipe.without_response()
-    offset = large.response_shift - small.response_shift
+def _of_absorbed(small: Estimate, large: Estimate, covariance: Covariance, hypothesis: str) -> Test:
+    """Give the F test of the fits with dummies."""
+    if covariance.kind != "classical":
+        reason = 'absorbed effects can be tested only under cov_type="classical"'
+        return Test(hypothesis, reason=reason)
+    if large.description.is_df_bound or not large.ssr:
+        reason = "the absorbed effects' df are only a bound" if large.ssr else "the fit is perfect"
+        return Test(hypothesis, reason=reason)
+    df = large.parameters - small.parameters
+    statistic = max(small.ssr * _weight_ratio(small, large) - large.ssr, 0) / df / large.scale
+    df_denom = np.inf if large.is_scale_known else large.df_resid
+    return Test(hypothesis, statistic, df, f_p_value(statistic, df, df_denom), df_denom)
 
-    def summarise(batch: Batch) -> _Overlap:
-        residuals = large.residuals(batch)
-        columns = Batch(recipe, batch.chunk).x.times(small.coordinates.basis)
-        columns = weighted(columns, residuals.root_precision)
-        loaded = weighted(columns, batch.counts)
-        response = weighted(batch.y[0] + offset, residuals.root_precision)
-        return _Overlap(residuals.q.against(loaded), loaded @ columns.T, loaded @ response)
 
-    return rows.total(summarise, width=small.rank)
+def _likelihood_ratio(small: Estimate, large: Estimate, hypothesis: str) -> Test:
+    """Test random terms. One variance at zero gives a mixture of χ² (Stram and Lee 1994)."""
+    if small.rank != large.rank:
+        reason = "they differ in both fixed and random terms; compare one change at a time"
+        return Test(hypothesis, reason=reason)
+    is_rescaled = large.is_scale_known and not np.isclose(_weight_ratio(small, large), 1)
+    if is_rescaled or small.is_scale_known != large.is_scale_known:
+        return Test(hypothesis, reason=OTHER_VALUES)
+    if np.isnan(ratio := 2 * (large.llf - small.llf)):
+        return Test(hypothesis, reason="the ordinary likelihood has no maximum")
+    ratio = ratio if ratio > NO_GAIN else 0.0
+    df = large.parameter_count - small.parameter_count
+    added_variances = _variance_count(large.recipe) - _variance_count(small.recipe)
+    p_value = chi2_p_value(ratio, df)
+    method = "likelihood ratio by ML"
+    if added_variances == 1:
+        p_value = (p_value + (chi2_p_value(ratio, df - 1) if df > 1 else ratio == 0)) / 2
+        method += ", allowing for a variance at its bound of zero"
+    elif added_variances:
+        method += "; conservative, as variances are at their bound of zero"
+    return Test(hypothesis, ratio, df, p_value, method=method)
+
+
+def _variance_count(recipe: Recipe) -> int:
+    return sum(len(grouping.terms) for grouping in recipe.groupings)

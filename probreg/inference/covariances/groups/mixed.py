@@ -15,8 +15,9 @@ from probreg.inference.covariances.clusters import ClusterKeys
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.cr2 import cr2
 from probreg.inference.covariances.estimated_weights import allowing_for_weights
-from probreg.inference.covariances.level_clusters import spans
+from probreg.inference.covariances.groups.level_clusters import spans
 from probreg.inference.covariances.leverage import ClusterRows
+from probreg.inference.partialling import prior_rows
 from probreg.numerics.arrays import Array
 from probreg.spelling import option
 
@@ -32,25 +33,19 @@ class _LevelKeys(ClusterKeys):
 def outermost(rows: Rows) -> ClusterKeys:
     """Give the keys of the grouping with the fewest levels."""
     groupings = rows.recipe.groupings
-    position = int(np.argmin([len(own.levels) for own in groupings]))
+    position = int(np.argmin([len(grouping.levels) for grouping in groupings]))
     return _LevelKeys(groupings[position].name, position, shared_codes=True)
 
 
 def clustered(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covariance:
-    groups = estimate.groups
-    assert groups is not None
-    found = spans(rows, keys_of)
-    pairs = zip(rows.recipe.groupings, found, strict=True)
+    ranges = spans(rows, keys_of)
+    pairs = zip(rows.recipe.groupings, ranges, strict=True)
     if crossing := [grouping.name for grouping, span in pairs if not span.is_nested]:
         raise _crossed(rows, crossing, keys_of.name)
-    basis = estimate.coordinates.basis
-    whitened = [
-        np.concatenate([np.tensordot(basis.T, columns, 1), effects[None]])
-        for columns, effects in zip(groups.of_columns, groups.effects, strict=True)
-    ]
+    priors = prior_rows(estimate)
     prior = ClusterRows(
-        [np.tile(span.low, len(own)) for span, own in zip(found, groups.effects, strict=True)],
-        [own.reshape(len(own), -1).T for own in groups.prior_rows(whitened)],
+        keys=[np.tile(span.low, part.shape[1]) for span, part in zip(ranges, priors, strict=True)],
+        parts=[part.reshape(len(part), -1).T for part in priors],
     )
     return allowing_for_weights(cr2(estimate, rows, keys_of, prior), rows)
 

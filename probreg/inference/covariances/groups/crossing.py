@@ -15,40 +15,39 @@ import pandas as pd
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.estimators.estimate import SATURATED, Estimate, Residuals
-from probreg.inference.covariances.cluster_blocks import (
-    Placed,
+from probreg.estimators.estimate import SATURATED, Estimate
+from probreg.inference.covariances.clusters import ClusterKeys, clustering
+from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.cr2 import LOW_LEVERAGE
+from probreg.inference.covariances.extended import Combinations, PaddedDegrees, level_products
+from probreg.inference.covariances.groups.cluster_blocks import (
     Product,
+    RowLevels,
     by_cells,
     by_solving,
     level_sums,
 )
-from probreg.inference.covariances.clusters import ClusterKeys, clustering
-from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.covariances.cr2 import LIGHT
-from probreg.inference.covariances.dummies import Padded, Standing
-from probreg.inference.covariances.estimated_weights import Columns
 from probreg.inference.covariances.leverage import STACKED_CELLS, Leverages, blind_directions
-from probreg.inference.covariances.satterthwaite import SEEN, Satterthwaite, Unheld
+from probreg.inference.covariances.satterthwaite import SEEN, Satterthwaite, Undecomposed
 from probreg.numerics.arrays import EPSILON, Array, root, weighted
 from probreg.numerics.block import Block
-from probreg.numerics.coordinates import Coordinates
+from probreg.numerics.coordinates import Whitener
 from probreg.numerics.groups.absorption import Absorption
 
 TOLERANCE = 1e-3  # of the corrected columns; the errors are closer than that
-LIGHT_TOLERANCE = 1e-2  # where many clusters average it out
+LOW_LEVERAGE_TOLERANCE = 1e-2  # where many clusters average it out
 PADDING = 1.4  # how many times longer a cluster may be made, to join a stack
 MOST_TERMS = 8
 MOST_STEPS = 40
 EXHAUSTED = 1e-12  # the squared length of what a step adds to the space, if it adds nothing
 PAIRED_COLUMNS = 300  # clusters × slopes, up to which the df take in each pair of clusters
 PAIRED_CELLS = 2e7  # those × levels
-WEIGHTY = 0.004  # a cluster's share of a column, from which a bound on its leverage will not do
+LARGE_SHARE = 0.004  # of a column in one cluster, from which a bound on its leverage will not do
 SOLVED_PER_ROW = 20  # clusters × levels, for each row
 DENSE_SPEED = 30  # entries of a dense table, that take as long as one level
 
 
-class _Rows(NamedTuple):
+class _CrossedRows(NamedTuple):
     """Arrays that start with the rows, or in a stack with clusters × rows."""
 
     keys: Array
@@ -58,68 +57,70 @@ class _Rows(NamedTuple):
     residuals: Array
 
     @property
-    def placed(self) -> Placed:
-        return Placed(self.codes, self.roots)
+    def row_levels(self) -> RowLevels:
+        return RowLevels(self.codes, self.roots)
 
 
 class _Decomposed(NamedTuple):
-    placed: Placed
+    row_levels: RowLevels
     leverages: Leverages
     corrected: Array  # (I - H)^-½·Q
 
 
 def cr2(
-    estimate: Estimate, rows: Rows, keys_of: ClusterKeys, widened: Columns | None
+    estimate: Estimate, rows: Rows, keys_of: ClusterKeys, inflated: Combinations | None
 ) -> Covariance:
-    """Give CR2 for one clustering, from the scores of the `widened` columns if there are any."""
+    """Give CR2 for one clustering, from the scores of the `inflated` columns if there are any."""
     absorption = estimate.groups and estimate.groups.absorption
     assert absorption
     rank = estimate.rank
-    parts = rows.total(lambda batch: [_gathered(estimate, keys_of, widened, batch)], width=rank)
-    gathered = _Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    parts = rows.total(lambda batch: [_gathered(estimate, keys_of, inflated, batch)], width=rank)
+    gathered = _CrossedRows(*map(np.concatenate, zip(*parts, strict=True)))
     del parts
     cluster_of = pd.factorize(gathered.keys)[0]
     shares = np.array([np.bincount(cluster_of, column**2) for column in gathered.columns.T[:rank]])
-    are_light = shares.sum(axis=0) <= LIGHT
+    are_low = shares.sum(axis=0) <= LOW_LEVERAGE
     are_solved = _are_solved(absorption, shares, len(cluster_of))
-    clusters = len(are_light)
+    clusters = len(are_low)
 
     scores = []
     decomposed = []
-    summed = []
-    for chosen, stack in _stacks(gathered, cluster_of, 2 * are_solved + are_light):
+    by_series = []
+    for chosen, stack in _stacks(gathered, cluster_of, 2 * are_solved + are_low):
         is_solved = are_solved[chosen].all()
-        is_light = are_light[chosen].all()
+        is_low = are_low[chosen].all()
         q = stack.columns[..., :rank]
-        of_groups = (by_solving if is_solved else by_cells)(absorption, stack.placed)
+        of_groups = (by_solving if is_solved else by_cells)(absorption, stack.row_levels)
         hat = partial(_hat, of_groups, q)
-        corrected = _by_series(hat, stack.columns) if is_light else None
+        corrected = _by_series(hat, stack.columns) if is_low else None
         if corrected is None:
-            tolerance = LIGHT_TOLERANCE if is_light else TOLERANCE
-            corrected, piece = _by_lanczos(hat, stack.columns, rank, tolerance)
-            decomposed.append(_Decomposed(stack.placed, piece, corrected[..., :rank]))
+            tolerance = LOW_LEVERAGE_TOLERANCE if is_low else TOLERANCE
+            corrected, leverages = _by_lanczos(hat, stack.columns, rank, tolerance)
+            decomposed.append(_Decomposed(stack.row_levels, leverages, corrected[..., :rank]))
         else:
-            summed.append(_Corrected.of(q, corrected[..., :rank]))
+            by_series.append(_Corrected.of(q, corrected[..., :rank]))
         scores.append(np.einsum("gr,grk->gk", stack.residuals, corrected[..., -rank:]))
 
-    pieces = [part.leverages for part in decomposed]
-    blind = blind_directions(pieces)
+    all_leverages = [part.leverages for part in decomposed]
+    blind = blind_directions(all_leverages)
     if blind is not None and np.trace(blind) < SEEN:  # levels that lie inside one cluster
         blind = None
-    unheld = _Summed(summed) if summed else None
-    bounded = Satterthwaite(estimate, pieces, unheld, blind, clusters, has_all_columns=False)
+    undecomposed = _SeriesClusters(by_series) if by_series else None
+    bounded = Satterthwaite(
+        estimate.whitener, all_leverages, undecomposed, blind, clusters, has_all_columns=False
+    )
     paired = _paired(bounded, decomposed, absorption)
     by_cluster = np.vstack(scores)
     return Covariance(
         estimate,
         "robust",
         by_cluster.T @ by_cluster,
-        Padded(paired, paired.estimate.rank) if paired else bounded,
+        PaddedDegrees(paired, paired.rank) if paired else bounded,
         (clustering(keys_of, clusters),),
         blind=blind,
         is_df_approximate=not (paired and paired.is_exact()),
         is_leverage_approximate=not (are_solved.all() or _is_exact(absorption)),
-        allows_for_weights=widened is not None,
+        allows_for_weights=inflated is not None,
     )
 
 
@@ -127,54 +128,52 @@ def _paired(
     bounded: Satterthwaite, decomposed: Sequence[_Decomposed], absorption: Absorption
 ) -> Satterthwaite | None:
     """Give the clusters the few columns that link them as the dummies do, if they are few."""
-    rank = bounded.estimate.rank
+    rank = bounded.rank
     count = rank * sum(len(part.corrected) for part in decomposed)
     levels = sum(weights.size for weights in absorption.products.diagonal)
-    if bounded.unheld or count > min(PAIRED_COLUMNS, PAIRED_CELLS / levels):
+    if bounded.undecomposed or count > min(PAIRED_COLUMNS, PAIRED_CELLS / levels):
         return None
-    of_parts = [level_sums(part.placed.by_level(absorption), part.corrected) for part in decomposed]
+    of_parts = [
+        level_sums(part.row_levels.by_level(absorption), part.corrected) for part in decomposed
+    ]
     sums = list(map(np.concatenate, zip(*of_parts, strict=True)))
     fits = absorption.solve(sums)
-    gram = np.sum([one[:, 0] @ fit[:, 0].T for one, fit in zip(sums, fits, strict=True)], axis=0)
+    gram = level_products(sums, fits)
     values, axes = np.linalg.eigh(gram)
     links = (axes * np.sqrt(values.clip(0))).reshape(-1, rank, count)
-    ends = np.cumsum([len(piece.h) for piece in bounded.held])
-    pieces = []
-    for piece, wanted in zip(bounded.held, np.split(links, ends[:-1]), strict=True):
-        stretched = piece.dense * np.sqrt(piece.inflation)[..., None]
+    ends = np.cumsum([len(leverages.h) for leverages in bounded.decomposed])
+    linked = []
+    for leverages, wanted in zip(bounded.decomposed, np.split(links, ends[:-1]), strict=True):
+        stretched = leverages.dense * np.sqrt(leverages.inflation)[..., None]
         added = np.linalg.pinv(stretched.mT, rcond=np.sqrt(EXHAUSTED)) @ wanted
-        directions = np.concatenate([piece.dense, added], axis=-1)
-        pieces.append(Leverages(Block(directions.reshape(piece.h.size, -1).T), None, piece.h))
-    wide = _Linked(bounded.estimate, Coordinates.identity(rank + count))
+        directions = np.concatenate([leverages.dense, added], axis=-1)
+        by_direction = Block(directions.reshape(leverages.h.size, -1).T)
+        linked.append(Leverages(by_direction, None, leverages.h))
+    identity = Whitener(np.eye(rank + count), is_deferred=False)
     saturated = None if bounded.saturated is None else np.pad(bounded.saturated, (0, count))
-    return Satterthwaite(wide, pieces, None, saturated, bounded.most)
-
-
-class _Linked(Standing):
-    """Gives the df the rank of the linked columns. They have no rows."""
-
-    def residuals(self, batch: Batch) -> Residuals:
-        return self.estimate.residuals(batch)
+    return Satterthwaite(identity, linked, None, saturated, bounded.most)
 
 
 def _gathered(
-    estimate: Estimate, keys_of: ClusterKeys, widened: Columns | None, batch: Batch
-) -> _Rows:
+    estimate: Estimate, keys_of: ClusterKeys, inflated: Combinations | None, batch: Batch
+) -> _CrossedRows:
     residuals = estimate.residuals(batch)
     columns = residuals.whitened()
-    if widened:
-        columns = np.vstack([columns, widened.of(residuals)])
+    if inflated:
+        columns = np.vstack([columns, inflated.of(residuals)])
     copies = root(batch.counts)
-    return _Rows(
+    return _CrossedRows(
         keys_of(batch),
         np.column_stack([members.codes for members in batch.members]),
         weighted(np.ones(batch.size), root(batch.weights)),
         np.ascontiguousarray(weighted(columns, copies).T),
-        weighted(residuals.e, copies),
+        weighted(residuals.working(), copies),
     )
 
 
-def _stacks(rows: _Rows, cluster_of: Array, kinds: Array) -> Iterator[tuple[Array, _Rows]]:
+def _stacks(
+    rows: _CrossedRows, cluster_of: Array, kinds: Array
+) -> Iterator[tuple[Array, _CrossedRows]]:
     """Yield clusters of one kind and like size, with their rows, padded by rows of no weight."""
     order = np.argsort(cluster_of)
     sizes = np.bincount(cluster_of)
@@ -187,7 +186,7 @@ def _stacks(rows: _Rows, cluster_of: Array, kinds: Array) -> Iterator[tuple[Arra
         for chosen in np.split(alike[:, None], range(step, len(alike), step)):
             is_padding = places >= sizes[chosen]
             positions = order[starts[chosen] + places * ~is_padding]
-            stack = _Rows(*(values.take(positions, axis=0) for values in rows))
+            stack = _CrossedRows(*(values.take(positions, axis=0) for values in rows))
             stack.roots[is_padding] = stack.columns[is_padding] = 0
             yield chosen[:, 0], stack
 
@@ -199,7 +198,7 @@ def _is_exact(absorption: Absorption) -> bool:
 def _are_solved(absorption: Absorption, shares: Array, rows: int) -> Array:
     """Tell which clusters get a fit of the effects, as they need one or as it is the quicker."""
     if not _is_exact(absorption):
-        return shares.max(axis=0) > WEIGHTY
+        return shares.max(axis=0) > LARGE_SHARE
     products = absorption.products
     clusters = shares.shape[1]
     if not (products.rest and absorption.is_direct and isinstance(products.coupling, np.ndarray)):
@@ -221,7 +220,7 @@ def _by_series(hat: Product, columns: Array) -> Array | None:
 
     Along a leverage h, the residuals' sd times the rest of the series is under the next power of h.
     """
-    allowed = LIGHT_TOLERANCE * np.linalg.norm(columns)
+    allowed = LOW_LEVERAGE_TOLERANCE * np.linalg.norm(columns)
     total = columns.copy()
     power = columns
     factor = 1.0
@@ -292,7 +291,7 @@ class _Corrected(NamedTuple):
             return cls(plain, corrected)
         return cls(*(np.linalg.qr(values, mode="r") for values in (plain, corrected)))
 
-    def noise(self, basis: Array) -> float:
+    def variance_bound(self, basis: Array) -> float:
         plain, corrected = (np.tensordot(values, basis, 1) for values in self)
         traces = _squares(plain) @ _squares(corrected)
         return traces + (traces if basis.shape[1] == 1 else _squares(plain @ corrected.mT).sum())
@@ -303,14 +302,14 @@ class _Corrected(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Summed(Unheld):
+class _SeriesClusters(Undecomposed):
     """The clusters that were left to the series."""
 
     parts: Sequence[_Corrected]
 
-    def noise(self, bases: Sequence[Array]) -> tuple[Array, ...]:
+    def total_variances(self, bases: Sequence[Array]) -> tuple[Array, ...]:
         return tuple(
-            np.array([sum(part.noise(basis) for part in self.parts) for basis in stack])
+            np.array([sum(part.variance_bound(basis) for part in self.parts) for basis in stack])
             for stack in bases
         )
 

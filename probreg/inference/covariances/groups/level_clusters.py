@@ -14,7 +14,7 @@ from probreg.numerics.groups.sums import Members
 
 
 @dataclass(frozen=True)
-class Span:
+class ClusterRange:
     """The least and the greatest key of a cluster among each level's rows."""
 
     low: Array
@@ -29,8 +29,8 @@ class Span:
         np.maximum.at(high, members.codes, keys)
         return cls(low, high)
 
-    def __add__(self, other: "Span") -> "Span":
-        return Span(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
+    def __add__(self, other: "ClusterRange") -> "ClusterRange":
+        return ClusterRange(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
     @property
     def is_inside(self) -> Array:
@@ -42,11 +42,16 @@ class Span:
         return bool(self.is_inside.all())
 
 
-def spans(rows: Rows, keys_of: Keys) -> tuple[Span, ...]:
+def spans(rows: Rows, keys_of: Keys) -> tuple[ClusterRange, ...]:
     """Give one for each grouping."""
 
-    def summarise(batch: Batch) -> tuple[Span, ...]:
+    def summarise(batch: Batch) -> tuple[ClusterRange, ...]:
         keys = keys_of(batch)
-        return tuple(Span.of(own, keys) for own in batch.members)
+        return tuple(ClusterRange.of(members, keys) for members in batch.members)
 
     return rows.total(summarise, longest=LONG_CHUNK) if rows.recipe.groupings else ()
+
+
+def nested_groupings(rows: Rows, keys_of: Keys) -> list[int]:
+    """Give the positions of the groupings whose every level lies in one cluster."""
+    return [position for position, span in enumerate(spans(rows, keys_of)) if span.is_nested]

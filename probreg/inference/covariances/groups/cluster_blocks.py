@@ -21,7 +21,7 @@ FILLED = 0.04  # of the levels that a cluster reaches, from which a dense produc
 Product = Callable[[Array], Array]  # on clusters × rows × columns
 
 
-class Placed(NamedTuple):
+class RowLevels(NamedTuple):
     """Where the rows of some clusters of one size lie among the levels."""
 
     codes: Array  # clusters × rows × groupings
@@ -56,9 +56,9 @@ def level_sums(dummies: "list[scipy.sparse.csr_array]", values: Array) -> list[A
     return [(z.T @ flat).reshape(-1, clusters * columns).T[:, None] for z in dummies]
 
 
-def by_solving(absorption: Absorption, placed: Placed) -> Product:
+def by_solving(absorption: Absorption, row_levels: RowLevels) -> Product:
     """Fit the effects to each cluster's rows alone. That is exact, and suits few clusters."""
-    dummies = placed.by_level(absorption)
+    dummies = row_levels.by_level(absorption)
 
     def product(values: Array) -> Array:
         fits = absorption.solve(level_sums(dummies, values), TOLERANCE)
@@ -69,24 +69,24 @@ def by_solving(absorption: Absorption, placed: Placed) -> Product:
     return product
 
 
-def by_cells(absorption: Absorption, placed: Placed) -> Product:
+def by_cells(absorption: Absorption, row_levels: RowLevels) -> Product:
     """Work on the levels that each cluster touches. That is as exact as the system's inverse."""
     products = absorption.products
     levels = absorption.pivots.size
     cell_of, cells = pd.factorize(
-        placed.clusters * levels + placed.codes[..., products.first].ravel()
+        row_levels.clusters * levels + row_levels.codes[..., products.first].ravel()
     )
-    first = placed.dummies(cell_of[:, None], len(cells))
+    first = row_levels.dummies(cell_of[:, None], len(cells))
     pivots = absorption.pivots[0, 0, cells % levels, None]
-    rest = _Rest(absorption, placed, *np.divmod(cells, levels)) if products.rest else None
+    rest = _Rest(absorption, row_levels, *np.divmod(cells, levels)) if products.rest else None
 
     def product(values: Array) -> Array:
         flat = values.reshape(-1, values.shape[-1])
         sums = first.T @ flat
         if rest is None:
             return (first @ (pivots * sums)).reshape(values.shape)
-        effects = rest.solve(rest.dummies.T @ flat - rest.pulls.T @ sums)
-        fitted = first @ (pivots * sums - rest.pulls @ effects) + rest.dummies @ effects
+        effects = rest.solve(rest.dummies.T @ flat - rest.on_first.T @ sums)
+        fitted = first @ (pivots * sums - rest.on_first @ effects) + rest.dummies @ effects
         return fitted.reshape(values.shape)
 
     return product
@@ -96,23 +96,29 @@ class _Rest:
     """The other groupings' levels, with a copy for each cluster that reaches them."""
 
     def __init__(
-        self, absorption: Absorption, placed: Placed, cell_clusters: Array, cell_levels: Array
+        self,
+        absorption: Absorption,
+        row_levels: RowLevels,
+        cell_clusters: Array,
+        cell_levels: Array,
     ) -> None:
         products = absorption.products
         width = products.rest_width
-        pulls = scipy.sparse.csr_array(absorption.pulls[cell_levels])
-        # A row's own levels are among those that its level of the first grouping pulls on.
-        copy_of, copies = pd.factorize(cell_clusters[entry_rows(pulls)] * width + pulls.indices)
-        self.pulls = scipy.sparse.csr_array((pulls.data, copy_of, pulls.indptr))
+        # The other groupings' dummies, regressed on the first's.
+        on_first = scipy.sparse.csr_array(absorption.pulls[cell_levels])
+        # A row's other levels are among those that share rows with its first one.
+        reached = cell_clusters[entry_rows(on_first)] * width + on_first.indices
+        copy_of, copies = pd.factorize(reached)
+        self.on_first = scipy.sparse.csr_array((on_first.data, copy_of, on_first.indptr))
         self.copies = pd.Index(copies)
         self.clusters, self.levels = np.divmod(copies, width)
-        self.shape = (width, len(placed.roots))
-        levels = [placed.codes[..., j].ravel() + at.start for j, at in products.rest.items()]
-        columns = [self._copies_of(placed.clusters, codes) for codes in levels]
-        self.dummies = placed.dummies(np.column_stack(columns), len(copies))
+        self.shape = (width, len(row_levels.roots))
+        levels = [row_levels.codes[..., j].ravel() + at.start for j, at in products.rest.items()]
+        columns = [self._copies_of(row_levels.clusters, codes) for codes in levels]
+        self.dummies = row_levels.dummies(np.column_stack(columns), len(copies))
         is_exact = absorption.is_inverse_exact
         self.inverse = absorption.inverse if is_exact else absorption.sparse_inverse
-        is_filled = len(copies) > FILLED * width * len(placed.roots)
+        is_filled = len(copies) > FILLED * width * len(row_levels.roots)
         self.blocks = None if is_filled else self._blocks(absorption, cell_clusters)
 
     def solve(self, sums: Array) -> Array:

@@ -1,0 +1,1 @@
+"""The sandwiches of fits with absorbed or random effects."""

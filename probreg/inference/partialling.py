@@ -1,0 +1,89 @@
+"""Further columns, with a fit's groups and design partialled out (Frisch-Waugh-Lovell).
+
+Weights and the covariances of random effects stay as they were fitted. A random effect's prior acts
+as further rows of least squares. A fit with no groups has no such rows, and no effects to take out.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.estimators.estimate import Estimate, Residuals
+from probreg.estimators.group_effects import left_by
+from probreg.estimators.groups.summing import sum_columns
+from probreg.numerics.arrays import Array, inner, weighted
+from probreg.numerics.block import Block
+
+
+class ColumnProducts(NamedTuple):
+    """Sums over the data's and the priors' rows, for some columns and then one target."""
+
+    with_design: Array  # rank × columns: their slopes on the whitened design
+    gram: Array  # with the groups partialled out, but not the design
+    prior_rows: Array  # columns × rows, with the design partialled out too
+
+    @property
+    def partial_gram(self) -> Array:
+        """The Gram matrix with the design partialled out too."""
+        return self.gram - self.with_design.T @ self.with_design
+
+
+def group_fits(
+    estimate: Estimate, rows: Rows, columns: Callable[[Batch], Array], width: int
+) -> list[Array]:
+    """Give each grouping's effects on some columns, as columns × terms × levels."""
+    if not estimate.groups:
+        return []
+    return estimate.groups.system.solve(sum_columns(rows, columns, width))
+
+
+def within_groups(residuals: Residuals, fits: Sequence[Array], columns: Array) -> Array:
+    """Take the groups' `fits` from columns × rows, and whiten what is left."""
+    if fits:
+        columns = left_by(residuals.batch.members, fits, columns)
+    return residuals.whiten(Block(columns)).dense
+
+
+def prior_rows(estimate: Estimate, fits: Sequence[Array] = ()) -> list[Array]:
+    """Give each random grouping's rows, as columns × terms × levels.
+
+    The columns are the whitened design, those that `fits` belong to, and the residuals.
+    """
+    groups = estimate.groups
+    if not (groups and groups.roots):
+        return []
+    design = [np.tensordot(estimate.coordinates.basis.T, fit, 1) for fit in groups.of_columns]
+    residuals = [effects[None] for effects in groups.effects]
+    sections = [design, fits, residuals] if fits else [design, residuals]
+    return groups.prior_rows([np.concatenate(parts) for parts in zip(*sections, strict=True)])
+
+
+def column_products(
+    estimate: Estimate,
+    rows: Rows,
+    fits: Sequence[Array],
+    columns: Callable[[Residuals], Array],
+    width: int,
+) -> ColumnProducts:
+    """Take one pass over `width` columns from `within_groups`, and a target that follows them.
+
+    The target is whitened too, and the fit's own effects have been taken from it.
+    """
+
+    def summarise(batch: Batch) -> tuple[Array, Array]:
+        residuals = estimate.residuals(batch)
+        values = columns(residuals)
+        counted = weighted(values, batch.counts)
+        return residuals.q.against(counted), inner(counted, values)
+
+    with_rows, gram = rows.total(summarise, width=2 * width)
+    by_grouping = [part.reshape(len(part), -1) for part in prior_rows(estimate, fits)]
+    priors = np.hstack([np.empty((estimate.rank + width + 1, 0)), *by_grouping])
+    of_design, of_columns = np.split(priors, [estimate.rank])
+    with_design = estimate.whitener.lower(with_rows) + of_design @ of_columns.T
+    return ColumnProducts(
+        with_design, gram + of_columns @ of_columns.T, of_columns - with_design.T @ of_design
+    )
