@@ -9,7 +9,7 @@ from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.diagnostics.auxiliary import LEAST_SCALE, Auxiliary, without_groups_share
 from probreg.estimators.estimate import Estimate, Residuals
-from probreg.inference.partialling import column_products, group_fits, within_groups
+from probreg.inference.partialling import column_products, group_fits, residual_fits, within_groups
 from probreg.numerics.arrays import Array, inner, weighted, weighted_sum
 
 Columns = Callable[[Residuals], Array]  # standardised and unweighted, as columns × rows
@@ -36,7 +36,9 @@ class Added:
         def with_residuals(residuals: Residuals) -> Array:
             return np.vstack([within(residuals), residuals.e])
 
-        products = column_products(estimate, rows, fits, with_residuals, width)
+        products = column_products(
+            estimate, rows, with_residuals, width + 1, fits, residual_fits(estimate)
+        )
         scale = products.gram.diagonal() + LEAST_SCALE * estimate.coordinates.weight
         priors = products.prior_rows[:-1]
         return cls(

@@ -19,7 +19,7 @@ from probreg.numerics.block import Block
 
 
 class ColumnProducts(NamedTuple):
-    """Sums over the data's and the priors' rows, for some columns and then one target."""
+    """Sums over the data's and the priors' rows."""
 
     with_design: Array  # rank × columns: their slopes on the whitened design
     gram: Array  # with the groups partialled out, but not the design
@@ -40,6 +40,11 @@ def group_fits(
     return estimate.groups.system.solve(sum_columns(rows, columns, width))
 
 
+def residual_fits(estimate: Estimate) -> list[Array]:
+    """Give those that the residuals have lost, which are the fit's own effects."""
+    return [effects[None] for effects in estimate.groups.effects] if estimate.groups else []
+
+
 def within_groups(residuals: Residuals, fits: Sequence[Array], columns: Array) -> Array:
     """Take the groups' `fits` from columns × rows, and whiten what is left."""
     if fits:
@@ -47,31 +52,26 @@ def within_groups(residuals: Residuals, fits: Sequence[Array], columns: Array) -
     return residuals.whiten(Block(columns)).dense
 
 
-def prior_rows(estimate: Estimate, fits: Sequence[Array] = ()) -> list[Array]:
+def prior_rows(estimate: Estimate, *fits: Sequence[Array]) -> list[Array]:
     """Give each random grouping's rows, as columns × terms × levels.
 
-    The columns are the whitened design, those that `fits` belong to, and the residuals.
+    The columns are the whitened design's, and then those that the `fits` were taken from.
     """
     groups = estimate.groups
     if not (groups and groups.roots):
         return []
     design = [np.tensordot(estimate.coordinates.basis.T, fit, 1) for fit in groups.of_columns]
-    residuals = [effects[None] for effects in groups.effects]
-    sections = [design, fits, residuals] if fits else [design, residuals]
-    return groups.prior_rows([np.concatenate(parts) for parts in zip(*sections, strict=True)])
+    return groups.prior_rows([np.concatenate(parts) for parts in zip(design, *fits, strict=True)])
 
 
 def column_products(
     estimate: Estimate,
     rows: Rows,
-    fits: Sequence[Array],
     columns: Callable[[Residuals], Array],
     width: int,
+    *fits: Sequence[Array],
 ) -> ColumnProducts:
-    """Take one pass over `width` columns from `within_groups`, and a target that follows them.
-
-    The target is whitened too, and the fit's own effects have been taken from it.
-    """
+    """Take one pass over whitened columns, from which the `fits` have been taken in order."""
 
     def summarise(batch: Batch) -> tuple[Array, Array]:
         residuals = estimate.residuals(batch)
@@ -80,8 +80,8 @@ def column_products(
         return residuals.q.against(counted), inner(counted, values)
 
     with_rows, gram = rows.total(summarise, width=2 * width)
-    by_grouping = [part.reshape(len(part), -1) for part in prior_rows(estimate, fits)]
-    priors = np.hstack([np.empty((estimate.rank + width + 1, 0)), *by_grouping])
+    by_grouping = [part.reshape(len(part), -1) for part in prior_rows(estimate, *fits)]
+    priors = np.hstack([np.empty((estimate.rank + width, 0)), *by_grouping])
     of_design, of_columns = np.split(priors, [estimate.rank])
     with_design = estimate.whitener.lower(with_rows) + of_design @ of_columns.T
     return ColumnProducts(

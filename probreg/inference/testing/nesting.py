@@ -12,10 +12,16 @@ from probreg.design.rows import Rows
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.partialling import ColumnProducts, column_products, group_fits, within_groups
+from probreg.inference.partialling import (
+    ColumnProducts,
+    column_products,
+    group_fits,
+    prior_rows,
+    residual_fits,
+    within_groups,
+)
 from probreg.inference.testing.wald import f_test
-from probreg.numerics.arrays import Array, weighted, weighted_sum
-from probreg.numerics.block import Block
+from probreg.numerics.arrays import Array, weighted_sum
 from probreg.numerics.distributions import chi2_p_value, f_p_value
 from probreg.numerics.significance import Test
 
@@ -63,8 +69,10 @@ def _fingerprint(rows: Rows, by_label: bool) -> _Fingerprint:
         if by_label:
             hashes = pd.util.hash_pandas_object(batch.chunk.index).to_numpy() >> np.uint64(40)
         y = batch.y[0] + batch.recipe.shift[-1]
-        summands = np.array([np.abs(y), np.abs(y) * hashes, np.sign(y) + 2])
-        return _Fingerprint(int(hashes.sum()) + batch.size, weighted_sum(summands, batch.counts))
+        sizes = np.abs(y)
+        summands = (sizes, sizes * hashes, np.sign(y) + 2)
+        sums = np.array([weighted_sum(values, batch.counts) for values in summands])
+        return _Fingerprint(int(hashes.sum()) + batch.size, sums)
 
     return rows.total(summarise)
 
@@ -78,7 +86,7 @@ def nested_test(small: Estimate, covariance: Covariance, rows: Rows, hypothesis:
     if reason := _why_not_within(small.recipe, large.recipe):
         return Test(hypothesis, reason=reason)
     products = _products(small, large, rows)
-    if not _has_same_values(small, large, rows, products):
+    if not _has_same_values(small, large, products):
         return Test(hypothesis, reason=OTHER_VALUES)
     if not _is_spanned(small, large, products):
         return Test(hypothesis, reason=NOT_NESTED)
@@ -113,62 +121,47 @@ def _why_not_within(small: Recipe, large: Recipe) -> str:
 
 
 def _products(small: Estimate, large: Estimate, rows: Rows) -> ColumnProducts:
-    """Set the smaller model's whitened columns, and its response, beside the larger model."""
+    """Set the smaller model's whitened columns, and then its residuals, beside the larger model."""
     recipe = small.recipe.without_response()
+    basis = small.coordinates.basis
     offset = large.response_shift - small.response_shift
+    # The smaller fit's codes may be in another order, so it must find them again.
+    codes = {grouping.levels.key for grouping in large.recipe.groupings}
+    fits = group_fits(
+        large, rows, lambda batch: Batch(recipe, batch.chunk).x.times(basis), small.rank
+    )
+    fits = [np.pad(fit, ((0, 1), (0, 0), (0, 0))) for fit in fits]  # the residuals stay as they are
+    basis_and_coef = np.column_stack([basis, small.coef])
 
-    def columns(batch: Batch) -> Array:
-        return Batch(recipe, batch.chunk).x.times(small.coordinates.basis)
+    def columns(residuals: Residuals) -> Array:
+        chunk = residuals.batch.chunk
+        uncoded = {name: column for name, column in chunk.columns.items() if name not in codes}
+        batch = Batch(recipe, replace(chunk, columns=uncoded))
+        values = batch.x.times(basis_and_coef)
+        values[-1] = residuals.batch.y[0] + offset - values[-1]
+        if small.groups:
+            values[-1] -= small.groups.of_rows(batch.members)
+        return within_groups(residuals, fits, values)
 
-    fits = group_fits(large, rows, columns, small.rank)
-
-    def with_response(residuals: Residuals) -> Array:
-        response = Block((residuals.shifted_fit + residuals.raw + offset)[None])
-        within = within_groups(residuals, fits, columns(residuals.batch))
-        return np.vstack([within, residuals.whiten(response).dense])
-
-    return column_products(large, rows, fits, with_response, small.rank)
+    return column_products(large, rows, columns, small.rank + 1, fits)
 
 
 def _weight_ratio(small: Estimate, large: Estimate) -> float:
     return large.coordinates.weight / small.coordinates.weight
 
 
-def _has_same_values(
-    small: Estimate, large: Estimate, rows: Rows, products: ColumnProducts
-) -> bool:
+def _has_same_values(small: Estimate, large: Estimate, products: ColumnProducts) -> bool:
     """Tell whether the larger model's rows give the smaller fit, up to a factor on the weights."""
-    if large.groups:  # which have been taken out of the products
-        return bool(np.isclose(_ssr_on(rows, small, large), small.ssr, rtol=1e-6, atol=0))
-    gram, with_response = products.gram[:-1, :-1], products.gram[:-1, -1]
+    if large.groups:  # have been taken out of the columns, so only the residuals can show it
+        priors = prior_rows(small, residual_fits(small))
+        ssr = products.gram[-1, -1] / _weight_ratio(small, large)
+        ssr += sum(np.square(prior[-1]).sum() for prior in priors)
+        return bool(np.isclose(ssr, small.ssr, rtol=1e-6, atol=0))
+    gram, with_residuals = products.gram[:-1, :-1], products.gram[:-1, -1]
     factor = gram.trace() / len(gram)
     size = np.sqrt(small.ess + small.ssr + np.square(small.whitened_fit).sum())
     is_orthonormal = np.allclose(gram / factor, np.eye(len(gram)), atol=1e-6)
-    has_same_fit = np.allclose(with_response / factor, small.whitened_fit, 0, 1e-6 * size)
-    return is_orthonormal and has_same_fit
-
-
-def _ssr_on(rows: Rows, small: Estimate, large: Estimate) -> float:
-    """Give the smaller fit's sum of squares on the larger one's rows."""
-    recipe = small.recipe.without_response()
-    offset = large.response_shift - small.response_shift
-    # The smaller fit's codes may be in another order, so it must find them again.
-    codes = {grouping.levels.key for grouping in large.recipe.groupings}
-
-    def squares(batch: Batch) -> float:
-        columns = {
-            name: column for name, column in batch.chunk.columns.items() if name not in codes
-        }
-        as_small = Batch(recipe, replace(batch.chunk, columns=columns))
-        residuals = batch.y[0] + offset - as_small.x.times(small.coef)
-        if small.groups:
-            residuals -= small.groups.of_rows(as_small.members)
-        return float(weighted(np.square(residuals), batch.weights).sum())
-
-    ssr = rows.total(squares, width=recipe.design.width) / _weight_ratio(small, large)
-    if groups := small.groups:
-        ssr += sum(np.square(prior).sum() for prior in groups.prior_rows(groups.effects))
-    return ssr
+    return is_orthonormal and np.allclose(with_residuals / factor, 0, atol=1e-6 * size)
 
 
 def _is_spanned(small: Estimate, large: Estimate, products: ColumnProducts) -> bool:

@@ -17,7 +17,7 @@ from probreg.inference.covariances.cr2 import cr2
 from probreg.inference.covariances.estimated_weights import allowing_for_weights
 from probreg.inference.covariances.groups.level_clusters import spans
 from probreg.inference.covariances.leverage import ClusterRows
-from probreg.inference.partialling import prior_rows
+from probreg.inference.partialling import prior_rows, residual_fits
 from probreg.numerics.arrays import Array
 from probreg.spelling import option
 
@@ -42,7 +42,7 @@ def clustered(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covarianc
     pairs = zip(rows.recipe.groupings, ranges, strict=True)
     if crossing := [grouping.name for grouping, span in pairs if not span.is_nested]:
         raise _crossed(rows, crossing, keys_of.name)
-    priors = prior_rows(estimate)
+    priors = prior_rows(estimate, residual_fits(estimate))
     prior = ClusterRows(
         keys=[np.tile(span.low, part.shape[1]) for span, part in zip(ranges, priors, strict=True)],
         parts=[part.reshape(len(part), -1).T for part in priors],
