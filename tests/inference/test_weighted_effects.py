@@ -19,7 +19,9 @@ def test_a_parabolas_average_slope_is_its_slope_at_the_mean_row(sample, weight_t
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_balanced_grid_holds_a_number_at_its_mean_or_its_weighted_mean(sample, weighted):
-    _, linear, square = smf.wls(FORMULA, sample, weights=sample.f).fit().params
+    formula = f"{FORMULA} + z"
     mean = np.average(sample.x, weights=sample.f if weighted else None)
-    effects = probreg.fit(FORMULA, sample, weights="f").effects(balanced=True, weighted=weighted)
-    assert effects["estimate"]["x"] == pytest.approx(linear + 2 * square * mean, rel=1e-10)
+    expected = smf.wls(formula, sample, weights=sample.f).fit().predict({"x": [mean], "z": [1]})
+    fit = probreg.fit(formula, sample, weights="f")
+    means = fit.means("z", at={"z": [1]}, balanced=True, weighted=weighted)
+    assert means["estimate"].item() == pytest.approx(expected.item(), rel=1e-10)
