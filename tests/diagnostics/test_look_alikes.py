@@ -86,7 +86,7 @@ def test_a_missing_factor_is_told_by_what_it_does_to_the_estimates(report):
     data = simpson()
     before, after = (smf.ols(formula, data).fit() for formula in ("y ~ x", "y ~ x + C(g)"))
     fit = probreg.fit("y ~ x", data)
-    [cause] = fit._state.findings().causes
+    [cause] = fit._state.diagnosis.with_tests().causes
     assert_allclose(cause.move[1:], [before.params.x, after.params.x])
     assert_allclose(cause.shift, abs(after.params.x - before.params.x) / before.bse.x)
     assert_allclose(cause.share, 1 - after.ssr / before.ssr)
@@ -189,7 +189,7 @@ def test_a_true_curve_over_time_comes_before_a_mild_persistence():
 def test_the_gain_of_persistent_errors_is_that_of_generalised_least_squares():
     data = world(60).ewm(alpha=0.3).mean()
     state = probreg.fit("y ~ x", data)._state
-    trial = state._examination()._trial
+    trial = state.diagnosis._examination._trial
     matrices = (linalg.toeplitz(rho ** np.arange(60)) for rho in CORRELATIONS)
     theirs = [smf.gls("y ~ x", data, sigma=own).fit().llf for own in matrices]
     assert_allclose(

@@ -80,7 +80,7 @@ def _inflation(estimate: Estimate, rows: Rows) -> Array:
 def inflated_columns(estimate: Estimate, rows: Rows) -> Combinations | None:
     """Give (I + 2Λ)^½ on an absorbed estimate's whitened columns, if the weights were estimated."""
     log_variance, groups = rows.recipe.log_variance, estimate.groups
-    if not (log_variance and groups and (absorption := groups.absorption)):
+    if not (log_variance and groups and rows.recipe.absorbed):
         return None
     slopes = whitening(rows, log_variance)[:, 1:]
 
@@ -93,7 +93,7 @@ def inflated_columns(estimate: Estimate, rows: Rows) -> Combinations | None:
             return counted @ residuals.whitened().T, by_level
 
         products, sums = rows.total(summarise, width=estimate.rank)
-        return Combinations(products, absorption.solve([by_level.total() for by_level in sums]))
+        return Combinations(products, groups.system.solve([by_level.total() for by_level in sums]))
 
     def excess_times(columns: Combinations, slope: Array) -> Combinations:
         """Give H·U·(I - H)·U·columns."""

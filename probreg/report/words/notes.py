@@ -154,7 +154,7 @@ def aliasing_notes(estimate: Estimate) -> list[str]:
     note = f"Aliased, and so not estimated: {'; '.join(causes)}."
     if names := [estimate.names[column] for column in unidentified_coefficients(estimate)]:
         note += (
-            f" There is no standard error for {listing(names)}, which would change if another "
+            f" There is no standard error for {listing(names, 2)}, which would change if another "
             "column were dropped instead. To settle that, merge some levels, leave out a term, or "
             "name a baseline with Treatment()."
         )
@@ -175,7 +175,7 @@ def nesting_note(names: Sequence[str]) -> str:
 
 def estimate_notes(estimate: Estimate) -> list[str]:
     notes = aliasing_notes(estimate)
-    if not estimate.df_scale:
+    if not (estimate.df_scale or estimate.is_constant):
         notes.append(
             f"The fit is perfect only because it has as many coefficients as rows: {NO_DF}, so "
             "there are no intervals or tests. Use fewer terms, or more rows."
