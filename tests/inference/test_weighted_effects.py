@@ -21,7 +21,8 @@ def test_a_parabolas_average_slope_is_its_slope_at_the_mean_row(sample, weight_t
 def test_a_balanced_grid_holds_a_number_at_its_mean_or_its_weighted_mean(sample, weighted):
     formula = f"{FORMULA} + z"
     mean = np.average(sample.x, weights=sample.f if weighted else None)
-    expected = smf.wls(formula, sample, weights=sample.f).fit().predict({"x": [mean], "z": [1]})
+    point = sample[:1].assign(x=mean, z=1)
+    expected = smf.wls(formula, sample, weights=sample.f).fit().predict(point)
     fit = probreg.fit(formula, sample, weights="f")
     means = fit.means("z", at={"z": [1]}, balanced=True, weighted=weighted)
     assert means["estimate"].item() == pytest.approx(expected.item(), rel=1e-10)
