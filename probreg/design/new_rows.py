@@ -32,7 +32,7 @@ from probreg.spec import Data, RowValues
 from probreg.spelling import option
 
 
-class Noise(NamedTuple):
+class RowVariance(NamedTuple):
     """For new rows: each one's variance over σ², and the variance model's shifted columns."""
 
     variance: Array
@@ -43,7 +43,7 @@ class NewBatch(NamedTuple):
     """New rows that have every value."""
 
     x: Block  # shifted
-    noise: Noise | None  # only for observations and the original scale
+    row_variance: RowVariance | None  # only for observations and the original scale
     members: list[Members]  # of each grouping, with the code -1 for a new level
 
 
@@ -58,12 +58,12 @@ class Mapped(NamedTuple):
 
 @dataclass(frozen=True)
 class NewRows:
-    """Data to predict. Each row's own variance is wanted too, if `observed` or `lifted`."""
+    """Data to predict. Observations and the original scale need each row's variance too."""
 
     data: Data
     observed: bool = False
     weights: RowValues = None
-    lifted: bool = False  # whether the mean goes back to the response's own units
+    is_on_original_scale: bool = False
 
     def map(
         self,
@@ -75,7 +75,7 @@ class NewRows:
     ) -> Mapped:
         """Apply a function in one pass. `width` is that of the widest array that it makes."""
         recipe = recipe.without_response()
-        needs_variance = self.observed or self.lifted
+        needs_variance = self.observed or self.is_on_original_scale
         source = open_source(self.data, _text_columns(recipe))
         ungiven = _ungiven_groups(recipe, source)
         predictors = tuple(name for name in recipe.predictors if name not in ungiven)
@@ -95,9 +95,11 @@ class NewRows:
                 usable, rows = mask.usable(chunk)
                 if usable.size:
                     usable = _with_dates(recipe, usable, needed)
-                    noise = None if weights is None else _noise(recipe, usable, needed, weights)
+                    row_variance = (
+                        None if weights is None else _row_variance(recipe, usable, needed, weights)
+                    )
                     batch = Batch(recipe, _with_codes(recipe, usable))
-                    values[:, rows] = function(NewBatch(batch.x, noise, batch.members))
+                    values[:, rows] = function(NewBatch(batch.x, row_variance, batch.members))
                     for grouping, members in zip(recipe.groupings, batch.members, strict=True):
                         new_levels[grouping.name] = int((members.codes < 0).sum())
                     extrapolated[rows] = _outside(usable, limits)
@@ -230,9 +232,9 @@ def _new_weights(recipe: Recipe, binder: Binder, weights: RowValues) -> Expressi
     return recipe.weights
 
 
-def _noise(
+def _row_variance(
     recipe: Recipe, chunk: Chunk, needed: tuple[str, ...], weights: Expression | float
-) -> Noise:
+) -> RowVariance:
     """Describe each row's error, with NaN where a value that it depends on is missing."""
     log_variance = recipe.log_variance
     precision = np.full(chunk.size, np.nan)
@@ -253,7 +255,7 @@ def _noise(
         precision[rows] = batch.precision
         if log_variance:
             z[:, rows] = log_variance.columns(batch)
-    return Noise(1 / precision, z)
+    return RowVariance(1 / precision, z)
 
 
 def _outside(chunk: Chunk, limits: Ranges) -> Array:

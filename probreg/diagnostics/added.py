@@ -44,7 +44,7 @@ class Added:
         return cls(
             estimate,
             within,
-            on_design=estimate.whitener.lift(products.with_design[:, :-1]),
+            on_design=estimate.whitener.for_rows(products.with_design[:, :-1]),
             auxiliary=Auxiliary(products.partial_gram, scale),
             from_priors=priors @ priors.T,
         )

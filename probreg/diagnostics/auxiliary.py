@@ -49,12 +49,12 @@ class Auxiliary:
         basis = self.basis(columns)
         return basis @ (basis.T @ self.gram[columns])
 
-    def given(self, columns: Sequence[int] | Array) -> "Auxiliary":
+    def partialled(self, columns: Sequence[int] | Array) -> "Auxiliary":
         """Partial some columns out of all the others."""
         return Auxiliary(self.gram - self.gram[:, columns] @ self.slopes(columns), self.scale)
 
 
-def modelled(batch: Batch) -> Array:
+def modelled_directions(batch: Batch) -> Array:
     """Give the directions in which a fit has already matched the variance: 1, or its z."""
     log_variance = batch.recipe.log_variance
     return np.ones((1, batch.size)) if log_variance is None else log_variance.columns(batch)
@@ -77,7 +77,7 @@ def whitened_beside(whitener: Whitener, gram: Array) -> Array:
         return gram
     width = len(whitener.basis)
     for _ in range(2):  # the rows, and then the columns
-        gram = np.vstack([whitener.lower(gram[:width]), gram[width:]]).T
+        gram = np.vstack([whitener.whitened_sums(gram[:width]), gram[width:]]).T
     return gram
 
 

@@ -20,9 +20,9 @@ from probreg.diagnostics.variance.candidates import Candidate
 from probreg.diagnostics.variance.verdict import Verdict, judge, std_error_ratios
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.covariances.groups.level_clusters import spans
+from probreg.inference.covariances.groups.level_clusters import cluster_ranges
 from probreg.inference.covariances.groups.mixed import outermost
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 from probreg.spec import Spec
 
 MOST_COLUMNS = 400  # without those of wide factors
@@ -38,7 +38,7 @@ class Findings:
     alpha: float
     has_robust_errors: bool = True  # which crossed random effects lack
     is_too_wide: bool = False  # for any cause but the variance to be sought
-    tests: dict[str, Test] = field(default_factory=dict)  # which a summary goes without
+    tests: dict[str, Significance] = field(default_factory=dict)  # which a summary goes without
 
     @property
     def is_heteroskedastic(self) -> bool:
@@ -124,7 +124,9 @@ class Examination:
 
     def with_tests(self, findings: Findings, order_by: str | None) -> Findings:
         if reason := self._obstacle:
-            return replace(findings, tests={name: Test(name, reason=reason) for name in CHECKS})
+            return replace(
+                findings, tests={name: Significance(name, reason=reason) for name in CHECKS}
+            )
         estimate = self.covariance.estimate
         tests = run_checks(estimate, self.rows, self.candidates, findings.verdict, order_by)
         if self.covariance.allows_dependence and (trial := self._trial):
@@ -153,4 +155,4 @@ def _has_robust_errors(rows: Rows) -> bool:
     """Tell whether one grouping's levels hold all the random effects, as a sandwich needs."""
     if not rows.recipe.random or len(rows.recipe.groupings) == 1:
         return True
-    return all(span.is_nested for span in spans(rows, outermost(rows)))
+    return all(span.is_nested for span in cluster_ranges(rows, outermost(rows)))

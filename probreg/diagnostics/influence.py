@@ -9,7 +9,7 @@ from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import t_p_value
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 
 INFLUENTIAL = 0.5  # a Cook's distance
 
@@ -78,7 +78,7 @@ def largest_studentized(residuals: Residuals) -> float:
     return float(np.nan_to_num(np.abs(studentized), posinf=1e150).max())
 
 
-def outlier_test(estimate: Estimate, largest: float) -> Test:
+def outlier_test(estimate: Estimate, largest: float) -> Significance:
     df = np.inf if estimate.is_scale_known else estimate.df_resid - 1
     p_value = min(estimate.nobs * float(t_p_value(largest, df)), 1.0)
-    return Test("the largest studentized residual, Bonferroni", largest, df, p_value)
+    return Significance("the largest studentized residual, Bonferroni", largest, df, p_value)

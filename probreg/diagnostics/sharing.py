@@ -137,7 +137,7 @@ def shared_products(
     return total
 
 
-def given(shared: Array | None, auxiliary: Auxiliary, columns: Array) -> Array | None:
+def partialled(shared: Array | None, auxiliary: Auxiliary, columns: Array) -> Array | None:
     """Give those products once some columns have been partialled out of the others."""
     if shared is None:
         return None

@@ -122,4 +122,4 @@ class QuadraticForm:
 
     @cached_property
     def _lifted(self) -> Array:
-        return self._whitener.lift(self._whitener.lift(self.matrix).T)
+        return self._whitener.for_rows(self._whitener.for_rows(self.matrix).T)

@@ -83,7 +83,7 @@ def column_products(
     by_grouping = [part.reshape(len(part), -1) for part in prior_rows(estimate, *fits)]
     priors = np.hstack([np.empty((estimate.rank + width, 0)), *by_grouping])
     of_design, of_columns = np.split(priors, [estimate.rank])
-    with_design = estimate.whitener.lower(with_rows) + of_design @ of_columns.T
+    with_design = estimate.whitener.whitened_sums(with_rows) + of_design @ of_columns.T
     return ColumnProducts(
         with_design, gram + of_columns @ of_columns.T, of_columns - with_design.T @ of_design
     )

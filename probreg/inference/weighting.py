@@ -46,7 +46,7 @@ def shift_by_weighting(constant: Estimate, covariance: Covariance, rows: Rows) -
     def influence(fit: Estimate, batch: Batch) -> Array:
         residuals = fit.residuals(batch)
         scores = residuals.scores(residuals.leverage())
-        return scores.times(fit.whitener.lift(fit.coordinates.loadings[columns].T))
+        return scores.times(fit.whitener.for_rows(fit.coordinates.loadings[columns].T))
 
     def summarise(batch: Batch) -> Array | GroupSums:
         gaps = influence(constant, Batch(constant.recipe, batch.chunk)) - influence(estimate, batch)

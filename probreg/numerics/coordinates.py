@@ -180,15 +180,15 @@ class Whitener:
         """Give the whitened rows in full, as rank × rows."""
         return rows.times(self.basis) if self.is_deferred else rows.dense
 
-    def lift(self, vectors: Array) -> Array:
+    def for_rows(self, vectors: Array) -> Array:
         """Turn whitened vectors into ones that multiply `rows`."""
         return self.basis @ vectors if self.is_deferred else vectors
 
-    def lower(self, sums: Array) -> Array:
+    def whitened_sums(self, sums: Array) -> Array:
         """Whiten sums of `rows`."""
         return self.basis.T @ sums if self.is_deferred else sums
 
-    def lower_gram(self, gram: Array) -> Array:
+    def whitened_gram(self, gram: Array) -> Array:
         """Whiten the Gram matrix of `rows`."""
         if not self.is_deferred:
             return gram

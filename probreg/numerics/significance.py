@@ -9,7 +9,7 @@ from probreg.numerics.distributions import chi2_p_value
 
 
 @dataclass(frozen=True)
-class Test:
+class Significance:
     """F on `df` and `df_denom` degrees of freedom, or χ² on `df` alone.
 
     A test that cannot be computed holds NaN, and `reason` says why.
@@ -27,8 +27,8 @@ class Test:
     method: str = ""  # where the statistic alone does not tell it
 
 
-def chi2_test(hypothesis: str, statistic: float, df: int) -> Test:
-    return Test(hypothesis, float(statistic), df, chi2_p_value(statistic, df))
+def chi2_test(hypothesis: str, statistic: float, df: int) -> Significance:
+    return Significance(hypothesis, float(statistic), df, chi2_p_value(statistic, df))
 
 
 def holm(p_values: Array) -> Array:

@@ -11,7 +11,7 @@ from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.goodness_of_fit import Heterogeneity, UnweightedFit
 from probreg.inference.weighting import Shift
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 from probreg.spec import Spec
 
 
@@ -32,7 +32,7 @@ class FitRecord(Fitted):
 
     robust: Covariance | None  # to show beside a classical one
     unweighted: UnweightedFit
-    overall_test: Test
+    overall_test: Significance
     verdict: Verdict | str  # a saved model keeps only its sentence
     closing: list[str]  # the summary's last sentences, down to the first finding
     shift: Shift | None

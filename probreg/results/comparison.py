@@ -16,7 +16,7 @@ from probreg.report.formats.paper import PaperTable
 from probreg.report.tables import comparison as words
 from probreg.report.tables.model_columns import fit_column, posterior_column
 from probreg.report.tables.model_table import Layout, model_table
-from probreg.report.words.left_out import unit_name
+from probreg.report.words.allowance import unit_name
 from probreg.report.words.naming import Labels, checked_labels
 from probreg.results.fit.fit import Fit
 from probreg.results.fit.hypothesis import Test
@@ -230,7 +230,7 @@ def _comparison(
     return Comparison("Comparison", parts, params, bse, table, tests)
 
 
-def _test(hypothesis: str, first: FitState, second: FitState) -> significance.Test:
+def _test(hypothesis: str, first: FitState, second: FitState) -> significance.Significance:
     if not (isinstance(first.facts, RowFacts) and isinstance(second.facts, RowFacts)):
         return Test(hypothesis, reason="a saved model has no rows to show that they are the same")
     if reason := why_not_alike(first.rows, second.rows):

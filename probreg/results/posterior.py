@@ -24,8 +24,11 @@ from probreg.priors import Normal, Prior, Priors
 from probreg.report.formats.document import Document, Shown
 from probreg.report.plots import posterior as panels
 from probreg.report.summaries import posterior as words
-from probreg.report.words.allowance import ignored, of_the_rows
-from probreg.report.words.left_out import left_out_sentence
+from probreg.report.words.allowance import (
+    ignored_covariance_warning,
+    left_out_sentence,
+    row_likelihood_note,
+)
 from probreg.results.plots import figure
 from probreg.results.questions import PLOTS, Questions
 from probreg.results.saved import container
@@ -224,7 +227,7 @@ class Posterior(Questions, Shown):
         """
         table = words.check_table(self._state.checks(alpha))
         if self._state.record.settings.follows_covariance:
-            table.attrs["note"] = of_the_rows(self._state.record)
+            table.attrs["note"] = row_likelihood_note(self._state.record)
         return table
 
     @property
@@ -295,7 +298,7 @@ def sample(
     )
     state = sampled(fit, settings, sampler, draws, chains, seed)
     if likelihood and needs_sandwich(fit.covariance):
-        warn(ignored(likelihood, fit.covariance))
+        warn(ignored_covariance_warning(likelihood, fit.covariance))
     if not state.record.is_converged:
         warn(words.convergence_sentence(state.record.convergence))
     return Posterior(state)

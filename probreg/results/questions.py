@@ -216,7 +216,7 @@ class Questions(ABC):
             of,
             by,
             partial(self._answer, alpha=0.05),
-            fit.variance.noise_basis if fit.variance else None,
+            fit.variance.gamma_error_root if fit.variance else None,
         )
 
     def _factor(self, of: str | None, by: str | None) -> str:

@@ -18,7 +18,7 @@ from probreg.inference.covariances.covariance import classical
 from probreg.inference.questions.effects import average_effects
 from probreg.inference.questions.focus import Focus, focus_of
 from probreg.inference.questions.question import Question, answer
-from probreg.inference.questions.relations import Basis, Relation, relation_of
+from probreg.inference.questions.relations import Relation, RelationInputs, relation_of
 from probreg.inference.tables import Tabulated
 from probreg.inference.testing import wald
 from probreg.report.page.analysis import Analysis, Answers, Sampled
@@ -109,8 +109,8 @@ def _quoted(state: FitState) -> FitState:
 def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
     facts = state.row_facts
     recipe = state.estimate.recipe
-    noise_basis = state.variance.noise_basis if state.variance else None
-    basis = Basis(state.covariance, facts.rows, facts.variables, noise_basis)
+    gamma_error_root = state.variance.gamma_error_root if state.variance else None
+    basis = RelationInputs(state.covariance, facts.rows, facts.variables, gamma_error_root)
     relations = {name: _relation(basis, name) for name in focus if name in recipe.design.uses}
     times = recipe.timing.time.columns if recipe.timing else ()
     others = dict.fromkeys([*recipe.responses[0].columns, *times])
@@ -130,7 +130,7 @@ def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
     )
 
 
-def _relation(basis: Basis, name: str) -> Relation | None:
+def _relation(basis: RelationInputs, name: str) -> Relation | None:
     if basis.variables[name].is_constant:
         return None
     try:

@@ -15,7 +15,12 @@ from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import known
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.prediction.intervals import Predictor, intervals, means
-from probreg.inference.prediction.original import Original, Prediction, normal_lift, original_mean
+from probreg.inference.prediction.original import (
+    Original,
+    Prediction,
+    normal_correction,
+    original_mean,
+)
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.sums import fitted_by
 from probreg.terminal import watched
@@ -35,7 +40,7 @@ def predict_intervals(
     original: Original | None,
 ) -> pd.DataFrame:
     predictor = interval_predictor(posterior, alpha, new.observed, original)
-    new = replace(new, lifted=original is not None)
+    new = replace(new, is_on_original_scale=original is not None)
     count = len(_pooled(posterior).sigma)
     return intervals(posterior.estimate.recipe, new, [predictor], ranges, width=count)[0]
 
@@ -69,17 +74,20 @@ def interval_predictor(
         # Both are draws about the mean: of the mean itself, and of what is predicted.
         of_mean = values + np.sqrt(undrawn) * errors[:, None] if batch.members else values
         spread = of_mean
-        if batch.noise:
-            sds = draws.row_sds(estimate, settings.centred_z(batch.noise.z))
+        if batch.row_variance:
+            sds = draws.row_sds(estimate, settings.centred_z(batch.row_variance.z))
             if is_observed:
-                spread = values + np.sqrt(undrawn + sds**2 * batch.noise.variance) * errors[:, None]
+                spread = (
+                    values
+                    + np.sqrt(undrawn + sds**2 * batch.row_variance.variance) * errors[:, None]
+                )
         if original is None:
             prediction = _summarised(mean, mean + spread, alpha)
             return _containing(prediction, mean + of_mean, alpha) if is_observed else prediction
         corrections = _smearing_corrections(estimate, original, batch, sds, errors)
         # The variances go in at their medians: with few groups, exp of one has no mean.
         sign = -1 if estimate.recipe.absorbed else 1
-        from_uncertainty = normal_lift(original.scale, values.var(axis=0) + sign * undrawn)
+        from_uncertainty = normal_correction(original.scale, values.var(axis=0) + sign * undrawn)
         correction = np.median(corrections + from_uncertainty, axis=0)
         centre = original_mean(original.scale, mean, correction)
         if is_observed:  # an observation is transformed back as it is
@@ -124,9 +132,9 @@ def _smearing_corrections(
 
     Those draws ignore skew and clusters, so the rest of the correction's variance is added.
     """
-    assert batch.noise is not None
+    assert batch.row_variance is not None
     contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
-    fitted = original.smearing.of_rows(batch.noise, contrasts)
+    fitted = original.smearing.of_rows(batch.row_variance, contrasts)
     corrections = fitted.value * sds**2 / estimate.scale
     excess = np.maximum(fitted.variance - corrections.var(axis=0), 0)
     return corrections + np.sqrt(excess) * np.roll(errors, 1)[:, None]

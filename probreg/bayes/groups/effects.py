@@ -98,7 +98,9 @@ class GroupDraws:
                 rest = self._rest_root @ rest
             else:  # only its diagonal is known
                 rest *= np.sqrt(system.inverse.diagonal())[:, None]
-            deviations = system.products.parted(first - (system.pulls @ rest).T[:, None], rest)
+            deviations = system.products.parted(
+                first - (system.first_on_rest @ rest).T[:, None], rest
+            )
         coef_changes = parameters.theta @ self.estimate.coordinates.basis.T
         sigma = parameters.sigma[:, None, None]
         parts = zip(self.fitted.effects, self.fitted.of_columns, deviations, strict=True)

@@ -15,7 +15,7 @@ from probreg.diagnostics.causes.spread import reweighted
 from probreg.diagnostics.causes.trial import Addition, Predictor, Trial, dummies, standardised
 from probreg.formula.editing import with_factor, with_term
 from probreg.numerics.arrays import Array
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 
 DEPENDENT = "a straight mean, allowing for dependence"
 LEAST_SHARE = 0.01  # of the residual variance, that a term must explain to matter
@@ -94,7 +94,7 @@ def interaction(case: Case) -> Rival | None:
     return Rival(cause, mended, case.penalised_llf(larger) - case.penalised_llf(trial))
 
 
-def allowed_curvature(trial: Trial, allowance: Allowance) -> Test:
+def allowed_curvature(trial: Trial, allowance: Allowance) -> Significance:
     """Test the fitted values' square and cube and each variable's square, under dependence."""
     fitted = standardised(trial.fitted)
     numeric = [predictor.values for predictor in trial.numeric_predictors[:MOST_CURVED]]
@@ -103,13 +103,13 @@ def allowed_curvature(trial: Trial, allowance: Allowance) -> Test:
         columns = columns[2:]
     addition = trial.addition(columns) if len(columns) else None
     if addition is None or not addition.rank or addition.df <= 0:
-        return Test(DEPENDENT, reason="no curve can be added")
+        return Significance(DEPENDENT, reason="no curve can be added")
     larger = trial.adding(columns)
     inflations = allowance.inflations(addition.basis, larger.std_residuals, larger.basis)
     ratio, df = max(inflations, key=lambda inflation: addition.p_value(*inflation))
     statistic = addition.explained / addition.rank / (addition.rss / addition.df) / ratio
     p_value = addition.p_value(ratio, df)
-    return Test(DEPENDENT, statistic, addition.rank, p_value, min(df, addition.df))
+    return Significance(DEPENDENT, statistic, addition.rank, p_value, min(df, addition.df))
 
 
 def _size(before: Trial, after: Trial, weighted: Trial) -> tuple[float, float]:

@@ -20,7 +20,7 @@ from probreg.diagnostics.variance.candidates import (
     WEIGHTS,
 )
 from probreg.diagnostics.variance.profile import SdProfile
-from probreg.diagnostics.variance.scores import CLIP, FEWEST_DF
+from probreg.estimators.variance.sizes import CLIP, FEWEST_DF
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import chi2_score, f_p_value
 

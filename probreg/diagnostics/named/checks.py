@@ -12,7 +12,7 @@ from probreg.diagnostics.variance.candidates import Candidate
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 
 VARIANCE_CHECKS = ("breusch_pagan", "breusch_pagan_normal", "white", "goldfeld_quandt")
 OTHER_CHECKS = ("reset", "curvature", "jarque_bera", "outliers", *SERIAL_CHECKS)
@@ -25,7 +25,7 @@ def run_checks(
     candidates: list[Candidate],
     verdict: Verdict,
     order_by: str | None,
-) -> dict[str, Test]:
+) -> dict[str, Significance]:
     curvature_tests = curvature(estimate, rows, candidates)
     tests = residual_tests(estimate, rows).tests | breusch_pagan_and_white(estimate, rows)
     tests["goldfeld_quandt"] = _goldfeld_quandt(estimate, rows, candidates, verdict, order_by)
@@ -36,7 +36,7 @@ def run_checks(
 
 def _goldfeld_quandt(
     estimate: Estimate, rows: Rows, candidates: list[Candidate], verdict: Verdict, name: str | None
-) -> Test:
+) -> Significance:
     """Order the rows by the user's variable, a numeric driver, or the first numeric variable."""
     if name is None:
         numeric = [
@@ -47,7 +47,7 @@ def _goldfeld_quandt(
         drivers = [driver for driver in verdict.scores.drivers if driver in numeric]
         name = next(iter(drivers + numeric), None)
         if name is None:
-            return Test("", reason="no numeric variable orders the rows")
+            return Significance("", reason="no numeric variable orders the rows")
     else:
         rows = with_column(rows, name)
         if rows.recipe.kinds[name] in ("text", "category"):

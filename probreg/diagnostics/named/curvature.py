@@ -11,7 +11,7 @@ from probreg.diagnostics.variance.candidates import Candidate
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import f_p_value
-from probreg.numerics.significance import Test, chi2_test
+from probreg.numerics.significance import Significance, chi2_test
 
 MOST_SQUARES = 30
 RESET = "the square and cube of the fitted values"
@@ -22,12 +22,12 @@ ROBUST = "a straight mean, robust to changing variance"
 class Curvature:
     """The two tests."""
 
-    reset: Test
-    robust: Test
+    reset: Significance
+    robust: Significance
 
     @classmethod
     def untested(cls, reason: str) -> "Curvature":
-        return cls(Test(RESET, reason=reason), Test(ROBUST, reason=reason))
+        return cls(Significance(RESET, reason=reason), Significance(ROBUST, reason=reason))
 
 
 def curvature(estimate: Estimate, rows: Rows, candidates: list[Candidate]) -> Curvature:
@@ -61,8 +61,8 @@ def curvature(estimate: Estimate, rows: Rows, candidates: list[Candidate]) -> Cu
     return Curvature(_reset(estimate, by_powers, df), robust)
 
 
-def _reset(estimate: Estimate, explained: float, df: int) -> Test:
+def _reset(estimate: Estimate, explained: float, df: int) -> Significance:
     df_denom = estimate.df_resid - df
     unexplained = max(estimate.ssr - explained, 1e-16 * estimate.ssr)  # rounding may leave none
     statistic = explained / df / unexplained * df_denom
-    return Test(RESET, statistic, df, f_p_value(statistic, df, df_denom), df_denom)
+    return Significance(RESET, statistic, df, f_p_value(statistic, df, df_denom), df_denom)

@@ -16,14 +16,14 @@ from probreg.diagnostics.serial.lag_sums import RunningSums
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array, weighted_sum
 from probreg.numerics.block import Block
-from probreg.numerics.significance import Test, chi2_test
+from probreg.numerics.significance import Significance, chi2_test
 
 
 @dataclass(frozen=True)
 class ResidualTests:
     """The tests by name, and the correlation of neighbouring residuals."""
 
-    tests: dict[str, Test]
+    tests: dict[str, Significance]
     autocorrelation: float
 
 

@@ -18,8 +18,8 @@ from probreg.diagnostics.auxiliary import (
     Auxiliary,
     gram_beside,
     has_slopes,
-    modelled,
     modelled_count,
+    modelled_directions,
     standard_fitted,
     whitened_beside,
     without_groups_share,
@@ -28,7 +28,7 @@ from probreg.diagnostics.variance.profile import cut_points
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.numerics.arrays import Array, quantiles, root, weighted
 from probreg.numerics.distributions import f_p_value
-from probreg.numerics.significance import Test, chi2_test
+from probreg.numerics.significance import Significance, chi2_test
 
 MOST_PRODUCTS = 300
 MOST_CELLS = 20_000_000  # products × group effects
@@ -47,23 +47,25 @@ class _SquaresRegression(NamedTuple):
     variance: float  # of e²/σ²
 
 
-def breusch_pagan_and_white(estimate: Estimate, rows: Rows) -> dict[str, Test]:
+def breusch_pagan_and_white(estimate: Estimate, rows: Rows) -> dict[str, Significance]:
     n = estimate.nobs
     auxiliary, shared, product_count, observed_variance = _squares_regression(estimate, rows)
     linear = np.arange(estimate.rank)
     quadratic = np.arange(estimate.rank + product_count)
     fitted_and_square = len(auxiliary.gram) - np.array([3, 2])
 
-    def test(hypothesis: str, columns: Array, variance: float) -> Test:
+    def test(hypothesis: str, columns: Array, variance: float) -> Significance:
         explained, df = auxiliary.explained(columns)
         if df and df + modelled_count(estimate) < n and auxiliary.total > 1e-10 * n:
             inflation = 1 + sharing.excess(shared, auxiliary, columns)
             return chi2_test(hypothesis, explained / variance / inflation, df)
         if df:
-            return Test(hypothesis, reason="the residuals are too few, or all of one size")
+            return Significance(hypothesis, reason="the residuals are too few, or all of one size")
         if estimate.recipe.log_variance:
-            return Test(hypothesis, reason="the variance model already fits all these directions")
-        return Test(hypothesis, reason="there are no predictors")
+            return Significance(
+                hypothesis, reason="the variance model already fits all these directions"
+            )
+        return Significance(hypothesis, reason="there are no predictors")
 
     white = test("against squares and products", quadratic, observed_variance)
     is_affordable = product_count > 0 and white.df <= n / 2
@@ -94,7 +96,7 @@ def _squares_regression(estimate: Estimate, rows: Rows) -> _SquaresRegression:
     product_count = slope_count * (slope_count + 1) // 2
     added_count = product_count + modelled_count(estimate) + 3
     root_weight = np.sqrt(coordinates.weight)  # gives an orthonormal column a mean square of 1
-    to_slopes = whitener.lift(slopes * root_weight)
+    to_slopes = whitener.for_rows(slopes * root_weight)
     mean_square = estimate.ssr / (estimate.nobs - estimate.parameters + estimate.rank)
 
     def summarise(batch: Batch) -> tuple[Array, tuple[sharing.PairSums, ...]]:
@@ -107,7 +109,7 @@ def _squares_regression(estimate: Estimate, rows: Rows) -> _SquaresRegression:
         _fill_with_products(products, x.times(to_slopes))
         fitted = standard_fitted(residuals)
         e, counts = without_groups_share(residuals)
-        rest[:] = np.vstack([modelled(batch), fitted, fitted**2, e**2 / mean_square - 1])
+        rest[:] = np.vstack([modelled_directions(batch), fitted, fitted**2, e**2 / mean_square - 1])
         ones_and_target = rest[[0, -1]]
         return block.scaled(root(counts)).gram(), groups.sums(batch, block, ones_and_target, counts)
 
@@ -121,8 +123,10 @@ def _squares_regression(estimate: Estimate, rows: Rows) -> _SquaresRegression:
     scaling = np.outer(lengths, lengths)
     whole = Auxiliary.of(gram * scaling, estimate.nobs)
     modelled_columns = ones + np.arange(modelled_count(estimate))
-    auxiliary = whole.given(modelled_columns)
-    shared = sharing.given(None if shared is None else shared * scaling, whole, modelled_columns)
+    auxiliary = whole.partialled(modelled_columns)
+    shared = sharing.partialled(
+        None if shared is None else shared * scaling, whole, modelled_columns
+    )
     return _SquaresRegression(auxiliary, shared, product_count, auxiliary.total / gram[ones, ones])
 
 
@@ -137,10 +141,12 @@ def _fill_with_products(products: Array, columns: Array) -> None:
 
 def goldfeld_quandt(
     estimate: Estimate, rows: Rows, name: str, values: Callable[[Residuals], Array]
-) -> Test:
+) -> Significance:
     """Refit each side of the median of a variable, and compare the variances: upper over lower."""
     if estimate.groups:
-        return Test("", reason="halves that are fitted apart would each need the groups' effects")
+        return Significance(
+            "", reason="halves that are fitted apart would each need the groups' effects"
+        )
     n = estimate.nobs
     rank = estimate.rank
     cut = _lower_median(*cut_points(estimate, rows, values))
@@ -161,14 +167,16 @@ def goldfeld_quandt(
         explained, side_rank = Auxiliary(gram, np.ones(rank + 1)).explained(np.arange(rank))
         ssr = gram[-1, -1] - explained
         if size <= side_rank or ssr <= 1e-12 * estimate.ssr / n:
-            return Test(hypothesis, reason="one side has too few rows, or is fitted exactly")
+            return Significance(
+                hypothesis, reason="one side has too few rows, or is fitted exactly"
+            )
         dfs.append(round(size) - side_rank)
         variances.append(ssr / dfs[-1])
     lower_variance, upper_variance = variances
     lower_df, upper_df = dfs
     ratio = upper_variance / lower_variance
     tail = min(f_p_value(ratio, upper_df, lower_df), f_p_value(1 / ratio, lower_df, upper_df))
-    return Test(hypothesis, ratio, upper_df, 2 * tail, lower_df)
+    return Significance(hypothesis, ratio, upper_df, 2 * tail, lower_df)
 
 
 def _lower_median(values: Array, counts: Array | None) -> float:

@@ -15,7 +15,7 @@ from probreg.diagnostics.serial import durbin_watson
 from probreg.diagnostics.serial.lag_sums import LagSums, PanelSums, RunningSums, group_hat_sum
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
-from probreg.numerics.significance import Test, chi2_test
+from probreg.numerics.significance import Significance, chi2_test
 from probreg.spelling import option
 
 SERIAL_CHECKS = ("durbin_watson", "ljung_box", "breusch_godfrey")
@@ -28,12 +28,12 @@ MOST_GROUPED_ROWS = 20_000_000  # the tables of neighbouring levels may grow wit
 class SerialTests:
     """The tests by name, and the correlation of neighbours."""
 
-    tests: dict[str, Test]
+    tests: dict[str, Significance]
     autocorrelation: float = np.nan
 
     @classmethod
     def not_run(cls, reason: str) -> "SerialTests":
-        return cls({name: Test(name, reason=reason) for name in SERIAL_CHECKS})
+        return cls({name: Significance(name, reason=reason) for name in SERIAL_CHECKS})
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,9 @@ def serial_tests(
     ljung_box = n * (n + 2) * (np.square(correlations.centred) / correlations.pairs).sum()
     ljung_box /= correlations.null.inflation if correlations.null else 1
     tests = (
-        Test(f"against positive autocorrelation, {ordering}", correlations.d, np.nan, p_value),
+        Significance(
+            f"against positive autocorrelation, {ordering}", correlations.d, np.nan, p_value
+        ),
         chi2_test(hypothesis, ljung_box, lags),
         _breusch_godfrey(hypothesis, estimate, sums, correlations.expected),
     )
@@ -146,18 +148,22 @@ def _of_panel(
     return _Correlations(pairs, products / squares, -hat_sums / df, d, null)
 
 
-def _breusch_godfrey(hypothesis: str, estimate: Estimate, sums: LagSums, expected: Array) -> Test:
+def _breusch_godfrey(
+    hypothesis: str, estimate: Estimate, sums: LagSums, expected: Array
+) -> Significance:
     """Give n·R² of e on the model's columns, a constant and e's lags, as statsmodels does."""
     n = estimate.nobs
     lags = len(expected)
     if estimate.groups:
-        return Test(hypothesis, reason="the groups' effects would have to be fitted to each lag")
+        return Significance(
+            hypothesis, reason="the groups' effects would have to be fitted to each lag"
+        )
     if estimate.df_resid <= lags + 1:
-        return Test(hypothesis, reason="there are too few rows")
+        return Significance(hypothesis, reason="there are too few rows")
     # The columns are ones, the lags from the last, and e.
     totals = sums.totals[::-1]
     gram = np.block([[n, totals], [totals[:, None], sums.gram[::-1, ::-1]]])
-    with_q = estimate.whitener.lower(np.column_stack([sums.q_totals, sums.with_q[:, ::-1]]))
+    with_q = estimate.whitener.whitened_sums(np.column_stack([sums.q_totals, sums.with_q[:, ::-1]]))
     gram -= with_q.T @ with_q
     gram[1:-1, -1] -= expected[::-1] * sums.gram[0, 0]
     auxiliary = Auxiliary(gram, np.full(len(gram), float(n)))

@@ -177,7 +177,7 @@ def group_hat_sum(system: Elimination, table: "scipy.sparse.csr_array") -> float
     rest = slice(pivots.shape[0], None)
     total = row_dots(pivots, table[first, first]).sum()
     if system.products.rest:
-        multipliers = system.pulls
+        multipliers = system.first_on_rest
         reduced = _minus(table[:, rest], table[:, first] @ multipliers)
         reduced = _minus(reduced[rest], multipliers.T @ reduced[first])
         total += row_dots(reduced, system.inverse).sum()

@@ -14,17 +14,15 @@ import numpy as np
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.diagnostics import sharing
-from probreg.diagnostics.auxiliary import Auxiliary, modelled, modelled_count
+from probreg.diagnostics.auxiliary import Auxiliary, modelled_count, modelled_directions
 from probreg.diagnostics.variance.candidates import FITTED, WEIGHTS, Candidate
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
 from probreg.estimators.variance import sizes
 from probreg.numerics.arrays import Array, root, weighted, weighted_sum
 from probreg.numerics.block import Block, Dummies
-from probreg.numerics.significance import Test, holm
+from probreg.numerics.significance import Significance, holm
 
 TOGETHER = "all variables together"
-CLIP = sizes.CLIP
-FEWEST_DF = sizes.FEWEST_DF
 MOST_DRIVERS = 10
 FEWEST_TOGETHER = 4  # numeric candidates, for a joint test of them
 NEARLY_AS_STRONG = 0.7  # of the weights' statistic, past which a variable is named in their place
@@ -35,7 +33,7 @@ OUTER_FIFTHS = 2.8  # sds between the means of a normal's top and bottom fifths
 class Scores:
     """The test of each candidate, worst first, and those that matter given the worse ones."""
 
-    tests: dict[str, Test]
+    tests: dict[str, Significance]
     adjusted: dict[str, float]
     drivers: list[str]
     kurtosis: float
@@ -94,7 +92,7 @@ class _SizeColumns:
 
     def block(self, residuals: Residuals, unit: Array) -> Block:
         dense = np.empty((self.dense_width, len(unit)))
-        dense[: len(self.modelled)] = modelled(residuals.batch)
+        dense[: len(self.modelled)] = modelled_directions(residuals.batch)
         by_candidate = dense[len(self.modelled) : -2].reshape(-1, self.powers, len(unit))
         for candidate, powers in zip(self.numeric, by_candidate, strict=True):
             sizes.clipped_powers(candidate.standardised(residuals, out=powers[0]), out=powers)
@@ -122,7 +120,7 @@ def score(estimate: Estimate, rows: Rows, candidates: list[Candidate], alpha: fl
         dense = block.dense
         return _SizeSums(
             gram=block.scaled(root(counts)).gram(),
-            signs=weighted_sum(np.sign(unit) * (dense[-1] < CLIP), counts),
+            signs=weighted_sum(np.sign(unit) * (dense[-1] < sizes.CLIP), counts),
             fourth_powers=weighted_sum(np.square(unit * unit), counts),
             pairs=groups.sums(batch, block, dense[[0, -2, -1]], counts) if estimate.groups else (),
         )
@@ -136,13 +134,13 @@ def score(estimate: Estimate, rows: Rows, candidates: list[Candidate], alpha: fl
     gram[-1] -= signs / n * gram[-2]
     gram[:, -1] -= signs / n * gram[:, -2]
     plain = Auxiliary.of(gram, n)
-    auxiliary = plain.given(layout.modelled)
+    auxiliary = plain.partialled(layout.modelled)
 
     # Residuals that share a small group have related sizes, so they count as fewer rows.
     mean = gram[ones, -1] / n
     target = np.array([-mean, -signs / n, 1])
     shared = sharing.shared_products(pairs, ones, target, plain.total - n * mean**2)
-    shared = sharing.given(shared, plain, layout.modelled)
+    shared = sharing.partialled(shared, plain, layout.modelled)
     excess = {candidate.name: candidate.excess for candidate in candidates}
     excess[TOGETHER] = float(np.mean([candidate.excess for candidate in layout.numeric] or 0))
     df = n - len(layout.modelled)
@@ -166,7 +164,7 @@ def score(estimate: Estimate, rows: Rows, candidates: list[Candidate], alpha: fl
     return Scores(tests, adjusted, drivers, kurtosis, float(np.exp(OUTER_FIFTHS * variation)))
 
 
-def _named(tests: dict[str, Test], significant: list[str], alpha: float) -> list[str]:
+def _named(tests: dict[str, Significance], significant: list[str], alpha: float) -> list[str]:
     """Choose what may be a driver. Where only a blend is significant, its variables are named."""
     single = [name for name in tests if name not in (FITTED, TOGETHER)]
     if named := [name for name in single if name in significant]:
@@ -178,7 +176,7 @@ def _named(tests: dict[str, Test], significant: list[str], alpha: float) -> list
 
 def _ranked(
     auxiliary: Auxiliary, columns: dict[str, Array], effective_n: dict[str, float]
-) -> dict[str, Test]:
+) -> dict[str, Significance]:
     explained = {name: auxiliary.explained(places) for name, places in columns.items()}
     return sizes.size_tests(explained, auxiliary.total, effective_n)
 
@@ -196,5 +194,5 @@ def _forward(
         if drivers and worst.p_value >= alpha:
             break
         drivers.append(worst.hypothesis)
-        auxiliary = auxiliary.given(columns.pop(worst.hypothesis))
+        auxiliary = auxiliary.partialled(columns.pop(worst.hypothesis))
     return drivers

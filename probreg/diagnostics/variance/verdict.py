@@ -8,8 +8,9 @@ import numpy as np
 from probreg.design.rows import Rows
 from probreg.diagnostics.variance.candidates import Candidate
 from probreg.diagnostics.variance.profile import SdProfile, profile
-from probreg.diagnostics.variance.scores import FEWEST_DF, Scores, score
+from probreg.diagnostics.variance.scores import Scores, score
 from probreg.estimators.estimate import Estimate
+from probreg.estimators.variance.sizes import FEWEST_DF
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.numerics.arrays import Array
 

@@ -46,7 +46,7 @@ FLAT = 1e-4  # of the curvature that independent rows would give
 DAMPING = 0.2  # the least share of its curvature that a direction keeps after a step
 
 
-class _ResidualSums(NamedTuple):
+class _GradientSums(NamedTuple):
     """Sums over the rows, with u for e/σ√(1 - h)."""
 
     gradient: Array
@@ -79,7 +79,7 @@ class _Refit(NamedTuple):
     estimate: Grouped
     rows: Rows
     deviance: float
-    sums: _ResidualSums
+    sums: _GradientSums
     hessian: Array  # as the steps so far suggest it
 
     @property
@@ -182,12 +182,12 @@ class _RefittingLikelihood:
             return fit_mixed(rows, self.is_restricted, self.solver, near=self.constant)
         return absorb(rows, self.solver)
 
-    def _sums(self, estimate: Grouped, rows: Rows, model: LogVariance) -> _ResidualSums:
+    def _sums(self, estimate: Grouped, rows: Rows, model: LogVariance) -> _GradientSums:
         is_restricted = self.is_restricted
         variance = residual_variance(estimate, is_restricted)
         basis = self.basis
 
-        def summarise(batch: Batch) -> _ResidualSums:
+        def summarise(batch: Batch) -> _GradientSums:
             residuals = estimate.residuals(batch)
             one_minus_h = 1 - residuals.leverage()
             expected_squares: Array | float = one_minus_h
@@ -200,7 +200,7 @@ class _RefittingLikelihood:
             )
             columns = model.columns(batch)
             z = basis.T @ columns
-            return _ResidualSums(
+            return _GradientSums(
                 gradient=z @ weighted(expected_squares - squares, batch.counts),
                 observed=inner(z * weighted(squares, batch.counts), z),
                 one_minus_h=float(weighted_sum(one_minus_h, batch.counts)),

@@ -18,7 +18,7 @@ from probreg.estimators.least_squares import LeastSquares
 from probreg.estimators.variance.columns import whitening
 from probreg.estimators.variance.optimiser import Collapse, FitT, NoConvergence
 from probreg.numerics.arrays import Array, column_squares
-from probreg.numerics.significance import Test, chi2_test
+from probreg.numerics.significance import Significance, chi2_test
 from probreg.spelling import as_given, option
 
 EstimateT = TypeVar("EstimateT", bound=LeastSquares)
@@ -32,10 +32,12 @@ class VarianceEstimate:
     names: list[str]
     gamma: Array
     std_errors: Array
-    test: Test  # against constant variance
+    test: Significance  # against constant variance
     kurtosis: float
     is_restricted: bool  # by REML
-    noise_basis: Array | None  # B, such that a shifted z's log-variance has the variance |B'z|²
+    gamma_error_root: (
+        Array | None
+    )  # B, such that a shifted z's log-variance has the variance |B'z|²
 
 
 class Weighted(NamedTuple):
@@ -131,11 +133,13 @@ class VarianceFitter(ABC, Generic[EstimateT, FitT]):
             "or drop it."
         )
 
-    def _against_constant(self, ordinary: OrdinaryMaximum) -> Test:
+    def _against_constant(self, ordinary: OrdinaryMaximum) -> Significance:
         df = len(self.model.gamma) - 1
         ratio = 2 * (ordinary.llf - self.constant.llf)
         if np.isnan(ratio):
-            return Test("constant variance", df=df, reason="the ordinary likelihood has no maximum")
+            return Significance(
+                "constant variance", df=df, reason="the ordinary likelihood has no maximum"
+            )
         return chi2_test("constant variance", max(ratio, 0) / _inflation(ordinary.kurtosis), df)
 
 
@@ -149,24 +153,24 @@ def _model_of(rows: Rows) -> LogVariance:
 
 
 def _variance_estimate(
-    solution: VarianceSolution[FitT], test: Test, reml: bool
+    solution: VarianceSolution[FitT], test: Significance, reml: bool
 ) -> VarianceEstimate:
     """Put σ² into the constant, and undo the shift of z."""
     model = solution.model
     gamma = model.gamma.copy()
     gamma[0] += np.log(residual_variance(solution.estimate, reml))
-    noise_basis = solution.error_root * np.sqrt(2 * _inflation(solution.kurtosis))
+    gamma_error_root = solution.error_root * np.sqrt(2 * _inflation(solution.kurtosis))
     unshift = np.eye(len(gamma))
     unshift[0] -= model.shift
     return VarianceEstimate(
         formula=model.formula,
         names=model.names,
         gamma=unshift @ gamma,
-        std_errors=np.sqrt(column_squares((unshift @ noise_basis).T)),
+        std_errors=np.sqrt(column_squares((unshift @ gamma_error_root).T)),
         test=test,
         kurtosis=solution.kurtosis,
         is_restricted=reml,
-        noise_basis=noise_basis,
+        gamma_error_root=gamma_error_root,
     )
 
 

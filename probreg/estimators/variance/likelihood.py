@@ -107,9 +107,9 @@ class HarveyLikelihood:
             )
 
         sums = self.total(summarise)
-        if (factor := cholesky(self.whitener.lower_gram(sums.gram))) is None:
+        if (factor := cholesky(self.whitener.whitened_gram(sums.gram))) is None:
             return None
-        basis = self.whitener.lift(inverse(factor))
+        basis = self.whitener.for_rows(inverse(factor))
         explained = basis.T @ sums.cross
         deviance = sums.log_variance + sums.squares - explained @ explained
         if self.is_restricted:

@@ -13,7 +13,7 @@ import numpy as np
 
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import chi2_score
-from probreg.numerics.significance import Test, chi2_test
+from probreg.numerics.significance import Significance, chi2_test
 
 CLIP = 2.5  # sds
 FEWEST_DF = 5  # of the residuals, for their sizes to be tested
@@ -34,7 +34,7 @@ def clipped_powers(standardised: Array, out: Array) -> Array:
 
 def size_tests(
     explained: Mapping[str, tuple[float, int]], total: float, nobs: Mapping[str, float]
-) -> dict[str, Test]:
+) -> dict[str, Significance]:
     """Test each variable, strongest first, by the sum of squares that it explains and its df."""
     tests = [
         chi2_test(name, nobs[name] * squares / total, df)
@@ -44,6 +44,6 @@ def size_tests(
     return {test.hypothesis: test for test in sorted(tests, key=strength, reverse=True)}
 
 
-def strength(test: Test) -> float:
+def strength(test: Significance) -> float:
     """Give a normal score, rounded so that ties keep their order."""
     return round(chi2_score(test.statistic, test.df), 9)

@@ -87,8 +87,8 @@ def _perhaps_blind(estimate: Estimate, rows: Rows, keys_of: Keys, keys: Array) -
         weights = weighted(1.0 * np.isin(keys_of(batch), keys[::2]), batch.counts)
         return estimate.residuals(batch).q.scaled(np.sqrt(weights)).gram()
 
-    shares, axes = np.linalg.eigh(estimate.whitener.lower_gram(rows.total(of_half)))
-    one_sided = estimate.whitener.lift(axes[:, np.abs(2 * shares - 1) > NEARLY_ALL])
+    shares, axes = np.linalg.eigh(estimate.whitener.whitened_gram(rows.total(of_half)))
+    one_sided = estimate.whitener.for_rows(axes[:, np.abs(2 * shares - 1) > NEARLY_ALL])
     if not 0 < one_sided.shape[1] <= FEW_COLUMNS:
         return keys if one_sided.size else keys[:0]
 

@@ -41,7 +41,7 @@ def cr1(estimate: Estimate, rows: Rows) -> Covariance:
     return Covariance(
         estimate,
         "cluster",
-        estimate.whitener.lower_gram(meat) * small_sample,
+        estimate.whitener.whitened_gram(meat) * small_sample,
         Fixed(min(len(by_cluster.keys) for by_cluster in sums) - 1),
         clusterings,
         blind=sum_of_blind(map(partial(_blind, estimate, rows), keys, sums, nested)),

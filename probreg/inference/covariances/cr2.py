@@ -162,7 +162,7 @@ class _LowLeverageClusters(Undecomposed):
             weights = weighted(excess[places(batch)], batch.counts)
             return estimate.residuals(batch).q.scaled(np.sqrt(weights)).gram()
 
-        return estimate.whitener.lower_gram(self.rows.total(summarise))
+        return estimate.whitener.whitened_gram(self.rows.total(summarise))
 
     def _times_gram(self, vectors: Array) -> Array:
         """Multiply each cluster's column of `vectors` by its M."""
@@ -181,7 +181,7 @@ class _LowLeverageClusters(Undecomposed):
         """Give tr(B'MB) for each basis and cluster."""
         estimate = self.estimate
         places = self.places
-        columns = estimate.whitener.lift(np.hstack(bases))
+        columns = estimate.whitener.for_rows(np.hstack(bases))
         starts = np.cumsum([0] + [basis.shape[1] for basis in bases[:-1]])
 
         def summarise(batch: Batch) -> LevelSums:

@@ -29,11 +29,13 @@ class Reference(NamedTuple):
         return cls(df - count + 1, (df - count + 1) / df)
 
 
-def df_of_row_variance(estimate: Estimate, z: Array, noise_basis: Array | None) -> Array | float:
+def df_of_row_variance(
+    estimate: Estimate, z: Array, gamma_error_root: Array | None
+) -> Array | float:
     """Give the df of a new row's own variance. On d df, its log has a variance of about 2/d."""
-    if noise_basis is None:
+    if gamma_error_root is None:
         return estimate.df_scale
-    return np.clip(2 / column_squares(noise_basis.T @ z), FEWEST_SIGMA_DF, estimate.df_resid)
+    return np.clip(2 / column_squares(gamma_error_root.T @ z), FEWEST_SIGMA_DF, estimate.df_resid)
 
 
 class Degrees(Protocol):

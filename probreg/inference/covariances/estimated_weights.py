@@ -71,7 +71,7 @@ def _inflation(estimate: Estimate, rows: Rows) -> Array:
     step = max(SUMMED_CELLS // estimate.coordinates.width**2, 1)
     for first in range(0, slopes.shape[1], step):
         sums = rows.total(partial(summarise, slopes[:, first : first + step]), width=len(slopes))
-        outer, *inner = map(estimate.whitener.lower_gram, sums)
+        outer, *inner = map(estimate.whitener.whitened_gram, sums)
         excess += 2 * (outer - sum(gram @ gram for gram in inner))
     values, axes = np.linalg.eigh(excess)
     return axes * np.sqrt(1 + 2 * np.maximum(values, 0)) @ axes.T

@@ -195,7 +195,7 @@ def _by_row(estimate: Estimate, rows: Rows, corrected: bool) -> _Series:
             return None if leverages.unsaturated.all() else leverages.saturated_gram()
 
         gram = rows.total(summarise)
-        return None if gram is None else estimate.whitener.lower_gram(gram)
+        return None if gram is None else estimate.whitener.whitened_gram(gram)
 
     return _Series(estimate.row_counts.used if corrected else estimate.nobs, total, blind)
 

@@ -52,7 +52,7 @@ def named(estimate: Estimate, rows: Rows, kind: str) -> Covariance:
         return _corrected(residuals, residuals.leverage(), kind)
 
     sums = rows.total(summarise)
-    matrix = estimate.whitener.lower_gram(sums.meat)
+    matrix = estimate.whitener.whitened_gram(sums.meat)
     if kind == "HC1":
         matrix *= estimate.nobs / estimate.df_resid
     degrees = Fixed(estimate.df_resid)
@@ -87,7 +87,9 @@ def robust(estimate: Estimate, rows: Rows) -> Covariance:
         whitener,
         decomposed=sums.stored or [],
         undecomposed=None if are_stored else streamed,
-        saturated=None if sums.saturated_gram is None else whitener.lower_gram(sums.saturated_gram),
+        saturated=None
+        if sums.saturated_gram is None
+        else whitener.whitened_gram(sums.saturated_gram),
         most=estimate.df_resid,
     )
     total_variances = sums.total_variances
@@ -99,7 +101,7 @@ def robust(estimate: Estimate, rows: Rows) -> Covariance:
     covariance = Covariance(
         estimate,
         "robust",
-        sums.meat if inflated else whitener.lower_gram(sums.meat),
+        sums.meat if inflated else whitener.whitened_gram(sums.meat),
         degrees,
         is_df_approximate=not degrees.is_exact(),
         allows_for_weights=inflated is not None,
@@ -153,7 +155,7 @@ class _StreamedRows(Undecomposed):
         gram = self.rows.total(
             lambda batch: bounding_gram(row_leverages(estimate.residuals(batch)))
         )
-        return estimate.whitener.lower_gram(gram)
+        return estimate.whitener.whitened_gram(gram)
 
 
 def _corrected(

@@ -16,7 +16,7 @@ from probreg.estimators.point import PointEstimate
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import df_of_row_variance
-from probreg.inference.prediction.original import Original, Prediction, normal_lift
+from probreg.inference.prediction.original import Original, Prediction, normal_correction
 from probreg.inference.prediction.smearing import Correction
 from probreg.inference.tables import LEAST_DF, NO_DF, NO_VARIANCE
 from probreg.numerics.arrays import Array
@@ -103,12 +103,12 @@ def predict_point(estimate: PointEstimate, new: NewRows, original: Original | No
 
     def predictor(batch: NewBatch) -> Array:
         fitted = batch.x.times(estimate.coef) + recipe.shift[-1]
-        if not (original and batch.noise):
+        if not (original and batch.row_variance):
             return fitted
-        return original.mean(fitted, original.smearing.corrections(batch.noise))
+        return original.mean(fitted, original.smearing.corrections(batch.row_variance))
 
     name = original.scale.name if original else recipe.response
-    return means(recipe, replace(new, lifted=bool(original)), {name: predictor})[0]
+    return means(recipe, replace(new, is_on_original_scale=bool(original)), {name: predictor})[0]
 
 
 def predict_means(
@@ -125,7 +125,9 @@ def predict_means(
     predictors = {
         estimate.recipe.response: predictor(estimate, original) for estimate, original in pairs
     }
-    predictions = means(estimates[0].recipe, replace(new, lifted=any(originals)), predictors)
+    predictions = means(
+        estimates[0].recipe, replace(new, is_on_original_scale=any(originals)), predictors
+    )
     for series, original in zip(predictions, originals, strict=True):
         series.name = original.scale.name if original else series.name
     return predictions
@@ -139,16 +141,16 @@ def _corrected_mean(
     A random effect varies about its estimate, which raises the mean. An absorbed one's estimate
     varies about the effect, which has raised it too far.
     """
-    assert batch.noise is not None
+    assert batch.row_variance is not None
     contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
-    correction = original.smearing.of_rows(batch.noise, contrasts)
+    correction = original.smearing.of_rows(batch.row_variance, contrasts)
     total = correction.value
     if estimate.groups:
         variance = estimate.groups.variance(batch.members, np.inf).variance
         if estimate.recipe.random:
-            total = total + normal_lift(original.scale, estimate.scale * variance)
+            total = total + normal_correction(original.scale, estimate.scale * variance)
         else:  # by the residuals' own variance, as the smearing is, even if another is known
-            total = total - normal_lift(original.scale, estimate.variance * variance)
+            total = total - normal_correction(original.scale, estimate.variance * variance)
     return original.mean(contrasts.estimates, total), correction
 
 
@@ -158,14 +160,16 @@ def predict_intervals(
     ranges: Ranges,
     alpha: float,
     originals: Sequence[Original | None],
-    noise_basis: Array | None = None,
+    gamma_error_root: Array | None = None,
 ) -> list[pd.DataFrame]:
     """Predict with intervals. `noise_basis` is that of a variance model."""
     predictors = [
-        interval_predictor(covariance.for_new_rows(), alpha, noise_basis, new.observed, original)
+        interval_predictor(
+            covariance.for_new_rows(), alpha, gamma_error_root, new.observed, original
+        )
         for covariance, original in zip(covariances, originals, strict=True)
     ]
-    new = replace(new, lifted=any(originals))
+    new = replace(new, is_on_original_scale=any(originals))
     tables = intervals(covariances[0].estimate.recipe, new, predictors, ranges)
     for covariance, table in zip(covariances, tables, strict=True):
         _explain_gaps(covariance, table, new.observed)
@@ -199,14 +203,14 @@ def _explain_gaps(covariance: Covariance, table: pd.DataFrame, is_observed: bool
 def interval_predictor(
     covariance: Covariance,
     alpha: float,
-    noise_basis: Array | None,
+    gamma_error_root: Array | None,
     is_observed: bool,
     original: Original | None,
 ) -> Predictor:
     estimate = covariance.estimate
 
     def predictor(batch: NewBatch) -> Prediction:
-        modelled = as_modelled(batch if is_observed else batch._replace(noise=None))
+        modelled = as_modelled(batch if is_observed else batch._replace(row_variance=None))
         if original is None:
             return modelled
         mean, correction = _corrected_mean(estimate, original, batch)
@@ -216,7 +220,7 @@ def interval_predictor(
 
     def as_modelled(batch: NewBatch) -> Prediction:
         contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
-        variances = covariance.variances(contrasts, pooling=batch.noise is not None)
+        variances = covariance.variances(contrasts, pooling=batch.row_variance is not None)
         sums = [Variance(variances, covariance.degrees.of(contrasts))]
         allowance: Array | float = 0.0
         if groups := estimate.groups:
@@ -225,9 +229,9 @@ def interval_predictor(
             if estimate.recipe.random:
                 cautious = groups.cautious_variance(batch.members)
                 allowance = estimate.scale * (cautious - effects.variance)
-        if batch.noise:
-            noise_df = df_of_row_variance(estimate, batch.noise.z, noise_basis)
-            noise = Variance(batch.noise.variance, noise_df)
+        if batch.row_variance:
+            noise_df = df_of_row_variance(estimate, batch.row_variance.z, gamma_error_root)
+            noise = Variance(batch.row_variance.variance, noise_df)
             sums.append(sums[-1].with_independent(noise.times(estimate.scale)))
         total = sums[-1].variance
         if covariance.has_one_scale:

@@ -50,7 +50,7 @@ def original_mean(scale: Scale, fitted: Array, correction: Array) -> Array:
     return scale.inverse(fitted) + scale.unit * correction
 
 
-def normal_lift(scale: Scale, variance: Array) -> Array:
+def normal_correction(scale: Scale, variance: Array) -> Array:
     """Give what a normal error adds to the log of the mean or, for a root, to the mean."""
     return scale.rate**2 * variance / 2 if scale.kind == "log" else variance
 

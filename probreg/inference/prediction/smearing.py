@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from probreg.design.new_rows import Noise
+from probreg.design.new_rows import RowVariance
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
@@ -51,18 +51,20 @@ class Smearing:
     cross: Array  # their covariance with the whitened coefficients
     df: float
 
-    def corrections(self, noise: Noise) -> Array:
-        return self.ratios @ self._loadings(noise)
+    def corrections(self, row_variance: RowVariance) -> Array:
+        return self.ratios @ self._loadings(row_variance)
 
-    def _loadings(self, noise: Noise) -> Array:
-        sds = np.sqrt(noise.variance)
+    def _loadings(self, row_variance: RowVariance) -> Array:
+        sds = np.sqrt(row_variance.variance)
         shares = [np.interp(sds, self.sds, unit) for unit in np.eye(len(self.sds))]
-        return np.array(shares) * noise.variance
+        return np.array(shares) * row_variance.variance
 
-    def of_rows(self, noise: Noise, means: Contrasts) -> Correction:
-        value = self.corrections(noise)
-        loadings = np.vstack([self._loadings(noise), value * (self.slopes.T @ noise.z)])
-        cross = means.whitener.lift(self.cross) if means.whitener else self.cross
+    def of_rows(self, row_variance: RowVariance, means: Contrasts) -> Correction:
+        value = self.corrections(row_variance)
+        loadings = np.vstack(
+            [self._loadings(row_variance), value * (self.slopes.T @ row_variance.z)]
+        )
+        cross = means.whitener.for_rows(self.cross) if means.whitener else self.cross
         return Correction(
             value,
             variance=np.einsum("ij,ij->j", loadings, self.matrix @ loadings).clip(0),
@@ -267,7 +269,7 @@ def _errors(
         matrix, cross = influences.T @ influences, scores.T @ influences
         df = len(influences) - 1
         factor = len(influences) / df
-    return _Errors(factor * matrix, factor * estimate.whitener.lower(cross), df)
+    return _Errors(factor * matrix, factor * estimate.whitener.whitened_sums(cross), df)
 
 
 def _serial_inflation(covariance: Covariance) -> float:

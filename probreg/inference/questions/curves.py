@@ -13,7 +13,7 @@ import pandas as pd
 
 from probreg.data.columns import Column
 from probreg.design.mask import WEIGHT, weights_of
-from probreg.design.new_rows import Noise
+from probreg.design.new_rows import RowVariance
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.setting import Choices, choices_of, find_variable, set_to
@@ -68,7 +68,7 @@ def curves_of(
     of: str | None,
     by: str | None,
     answer: Callable[[Question], pd.DataFrame],
-    noise_basis: Array | None,
+    gamma_error_root: Array | None,
 ) -> Curves:
     recipe = estimate.recipe
     variable = drawn_along(estimate, variables, of, by)
@@ -104,8 +104,8 @@ def curves_of(
         few = Batch(recipe, chunk.take(slice(None, None, chunk.size // SPREAD_ROWS + 1)))
         if split:
             few = set_to(few, split.choices.pick(place))
-        noise = noise_along(few, axis.choices)
-        spread = Variance(noise.variance, df_of_row_variance(estimate, noise.z, noise_basis))
+        noise = variance_along(few, axis.choices)
+        spread = Variance(noise.variance, df_of_row_variance(estimate, noise.z, gamma_error_root))
         if between_studies:
             spread = spread.with_independent(between_studies)
         new_row = answer(replace(question, unshared=spread))
@@ -188,11 +188,11 @@ class Axis:
         return slice(max(first, 0), np.searchsorted(self.grid, x.max()) + 1)
 
 
-def noise_along(batch: Batch, choices: Choices) -> Noise:
+def variance_along(batch: Batch, choices: Choices) -> RowVariance:
     """Give a new row's variance over σ² at each value, averaged over the other variables."""
     recipe = batch.recipe
     if not recipe.has_precisions:
-        return Noise(np.ones(len(choices.labels)), np.empty((0, len(choices.labels))))
+        return RowVariance(np.ones(len(choices.labels)), np.empty((0, len(choices.labels))))
     spread = []
     z = []
     for place in range(len(choices.labels)):
@@ -206,4 +206,4 @@ def noise_along(batch: Batch, choices: Choices) -> Noise:
         spread.append(np.average(variances, weights=at_value.counts))
         if recipe.log_variance:
             z.append(recipe.log_variance.columns(at_value).mean(axis=1))
-    return Noise(np.array(spread), np.reshape(z, (len(spread), -1)).T)
+    return RowVariance(np.array(spread), np.reshape(z, (len(spread), -1)).T)

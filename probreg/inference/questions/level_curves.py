@@ -32,7 +32,7 @@ from probreg.inference.questions.curves import (
     Curve,
     Curves,
     drawn_along,
-    noise_along,
+    variance_along,
 )
 from probreg.numerics.arrays import Array, commonest
 from probreg.numerics.block import Block
@@ -80,7 +80,7 @@ def level_curves(
         observed = batch.y[0] + estimate.response_shift
         fitted = of_mean(NewBatch(batch.x, None, batch.members)).mean
         averaged = _averaged(batch, axis.choices)
-        mean = _table(of_mean(averaged._replace(noise=None)))
+        mean = _table(of_mean(averaged._replace(row_variance=None)))
         new_row = _table(of_new_row(averaged))
         pairs = zip(recipe.groupings, batch.members, strict=True)
         varying = [grouping.name for grouping, members in pairs if _varies(members)]
@@ -146,7 +146,7 @@ def _averaged(batch: Batch, choices: Choices) -> NewBatch:
             values = np.zeros_like(values)
         averaged.append(Members(members.codes[:1].repeat(len(batches)), members.levels, values))
     x = Block(averages([at_value.x.dense for at_value in batches]))
-    return NewBatch(x, noise_along(batch, choices), averaged)
+    return NewBatch(x, variance_along(batch, choices), averaged)
 
 
 def _varies(members: Members) -> bool:

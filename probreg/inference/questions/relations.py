@@ -26,7 +26,7 @@ from probreg.inference.questions.means import Means
 from probreg.inference.questions.question import Question, answer
 from probreg.inference.testing import wald
 from probreg.numerics.arrays import Array, commonest
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 
 MOST_LEVELS = 5  # that are compared with the baseline
 NORMAL_DF = 20_000  # from here an interval is within 0.01% of the normal one
@@ -39,7 +39,7 @@ DATE_STEPS = {"a year": 365.25, "30 days": 30.0, "a day": 1.0, "an hour": 1 / 24
 Shape = Literal["levels", "straight", "log", "curved"]
 
 
-class Comparison(NamedTuple):
+class ValuePair(NamedTuple):
     """Two values of a variable. For a slope, `end` lies one step from `start`."""
 
     start: object
@@ -52,23 +52,23 @@ class Relation:
 
     variable: Variable
     shape: Shape
-    comparisons: list[Comparison]
+    comparisons: list[ValuePair]
     partners: list[str]  # the variables that it interacts with
     cells: list[object]  # values of `curves.by`, at which a lone comparison is made again
     curves: Curves
     question: Question
     table: pd.DataFrame
-    joint_test: Test | None  # of a factor with more than two levels
+    joint_test: Significance | None  # of a factor with more than two levels
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class RelationInputs:
     """What all the relations of one fit are found from."""
 
     covariance: Covariance
     rows: Rows
     variables: dict[str, Variable]
-    noise_basis: Array | None  # of its variance model
+    gamma_error_root: Array | None  # of its variance model
 
     @cached_property
     def for_bands(self) -> Covariance:
@@ -76,7 +76,7 @@ class Basis:
         return self.covariance.for_new_rows()
 
 
-def relation_of(basis: Basis, name: str) -> Relation:
+def relation_of(basis: RelationInputs, name: str) -> Relation:
     covariance, rows, variables = basis.covariance, basis.rows, basis.variables
     estimate = covariance.estimate
     recipe = estimate.recipe
@@ -86,7 +86,7 @@ def relation_of(basis: Basis, name: str) -> Relation:
     drawable = (p for p in partners if p not in groups and len(variables[p].levels) <= MOST_CURVES)
     by = next(drawable, None)
     bands = partial(answer, covariance=basis.for_bands, alpha=0.05)
-    curves = curves_of(estimate, rows, variables, name, by, bands, basis.noise_basis)
+    curves = curves_of(estimate, rows, variables, name, by, bands, basis.gamma_error_root)
     sample = np.concatenate([curve.x for curve in curves.curves])
     choices = _probes(recipe, variable, sample)
 
@@ -172,7 +172,7 @@ def _landmarks(recipe: Recipe, variable: Variable, sample: Array) -> Array:
 
 class _Comparisons(NamedTuple):
     shape: Shape
-    comparisons: list[Comparison]
+    comparisons: list[ValuePair]
     weights: Array  # comparisons × probes
 
 
@@ -183,7 +183,7 @@ def _comparisons_for(
     unit = np.eye(len(labels))
 
     def between(shape: Shape, pairs: list[tuple[int, int]]) -> _Comparisons:
-        comparisons = [Comparison(labels[i], labels[j]) for i, j in pairs]
+        comparisons = [ValuePair(labels[i], labels[j]) for i, j in pairs]
         return _Comparisons(shape, comparisons, np.array([unit[j] - unit[i] for i, j in pairs]))
 
     if variable.factor or len(labels) <= 2:
@@ -192,9 +192,9 @@ def _comparisons_for(
     across = (unit[-1] - unit[0])[None]
     if _is_straight(values, forms):
         step = step_of(recipe, variable)
-        return _Comparisons("straight", [Comparison(0.0, step)], across * step / np.ptp(values))
+        return _Comparisons("straight", [ValuePair(0.0, step)], across * step / np.ptp(values))
     if values[0] > 0 and _is_straight(logs := np.log(values), forms):
-        return _Comparisons("log", [Comparison(1.0, RATIO)], across * np.log(RATIO) / np.ptp(logs))
+        return _Comparisons("log", [ValuePair(1.0, RATIO)], across * np.log(RATIO) / np.ptp(logs))
     places = np.searchsorted(values, _landmarks(recipe, variable, sample)).tolist()
     # A step, such as I(x > 5), is level between some of them.
     moving = [(i, j) for i, j in pairwise(places) if (forms[i] != forms[j]).any()]

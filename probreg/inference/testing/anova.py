@@ -27,7 +27,7 @@ from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import f_p_value
 from probreg.numerics.factor import Triangle
 from probreg.numerics.rank import drop_aliased
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 from probreg.terminal import watched
 
 
@@ -76,7 +76,7 @@ def anova(covariance: Covariance, kind: int) -> pd.DataFrame:
     for hypothesis in hypotheses:
         name = term_name(hypothesis.term)
         if isinstance(hypothesis, _Untestable):
-            tests.append(Test(name, df=hypothesis.df, reason=hypothesis.reason))
+            tests.append(Significance(name, df=hypothesis.df, reason=hypothesis.reason))
             sums.append(np.nan)
         else:
             tests.append(tested[name])

@@ -23,7 +23,7 @@ from probreg.inference.partialling import (
 from probreg.inference.testing.wald import f_test
 from probreg.numerics.arrays import Array, weighted_sum
 from probreg.numerics.distributions import chi2_p_value, f_p_value
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 
 NOT_NESTED = "they are not nested"
 SAME_MODEL = "they are the same model"
@@ -77,21 +77,23 @@ def _fingerprint(rows: Rows, by_label: bool) -> _Fingerprint:
     return rows.total(summarise)
 
 
-def nested_test(small: Estimate, covariance: Covariance, rows: Rows, hypothesis: str) -> Test:
+def nested_test(
+    small: Estimate, covariance: Covariance, rows: Rows, hypothesis: str
+) -> Significance:
     """Test what a larger model adds: fixed terms, absorbed groups or random terms.
 
     The covariance and the rows are the larger model's.
     """
     large = covariance.estimate
     if reason := _why_not_within(small.recipe, large.recipe):
-        return Test(hypothesis, reason=reason)
+        return Significance(hypothesis, reason=reason)
     products = _products(small, large, rows)
     if not _has_same_values(small, large, products):
-        return Test(hypothesis, reason=OTHER_VALUES)
+        return Significance(hypothesis, reason=OTHER_VALUES)
     if not _is_spanned(small, large, products):
-        return Test(hypothesis, reason=NOT_NESTED)
+        return Significance(hypothesis, reason=NOT_NESTED)
     if small.parameter_count == large.parameter_count:
-        return Test(hypothesis, reason=SAME_MODEL)
+        return Significance(hypothesis, reason=SAME_MODEL)
     if _group_terms(small.recipe) == _group_terms(large.recipe):
         return _wald_of_added(small, products.with_design[:, :-1], covariance, hypothesis)
     if large.recipe.absorbed:
@@ -172,7 +174,9 @@ def _is_spanned(small: Estimate, large: Estimate, products: ColumnProducts) -> b
     return bool((unexplained <= 1e-9 * size).all())
 
 
-def _wald_of_added(small: Estimate, inside: Array, covariance: Covariance, hypothesis: str) -> Test:
+def _wald_of_added(
+    small: Estimate, inside: Array, covariance: Covariance, hypothesis: str
+) -> Significance:
     """Test the whitened directions at right angles to the smaller model's, which are `inside`."""
     large = covariance.estimate
     coordinates = large.coordinates
@@ -185,30 +189,32 @@ def _wald_of_added(small: Estimate, inside: Array, covariance: Covariance, hypot
     return f_test(hypothesis, contrasts, covariance)
 
 
-def _of_absorbed(small: Estimate, large: Estimate, covariance: Covariance, hypothesis: str) -> Test:
+def _of_absorbed(
+    small: Estimate, large: Estimate, covariance: Covariance, hypothesis: str
+) -> Significance:
     """Give the F test of the fits with dummies."""
     if covariance.kind != "classical":
         reason = 'absorbed effects can be tested only under cov_type="classical"'
-        return Test(hypothesis, reason=reason)
+        return Significance(hypothesis, reason=reason)
     if large.description.is_df_bound or not large.ssr:
         reason = "the absorbed effects' df are only a bound" if large.ssr else "the fit is perfect"
-        return Test(hypothesis, reason=reason)
+        return Significance(hypothesis, reason=reason)
     df = large.parameters - small.parameters
     statistic = max(small.ssr * _weight_ratio(small, large) - large.ssr, 0) / df / large.scale
     df_denom = np.inf if large.is_scale_known else large.df_resid
-    return Test(hypothesis, statistic, df, f_p_value(statistic, df, df_denom), df_denom)
+    return Significance(hypothesis, statistic, df, f_p_value(statistic, df, df_denom), df_denom)
 
 
-def _likelihood_ratio(small: Estimate, large: Estimate, hypothesis: str) -> Test:
+def _likelihood_ratio(small: Estimate, large: Estimate, hypothesis: str) -> Significance:
     """Test random terms. One variance at zero gives a mixture of χ² (Stram and Lee 1994)."""
     if small.rank != large.rank:
         reason = "they differ in both fixed and random terms; compare one change at a time"
-        return Test(hypothesis, reason=reason)
+        return Significance(hypothesis, reason=reason)
     is_rescaled = large.is_scale_known and not np.isclose(_weight_ratio(small, large), 1)
     if is_rescaled or small.is_scale_known != large.is_scale_known:
-        return Test(hypothesis, reason=OTHER_VALUES)
+        return Significance(hypothesis, reason=OTHER_VALUES)
     if np.isnan(ratio := 2 * (large.llf - small.llf)):
-        return Test(hypothesis, reason="the ordinary likelihood has no maximum")
+        return Significance(hypothesis, reason="the ordinary likelihood has no maximum")
     ratio = ratio if ratio > NO_GAIN else 0.0
     df = large.parameter_count - small.parameter_count
     added_variances = _variance_count(large.recipe) - _variance_count(small.recipe)
@@ -219,7 +225,7 @@ def _likelihood_ratio(small: Estimate, large: Estimate, hypothesis: str) -> Test
         method += ", allowing for a variance at its bound of zero"
     elif added_variances:
         method += "; conservative, as variances are at their bound of zero"
-    return Test(hypothesis, ratio, df, p_value, method=method)
+    return Significance(hypothesis, ratio, df, p_value, method=method)
 
 
 def _variance_count(recipe: Recipe) -> int:

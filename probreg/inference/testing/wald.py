@@ -21,12 +21,12 @@ from probreg.inference.covariances.degrees import Reference
 from probreg.inference.tables import NO_DF
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import f_p_value
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 
 SINGULAR = 1e-12  # an eigenvalue, against the covariance's largest entry
 
 
-def f_tests(hypotheses: Mapping[str, Contrasts], covariance: Covariance) -> list[Test]:
+def f_tests(hypotheses: Mapping[str, Contrasts], covariance: Covariance) -> list[Significance]:
     """Test that each set of orthonormal contrasts is zero. Their df share one pass."""
     walds = {name: _wald(name, contrasts, covariance) for name, contrasts in hypotheses.items()}
     testable = [name for name, test in walds.items() if not test.reason]
@@ -36,13 +36,13 @@ def f_tests(hypotheses: Mapping[str, Contrasts], covariance: Covariance) -> list
     return list(walds.values())
 
 
-def f_test(hypothesis: str, contrasts: Contrasts, covariance: Covariance) -> Test:
+def f_test(hypothesis: str, contrasts: Contrasts, covariance: Covariance) -> Significance:
     return f_tests({hypothesis: contrasts}, covariance)[0]
 
 
-def _wald(hypothesis: str, contrasts: Contrasts, covariance: Covariance) -> Test:
+def _wald(hypothesis: str, contrasts: Contrasts, covariance: Covariance) -> Significance:
     if not (count := len(contrasts)):
-        return Test(hypothesis, df=0, reason="it adds nothing to the other terms")
+        return Significance(hypothesis, df=0, reason="it adds nothing to the other terms")
     gaps = contrasts.estimates
     basis = contrasts.directions.dense
     variances = np.full(count, np.max(covariance.matrix))
@@ -50,17 +50,17 @@ def _wald(hypothesis: str, contrasts: Contrasts, covariance: Covariance) -> Test
         variances, axes = np.linalg.eigh(basis.T @ covariance.times(basis))
         gaps = gaps @ axes
     if reason := _why_untestable(covariance, basis, variances[0]):
-        return Test(hypothesis, df=count, reason=reason)
-    return Test(hypothesis, float((gaps**2 / variances).mean()), count)
+        return Significance(hypothesis, df=count, reason=reason)
+    return Significance(hypothesis, float((gaps**2 / variances).mean()), count)
 
 
-def _referred(wald: Test, reference: Reference) -> Test:
+def _referred(wald: Significance, reference: Reference) -> Significance:
     if not reference.df_denom > 0:
         reason = (
             f"their covariance is too noisy to test {counted(wald.df, 'coefficient')} together: no "
             "denominator df are left"
         )
-        return Test(wald.hypothesis, df=wald.df, reason=reason)
+        return Significance(wald.hypothesis, df=wald.df, reason=reason)
     statistic = wald.statistic * reference.factor
     p_value = f_p_value(statistic, wald.df, reference.df_denom)
     return replace(
@@ -98,7 +98,7 @@ def _why_untestable(covariance: Covariance, basis: Array, least_variance: float)
     return ""
 
 
-def overall(covariance: Covariance) -> Test:
+def overall(covariance: Covariance) -> Significance:
     return f_test("all slopes = 0", all_slopes(covariance.estimate), covariance)
 
 
@@ -113,7 +113,7 @@ def all_slopes(estimate: Estimate) -> Contrasts:
     return Contrasts.of_subspace(basis, gaps, slopes, coordinates.width)
 
 
-def joint(covariance: Covariance, hypothesis: str) -> Test:
+def joint(covariance: Covariance, hypothesis: str) -> Significance:
     """Test a hypothesis in words. A bare name stands for what its columns add to the others."""
     estimate = covariance.estimate
     coordinates = estimate.coordinates
@@ -169,7 +169,7 @@ def of_columns(estimate: Estimate, columns: list[int]) -> Contrasts:
     return Contrasts.of_subspace(basis, gaps, np.unique(forms.indices), coordinates.width)
 
 
-def tabulate_tests(tests: list[Test], heading: str) -> pd.DataFrame:
+def tabulate_tests(tests: list[Significance], heading: str) -> pd.DataFrame:
     table = pd.DataFrame(
         {
             "df": [test.df for test in tests],

@@ -69,7 +69,7 @@ class Absorption(Elimination):
     def sparse_inverse(self) -> SparseInverse:
         """What stands for S⁻¹ in variances, if that is too large. It errs high, if at all."""
         products = self.products
-        schur = _sparse(products.among_rest) - _sparse(products.coupling.T @ self.pulls)
+        schur = _sparse(products.among_rest) - _sparse(products.coupling.T @ self.first_on_rest)
         coupling = _sparse(products.coupling)
         movers = coupling[np.diff(coupling.indptr) > len(products.rest)]
         squares = (movers * movers).sum(axis=0)
@@ -96,7 +96,7 @@ class Absorption(Elimination):
         # A pair of levels that no fitted row has is missing from the linked inverse.
         if len(unlinked := np.flatnonzero(np.min(weights, axis=0) == 0)):
             identity = scipy.sparse.eye_array(products.rest_width, format="csr")
-            left = -_sparse(self.pulls[first[unlinked]])
+            left = -_sparse(self.first_on_rest[first[unlinked]])
             left = sum((identity[codes] for codes in levels[unlinked].T), left)
             variances[unlinked] = self.pivots[0, 0, first[unlinked]]
             variances[unlinked] += self.sparse_inverse.forms(left)
@@ -200,7 +200,7 @@ class Absorption(Elimination):
     @cached_property
     def _schur_inverse(self) -> _SchurInverse:
         products = self.products
-        schur = dense(products.among_rest) - dense(products.coupling.T @ self.pulls)
+        schur = dense(products.among_rest) - dense(products.coupling.T @ self.first_on_rest)
         inverse = np.zeros_like(schur)
         free = np.flatnonzero(self._is_free)
         among_free = np.ix_(free, free)

@@ -60,7 +60,7 @@ class Elimination(ABC):
         """Give the effects that fit some columns, from and as columns × terms × levels."""
 
     @cached_property
-    def pulls(self) -> Matrix:
+    def first_on_rest(self) -> Matrix:
         """F·B: the coefficients of the rest's columns, regressed on the first grouping's."""
         return rows_times(self.pivots, self.products.coupling)
 
@@ -116,24 +116,24 @@ class Elimination(ABC):
         if not (products.rest and self.border.size):
             return []
         shape = products.diagonal[products.first].shape[1:]
-        first = -(self.pulls @ self.border).T.reshape(-1, *shape)
+        first = -(self.first_on_rest @ self.border).T.reshape(-1, *shape)
         return products.parted(first, self.border)
 
     @cached_property
     def _table(self) -> Array | None:
-        height, width = self.pulls.shape
-        is_kept = isinstance(self.pulls, np.ndarray) or height * width <= TABLE_CELLS
-        return dense(self.pulls @ self.linked_inverse) if is_kept else None
+        height, width = self.first_on_rest.shape
+        is_kept = isinstance(self.first_on_rest, np.ndarray) or height * width <= TABLE_CELLS
+        return dense(self.first_on_rest @ self.linked_inverse) if is_kept else None
 
     def _cross_inverse(self, rows: Array, columns: Array) -> Array:
         """Give entries of F·B·S⁻¹."""
         if self._table is not None:
             return self._table[rows, columns]
-        assert not isinstance(self.pulls, np.ndarray)
-        step = TABLE_CELLS // np.diff(self.pulls.indptr).max() + 1
+        assert not isinstance(self.first_on_rest, np.ndarray)
+        step = TABLE_CELLS // np.diff(self.first_on_rest.indptr).max() + 1
         parts = []
         for start in range(0, len(rows), step):
-            chosen = self.pulls[rows[start : start + step]]
+            chosen = self.first_on_rest[rows[start : start + step]]
             owners = entry_rows(chosen)
             entries = self.linked_inverse[chosen.indices, columns[start + owners]]
             parts.append(np.bincount(owners, chosen.data * entries, chosen.shape[0]))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from probreg.formula.scales import Scale, scale_of
 from probreg.inference.group_tables import group_covariance
-from probreg.inference.questions.relations import DATE_STEPS, RATIO, Comparison, Relation, step_of
+from probreg.inference.questions.relations import DATE_STEPS, RATIO, Relation, ValuePair, step_of
 from probreg.report.formats.numbers import digits_for, p_text, significant
 from probreg.report.page.elements import Bullets, Element
 from probreg.report.plots.answers import fit_panel
@@ -148,7 +148,7 @@ def relation_elements(relation: Relation, measure: Measure) -> Iterator[Element]
     yield from _random_slope_range(relation, measure)
 
 
-def _where(relation: Relation, comparison: Comparison, wording: Wording) -> str:
+def _where(relation: Relation, comparison: ValuePair, wording: Wording) -> str:
     column = relation.variable.name
     name = wording.name(column)
     if relation.shape == "log":

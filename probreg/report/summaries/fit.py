@@ -29,8 +29,8 @@ from probreg.report.words.notes import (
     estimate_notes,
     lost_notes,
     outcome,
+    outcome_sentence,
     shift_notes,
-    tested,
 )
 
 MOST_NAMED = 8
@@ -85,7 +85,9 @@ def variance_table(variance: VarianceEstimate, alpha: float = 0.05) -> pd.DataFr
 
 def variance_document(variance: VarianceEstimate) -> Document:
     table = Table(variance_table(variance).drop(columns="df"))
-    return Document(f"Variance model: {equation(variance)}", [table, tested(variance.test)])
+    return Document(
+        f"Variance model: {equation(variance)}", [table, outcome_sentence(variance.test)]
+    )
 
 
 def shortened(formula: str) -> str:

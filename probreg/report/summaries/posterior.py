@@ -20,7 +20,7 @@ from probreg.report.formats.document import Document, Facts, Part, Table
 from probreg.report.formats.numbers import level
 from probreg.report.plots.panels import Words
 from probreg.report.plots.posterior import fit_name
-from probreg.report.words.allowance import allowance, ignored, refuted
+from probreg.report.words.allowance import allowance, ignored_covariance_warning, refuted
 from probreg.report.words.notes import covariance_name
 
 NO_POSTERIOR = "The fit is perfect, so there is no posterior."
@@ -103,7 +103,7 @@ def doubts(
     if changing and posterior.estimate.recipe.log_variance is None:
         sentences.append(refuted(changing, covariance))
     if needs_sandwich(covariance):
-        sentences.append(ignored(posterior.settings.likelihood, covariance))
+        sentences.append(ignored_covariance_warning(posterior.settings.likelihood, covariance))
     return sentences
 
 

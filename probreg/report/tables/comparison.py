@@ -7,11 +7,11 @@ import pandas as pd
 from probreg.bayes.loo.units import LeftOut
 from probreg.design.recipe import Recipe
 from probreg.inference.covariances.covariance import Covariance
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 from probreg.report.formats.document import Part, Table
 from probreg.report.summaries.fit import shortened
-from probreg.report.words.left_out import left_out_sentence
-from probreg.report.words.notes import covariance_name, covariance_notes, tested
+from probreg.report.words.allowance import left_out_sentence
+from probreg.report.words.notes import covariance_name, covariance_notes, outcome_sentence
 
 FITS_KEY = "Standard errors are in parentheses."
 POSTERIORS_KEY = "Posterior means, with posterior standard deviations in parentheses."
@@ -29,7 +29,7 @@ def posterior_description(recipe: Recipe, likelihood: str) -> str:
 
 
 def fits_compared(
-    measures: pd.DataFrame, tests: Sequence[Test], covariances: dict[str, Covariance]
+    measures: pd.DataFrame, tests: Sequence[Significance], covariances: dict[str, Covariance]
 ) -> list[Part]:
     estimates = [covariance.estimate for covariance in covariances.values()]
     key = "These R2 and rmse are unweighted."
@@ -42,7 +42,12 @@ def fits_compared(
         for name, covariance in covariances.items()
         for note in covariance_notes(covariance)
     ]
-    return [Table(measures, {"rsquared_unweighted": "R2"}), key, *notes, *map(tested, tests)]
+    return [
+        Table(measures, {"rsquared_unweighted": "R2"}),
+        key,
+        *notes,
+        *map(outcome_sentence, tests),
+    ]
 
 
 def posteriors_compared(ranking: pd.DataFrame, left_out: LeftOut | None) -> list[Part]:

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
-from probreg.bayes.loo.units import Unit
+from probreg.bayes.loo.units import LeftOut, Unit
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.estimators.description import Feature
 from probreg.inference.covariances.covariance import Covariance
-from probreg.report.words.left_out import unit_name
 from probreg.report.words.verdict import verdict_sentence
 
 
-def of_the_rows(posterior: PosteriorRecord) -> str:
+def row_likelihood_note(posterior: PosteriorRecord) -> str:
     """Say which results use the rows' likelihood, and not the robust one of the coefficients."""
     if posterior.settings.groups:
         return (
@@ -53,10 +52,10 @@ def _robust_likelihood(posterior: PosteriorRecord, covariance: Covariance) -> st
         sentences.append(
             f"The weights of the variance model {log_variance.formula} are held at their estimates."
         )
-    return " ".join([*sentences, of_the_rows(posterior)])
+    return " ".join([*sentences, row_likelihood_note(posterior)])
 
 
-def ignored(likelihood: str, covariance: Covariance) -> str:
+def ignored_covariance_warning(likelihood: str, covariance: Covariance) -> str:
     return (
         f'likelihood="{likelihood}" ignores {_allowed_for(covariance)}, which the fit\'s standard '
         "errors allow for, so the posterior may be too narrow. Leave likelihood= out to allow for "
@@ -83,3 +82,20 @@ def _allowed_for(covariance: Covariance) -> str:
         names = " and ".join(clustering.name for clustering in covariance.clusterings)
         return f"dependence within the clusters of {names}"
     return "correlation over time" if covariance.autocorrelation else "unequal variances"
+
+
+def unit_name(unit: Unit | None) -> str:
+    if unit is None:
+        return "single rows"
+    if unit.kind == "cluster":
+        return f"whole clusters of {unit.name}"
+    return f"unbroken stretches of {unit.name or 'the rows, in their order'}"
+
+
+def left_out_sentence(left_out: LeftOut) -> str:
+    count = left_out.units.max() + 1
+    turns = "one at a time" if count == left_out.folds else f"in {left_out.folds} folds"
+    return (
+        f"LOO leaves out {unit_name(left_out.unit)} ({count:,}, {turns}), and predicts each of "
+        "their rows from the rest, under the model of the rows."
+    )

@@ -15,20 +15,20 @@ from probreg.inference.covariances.covariance import Autocorrelation, Covariance
 from probreg.inference.covariances.hac import independent_periods
 from probreg.inference.tables import NO_DF, NO_VARIANCE
 from probreg.inference.weighting import Shift
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 from probreg.report.formats.numbers import p_text, significant
 from probreg.spelling import per_reader
 
 MOST_ALIASES = 5
 FEW_PERIODS = 50
 FEW_INDEPENDENT_PERIODS = 20
-ONE_FACTOR = (
+UNEVEN_SMEARING_NOTE = (
     "The residuals' variance changes in a way that the model does not follow, so these means are "
     "too low where it is large, and too high where it is small. Fit a model of the variance."
 )
 
 
-def outcome(test: Test) -> str:
+def outcome(test: Significance) -> str:
     if test.reason:
         return f"not available, as {test.reason}"
     name = f"F({test.df:g}, {round(test.df_denom, 1):.12g})"
@@ -40,7 +40,7 @@ def outcome(test: Test) -> str:
     return f"{text} ({test.method})" if test.method else text
 
 
-def tested(test: Test) -> str:
+def outcome_sentence(test: Significance) -> str:
     return f"Test of {test.hypothesis}: {outcome(test)}"
 
 

@@ -157,9 +157,9 @@ class Fit(GroupStatistics, Questions, Onward, Shown):
 
     def _predictor(self, is_observed: bool) -> Predictor:
         state = self._state
-        noise_basis = state.variance.noise_basis if state.variance else None
+        gamma_error_root = state.variance.gamma_error_root if state.variance else None
         covariance = state.covariance.for_new_rows()
-        return interval_predictor(covariance, 0.05, noise_basis, is_observed, None)
+        return interval_predictor(covariance, 0.05, gamma_error_root, is_observed, None)
 
     def _evaluate(self, expressions: object, alpha: float) -> pd.DataFrame:
         functions = functions_of(expressions, self._estimate.names)

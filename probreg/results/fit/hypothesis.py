@@ -8,7 +8,7 @@ from probreg.report.words import notes
 
 
 @dataclass(frozen=True, repr=False)
-class Test(significance.Test):
+class Test(significance.Significance):
     """A hypothesis test: F on `df` and `df_denom` degrees of freedom, or χ² on `df` alone.
 
     A test that cannot be computed holds NaN, and `reason` says why.
@@ -20,7 +20,7 @@ class Test(significance.Test):
     """
 
     @classmethod
-    def of(cls, test: significance.Test) -> "Test":
+    def of(cls, test: significance.Significance) -> "Test":
         return cls(**vars(test))
 
     @property
@@ -32,4 +32,4 @@ class Test(significance.Test):
         return html(repr(self))
 
     def __repr__(self) -> str:
-        return notes.tested(self)
+        return notes.outcome_sentence(self)

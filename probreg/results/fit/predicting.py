@@ -10,7 +10,7 @@ from probreg.inference.prediction.intervals import (
     predict_intervals,
     predict_means,
 )
-from probreg.report.words.notes import ONE_FACTOR
+from probreg.report.words.notes import UNEVEN_SMEARING_NOTE
 from probreg.results.state.fit import FitState
 from probreg.spec import Data, RowValues
 from probreg.terminal import watched
@@ -31,11 +31,11 @@ def predict(
         parts = predict_means([state.estimate for state in states], rows, originals)
     else:
         first = states[0]
-        noise_basis = first.variance.noise_basis if first.variance else None
+        gamma_error_root = first.variance.gamma_error_root if first.variance else None
         covariances = [state.covariance for state in states]
         ranges = first.facts.ranges
-        parts = predict_intervals(covariances, rows, ranges, alpha, originals, noise_basis)
+        parts = predict_intervals(covariances, rows, ranges, alpha, originals, gamma_error_root)
     for state, original, part in zip(states, originals, parts, strict=True):
         if original and state.is_heteroskedastic:
-            add_notes(part, [ONE_FACTOR])
+            add_notes(part, [UNEVEN_SMEARING_NOTE])
     return parts

@@ -23,7 +23,7 @@ from probreg.inference.weighting import Shift
 from probreg.numerics.arrays import Array
 from probreg.numerics.coordinates import WIDE, Coordinates
 from probreg.numerics.factor import inverse
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 from probreg.report.words.verdict import verdict_sentence
 from probreg.results.saved.covariance import dump_covariance, read_covariance
 from probreg.results.saved.recipe import dump_recipe, read_recipe
@@ -78,7 +78,7 @@ ESTIMATE: Fields[Any] = Fields(
 )
 SHIFT = Fields(Shift, column="column", unweighted="unweighted", weighted="weighted", size="size")
 TEST = Fields(
-    Test,
+    Significance,
     hypothesis="hypothesis",
     statistic="statistic",
     df="df",
@@ -94,7 +94,7 @@ VARIANCE = Fields(
     std_errors="std_errors",
     kurtosis="kurtosis",
     is_restricted="is_restricted",
-    noise_basis="noise_basis",
+    noise_basis="gamma_error_root",
 )
 LOST_UNITS = Fields(LostUnits, name="name", lost="lost", given="given")
 UNWEIGHTED = Fields(UnweightedFit, rsquared="rsquared", rmse="rmse")

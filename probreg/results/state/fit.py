@@ -23,7 +23,7 @@ from probreg.inference.questions.question import answer
 from probreg.inference.tables import Tabulated
 from probreg.inference.testing import wald
 from probreg.inference.weighting import Shift, shift_by_weighting
-from probreg.numerics.significance import Test
+from probreg.numerics.significance import Significance
 from probreg.report.records import FitRecord, Fitted
 from probreg.report.words.advice import Advised, advised, closing
 from probreg.report.words.causes import Words
@@ -99,7 +99,7 @@ class FitState(Fitted):
         return self.row_facts.rows
 
     @cached_property
-    def overall_test(self) -> Test:
+    def overall_test(self) -> Significance:
         return wald.overall(self.covariance)
 
     @cached_property

@@ -105,7 +105,7 @@ class _Rest:
         products = absorption.products
         width = products.rest_width
         # The other groupings' dummies, regressed on the first's.
-        on_first = scipy.sparse.csr_array(absorption.pulls[cell_levels])
+        on_first = scipy.sparse.csr_array(absorption.first_on_rest[cell_levels])
         # A row's other levels are among those that share rows with its first one.
         reached = cell_clusters[entry_rows(on_first)] * width + on_first.indices
         copy_of, copies = pd.factorize(reached)

@@ -42,7 +42,7 @@ class ClusterRange:
         return bool(self.is_inside.all())
 
 
-def spans(rows: Rows, keys_of: Keys) -> tuple[ClusterRange, ...]:
+def cluster_ranges(rows: Rows, keys_of: Keys) -> tuple[ClusterRange, ...]:
     """Give one for each grouping."""
 
     def summarise(batch: Batch) -> tuple[ClusterRange, ...]:
@@ -54,4 +54,6 @@ def spans(rows: Rows, keys_of: Keys) -> tuple[ClusterRange, ...]:
 
 def nested_groupings(rows: Rows, keys_of: Keys) -> list[int]:
     """Give the positions of the groupings whose every level lies in one cluster."""
-    return [position for position, span in enumerate(spans(rows, keys_of)) if span.is_nested]
+    return [
+        position for position, span in enumerate(cluster_ranges(rows, keys_of)) if span.is_nested
+    ]

@@ -15,7 +15,7 @@ from probreg.inference.covariances.clusters import ClusterKeys
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.cr2 import cr2
 from probreg.inference.covariances.estimated_weights import allowing_for_weights
-from probreg.inference.covariances.groups.level_clusters import spans
+from probreg.inference.covariances.groups.level_clusters import cluster_ranges
 from probreg.inference.covariances.leverage import ClusterRows
 from probreg.inference.partialling import prior_rows, residual_fits
 from probreg.numerics.arrays import Array
@@ -38,7 +38,7 @@ def outermost(rows: Rows) -> ClusterKeys:
 
 
 def clustered(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covariance:
-    ranges = spans(rows, keys_of)
+    ranges = cluster_ranges(rows, keys_of)
     pairs = zip(rows.recipe.groupings, ranges, strict=True)
     if crossing := [grouping.name for grouping, span in pairs if not span.is_nested]:
         raise _crossed(rows, crossing, keys_of.name)
