@@ -35,9 +35,7 @@ class VarianceEstimate:
     test: Significance  # against constant variance
     kurtosis: float
     is_restricted: bool  # by REML
-    gamma_error_root: (
-        Array | None
-    )  # B, such that a shifted z's log-variance has the variance |B'z|²
+    gamma_error_root: Array | None  # B, such that the fitted z'γ has the variance |B'z|²
 
 
 class Weighted(NamedTuple):
