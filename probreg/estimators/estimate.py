@@ -1,7 +1,8 @@
-"""The seam: all that the rest of probreg may know of an estimator's answer.
+"""All that the rest of probreg may know of an estimator's answer.
 
-An estimator joins by giving its coefficients, the coordinates in which their bread is the identity
+An estimator gives its coefficients, the coordinates in which a sandwich's bread is the identity
 (which also say what is estimable), the residuals and scores of a batch, and its `Kind`.
+"Shifted" columns have had `recipe.shift`, which is near their means, taken off.
 """
 
 from abc import ABC, abstractmethod
@@ -40,7 +41,7 @@ class Estimate(ABC):
     coef: Array  # of the shifted columns and response
     ssr: float  # the weighted sum of squared residuals
     shifted_mean: float  # the weighted mean of the shifted response
-    solver: str  # the route that was taken
+    solver: str  # the name of the method that gave the coefficients
     groups: GroupEffects | None = None  # whose columns were eliminated first
 
     def __init_subclass__(cls) -> None:
@@ -51,11 +52,11 @@ class Estimate(ABC):
     def residuals(self, batch: Batch) -> "Residuals":
         """Give a batch's whitened rows and residuals, whose products are its scores."""
 
-    # An estimator overrides those of these that it differs in.
+    # Defaults, which an estimator may override.
 
     @property
     def parameters(self) -> int:
-        """The coefficients that the residuals have lost df to, absorbed ones included."""
+        """How many df the residuals have lost: the rank, and any absorbed effects."""
         return self.rank
 
     def df(self, directions: Block) -> Array | float:
@@ -129,7 +130,7 @@ class Estimate(ABC):
 
     @property
     def sds(self) -> Array:
-        """Those of the design's columns."""
+        """The sds of the design's columns."""
         return self.coordinates.sds
 
     @property
@@ -144,7 +145,7 @@ class Estimate(ABC):
 
     @property
     def sd_fit(self) -> float:
-        """Their root mean square about it."""
+        """The root mean square of the fitted values about `mean_fit`."""
         return float(np.sqrt(self.ess / self.coordinates.weight))
 
     @cached_property
@@ -192,7 +193,7 @@ class Estimate(ABC):
 
     @property
     def df_scale(self) -> float:
-        """The df of that."""
+        """The df of `scale`."""
         return np.inf if self.is_scale_known else self.df_resid
 
     @cached_property
@@ -249,8 +250,8 @@ class Residuals:
         self.root_precision = root(batch.precision)
         self.shifted_fit = x.times(estimate.coef)
         self.raw = y - self.shifted_fit
-        self.e = self.whiten(Block(self.raw[None])).dense[0]
-        self._q: Block | None = None
+        self.e = self.whiten(Block(self.raw[None])).dense[0]  # the whitened residuals
+        self._q: Block | None = None  # cached_property would lock out other threads in Python 3.11
 
     def whiten(self, columns: Block) -> Block:
         """Multiply by V^-½, where σ²V is the errors' covariance. With weights that is √w."""
@@ -266,7 +267,7 @@ class Residuals:
 
     @property
     def q(self) -> Block:
-        """The rows as the estimate's whitener works on them."""
+        """The whitened rows. With sparse dummies, the whitener changes their basis only later."""
         if self._q is None:
             self._q = self.whiten(self.estimate.whitener.rows(self.within()))
         return self._q
@@ -280,7 +281,7 @@ class Residuals:
         return self.estimate.whitener.dense(self.q)
 
     def scores(self, leverage: Array | None = None) -> Block:
-        """Give them summed over each row's copies; with their leverage h, divided by √(1 - h)."""
+        """Give each row's score times its frequency, over √(1 - h) if its leverage h is given."""
         working = self.working()
         if leverage is not None:
             working = working / np.sqrt(np.maximum(1 - leverage, 1 - SATURATED))
@@ -291,7 +292,7 @@ class Residuals:
         return self.estimate.whitener.squares(self.q)
 
     def group_leverage(self) -> Array | float:
-        """Give the part that comes through the groups' effects."""
+        """Give the part of the leverage that comes through the groups' effects."""
         return 0.0
 
     def leverage(self) -> Array:

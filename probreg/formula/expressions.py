@@ -19,7 +19,7 @@ from probreg.formula.transforms import TRANSFORMS, State, Written
 from probreg.formula.words import Span
 from probreg.numerics.arrays import Array
 
-_MATCHING = ("equal", "not_equal", "isin", "where")  # take labels too, as their last two arguments
+_TAKING_LABELS = ("equal", "not_equal", "isin", "where")  # as their last two arguments
 
 
 class Name(NamedTuple):
@@ -43,7 +43,7 @@ class Call(NamedTuple):
     args: tuple["Node", ...]
     options: dict[str, "Node"]
     span: Span
-    is_from_context: bool = False  # a function of the user's
+    is_from_context: bool = False
 
     @property
     def children(self) -> tuple["Node", ...]:
@@ -110,7 +110,7 @@ class Expression:
         return root.column if isinstance(root, Name) else None
 
     def evaluate(self, chunk: Chunk, scope: Scope) -> Column:
-        return defined(self.root, chunk, scope)
+        return _evaluate_defined(self.root, chunk, scope)
 
 
 def calls(node: Node) -> Iterator[Call]:
@@ -131,11 +131,12 @@ def labels_in(node: Node) -> Iterator[str]:
     """Name the columns that a tree uses as labels, or hands to a function that may."""
     for call in calls(node):
         children = call.children
-        takes_labels = call.is_from_context or call.function == "C"
-        if call.function in _MATCHING:
+        takes_labels = call.is_from_context or call.is_categorical
+        if call.function in _TAKING_LABELS:
             takes_labels |= any(_is_text(c.value) for c in children if isinstance(c, Constant))
-            if not any(isinstance(child, Constant) for child in children[-2:]):
-                yield from (c.column for c in children[-2:] if isinstance(c, Name) and c.codebook)
+            sides = children[-2:]
+            if not any(isinstance(side, Constant) for side in sides):
+                yield from (c.column for c in sides if isinstance(c, Name) and c.codebook)
         if takes_labels:
             yield from (child.column for child in children if isinstance(child, Name))
         if call.function == "C" and isinstance(inner := children[0], Call):
@@ -151,7 +152,7 @@ def is_transform(call: Call) -> bool:
     return not call.is_from_context and call.function in TRANSFORMS
 
 
-def defined(node: Node, chunk: Chunk, scope: Scope) -> Column:
+def _evaluate_defined(node: Node, chunk: Chunk, scope: Scope) -> Column:
     """Evaluate, and insist that a call has a value in every row. The mask checks plain columns."""
     column = evaluate(node, chunk, scope)
     if isinstance(node, Call) and undefined_rows(column).any():
@@ -167,7 +168,7 @@ def undefined_rows(column: Column) -> Array:
 
 def transform_data(call: Call, chunk: Chunk, scope: Scope) -> list[Array]:
     """Give the columns that a transform works on."""
-    columns = [as_numbers(arg, defined(arg, chunk, scope)) for arg in call.args]
+    columns = [as_numbers(arg, _evaluate_defined(arg, chunk, scope)) for arg in call.args]
     with blamed(call.span):
         data = [numbers(column) for column in columns]
         if data[0].ndim > 1 and not TRANSFORMS[call.function].takes_bases:
@@ -187,7 +188,7 @@ def evaluate(node: Node, chunk: Chunk, scope: Scope) -> Value:
             apply: Callable[..., Array] = TRANSFORMS[node.function].apply
             return Column("float", apply(scope.states[node.span.text], *data))
     if node.is_categorical:
-        column = defined(node.args[0], chunk, scope)
+        column = _evaluate_defined(node.args[0], chunk, scope)
         with blamed(node.span):
             return column.labelled()
     values = [evaluate(child, chunk, scope) for child in node.children]
@@ -201,7 +202,7 @@ def evaluate(node: Node, chunk: Chunk, scope: Scope) -> Value:
 
 
 def as_numbers(node: Node, value: Value) -> Value:
-    """Give a column's codes for its value labels. The caller refuses any other labels."""
+    """Turn a column's value labels into their codes. The caller refuses any other labels."""
     if not isinstance(node, Name):
         return value
     if node.codebook:
@@ -211,8 +212,8 @@ def as_numbers(node: Node, value: Value) -> Value:
 
 
 def _arguments(call: Call, values: list[Value]) -> list[Value]:
-    """Give a listed function codes for value labels, unless it matches them with other labels."""
-    if call.function not in _MATCHING:
+    """Turn value labels into their codes, unless the call sets them beside other labels."""
+    if call.function not in _TAKING_LABELS:
         return list(map(as_numbers, call.children, values))
     condition = list(map(as_numbers, call.children[:-2], values))
     sides = zip(call.children[-2:], values[-2:], strict=True)

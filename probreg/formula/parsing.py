@@ -1,7 +1,7 @@
 """From the text of a formula to its terms.
 
-patsy parses. The operators are applied here, to patsy's rules, because its own evaluator
-recurses once for each term, takes quadratic time, and cannot be stopped at a limit.
+patsy parses the masked text, in which every word is x's. The operators are applied here, to patsy's
+rules, because its evaluator recurses once for each term, takes quadratic time, and has no limit.
 """
 
 import re
@@ -20,7 +20,8 @@ from probreg.formula.limits import MOST_COLUMNS, MOST_NESTING, MOST_PAIRINGS
 from probreg.formula.words import Span, mask, quoted, unmask
 
 Term = tuple[str, ...]  # the names of its factors; the intercept has none
-_EXPRESSION = re.compile(r"Intercept$|[\w.]+\(|.* (?:[<>=!]=?|//|[%&|]|in) ")
+# A column name that, without its backticks, would read as the intercept, a call or a comparison.
+_AMBIGUOUS_NAME = re.compile(r"Intercept$|[\w.]+\(|.* (?:[<>=!]=?|//|[%&|]|in) ")
 
 
 class Formula(NamedTuple):
@@ -30,7 +31,7 @@ class Formula(NamedTuple):
     responses: tuple[str, ...]
     terms: tuple[Term, ...]
     spans: dict[str, Span]  # where each factor is written, those taken out again included
-    doubts: tuple[str, ...]  # what is legal but seldom meant
+    doubts: tuple[str, ...]  # warnings of what is legal but seldom meant
     has_dot: bool
     groups: tuple["GroupTerm", ...] = ()
 
@@ -44,7 +45,7 @@ class GroupTerm(NamedTuple):
 
     by: Term
     source: Formula  # what stands right of the bar
-    effects: Formula | None
+    effects: Formula | None  # what stands left of it
     is_correlated: bool
 
 
@@ -65,7 +66,7 @@ def parse(text: str, dot: tuple[str, ...] = ()) -> Formula:
     fixed, bars, _ = split(text, masked)
     formula = _parsed(text, fixed, dot)
     groups = tuple(group for bar in bars for group in _group_terms(masked, bar))
-    if bars and bars[-1].terms is None:
+    if bars and bars[-1].terms is None:  # as in y ~ x | firm
         if len(bars) > 1:
             raise bars[-1].by.error(
                 "Groups cannot be absorbed beside random effects. Write these as terms, as in "
@@ -89,7 +90,7 @@ def _group_terms(masked: str, bar: Bar) -> Iterator[GroupTerm]:
 
 
 def _side(masked: str, span: Span) -> Formula:
-    """Parse one side of a bar, where it stands in the formula."""
+    """Parse one side of a bar as a formula, padded so that errors point to the right place."""
     side = masked[span.start : span.stop]
     return _parsed(span.formula, "~".rjust(span.start) + (side if side.strip() else "0"), ())
 
@@ -116,7 +117,7 @@ def _parsed(text: str, masked: str, dot: tuple[str, ...]) -> Formula:
 
 
 class _Reader:
-    """Applies the operators in patsy's tree of a mask, and notes where each factor is written."""
+    """Applies the operators in patsy's tree, and notes where each factor is written."""
 
     def __init__(self, text: str, indent: int, dot: tuple[str, ...]) -> None:
         self.text = text
@@ -125,7 +126,7 @@ class _Reader:
         self.spans: dict[str, Span] = {}
         self.doubts: list[str] = []
         self.has_dot = False
-        self.pairings = 0
+        self.pairings = 0  # the work done in crossing terms, where a long term counts for more
 
     def span(self, node: ParseNode) -> Span:
         if node.origin is None:
@@ -184,7 +185,7 @@ class _Reader:
 
     def _factor(self, name: str, span: Span) -> str:
         """Record a factor. A lone name sheds its backticks, unless it could pass for another."""
-        if (lone := re.fullmatch(r"`([^`:]+)`", name)) and not _EXPRESSION.match(lone[1]):
+        if (lone := re.fullmatch(r"`([^`:]+)`", name)) and not _AMBIGUOUS_NAME.match(lone[1]):
             name = lone[1]
         self.spans.setdefault(name, span)
         return name
@@ -196,7 +197,7 @@ class _Reader:
             return self._power(node, left)
         right = self.read(node.args[1], depth)
         is_zero = node.args[1].type == "ZERO"
-        if node.type == "+":
+        if node.type == "+":  # in place, since `_union` would take quadratic time over a long sum
             left.terms |= {key: term for key, term in right.terms.items() if key not in left.terms}
             return _TermSet(left.terms, False if is_zero else right.intercept or left.intercept)
         if node.type == "-":
@@ -206,7 +207,8 @@ class _Reader:
                     f"'- {self.span(node.args[1]).text}' removes no term. To subtract one "
                     "column from another, write I(a - b)."
                 )
-            return _TermSet(left.terms, is_zero or (False if right.intercept else left.intercept))
+            intercept = False if right.intercept else left.intercept
+            return _TermSet(left.terms, is_zero or intercept)  # "- 0" asks for the intercept
         if len(left.terms) == 1 and left.terms == right.terms:
             self.doubts.append(
                 f"{self.span(node).text!r} is just one term. For a square, write I(x**2)."

@@ -29,7 +29,7 @@ def position_of(estimate: Estimate, name: str | None) -> int:
 
 
 def by_level(recipe: Recipe, grouping: Grouping, values: Array) -> pd.DataFrame:
-    """Label terms × levels, and put the levels in order."""
+    """Turn an array of terms × levels into a table with a row for each level, in order."""
     levels = grouping.levels
     labels = levels.labels[levels.order]
     parts = [
@@ -41,7 +41,7 @@ def by_level(recipe: Recipe, grouping: Grouping, values: Array) -> pd.DataFrame:
 
 
 def _as_given(recipe: Recipe, name: str, labels: pd.Index) -> pd.Index:
-    """Give labels that join to the user's column."""
+    """Give labels the dtype of the user's column, so that they can be joined to it."""
     if name not in recipe.dtypes:
         return labels
     values = original_values(labels, recipe.dtypes[name])
@@ -63,9 +63,13 @@ def group_effects(estimate: Estimate, position: int, coef: Array | None = None) 
 
 
 def as_dummies(estimate: Estimate, effects: Sequence[Array], coef: Array) -> list[Array]:
-    """Give absorbed effects as dummies have them. Their first axis may run over several `coef`."""
+    """Give absorbed effects as dummies' coefficients: later groupings' baselines are zero.
+
+    Their first axis may run over several `coef`.
+    """
     first, *later = effects
-    first = first + np.reshape(estimate.response_shift - coef @ estimate.coordinates.shift, (-1, 1))
+    intercept = estimate.response_shift - coef @ estimate.coordinates.shift
+    first = first + np.reshape(intercept, (-1, 1))
     for j, of_later in enumerate(later, start=1):
         sets_of_first, sets = _groups(estimate).system.products.links(0, j)
         baselines = of_later[:, baseline_codes(estimate, j)]
@@ -75,7 +79,7 @@ def as_dummies(estimate: Estimate, effects: Sequence[Array], coef: Array) -> lis
 
 
 def baseline_codes(estimate: Estimate, position: int) -> Array:
-    """Give a later absorbed grouping's first level in each set that the first one connects."""
+    """Give a later grouping's baselines: its first level in each connected set of levels."""
     sets = _groups(estimate).system.products.links(0, position)[1]
     order = estimate.recipe.groupings[position].levels.order
     return order[np.unique(sets[order], return_index=True)[1]]

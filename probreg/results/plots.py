@@ -46,7 +46,7 @@ def panels_of(state: FitState, kind: str) -> list[Panel]:
             'The fit is perfect, so it has no residuals to plot. Use kind="coefficients".'
         )
     elif kind == "weighting":
-        panels = residuals.before_and_after(*_any_weighting(state))
+        panels = residuals.before_and_after(*_given_or_chosen_weighting(state))
     else:
         panels = residuals.KINDS[kind](state.diagnosis.plot_rows())
     if not panels:
@@ -62,11 +62,12 @@ def weighting(state: FitState) -> Weighting:
 
 
 def _beside(before: RowFacts, verdict: Verdict, after: PlotRows) -> Weighting:
+    """Draw the unweighted rows against the same variable as the weighted ones."""
     driver = after.variables.get(residuals.driver(after) or "")
     return Weighting(before.plot_rows(verdict, driver), after)
 
 
-def _any_weighting(state: FitState) -> Weighting:
+def _given_or_chosen_weighting(state: FitState) -> Weighting:
     estimate = state.estimate
     estimate.kind.require(Feature.DIAGNOSIS)
     if estimate.recipe.is_meta_regression:  # whose studies' errors would merge with their effects

@@ -33,10 +33,10 @@ FEWEST_ROWS = 3  # in a group
 SURPRISING = 0.01  # a two-sided p-value
 SHAPES = ("sd", "skewness", "kurtosis", "largest residual")
 THIRDS = ("low", "middle", "high")
-DRAWN_REPLICATES = 30
+PLOTTED_REPLICATES = 30
 MOST_BINS = 50
-LEAST_LIMIT = 4  # of the histograms, in sds
-DRAWN_SHARE = 0.995  # of the residuals, which the histograms must reach
+LEAST_LIMIT = 4  # sds on each side of a histogram
+PLOTTED_SHARE = 0.995  # of the residuals, which the histograms must reach
 
 
 class Group(NamedTuple):
@@ -66,10 +66,10 @@ class PredictiveChecks:
 
 @dataclass(frozen=True, eq=False)
 class _GroupedBy(ByRow):
-    """What the rows are grouped by."""
+    """The values that split the rows into each `Group`."""
 
     fitted: Array
-    variables: Array
+    variables: Array  # variables × rows
 
 
 @workers()
@@ -79,24 +79,23 @@ def check(
     """Check the shape of the residuals, and their size by the first few of some variables."""
     estimate = posterior.estimate
     variables = variables[:MOST_VARIABLES]
-    # Effects must not be drawn from the coefficients' stream, which has the seed alone.
-    random = np.random.default_rng(
-        [posterior.draws.seed, 2] if estimate.groups else posterior.draws.seed
-    )
+    seed = posterior.draws.seed
+    # The effects drawn here must be independent of the coefficients, which `seed` alone drew.
+    random = np.random.default_rng([seed, 2] if estimate.groups else seed)
     sample, grouped_by = _sample(posterior, rows, variables, random)
     groups: dict[Group, Array] = {}
-    if len(estimate.recipe.design.uses) > 1:
+    if len(estimate.recipe.design.uses) > 1:  # fitted values would only repeat a lone variable
         groups.update(_groups(FITTED, grouped_by.fitted, ()))
     for variable, values in zip(variables, grouped_by.variables, strict=True):
         groups.update(_groups(variable.name, values, variable.levels))
     weights = [is_member / is_member.sum() for is_member in groups.values()]
-    averaging = np.array(weights).reshape(-1, len(sample))
+    averaging = np.array(weights).reshape(-1, len(sample))  # groups × rows
 
     pooled = posterior.draws.parameters.pooled()
-    effects = posterior.groups.size if estimate.groups else 1
-    count = np.clip(MOST_VALUES // effects, FEWEST_DRAWS, CHECKED_DRAWS)
+    effect_count = posterior.groups.size if estimate.groups else 1
+    count = np.clip(MOST_VALUES // effect_count, FEWEST_DRAWS, CHECKED_DRAWS)
     checked = np.unique(np.linspace(0, len(pooled.sigma) - 1, count).astype(int))
-    blocks = math.ceil(len(checked) * max(len(sample), effects) / BLOCK_CELLS)
+    blocks = math.ceil(len(checked) * max(len(sample), effect_count) / BLOCK_CELLS)
     observed = []
     replicated = []
     for block in np.array_split(checked, min(blocks, len(checked))):
@@ -114,9 +113,8 @@ def check(
         replicated.append(_discrepancies(errors, averaging))
     table = _compared(np.hstack(observed), np.hstack(replicated), alpha)
     shapes = table[: len(SHAPES)].set_axis(list(SHAPES))
-    return PredictiveChecks(
-        shapes, list(groups), table[len(SHAPES) :], _histograms(residuals, errors)
-    )
+    histograms = _histograms(residuals, errors)  # of the last block of draws alone
+    return PredictiveChecks(shapes, list(groups), table[len(SHAPES) :], histograms)
 
 
 def _sample(
@@ -125,14 +123,13 @@ def _sample(
     variables: Sequence[Variable],
     random: np.random.Generator,
 ) -> tuple[Observations, _GroupedBy]:
-    """Take some of the observations, with a row for each time that one occurs."""
+    """Sample the rows, and repeat each as often as its frequency weight says."""
     estimate = posterior.estimate
-    settings = posterior.settings
 
     def read(batch: Batch) -> tuple[Observations, _GroupedBy]:
         values = np.array([variable.values(batch.chunk) for variable in variables], float)
         grouped_by = _GroupedBy(estimate.residuals(batch).fitted, values.reshape(-1, batch.size))
-        return observations_of(estimate, settings, batch), grouped_by
+        return observations_of(estimate, posterior.settings, batch), grouped_by
 
     sample, grouped_by = rows.sample(CHECKED_ROWS).total(read, width=estimate.rank)
     counts = sample.counts.astype(np.int64)
@@ -155,7 +152,7 @@ def _groups(name: str, values: Array, levels: Sequence[object]) -> Iterator[tupl
 
 
 def _discrepancies(errors: Array, averaging: Array) -> Array:
-    """Turn draws × rows into checks × draws."""
+    """From draws × rows, give a row for each of `SHAPES` and then for each group."""
     squares = errors * errors
     sizes = np.abs(errors)
     variance = squares.mean(axis=1)
@@ -182,11 +179,11 @@ def _compared(observed: Array, replicated: Array, alpha: float) -> pd.DataFrame:
 
 def _histograms(residuals: Array, errors: Array) -> Histograms:
     count = min(int(2 * residuals.shape[1] ** (1 / 3)) + 8, MOST_BINS)  # Rice's rule, and tails
-    limit = max(LEAST_LIMIT, np.quantile(np.abs(residuals), DRAWN_SHARE))
+    limit = max(LEAST_LIMIT, np.quantile(np.abs(residuals), PLOTTED_SHARE))
     edges = np.linspace(-1, 1, count) * limit
 
     def density(values: Array) -> Array:
         return np.histogram(values, edges)[0] / (values.size * (edges[1] - edges[0]))
 
-    replicated = np.array([density(replicate) for replicate in errors[:DRAWN_REPLICATES]])
+    replicated = np.array([density(replicate) for replicate in errors[:PLOTTED_REPLICATES]])
     return Histograms((edges[1:] + edges[:-1]) / 2, density(residuals), replicated)

@@ -20,7 +20,7 @@ ROWWISE_CELLS = 5_000_000
 NU_SHAPE = 2.0
 NU_RATE = 0.1
 
-GetRows = Callable[[], Rows]  # most posteriors read no row, so a saved fit can have one
+GetRows = Callable[[], Rows]  # called only at need, so a fit without its rows has a posterior too
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +45,11 @@ class Settings:
     is_sigma_chosen: bool
     sandwich: Sandwich | None  # takes the place of the coefficients' likelihood
     groups: GroupPriors | None = None  # of random effects
-    excess: Array | None = None  # a mixed fit's stand-in for a sandwich: see `excess_of`
+    excess: Array | None = None  # a root of the covariance that a mixed fit's sandwich adds
 
     @property
     def follows_covariance(self) -> bool:
-        """Whether the coefficients' likelihood allows for more than the model of the rows."""
+        """Whether the likelihood is adjusted to the fit's robust or clustered covariance."""
         return self.sandwich is not None or self.excess is not None
 
     @property
@@ -62,6 +62,7 @@ class Settings:
 
     @property
     def gamma(self) -> dict[str, Normal]:
+        """The priors of the variance model's slopes."""
         return self.variance.priors if self.variance else {}
 
     @property
@@ -70,7 +71,7 @@ class Settings:
         return [name for name, prior in self.coef.items() if isinstance(prior, Horseshoe)]
 
     def centred_z(self, columns: Array) -> Array:
-        """Keep, of a variance model's shifted columns, those whose slopes are sampled."""
+        """Centre a variance model's columns, less its intercept; give none if γ is not sampled."""
         return columns[1:] - self.variance.means[:, None] if self.variance else columns[:0]
 
     def z_of(self, batch: Batch) -> Array:

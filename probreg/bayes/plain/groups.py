@@ -32,18 +32,18 @@ def effects_by_row(
     """Add each grouping's effects to the open model, and give its part of each row's mean."""
     pm.modelcontext(None).add_coords(effect_labels(estimate))
     for position, grouping in enumerate(estimate.recipe.groupings):
-        rows = members[position]
+        membership = members[position]
         shown = shown_codes(estimate, position)
-        places = np.full(rows.levels, len(shown))  # a baseline takes the zero that is put last
+        places = np.full(membership.levels, len(shown))  # a baseline takes the zero put last
         places[shown] = np.arange(len(shown))
-        index = pm.Data(variable_name("index", grouping), places[rows.codes], dims="row")
-        if priors is None:
-            yield pt.concatenate([_flat(estimate, position)[:, 0], [0.0]])[index]
+        index = pm.Data(variable_name("index", grouping), places[membership.codes], dims="row")
+        if priors is None:  # the groups are absorbed
+            yield pt.concatenate([_flat_effects(estimate, position)[:, 0], [0.0]])[index]
             continue
         sets = sets_of_grouping(estimate, priors, position)
-        terms = rows.values.T @ np.linalg.inv(grouping.unshifting)
+        terms = membership.values.T @ np.linalg.inv(grouping.unshifting)
         terms = pm.Data(variable_name("Z", grouping), terms, dims=("row", effect_dims(grouping)[1]))
-        yield (_random(grouping, sets, priors)[index] * terms).sum(axis=1)
+        yield (_random_effects(grouping, sets, priors)[index] * terms).sum(axis=1)
 
 
 def check_proper(estimate: Estimate) -> None:
@@ -58,7 +58,7 @@ def check_proper(estimate: Estimate) -> None:
         )
 
 
-def _flat(estimate: Estimate, position: int) -> Tensor:
+def _flat_effects(estimate: Estimate, position: int) -> Tensor:
     assert estimate.groups is not None
     grouping = estimate.recipe.groupings[position]
     fitted = as_dummies(estimate, estimate.groups.effects, estimate.coef)[position]
@@ -66,20 +66,19 @@ def _flat(estimate: Estimate, position: int) -> Tensor:
     return pm.Flat(variable_name("effects", grouping), dims=effect_dims(grouping), initval=start)
 
 
-def _random(grouping: Grouping, sets: list[CorrelatedTerms], priors: GroupPriors) -> Tensor:
+def _random_effects(grouping: Grouping, sets: list[CorrelatedTerms], priors: GroupPriors) -> Tensor:
     partials = iter(_partial_correlations(grouping, sets, priors))
     z = pm.Normal(variable_name("z", grouping), dims=effect_dims(grouping))
     parts = []
     for correlated in sets:
-        factor = pt.eye(len(correlated.terms))
+        factor = pt.eye(len(correlated.terms))  # becomes the correlations' Cholesky factor
         for row, column in pairs(len(correlated.terms)):
             partial = next(partials)
             remainder = factor[row, row]
             factor = factor[row, column].set(remainder * partial)
             factor = factor[row, row].set(remainder * pt.sqrt(1 - partial**2))
-        sds = []
-        for name, prior_name in zip(correlated.sd_names, correlated.prior_names, strict=True):
-            sds.append(random_variable(xarray_name(prior_name), priors.sds[name]))
+        names = zip(correlated.sd_names, correlated.prior_names, strict=True)
+        sds = [random_variable(xarray_name(label), priors.sds[name]) for name, label in names]
         prior_to_user = correlated.to_user @ np.linalg.inv(correlated.to_prior)
         root = prior_to_user @ (pt.stack(sds)[:, None] * factor)
         _add_deterministics(correlated, root)
@@ -91,7 +90,7 @@ def _random(grouping: Grouping, sets: list[CorrelatedTerms], priors: GroupPriors
 def _partial_correlations(
     grouping: Grouping, sets: list[CorrelatedTerms], priors: GroupPriors
 ) -> list[Tensor]:
-    """Give LKJ as betas, which PyMC 5 and 6 treat alike."""
+    """Give the LKJ prior as beta partial correlations, which PyMC 5 and 6 treat alike."""
     shapes = [
         beta_shape(priors.correlations[correlated.lkj_name].eta, len(correlated.terms), column)
         for correlated in sets
@@ -111,5 +110,5 @@ def _add_deterministics(correlated: CorrelatedTerms, root: Tensor) -> None:
     if correlated.is_centred:
         pm.Deterministic(xarray_name(correlated.sd_names[0]), sds[0])
     firsts, seconds = np.triu_indices(len(correlated.terms), 1)
-    for name, a, b in zip(correlated.cor_names, firsts, seconds, strict=True):
-        pm.Deterministic(xarray_name(name), (root[a] * root[b]).sum() / (sds[a] * sds[b]))
+    for name, i, j in zip(correlated.cor_names, firsts, seconds, strict=True):
+        pm.Deterministic(xarray_name(name), (root[i] * root[j]).sum() / (sds[i] * sds[j]))

@@ -38,14 +38,14 @@ with importing():
 
 @dataclass(frozen=True, eq=False)
 class _PlainRows(ByRow):
-    """Rows as the user knows them."""
+    """Rows in the user's units, neither shifted nor whitened."""
 
     y: Array
     x: Array
-    z: Array
+    z: Array  # the columns of a sampled variance model
     precision: Array  # without the part that a sampled variance model gives
     codes: Array  # of the groups
-    terms: Array
+    terms: Array  # that the groups' effects multiply
 
 
 class _Whitening(Transform):
@@ -131,9 +131,8 @@ def _shrunk_sds(estimate: Estimate, settings: Settings, sigma: Tensor) -> Tensor
         return pt.ones(1)
     pm.modelcontext(None).add_coord("shrunk_term", settings.shrunk)
     tau = random_variable("tau", HORSESHOE_SCALE_PRIOR)
-    local = random_variable(
-        "lambda", HORSESHOE_SCALE_PRIOR, shape=len(settings.shrunk), dims="shrunk_term"
-    )
+    count = len(settings.shrunk)
+    local = random_variable("lambda", HORSESHOE_SCALE_PRIOR, shape=count, dims="shrunk_term")
     is_shrunk = [isinstance(prior, Horseshoe) for prior in settings.coef.values()]
     return tau * local * sigma * horseshoe_scales(estimate)[is_shrunk]
 
@@ -145,12 +144,12 @@ def _coefficients(estimate: Estimate, settings: Settings, shrunk_sds: Tensor) ->
     families: dict[type[Prior], list[int]] = {}
     for column, prior in enumerate(priors):
         families.setdefault(type(prior), []).append(column)
-    order = np.argsort(np.concatenate(list(families.values())))
+    order = np.argsort(np.concatenate(list(families.values())))  # from families back to columns
     means = np.zeros(len(priors))  # the intercept's prior is on coef[0] + means·coef
     if settings.is_centred:
         means[1:] = (coordinates.shift + coordinates.means)[coordinates.kept[1:]]
 
-    def vector(family: type[Prior], sds: Tensor) -> Tensor:
+    def prior_of(family: type[Prior], sds: Tensor) -> Tensor:
         columns = families[family]
         if family is Horseshoe:
             return pm.Normal.dist(0, sds, shape=len(columns))
@@ -158,14 +157,14 @@ def _coefficients(estimate: Estimate, settings: Settings, shrunk_sds: Tensor) ->
 
     @double_precision()  # PyMC calls these later, under the user's settings
     def dist(sds: Tensor, size: Tensor) -> Tensor:
-        values = pt.concatenate([vector(family, sds) for family in families])[order]
+        values = pt.concatenate([prior_of(family, sds) for family in families])[order]
         return values[0].inc(-means @ values)
 
     @double_precision()
     def logp(coef: Tensor, sds: Tensor) -> Tensor:
         values = coef[0].inc(means @ coef)
         terms = [
-            pm.logp(vector(family, sds), values[columns]) for family, columns in families.items()
+            pm.logp(prior_of(family, sds), values[columns]) for family, columns in families.items()
         ]
         return pt.add(*(term.sum() for term in terms))
 
@@ -178,7 +177,7 @@ def _coefficients(estimate: Estimate, settings: Settings, shrunk_sds: Tensor) ->
         dist=dist,
         logp=logp,
         support_point=start,
-        signature="(h)->(k)",
+        signature="(h)->(k)",  # from the horseshoe's sds to all the coefficients
         default_transform=_Whitening(estimate),
         dims="term",
     )

@@ -12,7 +12,7 @@ from probreg.spelling import hint, option
 
 SAMPLE_ROWS = 500
 _JUDGED_ROWS = 25  # enough to tell which columns hold numbers
-_TABLE_ROWS = 5  # in a run, with several numbers each, which metadata seldom have
+_TABLE_ROWS = 5  # so many in a run, with several numbers each, are a table and not metadata
 _UNIT = re.compile(
     r"[(\[].*[)\]]|in .+|[-–%‰$€£¥]|°.?|\w{1,4}/\w{1,4}|[kmcµμn]?(g|m[23²³]?|l|s|mol|pa|wh?|hz|j|v)"
     r"|usd|eur|gbp|chf|jpy|(year|yr|month|week|day|hour|unit|lb|dollar|euro|point)s?"
@@ -25,7 +25,7 @@ class TextRow(NamedTuple):
     """A row that is not blank, with its stripped cells."""
 
     number: int  # counting blank rows too, so that neighbours differ by one
-    line: int
+    line: int  # in the file, where a quoted cell may span several
     cells: list[str]
 
     def having(self, test: Callable[[str], object] = bool) -> set[int]:
@@ -34,6 +34,7 @@ class TextRow(NamedTuple):
 
     @property
     def is_comment(self) -> bool:
+        """Whether it starts with #, other than in a name such as #id or in Excel's #N/A."""
         return self.cells[0].startswith("#") and not re.match(r"#\w+$|#N/A", self.cells[0])
 
 
@@ -48,16 +49,18 @@ class Shape:
             elif sum(len(r.having(is_value)) > 1 for r in body[-_TABLE_ROWS:]) == _TABLE_ROWS:
                 break
         body = body or rows
-        body = body[len(body) // 2 :: 1 + len(body) // (2 * _JUDGED_ROWS)]
+        stride = 1 + len(body) // (2 * _JUDGED_ROWS)
+        body = body[len(body) // 2 :: stride]
         filled = Counter(i for row in body for i in row.having())
         values = Counter(i for row in body for i in row.having(is_value))
         words = Counter(i for row in body for i in row.having(is_word))
+        # Columns, by position: those that are mostly filled, and those that mostly hold values.
         self.used = {i for i, count in filled.items() if 2 * count >= max(filled.values())}
         self.numeric = {i for i, count in values.items() if count >= words[i]}
         self.width = max(len(row.cells) for row in body)
-        self.levels = {(i, row.cells[i]) for row in body for i in row.having(is_word)}
+        self.words = {(i, row.cells[i]) for row in body for i in row.having(is_word)}
 
-    def is_wide(self, row: TextRow) -> bool:
+    def spans_table(self, row: TextRow) -> bool:
         """Tell a row from a title, which leaves most columns empty, and from prose."""
         filled = row.having()
         if row.is_comment:
@@ -120,8 +123,8 @@ def _header(file: File, rows: list[TextRow], shape: Shape) -> TextRow:
     complete = [row for row in headings if shape.is_named_by(row, shape.numeric)]
     best = (complete or headings)[-1]
     # Headings on consecutive rows are the rows of one header.
-    offset = best.number - headings.index(best)
-    stack = [row for index, row in enumerate(headings) if row.number - index == offset]
+    at = headings.index(best)
+    stack = [row for index, row in enumerate(headings) if row.number - best.number == index - at]
     needed = shape.numeric | (shape.used & best.having())
     below = [row.line for row in rows if row.line > stack[-1].line]
     if below and (best != stack[-1] or any(shape.is_named_by(row, needed) for row in stack[:-1])):
@@ -132,23 +135,26 @@ def _header(file: File, rows: list[TextRow], shape: Shape) -> TextRow:
 
 def _headings(rows: list[TextRow], shape: Shape, start: int | None) -> list[TextRow]:
     """Give the rows above the data that have words where the data have numbers."""
-    rows = list(filter(shape.is_wide, rows)) or rows
+    rows = list(filter(shape.spans_table, rows)) or rows
     if not shape.numeric:
         return rows[:1]
     headings: list[TextRow] = []
     for row, after in zip(rows, rows[1:] or rows, strict=False):
-        is_next = bool(headings) and headings[-1].number + 1 == row.number
-        is_headed = bool(headings) and len(shape.used) <= len(headings[-1].having()) <= shape.width
-        is_years = _years(row) > (2 if is_headed else 1)
+        follows_heading = bool(headings) and headings[-1].number + 1 == row.number
+        heading_width = len(headings[-1].having()) if headings else 0
+        has_full_heading = len(shape.used) <= heading_width <= shape.width
+        is_years = _years(row) > (2 if has_full_heading else 1)
         # Metadata, and the upper row of a header, can look like one row of data.
-        is_data = shape.is_data(row) and ((is_headed and is_next) or shape.is_data(after))
+        is_below_header = has_full_heading and follows_heading
+        is_data = shape.is_data(row) and (is_below_header or shape.is_data(after))
         if row.line == start or (is_data and not is_years):
             break
         words = len(row.having(is_word) & shape.numeric)
-        # The first may be mostly numbers, as is id, 1, 2, total.
+        # The first heading may be mostly numbers, as is id, 1, 2, total.
         is_heading = words > (len(row.having(is_value) & shape.numeric) if headings else 0)
-        has_levels = headings and not shape.levels.isdisjoint(enumerate(row.cells))
-        if (is_years or is_heading) and not has_levels and not (is_next and shape.is_units(row)):
+        repeats_data = headings and not shape.words.isdisjoint(enumerate(row.cells))
+        is_units = follows_heading and shape.is_units(row)
+        if (is_years or is_heading) and not repeats_data and not is_units:
             headings.append(row)
     return headings
 

@@ -22,12 +22,12 @@ class BoundGroups:
     """The group terms of a formula, bound to the data's columns."""
 
     terms: dict[str, list[GroupTerm]]  # by the name of their grouping
-    parts: dict[str, tuple[Expression, ...]]  # that are crossed to make each grouping
+    parts: dict[str, tuple[Expression, ...]]  # the columns of each grouping: two for firm:year
     slopes: dict[str, Expression]  # the factors left of the bars
 
     @classmethod
     def of(cls, formula: Formula, binder: Binder) -> "BoundGroups":
-        names: dict[frozenset[str], str] = {}
+        names: dict[frozenset[str], str] = {}  # so that a:b and b:a are one grouping
         terms: dict[str, list[GroupTerm]] = {}
         parts: dict[str, tuple[Expression, ...]] = {}
         slopes: dict[str, Expression] = {}
@@ -64,7 +64,7 @@ def _column(expression: Expression) -> str:
 
 
 def _designs(bar: GroupTerm, factors: dict[str, Factor]) -> list[Design]:
-    """Give a bar's designs. Even uncorrelated terms are coded beside each other."""
+    """Give one design for (a + b | g), and one a term for (a + b || g), with the same columns."""
     if bar.effects is None:
         return []
     design = Design.of(bar.effects.terms, factors)
@@ -74,7 +74,8 @@ def _designs(bar: GroupTerm, factors: dict[str, Factor]) -> list[Design]:
 
 
 def _widths(design: Design) -> list[int]:
-    """Under ||, only differences from a baseline stay correlated, since they share its effect."""
+    """Give the sizes of a design's sets of correlated columns."""
+    # Under ||, a term's columns stay correlated only beside an intercept, whose effect they share.
     is_split = design.whole is not None and () not in design.whole.terms
     return [1] * design.width if is_split else [design.width]
 

@@ -37,7 +37,11 @@ class KeptValues(NamedTuple):
 
 
 def learn_states(masked: MaskedSource, expressions: Iterable[Expression]) -> None:
-    """Put the state of each transform in the mask's scope, sharing passes where they can."""
+    """Put the state of each transform, such as center()'s mean, in the mask's scope.
+
+    A learner is a generator that yields a request for a summary of the rows, and is sent the
+    answer. One pass answers all that are running. A transform waits for those inside it.
+    """
     states = masked.mask.scope.states
     transforms = (call for expression in expressions for call in _transforms(expression.root))
     waiting = {call.span.text: call for call in transforms if call.span.text not in states}
@@ -46,7 +50,7 @@ def learn_states(masked: MaskedSource, expressions: Iterable[Expression]) -> Non
     while waiting or running:
         for text, call in list(waiting.items()):
             if all(inner.span.text in states for inner in _transforms(call) if inner is not call):
-                options = {name: option[0] for name, option in call.options.items()}
+                options = {name: constant[0] for name, constant in call.options.items()}
                 running[text] = waiting.pop(text), TRANSFORMS[call.function].learn(**options)
         requests = {}
         for text, (call, learner) in list(running.items()):
@@ -74,32 +78,32 @@ def _answer(masked: MaskedSource, requests: dict[str, tuple[Call, Request]]) -> 
         for text, (call, request) in requests.items():
             data = transform_data(call, chunk, mask.scope)
             with blamed(call.span):
-                summaries[text] = (
-                    gather(chunk, data[0], counts, rate)
-                    if isinstance(request, str)
-                    else request(counts, *data)
-                )
+                if callable(request):
+                    summaries[text] = request(counts, *data)
+                else:
+                    summaries[text] = keep_values(chunk, data[0], counts, rate)
         return summaries
 
     totals = masked.total(summarise)
-    return totals | {text: gathered(totals[text]) for text in gathering}
+    return totals | {text: joined_values(totals[text]) for text in gathering}
 
 
 def sampling_rate(masked: MaskedSource) -> float:
     return 1.0 if masked.source.in_memory else GATHERED_ROWS / masked.row_counts.used
 
 
-def gather(chunk: Chunk, x: Array, counts: Array | None, rate: float) -> KeptValues:
+def keep_values(chunk: Chunk, x: Array, counts: Array | None, rate: float) -> KeptValues:
     """Keep a chunk's values for quantiles: a share of them, and its least and greatest."""
     rows = slice(None) if rate >= 1 else np.union1d(thinned(chunk, rate), [x.argmin(), x.argmax()])
     return KeptValues([x[rows]], None if counts is None else [counts[rows]])
 
 
-def gathered(parts: KeptValues) -> tuple[Array, Array | None]:
+def joined_values(parts: KeptValues) -> tuple[Array, Array | None]:
     return np.concatenate(parts.values), np.concatenate(parts.counts) if parts.counts else None
 
 
 def first_values(masked: MaskedSource, head: Chunk, expression: Expression) -> Column:
+    """Evaluate on the first rows, or raise an error that counts all those with no value."""
     try:
         return expression.evaluate(head, masked.mask.scope)
     except Undefined as undefined:
@@ -123,7 +127,7 @@ def learn_factors(
         seen = count_levels(masked, [expression for expression, _ in categorical.values()])
         for name, (expression, kind) in categorical.items():
             if isinstance(expression.root, Name) and len(seen[name].counts) > MOST_COLUMNS:
-                # Counting has stopped, perhaps short of the cell that is at fault.
+                # Likely numbers with a stray word, which the counting may have stopped short of.
                 check_numbers(head.columns[expression.root.column], name)
             levels = choose_levels(expression, kind, seen[name])
             factors[name] = Factor(expression, levels)

@@ -45,7 +45,7 @@ def prepare(spec: Spec, data: Data) -> Rows:
         raise Span.whole(spec.formula).error("The formula has no response. Write it as 'y ~ x'.")
     binder = Binder(open_source(data), spec.context, has_time=spec.time is not None)
     responses = binder.responses(formula)
-    lagged_outcomes = inputs_of(binder.lags)
+    lagged_outcomes = inputs_of(binder.lags)  # only the responses are bound so far
     weights = None if spec.weights is None else binder.argument("weights", spec.weights)
     clusters = binder.clusters(spec.cluster)
     timing = binder.timing(spec.time, spec.panel)
@@ -79,7 +79,7 @@ def prepare(spec: Spec, data: Data) -> Rows:
     levels: list[Levels] = []
     if formula.groups:
         masked, levels = learn_levels(masked, groups.parts, drops_lone_rows=formula.absorbs)
-        head = masked.head()
+        head = masked.head()  # rows may have been dropped
     if timing:
         check_times(masked, head, timing)
     check_totals(masked, responses[0].columns[0])
@@ -109,7 +109,7 @@ def prepare(spec: Spec, data: Data) -> Rows:
         lagging=lagging,
         groupings=groups.groupings(levels, factors, head, scope),
     )
-    if design.constant.any() or formula.absorbs:
+    if design.constant.any() or formula.absorbs:  # only a constant can make up for a shift
         recipe = replace(recipe, shift=_shift(Batch(recipe, head))[: len(recipe.shift)])
     if variance:
         recipe = replace(recipe, log_variance=log_variance_of(variance, factors, head, scope))
@@ -122,12 +122,13 @@ def _expanded(formula: str, source: Source, not_in_dot: list[str]) -> Formula:
         return parsed
     taken = set(map(source.find, not_in_dot))
     # A file's header may be in another case than the names that the formula takes out.
-    spelt = {source.find(name): name for name in parsed.spans}
-    return parse(formula, tuple(spelt.get(n, n) for n in source.names if n not in taken))
+    as_written = {source.find(name): name for name in parsed.spans}
+    dot = tuple(as_written.get(name, name) for name in source.names if name not in taken)
+    return parse(formula, dot)
 
 
 def _shift(head: Batch) -> Array:
-    """Take the means of the first rows, for the dense columns that are not the constant."""
+    """Centre the dense columns, but not the constant, on the first rows, to save digits."""
     design = head.recipe.design
     block = head.block
     shift = np.zeros(block.width)

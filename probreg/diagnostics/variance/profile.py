@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from probreg.design.preparing.learning import KeptValues, gather, gathered, sampling_rate
+from probreg.design.preparing.learning import KeptValues, joined_values, keep_values, sampling_rate
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.diagnostics.variance.candidates import Candidate
@@ -36,9 +36,9 @@ def cut_points(
     rate = sampling_rate(rows.masked)
 
     def keep(batch: Batch) -> KeptValues:
-        return gather(batch.chunk, values(estimate.residuals(batch)), batch.counts, rate)
+        return keep_values(batch.chunk, values(estimate.residuals(batch)), batch.counts, rate)
 
-    return gathered(rows.total(keep))
+    return joined_values(rows.total(keep))
 
 
 def profile(estimate: Estimate, rows: Rows, candidate: Candidate) -> SdProfile:

@@ -1,9 +1,9 @@
 """Minimising the deviance over the groupings' covariances.
 
-About each point, Λ = axes·(diag(sds) + T), with T lower triangular and the largest sd first. The
-deviance is smooth in T and even in each column, so a variance at zero or a correlation at ±1 is
-an ordinary minimum, with no bound to meet. Steps by the expected curvature come first, and then
-Newton's, with the curvature from differences of exact gradients.
+Each is G = ΛΛ'. About each point, Λ = axes·(diag(sds) + T), with T lower triangular and the largest
+sd first. The deviance is smooth in T and even in each column, so a variance at zero or a
+correlation at ±1 is an ordinary minimum, with no bound to meet. Fisher scoring comes first, and
+then Newton's steps, with the curvature from differences of exact gradients.
 """
 
 from collections.abc import Sequence
@@ -24,11 +24,11 @@ MOST_SCALINGS = 40  # of one step, by halves or by doubles
 CONVERGED = 1e-12  # a gain in deviance, for which the parameters are within 1e-6 standard errors
 NEAR = 1.0  # a gain below which scoring gives way to Newton's steps, unless it is quick
 QUICK = 0.05  # the ratio of a gain to the last, up to which scoring counts as quick
-DIFFERENCE = 3e-6  # relative to an sd
-MOST_LOSS = 1e5  # of precision, past which a nearer anchor is worth a pass
-FLAT = 1e-4  # of the expected curvature
-PROBE = 0.5  # relative to an sd
-DEPENDENT = 1e-10  # a singular value of traces that are at most 1
+DIFFERENCE = 3e-6  # the step of a finite difference, relative to an sd
+MOST_LOSS = 1e5  # of precision, past which a nearer `Anchor` is worth a pass over the rows
+FLAT = 1e-4  # a negative curvature under this share of the expected one is no saddle
+PROBE = 0.5  # the step that tests whether a covariance is identified, relative to an sd
+DEPENDENT = 1e-10  # in that test, a singular value that counts as zero; the entries are at most 1
 
 
 class Stalled(Exception):
@@ -46,12 +46,12 @@ class Minimum(NamedTuple):
         return self.expansion.profile
 
     def error_root(self) -> Array:
-        """Give B with B'B = 2/Hessian, the covariance of the live parameters' estimates."""
+        """Give B with B'B = 2/Hessian, the covariance of the parameters that `is_live` marks."""
         assert self.hessian is not None
-        live = np.ix_(*[self.expansion.is_live] * 2)
+        live = np.ix_(self.expansion.is_live, self.expansion.is_live)
         if not (curvature := self.hessian[live]).size:
             return curvature
-        positive = _absolute(curvature, self.expansion.expected[live].diagonal())
+        positive = _positive_definite(curvature, self.expansion.expected_curvature[live].diagonal())
         return np.linalg.inv(np.linalg.cholesky(positive / 2))
 
 
@@ -87,10 +87,8 @@ class Expansion:
     @cached_property
     def changes(self) -> list[Array]:
         """The derivative of each G, as its parameters × terms × terms."""
-        halves = (
-            change @ root.matrix.T
-            for change, root in zip(self._root_changes, self.profile.roots, strict=True)
-        )
+        pairs = zip(self._root_changes, self.profile.roots, strict=True)
+        halves = (change @ root.matrix.T for change, root in pairs)
         return [half + half.mT for half in halves]
 
     @cached_property
@@ -98,14 +96,13 @@ class Expansion:
         return self._chain_rule(self.profile.gradients)
 
     @cached_property
-    def expected(self) -> Array:
+    def expected_curvature(self) -> Array:
         """The expected curvature, as if the levels' estimates were independent."""
         profile = self.profile
         blocks = []
         traces = []
-        for root, changes, information in zip(
-            profile.roots, self.changes, profile.information, strict=True
-        ):
+        groupings = zip(profile.roots, self.changes, profile.information, strict=True)
+        for root, changes, information in groupings:
             scaled = root.inverse @ changes @ root.inverse.T
             flat = information.reshape(-1, information.shape[-1])
             products = (flat @ flat.T).reshape(information.shape[:2] * 2)
@@ -117,14 +114,15 @@ class Expansion:
         if not profile.likelihood.is_scale_known:
             taken_by_sigma = block_diag(*(np.outer(trace, trace) for trace in traces))
             curvature -= taken_by_sigma / profile.likelihood.nobs
-        return curvature + _absolute(self._square_curvature, np.ones(len(curvature)))
+        return curvature + _positive_definite(self._square_curvature, np.ones(len(curvature)))
 
-    def observed(self) -> Array:
+    def observed_curvature(self) -> Array:
+        least_visible_sd = self.profile.likelihood.nobs**-0.5  # which the data just tell from zero
         columns = []
         for position, entry in enumerate(self.parameters):
             sd = self.profile.roots[entry.grouping].sds[entry.row]
             step = np.zeros(len(self.parameters))
-            step[position] = DIFFERENCE * (sd + self._least_visible_sd)
+            step[position] = DIFFERENCE * (sd + least_visible_sd)
             if (trial := self.moved(step)) is None:
                 raise Stalled
             columns.append((self._chain_rule(trial.gradients) - self.gradient) / step[position])
@@ -136,7 +134,7 @@ class Expansion:
         local = [np.diag(root.sds) for root in roots]
         for entry, size in zip(self.parameters, step, strict=True):
             local[entry.grouping][entry.row, entry.column] += size
-        return self.profile.likelihood.at(list(map(_root, roots, local, self.blocks)))
+        return self.profile.likelihood.at(list(map(_rediagonalised, roots, local, self.blocks)))
 
     def undetermined(self) -> int | None:
         """Find a grouping whose covariance can change with no change in that of the residuals.
@@ -151,27 +149,22 @@ class Expansion:
         entries = self.parameters
         steps = np.diag([PROBE * roots[entry.grouping].sds[entry.row] for entry in entries])
         levels = [likelihood.products.diagonal[entry.grouping].shape[-1] for entry in entries]
-        of_terms = np.diag(np.append(np.ones(len(self.profile.relative) - 1), 0))
+        of_design = np.diag([1.0] * (len(self.profile.r) - 1) + [0.0])  # the moments of X, not y
         traces = []
         for trial in (self.profile, *map(self.moved, steps)):
             if trial is None:
                 return None
-            gradients = trial.gradients_under(of_terms)
+            gradients = trial.gradients_under(of_design)
             row = self._chain_rule(gradients) * steps.diagonal() / levels
             if not likelihood.is_scale_known:  # tr(PV) = n - k
                 covariances = (root.covariance for root in trial.roots)
-                taken = sum(map(np.tensordot, covariances, gradients)) + np.trace(of_terms)
+                taken = sum(map(np.tensordot, covariances, gradients)) + np.trace(of_design)
                 row = np.append(row, 1 - taken / likelihood.nobs)
             traces.append(row)
         _, sizes, relations = np.linalg.svd(traces)
         if sizes[-1] > DEPENDENT:
             return None
-        return self.parameters[np.abs(relations[-1, : len(steps)]).argmax()].grouping
-
-    @property
-    def _least_visible_sd(self) -> float:
-        """An sd that the data could just tell from zero."""
-        return float(self.profile.likelihood.nobs**-0.5)
+        return entries[np.abs(relations[-1, : len(steps)]).argmax()].grouping
 
     @cached_property
     def _root_changes(self) -> list[Array]:
@@ -184,7 +177,7 @@ class Expansion:
 
     @cached_property
     def _square_curvature(self) -> Array:
-        """The curvature that comes from G being a square."""
+        """The curvature that comes from the second derivative of G = ΛΛ'."""
         pairs = zip(self._root_changes, self.profile.gradients, strict=True)
         blocks = [np.tensordot(slope @ change, change, ((1, 2), (1, 2))) for change, slope in pairs]
         return 2 * block_diag(*blocks)
@@ -200,10 +193,9 @@ def minimise(start: Profile, blocks: Blocks) -> Minimum:
     for _ in range(MOST_STEPS):
         if expansion.profile.loss > MOST_LOSS:
             return Minimum(expansion)
-        hessian = expansion.expected if is_scoring else expansion.observed()
-        step = -np.linalg.solve(
-            _absolute(hessian, expansion.expected.diagonal()), expansion.gradient
-        )
+        hessian = expansion.expected_curvature if is_scoring else expansion.observed_curvature()
+        positive = _positive_definite(hessian, expansion.expected_curvature.diagonal())
+        step = -np.linalg.solve(positive, expansion.gradient)
         gain = float(-step @ expansion.gradient / 2)
         is_slow = QUICK * last_gain < gain < NEAR
         if is_scoring and (gain < CONVERGED or is_slow):
@@ -225,7 +217,7 @@ def minimise(start: Profile, blocks: Blocks) -> Minimum:
     raise Stalled
 
 
-def _root(old: Root, local: Array, blocks: Sequence[slice]) -> Root:
+def _rediagonalised(old: Root, local: Array, blocks: Sequence[slice]) -> Root:
     """Write old.axes·local as new axes and sds."""
     turn = np.zeros_like(local)
     sds = np.empty(len(local))
@@ -234,7 +226,7 @@ def _root(old: Root, local: Array, blocks: Sequence[slice]) -> Root:
     return Root(old.axes @ turn, np.maximum(sds, LEAST_SD))
 
 
-def _absolute(matrix: Array, diagonal: Array) -> Array:
+def _positive_definite(matrix: Array, diagonal: Array) -> Array:
     """Turn negative curvature over, so that a step goes down. `diagonal` sets the units."""
     lengths = np.sqrt(np.maximum(diagonal, 1e-300))
     values, axes = np.linalg.eigh(matrix / np.outer(lengths, lengths))
@@ -269,7 +261,7 @@ def _line_search(expansion: Expansion, step: Array, gain: float) -> Profile:
 
 def _down_from_saddle(expansion: Expansion, hessian: Array) -> Profile | None:
     """Leave a zero sd, which has no gradient even where a positive one would fit better."""
-    lengths = np.sqrt(expansion.expected.diagonal())
+    lengths = np.sqrt(expansion.expected_curvature.diagonal())
     values, axes = np.linalg.eigh(hessian / np.outer(lengths, lengths))
     if values[0] > -FLAT:
         return None

@@ -15,10 +15,10 @@ from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.sums import GroupSums
 from probreg.spelling import option
 
-ByRow = Callable[[Batch], Array]
+RowLabeller = Callable[[Batch], Array]
 
 
-def fold_rule(rows: Rows, folds: int, seed: int) -> ByRow:
+def fold_rule(rows: Rows, folds: int, seed: int) -> RowLabeller:
     """Give a function from a batch to its rows' folds, of which there may be fewer than asked."""
     salt = pd.util.hash_array(np.array([seed]))
     if len(rows.recipe.clusters) > 1:
@@ -32,7 +32,7 @@ def fold_rule(rows: Rows, folds: int, seed: int) -> ByRow:
     return _dealt_rows(rows, folds, salt)
 
 
-def _dealt_rows(rows: Rows, folds: int, salt: Array) -> ByRow:
+def _dealt_rows(rows: Rows, folds: int, salt: Array) -> RowLabeller:
     """Deal each run of `folds` rows in use to the folds, starting from a random one."""
     # Rows are numbered first, so that the folds depend neither on blocks nor on dropped rows.
     sizes = rows.total(lambda batch: {batch.chunk.key: batch.size}, "dense")
@@ -45,15 +45,16 @@ def _dealt_rows(rows: Rows, folds: int, salt: Array) -> ByRow:
     return fold_of
 
 
-def _whole_clusters(rows: Rows, folds: int, salt: Array) -> ByRow:
+def _whole_clusters(rows: Rows, folds: int, salt: Array) -> RowLabeller:
     """Give each cluster in turn to the fold with the fewest rows so far."""
 
     def key_of(batch: Batch) -> Array:
         return batch.cluster_keys(shared_codes=False)[0]  # codes depend on the rows' order
 
-    keys, sizes = _groups(rows, key_of, rows.recipe.clusters[0].name)
+    keys, sizes = _key_counts(rows, key_of, rows.recipe.clusters[0].name)
     # Large clusters go first, for balance. Within a factor of two in size, the seed decides.
-    turns = np.lexsort((pd.util.hash_array(keys + salt), -np.frexp(sizes)[1]))
+    _, log2_sizes = np.frexp(sizes)
+    turns = np.lexsort((pd.util.hash_array(keys + salt), -log2_sizes))
     loads = [(0.0, fold) for fold in range(folds)]
     assigned = np.empty(len(keys), int)
     for cluster, size in zip(turns.tolist(), sizes[turns].tolist(), strict=True):
@@ -63,9 +64,9 @@ def _whole_clusters(rows: Rows, folds: int, salt: Array) -> ByRow:
     return lambda batch: assigned.take(np.searchsorted(keys, key_of(batch)), mode="clip")
 
 
-def _stretches_of_time(rows: Rows, folds: int, name: str) -> ByRow:
+def _stretches_of_time(rows: Rows, folds: int, name: str) -> RowLabeller:
     """Cut the times into stretches with about as many rows each."""
-    times, sizes = _groups(rows, Batch.times, name)
+    times, sizes = _key_counts(rows, Batch.times, name)
     starts = times
     if len(times) > folds:
         middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
@@ -73,7 +74,7 @@ def _stretches_of_time(rows: Rows, folds: int, name: str) -> ByRow:
     return lambda batch: np.searchsorted(starts, batch.times(), side="right")
 
 
-def _groups(rows: Rows, key_of: ByRow, name: str) -> tuple[Array, Array]:
+def _key_counts(rows: Rows, key_of: RowLabeller, name: str) -> tuple[Array, Array]:
     """Give the distinct keys in order, and how many observations have each."""
 
     def count(batch: Batch) -> GroupSums:

@@ -42,10 +42,10 @@ SCREENED = 3  # variables tried at each step: those that the residuals follow mo
 PROMISING = 0.2  # a larger p-value, or a statistic under half its penalty, has no chance
 FAR_BEHIND = 5.0  # a difference of normal scores that chance does not explain
 MOST_STEPS = 6
-MOST_LEVELS = 100  # with a variance of their own
+MOST_LEVELS = 100  # of a factor, that may each have a variance
 FEWEST_ROWS = 6  # in such a level
 MOST_LEVERAGE = 0.6  # of a row that also sets its own variance
-CLOSE_ENOUGH = 0.02  # in deviance
+DEVIANCE_TOLERANCE = 0.02  # loose, since these fits are only compared
 
 
 class _VarianceTerm(NamedTuple):
@@ -92,9 +92,7 @@ def choose_variance(constant: LeastSquares, rows: Rows) -> str | None:
     most = min(SEARCHED_ROWS, SEARCHED_CELLS // max(len(rows.recipe.design.dense_columns), 1))
     sampled_share = min(most / rows.row_counts.used, 1)
     rows = rows.sample(most)
-    if (
-        sampled_share < 1 and not constant.groups
-    ):  # a sample has too few rows in each level to refit those
+    if sampled_share < 1 and not constant.groups:  # a sample has too few rows to refit each group
         constant = least_squares(rows)
     search = _Search(constant, rows, variables, sampled_share)
     with np.errstate(all="ignore"):
@@ -102,21 +100,19 @@ def choose_variance(constant: LeastSquares, rows: Rows) -> str | None:
 
 
 class _Search:
+    """Fits and compares forms of the log-variance. `constant` is the fit with constant variance."""
+
     def __init__(
-        self,
-        constant: LeastSquares,
-        rows: Rows,
-        variables: dict[str, Variable],
-        sampled_share: float,
+        self, constant: LeastSquares, rows: Rows, variables: dict[str, Variable], share: float
     ) -> None:
         [self.chunk] = rows.masked.chunks(rows.row_counts.given)
         self.residuals = constant.residuals(Batch(rows.recipe, self.chunk))
         self.constant = constant
         self.variables = variables
-        self.sampled_share = sampled_share
+        self.sampled_share = share
         # Groups take part of each error, and with it that share of the evidence on the variance.
         one_minus_h = 1 - self.residuals.group_leverage() + np.zeros(self.chunk.size)
-        self.evidence = float(np.average(one_minus_h, weights=self.residuals.counts))
+        self.evidence_share = float(np.average(one_minus_h, weights=self.residuals.counts))
         scaled = _studentised(self.residuals.e, one_minus_h, constant.variance)
         self.mean = _Mean(self.residuals.q, scaled, constant.whitener)
         self.slope_penalty = np.log(constant.nobs)
@@ -153,18 +149,17 @@ class _Search:
         return self._each_fitted(proposals, form, self.mean)
 
     def _shortlisted(self, proposals: list[_Proposal], form: _FittedForm) -> list[_Proposal]:
-        """Keep the best variable on the residuals that `form` leaves, with the mean fixed."""
+        """Keep the proposals of one variable: the best when the mean stays as `form` fitted it."""
         sds = np.exp(form.optimum.fit.gamma @ form.rows.z / 2)
-        level = Block(sds[None] / np.linalg.norm(sds))
-        fixed_mean = _Mean(
-            level, _unit_residuals(form) * sds, Whitener(np.eye(1), is_deferred=False)
-        )
+        one_column = Block(sds[None] / np.linalg.norm(sds))
+        identity = Whitener(np.eye(1), is_deferred=False)
+        fixed_mean = _Mean(one_column, _unit_residuals(form) * sds, identity)
         base = self._fitted(_Proposal(form.terms, form.variables), form, fixed_mean)
         forms = self._each_fitted(proposals, form, fixed_mean)
         best = self._best_of([base, *forms]) if base and forms else base
         if best is None or best is base:
             return []
-        # Those residuals blur the small variances, so its forms are told apart after a refit.
+        # Those residuals blur the small variances, so a refit picks among the variable's forms.
         return [proposal for proposal in proposals if proposal.variables == best.variables]
 
     def _each_fitted(
@@ -172,11 +167,7 @@ class _Search:
     ) -> list[_FittedForm]:
         mapping = side_by_side if self.chunk.size > THREADED_ROWS else map
         forms = mapping(lambda proposal: self._fitted(proposal, start, mean), proposals)
-        return [
-            form
-            for form in forms
-            if form and not _peaks_in_tail(form, self.variables[form.variables[-1]])
-        ]
+        return [form for form in forms if form and not _peaks_in_tail(form, self.variables)]
 
     def _values(self, name: str) -> Array:
         return self.variables[name].values(self.chunk)
@@ -208,7 +199,7 @@ class _Search:
             lambda function: function(rows), mean.whitener, is_restricted=True
         )
         try:
-            optimum = likelihood.minimise(gamma, CLOSE_ENOUGH, coef_change)
+            optimum = likelihood.minimise(gamma, DEVIANCE_TOLERANCE, coef_change)
         except (Collapse, NoConvergence):
             return None
         if terms and likelihood.has_self_fitted_row(optimum.fit, MOST_LEVERAGE):
@@ -221,15 +212,14 @@ class _Search:
         # A variance for each of many small groups fits best by hiding the tails, so it must pay.
         per_slope = self.slope_penalty if self.constant.groups else 0
         best = min(forms, key=lambda form: form.optimum.deviance + per_slope * len(form.slopes))
-        kurtosis = best.optimum.kurtosis
+        dispersion = max(1, (best.optimum.kurtosis - 1) / 2)
 
         def criterion(form: _FittedForm) -> float:
-            penalty = (
-                len(form.slopes) * self.slope_penalty + len(form.terms) * self.variable_penalty
-            )
+            penalty = len(form.slopes) * self.slope_penalty
+            penalty += len(form.terms) * self.variable_penalty
             if form.formula == "mean":  # which borrows the fitted coefficients
                 penalty += self.slope_penalty
-            return self.evidence * form.optimum.deviance / max(1, (kurtosis - 1) / 2) + penalty
+            return self.evidence_share * form.optimum.deviance / dispersion + penalty
 
         return min(forms, key=criterion)
 
@@ -238,7 +228,7 @@ class _Search:
         z = form.rows.z
         counts = weighted(np.ones(self.chunk.size), form.rows.counts)
         sizes = clipped_sizes(_unit_residuals(form))
-        sizes -= z @ (counts * sizes) @ z
+        sizes -= z @ (counts * sizes) @ z  # what the form leaves, as z is orthonormal
         explained_by = {
             name: _explained(variable, self._values(name), sizes, counts, z)
             for name, variable in self.variables.items()
@@ -248,11 +238,8 @@ class _Search:
         tests = size_tests(explained_by, float(counts @ np.square(sizes)), nobs).values()
         least = (self.slope_penalty + self.variable_penalty) / 2
         best = [test for test in tests if test.statistic > least and test.p_value < PROMISING]
-        return [
-            test.hypothesis
-            for test in best[:SCREENED]
-            if strength(test) > strength(best[0]) - FAR_BEHIND
-        ]
+        leaders = [t for t in best[:SCREENED] if strength(t) > strength(best[0]) - FAR_BEHIND]
+        return [test.hypothesis for test in leaders]
 
 
 def _unit_residuals(form: _FittedForm) -> Array:
@@ -261,7 +248,7 @@ def _unit_residuals(form: _FittedForm) -> Array:
 
 
 def _studentised(residuals: Array, one_minus_h: Array, variance: float = 1.0) -> Array:
-    """Give a row of leverage 1, whose residual says nothing, the typical size."""
+    """Divide residuals by their sds. A row of leverage 1, whose residual says nothing, gets 1."""
     sds = np.sqrt(one_minus_h.clip(0) * variance)
     return np.divide(residuals, sds, out=np.ones(len(sds)), where=one_minus_h > 1 - SATURATED)
 
@@ -270,7 +257,7 @@ def _explained(
     variable: Variable, values: Array, sizes: Array, counts: Array, z: Array
 ) -> tuple[float, int]:
     """Give the sum of squares that a variable explains in sizes that are free of z, and its df."""
-    if variable.moments is None:
+    if variable.moments is None:  # it is categorical
         level_counts = np.bincount(values, counts)
         is_used = level_counts > 0
         sums = np.bincount(values, counts * sizes)[is_used]
@@ -284,15 +271,16 @@ def _explained(
     return explained(weighted_powers @ powers.T, weighted_powers @ sizes, np.full(2, counts.sum()))
 
 
-def _peaks_in_tail(form: _FittedForm, variable: Variable) -> bool:
+def _peaks_in_tail(form: _FittedForm, variables: dict[str, Variable]) -> bool:
     """Tell whether a parabola peaks out in a tail, and so gives the last few rows a huge weight.
 
     It then mimics a variance that levels off. In simulation its intervals cover half the time.
     """
-    if not (form.terms[-1].is_parabola and variable.moments):
+    moments = variables[form.variables[-1]].moments
+    if not (form.terms[-1].is_parabola and moments):
         return False
     linear, quadratic = form.slopes[-2:]
-    return bool(quadratic < 0 and abs(linear / (2 * quadratic)) > variable.moments.sd)
+    return bool(quadratic < 0 and abs(linear / (2 * quadratic)) > moments.sd)
 
 
 def _terms(variable: Variable, values: Array, sampled_share: float) -> Iterator[_VarianceTerm]:

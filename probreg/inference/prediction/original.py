@@ -13,7 +13,7 @@ from probreg.formula.scales import Scale, scale_of
 from probreg.inference.prediction.smearing import Correction, Smearing
 from probreg.numerics.arrays import Array
 
-MOST_LOG_MARGIN = 1.5  # of the correction, which would have no bound as that nears 0
+MOST_LOG_MARGIN = 1.5  # caps the correction's margin in logs, which is unbounded as it nears 0
 
 
 class Prediction(NamedTuple):
@@ -26,7 +26,7 @@ class Prediction(NamedTuple):
 
 
 def original_of(recipe: Recipe, smearing: Smearing | None) -> "Original | None":
-    """Give the way back to the response's own units, unless it is in them."""
+    """Give what undoes the response's transform, or None if it has none."""
     root = recipe.responses[0].root
     scale = scale_of(recipe.responses[0])
     if scale is None and not isinstance(root, Name):
@@ -45,6 +45,7 @@ def original_of(recipe: Recipe, smearing: Smearing | None) -> "Original | None":
 
 
 def original_mean(scale: Scale, fitted: Array, correction: Array) -> Array:
+    """Transform back, given log E exp(error) for a log, or E error² for a square root."""
     if scale.kind == "log":
         return scale.inverse(fitted + correction / scale.rate)
     return scale.inverse(fitted) + scale.unit * correction
@@ -66,7 +67,7 @@ class Original:
         return np.maximum(original_mean(self.scale, fitted, correction), -self.scale.offset)
 
     def observation(self, modelled: Prediction, mean: Array) -> Prediction:
-        """Transform limits back, which keeps their coverage."""
+        """Transform limits back, which keeps their coverage. The sd assumes a normal error."""
         scale = self.scale
         sigma = modelled.std_error
         if scale.kind == "log":
@@ -81,18 +82,18 @@ class Original:
         """Join the fitted mean's margin to the correction's, on each side (Zou and Donner 2008)."""
         scale = self.scale
         value, variance, covariance, _ = correction
-        spread = modelled.std_error * np.sqrt(variance)
-        correlation = np.divide(covariance, spread, np.zeros(len(mean)), where=spread > 0)
+        sd = np.sqrt(variance)
+        both_sds = modelled.std_error * sd
+        correlation = np.divide(covariance, both_sds, np.zeros(len(mean)), where=both_sds > 0)
         correlation = correlation.clip(-1, 1)
 
         def joined(first: Array, second: Array) -> Array:
             return np.sqrt(np.maximum(first**2 + second**2 + 2 * correlation * first * second, 0))
 
         # Like a variance, the correction is nearer to normal in logs.
-        sd = np.sqrt(variance)
         relative = np.divide(sd, np.abs(value), np.zeros(len(mean)), where=value != 0)
         log_margin = np.minimum(critical * relative, MOST_LOG_MARGIN)
-        below, above = critical * sd * scipy.special.exprel([-log_margin, log_margin])
+        below, above = critical * sd * scipy.special.exprel([-log_margin, log_margin])  # (eˣ - 1)/x
         if scale.kind == "log":
             margin = scale.rate * (modelled.upper - modelled.mean)
             ends = value - joined(margin, below), value + joined(margin, above)

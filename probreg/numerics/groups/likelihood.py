@@ -4,6 +4,7 @@ With β and σ profiled out, the deviance is log|WV| + n·log(r'V⁻¹r), to whi
 All of it but the first term comes from the Gram matrix of A = [X y] under V⁻¹. With the scores
 s = Z'V⁻¹A, that is A'V₀⁻¹A + s₀'(G₀ - G)s for any anchor G₀. The first anchor is G₀ = 0. Where
 most variation lies between groups that subtraction loses digits, and a pass sets a nearer one.
+u is the spherical effects, with b = Λu and G = ΛΛ' (Bates et al. 2015).
 """
 
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from probreg.numerics.groups.sums import Crossproducts
 
 @dataclass(frozen=True, eq=False)
 class Anchor:
-    """The Gram matrix at one G₀, and sums by level in the coordinates in which that is I."""
+    """The Gram matrix at one G₀, and sums by level of the columns that make it the identity."""
 
     r: Array  # its triangular factor, over the shifted columns that are kept and the response
     covariances: list[Array]  # G₀, for each grouping
@@ -54,7 +55,7 @@ class Likelihood:
         return self.nobs - (len(self.anchor.r) - 1 if self.is_restricted else 0)
 
     def at(self, roots: Sequence[Root]) -> "Profile | None":
-        """Give None where the variances are too far apart for float64."""
+        """Profile out β and σ at these roots of G, or give None if float64 cannot hold that."""
         system = Shrinkage(self.products, roots)
         anchor = self.anchor
         try:
@@ -62,9 +63,8 @@ class Likelihood:
         except np.linalg.LinAlgError:
             return None
         gram = np.eye(len(anchor.r))
-        for root, u, covariance, scores in zip(
-            roots, spherical, anchor.covariances, anchor.scores, strict=True
-        ):
+        groupings = zip(roots, spherical, anchor.covariances, anchor.scores, strict=True)
+        for root, u, covariance, scores in groupings:
             moved = all_times(covariance @ root.inverse.T - root.matrix, u)
             gram += _flat(scores) @ _flat(moved).T
         r = cholesky((gram + gram.T) / 2)
@@ -78,7 +78,7 @@ class Profile:
     likelihood: Likelihood
     system: Shrinkage
     spherical: list[Array]  # u, for each of the anchor's columns
-    relative: Array  # the factor of the Gram matrix, in the anchor's coordinates
+    relative_r: Array  # the factor of the Gram matrix, in the anchor's coordinates
 
     @property
     def roots(self) -> Sequence[Root]:
@@ -87,7 +87,7 @@ class Profile:
     @cached_property
     def r(self) -> Array:
         """The factor of the Gram matrix of the shifted [X y] under V⁻¹."""
-        return self.relative @ self.likelihood.anchor.r
+        return self.relative_r @ self.likelihood.anchor.r
 
     @property
     def ssr(self) -> float:
@@ -114,14 +114,14 @@ class Profile:
 
     @cached_property
     def gradients(self) -> list[Array]:
-        """Of the deviance in each G: Σ Z'PZ - (Z'Py)(Z'Py)'/σ² over the levels."""
+        """The deviance's gradient in each G: Σ Z'PZ - (Z'Py)(Z'Py)'/σ² over the levels."""
         likelihood = self.likelihood
-        moments = np.eye(len(self.relative)) * likelihood.is_restricted
+        moments = np.eye(len(self.relative_r)) * likelihood.is_restricted
         moments[-1, -1] = self.ssr if likelihood.is_scale_known else likelihood.df
         return self.gradients_under(moments)
 
     def gradients_under(self, moments: Array) -> list[Array]:
-        """Give those of log|V| + r'V⁻¹r/σ², where r/σ has these second moments once whitened."""
+        """Give the gradients of log|V| + r'V⁻¹r/σ², where the whitened r/σ has these moments."""
         gradients = []
         for root, information, u in zip(self.roots, self.information, self.whitened, strict=True):
             weighted_u = (moments @ _flat(u)).reshape(u.shape)
@@ -137,14 +137,14 @@ class Profile:
     def gram_changes(self, position: int, changes: Array) -> Array:
         """Give how the whitened Gram matrix falls for each of some changes in one G."""
         u = self.whitened[position]
-        unscaling = self.roots[position].inverse
+        root_inverse = self.roots[position].inverse
         by_term = u.reshape(-1, u.shape[-1])
         products = (by_term @ by_term.T).reshape(u.shape[:2] * 2)
-        return np.tensordot(unscaling @ changes @ unscaling.T, products, ((1, 2), (1, 3)))
+        return np.tensordot(root_inverse @ changes @ root_inverse.T, products, ((1, 2), (1, 3)))
 
     @cached_property
     def _basis(self) -> Array:
-        return inverse(self.relative)
+        return inverse(self.relative_r)
 
 
 def profiled(ssr: float, df: int, is_scale_known: bool) -> float:

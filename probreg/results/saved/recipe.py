@@ -1,4 +1,4 @@
-"""The saved form of a recipe. Expressions are text, and pass the allow-list again when loaded."""
+"""The saved form of a recipe. Expressions are text, and are checked again when they are loaded."""
 
 import numpy as np
 import pandas as pd
@@ -70,7 +70,7 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
             f"This model calls your own {listing(absent)}, which a file cannot hold. Pass it "
             f"again{in_python()}: probreg.load(path, context={{{absent[0]!r}: ...}})."
         )
-    columns = saved["kinds"]
+    columns = saved["kinds"]  # by name
     codebooks = {
         name: Codebook(tuple(labels), tuple(codes))
         for name, (labels, codes) in saved["codebooks"].items()
@@ -106,12 +106,11 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
 
 def _dump_expression(expression: Expression) -> list[str]:
     root = expression.root
-    if isinstance(root, Name) and root.codebook and root.needs_numbers:
+    if not isinstance(root, Name):
+        return [expression.name, expression.span.text]
+    if root.codebook and root.needs_numbers:  # I() reads value labels as their codes
         return [expression.name, f"I({quoted(root.column)})"]
-    return [
-        expression.name,
-        quoted(root.column) if isinstance(root, Name) else expression.span.text,
-    ]
+    return [expression.name, quoted(root.column)]
 
 
 def _read_expression(compiler: Compiler, name: str, text: str) -> Expression:
@@ -138,7 +137,7 @@ def _dump_lagging(lagging: Lagging) -> Saved:
 
 def _read_lagging(compiler: Compiler, saved: Saved) -> Lagging:
     for call in saved["lags"]:
-        compiler.compile(Span.whole(call))
+        compiler.compile(Span.whole(call))  # which adds it to `compiler.lags`
     lags = tuple(compiler.lags.values())
     return Lagging(_read_timing(compiler, saved["timing"]), STEP.read(saved["step"]), lags)
 
@@ -148,9 +147,8 @@ def _dump_grouping(grouping: Grouping) -> Saved:
         _dump_design(design.whole or design) | {"only": design.terms[0] if design.whole else None}
         for design in grouping.designs
     ]
-    levels = _dump_levels(grouping.levels)
     return {
-        "levels": levels,
+        "levels": _dump_levels(grouping.levels),
         "designs": designs,
         "shift": grouping.shift,
         "widths": grouping.widths,
@@ -163,7 +161,7 @@ def _read_grouping(compiler: Compiler, saved: Saved) -> Grouping:
         design = _read_design(compiler, saved_design)
         term = saved_design["only"]
         designs.append(design if term is None else design.only(tuple(term)))
-    widths = saved["widths"] or [design.width for design in designs]
+    widths = saved["widths"] or [design.width for design in designs]  # older files have none
     return Grouping(_read_levels(saved["levels"]), tuple(designs), saved["shift"], tuple(widths))
 
 
@@ -181,7 +179,7 @@ def _read_design(compiler: Compiler, saved: Saved, absorbs: bool = False) -> Des
         for name, text, levels, width in saved["factors"]
     }
     terms = tuple(map(tuple, saved["terms"]))
-    if absorbs:
+    if absorbs:  # the terms were coded beside an intercept, which the groups then took
         design = Design.of(((), *terms), factors).without_intercept()
     else:
         design = Design.of(terms, factors)

@@ -1,4 +1,4 @@
-"""All that a `Posterior` holds, and the drawing of it."""
+"""All that a `Posterior` holds, and the sampling of it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,10 +21,9 @@ from probreg.results.state.fit import FitState
 if TYPE_CHECKING:
     from probreg.bayes.loo.by_rows import Loo
 
-# A report samples as `Fit.bayes` does by default, but exactly past so many columns, if it can.
-REPORT_DRAWS = 1_000
+REPORT_DRAWS = 1_000  # these two are the defaults of `Fit.bayes`
 REPORT_CHAINS = 4
-MOST_NUTS_COLUMNS = 100
+MOST_NUTS_COLUMNS = 100  # past this, a report draws from the closed form if there is one
 MOST_REPORT_COST = 5e6  # of a step under random effects; at this, sampling takes about a minute
 
 
@@ -41,8 +40,8 @@ class PosteriorState:
         return self.fit.verdict if self.fit.is_heteroskedastic else None
 
     @cached_property
-    def of_rows(self) -> PosteriorRecord:
-        """The posterior under the model of the rows, of which a sandwich says nothing."""
+    def unadjusted(self) -> PosteriorRecord:
+        """The posterior without any sandwich, since LOO and checks need each row's likelihood."""
         record = self.record
         if not record.settings.follows_covariance:
             return record
@@ -68,8 +67,8 @@ class PosteriorState:
 
     def loo_in(self, folds: int) -> "Loo":
         """Give LOO in no more than so many folds of clusters."""
-        has_own_folds = folds == self.most_folds or not self.fit.covariance.clusterings
-        return self.loo if has_own_folds else self._loo(folds)
+        is_default = folds == self.most_folds or not self.fit.covariance.clusterings
+        return self.loo if is_default else self._loo(folds)
 
     def _loo(self, folds: int) -> "Loo":
         from probreg.bayes.loo.by_rows import leave_one_out
@@ -77,15 +76,15 @@ class PosteriorState:
 
         rows = self.fit.rows
         if unit := self.unit:
-            return leave_units_out(self.of_rows, rows, unit, folds)
-        return leave_one_out(self.of_rows, rows)
+            return leave_units_out(self.unadjusted, rows, unit, folds)
+        return leave_one_out(self.unadjusted, rows)
 
     def checks(self, alpha: float = 0.05) -> PredictiveChecks:
         check_alpha(alpha)
         facts = self.fit.row_facts
         ranked = self.fit.diagnosis.verdict.scores.tests  # the variance's strongest drivers first
         variables = [facts.variables[name] for name in ranked if name in facts.variables]
-        return check(self.of_rows, facts.rows, variables, alpha)
+        return check(self.unadjusted, facts.rows, variables, alpha)
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out LOO, whose labels may remember rows that are not in use."""
@@ -100,7 +99,7 @@ def sampled(
 
 
 def report_posterior(fit: FitState, seed: int | None) -> PosteriorState | str:
-    """Sample for a report, which says itself whether the draws converged; or say why not."""
+    """Sample a report's posterior, or say why it has none. The report judges convergence."""
     if not fit.estimate.kind.supports(Feature.POSTERIOR):
         return f"A fit by {fit.estimate.kind.title} has no posterior."
     if not has_posterior(fit.estimate):
