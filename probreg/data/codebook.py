@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from probreg.data.columns import LABELLED, Column, Level
-from probreg.errors import ProbregError, nearest
+from probreg.errors import ProbregError, listing, nearest
 
 Code = int | float | str
 
@@ -63,18 +63,36 @@ class Codebook:
     def categorical(self, codes: pd.Series) -> pd.Series:
         return codes.map(self.label_of).astype(pd.CategoricalDtype(self.labels, ordered=True))
 
-    def as_labels(self, column: Column) -> Column:
+    def as_labels(self, column: Column, name: str) -> Column:
         """Put labels in place of any codes."""
         column = column.labelled()
-        places, levels = pd.factorize(np.array(list(map(self.level, column.levels)), object))
+        places, levels = pd.factorize(np.array(self._labels_of(column, name), object))
         return column._replace(values=np.append(places, -1)[column.values], levels=levels)
+
+    def _labels_of(self, column: Column, name: str) -> list[Level]:
+        """Read a column's values all as labels or all as codes, since a label may be a number."""
+        values = column.levels.tolist()
+        are_labels = all(value in self.code_of for value in values)
+        if are_labels and column.kind == "category":
+            return values
+        as_codes = [
+            self.label_of.get(value) or self.label_of.get(_number(value)) for value in values
+        ]
+        if None in as_codes:
+            return list(map(self.level, values))
+        if are_labels and as_codes != values:
+            raise ProbregError(
+                f"{name!r} has {listing(values)} as text, which may be its labels or its codes. "
+                "Give codes as numbers, or labels as a pandas categorical."
+            )
+        return list(as_codes)
 
     def as_numbers(self, column: Column, name: str) -> Column:
         """Put codes in place of any labels. SPSS also labels text, which has no numbers to give."""
         if column.kind not in LABELLED or isinstance(self.codes[0], str):
             return column
         column = column.compacted()
-        codes = [self.code_of.get(level, _number(level)) for level in column.levels]
+        codes = [self.code_of.get(level, _number(level)) for level in self._labels_of(column, name)]
         if None in codes:
             label = column.levels[codes.index(None)]
             raise ProbregError(

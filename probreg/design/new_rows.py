@@ -128,7 +128,10 @@ def _ungiven_groups(recipe: Recipe, source: Source) -> set[str]:
     labels = {name for grouping in random for name in grouping.levels.columns}
     designs = [recipe.design, *(design for grouping in random for design in grouping.designs)]
     terms = {name for design in designs for name in design.uses}
-    return {name for name in labels - terms if not source.find(name)}
+    given = {name.strip().casefold() for name in source.names}  # `ID` is a slip for `id`
+    return {
+        name for name in labels - terms if name.casefold() not in given and not source.find(name)
+    }
 
 
 def _with_codes(recipe: Recipe, chunk: Chunk) -> Chunk:

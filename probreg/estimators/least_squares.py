@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from probreg.data.threads import factorising
+from probreg.design.coding.design import Design
 from probreg.design.mask import RowCounts
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
@@ -96,15 +97,23 @@ def _solved(rows: Rows, solver: str) -> Solution:
     # The rows are counted during the first pass, unless they may be too few for it to be made.
     gram = None if whole and whole.size < width else first_gram(problem, solver)
     counts = rows.row_counts
-    if (nobs := rows.recipe.observations(counts)) < width:
-        dropped = counts.given - counts.used
-        remark = f" ({dropped:,} were dropped)" if dropped else ""
-        raise ProbregError(
-            f"There are {counted(nobs, 'row')}{remark} for {counted(width, 'column')}, too few for "
-            f"least squares. Use {per_reader('probreg.ridge', '--method ridge')}, or fewer terms."
-        )
-    with factorising(width):
-        return solve(problem, solver, gram, counts.used)
+    nobs = rows.recipe.observations(counts)
+    if nobs >= width or _may_have_empty_cells(rows.recipe.design):
+        with factorising(width):
+            solution = solve(problem, solver, gram, counts.used)
+        if nobs >= width or nobs > solution.coordinates.rank:
+            return solution
+    dropped = counts.given - counts.used
+    remark = f" ({dropped:,} were dropped)" if dropped else ""
+    raise ProbregError(
+        f"There are {counted(nobs, 'row')}{remark} for {counted(width, 'column')}, too few for "
+        f"least squares. Use {per_reader('probreg.ridge', '--method ridge')}, or fewer terms."
+    )
+
+
+def _may_have_empty_cells(design: Design) -> bool:
+    """Crossing nested factors makes many columns of zeros, which need no rows."""
+    return any(sum(bool(design.factors[name].levels) for name in term) > 1 for term in design.terms)
 
 
 def _estimate(solution: Solution, index: int, recipe: Recipe, counts: RowCounts) -> LeastSquares:

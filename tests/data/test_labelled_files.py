@@ -95,7 +95,8 @@ def test_a_sas_catalog_beside_the_file_gives_its_labels(root, tmp_path, monkeypa
         ("dta", "%tqCCYY!qq", 5, "1961-04-01"),
         ("dta", "%th", 3, "1961-07-01"),
         ("dta", "%ty", 1945, 1945),
-        ("dta", "%tw", 53, 53),
+        ("dta", "%tw", 53, "1961-01-08"),
+        ("dta", "%tw", -1, "1959-12-24"),
         ("sav", "QYR8", 12_219_379_200, "1970-01-01"),
         ("sav", "DATETIME23.2", 12_219_379_200.25, "1970-01-01 00:00:00.25"),
         ("sav", "TIME8", 3600, 3600),
@@ -246,3 +247,17 @@ def test_a_damaged_file_is_named(tmp_path, name, program):
     (tmp_path / name).write_text("binary")
     with pytest.raises(ProbregError, match=f"cannot be read as {program}"):
         probreg.fit("y ~ x", tmp_path / name)
+
+
+@pytest.mark.parametrize("formula", ["y ~ kids", "y ~ I(kids)"])
+def test_labels_that_are_numbers_are_not_mixed_with_codes(write, tmp_path, formula):
+    kids = np.tile([1, 2, 3, 4], 5)
+    frame = pd.DataFrame({"kids": kids, "y": 10.0 * kids + np.repeat([-2, -1, 0, 1, 2], 4)})
+    labels = {"kids": {1: "0", 2: "1", 3: "2", 4: "3+"}}
+    fit = probreg.fit(formula, path := write(frame, "a.dta", variable_value_labels=labels))
+    (codes := tmp_path / "codes.csv").write_text("kids,z\n1,0\n2,0\n3,0\n4,0\n")
+    for new in (path, codes, {"kids": [1, 2, 3, 4]}, {"kids": ["0", "1", "2", "3+"]}):
+        assert_allclose(fit.predict(new)[:4], [10, 20, 30, 40])
+    assert_allclose(fit.predict(pd.DataFrame({"kids": ["1", "2"]}, dtype="category")), [20, 30])
+    with pytest.raises(probreg.ProbregError, match="its labels or its codes"):
+        fit.predict({"kids": ["1", "2"]})

@@ -52,7 +52,7 @@ def test_every_source_is_judged_over_all_its_rows(source):
         *((text, "Child") for text in ["CHILD", " Child ", "Child.", "Chlid", "Chld", "childs"]),
         ("Haed", "Head"),
         ("stepparent", "Step-parent"),
-        ("Stepparrant", "Step-parent"),
+        ("Stepparrent", "Step-parent"),
         ("Sao Tome", "São Tomé"),
         ("wave1", "wave 1"),
     ],
@@ -136,3 +136,19 @@ def test_dates_are_compared_with_dates_and_their_differences_with_numbers(people
     assert probreg.fit("y ~ z", people, subset="day < '2024-01-11'").nobs == 10
     assert probreg.fit("y ~ z", people, subset="day - month < 5").nobs == 10
     assert probreg.fit("y ~ z", people, subset="day > month").nobs == 58
+
+
+@pytest.mark.parametrize(
+    ("level", "other"),
+    [
+        ("employed", "unemployed"),
+        ("Austria", "Australia"),
+        ("Northeast", "Northwest"),
+        ("group A", "group C"),
+        ("Stage I", "Stage IV"),
+    ],
+)
+def test_another_word_is_not_taken_for_a_slip(line, level, other):
+    data = line.assign(g=line.g.replace("a", level))
+    with pytest.warns(ProbregWarning, match=f"No row of 'g' is {other!r}"):
+        assert probreg.fit("y ~ t", data, subset=f"g != {other!r}").nobs == 60

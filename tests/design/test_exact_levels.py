@@ -105,3 +105,12 @@ def test_dates_with_and_without_a_zone_are_refused(model):
     formula, options = MODELS[model]
     with pytest.raises(ProbregError, match="some dates with a time zone"):
         probreg.fit(formula, rows(mixed), **options)
+
+
+def test_a_text_file_keeps_nanoseconds_apart(line, tmp_path):
+    stamps = pd.Timestamp("2020-01-01") + pd.to_timedelta(line.index % 4, "ns")
+    line.assign(stamp=stamps).to_csv(tmp_path / "a.csv", index=False)
+    expected = probreg.fit("y ~ t | code", line.assign(code=line.index % 4)).table()
+    assert (
+        probreg.fit("y ~ t | stamp", tmp_path / "a.csv").table().round(9).equals(expected.round(9))
+    )

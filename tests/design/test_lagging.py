@@ -201,3 +201,10 @@ def test_only_rows_that_are_not_in_memory_have_a_limit(monkeypatch):
     probreg.fit("y ~ lag(x)", panel(), **TIMED)
     with pytest.raises(probreg.ProbregError, match="over 100 cells"):
         probreg.fit("y ~ lag(x)", dd.from_pandas(panel(), 3), **TIMED)
+
+
+@pytest.mark.parametrize(("base", "periods"), [(10, 4), (100, 12)])
+def test_periods_after_a_year_of_two_digits_are_refused(base, periods):
+    times = [year * base + period for year in range(91, 96) for period in range(1, periods + 1)]
+    with pytest.raises(probreg.ProbregError, match="number the periods"):
+        probreg.fit("y ~ lag(y)", {"t": times, "y": np.sin(times)}, time="t")

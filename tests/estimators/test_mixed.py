@@ -259,5 +259,7 @@ def test_rows_with_no_group_column_get_the_populations_prediction(
         assert "taken as zero" in predicted.attrs["note"]
     if absent == ["firm"] and interval is None:
         assert_allclose(predicted, fit.params["Intercept"] + fit.params["x"] * new.x)
+    with pytest.raises(ProbregError, match="Did you mean 'FIRM'"):
+        fit.predict(new.rename(columns={"firm": "FIRM"}))
     with pytest.raises(ProbregError, match="no column 'firm'"):
         probreg.fit("y ~ x | firm", data).predict(new.drop(columns="firm"))

@@ -73,3 +73,13 @@ def test_a_column_of_zeros_and_ones_is_compared_as_a_factor_is(goods):
     assert_allclose(number.contrasts("treated", by="kind"), factor.contrasts("arm", by="kind"))
     assert_allclose(number.means("treated"), factor.means("arm"))
     assert number.plot("means", of="treated").axes
+
+
+def test_empty_cells_need_no_rows():
+    data = pd.DataFrame({"batch": np.arange(60) // 6, "cask": np.arange(60) // 2})
+    data["y"] = np.random.default_rng(0).normal(size=60)
+    fit = probreg.fit("y ~ C(batch)/C(cask)", data)
+    assert (len(fit.params), fit.df_resid) == (300, 30)
+    assert_allclose(fit.means("batch")["estimate"], data.groupby("batch").y.mean())
+    with pytest.raises(probreg.ProbregError, match="too few"):
+        probreg.fit("y ~ C(batch)/C(cask)", data[::2])

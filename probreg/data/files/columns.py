@@ -23,6 +23,7 @@ _MOST_MARKERS = 30
 _REMEMBERED_LABELS = 1 << 18
 _FLOATS = (pa.float32(), pa.float64())
 _LONG_ID = r"^-?[1-9]\d{15,}$"  # a float may lose its last digits
+_FINER_THAN_DATES = r":\d\d[.,]\d{6}0*[1-9]"  # which hold microseconds
 _DATE_NAME = re.compile(r"(^|[\W_])(date|datum|day)($|[\W_])", re.IGNORECASE)
 _SERIAL = r"^[1-6]\d{4}(\.\d*)?$"  # the years 1927 to 2091
 
@@ -94,16 +95,19 @@ def _is_lossless(column: ColumnContent, batches: Batches) -> bool:
     spellings = levels = pa.array([], pa.string())
     for cells in batches():
         values = column.convert(cells)
+        position = cells.file.position(column.name)
         if column.content == "numbers":
             if len(spellings) > _REMEMBERED_LABELS:
                 spellings = levels = spellings[:0]
-            text = cells.column(cells.file.position(column.name)).filter(values.is_valid()).unique()
+            text = cells.column(position).filter(values.is_valid()).unique()
             text = pc.replace_substring_regex(clean(text), r"\.0$", "")  # as pandas may write them
             text = pc.replace_substring_regex(text, r"^-(0\.?0*)$", r"\1")  # zero has no sign
             spellings = pa.concat_arrays([spellings, text]).unique()
             levels = pa.concat_arrays([levels, values.unique().drop_null().cast("string")]).unique()
             if values.type != pa.int64() and pc.match_substring_regex(text, _LONG_ID).true_count:
                 return False
+        elif pc.match_substring_regex(cells.present(position), _FINER_THAN_DATES).true_count:
+            return False
         if len(spellings) > len(levels) or column.strays(cells, values).is_valid().true_count:
             return False
     return True

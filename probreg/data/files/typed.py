@@ -20,7 +20,7 @@ from probreg.errors import ProbregError, listing
 BATCH_CELLS = 1 << 20
 _NO_KEY = "__HIVE_DEFAULT_PARTITION__"
 _SHEET_ROWS = 1 << 20  # a longer table cannot come from a spreadsheet with totals
-# Formats of dates, with what they count. Stata's years and its 52 weeks a year stay numbers.
+# Formats of dates, with what they count. Stata's years stay numbers.
 _SAS_DAYS = "(DDMMYY|MMDDYY|YYMMDD|MMYY|YYMM|YYQR?)[BCDNPS]?|(NL|WEEK|WORD)?DAT[EX]|(E|B|IS)8601DA"
 _SAS_DAYS += "|DAY|MON(YY|TH|NAME)|YYMON|YEAR|QTR|JULIAN"
 _SAS_SECONDS = "DATETIME|(DATE|MDY)AMPM|DT(DATE|MONYY)|NLDATM|(E|B|IS)8601D[NTXZ]"
@@ -112,7 +112,7 @@ def common_type(name: str, files: Sequence[Typed]) -> pa.DataType:
     except pa.ArrowException:
         raise ProbregError(
             f"Column {name!r} has different types in different files: "
-            f"{listing(sorted(set(map(str, types))))}. Write them with one type."
+            f"{listing(sorted(set(map(str, types))))}. Write them with one type, labelled alike."
         ) from None
 
 
@@ -131,6 +131,9 @@ def _keys(folders: list[Path]) -> list[dict[str, pa.Scalar]]:
 def _dated(values: pd.Series, program: str, shown_as: str) -> pd.Series | np.ndarray:
     """Read numbers as dates if their format says so. pyreadstat knows few of the formats."""
     origin = np.datetime64("1582-10-14" if program == "SPSS" else "1960")
+    if re.match("%-?tw", shown_as):  # 52 weeks a year, each from 1 January
+        years, weeks = np.divmod(values.to_numpy(float), 52)
+        return (origin + years.astype("m8[Y]")).astype("M8[ms]") + weeks.astype("m8[W]")
     for pattern, unit in _DATE_UNITS[program].items():
         if re.fullmatch(rf"({pattern})[\d.]*", shown_as.replace("%-", "%")):
             counts, unit = (np.round(values * 1000), "ms") if unit == "s" else (values, unit)

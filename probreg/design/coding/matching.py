@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
-from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import zip_longest
 
@@ -25,7 +24,7 @@ SINGLE_WHOLE = 2**24  # from here, single precision has no fractions
 REMEMBERED_LABELS = 1 << 18
 _IGNORED = re.compile(r"[\s\u0300-\u036f]|(?<=\w)[-_–'](?=\w)")  # spaces, accents and joiners
 SHORTEST_WORD = 4  # shorter levels, such as UK and US, differ by one letter on purpose
-NEARLY_ALL = 0.85  # of their letters in common, which allows two slips in a long word
+_MARK = re.compile(r"\d+|\b\w\w?\b")  # a number or a short word, as in "group C" or "Stage IV"
 
 
 class Spellings:
@@ -80,7 +79,9 @@ def resembling(text: str, levels: Iterable[Level]) -> list[Level]:
     typed = _letters(text)
     meaning = _meaning(text)
     respelt = [level for level in letters if letters[level] == typed or _meaning(level) == meaning]
-    return respelt or [level for level in letters if _is_typo(typed, letters[level])]
+    marks = _MARK.findall(folded(text))  # another mark is another level
+    alike = (level for level in letters if _MARK.findall(folded(level)) == marks)
+    return respelt or [level for level in alike if _is_typo(typed, letters[level])]
 
 
 def _letters(level: Level) -> str:
@@ -88,16 +89,14 @@ def _letters(level: Level) -> str:
 
 
 def _is_typo(typed: str, word: str) -> bool:
-    """Tell a letter that is added, dropped, changed or swapped. Another number is another level."""
+    """Tell one letter that is added, dropped, changed or swapped. Two may reverse a meaning."""
     if max(len(typed), len(word)) < SHORTEST_WORD:
-        return False
-    if re.findall(r"\d+", typed) != re.findall(r"\d+", word):
         return False
     start = next((i for i, (a, b) in enumerate(zip_longest(typed, word)) if a != b), 0)
     wrong, right = typed[start:], word[start:]
     is_swap = wrong[:2] == right[:2][::-1] and wrong[2:] == right[2:]
     is_slip = wrong[1:] in (right, right[1:]) or wrong == right[1:]
-    return is_swap or is_slip or SequenceMatcher(None, typed, word).ratio() >= NEARLY_ALL
+    return is_swap or is_slip
 
 
 def _meaning(label: object) -> object:

@@ -170,7 +170,7 @@ def _recoded_columns(
     codebooks: dict[str, Codebook], labels: Collection[str], chunk: Chunk
 ) -> dict[str, Column]:
     return {
-        name: codebook.as_labels(chunk.columns[name])
+        name: codebook.as_labels(chunk.columns[name], name)
         if name in labels
         else codebook.as_numbers(chunk.columns[name], name)
         for name, codebook in codebooks.items()

@@ -14,6 +14,7 @@ from probreg.numerics.arrays import Array
 from probreg.spelling import option
 
 YEARS = 1500, 2200
+SHORT_YEARS = 1, 99  # as in 9112
 SHORTEST_MONTH = 28  # days
 LONGEST_STEP = 3_660  # days
 TRIAL_TIMES = 16  # on which a format is tried before it is tried on all
@@ -71,10 +72,10 @@ def date_code(
 def _as_periods(name: str, times: Array) -> Iterator[Reading]:
     for periods in PERIODS:
         base = 10**periods.digits
-        is_decimal = times[-1] < YEARS[1]  # as in 2024.12
+        is_decimal = bool((times % 1).any())  # as in 2024.12
         codes = np.round(times * float(base), 3) if is_decimal else times
         year, period = np.divmod(codes, base)
-        are_years = YEARS[0] <= year[0] and year[-1] <= YEARS[1]
+        are_years = any(low <= year[0] and year[-1] <= high for low, high in (YEARS, SHORT_YEARS))
         if not (are_years and np.isin(period, 1 + np.arange(periods.per_year)).all()):
             continue
         number = f"{name} // {base} * {periods.per_year} + {name} % {base}"

@@ -16,7 +16,15 @@ from probreg.errors import counted
 from probreg.numerics.arrays import EPSILON, Array
 
 Unit = Literal[
-    "whole", "fraction", "month", "fiscal month", "week", "trading day", "day", "millisecond"
+    "whole",
+    "fraction",
+    "month",
+    "fiscal month",
+    "week",
+    "numbered week",
+    "trading day",
+    "day",
+    "millisecond",
 ]
 
 HOUR = 3_600_000  # milliseconds
@@ -62,7 +70,7 @@ class Step:
             return f"{self.stride:,}"
         if self.unit == "fraction":
             return f"{self.stride * self.length:.4g}"
-        base = self.unit.removeprefix("fiscal ")
+        base = self.unit.removeprefix("fiscal ").removeprefix("numbered ")
         for unit, ticks in _LONGER_UNITS.get(base, {}).items():
             if self.stride % ticks == 0:
                 return counted(self.stride // ticks, unit)
@@ -99,6 +107,8 @@ class Step:
                 return self.dates(times).astype("M8[M]").astype(np.int64)
             case "week":
                 return np.rint((times * DAY - self.offset) / (7 * DAY)).astype(np.int64)
+            case "numbered week":
+                return _numbered_weeks(self.dates(times))
             case "trading day":
                 return self._trading_days(self.dates(times))
             case "day" | "fiscal month":
@@ -173,6 +183,8 @@ def _date_steps(times: Array) -> Iterator[Step]:
         if _are_monthly(day.dates(times)):
             yield replace(day, unit="month")
     for day in days[:1]:
+        if np.ptp(day.dates(times).astype("M8[Y]")):  # within one year they are plain weeks
+            yield replace(day, unit="numbered week")
         counts = np.bincount(day.dates(times).astype(np.int64) % 7)
         if counts.max() >= USUAL_WEEKDAY * len(times):
             yield Step("week", offset=day.offset + int(counts.argmax()) * DAY)
@@ -207,6 +219,13 @@ def _are_monthly(dates: Array) -> bool:
     months = dates.astype("M8[M]")
     distances = (dates - months, months + np.timedelta64(1, "M") - dates)
     return any(np.ptp(days.astype(np.int64)) <= MONTHLY_SHIFT for days in distances)
+
+
+def _numbered_weeks(dates: Array) -> Array | None:
+    """Count weeks as Stata does, 52 from each 1 January, if every date starts one."""
+    years = dates.astype("M8[Y]")
+    weeks, days = np.divmod((dates - years).astype(np.int64), 7)
+    return None if days.any() or weeks.max() > 51 else 52 * years.astype(np.int64) + weeks
 
 
 def _weekdays(dates: Array) -> Array:
