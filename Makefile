@@ -84,7 +84,7 @@ $(VENV)/.product: pyproject.toml
 
 $(VENV)/.dev: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -e ".[dev]" $(PINS)
+	$(BIN)/pip install -q --no-compile -e ".[dev]" $(PINS)
 	touch $@ $(VENV)/.product
 
 $(PEERS)/.peers: pyproject.toml benchmarks/requirements.txt

@@ -69,6 +69,12 @@ def block_rows(monkeypatch):
 
 
 @pytest.fixture
+def no_drawing(monkeypatch):
+    """Give a report each plot's title in place of its picture, which is most of its cost."""
+    monkeypatch.setattr("probreg.report.page.rendering.image_source", lambda panel: panel.title)
+
+
+@pytest.fixture
 def run(sample, tmp_path, monkeypatch, capsys):
     """Give a function that runs the program beside data.csv, for its status, output and errors."""
     monkeypatch.chdir(tmp_path)

@@ -304,6 +304,7 @@ def test_an_improper_posterior_is_refused(line):
         Normal(0, 0)
 
 
+@pytest.mark.slow
 def test_a_script_with_no_main_guard_runs_once_and_quietly(root, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTENSOR_FLAGS", f"base_compiledir={tmp_path}")  # as on a first run
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # ArviZ has given no notice today

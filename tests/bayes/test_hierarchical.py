@@ -76,6 +76,7 @@ def assert_close(row, mean, sd):
     assert row.iloc[1] == pytest.approx(sd, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prior", "reference"),
     [(Laplace(-0.3, 0.2), stats.laplace(-0.3, 0.2)), (StudentT(3, 1, 0.2), stats.t(3, 1, 0.2))],
@@ -234,6 +235,7 @@ def test_levels_of_one_size_are_pooled_exactly(sd):
     assert_allclose(density.with_gradient(free)[1], np.array(rises) / 2e-5, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["slopes", "three", "shrunk"])
 def test_the_draws_solve_the_plain_model(data, case, monkeypatch):
     """Stein: a log-density's gradient has mean 0, and covariance -I with its own draws."""
@@ -283,7 +285,6 @@ def test_nuts_on_the_plain_model_agrees(studies):
             chains=1,
             target_accept=0.9,
             nuts_sampler="pymc",
-            compile_kwargs={"mode": "FAST_COMPILE"},
             random_seed=1,
             progressbar=False,
         ).posterior
@@ -310,6 +311,7 @@ def test_units_origin_and_row_order_change_nothing(data):
     assert np.ptp(gaps) < 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("terms", ["1", "1 + x"])
 def test_a_singular_fit_samples_without_divergence(terms):
     random = np.random.default_rng(1)

@@ -177,12 +177,14 @@ def test_a_singular_covariance_is_refused(clustered, formula, options, cause):
     assert fit.bayes(likelihood="normal", **EXACT).converged
 
 
+@pytest.mark.usefixtures("no_drawing")
 @pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
 def test_a_report_gives_the_reason_for_a_refusal(clustered, tmp_path):
     probreg.fit("y ~ x + C(g)", clustered(0), cluster="g").report(tmp_path / "report.html")
     assert "9 clusters are too few for 10 coefficients" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("no_drawing")
 def test_a_report_says_what_its_posterior_allows_for(clustered, tmp_path):
     probreg.fit("y ~ x", clustered(0), cluster="g").report(tmp_path / "report.html")
     assert "allows for dependence within the clusters" in (tmp_path / "report.html").read_text()
@@ -221,6 +223,7 @@ def test_it_saves_and_loads(clustered, tmp_path):
     assert_allclose(again.upper - again.lower, np.ptp(fit.conf_int().to_numpy(), axis=1), rtol=0.04)
 
 
+@pytest.mark.usefixtures("no_drawing")
 def test_a_refuted_constant_variance_comes_first(engel, tmp_path):
     fit = probreg.fit("foodexp ~ income", engel)
     fit.save(tmp_path / "fit.json")

@@ -77,6 +77,7 @@ def test_fits(source, parts, options):
     )
 
 
+@pytest.mark.usefixtures("no_drawing")
 def test_what_follows_a_fit(source, parts, tmp_path):
     fit, expected = (probreg.fit("y ~ g + z + x", data) for data in (source, pd.concat(parts)))
     assert fit.dropped.to_dict() == {"y": 10}

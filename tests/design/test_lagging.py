@@ -73,6 +73,7 @@ def test_source_order_and_blocks_change_nothing(as_source, block_rows, seed, row
     assert_allclose(fit.predict(source).sort_index(), expected.predict(data))
 
 
+@pytest.mark.usefixtures("no_drawing")
 def test_the_rest_of_the_fit_works(as_source, tmp_path):
     data = panel()
     fit = probreg.fit("y ~ lag(y) + x", as_source(data), **TIMED)

@@ -110,6 +110,7 @@ def test_junk_gets_less_weight_than_under_folds_of_rows(simulate, options):
     assert stats.binomtest(wins, len(samples), alternative="greater").pvalue < 0.01
 
 
+@pytest.mark.usefixtures("no_drawing")
 @pytest.mark.parametrize(
     ("name", "column", "words"),
     [("cluster", "g", "whole clusters of g"), ("time", "t", "unbroken stretches of t")],

@@ -73,6 +73,7 @@ def route(request, monkeypatch):
         monkeypatch.setattr("probreg.estimators.groups.starts.FEW_LEVELS", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("terms", "names"),
     [

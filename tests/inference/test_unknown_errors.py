@@ -82,6 +82,7 @@ def test_no_question_gets_a_p_value(data, design, path, monkeypatch, tmp_path):
     assert_allclose(fit.test("x").p_value, fit.pvalues["x"])
 
 
+@pytest.mark.usefixtures("no_drawing")
 @pytest.mark.parametrize("design", DESIGNS)
 def test_nor_does_a_comparison_summary_or_report(data, design, tmp_path):
     formula, _, coefficient, _ = DESIGNS[design]

@@ -10,16 +10,14 @@ import pytest
 import probreg
 from probreg.report.page.reproduction import call
 
-pytestmark = pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::probreg.ProbregWarning"),
+    pytest.mark.usefixtures("no_drawing"),
+]
 
 # Without any one of these, the file is refused or gives other numbers.
 READING = {"encoding": "cp1252", "names": ["y", "v", "x", "é"], "na": "-99", "skip_footer": 1}
 FLAGS = "--encoding cp1252 --names y --names v --names x --names é --na -99 --skip-footer 1"
-
-
-@pytest.fixture(autouse=True)
-def _no_drawing(monkeypatch):
-    monkeypatch.setattr("probreg.report.page.rendering.image_source", lambda panel: panel.title)
 
 
 @pytest.fixture

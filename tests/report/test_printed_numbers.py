@@ -25,9 +25,8 @@ def data():
 
 
 @pytest.fixture
-def page(tmp_path, monkeypatch):
+def page(tmp_path, monkeypatch, no_drawing):
     """Write a report without drawing, and with exact draws for any posterior."""
-    monkeypatch.setattr("probreg.report.page.rendering.image_source", lambda panel: "")
     monkeypatch.setattr("probreg.results.state.posterior.MOST_NUTS_COLUMNS", 0)
 
     def written(fit, bayes=False, **options):

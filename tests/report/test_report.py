@@ -45,6 +45,7 @@ def test_the_report_on_engel(root, tmp_path):
     assert str(root) not in page
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
 @pytest.mark.parametrize(
     ("formula", "rows", "options"),

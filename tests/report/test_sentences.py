@@ -305,6 +305,7 @@ def test_clustered_tails_are_not_sent_to_a_likelihood_that_ignores_the_clusters(
     assert "student" not in advice("y ~ x", data, cluster="unit")
 
 
+@pytest.mark.usefixtures("no_drawing")
 @pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
 @pytest.mark.parametrize(
     ("cov_type", "note"),
@@ -329,6 +330,7 @@ def test_nothing_vouches_for_one_treated_cluster(cov_type, note, tmp_path):
     assert ("A point with no bar" in captions) == (cov_type == "robust")
 
 
+@pytest.mark.usefixtures("no_drawing")
 @pytest.mark.parametrize("name", ["cdf", "my_p_value", "shift"])
 def test_a_responses_name_does_not_choose_the_form_of_its_numbers(name, tmp_path):
     data = simulate(rows=60)
