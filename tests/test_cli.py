@@ -6,6 +6,8 @@ import subprocess
 import sys
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 
@@ -204,6 +206,14 @@ def test_whole_floats_as_ids_keep_every_digit(run):
     output = run("predict", "model.json", "new.parquet", "--id", "id")[1]
     assert [line.split(",")[0] for line in output.split()] == ['"id"', '"1234567890123456"', ""]
     assert "'mean' too" in run("predict", "model.json", "new.parquet", "--id", "mean")[2]
+
+
+def test_an_id_that_is_nan_is_missing_and_costs_the_others_no_digit(run):
+    run("fit", "y ~ x", "data.csv", "--save", "model.json")
+    ids = [1234567890123456.0, float("nan")]  # which pandas would have stored as null
+    pq.write_table(pa.table({"id": ids, "x": [1.0, 2.0]}), "new.parquet")
+    output = run("predict", "model.json", "new.parquet", "--id", "id")[1]
+    assert [line.split(",")[0] for line in output.split()] == ['"id"', '"1234567890123456"', ""]
 
 
 def test_predict_on_the_original_scale(run, sample):

@@ -226,6 +226,17 @@ def test_a_stray_cell_among_numbers_is_refused_unless_they_are_labels(save, junk
         assert whole(read(path, na=junk))["v"].to_pylist().index(None) == cells.index(junk)
 
 
+def test_a_column_is_what_most_cells_are_and_not_most_distinct_ones(load):
+    def content(cells):
+        return "k,v\n" + "".join(f"a,{cell}\n" for cell in cells)
+
+    doses = ["placebo"] * 6 + ["10", "20"]
+    assert load(content(doses))["v"] == doses
+    answers = ["0", "1"] * 4 + ["refused", "unsure", "absent"]
+    with pytest.raises(ProbregError, match="holds numbers, but has 'refused'"):
+        load(content(answers))
+
+
 def test_other_columns_settle_the_decimal_mark(load):
     assert load("x;y\n1.234;0,5\n")["x"] == [1234]
     assert load("x;y\n1.234;0.5\n")["x"] == [1.234]

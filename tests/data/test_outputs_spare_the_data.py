@@ -42,8 +42,9 @@ def test_a_result_is_not_written_over_its_data(parts, kind, target):
             getattr(result, member)(target)
 
 
-def test_nor_over_a_data_file_that_it_never_saw(sample, tmp_path):
-    sample.to_csv(path := tmp_path / "in.csv")
+@pytest.mark.parametrize("name", ["in.csv", "IN.CSV"])
+def test_nor_over_a_data_file_that_it_never_saw(sample, tmp_path, name):
+    sample.to_csv(path := tmp_path / name)
     with pytest.raises(ProbregError, match="overwrite a data file"):
         probreg.fit("y ~ x", sample).save(path)
 

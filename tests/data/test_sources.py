@@ -122,6 +122,16 @@ def test_a_file_that_changes_between_passes_is_an_error(sample, tmp_path, monkey
         fit.influence()
 
 
+@pytest.mark.parametrize("rows", [99, 101])
+def test_a_dask_table_that_loses_or_gains_rows_between_passes_is_an_error(sample, tmp_path, rows):
+    sample[:100].to_csv(path := tmp_path / "data.csv", index=False)
+    with dask.config.set(scheduler="synchronous"):
+        fit = probreg.fit("y ~ x", dd.from_map(pd.read_csv, [path], meta=sample[:0]))
+        sample[:rows].to_csv(path, index=False)
+        with pytest.raises(probreg.ProbregError, match="changed between two passes"):
+            fit.diagnose()
+
+
 def test_a_small_file_is_read_once_under_the_formulas_spelling(sample, tmp_path):
     sample.rename(columns=str.upper).to_csv(path := tmp_path / "data.csv", index=False)
     fit = probreg.fit("y ~ g + x", path, weights="w")

@@ -159,6 +159,18 @@ def test_pairs_count_once_against_what_is_constant_within_them():
     assert statistic == pytest.approx(pairs.rsquared * (len(data) - 1) / 2, rel=1e-3)
 
 
+def test_jarque_bera_allows_for_the_correlations_that_random_slopes_leave():
+    data = sample().assign(y=lambda d: d.y + (d.g % 3) * d.w)  # or the fit would be singular
+    fit = probreg.fit("y ~ x + w + (1 + w | g)", data, weights="weight")
+    inverse = np.linalg.inv(marginal(fit, data))
+    sds = np.sqrt(inverse.diagonal())
+    e = inverse @ (data.y - design(data) @ fit.params) / sds
+    inflation = np.square(inverse / np.outer(sds, sds)).sum() / len(e)
+    expected = scipy.stats.skew(e) ** 2 + scipy.stats.kurtosis(e) ** 2 / 4 / inflation
+    found = residual_tests(fit._estimate, fit._state.rows).tests["jarque_bera"]
+    assert found.statistic == pytest.approx(len(e) / 6 * expected)
+
+
 @pytest.mark.parametrize("groups", GROUPS)
 def test_blocks_files_units_and_order_change_nothing(groups, tmp_path, monkeypatch):
     def statistics(data):

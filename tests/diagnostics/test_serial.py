@@ -103,6 +103,24 @@ def test_pairs_stay_within_the_units_of_a_ragged_panel(block_rows, formula, rows
     assert table["note"].str.endswith("rows by t within unit").all()
 
 
+def test_durbin_watson_allows_for_heavy_tails_in_short_units():
+    """A form e'Ae has the variance 2·tr(A²) + κ·ΣA(i, i)², for errors of excess kurtosis κ."""
+    units = 2000
+    rng = np.random.default_rng(0)
+    unit, t = np.divmod(np.arange(3 * units), 3)
+    errors = rng.choice([-1.0, 0.0, 1.0], len(t), p=[0.05, 0.9, 0.05])
+    fit = probreg.fit("y ~ t | unit", {"y": t + errors, "t": t, "unit": unit}, **TIMED)
+    test = residual_tests(fit._estimate, fit._state.rows).tests["durbin_watson"]
+
+    steps = np.diff(np.eye(3), axis=0)
+    mean = (4 * units - 1) / fit.df_resid  # each unit has the eigenvalues 1 and 3; t takes a 1
+    form = steps.T @ steps - mean * (np.eye(3) - 1 / 3)
+    of_unit = 2 * np.square(form).sum() + stats.kurtosis(errors) * np.square(form.diagonal()).sum()
+    sd = np.sqrt(units * of_unit) / fit.df_resid
+    assumed_sd = (test.statistic - mean) / stats.norm.ppf(test.p_value)
+    assert sd <= assumed_sd < 1.1 * sd
+
+
 @pytest.mark.parametrize(
     ("units", "periods", "formula", "cells"),
     [

@@ -95,6 +95,16 @@ def test_after_a_variance_model_only_what_lies_outside_it_is_tested():
     assert_chi_squared(fit.diagnose().by_variable.loc["z"], statistic, 2)
 
 
+def test_a_declared_panel_of_repeated_rows_is_no_more_evidence_than_one_of_each():
+    once = simulate(rows=100, slope=0)
+    panel = once.reset_index(names="unit").merge(pd.DataFrame({"t": range(8)}), how="cross")
+    table = probreg.fit("y ~ x + z", panel, time="t", panel="unit").diagnose().by_variable
+    reference = smf.ols("y ~ x + z", once).fit()
+    for name in ("x", "z"):
+        expected = score(reference, parabola(once[name]))
+        assert 0 < table.loc[name, "statistic"] < 1.1 * expected
+
+
 @pytest.mark.parametrize("slope", [0, 0.3])
 def test_p_values_are_adjusted_by_holms_method_and_listed_worst_first(slope):
     table = probreg.fit("y ~ x + z + a + b + g", simulate(slope=slope)).diagnose().by_variable

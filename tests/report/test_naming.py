@@ -66,3 +66,13 @@ def test_an_effect_is_named_by_its_fields(data):
     names = naming("g + log(x)", data)
     assert names.label(Label("g: b - a", "g", "b", "a")) == "Arm: b vs a"
     assert names.label(Label("x", "x")) == "Age"
+
+
+def test_each_column_of_two_crossed_factors_is_labelled_by_its_levels(data):
+    data = data.assign(site=np.repeat(list("pqrs"), 15))
+    crossed = [f"Arm: {arm} × site: {site}" for site in "pqrs" for arm in "abc"]  # as R orders them
+    names = naming("0 + g:site", data)
+    assert slopes(names) == crossed
+    for label in names.recipe.design.labels:
+        arm, site = label.level.split(", ")
+        assert label.name == f"g[{arm}]:site[{site}]"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from read_back import figures, table_rows, words
+from scipy import stats
 from sklearn.linear_model import Lasso, Ridge
 from sklearn.preprocessing import StandardScaler
 
@@ -40,6 +41,18 @@ def test_a_row_of_the_summary_has_classical_figures_and_then_robust_ones(sample)
     expected = [*classical, robust.bse["side"], robust.pvalues["side"]]
     assert table_rows(summary.to_html(), "side") == [expected]
     assert "estimate se t p 90% lower upper robust se robust p" in words(summary)
+
+
+def test_the_robust_p_value_of_unequal_groups_is_not_the_classical_one():
+    sizes = np.array([8, 32])
+    noise = np.random.default_rng(0).normal(size=40)
+    side = np.repeat([0, 1], sizes)
+    y = 2 * side + np.repeat([3, 1], sizes) * noise
+    summary = probreg.fit("y ~ side", {"y": y, "side": side}).summary()
+    welch = stats.ttest_ind(y[side == 1], y[side == 0], equal_var=False)
+    df = (1 / sizes).sum() ** 2 / (1 / sizes**2 / (sizes - 1)).sum()  # Bell and McCaffrey's
+    [row] = table_rows(summary.to_html(), "side")
+    assert row[-1] == 2 * stats.t.sf(abs(welch.statistic), df)
 
 
 def test_the_summary_counts_the_rows_and_why_some_were_dropped(line):
