@@ -32,6 +32,7 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.usefixtures("no_drawing")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page(page, elsewhere):
     names = {}
@@ -61,6 +62,7 @@ def test_the_commands_in_the_readme(elsewhere):
     assert "Converged: R-hat" in Path("engel.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.usefixtures("no_drawing")
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "notebook", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.stem

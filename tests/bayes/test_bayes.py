@@ -185,6 +185,7 @@ def test_the_sampled_and_plain_models_have_one_density(sample, fitting, sampling
     assert np.ptp(gaps) < 1e-6
 
 
+@pytest.mark.slow
 def test_a_student_likelihood_resists_outliers(line):
     line.loc[57:, "y"] += 1e4
     posterior = probreg.fit("y ~ t", line).bayes(likelihood="student", seed=1)
@@ -192,6 +193,7 @@ def test_a_student_likelihood_resists_outliers(line):
     assert "discounts outlying rows" in " ".join(repr(posterior).split())
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 def test_the_horseshoe_shrinks_noise_and_spares_signal():
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 16))).add_prefix("x")

@@ -117,6 +117,7 @@ def test_a_meta_analysis_matches_integration(studies):
     assert posterior._state.loo.elpd.sum() == pytest.approx(elpd, abs=0.15)
 
 
+@pytest.mark.slow
 def test_clusters_are_left_out_whole(data, monkeypatch):
     """With known weights, each fold is one integral over τ."""
     rows = data[data["g"] > 2]

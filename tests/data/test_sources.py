@@ -59,6 +59,7 @@ def same(ask, source, parts, rtol=1e-10):
     assert_allclose(*(np.asarray(ask(data), float) for data in (source, pd.concat(parts))), rtol)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
