@@ -19,7 +19,9 @@ Context: TypeAlias = Mapping[str, Any]  # functions and constants, by name
 
 IntervalKind = Literal["mean", "observation"]
 ScaleKind = Literal["model", "original"]
-COV_TYPES = ("classical", "HC0", "HC1", "HC2", "HC3", "HC4", "HAC", "cluster", "robust")
+MODEL_BASED = ("classical", "kenward-roger")  # the covariances that trust the model of the errors
+COV_TYPES = (*MODEL_BASED, "HC0", "HC1", "HC2", "HC3", "HC4", "HAC", "cluster", "robust")
+CORRELATIONS = ("ar1", "unstructured")
 SOLVERS = ("auto", "qr", "svd", "normal")
 WEIGHT_TYPES = ("relative", "known", "frequency")
 MOST_FOLDS = 1_000
@@ -64,11 +66,14 @@ class Spec:
     solver: str = "auto"
     time: RowValues = None
     panel: RowValues = None
+    correlation: str | None = None
+    resistant: bool = False
 
     def __post_init__(self) -> None:
         if is_empty_list(self.cluster):
             object.__setattr__(self, "cluster", None)
         check_choice("reml", self.reml, (True, False))
+        check_choice("resistant", self.resistant, (True, False))
         check_choice("solver", self.solver, SOLVERS)
         check_choice("weight_type", self.weight_type, WEIGHT_TYPES)
         check_choice("missing", self.missing, ("drop", "raise"))
@@ -86,6 +91,7 @@ class Spec:
                 f"{option('cluster')}."
             )
         self._check_variance()
+        self._check_correlation()
         self._check_covariance()
 
     @property
@@ -97,6 +103,8 @@ class Spec:
         """The `cov_type`, with its default filled in."""
         if self.cov_type is not None:
             return self.cov_type
+        if self.correlation and self.cluster is None:
+            return "kenward-roger" if self.reml else "classical"
         return "classical" if self.cluster is None and self.variance is None else "robust"
 
     def with_estimated_variance(self) -> Self:
@@ -129,6 +137,33 @@ class Spec:
             raise ProbregError(
                 f"Known weights leave no variance to estimate. Drop {option('variance')} or "
                 f"{option('weight_type', 'known')}."
+            )
+
+    def _check_correlation(self) -> None:
+        if self.correlation is None:
+            return
+        check_choice("correlation", self.correlation, CORRELATIONS)
+        given = as_given("correlation", self.correlation)
+        if self.resistant:
+            raise ProbregError(
+                f"{option('resistant', True)} weighs each row by itself, so it cannot go with "
+                f"{given}. Drop one. A resistant fit allows for dependence with "
+                f"{option('cluster')} or {option('cov_type', 'HAC')}."
+            )
+        if self.time is None:
+            raise ProbregError(
+                f"{given} needs {option('time')}, the column that orders the rows, and for several "
+                f"units {option('panel')}. With no order, give the units a random effect, (1 | g)."
+            )
+        if self.correlation == "unstructured" and self.panel is None:
+            raise ProbregError(
+                f"{given} needs {option('panel')}, the units that were each seen at several times. "
+                f"For one series, use {option('correlation', 'ar1')}."
+            )
+        if self.weight_type == "frequency":
+            raise ProbregError(
+                f"A row with a frequency weight repeats its time, which {given} does not allow. "
+                "Write the rows out, each copy in a unit of its own."
             )
 
     def _check_covariance(self) -> None:

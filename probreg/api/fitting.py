@@ -25,6 +25,8 @@ def fit(
     weights: RowValues = None,
     weight_type: str = "relative",
     variance: str | None = None,
+    correlation: str | None = None,
+    resistant: bool = False,
     cov_type: str | None = None,
     cluster: RowValues = None,
     lags: int | None = None,
@@ -51,11 +53,17 @@ def fit(
     variance : str, optional
         Estimate the weights: a formula for the log-variance, such as ``"~ log(x)"``; ``"mean"``,
         for an sd that is a power of the mean; or ``"auto"``, to choose by an extended BIC.
+    correlation : {None, "ar1", "unstructured"}
+        Of the errors along `time`, within any `panel`: ρᵏ at k steps apart, or a variance for
+        each time and a correlation for each pair (MMRM). The fit is generalised least squares.
+    resistant : bool
+        Give the MM estimate, which follows the majority of the rows however wild the rest are.
     cov_type : str, optional
-        ``"classical"``, ``"HC0"`` to ``"HC4"``, ``"HAC"``, ``"cluster"`` or ``"robust"``. The
-        default is classical, but robust with `cluster` or `variance`. Robust errors have each
-        contrast's own df, and allow for estimated weights; with `cluster` they are CR2.
-        ``"cluster"`` and the HC types match other software, and allow for neither.
+        ``"classical"``, ``"kenward-roger"``, ``"HC0"`` to ``"HC4"``, ``"HAC"``, ``"cluster"`` or
+        ``"robust"``. The default is classical, but robust with `cluster` or `variance`, and
+        Kenward and Roger's with `correlation`. Robust errors have each contrast's own df, and
+        allow for estimated weights; with `cluster` they are CR2. ``"cluster"`` and the HC types
+        match other software, and allow for neither.
     cluster : str, list of two, Series or array, optional
         What groups the rows whose errors may be correlated. Two give the sum of their
         covariances, which is conservative. An estimate that rests on one cluster has a NaN error.
@@ -63,8 +71,8 @@ def fit(
         For ``cov_type="HAC"``: plain Newey-West. By default the scores are prewhitened, and the
         lags and df are chosen. If rows share a `time`, either is Driscoll-Kraay.
     reml : bool
-        Whether a variance model is fitted by REML, or by maximum likelihood. `llf`, `aic` and
-        `bic` come from the ordinary likelihood either way.
+        Whether variances and correlations are fitted by REML, or by maximum likelihood. `llf`,
+        `aic` and `bic` come from the ordinary likelihood either way.
     solver : {"auto", "qr", "svd", "normal"}
         All give the same fit. ``"normal"`` refuses a design on which it would lose accuracy.
     subset : str, optional
@@ -107,6 +115,8 @@ def fit(
         solver=solver,
         time=time,
         panel=panel,
+        correlation=correlation,
+        resistant=resistant,
     )
     return _fit(Origin(open_source(data), spec))
 

@@ -57,10 +57,17 @@ def modelling_options(
     variance: Annotated[
         str | None, _model('Estimate the weights: auto, mean or "~ log(x)".')
     ] = None,
+    correlation: Annotated[
+        str | None, _model("Of the errors along --time, within --panel: ar1 or unstructured.")
+    ] = None,
+    resistant: Annotated[
+        bool | None, _model("Follow the majority of the rows, whatever outliers do.", "--resistant")
+    ] = None,
     cov_type: Annotated[
         str | None,
         _model(
-            "classical, HC0 to HC4, HAC, cluster or robust (default with --cluster, --variance)."
+            "classical, HC0 to HC4, HAC, cluster, robust (default with --cluster, --variance) or "
+            "kenward-roger (default with --correlation)."
         ),
     ] = None,
     cluster: Annotated[
@@ -71,7 +78,7 @@ def modelling_options(
         _model("For plain Newey-West under --cov-type HAC. By default, prewhitened and chosen."),
     ] = None,
     reml: Annotated[
-        bool | None, _model("Fit --variance and random effects by REML (the default), or by ML.")
+        bool | None, _model("Fit variances and correlations by REML (the default), or by ML.")
     ] = None,
     solver: Annotated[str | None, _model("auto, qr, svd or normal.")] = None,
     subset: Annotated[str | None, _model('Keep the rows that meet it, as in "age >= 18".')] = None,

@@ -48,6 +48,8 @@ SPEC = Fields(
     solver="solver",
     time="time",
     panel="panel",
+    correlation="correlation",
+    resistant="resistant",
 )
 PENALTY = Fields(PenaltySpec, l1_ratio="l1_ratio", penalty="penalty", folds="folds", seed="seed")
 ROW_COUNTS = Fields(

@@ -12,7 +12,7 @@ def migrated(kind: str, old: Saved) -> Saved:
         case "posterior":
             return old | {"fit": _fit(old["fit"], old["group_likelihood"])}
         case "penalised":
-            return old | {"estimate": _rows(old["estimate"]), "smearing": None}
+            return old | {"spec": _spec(old), "estimate": _rows(old["estimate"]), "smearing": None}
         case "descent":
             return _rows(old) | {"smearing": None}
     raise LookupError(kind)
@@ -23,7 +23,12 @@ def _fit(old: Saved, likelihood: Saved | None = None) -> Saved:
     if groups := estimate["groups"]:
         estimate["kind"] = "mixed" if "roots" in groups else "absorbed"
         estimate["groups"] = groups | {"likelihood": likelihood}
-    return old | {"estimate": estimate, "facts": old["facts"] | {"lost_units": []}}
+    facts = old["facts"] | {"lost_units": []}
+    return old | {"spec": _spec(old), "estimate": estimate, "facts": facts}
+
+
+def _spec(old: Saved) -> Saved:
+    return dict(old["spec"], correlation=None, resistant=False)
 
 
 def _rows(old: Saved) -> Saved:
