@@ -56,7 +56,28 @@ def schools(random, count=24):
     }
 
 
+def visits(random, patients=80):
+    """Those who do badly at a visit are likelier not to come back."""
+    weeks = np.array([2, 4, 8, 12])
+    is_treated = np.arange(patients) % 2
+    baseline = random.normal(26, 4, patients).round()
+    sds = np.array([3, 4, 5.5, 6.5])
+    correlations = 0.45 + 0.55 * 0.6 ** np.abs(np.subtract.outer(range(4), range(4)))
+    score = random.multivariate_normal(np.zeros(4), correlations, patients, method="cholesky") * sds
+    score += 0.7 * baseline[:, None] + [5, 3, 1, 0] - np.outer(is_treated, [0.5, 2, 3.5, 4.5])
+    stays = random.random(score.shape) > 1 / (1 + np.exp((29 - score) / 3))
+    is_seen = np.c_[np.ones(patients, bool), stays.cumprod(axis=1)[:, :-1] > 0]
+    patient, visit = np.nonzero(is_seen)
+    return {
+        "patient": [f"P{number + 1:02}" for number in patient],
+        "arm": np.where(is_treated[patient], "drug", "control"),
+        "baseline": baseline[patient],
+        "week": weeks[visit],
+        "score": score[is_seen].round(),
+    }
+
+
 if __name__ == "__main__":
-    for make in (wages, trial, houses, schools):
+    for make in (wages, trial, houses, schools, visits):
         table = pd.DataFrame(make(np.random.default_rng(1)))
         table.to_csv(f"examples/data/{make.__name__}.csv", index=False, float_format="%g")

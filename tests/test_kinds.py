@@ -16,7 +16,9 @@ from probreg.estimators.description import Feature
 
 ROOT = Path(__file__).parent.parent
 # What makes each kind, after the terms of a formula.
-GROUPS = {"least_squares": "", "absorbed": "| firm", "mixed": "+ (1 | firm)"}
+GROUPS = {"absorbed": "| firm", "mixed": "+ (1 | firm)", "ar1_mixed": "+ (1 | firm)"}
+AR1 = {"correlation": "ar1", "time": "visit", "panel": "unit"}
+MAKING = {"ar1": AR1, "ar1_mixed": AR1, "unstructured": AR1 | {"correlation": "unstructured"}}
 OPTIONS = {
     "plain": {},
     "weighted": {"weights": "w"},
@@ -27,17 +29,18 @@ OPTIONS = {
 }
 DATA = pd.read_csv(ROOT / "tests/data/sample.csv")
 DATA["y"] += 20 + 3 * np.sin(DATA.firm)
+DATA["unit"], DATA["visit"] = divmod(DATA.firm * 1000 + DATA.groupby("firm").cumcount(), 4)
 DATA["era"] = DATA.year % 2
 FEW_DRAWS = {"draws": 20, "chains": 1, "seed": 1}
 pytestmark = pytest.mark.filterwarnings("ignore::probreg.ProbregWarning", "ignore::UserWarning")
 
 
 def formula(kind, left="y", terms="x + g"):
-    return f"{left} ~ {terms} {GROUPS[kind.key]}"
+    return f"{left} ~ {terms} {GROUPS.get(kind.key, '')}"
 
 
 def fit(kind, left="y", terms="x + g", **options):
-    return probreg.fit(formula(kind, left, terms), DATA, **options)
+    return probreg.fit(formula(kind, left, terms), DATA, **MAKING.get(kind.key, {}) | options)
 
 
 def nested_test(kind):
@@ -68,6 +71,8 @@ USES = {
         lambda k: fit(k).with_cov("HAC"),
         lambda k: fit(k, cov_type="cluster", cluster="firm"),
     ],
+    Feature.KENWARD_ROGER: [lambda k: fit(k, cov_type="kenward-roger")],
+    Feature.ERROR_COV: [lambda k: fit(k).error_cov()],
     Feature.LIKELIHOOD: [likelihood],
     Feature.NESTED_TESTS: [nested_test],
     Feature.RSQUARED_ADJ: [lambda k: fit(k).rsquared_adj],

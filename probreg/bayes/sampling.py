@@ -8,11 +8,11 @@ from probreg.bayes.groups.collapsed import Collapsed
 from probreg.bayes.groups.sampler import draw_hierarchical
 from probreg.bayes.model.draws import Draws, Parameters
 from probreg.bayes.model.geometry import Geometry, geometry_of
-from probreg.bayes.model.settings import GetRows, Settings
+from probreg.bayes.model.settings import Settings
 from probreg.data.threads import workers
 from probreg.errors import ProbregError, check_choice, check_whole
 from probreg.estimators.description import Feature
-from probreg.estimators.estimate import Estimate
+from probreg.estimators.estimate import Estimate, GetRows
 from probreg.numerics.arrays import Array
 from probreg.priors import Flat, Normal
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 from zlib import crc32
 
@@ -87,6 +88,12 @@ class MaskedSource:
             if chunk.size:
                 yield chunk
 
+    @cached_property
+    def whole(self) -> Chunk:
+        """All the rows in use, in memory."""
+        chunks = self.total(lambda chunk: [chunk], self.row_counts.given)
+        return joined(chunks) if len(chunks) > 1 else chunks[0]
+
     def head(self) -> Chunk:
         """Give the first rows in use."""
         for chunk in self.chunks(1024):
@@ -141,13 +148,14 @@ class MaskedSource:
 
     def __getstate__(self) -> dict[str, object]:
         """Keep only the rows in use, and no label or level that they lack."""
+        state = {name: value for name, value in vars(self).items() if name != "whole"}
         if not self.source.in_memory:
-            return vars(self) | {"_remembered": {}}
+            return state | {"_remembered": {}}
         [chunk] = self.chunks(self.row_counts.given)
         columns = {name: column.compacted() for name, column in chunk.columns.items()}
         frame = Frame.holding(Chunk(columns, chunk.size, pruned(chunk.index)))
         frame.paths = self.source.paths
-        return vars(self) | {"source": frame, "_remembered": {}}
+        return state | {"source": frame, "_remembered": {}}
 
 
 def pruned(index: pd.Index) -> pd.Index:

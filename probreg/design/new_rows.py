@@ -79,7 +79,8 @@ class NewRows:
         source = open_source(self.data, _text_columns(recipe))
         ungiven = _ungiven_groups(recipe, source)
         predictors = tuple(name for name in recipe.predictors if name not in ungiven)
-        needed = tuple(dict.fromkeys(predictors + (recipe.variables if needs_variance else ())))
+        of_variance = recipe.variance_columns if needs_variance else ()
+        needed = tuple(dict.fromkeys(predictors + of_variance))
         binder = _binder_for(recipe, source, needed)
         weights = _new_weights(recipe, binder, self.weights) if needs_variance else None
         recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")

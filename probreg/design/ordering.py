@@ -9,8 +9,9 @@ from probreg.data.columns import Column
 from probreg.data.frames import Frame
 from probreg.data.source import Chunk
 from probreg.design.mask import Mask
-from probreg.design.masked import MaskedSource, joined
+from probreg.design.masked import MaskedSource
 from probreg.design.rows import Rows
+from probreg.design.time.correlation import Places
 from probreg.design.time.timing import Timing
 from probreg.numerics.arrays import Array
 from probreg.spelling import option
@@ -38,24 +39,18 @@ def in_order(rows: Rows) -> Order:
     cells = rows.row_counts.used * len(rows.recipe.kinds)
     if cells > MOST_SORTED_CELLS and not rows.source.in_memory:
         return Order(rows, reason="the rows are too many to sort by time")
-    chunks = rows.masked.total(lambda chunk: [chunk], rows.row_counts.given)
-    return _sorted(rows, joined(chunks) if len(chunks) > 1 else chunks[0], timing)
+    return _sorted(rows, rows.masked.whole, timing)
 
 
 def _sorted(rows: Rows, chunk: Chunk, timing: Timing) -> Order:
     scope = rows.recipe.scope
-    time = np.unique(timing.times(chunk, scope), return_inverse=True)[1]
-    unit = np.zeros(chunk.size, np.int64)
-    if timing.panel:
-        unit = pd.factorize(timing.panel.evaluate(chunk, scope).identities())[0]
-    slots = unit * chunk.size + time
-    order = np.argsort(slots)
-    if not np.diff(slots[order]).all():
+    places = Places.of(timing, chunk, scope)
+    if not places.neighbours().gaps(places.time).all():
         where = "within a unit" if timing.panel else f"and there is no {option('panel')}"
         return Order(rows, reason=f"a time is repeated {where}")
 
-    columns = chunk.take(order).columns
-    lengths = np.bincount(unit)
+    columns = chunk.take(places.order).columns
+    lengths = np.bincount(places.unit)
     is_panel = len(lengths) > 1
     if is_panel:
         starts = np.cumsum(lengths) - lengths

@@ -13,11 +13,12 @@ from probreg.data.source import Chunk
 from probreg.design.coding.design import Design, Values
 from probreg.design.coding.grouping import Grouping
 from probreg.design.mask import WEIGHT, RowCounts
+from probreg.design.time.correlation import Correlation, Decorrelator
 from probreg.design.time.timing import Lagging, Timing
 from probreg.formula.expressions import Expression, Scope, labels_in
 from probreg.formula.functions import numbers
 from probreg.formula.lags import Lag
-from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.arrays import Array, root, weighted
 from probreg.numerics.block import Block
 from probreg.numerics.groups.sums import Members
 
@@ -75,6 +76,7 @@ class Recipe:
     log_variance: LogVariance | None = None
     timing: Timing | None = None
     lagging: Lagging | None = None
+    correlation: Correlation | None = None
     groupings: tuple[Grouping, ...] = ()  # all absorbed, or all random
     dtypes: dict[str, str] = field(default_factory=dict)  # of dates, durations and intervals
     codebooks: dict[str, Codebook] = field(default_factory=dict)  # of columns with value labels
@@ -99,8 +101,8 @@ class Recipe:
 
     @property
     def sparse(self) -> bool:
-        """Whether dummies are held as codes. Taking groups out of them would fill them in."""
-        return self.design.sparse and not self.groupings
+        """Whether dummies are held as codes. Groups and correlations would fill them in."""
+        return self.design.sparse and not (self.groupings or self.correlation)
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -113,6 +115,11 @@ class Recipe:
         """The columns that the mean and the variance are modelled on."""
         variance_design = self.log_variance.design if self.log_variance else None
         return tuple(self.design.uses | (variance_design.uses if variance_design else {}))
+
+    @property
+    def variance_columns(self) -> tuple[str, ...]:
+        """The columns that a new row's variance may depend on, besides its weight."""
+        return self.variables + (self.correlation.variance_columns if self.correlation else ())
 
     def without_response(self) -> "Recipe":
         return replace(self, responses=(), shift=self.shift[: self.design.width])
@@ -147,7 +154,8 @@ class Recipe:
     @property
     def has_precisions(self) -> bool:
         """Whether the rows differ in variance."""
-        return self.log_variance is not None or self.has_given_precisions
+        has_visits = bool(self.correlation and self.correlation.variance_columns)
+        return self.log_variance is not None or self.has_given_precisions or has_visits
 
     @cached_property
     def block_shift(self) -> Array:
@@ -166,6 +174,7 @@ class Batch:
         self._values: Values | None = None
         self._block: Block | None = None
         self._members: list[Members] | None = None
+        self._decorrelator: Decorrelator | None = None
 
     @property
     def values(self) -> Values:
@@ -234,10 +243,35 @@ class Batch:
     @property
     def precision(self) -> Array | None:
         """σ² over the variance of one occurrence of each row."""
-        if (log_variance := self.recipe.log_variance) is None:
-            return self.given_precision
-        modelled = np.exp(-log_variance.gamma @ log_variance.columns(self))
-        return weighted(modelled, self.given_precision)
+        recipe = self.recipe
+        modelled = None
+        if log_variance := recipe.log_variance:
+            modelled = np.exp(-log_variance.gamma @ log_variance.columns(self))
+        elif recipe.correlation:
+            modelled = recipe.correlation.precision(self.chunk, recipe.scope)
+        given = self.given_precision
+        return given if modelled is None else weighted(modelled, given)
+
+    @property
+    def decorrelator(self) -> Decorrelator:
+        if self._decorrelator is None:
+            assert self.recipe.correlation is not None
+            self._decorrelator = self.recipe.correlation.decorrelator(self.chunk, self.recipe.scope)
+        return self._decorrelator
+
+    def decorrelated(self, columns: Block) -> Block:
+        """Take any correlation of the errors out of columns that have been weighted."""
+        return Block(self.decorrelator(columns.dense)) if self.recipe.correlation else columns
+
+    def whitened(self, columns: Array) -> Array:
+        return self.decorrelated(Block(weighted(columns, root(self.precision)))).dense
+
+    @property
+    def whitened_members(self) -> list[Members]:
+        """The groupings' columns, whitened. They keep their form, as a level holds whole units."""
+        if not (self.recipe.has_precisions or self.recipe.correlation):
+            return self.members
+        return [members._replace(terms=self.whitened(members.values)) for members in self.members]
 
     @property
     def weights(self) -> Array | None:

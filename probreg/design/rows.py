@@ -2,27 +2,43 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
+from probreg.data.columns import Column
 from probreg.data.source import Source
+from probreg.data.threads import side_by_side
 from probreg.design.mask import RowCounts
 from probreg.design.masked import CHUNK_ROWS, MaskedSource
 from probreg.design.recipe import Batch, Recipe
+from probreg.design.time.correlation import Places
+from probreg.design.time.timing import Timing
 from probreg.errors import ProbregError
 from probreg.formula.expressions import Name
 from probreg.numerics.arrays import EPSILON, Array
 from probreg.numerics.block import Block
 from probreg.numerics.factor import Form, gram_of
 from probreg.numerics.solve import Problem
-from probreg.numerics.sums import Sum
+from probreg.numerics.sums import Sum, tree_sum
 
 BLOCK_CELLS = 3_600_000  # under 32 MB, a size that the allocator reuses instead of unmapping
 FILLED_ONCE = 4_096  # rows; so few are filled once for all passes
 MOST_REPEATED_CELLS = 100_000_000
+POSITION = "(position)"  # the name of a column: where rows stood before their units were gathered
 RAW_CELLS = 100_000  # extended precision makes a dozen temporaries, which should stay in cache
+
+
+class _Labelled(NamedTuple):
+    values: Array
+    labels: pd.Index
+    positions: Array | None
+
+    @classmethod
+    def of(cls, values: Array, batch: Batch) -> "_Labelled":
+        positions = batch.chunk.columns.get(POSITION)
+        return cls(np.atleast_2d(values), batch.chunk.index, positions and positions.values)
 
 
 class Rows:
@@ -70,6 +86,8 @@ class Rows:
         recipe = self.recipe
         sparse = form == "compact" and recipe.sparse
         size = self._batch_rows(form, sparse, width, longest)
+        if recipe.correlation:
+            return self._by_whole_units(function, recipe.correlation.timing, size)
         whole = self.masked.source.rows
         if not recipe.sparse and whole and whole.size <= min(size, FILLED_ONCE):
             self._only = self.masked.total(lambda chunk: _filled(Batch(recipe, chunk)), size)
@@ -77,6 +95,25 @@ class Rows:
         return self.masked.total(
             lambda chunk: function(Batch(recipe, chunk, sparse)), size, shows_gaps
         )
+
+    def _by_whole_units(self, function: Callable[[Batch], Sum], timing: Timing, size: int) -> Sum:
+        """Sum in memory, over batches that split no unit."""
+        rows = self.masked.whole
+        if rows.size <= size or not timing.panel:
+            self._only = self._only or Batch(self.recipe, rows)
+            with np.errstate(all="ignore"):
+                return function(self._only)
+        unit = Places.of(timing, rows, self.recipe.scope).unit
+        part = (np.cumsum(np.bincount(unit)) // size)[unit]
+        order = np.argsort(part, kind="stable")
+        rows = rows.with_columns({POSITION: Column("int", np.arange(rows.size))})
+
+        @np.errstate(all="ignore")
+        def summarise(positions: Array) -> Sum:
+            return function(Batch(self.recipe, rows.take(positions)))
+
+        parts = np.split(order, np.flatnonzero(np.diff(part[order])) + 1)
+        return cast(Sum, tree_sum(side_by_side(summarise, parts)))
 
     def _batch_rows(self, form: Form, sparse: bool, width: int, longest: int) -> int:
         """Give as many rows as keep the widest array of a batch within its limit of cells."""
@@ -95,10 +132,12 @@ class Rows:
 
     def labelled(self, function: Callable[[Batch], Array], width: int = 0) -> pd.DataFrame:
         """Join columns × rows under the rows' labels, in one pass: two may differ in order."""
-        parts = self.total(lambda batch: [(function(batch), batch.chunk.index)], width=width)
-        values = np.concatenate([np.atleast_2d(values) for values, _ in parts], axis=-1)
-        first, *others = (labels for _, labels in parts)
-        return pd.DataFrame(values.T, first.append(others) if others else first, copy=False)
+        parts = self.total(lambda batch: [_Labelled.of(function(batch), batch)], width=width)
+        values = np.concatenate([part.values for part in parts], axis=-1)
+        first, *others = (part.labels for part in parts)
+        table = pd.DataFrame(values.T, first.append(others) if others else first, copy=False)
+        positions = [part.positions for part in parts if part.positions is not None]
+        return table.iloc[np.argsort(np.concatenate(positions))] if positions else table
 
     def scan(self, function: Callable[[Block, Array | None], Sum], form: Form) -> Sum:
         def summarise(batch: Batch) -> Sum:

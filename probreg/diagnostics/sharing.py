@@ -64,9 +64,9 @@ class Sharing:
         """Sum the columns that are tested, and those that the sizes are a combination of."""
         by_grouping = []
         for position, factor in self.factors.items():
-            members = batch.members[position]
+            members = batch.whitened_members[position]
             codes, levels = members.codes, members.levels
-            loadings = _loadings(members, factor, batch.precision)
+            loadings = _loadings(members, factor)
             lengths = np.sqrt(np.square(loadings).sum(axis=0))  # h / (1 - h)
             loaded = Members(codes, levels, weighted(loadings, counts))
             by_grouping.append(
@@ -89,10 +89,9 @@ def z_matrix(members: Members) -> "scipy.sparse.csr_array":
     )
 
 
-def _loadings(members: Members, factor: Array, precision: Array | None) -> Array:
+def _loadings(members: Members, factor: Array) -> Array:
     """Give vectors whose inner product, for two rows of a level, is their ρ²."""
     whitened = np.einsum("ijr,ir->jr", factor.take(members.codes, axis=-1), members.values)
-    whitened = weighted(whitened, root(precision))
     one_minus_h = np.maximum(1 - np.square(whitened).sum(axis=0), LEAST_ONE_MINUS_H)
     # (a·b)² is the inner product of aa' and bb', whose entries off the diagonal come twice.
     first, second = np.triu_indices(len(whitened))

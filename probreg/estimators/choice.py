@@ -2,7 +2,18 @@
 
 from probreg.design.recipe import Recipe
 from probreg.design.rows import Rows
+from probreg.design.time.correlation import Unstructured
 from probreg.estimators import least_squares
+from probreg.estimators.correlated.autoregressive import (
+    AUTOREGRESSIVE,
+    AUTOREGRESSIVE_MIXED,
+    Autoregressive,
+)
+from probreg.estimators.correlated.autoregressive_fitting import (
+    AutoregressiveFitter,
+    fit_autoregressive,
+)
+from probreg.estimators.correlated.unstructured import REPEATED_MEASURES, fit_unstructured
 from probreg.estimators.description import Feature, Kind
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.groups.absorbed import ABSORBED, absorb
@@ -15,10 +26,14 @@ from probreg.estimators.variance import search
 from probreg.estimators.variance.fitting import Weighted, with_form
 from probreg.estimators.variance.ungrouped import UngroupedFitter
 
-KINDS = (LEAST_SQUARES, ABSORBED, MIXED)
+KINDS = (LEAST_SQUARES, ABSORBED, MIXED, AUTOREGRESSIVE, AUTOREGRESSIVE_MIXED, REPEATED_MEASURES)
 
 
 def kind_of(recipe: Recipe) -> Kind:
+    if isinstance(recipe.correlation, Unstructured):
+        return REPEATED_MEASURES
+    if recipe.correlation:
+        return AUTOREGRESSIVE_MIXED if recipe.random else AUTOREGRESSIVE
     if recipe.absorbed:
         return ABSORBED
     return MIXED if recipe.random else LEAST_SQUARES
@@ -27,6 +42,10 @@ def kind_of(recipe: Recipe) -> Kind:
 def estimate_of(rows: Rows, reml: bool = True, solver: str = "auto") -> Estimate:
     """Fit under the weights that the rows carry."""
     kind = kind_of(rows.recipe)
+    if kind is REPEATED_MEASURES:
+        return fit_unstructured(rows, reml, solver)
+    if kind in (AUTOREGRESSIVE, AUTOREGRESSIVE_MIXED):
+        return fit_autoregressive(rows, reml, solver)
     if kind is ABSORBED:
         return absorb(rows, solver)
     if kind is MIXED:
@@ -52,6 +71,8 @@ def with_variance(
     constant = _reweightable(constant)
     if not rows.recipe.log_variance:
         rows = with_form(constant, rows, form)
+    if isinstance(constant, Autoregressive):
+        return AutoregressiveFitter(constant, rows, solver).fit(reml)
     if isinstance(constant, Grouped):
         return GroupedFitter(constant, rows, solver).fit(reml)
     return UngroupedFitter(constant, rows, solver).fit(reml)

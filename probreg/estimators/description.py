@@ -17,6 +17,7 @@ class Feature(Enum):
     PENALTY = "`ridge`, `lasso`, `elastic_net` and `gradient_descent`"
     ROBUST_ERRORS = '`cov_type="robust"` and `cluster=`'
     ROW_SANDWICHES = '`cov_type="HC0"` to `"HC4"`, `"HAC"` and `"cluster"`'
+    KENWARD_ROGER = '`cov_type="kenward-roger"`'
     LIKELIHOOD = "`llf`, `aic` and `bic`"
     NESTED_TESTS = "the tests of `compare`"
     RSQUARED_ADJ = "`rsquared_adj`"
@@ -24,6 +25,7 @@ class Feature(Enum):
     RSQUARED_CONDITIONAL = "`rsquared_conditional`"
     GROUP_EFFECTS = '`group_effects` and `plot("groups")`'
     GROUP_COV = "`group_cov`"
+    ERROR_COV = "`error_cov`"
     DIAGNOSIS = "`diagnose`, `influence` and plots of the residuals"
     REFIT = "`refit`"
     STATSMODELS = "`to_statsmodels`"
@@ -43,6 +45,14 @@ _REFUSALS = {
     ),
     Feature.RSQUARED_CONDITIONAL: (
         "rsquared_conditional needs random effects, as in 'y ~ x + (1 | g)'. Use rsquared."
+    ),
+    Feature.KENWARD_ROGER: (
+        "Kenward and Roger's errors allow for estimated random effects or correlations, and this "
+        "model has neither. Use classical or robust errors."
+    ),
+    Feature.ERROR_COV: (
+        'error_cov needs a covariance for each pair of times: correlation="unstructured". Use '
+        "error_table."
     ),
     Feature.GROUP_EFFECTS: _NO_GROUPS,
     Feature.GROUP_COV: _NO_GROUPS,

@@ -6,16 +6,18 @@ An estimator gives its coefficients, the coordinates in which a sandwich's bread
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import scipy  # which loads a submodule on first use
 
 from probreg.design.mask import RowCounts
 from probreg.design.recipe import Batch, Recipe
-from probreg.estimators.description import Description, Kind
+from probreg.design.rows import Rows
+from probreg.estimators.description import Description, Feature, Kind
 from probreg.estimators.group_effects import GroupEffects, known
 from probreg.fields import Saved
 from probreg.numerics.arrays import Array, root, weighted
@@ -25,6 +27,30 @@ from probreg.numerics.groups.sums import Members
 
 SATURATED = 1 - 1e-9  # a leverage past this is 1: the row's residual is zero whatever its error
 CLASSES: dict[str, type["Estimate"]] = {}  # by the key of their kind, for saved files
+FEWEST_DF = 1.0  # under a fitted correlation; they go to 0 for the level of a random walk
+
+GetRows = Callable[[], Rows]  # called only at need, as a saved fit has none
+
+
+class Interval(NamedTuple):
+    """A parameter of the errors."""
+
+    estimate: float
+    std_error: float
+    lower: float
+    upper: float
+
+    @classmethod
+    def of_sd(cls, sd: float, df: float, alpha: float) -> "Interval":
+        lower, upper = sd * np.sqrt(df / scipy.special.chdtri(df, [alpha / 2, 1 - alpha / 2]))
+        return cls(sd, sd / np.sqrt(2 * df), lower, upper)
+
+
+class Adjustment(NamedTuple):
+    """What Kenward and Roger's covariance needs, in whitened coordinates and over σ²."""
+
+    covariance_changes: Array  # one for each independent error of the errors' parameters
+    excess: Array  # Λ
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,6 +112,16 @@ class Estimate(ABC):
         name = "rsquared" if self.coordinates.has_constant else "rsquared_uncentred"
         return Description(self.kind.title, {name: self.rsquared, "sigma": self.sigma})
 
+    def error_intervals(self, alpha: float, get_rows: GetRows) -> dict[str, Interval]:
+        """Give the errors' parameters by name, but for a variance model's slopes."""
+        if self.is_scale_known:
+            return {}
+        return {"sigma": Interval.of_sd(self.sigma, self.df_resid or np.nan, alpha)}
+
+    def adjustment(self, get_rows: GetRows) -> Adjustment:
+        """Give it, if the kind supports Kenward and Roger's errors."""
+        raise NotImplementedError
+
     def saved(self, with_likelihood: bool) -> Saved:
         """Give what this class adds to the fields above. A posterior also needs its likelihood."""
         return {key: getattr(self, name) for key, name in self.saved_fields.items()}
@@ -99,6 +135,11 @@ class Estimate(ABC):
     @property
     def names(self) -> list[str]:
         return self.recipe.design.names
+
+    @property
+    def has_independent_rows(self) -> bool:
+        """Whether the model takes them to be so, and robust errors can be taken row by row."""
+        return self.kind.supports(Feature.ROW_SANDWICHES) and not self.recipe.correlation
 
     @property
     def nobs(self) -> int:
@@ -238,8 +279,7 @@ class Estimate(ABC):
 class Residuals:
     """One batch seen through an estimate, in the model whose errors have been whitened.
 
-    An estimator overrides `whiten` if its errors are correlated, and `working` if its scores are
-    not those of least squares.
+    An estimator overrides `working` if its scores are not those of least squares.
     """
 
     def __init__(self, estimate: Estimate, batch: Batch, x: Block, y: Array) -> None:
@@ -255,7 +295,7 @@ class Residuals:
 
     def whiten(self, columns: Block) -> Block:
         """Multiply by V^-½, where σ²V is the errors' covariance. With weights that is √w."""
-        return columns.scaled(self.root_precision)
+        return self.batch.decorrelated(columns.scaled(self.root_precision))
 
     def working(self) -> Array:
         """Give the working residuals, whose products with q are the scores of every sandwich."""

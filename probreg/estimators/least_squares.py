@@ -1,5 +1,6 @@
 """Least squares: y ~ N(Xβ, σ²/w), by maximum likelihood."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
@@ -17,13 +18,17 @@ from probreg.numerics.arrays import Array
 from probreg.numerics.solve import Solution, first_gram, solve
 from probreg.spelling import per_reader
 
-_OF_GROUPS = {
+_OF_GROUPS_OR_CORRELATIONS = {
+    Feature.KENWARD_ROGER,
+    Feature.ERROR_COV,
     Feature.RSQUARED_WITHIN,
     Feature.RSQUARED_CONDITIONAL,
     Feature.GROUP_EFFECTS,
     Feature.GROUP_COV,
 }
-LEAST_SQUARES = Kind("least_squares", "least squares", frozenset(Feature) - _OF_GROUPS)
+LEAST_SQUARES = Kind(
+    "least_squares", "least squares", frozenset(Feature) - _OF_GROUPS_OR_CORRELATIONS
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,7 +36,7 @@ class LeastSquares(Estimate):
     """The least-squares estimate for one response."""
 
     kind = LEAST_SQUARES
-    saved_fields: ClassVar = {"maximised_llf": "maximised_llf"}
+    saved_fields: ClassVar[Mapping[str, str]] = {"maximised_llf": "maximised_llf"}
 
     maximised_llf: float | None = None  # over the weights too, if these are REML's
 

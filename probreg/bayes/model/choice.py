@@ -11,7 +11,6 @@ from probreg.bayes.model.sandwich import excess_of, needs_sandwich, sandwich_of
 from probreg.bayes.model.settings import (
     ROWWISE_CELLS,
     ROWWISE_ROWS,
-    GetRows,
     SampledVariance,
     Settings,
     allows_rowwise,
@@ -20,7 +19,7 @@ from probreg.bayes.model.settings import (
 from probreg.design.coding.design import term_name
 from probreg.errors import ProbregError, check_choice, nearest
 from probreg.estimators.description import Feature
-from probreg.estimators.estimate import Estimate
+from probreg.estimators.estimate import Estimate, GetRows
 from probreg.estimators.variance.columns import centred_columns
 from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.arrays import column_squares

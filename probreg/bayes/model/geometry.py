@@ -25,9 +25,9 @@ from probreg.bayes.model.gaussian import Gaussian, GriddedCdf, SigmaMarginal
 from probreg.bayes.model.modes import StandardPriors, gaussian_modes
 from probreg.bayes.model.observations import Observations
 from probreg.bayes.model.sandwich import Sandwich
-from probreg.bayes.model.settings import GetRows, SampledVariance, Settings, free_rows
+from probreg.bayes.model.settings import SampledVariance, Settings, free_rows
 from probreg.bayes.model.student import RoughFit, check_ties, resistant_fit
-from probreg.estimators.estimate import Estimate
+from probreg.estimators.estimate import Estimate, GetRows
 from probreg.numerics.arrays import Array, column_squares
 from probreg.priors import Horseshoe, Improper, Jeffreys, Located, SigmaPrior
 

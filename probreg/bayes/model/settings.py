@@ -1,6 +1,5 @@
 """What, besides the fit, defines a posterior: its likelihood and its priors."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +7,6 @@ import numpy as np
 from probreg.bayes.model.group_priors import GroupPriors
 from probreg.bayes.model.sandwich import Sandwich
 from probreg.design.recipe import Batch
-from probreg.design.rows import Rows
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.priors import Horseshoe, Normal, Prior, SigmaPrior
@@ -19,8 +17,6 @@ ROWWISE_CELLS = 5_000_000
 # The gamma prior on Student-t's df (Juárez and Steel 2010).
 NU_SHAPE = 2.0
 NU_RATE = 0.1
-
-GetRows = Callable[[], Rows]  # called only at need, so a fit without its rows has a posterior too
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ from probreg.design.preparing.checks import (
     check_weighting,
 )
 from probreg.design.preparing.comparisons import check_comparisons
+from probreg.design.preparing.correlating import check_correlated_groups, learn_correlation
 from probreg.design.preparing.group_levels import learn_levels
 from probreg.design.preparing.group_terms import BoundGroups
 from probreg.design.preparing.learning import first_values, learn_factors, learn_states
@@ -38,11 +39,12 @@ from probreg.spec import Data, Spec
 def prepare(spec: Spec, data: Data) -> Rows:
     """Bind the arguments to the data, mask the rows and learn the design.
 
-    A `variance` formula gives a recipe with a log-variance whose coefficients are still zero.
+    A `variance` formula or a `correlation` gives a recipe in which its parameters are still zero.
     """
     formula = parse(spec.formula)
     if not formula.responses:
         raise Span.whole(spec.formula).error("The formula has no response. Write it as 'y ~ x'.")
+    check_correlated_groups(formula, spec)
     binder = Binder(open_source(data), spec.context, has_time=spec.time is not None)
     responses = binder.responses(formula)
     lagged_outcomes = inputs_of(binder.lags)  # only the responses are bound so far
@@ -80,7 +82,7 @@ def prepare(spec: Spec, data: Data) -> Rows:
     if formula.groups:
         masked, levels = learn_levels(masked, groups.parts, drops_lone_rows=formula.absorbs)
         head = masked.head()  # rows may have been dropped
-    if timing:
+    if timing and spec.correlation != "unstructured":  # whose times may be labels
         check_times(masked, head, timing)
     check_totals(masked, responses[0].columns[0])
     expressions = (predictors | variance_terms | groups.slopes).values()
@@ -91,6 +93,11 @@ def prepare(spec: Spec, data: Data) -> Rows:
     design = recent_design(formula, factors)
     if formula.absorbs:
         design = design.without_intercept()
+
+    correlation = None
+    if timing and spec.correlation:
+        correlation = learn_correlation(spec.correlation, masked, timing, design.width)
+        timing = correlation.timing
 
     columns = [*binder.columns, *inputs_of(binder.lags)]
     recipe = Recipe(
@@ -107,6 +114,7 @@ def prepare(spec: Spec, data: Data) -> Rows:
         clusters=clusters,
         timing=timing,
         lagging=lagging,
+        correlation=correlation,
         groupings=groups.groupings(levels, factors, head, scope),
     )
     if design.constant.any() or formula.absorbs:  # only a constant can make up for a shift

@@ -17,7 +17,7 @@ from probreg.data.source import Chunk, Source
 from probreg.design.mask import Mask, shown_name
 from probreg.design.masked import CHUNK_ROWS, MaskedSource
 from probreg.design.time.date_codes import date_code
-from probreg.design.time.steps import NeighbourPairs, Step, learn_step
+from probreg.design.time.steps import NeighbourPairs, Spacing, Step, learn_step
 from probreg.design.time.timing import Lagging, Timing
 from probreg.errors import ProbregError, listing, warn
 from probreg.formula.expressions import (
@@ -84,12 +84,8 @@ def _step(history: "_History", timing: Timing) -> Step:
             f"The values of {name!r} are not multiples of one step, so lags have no meaning. "
             f"Round them, or {renumber}."
         )
-    written = quoted(name) if timing.time.bare else f"({name})"
-    if not history.are_dates and (code := date_code(written, history.times, neighbours, spacing)):
-        raise ProbregError(
-            f"{name!r} holds {code.name} typed as numbers, such as {history.times[-1]:.14g}. Lags "
-            f"would take their leaps for gaps, and lose those rows. {code.advice}"
-        )
+    if not history.are_dates:
+        check_not_codes(timing, history.times, neighbours, spacing)
     step, pairs, in_step, out_of_step = spacing
     if in_step < FEWEST_IN_STEP * pairs or out_of_step > MOST_OUT_OF_STEP * pairs:
         raise ProbregError(
@@ -99,6 +95,16 @@ def _step(history: "_History", timing: Timing) -> Step:
             f"previous row whatever the gap, {renumber}."
         )
     return step
+
+
+def check_not_codes(timing: Timing, times: Array, pairs: NeighbourPairs, spacing: Spacing) -> None:
+    name = shown_name(timing.time.name)
+    written = quoted(name) if timing.time.bare else f"({name})"
+    if code := date_code(written, times, pairs, spacing):
+        raise ProbregError(
+            f"{name!r} holds {code.name} typed as numbers, such as {times[-1]:.14g}. Their leaps "
+            f"would be taken for gaps in time. {code.advice}"
+        )
 
 
 def with_lags(source: Source, lagging: Lagging, scope: Scope) -> Source:
@@ -248,19 +254,22 @@ def _repeated(source: Source, placer: _Placer, unit: int, time: float) -> Probre
         return [placed.chunk.take(rows[:1])] if len(rows) else []
 
     row = source.total(find, CHUNK_ROWS)[0]
+    return repeated_time(placer.timing, row, placer.scope, "lags are ambiguous")
 
+
+def repeated_time(timing: Timing, row: Chunk, scope: Scope, consequence: str) -> ProbregError:
     def shown(expression: Expression) -> str:
-        value = expression.evaluate(row, placer.scope).labelled().to_pandas()
+        value = expression.evaluate(row, scope).labelled().to_pandas()
         return f"{shown_name(expression.name)} = {listing(value)}"
 
-    when = shown(placer.timing.time)
-    if panel := placer.timing.panel:
+    when = shown(timing.time)
+    if panel := timing.panel:
         return ProbregError(
-            f"{when} is repeated where {shown(panel)}, so lags are ambiguous. Keep one row for "
+            f"{when} is repeated where {shown(panel)}, so {consequence}. Keep one row for "
             "each unit and time."
         )
     return ProbregError(
-        f"{when} is repeated, so lags are ambiguous. If the rows are of several units, name their "
+        f"{when} is repeated, so {consequence}. If the rows are of several units, name their "
         f"column in {option('panel')}."
     )
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from probreg.data.columns import LABELLED
 from probreg.data.source import Chunk
+from probreg.design.coding.factors import Factor
 from probreg.design.mask import shown_name
 from probreg.design.time.steps import Step
 from probreg.errors import ProbregError, listing
@@ -20,6 +21,7 @@ class Timing:
 
     time: Expression
     panel: Expression | None = None
+    visits: Factor | None = None  # if the times are labels, which have no distances
 
     @property
     def name(self) -> str:
@@ -36,6 +38,8 @@ class Timing:
     def times(self, chunk: Chunk, scope: Scope) -> Array:
         """Give each row's time as a number. Integers stay so, as floats would merge long ones."""
         column = self.time.evaluate(chunk, scope)
+        if self.visits:
+            return self.visits.encode(column)
         if column.kind in (*LABELLED, "bool"):
             examples = column.take(slice(100)).to_pandas().unique()[:3].tolist()
             raise ProbregError(

@@ -192,12 +192,9 @@ def _minus(left: Matrix, right: Matrix) -> Matrix:
 
 
 def _weighted_z(residuals: Residuals, system: Elimination) -> "scipy.sparse.csr_array":
-    """Give the weighted rows of Z, with the groupings in the order of their elimination."""
-    members = residuals.batch.members
-    z = scipy.sparse.hstack([z_matrix(members[j]) for j in system.products.order], "csr")
-    if residuals.root_precision is not None:
-        z = scipy.sparse.diags_array(residuals.root_precision) @ z
-    return z
+    """Give the whitened rows of Z, with the groupings in the order of their elimination."""
+    members = residuals.batch.whitened_members
+    return scipy.sparse.hstack([z_matrix(members[j]) for j in system.products.order], "csr")
 
 
 def _rows_of(block: Block, rows: slice) -> Block:

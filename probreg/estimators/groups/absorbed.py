@@ -103,7 +103,6 @@ class Absorbed(Grouped):
         return super().restored(
             saved,
             groups=EFFECTS.read(groups, system=Absorption(read_products(groups["products"]))),
-            totals=groups["totals"],
             absorbed_rank=RANK.read(groups["rank"]),
             explained_by=groups["explained_by"],
             **common,

@@ -1,18 +1,17 @@
 """What absorbed and mixed estimates share."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.design.recipe import Batch
+from probreg.estimators.covariance.generalised import Transformed
 from probreg.estimators.description import Feature
 from probreg.estimators.estimate import Residuals
 from probreg.estimators.group_effects import GroupEffects
-from probreg.estimators.least_squares import LeastSquares
 from probreg.fields import Fields, Saved
-from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
 from probreg.numerics.groups.likelihood import profiled
 from probreg.numerics.groups.matrices import Matrix
@@ -57,18 +56,17 @@ def refusals() -> dict[Feature, str]:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Grouped(LeastSquares):
+class Grouped(Transformed):
     """Least squares on columns from which the groups' fit to them has been taken."""
 
     groups: GroupEffects
-    totals: Array  # the weighted Gram matrix of the shifted [X y 1], with the groups left in
 
     def residuals(self, batch: Batch) -> Residuals:
         return _GroupedResiduals(self, batch)
 
     def _saved_groups(self) -> Saved:
         products = _dump_products(self.groups.system.products)
-        return EFFECTS.dump(self.groups) | {"products": products, "totals": self.totals}
+        return EFFECTS.dump(self.groups) | {"products": products}
 
     def deviance(self, is_restricted: bool) -> float:
         """Give -2 times the log-likelihood at this fit, but for the weights' log-determinant."""
@@ -80,36 +78,6 @@ class Grouped(LeastSquares):
             pivots = self.coordinates.r[:, self.coordinates.kept].diagonal()
             deviance += 2 * np.log(np.abs(pivots)).sum()
         return float(deviance)
-
-    @cached_property
-    def _scatter(self) -> Array:
-        """The weighted covariance of [X y]."""
-        means = self._means
-        return self.totals[:-1, :-1] / self.totals[-1, -1] - np.outer(means, means)
-
-    @property
-    def _means(self) -> Array:
-        return self.totals[-1, :-1] / self.totals[-1, -1]
-
-    @property
-    def sds(self) -> Array:
-        return np.sqrt(self._scatter.diagonal()[:-1].clip(0))
-
-    @property
-    def sd_response(self) -> float:
-        return float(np.sqrt(max(self._scatter[-1, -1], 0)))
-
-    @property
-    def mean_fit(self) -> float:
-        return float(self._means[:-1] @ self.coef)
-
-    @property
-    def sd_fit(self) -> float:
-        return float(np.sqrt(max(self.coef @ self._scatter[:-1, :-1] @ self.coef, 0)))
-
-    @property
-    def typical(self) -> Array:
-        return np.sqrt(self.totals.diagonal()[:-2] / self.totals[-1, -1])
 
 
 class _GroupedResiduals(Residuals):
@@ -128,7 +96,7 @@ class _GroupedResiduals(Residuals):
         return Block(self.groups.taken_from(self.x.dense, self.batch.members))
 
     def group_leverage(self) -> Array:
-        return weighted(self.groups.system.variances(self.batch.members), self.batch.precision)
+        return self.groups.system.variances(self.batch.whitened_members)
 
 
 def _dump_products(products: Crossproducts) -> Saved:

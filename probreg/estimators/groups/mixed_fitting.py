@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from probreg.data.threads import workers
 from probreg.design.coding.grouping import Grouping
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, listing
+from probreg.estimators.covariance.generalised import factor_of, fields_at, with_scale_profiled
 from probreg.estimators.group_effects import GroupEffects, left_by
 from probreg.estimators.groups.mixed import Mixed
 from probreg.estimators.groups.newton import Expansion, Minimum, Stalled
@@ -20,7 +20,7 @@ from probreg.estimators.groups.summing import Summed, sum_by_level
 from probreg.estimators.least_squares import LeastSquares, least_squares
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
-from probreg.numerics.factor import Triangle, inverse, triangle_of
+from probreg.numerics.factor import Triangle, triangle_of
 from probreg.numerics.groups.likelihood import Anchor, Likelihood, Profile, whitened_by
 from probreg.numerics.groups.matrices import all_times
 from probreg.numerics.groups.shrinkage import Root
@@ -139,10 +139,7 @@ def _likelihood(pooled: LeastSquares, summed: Summed, reml: bool) -> Likelihood:
             f"Outside the largest grouping, {fill.largest:,} random effects are crossed with each "
             f"other, and the limit is {MOST_CROSSED:,}. Absorb the groups, as in 'y ~ x | a + b'."
         )
-    coordinates = pooled.coordinates
-    # Studies that agree exactly leave no residual. A stand-in then only shifts the deviance.
-    r = block_diag(coordinates.r[:, coordinates.kept], np.sqrt(pooled.ssr or 1))
-    r[:-1, -1] = pooled.whitened_fit
+    r = factor_of(pooled)
     sums = whitened_by(r, _kept(summed.sums, pooled))
     covariances = [np.zeros(grams.shape[:2]) for grams in summed.products.diagonal]
     anchor = Anchor(r, covariances, sums, sums)
@@ -177,30 +174,14 @@ def _kept(sums: Sequence[Array], pooled: LeastSquares) -> list[Array]:
 
 def _estimate(pooled: LeastSquares, summed: Summed, minimum: Minimum) -> Mixed:
     profile = minimum.profile
-    pooled_coordinates = pooled.coordinates
-    r = profile.r
-    basis = np.zeros_like(pooled_coordinates.basis)
-    basis[pooled_coordinates.kept] = inverse(r[:-1, :-1])
-    change = r[:-1, :-1] @ pooled_coordinates.basis[pooled_coordinates.kept]
-    whitened_columns = change @ pooled_coordinates.r
-    whitened_columns[:, pooled_coordinates.kept] = r[:-1, :-1]
-    coordinates = replace(
-        pooled_coordinates, r=whitened_columns, basis=basis, ones=change @ pooled_coordinates.ones
-    )
-    coef = basis @ r[:-1, -1]
+    fields = fields_at(pooled, profile.r)
     fits = profile.system.solve(summed.sums)
-    intercept_shift = pooled_coordinates.constant * pooled.response_shift
     return Mixed(
+        **fields,
         recipe=pooled.recipe,
-        row_counts=pooled.row_counts,
-        coordinates=coordinates,
-        params=coordinates.unshifted(coef[:, None])[:, 0] + intercept_shift,
-        coef=coef,
         ssr=profile.ssr if pooled.ssr else 0.0,
         maximised_llf=None if pooled.ssr else pooled.llf,
-        shifted_mean=pooled.shifted_mean,
-        solver=pooled.solver,
-        groups=GroupEffects.of(profile.system, fits, coef, profile.likelihood),
+        groups=GroupEffects.of(profile.system, fits, fields["coef"], profile.likelihood),
         totals=summed.totals,
         is_restricted=profile.likelihood.is_restricted,
         covariance_changes=_covariance_changes(minimum),
@@ -211,17 +192,12 @@ def _covariance_changes(minimum: Minimum) -> Array:
     """Carry the parameters' covariance, 2/Hessian, to the coefficients', as lmerTest does."""
     expansion = minimum.expansion
     profile = expansion.profile
-    identity = np.eye(len(profile.r) - 1)
     gram_changes = np.concatenate(
         [
             profile.gram_changes(position, changes)
             for position, changes in enumerate(expansion.changes)
         ]
     )
-    moves = gram_changes[:, :-1, :-1]
-    of_scale = []
-    if not profile.likelihood.is_scale_known:
-        moves = moves - gram_changes[:, -1:, -1:] * identity
-        of_scale = [np.sqrt(2 / profile.likelihood.df) * identity]
-    errors = np.tensordot(minimum.error_root(), moves[expansion.is_live], 1)
-    return np.array([*errors, *of_scale]).reshape(-1, *identity.shape)
+    independent = np.tensordot(minimum.error_root(), gram_changes[expansion.is_live], 1)
+    likelihood = profile.likelihood
+    return with_scale_profiled(independent, np.inf if likelihood.is_scale_known else likelihood.df)

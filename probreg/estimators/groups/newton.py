@@ -16,7 +16,7 @@ from scipy.linalg import block_diag
 
 from probreg.numerics.arrays import EPSILON, Array
 from probreg.numerics.groups.likelihood import Profile
-from probreg.numerics.groups.shrinkage import LEAST_SD, Root
+from probreg.numerics.groups.shrinkage import Root
 
 Blocks = Sequence[Sequence[slice]]  # for each grouping, its sets of correlated terms
 MOST_STEPS = 200
@@ -134,7 +134,7 @@ class Expansion:
         local = [np.diag(root.sds) for root in roots]
         for entry, size in zip(self.parameters, step, strict=True):
             local[entry.grouping][entry.row, entry.column] += size
-        return self.profile.likelihood.at(list(map(_rediagonalised, roots, local, self.blocks)))
+        return self.profile.likelihood.at(list(map(Root.turned, roots, local, self.blocks)))
 
     def undetermined(self) -> int | None:
         """Find a grouping whose covariance can change with no change in that of the residuals.
@@ -217,15 +217,6 @@ def minimise(start: Profile, blocks: Blocks) -> Minimum:
     raise Stalled
 
 
-def _rediagonalised(old: Root, local: Array, blocks: Sequence[slice]) -> Root:
-    """Write old.axes·local as new axes and sds."""
-    turn = np.zeros_like(local)
-    sds = np.empty(len(local))
-    for block in blocks:
-        turn[block, block], sds[block], _ = np.linalg.svd(local[block, block])
-    return Root(old.axes @ turn, np.maximum(sds, LEAST_SD))
-
-
 def _positive_definite(matrix: Array, diagonal: Array) -> Array:
     """Turn negative curvature over, so that a step goes down. `diagonal` sets the units."""
     lengths = np.sqrt(np.maximum(diagonal, 1e-300))
@@ -273,11 +264,7 @@ def _down_from_saddle(expansion: Expansion, hessian: Array) -> Profile | None:
 
 
 def _with_exact_zeros(profile: Profile) -> Profile:
-    """Set to zero each sd that is far too small for these rows to show."""
-    least = 1e-4 / np.sqrt(profile.likelihood.nobs)
-    if not any((root.is_live & (root.sds < least)).any() for root in profile.roots):
+    roots = [root.with_exact_zeros(profile.likelihood.nobs) for root in profile.roots]
+    if all((new.sds == old.sds).all() for new, old in zip(roots, profile.roots, strict=True)):
         return profile
-    roots = [
-        Root(root.axes, np.where(root.sds < least, LEAST_SD, root.sds)) for root in profile.roots
-    ]
     return profile.likelihood.at(roots) or profile

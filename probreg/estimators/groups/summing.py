@@ -54,11 +54,11 @@ def sum_by_level(rows: Rows) -> Summed:
 
 
 def sum_columns(rows: Rows, columns: Callable[[Batch], Array], width: int) -> list[Array]:
-    """Give Z'W·columns for some other columns × rows."""
+    """Give Z'W·columns for some other columns × rows, where W is the errors' precision matrix."""
 
     def summarise(batch: Batch) -> tuple[LevelSums, ...]:
-        weighted_columns = weighted(columns(batch), batch.weights)
-        return tuple(members.against(weighted_columns) for members in batch.members)
+        whitened = weighted(batch.whitened(columns(batch)), batch.counts)
+        return tuple(members.against(whitened) for members in batch.whitened_members)
 
     return [by_level.total() for by_level in _in_long_chunks(rows, summarise, width)]
 

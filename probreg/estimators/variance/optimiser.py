@@ -1,4 +1,4 @@
-"""Damped Newton steps on the deviance of a log-variance, however that is evaluated."""
+"""Damped Newton steps on a deviance, such as that of a log-variance, however it is evaluated."""
 
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
@@ -49,17 +49,17 @@ class DevianceDerivatives(NamedTuple):
     # Far from the optimum, Newton overshoots where e² is small and Fisher scoring where it is
     # large. The mean of the observed and the expected curvature does neither.
     safe_curvature: Array
-    kurtosis: float
+    kurtosis: float = 3.0
     is_stationary: bool = False  # whether the gradient is too small to be worth following
 
 
 class DevianceInGamma(Protocol[FitT]):
     """A way to evaluate the likelihood."""
 
-    def moved(self, fit: FitT, step: Array) -> FitT | None:
+    def moved(self, fit: FitT, step: Array, /) -> FitT | None:
         """Refit a step away, or give None where the weights are too uneven to fit with."""
 
-    def derivatives(self, fit: FitT) -> DevianceDerivatives: ...
+    def derivatives(self, fit: FitT, /) -> DevianceDerivatives: ...
 
 
 class Optimum(NamedTuple, Generic[FitT]):

@@ -92,7 +92,8 @@ def choose_variance(constant: LeastSquares, rows: Rows) -> str | None:
     most = min(SEARCHED_ROWS, SEARCHED_CELLS // max(len(rows.recipe.design.dense_columns), 1))
     sampled_share = min(most / rows.row_counts.used, 1)
     rows = rows.sample(most)
-    if sampled_share < 1 and not constant.groups:  # a sample has too few rows to refit each group
+    # A sample has too few rows to refit each group, and too few neighbours for a correlation.
+    if sampled_share < 1 and not (constant.groups or rows.recipe.correlation):
         constant = least_squares(rows)
     search = _Search(constant, rows, variables, sampled_share)
     with np.errstate(all="ignore"):

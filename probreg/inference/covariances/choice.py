@@ -6,7 +6,7 @@ from probreg.design.rows import Rows
 from probreg.estimators.description import Feature
 from probreg.estimators.estimate import Estimate
 from probreg.inference.covariances import heteroskedastic
-from probreg.inference.covariances.clusters import ClusterKeys, cluster_keys
+from probreg.inference.covariances.clusters import ClusterKeys
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.covariances.cr1 import cr1
 from probreg.inference.covariances.cr2 import cr2, two_way
@@ -16,6 +16,7 @@ from probreg.inference.covariances.groups.dummies import can_write_out, with_dum
 from probreg.inference.covariances.groups.level_clusters import nested_groupings
 from probreg.inference.covariances.hac import hac
 from probreg.inference.covariances.satterthwaite import EXACT_COST
+from probreg.inference.covariances.units import check_whole_units, independent_units, is_one_series
 
 
 def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None) -> Covariance:
@@ -24,9 +25,12 @@ def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None)
     if not estimate.ssr:
         return classical(estimate)
     estimate.kind.require(Feature.ROBUST_ERRORS if kind == "robust" else Feature.ROW_SANDWICHES)
+    check_whole_units(rows)
+    if kind == "robust" and is_one_series(rows):
+        kind = "HAC"
     match kind:
-        case "robust" if recipe.clusters or recipe.random:
-            keys = cluster_keys(rows) or [mixed.outermost(rows)]
+        case "robust" if recipe.clusters or recipe.random or recipe.correlation:
+            keys = independent_units(rows)
             first, *others = (_clustered(estimate, rows, keys_of) for keys_of in keys)
             return two_way(first, *others) if others else first
         case "cluster":

@@ -10,6 +10,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.inference.contrasts import Contrasts, QuadraticForm
 from probreg.inference.covariances.degrees import Degrees, Kept, OfModel
 from probreg.numerics.arrays import Array
+from probreg.spec import MODEL_BASED
 
 NO_VARIANCE = 1e-14  # of the classical one; a sandwich's variance below it is rounding error
 MOST_BLIND = 0.02  # of a contrast's squared length, that may lie where the residuals show nothing
@@ -61,6 +62,11 @@ class Covariance:
     def allows_dependence(self) -> bool:
         """Whether the errors of different rows may be correlated."""
         return bool(self.clusterings or self.autocorrelation)
+
+    @property
+    def is_model_based(self) -> bool:
+        """Whether this trusts the model of the errors, unlike a sandwich."""
+        return self.kind in MODEL_BASED
 
     @property
     def is_calibrated(self) -> bool:

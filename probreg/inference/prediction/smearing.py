@@ -19,10 +19,9 @@ from probreg.estimators.point import PointEstimate
 from probreg.estimators.variance.columns import whitening
 from probreg.formula.scales import Scale, scale_of
 from probreg.inference.contrasts import Contrasts
-from probreg.inference.covariances.clusters import cluster_keys
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.covariances.groups import mixed
 from probreg.inference.covariances.leverage import Keys
+from probreg.inference.covariances.units import independent_units
 from probreg.numerics.arrays import Array, column_squares, inner, root, weighted
 from probreg.numerics.sums import GroupSums, Moments
 
@@ -230,7 +229,7 @@ class _Errors(NamedTuple):
 def _units(covariance: Covariance, rows: Rows) -> list[Keys | None]:
     """Give the keys of the independent units, for each clustering. None stands for the rows."""
     if covariance.clusterings:
-        return [*(cluster_keys(rows) or [mixed.outermost(rows)])]
+        return [*independent_units(rows)]
     levels = [len(grouping.levels) for grouping in rows.recipe.groupings]
     if max(levels, default=0) < MANY_LEVELS:
         return [None]

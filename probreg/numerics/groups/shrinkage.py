@@ -58,6 +58,18 @@ class Root(NamedTuple):
         live = self.matrix * self.is_live
         return live @ live.T
 
+    def turned(self, local: Array, blocks: Sequence[slice]) -> "Root":
+        """Write axes·local as new axes and sds."""
+        turn = np.zeros_like(local)
+        sds = np.empty(len(local))
+        for block in blocks:
+            turn[block, block], sds[block], _ = np.linalg.svd(local[block, block])
+        return Root(self.axes @ turn, np.maximum(sds, LEAST_SD))
+
+    def with_exact_zeros(self, nobs: int) -> "Root":
+        """Set to zero each sd that is far too small for so many rows to show."""
+        return Root(self.axes, np.where(self.sds < 1e-4 / np.sqrt(nobs), LEAST_SD, self.sds))
+
 
 class _Inverse(NamedTuple):
     matrix: Array

@@ -22,6 +22,7 @@ from probreg.report.formats.document import Document, Shown
 from probreg.report.summaries.fit import fit_document
 from probreg.report.words.advice import advised, remarks
 from probreg.results.fit.diagnostics import Diagnostics
+from probreg.results.fit.errors import ErrorStatistics
 from probreg.results.fit.groups import GroupStatistics
 from probreg.results.fit.hypothesis import Test
 from probreg.results.fit.onward import Onward
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(GroupStatistics, Questions, Onward, Shown):
+class Fit(GroupStatistics, ErrorStatistics, Questions, Onward, Shown):
     """An OLS or WLS fit, or one with absorbed or random effects, made by `probreg.fit`.
 
     Examples

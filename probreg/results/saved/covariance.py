@@ -4,6 +4,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.fields import Fields, Saved
 from probreg.inference.covariances import degrees
 from probreg.inference.covariances.covariance import Autocorrelation, Clustering, Covariance
+from probreg.inference.covariances.kenward_roger import KenwardRoger
 from probreg.inference.testing.anova import known_tests
 
 COVARIANCE = Fields(
@@ -32,6 +33,9 @@ def dump_covariance(covariance: Covariance, with_tests: bool) -> Saved:
     order = covariance.autocorrelation
     return COVARIANCE.dump(covariance) | {
         "df": covariance.df,
+        "changes": covariance.degrees.changes
+        if isinstance(covariance.degrees, KenwardRoger)
+        else None,
         "tests": [REFERENCE.dump(test.reference) | {"signature": test.signature} for test in tests],
         "clusterings": list(map(CLUSTERING.dump, covariance.clusterings)),
         "autocorrelation": AUTOCORRELATION.dump(order) if order else None,
@@ -44,6 +48,8 @@ def read_covariance(saved: Saved, estimate: Estimate) -> Covariance:
     rule: degrees.Degrees = degrees.Fixed(float(saved["df"][0]))
     if saved["kind"] == "classical":
         rule = degrees.OfModel(estimate)
+    elif saved["kind"] == "kenward-roger":
+        rule = KenwardRoger(saved["changes"], estimate.df_resid)
     elif saved["kind"] == "robust" or (order and order.persistence is not None):
         tests = [
             degrees.KnownTest(test["signature"], REFERENCE.read(test)) for test in saved["tests"]

@@ -8,6 +8,7 @@ from probreg.design.coding.design import Design
 from probreg.design.coding.factors import Factor
 from probreg.design.coding.grouping import Grouping, Levels, label_index
 from probreg.design.recipe import LogVariance, Recipe
+from probreg.design.time.correlation import Autoregression, Correlation, Unstructured
 from probreg.design.time.steps import Step
 from probreg.design.time.timing import Lagging, Timing
 from probreg.errors import ProbregError, listing
@@ -29,6 +30,7 @@ RECIPE = Fields(
     shift="shift",
 )
 LOG_VARIANCE = Fields(LogVariance, formula="formula", shift="shift", gamma="gamma", mean="mean")
+AUTOREGRESSION = Fields(Autoregression, median_gap="median_gap", rho="rho")
 STEP = Fields(
     Step,
     unit="unit",
@@ -58,6 +60,7 @@ def dump_recipe(recipe: Recipe) -> Saved:
         "log_variance": log_variance,
         "timing": _dump_timing(recipe.timing) if recipe.timing else None,
         "lagging": _dump_lagging(recipe.lagging) if recipe.lagging else None,
+        "correlation": _dump_correlation(recipe.correlation) if recipe.correlation else None,
         "groupings": list(map(_dump_grouping, recipe.groupings)),
         "rounds_dates": recipe.rounds_dates,
     }
@@ -89,6 +92,7 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
         log_variance = LOG_VARIANCE.read(model, design=design)
     groupings = tuple(_read_grouping(compiler, grouping) for grouping in saved["groupings"])
     absorbs = any(not grouping.is_random for grouping in groupings)
+    correlation = saved["correlation"] and _read_correlation(compiler, saved["correlation"])
     return RECIPE.read(
         saved,
         design=_read_design(compiler, saved["design"], absorbs),
@@ -98,6 +102,7 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
         log_variance=log_variance,
         timing=_read_timing(compiler, saved["timing"]) if saved["timing"] else None,
         lagging=lagging,
+        correlation=correlation,
         groupings=groupings,
         codebooks=codebooks,
         rounds_dates=saved["rounds_dates"],
@@ -140,6 +145,25 @@ def _read_lagging(compiler: Compiler, saved: Saved) -> Lagging:
         compiler.compile(Span.whole(call))  # which adds it to `compiler.lags`
     lags = tuple(compiler.lags.values())
     return Lagging(_read_timing(compiler, saved["timing"]), STEP.read(saved["step"]), lags)
+
+
+def _dump_correlation(correlation: Correlation) -> Saved:
+    timing = {"timing": _dump_timing(correlation.timing)}
+    if isinstance(correlation, Unstructured):
+        return timing | {"visits": correlation.labels, "covariance": correlation.covariance}
+    step = correlation.step and STEP.dump(correlation.step)
+    return timing | AUTOREGRESSION.dump(correlation) | {"step": step}
+
+
+def _read_correlation(compiler: Compiler, saved: Saved) -> Correlation:
+    timing = _read_timing(compiler, saved["timing"])
+    if "visits" in saved:
+        return Unstructured(
+            timing, Factor(timing.time, tuple(saved["visits"])), saved["covariance"]
+        )
+    return AUTOREGRESSION.read(
+        saved, timing=timing, step=saved["step"] and STEP.read(saved["step"])
+    )
 
 
 def _dump_grouping(grouping: Grouping) -> Saved:

@@ -10,7 +10,7 @@ from probreg.design.lost_units import LostUnits
 from probreg.design.mask import RowCounts
 from probreg.errors import ProbregError
 from probreg.estimators.descent import Descent
-from probreg.estimators.estimate import CLASSES, Estimate
+from probreg.estimators.estimate import CLASSES, Estimate, Interval
 from probreg.estimators.penalised.fitting import Penalised
 from probreg.estimators.penalised.validation import Validation
 from probreg.estimators.point import PointEstimate
@@ -98,6 +98,9 @@ VARIANCE = Fields(
     is_restricted="is_restricted",
     noise_basis="gamma_error_root",
 )
+INTERVAL = Fields(
+    Interval, estimate="estimate", std_error="std_error", lower="lower", upper="upper"
+)
 LOST_UNITS = Fields(LostUnits, name="name", lost="lost", given="given")
 UNWEIGHTED = Fields(UnweightedFit, rsquared="rsquared", rmse="rmse")
 HETEROGENEITY = Fields(
@@ -134,6 +137,8 @@ DESCENT = Fields(
     distance="distance",
 )
 MOST_COLUMNS = 6_000  # about 400 MB
+MOST_PROFILED_ROWS = 20_000
+MOST_PROFILED_EFFECTS = 2_000
 PASSED = {"passed": True}  # an argument that held arrays or functions
 
 
@@ -286,12 +291,27 @@ def _dump_facts(state: FitState) -> Saved:
         "shift": SHIFT.dump(state.shift) if state.shift else None,
         "heterogeneity": facts.heterogeneity and HETEROGENEITY.dump(facts.heterogeneity),
         "lost_units": list(map(LOST_UNITS.dump, facts.lost_units)),
+        "error_intervals": _dump_error_intervals(state),
         **dump_smearing(state.smearing),
     }
 
 
+def _dump_error_intervals(state: FitState) -> Saved | None:
+    """Keep those that a likelihood gives, unless finding them would make saving slow."""
+    estimate = state.estimate
+    effects = sum(values.size for values in estimate.groups.effects) if estimate.groups else 0
+    is_quick = estimate.nobs <= MOST_PROFILED_ROWS and effects <= MOST_PROFILED_EFFECTS
+    if isinstance(state.facts, SavedFacts):
+        intervals = state.facts.error_intervals
+    else:
+        intervals = state.error_intervals() if estimate.description.criterion and is_quick else None
+    return intervals and {name: INTERVAL.dump(interval) for name, interval in intervals.items()}
+
+
 def _read_facts(saved: Saved, covariance: Covariance) -> SavedFacts:
+    intervals = saved["error_intervals"]
     return SavedFacts(
+        error_intervals=intervals and {name: INTERVAL.read(row) for name, row in intervals.items()},
         ranges=saved["ranges"],
         robust=read_covariance(saved["robust"], covariance.estimate)
         if saved["robust"]

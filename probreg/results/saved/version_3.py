@@ -22,8 +22,10 @@ def _fit(old: Saved, likelihood: Saved | None = None) -> Saved:
     estimate: Saved = _rows(old["estimate"]) | {"kind": "least_squares"}
     if groups := estimate["groups"]:
         estimate["kind"] = "mixed" if "roots" in groups else "absorbed"
+        moved = {"totals", "is_restricted", "covariance_noise"} & groups.keys()
+        estimate |= {key: groups[key] for key in moved}
         estimate["groups"] = groups | {"likelihood": likelihood}
-    facts = old["facts"] | {"lost_units": []}
+    facts = old["facts"] | {"lost_units": [], "error_intervals": None}
     return old | {"spec": _spec(old), "estimate": estimate, "facts": facts}
 
 
@@ -36,6 +38,7 @@ def _rows(old: Saved) -> Saved:
     added = {
         "codebooks": {},
         "rounds_dates": True,
+        "correlation": None,
         "groupings": [grouping | {"widths": None} for grouping in recipe["groupings"]],
     }
     return old | {"recipe": recipe | added}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from probreg.data.threads import workers
 from probreg.design.preparing.extending import with_clusters, with_time
 from probreg.design.preparing.prepare import prepare
 from probreg.design.rows import Rows
@@ -12,10 +13,11 @@ from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import ProbregError, warn
 from probreg.estimators.choice import choose_variance, estimate_of, with_variance
 from probreg.estimators.description import Feature
-from probreg.estimators.estimate import Estimate
+from probreg.estimators.estimate import Estimate, Interval
 from probreg.formula.scales import scale_of
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
+from probreg.inference.covariances.kenward_roger import kenward_roger
 from probreg.inference.prediction.original import Original, original_of
 from probreg.inference.prediction.smearing import Smearing, smear
 from probreg.inference.questions.effects import average_effects
@@ -23,12 +25,13 @@ from probreg.inference.questions.question import answer
 from probreg.inference.tables import Tabulated
 from probreg.inference.testing import wald
 from probreg.inference.weighting import Shift, shift_by_weighting
+from probreg.numerics.distributions import check_alpha
 from probreg.numerics.significance import Significance
 from probreg.report.records import FitRecord, Fitted
 from probreg.report.words.advice import Advised, advised, closing
 from probreg.report.words.causes import Words
 from probreg.report.words.notes import covariance_notes, estimate_notes
-from probreg.results.state.diagnosis import Diagnosis
+from probreg.results.state.diagnosis import ALPHA, Diagnosis
 from probreg.results.state.origin import Origin, with_origin
 from probreg.results.state.row_facts import RowFacts, SavedFacts, with_rows
 from probreg.spec import RowValues, Spec, is_empty_list
@@ -56,6 +59,8 @@ class FitState(Fitted):
     ) -> "FitState":
         """Go on from the constant-variance estimate to the variance model and the covariance."""
         estimate = constant
+        if correlation := constant.recipe.correlation:
+            rows = rows.under(correlation=correlation)
         variance = failed = None
         form = choose_variance(constant, rows) if spec.variance == "auto" else spec.variance
         if form:
@@ -107,7 +112,7 @@ class FitState(Fitted):
         """The coefficient that estimated weights move by more than chance allows, if any."""
         if isinstance(self.facts, SavedFacts):
             return self.facts.shift
-        if not (self.constant and self.estimate.kind.supports(Feature.ROW_SANDWICHES)):
+        if not (self.constant and self.estimate.has_independent_rows):
             return None
         covariance = self.covariance if self.covariance.allows_dependence else self.facts.robust
         return shift_by_weighting(self.constant, covariance, self.rows)
@@ -130,7 +135,7 @@ class FitState(Fitted):
     ) -> "FitState":
         keeps_clusters = cluster is None and cov_type in ("cluster", "robust")
         has_new_clusters = not (cluster is None or is_empty_list(cluster))
-        if cov_type is None and not has_new_clusters:
+        if cov_type is None and not (has_new_clusters or self.spec.correlation):
             cov_type = "classical"
         spec = replace(
             self.spec,
@@ -157,6 +162,14 @@ class FitState(Fitted):
         return replace(
             self, spec=spec.without_data(), covariance=covariance, facts=facts, origin=origin
         )
+
+    @watched("Profiling")
+    def error_intervals(self, alpha: float = ALPHA) -> dict[str, Interval]:
+        check_alpha(alpha)
+        if isinstance(self.facts, SavedFacts) and self.facts.error_intervals and alpha == ALPHA:
+            return self.facts.error_intervals
+        with workers():
+            return self.estimate.error_intervals(alpha, lambda: self.rows)
 
     def effects(self) -> Tabulated:
         """Tabulate every variable's effect."""
@@ -210,8 +223,9 @@ class FitState(Fitted):
 def _covariance(spec: Spec, estimate: Estimate, facts: RowFacts | SavedFacts) -> Covariance:
     if spec.covariance == "classical":
         return classical(estimate)
-    has_independent_rows = spec.cluster is None and estimate.kind.supports(Feature.ROW_SANDWICHES)
-    if spec.covariance == "robust" and has_independent_rows:
+    if spec.covariance == "kenward-roger":
+        return kenward_roger(estimate, lambda: with_rows(facts).rows)
+    if spec.covariance == "robust" and spec.cluster is None and estimate.has_independent_rows:
         return facts.robust
     return sandwich(estimate, with_rows(facts).rows, spec.covariance, spec.lags)
 

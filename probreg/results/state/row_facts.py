@@ -11,8 +11,7 @@ from probreg.diagnostics.plot_rows import PlotRows, plot_rows
 from probreg.diagnostics.variance.candidates import Candidate, candidates_of
 from probreg.diagnostics.variance.verdict import Verdict, judge
 from probreg.errors import ProbregError
-from probreg.estimators.description import Feature
-from probreg.estimators.estimate import Estimate
+from probreg.estimators.estimate import Estimate, Interval
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.goodness_of_fit import (
@@ -52,7 +51,7 @@ class RowFacts:
     @cached_property
     def robust(self) -> Covariance:
         """The robust covariance of independent rows, if the model takes them to be so."""
-        if not self.estimate.kind.supports(Feature.ROW_SANDWICHES):
+        if not self.estimate.has_independent_rows:
             return classical(self.estimate)
         rows = self.rows.under(clusters=()) if self.rows.recipe.clusters else self.rows
         return sandwich(self.estimate, rows, "robust")
@@ -110,6 +109,7 @@ class SavedFacts:
     smearing: Smearing | None = None
     closing: list[str] | None = None  # the last lines of its summary
     inputs: tuple[Path, ...] = ()
+    error_intervals: dict[str, Interval] | None = None  # at 95%, if finding them takes the rows
 
 
 def with_rows(facts: RowFacts | SavedFacts) -> RowFacts:

@@ -1,0 +1,1 @@
+"""Generalised least squares with AR(1) or unstructured errors."""

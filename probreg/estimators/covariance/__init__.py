@@ -1,0 +1,1 @@
+"""What fits share whose covariance has parameters: their deviance, intervals and adjustment."""
