@@ -19,6 +19,7 @@ Context: TypeAlias = Mapping[str, Any]  # functions and constants, by name
 
 IntervalKind = Literal["mean", "observation"]
 ScaleKind = Literal["model", "original"]
+ShapeKind = Literal["normal", "empirical"]
 MODEL_BASED = ("classical", "kenward-roger")  # the covariances that trust the model of the errors
 COV_TYPES = (*MODEL_BASED, "HC0", "HC1", "HC2", "HC3", "HC4", "HAC", "cluster", "robust")
 CORRELATIONS = ("ar1", "unstructured")
@@ -105,6 +106,8 @@ class Spec:
             return self.cov_type
         if self.correlation and self.cluster is None:
             return "kenward-roger" if self.reml else "classical"
+        if self.resistant:
+            return "robust"
         return "classical" if self.cluster is None and self.variance is None else "robust"
 
     def with_estimated_variance(self) -> Self:

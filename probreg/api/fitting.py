@@ -58,6 +58,7 @@ def fit(
         each time and a correlation for each pair (MMRM). The fit is generalised least squares.
     resistant : bool
         Give the MM estimate, which follows the majority of the rows however wild the rest are.
+        Its errors are robust by default. Under skewed errors it fits a typical row, not the mean.
     cov_type : str, optional
         ``"classical"``, ``"kenward-roger"``, ``"HC0"`` to ``"HC4"``, ``"HAC"``, ``"cluster"`` or
         ``"robust"``. The default is classical, but robust with `cluster` or `variance`, and
@@ -138,7 +139,7 @@ def _fit_several(origin: Origin, rows: Rows) -> MultiFit:
         raise ProbregError(
             f"{option('variance')} models one response. Fit each response by itself."
         )
-    estimates, products = estimates_of(rows, spec.solver)
+    estimates, products = estimates_of(rows, spec.solver, spec.resistant)
     states = [
         FitState.of(
             replace(spec, formula=estimate.recipe.formula),

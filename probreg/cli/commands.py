@@ -25,7 +25,8 @@ from probreg.errors import ProbregError
 from probreg.report.formats.document import printable
 from probreg.results.descent import DescentFit
 from probreg.results.penalised import PenalisedFit
-from probreg.spec import IntervalKind, ScaleKind
+from probreg.results.posterior import Posterior
+from probreg.spec import IntervalKind, ScaleKind, ShapeKind
 
 
 @command_with(model=modelling_options, reading=reading_options)
@@ -113,6 +114,9 @@ def predict(
     scale: Annotated[
         str, Option(help="model, or original for a response in logs or square roots.")
     ] = "model",
+    shape: Annotated[
+        str | None, Option(help="Of an observation's interval: normal or empirical.")
+    ] = None,
     id_columns: Annotated[
         list[str] | None,
         Option("--id", metavar="COLUMN", help="A column to copy to the output. Repeat it."),
@@ -129,12 +133,24 @@ def predict(
     new = read(file, **reading)
     ids = new.spellings(id_columns) if id_columns else None
     if isinstance(result, PenalisedFit | DescentFit):
-        if interval:
-            raise ProbregError("This kind of model has no intervals. Drop --interval.")
+        if interval or shape:
+            given = "--interval" if interval else "--shape"
+            raise ProbregError(f"This kind of model has no intervals. Drop {given}.")
         predicted = result.predict(new, weights=weights, scale=cast(ScaleKind, scale))
-    else:
+    elif isinstance(result, Posterior):
+        if shape:
+            raise ProbregError("A posterior's intervals follow its likelihood. Drop --shape.")
         predicted = result.predict(
             new, cast(IntervalKind, interval), alpha, weights, scale=cast(ScaleKind, scale)
+        )
+    else:
+        predicted = result.predict(
+            new,
+            cast(IntervalKind, interval),
+            alpha,
+            weights,
+            scale=cast(ScaleKind, scale),
+            shape=cast(ShapeKind, shape),
         )
     if note := predicted.attrs.get("note"):
         say("note", note)

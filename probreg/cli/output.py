@@ -18,6 +18,7 @@ from probreg.data.files.cells import each
 from probreg.data.writing import cannot_write, check_not_an_input
 from probreg.errors import ProbregError
 from probreg.report.formats.document import printable
+from probreg.report.words.resistance import resistance_notes
 from probreg.results.fit.fit import Fit
 from probreg.results.multi import MultiFit
 from probreg.results.penalised import PenalisedFit
@@ -45,6 +46,8 @@ def record(result: AnyFit) -> object:
             figures[name] = getattr(result, name)
     if isinstance(result, Fit):
         figures |= _group_figures(result)
+        if notes := resistance_notes(result._estimate):
+            figures["note"] = " ".join(notes)
     figures.setdefault("bse", result.params * float("nan"))
     return plain(
         {

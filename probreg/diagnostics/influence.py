@@ -54,16 +54,20 @@ class Influence(NamedTuple):
         estimate = residuals.estimate
         one_minus_h = np.where(one_minus_h < 1 - SATURATED, np.nan, one_minus_h)
         # Studentized internally, by the fit's σ, and externally, by that without the row.
-        external = internal = residuals.e / np.sqrt(one_minus_h * (estimate.scale or np.nan))
-        if not estimate.is_scale_known:
+        moved = external = internal = residuals.e / np.sqrt(
+            one_minus_h * (estimate.scale or np.nan)
+        )
+        if estimate.description.resistance:  # whose σ no one row moves much, nor a wild one the fit
+            moved = internal = internal * np.sqrt(residuals.row_weights())
+        elif not estimate.is_scale_known:
             df = estimate.df_resid
-            external = internal * np.sqrt((df - 1) / np.maximum(df - internal**2, 0))
+            moved = external = internal * np.sqrt((df - 1) / np.maximum(df - internal**2, 0))
         h_ratio = coefficients_h / one_minus_h  # h / (1 - h), without groups
         return cls(
             leverage=h,
             studentized=external,
             cooks_distance=internal**2 * h_ratio / parameters,
-            dffits=external * np.sqrt(h_ratio),
+            dffits=moved * np.sqrt(h_ratio),
         )
 
 

@@ -11,11 +11,13 @@ from probreg.estimators.groups.mixed import MIXED
 from probreg.estimators.groups.mixed_fitting import fit_mixed
 from probreg.estimators.groups.variance import GroupedFitter
 from probreg.estimators.least_squares import LEAST_SQUARES, LeastSquares, Responses
+from probreg.estimators.resistant.fitting import fit_resistant
+from probreg.estimators.resistant.mm import RESISTANT
 from probreg.estimators.variance import search
 from probreg.estimators.variance.fitting import Weighted, with_form
 from probreg.estimators.variance.ungrouped import UngroupedFitter
 
-KINDS = (LEAST_SQUARES, ABSORBED, MIXED)
+KINDS = (LEAST_SQUARES, ABSORBED, MIXED, RESISTANT)
 
 
 def kind_of(recipe: Recipe) -> Kind:
@@ -34,9 +36,16 @@ def estimate_of(rows: Rows, reml: bool = True, solver: str = "auto") -> Estimate
     return least_squares.least_squares(rows, solver)
 
 
-def estimates_of(rows: Rows, solver: str) -> Responses:
+def resistant_estimate(rows: Rows, solver: str, variance: str | None) -> tuple[Estimate, Rows]:
+    """Give the MM estimate, with the rows under its recipe."""
+    if variance:
+        RESISTANT.require(Feature.VARIANCE_MODEL)
+    return fit_resistant(rows, solver)
+
+
+def estimates_of(rows: Rows, solver: str, resistant: bool = False) -> Responses:
     """Fit several responses."""
-    kind_of(rows.recipe).require(Feature.SEVERAL_RESPONSES)
+    (RESISTANT if resistant else kind_of(rows.recipe)).require(Feature.SEVERAL_RESPONSES)
     return least_squares.several_responses(rows, solver)
 
 

@@ -24,6 +24,8 @@ class Feature(Enum):
     RSQUARED_CONDITIONAL = "`rsquared_conditional`"
     GROUP_EFFECTS = '`group_effects` and `plot("groups")`'
     GROUP_COV = "`group_cov`"
+    ROW_WEIGHTS = "`row_weights`"
+    EMPIRICAL_INTERVALS = '`predict(shape="empirical")`'
     DIAGNOSIS = "`diagnose`, `influence` and plots of the residuals"
     REFIT = "`refit`"
     STATSMODELS = "`to_statsmodels`"
@@ -46,6 +48,14 @@ _REFUSALS = {
     ),
     Feature.GROUP_EFFECTS: _NO_GROUPS,
     Feature.GROUP_COV: _NO_GROUPS,
+    Feature.ROW_WEIGHTS: (
+        "row_weights belongs to a resistant fit, and this one counts every row in full. Fit with "
+        "resistant=True, or see influence()."
+    ),
+    Feature.EMPIRICAL_INTERVALS: (
+        "Empirical intervals need rows whose errors are independent, as no residual shows the "
+        "shape of an error that rows share. Use normal ones, or absorb any groups."
+    ),
 }
 
 
@@ -87,6 +97,13 @@ class VarianceComponents(NamedTuple):
         return self.between + self.residual
 
 
+class Resistance(NamedTuple):
+    """What a fit that weighs the rows by their residuals has made of them."""
+
+    rejected: int  # how many count for nothing
+    named: list[str]  # the labels of the furthest of those
+
+
 @dataclass(frozen=True)
 class Description:
     """What summaries, tables and reports show of an estimate, besides its coefficients.
@@ -103,3 +120,4 @@ class Description:
     error_parameters: dict[str, float] = field(default_factory=dict)
     variance_components: VarianceComponents | None = None
     is_df_bound: bool = False  # whether the residual df may be more
+    resistance: Resistance | None = None  # if it estimates a typical row, and not the mean

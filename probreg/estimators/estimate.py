@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -25,6 +25,15 @@ from probreg.numerics.groups.sums import Members
 
 SATURATED = 1 - 1e-9  # a leverage past this is 1: the row's residual is zero whatever its error
 CLASSES: dict[str, type["Estimate"]] = {}  # by the key of their kind, for saved files
+
+
+class OwnErrors(NamedTuple):
+    """The whitened covariances of an M estimate, whose weights move with its coefficients."""
+
+    sandwich: Array  # for independent rows
+    bread: Array  # which goes on both sides of any other sandwich of its scores
+    classical: float  # a multiple of the identity, if the errors have one variance
+    has_saturated: bool  # whether a row has leverage 1, and so the pooled variance
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -62,6 +71,11 @@ class Estimate(ABC):
     def df(self, directions: Block) -> Array | float:
         """Give the df of the contrasts in these directions, under the model's own covariance."""
         return self.df_scale
+
+    @property
+    def own_errors(self) -> OwnErrors | None:
+        """None if its covariances are those of least squares on the whitened rows."""
+        return None
 
     @property
     def llf(self) -> float:
@@ -261,6 +275,10 @@ class Residuals:
         """Give the working residuals, whose products with q are the scores of every sandwich."""
         return self.e
 
+    def row_weights(self) -> Array:
+        """Give how much each row counts, from 0 to 1, on account of its residual."""
+        return np.ones(self.batch.size)
+
     @property
     def fitted(self) -> Array:
         return self.shifted_fit + self.estimate.response_shift
@@ -269,8 +287,12 @@ class Residuals:
     def q(self) -> Block:
         """The whitened rows. With sparse dummies, the whitener changes their basis only later."""
         if self._q is None:
-            self._q = self.whiten(self.estimate.whitener.rows(self.within()))
+            self._q = self.unweighted_q()
         return self._q
+
+    def unweighted_q(self) -> Block:
+        """Give `q` before any `row_weights`, as a likelihood of the rows needs it."""
+        return self.whiten(self.estimate.whitener.rows(self.within()))
 
     def within(self) -> Block:
         """Give the rows less any groups' fit to each column."""

@@ -23,7 +23,8 @@ _OF_GROUPS = {
     Feature.GROUP_EFFECTS,
     Feature.GROUP_COV,
 }
-LEAST_SQUARES = Kind("least_squares", "least squares", frozenset(Feature) - _OF_GROUPS)
+_FEATURES = frozenset(Feature) - _OF_GROUPS - {Feature.ROW_WEIGHTS}
+LEAST_SQUARES = Kind("least_squares", "least squares", _FEATURES)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -22,7 +22,10 @@ class UnweightedFit(NamedTuple):
 
 def unweighted_fit(estimate: Estimate, rows: Rows) -> UnweightedFit:
     recipe = estimate.recipe
-    is_ssr_plain = not (recipe.has_precisions or estimate.description.error_parameters)
+    description = estimate.description
+    is_ssr_plain = not (
+        recipe.has_precisions or description.error_parameters or description.resistance
+    )
     if is_ssr_plain or not estimate.ssr:
         return UnweightedFit(estimate.rsquared, float(np.sqrt(estimate.ssr / estimate.nobs)))
 
@@ -59,7 +62,7 @@ class Heterogeneity(NamedTuple):
 
 def heterogeneity(estimate: Estimate, rows: Rows) -> Heterogeneity | None:
     """Measure it if the studies' variances are known, and they outnumber the coefficients."""
-    if not (estimate.is_scale_known and estimate.df_resid):
+    if not (estimate.is_scale_known and estimate.df_resid) or estimate.description.resistance:
         return None
     common = estimate
     if components := estimate.description.variance_components:

@@ -16,7 +16,7 @@ from probreg.report.summaries.fit import responses_document
 from probreg.results.fit.fit import Fit
 from probreg.results.fit.predicting import predict
 from probreg.results.state.fit import FitState, warn_of_covariances
-from probreg.spec import Data, IntervalKind, RowValues, ScaleKind
+from probreg.spec import Data, IntervalKind, RowValues, ScaleKind, ShapeKind
 from probreg.spelling import as_given
 
 
@@ -109,9 +109,10 @@ class MultiFit(Shown):
         weights: RowValues = None,
         *,
         scale: ScaleKind = "model",
+        shape: ShapeKind | None = None,
     ) -> pd.DataFrame:
         """Predict as `Fit.predict` does, with the response as the first level of the columns."""
-        parts = predict(self._states, new, interval, alpha, weights, scale)
+        parts = predict(self._states, new, interval, alpha, weights, scale, shape)
         return pd.concat(parts, axis=1, keys=list(self))
 
     def summary(self, alpha: float = 0.05) -> Document:

@@ -74,6 +74,10 @@ def _given_or_chosen_weighting(state: FitState) -> Weighting:
         raise ProbregError(
             'A meta-regression has no unweighted fit to be set beside. Use kind="residuals".'
         )
+    if estimate.description.resistance:
+        raise ProbregError(
+            'A resistant fit has no weighted twin to be set beside. Use kind="scale_location".'
+        )
     if estimate.recipe.has_precisions:
         return weighting(state)
     if not (form := choose_variance(estimate, state.rows)):

@@ -10,7 +10,7 @@ from probreg.bayes.answers import questions as answers
 from probreg.bayes.answers.agreement import side_by_side
 from probreg.bayes.answers.prediction import interval_predictor, predict_intervals, predict_means
 from probreg.bayes.groups.sampler import collapsed_model
-from probreg.bayes.model.choice import choose_settings
+from probreg.bayes.model.choice import choose_settings, row_likelihood
 from probreg.bayes.model.geometry import geometry_of
 from probreg.bayes.model.sandwich import needs_sandwich
 from probreg.data.writing import PathLike
@@ -314,6 +314,7 @@ def plain_model(
 ) -> "pm.Model":
     from probreg.bayes.plain import model as plain  # which imports PyMC
 
+    likelihood = likelihood or row_likelihood(fit.estimate)
     is_only_rowwise = likelihood == "student" and not fit.estimate.kind.supports(Feature.STUDENT_T)
     settings = choose_settings(
         fit.covariance,
@@ -321,8 +322,8 @@ def plain_model(
         priors,
         sigma_prior,
         variance_prior,
-        "normal" if is_only_rowwise else likelihood or "normal",
+        "normal" if is_only_rowwise else likelihood,
         group_prior,
     )
-    settings = replace(settings, likelihood=likelihood or "normal")  # no effect is integrated out
+    settings = replace(settings, likelihood=likelihood)  # no effect is integrated out
     return plain.plain_model(fit.estimate, settings, fit.rows)

@@ -8,7 +8,8 @@ import pandas as pd
 
 from probreg.errors import ProbregError, check_choice, listing
 from probreg.formula.scales import scale_of
-from probreg.inference.prediction.intervals import Predictor
+from probreg.inference.prediction.empirical import Limits
+from probreg.inference.prediction.intervals import Predictor, add_notes
 from probreg.inference.questions.averaging import Averaging
 from probreg.inference.questions.curves import Curves, curves_of
 from probreg.inference.questions.effects import average_effects
@@ -42,6 +43,10 @@ class Questions(ABC):
 
     @abstractmethod
     def _predictor(self, is_observed: bool) -> Predictor: ...
+
+    def _limits(self) -> Limits | None:
+        """Give those of the band for new rows, if it is empirical."""
+        return None
 
     def estimate(
         self, expression: str | Sequence[str] | Mapping[str, str], *, alpha: float = 0.05
@@ -217,6 +222,7 @@ class Questions(ABC):
             by,
             partial(self._answer, alpha=0.05),
             fit.variance.gamma_error_root if fit.variance else None,
+            self._limits(),
         )
 
     def _factor(self, of: str | None, by: str | None) -> str:
@@ -240,5 +246,5 @@ class Questions(ABC):
 
 def _with_note(table: pd.DataFrame, means: Means) -> pd.DataFrame:
     if means.nested:
-        table.attrs["note"] = nesting_note(means.nested)
+        add_notes(table, [nesting_note(means.nested)])
     return table

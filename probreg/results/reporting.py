@@ -84,6 +84,7 @@ def _analysis(state: FitState, focus: list[str], request: Request) -> Analysis:
     effects = average_effects(estimate, facts.rows, facts.variables)
     labels = effects.contrasts.labels
     has_unweighted_twin = estimate.recipe.has_precisions and not estimate.recipe.is_meta_regression
+    has_unweighted_twin &= not estimate.description.resistance
     return Analysis(
         answers=answers,
         findings=state.diagnosis.with_tests(),
@@ -110,7 +111,9 @@ def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
     facts = state.row_facts
     recipe = state.estimate.recipe
     gamma_error_root = state.variance.gamma_error_root if state.variance else None
-    basis = RelationInputs(state.covariance, facts.rows, facts.variables, gamma_error_root)
+    basis = RelationInputs(
+        state.covariance, facts.rows, facts.variables, gamma_error_root, state.limits()
+    )
     relations = {name: _relation(basis, name) for name in focus if name in recipe.design.uses}
     times = recipe.timing.time.columns if recipe.timing else ()
     others = dict.fromkeys([*recipe.responses[0].columns, *times])

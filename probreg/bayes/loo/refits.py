@@ -121,4 +121,4 @@ class Refits:
         values, vectors = np.linalg.eigh(self._gram_without(held_out))
         counts = np.full(len(values), nobs / len(values))
         columns = vectors * np.sqrt(np.maximum(values, 0) / counts)
-        return RowLikelihood(nobs, counts, columns[-1], columns[:-1], is_student=False)
+        return RowLikelihood(nobs, counts, columns[-1], columns[:-1], is_student=False, log_nu=0.0)

@@ -56,17 +56,20 @@ def choose_settings(
         raise ProbregError(
             "The fit is perfect, so σ has no posterior. Use the least-squares coefficients."
         )
+    follows_covariance = likelihood is None and needs_sandwich(covariance)
+    if likelihood == "normal" and estimate.description.resistance:
+        raise ProbregError(
+            "A normal likelihood would follow the rows that this resistant fit sets aside. Leave "
+            "likelihood= out, or use fit.refit(resistant=False).bayes()."
+        )
+    if not follows_covariance:
+        likelihood = likelihood or row_likelihood(estimate)
     if likelihood == "student":
         estimate.kind.require(Feature.STUDENT_T)
-    if likelihood == "student" and not allows_rowwise(estimate):
-        raise ProbregError(
-            "A Student-t likelihood reads every row at each step, and is limited to "
-            f"{ROWWISE_ROWS:,} rows and {ROWWISE_CELLS:,} cells. Fit a sample, or use "
-            'likelihood="normal".'
-        )
+    if reason := why_too_large(estimate, likelihood):
+        raise ProbregError(reason)
     chosen = _chosen_priors(estimate, priors)
     defaults = _default_priors(estimate)
-    follows_covariance = likelihood is None and needs_sandwich(covariance)
     sigma = _sigma_prior(estimate, sigma_prior)
     variance = _sampled_variance(estimate, get_rows, variance_prior, follows_covariance)
     sandwich = excess = None
@@ -86,6 +89,23 @@ def choose_settings(
         sandwich=sandwich,
         groups=choose_group_priors(estimate, group_prior),
         excess=excess,
+    )
+
+
+def row_likelihood(estimate: Estimate) -> str:
+    """Name the likelihood of the rows that goes with an estimate."""
+    return "student" if estimate.description.resistance else "normal"
+
+
+def why_too_large(estimate: Estimate, likelihood: str | None) -> str | None:
+    if likelihood != "student" or allows_rowwise(estimate):
+        return None
+    instead = (
+        "the fit's own intervals" if estimate.description.resistance else 'likelihood="normal"'
+    )
+    return (
+        "A Student-t likelihood reads every row at each step, and is limited to "
+        f"{ROWWISE_ROWS:,} rows and {ROWWISE_CELLS:,} cells. Fit a sample, or use {instead}."
     )
 
 

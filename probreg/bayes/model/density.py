@@ -32,6 +32,7 @@ class RowLikelihood:
     e: Array
     q: Array
     is_student: bool
+    log_nu: float  # roughly where its posterior lies. The sampler adapts from there.
 
 
 @dataclass(frozen=True, eq=False)

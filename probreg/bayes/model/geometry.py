@@ -26,7 +26,7 @@ from probreg.bayes.model.modes import StandardPriors, gaussian_modes
 from probreg.bayes.model.observations import Observations
 from probreg.bayes.model.sandwich import Sandwich
 from probreg.bayes.model.settings import GetRows, SampledVariance, Settings, free_rows
-from probreg.bayes.model.student import RoughFit, check_ties, resistant_fit
+from probreg.bayes.model.student import RoughFit, check_ties, nearest_mode, resistant_fit
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array, column_squares
 from probreg.priors import Horseshoe, Improper, Jeffreys, Located, SigmaPrior
@@ -99,7 +99,7 @@ def geometry_of_rows(estimate: Estimate, settings: Settings, rows: Observations 
 
 def _sandwich_geometry(estimate: Estimate, settings: Settings, sandwich: Sandwich) -> Geometry:
     """Give the sandwich's scale s the part that σ has in a plain posterior, and set σ apart."""
-    centre, unit = _rough_fit(estimate, None)
+    centre, unit, _ = _rough_fit(estimate, None)
     unscaled = prior_targets(estimate, settings, centre)
     coefficients = PriorTargets(unscaled.values, unscaled.rows @ sandwich.root)
     standard = _standardised(settings, coefficients)
@@ -150,6 +150,8 @@ def _rough_fit(estimate: Estimate, student_rows: Observations | None) -> RoughFi
     if student_rows is None:
         scale = 1.0 if estimate.is_scale_known else np.sqrt(estimate.ssr / free_rows(estimate))
         return RoughFit(np.zeros(estimate.rank), scale)
+    if estimate.description.resistance:
+        return nearest_mode(estimate, student_rows)
     if not estimate.is_scale_known:
         check_ties(estimate, student_rows)
     return resistant_fit(student_rows, estimate.is_scale_known)
@@ -162,7 +164,7 @@ def _likelihood(
     if rows is None:
         return SummaryLikelihood(nobs, estimate.ssr / rough.scale**2)
     e = (rows.e - rough.centre @ rows.q) / rough.scale
-    return RowLikelihood(nobs, rows.counts, e, rows.q, settings.is_student)
+    return RowLikelihood(nobs, rows.counts, e, rows.q, settings.is_student, rough.log_nu)
 
 
 def prior_targets(estimate: Estimate, settings: Settings, centre: Array) -> PriorTargets:

@@ -39,7 +39,7 @@ class Observations(ByRow):
     counts: Array
     response: Array  # as it is in the data
     precision: Array
-    e: Array  # the residuals of least squares
+    e: Array  # the fit's residuals
     q: Array  # the whitened columns
     z: Array  # the centred columns of a sampled variance model
 
@@ -51,7 +51,7 @@ class Observations(ByRow):
             response=response_of(batch),
             precision=or_ones(batch.precision, batch.size),
             e=residuals.e,
-            q=np.ascontiguousarray(residuals.whitened()),
+            q=np.ascontiguousarray(estimate.whitener.dense(residuals.unweighted_q())),
             z=settings.z_of(batch),
         )
 

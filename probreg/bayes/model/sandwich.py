@@ -53,6 +53,8 @@ def needs_sandwich(covariance: Covariance) -> bool:
     """Tell whether the covariance allows for something that the model of the rows does not."""
     if covariance.allows_dependence:
         return True
+    if covariance.estimate.description.resistance:  # Student-t errors are what it asks for
+        return False
     recipe = covariance.estimate.recipe
     samples_variance = recipe.log_variance is not None and not recipe.groupings
     return covariance.kind != "classical" and not samples_variance

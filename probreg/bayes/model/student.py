@@ -26,10 +26,11 @@ TIED = 100  # times that rounding
 
 
 class RoughFit(NamedTuple):
-    """Whitened coefficients, less those of least squares, and the scale of the errors."""
+    """Whitened coefficients, less the fit's, and the scale and the tails of the errors."""
 
     centre: Array
     scale: float
+    log_nu: float = 2.0
 
 
 def log_density(squares: Array, nu: Array | float) -> Array:
@@ -58,18 +59,31 @@ def check_ties(estimate: Estimate, rows: Observations) -> None:
     """Refuse rows whose ties would take σ to zero."""
     tied = _tied_responses(rows)
     if not tied.any():
-        mean_squares = estimate.coordinates.weight * estimate.mean_response**2
-        rms_response = np.sqrt((mean_squares + estimate.ess + estimate.ssr) / estimate.nobs)
-        tied = _exactly_fitted(rows, floor=ROUNDING * rms_response)
+        df = rows.counts.sum() - len(rows.q)
+        _, tied = _climb(estimate, rows, np.sqrt(rows.counts @ np.square(rows.e) / df))
+    _refuse_ties(estimate, rows, tied)
+
+
+def nearest_mode(estimate: Estimate, rows: Observations) -> RoughFit:
+    """Climb from a resistant fit. Wild rows make other modes, which ν = 4 could slide into."""
+    mode, tied = _climb(estimate, rows, np.sqrt(estimate.scale))
+    _refuse_ties(estimate, rows, tied)
+    return mode
+
+
+def _refuse_ties(estimate: Estimate, rows: Observations, tied: Array) -> None:
     if not tied.any():
         return
+    instead = (
+        "the fit's own intervals" if estimate.description.resistance else 'likelihood="normal"'
+    )
     values = np.unique(rows.response[tied])
     name = estimate.recipe.response
     where = f"at {name} = {values[0]:g}" if len(values) == 1 else "on one exact fit"
     raise ProbregError(
         f"{rows.counts[tied].sum():,.0f} of {rows.counts.sum():,.0f} rows are tied {where}. A "
         "Student-t likelihood takes all the others for outliers, and σ collapses to 0. Use "
-        'likelihood="normal", or model the tied rows apart from the rest.'
+        f"{instead}, or model the tied rows apart from the rest."
     )
 
 
@@ -86,23 +100,25 @@ def _tied_responses(rows: Observations) -> Array:
     return np.zeros_like(tied)
 
 
-def _exactly_fitted(rows: Observations, floor: float) -> Array:
-    """Climb from least squares by EM, and mark the rows that are fitted exactly if σ vanishes."""
-    e = rows.e
+def _climb(estimate: Estimate, rows: Observations, sigma: float) -> tuple[RoughFit, Array]:
+    """Climb from the fit by EM, and mark the rows that are fitted exactly if σ vanishes."""
+    mean_squares = estimate.coordinates.weight * estimate.mean_response**2
+    floor = ROUNDING * np.sqrt((mean_squares + estimate.ess + estimate.ssr) / estimate.nobs)
+    e, centre = rows.e, np.zeros(len(rows.q))
     df = rows.counts.sum() - len(rows.q)
-    sigma = np.sqrt(rows.counts @ np.square(e) / df)
     for _ in range(MOST_STEPS):
         squares = np.square(e / sigma)
         nu = _likeliest_nu(squares, rows.counts)
         weights = rows.counts * (nu + 1) / (nu + squares)
-        e = e - _weighted_fit(rows.q, e, weights) @ rows.q
+        step = _weighted_fit(rows.q, e, weights)
+        e, centre = e - step @ rows.q, centre + step
         previous = sigma
-        sigma = np.sqrt(weights @ np.square(e) / df)
-        if sigma < floor:
-            return np.abs(e) < TIED * floor
-        if abs(sigma / previous - 1) < CONVERGED:
+        if not estimate.is_scale_known:
+            sigma = np.sqrt(weights @ np.square(e) / df)
+        if sigma < floor or abs(sigma / previous - 1) < CONVERGED:
             break
-    return np.zeros(len(e), dtype=bool)
+    tied = (np.abs(e) < TIED * floor) & (sigma < floor)
+    return RoughFit(centre, sigma, float(np.log(nu))), tied
 
 
 def _likeliest_nu(squares: Array, counts: Array) -> float:

@@ -45,9 +45,7 @@ with importing():
     import pytensor.tensor as pt
 
 LAYOUT = "data_layout"
-# Roughly where the posterior of log ν lies. The sampler adapts from there.
-LOG_NU_CENTRE = 2.0
-LOG_NU_SD = 0.7
+LOG_NU_SD = 0.7  # roughly that of its posterior
 
 
 @contextmanager
@@ -177,7 +175,7 @@ def _likelihood(data: Likelihood, theta: Tensor, log_sd: Tensor, free_tails: Ten
     squares = pt.square((data.e - theta @ data.q) * pt.exp(-log_sd))
     if not data.is_student:
         return -(data.counts * (log_sd + squares / 2)).sum()
-    log_nu = LOG_NU_CENTRE + LOG_NU_SD * free_tails
+    log_nu = data.log_nu + LOG_NU_SD * free_tails
     nu = pm.Deterministic("nu", pt.exp(log_nu))
     constant = data.nobs * (pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - log_nu / 2)
     prior = log_prior(NU_PRIOR, nu) + log_nu

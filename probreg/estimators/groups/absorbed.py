@@ -54,6 +54,7 @@ _FEATURES = {
     Feature.RSQUARED_ADJ,
     Feature.RSQUARED_WITHIN,
     Feature.EXACT_SAMPLER,
+    Feature.EMPIRICAL_INTERVALS,
 }
 ABSORBED = Kind("absorbed", "absorbed effects", grouped.FEATURES | _FEATURES, _refusals)
 

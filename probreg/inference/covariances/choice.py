@@ -10,6 +10,7 @@ from probreg.inference.covariances.clusters import ClusterKeys, cluster_keys
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.covariances.cr1 import cr1
 from probreg.inference.covariances.cr2 import cr2, two_way
+from probreg.inference.covariances.degrees import OfModel
 from probreg.inference.covariances.estimated_weights import allowing_for_weights, inflated_columns
 from probreg.inference.covariances.groups import crossing, mixed
 from probreg.inference.covariances.groups.dummies import can_write_out, with_dummies
@@ -19,7 +20,18 @@ from probreg.inference.covariances.satterthwaite import EXACT_COST
 
 
 def sandwich(estimate: Estimate, rows: Rows, kind: str, lags: int | None = None) -> Covariance:
-    """Estimate a sandwich covariance. A perfect fit leaves nothing to estimate one from."""
+    """Estimate a sandwich covariance, with the estimate's own bread if it has one."""
+    if not (own := estimate.own_errors):
+        return _of_scores(estimate, rows, kind, lags)
+    if kind == "robust" and not rows.recipe.clusters:
+        named = heteroskedastic.named(estimate, rows, "HC2").saturated if own.has_saturated else ()
+        return Covariance(estimate, kind, own.sandwich, OfModel(estimate), saturated=named)
+    covariance = _of_scores(estimate, rows, kind, lags)
+    return replace(covariance, matrix=own.bread @ covariance.times(own.bread))
+
+
+def _of_scores(estimate: Estimate, rows: Rows, kind: str, lags: int | None) -> Covariance:
+    """Take the bread to be the identity. A perfect fit leaves nothing to estimate the meat from."""
     recipe = rows.recipe
     if not estimate.ssr:
         return classical(estimate)

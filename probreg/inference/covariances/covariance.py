@@ -69,6 +69,11 @@ class Covariance:
         return self.kind == "robust" or bool(is_automatic)
 
     @property
+    def is_own_sandwich(self) -> bool:
+        """Whether this is the sandwich that an M estimate comes with, on that estimate's df."""
+        return self.kind == "robust" and not self.clusterings and bool(self.estimate.own_errors)
+
+    @property
     def can_lack_errors(self) -> bool:
         """Whether a contrast that has an estimate may have no standard error, or no usable one."""
         return self.allows_dependence or self.is_calibrated
@@ -165,4 +170,7 @@ class Covariance:
 
 
 def classical(estimate: Estimate) -> Covariance:
-    return Covariance(estimate, "classical", estimate.scale, OfModel(estimate))
+    scale = estimate.scale
+    if own := estimate.own_errors:
+        scale *= own.classical / estimate.variance
+    return Covariance(estimate, "classical", scale, OfModel(estimate))

@@ -16,6 +16,7 @@ from probreg.estimators.point import PointEstimate
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import df_of_row_variance
+from probreg.inference.prediction.empirical import Limits
 from probreg.inference.prediction.original import Original, Prediction, normal_correction
 from probreg.inference.prediction.smearing import Correction
 from probreg.inference.tables import LEAST_DF, NO_DF, NO_VARIANCE
@@ -29,12 +30,23 @@ Predictor = Callable[[NewBatch], Prediction]
 
 
 def new_rows(
-    data: Data, interval: str | None, alpha: float, weights: RowValues, scale: str
+    data: Data,
+    interval: str | None,
+    alpha: float,
+    weights: RowValues,
+    scale: str,
+    shape: str | None = None,
 ) -> NewRows:
     """Check the arguments of a `predict`."""
     check_choice("interval", interval, (None, "mean", "observation"))
     check_alpha(alpha)
     check_choice("scale", scale, ("model", "original"))
+    check_choice("shape", shape, (None, "normal", "empirical"))
+    if shape is not None and interval != "observation":
+        raise ProbregError(
+            f"{option('shape')} belongs to {option('interval', 'observation')}. Add that, or drop "
+            f"{option('shape')}."
+        )
     if weights is not None and interval != "observation" and scale != "original":
         raise ProbregError(
             f"{option('weights')} sets the variance of new rows, for "
@@ -160,14 +172,15 @@ def predict_intervals(
     ranges: Ranges,
     alpha: float,
     originals: Sequence[Original | None],
-    gamma_error_root: Array | None = None,
+    gamma_error_root: Array | None,
+    limits: Sequence[Limits | None],
 ) -> list[pd.DataFrame]:
-    """Predict with intervals. `noise_basis` is that of a variance model."""
+    """Predict with intervals. `gamma_error_root` is that of a variance model."""
     predictors = [
         interval_predictor(
-            covariance.for_new_rows(), alpha, gamma_error_root, new.observed, original
+            covariance.for_new_rows(), alpha, gamma_error_root, new.observed, original, ends
         )
-        for covariance, original in zip(covariances, originals, strict=True)
+        for covariance, original, ends in zip(covariances, originals, limits, strict=True)
     ]
     new = replace(new, is_on_original_scale=any(originals))
     tables = intervals(covariances[0].estimate.recipe, new, predictors, ranges)
@@ -206,6 +219,7 @@ def interval_predictor(
     gamma_error_root: Array | None,
     is_observed: bool,
     original: Original | None,
+    limits: Limits | None = None,
 ) -> Predictor:
     estimate = covariance.estimate
 
@@ -234,13 +248,16 @@ def interval_predictor(
             noise = Variance(batch.row_variance.variance, noise_df)
             sums.append(sums[-1].with_independent(noise.times(estimate.scale)))
         total = sums[-1].variance
+        mean = contrasts.estimates
+        if limits and batch.row_variance:
+            of_mean = np.maximum(sums[0].margin(alpha), sums[-2].margin(alpha))
+            return Prediction(mean, np.sqrt(total), *limits.around(mean, np.sqrt(total), of_mean))
         if covariance.has_one_scale:
             sums = [Variance(total, estimate.df_scale)]
         # Satterthwaite's df rise so fast from a few that a further variance could narrow a margin.
         margins = sums[0].margin(alpha)
         for variance, df in sums[1:]:
             margins = np.maximum(margins, Variance(variance + allowance, df).margin(alpha))
-        mean = contrasts.estimates
         return Prediction(mean, np.sqrt(total), mean - margins, mean + margins)
 
     return predictor

@@ -78,9 +78,11 @@ def smear(covariance: Covariance, rows: Rows, scale: Scale) -> Smearing:
     estimate = covariance.estimate
     recipe = rows.recipe
     slopes = whitening(rows, recipe.log_variance)[:, 1:] if recipe.log_variance else np.eye(0)
-    if not estimate.ssr or recipe.is_meta_regression:
+    is_typical = bool(estimate.description.resistance)  # on either scale, with no correction
+    if not estimate.ssr or recipe.is_meta_regression or is_typical:
         # A study's own error cannot be told from its random effect, but its variance is given.
         ratio = estimate.scale * (scale.rate**2 / 2 if scale.kind == "log" else 1)
+        ratio *= not is_typical
         cross = np.zeros((estimate.rank, 1))
         return Smearing(np.ones(1), np.array([ratio]), slopes, np.zeros((1, 1)), cross, np.inf)
     summands = _Summands.tabulated(recipe, estimate.variance, scale, slopes)

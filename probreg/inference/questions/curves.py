@@ -22,6 +22,7 @@ from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import Variance
 from probreg.inference.covariances.degrees import df_of_row_variance
+from probreg.inference.prediction.empirical import Limits
 from probreg.inference.questions.averaging import Averaging
 from probreg.inference.questions.means import Means
 from probreg.inference.questions.question import Question
@@ -69,6 +70,7 @@ def curves_of(
     by: str | None,
     answer: Callable[[Question], pd.DataFrame],
     gamma_error_root: Array | None,
+    limits: Limits | None,
 ) -> Curves:
     recipe = estimate.recipe
     variable = drawn_along(estimate, variables, of, by)
@@ -109,6 +111,8 @@ def curves_of(
         if between_studies:
             spread = spread.with_independent(between_studies)
         new_row = answer(replace(question, unshared=spread))
+        if limits:
+            new_row = limits.band(new_row, mean)
         is_on_curve = ~np.isnan(axis.places) & (split.places == place if split else True)
         x = axis.places[is_on_curve]
         if len(x):

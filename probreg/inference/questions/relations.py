@@ -19,6 +19,7 @@ from probreg.design.variables import Variable
 from probreg.formula.expressions import Expression, calls
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.prediction.empirical import Limits
 from probreg.inference.questions.averaging import Averaging
 from probreg.inference.questions.curves import MOST_CURVES, Curves, curves_of
 from probreg.inference.questions.effects import why_inestimable
@@ -69,6 +70,7 @@ class RelationInputs:
     rows: Rows
     variables: dict[str, Variable]
     gamma_error_root: Array | None  # of its variance model
+    limits: Limits | None  # of the band for new rows, if it is empirical
 
     @cached_property
     def for_bands(self) -> Covariance:
@@ -86,7 +88,9 @@ def relation_of(basis: RelationInputs, name: str) -> Relation:
     drawable = (p for p in partners if p not in groups and len(variables[p].levels) <= MOST_CURVES)
     by = next(drawable, None)
     bands = partial(answer, covariance=basis.for_bands, alpha=0.05)
-    curves = curves_of(estimate, rows, variables, name, by, bands, basis.gamma_error_root)
+    curves = curves_of(
+        estimate, rows, variables, name, by, bands, basis.gamma_error_root, basis.limits
+    )
     sample = np.concatenate([curve.x for curve in curves.curves])
     choices = _probes(recipe, variable, sample)
 

@@ -9,6 +9,7 @@ from scipy import linalg
 
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
+from probreg.estimators.choice import estimate_of
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
@@ -82,9 +83,11 @@ def nested_test(
 ) -> Significance:
     """Test what a larger model adds: fixed terms, absorbed groups or random terms.
 
-    The covariance and the rows are the larger model's.
+    The covariance and the rows are the larger model's. The smaller is not a resistant fit.
     """
     large = covariance.estimate
+    if large.own_errors:  # whether columns are nested is for least squares to say
+        large = estimate_of(rows)
     if reason := _why_not_within(small.recipe, large.recipe):
         return Significance(hypothesis, reason=reason)
     products = _products(small, large, rows)
@@ -95,7 +98,10 @@ def nested_test(
     if small.parameter_count == large.parameter_count:
         return Significance(hypothesis, reason=SAME_MODEL)
     if _group_terms(small.recipe) == _group_terms(large.recipe):
-        return _wald_of_added(small, products.with_design[:, :-1], covariance, hypothesis)
+        inside = products.with_design[:, :-1]
+        if large is not covariance.estimate:
+            inside = covariance.estimate.coordinates.r @ large.coordinates.basis @ inside
+        return _wald_of_added(small, inside, covariance, hypothesis)
     if large.recipe.absorbed:
         return _of_absorbed(small, large, covariance, hypothesis)
     return _likelihood_ratio(small, large, hypothesis)

@@ -22,6 +22,7 @@ from probreg.report.records import FitRecord
 from probreg.report.words.advice import Advised
 from probreg.report.words.causes import is_slight
 from probreg.report.words.notes import covariance_notes, estimate_notes, lost_notes, shift_notes
+from probreg.report.words.resistance import centre_name, resistance_notes, typical_notes
 from probreg.report.words.wording import Wording, joined, separated
 
 RECOMMENDED = "The recommended model"
@@ -86,6 +87,7 @@ def measure_of(answers: Answers) -> Measure:
 def opening(answers: Answers, has_recommended: bool) -> Iterator[Element]:
     yield caution(answers, has_recommended)
     yield from answer_elements(answers)
+    yield from typical_notes(answers.fit.estimate)
     yield Heading("What these numbers rest on")
     yield " ".join(model_sentences(answers))
     yield " ".join(interval_sentences(answers))
@@ -149,7 +151,7 @@ def _without_focus(fit: FitRecord, measure: Measure) -> str:
             "out. The table of effects has them all."
         )
     values = coefficients(fit.covariance).frame[INTERVAL_COLUMNS].to_numpy()[0]
-    name, centre = estimate.recipe.response, "mean"
+    name, centre = estimate.recipe.response, centre_name(estimate)
     if scale := measure.scale:
         values = scale.inverse(values)
         name, centre = scale.name, "median"
@@ -221,7 +223,7 @@ def model_sentences(answers: Answers) -> Iterator[str]:
     yield (
         f"The model relates {wording.response} to {terms}, in {rows}."
         if terms
-        else f"The model gives the mean of {wording.response} in {rows}."
+        else f"The model gives the {centre_name(fit.estimate)} of {wording.response} in {rows}."
     )
     if groups := _names(recipe.absorbed, wording):
         yield f"It gives each {groups} a baseline of its own."
@@ -232,6 +234,7 @@ def model_sentences(answers: Answers) -> Iterator[str]:
     yield from _quality(fit, measure_of(answers))
     yield from lost_notes(fit.lost_units, wording.name)
     yield from estimate_notes(fit.estimate)
+    yield from resistance_notes(fit.estimate)[:1]
     yield from shift_notes(fit.shift)
 
 
@@ -248,6 +251,11 @@ def _quality(fit: FitRecord, measure: Measure) -> Iterator[str]:
     if name == "rsquared_marginal":
         yield (
             f"Its variables account for {share:.1%} of the variation in {response} (marginal R²)."
+        )
+    elif estimate.description.resistance:
+        yield (
+            f"It follows the majority of the rows, and among those accounts for {share:.1%} of the "
+            f"variation in {response} (robust R²)."
         )
     elif name == "rsquared_within":
         variation = "weighted variation" if estimate.recipe.has_precisions else "variation"

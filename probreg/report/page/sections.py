@@ -33,6 +33,7 @@ from probreg.report.plots import residuals as plots
 from probreg.report.plots.panels import Panel, Words
 from probreg.report.summaries.fit import headings
 from probreg.report.words.advice import Advised
+from probreg.report.words.resistance import checked_rows_notes
 from probreg.report.words.wording import joined
 
 TOPICS = {
@@ -110,6 +111,7 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
 def _checks(analysis: Analysis) -> Iterator[Element]:
     answers = analysis.answers
     kind = answers.fit.estimate.kind
+    yield from checked_rows_notes(answers.fit.estimate)
     if not kind.supports(Feature.DIAGNOSIS):
         yield f"A fit by {kind.title} has no diagnosis, so nothing was checked."
     elif not answers.advised:

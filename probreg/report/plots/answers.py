@@ -13,6 +13,7 @@ from probreg.inference.questions.curves import Curve, Curves
 from probreg.numerics.arrays import Array
 from probreg.report.formats.numbers import level, significant
 from probreg.report.plots.panels import FittedCurves, FittedSeries, IntervalBars, Panel, Words
+from probreg.report.words.resistance import TYPICAL, centre_name
 
 MOST_ROWS = 30
 MOST_SERIES = 7
@@ -31,7 +32,7 @@ def fit_panel(
     response = words(scale.name if scale else recipe.response)
     name = words(curves.variable.name)
     to_units = scale.inverse if scale else np.asarray
-    centre = "median" if scale else "mean"
+    centre = "median" if scale else centre_name(curves.estimate)
     series = [_series(curve, curves, to_units) for curve in curves.curves]
     is_factor = bool(curves.levels)
     if is_factor:
@@ -89,6 +90,8 @@ def _note(curves: Curves, words: Words) -> str:
     if others := list(map(words, curves.adjusted_for)):
         named = ", ".join(others) if len(others) <= MOST_NAMED else counted(len(others), "variable")
         notes.append(f"Adjusted for {named}.")
+    if curves.estimate.description.resistance:
+        notes.append("A resistant fit: under skewed errors it is not the mean.")
     if curves.drawn_rows < curves.rows:
         notes.append(f"A sample of {curves.drawn_rows:,} of the {curves.rows:,} rows.")
     for variable, drawn in ((curves.variable, curves.levels), (curves.by, curves.curves)):
@@ -139,7 +142,7 @@ def _bars(table: pd.DataFrame, names: pd.Index, depth: int, panel: Panel, neutra
             f"by= has {len(series)} levels, and a plot shows {MOST_SERIES}. Merge some."
         )
     tables = {key: table.set_axis(names)[keys == key].iloc[:MOST_ROWS] for key in series}
-    notes = []
+    notes = [TYPICAL] if TYPICAL in table.attrs.get("note", "") else []
     if (count := len(table) // len(series)) > MOST_ROWS:
         notes.append(f"The first {MOST_ROWS} of {count:,}.")
     if table["lower"].isna().any():

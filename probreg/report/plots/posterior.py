@@ -35,7 +35,10 @@ def compared_labels(posterior: PosteriorRecord) -> list[Label]:
 
 def fit_name(posterior: PosteriorRecord) -> str:
     """Name the estimates that a posterior is set beside."""
-    return posterior.estimate.description.criterion or "least squares"
+    description = posterior.estimate.description
+    return (
+        "the resistant fit" if description.resistance else description.criterion or "least squares"
+    )
 
 
 def comparison_panels(posterior: PosteriorRecord, covariance: Covariance) -> list[Panel]:

@@ -32,6 +32,7 @@ from probreg.report.words.notes import (
     outcome_sentence,
     shift_notes,
 )
+from probreg.report.words.resistance import resistance_notes
 
 MOST_NAMED = 8
 FIGURES = {
@@ -46,6 +47,7 @@ FIGURES = {
 
 def fit_document(fit: FitRecord, alpha: float, standardized: bool) -> Document:
     notes = [*lost_notes(fit.lost_units), *estimate_notes(fit.estimate)]
+    notes += resistance_notes(fit.estimate)
     notes += covariance_notes(fit.covariance)
     notes += [*approximation_notes(fit), *shift_notes(fit.shift)]
     if standardized:

@@ -22,11 +22,13 @@ from probreg.report.plots.panels import Words
 from probreg.report.plots.posterior import fit_name
 from probreg.report.words.allowance import allowance, ignored_covariance_warning, refuted
 from probreg.report.words.notes import covariance_name
+from probreg.report.words.resistance import typical_notes
 
 NO_POSTERIOR = "The fit is perfect, so there is no posterior."
 TOO_MANY_EFFECTS = (
     "With so many effects, sampling takes minutes or more, so it is left to fit.bayes()."
 )
+SHORT_NAMES = {"least squares": "least sq.", "the resistant fit": "resistant"}
 FEW_GROUPS = 30  # with fewer, the doubt about their sd shows in the intervals
 
 
@@ -46,7 +48,7 @@ def posterior_document(
         "std_error": "sd",
         "lower": f"{level(alpha)} lower",
         "ess_bulk": "ess",
-        "ls_estimate": fit_name(posterior) if posterior.settings.groups else "least sq.",
+        "ls_estimate": SHORT_NAMES.get(fit_name(posterior), fit_name(posterior)),
     }
     parts: list[Part] = [
         *doubted,
@@ -55,6 +57,7 @@ def posterior_document(
         Table(terms.join(comparison[["ls_estimate", "shift"]]), headings),
         prior_table(posterior),
         *allowance(posterior, covariance, unit),
+        *typical_notes(posterior.estimate),
         *agreement(posterior, covariance, bool(doubted)),
     ]
     return Document(f"Posterior: {posterior.estimate.recipe.formula}", parts)
@@ -176,9 +179,10 @@ def agreement(
         )
     yield from _group_notes(posterior, bool(gaps.wider), words)
     if gaps.by_covariance:
+        adjective = method.removeprefix("the ").replace(" ", "-")
         yield (
             f"For {named(gaps.by_covariance)} the estimates agree but the intervals do not: "
-            f"the {method.replace(' ', '-')} errors are robust ({covariance_name(covariance)}), "
+            f"the {adjective} errors are robust ({covariance_name(covariance)}), "
             "and the likelihood does not reflect that."
         )
     if gaps.by_model:

@@ -14,6 +14,7 @@ from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.report.formats.paper import Cell, Figure
 from probreg.report.words.naming import Labels, Naming
+from probreg.report.words.resistance import TYPICAL_REMARK
 
 RESIDUAL_SD = "Residual SD"
 R_SQUARED = {
@@ -95,6 +96,9 @@ def fit_column(
         rests_on_one_cluster = covariance.is_blind_to(coefficients)
         doubtful = frozenset(table.index[rests_on_one_cluster & table["std_error"].notna()])
     remarks = ["R² is weighted"] if recipe.has_precisions else []
+    if description.resistance:
+        methods["Estimation"] = description.method
+        remarks = ["R² is weighted", TYPICAL_REMARK]
     if covariance.allows_for_weights:
         remarks.append("The errors allow for estimated weights")
     if covariance.kind == "robust" and len(covariance.clusterings) == 2:
@@ -135,6 +139,7 @@ def posterior_column(
     if elpd is not None:
         measures["ELPD (LOO)"] = Figure(elpd, 1)
     remarks = [] if posterior.is_converged else ["The draws did not converge"]
+    remarks += [TYPICAL_REMARK] if estimate.description.resistance else []
     return ModelColumn(naming, _entries(table), error_parameters, methods, measures, remarks)
 
 
@@ -178,13 +183,15 @@ def _errors(covariance: Covariance) -> str:
         return "Model-based" if covariance.estimate.description.df_rule else "Classical"
     if covariance.clusterings:
         return "Clustered" if covariance.kind == "cluster" else "CR2"
+    if covariance.is_own_sandwich:
+        return "Sandwich"
     if covariance.kind == "robust":
         return "HC3" if covariance.allows_for_weights else "HC2"
     return covariance.kind
 
 
 def _df_rule(covariance: Covariance) -> str:
-    if covariance.is_calibrated:
+    if covariance.is_calibrated and not covariance.is_own_sandwich:
         return "small-sample" if covariance.autocorrelation else "Bell–McCaffrey"
     return covariance.estimate.description.df_rule
 

@@ -8,6 +8,7 @@ from probreg.diagnostics.findings import Findings
 from probreg.estimators.description import Feature
 from probreg.report.records import Fitted
 from probreg.report.words.causes import Words, in_words, is_order_guessed, message
+from probreg.report.words.resistance import checked_rows_notes
 from probreg.report.words.verdict import verdict_sentence
 from probreg.spelling import per_reader, refit, with_cov
 
@@ -58,6 +59,8 @@ def _code(cause: Cause, fit: Fitted) -> str:
             return with_cov("robust")
         case records.Tails() if are_rows_independent and abs(cause.skewness) < 1:
             return per_reader('fit.bayes(likelihood="student")', "")
+        case records.Tails() if fit.estimate.kind.supports(Feature.EMPIRICAL_INTERVALS):
+            return per_reader('fit.predict(new, "observation", shape="empirical")', "")
         case records.Outliers() | records.LoneRow():
             return per_reader('fit.plot("leverage")', "")
         case records.Collinear():
@@ -83,7 +86,9 @@ def variance_remark(findings: Findings) -> str:
 def closing(findings: Findings, fit: Fitted) -> list[str]:
     """Give a summary's last lines, which end with the first finding."""
     first = [finding.message for finding in advised(findings, fit)[:1]]
-    return list(filter(None, [variance_remark(findings), *first]))
+    return list(
+        filter(None, [*checked_rows_notes(fit.estimate), variance_remark(findings), *first])
+    )
 
 
 def remarks(findings: Findings, fit: Fitted) -> list[str]:
@@ -96,7 +101,8 @@ def remarks(findings: Findings, fit: Fitted) -> list[str]:
     could_be_robust = fit.covariance.kind == "classical" and has_robust_errors
     if verdict.status == "inconclusive" and could_be_robust and not findings.dependence:
         remark += " Robust errors cost little, and hold either way."
-    return list(filter(None, [remark, alarms(findings), TOO_WIDE if findings.is_too_wide else ""]))
+    sentences = [remark, alarms(findings), TOO_WIDE if findings.is_too_wide else ""]
+    return list(filter(None, [*sentences, *checked_rows_notes(fit.estimate)]))
 
 
 def alarms(findings: Findings) -> str:

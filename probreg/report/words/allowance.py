@@ -17,6 +17,8 @@ def row_likelihood_note(posterior: PosteriorRecord) -> str:
             "Sigma, the groups' sds, loo() and check() use the model of the rows: normal effects, "
             "and independent, normal errors."
         )
+    if posterior.estimate.description.resistance:
+        return "loo() and check() use the model of the rows: independent, Student-t errors."
     return "Sigma, loo() and check() use the model of the rows: independent, normal errors."
 
 
@@ -28,6 +30,11 @@ def allowance(
         yield f"The effects of {names} have flat priors, and are integrated out."
     if posterior.settings.follows_covariance:
         yield _robust_likelihood(posterior, covariance)
+    elif posterior.estimate.description.resistance:
+        yield (
+            "The sampler starts at the resistant fit. Wild rows can make another mode far from it, "
+            "which these draws would not show."
+        )
     if unit and posterior.estimate.kind.supports(Feature.LOO_BY_UNITS):
         yield f"loo() leaves out {unit_name(unit)}."
     elif recipe.groupings and not unit:
@@ -72,7 +79,9 @@ def refuted(verdict: Verdict | str, covariance: Covariance) -> str:
         "intervals.",
         verdict_sentence(verdict),
     ]
-    if covariance.kind == "classical":
+    if covariance.estimate.description.resistance:
+        sentences.append("Use the fit's robust intervals, or give the rows weights.")
+    elif covariance.kind == "classical":
         sentences.append('Use fit.with_cov("robust").bayes(), or fit with variance="auto".')
     return " ".join(sentences)
 

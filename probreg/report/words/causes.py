@@ -8,9 +8,11 @@ from probreg.diagnostics.causes import records
 from probreg.diagnostics.causes.records import Cause, ErrorGap
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import listing
+from probreg.estimators.description import Feature
 from probreg.report.formats.numbers import digits_for, p_text, significant
 from probreg.report.records import Fitted
 from probreg.report.words.verdict import course, verdict_sentence
+from probreg.spelling import option
 
 NOTABLE_GAP = 1.1  # a ratio of standard errors
 NOTABLE_SHIFT = 0.5  # standard errors
@@ -60,7 +62,7 @@ def message(cause: Cause, fit: Fitted, verdict: Verdict, is_first: bool, words: 
         case records.ChangingVariance():
             sentences = _variance(cause, fit, verdict)
         case records.Tails():
-            sentences = _tails(cause)
+            sentences = _tails(cause, fit)
         case records.Collinear():
             sentences = _collinear(cause)
         case _:
@@ -372,11 +374,14 @@ def _variance_step(cause: records.ChangingVariance, fit: Fitted) -> str:
     return ""
 
 
-def _tails(cause: records.Tails) -> list[str]:
+def _tails(cause: records.Tails, fit: Fitted) -> list[str]:
     return [
         f"The residuals are not normal (skewness {cause.skewness:z.1f}, kurtosis "
         f"{cause.kurtosis:.1f}, where normal ones have 0 and 3).",
         "That matters for intervals for single rows, and little for the coefficients.",
+        f"Intervals with {option('shape', 'empirical')} follow the residuals' own shape."
+        if fit.estimate.kind.supports(Feature.EMPIRICAL_INTERVALS)
+        else "",
     ]
 
 

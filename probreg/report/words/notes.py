@@ -60,6 +60,8 @@ def covariance_name(covariance: Covariance) -> str:
         name = _hac_name(covariance.autocorrelation)
     elif covariance.kind == "classical" and (rule := covariance.estimate.description.df_rule):
         name = f"model-based, with {rule} df"
+    elif covariance.is_own_sandwich:
+        name = f"sandwich, with {covariance.estimate.description.df_rule} df"
     elif covariance.kind == "cluster":
         name = f"clustered by {clusters}"
     elif len(covariance.clusterings) == 2:

@@ -12,7 +12,8 @@ from probreg.diagnostics.collinearity import vif
 from probreg.diagnostics.influence import influence
 from probreg.errors import ProbregError
 from probreg.estimators.description import Feature
-from probreg.inference.prediction.intervals import Predictor, interval_predictor
+from probreg.inference.prediction.empirical import Limits
+from probreg.inference.prediction.intervals import Predictor, add_notes, interval_predictor
 from probreg.inference.questions.delta import linearised
 from probreg.inference.questions.question import Question, answer
 from probreg.inference.tables import LEAST_DF
@@ -21,6 +22,7 @@ from probreg.inference.testing.anova import anova
 from probreg.report.formats.document import Document, Shown
 from probreg.report.summaries.fit import fit_document
 from probreg.report.words.advice import advised, remarks
+from probreg.report.words.resistance import typical_notes
 from probreg.results.fit.diagnostics import Diagnostics
 from probreg.results.fit.groups import GroupStatistics
 from probreg.results.fit.hypothesis import Test
@@ -29,7 +31,7 @@ from probreg.results.fit.predicting import predict
 from probreg.results.fit.variance import VarianceModel
 from probreg.results.questions import Questions
 from probreg.results.state.fit import FitState, warn_of_covariances, warn_of_fits
-from probreg.spec import Data, IntervalKind, RowValues, ScaleKind
+from probreg.spec import Data, IntervalKind, RowValues, ScaleKind, ShapeKind
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -153,19 +155,25 @@ class Fit(GroupStatistics, Questions, Onward, Shown):
         return self._state
 
     def _answer(self, question: Question, alpha: float) -> pd.DataFrame:
-        return answer(question, self._state.covariance, alpha)
+        table = answer(question, self._state.covariance, alpha)
+        add_notes(table, typical_notes(self._estimate))
+        return table
 
     def _predictor(self, is_observed: bool) -> Predictor:
         state = self._state
         gamma_error_root = state.variance.gamma_error_root if state.variance else None
         covariance = state.covariance.for_new_rows()
-        return interval_predictor(covariance, 0.05, gamma_error_root, is_observed, None)
+        limits = self._limits() if is_observed else None
+        return interval_predictor(covariance, 0.05, gamma_error_root, is_observed, None, limits)
+
+    def _limits(self) -> Limits | None:
+        return self._state.limits()
 
     def _evaluate(self, expressions: object, alpha: float) -> pd.DataFrame:
         functions = functions_of(expressions, self._estimate.names)
         table = self._answer(linearised(self._estimate, functions), alpha)
         if self._state.covariance.bounds_df:
-            table.attrs["note"] = LEAST_DF
+            add_notes(table, [LEAST_DF])
         return table
 
     @overload
@@ -188,6 +196,7 @@ class Fit(GroupStatistics, Questions, Onward, Shown):
         weights: RowValues = None,
         *,
         scale: ScaleKind = "model",
+        shape: ShapeKind | None = None,
     ) -> pd.DataFrame: ...
 
     def predict(
@@ -198,6 +207,7 @@ class Fit(GroupStatistics, Questions, Onward, Shown):
         weights: RowValues = None,
         *,
         scale: ScaleKind = "model",
+        shape: ShapeKind | None = None,
     ) -> pd.Series | pd.DataFrame:
         """Predict, with one output row for each row of `new`.
 
@@ -215,6 +225,11 @@ class Fit(GroupStatistics, Questions, Onward, Shown):
         scale : {"model", "original"}
             "original" gives a response in logs or square roots in its own units. The mean is
             found by smearing, and an observation's limits are transformed back.
+        shape : {None, "normal", "empirical"}
+            Of an observation's interval. "empirical" multiplies the new row's standard error by
+            quantiles of the standardised leave-one-out residuals, so it follows skewed errors. It
+            is the default under `variance=` or `resistant=`, if nobs·alpha is 10 or more and there
+            are no random effects or `correlation=`.
 
         Examples
         --------
@@ -225,7 +240,7 @@ class Fit(GroupStatistics, Questions, Onward, Shown):
         >>> logged.predict({"income": [1000]}, scale="original").round().item()
         643.0
         """
-        return predict([self._state], new, interval, alpha, weights, scale)[0]
+        return predict([self._state], new, interval, alpha, weights, scale, shape)[0]
 
     def diagnose(self, *, order_by: str | None = None, alpha: float = 0.05) -> Diagnostics:
         """Look for what is wrong with the model, and name the root cause first, with its fix.

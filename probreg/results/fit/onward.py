@@ -55,7 +55,8 @@ class Onward:
             ``"cor(g)"`` takes an `LKJ`.
         likelihood : {None, "normal", "student"}
             A name gives that model of independent rows, whatever the fit's covariance, with a
-            warning if it ignores one. Student-t errors resist outliers.
+            warning if it ignores one. Student-t errors resist outliers. They are the default after
+            `resistant=True`, and the sampler then starts at that fit.
         sampler : {"nuts", "exact"}
             "exact" needs no MCMC and no compiler, but only suits a normal likelihood with flat
             or normal priors and fixed weights.

@@ -11,6 +11,7 @@ from probreg.inference.prediction.intervals import (
     predict_means,
 )
 from probreg.report.words.notes import UNEVEN_SMEARING_NOTE
+from probreg.report.words.resistance import typical_notes
 from probreg.results.state.fit import FitState
 from probreg.spec import Data, RowValues
 from probreg.terminal import watched
@@ -24,8 +25,9 @@ def predict(
     alpha: float,
     weights: RowValues,
     scale: str,
+    shape: str | None,
 ) -> list[pd.Series] | list[pd.DataFrame]:
-    rows = new_rows(new, interval, alpha, weights, scale)
+    rows = new_rows(new, interval, alpha, weights, scale, shape)
     originals = [state.original() if scale == "original" else None for state in states]
     if interval is None:
         parts = predict_means([state.estimate for state in states], rows, originals)
@@ -34,8 +36,13 @@ def predict(
         gamma_error_root = first.variance.gamma_error_root if first.variance else None
         covariances = [state.covariance for state in states]
         ranges = first.facts.ranges
-        parts = predict_intervals(covariances, rows, ranges, alpha, originals, gamma_error_root)
+        limits = [state.limits(shape, alpha) if rows.observed else None for state in states]
+        parts = predict_intervals(
+            covariances, rows, ranges, alpha, originals, gamma_error_root, limits
+        )
     for state, original, part in zip(states, originals, parts, strict=True):
-        if original and state.is_heteroskedastic:
+        if typical := typical_notes(state.estimate):
+            add_notes(part, typical)
+        elif original and state.is_heteroskedastic:
             add_notes(part, [UNEVEN_SMEARING_NOTE])
     return parts

@@ -123,6 +123,19 @@ class FitStatistics:
         return self._by_row(lambda residuals: residuals.e)
 
     @property
+    def row_weights(self) -> pd.Series:
+        """How much each row counts in a resistant fit, from 0 to 1, apart from any `weights`.
+
+        Examples
+        --------
+        >>> wary = probreg.fit("foodexp ~ income", "examples/data/engel.csv", resistant=True)
+        >>> wary.row_weights[[0, 137]].round(2).tolist()
+        [0.87, 0.0]
+        """
+        self._estimate.kind.require(Feature.ROW_WEIGHTS)
+        return self._by_row(lambda residuals: residuals.row_weights())
+
+    @property
     def fittedvalues(self) -> pd.Series:
         """The fitted means, with any groups' effects."""
         return self._by_row(lambda residuals: residuals.fitted)
@@ -149,7 +162,8 @@ class FitStatistics:
     def ssr(self) -> float:
         """The weighted sum of squared residuals.
 
-        With random effects it is the generalised one, r'V⁻¹r, which adds their penalty.
+        With random effects it is the generalised one, r'V⁻¹r, which adds their penalty. For a
+        resistant fit it is df_resid times the square of its scale, `sigma`.
         """
         return self._estimate.ssr
 
@@ -161,6 +175,8 @@ class FitStatistics:
     @property
     def sigma_mle(self) -> float:
         """√(ssr / nobs), the maximum-likelihood estimate."""
+        if self._estimate.description.resistance:
+            raise ProbregError("A resistant fit has no likelihood, and so no sigma_mle. Use sigma.")
         if self._estimate.description.criterion == "REML":
             raise ProbregError(
                 "sigma_mle needs the groups' variances by ML, and these are by REML. Use sigma, "
@@ -173,7 +189,8 @@ class FitStatistics:
         """The weighted R², which is uncentred if the model has no constant.
 
         Absorbed effects count as part of the fit. With random effects it is Nakagawa and
-        Schielzeth's marginal R², of the fixed terms alone.
+        Schielzeth's marginal R², of the fixed terms alone. A resistant fit's is Renaud and
+        Victoria-Feser's, under its `row_weights`.
         """
         return self._estimate.rsquared
 

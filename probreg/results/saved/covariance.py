@@ -42,7 +42,8 @@ def dump_covariance(covariance: Covariance, with_tests: bool) -> Saved:
 def read_covariance(saved: Saved, estimate: Estimate) -> Covariance:
     order = saved["autocorrelation"] and AUTOCORRELATION.read(saved["autocorrelation"])
     rule: degrees.Degrees = degrees.Fixed(float(saved["df"][0]))
-    if saved["kind"] == "classical":
+    is_own_sandwich = estimate.own_errors and saved["kind"] == "robust" and not saved["clusterings"]
+    if saved["kind"] == "classical" or is_own_sandwich:
         rule = degrees.OfModel(estimate)
     elif saved["kind"] == "robust" or (order and order.persistence is not None):
         tests = [

@@ -18,6 +18,7 @@ from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.fields import Fields, Saved
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.goodness_of_fit import Heterogeneity, UnweightedFit
+from probreg.inference.prediction.empirical import ResidualQuantiles
 from probreg.inference.prediction.smearing import Smearing
 from probreg.inference.weighting import Shift
 from probreg.numerics.arrays import Array
@@ -111,6 +112,7 @@ HETEROGENEITY = Fields(
 SMEARING = Fields(
     Smearing, sds="sds", ratios="ratios", slopes="slopes", matrix="matrix", cross="cross", df="df"
 )
+QUANTILES = Fields(ResidualQuantiles, values="values", count="count")
 VALIDATION = Fields(Validation, folds="folds", mse="mse", std_error="std_error")
 PENALISED = Fields(
     Penalised,
@@ -286,6 +288,7 @@ def _dump_facts(state: FitState) -> Saved:
         "shift": SHIFT.dump(state.shift) if state.shift else None,
         "heterogeneity": facts.heterogeneity and HETEROGENEITY.dump(facts.heterogeneity),
         "lost_units": list(map(LOST_UNITS.dump, facts.lost_units)),
+        "quantiles": facts.quantiles and QUANTILES.dump(facts.quantiles),
         **dump_smearing(state.smearing),
     }
 
@@ -304,4 +307,5 @@ def _read_facts(saved: Saved, covariance: Covariance) -> SavedFacts:
         heterogeneity=saved["heterogeneity"] and HETEROGENEITY.read(saved["heterogeneity"]),
         lost_units=list(map(LOST_UNITS.read, saved["lost_units"])),
         smearing=read_smearing(saved),
+        quantiles=saved["quantiles"] and QUANTILES.read(saved["quantiles"]),
     )

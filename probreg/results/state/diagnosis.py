@@ -1,14 +1,17 @@
 """The diagnosis of one fit under one covariance, each part found when it is first asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from probreg.data.threads import workers
+from probreg.diagnostics.counted_rows import counted_rows, for_resistant_fit
 from probreg.diagnostics.findings import Examination, Findings
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.variance.verdict import Verdict
+from probreg.estimators.choice import estimate_of
 from probreg.estimators.description import Feature
-from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.covariances.choice import sandwich
+from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.numerics.distributions import check_alpha
 from probreg.results.state.row_facts import RowFacts
 from probreg.spec import Spec
@@ -81,3 +84,29 @@ class Diagnosis:
     def __getstate__(self) -> dict[str, object]:
         """Leave out the examination, whose sample may hold columns that are not in use."""
         return {name: value for name, value in vars(self).items() if name != "_examination"}
+
+
+@dataclass(frozen=True, eq=False)
+class _OfCountedRows(Diagnosis):
+    """That of least squares on the rows that count in a resistant fit. Plots have all the rows."""
+
+    resistant: RowFacts
+
+    def plot_rows(self) -> PlotRows:
+        return self.resistant.plot_rows(self.verdict)
+
+    def _findings_at(self, alpha: float, verdict: Verdict) -> Findings:
+        return for_resistant_fit(super()._findings_at(alpha, verdict))
+
+
+def diagnosis_of(spec: Spec, covariance: Covariance, facts: RowFacts) -> Diagnosis:
+    if not facts.estimate.description.resistance:
+        return Diagnosis(spec, covariance, facts)
+    rows = counted_rows(facts.estimate, facts.rows)
+    plain = estimate_of(rows)
+    if covariance.kind == "classical":
+        covariance = classical(plain)
+    else:
+        covariance = sandwich(plain, rows, covariance.kind, spec.lags)
+    spec = replace(spec, resistant=False, cov_type=covariance.kind)
+    return _OfCountedRows(spec, covariance, RowFacts(plain, rows), facts)

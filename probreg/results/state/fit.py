@@ -10,12 +10,18 @@ from probreg.design.preparing.prepare import prepare
 from probreg.design.rows import Rows
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import ProbregError, warn
-from probreg.estimators.choice import choose_variance, estimate_of, with_variance
+from probreg.estimators.choice import (
+    choose_variance,
+    estimate_of,
+    resistant_estimate,
+    with_variance,
+)
 from probreg.estimators.description import Feature
 from probreg.estimators.estimate import Estimate
 from probreg.formula.scales import scale_of
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
+from probreg.inference.prediction.empirical import Limits
 from probreg.inference.prediction.original import Original, original_of
 from probreg.inference.prediction.smearing import Smearing, smear
 from probreg.inference.questions.effects import average_effects
@@ -28,9 +34,10 @@ from probreg.report.records import FitRecord, Fitted
 from probreg.report.words.advice import Advised, advised, closing
 from probreg.report.words.causes import Words
 from probreg.report.words.notes import covariance_notes, estimate_notes
-from probreg.results.state.diagnosis import Diagnosis
+from probreg.results.state.diagnosis import Diagnosis, diagnosis_of
 from probreg.results.state.origin import Origin, with_origin
 from probreg.results.state.row_facts import RowFacts, SavedFacts, with_rows
+from probreg.results.state.shape import empirical_limits
 from probreg.spec import RowValues, Spec, is_empty_list
 from probreg.terminal import watched
 
@@ -47,6 +54,9 @@ class FitState(Fitted):
     def fitted(cls, origin: Origin, rows: Rows) -> "FitState":
         """Fit rows that were prepared from an origin, and have one response."""
         spec = origin.spec
+        if spec.resistant:
+            estimate, rows = resistant_estimate(rows, spec.solver, spec.variance)
+            return cls.of(spec.without_data(), estimate, rows, origin)
         plain = rows.under(log_variance=None) if spec.variance else rows
         return cls.of(spec.without_data(), estimate_of(plain, spec.reml, spec.solver), rows, origin)
 
@@ -124,6 +134,10 @@ class FitState(Fitted):
         """Give the way back to the response's own units, unless it is in them."""
         return original_of(self.estimate.recipe, self.smearing)
 
+    def limits(self, shape: str | None = None, alpha: float = 0.05) -> Limits | None:
+        """Give those of a new row's interval, unless it is normal."""
+        return empirical_limits(self, lambda: self.facts.quantiles, shape, alpha)
+
     @watched("Finding the errors")
     def with_cov(
         self, cov_type: str | None, cluster: RowValues, lags: int | None, time: str | None
@@ -165,7 +179,7 @@ class FitState(Fitted):
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        return Diagnosis(self.spec, self.covariance, self.row_facts)
+        return diagnosis_of(self.spec, self.covariance, self.row_facts)
 
     @property
     def closing(self) -> list[str]:

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 from probreg.bayes.answers.checks import PredictiveChecks, check
 from probreg.bayes.groups.likelihood import step_cost
 from probreg.bayes.loo.units import Unit, unit_of
-from probreg.bayes.model.choice import choose_settings, has_posterior
+from probreg.bayes.model.choice import choose_settings, has_posterior, row_likelihood, why_too_large
 from probreg.bayes.model.sandwich import needs_sandwich, why_no_sandwich
 from probreg.bayes.model.settings import Settings
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.sampling import draw, has_closed_form
 from probreg.diagnostics.variance.verdict import Verdict
+from probreg.errors import ProbregError
 from probreg.estimators.description import Feature
 from probreg.numerics.distributions import check_alpha
 from probreg.report.summaries import posterior as words
@@ -45,7 +46,10 @@ class PosteriorState:
         record = self.record
         if not record.settings.follows_covariance:
             return record
-        settings = replace(record.settings, sandwich=None, excess=None)
+        likelihood = row_likelihood(record.estimate)
+        if reason := why_too_large(record.estimate, likelihood):
+            raise ProbregError(reason)
+        settings = replace(record.settings, likelihood=likelihood, sandwich=None, excess=None)
         sampler = "exact" if has_closed_form(settings) else "nuts"
         chains, draws = record.draws.parameters.sigma.shape
         return sampled(self.fit, settings, sampler, draws, chains, record.draws.seed).record
@@ -105,6 +109,8 @@ def report_posterior(fit: FitState, seed: int | None) -> PosteriorState | str:
     if not has_posterior(fit.estimate):
         return words.NO_POSTERIOR
     if needs_sandwich(fit.covariance) and (reason := why_no_sandwich(fit.covariance)):
+        return reason
+    if reason := why_too_large(fit.estimate, row_likelihood(fit.estimate)):
         return reason
     settings = choose_settings(fit.covariance, lambda: fit.rows)
     if settings.groups and step_cost(fit.estimate) > MOST_REPORT_COST:

@@ -21,6 +21,7 @@ from probreg.inference.goodness_of_fit import (
     heterogeneity,
     unweighted_fit,
 )
+from probreg.inference.prediction.empirical import ResidualQuantiles, residual_quantiles
 from probreg.inference.prediction.smearing import Smearing
 from probreg.inference.weighting import Shift
 
@@ -70,6 +71,12 @@ class RowFacts:
         return heterogeneity(self.estimate, self.rows)
 
     @cached_property
+    def quantiles(self) -> ResidualQuantiles | None:
+        if not self.estimate.kind.supports(Feature.EMPIRICAL_INTERVALS):
+            return None
+        return residual_quantiles(self.estimate, self.rows)
+
+    @cached_property
     def candidates(self) -> list[Candidate]:
         return candidates_of(self.estimate, self.rows, self.checked_variables)
 
@@ -109,6 +116,7 @@ class SavedFacts:
     heterogeneity: Heterogeneity | None = None
     smearing: Smearing | None = None
     closing: list[str] | None = None  # the last lines of its summary
+    quantiles: ResidualQuantiles | None = None
     inputs: tuple[Path, ...] = ()
 
 

@@ -1,0 +1,52 @@
+"""The diagnosis of a resistant fit is that of least squares on the rows that count in it.
+
+Wild rows would decide every check. The rest lie within 4.7 scales of the fit, a cut that normal
+errors hardly feel, so the checks keep their levels (Rousseeuw and Leroy 1987, chapter 3).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from probreg.data.source import Chunk
+from probreg.design.mask import Mask, Tally
+from probreg.design.masked import MaskedSource
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.diagnostics.causes.records import Cause, ChangingVariance, Outliers
+from probreg.diagnostics.findings import Findings
+from probreg.estimators.estimate import Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Counted(Mask):
+    """Also drops the rows to which an estimate gives no weight."""
+
+    estimate: Estimate
+
+    def apply(self, chunk: Chunk, counting: bool = False) -> tuple[Chunk, Tally]:
+        chunk, tally = super().apply(chunk)
+        if not chunk.size:
+            return chunk, tally
+        weights = self.estimate.residuals(Batch(self.estimate.recipe, chunk)).row_weights()
+        return super().apply(chunk.take(np.flatnonzero(weights)), counting)
+
+
+def counted_rows(estimate: Estimate, rows: Rows) -> Rows:
+    masked = MaskedSource(rows.source, _Counted(**vars(rows.masked.mask), estimate=estimate))
+    masked.row_counts  # noqa: B018  (since the pass that counts may try chunks without the mask)
+    return Rows(masked, rows.recipe)
+
+
+def for_resistant_fit(findings: Findings) -> Findings:
+    """Leave out what the weights have dealt with, and what holds for least squares alone."""
+    causes = [_adapted(cause) for cause in findings.causes if not isinstance(cause, Outliers)]
+    return replace(findings, causes=causes)
+
+
+def _adapted(cause: Cause) -> Cause:
+    if isinstance(cause, ChangingVariance):
+        cause = replace(cause, gap=None)
+    fix = cause.fix or {}
+    is_refused = fix.get("variance") or fix.get("correlation") or "|" in fix.get("formula", "")
+    return replace(cause, fix=None) if is_refused else cause

@@ -1,0 +1,43 @@
+"""What must be said wherever a resistant fit is shown. Any other fit gets none of these."""
+
+from probreg.errors import counted
+from probreg.estimators.estimate import Estimate
+
+TYPICAL = (
+    "A resistant fit estimates a typical row, and not the mean. The two differ if the errors are "
+    "skewed, so do not use it for averages or totals."
+)
+TYPICAL_REMARK = "The estimates are of a typical row, and not of the mean if errors are skewed"
+
+
+def typical_notes(estimate: Estimate) -> list[str]:
+    return [TYPICAL] if estimate.description.resistance else []
+
+
+def centre_name(estimate: Estimate) -> str:
+    return "typical value" if estimate.description.resistance else "mean"
+
+
+def resistance_notes(estimate: Estimate) -> list[str]:
+    """Name the rows that count for nothing, and say what is estimated."""
+    if not (resistance := estimate.description.resistance):
+        return []
+    rejected, named = resistance
+    if not rejected:
+        return ["No row lies so far from the fit that it counts for nothing.", TYPICAL]
+    labels = ", ".join(named)
+    if rejected > len(named):
+        labels = f"the furthest are {labels}"
+    verbs = "lies so far from the fit that it counts"
+    if rejected > 1:
+        verbs = "lie so far from the fit that they count"
+    used = estimate.row_counts.used
+    return [f"{rejected:,} of the {used:,} rows {verbs} for nothing: {labels}.", TYPICAL]
+
+
+def checked_rows_notes(estimate: Estimate) -> list[str]:
+    """Say which model a diagnosis is of."""
+    if not (resistance := estimate.description.resistance):
+        return []
+    rows = counted(estimate.row_counts.used - resistance.rejected, "row")
+    return [f"The checks are of least squares on the {rows} that count in the resistant fit."]
