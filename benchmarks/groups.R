@@ -1,4 +1,4 @@
-# R's side of groups.py: Rscript groups.R PACKAGE FORMULA FOLDER, where FOLDER has a file a column.
+# R's side of groups.py and resistant.py: Rscript groups.R PACKAGE FORMULA FOLDER, where FOLDER has a file a column.
 # For each line of input, it fits once and writes the seconds and then the slopes.
 arguments <- commandArgs(trailingOnly = TRUE)
 suppressMessages(library(arguments[1], character.only = TRUE))
@@ -17,7 +17,8 @@ fit <- switch(arguments[1],
     se(model)
     coef(model)
   },
-  lme4 = function() fixef(lmer(formula, data))[-1]
+  lme4 = function() fixef(lmer(formula, data))[-1],
+  robustbase = function() coef(lmrob(formula, data))[-1]
 )
 
 input <- file("stdin", "r")

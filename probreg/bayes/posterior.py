@@ -110,6 +110,13 @@ class PosteriorRecord:
         convergence = self.convergence
         return convergence is None or convergence.is_reached
 
+    @property
+    def has_left_resistant_fit(self) -> bool:
+        """Whether σ is twice that fit's scale. Near the fit, a Student-t scale is the smaller."""
+        estimate = self.estimate
+        is_wider = np.median(self.draws.parameters.sigma) > 2 * estimate.sigma
+        return bool(estimate.description.resistance and is_wider and not estimate.is_scale_known)
+
     def table(self, alpha: float = 0.05) -> pd.DataFrame:
         """Summarise each column, aliased or not, and then σ."""
         table = self._summaries(alpha).reindex([*self.estimate.names, self.sigma_name])

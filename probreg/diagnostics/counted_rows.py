@@ -13,7 +13,7 @@ from probreg.design.mask import Mask, Tally
 from probreg.design.masked import MaskedSource
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.diagnostics.causes.records import Cause, ChangingVariance, Outliers
+from probreg.diagnostics.causes.records import Cause, ChangingVariance, Fix, MissingCode, Outliers
 from probreg.diagnostics.findings import Findings
 from probreg.estimators.estimate import Estimate
 
@@ -40,13 +40,20 @@ def counted_rows(estimate: Estimate, rows: Rows) -> Rows:
 
 def for_resistant_fit(findings: Findings) -> Findings:
     """Leave out what the weights have dealt with, and what holds for least squares alone."""
-    causes = [_adapted(cause) for cause in findings.causes if not isinstance(cause, Outliers)]
+    causes: list[Cause] = []
+    subset: Fix = {}  # for missing codes. Later fixes would add the outliers to it.
+    for cause in findings.causes:
+        fix = dict(cause.fix or {})
+        if "subset" in fix and isinstance(cause, MissingCode):
+            subset = {"subset": fix["subset"]}
+        fix.pop("subset", None)
+        if not isinstance(cause, Outliers):
+            causes.append(_adapted(cause, fix | subset if cause.fix else {}))
     return replace(findings, causes=causes)
 
 
-def _adapted(cause: Cause) -> Cause:
+def _adapted(cause: Cause, fix: Fix) -> Cause:
     if isinstance(cause, ChangingVariance):
         cause = replace(cause, gap=None)
-    fix = cause.fix or {}
     is_refused = fix.get("variance") or fix.get("correlation") or "|" in fix.get("formula", "")
-    return replace(cause, fix=None) if is_refused else cause
+    return replace(cause, fix=None if is_refused else fix or None)

@@ -102,6 +102,7 @@ class Resistance(NamedTuple):
 
     rejected: int  # how many count for nothing
     named: list[str]  # the labels of the furthest of those
+    bad_leverage: int  # how many of those lie far out in the predictors too
 
 
 @dataclass(frozen=True)

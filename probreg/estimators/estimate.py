@@ -287,12 +287,8 @@ class Residuals:
     def q(self) -> Block:
         """The whitened rows. With sparse dummies, the whitener changes their basis only later."""
         if self._q is None:
-            self._q = self.unweighted_q()
+            self._q = self.whiten(self.estimate.whitener.rows(self.within()))
         return self._q
-
-    def unweighted_q(self) -> Block:
-        """Give `q` before any `row_weights`, as a likelihood of the rows needs it."""
-        return self.whiten(self.estimate.whitener.rows(self.within()))
 
     def within(self) -> Block:
         """Give the rows less any groups' fit to each column."""
@@ -301,6 +297,10 @@ class Residuals:
     def whitened(self) -> Array:
         """Give the whitened rows in full, as rank × rows."""
         return self.estimate.whitener.dense(self.q)
+
+    def in_likelihood(self) -> Array:
+        """Give the same as they enter a posterior's likelihood of the rows."""
+        return self.whitened()
 
     def scores(self, leverage: Array | None = None) -> Block:
         """Give each row's score times its frequency, over √(1 - h) if its leverage h is given."""

@@ -29,6 +29,7 @@ from probreg.report.words.allowance import (
     left_out_sentence,
     row_likelihood_note,
 )
+from probreg.report.words.resistance import LEFT_THE_FIT
 from probreg.results.plots import figure
 from probreg.results.questions import PLOTS, Questions
 from probreg.results.saved import container
@@ -299,6 +300,8 @@ def sample(
     state = sampled(fit, settings, sampler, draws, chains, seed)
     if likelihood and needs_sandwich(fit.covariance):
         warn(ignored_covariance_warning(likelihood, fit.covariance))
+    if state.record.has_left_resistant_fit:
+        warn(LEFT_THE_FIT)
     if not state.record.is_converged:
         warn(words.convergence_sentence(state.record.convergence))
     return Posterior(state)

@@ -51,7 +51,7 @@ class Observations(ByRow):
             response=response_of(batch),
             precision=or_ones(batch.precision, batch.size),
             e=residuals.e,
-            q=np.ascontiguousarray(estimate.whitener.dense(residuals.unweighted_q())),
+            q=np.ascontiguousarray(residuals.in_likelihood()),
             z=settings.z_of(batch),
         )
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy  # which loads a submodule on first use
 
 from probreg.data.threads import workers
 from probreg.design.recipe import Batch, Recipe
@@ -19,7 +20,7 @@ from probreg.estimators.resistant.mm import Resistant
 from probreg.estimators.resistant.regression import Regression
 from probreg.estimators.resistant.sandwich import errors_of
 from probreg.estimators.resistant.search import Search
-from probreg.numerics.arrays import Array, root, weighted
+from probreg.numerics.arrays import Array, column_squares, root, weighted
 from probreg.numerics.block import Block
 from probreg.numerics.factor import Form, Triangle, inverse
 from probreg.numerics.solve import Solution, first_gram, solve
@@ -79,6 +80,10 @@ def fit_resistant(rows: Rows, solver: str) -> tuple[Resistant, Rows]:
         q = (r @ solution.coordinates.basis[kept]).T @ regression.x
         e = regression.residuals(whitened)
         errors, leverage_form = errors_of(q, given.counts, e, regression.residuals(start), scale)
+    sizes = np.abs(e) / (bisquare.M_CUTOFF * scale)
+    # Rousseeuw and van Zomeren's (1990) cut-off for a robust distance, as a leverage
+    distance = scipy.special.chdtri(max(plain.rank - 1, 1), 0.025)
+    high_leverage = float((1 + distance) / (given.counts @ bisquare.weight(sizes)))
     estimate = Resistant(
         recipe=rows.recipe,
         row_counts=rows.row_counts,
@@ -89,9 +94,10 @@ def fit_resistant(rows: Rows, solver: str) -> tuple[Resistant, Rows]:
         shifted_mean=float(solution.means[0]),
         solver=solution.method,
         errors=errors,
-        resistance=_resistance(np.abs(e) / scale, given.labels),
+        resistance=_resistance(sizes, column_squares(q) > high_leverage, given.labels),
         weighted_ssr=float(solution.products[0, 0]),
         leverage_form=leverage_form,
+        high_leverage=high_leverage,
     )
     return estimate, rows
 
@@ -213,8 +219,9 @@ def _check_rank(plain: Estimate, solution: Solution) -> None:
         )
 
 
-def _resistance(sizes: Array, labels: pd.Index) -> Resistance:
+def _resistance(sizes: Array, is_far_out: Array, labels: pd.Index) -> Resistance:
     """Name the furthest of the rows that count for nothing, in the data's order."""
-    rejected = np.flatnonzero(sizes >= bisquare.M_CUTOFF)
+    rejected = np.flatnonzero(sizes >= 1)
     named = np.sort(rejected[np.argsort(-sizes[rejected], kind="stable")[:MOST_NAMED]])
-    return Resistance(len(rejected), [listing([label]) for label in labels[named].tolist()])
+    texts = [listing([label]) for label in labels[named].tolist()]
+    return Resistance(len(rejected), texts, int(is_far_out[rejected].sum()))

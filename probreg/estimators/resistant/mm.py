@@ -65,12 +65,15 @@ class Resistant(Estimate):
     """Its coordinates are orthonormal under the final weights. Its σ is the S estimate's scale."""
 
     kind = RESISTANT
-    saved_fields: ClassVar = {"weighted_ssr": "weighted_ssr", "leverage_form": "leverage_form"}
+    saved_fields: ClassVar = {
+        name: name for name in ("weighted_ssr", "leverage_form", "high_leverage")
+    }
 
     errors: OwnErrors
     resistance: Resistance
     weighted_ssr: float  # under the final weights, where `ssr` is df_resid·σ²
     leverage_form: Array  # Σh·qq', which gives the mean leverage of the rows behind a contrast
+    high_leverage: float  # the q'q, before its weight, past which a row's predictors are far out
 
     def residuals(self, batch: Batch) -> Residuals:
         return _Reweighted(self, batch, batch.x, batch.y[0])
@@ -122,14 +125,22 @@ class Resistant(Estimate):
 class _Reweighted(Residuals):
     """The scores are ψ·x. Each of their two factors takes the root of the row's weight."""
 
+    estimate: Resistant
+
     def row_weights(self) -> Array:
         return bisquare.weight(self.e / (bisquare.M_CUTOFF * self.estimate.sigma))
 
     @property
     def q(self) -> Block:
         if self._q is None:
-            self._q = self.unweighted_q().scaled(np.sqrt(self.row_weights()))
+            self._q = super().q.scaled(np.sqrt(self.row_weights()))
         return self._q
 
     def working(self) -> Array:
         return self.e * np.sqrt(self.row_weights())
+
+    def in_likelihood(self) -> Array:
+        """Give bad leverage points no say in the coefficients: no Student-t resists them."""
+        q = self.whiten(Block(self.x.times(self.estimate.coordinates.basis)))
+        is_bad = (self.row_weights() == 0) & (q.squares() > self.estimate.high_leverage)
+        return q.dense * ~is_bad

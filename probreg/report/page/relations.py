@@ -199,7 +199,8 @@ def _sentence(relation: Relation, row: int, measure: Measure) -> str:
         return f"In these rows, {claim}."
     if difference.excludes_zero:
         per_step = _per_step(relation, row, measure)
-        return f"On average, {claim} (95% interval {measure.limits(difference)}).{per_step}"
+        lead = "Typically" if relation.curves.estimate.description.resistance else "On average"
+        return f"{lead}, {claim} (95% interval {measure.limits(difference)}).{per_step}"
     return (
         f"It is not clear whether {subject} is higher or lower {place}. The estimate is "
         f"{measure.change(difference)} (95% interval {measure.limits(difference)})."

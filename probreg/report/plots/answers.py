@@ -43,7 +43,8 @@ def fit_panel(
         outer = "dotted lines" if len(series) > 1 else "light band"
     reading = f"The {mark} is the fitted {centre}, and the {inner} its {level(alpha)} interval."
     if with_new_rows:
-        reading += f" {level(alpha)} of new rows should fall within the {outer}."
+        reading += f" {level(alpha)} of new rows should fall within the {outer}"
+        reading += ", unless they are wild." if curves.estimate.description.resistance else "."
     else:
         series = [replace(line, new_row=None) for line in series]
     layer = FittedCurves(

@@ -284,6 +284,9 @@ def _against(
         layers = [Boxes([str(levels[code]) for code in codes], groups)]
         if len(codes) < len(levels):
             note = f"The {len(codes)} commonest levels. {note}"
+    elif rows.estimate.description.resistance:  # where a row with no weight has no leverage
+        layers = [Points(x, y), smooth(x, np.where(rows.random.leverage > 0, y, np.nan))]
+        note = f"The line follows the rows that count. {note}".strip()
     else:
         layers = [Points(x, y), smooth(x, y)]
     x_label = f"fitted {words(recipe.response)}" if name is None else words(name)

@@ -22,7 +22,7 @@ from probreg.report.plots.panels import Words
 from probreg.report.plots.posterior import fit_name
 from probreg.report.words.allowance import allowance, ignored_covariance_warning, refuted
 from probreg.report.words.notes import covariance_name
-from probreg.report.words.resistance import typical_notes
+from probreg.report.words.resistance import LEFT_THE_FIT, typical_notes
 
 NO_POSTERIOR = "The fit is perfect, so there is no posterior."
 TOO_MANY_EFFECTS = (
@@ -102,7 +102,7 @@ def doubts(
     """Say what the likelihood assumes that the fit or the data denies."""
     if posterior.settings.follows_covariance:
         return []
-    sentences = []
+    sentences = [LEFT_THE_FIT] if posterior.has_left_resistant_fit else []
     if changing and posterior.estimate.recipe.log_variance is None:
         sentences.append(refuted(changing, covariance))
     if needs_sandwich(covariance):
@@ -186,7 +186,8 @@ def agreement(
             "and the likelihood does not reflect that."
         )
     if gaps.by_model:
-        causes = "; and ".join(_causes(gaps, posterior.settings))
+        is_resistant = posterior.estimate.description.resistance is not None
+        causes = "; and ".join(_causes(gaps, posterior.settings, is_resistant))
         yield (
             f"The posterior differs from {method} for {named(gaps.by_model)} (shifts of "
             f"up to {gaps.largest_shift:.1f} standard errors), because {causes}."
@@ -211,7 +212,7 @@ def _group_notes(posterior: PosteriorRecord, is_wider: bool, words: Words) -> It
         )
 
 
-def _causes(gaps: Disagreement, settings: Settings) -> list[str]:
+def _causes(gaps: Disagreement, settings: Settings, is_resistant: bool) -> list[str]:
     causes = []
     if gaps.informative:
         causes.append(
@@ -219,8 +220,10 @@ def _causes(gaps: Disagreement, settings: Settings) -> list[str]:
             "with it"
         )
     if settings.is_student:
+        how = " in its own way" if is_resistant else ""
         causes.append(
-            "the Student-t likelihood discounts outlying rows, and its sigma is a scale, not an sd"
+            f"the Student-t likelihood discounts outlying rows{how}, and its sigma is a scale, not "
+            "an sd"
         )
     if settings.variance:
         causes.append(

@@ -7,6 +7,7 @@ from probreg.bayes.posterior import PosteriorRecord
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.estimators.description import Feature
 from probreg.inference.covariances.covariance import Covariance
+from probreg.report.words.resistance import posterior_notes
 from probreg.report.words.verdict import verdict_sentence
 
 
@@ -30,11 +31,8 @@ def allowance(
         yield f"The effects of {names} have flat priors, and are integrated out."
     if posterior.settings.follows_covariance:
         yield _robust_likelihood(posterior, covariance)
-    elif posterior.estimate.description.resistance:
-        yield (
-            "The sampler starts at the resistant fit. Wild rows can make another mode far from it, "
-            "which these draws would not show."
-        )
+    else:
+        yield from posterior_notes(posterior.estimate)
     if unit and posterior.estimate.kind.supports(Feature.LOO_BY_UNITS):
         yield f"loo() leaves out {unit_name(unit)}."
     elif recipe.groupings and not unit:

@@ -7,7 +7,16 @@ TYPICAL = (
     "A resistant fit estimates a typical row, and not the mean. The two differ if the errors are "
     "skewed, so do not use it for averages or totals."
 )
-TYPICAL_REMARK = "The estimates are of a typical row, and not of the mean if errors are skewed"
+TYPICAL_REMARK = "A typical row is estimated, which under skewed errors is not the mean,"
+
+
+MAJORITY_INTERVALS = (
+    "These normal intervals are for rows like the majority. Empirical ones allow for wild rows too."
+)
+LEFT_THE_FIT = (
+    "This posterior has left the resistant fit: it takes the wild rows for ordinary scatter, as "
+    "Student-t errors do when those are many and on one side. Use the fit's own intervals."
+)
 
 
 def typical_notes(estimate: Estimate) -> list[str]:
@@ -15,14 +24,14 @@ def typical_notes(estimate: Estimate) -> list[str]:
 
 
 def centre_name(estimate: Estimate) -> str:
-    return "typical value" if estimate.description.resistance else "mean"
+    return "centre" if estimate.description.resistance else "mean"
 
 
 def resistance_notes(estimate: Estimate) -> list[str]:
     """Name the rows that count for nothing, and say what is estimated."""
     if not (resistance := estimate.description.resistance):
         return []
-    rejected, named = resistance
+    rejected, named, _ = resistance
     if not rejected:
         return ["No row lies so far from the fit that it counts for nothing.", TYPICAL]
     labels = ", ".join(named)
@@ -33,6 +42,19 @@ def resistance_notes(estimate: Estimate) -> list[str]:
         verbs = "lie so far from the fit that they count"
     used = estimate.row_counts.used
     return [f"{rejected:,} of the {used:,} rows {verbs} for nothing: {labels}.", TYPICAL]
+
+
+def posterior_notes(estimate: Estimate) -> list[str]:
+    """Say how a Student-t posterior is kept with the majority of the rows."""
+    if not (resistance := estimate.description.resistance):
+        return []
+    note = "The sampler starts at the resistant fit, and would not find a mode far from it."
+    if count := resistance.bad_leverage:
+        note += (
+            " Student-t errors cannot resist a wild row whose predictors are far out too, so such "
+            f"rows ({count:,} here) bear on sigma and nu, and not on the coefficients."
+        )
+    return [note]
 
 
 def checked_rows_notes(estimate: Estimate) -> list[str]:

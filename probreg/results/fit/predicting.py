@@ -11,7 +11,7 @@ from probreg.inference.prediction.intervals import (
     predict_means,
 )
 from probreg.report.words.notes import UNEVEN_SMEARING_NOTE
-from probreg.report.words.resistance import typical_notes
+from probreg.report.words.resistance import MAJORITY_INTERVALS, typical_notes
 from probreg.results.state.fit import FitState
 from probreg.spec import Data, RowValues
 from probreg.terminal import watched
@@ -42,7 +42,8 @@ def predict(
         )
     for state, original, part in zip(states, originals, parts, strict=True):
         if typical := typical_notes(state.estimate):
-            add_notes(part, typical)
+            is_normal = rows.observed and not state.limits(shape, alpha)
+            add_notes(part, [*typical, MAJORITY_INTERVALS] if is_normal else typical)
         elif original and state.is_heteroskedastic:
             add_notes(part, [UNEVEN_SMEARING_NOTE])
     return parts
