@@ -29,7 +29,8 @@ class _Counted(Mask):
         if not chunk.size:
             return chunk, tally
         weights = self.estimate.residuals(Batch(self.estimate.recipe, chunk)).row_weights()
-        return super().apply(chunk.take(np.flatnonzero(weights)), counting)
+        chunk, counted = super().apply(chunk.take(np.flatnonzero(weights)), counting)
+        return chunk, tally._replace(used=counted.used, weights=counted.weights)
 
 
 def counted_rows(estimate: Estimate, rows: Rows) -> Rows:

@@ -169,6 +169,7 @@ def test_aliased_columns_and_missing_values_are_dropped():
         fit = resistant(f"{FORMULA} + twice", data)
     assert_allclose(fit.table().drop("twice"), resistant(data=DATA[2:]).table())
     assert fit.row_weights.index.equals(DATA.index[2:])
+    assert f"on the {(fit.row_weights > 0).sum()} rows" in flat(fit)
 
 
 def test_the_summary_names_the_rows_that_count_for_nothing():

@@ -130,7 +130,8 @@ def _gathered(plain: Estimate, rows: Rows) -> _Gathered:
     def columns(batch: Batch) -> Array:
         residuals = plain.residuals(batch)
         values = np.vstack([residuals.whitened(), residuals.e / length])
-        keys = mix @ np.abs(values) + 1e-6 * (mix[::-1] @ values)  # signs only break ties
+        # Signs only break ties, the residual's first, as a column's depends on its direction.
+        keys = mix @ np.abs(values) + 1e-6 * values[-1] + 1e-9 * (mix @ values)
         ones = np.ones(batch.size)
         extra = [weighted(ones, root(batch.precision)), weighted(ones, batch.counts), keys]
         return np.vstack([batch.unshifted().dense[wanted], *extra])
