@@ -104,7 +104,9 @@ def new_rows(runs):
         x = random.uniform(1, 5, 600)
         return pd.DataFrame({"x": x, "y": x + x**power * random.lognormal(0, 0.8, 600)})
 
-    wages, houses = (pd.read_csv(DATA / f"{name}.csv") for name in ("wages", "houses"))
+    wages, houses, engel = (
+        pd.read_csv(DATA / f"{name}.csv") for name in ("wages", "houses", "engel")
+    )
     earnings = "wage ~ schooling + age"
     models = {
         "lognormal errors": (lambda: skewed(0), "y ~ x", {}),
@@ -113,6 +115,7 @@ def new_rows(runs):
         "wages": (lambda: wages, earnings, {}),
         "wages, resistant": (lambda: wages, earnings, {"resistant": True}),
         "houses, variance=": (lambda: houses, "price ~ area + age", {"variance": "mean"}),
+        "Engel's, variance=": (lambda: engel, "foodexp ~ income", {"variance": "~ log(income)"}),
     }
     header(
         "data, half held out", "shape", *(f"{level:.0%}: inside (below, above)" for level in LEVELS)
@@ -136,7 +139,7 @@ def posterior(runs):
     random = np.random.default_rng(0)
     priors = {"Intercept": Normal(1, 2), "x": Normal(0, 0.5)}
     ranks = []
-    for seed in range(runs // 2):
+    for seed in range(runs):
         x = random.lognormal(0, 0.6, 40)
         truth = [random.normal(1, 2), random.normal(0, 0.5), abs(random.normal(0, 2))]
         truth.append(random.gamma(2, 10))

@@ -212,7 +212,8 @@ def test_the_variance_model_is_sampled_and_wins_on_loo(engel):
     assert constant.check()["flagged"].filter(like="spread").any()
     assert not posterior.check()["flagged"].any()
     assert_allclose(
-        *(result.predict(engel[:9], "observation")["upper"] for result in (posterior, fit)),
+        posterior.predict(engel[:9], "observation")["upper"],
+        fit.predict(engel[:9], "observation", shape="normal")["upper"],
         rtol=0.01,
     )
     with pytest.warns(ProbregWarning, match="Pareto k"):

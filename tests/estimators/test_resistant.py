@@ -102,6 +102,14 @@ def test_it_finds_the_majority_at_high_leverage_and_beside_dummies(design):
     assert np.flatnonzero(fit.row_weights == 0).tolist() == sorted(wild)
 
 
+def test_each_level_follows_its_own_majority():
+    formula, data, wild = planted(0, 480, 2, 40, share=0.3)
+    is_wild = pd.Series(data.index.isin(wild))
+    share = is_wild.groupby(data.g).transform("mean")
+    is_rejected = resistant(formula, data).row_weights == 0
+    assert (is_rejected == (is_wild != (share > 0.5)))[share != 0.5].all()
+
+
 @pytest.mark.parametrize("column", ["clean", "x"])
 def test_how_wild_a_value_is_makes_no_difference(column):
     def with_code(code):
@@ -315,10 +323,15 @@ def test_the_posterior_stays_with_the_majority_at_high_leverage():
     assert "rows (5 here)" in flat(posterior)
 
 
-def test_a_posterior_that_follows_the_wild_rows_says_so():
-    y = stats.norm.ppf(np.arange(1, 51) / 51) + 12 * (np.arange(50) % 5 < 2)
+def test_the_sampler_starts_at_the_fit_and_says_if_it_has_left():
+    def centre(gap):
+        y = stats.norm.ppf(np.arange(1, 101) / 101) + gap * (np.arange(100) % 5 < 2)
+        return resistant("y ~ 1", {"y": y}).bayes(seed=1, draws=100, chains=1).table()["estimate"]
+
+    with pytest.warns(probreg.ProbregWarning, match="NOT CONVERGED"):  # as one chain cannot show
+        assert abs(centre(60)["Intercept"]) < 0.5
     with pytest.warns(probreg.ProbregWarning) as warned:
-        resistant("y ~ 1", {"y": y}).bayes(seed=1, draws=300, chains=2)
+        centre(12)
     assert "has left the resistant fit" in str(warned[0].message)
 
 

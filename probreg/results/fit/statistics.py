@@ -130,7 +130,7 @@ class FitStatistics:
         --------
         >>> wary = probreg.fit("foodexp ~ income", "examples/data/engel.csv", resistant=True)
         >>> wary.row_weights[[0, 137]].round(2).tolist()
-        [0.87, 0.0]
+        [0.94, 0.0]
         """
         self._estimate.kind.require(Feature.ROW_WEIGHTS)
         return self._by_row(lambda residuals: residuals.row_weights())
