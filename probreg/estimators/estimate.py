@@ -53,6 +53,15 @@ class Adjustment(NamedTuple):
     excess: Array  # Λ
 
 
+class OwnErrors(NamedTuple):
+    """The whitened covariances of an M estimate, whose weights move with its coefficients."""
+
+    sandwich: Array  # for independent rows
+    bread: Array  # which goes on both sides of any other sandwich of its scores
+    classical: float  # a multiple of the identity, if the errors have one variance
+    has_saturated: bool  # whether a row has leverage 1, and so the pooled variance
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Estimate(ABC):
     """A fitted linear model of one response. It holds no rows, so it can be sent to a worker."""
@@ -88,6 +97,11 @@ class Estimate(ABC):
     def df(self, directions: Block) -> Array | float:
         """Give the df of the contrasts in these directions, under the model's own covariance."""
         return self.df_scale
+
+    @property
+    def own_errors(self) -> OwnErrors | None:
+        """None if its covariances are those of least squares on the whitened rows."""
+        return None
 
     @property
     def llf(self) -> float:
@@ -301,6 +315,10 @@ class Residuals:
         """Give the working residuals, whose products with q are the scores of every sandwich."""
         return self.e
 
+    def row_weights(self) -> Array:
+        """Give how much each row counts, from 0 to 1, on account of its residual."""
+        return np.ones(self.batch.size)
+
     @property
     def fitted(self) -> Array:
         return self.shifted_fit + self.estimate.response_shift
@@ -319,6 +337,10 @@ class Residuals:
     def whitened(self) -> Array:
         """Give the whitened rows in full, as rank × rows."""
         return self.estimate.whitener.dense(self.q)
+
+    def in_likelihood(self) -> Array:
+        """Give the same as they enter a posterior's likelihood of the rows."""
+        return self.whitened()
 
     def scores(self, leverage: Array | None = None) -> Block:
         """Give each row's score times its frequency, over √(1 - h) if its leverage h is given."""

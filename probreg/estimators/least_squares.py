@@ -18,7 +18,8 @@ from probreg.numerics.arrays import Array
 from probreg.numerics.solve import Solution, first_gram, solve
 from probreg.spelling import per_reader
 
-_OF_GROUPS_OR_CORRELATIONS = {
+_OF_OTHER_KINDS = {
+    Feature.ROW_WEIGHTS,
     Feature.KENWARD_ROGER,
     Feature.ERROR_COV,
     Feature.RSQUARED_WITHIN,
@@ -26,9 +27,7 @@ _OF_GROUPS_OR_CORRELATIONS = {
     Feature.GROUP_EFFECTS,
     Feature.GROUP_COV,
 }
-LEAST_SQUARES = Kind(
-    "least_squares", "least squares", frozenset(Feature) - _OF_GROUPS_OR_CORRELATIONS
-)
+LEAST_SQUARES = Kind("least_squares", "least squares", frozenset(Feature) - _OF_OTHER_KINDS)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -22,11 +22,13 @@ from probreg.report.plots.panels import Words
 from probreg.report.plots.posterior import fit_name
 from probreg.report.words.allowance import allowance, ignored_covariance_warning, refuted
 from probreg.report.words.notes import covariance_name
+from probreg.report.words.resistance import LEFT_THE_FIT, typical_notes
 
 NO_POSTERIOR = "The fit is perfect, so there is no posterior."
 TOO_MANY_EFFECTS = (
     "With so many effects, sampling takes minutes or more, so it is left to fit.bayes()."
 )
+SHORT_NAMES = {"least squares": "least sq.", "the resistant fit": "resistant"}
 FEW_GROUPS = 30  # with fewer, the doubt about their sd shows in the intervals
 
 
@@ -46,7 +48,7 @@ def posterior_document(
         "std_error": "sd",
         "lower": f"{level(alpha)} lower",
         "ess_bulk": "ess",
-        "ls_estimate": fit_name(posterior) if posterior.settings.groups else "least sq.",
+        "ls_estimate": SHORT_NAMES.get(fit_name(posterior), fit_name(posterior)),
     }
     parts: list[Part] = [
         *doubted,
@@ -55,6 +57,7 @@ def posterior_document(
         Table(terms.join(comparison[["ls_estimate", "shift"]]), headings),
         prior_table(posterior),
         *allowance(posterior, covariance, unit),
+        *typical_notes(posterior.estimate),
         *agreement(posterior, covariance, bool(doubted)),
     ]
     return Document(f"Posterior: {posterior.estimate.recipe.formula}", parts)
@@ -99,7 +102,7 @@ def doubts(
     """Say what the likelihood assumes that the fit or the data denies."""
     if posterior.settings.follows_covariance:
         return []
-    sentences = []
+    sentences = [LEFT_THE_FIT] if posterior.has_left_resistant_fit else []
     if changing and posterior.estimate.recipe.log_variance is None:
         sentences.append(refuted(changing, covariance))
     if needs_sandwich(covariance):
@@ -176,13 +179,15 @@ def agreement(
         )
     yield from _group_notes(posterior, bool(gaps.wider), words)
     if gaps.by_covariance:
+        adjective = method.removeprefix("the ").replace(" ", "-")
         yield (
             f"For {named(gaps.by_covariance)} the estimates agree but the intervals do not: "
-            f"the {method.replace(' ', '-')} errors are robust ({covariance_name(covariance)}), "
+            f"the {adjective} errors are robust ({covariance_name(covariance)}), "
             "and the likelihood does not reflect that."
         )
     if gaps.by_model:
-        causes = "; and ".join(_causes(gaps, posterior.settings))
+        is_resistant = posterior.estimate.description.resistance is not None
+        causes = "; and ".join(_causes(gaps, posterior.settings, is_resistant))
         yield (
             f"The posterior differs from {method} for {named(gaps.by_model)} (shifts of "
             f"up to {gaps.largest_shift:.1f} standard errors), because {causes}."
@@ -207,7 +212,7 @@ def _group_notes(posterior: PosteriorRecord, is_wider: bool, words: Words) -> It
         )
 
 
-def _causes(gaps: Disagreement, settings: Settings) -> list[str]:
+def _causes(gaps: Disagreement, settings: Settings, is_resistant: bool) -> list[str]:
     causes = []
     if gaps.informative:
         causes.append(
@@ -215,8 +220,10 @@ def _causes(gaps: Disagreement, settings: Settings) -> list[str]:
             "with it"
         )
     if settings.is_student:
+        how = " in its own way" if is_resistant else ""
         causes.append(
-            "the Student-t likelihood discounts outlying rows, and its sigma is a scale, not an sd"
+            f"the Student-t likelihood discounts outlying rows{how}, and its sigma is a scale, not "
+            "an sd"
         )
     if settings.variance:
         causes.append(

@@ -62,6 +62,8 @@ def covariance_name(covariance: Covariance) -> str:
         name = f"model-based, with {rule} df"
     elif covariance.kind == "kenward-roger":
         name = "model-based, with Kenward and Roger's adjustment and df"
+    elif covariance.is_own_sandwich:
+        name = f"sandwich, with {covariance.estimate.description.df_rule} df"
     elif covariance.kind == "cluster":
         name = f"clustered by {clusters}"
     elif len(covariance.clusterings) == 2:
