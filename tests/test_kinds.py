@@ -125,7 +125,7 @@ def test_a_feature_works_if_it_is_claimed_and_else_is_refused(kind, feature):
     if feature is Feature.LIKELIHOOD and not kind.supports(feature):
         assert np.isnan([fit(kind).llf, fit(kind).aic, fit(kind).bic]).all()
         return
-    if feature is Feature.PENALTY and kind.key in ASKED:
+    if feature is Feature.PENALTY and kind.key in MAKING:
         return  # those functions have no such argument
     for use in USES[feature]:
         if kind.supports(feature):
@@ -160,6 +160,10 @@ def assert_same(first, second):
 @pytest.mark.parametrize("options", OPTIONS)
 def test_each_member_answers_or_refuses_clearly_and_saved_equals_live(kind, options, tmp_path):
     if options == "variance" and not kind.supports(Feature.VARIANCE_MODEL):
+        return
+    if options == "frequency" and "correlation" in MAKING.get(kind.key, {}):
+        with pytest.raises(ProbregError, match="Write the rows out"):
+            fit(kind, **OPTIONS[options])
         return
     live = fit(kind, **OPTIONS[options])
     assert live._estimate.kind is kind

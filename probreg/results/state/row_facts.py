@@ -11,6 +11,7 @@ from probreg.diagnostics.plot_rows import PlotRows, plot_rows
 from probreg.diagnostics.variance.candidates import Candidate, candidates_of
 from probreg.diagnostics.variance.verdict import Verdict, judge
 from probreg.errors import ProbregError
+from probreg.estimators.description import Feature
 from probreg.estimators.estimate import Estimate, Interval
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
