@@ -163,6 +163,11 @@ class Spec:
                 f"{given} needs {option('panel')}, the units that were each seen at several times. "
                 f"For one series, use {option('correlation', 'ar1')}."
             )
+        if self.correlation == "unstructured" and self.weight_type == "known":
+            raise ProbregError(
+                f"Known weights leave {given} no variances to estimate. Use "
+                f"{option('weight_type', 'relative')}, or {option('correlation', 'ar1')}."
+            )
         if self.weight_type == "frequency":
             raise ProbregError(
                 f"A row with a frequency weight repeats its time, which {given} does not allow. "

@@ -161,8 +161,12 @@ def assert_same(first, second):
 def test_each_member_answers_or_refuses_clearly_and_saved_equals_live(kind, options, tmp_path):
     if options == "variance" and not kind.supports(Feature.VARIANCE_MODEL):
         return
-    if options == "frequency" and "correlation" in MAKING.get(kind.key, {}):
-        with pytest.raises(ProbregError, match="Write the rows out"):
+    correlation = MAKING.get(kind.key, {}).get("correlation")
+    if (options == "frequency" and correlation) or (options, correlation) == (
+        "known",
+        "unstructured",
+    ):
+        with pytest.raises(ProbregError, match="correlation="):
             fit(kind, **OPTIONS[options])
         return
     live = fit(kind, **OPTIONS[options])

@@ -69,6 +69,8 @@ def _group_figures(result: Fit) -> dict[str, object]:
         figures["levels"] = {grouping.name: len(grouping.levels) for grouping in recipe.groupings}
     if names := [grouping.name for grouping in recipe.random]:
         figures["group_cov"] = {name: result.group_cov(name).to_dict() for name in names}
+    if recipe.correlation:
+        figures["error_table"] = result.error_table().to_dict("index")
     with suppress(ProbregError):
         figures["heterogeneity"] = result.heterogeneity._asdict()
     return figures

@@ -151,7 +151,7 @@ class MaskedSource:
         state = {name: value for name, value in vars(self).items() if name != "whole"}
         if not self.source.in_memory:
             return state | {"_remembered": {}}
-        [chunk] = self.chunks(self.row_counts.given)
+        chunk = self.whole
         columns = {name: column.compacted() for name, column in chunk.columns.items()}
         frame = Frame.holding(Chunk(columns, chunk.size, pruned(chunk.index)))
         frame.paths = self.source.paths

@@ -153,9 +153,12 @@ class Recipe:
 
     @property
     def has_precisions(self) -> bool:
-        """Whether the rows differ in variance."""
-        has_visits = bool(self.correlation and self.correlation.variance_columns)
-        return self.log_variance is not None or self.has_given_precisions or has_visits
+        """Whether the rows have weights, given or estimated."""
+        return self.log_variance is not None or self.has_given_precisions
+
+    @property
+    def has_unequal_variances(self) -> bool:
+        return self.has_precisions or bool(self.correlation and self.correlation.variance_columns)
 
     @cached_property
     def block_shift(self) -> Array:

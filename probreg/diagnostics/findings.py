@@ -136,7 +136,7 @@ class Examination:
 
     def _error_gap(self) -> ErrorGap | None:
         """Set the fit's own errors, or else robust ones, against the classical ones."""
-        covariance = self.robust if self.covariance.kind == "classical" else self.covariance
+        covariance = self.robust if self.covariance.is_model_based else self.covariance
         if covariance.kind == "classical":
             return None
         estimate = covariance.estimate

@@ -24,7 +24,7 @@ def unweighted_fit(estimate: Estimate, rows: Rows) -> UnweightedFit:
     recipe = estimate.recipe
     description = estimate.description
     is_ssr_plain = not (
-        recipe.has_precisions or description.error_parameters or description.resistance
+        recipe.has_unequal_variances or description.error_parameters or description.resistance
     )
     if is_ssr_plain or not estimate.ssr:
         return UnweightedFit(estimate.rsquared, float(np.sqrt(estimate.ssr / estimate.nobs)))

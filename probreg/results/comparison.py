@@ -8,7 +8,6 @@ import pandas as pd
 
 from probreg.bayes.loo.units import LeftOut
 from probreg.errors import ProbregError, check_whole
-from probreg.estimators.choice import estimate_of
 from probreg.estimators.description import Feature
 from probreg.inference.testing.nesting import nested_test, why_not_alike
 from probreg.numerics import significance
@@ -242,8 +241,7 @@ def _test(hypothesis: str, first: FitState, second: FitState) -> significance.Si
     small, large = sorted((first, second), key=lambda state: state.estimate.parameter_count)
     if small.spec.resistant != large.spec.resistant:
         return Test(hypothesis, reason="only one of them is a resistant fit")
-    inner = estimate_of(small.rows) if small.spec.resistant else small.estimate  # for its columns
     try:
-        return nested_test(inner, large.covariance, large.rows, hypothesis)
+        return nested_test(small.estimate, small.rows, large.covariance, large.rows, hypothesis)
     except ProbregError:  # the smaller design cannot even be made from the larger one's data
         return Test(hypothesis, reason="their predictors' values differ")

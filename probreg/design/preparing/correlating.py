@@ -16,6 +16,7 @@ from probreg.design.time.lagging import check_not_codes, repeated_time
 from probreg.design.time.steps import learn_step
 from probreg.design.time.timing import Timing
 from probreg.errors import ProbregError
+from probreg.formula.expressions import Expression
 from probreg.formula.parsing import Formula
 from probreg.spec import Spec
 from probreg.spelling import as_given, option
@@ -48,13 +49,15 @@ def learn_correlation(name: str, masked: MaskedSource, timing: Timing, width: in
             f"{option('cluster')} or {option('cov_type', 'HAC')}, which have no such limit."
         )
     rows = masked.whole
-    correlation: Correlation
-    if name == "unstructured":
-        correlation = _unstructured(masked, timing)
-        timing = correlation.timing
+    visits = _visits(masked, timing.time) if name == "unstructured" else None
+    if visits and timing.time.evaluate(rows, masked.mask.scope).kind in LABELLED:
+        check_spelling(timing.time.name, list(visits.codes))
+        timing = replace(timing, visits=visits)
     places = Places.of(timing, rows, masked.mask.scope)
     _check_times(places, rows, masked, timing)
-    return correlation if name == "unstructured" else _autoregression(places, rows, masked, timing)
+    if visits:
+        return Unstructured(timing, places.units, visits, np.eye(len(visits.codes)))
+    return _autoregression(places, rows, masked, timing)
 
 
 def _check_times(places: Places, rows: Chunk, masked: MaskedSource, timing: Timing) -> None:
@@ -82,12 +85,11 @@ def _autoregression(
     if spacing and not are_dates:
         check_not_codes(timing, places.times, pairs, spacing)
     if spacing and not spacing.out_of_step:
-        return Autoregression(timing, spacing.step, np.nan)
-    return Autoregression(timing, None, float(np.median(pairs.gaps(places.times))))
+        return Autoregression(timing, places.units, spacing.step, np.nan)
+    return Autoregression(timing, places.units, None, float(np.median(pairs.gaps(places.times))))
 
 
-def _unstructured(masked: MaskedSource, timing: Timing) -> Unstructured:
-    time = timing.time
+def _visits(masked: MaskedSource, time: Expression) -> Factor:
     seen = count_levels(masked, [time])[time.name]
     if len(seen.counts) > MOST_VISITS:
         raise ProbregError(
@@ -95,8 +97,4 @@ def _unstructured(masked: MaskedSource, timing: Timing) -> Unstructured:
             f"{shown_name(time.name)!r} has more. Name the planned visit in {option('time')}, or "
             f"use {option('correlation', 'ar1')}."
         )
-    visits = Factor(time, seen.ordered())
-    if time.evaluate(masked.whole, masked.mask.scope).kind in LABELLED:
-        check_spelling(time.name, list(seen.counts))
-        timing = replace(timing, visits=visits)
-    return Unstructured(timing, visits, np.eye(len(seen.counts)))
+    return Factor(time, seen.ordered())

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import lapack
 
 from probreg.data.columns import Level
 from probreg.data.source import Chunk
@@ -39,6 +40,10 @@ class Places(NamedTuple):
             unit = pd.factorize(timing.panel.evaluate(chunk, scope).identities())[0]
         return cls(unit, time, times, np.argsort(unit * len(times) + time, kind="stable"))
 
+    @property
+    def units(self) -> int:
+        return int(self.unit.max()) + 1
+
     def neighbours(self) -> NeighbourPairs:
         """Give the pairs of rows that follow each other in a unit, as positions of rows."""
         is_pair = np.diff(self.unit[self.order]) == 0
@@ -61,12 +66,18 @@ class Autoregression:
     """Errors k steps apart have the correlation ρᵏ."""
 
     timing: Timing
+    units: int
     step: Step | None  # None if the times have no common step
     median_gap: float  # which then counts as one
     rho: float = 0.0
 
     title = "AR(1)"
     variance_columns = ()
+
+    @property
+    def variance_inflation(self) -> float:
+        """How many times noisier the estimate of σ² is than it would be with independent rows."""
+        return (1 + self.rho**2) / (1 - self.rho**2)
 
     def steps(self, times: Array, pairs: NeighbourPairs) -> Array | None:
         """Count the steps within pairs of sorted, distinct times, if those fit the step."""
@@ -106,6 +117,16 @@ class Innovations(NamedTuple):
     def __call__(self, columns: Array) -> Array:
         return (columns - self.phi * columns.take(self.chain.previous, axis=-1)) / self.sds
 
+    def solved(self, columns: Array, transposed: bool = False) -> Array:
+        """Multiply by the inverse of this bidiagonal matrix, which puts the correlation back."""
+        order = self.chain.order
+        sds = self.sds[order]
+        bands = np.array([1 / sds, np.roll(-self.phi[order] / sds, -1)], order="F")
+        solved = np.empty_like(columns)
+        trans = "T" if transposed else "N"
+        solved[:, order] = lapack.dtbtrs(bands, columns[:, order].T, "L", trans)[0].T
+        return solved
+
 
 def powers(rho: float, steps: Array) -> Array:
     """Give ρᵏ, or 0 for no steps, which mark a unit's first row."""
@@ -122,6 +143,7 @@ class Unstructured:
     """Each time, or visit, has its own variance, and each pair its own correlation."""
 
     timing: Timing
+    units: int
     visits: Factor
     covariance: Array  # by visit, over σ²
 
@@ -130,6 +152,11 @@ class Unstructured:
     @property
     def variance_columns(self) -> tuple[str, ...]:
         return self.timing.time.columns
+
+    @property
+    def variance_inflation(self) -> float:
+        """Each visit's variance rests on its own rows."""
+        return len(self.labels)
 
     @property
     def labels(self) -> tuple[Level, ...]:
@@ -196,6 +223,9 @@ class VisitInnovations(NamedTuple):
         attendance = self.attendance
         table = self.inverse_factors[attendance.pattern] @ attendance.by_unit(columns)
         return np.ascontiguousarray(table[attendance.unit, attendance.visit].T)
+
+    def solved(self, columns: Array) -> Array:
+        return self._replace(inverse_factors=np.linalg.inv(self.inverse_factors))(columns)
 
 
 def among_seen(matrix: Array, is_seen: Array) -> Array:

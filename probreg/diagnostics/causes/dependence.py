@@ -269,7 +269,7 @@ def _measured(trial: Trial, neighbours: RowPairs, lagged: str | None) -> Persist
     # The lagged response has taken up part of the correlation (Durbin 1970).
     previous = np.zeros(trial.n)
     previous[later] = errors[earlier]
-    unexplained = trial.residualised(previous[None] / trial.transform.root_weights)
+    unexplained = trial.residualised(trial.transform.unwhiten(previous[None]))
     share_left = np.square(unexplained).sum() / (previous @ previous)
     correlation = correlation if groupings else observed
     p_value = 2 * scipy.special.ndtr(-abs(correlation) / std_error / np.sqrt(max(share_left, 1e-6)))
@@ -283,7 +283,7 @@ def _mean_hat(trial: Trial, neighbours: RowPairs) -> float:
     hat = np.einsum("ij,ij->", trial.basis[:, earlier], trial.basis[:, later]) / len(earlier)
     if trial.transform.members:
         probes = np.random.default_rng(0).choice([-1.0, 1.0], (PROBES, trial.n))
-        fits = probes - trial.transform.apply(probes / trial.transform.root_weights)[:, : trial.n]
+        fits = probes - trial.transform.apply(trial.transform.unwhiten(probes))[:, : trial.n]
         both_ways = fits[:, earlier] * probes[:, later] + fits[:, later] * probes[:, earlier]
         hat += np.mean(both_ways) / 2
     return float(hat)

@@ -75,7 +75,7 @@ def codes_of(values: Array) -> Array:
 def wide_factors(recipe: Recipe) -> list[str]:
     """Name the factors whose dummies are too many to write out."""
     design = recipe.design
-    if recipe.random:
+    if recipe.random or recipe.correlation:
         return []
     return [
         name

@@ -18,6 +18,7 @@ from probreg.estimators.group_effects import GroupEffects, left_by
 from probreg.formula.functions import numbers
 from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
+from probreg.numerics.block import Block
 from probreg.numerics.distributions import f_p_value
 from probreg.numerics.groups.absorption import Absorption
 from probreg.numerics.groups.shrinkage import Shrinkage
@@ -42,9 +43,10 @@ class Predictor(NamedTuple):
 
 
 class WithinTransform:
-    """Takes the weights and the groups out of columns."""
+    """Takes the weights, any correlation and the groups out of columns."""
 
     def __init__(self, sample: Sample, weights: Array) -> None:
+        self.batch = sample.batch
         self.weights = weights
         self.root_weights = np.sqrt(weights)
         wide = [Members(sample.batch.values[name], 0) for name in wide_factors(sample.recipe)]
@@ -55,22 +57,34 @@ class WithinTransform:
         self.leverage = np.zeros(sample.size)
         if not self.members:
             return
-        products = PartialProducts.of(self.members, weights, sample.size).finished()
+        self.whitened_members = [
+            members._replace(terms=self.whiten(members.values)) for members in self.members
+        ]
+        products = PartialProducts.of(self.whitened_members, None, sample.size).finished()
         if (fitted := sample.estimate.groups) and fitted.roots:
             self.groups = GroupEffects(Shrinkage(products, fitted.roots), [], [])
             self.log_det = self.groups.system.log_det
         else:
             self.groups = GroupEffects(absorption := Absorption(products), [], [])
             self.rank = absorption.rank.effects
-        self.leverage = weights * self.groups.system.variances(self.members)
+        self.leverage = self.groups.system.variances(self.whitened_members)
+
+    def whiten(self, columns: Array) -> Array:
+        return self.batch.decorrelated(Block(columns * self.root_weights)).dense
+
+    def unwhiten(self, columns: Array) -> Array:
+        if self.batch.recipe.correlation:
+            columns = self.batch.decorrelator.solved(columns)
+        return columns / self.root_weights
 
     def apply(self, columns: Array) -> Array:
+        columns = self.whiten(columns)
         if not self.groups:
-            return columns * self.root_weights
-        sums = [members.against(columns * self.weights).total() for members in self.members]
+            return columns
+        sums = [members.against(columns).total() for members in self.whitened_members]
         effects = self.groups.system.solve(sums)
         priors = [rows.reshape(len(rows), -1) for rows in self.groups.prior_rows(effects)]
-        return np.hstack([left_by(self.members, effects, columns) * self.root_weights, *priors])
+        return np.hstack([left_by(self.whitened_members, effects, columns), *priors])
 
     def lengths(self, columns: Array) -> Array:
         return np.sqrt(np.maximum(np.square(columns) @ self.weights, 1e-300))
@@ -168,7 +182,7 @@ class Trial:
 
     @property
     def fitted(self) -> Array:
-        return self.y - self.e / self.transform.root_weights
+        return self.y - self.transform.unwhiten(self.e[None])[0]
 
     @cached_property
     def _floor(self) -> float:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from probreg.data.threads import workers
 from probreg.design.recipe import Batch
@@ -44,6 +43,7 @@ POSITIVE_GRID = np.exp(-np.exp([6, 4, 2, 1, 0, -1, -2, -4, -7]))
 # Random effects and a high ρ can each explain a unit's level, and each may make a peak.
 GROUPED_STARTS = ((0.1, 1.0), (0.8, 0.3))  # ρ, and the sds against those fitted without it
 DEPENDENT = 1e-6  # a singular value that counts as zero, in the test of identification
+PROBE_SEED = 7_364_019_285  # not one that simulated columns are likely to share
 SETTLED = 1e-7  # a move of the coefficients, in standard errors
 
 
@@ -159,7 +159,7 @@ def _check_identified(
     batch = model.uncorrelated.batch
     rank = pairs.width - 1
     count = min(int(np.sqrt(2 * len(free))) + 3, batch.size - rank)
-    responses = np.random.default_rng(0).standard_normal((count, batch.size))
+    responses = np.random.default_rng(PROBE_SEED).standard_normal((count, batch.size))
     now = np.vstack([pairs.now[:rank], responses, pairs.now[pairs.width :]])
     previous = autoregression_of(rows.recipe).chain(batch.chunk, rows.recipe.scope).previous
     probed = replace(function, likelihood=replace(pairs, now=now, before=now[:, previous]))
@@ -237,28 +237,22 @@ def _of_errors(batch: Batch, q: Array) -> Callable[[CovarianceChange], Array]:
     """
     innovations = batch.decorrelator
     assert isinstance(innovations, Innovations)
-    order = innovations.chain.order
-    phi, sds = innovations.phi[order], innovations.sds[order]
-    rho = autoregression_of(batch.recipe).rho
-    phi_slopes = power_slopes(rho, innovations.chain.steps[order], phi)
+    previous, steps, _ = innovations.chain
+    phi, sds = innovations.phi, innovations.sds
+    phi_slopes = power_slopes(autoregression_of(batch.recipe).rho, steps, phi)
     log_variance = batch.recipe.log_variance
-    z = log_variance.columns(batch)[:, order] if log_variance else np.empty((0, batch.size))
-    diagonal, below = 1 / sds, -(phi / sds)[1:]
-    bands = np.array([diagonal, np.append(below, 0)], order="F")
-    q = q.take(order, axis=1)
-    coloured = lapack.dtbtrs(bands, q.T, uplo="L")[0].T
-    undoing = np.argsort(order)
+    z = log_variance.columns(batch) if log_variance else np.empty((0, batch.size))
+    later = np.flatnonzero(steps)
+    coloured = innovations.solved(q)
 
     def times(change: CovarianceChange) -> Array:
         of_phi = change.rho * phi_slopes / sds**3
         of_weights = -change.slopes @ z / 2
-        diagonal_change = phi * of_phi + diagonal * of_weights
-        below_change = -of_phi[1:] + below * of_weights[:-1]
-        forward = diagonal_change * coloured
-        forward[:, 1:] += below_change * coloured[:, :-1]
-        backward = diagonal_change * q
-        backward[:, :-1] += below_change * q[:, 1:]
-        forward += lapack.dtbtrs(bands, backward.T, uplo="L", trans="T")[0].T
-        return -forward.take(undoing, axis=1)
+        diagonal = phi * of_phi + of_weights / sds
+        below = -of_phi - phi * of_weights[previous] / sds
+        transposed = diagonal * q
+        transposed[:, previous[later]] += (below * q)[:, later]
+        product = diagonal * coloured + below * coloured.take(previous, axis=1)
+        return -product - innovations.solved(transposed, transposed=True)
 
     return times

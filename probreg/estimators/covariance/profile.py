@@ -25,7 +25,9 @@ from probreg.numerics.distributions import t_critical
 
 OFF_CENTRE = 0.1  # in standard errors; at a variance of zero, nothing has a gradient
 AT_BOUND = 1e-3  # the share of its distance from the estimate, within which a limit is at a bound
+ROUNDING = 1e-6  # within which a correlation is ±1
 SLACK = 1e-4  # in the deviance at a limit
+FARTHEST = 300.0  # that a free number, or log σ², may go
 IMPOSSIBLE = 1e6  # a rise in deviance, for a covariance that float64 cannot hold
 
 
@@ -43,6 +45,7 @@ class Bounded(NamedTuple):
 Named = Callable[[CovarianceParameters, float], dict[str, Bounded]]  # of V's parameters and σ²
 
 
+@np.errstate(all="ignore")
 def profile_intervals(
     function: Deviance, best: CovarianceParameters, named: Named, alpha: float
 ) -> dict[str, Interval]:
@@ -97,7 +100,7 @@ class _Region:
 
     def std_error(self, name: str, fitted: Bounded) -> float:
         """Give the delta method's, which means nothing at the end of the range."""
-        if np.isclose(fitted.value, (fitted.least, fitted.most), rtol=1e-6, atol=0).any():
+        if np.isclose(fitted.value, (fitted.least, fitted.most), ROUNDING, atol=0).any():
             return np.nan
         return float(np.linalg.norm(self._slope(name, np.zeros(len(self.centre)))))
 
@@ -132,8 +135,8 @@ class _Region:
         start += sign * slope / unit * np.sqrt(rise) / 2
         scipy.optimize.minimize(loss, start, jac=True, method="SLSQP", constraints=within, tol=1e-8)
         limit = sign * np.nanmax(sign * np.array(reached))
-        is_at_bound = abs(limit - bound) < AT_BOUND * max(abs(fitted.value - bound), unit)
-        return bound if is_at_bound else float(limit)
+        nearly = AT_BOUND * max(abs(fitted.value - limit), unit)
+        return bound if np.isclose(limit, bound, ROUNDING, nearly) else float(limit)
 
     def _slope(self, name: str, step: Array) -> Array:
         moved = step + DIFFERENCE * np.eye(len(step))
@@ -141,6 +144,7 @@ class _Region:
         return (values[1:] - values[0]) / DIFFERENCE
 
     def _parted(self, point: Array) -> tuple[Array, float]:
+        point = point.clip(self.centre - FARTHEST, self.centre + FARTHEST)
         return point[: len(self.free)], float(np.exp(point[len(self.free) :].sum()))
 
     def _deviance(self, place: Array) -> tuple[float, Array]:

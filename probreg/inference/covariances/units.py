@@ -38,8 +38,8 @@ def independent_units(rows: Rows) -> list[ClusterKeys]:
 
 
 def is_one_series(rows: Rows) -> bool:
-    """Tell whether a correlation runs through all the rows."""
-    return bool(rows.recipe.correlation) and not _places(rows).unit.any()
+    correlation = rows.recipe.correlation
+    return correlation is not None and correlation.units == 1
 
 
 def check_whole_units(rows: Rows) -> None:
@@ -47,7 +47,7 @@ def check_whole_units(rows: Rows) -> None:
     recipe = rows.recipe
     if not (recipe.correlation and recipe.clusters):
         return
-    pairs = _places(rows).neighbours()
+    pairs = Places.of(recipe.correlation.timing, rows.masked.whole, recipe.scope).neighbours()
     for keys in cluster_keys(rows):
         if np.any(pairs.gaps(keys(Batch(recipe, rows.masked.whole)))):
             raise ProbregError(
@@ -55,8 +55,3 @@ def check_whole_units(rows: Rows) -> None:
                 f"of {keys.name!r}, which then are not independent. Cluster by a column that holds "
                 f"whole units, or use {option('cov_type', 'robust')} alone."
             )
-
-
-def _places(rows: Rows) -> Places:
-    assert rows.recipe.correlation is not None
-    return Places.of(rows.recipe.correlation.timing, rows.masked.whole, rows.recipe.scope)

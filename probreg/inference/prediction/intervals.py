@@ -193,7 +193,7 @@ def predict_intervals(
 def _notes(covariance: Covariance) -> Iterator[str]:
     if covariance.bounds_df:
         yield LEAST_DF
-    if covariance.estimate.groups and covariance.kind != "classical":
+    if covariance.estimate.groups and not covariance.is_model_based:
         yield (
             "Only the coefficients' part of these intervals is robust. A level's own effect takes "
             "the model's variance."

@@ -174,7 +174,7 @@ class _Summands:
     @classmethod
     def tabulated(cls, recipe: Recipe, variance: float, scale: Scale, slopes: Array) -> "_Summands":
         sds = np.ones(1)
-        if recipe.has_precisions and scale.kind == "log":
+        if recipe.has_unequal_variances and scale.kind == "log":
             sds = TABULATED_SDS / (scale.rate * np.sqrt(variance))
         return cls(variance, scale, sds, slopes)
 
@@ -275,6 +275,8 @@ def _errors(
 
 def _serial_inflation(covariance: Covariance) -> float:
     """Take the summands to persist as the errors do. Those of a normal series persist less."""
+    if correlation := covariance.estimate.recipe.correlation:
+        return correlation.variance_inflation
     ones = covariance.estimate.coordinates.ones
     if not covariance.autocorrelation:
         return 1.0

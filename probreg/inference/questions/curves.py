@@ -195,7 +195,7 @@ class Axis:
 def variance_along(batch: Batch, choices: Choices) -> RowVariance:
     """Give a new row's variance over σ² at each value, averaged over the other variables."""
     recipe = batch.recipe
-    if not recipe.has_precisions:
+    if not recipe.has_unequal_variances:
         return RowVariance(np.ones(len(choices.labels)), np.empty((0, len(choices.labels))))
     spread = []
     z = []

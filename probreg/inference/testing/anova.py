@@ -157,7 +157,8 @@ def _term_contrasts(hypothesis: _Hypothesis, covariance: Covariance) -> Contrast
     split = len(hypothesis.gaps) - hypothesis.df
     earlier, directions = np.hsplit(hypothesis.basis, [split])
     earlier_gaps, gaps = np.split(hypothesis.gaps[:, 0], [split])
-    if split and np.ndim(covariance.matrix) and not covariance.is_calibrated:
+    is_named_sandwich = not (covariance.is_model_based or covariance.is_calibrated)
+    if split and np.ndim(covariance.matrix) and is_named_sandwich:
         covariances = covariance.times(earlier)
         among_earlier = earlier.T @ covariances
         slopes = np.linalg.lstsq(among_earlier, covariances.T @ directions, rcond=1e-12)[0]

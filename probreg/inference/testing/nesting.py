@@ -9,6 +9,7 @@ from scipy import linalg
 
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
+from probreg.design.time.correlation import Autoregression, Unstructured
 from probreg.estimators.choice import estimate_of
 from probreg.estimators.estimate import Estimate, Residuals
 from probreg.inference.contrasts import Contrasts
@@ -79,28 +80,33 @@ def _fingerprint(rows: Rows, by_label: bool) -> _Fingerprint:
 
 
 def nested_test(
-    small: Estimate, covariance: Covariance, rows: Rows, hypothesis: str
+    small: Estimate, small_rows: Rows, covariance: Covariance, rows: Rows, hypothesis: str
 ) -> Significance:
-    """Test what a larger model adds: fixed terms, absorbed groups or random terms.
+    """Test what a larger model adds: fixed terms, absorbed groups, random terms or a correlation.
 
-    The covariance and the rows are the larger model's. The smaller is not a resistant fit.
+    The covariance and the rows are the larger model's.
     """
     large = covariance.estimate
-    if large.own_errors:  # whether columns are nested is for least squares to say
-        large = estimate_of(rows)
     if reason := _why_not_within(small.recipe, large.recipe):
         return Significance(hypothesis, reason=reason)
-    products = _products(small, large, rows)
-    if not _has_same_values(small, large, products):
+    inner, outer = small, large
+    if large.own_errors or large.recipe.correlation:
+        # Each weighs the rows its own way, so least squares says whether the columns are nested.
+        rows = rows.under(correlation=None, groupings=())
+        inner = estimate_of(small_rows.under(correlation=None, groupings=()))
+        outer = estimate_of(rows)
+    products = _products(inner, outer, rows)
+    if not _has_same_values(inner, outer, products):
         return Significance(hypothesis, reason=OTHER_VALUES)
-    if not _is_spanned(small, large, products):
+    if not _is_spanned(inner, outer, products):
         return Significance(hypothesis, reason=NOT_NESTED)
     if small.parameter_count == large.parameter_count:
         return Significance(hypothesis, reason=SAME_MODEL)
-    if _group_terms(small.recipe) == _group_terms(large.recipe):
+    has_same_correlation = type(small.recipe.correlation) is type(large.recipe.correlation)
+    if has_same_correlation and _group_terms(small.recipe) == _group_terms(large.recipe):
         inside = products.with_design[:, :-1]
-        if large is not covariance.estimate:
-            inside = covariance.estimate.coordinates.r @ large.coordinates.basis @ inside
+        if outer is not large:
+            inside = large.coordinates.r @ outer.coordinates.basis @ inside
         return _wald_of_added(small, inside, covariance, hypothesis)
     if large.recipe.absorbed:
         return _of_absorbed(small, large, covariance, hypothesis)
@@ -120,12 +126,37 @@ def _why_not_within(small: Recipe, large: Recipe) -> str:
         return ESTIMATED_WEIGHTS
     if (small.absorbed and large.random) or (small.random and large.absorbed):
         return "one absorbs its groups and the other takes them as random, so they are not nested"
+    if (small.absorbed and large.correlation) or not _is_correlation_within(small, large):
+        return "their errors' covariances are not nested; compare AIC"
     of_large = _group_terms(large)
-    if not all(any(map(terms.lies_in, of_large)) for terms in _group_terms(small)):
+    are_groups_within = all(any(map(terms.lies_in, of_large)) for terms in _group_terms(small))
+    if not (are_groups_within or _holds_groups(large, small)):
         return "the groups' terms of the smaller are not all among those of the larger"
-    if not set(small.predictors) <= set(large.predictors):
+    if not set(small.predictors) <= {*large.predictors, *_timing_columns(large)}:
         return NOT_NESTED if of_large else "their variables are not nested"
     return ""
+
+
+def _timing_columns(recipe: Recipe) -> tuple[str, ...]:
+    return recipe.correlation.timing.columns if recipe.correlation else ()
+
+
+def _is_correlation_within(small: Recipe, large: Recipe) -> bool:
+    if not small.correlation:
+        return True
+    is_richer = isinstance(large.correlation, Unstructured | type(small.correlation))
+    return is_richer and _timing_columns(small) == _timing_columns(large)
+
+
+def _holds_groups(large: Recipe, small: Recipe) -> bool:
+    """Tell whether an unstructured covariance holds all that some random effects would add."""
+    if not (isinstance(large.correlation, Unstructured) and large.correlation.timing.panel):
+        return False
+    units = large.correlation.timing.panel.columns
+    return all(
+        grouping.levels.columns == units and set(grouping.variables) <= set(_timing_columns(large))
+        for grouping in small.groupings
+    )
 
 
 def _products(small: Estimate, large: Estimate, rows: Rows) -> ColumnProducts:
@@ -212,7 +243,7 @@ def _of_absorbed(
 
 
 def _likelihood_ratio(small: Estimate, large: Estimate, hypothesis: str) -> Significance:
-    """Test random terms. One variance at zero gives a mixture of χ² (Stram and Lee 1994)."""
+    """Test the errors' terms. One variance at zero gives a mixture of χ² (Stram and Lee 1994)."""
     if small.rank != large.rank:
         reason = "they differ in both fixed and random terms; compare one change at a time"
         return Significance(hypothesis, reason=reason)
@@ -229,10 +260,14 @@ def _likelihood_ratio(small: Estimate, large: Estimate, hypothesis: str) -> Sign
     if added_variances == 1:
         p_value = (p_value + (chi2_p_value(ratio, df - 1) if df > 1 else ratio == 0)) / 2
         method += ", allowing for a variance at its bound of zero"
-    elif added_variances:
+    elif added_variances > 1:
         method += "; conservative, as variances are at their bound of zero"
     return Significance(hypothesis, ratio, df, p_value, method=method)
 
 
 def _variance_count(recipe: Recipe) -> int:
-    return sum(len(grouping.terms) for grouping in recipe.groupings)
+    """Count the parameters that cannot be below zero."""
+    has_positive_rho = (
+        isinstance(recipe.correlation, Autoregression) and not recipe.correlation.step
+    )
+    return sum(len(grouping.terms) for grouping in recipe.groupings) + has_positive_rho

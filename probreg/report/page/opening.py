@@ -21,6 +21,7 @@ from probreg.report.plots.panels import INTERVAL_COLUMNS
 from probreg.report.records import FitRecord
 from probreg.report.words.advice import Advised
 from probreg.report.words.causes import is_slight
+from probreg.report.words.correlation import correlation_sentence
 from probreg.report.words.notes import covariance_notes, estimate_notes, lost_notes, shift_notes
 from probreg.report.words.resistance import centre_name, resistance_notes, typical_notes
 from probreg.report.words.wording import Wording, joined, separated
@@ -208,7 +209,7 @@ def _doubt(finding: Advised, covariance: Covariance) -> Doubt | None:
     if cause := WRONG_INTERVALS.get(finding.kind):
         lead = f"{NOT_THE_INTERVALS.removesuffix('.')}{condition}."
         return Doubt(finding, lead, f"They may be too narrow, as {cause}.")
-    if finding.kind == "variance" and covariance.kind == "classical":
+    if finding.kind == "variance" and covariance.is_model_based:
         text = "They may be too narrow or too wide, as the rows do not scatter as they assume."
         return Doubt(finding, NOT_THE_INTERVALS, text)
     return None
@@ -229,6 +230,8 @@ def model_sentences(answers: Answers) -> Iterator[str]:
         yield f"It gives each {groups} a baseline of its own."
     if groups := _names(recipe.random, wording):
         yield f"It allows for differences from one {groups} to the next."
+    if recipe.correlation:
+        yield correlation_sentence(recipe.correlation, wording.name)
     if recipe.has_precisions:
         yield "It gives more weight to the rows that scatter less."
     yield from _quality(fit, measure_of(answers))
@@ -296,6 +299,8 @@ def allowed(covariance: Covariance, wording: Wording) -> str:
         return f"allow for uneven scatter, and for likeness among rows of the same {clusters}"
     if covariance.autocorrelation:
         return "allow for uneven scatter, and for likeness among rows that are close in time"
+    if recipe.correlation:
+        return "allow for the relation between rows over time, as the model describes it"
     if groups := _names(recipe.random, wording):
         return f"allow for likeness among rows of the same {groups}, as the model describes it"
     if covariance.kind == "classical":

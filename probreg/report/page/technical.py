@@ -25,7 +25,7 @@ from probreg.report.summaries.fit import (
     shortened,
     variance_table,
 )
-from probreg.report.summaries.groups import approximation_notes
+from probreg.report.summaries.groups import approximation_notes, error_parameters
 from probreg.report.words.notes import covariance_name, equation, outcome
 from probreg.report.words.verdict import verdict_sentence
 
@@ -68,6 +68,8 @@ def model_fold(answers: Answers) -> Fold:
         Heading("Coefficients"),
         Table(frame, table.headings, table.digits, labels),
     ]
+    if fit.estimate.recipe.correlation and not fit.estimate.groups:  # which have their own section
+        elements += [Heading("The errors"), *error_parameters(fit.estimate)]
     if variance := fit.variance:
         elements += [
             Heading("The weights"),
@@ -119,7 +121,7 @@ def _variance(analysis: Analysis, rows: PlotRows) -> Iterator[Element]:
     words = wording.with_units
     yield plots.against_variables(rows, words)[:3] + plots.scale_location(rows, words)
     covariance = analysis.answers.fit.covariance
-    if covariance.kind != "classical":
+    if not covariance.is_model_based:
         yield Heading("Classical standard errors")
         yield "Other software prints these by default. They are here to compare, and not to quote."
         errors = {

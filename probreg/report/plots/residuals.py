@@ -306,6 +306,8 @@ def _commonest_codes(codes: Array) -> Array:
 
 
 def _residual_name(rows: PlotRows) -> str:
+    if rows.estimate.recipe.correlation:
+        return "whitened residual"
     return "weighted residual" if rows.estimate.recipe.has_precisions else "residual"
 
 

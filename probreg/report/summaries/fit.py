@@ -22,6 +22,7 @@ from probreg.report.summaries.groups import (
     heterogeneity_text,
     with_levels,
 )
+from probreg.report.words.correlation import correlation_fact
 from probreg.report.words.notes import (
     covariance_name,
     covariance_notes,
@@ -123,6 +124,8 @@ def data_facts(recipe: Recipe, counts: RowCounts) -> Facts:
         facts["Weights"] = f"{shown_name(recipe.weights.name)} ({recipe.weight_type})"
     if recipe.timing:
         facts["Time"] = recipe.timing.name
+    if recipe.correlation:
+        facts["Correlation"] = correlation_fact(recipe.correlation)
     if recipe.lagging:
         facts["Lags"] = f"in steps of {recipe.lagging.step.name}"
     return {name: text for name, text in facts.items() if text}

@@ -1,4 +1,4 @@
-"""What a summary says of absorbed and random effects."""
+"""What a summary says of groups, and of the errors' parameters."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -8,8 +8,9 @@ import pandas as pd
 from probreg.design.coding.grouping import Grouping
 from probreg.design.recipe import Recipe
 from probreg.errors import counted, listing
-from probreg.estimators.description import VarianceComponents
+from probreg.estimators.description import Feature, VarianceComponents
 from probreg.estimators.estimate import Estimate
+from probreg.inference.error_tables import error_covariance
 from probreg.inference.goodness_of_fit import Heterogeneity
 from probreg.report.formats.document import Part, Table
 from probreg.report.formats.numbers import p_text, significant
@@ -47,6 +48,8 @@ def approximation_notes(fit: FitRecord) -> Iterator[str]:
 def error_parameters(estimate: Estimate) -> Iterator[Part]:
     """Tabulate random effects' sds and correlations, and any other parameters of the errors."""
     description = estimate.description
+    if estimate.kind.supports(Feature.ERROR_COV):
+        yield _visit_table(error_covariance(estimate))
     if not description.error_parameters:
         return
     yield _parameter_table(estimate.recipe.random, description.error_parameters)
@@ -55,6 +58,16 @@ def error_parameters(estimate: Estimate) -> Iterator[Part]:
         yield " ".join(filter(None, sentences))
     for position in range(len(estimate.recipe.random)):
         yield from _boundaries(estimate, position)
+
+
+def _visit_table(covariance: pd.DataFrame) -> Table:
+    sds = np.sqrt(np.diag(covariance))
+    correlations = covariance.to_numpy() / np.outer(sds, sds)
+    columns = {"sd": list(map(significant, sds))}
+    for j, visit in enumerate(covariance.columns[:-1]):
+        cells = (f"{r:z.2f}" if i > j else "" for i, r in enumerate(correlations[:, j]))
+        columns[f"cor({visit})"] = list(cells)
+    return Table(pd.DataFrame(columns, covariance.index))
 
 
 def _parameter_table(groupings: Sequence[Grouping], parameters: Mapping[str, float]) -> Table:
@@ -75,7 +88,8 @@ def _parameter_table(groupings: Sequence[Grouping], parameters: Mapping[str, flo
         residual = rows.setdefault(("Residual", ""), {})
         residual["sd" if name == "sigma" else name] = significant(value)
     index = pd.MultiIndex.from_tuples(rows, names=["group", "term"])
-    return Table(pd.DataFrame(list(rows.values()), index).fillna(""))
+    table = pd.DataFrame(list(rows.values()), index).fillna("")
+    return Table(table if groupings else table.droplevel("term").rename_axis(""))
 
 
 def _intraclass(recipe: Recipe, components: VarianceComponents) -> str:

@@ -78,9 +78,11 @@ def fit_column(
     methods = _weights(naming) | {"Standard errors": _errors(covariance)}
     methods |= _dependence(covariance, naming)
     description = estimate.description
+    if correlation := recipe.correlation:
+        methods["Error correlation"] = correlation.title[0].upper() + correlation.title[1:]
     if description.criterion:
         methods["Estimation"] = description.criterion
-    headings = _sd_headings(naming) | {"sigma": RESIDUAL_SD}
+    headings = _sd_headings(naming) | {"sigma": RESIDUAL_SD, "rho": "Autocorrelation"}
     error_parameters = {
         headings.get(name, name): TableEntry(value)
         for name, value in description.error_parameters.items()
@@ -181,6 +183,8 @@ def _errors(covariance: Covariance) -> str:
         return "Driscoll–Kraay" if autocorrelation.is_pooled else "Newey–West"
     if covariance.kind == "classical":
         return "Model-based" if covariance.estimate.description.df_rule else "Classical"
+    if covariance.kind == "kenward-roger":
+        return "Kenward–Roger"
     if covariance.clusterings:
         return "Clustered" if covariance.kind == "cluster" else "CR2"
     if covariance.is_own_sandwich:
@@ -193,6 +197,8 @@ def _errors(covariance: Covariance) -> str:
 def _df_rule(covariance: Covariance) -> str:
     if covariance.is_calibrated and not covariance.is_own_sandwich:
         return "small-sample" if covariance.autocorrelation else "Bell–McCaffrey"
+    if covariance.kind == "kenward-roger":
+        return "Kenward–Roger"
     return covariance.estimate.description.df_rule
 
 

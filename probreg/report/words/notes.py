@@ -17,6 +17,7 @@ from probreg.inference.tables import NO_DF, NO_VARIANCE
 from probreg.inference.weighting import Shift
 from probreg.numerics.significance import Significance
 from probreg.report.formats.numbers import p_text, significant
+from probreg.report.words.correlation import correlation_notes
 from probreg.spelling import per_reader
 
 MOST_ALIASES = 5
@@ -193,7 +194,7 @@ def nesting_note(names: Sequence[str]) -> str:
 
 
 def estimate_notes(estimate: Estimate) -> list[str]:
-    notes = aliasing_notes(estimate)
+    notes = aliasing_notes(estimate) + correlation_notes(estimate.recipe.correlation)
     if not (estimate.df_scale or estimate.is_constant):
         notes.append(
             f"The fit is perfect only because it has as many coefficients as rows: {NO_DF}, so "

@@ -30,7 +30,7 @@ RECIPE = Fields(
     shift="shift",
 )
 LOG_VARIANCE = Fields(LogVariance, formula="formula", shift="shift", gamma="gamma", mean="mean")
-AUTOREGRESSION = Fields(Autoregression, median_gap="median_gap", rho="rho")
+AUTOREGRESSION = Fields(Autoregression, units="units", median_gap="median_gap", rho="rho")
 STEP = Fields(
     Step,
     unit="unit",
@@ -148,7 +148,7 @@ def _read_lagging(compiler: Compiler, saved: Saved) -> Lagging:
 
 
 def _dump_correlation(correlation: Correlation) -> Saved:
-    timing = {"timing": _dump_timing(correlation.timing)}
+    timing = {"timing": _dump_timing(correlation.timing), "units": correlation.units}
     if isinstance(correlation, Unstructured):
         return timing | {"visits": correlation.labels, "covariance": correlation.covariance}
     step = correlation.step and STEP.dump(correlation.step)
@@ -159,7 +159,7 @@ def _read_correlation(compiler: Compiler, saved: Saved) -> Correlation:
     timing = _read_timing(compiler, saved["timing"])
     if "visits" in saved:
         return Unstructured(
-            timing, Factor(timing.time, tuple(saved["visits"])), saved["covariance"]
+            timing, saved["units"], Factor(timing.time, tuple(saved["visits"])), saved["covariance"]
         )
     return AUTOREGRESSION.read(
         saved, timing=timing, step=saved["step"] and STEP.read(saved["step"])
