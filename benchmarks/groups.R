@@ -1,4 +1,5 @@
-# R's side of groups.py and resistant.py: Rscript groups.R PACKAGE FORMULA FOLDER, where FOLDER has a file a column.
+# R's side of groups.py, resistant.py and correlated.py:
+# Rscript groups.R PACKAGE FORMULA FOLDER, where FOLDER has a file a column.
 # For each line of input, it fits once and writes the seconds and then the slopes.
 arguments <- commandArgs(trailingOnly = TRUE)
 suppressMessages(library(arguments[1], character.only = TRUE))
@@ -18,7 +19,12 @@ fit <- switch(arguments[1],
     coef(model)
   },
   lme4 = function() fixef(lmer(formula, data))[-1],
-  robustbase = function() coef(lmrob(formula, data))[-1]
+  robustbase = function() coef(lmrob(formula, data))[-1],
+  nlme = function() coef(gls(formula, data, corAR1(form = ~ t | id)))[-1],
+  mmrm = function() {
+    model <- mmrm(update(formula, . ~ . + us(visit | id)), transform(data, visit = factor(visit), id = factor(id)))
+    sort(coef(summary(model))[-1, 1])  # with Satterthwaite's df, its quickest
+  }
 )
 
 input <- file("stdin", "r")

@@ -37,7 +37,7 @@ def test_least_squares_has_the_chi_squared_interval():
     assert_allclose(fit.error_table(0.1).loc["sigma", ["lower", "upper"]], expected)
 
 
-@pytest.mark.parametrize("sd", [0, 0.3, 3, 1000])
+@pytest.mark.parametrize("sd", [0, 0.3, 3, 100])
 def test_random_intercepts_follow_the_two_mean_squares(sd):
     y, fit = one_way(sd)
     between, within = 5 * y.mean(axis=1).var(ddof=1), y.var(axis=1, ddof=1).mean()

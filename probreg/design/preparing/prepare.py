@@ -141,7 +141,8 @@ def _shift(head: Batch) -> Array:
     block = head.block
     shift = np.zeros(block.width)
     shift[block.dummies.dense_at if block.dummies else slice(None)] = block.dense.mean(axis=1)
-    shift[: design.width][design.constant != 0] = 0
+    is_centred = np.isin(np.arange(design.width), design.dense_columns) & (design.constant == 0)
+    shift[: design.width] *= is_centred  # dummies may be codes once a recipe's groups are gone
     return shift
 
 

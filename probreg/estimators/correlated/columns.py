@@ -38,7 +38,7 @@ class Uncorrelated(NamedTuple):
                 f"There is no correlation to estimate, as {cause}. Use fewer terms, or drop "
                 f"{option('correlation')}."
             )
-        return cls(estimate, rows, Batch(rows.recipe, whole))
+        return cls(estimate, rows, Batch(rows.recipe, whole, sparse=False))
 
     def columns(self) -> Array:
         """Give the weighted design, made orthonormal, and then the residuals."""

@@ -17,6 +17,7 @@ from probreg.numerics.arrays import Array
 from probreg.numerics.groups.shrinkage import Root
 
 MOST_RHO = 1 - 1e-7  # REML may rise all the way to a random walk, whose variance is infinite
+MOST_NEGATIVE = -0.9999  # nearer -1, whitening magnifies smooth columns past float64's digits
 LEAST_RHO = 1e-300  # where it cannot be negative; the slope of ρᵏ at 0 may be infinite
 DIFFERENCE = 1e-5  # the step of a finite difference, in a free number
 COLLAPSED = 10.0  # a slope of the log-variance, for one sd of its column
@@ -158,7 +159,9 @@ class Parametrisation:
         if self.rho_range is None:
             return _Sloped(0.0, 0.0)
         if self.rho_range == "signed":
-            return _Sloped(MOST_RHO * np.tanh(free[0]), MOST_RHO / np.cosh(free[0]) ** 2)
+            rho = MOST_RHO * np.tanh(free[0])
+            slope = MOST_RHO / np.cosh(free[0]) ** 2
+            return _Sloped(rho, slope) if rho > MOST_NEGATIVE else _Sloped(MOST_NEGATIVE, 0.0)
         decay = np.exp(-free[0])
         rho = MOST_RHO * np.exp(-decay)
         return _Sloped(max(rho, LEAST_RHO), rho * decay)
