@@ -63,6 +63,8 @@ calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/causes.py
 	$(BIN)/python benchmarks/mixed_peaks.py
+	$(BIN)/python benchmarks/correlated_coverage.py
+	$(BIN)/python benchmarks/resistant_coverage.py
 	$(BIN)/python benchmarks/simultaneous.py
 	$(BIN)/python benchmarks/posterior_calibration.py
 	$(BIN)/python benchmarks/hierarchical_calibration.py
@@ -73,6 +75,8 @@ bench: $(PEERS)/.peers
 	$(TIMED) benchmarks/speed.py
 	$(TIMED) benchmarks/shapes.py
 	$(TIMED) benchmarks/groups.py
+	$(TIMED) benchmarks/correlated.py
+	$(TIMED) benchmarks/resistant.py
 	$(TIMED) benchmarks/posterior_speed.py
 	$(TIMED) benchmarks/memory.py
 	$(TIMED) benchmarks/calls.py

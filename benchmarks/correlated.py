@@ -24,6 +24,7 @@ def trials():
     options = {"correlation": "unstructured", "time": "visit", "panel": "id"}
     for people in (300, 3_000, 30_000):
         data = pd.DataFrame(trial(np.random.default_rng(0), people // 2, visits=8))
+        data["y"] += data["base"] + (2 + data["visit"]) * (1 + (data["arm"] == "b"))
         data["visit"] = "visit " + data["visit"].astype(str)
         yield (
             f"unstructured, {people:,} people × 8",

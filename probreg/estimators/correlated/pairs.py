@@ -8,6 +8,7 @@ variance model. The gradient is that of the expected deviance of the errors (Fis
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -60,9 +61,11 @@ class Pairs:
 
     def members_in(self, values: Array) -> list[Members]:
         """Give the groupings with the terms that end an array laid out like `now`."""
-        widths = [members.width for members in self.members]
-        terms = np.split(values, len(values) - sum(widths) + np.cumsum([0, *widths[:-1]]))[1:]
-        return [m._replace(terms=part) for m, part in zip(self.members, terms, strict=False)]
+        starts = accumulate((members.width for members in self.members), initial=self.width)
+        return [
+            members._replace(terms=values[start : start + members.width])
+            for members, start in zip(self.members, starts, strict=False)
+        ]
 
     @property
     def width(self) -> int:
