@@ -12,7 +12,7 @@ from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import Estimate
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.covariances.hac import independent_periods
+from probreg.inference.covariances.prewhitening import independent_periods
 from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.distributions import t_critical
 from probreg.numerics.sums import GroupSums

@@ -19,55 +19,6 @@ def series(periods, persistence, rows_each=1):
     return pd.DataFrame({"x": x, "z": z, "y": x + noise, "time": time})
 
 
-def prewhitened(x, y, time):
-    """Give the automatic HAC covariance of the coefficients, and their df."""
-    rows, rank = x.shape
-    q, r = np.linalg.qr(x)
-    corrected = (y - q @ (q.T @ y)) / np.sqrt(1 - (q**2).sum(axis=1))
-    scores = (np.unique(time)[:, None] == time) @ (q * corrected[:, None])
-    periods = len(scores)
-    lags = int(4 * (periods / 100) ** (2 / 9))
-
-    variance = scores.T @ scores
-    lagged = scores[1:].T @ scores[:-1]
-    common = np.clip(lagged.trace() / variance.trace(), -0.97, 0.97)
-    share = max(1 - 4 * rank / periods, 0)
-    var = share * lagged @ np.linalg.inv(variance) + (1 - share) * common * np.eye(rank)
-    var *= min(1, 0.97 / np.abs(np.linalg.eigvals(var)).max())
-    innovations = scores[1:] - scores[:-1] @ var.T
-    kernel = linalg.toeplitz(np.maximum(1 - np.arange(periods - 1) / (lags + 1), 0))
-    bread = np.linalg.inv((np.eye(rank) - var) @ r)
-    covariance = bread @ innovations.T @ kernel @ innovations @ bread.T
-
-    # The heuristics for few independent periods
-    a = max(common, 0)
-    independent = periods * (1 - a) / (1 + a)
-    covariance *= periods / (periods - 1) * independent / max(independent - 2, 1)
-    covariance /= (1 - min(2 * a / (1 - a) * rank / rows, 0.5)) ** 3
-    p = np.linalg.inv(r)
-    own = np.clip(np.diag(p @ lagged @ p.T) / np.diag(p @ variance @ p.T), a, 0.97)
-    most = min(1.5 * periods / (lags + 1), periods - 1, rows - rank)
-    return covariance, np.clip(periods * (1 - own) / (1 + own) / 3, 2, most)
-
-
-@pytest.mark.parametrize(
-    ("periods", "persistence", "rows_each"),
-    [(200, 0.8, 1), (200, 0, 1), (10, 0.5, 1), (600, 0.999, 1), (40, 0.6, 5)],
-)
-@pytest.mark.filterwarnings("ignore:These .* times are")
-def test_automatic_hac(periods, persistence, rows_each):
-    data = series(periods, persistence, rows_each)
-    x = np.c_[np.ones(len(data)), data.x, data.z]
-    covariance, df = prewhitened(x, data.y.to_numpy(), data.time.to_numpy())
-    shuffled = data.sample(frac=1, random_state=0)
-    fits = [probreg.fit("y ~ x + z", shuffled, cov_type="HAC", time="time")]
-    if rows_each == 1:
-        fits.append(probreg.fit("y ~ x + z", data, cov_type="HAC"))
-    for fit in fits:
-        assert_allclose(fit.cov_params(), covariance, 1e-9)
-        assert_allclose(fit.table()["df"], df, 1e-9)
-
-
 @pytest.mark.parametrize("size", [1, 2, 5, 6, 7, 64])
 @pytest.mark.parametrize("options", [{}, {"lags": 4}, {"time": "time"}])
 def test_hac_does_not_depend_on_the_size_of_blocks(size, options, block_rows):

@@ -12,7 +12,7 @@ from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.aliasing import Alias, aliases, unidentified_coefficients
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Autocorrelation, Covariance
-from probreg.inference.covariances.hac import independent_periods
+from probreg.inference.covariances.prewhitening import independent_periods
 from probreg.inference.tables import NO_DF, NO_VARIANCE
 from probreg.inference.weighting import Shift
 from probreg.numerics.significance import Significance
