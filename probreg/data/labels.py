@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date, timedelta, timezone, tzinfo
 
 import numpy as np
 import pandas as pd
@@ -73,8 +73,15 @@ def dtype_name(values: pd.Index | pd.Series) -> str:
         return ""
     try:
         return str(pd.api.types.pandas_dtype(str(dtype)))
-    except (TypeError, ValueError, NotImplementedError):  # a time zone that has no name
-        return "datetime64[ns, UTC]" if dtype.kind == "M" else ""
+    except (TypeError, ValueError, NotImplementedError):
+        return f"datetime64[ns, {_zone_name(dtype.tz)}]" if dtype.kind == "M" else ""
+
+
+def _zone_name(zone: tzinfo) -> str:
+    """Name a zone that pandas cannot, as dateutil's are: by its file, or by its one offset."""
+    if file := re.search(r"zoneinfo/(.+)'", str(zone)):
+        return file[1]
+    return str(timezone(zone.utcoffset(None) or timedelta(0)))
 
 
 def original_values(levels: Sequence[object] | pd.Index, dtype: str) -> pd.Index:

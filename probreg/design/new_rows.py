@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from probreg.data.calendar import WithCalendar, read_from
 from probreg.data.codebook import Codebook
 from probreg.data.columns import LABELLED, Column, to_column
 from probreg.data.derived import derive
@@ -77,7 +78,7 @@ class NewRows:
         recipe = recipe.without_response()
         needs_variance = self.observed or self.is_on_original_scale
         source = open_source(self.data, _text_columns(recipe))
-        ungiven = _ungiven_groups(recipe, source)
+        ungiven = _ungiven_groups(recipe, WithCalendar(source))
         predictors = tuple(name for name in recipe.predictors if name not in ungiven)
         needed = tuple(dict.fromkeys(predictors + (recipe.variables if needs_variance else ())))
         binder = _binder_for(recipe, source, needed)
@@ -153,10 +154,11 @@ def _with_codes(recipe: Recipe, chunk: Chunk) -> Chunk:
 
 
 def _binder_for(recipe: Recipe, source: Source, needed: tuple[str, ...]) -> Binder:
-    binder = Binder(source, recipe.scope.context)
+    binder = Binder(source, recipe.scope.context, fitted_dtypes=recipe.dtypes)
     find = binder.source.find
     binder.compiler.lags = {lag.name: lag for lag in recipe.lags if not find(lag.name)}
     if absent := [name for name in needed if not find(name) and name not in binder.compiler.lags]:
+        absent = list(dict.fromkeys(read_from(name, recipe.kinds) for name in absent))
         raise ProbregError(
             f"The new rows have no column {listing(absent, 20)}. "
             f"{nearest(absent[0], binder.source.names)}"

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from probreg.data.calendar import CALENDAR
 from probreg.data.codebook import Codebook
-from probreg.errors import ProbregError, check_whole, listing, nearest
+from probreg.errors import check_whole, listing, nearest
+from probreg.formula.constants import folded, frozen
 from probreg.formula.dialects import check_dialect
 from probreg.formula.expressions import (
     Call,
@@ -30,7 +32,7 @@ from probreg.formula.functions import FUNCTIONS, signature_of, unknown_function
 from probreg.formula.lags import LAG_FUNCTIONS, MOST_STEPS, Lag, column_name
 from probreg.formula.limits import MOST_NESTING
 from probreg.formula.transforms import TRANSFORMS, Written
-from probreg.formula.words import KEYWORDS, Span, mask
+from probreg.formula.words import KEYWORDS, Span, mask, quoted
 from probreg.process import ignoring
 from probreg.spec import Context
 from probreg.spelling import option
@@ -63,6 +65,7 @@ _OPERATORS: dict[type, str] = {
 # Each contrast, with the name of its one parameter.
 CONTRASTS = {"Treatment": "reference", "Sum": "omit", "Poly": "scores", "Helmert": "", "Diff": ""}
 _CONSTANTS = {"pi": np.pi, "np.pi": np.pi, "np.e": np.e, "np.inf": np.inf, "np.nan": np.nan}
+_SPECIAL = ("I", "C", "Q", *LAG_FUNCTIONS, *CALENDAR)
 _IDENTITY = signature(lambda x: 0)
 _LAG = signature(lambda x, k=1: 0)
 _CATEGORICAL = signature(lambda data, contrast=0, levels=0: 0)
@@ -148,9 +151,9 @@ class _Tree:
             if type(operator) not in _OPERATORS:
                 raise span.error("This operator is not allowed in a formula. Add a column instead.")
             args = [self.read(operand, depth + 1) for operand in operands]
-            result = _folded(_OPERATORS[type(operator)], args, {}, span)
+            result = folded(_OPERATORS[type(operator)], args, {}, span)
             is_negated = type(operator) is ast.NotIn
-            return _folded("logical_not", [result], {}, span) if is_negated else result
+            return folded("logical_not", [result], {}, span) if is_negated else result
 
         match node:
             case ast.Name():
@@ -180,7 +183,7 @@ class _Tree:
                 isinstance(middle, ast.BinOp) and isinstance(middle.op, ast.BitAnd | ast.BitOr)
             ):
                 sides = [apply(first, node.left, middle), apply(second, middle, right)]
-                return _folded("logical_and", sides, {}, span)
+                return folded("logical_and", sides, {}, span)
             case ast.Compare():
                 raise span.error(
                     "Each comparison needs its own brackets, as in (a < x) & (x < b), or (k == "
@@ -188,7 +191,7 @@ class _Tree:
                 )
             case ast.IfExp():
                 args = [self.read(part, depth + 1) for part in (node.test, node.body, node.orelse)]
-                return _folded("where", args, {}, span)
+                return folded("where", args, {}, span)
             case ast.Call(func=ast.Name()):
                 return self._call(node, depth + 1)
             case ast.Call(func=ast.Attribute()):
@@ -212,7 +215,7 @@ class _Tree:
             return self._column(word.removeprefix("`").removesuffix("`"), span)
         if word in compiler.context and not callable(compiler.context[word]):
             with blamed(span):
-                compiler.used[word] = value = _plain(compiler.context[word])
+                compiler.used[word] = value = frozen(compiler.context[word])
             return Constant(value)
         return Constant(_CONSTANTS[word]) if word in _CONSTANTS else self._column(word, span)
 
@@ -244,7 +247,7 @@ class _Tree:
         return value
 
     def _functions(self) -> list[str]:
-        return ["I", "C", "Q", *LAG_FUNCTIONS, *TRANSFORMS, *FUNCTIONS, *self.compiler.context]
+        return [*_SPECIAL, *TRANSFORMS, *FUNCTIONS, *self.compiler.context]
 
     def _bind(
         self, node: ast.Call, accepted: Signature | None, skip: int = 0
@@ -268,7 +271,7 @@ class _Tree:
             args = [self.read(arg, depth) for arg in node.args]
             options = {key: self.read(item, depth) for key, item in self._bind(node, None).items()}
             if not is_from_context:
-                return _folded(short, args, options, span)
+                return folded(short, args, options, span)
             if all(isinstance(arg, Constant) for arg in (*args, *options.values())):
                 raise span.error(f"{name} must be given a column. Pass a constant in context=.")
             self.compiler.used[name] = self.compiler.context[name]
@@ -284,6 +287,8 @@ class _Tree:
             return self._categorical(node, depth)
         if name in LAG_FUNCTIONS:
             return self._lag(node, name, depth)
+        if name in CALENDAR:
+            return self._date_part(node, name, depth)
         if name not in TRANSFORMS:
             raise self.span(node.func).error(unknown_function(name, self._functions()))
         if not node.args:
@@ -321,6 +326,18 @@ class _Tree:
         if function == "diff" and isinstance(operand, Name) and operand.codebook:
             operand = Call("positive", (operand,), {}, span)  # which gives its codes
         self.compiler.lags[name] = Lag(name, span, operand, steps, function == "diff")
+        return self._column(name, span)
+
+    def _date_part(self, node: ast.Call, field: str, depth: int) -> Node:
+        """Give the column that the source derives. A row needs no more than that."""
+        span = self.span(node)
+        dates = _Tree(self.compiler, self.whole)._data(self._bind(node, _IDENTITY)["x"], depth)
+        name = f"{field}({quoted(dates.column)})" if isinstance(dates, Name) else ""
+        if not self.compiler.find(name):
+            raise span.error(
+                f"{field}() takes a column of dates as it is. Write {field}(date), or "
+                f"lag({field}(date))."
+            )
         return self._column(name, span)
 
     def _categorical(self, node: ast.Call, depth: int) -> Call:
@@ -372,26 +389,3 @@ def _by_label(coding: Coding, codebook: Codebook, span: Span) -> Coding:
         known = [f"{code} for {label}" for label, code in codebook.code_of.items()]
         raise span.error(f"No row has the code {level!r}. Choose from {listing(known, 12)}.")
     return Coding(coding.name, level)
-
-
-def _folded(function: str, args: list[Node], options: dict[str, Node], span: Span) -> Node:
-    """Make a call, or its value if no column takes part."""
-    values = [node.value for node in (*args, *options.values()) if isinstance(node, Constant)]
-    if len(values) < len(args) + len(options):
-        return Call(function, tuple(args), options, span)
-    with blamed(span):
-        named = dict(zip(options, values[len(args) :], strict=True))
-        return Constant(FUNCTIONS[function](*values[: len(args)], **named))
-
-
-def _plain(value: Written) -> Written:
-    """Freeze a constant from the context as something that a saved model can hold."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, list | tuple | range):
-        return tuple(map(_plain, value))
-    if not isinstance(value, str | int | float | None):
-        raise ProbregError(
-            f"context holds a {type(value).__name__} under this name. Use a number, a text, a "
-            "list of those, or a function."
-        )
-    return value

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 
+from probreg.data.calendar import WithCalendar
 from probreg.data.codebook import Codebook
 from probreg.data.columns import Column
 from probreg.data.derived import derive
@@ -21,10 +22,17 @@ from probreg.spelling import option
 class Binder:
     """Binds formulas and arguments to a source, collecting the columns that they need."""
 
-    def __init__(self, source: Source, context: object, has_time: bool = False) -> None:
+    def __init__(
+        self,
+        source: Source,
+        context: object,
+        has_time: bool = False,
+        fitted_dtypes: Mapping[str, str] | None = None,
+    ) -> None:
         if not isinstance(context, Mapping | None):
             raise ProbregError("context must be a dict of functions and constants, by name.")
-        self.source = source
+        functions = [name for name, value in (context or {}).items() if callable(value)]
+        self.source = source = WithCalendar(source, functions, fitted_dtypes)
         index_names = source.rows.labels.names if source.rows else ()
         self.compiler = Compiler(
             source.find, source.names, context or {}, index_names, has_time, source.codebook
@@ -39,6 +47,12 @@ class Binder:
     def lags(self) -> tuple[Lag, ...]:
         """The lags that the columns so far need."""
         return lags_behind(list(self.compiler.lags.values()), self.columns | self.subset_columns)
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns so far, and those that their lags and calendar parts are made from."""
+        dates = (part.dates for name in self.columns if (part := self.source.part(name)))
+        return [*self.columns, *inputs_of(self.lags), *dates]
 
     @property
     def all_labels(self) -> set[str]:

@@ -92,14 +92,13 @@ def prepare(spec: Spec, data: Data) -> Rows:
     if formula.absorbs:
         design = design.without_intercept()
 
-    columns = [*binder.columns, *inputs_of(binder.lags)]
     recipe = Recipe(
         formula=spec.formula,
         design=design,
         responses=responses,
         scope=scope,
         shift=np.zeros(design.width + len(responses)),
-        kinds={name: head.columns[name].stored_kind for name in columns},
+        kinds={name: head.columns[name].stored_kind for name in binder.inputs},
         dtypes=head.dtypes,
         codebooks=codebooks,
         weights=weights,

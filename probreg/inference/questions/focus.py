@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from probreg.data.calendar import DatePart
 from probreg.design.recipe import Recipe
 from probreg.design.setting import find_variable
 from probreg.design.variables import Variable
@@ -47,7 +48,7 @@ def is_calendar(recipe: Recipe, variable: Variable) -> bool:
     name = variable.name
     if recipe.kinds[name] == "date" or (recipe.timing and name in recipe.timing.time.columns):
         return True
-    if _PERIOD.fullmatch(name):
+    if _PERIOD.fullmatch(name) or DatePart.named(name):
         return True
     if variable.is_binary:
         return bool(_YEAR_DUMMY.fullmatch(name))
