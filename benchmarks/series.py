@@ -10,6 +10,7 @@ import zlib
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from common import header, row
 from scipy import signal
 from threadpoolctl import threadpool_limits
@@ -28,6 +29,7 @@ ERRORS = {  # as the polynomials of a moving average and of an autoregression
     "ARMA(0.9, -0.5)": ([1, -0.5], [1, -0.9]),
 }
 TESTED = ["step", "t", "x", "w"]
+HORIZONS = 1, 12
 DISTANCE = 2.8  # true standard errors, at which a test that knew the variance has 80% power
 
 
@@ -40,11 +42,14 @@ class Design:
     errors: str
     units: int = 1
     shared: float = 0.0  # the sd of the shocks that all the units have
+    effects: float = 0.0  # the sd of the units' own levels
+    correlation: str | None = None
 
     def __str__(self):
         panel = f"{self.units} units × " if self.units > 1 else ""
         formula = self.formula.replace("|", r"\|")
-        return f"`{formula}` | {panel}{self.times} times | {self.errors}"
+        option = f", {self.correlation}" if self.correlation else ""
+        return f"`{formula}`{option} | {panel}{self.times} times | {self.errors}"
 
     def generator(self):
         return np.random.default_rng(zlib.crc32(f"{self.times} {self.errors}".encode()))
@@ -59,6 +64,8 @@ class Design:
             return signal.lfilter(*ERRORS[errors], shocks)[:, WARM_UP:].ravel()
 
         columns = {"y": series(self.errors), "x": series("AR(0.8)"), "w": series("AR(0)")}
+        if self.effects:
+            columns["y"] += self.effects * random.normal(size=self.units)[g]
         return columns | {"g": g, "t": t, "m": t % 12, "step": 1.0 * (t >= self.times // 2)}
 
 
@@ -80,6 +87,27 @@ def tests(design, runs):
     return percents(size, 1), percents(power, 0), percents([np.mean(joint)], 1)
 
 
+def forecasts(design, runs):
+    """Give the coverage at each horizon, and the median width over that of a known model."""
+    random = design.generator()
+    options = {"time": "t", "correlation": design.correlation}
+    options |= {"panel": "g"} if design.units > 1 else {}
+    covered = []
+    widths = []
+    for _ in range(runs):
+        data = pd.DataFrame(design.draw(random, ahead=max(HORIZONS)))
+        new = data[data.t >= design.times]
+        table = probreg.fit(design.formula, data.drop(new.index), **options).forecast(new)
+        at = [(new.t == design.times + steps - 1).to_numpy() for steps in HORIZONS]
+        is_covered = new.y.between(table.lower, table.upper).to_numpy()
+        covered.append([is_covered[rows].mean() for rows in at])
+        widths.append([(table.upper - table.lower)[rows].mean() for rows in at])
+    psi = signal.lfilter(*ERRORS[design.errors], np.eye(max(HORIZONS))[0])
+    known = 2 * 1.96 * np.sqrt(np.cumsum(psi**2))[np.array(HORIZONS) - 1]
+    ratios = " / ".join(f"{ratio:.2f}" for ratio in np.median(widths, axis=0) / known)
+    return percents(np.mean(covered, axis=0), 1), ratios
+
+
 def percents(rates, digits):
     return " / ".join(f"{100 * rate:.{digits}f}" for rate in rates)
 
@@ -98,7 +126,43 @@ HAC = [
     Design(f"{PLAIN} | g + m", 240, "AR(0.8)", 10, 1),
     *(Design("y ~ x + w | g + t", times, "AR(0.8)", 10, 1) for times in (25, 60)),
 ]
-STUDIES = {"hac": (HAC, tests, ["size, %", "power, %", "joint size, %"])}
+FORECASTS = [
+    *(
+        Design(f"y ~ {terms}", times, errors, correlation="ar1")
+        for terms, times, errors in [
+            ("1", 60, "AR(0.8)"),
+            ("t", 60, "AR(0.8)"),
+            ("t + x + C(m)", 60, "AR(0.8)"),
+            ("t + x + C(m)", 240, "AR(0.8)"),
+            ("t", 60, "AR(0)"),
+            ("t", 60, "AR(-0.5)"),
+            ("t", 60, "AR(0.95)"),
+        ]
+    ),
+    Design("y ~ t + x", 10, "AR(0.8)", units=20, correlation="ar1"),
+    Design("y ~ t + x + (1 | g)", 10, "AR(0.5)", units=20, effects=1, correlation="ar1"),
+    *(
+        Design(f"y ~ {terms}", times, errors)
+        for terms, times, errors in [
+            ("lag(y)", 60, "AR(0.8)"),
+            ("lag(y) + t", 60, "AR(0.8)"),
+            ("lag(y) + t + x + C(m)", 60, "AR(0.8)"),
+            ("lag(y) + t | m", 60, "AR(0.8)"),
+            ("lag(y) + lag(y, 2) + t", 60, "AR(0.8)"),
+            ("lag(y) + t + x + C(m)", 240, "AR(0.8)"),
+            ("lag(y) + t", 60, "AR(0)"),
+            ("lag(y) + t", 60, "AR(-0.5)"),
+            ("lag(y) + t", 60, "AR(0.95)"),
+        ]
+    ),
+    Design("y ~ lag(y) + x", 10, "AR(0.8)", units=20),
+    Design("y ~ lag(y) + x | g", 20, "AR(0.8)", units=20, effects=1),
+    Design("y ~ lag(y) + x + (1 | g)", 20, "AR(0.5)", units=20, effects=1),
+]
+STUDIES = {
+    "hac": (HAC, tests, ["size, %", "power, %", "joint size, %"]),
+    "forecasts": (FORECASTS, forecasts, ["covered, %", "width / a known model's"]),
+}
 
 if __name__ == "__main__":
     designs, measure, headings = STUDIES[sys.argv[1]]

@@ -49,6 +49,11 @@ def likelihood(kind):
     assert np.isfinite([fit(kind).llf, fit(kind).aic, fit(kind).bic]).all()
 
 
+def forecast(kind):
+    panel = probreg.fit(formula(kind), DATA.assign(t=range(len(DATA))), time="t", panel="firm")
+    assert np.isfinite(panel.forecast(DATA.head().assign(t=len(DATA)))).all(axis=None)
+
+
 def posterior(kind, **options):
     sampler = "exact" if kind.supports(Feature.EXACT_SAMPLER) else "nuts"
     return fit(kind, **options).bayes(sampler=sampler, **FEW_DRAWS)
@@ -80,6 +85,7 @@ USES = {
         lambda k: fit(k).influence(),
         lambda k: fit(k).plot("qq"),
     ],
+    Feature.FORECAST: [forecast],
     Feature.REFIT: [lambda k: fit(k).refit(weights="w")],
     Feature.STATSMODELS: [lambda k: fit(k).to_statsmodels()],
     Feature.POSTERIOR: [posterior, lambda k: fit(k).pymc_model()],
@@ -90,6 +96,7 @@ USES = {
 ARGUMENTS = {
     "contrasts": ["g"],
     "estimate": ["x**2"],
+    "forecast": [DATA.head().assign(year=DATA.year.max() + 1)],
     "means": ["g"],
     "predict": [DATA.head(), "observation"],
     "test": ["g"],
@@ -101,7 +108,7 @@ NEED_ROWS = {
     *("resid", "wresid", "fittedvalues", "influence", "diagnose"),
     *("effects", "means", "contrasts", "refit", "to_statsmodels"),
 }
-NEED_THEIR_DF = {"estimate", "predict"}
+NEED_THEIR_DF = {"estimate", "forecast", "predict"}
 by_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.key)
 
 

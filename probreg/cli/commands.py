@@ -1,10 +1,12 @@
-"""The commands that fit, report and predict."""
+"""The commands that fit, report, predict and forecast."""
 
 import json
 import sys
 from pathlib import Path
 from typing import Annotated, cast
 
+import pandas as pd
+import pyarrow as pa
 from typer import Argument, Option
 
 from probreg import api
@@ -24,8 +26,19 @@ from probreg.data.writing import replacing
 from probreg.errors import ProbregError
 from probreg.report.formats.document import printable
 from probreg.results.descent import DescentFit
+from probreg.results.fit.fit import Fit
 from probreg.results.penalised import PenalisedFit
 from probreg.spec import IntervalKind, ScaleKind
+
+Alpha = Annotated[float, Option(help="Intervals have the level 1 - alpha.")]
+Scale = Annotated[str, Option(help="model, or original for a response in logs or square roots.")]
+IdColumns = Annotated[
+    list[str] | None,
+    Option("--id", metavar="COLUMN", help="A column to copy to the output. Repeat it."),
+]
+CsvOutput = Annotated[
+    Path | None, Option("--output", "-o", help="The CSV file to write. By default, print.")
+]
 
 
 @command_with(model=modelling_options, reading=reading_options)
@@ -33,7 +46,7 @@ def fit(
     formula: FormulaArgument,
     file: FileArgument,
     save: Annotated[
-        Path | None, Option(metavar="MODEL", help="Save the model, for predict.")
+        Path | None, Option(metavar="MODEL", help="Save the model, for predict and forecast.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object instead.")] = False,
     diagnose: DiagnoseFlag = False,
@@ -106,20 +119,13 @@ def predict(
     model: Annotated[Path, Argument(help="A model saved by fit --save.")],
     file: FileArgument,
     interval: Annotated[str | None, Option(help="mean or observation.")] = None,
-    alpha: Annotated[float, Option(help="Intervals have the level 1 - alpha.")] = 0.05,
+    alpha: Alpha = 0.05,
     weights: Annotated[
         str | None, Option(help="The new rows' weights: a column or an expression.")
     ] = None,
-    scale: Annotated[
-        str, Option(help="model, or original for a response in logs or square roots.")
-    ] = "model",
-    id_columns: Annotated[
-        list[str] | None,
-        Option("--id", metavar="COLUMN", help="A column to copy to the output. Repeat it."),
-    ] = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="The CSV file to write. By default, print.")
-    ] = None,
+    scale: Scale = "model",
+    id_columns: IdColumns = None,
+    output: CsvOutput = None,
     *,
     reading: Given,
 ) -> None:
@@ -136,6 +142,34 @@ def predict(
         predicted = result.predict(
             new, cast(IntervalKind, interval), alpha, weights, scale=cast(ScaleKind, scale)
         )
+    _write(predicted, ids, output)
+
+
+@command_with(reading=reading_options)
+def forecast(
+    model: Annotated[Path, Argument(help="A model saved by fit --time T --save.")],
+    file: FileArgument,
+    alpha: Alpha = 0.05,
+    scale: Scale = "model",
+    id_columns: IdColumns = None,
+    output: CsvOutput = None,
+    *,
+    reading: Given,
+) -> None:
+    """Forecast later times from a saved model, as CSV with one row for each row of the file."""
+    check_output(output, ".csv", [model, *read(file).paths])
+    result = api.load(model)
+    if not isinstance(result, Fit):
+        raise ProbregError(
+            "Only a fit of one response can forecast, and this is another kind of model. Use "
+            "probreg predict."
+        )
+    new = read(file, **reading)
+    ids = new.spellings(id_columns) if id_columns else None
+    _write(result.forecast(new, alpha, scale=cast(ScaleKind, scale)), ids, output)
+
+
+def _write(predicted: pd.Series | pd.DataFrame, ids: pa.Table | None, output: Path | None) -> None:
     if note := predicted.attrs.get("note"):
         say("note", note)
     if output is None:

@@ -20,7 +20,6 @@ from probreg.data.derived import derive
 from probreg.data.labels import zone_of
 from probreg.data.source import Chunk, Source
 from probreg.errors import ProbregError, listing
-from probreg.numerics.arrays import Array
 from probreg.numerics.sums import Sum
 
 DAY = 86_400_000  # milliseconds
@@ -110,7 +109,7 @@ def _columns(
         absent = column.missing()
         if column.kind != "date" and not absent.all():
             raise _not_dates(name, dates, column.take(np.flatnonzero(~absent)[:100]))
-        times = _local_times(column, absent)
+        times = local_times(column)
         numbers = getattr(times, field.replace("weekday", "day_of_week")).to_numpy(np.int64)
         if codebook := CALENDAR[field]:
             codes = np.where(absent, -1, numbers - codebook.codes[0]).astype(np.int8)
@@ -120,10 +119,10 @@ def _columns(
     return columns
 
 
-def _local_times(column: Column, absent: Array) -> pd.DatetimeIndex:
+def local_times(column: Column) -> pd.DatetimeIndex:
     """Give the times on the wall's clock, with any stand-in for those that are missing."""
     past = 0 if column.nanoseconds is None else column.nanoseconds / 1e6
-    milliseconds = np.rint(np.where(absent, 0, column.values * float(DAY) - past))
+    milliseconds = np.rint(np.where(column.missing(), 0, column.values * float(DAY) - past))
     times = pd.DatetimeIndex(milliseconds.astype(np.int64).view("M8[ms]"), tz="UTC")
     return times.tz_convert(zone_of(column.dtype)).tz_localize(None)
 

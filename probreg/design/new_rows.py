@@ -17,7 +17,7 @@ from probreg.data.opening import open_source
 from probreg.data.source import Chunk, Source
 from probreg.design.coding.factors import Factor
 from probreg.design.mask import WEIGHT, Mask, shown_name, weights_of
-from probreg.design.masked import CHUNK_ROWS, MaskedSource
+from probreg.design.masked import CHUNK_ROWS, MaskedSource, joined
 from probreg.design.preparing.binding import Binder, recoded
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import BLOCK_CELLS
@@ -121,6 +121,33 @@ class NewRows:
             source.rows.labels if source.rows else first.append(others),
             sum((part.new_levels for part in parts), Counter()),
         )
+
+
+def read_new(recipe: Recipe, data: Data, names: list[str]) -> Chunk:
+    """Read some of the data's own columns into memory, as the fit read them."""
+    panel = recipe.timing.panel.columns if recipe.timing and recipe.timing.panel else ()
+    labels = [name for name in (*panel, *inputs_of(recipe.lags)) if name in recipe.labels]
+    source = open_source(data, (*_text_columns(recipe), *labels))
+    binder = _binder_for(recipe, source, tuple(names))
+    binder.labels.update(panel)
+    fitted = tuple(name for name in names if name in recipe.kinds)
+    chunks = [
+        _with_dates(recipe, rows, fitted) for rows in _selected(recipe, binder).chunks(CHUNK_ROWS)
+    ]
+    if not chunks:
+        return Chunk(dict.fromkeys(names, Column("float", np.empty(0))), 0, pd.RangeIndex(0))
+    return joined(chunks)
+
+
+def new_batch(recipe: Recipe, chunk: Chunk) -> NewBatch:
+    """Give the dense arrays of new rows that lack nothing, under the fit's own weights."""
+    weights = recipe.weights if recipe.weights and recipe.has_given_precisions else 1.0
+    recipe = replace(
+        recipe.without_response(), weights=Expression.of_column(WEIGHT), weight_type="relative"
+    )
+    row_variance = _row_variance(recipe, chunk, tuple(chunk.columns), weights)
+    batch = Batch(recipe, _with_codes(recipe, chunk), sparse=False)
+    return NewBatch(batch.x, row_variance, batch.members)
 
 
 def _ungiven_groups(recipe: Recipe, source: Source) -> set[str]:

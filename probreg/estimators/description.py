@@ -25,6 +25,7 @@ class Feature(Enum):
     GROUP_EFFECTS = '`group_effects` and `plot("groups")`'
     GROUP_COV = "`group_cov`"
     DIAGNOSIS = "`diagnose`, `influence` and plots of the residuals"
+    FORECAST = "`forecast`"
     REFIT = "`refit`"
     STATSMODELS = "`to_statsmodels`"
     POSTERIOR = "`bayes` and `pymc_model`"

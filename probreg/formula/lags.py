@@ -57,3 +57,16 @@ def with_inputs(lags: Sequence[Lag], columns: Iterable[str]) -> set[str]:
     """Add to some columns the data's columns that their lags are made from."""
     names = set(columns)
     return names.union(inputs_of(lags_behind(lags, names)))
+
+
+def reach_of(lags: Sequence[Lag], columns: Iterable[str], back: int = 0) -> set[tuple[str, int]]:
+    """Give each of the data's columns that some columns read, with how many steps back."""
+    by_name = {lag.name: lag for lag in lags}
+    reach = set()
+    for name in columns:
+        if not (lag := by_name.get(name)):
+            reach.add((name, back))
+            continue
+        for steps in (lag.steps, 0) if lag.is_difference else (lag.steps,):
+            reach |= reach_of(lags, columns_in(lag.operand), back + steps)
+    return reach

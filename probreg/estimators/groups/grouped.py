@@ -28,6 +28,7 @@ FEATURES = frozenset(
         Feature.NESTED_TESTS,
         Feature.GROUP_EFFECTS,
         Feature.DIAGNOSIS,
+        Feature.FORECAST,
         Feature.REFIT,
         Feature.POSTERIOR,
     }

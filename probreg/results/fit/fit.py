@@ -22,6 +22,7 @@ from probreg.report.formats.document import Document, Shown
 from probreg.report.summaries.fit import fit_document
 from probreg.report.words.advice import advised, remarks
 from probreg.results.fit.diagnostics import Diagnostics
+from probreg.results.fit.forecasting import forecast
 from probreg.results.fit.groups import GroupStatistics
 from probreg.results.fit.hypothesis import Test
 from probreg.results.fit.onward import Onward
@@ -226,6 +227,32 @@ class Fit(GroupStatistics, Questions, Onward, Shown):
         643.0
         """
         return predict([self._state], new, interval, alpha, weights, scale)[0]
+
+    def forecast(
+        self, new: Data, alpha: float = 0.05, *, scale: ScaleKind = "model"
+    ) -> pd.DataFrame:
+        """Forecast times after each unit's last row, with one output row for each row of `new`.
+
+        Unlike `predict`, this goes on from the fitted rows: it feeds its own forecasts into
+        ``lag(y)``, and carries the last residuals under `correlation`.
+
+        Parameters
+        ----------
+        new : table, dict of arrays or path
+            The time, any unit, and the predictors, which are taken as known. Any response is
+            ignored. A row that lacks a value gives NaN, with its reason in ``.attrs["reasons"]``.
+        alpha : float
+            The intervals, which are for the values to come, have the level 1 - alpha.
+        scale : {"model", "original"}
+            As in `predict`.
+
+        Examples
+        --------
+        >>> firms = "examples/data/grunfeld.csv"
+        >>> dynamic = probreg.fit("invest ~ lag(invest)", firms, time="year", panel="firm")
+        >>> dynamic.forecast({"firm": ["IBM", "IBM"], "year": [1955, 1960]}).round()
+        """
+        return forecast(self._state, new, alpha, scale)
 
     def diagnose(self, *, order_by: str | None = None, alpha: float = 0.05) -> Diagnostics:
         """Look for what is wrong with the model, and name the root cause first, with its fix.

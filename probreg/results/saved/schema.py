@@ -26,6 +26,7 @@ from probreg.numerics.factor import inverse
 from probreg.numerics.significance import Significance
 from probreg.report.words.verdict import verdict_sentence
 from probreg.results.saved.covariance import dump_covariance, read_covariance
+from probreg.results.saved.past import dump_past, read_past
 from probreg.results.saved.recipe import dump_recipe, read_recipe
 from probreg.results.state.fit import FitState
 from probreg.results.state.row_facts import SavedFacts
@@ -286,6 +287,7 @@ def _dump_facts(state: FitState) -> Saved:
         "shift": SHIFT.dump(state.shift) if state.shift else None,
         "heterogeneity": facts.heterogeneity and HETEROGENEITY.dump(facts.heterogeneity),
         "lost_units": list(map(LOST_UNITS.dump, facts.lost_units)),
+        "past": dump_past(facts.past),
         **dump_smearing(state.smearing),
     }
 
@@ -304,4 +306,5 @@ def _read_facts(saved: Saved, covariance: Covariance) -> SavedFacts:
         heterogeneity=saved["heterogeneity"] and HETEROGENEITY.read(saved["heterogeneity"]),
         lost_units=list(map(LOST_UNITS.read, saved["lost_units"])),
         smearing=read_smearing(saved),
+        past=read_past(saved["past"]),
     )

@@ -23,7 +23,7 @@ def _fit(old: Saved, likelihood: Saved | None = None) -> Saved:
     if groups := estimate["groups"]:
         estimate["kind"] = "mixed" if "roots" in groups else "absorbed"
         estimate["groups"] = groups | {"likelihood": likelihood}
-    facts = old["facts"] | {"lost_units": []}
+    facts = old["facts"] | {"lost_units": [], "past": None}
     return old | {"spec": _spec(old), "estimate": estimate, "facts": facts}
 
 

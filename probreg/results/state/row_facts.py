@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from probreg.data.source import Chunk
 from probreg.design.lost_units import LostUnits, lost_units
 from probreg.design.rows import Rows
+from probreg.design.time.past import past_of
 from probreg.design.variables import Ranges, Variable, describe, ranges, with_groupings
 from probreg.diagnostics.plot_rows import PlotRows, plot_rows
 from probreg.diagnostics.variance.candidates import Candidate, candidates_of
@@ -62,6 +64,11 @@ class RowFacts:
         return lost_units(self.rows)
 
     @cached_property
+    def past(self) -> Chunk | None:
+        recipe = self.estimate.recipe
+        return past_of(self.rows, recipe) if recipe.timing else None
+
+    @cached_property
     def unweighted(self) -> UnweightedFit:
         return unweighted_fit(self.estimate, self.rows)
 
@@ -110,6 +117,7 @@ class SavedFacts:
     smearing: Smearing | None = None
     closing: list[str] | None = None  # the last lines of its summary
     inputs: tuple[Path, ...] = ()
+    past: Chunk | None = None  # each unit's last rows
 
 
 def with_rows(facts: RowFacts | SavedFacts) -> RowFacts:
