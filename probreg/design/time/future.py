@@ -163,7 +163,7 @@ class Future:
     def value(self, node: Node, at: Array, outcomes: Outcomes, back: int = 0) -> Column:
         return evaluate(node, self.chunk(at, columns_in(node), outcomes, back), self.recipe.scope)
 
-    def shown(self, row: int) -> str:
+    def shown(self, row: int | np.integer) -> str:
         """Say which row this is, as "year = 1955, firm = 'IBM'"."""
         chunk = self.rows.take(np.array([row]))
         return ", ".join(

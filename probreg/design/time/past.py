@@ -61,7 +61,7 @@ def past_of(rows: Rows, recipe: Recipe) -> Chunk:
         return latest(chunk, positions.isin(used), depth)
 
     with np.errstate(all="ignore"):
-        return rows.source.total(until_last, CHUNK_ROWS).rows
+        return (rows.source.total(until_last, CHUNK_ROWS) or last).rows
 
 
 @dataclass(frozen=True)

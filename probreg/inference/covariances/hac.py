@@ -3,14 +3,12 @@
 This reads the rows as a series. With no lags given, `prewhitening.py` takes it from there.
 """
 
-from functools import partial
-
 import numpy as np
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError, counted
-from probreg.estimators.estimate import SATURATED, Estimate
+from probreg.estimators.estimate import SATURATED, Estimate, Residuals
 from probreg.inference.covariances.clusters import ClusterSums, blind_to, cluster_sums
 from probreg.inference.covariances.covariance import Autocorrelation, Covariance
 from probreg.inference.covariances.degrees import Fixed
@@ -18,7 +16,13 @@ from probreg.inference.covariances.extended import Extended
 from probreg.inference.covariances.groups.dummies import can_write_out, with_dummies
 from probreg.inference.covariances.heteroskedastic import row_leverages
 from probreg.inference.covariances.leverage import Matrix
-from probreg.inference.covariances.prewhitening import Series, Summary, bartlett, prewhitened
+from probreg.inference.covariances.prewhitening import (
+    Series,
+    Summary,
+    bartlett,
+    prewhitened,
+    products_of,
+)
 from probreg.numerics.arrays import Array, column_squares, root, weighted
 from probreg.numerics.groups.matrices import dense
 from probreg.numerics.sums import GroupSums, Serial
@@ -32,10 +36,9 @@ def hac(estimate: Estimate, rows: Rows, lags: int | None) -> Covariance:
         _check_order(rows)
     if lags is not None:
         return _newey_west(estimate, rows, lags)
-    read = _by_time if rows.recipe.timing else _by_row
-    if extended := _with_seasons(estimate, rows):
-        return extended.of_slopes(prewhitened(extended, read(extended, rows)))
-    return prewhitened(estimate, read(estimate, rows))
+    seasonal = _with_seasons(estimate, rows)
+    series = _by_time(seasonal, rows) if rows.recipe.timing else _by_row(estimate, seasonal, rows)
+    return prewhitened(estimate, series)
 
 
 def _newey_west(estimate: Estimate, rows: Rows, lags: int) -> Covariance:
@@ -71,7 +74,7 @@ def _newey_west(estimate: Estimate, rows: Rows, lags: int) -> Covariance:
     )
 
 
-def _with_seasons(estimate: Estimate, rows: Rows) -> Extended | None:
+def _with_seasons(estimate: Estimate, rows: Rows) -> Estimate:
     """Write out the absorbed groupings that follow from the time, as months do and firms do not.
 
     They change how the residuals persist. So absorbing them must give what their dummies would.
@@ -89,7 +92,7 @@ def _with_seasons(estimate: Estimate, rows: Rows) -> Extended | None:
         is_season &= sizes < len(count)  # an effect for each time leaves nothing to persist
     others = np.flatnonzero(~is_season).tolist()
     if not (is_season.any() and can_write_out(estimate, others)):
-        return None
+        return estimate
     return Extended(estimate, with_dummies(estimate, others).effects, estimate.groups)
 
 
@@ -128,32 +131,37 @@ def _by_time(estimate: Estimate, rows: Rows) -> Series:
         leverage = column_squares(q)  # that of the time's mean
     columns = np.vstack([q, _corrected(errors / roots, leverage)])
     blind = blind_to(estimate, rows, Batch.times, sums)
-    return Series(len(sums.keys), partial(_summed, columns), blind, within)
+    periods = len(sums.keys)
+    products = products_of(columns, periods)
+    return Series(periods, products, lambda summary, lags: summary(columns, lags), blind, within)
 
 
-def _summed(columns: Array, summary: Summary, lags: int) -> Serial:
-    return Serial.of(summary, columns, lags)
-
-
-def _by_row(estimate: Estimate, rows: Rows) -> Series:
+def _by_row(estimate: Estimate, seasonal: Estimate, rows: Rows) -> Series:
     """Take the rows in their own order. A row's copies share its time."""
+    periods = estimate.row_counts.used
 
-    def total(summary: Summary, lags: int) -> Serial:
+    def columns(residuals: Residuals, leverage: Array) -> Array:
+        errors = _corrected(residuals.working(), leverage)
+        return weighted(np.vstack([residuals.whitened(), errors]), root(residuals.counts))
+
+    def first(batch: Batch) -> tuple[Serial, Array | None]:
+        residuals = seasonal.residuals(batch)
+        leverage = residuals.leverage()
+        saturated = (
+            row_leverages(residuals).saturated_gram() if leverage.max() > SATURATED else None
+        )
+        return products_of(columns(residuals, leverage), periods), saturated
+
+    def total(summary: Summary, lags: int) -> Array:
         def summarise(batch: Batch) -> Serial:
             residuals = estimate.residuals(batch)
-            errors = _corrected(residuals.working(), residuals.leverage())
-            columns = np.vstack([residuals.whitened(), errors])
-            return Serial.of(summary, weighted(columns, root(batch.counts)), lags)
+            return Serial.of(summary, columns(residuals, residuals.leverage()), lags)
 
-        return rows.total(summarise, width=estimate.rank)
+        return rows.total(summarise, width=estimate.rank).total
 
-    def saturated(batch: Batch) -> Array | None:
-        leverages = row_leverages(estimate.residuals(batch))
-        return None if leverages.unsaturated.all() else leverages.saturated_gram()
-
-    gram = rows.total(saturated)
-    blind = None if gram is None else estimate.whitener.whitened_gram(gram)
-    return Series(estimate.row_counts.used, total, blind)
+    products, gram = rows.total(first, width=seasonal.rank)
+    blind = None if gram is None else seasonal.whitener.whitened_gram(gram)
+    return Series(periods, products, total, blind)
 
 
 def _corrected(residuals: Array, leverage: Array) -> Array:

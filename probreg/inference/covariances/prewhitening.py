@@ -40,10 +40,15 @@ class Series:
     """A fit, period by period."""
 
     periods: int
-    # Sums over the estimate's whitened columns, any others that were fitted, and the residuals.
-    total: Callable[[Summary, int], Serial]
+    products: Serial  # of the whitened columns, any others that were fitted, and the residuals
+    total: Callable[[Summary, int], Array]  # over the whitened columns and the residuals
     blind: Array | None
     within: Array | None = None  # what rows that share a time add to its scores
+
+
+def products_of(columns: Array, periods: int) -> Serial:
+    lags = int(4 * (periods / 100) ** (2 / 9))  # Newey and West (1994)
+    return Serial.of(_products, columns, lags)
 
 
 class _Part(NamedTuple):
@@ -62,8 +67,8 @@ def prewhitened(estimate: Estimate, series: Series) -> Covariance:
             "correlated over time. Cluster by the units instead."
         )
     rank = estimate.rank
-    lags = int(4 * (periods / 100) ** (2 / 9))  # Newey and West (1994)
-    products = series.total(_products, lags)
+    products = series.products
+    lags = products.lags
     gram, lagged, windowed = products.total
     df = periods - gram[:-1, :-1].trace()
     rho = shared = 0.0
@@ -83,19 +88,20 @@ def prewhitened(estimate: Estimate, series: Series) -> Covariance:
     persistence = rho
     if series.within is None:
         reach = int(np.log(NEGLIGIBLE) / np.log(max(abs(rho), NEGLIGIBLE)))
-        meat = series.total(lambda columns, _: bartlett(scores(columns), lags), lags + 1 + reach)
-        matrix = of_means = meat.total
+        matrix = series.total(lambda columns, _: bartlett(scores(columns), lags), lags + 1 + reach)
+        of_means = matrix
     else:
-        between = series.total(lambda columns, _: scores(columns), periods).total
+        between = series.total(lambda columns, _: scores(columns), periods)
         recoloured, common = _by_var(series.within, estimate.ssr / estimate.nobs, lags)
-        matrix = bartlett(between + recoloured, lags)
+        matrix = bartlett(between + recoloured[:rank], lags)
         of_means = bartlett(between, lags)
         within = part(bartlett(recoloured, lags), *_products(series.within, lags)[:2])
         share = _share(within.matrix.matrix.trace(), of_means.trace())
         persistence += (common - rho) * float(share)
     degrees = _Noise(part(of_means, gram, lagged), within, rho, periods, lags, estimate.df_resid)
     order = Autocorrelation(lags, periods, within is not None, max(persistence, 0.0))
-    return Covariance(estimate, "HAC", matrix, degrees, autocorrelation=order, blind=series.blind)
+    blind = None if series.blind is None else series.blind[:rank, :rank]
+    return Covariance(estimate, "HAC", matrix, degrees, autocorrelation=order, blind=blind)
 
 
 def independent_periods(periods: int, persistence: Array | float) -> Array:

@@ -21,7 +21,7 @@ from probreg.spelling import per_reader
 
 MOST_ALIASES = 5
 FEW_PERIODS = 50
-FEW_INDEPENDENT_PERIODS = 20
+FEW_INDEPENDENT_PERIODS = 5
 UNEVEN_SMEARING_NOTE = (
     "The residuals' variance changes in a way that the model does not follow, so these means are "
     "too low where it is large, and too high where it is small. Fit a model of the variance."
