@@ -123,11 +123,12 @@ class NewRows:
         )
 
 
-def read_new(recipe: Recipe, data: Data, names: list[str]) -> Chunk:
+def read_new(recipe: Recipe, data: Data, names: list[str], optional: list[str]) -> Chunk:
     """Read some of the data's own columns into memory, as the fit read them."""
     panel = recipe.timing.panel.columns if recipe.timing and recipe.timing.panel else ()
     labels = [name for name in (*panel, *inputs_of(recipe.lags)) if name in recipe.labels]
     source = open_source(data, (*_text_columns(recipe), *labels))
+    names = [*names, *filter(WithCalendar(source).find, optional)]
     binder = _binder_for(recipe, source, tuple(names))
     binder.labels.update(panel)
     fitted = tuple(name for name in names if name in recipe.kinds)

@@ -185,6 +185,13 @@ def test_skipped_steps_are_filled_in_if_the_time_is_all_they_need(times):
     assert_allclose(fit.forecast(some), fit.forecast(new).loc[some.index], 1e-7)
 
 
+def test_a_lagged_column_is_not_asked_for_until_it_is_needed():
+    past, _ = drawn()
+    fit = probreg.fit("y ~ lag(x, 2)", past, time="t")
+    expected = fit.predict({"lag(x, 2)": past.x[-2:].to_numpy()})
+    assert_allclose(fit.forecast({"t": [T, T + 1]})["mean"], expected)
+
+
 def test_rows_without_a_forecast_say_why():
     past, new = drawn(units=3, ahead=3)
     fit = probreg.fit("y ~ lag(y) + x", past[past.g < 2], **PANEL)

@@ -49,15 +49,16 @@ class Future:
         reach = reach_of(recipe.lags, _needed(recipe))
         if _is_fed_back(recipe):
             reach = {(name, back) for name, back in reach if name != _outcome(recipe)}
-        new = read_new(recipe, data, _askable([*timing.columns, *sorted(dict(reach))]))
+        # A column that is only lagged is not needed until its lags pass the fitted rows.
+        present = sorted(name for name, back in reach if back <= 0)
+        new = read_new(recipe, data, _askable([*timing.columns, *present]), sorted(dict(reach)))
         placed = new.complete_rows(timing.columns)
         asked = np.full(new.size, NOWHERE)
         asked[placed] = past.size + np.arange(len(placed))
         units = timing.panel.columns if timing.panel else ()
         spelt = {name: _spelt_as(past.columns[name], new.columns[name], name) for name in units}
-        future = cls(
-            recipe, _followed(past, new.with_columns(spelt).take(placed)), asked, new.index
-        )
+        new = new.with_columns(spelt)
+        future = cls(recipe, _followed(past, new.take(placed)), asked, new.index)
         future._check_times()
         if future.feedback and (skipped := future._skipped(set(dict(reach)))):
             future = cls(recipe, _followed(future.rows, skipped), asked, new.index)

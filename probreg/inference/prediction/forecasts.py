@@ -84,7 +84,8 @@ class _Errors:
         total, df = plus(parts.noise)
         if feedback.slopes:
             # Satterthwaite's df, by how far one standard error of the lags moves the variance.
-            df = 1 / (1 / df + np.log(total / self._parts(feedback.weaker()).total) ** 2 / 2)
+            change = np.nan_to_num(np.log(total / self._parts(feedback.weaker()).total))
+            df = 1 / (1 / df + change**2 / 2)
         margin = Variance(total + parts.allowance, df).margin(alpha)
         mean = self.path.means
         modelled = Prediction(mean, np.sqrt(total), mean - margin, mean + margin)
@@ -158,7 +159,8 @@ def _explain_gaps(table: pd.DataFrame, path: Path, estimate: Estimate) -> None:
     if reasons:
         table.attrs["reasons"] = reasons
         first = next(iter(reasons.values()))
-        warn(f"There is no forecast for {counted(len(gaps), 'row')}; for the first, {first}.")
+        what = "interval" if first == NO_DF else "forecast"
+        warn(f"There is no {what} for {counted(len(gaps), 'row')}; for the first, {first}.")
 
 
 def _notes(covariance: Covariance, future: Future) -> list[str]:
