@@ -1,6 +1,6 @@
 """Each unit's last few rows, which are all that a forecast needs of the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from probreg.data.source import Chunk
 from probreg.design.masked import CHUNK_ROWS, joined
 from probreg.design.recipe import Recipe
 from probreg.design.rows import Rows
+from probreg.design.time.correlation import Unstructured
 from probreg.formula.lags import inputs_of, reach_of
 from probreg.numerics.arrays import Array
 
@@ -19,16 +20,27 @@ IS_FITTED = "(fitted)"
 def columns_read(recipe: Recipe) -> tuple[str, ...]:
     """Name the columns, and lags, that give a row's mean and variance."""
     weights = recipe.weights.columns if recipe.weights and recipe.has_given_precisions else ()
-    return tuple(dict.fromkeys([*recipe.predictors, *recipe.variables, *weights]))
+    return tuple(dict.fromkeys([*recipe.predictors, *recipe.variance_columns, *weights]))
+
+
+def rows_carried(recipe: Recipe) -> int:
+    """Count the rows of a unit whose residuals may tell of its later errors."""
+    correlation = recipe.correlation
+    return len(correlation.covariance) if isinstance(correlation, Unstructured) else 1
 
 
 def past_of(rows: Rows, recipe: Recipe) -> Chunk:
     """Gather the rows that lags reach, in use or not, up to each unit's last row in use."""
     timing, scope, mask = recipe.timing, recipe.scope, rows.masked.mask
     assert timing is not None
-    reach = reach_of(recipe.lags, [*columns_read(recipe), *recipe.responses[0].columns])
-    depth = max(back for _, back in reach)
-    names = dict.fromkeys([*timing.columns, *inputs_of(recipe.lags)])
+    of_residuals = [*columns_read(recipe), *recipe.responses[0].columns]
+    depth = max(back for _, back in reach_of(recipe.lags, of_residuals))
+    names = [
+        *timing.columns,
+        *inputs_of(recipe.lags),
+        *(of_residuals if recipe.correlation else ()),
+    ]
+    carried = rows_carried(recipe)
     in_memory = rows.source.in_memory
 
     def places(chunk: Chunk) -> tuple[Array, Array]:
@@ -42,9 +54,10 @@ def past_of(rows: Rows, recipe: Recipe) -> Chunk:
         kept = Chunk(columns | {IS_FITTED: Column("bool", is_fitted)}, chunk.size, chunk.index)
         return _Latest(kept, *places(chunk), most).cut()
 
-    last = rows.masked.total(lambda chunk: latest(chunk, np.ones(chunk.size, bool), 1))
+    last = rows.masked.total(lambda chunk: latest(chunk, np.ones(chunk.size, bool), carried))
     if depth <= 0:
         return last.rows
+    last = replace(last, most=1).cut()
     units, ends = pd.Index(last.units), last.times
 
     def until_last(chunk: Chunk) -> _Latest | None:
@@ -58,7 +71,7 @@ def past_of(rows: Rows, recipe: Recipe) -> Chunk:
             return None
         positions = pd.RangeIndex(chunk.size)
         used = mask.apply(Chunk(chunk.columns, chunk.size, positions))[0].index
-        return latest(chunk, positions.isin(used), depth)
+        return latest(chunk, positions.isin(used), max(depth, carried))
 
     with np.errstate(all="ignore"):
         return (rows.source.total(until_last, CHUNK_ROWS) or last).rows

@@ -5,7 +5,10 @@ import pandas as pd
 
 from probreg.data.columns import Column
 from probreg.data.source import Chunk
+from probreg.design.recipe import Recipe
+from probreg.design.time.past import rows_carried
 from probreg.fields import Fields, Saved
+from probreg.results.state.row_facts import RowFacts, SavedFacts
 
 COLUMN = Fields(
     Column, kind="kind", values="values", absent="absent", dtype="dtype", nanoseconds="nanoseconds"
@@ -13,8 +16,10 @@ COLUMN = Fields(
 MOST_CELLS = 2_000_000  # past this, a saved model does without forecasts
 
 
-def dump_past(past: Chunk | None) -> Saved | None:
-    if past is None or past.size * len(past.columns) > MOST_CELLS:
+def dump_past(facts: RowFacts | SavedFacts, recipe: Recipe) -> Saved | None:
+    if rows_carried(recipe) > 1:  # that would be the whole of the data
+        return None
+    if (past := facts.past) is None or past.size * len(past.columns) > MOST_CELLS:
         return None
     columns = {name: column.compacted() for name, column in past.columns.items()}
     return {

@@ -287,7 +287,7 @@ def _dump_facts(state: FitState) -> Saved:
         "shift": SHIFT.dump(state.shift) if state.shift else None,
         "heterogeneity": facts.heterogeneity and HETEROGENEITY.dump(facts.heterogeneity),
         "lost_units": list(map(LOST_UNITS.dump, facts.lost_units)),
-        "past": dump_past(facts.past),
+        "past": dump_past(facts, state.estimate.recipe),
         **dump_smearing(state.smearing),
     }
 
