@@ -16,7 +16,14 @@ from probreg.estimators.description import Feature
 
 ROOT = Path(__file__).parent.parent
 # What makes each kind, after the terms of a formula.
-GROUPS = {"least_squares": "", "absorbed": "| firm", "mixed": "+ (1 | firm)"}
+GROUPS = {"absorbed": "| firm", "mixed": "+ (1 | firm)", "ar1_mixed": "+ (1 | firm)"}
+AR1 = {"correlation": "ar1", "time": "visit", "panel": "unit"}
+MAKING = {
+    "resistant": {"resistant": True},
+    "ar1": AR1,
+    "ar1_mixed": AR1,
+    "unstructured": AR1 | {"correlation": "unstructured"},
+}
 OPTIONS = {
     "plain": {},
     "weighted": {"weights": "w"},
@@ -27,17 +34,18 @@ OPTIONS = {
 }
 DATA = pd.read_csv(ROOT / "tests/data/sample.csv")
 DATA["y"] += 20 + 3 * np.sin(DATA.firm)
+DATA["unit"], DATA["visit"] = divmod(DATA.firm * 1000 + DATA.groupby("firm").cumcount(), 4)
 DATA["era"] = DATA.year % 2
 FEW_DRAWS = {"draws": 20, "chains": 1, "seed": 1}
 pytestmark = pytest.mark.filterwarnings("ignore::probreg.ProbregWarning", "ignore::UserWarning")
 
 
 def formula(kind, left="y", terms="x + g"):
-    return f"{left} ~ {terms} {GROUPS[kind.key]}"
+    return f"{left} ~ {terms} {GROUPS.get(kind.key, '')}"
 
 
 def fit(kind, left="y", terms="x + g", **options):
-    return probreg.fit(formula(kind, left, terms), DATA, **options)
+    return probreg.fit(formula(kind, left, terms), DATA, **MAKING.get(kind.key, {}) | options)
 
 
 def nested_test(kind):
@@ -73,6 +81,8 @@ USES = {
         lambda k: fit(k).with_cov("HAC"),
         lambda k: fit(k, cov_type="cluster", cluster="firm"),
     ],
+    Feature.KENWARD_ROGER: [lambda k: fit(k, cov_type="kenward-roger")],
+    Feature.ERROR_COV: [lambda k: fit(k).error_cov()],
     Feature.LIKELIHOOD: [likelihood],
     Feature.NESTED_TESTS: [nested_test],
     Feature.RSQUARED_ADJ: [lambda k: fit(k).rsquared_adj],
@@ -80,6 +90,10 @@ USES = {
     Feature.RSQUARED_CONDITIONAL: [lambda k: fit(k).rsquared_conditional],
     Feature.GROUP_EFFECTS: [lambda k: fit(k).group_effects(), lambda k: fit(k).plot("groups")],
     Feature.GROUP_COV: [lambda k: fit(k).group_cov()],
+    Feature.ROW_WEIGHTS: [lambda k: fit(k).row_weights],
+    Feature.EMPIRICAL_INTERVALS: [
+        lambda k: fit(k).predict(DATA.head(), "observation", shape="empirical")
+    ],
     Feature.DIAGNOSIS: [
         lambda k: fit(k).diagnose(),
         lambda k: fit(k).influence(),
@@ -105,7 +119,7 @@ ARGUMENTS = {
 WHOLE_JOBS = {"bayes", "plot", "pymc_model", "report", "save"}  # which other tests here try
 MEMBERS = sorted({name for name in dir(probreg.Fit) if not name.startswith("_")} - WHOLE_JOBS)
 NEED_ROWS = {
-    *("resid", "wresid", "fittedvalues", "influence", "diagnose"),
+    *("resid", "wresid", "fittedvalues", "row_weights", "influence", "diagnose"),
     *("effects", "means", "contrasts", "refit", "to_statsmodels"),
 }
 NEED_THEIR_DF = {"estimate", "forecast", "predict"}
@@ -115,6 +129,11 @@ by_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.key)
 @by_kind
 @pytest.mark.parametrize("feature", Feature, ids=lambda feature: feature.name)
 def test_a_feature_works_if_it_is_claimed_and_else_is_refused(kind, feature):
+    if feature is Feature.LIKELIHOOD and not kind.supports(feature):
+        assert np.isnan([fit(kind).llf, fit(kind).aic, fit(kind).bic]).all()
+        return
+    if feature is Feature.PENALTY and kind.key in ASKED:
+        return  # those functions have no such argument
     for use in USES[feature]:
         if kind.supports(feature):
             use(kind)
@@ -147,6 +166,8 @@ def assert_same(first, second):
 @by_kind
 @pytest.mark.parametrize("options", OPTIONS)
 def test_each_member_answers_or_refuses_clearly_and_saved_equals_live(kind, options, tmp_path):
+    if options == "variance" and not kind.supports(Feature.VARIANCE_MODEL):
+        return
     live = fit(kind, **OPTIONS[options])
     assert live._estimate.kind is kind
     live.save(tmp_path / "fit.json")

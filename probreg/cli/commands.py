@@ -28,7 +28,8 @@ from probreg.report.formats.document import printable
 from probreg.results.descent import DescentFit
 from probreg.results.fit.fit import Fit
 from probreg.results.penalised import PenalisedFit
-from probreg.spec import IntervalKind, ScaleKind
+from probreg.results.posterior import Posterior
+from probreg.spec import IntervalKind, ScaleKind, ShapeKind
 
 Alpha = Annotated[float, Option(help="Intervals have the level 1 - alpha.")]
 Scale = Annotated[str, Option(help="model, or original for a response in logs or square roots.")]
@@ -124,6 +125,9 @@ def predict(
         str | None, Option(help="The new rows' weights: a column or an expression.")
     ] = None,
     scale: Scale = "model",
+    shape: Annotated[
+        str | None, Option(help="Of an observation's interval: normal or empirical.")
+    ] = None,
     id_columns: IdColumns = None,
     output: CsvOutput = None,
     *,
@@ -135,12 +139,24 @@ def predict(
     new = read(file, **reading)
     ids = new.spellings(id_columns) if id_columns else None
     if isinstance(result, PenalisedFit | DescentFit):
-        if interval:
-            raise ProbregError("This kind of model has no intervals. Drop --interval.")
+        if interval or shape:
+            given = "--interval" if interval else "--shape"
+            raise ProbregError(f"This kind of model has no intervals. Drop {given}.")
         predicted = result.predict(new, weights=weights, scale=cast(ScaleKind, scale))
-    else:
+    elif isinstance(result, Posterior):
+        if shape:
+            raise ProbregError("A posterior's intervals follow its likelihood. Drop --shape.")
         predicted = result.predict(
             new, cast(IntervalKind, interval), alpha, weights, scale=cast(ScaleKind, scale)
+        )
+    else:
+        predicted = result.predict(
+            new,
+            cast(IntervalKind, interval),
+            alpha,
+            weights,
+            scale=cast(ScaleKind, scale),
+            shape=cast(ShapeKind, shape),
         )
     _write(predicted, ids, output)
 

@@ -17,6 +17,7 @@ class Feature(Enum):
     PENALTY = "`ridge`, `lasso`, `elastic_net` and `gradient_descent`"
     ROBUST_ERRORS = '`cov_type="robust"` and `cluster=`'
     ROW_SANDWICHES = '`cov_type="HC0"` to `"HC4"`, `"HAC"` and `"cluster"`'
+    KENWARD_ROGER = '`cov_type="kenward-roger"`'
     LIKELIHOOD = "`llf`, `aic` and `bic`"
     NESTED_TESTS = "the tests of `compare`"
     RSQUARED_ADJ = "`rsquared_adj`"
@@ -24,6 +25,9 @@ class Feature(Enum):
     RSQUARED_CONDITIONAL = "`rsquared_conditional`"
     GROUP_EFFECTS = '`group_effects` and `plot("groups")`'
     GROUP_COV = "`group_cov`"
+    ERROR_COV = "`error_cov`"
+    ROW_WEIGHTS = "`row_weights`"
+    EMPIRICAL_INTERVALS = '`predict(shape="empirical")`'
     DIAGNOSIS = "`diagnose`, `influence` and plots of the residuals"
     FORECAST = "`forecast`"
     REFIT = "`refit`"
@@ -45,8 +49,24 @@ _REFUSALS = {
     Feature.RSQUARED_CONDITIONAL: (
         "rsquared_conditional needs random effects, as in 'y ~ x + (1 | g)'. Use rsquared."
     ),
+    Feature.KENWARD_ROGER: (
+        "Kenward and Roger's errors allow for estimated random effects or correlations, and this "
+        "model has neither. Use classical or robust errors."
+    ),
+    Feature.ERROR_COV: (
+        'error_cov needs a covariance for each pair of times: correlation="unstructured". Use '
+        "error_table."
+    ),
     Feature.GROUP_EFFECTS: _NO_GROUPS,
     Feature.GROUP_COV: _NO_GROUPS,
+    Feature.ROW_WEIGHTS: (
+        "row_weights belongs to a resistant fit, and this one counts every row in full. Fit with "
+        "resistant=True, or see influence()."
+    ),
+    Feature.EMPIRICAL_INTERVALS: (
+        "Empirical intervals need rows whose errors are independent, as no residual shows the "
+        "shape of an error that rows share. Use normal ones, or absorb any groups."
+    ),
 }
 
 
@@ -88,6 +108,14 @@ class VarianceComponents(NamedTuple):
         return self.between + self.residual
 
 
+class Resistance(NamedTuple):
+    """What a fit that weighs the rows by their residuals has made of them."""
+
+    rejected: int  # how many count for nothing
+    named: list[str]  # the labels of the furthest of those
+    bad_leverage: int  # how many of those lie far out in the predictors too
+
+
 @dataclass(frozen=True)
 class Description:
     """What summaries, tables and reports show of an estimate, besides its coefficients.
@@ -104,3 +132,4 @@ class Description:
     error_parameters: dict[str, float] = field(default_factory=dict)
     variance_components: VarianceComponents | None = None
     is_df_bound: bool = False  # whether the residual df may be more
+    resistance: Resistance | None = None  # if it estimates a typical row, and not the mean

@@ -54,6 +54,7 @@ _FEATURES = {
     Feature.RSQUARED_ADJ,
     Feature.RSQUARED_WITHIN,
     Feature.EXACT_SAMPLER,
+    Feature.EMPIRICAL_INTERVALS,
 }
 ABSORBED = Kind("absorbed", "absorbed effects", grouped.FEATURES | _FEATURES, _refusals)
 
@@ -103,7 +104,6 @@ class Absorbed(Grouped):
         return super().restored(
             saved,
             groups=EFFECTS.read(groups, system=Absorption(read_products(groups["products"]))),
-            totals=groups["totals"],
             absorbed_rank=RANK.read(groups["rank"]),
             explained_by=groups["explained_by"],
             **common,

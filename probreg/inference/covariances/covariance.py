@@ -10,6 +10,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.inference.contrasts import Contrasts, QuadraticForm
 from probreg.inference.covariances.degrees import Degrees, Kept, OfModel
 from probreg.numerics.arrays import Array
+from probreg.spec import MODEL_BASED
 
 NO_VARIANCE = 1e-14  # of the classical one; a sandwich's variance below it is rounding error
 MOST_BLIND = 0.02  # of a contrast's squared length, that may lie where the residuals show nothing
@@ -63,10 +64,20 @@ class Covariance:
         return bool(self.clusterings or self.autocorrelation)
 
     @property
+    def is_model_based(self) -> bool:
+        """Whether this trusts the model of the errors, unlike a sandwich."""
+        return self.kind in MODEL_BASED
+
+    @property
     def is_calibrated(self) -> bool:
         """Whether this has small-sample df, unlike those named to match other software."""
         is_automatic = self.autocorrelation and self.autocorrelation.persistence is not None
         return self.kind == "robust" or bool(is_automatic)
+
+    @property
+    def is_own_sandwich(self) -> bool:
+        """Whether this is the sandwich that an M estimate comes with, on that estimate's df."""
+        return self.kind == "robust" and not self.clusterings and bool(self.estimate.own_errors)
 
     @property
     def can_lack_errors(self) -> bool:
@@ -165,4 +176,7 @@ class Covariance:
 
 
 def classical(estimate: Estimate) -> Covariance:
-    return Covariance(estimate, "classical", estimate.scale, OfModel(estimate))
+    scale = estimate.scale
+    if own := estimate.own_errors:
+        scale *= own.classical / estimate.variance
+    return Covariance(estimate, "classical", scale, OfModel(estimate))

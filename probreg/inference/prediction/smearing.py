@@ -19,10 +19,9 @@ from probreg.estimators.point import PointEstimate
 from probreg.estimators.variance.columns import whitening
 from probreg.formula.scales import Scale, scale_of
 from probreg.inference.contrasts import Contrasts
-from probreg.inference.covariances.clusters import cluster_keys
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.covariances.groups import mixed
 from probreg.inference.covariances.leverage import Keys
+from probreg.inference.covariances.units import independent_units
 from probreg.numerics.arrays import Array, column_squares, inner, root, weighted
 from probreg.numerics.sums import GroupSums, Moments
 
@@ -78,9 +77,11 @@ def smear(covariance: Covariance, rows: Rows, scale: Scale) -> Smearing:
     estimate = covariance.estimate
     recipe = rows.recipe
     slopes = whitening(rows, recipe.log_variance)[:, 1:] if recipe.log_variance else np.eye(0)
-    if not estimate.ssr or recipe.is_meta_regression:
+    is_typical = bool(estimate.description.resistance)  # on either scale, with no correction
+    if not estimate.ssr or recipe.is_meta_regression or is_typical:
         # A study's own error cannot be told from its random effect, but its variance is given.
         ratio = estimate.scale * (scale.rate**2 / 2 if scale.kind == "log" else 1)
+        ratio *= not is_typical
         cross = np.zeros((estimate.rank, 1))
         return Smearing(np.ones(1), np.array([ratio]), slopes, np.zeros((1, 1)), cross, np.inf)
     summands = _Summands.tabulated(recipe, estimate.variance, scale, slopes)
@@ -230,7 +231,7 @@ class _Errors(NamedTuple):
 def _units(covariance: Covariance, rows: Rows) -> list[Keys | None]:
     """Give the keys of the independent units, for each clustering. None stands for the rows."""
     if covariance.clusterings:
-        return [*(cluster_keys(rows) or [mixed.outermost(rows)])]
+        return [*independent_units(rows)]
     levels = [len(grouping.levels) for grouping in rows.recipe.groupings]
     if max(levels, default=0) < MANY_LEVELS:
         return [None]

@@ -7,6 +7,7 @@ from probreg.bayes.posterior import PosteriorRecord
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.estimators.description import Feature
 from probreg.inference.covariances.covariance import Covariance
+from probreg.report.words.resistance import posterior_notes
 from probreg.report.words.verdict import verdict_sentence
 
 
@@ -17,6 +18,8 @@ def row_likelihood_note(posterior: PosteriorRecord) -> str:
             "Sigma, the groups' sds, loo() and check() use the model of the rows: normal effects, "
             "and independent, normal errors."
         )
+    if posterior.estimate.description.resistance:
+        return "loo() and check() use the model of the rows: independent, Student-t errors."
     return "Sigma, loo() and check() use the model of the rows: independent, normal errors."
 
 
@@ -28,6 +31,8 @@ def allowance(
         yield f"The effects of {names} have flat priors, and are integrated out."
     if posterior.settings.follows_covariance:
         yield _robust_likelihood(posterior, covariance)
+    else:
+        yield from posterior_notes(posterior.estimate)
     if unit and posterior.estimate.kind.supports(Feature.LOO_BY_UNITS):
         yield f"loo() leaves out {unit_name(unit)}."
     elif recipe.groupings and not unit:
@@ -72,7 +77,9 @@ def refuted(verdict: Verdict | str, covariance: Covariance) -> str:
         "intervals.",
         verdict_sentence(verdict),
     ]
-    if covariance.kind == "classical":
+    if covariance.estimate.description.resistance:
+        sentences.append("Use the fit's robust intervals, or give the rows weights.")
+    elif covariance.kind == "classical":
         sentences.append('Use fit.with_cov("robust").bayes(), or fit with variance="auto".')
     return " ".join(sentences)
 

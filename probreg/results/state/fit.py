@@ -5,17 +5,25 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from probreg.data.threads import workers
 from probreg.design.preparing.extending import with_clusters, with_time
 from probreg.design.preparing.prepare import prepare
 from probreg.design.rows import Rows
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import ProbregError, warn
-from probreg.estimators.choice import choose_variance, estimate_of, with_variance
+from probreg.estimators.choice import (
+    choose_variance,
+    estimate_of,
+    resistant_estimate,
+    with_variance,
+)
 from probreg.estimators.description import Feature
-from probreg.estimators.estimate import Estimate
+from probreg.estimators.estimate import Estimate, Interval
 from probreg.formula.scales import scale_of
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
+from probreg.inference.covariances.kenward_roger import kenward_roger
+from probreg.inference.prediction.empirical import Limits
 from probreg.inference.prediction.original import Original, original_of
 from probreg.inference.prediction.smearing import Smearing, smear
 from probreg.inference.questions.effects import average_effects
@@ -23,14 +31,16 @@ from probreg.inference.questions.question import answer
 from probreg.inference.tables import Tabulated
 from probreg.inference.testing import wald
 from probreg.inference.weighting import Shift, shift_by_weighting
+from probreg.numerics.distributions import check_alpha
 from probreg.numerics.significance import Significance
 from probreg.report.records import FitRecord, Fitted
 from probreg.report.words.advice import Advised, advised, closing
 from probreg.report.words.causes import Words
 from probreg.report.words.notes import covariance_notes, estimate_notes
-from probreg.results.state.diagnosis import Diagnosis
+from probreg.results.state.diagnosis import ALPHA, Diagnosis, diagnosis_of
 from probreg.results.state.origin import Origin, with_origin
 from probreg.results.state.row_facts import RowFacts, SavedFacts, with_rows
+from probreg.results.state.shape import empirical_limits
 from probreg.spec import RowValues, Spec, is_empty_list
 from probreg.terminal import watched
 
@@ -47,6 +57,9 @@ class FitState(Fitted):
     def fitted(cls, origin: Origin, rows: Rows) -> "FitState":
         """Fit rows that were prepared from an origin, and have one response."""
         spec = origin.spec
+        if spec.resistant:
+            estimate, rows = resistant_estimate(rows, spec.solver, spec.variance)
+            return cls.of(spec.without_data(), estimate, rows, origin)
         plain = rows.under(log_variance=None) if spec.variance else rows
         return cls.of(spec.without_data(), estimate_of(plain, spec.reml, spec.solver), rows, origin)
 
@@ -56,6 +69,8 @@ class FitState(Fitted):
     ) -> "FitState":
         """Go on from the constant-variance estimate to the variance model and the covariance."""
         estimate = constant
+        if correlation := constant.recipe.correlation:
+            rows = rows.under(correlation=correlation)
         variance = failed = None
         form = choose_variance(constant, rows) if spec.variance == "auto" else spec.variance
         if form:
@@ -107,7 +122,7 @@ class FitState(Fitted):
         """The coefficient that estimated weights move by more than chance allows, if any."""
         if isinstance(self.facts, SavedFacts):
             return self.facts.shift
-        if not (self.constant and self.estimate.kind.supports(Feature.ROW_SANDWICHES)):
+        if not (self.constant and self.estimate.has_independent_rows):
             return None
         covariance = self.covariance if self.covariance.allows_dependence else self.facts.robust
         return shift_by_weighting(self.constant, covariance, self.rows)
@@ -124,13 +139,17 @@ class FitState(Fitted):
         """Give the way back to the response's own units, unless it is in them."""
         return original_of(self.estimate.recipe, self.smearing)
 
+    def limits(self, shape: str | None = None, alpha: float = 0.05) -> Limits | None:
+        """Give those of a new row's interval, unless it is normal."""
+        return empirical_limits(self, lambda: self.facts.quantiles, shape, alpha)
+
     @watched("Finding the errors")
     def with_cov(
         self, cov_type: str | None, cluster: RowValues, lags: int | None, time: str | None
     ) -> "FitState":
         keeps_clusters = cluster is None and cov_type in ("cluster", "robust")
         has_new_clusters = not (cluster is None or is_empty_list(cluster))
-        if cov_type is None and not has_new_clusters:
+        if cov_type is None and not (has_new_clusters or self.spec.correlation):
             cov_type = "classical"
         spec = replace(
             self.spec,
@@ -158,6 +177,14 @@ class FitState(Fitted):
             self, spec=spec.without_data(), covariance=covariance, facts=facts, origin=origin
         )
 
+    @watched("Profiling")
+    def error_intervals(self, alpha: float = ALPHA) -> dict[str, Interval]:
+        check_alpha(alpha)
+        if isinstance(self.facts, SavedFacts) and self.facts.error_intervals and alpha == ALPHA:
+            return self.facts.error_intervals
+        with workers():
+            return self.estimate.error_intervals(alpha, lambda: self.rows)
+
     def effects(self) -> Tabulated:
         """Tabulate every variable's effect."""
         question = average_effects(self.estimate, self.rows, self.row_facts.variables)
@@ -165,7 +192,7 @@ class FitState(Fitted):
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        return Diagnosis(self.spec, self.covariance, self.row_facts)
+        return diagnosis_of(self.spec, self.covariance, self.row_facts)
 
     @property
     def closing(self) -> list[str]:
@@ -210,8 +237,9 @@ class FitState(Fitted):
 def _covariance(spec: Spec, estimate: Estimate, facts: RowFacts | SavedFacts) -> Covariance:
     if spec.covariance == "classical":
         return classical(estimate)
-    has_independent_rows = spec.cluster is None and estimate.kind.supports(Feature.ROW_SANDWICHES)
-    if spec.covariance == "robust" and has_independent_rows:
+    if spec.covariance == "kenward-roger":
+        return kenward_roger(estimate, lambda: with_rows(facts).rows)
+    if spec.covariance == "robust" and spec.cluster is None and estimate.has_independent_rows:
         return facts.robust
     return sandwich(estimate, with_rows(facts).rows, spec.covariance, spec.lags)
 

@@ -13,8 +13,7 @@ from probreg.diagnostics.plot_rows import PlotRows, plot_rows
 from probreg.diagnostics.variance.candidates import Candidate, candidates_of
 from probreg.diagnostics.variance.verdict import Verdict, judge
 from probreg.errors import ProbregError
-from probreg.estimators.description import Feature
-from probreg.estimators.estimate import Estimate
+from probreg.estimators.estimate import Estimate, Interval
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.goodness_of_fit import (
@@ -23,6 +22,7 @@ from probreg.inference.goodness_of_fit import (
     heterogeneity,
     unweighted_fit,
 )
+from probreg.inference.prediction.empirical import ResidualQuantiles, residual_quantiles
 from probreg.inference.prediction.smearing import Smearing
 from probreg.inference.weighting import Shift
 
@@ -54,7 +54,7 @@ class RowFacts:
     @cached_property
     def robust(self) -> Covariance:
         """The robust covariance of independent rows, if the model takes them to be so."""
-        if not self.estimate.kind.supports(Feature.ROW_SANDWICHES):
+        if not self.estimate.has_independent_rows:
             return classical(self.estimate)
         rows = self.rows.under(clusters=()) if self.rows.recipe.clusters else self.rows
         return sandwich(self.estimate, rows, "robust")
@@ -75,6 +75,12 @@ class RowFacts:
     @cached_property
     def heterogeneity(self) -> Heterogeneity | None:
         return heterogeneity(self.estimate, self.rows)
+
+    @cached_property
+    def quantiles(self) -> ResidualQuantiles | None:
+        if not self.estimate.kind.supports(Feature.EMPIRICAL_INTERVALS):
+            return None
+        return residual_quantiles(self.estimate, self.rows)
 
     @cached_property
     def candidates(self) -> list[Candidate]:
@@ -116,7 +122,9 @@ class SavedFacts:
     heterogeneity: Heterogeneity | None = None
     smearing: Smearing | None = None
     closing: list[str] | None = None  # the last lines of its summary
+    quantiles: ResidualQuantiles | None = None
     inputs: tuple[Path, ...] = ()
+    error_intervals: dict[str, Interval] | None = None  # at 95%, if finding them takes the rows
     past: Chunk | None = None  # each unit's last rows
 
 
