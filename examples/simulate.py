@@ -77,7 +77,18 @@ def visits(random, patients=80):
     }
 
 
+def sales(random, months=96):
+    """Sales grow by 4% a year, and by 8% with a refit. The errors are AR(1) at 0.7."""
+    date = pd.date_range("2017-01-01", periods=months, freq="MS")
+    season = np.array([0, -4, 3, 6, 11, 15, 18, 16, 7, 4, 12, 31]) / 100
+    is_refitted = (date >= "2021-06-01").astype(int)
+    errors = 0.7 ** np.abs(np.subtract.outer(range(months), range(months))) * 0.05**2
+    log_sales = 6 + 0.04 * np.arange(months) / 12 + 0.08 * is_refitted + season[date.month - 1]
+    log_sales += random.multivariate_normal(np.zeros(months), errors, method="cholesky")
+    return {"date": date, "sales": np.exp(log_sales).round(), "refitted": is_refitted}
+
+
 if __name__ == "__main__":
-    for make in (wages, trial, houses, schools, visits):
+    for make in (wages, trial, houses, schools, visits, sales):
         table = pd.DataFrame(make(np.random.default_rng(1)))
         table.to_csv(f"examples/data/{make.__name__}.csv", index=False, float_format="%g")

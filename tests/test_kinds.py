@@ -36,6 +36,7 @@ DATA = pd.read_csv(ROOT / "tests/data/sample.csv")
 DATA["y"] += 20 + 3 * np.sin(DATA.firm)
 DATA["unit"], DATA["visit"] = divmod(DATA.firm * 1000 + DATA.groupby("firm").cumcount(), 4)
 DATA["era"] = DATA.year % 2
+LAST_VISITS = DATA.query("visit == 3 and unit <= 1000")
 FEW_DRAWS = {"draws": 20, "chains": 1, "seed": 1}
 pytestmark = pytest.mark.filterwarnings("ignore::probreg.ProbregWarning", "ignore::UserWarning")
 
@@ -58,8 +59,8 @@ def likelihood(kind):
 
 
 def forecast(kind):
-    panel = probreg.fit(formula(kind), DATA.assign(t=range(len(DATA))), time="t", panel="firm")
-    assert np.isfinite(panel.forecast(DATA.head().assign(t=len(DATA)))).all(axis=None)
+    timed = fit(kind, time="visit", panel="unit", subset="visit < 3 or unit > 1000")
+    assert np.isfinite(timed.forecast(LAST_VISITS)).all(axis=None)
 
 
 def posterior(kind, **options):
@@ -110,7 +111,7 @@ USES = {
 ARGUMENTS = {
     "contrasts": ["g"],
     "estimate": ["x**2"],
-    "forecast": [DATA.head().assign(year=DATA.year.max() + 1)],
+    "forecast": [DATA.head().assign(visit=4)],
     "means": ["g"],
     "predict": [DATA.head(), "observation"],
     "test": ["g"],
@@ -120,7 +121,7 @@ WHOLE_JOBS = {"bayes", "plot", "pymc_model", "report", "save"}  # which other te
 MEMBERS = sorted({name for name in dir(probreg.Fit) if not name.startswith("_")} - WHOLE_JOBS)
 NEED_ROWS = {
     *("resid", "wresid", "fittedvalues", "row_weights", "influence", "diagnose"),
-    *("effects", "means", "contrasts", "refit", "to_statsmodels"),
+    *("effects", "means", "contrasts", "forecast", "refit", "to_statsmodels"),
 }
 NEED_THEIR_DF = {"estimate", "forecast", "predict"}
 by_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.key)

@@ -19,6 +19,7 @@ FEATURES = frozenset(
         Feature.LIKELIHOOD,
         Feature.NESTED_TESTS,
         Feature.DIAGNOSIS,
+        Feature.FORECAST,
         Feature.REFIT,
     }
 )

@@ -33,6 +33,10 @@ def _refusals() -> dict[Feature, str]:
         Feature.SEVERAL_RESPONSES: (
             f"{resistant} weighs the rows by one response. Fit each response by itself."
         ),
+        Feature.FORECAST: (
+            "A resistant fit sets wild rows aside, but a forecast would go on from them, and leave "
+            f"them out of its interval. Use predict with {option('interval', 'observation')}."
+        ),
         Feature.STATSMODELS: (
             "statsmodels has no twin of this resistant fit. Its WLS with weights=fit.row_weights "
             "gives the same coefficients, though with errors that are too small."

@@ -142,8 +142,8 @@ def _unstructured(
     slopes = (inverses @ (patterns[:, :, None] * matrix))[pattern[unit], :, visit]
     distances = np.einsum("ui,uij,uj->u", residuals, inverses[pattern], residuals)[unit]
 
-    # As in any regression on p columns, its residual variance loses p df, and its slopes have errors.
-    df = estimate.df_resid / len(matrix)
+    # Among the units seen at the visit, that costs a df for each slope, and those have errors.
+    df = np.maximum(is_seen.sum(axis=0)[visit] - estimate.rank / len(matrix), 1)
     left = np.maximum(df - is_seen.sum(axis=1)[unit], 1)
     variance = (1 - (slopes * matrix[visit]).sum(axis=1)).clip(0)
     rows, visits = np.nonzero(is_seen[unit])
@@ -155,7 +155,7 @@ def _unstructured(
         mean=weights @ sources.residuals,
         variance=variance,
         excess=variance * (df - left + distances / estimate.scale).clip(0) / left,
-        inverse_df=1 / left - 1 / estimate.df_resid,
+        inverse_df=(1 / left - 1 / estimate.df_resid).clip(0),
         weights=weights,
         sources=sources,
     )

@@ -25,7 +25,12 @@ def _fit(old: Saved, likelihood: Saved | None = None) -> Saved:
         moved = {"totals", "is_restricted", "covariance_noise"} & groups.keys()
         estimate |= {key: groups[key] for key in moved}
         estimate["groups"] = groups | {"likelihood": likelihood}
-    facts = old["facts"] | {"lost_units": [], "error_intervals": None, "quantiles": None, "past": None}
+    facts = old["facts"] | {
+        "lost_units": [],
+        "error_intervals": None,
+        "quantiles": None,
+        "past": None,
+    }
     return old | {"spec": _spec(old), "estimate": estimate, "facts": facts}
 
 
