@@ -117,7 +117,18 @@ def test_later_visits_rest_on_all_the_earlier_ones(tmp_path):
     )
     table = fit.forecast(new)
     assert_allclose(table["mean"], mean, 1e-8)
-    assert ((1 - 1e-9 < (ratio := table.std_error**2 / variance)) & (ratio < 1.06)).all()
+
+    def excess(g, t):
+        """Give what a regression on the earlier residuals adds to its own residual variance."""
+        seen = past[past.g == g]
+        inverse = np.linalg.inv(matrix[np.ix_(seen.t, seen.t)])
+        left = matrix[t, t] - matrix[t, seen.t] @ inverse @ matrix[t, seen.t]
+        e = residuals[seen.index].to_numpy()
+        return left * (len(e) + e @ inverse @ e) / (200 - 2 / 4 - len(e))
+
+    residuals = fit.resid
+    expected = variance[:20] + list(map(excess, new.g[:20], new.t[:20]))
+    assert_allclose(table["std_error"][:20] ** 2, expected, 1e-8)
 
     with pytest.raises(ProbregError, match="level 4, which the fit has not seen"):
         fit.forecast(new.assign(t=4))

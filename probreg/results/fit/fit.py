@@ -266,7 +266,10 @@ class Fit(GroupStatistics, ErrorStatistics, Questions, Onward, Shown):
         --------
         >>> firms = "examples/data/grunfeld.csv"
         >>> dynamic = probreg.fit("invest ~ lag(invest)", firms, time="year", panel="firm")
-        >>> dynamic.forecast({"firm": ["IBM", "IBM"], "year": [1955, 1960]}).round()
+        >>> dynamic.forecast({"firm": ["IBM", "IBM"], "year": [1955, 1956]}).round()
+            mean  std_error  lower  upper
+        0  146.0       51.0   46.0  247.0
+        1  157.0       75.0    9.0  306.0
         """
         return forecast(self._state, new, alpha, scale)
 

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from probreg.design.time.future import Future
+from probreg.design.forecasting.future import Future
 from probreg.errors import ProbregError, check_choice
 from probreg.estimators.description import Feature
-from probreg.inference.prediction import forecasts
+from probreg.inference.forecasting import forecasts
 from probreg.inference.prediction.intervals import add_notes
 from probreg.numerics.distributions import check_alpha
 from probreg.report.words.notes import UNEVEN_SMEARING_NOTE

@@ -5,8 +5,8 @@ import pandas as pd
 
 from probreg.data.columns import Column
 from probreg.data.source import Chunk
+from probreg.design.forecasting.past import rows_carried
 from probreg.design.recipe import Recipe
-from probreg.design.time.past import rows_carried
 from probreg.fields import Fields, Saved
 from probreg.results.state.row_facts import RowFacts, SavedFacts
 

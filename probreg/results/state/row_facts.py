@@ -5,9 +5,9 @@ from functools import cached_property
 from pathlib import Path
 
 from probreg.data.source import Chunk
+from probreg.design.forecasting.past import past_of
 from probreg.design.lost_units import LostUnits, lost_units
 from probreg.design.rows import Rows
-from probreg.design.time.past import past_of
 from probreg.design.variables import Ranges, Variable, describe, ranges, with_groupings
 from probreg.diagnostics.plot_rows import PlotRows, plot_rows
 from probreg.diagnostics.variance.candidates import Candidate, candidates_of

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # which loads a submodule on first use
 
+from probreg.design.forecasting.future import Future
+from probreg.design.forecasting.past import IS_FITTED, columns_read
 from probreg.design.new_rows import NewBatch, new_batch
 from probreg.design.time.correlation import Autoregression, Unstructured, among_seen
-from probreg.design.time.future import Future
-from probreg.design.time.past import IS_FITTED, columns_read
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
 from probreg.formula.functions import numbers
@@ -46,7 +46,7 @@ class Carry:
 
     def of(self, columns: Callable[[NewBatch], Array]) -> Array | float:
         """Carry some columns of the fitted rows, as their residuals are."""
-        if self.sources is None:
+        if self.sources is None or self.weights is None:
             return 0.0
         return (self.weights @ (columns(self.sources.batch) / self.sources.sds).T).T
 

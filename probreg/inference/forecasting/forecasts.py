@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from probreg.design.forecasting.future import Future
 from probreg.design.new_rows import NewBatch
-from probreg.design.time.future import Future
 from probreg.errors import counted, warn
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import Variance
@@ -21,10 +21,10 @@ from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import df_of_row_variance
 from probreg.inference.covariances.groups.dummies import can_write_out, with_dummies
-from probreg.inference.prediction.feedback import Feedback
+from probreg.inference.forecasting.feedback import Feedback
+from probreg.inference.forecasting.paths import Path, path_of
 from probreg.inference.prediction.intervals import MOST_REASONS, add_notes
 from probreg.inference.prediction.original import Original, Prediction, normal_correction
-from probreg.inference.prediction.paths import Path, path_of
 from probreg.inference.tables import LEAST_DF, NO_DF
 from probreg.numerics.arrays import Array, column_squares
 from probreg.numerics.block import Block

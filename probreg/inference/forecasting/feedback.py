@@ -10,11 +10,11 @@ import numpy as np
 
 from probreg.data.calendar import read_from
 from probreg.design.coding.factors import Factor
+from probreg.design.forecasting.future import NOWHERE
 from probreg.design.recipe import Recipe
-from probreg.design.time.future import NOWHERE
 from probreg.estimators.estimate import Estimate
 from probreg.formula.functions import numbers
-from probreg.inference.prediction.paths import Path, batch_at, by_step, outcome_for
+from probreg.inference.forecasting.paths import Path, batch_at, by_step, outcome_for
 from probreg.numerics.arrays import Array, column_squares
 
 NUDGE = 1e-4  # of the errors' sd, for central differences

@@ -13,10 +13,10 @@ from probreg.data.frames import Frame
 from probreg.data.labels import zone_of
 from probreg.data.source import Chunk
 from probreg.design.coding.matching import Spellings
+from probreg.design.forecasting.past import IS_FITTED, columns_read
 from probreg.design.mask import shown_name
 from probreg.design.new_rows import read_new
 from probreg.design.recipe import Recipe
-from probreg.design.time.past import IS_FITTED, columns_read
 from probreg.design.time.steps import DAY, Step
 from probreg.design.time.timing import Timing
 from probreg.errors import ProbregError, listing

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
+from probreg.design.forecasting.future import NOWHERE, Future, Outcomes
+from probreg.design.forecasting.past import columns_read
 from probreg.design.new_rows import NewBatch, RowVariance, new_batch
-from probreg.design.time.future import NOWHERE, Future, Outcomes
-from probreg.design.time.past import columns_read
 from probreg.errors import listing
 from probreg.estimators.estimate import Estimate
 from probreg.formula.expressions import Undefined
 from probreg.formula.functions import numbers
 from probreg.formula.inverses import solve
-from probreg.inference.prediction.carrying import Carry, carry_of
+from probreg.inference.forecasting.carrying import Carry, carry_of
 from probreg.numerics.arrays import Array
 
 

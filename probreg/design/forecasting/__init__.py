@@ -1,0 +1,1 @@
+"""The rows of a forecast: each unit's past, and the times to come."""
