@@ -60,6 +60,8 @@ def test_one_series(times, rho, time):
     shared = np.clip(((kernel * hat).sum() - 3) / (times - 3), 0, 0.5)
     own = (weights[:, 1:] * weights[:, :-1]).sum(axis=1) / np.square(weights).sum(axis=1)
     inverse_df = 1 / sum_df(kernel) + 2 * (1 - rho**2) * (own / (1 - rho * own)) ** 2 / times
+    leverages = np.square(weights) @ hat.diagonal() / np.square(weights).sum(axis=1)
+    inverse_df += np.maximum(leverages - 4 / times, 0)
 
     fit = probreg.fit("y ~ x + t", data, cov_type="HAC", time=time)
     assert_allclose(fit.cov_params(), scores @ kernel @ scores.T / (1 - shared), 1e-5)
@@ -130,6 +132,17 @@ def test_the_same_beside_absorbed_units():
         answers("y ~ step + t + x + C(m) | g", data, time="t"),
         1e-8,
     )
+
+
+def test_dummies_for_units_change_only_the_errors_of_what_varies_within_times():
+    data = monthly(70, 0.8, 12)
+    first, second = (answers(f"y ~ step + t + x {g}", data, time="t") for g in ("| g", "+ C(g)"))
+    assert not np.allclose(first, second, 1e-3)
+    first, second = (
+        probreg.fit(f"y ~ step + t {g}", data, cov_type="HAC", time="t").table().loc[["step", "t"]]
+        for g in ("| g", "+ C(g)")
+    )
+    assert_allclose(first, second, 1e-8)
 
 
 @pytest.mark.parametrize("units", [1, 3])

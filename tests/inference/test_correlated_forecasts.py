@@ -76,6 +76,17 @@ def test_ar1_with_weights_gaps_and_a_new_unit(groups, stretch):
     assert "The unit is new in" in table.attrs["note"]
 
 
+def test_far_ahead_the_df_allow_for_the_error_of_rho():
+    fit = probreg.fit("y ~ 1", drawn(1, 60, last=59)[0], **AR1)
+    sigma, rho = fit.error_table().loc[["sigma", "rho"], "estimate"]
+    level, error, df = fit.table().loc["Intercept", ["estimate", "std_error", "df"]]
+    noise_df = fit.df_resid / (1 + 2 * rho**2 / (1 - rho**2))
+    total = error**2 + sigma**2
+    df = (total / (error**2 / np.sqrt(df) + sigma**2 / np.sqrt(noise_df))) ** 2
+    [upper] = fit.forecast({"t": [500], "g": [0]})["upper"]
+    assert upper - level == pytest.approx(stats.t.isf(0.025, df) * np.sqrt(total), 1e-6)
+
+
 def test_ar1_beside_a_lagged_response():
     past, new = drawn(1, 200, last=195)
     past, new = past[past.t != 194], new[new.g == 0]

@@ -1,6 +1,7 @@
 """Forecasts, against recursions and dense matrices written out here."""
 
 import io
+import json
 
 import dask.dataframe as dd
 import numpy as np
@@ -68,6 +69,14 @@ def test_with_nothing_to_carry_it_is_a_prediction(formula, options, scale):
     fit = probreg.fit(formula, past, **PANEL, **options)
     expected = fit.predict(new, "observation", 0.2, scale=scale).drop(columns="extrapolated")
     pd.testing.assert_frame_equal(fit.forecast(new, 0.2, scale=scale), expected, rtol=1e-9)
+
+
+def test_a_new_unit_is_allowed_an_effect_even_if_those_fitted_seem_to_have_none():
+    past, new = drawn(units=3)
+    past["y"] -= past.groupby("g").y.transform("mean")
+    fit = probreg.fit("y ~ (1 | g)", past, **PANEL)
+    new = new.assign(g=9)
+    assert_allclose(fit.forecast(new)["upper"], fit.predict(new, "observation")["upper"], 1e-3)
 
 
 def test_errors_accumulate_by_the_corrected_persistence():
@@ -149,6 +158,14 @@ def test_files_dask_saved_models_and_the_command_line(run, block_rows):
     assert_allclose(pd.read_csv(io.StringIO(output), index_col="date"), expected, 1e-7)
     probreg.ridge("y ~ x", past, penalty=1).save("ridge.json")
     assert "Use probreg predict" in run("forecast", "ridge.json", "new.csv")[2]
+
+
+def test_a_saved_model_keeps_only_the_values_that_its_lags_read(tmp_path):
+    past, _ = drawn(units=3)
+    probreg.fit("y ~ lag(y, 2) + x", past, **PANEL).save(tmp_path / "fit.json")
+    kept = json.loads((tmp_path / "fit.json").read_text())["model"]["facts"]["past"]
+    assert set(kept) == {"t", "g", "y", "(fitted)"}
+    assert kept["y"]["values"]["$array"][1] == [6]
 
 
 def test_it_goes_on_from_the_last_row_in_use_and_never_peeks():

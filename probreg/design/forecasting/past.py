@@ -11,7 +11,7 @@ from probreg.design.masked import CHUNK_ROWS, joined
 from probreg.design.recipe import Recipe
 from probreg.design.rows import Rows
 from probreg.design.time.correlation import Unstructured
-from probreg.formula.lags import inputs_of, reach_of
+from probreg.formula.lags import reach_of
 from probreg.numerics.arrays import Array
 
 IS_FITTED = "(fitted)"
@@ -34,12 +34,10 @@ def past_of(rows: Rows, recipe: Recipe) -> Chunk:
     timing, scope, mask = recipe.timing, recipe.scope, rows.masked.mask
     assert timing is not None
     of_residuals = [*columns_read(recipe), *recipe.responses[0].columns]
-    depth = max(back for _, back in reach_of(recipe.lags, of_residuals))
-    names = [
-        *timing.columns,
-        *inputs_of(recipe.lags),
-        *(of_residuals if recipe.correlation else ()),
-    ]
+    reach = sorted(reach_of(recipe.lags, of_residuals))
+    depth = max(back for _, back in reach)
+    names = [*timing.columns, *(name for name, back in reach if back > 0)]
+    names += of_residuals if recipe.correlation else []
     carried = rows_carried(recipe)
     in_memory = rows.source.in_memory
 

@@ -21,7 +21,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.inference.contrasts import Contrasts, QuadraticForm
 from probreg.inference.covariances.covariance import Autocorrelation, Covariance
 from probreg.inference.covariances.degrees import Degrees, Reference
-from probreg.numerics.arrays import Array, inner
+from probreg.numerics.arrays import Array, column_squares, inner
 from probreg.numerics.sums import Serial
 
 MOST_PERSISTENCE = 0.97  # Andrews and Monahan's cap on a filter's roots
@@ -69,12 +69,12 @@ def prewhitened(estimate: Estimate, series: Series) -> Covariance:
     rank = estimate.rank
     products = series.products
     lags = products.lags
-    gram, lagged, windowed = products.total
+    gram, lagged, windowed, levered = products.total
     df = periods - gram[:-1, :-1].trace()
     rho = shared = 0.0
     if df > 1.5 and gram[-1, -1] > NEGLIGIBLE * estimate.ssr:  # not so with a dummy for each time
         ends = np.c_[products.head[:, 0], products.tail[:, -1]]
-        rho = _reml(gram, lagged, ends, df, most=min(MOST_PERSISTENCE, 1 - NEAR_ONE / periods))
+        rho = _reml(gram, lagged, ends, df, most=_largest_root(periods))
         # Neighbouring residuals share fitted values, which takes this much from a mean's variance.
         shared = float(np.clip((windowed - gram)[:-1, :-1].trace() / df, 0, MOST_SHARED))
 
@@ -98,7 +98,10 @@ def prewhitened(estimate: Estimate, series: Series) -> Covariance:
         within = part(bartlett(recoloured, lags), *_products(series.within, lags)[:2])
         share = _share(within.matrix.matrix.trace(), of_means.trace())
         persistence += (common - rho) * float(share)
-    degrees = _Noise(part(of_means, gram, lagged), within, rho, periods, lags, estimate.df_resid)
+    uneven = QuadraticForm((levered - (1 - df / periods) * gram)[:rank, :rank], estimate.whitener)
+    degrees = _Noise(
+        part(of_means, gram, lagged), within, uneven, rho, periods, lags, estimate.df_resid
+    )
     order = Autocorrelation(lags, periods, within is not None, max(persistence, 0.0))
     blind = None if series.blind is None else series.blind[:rank, :rank]
     return Covariance(estimate, "HAC", matrix, degrees, autocorrelation=order, blind=blind)
@@ -121,11 +124,17 @@ def _windows(columns: Array, lags: int) -> Array:
 
 
 def _products(columns: Array, lags: int) -> Array:
-    """Give the Gram matrix, the symmetric products of neighbours, and `bartlett`'s diagonal."""
+    """Give the Gram matrix, neighbours' products, `bartlett`'s diagonal and a Gram by leverage."""
     lagged = columns[:, 1:] @ columns[:, :-1].T
     windows = _windows(columns, lags)
     windowed = np.diag(np.einsum("ij,ij->i", windows, windows) / (lags + 1))
-    return np.array([inner(columns, columns), (lagged + lagged.T) / 2, windowed])
+    levered = columns * np.sqrt(column_squares(columns[:-1]))
+    symmetric = (lagged + lagged.T) / 2
+    return np.array([inner(columns, columns), symmetric, windowed, inner(levered, levered)])
+
+
+def _largest_root(periods: int) -> float:
+    return min(MOST_PERSISTENCE, 1 - NEAR_ONE / periods)
 
 
 def _reml(gram: Array, lagged: Array, ends: Array, df: float, most: float) -> float:
@@ -177,7 +186,8 @@ def _by_var(scores: Array, variance: float, lags: int) -> tuple[Array, float]:
     # Least squares falls short by (1 + (k + 2)·a)/T, for k series that each persist by a.
     roots = share * matrix.trace() + (1 - share) * common
     matrix += ((1 + roots) * identity + 2 * matrix) / periods
-    matrix *= MOST_PERSISTENCE / max(np.abs(np.linalg.eigvals(matrix)).max(), MOST_PERSISTENCE)
+    most = _largest_root(periods)
+    matrix *= most / max(np.abs(np.linalg.eigvals(matrix)).max(), most)
     innovations = np.pad(scores[:, 1:] - matrix @ scores[:, :-1], ((0, 0), (1, 0)))
     # The first time is lost, and a window of scores that sum to zero loses its share of them all.
     kept = (1 - 1 / periods) * (1 - (lags + 1) / periods)
@@ -190,6 +200,7 @@ class _Noise(Degrees):
 
     between: _Part  # whose products are those of the columns
     within: _Part | None  # whose products are those of the scores
+    uneven: QuadraticForm  # the columns' Gram matrix, by each time's leverage less the mean
     rho: float
     periods: int
     lags: int
@@ -218,19 +229,21 @@ class _Noise(Degrees):
         """Give what the sums add to 1/df, and what the estimate of ρ adds."""
         periods = self.periods
         width = self.lags + 1
-        # The squares of Bartlett's weights, and 1 more since the scores' sizes are uneven.
-        of_sums = np.asarray(((2 * width**2 + 1) / (3 * width) + 1) / periods)
+        of_sums = np.asarray(((2 * width**2 + 1) / (3 * width) + 1) / periods)  # Σw², and 1 more
+        # That 1 is for scores of uneven size. A contrast that rests on a few times needs more.
+        squares = along(self.between.gram)
+        of_few = np.maximum(_ratio(along(self.uneven), squares) - 1 / periods, 0)
         # If a contrast's weights persist by λ, its log-variance has a slope of 2λ/(1 - ρλ) in ρ.
-        persistence = _ratio(along(self.between.lagged), along(self.between.gram)).clip(-1, 1)
+        persistence = _ratio(along(self.between.lagged), squares).clip(-1, 1)
         slope = 2 * persistence / (1 - self.rho * persistence)
         of_rho = slope**2 * (1 - self.rho**2) / periods / 2
         if self.within is None:
-            return of_sums, of_rho
+            return of_sums + of_few, of_rho
         share = _share(along(self.within.matrix), along(self.between.matrix))
         persistence = _ratio(along(self.within.lagged), along(self.within.gram))
         independent = independent_periods(periods, persistence.clip(0, MOST_PERSISTENCE))
         of_var = PERIODS_PER_DF * (1 / independent - 1 / periods)
-        return of_sums + share**2 * of_var, (1 - share) ** 2 * of_rho
+        return of_sums + (1 - share) ** 2 * of_few + share**2 * of_var, (1 - share) ** 2 * of_rho
 
 
 def _ratio(top: Array, bottom: Array) -> Array:
