@@ -36,6 +36,7 @@ DATA = pd.read_csv(ROOT / "tests/data/sample.csv")
 DATA["y"] += 20 + 3 * np.sin(DATA.firm)
 DATA["unit"], DATA["visit"] = divmod(DATA.firm * 1000 + DATA.groupby("firm").cumcount(), 4)
 DATA["era"] = DATA.year % 2
+LAST_VISITS = DATA.query("visit == 3 and unit <= 1000")
 FEW_DRAWS = {"draws": 20, "chains": 1, "seed": 1}
 pytestmark = pytest.mark.filterwarnings("ignore::probreg.ProbregWarning", "ignore::UserWarning")
 
@@ -55,6 +56,11 @@ def nested_test(kind):
 
 def likelihood(kind):
     assert np.isfinite([fit(kind).llf, fit(kind).aic, fit(kind).bic]).all()
+
+
+def forecast(kind):
+    timed = fit(kind, time="visit", panel="unit", subset="visit < 3 or unit > 1000")
+    assert np.isfinite(timed.forecast(LAST_VISITS)).all(axis=None)
 
 
 def posterior(kind, **options):
@@ -94,6 +100,7 @@ USES = {
         lambda k: fit(k).influence(),
         lambda k: fit(k).plot("qq"),
     ],
+    Feature.FORECAST: [forecast],
     Feature.REFIT: [lambda k: fit(k).refit(weights="w")],
     Feature.STATSMODELS: [lambda k: fit(k).to_statsmodels()],
     Feature.POSTERIOR: [posterior, lambda k: fit(k).pymc_model()],
@@ -104,6 +111,7 @@ USES = {
 ARGUMENTS = {
     "contrasts": ["g"],
     "estimate": ["x**2"],
+    "forecast": [DATA.head().assign(visit=4)],
     "means": ["g"],
     "predict": [DATA.head(), "observation"],
     "test": ["g"],
@@ -113,9 +121,9 @@ WHOLE_JOBS = {"bayes", "plot", "pymc_model", "report", "save"}  # which other te
 MEMBERS = sorted({name for name in dir(probreg.Fit) if not name.startswith("_")} - WHOLE_JOBS)
 NEED_ROWS = {
     *("resid", "wresid", "fittedvalues", "row_weights", "influence", "diagnose"),
-    *("effects", "means", "contrasts", "refit", "to_statsmodels"),
+    *("effects", "means", "contrasts", "forecast", "refit", "to_statsmodels"),
 }
-NEED_THEIR_DF = {"estimate", "predict"}
+NEED_THEIR_DF = {"estimate", "forecast", "predict"}
 by_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.key)
 
 
@@ -180,7 +188,7 @@ def test_each_member_answers_or_refuses_clearly_and_saved_equals_live(kind, opti
         given = answer(saved, member)
         if isinstance(given, ProbregError) and "saved" in str(given):
             assert member in NEED_ROWS
-        elif member in NEED_THEIR_DF and live.cov_type == "robust":
+        elif member in NEED_THEIR_DF and live.cov_type == "robust" and hasattr(given, "loc"):
             assert_same(given["std_error"], expected["std_error"])
         else:
             assert_same(given, expected)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from probreg.data.calendar import WithCalendar, read_from
 from probreg.data.codebook import Codebook
 from probreg.data.columns import LABELLED, Column, to_column
 from probreg.data.derived import derive
@@ -16,7 +17,7 @@ from probreg.data.opening import open_source
 from probreg.data.source import Chunk, Source
 from probreg.design.coding.factors import Factor
 from probreg.design.mask import WEIGHT, Mask, shown_name, weights_of
-from probreg.design.masked import CHUNK_ROWS, MaskedSource
+from probreg.design.masked import CHUNK_ROWS, MaskedSource, joined
 from probreg.design.preparing.binding import Binder, recoded
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import BLOCK_CELLS
@@ -77,7 +78,7 @@ class NewRows:
         recipe = recipe.without_response()
         needs_variance = self.observed or self.is_on_original_scale
         source = open_source(self.data, _text_columns(recipe))
-        ungiven = _ungiven_groups(recipe, source)
+        ungiven = _ungiven_groups(recipe, WithCalendar(source))
         predictors = tuple(name for name in recipe.predictors if name not in ungiven)
         of_variance = recipe.variance_columns if needs_variance else ()
         needed = tuple(dict.fromkeys(predictors + of_variance))
@@ -123,6 +124,34 @@ class NewRows:
         )
 
 
+def read_new(recipe: Recipe, data: Data, names: list[str], optional: list[str]) -> Chunk:
+    """Read some of the data's own columns into memory, as the fit read them."""
+    panel = recipe.timing.panel.columns if recipe.timing and recipe.timing.panel else ()
+    labels = [name for name in (*panel, *inputs_of(recipe.lags)) if name in recipe.labels]
+    source = open_source(data, (*_text_columns(recipe), *labels))
+    names = [*names, *filter(WithCalendar(source).find, optional)]
+    binder = _binder_for(recipe, source, tuple(names))
+    binder.labels.update(panel)
+    fitted = tuple(name for name in names if name in recipe.kinds)
+    chunks = [
+        _with_dates(recipe, rows, fitted) for rows in _selected(recipe, binder).chunks(CHUNK_ROWS)
+    ]
+    if not chunks:
+        return Chunk(dict.fromkeys(names, Column("float", np.empty(0))), 0, pd.RangeIndex(0))
+    return joined(chunks)
+
+
+def new_batch(recipe: Recipe, chunk: Chunk) -> NewBatch:
+    """Give the dense arrays of new rows that lack nothing, under the fit's own weights."""
+    weights = recipe.weights if recipe.weights and recipe.has_given_precisions else 1.0
+    recipe = replace(
+        recipe.without_response(), weights=Expression.of_column(WEIGHT), weight_type="relative"
+    )
+    row_variance = _row_variance(recipe, chunk, tuple(chunk.columns), weights)
+    batch = Batch(recipe, _with_codes(recipe, chunk), sparse=False)
+    return NewBatch(batch.x, row_variance, batch.members)
+
+
 def _ungiven_groups(recipe: Recipe, source: Source) -> set[str]:
     """Name the absent columns that only label random effects. Their levels then count as new."""
     random = recipe.random
@@ -154,10 +183,11 @@ def _with_codes(recipe: Recipe, chunk: Chunk) -> Chunk:
 
 
 def _binder_for(recipe: Recipe, source: Source, needed: tuple[str, ...]) -> Binder:
-    binder = Binder(source, recipe.scope.context)
+    binder = Binder(source, recipe.scope.context, fitted_dtypes=recipe.dtypes)
     find = binder.source.find
     binder.compiler.lags = {lag.name: lag for lag in recipe.lags if not find(lag.name)}
     if absent := [name for name in needed if not find(name) and name not in binder.compiler.lags]:
+        absent = list(dict.fromkeys(read_from(name, recipe.kinds) for name in absent))
         raise ProbregError(
             f"The new rows have no column {listing(absent, 20)}. "
             f"{nearest(absent[0], binder.source.names)}"

@@ -29,6 +29,7 @@ class Feature(Enum):
     ROW_WEIGHTS = "`row_weights`"
     EMPIRICAL_INTERVALS = '`predict(shape="empirical")`'
     DIAGNOSIS = "`diagnose`, `influence` and plots of the residuals"
+    FORECAST = "`forecast`"
     REFIT = "`refit`"
     STATSMODELS = "`to_statsmodels`"
     POSTERIOR = "`bayes` and `pymc_model`"

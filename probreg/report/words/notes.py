@@ -12,7 +12,7 @@ from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.aliasing import Alias, aliases, unidentified_coefficients
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Autocorrelation, Covariance
-from probreg.inference.covariances.hac import independent_periods
+from probreg.inference.covariances.prewhitening import independent_periods
 from probreg.inference.tables import NO_DF, NO_VARIANCE
 from probreg.inference.weighting import Shift
 from probreg.numerics.significance import Significance
@@ -22,7 +22,7 @@ from probreg.spelling import per_reader
 
 MOST_ALIASES = 5
 FEW_PERIODS = 50
-FEW_INDEPENDENT_PERIODS = 20
+FEW_INDEPENDENT_PERIODS = 5
 UNEVEN_SMEARING_NOTE = (
     "The residuals' variance changes in a way that the model does not follow, so these means are "
     "too low where it is large, and too high where it is small. Fit a model of the variance."

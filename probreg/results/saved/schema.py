@@ -27,6 +27,7 @@ from probreg.numerics.factor import inverse
 from probreg.numerics.significance import Significance
 from probreg.report.words.verdict import verdict_sentence
 from probreg.results.saved.covariance import dump_covariance, read_covariance
+from probreg.results.saved.past import dump_past, read_past
 from probreg.results.saved.recipe import dump_recipe, read_recipe
 from probreg.results.state.fit import FitState
 from probreg.results.state.row_facts import SavedFacts
@@ -295,6 +296,7 @@ def _dump_facts(state: FitState) -> Saved:
         "lost_units": list(map(LOST_UNITS.dump, facts.lost_units)),
         "error_intervals": _dump_error_intervals(state),
         "quantiles": facts.quantiles and QUANTILES.dump(facts.quantiles),
+        "past": dump_past(facts, state.estimate.recipe),
         **dump_smearing(state.smearing),
     }
 
@@ -328,4 +330,5 @@ def _read_facts(saved: Saved, covariance: Covariance) -> SavedFacts:
         lost_units=list(map(LOST_UNITS.read, saved["lost_units"])),
         smearing=read_smearing(saved),
         quantiles=saved["quantiles"] and QUANTILES.read(saved["quantiles"]),
+        past=read_past(saved["past"]),
     )

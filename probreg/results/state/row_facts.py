@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from probreg.data.source import Chunk
+from probreg.design.forecasting.past import past_of
 from probreg.design.lost_units import LostUnits, lost_units
 from probreg.design.rows import Rows
 from probreg.design.variables import Ranges, Variable, describe, ranges, with_groupings
@@ -63,6 +65,11 @@ class RowFacts:
         return lost_units(self.rows)
 
     @cached_property
+    def past(self) -> Chunk | None:
+        recipe = self.estimate.recipe
+        return past_of(self.rows, recipe) if recipe.timing else None
+
+    @cached_property
     def unweighted(self) -> UnweightedFit:
         return unweighted_fit(self.estimate, self.rows)
 
@@ -119,6 +126,7 @@ class SavedFacts:
     quantiles: ResidualQuantiles | None = None
     inputs: tuple[Path, ...] = ()
     error_intervals: dict[str, Interval] | None = None  # at 95%, if finding them takes the rows
+    past: Chunk | None = None  # each unit's last rows
 
 
 def with_rows(facts: RowFacts | SavedFacts) -> RowFacts:
