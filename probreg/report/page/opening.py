@@ -16,7 +16,8 @@ from probreg.inference.tables import coefficients
 from probreg.report.formats.numbers import significant
 from probreg.report.page.analysis import Answers
 from probreg.report.page.elements import Beside, Caution, Element, Heading
-from probreg.report.page.relations import Estimated, Measure, relation_elements, relation_panel
+from probreg.report.page.measure import Estimated, Measure
+from probreg.report.page.relations import relation_elements, relation_panel
 from probreg.report.plots.panels import INTERVAL_COLUMNS
 from probreg.report.records import FitRecord
 from probreg.report.words.advice import Advised

@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+import pandas as pd
+
 from probreg.bayes.answers.agreement import side_by_side
 from probreg.inference.questions.relations import Relation
 from probreg.inference.tables import Tabulated
 from probreg.report.formats.document import Table
 from probreg.report.page.analysis import Answers, Sampled
 from probreg.report.page.elements import Bullets, Caution, Element, Fold, Heading
+from probreg.report.page.measure import Measure, direction_of, estimated_rows
 from probreg.report.page.opening import gravest_doubt, measure_of
-from probreg.report.page.relations import posterior_panel, posterior_sentences
+from probreg.report.page.relations import where
+from probreg.report.plots.panels import IntervalBars, Panel
 from probreg.report.plots.posterior import check_panels, compared_labels, fit_name
 from probreg.report.summaries import posterior as words
 from probreg.report.words.allowance import allowance, refuted
@@ -96,3 +101,52 @@ def _details(answers: Answers, sampled: Sampled) -> Iterator[Element]:
     yield Heading("Predictive checks")
     yield words.checks_sentence(sampled.checks, wording.name)
     yield check_panels(sampled.checks, wording.name)
+
+
+def posterior_sentences(
+    relation: Relation, posterior: pd.DataFrame, measure: Measure
+) -> Iterator[str]:
+    """Take the posterior's answers, with the probability that each is `above` zero."""
+    differences = estimated_rows(measure.converted(posterior))
+    for row, comparison in enumerate(relation.comparisons):
+        difference = differences[row]
+        if np.isnan(difference.estimate):
+            continue
+        direction = direction_of(difference.estimate)
+        above = posterior["above"].iloc[row]
+        probability = above if direction == "higher" else 1 - above
+        quoted = estimated_rows(relation.table)[row]
+        note = ""
+        if quoted.has_interval and quoted.excludes_zero != difference.excludes_zero:
+            note = " Only one of the two intervals includes zero, so take this as a close call."
+        yield (
+            f"{measure.subject} is {measure.change(difference)} "
+            f"{where(relation, comparison, measure.wording)} (95% credible interval "
+            f"{measure.limits(difference)}). The probability that it is {direction} at "
+            f"all is {'over 99%' if probability > 0.99 else f'{probability:.0%}'}.{note}"
+        )
+
+
+def posterior_panel(
+    relation: Relation, posterior: pd.DataFrame, measure: Measure, method: str
+) -> Panel:
+    column = relation.variable.name
+    wording = measure.wording
+    title = wording.name(column)
+    names = [""]
+    if len(relation.comparisons) == 1:
+        title = where(relation, relation.comparisons[0], wording)
+        title = title[0].upper() + title[1:]
+    else:
+        names = [
+            " vs ".join(wording.value(value, column, with_units=False) for value in (end, start))
+            for start, end in relation.comparisons
+        ]
+    series = {
+        name: measure.converted(table).iloc[: len(names)].set_axis(names)
+        for name, table in {method: relation.table, "posterior": posterior}.items()
+    }
+    reading = (
+        f"The estimate and 95% interval by {method}, which this report quotes, and the posterior's."
+    )
+    return Panel(title, measure.axis, "", [IntervalBars(series)], reading)

@@ -1,126 +1,22 @@
 """A relation in sentences: in the variables' units, or in percent where they are logged."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from probreg.formula.scales import Scale, scale_of
 from probreg.inference.group_tables import group_covariance
 from probreg.inference.questions.relations import DATE_STEPS, RATIO, Relation, ValuePair, step_of
-from probreg.report.formats.numbers import digits_for, p_text, significant
+from probreg.report.formats.numbers import p_text, significant
 from probreg.report.page.elements import Bullets, Element
+from probreg.report.page.measure import Estimated, Measure, estimated_rows
 from probreg.report.plots.answers import fit_panel
-from probreg.report.plots.panels import INTERVAL_COLUMNS, IntervalBars, Panel
+from probreg.report.plots.panels import INTERVAL_COLUMNS, Panel
 from probreg.report.words.wording import Wording, separated
 
 Z_95 = 1.96  # sds of a normal, within which 95% lie
 WIDE_RANGE = 30  # a logged variable gets a log axis if its greatest value is this times its least
-
-
-class Estimated(NamedTuple):
-    """An estimate with the limits of its interval, which are NaN or equal if it has none."""
-
-    estimate: float
-    lower: float
-    upper: float
-
-    @property
-    def has_interval(self) -> bool:
-        return bool(self.upper > self.lower)
-
-    @property
-    def excludes_zero(self) -> bool:
-        return bool(self.lower > 0 or self.upper < 0)
-
-    def digits(self, value: float) -> int:
-        """Give the digits that show all three to the same decimal, and tell them apart."""
-        largest = np.fmax.reduce(np.abs(self))  # which skips NaN
-        digits = digits_for(largest, self.upper - self.lower, least=3)
-        if not (value and np.isfinite(largest)):
-            return digits
-        largest_decade = np.floor(np.log10(largest))
-        value_decade = np.floor(np.log10(abs(float(f"{value:.2g}"))))
-        return int(np.clip(digits - largest_decade + value_decade, 2, digits))
-
-
-def _rows(table: pd.DataFrame) -> list[Estimated]:
-    return [Estimated(*row) for row in table[INTERVAL_COLUMNS].to_numpy()]
-
-
-@dataclass(frozen=True)
-class Measure:
-    """How to state a difference in the response: in its units, in percent, or in points."""
-
-    wording: Wording
-    is_share: bool  # whether the response is 0 or 1, or true or false
-
-    @property
-    def scale(self) -> Scale | None:
-        return scale_of(self.wording.recipe.responses[0])
-
-    @property
-    def is_percent(self) -> bool:
-        return self.scale is not None and self.scale.kind == "log"
-
-    @property
-    def subject(self) -> str:
-        if self.is_share:
-            recipe = self.wording.recipe
-            is_bool = recipe.kinds.get(recipe.responses[0].bare or "") == "bool"
-            return (
-                f"the share of rows in which {self.wording.response} is {'true' if is_bool else 1}"
-            )
-        if not (self.scale and self.is_percent):
-            return self.wording.response
-        name = self.wording.name(self.scale.name)
-        offset = self.scale.offset
-        return f"{name} {'plus' if offset > 0 else 'minus'} {abs(offset):g}" if offset else name
-
-    @property
-    def axis(self) -> str:
-        if self.is_percent or self.is_share:
-            return "difference, in percent" if self.is_percent else "percentage points"
-        return f"difference in {self.wording.with_units(self.wording.recipe.response)}"
-
-    def converted(self, differences: pd.DataFrame) -> pd.DataFrame:
-        """Convert estimates and limits from the model's units to the reader's."""
-        table = differences[INTERVAL_COLUMNS]
-        if self.scale and self.is_percent:
-            with np.errstate(over="ignore"):
-                return 100 * np.expm1(self.scale.rate * table)
-        return 100 * table if self.is_share else table
-
-    def size(self, value: float, digits: int = 3, with_units: bool = True) -> str:
-        number = separated(significant(abs(value), digits))
-        if self.is_percent:
-            return f"{number}%"
-        if not with_units:
-            return number
-        if self.is_share:
-            return f"{number} percentage points"
-        return self.wording.amount(number, self.wording.recipe.response, is_difference=True)
-
-    def change(self, difference: Estimated) -> str:
-        return self.directed(difference.estimate, difference)
-
-    def directed(self, value: float, difference: Estimated, with_units: bool = True) -> str:
-        """Write one of a difference's three values, as in "2.5 kg lower"."""
-        return f"{self.size(value, difference.digits(value), with_units)} {_direction(value)}"
-
-    def limits(self, difference: Estimated) -> str:
-        """Write "1 to 3" if both limits have one sign, and otherwise "1 lower to 3 higher"."""
-        ends = [difference.lower, difference.upper]
-        if not difference.excludes_zero:
-            return " to ".join(self.directed(end, difference, with_units=False) for end in ends)
-        ends.sort(key=abs)
-        return " to ".join(self.size(end, difference.digits(end), with_units=False) for end in ends)
-
-
-def _direction(value: float) -> str:
-    return "lower" if value < 0 else "higher"
 
 
 def relation_elements(relation: Relation, measure: Measure) -> Iterator[Element]:
@@ -148,7 +44,7 @@ def relation_elements(relation: Relation, measure: Measure) -> Iterator[Element]
     yield from _random_slope_range(relation, measure)
 
 
-def _where(relation: Relation, comparison: ValuePair, wording: Wording) -> str:
+def where(relation: Relation, comparison: ValuePair, wording: Wording) -> str:
     column = relation.variable.name
     name = wording.name(column)
     if relation.shape == "log":
@@ -181,9 +77,9 @@ def _per_step(relation: Relation, row: int, measure: Measure) -> str:
 
 
 def _sentence(relation: Relation, row: int, measure: Measure) -> str:
-    difference = _rows(measure.converted(relation.table))[row]
+    difference = estimated_rows(measure.converted(relation.table))[row]
     subject = measure.subject
-    place = _where(relation, relation.comparisons[row], measure.wording)
+    place = where(relation, relation.comparisons[row], measure.wording)
     if np.isnan(difference.estimate):
         return (
             f"The data cannot tell whether {subject} is higher or lower {place}: they cannot "
@@ -214,7 +110,9 @@ def _log_note(relation: Relation, measure: Measure) -> Iterator[str]:
         name = measure.wording.name(relation.variable.name)
         yield f"The relation is a curve, on which equal percentages of {name} count equally."
         return
-    elasticity = _rows(relation.table[INTERVAL_COLUMNS] * measure.scale.rate / np.log(RATIO))[0]
+    elasticity = estimated_rows(
+        relation.table[INTERVAL_COLUMNS] * measure.scale.rate / np.log(RATIO)
+    )[0]
     estimate, lower, upper = (significant(value, elasticity.digits(value)) for value in elasticity)
     interval = f" (95% interval {lower} to {upper})" if elasticity.has_interval else ""
     yield f"The elasticity, or percent for each percent, is {estimate}{interval}."
@@ -278,7 +176,7 @@ def _random_slope_range(relation: Relation, measure: Measure) -> Iterator[str]:
         spread = pd.DataFrame(
             [[centre, centre - margin, centre + margin]], columns=INTERVAL_COLUMNS
         )
-        [slopes] = _rows(measure.converted(spread))
+        [slopes] = estimated_rows(measure.converted(spread))
         ends = " to ".join(measure.directed(end, slopes) for end in (slopes.lower, slopes.upper))
         figure = "the overall figure" if relation.partners else "it"
         if sd:
@@ -296,7 +194,7 @@ def _by_partner(relation: Relation, measure: Measure) -> Iterator[Element]:
     lead = f"The model lets that depend on {partners}, so it is an average over these rows"
     yield lead + (". In detail:" if relation.cells else ".")
     if (by := relation.curves.by) and relation.cells:
-        differences = _rows(measure.converted(relation.table))[1:]  # after the average
+        differences = estimated_rows(measure.converted(relation.table))[1:]  # after the average
         yield Bullets(
             [
                 f"Where {wording.name(by.name)} is {wording.value(cell, by.name, digits=3)}: "
@@ -339,52 +237,3 @@ def relation_panel(relation: Relation, measure: Measure, with_new_rows: bool) ->
         reading += f" {axes} a log scale."
     title = f"{wording.plain_response} against {wording.name(relation.variable.name)}"
     return replace(panel, title=title, reading=reading, log_x=log_x, log_y=log_y)
-
-
-def posterior_sentences(
-    relation: Relation, posterior: pd.DataFrame, measure: Measure
-) -> Iterator[str]:
-    """Take the posterior's answers, with the probability that each is `above` zero."""
-    differences = _rows(measure.converted(posterior))
-    for row, comparison in enumerate(relation.comparisons):
-        difference = differences[row]
-        if np.isnan(difference.estimate):
-            continue
-        direction = _direction(difference.estimate)
-        above = posterior["above"].iloc[row]
-        probability = above if direction == "higher" else 1 - above
-        quoted = _rows(relation.table)[row]
-        note = ""
-        if quoted.has_interval and quoted.excludes_zero != difference.excludes_zero:
-            note = " Only one of the two intervals includes zero, so take this as a close call."
-        yield (
-            f"{measure.subject} is {measure.change(difference)} "
-            f"{_where(relation, comparison, measure.wording)} (95% credible interval "
-            f"{measure.limits(difference)}). The probability that it is {direction} at "
-            f"all is {'over 99%' if probability > 0.99 else f'{probability:.0%}'}.{note}"
-        )
-
-
-def posterior_panel(
-    relation: Relation, posterior: pd.DataFrame, measure: Measure, method: str
-) -> Panel:
-    column = relation.variable.name
-    wording = measure.wording
-    title = wording.name(column)
-    names = [""]
-    if len(relation.comparisons) == 1:
-        title = _where(relation, relation.comparisons[0], wording)
-        title = title[0].upper() + title[1:]
-    else:
-        names = [
-            " vs ".join(wording.value(value, column, with_units=False) for value in (end, start))
-            for start, end in relation.comparisons
-        ]
-    series = {
-        name: measure.converted(table).iloc[: len(names)].set_axis(names)
-        for name, table in {method: relation.table, "posterior": posterior}.items()
-    }
-    reading = (
-        f"The estimate and 95% interval by {method}, which this report quotes, and the posterior's."
-    )
-    return Panel(title, measure.axis, "", [IntervalBars(series)], reading)
