@@ -74,7 +74,7 @@ def test_files_and_dask(data, tmp_path, block_rows):
         assert_same(probreg.fit(formula, source), expected)
 
 
-@pytest.mark.parametrize("zone", ["Pacific/Auckland", "dateutil/America/New_York", "+05:30"])
+@pytest.mark.parametrize("zone", ["Pacific/Auckland", "dateutil/Etc/GMT+5", "+05:30"])
 def test_dates_with_a_zone_keep_their_own_calendar(data, zone):
     zoned = data.assign(date=data.date.dt.tz_localize("UTC").dt.tz_convert(zone))
     local = zoned.assign(date=zoned.date.dt.tz_localize(None))
