@@ -65,6 +65,8 @@ calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/mixed_peaks.py
 	$(BIN)/python benchmarks/correlated_coverage.py
 	$(BIN)/python benchmarks/resistant_coverage.py
+	$(BIN)/python benchmarks/series.py hac 1000
+	$(BIN)/python benchmarks/series.py forecasts 1000
 	$(BIN)/python benchmarks/simultaneous.py
 	$(BIN)/python benchmarks/posterior_calibration.py
 	$(BIN)/python benchmarks/hierarchical_calibration.py

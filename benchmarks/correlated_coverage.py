@@ -112,7 +112,8 @@ def parameters():
         found = shares(
             lambda random, g=groups, t=truth: panel_covers(random, g, **t), PROFILED_RUNS
         )
-        row(name, groups, "; ".join(f"{name} {share}" for name, share in found.items()))
+        coverage = "; ".join(f"{parameter} {share}" for parameter, share in found.items())
+        row(name.replace("|", r"\|"), groups, coverage)
 
 
 def panel_covers(

@@ -343,3 +343,10 @@ def test_no_normal_likelihood_stands_in(monkeypatch, tmp_path, no_drawing):
     monkeypatch.setattr("probreg.bayes.model.settings.ROWWISE_ROWS", 50)
     fit.report(tmp_path / "report.html")
     assert "or use the fit" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_interval_of_the_scale_allows_for_its_low_efficiency():
+    random = np.random.default_rng(0)
+    samples = (pd.DataFrame({"y": random.normal(size=60)}) for _ in range(150))
+    limits = pd.DataFrame([resistant("y ~ 1", rows).error_table().loc["sigma"] for rows in samples])
+    assert 0.91 < ((limits["lower"] < 1) & (limits["upper"] > 1)).mean() < 0.995

@@ -148,11 +148,14 @@ def test_files_dask_saved_models_and_the_command_line(run, block_rows):
     formula, options = "y ~ lag(y, 2) + lag(x) + quarter(date)", {"time": "date", "panel": "g"}
     expected = probreg.fit(formula, past, **options).forecast(new)
     past.sample(frac=1, random_state=0).to_csv("past.csv")
-    new.to_csv("new.csv")
     block_rows(17)
     for source in ("past.csv", dd.from_pandas(past, npartitions=4)):
-        probreg.fit(formula, source, **options).save("fit.json")
-        assert_allclose(probreg.load("fit.json").forecast(new), expected, 1e-7)
+        assert_allclose(probreg.fit(formula, source, **options).forecast(new), expected, 1e-7)
+    one = probreg.fit(formula, past[past.g == "000"], time="date")
+    new = new[new.g == "000"]
+    expected = one.forecast(new)
+    one.save("fit.json")
+    new.to_csv("new.csv")
     status, output, _ = run("forecast", "fit.json", "new.csv", "--id", "date")
     assert not status
     assert_allclose(pd.read_csv(io.StringIO(output), index_col="date"), expected, 1e-7)
@@ -160,12 +163,16 @@ def test_files_dask_saved_models_and_the_command_line(run, block_rows):
     assert "Use probreg predict" in run("forecast", "ridge.json", "new.csv")[2]
 
 
-def test_a_saved_model_keeps_only_the_values_that_its_lags_read(tmp_path):
+def test_a_saved_series_keeps_only_the_values_that_its_lags_read_and_a_panel_none(tmp_path):
+    def kept(past, **options):
+        probreg.fit("y ~ lag(y, 2) + x", past, **options).save(tmp_path / "fit.json")
+        return json.loads((tmp_path / "fit.json").read_text())["model"]["facts"]["past"]
+
     past, _ = drawn(units=3)
-    probreg.fit("y ~ lag(y, 2) + x", past, **PANEL).save(tmp_path / "fit.json")
-    kept = json.loads((tmp_path / "fit.json").read_text())["model"]["facts"]["past"]
-    assert set(kept) == {"t", "g", "y", "(fitted)"}
-    assert kept["y"]["values"]["$array"][1] == [6]
+    of_series = kept(past[past.g == 0], time="t")
+    assert set(of_series) == {"t", "y", "(fitted)"}
+    assert of_series["y"]["values"]["$array"][1] == [2]
+    assert kept(past, **PANEL) is None
 
 
 def test_it_goes_on_from_the_last_row_in_use_and_never_peeks():

@@ -23,7 +23,7 @@ def columns_read(recipe: Recipe) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*recipe.predictors, *recipe.variance_columns, *weights]))
 
 
-def rows_carried(recipe: Recipe) -> int:
+def _rows_carried(recipe: Recipe) -> int:
     """Count the rows of a unit whose residuals may tell of its later errors."""
     correlation = recipe.correlation
     return len(correlation.covariance) if isinstance(correlation, Unstructured) else 1
@@ -38,7 +38,7 @@ def past_of(rows: Rows, recipe: Recipe) -> Chunk:
     depth = max(back for _, back in reach)
     names = [*timing.columns, *(name for name, back in reach if back > 0)]
     names += of_residuals if recipe.correlation else []
-    carried = rows_carried(recipe)
+    carried = _rows_carried(recipe)
     in_memory = rows.source.in_memory
 
     def places(chunk: Chunk) -> tuple[Array, Array]:

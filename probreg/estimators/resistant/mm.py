@@ -7,7 +7,7 @@ import numpy as np
 
 from probreg.design.recipe import Batch
 from probreg.estimators.description import Description, Feature, Kind, Resistance
-from probreg.estimators.estimate import Estimate, OwnErrors, Residuals
+from probreg.estimators.estimate import Estimate, GetRows, Interval, OwnErrors, Residuals
 from probreg.estimators.resistant import bisquare
 from probreg.fields import Saved
 from probreg.numerics.arrays import Array
@@ -17,6 +17,7 @@ from probreg.spelling import option
 # E[w]/E[w·z²] for a standard normal z, so that R² is least squares' under normal errors (Renaud
 # and Victoria-Feser 2010).
 RSQUARED_CORRECTION = 1.207617
+SCALE_EFFICIENCY = 0.539  # of the bisquare's M scale at 50% breakdown, under normal errors
 BIAS = 0.6  # in 1/df for each unit of leverage; theory gives 0.4 for least squares
 
 
@@ -115,6 +116,9 @@ class Resistant(Estimate):
         return Description(
             "Resistant (MM)", figures, df_rule="leverage-based", resistance=self.resistance
         )
+
+    def error_intervals(self, alpha: float, get_rows: GetRows) -> dict[str, Interval]:
+        return {"sigma": Interval.of_sd(self.sigma, SCALE_EFFICIENCY * self.df_resid, alpha)}
 
     def saved(self, with_likelihood: bool) -> Saved:
         parts = {"errors": self.errors._asdict(), "resistance": self.resistance._asdict()}

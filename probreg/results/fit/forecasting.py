@@ -28,8 +28,8 @@ def forecast(state: FitState, new: Data, alpha: float, scale: str) -> pd.DataFra
         )
     if state.facts.past is None:
         raise ProbregError(
-            "A forecast needs each unit's last rows, and this model was saved without them: by an "
-            "earlier release, or as they were too many. Fit it again, and forecast from that fit."
+            "A forecast needs each unit's last rows, and this model was saved without them: as a "
+            "panel always is, or by an earlier release. Fit it again, and forecast from that fit."
         )
     original = state.original() if scale == "original" else None
     gamma_error_root = state.variance.gamma_error_root if state.variance else None

@@ -1,11 +1,10 @@
-"""The saved form of each unit's last rows, from which forecasts go on."""
+"""The saved form of a series' last rows, from which forecasts go on."""
 
 import numpy as np
 import pandas as pd
 
 from probreg.data.columns import Column
 from probreg.data.source import Chunk
-from probreg.design.forecasting.past import rows_carried
 from probreg.design.recipe import Recipe
 from probreg.fields import Fields, Saved
 from probreg.results.state.row_facts import RowFacts, SavedFacts
@@ -13,13 +12,11 @@ from probreg.results.state.row_facts import RowFacts, SavedFacts
 COLUMN = Fields(
     Column, kind="kind", values="values", absent="absent", dtype="dtype", nanoseconds="nanoseconds"
 )
-MOST_CELLS = 2_000_000  # past this, a saved model does without forecasts
 
 
 def dump_past(facts: RowFacts | SavedFacts, recipe: Recipe) -> Saved | None:
-    if rows_carried(recipe) > 1:  # that would be the whole of the data
-        return None
-    if (past := facts.past) is None or past.size * len(past.columns) > MOST_CELLS:
+    is_panel = recipe.timing and recipe.timing.panel  # whose last rows give away every unit's data
+    if is_panel or (past := facts.past) is None:
         return None
     columns = {name: column.compacted() for name, column in past.columns.items()}
     return {
