@@ -32,6 +32,7 @@ __all__ = [
     "Laplace",
     "Normal",
     "StudentT",
+    "Uniform",
 ]
 
 
@@ -302,14 +303,25 @@ class Exponential(Prior):
 
 @dataclass(frozen=True, repr=False)
 class LKJ(Prior):
-    """For a group's correlation matrix R: a density proportional to det(R) to the `eta` - 1.
+    """For a correlation matrix R: a density proportional to det(R) to the `eta` - 1.
 
-    With `eta` at 1 it is uniform, and larger values favour weaker correlations.
+    With `eta` at 1 it is uniform, and larger values favour weaker correlations. For `rho`, R is
+    that of two neighbouring errors.
     """
 
     eta: float
 
 
+@dataclass(frozen=True, repr=False)
+class Uniform(Prior):
+    """For `rho`, or the correlations of visits: each of them is uniform on its range.
+
+    For a matrix that is Barnard, McCulloch and Meng's (2000) marginally uniform prior. `LKJ(1)`
+    is uniform over whole matrices, few of which have strong correlations, so it shrinks those.
+    """
+
+
+CorrelationPrior = Uniform | LKJ
 CoefficientPrior = Flat | Normal | StudentT | Laplace | Horseshoe
 SdPrior = HalfNormal | HalfCauchy | Exponential
 SigmaPrior = Flat | Jeffreys | SdPrior

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from probreg.bayes.convergence import Mixing
+from probreg.bayes.correlated.variables import correlation_variables
 from probreg.bayes.groups.effects import GroupDraws
 from probreg.bayes.groups.variables import Labels, effect_labels, group_variables
 from probreg.bayes.importing import importing
@@ -76,11 +77,13 @@ def inference_data(estimate: Estimate, settings: Settings, draws: Draws, groups:
         "variance_term": list(settings.gamma),
         "shrunk_term": list(settings.shrunk),
     }
-    if estimate.groups and (variables := group_variables(groups, settings.groups)):
+    variables = group_variables(groups, settings.groups) if estimate.groups else {}
+    if variables:
         labels |= effect_labels(estimate)
-        for name, (values, dims) in variables.items():
-            shape = parameters.sigma.shape + values.shape[1:]
-            posterior[name] = ((*DRAWS, *dims), values.reshape(shape))
+    variables |= correlation_variables(estimate, groups.parameters)
+    for name, (values, dims) in variables.items():
+        shape = parameters.sigma.shape + values.shape[1:]
+        posterior[name] = ((*DRAWS, *dims), values.reshape(shape))
     return _container({"posterior": posterior, "sample_stats": statistics}, labels)
 
 

@@ -9,12 +9,12 @@ import pandas as pd
 import scipy  # which loads a submodule on first use
 
 from probreg.bayes.convergence import Convergence, Mixing
+from probreg.bayes.correlated.variables import covariance_values
 from probreg.bayes.groups.effects import GroupDraws
 from probreg.bayes.model.draws import Draws, Parameters
 from probreg.bayes.model.group_priors import correlated_sets
 from probreg.bayes.model.settings import Settings
 from probreg.estimators.estimate import Estimate
-from probreg.estimators.group_effects import sds_and_correlations
 from probreg.inference.aliasing import NOT_IDENTIFIED
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.group_tables import by_level, group_covariance, group_effects
@@ -52,13 +52,15 @@ class PosteriorRecord:
         if settings.is_centred:
             names[0] = "Intercept (at the predictors' means)"
         priors = dict(zip(names, settings.coef.values(), strict=True))
-        if settings.sigma:
+        if settings.sigma and not settings.has_visit_sds:
             priors[self.sigma_name] = settings.sigma
         if groups := settings.groups:
             for correlated in correlated_sets(self.estimate, groups.chosen):
                 sd_priors = [groups.sds[name] for name in correlated.sd_names]
                 priors |= zip(correlated.prior_names, sd_priors, strict=True)
             priors |= groups.correlations
+        if correlation := settings.correlation:
+            priors |= correlation.sds | correlation.correlations
         return priors | self._gamma_priors
 
     @cached_property
@@ -72,13 +74,13 @@ class PosteriorRecord:
 
     @cached_property
     def groups(self) -> GroupDraws:
-        return GroupDraws(self.estimate, self.draws.parameters.pooled(), self.draws.seed)
+        draws = self.draws
+        return GroupDraws(self.estimate, draws.parameters.pooled(), draws.seed, draws.effects)
 
     @cached_property
-    def group_values(self) -> dict[str, Array]:
-        """The random effects' sds and correlations, each as chains × draws."""
-        roots = self.draws.parameters.group_roots(self.estimate)
-        return sds_and_correlations(self.estimate.recipe.random, roots)
+    def covariance_values(self) -> dict[str, Array]:
+        """The sds and correlations of random effects and of errors, each as chains × draws."""
+        return covariance_values(self.estimate, self.draws.parameters)
 
     def group_effects(self, position: int) -> pd.DataFrame:
         grouping = self.estimate.recipe.groupings[position]
@@ -124,14 +126,14 @@ class PosteriorRecord:
         return with_reasons(table, coefficients.reasons, coefficients.unidentified)
 
     def error_table(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Summarise γ, ν, and the groups' sds and correlations."""
+        """Summarise γ, ν, and the sds and correlations of groups and errors."""
         return self._summaries(alpha).iloc[len(self.main_names) :]
 
     @property
     def named_draws(self) -> dict[str, Array]:
         """The parameters that an expression may name, each as chains × draws."""
         main = np.moveaxis(self.main_values, -1, 0)
-        return dict(zip(self.main_names, main, strict=True)) | self.group_values
+        return dict(zip(self.main_names, main, strict=True)) | self.covariance_values
 
     @property
     def known_names(self) -> list[str]:
@@ -159,7 +161,7 @@ class PosteriorRecord:
         parameters = self.draws.parameters
         parts = (parameters.coef(self.estimate), parameters.sigma, parameters.gamma, parameters.nu)
         present = [part for part in parts if part is not None]
-        return np.dstack([*present, *self.group_values.values()])
+        return np.dstack([*present, *self.covariance_values.values()])
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out the effects, which are large and follow from the seed."""
@@ -169,7 +171,7 @@ class PosteriorRecord:
         names = [*self.main_names, *self._gamma_priors]
         if self.settings.is_student:
             names.append("nu (Student-t df)")
-        names += self.group_values
+        names += self.covariance_values
         return summarised(self._values, self.mixing, pd.Index(names, name="term"), alpha)
 
 

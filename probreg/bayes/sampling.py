@@ -4,7 +4,7 @@ import secrets
 
 import numpy as np
 
-from probreg.bayes.groups.collapsed import Collapsed
+from probreg.bayes.correlated.likelihood import collapsed_density
 from probreg.bayes.groups.sampler import draw_hierarchical
 from probreg.bayes.model.draws import Draws, Parameters
 from probreg.bayes.model.geometry import Geometry, geometry_of
@@ -37,9 +37,10 @@ def draw(
     draws = check_whole("draws", draws, FEWEST_DRAWS, most_draws)
     if sampler == "exact":
         estimate.kind.require(Feature.EXACT_SAMPLER)
-    if settings.groups:
+    if settings.is_collapsed:
         with workers():
-            return draw_hierarchical(Collapsed.of(estimate, settings), draws, chains, seed)
+            density = collapsed_density(estimate, settings, get_rows)
+            return draw_hierarchical(density, draws, chains, seed)
     if sampler == "exact" and not has_closed_form(settings):
         raise ProbregError(
             'sampler="exact" needs a normal likelihood, flat or normal priors on the coefficients, '
@@ -60,7 +61,7 @@ def draw(
 def has_closed_form(settings: Settings) -> bool:
     priors = settings.coef.values()
     is_normal = all(isinstance(prior, Flat | Normal) for prior in priors)
-    return is_normal and not (settings.is_rowwise or settings.groups)
+    return is_normal and not (settings.is_rowwise or settings.is_collapsed)
 
 
 def _exact(geometry: Geometry, shape: tuple[int, int], seed: int) -> Parameters:

@@ -20,6 +20,7 @@ from probreg.design.masked import CHUNK_ROWS, MaskedSource
 from probreg.design.preparing.binding import Binder, recoded
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import BLOCK_CELLS
+from probreg.design.time.correlation import Unstructured
 from probreg.design.time.lagging import with_lags
 from probreg.design.variables import Ranges
 from probreg.errors import ProbregError, is_number, listing, nearest
@@ -37,6 +38,7 @@ class RowVariance(NamedTuple):
 
     variance: Array
     z: Array  # columns × rows
+    visits: Array | None = None  # of each row, if those have their own variances
 
 
 class NewBatch(NamedTuple):
@@ -243,6 +245,7 @@ def _row_variance(
     log_variance = recipe.log_variance
     precision = np.full(chunk.size, np.nan)
     z = np.full((len(log_variance.gamma) if log_variance else 0, chunk.size), np.nan)
+    visits = np.zeros(chunk.size, int)
     if isinstance(weights, Expression):
         needed += weights.columns
     chunk, rows = Mask(needed, recipe.scope).usable(chunk)
@@ -259,7 +262,9 @@ def _row_variance(
         precision[rows] = batch.precision
         if log_variance:
             z[:, rows] = log_variance.columns(batch)
-    return RowVariance(1 / precision, z)
+        if isinstance(recipe.correlation, Unstructured):
+            visits[rows] = recipe.correlation.visit(chunk, recipe.scope)
+    return RowVariance(1 / precision, z, visits)
 
 
 def _outside(chunk: Chunk, limits: Ranges) -> Array:

@@ -18,6 +18,7 @@ from probreg.design.mask import RowCounts
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
 from probreg.estimators.description import Description, Feature, Kind
+from probreg.estimators.error_likelihood import ErrorLikelihood
 from probreg.estimators.group_effects import GroupEffects, known
 from probreg.fields import Saved
 from probreg.numerics.arrays import Array, root, weighted
@@ -135,6 +136,18 @@ class Estimate(ABC):
     def adjustment(self, get_rows: GetRows) -> Adjustment:
         """Give it, if the kind supports Kenward and Roger's errors."""
         raise NotImplementedError
+
+    def error_likelihood(self, batch: Batch, z: Array) -> ErrorLikelihood:
+        """Give that of [whitened columns, residuals before any effects], if errors are correlated.
+
+        Its slopes are of the columns z, and move the log-variance from the fit's own.
+        """
+        raise NotImplementedError
+
+    @property
+    def term_grams(self) -> list[Array]:
+        """The weighted Gram matrix of each random grouping's terms."""
+        return []
 
     def saved(self, with_likelihood: bool) -> Saved:
         """Give what this class adds to the fields above. A posterior also needs its likelihood."""

@@ -1,7 +1,7 @@
 """The result of `Fit.bayes`."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, overload
 
 import pandas as pd
@@ -9,6 +9,8 @@ import pandas as pd
 from probreg.bayes.answers import questions as answers
 from probreg.bayes.answers.agreement import side_by_side
 from probreg.bayes.answers.prediction import interval_predictor, predict_intervals, predict_means
+from probreg.bayes.correlated.likelihood import collapsed_density
+from probreg.bayes.correlated.variables import covariance_values
 from probreg.bayes.groups.sampler import collapsed_model
 from probreg.bayes.model.choice import choose_settings, row_likelihood
 from probreg.bayes.model.geometry import geometry_of
@@ -64,7 +66,8 @@ class Posterior(Questions, Shown):
         """Give the same for the other parameters that are sampled.
 
         Those are the variance model's slopes, Student-t's df, and for random effects `sd(g)`,
-        `sd(g, x)` and `cor(g, Intercept, x)`.
+        `sd(g, x)` and `cor(g, Intercept, x)`. Correlated errors add `rho`, or `sd(week, 2)` and
+        `cor(week, 2, 4)` for each visit and pair.
         """
         return self._state.record.error_table(alpha)
 
@@ -92,8 +95,8 @@ class Posterior(Questions, Shown):
         `shift` is in least-squares standard errors. A row `agrees` unless its centre moves by more
         than a tenth of one, or its interval's width by more than a tenth, beyond Monte Carlo error.
 
-        With random effects the `ls_` columns are those of REML or ML, and the groups' sds and
-        correlations follow. Their `shift` is in posterior sds, and they agree within two.
+        With random effects or correlated errors the `ls_` columns are those of REML or ML, and the
+        sds and correlations follow. Their `shift` is in posterior sds, and they agree within two.
 
         Examples
         --------
@@ -128,7 +131,7 @@ class Posterior(Questions, Shown):
 
         It is the same object each time, so what PyMC adds to it stays. The effects of a grouping
         are in `effects(g)`, up to 50,000,000 values. Past that, absorbed ones are left out, and
-        random ones are refused.
+        random ones are refused. Beside correlated errors, they are left out past 2,000,000.
         """
         from probreg.bayes.containers import inference_data  # which imports ArviZ
 
@@ -139,13 +142,17 @@ class Posterior(Questions, Shown):
     def model(self) -> "pm.Model":
         """The whitened `pm.Model` that NUTS samples. For one to extend, see `Fit.pymc_model`.
 
-        With random effects it has the variances alone, as all else is integrated out.
+        With random effects or correlated errors it has their parameters alone, as all else is
+        integrated out.
         """
         from probreg.bayes.nuts.pymc_model import model_with_coefficients  # which imports PyMC
 
         record = self._state.record
-        if record.settings.groups:
-            return collapsed_model(record.estimate, record.settings)
+        if record.settings.is_collapsed:
+            density = collapsed_density(
+                record.estimate, record.settings, lambda: self._state.fit.rows
+            )
+            return collapsed_model(density, partial(covariance_values, record.estimate))
         geometry = geometry_of(record.estimate, record.settings, lambda: self._state.fit.rows)
         return model_with_coefficients(record.estimate, record.settings, geometry)
 
@@ -208,7 +215,8 @@ class Posterior(Questions, Shown):
         Single rows are left out by PSIS, each given the other rows of any groups that it has. With
         `cluster=`, whole clusters are left out instead, and with `time=` or HAC errors, ten
         unbroken stretches. Each is then predicted from the posterior of the rest, and the result's
-        points are those units. Absorbed effects allow only single rows.
+        points are those units. Absorbed effects allow only single rows. Under correlated errors,
+        the units of the panel or stretches of the series are left out, and each is scored jointly.
         """
         loo = self._state.loo
         note = left_out_sentence(loo.left_out) if loo.left_out else ""

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import scipy  # which loads a submodule on first use
 
+from probreg.bayes.correlated.variables import fitted_values
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.tables import Intervals
@@ -29,26 +30,27 @@ class Disagreement:
     by_model: list[str]  # the rest, for which only the priors and the likelihood are left
     largest_shift: float  # among those, in the standard errors that the likelihood assumes
     informative: list[str]  # the parameters that the user's priors move
-    wider: list[str]  # with random effects, those that differ only in being less certain
+    wider: list[str]  # with sampled covariances, those that differ only in being less certain
 
 
 def side_by_side(
     posterior: PosteriorRecord, covariance: Covariance, alpha: float = 0.05
 ) -> pd.DataFrame:
-    """Give a row for each column, for σ, and for each of the groups' sds and correlations."""
+    """Give a row for each column, for σ, and for each other sd and correlation."""
     table = _main_rows(posterior, covariance, alpha)
-    if posterior.settings.groups:
-        groups = _group_rows(posterior, alpha)
-        table = pd.concat([table, groups])
+    if posterior.settings.is_collapsed:
+        groups = _covariance_rows(posterior, alpha)
+        table = pd.concat([table.drop(groups.index, errors="ignore"), groups])
         table.attrs["reasons"] = dict.fromkeys(groups.index, NO_ERROR)
     return table
 
 
-def _group_rows(posterior: PosteriorRecord, alpha: float) -> pd.DataFrame:
+def _covariance_rows(posterior: PosteriorRecord, alpha: float) -> pd.DataFrame:
     """Measure these shifts in posterior sds. The fit has no correlation where an sd is zero."""
-    error_parameters = pd.Series(posterior.estimate.description.error_parameters)
-    fitted = error_parameters[list(posterior.group_values)]
-    bayes = posterior.error_table(alpha).loc[fitted.index]
+    fitted = pd.Series(fitted_values(posterior.estimate))[list(posterior.covariance_values)]
+    if posterior.settings.correlation and posterior.settings.sigma:  # σ then has no χ² interval
+        fitted = pd.concat([pd.Series({posterior.sigma_name: posterior.estimate.sigma}), fitted])
+    bayes = pd.concat([posterior.table(alpha), posterior.error_table(alpha)]).loc[fitted.index]
     shift = (bayes["estimate"] - fitted) / bayes["std_error"]
     # A correlation of ±1 is the edge of the range, and says only which side the data leans to.
     is_at_edge = np.isclose(fitted.abs(), 1, rtol=1e-9) & (fitted * bayes["estimate"] > 0)
@@ -82,7 +84,7 @@ def _main_rows(posterior: PosteriorRecord, covariance: Covariance, alpha: float)
     tail_df = np.full(len(bayes), float(df))
     if sandwich := posterior.settings.sandwich:
         tail_df[:-1] = min(df, sandwich.df)  # heavy tails make quantiles noisy
-    if posterior.settings.groups:
+    if posterior.settings.is_collapsed:
         tail_df[:-1] = np.nan_to_num(covariance.df, nan=df)
     is_shifted = shift.abs() > NEGLIGIBLE + monte_carlo_error * sd_ratio + allowance
     is_resized = widening.abs() > NEGLIGIBLE + monte_carlo_error + SIGMA_WIDENING / tail_df
@@ -104,11 +106,12 @@ def _main_rows(posterior: PosteriorRecord, covariance: Covariance, alpha: float)
 
 def disagreement(posterior: PosteriorRecord, covariance: Covariance) -> Disagreement:
     differs = ~side_by_side(posterior, covariance)["agrees"]
-    assumed = covariance if posterior.settings.follows_covariance else classical(posterior.estimate)
+    is_assumed = posterior.settings.follows_covariance or covariance.is_model_based
+    assumed = covariance if is_assumed else classical(posterior.estimate)
     as_assumed = side_by_side(posterior, assumed)
     informative = _informative(posterior, as_assumed)
     wider = []
-    if posterior.settings.groups and not informative:
+    if posterior.settings.is_collapsed and not informative:
         is_centred = as_assumed["shift"].abs() < WIDER_SHIFT
         wider = list(as_assumed.index[differs & is_centred & (as_assumed["sd_ratio"] > 1)])
         differs[wider] = False
@@ -147,8 +150,6 @@ def _informative(posterior: PosteriorRecord, table: pd.DataFrame) -> list[str]:
     chose_proper_sigma = settings.is_sigma_chosen and not isinstance(settings.sigma, Improper)
     if chose_proper_sigma and not table["agrees"][posterior.sigma_name]:
         names.append(posterior.sigma_name)
-    if groups := settings.groups:
-        names += [
-            name for name in groups.chosen if name in groups.sds and not table["agrees"][name]
-        ]
+    for priors in filter(None, (settings.groups, settings.correlation)):
+        names += [name for name in priors.chosen if not table["agrees"].get(name, True)]
     return names

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from probreg.bayes.correlated.likelihood import all_rows
+from probreg.bayes.correlated.whitening import decorrelated, visits_of
 from probreg.bayes.groups.effects import FEWEST_DRAWS, MOST_VALUES
 from probreg.bayes.model.observations import (
     ByRow,
@@ -82,7 +84,9 @@ def check(
     seed = posterior.draws.seed
     # The effects drawn here must be independent of the coefficients, which `seed` alone drew.
     random = np.random.default_rng([seed, 2] if estimate.groups else seed)
-    sample, grouped_by = _sample(posterior, rows, variables, random)
+    rows = rows.sample(CHECKED_ROWS)  # any rows have their own part of a correlation matrix
+    whole = all_rows(rows) if estimate.recipe.correlation else None
+    sample, grouped_by = _sample(posterior, whole or rows, variables, random)
     groups: dict[Group, Array] = {}
     if len(estimate.recipe.design.uses) > 1:  # fitted values would only repeat a lone variable
         groups.update(_groups(FITTED, grouped_by.fitted, ()))
@@ -91,7 +95,8 @@ def check(
     weights = [is_member / is_member.sum() for is_member in groups.values()]
     averaging = np.array(weights).reshape(-1, len(sample))  # groups × rows
 
-    pooled = posterior.draws.parameters.pooled()
+    kept = posterior.groups.thinned if posterior.draws.effects else None
+    pooled = kept.parameters if kept else posterior.draws.parameters.pooled()
     effect_count = posterior.groups.size if estimate.groups else 1
     count = np.clip(MOST_VALUES // effect_count, FEWEST_DRAWS, CHECKED_DRAWS)
     checked = np.unique(np.linspace(0, len(pooled.sigma) - 1, count).astype(int))
@@ -101,10 +106,16 @@ def check(
     for block in np.array_split(checked, min(blocks, len(checked))):
         draws = pooled.take(block)
         residuals = sample.e - draws.theta @ sample.q
-        if isinstance(sample, GroupedObservations):
-            drawn = posterior.groups.draw(draws, random)
+        if estimate.groups and isinstance(sample, GroupedObservations):
+            drawn = (
+                [effects[block] for effects in kept.effects]
+                if kept
+                else posterior.groups.draw(draws, random)
+            )
             residuals -= fitted_by(sample.weighted_members(estimate), drawn)
-        residuals /= draws.row_sds(estimate, sample.z)
+        residuals /= draws.row_sds(estimate, sample.z, visits_of(whole) if whole else None)
+        if whole:
+            residuals = decorrelated(whole, draws, residuals)
         if draws.nu is None:
             errors = random.standard_normal(residuals.shape)
         else:
@@ -119,11 +130,11 @@ def check(
 
 def _sample(
     posterior: PosteriorRecord,
-    rows: Rows,
+    rows: Rows | Batch,
     variables: Sequence[Variable],
     random: np.random.Generator,
 ) -> tuple[Observations, _GroupedBy]:
-    """Sample the rows, and repeat each as often as its frequency weight says."""
+    """Read the rows, and repeat each as often as its frequency weight says."""
     estimate = posterior.estimate
 
     def read(batch: Batch) -> tuple[Observations, _GroupedBy]:
@@ -131,7 +142,9 @@ def _sample(
         grouped_by = _GroupedBy(estimate.residuals(batch).fitted, values.reshape(-1, batch.size))
         return observations_of(estimate, posterior.settings, batch), grouped_by
 
-    sample, grouped_by = rows.sample(CHECKED_ROWS).total(read, width=estimate.rank)
+    if isinstance(rows, Batch):  # of correlated rows, which have no frequencies
+        return read(rows)
+    sample, grouped_by = rows.total(read, width=estimate.rank)
     counts = sample.counts.astype(np.int64)
     if counts.sum() > 2 * CHECKED_ROWS:
         counts = random.binomial(counts, CHECKED_ROWS / counts.sum())

@@ -75,7 +75,8 @@ def interval_predictor(
         of_mean = values + np.sqrt(undrawn) * errors[:, None] if batch.members else values
         spread = of_mean
         if batch.row_variance:
-            sds = draws.row_sds(estimate, settings.centred_z(batch.row_variance.z))
+            z = settings.centred_z(batch.row_variance.z)
+            sds = draws.row_sds(estimate, z, batch.row_variance.visits)
             if is_observed:
                 spread = (
                     values

@@ -1,30 +1,33 @@
-"""The posterior of a mixed model's variances, with all that is normal integrated out.
+"""The posterior of a model's variances and correlations, with all that is normal integrated out.
 
 Every prior of a coefficient is normal given its sd: Student-t, Laplace and the horseshoe give that
 sd a prior of its own. So the coefficients are integrated out with the group effects, and NUTS is
-left with log σ, the groups' covariances and those sds. No funnel remains, and no row is read.
+left with log σ, the groups' covariances, any correlations of the errors, and those sds. No funnel
+remains.
 
 Given them, the priors' rows and the likelihood's factor are one least-squares problem in θ. A
 gradient is the mean, over that problem's normal posterior, of the gradient with θ fixed.
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.linalg import lapack
 
-from probreg.bayes.groups.likelihood import GroupLikelihood, LikelihoodValue
+from probreg.bayes.groups.likelihood import INDEPENDENT, GroupLikelihood, LikelihoodValue
 from probreg.bayes.groups.parametrisation import CovarianceRoot, CovarianceTransform
 from probreg.bayes.model.geometry import horseshoe_scales, prior_targets
 from probreg.bayes.model.group_priors import correlated_sets
 from probreg.bayes.model.settings import Settings
+from probreg.estimators.error_likelihood import CovarianceChange, CovarianceParameters
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
-from probreg.priors import Flat, Horseshoe, Located, ScaleMixture, SigmaPrior
+from probreg.priors import Flat, Horseshoe, Jeffreys, Located, ScaleMixture, SigmaPrior
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +75,49 @@ class PriorRows:
         return [*self.mixtures, Horseshoe()] if self.is_shrunk.any() else self.mixtures
 
 
+class ErrorValue(NamedTuple):
+    """The parameters of correlated errors at some free numbers."""
+
+    parameters: CovarianceParameters
+    log_prior: float  # with the Jacobian
+    # Adds that to a function with this gradient, and differentiates in the numbers and in log σ.
+    gradient: Callable[[CovarianceChange], tuple[Array, float]]
+
+
+class ErrorTransform(Protocol):
+    """From free numbers to those."""
+
+    @property
+    def start(self) -> Array: ...
+
+    @property
+    def log_sigma_start(self) -> float: ...
+
+    def at(self, free: Array, sigma: float) -> ErrorValue: ...
+
+    def drawn(self, parameters: CovarianceParameters) -> dict[str, Array]:
+        """Give them as the fields of `Parameters`."""
+
+
+class Likelihood(Protocol):
+    """That of the columns A, as `GroupLikelihood` is."""
+
+    @property
+    def nobs(self) -> int: ...
+
+    @property
+    def widths(self) -> list[int]: ...
+
+    def at(self, roots: Sequence[Array], errors: CovarianceParameters) -> LikelihoodValue: ...
+
+
 class Conditional(NamedTuple):
     """All that follows from one free vector."""
 
     sigma: float
     covariances: list[CovarianceRoot]
     roots: list[Array]  # Λ/σ, for each grouping
+    errors: ErrorValue | None
     likelihood: LikelihoodValue
     stacked: Array  # the rows of the priors, then the likelihood's
     factor: Array  # its triangle
@@ -86,27 +126,35 @@ class Conditional(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Collapsed:
-    """The free vector holds each transform's numbers, the priors' log-sds, and log(σ/unit)."""
+    """The free vector holds the groups' numbers, the errors', priors' log-sds and log(σ/unit)."""
 
-    likelihood: GroupLikelihood
+    likelihood: Likelihood
     transforms: list[CovarianceTransform]
     priors: PriorRows
     sigma_prior: SigmaPrior | None
     unit: float
+    errors: ErrorTransform | None  # if they are correlated
 
     @classmethod
-    def of(cls, estimate: Estimate, settings: Settings) -> "Collapsed":
-        groups = settings.groups
-        assert groups is not None
+    def of(
+        cls,
+        estimate: Estimate,
+        settings: Settings,
+        likelihood: Likelihood | None = None,
+        errors: ErrorTransform | None = None,
+    ) -> "Collapsed":
+        transforms = []
+        if groups := settings.groups:
+            sets = correlated_sets(estimate, groups.chosen)
+            transforms = [CovarianceTransform.of(estimate, terms, groups) for terms in sets]
         return cls(
-            likelihood=GroupLikelihood.of(estimate),
-            transforms=[
-                CovarianceTransform.of(estimate, correlated, groups)
-                for correlated in correlated_sets(estimate, groups.chosen)
-            ],
+            likelihood=likelihood or GroupLikelihood.of(estimate),
+            transforms=transforms,
             priors=PriorRows.of(estimate, settings),
-            sigma_prior=settings.sigma,
+            # Flat in log σ, this adds nothing to the visits' own priors.
+            sigma_prior=Jeffreys() if settings.sigma and settings.has_visit_sds else settings.sigma,
             unit=float(np.sqrt(estimate.scale)),
+            errors=errors,
         )
 
     @cached_property
@@ -116,9 +164,15 @@ class Collapsed:
         return [slice(start, stop) for start, stop in pairwise(ends)]
 
     @cached_property
+    def error_place(self) -> slice:
+        """Where the errors' numbers are in it."""
+        start = sum(len(transform.start) for transform in self.transforms)
+        return slice(start, start + (len(self.errors.start) if self.errors else 0))
+
+    @cached_property
     def scales(self) -> slice:
         """Where the priors' log-sds are in it."""
-        return slice(self.places[-1].stop, self.places[-1].stop + len(self.priors.scale_priors))
+        return slice(self.error_place.stop, self.error_place.stop + len(self.priors.scale_priors))
 
     @property
     def start(self) -> Array:
@@ -126,6 +180,9 @@ class Collapsed:
         free = np.zeros(self.scales.stop + (self.sigma_prior is not None))
         for transform, place in zip(self.transforms, self.places, strict=True):
             free[place] = transform.start
+        if self.errors:
+            free[self.error_place] = self.errors.start
+            free[self.scales.stop :] = self.errors.log_sigma_start
         distances = self.priors.rows[self.priors.mixture_rows, -1]
         free[self.scales][: len(distances)] = np.log(np.hypot(1, distances))
         return free
@@ -147,7 +204,9 @@ class Collapsed:
             terms = transform.correlated
             roots[terms.position][terms.block, terms.block] = covariance.root / sigma
             log_density += covariance.log_prior
-        likelihood = self.likelihood.at(roots)
+        errors = self.errors.at(free[self.error_place], sigma) if self.errors else None
+        log_density += errors.log_prior if errors else 0
+        likelihood = self.likelihood.at(roots, errors.parameters if errors else INDEPENDENT)
 
         priors = self.priors
         stacked = self._padded_rows.copy()
@@ -167,7 +226,9 @@ class Collapsed:
         *pivots, residual = factor.diagonal().tolist()
         log_density -= sum(math.log(abs(pivot)) for pivot in pivots)
         log_density -= (likelihood.log_det + residual**2) / 2
-        return Conditional(sigma, covariances, roots, likelihood, stacked, factor, log_density)
+        return Conditional(
+            sigma, covariances, roots, errors, likelihood, stacked, factor, log_density
+        )
 
     def with_gradient(self, free: Array) -> tuple[float, Array]:
         """Give the log-density and its gradient. Where that fails, the density is zero."""
@@ -194,7 +255,8 @@ class Collapsed:
         moments = lapack.dtrtri(given.factor)[0]  # a root of the second moments of (θ, δ, 1)
         moments[:, -1] *= given.factor[-1, -1]
         errors = given.stacked[len(priors.rows) :] @ moments
-        of_roots = given.likelihood.gradients(errors)
+        of_parameters = given.likelihood.gradients(errors)
+        of_roots = of_parameters.groups
         of_log_sigma = np.vdot(errors, errors) - self.likelihood.nobs
         for root, of_root in zip(given.roots, of_roots, strict=True):
             of_log_sigma -= np.vdot(root, of_root)
@@ -205,6 +267,9 @@ class Collapsed:
             terms = transform.correlated
             of_root = of_roots[terms.position][terms.block, terms.block] / given.sigma
             gradient[place] = transform.gradient(numbers[place], covariance, of_root)
+        if given.errors:
+            gradient[self.error_place], through_priors = given.errors.gradient(of_parameters)
+            of_log_sigma += through_priors
         if priors.mixtures:
             of_log_sds = np.square(given.stacked[priors.mixture_rows] @ moments).sum(axis=1) - 1
             of_log_tau = of_log_sds @ priors.is_shrunk

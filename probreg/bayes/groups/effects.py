@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from probreg.bayes.groups.likelihood import ConditionalEffects, GroupLikelihood
-from probreg.bayes.model.draws import Parameters
+from probreg.bayes.model.draws import KeptEffects, Parameters, evenly
 from probreg.errors import ProbregError, counted
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import GroupEffects
@@ -17,6 +17,7 @@ from probreg.numerics.groups.absorption import Absorption
 
 MOST_VALUES = 50_000_000  # draws × effects in memory at once
 FEWEST_DRAWS = 200  # that an interval may rest on, if they must be thinned
+MOST_KEPT = 2_000_000  # draws × effects that a posterior holds, and so saves
 
 
 class JointDraws(NamedTuple):
@@ -26,13 +27,41 @@ class JointDraws(NamedTuple):
     effects: list[Array]  # draws × terms × levels, for each grouping
 
 
+class EffectKeeper:
+    """Takes the effects' distribution under each draw in turn, and draws from some of them."""
+
+    def __init__(self, total: int, random: np.random.Generator) -> None:
+        self._total = total
+        self._random = random
+        self._seen = 0
+        self._wanted: set[int] = set()
+        self._sums: list[Array] = []
+        self._draws: list[list[Array]] = []
+
+    def add(self, given: ConditionalEffects, sigma: float) -> None:
+        if not self._seen:
+            count = max(MOST_KEPT // sum(mean.size for mean in given.means), FEWEST_DRAWS)
+            self._wanted = set(evenly(min(count, self._total), self._total).tolist())
+            self._sums = list(map(np.zeros_like, given.means))
+        for total, mean in zip(self._sums, given.means, strict=True):
+            total += mean
+        if self._seen in self._wanted:
+            self._draws.append(given.draw(sigma, self._random))
+        self._seen += 1
+
+    def kept(self) -> KeptEffects | None:
+        draws = list(map(np.array, zip(*self._draws, strict=True)))
+        return KeptEffects([total / self._seen for total in self._sums], draws) if draws else None
+
+
 @dataclass(frozen=True, eq=False)
 class GroupDraws:
-    """Effects of the shifted terms, found from the seed when they are first asked for."""
+    """Effects of the shifted terms. Unless kept, they are found from the seed when asked for."""
 
     estimate: Estimate
     parameters: Parameters  # pooled
     seed: int
+    kept: KeptEffects | None = None
 
     @property
     def fitted(self) -> GroupEffects:
@@ -46,11 +75,15 @@ class GroupDraws:
 
     @property
     def fits_in_memory(self) -> bool:
+        if self.kept:
+            return len(self.kept.draws[0]) == len(self.parameters.sigma)
         return self.size * len(self.parameters.sigma) <= MOST_VALUES
 
     @cached_property
     def means(self) -> list[Array]:
         """The posterior means of random effects. Averaging conditional ones adds no error."""
+        if self.kept:
+            return self.kept.means
         totals = [np.zeros_like(effects) for effects in self.fitted.effects]
         likelihood = GroupLikelihood.of(self.estimate)
         for given in conditional_effects(likelihood, self.estimate, self.parameters):
@@ -61,6 +94,8 @@ class GroupDraws:
     @cached_property
     def thinned(self) -> JointDraws:
         """As many draws as the limit allows."""
+        if self.kept:
+            return JointDraws(self.parameters.thinned(len(self.kept.draws[0])), self.kept.draws)
         total = len(self.parameters.sigma)
         count = min(total, MOST_VALUES // self.size)
         if count < min(total, FEWEST_DRAWS):
@@ -69,7 +104,7 @@ class GroupDraws:
                 f"and the limit is {MOST_VALUES // FEWEST_DRAWS:,}. With so many, the fit's own "
                 "predict() says the same."
             )
-        parameters = self.parameters.take(np.arange(count) * total // count)
+        parameters = self.parameters.thinned(count)
         # The stream is not that of the coefficients, which has the seed alone.
         return JointDraws(parameters, self.draw(parameters, np.random.default_rng([self.seed, 1])))
 
@@ -81,9 +116,8 @@ class GroupDraws:
         likelihood = GroupLikelihood.of(self.estimate)
         conditionals = conditional_effects(likelihood, self.estimate, parameters)
         for draw, (given, sigma) in enumerate(zip(conditionals, parameters.sigma, strict=True)):
-            deviations = given.system.draw(random, 1)
-            for effects, mean, deviation in zip(drawn, given.means, deviations, strict=True):
-                effects[draw] = mean + sigma * deviation[0]
+            for effects, values in zip(drawn, given.draw(sigma, random), strict=True):
+                effects[draw] = values
         return drawn
 
     def _absorbed(

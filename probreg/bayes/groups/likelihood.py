@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from probreg.errors import ProbregError
+from probreg.estimators.error_likelihood import CovarianceChange, CovarianceParameters
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.numerics.factor import Triangle
@@ -22,6 +23,7 @@ from probreg.numerics.groups.shrinkage import Root, Shrinkage
 OVERHEAD_COLUMNS = 10  # what the work on each level's own block is worth
 SPARSE_COST = 5_000  # of an effect in a sparse Schur complement
 DRAWING_COST = 25  # of an effect, for its own draws, shared among the evaluations
+INDEPENDENT = CovarianceParameters()
 
 
 class LikelihoodValue(NamedTuple):
@@ -30,8 +32,9 @@ class LikelihoodValue(NamedTuple):
     r: Array  # the factor of A'V⁻¹A
     log_det: float  # of V
     # Takes a root of the second moments of r·(-θ, 1)/σ, and gives the gradient of the expected
-    # log-likelihood in each grouping's root.
-    gradients: Callable[[Array], list[Array]]
+    # log-likelihood in each grouping's root, and in the parameters of correlated errors.
+    gradients: Callable[[Array], CovarianceChange]
+    effects: Callable[[Array], "ConditionalEffects"] | None = None  # given θ, if they need rows
 
 
 class ConditionalEffects(NamedTuple):
@@ -39,6 +42,10 @@ class ConditionalEffects(NamedTuple):
 
     means: list[Array]
     system: Shrinkage
+
+    def draw(self, sigma: float, random: np.random.Generator) -> list[Array]:
+        parts = zip(self.means, self.system.draw(random, 1), strict=True)
+        return [mean + sigma * deviation[0] for mean, deviation in parts]
 
 
 class PooledLevels(NamedTuple):
@@ -93,15 +100,17 @@ class GroupLikelihood:
         """The number of terms in each grouping."""
         return [len(blocks) for blocks in self.base.products.diagonal]
 
-    def at(self, roots: Sequence[Array]) -> LikelihoodValue:
+    def at(
+        self, roots: Sequence[Array], errors: CovarianceParameters = INDEPENDENT
+    ) -> LikelihoodValue:
         if self.widths == [1]:
             return self._at_lone_term(roots[0].item())
-        if (profile := self.base.at(_as_roots(roots))) is None:
+        if (profile := self.base.at(as_roots(roots))) is None:
             raise np.linalg.LinAlgError
 
-        def gradients(errors: Array) -> list[Array]:
+        def gradients(errors: Array) -> CovarianceChange:
             of_deviance = profile.gradients_under(errors @ errors.T)
-            return [-gradient @ root for gradient, root in zip(of_deviance, roots, strict=True)]
+            return CovarianceChange(in_roots(of_deviance, roots))
 
         return LikelihoodValue(profile.r, profile.system.log_det, gradients)
 
@@ -112,7 +121,7 @@ class GroupLikelihood:
         for by_column in anchor.sums:
             of_residual = residual @ by_column.reshape(len(by_column), -1)
             sums.append(of_residual.reshape(by_column[:1].shape))
-        system = Shrinkage(self.base.products, _as_roots(roots))
+        system = Shrinkage(self.base.products, as_roots(roots))
         return ConditionalEffects([means[0] for means in system.solve(sums)], system)
 
     @cached_property
@@ -133,10 +142,11 @@ class GroupLikelihood:
         if failed:
             raise np.linalg.LinAlgError
 
-        def gradients(errors: Array) -> list[Array]:
+        def gradients(errors: Array) -> CovarianceChange:
             level_scores = lapack.dtrtrs(relative, errors)[0].T @ scores
             trace = counts @ (weights / inflation)
-            return [np.array([[root * (np.vdot(level_scores, level_scores) - trace)]])]
+            of_root = root * (np.vdot(level_scores, level_scores) - trace)
+            return CovarianceChange([np.array([[of_root]])])
 
         return LikelihoodValue(relative @ anchor.r, float(counts @ np.log(inflation)), gradients)
 
@@ -157,5 +167,10 @@ def step_cost(estimate: Estimate) -> float:
     return factorising + effects * columns**2 + crossing
 
 
-def _as_roots(matrices: Sequence[Array]) -> list[Root]:
+def in_roots(of_deviance: Sequence[Array], roots: Sequence[Array]) -> list[Array]:
+    """Turn a deviance's gradients in each G into the log-likelihood's in its root."""
+    return [-gradient @ root for gradient, root in zip(of_deviance, roots, strict=True)]
+
+
+def as_roots(matrices: Sequence[Array]) -> list[Root]:
     return [Root(matrix, np.ones(len(matrix))) for matrix in matrices]

@@ -60,14 +60,15 @@ class CovarianceTransform:
             change = np.linalg.solve(to_prior, change)
         basis = np.linalg.inv(change)
         largest_units = 1 / (np.abs(correlated.to_prior @ basis) / scales[:, None]).max(axis=0)
-        units = np.minimum(level_error / correlated.sizes(change), largest_units)
+        sizes = correlated.sizes(change, correlated.information)
+        units = np.minimum(level_error / sizes, largest_units)
         rate = (2 / levels) ** 0.25 / 2  # half the sd at which the likelihood falls, in units
         angles = np.arcsinh(correlated.fitted_sds(estimate, change) / units)
         start = np.maximum(angles / rate, 1)  # where softplus is close to the identity
         return cls(
             correlated=correlated,
             priors=sd_priors,
-            eta=priors.correlations[correlated.lkj_name].eta if correlated.cor_names else 1.0,
+            eta=priors.eta(correlated.lkj_name) if correlated.cor_names else 1.0,
             basis=basis,
             to_prior=to_prior,
             units=units.tolist(),
@@ -146,7 +147,7 @@ def _principal_axes(
     A strong correlation ties such sds together, ever more tightly towards ±1, which is a funnel.
     The other terms stay, since a prior on an sd near zero is smooth only along its own axis.
     """
-    to_prior, gram = correlated.to_prior, correlated.gram
+    to_prior, gram = correlated.to_prior, correlated.information
     error_covariance = level_error**2 * to_prior @ np.linalg.solve(gram, to_prior.T)
     root = to_prior @ correlated.fitted_root(estimate)
     sds = np.minimum(np.linalg.norm(root, axis=1), LARGEST_SD * scales)

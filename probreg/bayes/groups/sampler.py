@@ -1,20 +1,18 @@
-"""Drawing from a mixed model's posterior: the variances by NUTS, and then θ given each."""
+"""Drawing from a collapsed posterior: the variances by NUTS, and then θ given each."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import scipy  # which loads a submodule on first use
 
-from probreg.bayes.groups.collapsed import Collapsed
+from probreg.bayes.groups.collapsed import Collapsed, Conditional
+from probreg.bayes.groups.effects import EffectKeeper
 from probreg.bayes.groups.variables import xarray_name
 from probreg.bayes.model.draws import Draws, Parameters
 from probreg.bayes.model.modes import APART, CONFLICT, Modes, search_modes
-from probreg.bayes.model.settings import Settings
 from probreg.errors import ProbregError
-from probreg.estimators.estimate import Estimate
-from probreg.estimators.group_effects import sds_and_correlations
 from probreg.numerics.arrays import Array
 
 DIFFERENCE = 1e-4  # of a free number, for the curvature
@@ -106,39 +104,49 @@ def draw_hierarchical(density: Collapsed, draws: int, chains: int, seed: int) ->
     standard, statistics = nuts.sample_function(
         best.with_gradient, len(best.centre), draws, chains, seed, is_funnel
     )
-    parameters = _parameters(density, best.free(standard), np.random.default_rng(seed))
-    return Draws("nuts", seed, parameters, statistics, modes.has_rival)
+    # The effects' stream is not that of the coefficients, which has the seed alone.
+    keeper = EffectKeeper(draws * chains, np.random.default_rng([seed, 1]))
+    parameters = _parameters(density, best.free(standard), np.random.default_rng(seed), keeper)
+    return Draws("nuts", seed, parameters, statistics, modes.has_rival, keeper.kept())
 
 
-def collapsed_model(estimate: Estimate, settings: Settings) -> Any:
-    """Give what NUTS samples as a `pm.Model`, with σ and the groups' sds and correlations."""
+def collapsed_model(density: Collapsed, named: Callable[[Parameters], dict[str, Array]]) -> Any:
+    """Give what NUTS samples as a `pm.Model`, with σ and the values that `named` gives."""
     from probreg.bayes.nuts.black_box import black_box_model  # which imports PyMC
 
-    best = collapsed_modes(Collapsed.of(estimate, settings)).heaviest
+    best = collapsed_modes(density).heaviest
 
     def deterministics(standard: Array) -> dict[str, Array]:
-        given = best.density.given(best.free(standard))
-        roots = [given.sigma * root for root in given.roots]
-        of_groups = sds_and_correlations(estimate.recipe.groupings, roots)
-        renamed = {xarray_name(name): value for name, value in of_groups.items()}
-        return {"sigma": np.array(given.sigma)} | renamed
+        drawn = _variances(density, density.given(best.free(standard)), np.empty(0))
+        renamed = {xarray_name(name): value for name, value in named(drawn).items()}
+        return {"sigma": drawn.sigma} | renamed
 
     return black_box_model(best.with_gradient, len(best.centre), deterministics)
 
 
-def _parameters(density: Collapsed, free: Array, random: np.random.Generator) -> Parameters:
-    shape = free.shape[:2]
-    theta = np.empty((*shape, len(density.priors.excess)))
-    sigma = np.empty(shape)
-    roots = np.empty((*shape, sum(width**2 for width in density.likelihood.widths)))
-    for draw in np.ndindex(shape):
-        given = density.given(free[draw])
-        theta[draw] = density.draw_theta(given, random)
-        sigma[draw] = given.sigma
-        roots[draw] = given.sigma * np.concatenate(given.roots, axis=None)
+def _variances(density: Collapsed, given: Conditional, theta: Array) -> Parameters:
+    """Give one draw, but for a horseshoe's scales."""
+    roots = given.sigma * np.concatenate(given.roots, axis=None) if given.roots else None
+    of_errors = (
+        density.errors.drawn(given.errors.parameters) if density.errors and given.errors else {}
+    )
+    return Parameters(theta, np.array(given.sigma), roots=roots, **of_errors)
+
+
+def _parameters(
+    density: Collapsed, free: Array, random: np.random.Generator, keeper: EffectKeeper
+) -> Parameters:
+    draws = []
+    for numbers in np.concatenate(free):
+        given = density.given(numbers)
+        theta = density.draw_theta(given, random)
+        draws.append(_variances(density, given, theta))
+        if given.likelihood.effects:
+            keeper.add(given.likelihood.effects(theta), given.sigma)
+    parameters = Parameters.stacked(draws, len(free))
     is_shrunk = density.priors.is_shrunk
     if not is_shrunk.any():
-        return Parameters(theta, sigma, roots=roots)
+        return parameters
     scales = np.exp(free[..., density.scales])
     local = scales[..., :-1][..., is_shrunk]
-    return Parameters(theta, sigma, global_scale=scales[..., -1], local_scales=local, roots=roots)
+    return replace(parameters, global_scale=scales[..., -1], local_scales=local)

@@ -62,7 +62,7 @@ def group_variables(groups: GroupDraws, priors: GroupPriors | None) -> dict[str,
         absorption = groups.fitted.absorption
         is_drawn = groups.fits_in_memory and absorption and absorption.is_inverse_exact
         return _absorbed(groups) if is_drawn else {}
-    if not groups.fits_in_memory:
+    if not (groups.fits_in_memory or groups.kept):
         raise ProbregError(
             f"idata would hold {len(groups.parameters.sigma):,} draws of "
             f"{counted(groups.size, 'group effect')}, and the limit is {MOST_VALUES:,} values. "
@@ -73,7 +73,7 @@ def group_variables(groups: GroupDraws, priors: GroupPriors | None) -> dict[str,
         name: DrawnVariable(values)
         for name, values in sds_and_correlations(estimate.recipe.groupings, roots).items()
     }
-    for position, grouping in enumerate(estimate.recipe.groupings):
+    for position, grouping in enumerate(estimate.recipe.groupings if groups.fits_in_memory else ()):
         sets = sets_of_grouping(estimate, priors, position)
         effects = groups.thinned.effects[position][..., grouping.levels.order]
         variables |= _random(grouping, sets, roots[position], effects)
@@ -92,15 +92,21 @@ def _random(
         standard[:, block] = np.linalg.inv(factor) @ correlated.to_prior @ effects[:, block]
         if correlated.is_centred:
             variables[correlated.prior_names[0]] = DrawnVariable(factor[:, 0, 0])
-        for row, column in pairs(len(correlated.terms)):
-            partial = factor[:, row, column] / np.linalg.norm(factor[:, row, column:], axis=1)
-            betas.append((partial + 1) / 2)
+        betas += partial_betas(factor)
     if betas:
         dims = (variable_name("pair", grouping),)
         variables[variable_name("lkj", grouping)] = DrawnVariable(np.transpose(betas), dims)
     for kind, values in (("z", standard), ("effects", grouping.unshifting @ effects)):
         variables[variable_name(kind, grouping)] = DrawnVariable(values.mT, effect_dims(grouping))
     return variables
+
+
+def partial_betas(factors: Array) -> list[Array]:
+    """Give the partial correlations of draws of a Cholesky factor, moved to lie within 0 and 1."""
+    return [
+        (factors[:, row, column] / np.linalg.norm(factors[:, row, column:], axis=1) + 1) / 2
+        for row, column in pairs(factors.shape[1])
+    ]
 
 
 def _cholesky(root: Array) -> Array:

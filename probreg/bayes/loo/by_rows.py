@@ -109,6 +109,13 @@ def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
 
 def ranking(models: dict[str, Loo]) -> pd.DataFrame:
     """Rank by elpd, with each model's distance from the best and the error of that distance."""
+    if {"apart", "together"} <= {
+        model.left_out.scoring for model in models.values() if model.left_out
+    }:
+        raise ProbregError(
+            "These posteriors cannot be ranked, as LOO scores a unit's rows together under "
+            "correlated errors, and one by one under random effects alone. Compare the fits by AIC."
+        )
     best = max(models.values(), key=lambda model: model.counts @ model.elpd)
     figures = {}
     for name, model in models.items():

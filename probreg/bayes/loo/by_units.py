@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from probreg.bayes.correlated.likelihood import all_rows
 from probreg.bayes.loo.by_rows import Loo, check_size
 from probreg.bayes.loo.group_densities import GroupRefits
 from probreg.bayes.loo.pairing import Identities, RowOrder
 from probreg.bayes.loo.refits import Refits
+from probreg.bayes.loo.unit_densities import CorrelatedRefits
 from probreg.bayes.loo.units import Folding, LeftOut, Membership, Unit
 from probreg.bayes.model.geometry import geometry_of_rows
 from probreg.bayes.model.observations import GroupedObservations, Observations, observations_of
@@ -37,9 +39,16 @@ def leave_units_out(posterior: PosteriorRecord, rows: Rows, unit: Unit, folds: i
     def read(batch: Batch) -> tuple[Observations, Identities, Membership]:
         return observations_of(estimate, settings, batch), Identities.of(batch), folding.read(batch)
 
-    observations, identities, membership = rows.total(read, width=estimate.rank)
+    whole = all_rows(rows) if settings.correlation else None
+    observations, identities, membership = (
+        read(whole) if whole else rows.total(read, width=estimate.rank)
+    )
     membership = folding.finish(membership)
-    refits = _refits(posterior, observations)
+    refits = (
+        CorrelatedRefits(posterior, whole, membership.folds)
+        if whole
+        else _refits(posterior, observations)
+    )
     folds = int(membership.folds.max()) + 1
     elpd = np.empty(len(observations))
     unidentified = 0
@@ -62,6 +71,8 @@ def leave_units_out(posterior: PosteriorRecord, rows: Rows, unit: Unit, folds: i
         )
     p = float(observations.counts @ (refits.in_sample() - elpd))
     left_out = LeftOut(unit, membership.units, folds, bool(unidentified or unconverged))
+    if settings.is_collapsed:
+        left_out = left_out._replace(scoring="together" if whole else "apart")
     return Loo(elpd, observations.counts, p, RowOrder(rows, identities), left_out)
 
 

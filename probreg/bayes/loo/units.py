@@ -7,10 +7,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from probreg.bayes.model.observations import ByRow
-from probreg.design.recipe import Batch
+from probreg.design.mask import shown_name
+from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
 from probreg.estimators.penalised.folds import fold_rule
+from probreg.formula.expressions import Expression
 from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.arrays import Array
 
@@ -41,6 +43,8 @@ class LeftOut(NamedTuple):
     units: Array  # each row's, by number
     folds: int
     is_doubtful: bool
+    # Whether the model has a unit's rows independent, or else how they were scored.
+    scoring: Literal["independent", "apart", "together"] = "independent"
 
 
 def unit_of(covariance: Covariance, has_clusters: bool) -> Unit | None:
@@ -50,6 +54,8 @@ def unit_of(covariance: Covariance, has_clusters: bool) -> Unit | None:
     if (clusterings := covariance.clusterings) and not is_by_grouping:
         position = int(np.argmin([clustering.clusters for clustering in clusterings]))
         return Unit("cluster", clusterings[position].name, position)
+    if recipe.correlation and (panel := recipe.correlation.timing.panel):
+        return Unit("cluster", shown_name(panel.name))
     if timing := recipe.timing:
         return Unit("stretch", timing.time.name)
     return Unit("stretch", None) if covariance.autocorrelation else None
@@ -62,7 +68,7 @@ class Folding:
         self._unit = unit
         self._fold_of: Callable[[Batch], Array] | None = None
         if unit.kind == "cluster":
-            clustered = rows.under(clusters=(rows.recipe.clusters[unit.position],))
+            clustered = rows.under(clusters=(_clusterings(rows.recipe)[unit.position],))
             self._clustered = clustered.recipe
             self._fold_of = fold_rule(clustered, most_folds, SEED)
         elif unit.name is not None:
@@ -96,6 +102,12 @@ def are_same_units(first: Array, second: Array) -> bool:
     """Tell whether two numberings of the rows group them alike."""
     pairs = np.unique(np.array([first, second]), axis=1).shape[1]
     return bool(pairs == first.max() + 1 == second.max() + 1)
+
+
+def _clusterings(recipe: Recipe) -> tuple[Expression, ...]:
+    """Give those that were declared, or else the panel within which errors are correlated."""
+    panel = recipe.correlation.timing.panel if recipe.correlation else None
+    return recipe.clusters or ((panel,) if panel else ())
 
 
 def _numbered(keys: Array) -> Array:

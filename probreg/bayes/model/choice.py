@@ -5,9 +5,19 @@ from typing import get_args
 
 import numpy as np
 
+from probreg.bayes.model.correlation_priors import (
+    choose_correlation_priors,
+    correlation_families,
+    default_sd,
+)
 from probreg.bayes.model.geometry import at_the_means
-from probreg.bayes.model.group_priors import choose_group_priors, wrong_family
-from probreg.bayes.model.sandwich import excess_of, needs_sandwich, sandwich_of
+from probreg.bayes.model.group_priors import (
+    choose_group_priors,
+    chosen_by_name,
+    group_families,
+    wrong_family,
+)
+from probreg.bayes.model.sandwich import excess_of, models_dependence, needs_sandwich, sandwich_of
 from probreg.bayes.model.settings import (
     ROWWISE_CELLS,
     ROWWISE_ROWS,
@@ -31,6 +41,7 @@ from probreg.priors import (
     Normal,
     Prior,
     Priors,
+    SdPrior,
     SigmaPrior,
 )
 
@@ -73,10 +84,12 @@ def choose_settings(
     variance = _sampled_variance(estimate, get_rows, variance_prior, follows_covariance)
     sandwich = excess = None
     if follows_covariance:
-        if estimate.recipe.random:
+        if models_dependence(estimate):
             excess = excess_of(covariance)
         else:
             sandwich = sandwich_of(covariance)
+    families = group_families(estimate) | correlation_families(estimate.recipe.correlation)
+    of_covariance = chosen_by_name(families, group_prior)
     return Settings(
         likelihood=likelihood or "normal",
         coef=defaults | chosen,
@@ -86,8 +99,9 @@ def choose_settings(
         chosen=tuple(chosen),
         is_sigma_chosen=sigma_prior is not None,
         sandwich=sandwich,
-        groups=choose_group_priors(estimate, group_prior),
+        groups=choose_group_priors(estimate, of_covariance),
         excess=excess,
+        correlation=choose_correlation_priors(estimate, of_covariance, sigma),
     )
 
 
@@ -177,10 +191,14 @@ def _sigma_prior(estimate: Estimate, prior: Prior | None) -> SigmaPrior | None:
         if prior is not None:
             raise ProbregError("Known weights fix σ at 1, so it takes no prior. Drop sigma_prior=.")
         return None
+    correlation = estimate.recipe.correlation
+    if prior is None and correlation:
+        return default_sd(estimate)
     if prior is None:
         return Exponential(np.sqrt(free_rows(estimate)) / _response_length(estimate))
-    if not isinstance(prior, SigmaPrior):
-        raise wrong_family("sigma_prior", prior, get_args(SigmaPrior))
+    allowed = SdPrior if correlation else SigmaPrior  # an improper one lets ρ run to 1
+    if not isinstance(prior, allowed):
+        raise wrong_family("sigma_prior", prior, get_args(allowed))
     return prior
 
 
@@ -190,7 +208,8 @@ def _sampled_variance(
     if not isinstance(prior, Normal | None):
         raise wrong_family("variance_prior", prior, (Normal,))
     log_variance = estimate.recipe.log_variance
-    is_sampled = allows_rowwise(estimate) and not follows_covariance and not estimate.groups
+    reads_rows = estimate.recipe.correlation or not estimate.groups  # and not sums by level
+    is_sampled = reads_rows and allows_rowwise(estimate) and not follows_covariance
     names = log_variance.names[1:] if log_variance and is_sampled else []
     if not names:
         if prior is not None:

@@ -24,7 +24,7 @@ from probreg.bayes.model.draws import Parameters
 from probreg.bayes.model.gaussian import Gaussian, GriddedCdf, SigmaMarginal
 from probreg.bayes.model.modes import StandardPriors, gaussian_modes
 from probreg.bayes.model.observations import Observations
-from probreg.bayes.model.sandwich import Sandwich
+from probreg.bayes.model.sandwich import Sandwich, models_dependence
 from probreg.bayes.model.settings import SampledVariance, Settings, free_rows
 from probreg.bayes.model.student import RoughFit, check_ties, nearest_mode, resistant_fit
 from probreg.estimators.estimate import Estimate, GetRows
@@ -180,7 +180,7 @@ def prior_targets(estimate: Estimate, settings: Settings, centre: Array) -> Prio
 def at_the_means(estimate: Estimate) -> tuple[float, Array]:
     """Give the fitted mean at the predictors' means, and its whitened direction."""
     coordinates = estimate.coordinates
-    if not estimate.recipe.random:
+    if not models_dependence(estimate):
         return estimate.mean_response, coordinates.ones / coordinates.weight
     return estimate.response_shift + estimate.mean_fit, coordinates.means @ coordinates.basis
 

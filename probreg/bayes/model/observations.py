@@ -66,7 +66,7 @@ class Observations(ByRow):
 
 @dataclass(frozen=True, eq=False)
 class GroupedObservations(Observations):
-    """Rows with their groups, whose effects have been taken from neither `e` nor `q`."""
+    """Rows with any groups. Neither `e` nor `q` has lost their effects, or any correlation."""
 
     codes: Array  # groupings × rows
     terms: Array  # those of all the groupings, shifted
@@ -93,7 +93,7 @@ class GroupedObservations(Observations):
 
 def observations_of(estimate: Estimate, settings: Settings, batch: Batch) -> Observations:
     """Give a batch's rows, with their groups if the model has any."""
-    record = GroupedObservations if estimate.groups else Observations
+    record = GroupedObservations if estimate.groups or estimate.recipe.correlation else Observations
     return record.of(estimate, settings, batch)
 
 

@@ -6,8 +6,9 @@ It takes the greatest, since the least would give all the tails of the worst, an
 Each principal axis is then widened to its own 95% interval, and the whole is stretched as little as
 gives every coefficient its own.
 
-A mixed fit keeps its model's likelihood, and adds only the sandwich's excess over the model's
-covariance. It is then no more certain than either, and needs no more clusters than the fit does.
+A fit with random effects or correlated errors keeps its model's likelihood, and adds only the
+sandwich's excess over the model's covariance. It is then no more certain than either, and needs no
+more clusters than the fit does.
 """
 
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.errors import ProbregError, counted
+from probreg.estimators.estimate import Estimate
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import MOST_BLIND, Covariance, classical
 from probreg.numerics.arrays import Array, column_squares
@@ -57,7 +59,12 @@ def needs_sandwich(covariance: Covariance) -> bool:
         return False
     recipe = covariance.estimate.recipe
     samples_variance = recipe.log_variance is not None and not recipe.groupings
-    return covariance.kind != "classical" and not samples_variance
+    return not (covariance.is_model_based or samples_variance)
+
+
+def models_dependence(estimate: Estimate) -> bool:
+    """Tell whether the rows are correlated in the model itself, which a sandwich only widens."""
+    return bool(estimate.recipe.random or estimate.recipe.correlation)
 
 
 def sandwich_of(covariance: Covariance) -> Sandwich:
@@ -83,7 +90,7 @@ def sandwich_of(covariance: Covariance) -> Sandwich:
 
 
 def excess_of(covariance: Covariance) -> Array:
-    """Give a root of the covariance that a mixed fit's likelihood gains, in whitened coordinates.
+    """Give a root of the covariance that such a model's likelihood gains, in whitened coordinates.
 
     It widens each principal axis, and then each coefficient, to the fit's 95% interval. The model
     gets no credit for the tails of its t, since priors on the sds can thin those.
@@ -107,7 +114,7 @@ def excess_of(covariance: Covariance) -> Array:
 
 def why_no_sandwich(covariance: Covariance) -> str | None:
     """Give the cause and the next step, if some combination of coefficients has no variance."""
-    cause = None if covariance.estimate.recipe.random else _cause(covariance)
+    cause = None if models_dependence(covariance.estimate) else _cause(covariance)
     if cause is None:
         return None
     step = "Drop or merge the terms at fault, or put their groups in the formula, as in (1 | g)."

@@ -41,7 +41,18 @@ class Settings:
     is_sigma_chosen: bool
     sandwich: Sandwich | None  # takes the place of the coefficients' likelihood
     groups: GroupPriors | None = None  # of random effects
-    excess: Array | None = None  # a root of the covariance that a mixed fit's sandwich adds
+    excess: Array | None = None  # a root of the covariance that a sandwich adds to a model's
+    correlation: GroupPriors | None = None  # of correlated errors
+
+    @property
+    def is_collapsed(self) -> bool:
+        """Whether NUTS samples the covariance's parameters alone."""
+        return bool(self.groups or self.correlation)
+
+    @property
+    def has_visit_sds(self) -> bool:
+        """Whether those have the priors in place of σ, which is their root mean square."""
+        return bool(self.correlation and self.correlation.sds)
 
     @property
     def follows_covariance(self) -> bool:
@@ -69,6 +80,13 @@ class Settings:
     def centred_z(self, columns: Array) -> Array:
         """Centre a variance model's columns, less its intercept; give none if γ is not sampled."""
         return columns[1:] - self.variance.means[:, None] if self.variance else columns[:0]
+
+    def slope_basis(self, estimate: Estimate) -> Array:
+        """Give the γ of columns that combine the centred z, and have unit variance."""
+        if self.variance is None:
+            return np.empty((0, 0))
+        assert self.variance.basis is not None  # a saved posterior lacks it, and the rows
+        return self.variance.basis * np.sqrt(estimate.nobs)
 
     def z_of(self, batch: Batch) -> Array:
         log_variance = batch.recipe.log_variance

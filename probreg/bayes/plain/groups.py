@@ -58,6 +58,13 @@ def check_proper(estimate: Estimate) -> None:
         )
 
 
+def correlation_factor(partials: Tensor, size: int) -> Tensor:
+    """Give the Cholesky factor that has these partial correlations, row by row."""
+    below = pt.zeros((size, size))[np.tril_indices(size, -1)].set(partials)
+    log_remainders = pt.log1p(-(below**2)) @ np.tri(size, k=-1).T  # of each row, before each column
+    return (below + np.eye(size)) * pt.exp(log_remainders / 2)
+
+
 def _flat_effects(estimate: Estimate, position: int) -> Tensor:
     assert estimate.groups is not None
     grouping = estimate.recipe.groupings[position]
@@ -71,12 +78,8 @@ def _random_effects(grouping: Grouping, sets: list[CorrelatedTerms], priors: Gro
     z = pm.Normal(variable_name("z", grouping), dims=effect_dims(grouping))
     parts = []
     for correlated in sets:
-        factor = pt.eye(len(correlated.terms))  # becomes the correlations' Cholesky factor
-        for row, column in pairs(len(correlated.terms)):
-            partial = next(partials)
-            remainder = factor[row, row]
-            factor = factor[row, column].set(remainder * partial)
-            factor = factor[row, row].set(remainder * pt.sqrt(1 - partial**2))
+        own = [next(partials) for _ in correlated.cor_names]
+        factor = correlation_factor(pt.stack(own), len(correlated.terms)) if own else pt.eye(1)
         names = zip(correlated.sd_names, correlated.prior_names, strict=True)
         sds = [random_variable(xarray_name(label), priors.sds[name]) for name, label in names]
         prior_to_user = correlated.to_user @ np.linalg.inv(correlated.to_prior)
@@ -92,7 +95,7 @@ def _partial_correlations(
 ) -> list[Tensor]:
     """Give the LKJ prior as beta partial correlations, which PyMC 5 and 6 treat alike."""
     shapes = [
-        beta_shape(priors.correlations[correlated.lkj_name].eta, len(correlated.terms), column)
+        beta_shape(priors.eta(correlated.lkj_name), len(correlated.terms), column)
         for correlated in sets
         for _, column in pairs(len(correlated.terms))
     ]

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from probreg.bayes.correlated.likelihood import all_rows
+from probreg.bayes.correlated.whitening import visits_of
 from probreg.bayes.importing import importing
 from probreg.bayes.model.geometry import horseshoe_scales
 from probreg.bayes.model.observations import (
@@ -15,6 +17,7 @@ from probreg.bayes.model.observations import (
 )
 from probreg.bayes.model.settings import Settings
 from probreg.bayes.nuts.pymc_model import double_precision
+from probreg.bayes.plain.correlation import given_earlier, visit_sds
 from probreg.bayes.plain.groups import check_proper, effects_by_row
 from probreg.bayes.pymc_priors import (
     HORSESHOE_SCALE_PRIOR,
@@ -76,17 +79,22 @@ def plain_model(estimate: Estimate, settings: Settings, rows: Rows) -> pm.Model:
     data = _plain_rows(estimate, settings, rows)
     coords = {"term": list(settings.coef), "row": np.arange(len(data.y))}
     with double_precision(), pm.Model(coords=coords, model=None) as model:
-        sd = _sigma(settings.sigma)
+        sd, by_visit = _error_sds(settings)
         coef = _coefficients(estimate, settings, _shrunk_sds(estimate, settings, sd))
         fixed_part = pm.Data("X", data.x.T, dims=("row", "term")) @ coef
         members = split_members(estimate, data.codes, data.terms)
         mean = sum(effects_by_row(estimate, settings.groups, members), start=fixed_part)
-        if estimate.recipe.has_precisions:
+        if by_visit is not None:
+            sd = by_visit[visits_of(all_rows(rows))]
+        if estimate.recipe.has_given_precisions or estimate.recipe.log_variance:
             sd = sd / pt.sqrt(pm.Data("weights", data.precision, dims="row"))
         if settings.variance:
             model.add_coord("variance_term", list(settings.gamma))
             gamma = random_vector("gamma", list(settings.gamma.values()), dims="variance_term")
             sd = sd * pt.exp(pm.Data("Z", data.z.T, dims=("row", "variance_term")) @ gamma / 2)
+        if settings.correlation:
+            given = given_earlier(all_rows(rows), settings.correlation, (data.y - mean) / sd)
+            mean, sd = mean + sd * given.mean, sd * given.sd
         if settings.is_student:
             nu = random_variable("nu", NU_PRIOR)
             pm.StudentT("y", nu=nu, mu=mean, sigma=sd, observed=data.y, dims="row")
@@ -97,7 +105,8 @@ def plain_model(estimate: Estimate, settings: Settings, rows: Rows) -> pm.Model:
 
 def _plain_rows(estimate: Estimate, settings: Settings, rows: Rows) -> _PlainRows:
     def repeated(batch: Batch) -> _PlainRows:
-        precision = batch.given_precision if settings.variance else batch.precision
+        is_sampled = settings.variance or settings.has_visit_sds
+        precision = batch.given_precision if is_sampled else batch.precision
         codes, terms = stacked_members(batch)
         distinct = _PlainRows(
             y=response_of(batch),
@@ -111,7 +120,20 @@ def _plain_rows(estimate: Estimate, settings: Settings, rows: Rows) -> _PlainRow
             return distinct
         return distinct.take(np.repeat(np.arange(batch.size), batch.counts.astype(int)))
 
+    if settings.correlation:  # a pass might reorder the units
+        return repeated(all_rows(rows))
     return rows.total(repeated, width=estimate.coordinates.width)
+
+
+def _error_sds(settings: Settings) -> tuple[Tensor, Tensor | None]:
+    """Give σ, and each visit's sd if it has its own."""
+    if not (settings.correlation and settings.has_visit_sds):
+        return _sigma(settings.sigma), None
+    sds = visit_sds(settings.correlation)
+    sigma = pt.sqrt(pt.square(sds).mean())
+    if settings.sigma is None:  # known weights leave only the sds' ratios
+        return _sigma(None), sds / sigma
+    return pm.Deterministic("sigma", sigma), sds
 
 
 def _sigma(prior: SigmaPrior | None) -> Tensor:

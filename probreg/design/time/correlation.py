@@ -68,6 +68,11 @@ class Autoregression:
     title = "AR(1)"
     variance_columns = ()
 
+    @property
+    def least_rho(self) -> float:
+        """A negative ρ has no power for a fraction of a step."""
+        return -1.0 if self.step else 0.0
+
     def steps(self, times: Array, pairs: NeighbourPairs) -> Array | None:
         """Count the steps within pairs of sorted, distinct times, if those fit the step."""
         if self.step is None:
@@ -166,7 +171,9 @@ class Unstructured:
         return Attendance(unit, visit, pattern, is_seen)
 
     def decorrelator(self, chunk: Chunk, scope: Scope) -> "VisitInnovations":
-        attendance = self.attendance(chunk, scope)
+        return self.innovations(self.attendance(chunk, scope))
+
+    def innovations(self, attendance: "Attendance") -> "VisitInnovations":
         factors = np.linalg.cholesky(among_seen(self.matrix, attendance.is_seen))
         return VisitInnovations(attendance, np.linalg.inv(factors))
 
@@ -191,6 +198,11 @@ class VisitInnovations(NamedTuple):
 
     attendance: Attendance
     inverse_factors: Array  # of each pattern's correlations
+
+    @property
+    def sds(self) -> Array:
+        unit, visit, pattern, _ = self.attendance
+        return 1 / self.inverse_factors[pattern[unit], visit, visit]
 
     def __call__(self, columns: Array) -> Array:
         attendance = self.attendance

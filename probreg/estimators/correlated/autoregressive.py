@@ -5,25 +5,21 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from probreg.design.recipe import Recipe
+from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
 from probreg.design.time.correlation import Autoregression
 from probreg.estimators.correlated.columns import Uncorrelated
 from probreg.estimators.correlated.correlated import FEATURES, Correlated, refusals
 from probreg.estimators.correlated.pairs import Pairs
-from probreg.estimators.covariance.deviance import (
-    CovarianceParameters,
-    Deviance,
-    Parametrisation,
-    RhoRange,
-)
+from probreg.estimators.covariance.deviance import Deviance, Parametrisation, RhoRange
 from probreg.estimators.covariance.profile import Bounded, profile_intervals
 from probreg.estimators.description import Description, Feature, Kind
+from probreg.estimators.error_likelihood import CovarianceParameters
 from probreg.estimators.estimate import GetRows, Interval
 from probreg.estimators.groups.mixed import MIXED, Mixed
 from probreg.estimators.variance.columns import whitening
 from probreg.fields import Saved
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, root, weighted
 from probreg.numerics.groups.shrinkage import Root
 
 _ALONE = {Feature.VARIANCE_MODEL, Feature.VARIANCE_OF_MEAN, Feature.ROW_SANDWICHES}
@@ -31,7 +27,7 @@ AUTOREGRESSIVE = Kind("ar1", "AR(1) errors", FEATURES | _ALONE, refusals)
 AUTOREGRESSIVE_MIXED = Kind(
     "ar1_mixed",
     "random effects with AR(1) errors",
-    MIXED.features - {Feature.LOO_BY_UNITS, Feature.POSTERIOR} | FEATURES,
+    MIXED.features | FEATURES,
     lambda: {**refusals(), **MIXED.refusals()},
 )
 
@@ -93,6 +89,12 @@ class Autoregressive(Correlated):
     def parameter_count(self) -> int:
         return super().parameter_count + 1
 
+    def error_likelihood(self, batch: Batch, z: Array) -> Pairs:
+        scaling = root(batch.precision)
+        members = [m._replace(terms=weighted(m.values, scaling)) for m in batch.members]
+        chain = autoregression_of(self.recipe).chain(batch.chunk, self.recipe.scope)
+        return Pairs.of(weighted(self.columns(batch), scaling), chain, members, z)
+
     def error_intervals(self, alpha: float, get_rows: GetRows) -> dict[str, Interval]:
         rows = get_rows()
         model = AutoregressiveModel.of(rows, Uncorrelated.of(rows))
@@ -107,8 +109,7 @@ class Autoregressive(Correlated):
     def bounded_parameters(
         self, parameters: CovarianceParameters, variance: float
     ) -> dict[str, Bounded]:
-        least = -1.0 if autoregression_of(self.recipe).step else 0.0
-        rho = Bounded(parameters.rho, least, 1.0)
+        rho = Bounded(parameters.rho, autoregression_of(self.recipe).least_rho, 1.0)
         return super().bounded_parameters(parameters, variance) | {"rho": rho}
 
 

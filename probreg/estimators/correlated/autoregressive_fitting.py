@@ -21,15 +21,11 @@ from probreg.estimators.correlated.autoregressive import (
 )
 from probreg.estimators.correlated.columns import Uncorrelated
 from probreg.estimators.correlated.pairs import WhitenedPairs
-from probreg.estimators.covariance.deviance import (
-    CovarianceChange,
-    CovarianceParameters,
-    Deviance,
-    Point,
-)
+from probreg.estimators.covariance.deviance import Deviance, Point
 from probreg.estimators.covariance.generalised import fields_at, with_scale_profiled
 from probreg.estimators.covariance.kenward_roger import excess
 from probreg.estimators.covariance.minimising import error_root, evaluated, gram_changes, lowest
+from probreg.estimators.error_likelihood import CovarianceChange, CovarianceParameters
 from probreg.estimators.group_effects import GroupEffects
 from probreg.estimators.groups.mixed_fitting import fit_mixed
 from probreg.estimators.variance.fitting import OrdinaryMaximum, VarianceFitter, VarianceSolution

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from probreg.design.recipe import Batch
 from probreg.estimators.covariance.generalised import Generalised
 from probreg.estimators.description import Description, Feature
 from probreg.estimators.estimate import FEWEST_DF, Adjustment, GetRows
@@ -20,6 +21,8 @@ FEATURES = frozenset(
         Feature.NESTED_TESTS,
         Feature.DIAGNOSIS,
         Feature.REFIT,
+        Feature.POSTERIOR,
+        Feature.LOO_BY_UNITS,
     }
 )
 
@@ -37,6 +40,14 @@ def refusals() -> dict[Feature, str]:
         Feature.STATSMODELS: (
             "No statsmodels result holds this model with its errors and df. The nearest is its "
             "GLS, which takes the covariance as known."
+        ),
+        Feature.EXACT_SAMPLER: (
+            'sampler="exact" needs a closed form, which the correlations of errors lack. Use '
+            'sampler="nuts", which has no need of a compiler here.'
+        ),
+        Feature.STUDENT_T: (
+            "The posterior of correlated errors needs normal ones, not Student-t ones. Sample "
+            'pymc_model(likelihood="student") with PyMC, which has Student-t innovations.'
         ),
     }
 
@@ -57,6 +68,11 @@ class Correlated(Generalised):
 
     def df(self, directions: Block) -> Array:
         return np.maximum(super().df(directions), FEWEST_DF)
+
+    def columns(self, batch: Batch) -> Array:
+        """Give the whitened columns and the residuals, before weights, effects or correlation."""
+        x = batch.x
+        return np.vstack([x.times(self.coordinates.basis), batch.y[0] - x.times(self.coef)])
 
     def adjustment(self, get_rows: GetRows) -> Adjustment:
         return Adjustment(self.covariance_changes, self.excess)

@@ -14,11 +14,7 @@ import pandas as pd
 
 from probreg.design.time.correlation import Chain, power_slopes, powers
 from probreg.estimators.correlated.columns import condensed
-from probreg.estimators.covariance.deviance import (
-    CovarianceChange,
-    CovarianceParameters,
-    Factored,
-)
+from probreg.estimators.error_likelihood import CovarianceChange, CovarianceParameters, Factored
 from probreg.estimators.group_effects import left_by
 from probreg.numerics.arrays import Array, inner
 from probreg.numerics.factor import cholesky, inverse
@@ -54,7 +50,8 @@ class Pairs:
     def __call__(self, parameters: CovarianceParameters) -> Factored | None:
         try:
             whitened = WhitenedPairs(self, parameters)
-            return Factored(whitened.r, whitened.log_det, whitened.gradient)
+            system = whitened.system if self.members else None
+            return Factored(whitened.r, whitened.log_det, whitened.gradient, whitened.fits, system)
         except np.linalg.LinAlgError:
             return None
 
@@ -63,6 +60,10 @@ class Pairs:
         widths = [members.width for members in self.members]
         terms = np.split(values, len(values) - sum(widths) + np.cumsum([0, *widths[:-1]]))[1:]
         return [m._replace(terms=part) for m, part in zip(self.members, terms, strict=False)]
+
+    @property
+    def rows(self) -> int:
+        return len(self.steps)
 
     @property
     def width(self) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from probreg.data.threads import workers
 from probreg.design.mask import shown_name
+from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.time.correlation import Unstructured
 from probreg.errors import ProbregError, listing
@@ -24,7 +25,7 @@ from probreg.estimators.variance.optimiser import (
     NoConvergence,
     minimise,
 )
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, root, weighted
 from probreg.numerics.distributions import t_critical
 from probreg.numerics.factor import cholesky, inverse
 from probreg.spelling import as_given, option
@@ -62,6 +63,12 @@ class RepeatedMeasures(Correlated):
     def parameter_count(self) -> int:
         size = len(self.visit_errors)
         return super().parameter_count + size * (size + 1) // 2 - 1
+
+    def error_likelihood(self, batch: Batch, z: Array) -> Visits:
+        correlation = self.recipe.correlation
+        assert isinstance(correlation, Unstructured)
+        columns = weighted(self.columns(batch), root(batch.given_precision))
+        return Visits.of(columns, correlation.attendance(batch.chunk, self.recipe.scope))
 
     def error_intervals(self, alpha: float, get_rows: GetRows) -> dict[str, Interval]:
         """Take the intervals of complete data on as many df as give the same errors."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from probreg.design.time.correlation import Attendance, among_seen
 from probreg.estimators.correlated.columns import condensed
+from probreg.estimators.error_likelihood import CovarianceChange, CovarianceParameters, Factored
 from probreg.estimators.variance.optimiser import DevianceDerivatives
 from probreg.numerics.arrays import Array
 from probreg.numerics.factor import cholesky, inverse
@@ -48,6 +49,14 @@ class Visits:
     @property
     def nobs(self) -> int:
         return int(self.counts @ self.is_seen.sum(axis=1))
+
+    @property
+    def rows(self) -> int:
+        return self.tables[..., 0].size
+
+    def __call__(self, parameters: CovarianceParameters) -> Factored | None:
+        fit = self.at(parameters.visits, is_restricted=False)
+        return None if fit is None else Factored(fit.r, fit.log_det, fit.gradient_under)
 
     @cached_property
     def pairs(self) -> Array:
@@ -142,6 +151,14 @@ class VisitsFit:
         traces = np.tensordot(self.visits.counts, self._scaled_precisions, 1)
         traces -= (self._of_design + self._of_residuals).sum(axis=0)
         return np.tensordot(traces, self.visits.pairs)
+
+    def gradient_under(self, moments: Array) -> CovarianceChange:
+        """Give the gradient in Σ itself, as `Factored` defines it."""
+        visits, basis = self.visits, inverse(self.r)
+        scores = self.precisions[visits.pattern] @ visits.tables
+        weighted = scores.reshape(-1, len(basis)) @ (basis @ moments @ basis.T)
+        of_gram = (weighted.reshape(scores.shape) @ scores.mT).sum(axis=0)
+        return CovarianceChange(visits=self.precisions.T @ visits.counts - of_gram)
 
     @cached_property
     def information(self) -> Array:

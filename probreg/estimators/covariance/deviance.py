@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from probreg.design.coding.grouping import Grouping
+from probreg.estimators.error_likelihood import CovarianceChange, CovarianceParameters, Factored
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.shrinkage import Root
 
@@ -20,37 +21,7 @@ MOST_RHO = 1 - 1e-7  # REML may rise all the way to a random walk, whose varianc
 LEAST_RHO = 1e-300  # where it cannot be negative; the slope of ρᵏ at 0 may be infinite
 DIFFERENCE = 1e-5  # the step of a finite difference, in a free number
 COLLAPSED = 10.0  # a slope of the log-variance, for one sd of its column
-NO_SLOPES = np.empty(0)
 RhoRange = Literal["signed", "positive"] | None
-
-
-class CovarianceParameters(NamedTuple):
-    """Those of V."""
-
-    roots: Sequence[Root] = ()  # of each random grouping's G
-    rho: float = 0.0
-    slopes: Array = NO_SLOPES  # of the log-variance
-
-
-class CovarianceChange(NamedTuple):
-    """A change in those parameters, or a gradient in them."""
-
-    groups: Sequence[Array] = ()  # in each G
-    rho: float = 0.0
-    slopes: Array = NO_SLOPES
-
-    def dot(self, other: "CovarianceChange") -> float:
-        of_groups = sum(map(np.vdot, self.groups, other.groups))
-        return float(of_groups + self.rho * other.rho + self.slopes @ other.slopes)
-
-
-class Factored(NamedTuple):
-    """A likelihood at one V."""
-
-    r: Array  # the factor of the Gram matrix, of columns that span X and then of a residual
-    log_det: float  # of V, but for any given weights
-    # Given M, the gradient of log|V| + tr(M·Gram), in the coordinates that r makes orthonormal.
-    gradient: Callable[[Array], CovarianceChange]
 
 
 class GroupAxes(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from probreg.estimators.covariance.deviance import CovarianceParameters
 from probreg.estimators.covariance.profile import Bounded
 from probreg.estimators.description import Description
+from probreg.estimators.error_likelihood import CovarianceParameters
 from probreg.estimators.least_squares import LeastSquares
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block

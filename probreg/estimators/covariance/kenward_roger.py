@@ -12,8 +12,9 @@ import numpy as np
 
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.estimators.covariance.deviance import CovarianceChange, GroupAxes
+from probreg.estimators.covariance.deviance import GroupAxes
 from probreg.estimators.covariance.generalised import with_scale_profiled
+from probreg.estimators.error_likelihood import CovarianceChange
 from probreg.estimators.estimate import Adjustment, Estimate
 from probreg.estimators.group_effects import left_by
 from probreg.numerics.arrays import Array, inner, root, weighted

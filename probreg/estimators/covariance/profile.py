@@ -12,13 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy  # which loads a submodule on first use
 
-from probreg.estimators.covariance.deviance import (
-    DIFFERENCE,
-    CovarianceParameters,
-    Deviance,
-    differences,
-)
+from probreg.estimators.covariance.deviance import DIFFERENCE, Deviance, differences
 from probreg.estimators.covariance.minimising import evaluated
+from probreg.estimators.error_likelihood import CovarianceParameters
 from probreg.estimators.estimate import Interval
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import t_critical

@@ -8,17 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from probreg.estimators.covariance.deviance import (
-    CovarianceChange,
-    CovarianceParameters,
-    Deviance,
-    Factored,
-    Parametrisation,
-)
+from probreg.estimators.covariance.deviance import Deviance, Parametrisation
 from probreg.estimators.covariance.generalised import Generalised
 from probreg.estimators.covariance.kenward_roger import of_random_effects
 from probreg.estimators.covariance.profile import Bounded, profile_intervals
 from probreg.estimators.description import Description, Feature, Kind, VarianceComponents
+from probreg.estimators.error_likelihood import CovarianceChange, CovarianceParameters, Factored
 from probreg.estimators.estimate import Adjustment, GetRows, Interval
 from probreg.estimators.group_effects import sds_and_correlations
 from probreg.estimators.groups import grouped

@@ -43,6 +43,8 @@ def posterior_elements(answers: Answers, is_introduced: bool) -> Iterator[Elemen
     measure = measure_of(answers)
     if is_introduced:
         gloss = ", a standard way to fit a multilevel model" if record.settings.groups else ""
+        if record.settings.correlation:
+            gloss = ", a standard way to fit a model with correlated errors"
         yield f"The figures so far come from {fit_name(record)}{gloss}. {INTRODUCTION}"
     doubts = _doubts(answers, sampled)
     yield from doubts

@@ -29,7 +29,7 @@ DENSITY_POINTS = 120
 
 def compared_labels(posterior: PosteriorRecord) -> list[Label]:
     """Label the rows of a posterior's comparison with the fit."""
-    others = [posterior.sigma_name, *posterior.group_values]
+    others = [posterior.sigma_name, *posterior.covariance_values]
     return [*posterior.estimate.recipe.design.labels, *(Label(name, name) for name in others)]
 
 
@@ -57,6 +57,8 @@ def comparison_panels(posterior: PosteriorRecord, covariance: Covariance) -> lis
         reading = (
             "With weak priors and many groups the two coincide; with few, the posterior is wider."
         )
+    elif posterior.settings.correlation:
+        reading = "With weak priors and enough data the two intervals coincide."
     return interval_panels(series, "estimate and 95% interval", reading)
 
 
@@ -97,7 +99,7 @@ def _chains_to_draw(posterior: PosteriorRecord) -> dict[str, Array]:
     shown = [
         *coefficients[:MOST_COEFFICIENTS],
         sigma,
-        *list(posterior.group_values.items())[:MOST_OF_GROUPS],
+        *list(posterior.covariance_values.items())[:MOST_OF_GROUPS],
     ]
     return {name: chains for name, chains in shown if np.ptp(chains)}
 

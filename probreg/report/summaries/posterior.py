@@ -28,6 +28,9 @@ NO_POSTERIOR = "The fit is perfect, so there is no posterior."
 TOO_MANY_EFFECTS = (
     "With so many effects, sampling takes minutes or more, so it is left to fit.bayes()."
 )
+TOO_MANY_ROWS = (
+    "With so many correlated rows, sampling takes minutes or more, so it is left to fit.bayes()."
+)
 SHORT_NAMES = {"least squares": "least sq.", "the resistant fit": "resistant"}
 FEW_GROUPS = 30  # with fewer, the doubt about their sd shows in the intervals
 
@@ -131,10 +134,15 @@ def _likelihood(posterior: PosteriorRecord, covariance: Covariance) -> str:
         errors = f"Student-t, with df ~ Gamma({NU_SHAPE:g}, {NU_RATE:g})"
     if posterior.settings.groups:
         errors = "normal, with normal random effects"
+    if correlation := posterior.estimate.recipe.correlation:
+        effects = " and normal random effects" if posterior.settings.groups else ""
+        errors = f"normal, with {correlation.title} errors{effects}"
     log_variance = posterior.estimate.recipe.log_variance
     if log_variance is None:
         return errors
-    if posterior.estimate.recipe.groupings:
+    if posterior.settings.follows_covariance and correlation:
+        return f"{errors}; variance weights held at their estimates"
+    if posterior.estimate.recipe.groupings and not correlation:
         return f"{errors}; variance weights held at their estimates, as there are groups"
     if posterior.settings.variance is None:
         return (
@@ -231,9 +239,11 @@ def _causes(gaps: Disagreement, settings: Settings, is_resistant: bool) -> list[
         )
     if causes:
         return causes
-    has_chosen_sds = settings.groups and settings.groups.chosen
+    has_chosen_sds = any(p and p.chosen for p in (settings.groups, settings.correlation))
     if settings.chosen or settings.is_sigma_chosen or has_chosen_sds:
         return ["the priors are informative together"]
+    if settings.correlation:
+        return ["it averages over the errors' correlations, which the fit holds at their estimates"]
     if settings.groups:
         return ["it averages over the groups' variances, which the fit holds at their estimates"]
     return ["with so few rows even weak priors count"]

@@ -13,6 +13,11 @@ from probreg.report.words.verdict import verdict_sentence
 
 def row_likelihood_note(posterior: PosteriorRecord) -> str:
     """Say which results use the rows' likelihood, and not the robust one of the coefficients."""
+    if correlation := posterior.estimate.recipe.correlation:
+        return (
+            "The sds, the correlations, loo() and check() use the model of the rows, with its "
+            f"normal, {correlation.title} errors."
+        )
     if posterior.settings.groups:
         return (
             "Sigma, the groups' sds, loo() and check() use the model of the rows: normal effects, "
@@ -44,7 +49,7 @@ def _robust_likelihood(posterior: PosteriorRecord, covariance: Covariance) -> st
         "replaced by one with the fit's sandwich covariance, so under weak priors each 95% "
         "interval is the fit's own, on its own df"
     )
-    if posterior.settings.groups:
+    if posterior.settings.is_collapsed:
         how = (
             "widened by what the fit's robust intervals add to the model's errors, so under weak "
             "priors each 95% interval is at least as wide as the fit's own"
@@ -102,7 +107,8 @@ def unit_name(unit: Unit | None) -> str:
 def left_out_sentence(left_out: LeftOut) -> str:
     count = left_out.units.max() + 1
     turns = "one at a time" if count == left_out.folds else f"in {left_out.folds} folds"
+    rows = "their rows jointly" if left_out.scoring == "together" else "each of their rows"
     return (
-        f"LOO leaves out {unit_name(left_out.unit)} ({count:,}, {turns}), and predicts each of "
-        "their rows from the rest, under the model of the rows."
+        f"LOO leaves out {unit_name(left_out.unit)} ({count:,}, {turns}), and predicts {rows} "
+        "from the rest, under the model of the rows."
     )

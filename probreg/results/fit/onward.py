@@ -39,7 +39,8 @@ class Onward:
         Under clustered, HAC or robust errors, the coefficients' likelihood is a multivariate t
         with the fit's covariance, so weak priors give the fit's own 95% intervals. With
         independent rows, a variance model is sampled jointly instead. Random effects get their
-        hierarchical posterior, widened wherever robust errors are wider than the model's.
+        hierarchical posterior, and correlated errors have their correlations sampled too. Both are
+        widened wherever robust errors are wider than the model's.
 
         Parameters
         ----------
@@ -47,12 +48,13 @@ class Onward:
             From `probreg.priors`: one for all slopes, or some by column name. `Flat()` alone
             covers the intercept too. The defaults are weak, and scale with the data.
         sigma_prior : prior, optional
-            For σ.
+            For σ or, with unstructured errors, for each visit's sd.
         variance_prior : Normal, optional
             For each slope of a variance model.
         group_prior : prior or dict of priors, optional
             For the sds of random effects: one for all, or some by name, as ``"sd(g, x)"``.
-            ``"cor(g)"`` takes an `LKJ`.
+            ``"cor(g)"`` takes an `LKJ`. Correlated errors have ``"rho"``, or ``"sd(week, 2)"``
+            and ``"cor(week)"``; those correlations take `Uniform`, the default, or `LKJ`.
         likelihood : {None, "normal", "student"}
             A name gives that model of independent rows, whatever the fit's covariance, with a
             warning if it ignores one. Student-t errors resist outliers. They are the default after
@@ -97,7 +99,8 @@ class Onward:
     ) -> pm.Model:
         """Give the plain, row-wise `pm.Model` to extend. The arguments are those of `bayes`.
 
-        Its rows are independent, whatever the fit's covariance.
+        Its rows are independent, whatever the fit's covariance. Under `correlation=`, each is
+        given the earlier rows of its unit, so that its predictive draws are one step ahead.
 
         Examples
         --------

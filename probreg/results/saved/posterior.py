@@ -5,7 +5,7 @@ from dataclasses import astuple
 from typing import Any
 
 from probreg import priors
-from probreg.bayes.model.draws import Draws, Parameters
+from probreg.bayes.model.draws import Draws, KeptEffects, Parameters
 from probreg.bayes.model.group_priors import GroupPriors
 from probreg.bayes.model.sandwich import Sandwich
 from probreg.bayes.model.settings import SampledVariance, Settings
@@ -37,7 +37,10 @@ PARAMETERS = Fields(
     global_scale="global_scale",
     local_scales="local_scales",
     roots="roots",
+    rho="rho",
+    visits="visits",
 )
+EFFECTS = Fields(KeptEffects, means="means", draws="draws")
 FAMILIES: dict[str, type[Prior]] = {name: getattr(priors, name) for name in priors.__all__}
 
 SavedPrior = list[str | float]  # as the user writes it: the family, then its arguments
@@ -49,13 +52,15 @@ def dump_posterior(state: PosteriorState) -> Saved:
         "fit": dump_fit(state.fit, with_likelihood=True),
         "settings": _dump_settings(state.record.settings),
         "draws": DRAWS.dump(draws) | PARAMETERS.dump(draws.parameters),
+        "effects": draws.effects and EFFECTS.dump(draws.effects),
     }
 
 
 def read_posterior(saved: Saved, context: Context | None) -> PosteriorState:
     fit = read_fit(saved["fit"], context)
     settings = _read_settings(saved["settings"])
-    draws = DRAWS.read(saved["draws"], parameters=PARAMETERS.read(saved["draws"]))
+    effects = saved["effects"] and EFFECTS.read(saved["effects"])
+    draws = DRAWS.read(saved["draws"], parameters=PARAMETERS.read(saved["draws"]), effects=effects)
     return PosteriorState(fit, PosteriorRecord(fit.estimate, settings, draws))
 
 
@@ -70,6 +75,7 @@ def _dump_settings(settings: Settings) -> Saved:
         "chosen": settings.chosen,
         "sandwich": SANDWICH.dump(settings.sandwich) if settings.sandwich else None,
         "groups": _dump_group_priors(settings.groups) if settings.groups else None,
+        "correlation": settings.correlation and _dump_group_priors(settings.correlation),
     }
 
 
@@ -83,6 +89,7 @@ def _read_settings(saved: Saved) -> Settings:
         chosen=tuple(saved["chosen"]),
         sandwich=saved["sandwich"] and SANDWICH.read(saved["sandwich"]),
         groups=saved["groups"] and _read_group_priors(saved["groups"]),
+        correlation=saved["correlation"] and _read_group_priors(saved["correlation"]),
     )
 
 

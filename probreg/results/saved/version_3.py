@@ -10,7 +10,12 @@ def migrated(kind: str, old: Saved) -> Saved:
         case "multi":
             return old | {"fits": list(map(_fit, old["fits"]))}
         case "posterior":
-            return old | {"fit": _fit(old["fit"], old["group_likelihood"])}
+            return old | {
+                "fit": _fit(old["fit"], old["group_likelihood"]),
+                "settings": old["settings"] | {"correlation": None},
+                "draws": old["draws"] | {"rho": None, "visits": None},
+                "effects": None,
+            }
         case "penalised":
             return old | {"spec": _spec(old), "estimate": _rows(old["estimate"]), "smearing": None}
         case "descent":

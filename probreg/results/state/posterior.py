@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from probreg.bayes.answers.checks import PredictiveChecks, check
+from probreg.bayes.correlated.likelihood import correlated_step_cost
 from probreg.bayes.groups.likelihood import step_cost
 from probreg.bayes.loo.units import Unit, unit_of
 from probreg.bayes.model.choice import choose_settings, has_posterior, row_likelihood, why_too_large
@@ -115,6 +116,10 @@ def report_posterior(fit: FitState, seed: int | None) -> PosteriorState | str:
     settings = choose_settings(fit.covariance, lambda: fit.rows)
     if settings.groups and step_cost(fit.estimate) > MOST_REPORT_COST:
         return words.TOO_MANY_EFFECTS
+    if settings.correlation and (
+        correlated_step_cost(fit.estimate, settings, fit.rows) > MOST_REPORT_COST
+    ):
+        return words.TOO_MANY_ROWS
     is_exact = len(fit.estimate.names) > MOST_NUTS_COLUMNS and has_closed_form(settings)
     sampler = "exact" if is_exact else "nuts"
     return sampled(fit, settings, sampler, REPORT_DRAWS, REPORT_CHAINS, seed)

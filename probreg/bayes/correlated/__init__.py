@@ -1,0 +1,1 @@
+"""The posterior under correlated errors, which the collapsed sampler of `groups/` draws."""

@@ -1,0 +1,99 @@
+"""The estimator's likelihood under correlated errors, and the collapsed posterior that has it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from probreg.bayes.correlated.transforms import AutoregressionTransform, VisitsTransform
+from probreg.bayes.groups.collapsed import Collapsed
+from probreg.bayes.groups.likelihood import ConditionalEffects, LikelihoodValue, as_roots, in_roots
+from probreg.bayes.model.settings import ROWWISE_ROWS, Settings
+from probreg.design.recipe import Batch
+from probreg.design.rows import Rows
+from probreg.design.time.correlation import Unstructured
+from probreg.errors import ProbregError
+from probreg.estimators.error_likelihood import (
+    CovarianceChange,
+    CovarianceParameters,
+    ErrorLikelihood,
+)
+from probreg.estimators.estimate import Estimate, GetRows
+from probreg.numerics.arrays import Array
+
+OVERHEAD_COLUMNS = 10  # what whitening a row is worth, as it is slower than a product
+
+
+@dataclass(frozen=True, eq=False)
+class CorrelatedLikelihood:
+    """That of some rows, in the same columns A as `GroupLikelihood`."""
+
+    base: ErrorLikelihood
+    nobs: int
+    widths: list[int]  # the number of terms in each grouping
+    z_sums: Array  # zero over all the rows, as `base` takes them to be, but not over some
+
+    @classmethod
+    def of(cls, estimate: Estimate, settings: Settings, batch: Batch) -> Self:
+        z = settings.slope_basis(estimate).T @ settings.z_of(batch)
+        widths = [members.width for members in batch.members]
+        return cls(estimate.error_likelihood(batch, z), batch.size, widths, z.sum(axis=1))
+
+    def at(self, roots: Sequence[Array], errors: CovarianceParameters) -> LikelihoodValue:
+        if (factored := self.base(errors._replace(roots=as_roots(roots)))) is None:
+            raise np.linalg.LinAlgError
+
+        def gradients(root_of_moments: Array) -> CovarianceChange:
+            change = factored.gradient(root_of_moments @ root_of_moments.T)  # of the deviance
+            return CovarianceChange(
+                in_roots(change.groups, roots),
+                -change.rho / 2,
+                -(change.slopes + self.z_sums) / 2,
+                -change.visits / 2,
+            )
+
+        def effects(theta: Array) -> ConditionalEffects:
+            assert factored.system is not None
+            means = [fit[-1] - np.tensordot(theta, fit[:-1], 1) for fit in factored.fits]
+            return ConditionalEffects(means, factored.system)
+
+        log_det = factored.log_det + errors.slopes @ self.z_sums
+        return LikelihoodValue(factored.r, log_det, gradients, effects if roots else None)
+
+
+def all_rows(rows: Rows) -> Batch:
+    """Give them as one batch. A fit with correlated errors has held them in memory too."""
+    return Batch(rows.recipe, rows.masked.whole)
+
+
+def collapsed_density(estimate: Estimate, settings: Settings, get_rows: GetRows) -> Collapsed:
+    """Give the density to sample under random effects, correlated errors or both."""
+    if not settings.correlation:
+        return Collapsed.of(estimate, settings)
+    likelihood = CorrelatedLikelihood.of(estimate, settings, all_rows(get_rows()))
+    if likelihood.base.rows > ROWWISE_ROWS:
+        raise ProbregError(
+            "With random effects, uneven times or many patterns of visits, the posterior of "
+            f"correlated errors reads the rows at each step, and is limited to {ROWWISE_ROWS:,} "
+            "of them. Fit some of the units. With so many, the fit's own intervals say the same."
+        )
+    return correlated_density(estimate, settings, likelihood)
+
+
+def correlated_density(
+    estimate: Estimate, settings: Settings, likelihood: CorrelatedLikelihood
+) -> Collapsed:
+    correlation = estimate.recipe.correlation
+    assert correlation is not None and settings.correlation is not None
+    if isinstance(correlation, Unstructured):
+        visits = VisitsTransform.of(correlation, settings.correlation)
+        return Collapsed.of(estimate, settings, likelihood, visits)
+    autoregression = AutoregressionTransform.of(estimate, correlation, settings)
+    return Collapsed.of(estimate, settings, likelihood, autoregression)
+
+
+def correlated_step_cost(estimate: Estimate, settings: Settings, rows: Rows) -> float:
+    """Give roughly the multiplications that one evaluation takes."""
+    likelihood = CorrelatedLikelihood.of(estimate, settings, all_rows(rows))
+    return likelihood.base.rows * (estimate.rank + 1 + OVERHEAD_COLUMNS) ** 2
