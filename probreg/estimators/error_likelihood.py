@@ -34,6 +34,17 @@ class CovarianceChange(NamedTuple):
         return float(of_groups + self.rho * other.rho + self.slopes @ other.slopes)
 
 
+class ConditionalEffects(NamedTuple):
+    """Random effects given all else. Their covariance is σ² times the system's inverse."""
+
+    means: list[Array]
+    system: Shrinkage
+
+    def draw(self, sigma: float, random: np.random.Generator) -> list[Array]:
+        parts = zip(self.means, self.system.draw(random, 1), strict=True)
+        return [mean + sigma * deviation[0] for mean, deviation in parts]
+
+
 class Factored(NamedTuple):
     """A likelihood at one V."""
 
@@ -41,8 +52,8 @@ class Factored(NamedTuple):
     log_det: float  # of V, but for any given weights
     # Given M, the gradient of log|V| + tr(M·Gram), in the coordinates that r makes orthonormal.
     gradient: Callable[[Array], CovarianceChange]
-    fits: Sequence[Array] = ()  # of each random grouping to each column, if V changes those
-    system: Shrinkage | None = None  # which gave them
+    # Fits any random effects to a combination of the columns, if that takes the rows.
+    effects: Callable[[Array], ConditionalEffects] | None = None
 
 
 class ErrorLikelihood(Protocol):

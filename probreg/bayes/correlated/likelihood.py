@@ -8,7 +8,7 @@ import numpy as np
 
 from probreg.bayes.correlated.transforms import AutoregressionTransform, VisitsTransform
 from probreg.bayes.groups.collapsed import Collapsed
-from probreg.bayes.groups.likelihood import ConditionalEffects, LikelihoodValue, as_roots, in_roots
+from probreg.bayes.groups.likelihood import LikelihoodValue, as_roots, in_roots
 from probreg.bayes.model.settings import ROWWISE_ROWS, Settings
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
@@ -53,13 +53,8 @@ class CorrelatedLikelihood:
                 -change.visits / 2,
             )
 
-        def effects(theta: Array) -> ConditionalEffects:
-            assert factored.system is not None
-            means = [fit[-1] - np.tensordot(theta, fit[:-1], 1) for fit in factored.fits]
-            return ConditionalEffects(means, factored.system)
-
         log_det = factored.log_det + errors.slopes @ self.z_sums
-        return LikelihoodValue(factored.r, log_det, gradients, effects if roots else None)
+        return LikelihoodValue(factored.r, log_det, gradients, factored.effects)
 
 
 def all_rows(rows: Rows) -> Batch:
@@ -74,9 +69,9 @@ def collapsed_density(estimate: Estimate, settings: Settings, get_rows: GetRows)
     likelihood = CorrelatedLikelihood.of(estimate, settings, all_rows(get_rows()))
     if likelihood.base.rows > ROWWISE_ROWS:
         raise ProbregError(
-            "With random effects, uneven times or many patterns of visits, the posterior of "
-            f"correlated errors reads the rows at each step, and is limited to {ROWWISE_ROWS:,} "
-            "of them. Fit some of the units. With so many, the fit's own intervals say the same."
+            "These units differ too much in their times or their random terms to be summed, so "
+            f"the posterior would read over {ROWWISE_ROWS:,} rows at each step, which is its "
+            "limit. Fit some of the units. With so many, the fit's own intervals say the same."
         )
     return correlated_density(estimate, settings, likelihood)
 

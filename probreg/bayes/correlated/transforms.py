@@ -35,7 +35,7 @@ class AutoregressionTransform:
     prior_means: Array  # of γ
     prior_sds: Array
     start: Array
-    log_sigma_start: float
+    fitted_rho: float
 
     @classmethod
     def of(cls, estimate: Estimate, correlation: Autoregression, settings: Settings) -> Self:
@@ -44,7 +44,6 @@ class AutoregressionTransform:
         # A fit may end at a bound, where the posterior of the logit has no mass.
         margin = 1 / (estimate.nobs + 2)
         share = np.clip((correlation.rho - least) / (1 - least), margin, 1 - margin)
-        rho = least + (1 - least) * share
         log_variance = estimate.recipe.log_variance
         fitted = log_variance.gamma[1:] if log_variance and settings.variance else np.empty(0)
         means, sds = np.reshape([(p.mu, p.sd) for p in settings.gamma.values()], (-1, 2)).T
@@ -56,20 +55,25 @@ class AutoregressionTransform:
             prior_means=means,
             prior_sds=sds,
             start=np.r_[np.log(share / (1 - share)), np.zeros(len(fitted))],
-            log_sigma_start=math.log((1 - correlation.rho**2) / (1 - rho**2)) / 2,
+            fitted_rho=correlation.rho,
         )
 
+    def log_ratio(self, free: Array) -> tuple[float, Array]:
+        """Sample the innovations' sd, which the data fix whatever ρ is. σ has a ridge with ρ."""
+        rho, slope = self._rho(free[0])
+        gradient = np.zeros(len(free))
+        gradient[0] = slope * rho / (1 - rho * rho)
+        return math.log((1 - self.fitted_rho**2) / (1 - rho * rho)) / 2, gradient
+
     def at(self, free: Array, sigma: float) -> ErrorValue:
-        share, rest = 1 / (1 + math.exp(-free[0])), 1 / (1 + math.exp(free[0]))
-        rho = self.least + (1 - self.least) * share
-        slope = (1 - self.least) * share * rest
+        rho, slope = self._rho(free[0])
         standard = (self._gamma(free[1:]) - self.prior_means) / self.prior_sds
         log_prior = math.log(slope) + (self.eta - 1) * math.log1p(-rho * rho)
 
         def gradient(change: CovarianceChange) -> tuple[Array, float]:
             of_rho = change.rho - 2 * (self.eta - 1) * rho / (1 - rho * rho)
             of_slopes = change.slopes - standard / self.prior_sds @ self.slope_basis
-            return np.concatenate([[of_rho * slope + rest - share], of_slopes]), 0.0
+            return np.concatenate([[of_rho * slope - math.tanh(free[0] / 2)], of_slopes]), 0.0
 
         parameters = CovarianceParameters(rho=rho, slopes=free[1:])
         return ErrorValue(parameters, log_prior - standard @ standard / 2, gradient)
@@ -77,6 +81,11 @@ class AutoregressionTransform:
     def drawn(self, parameters: CovarianceParameters) -> dict[str, Array]:
         gamma = {"gamma": self._gamma(parameters.slopes)} if len(parameters.slopes) else {}
         return {"rho": np.array(parameters.rho)} | gamma
+
+    def _rho(self, logit: float) -> tuple[float, float]:
+        """Give ρ, and its derivative."""
+        width = 1 - self.least
+        return self.least + width / (1 + math.exp(-logit)), width / (2 * math.cosh(logit / 2)) ** 2
 
     def _gamma(self, slopes: Array) -> Array:
         return self.fitted_gamma + self.slope_basis @ slopes
@@ -95,8 +104,6 @@ class VisitsTransform:
     sd_priors: list[SdPrior]
     prior: CorrelationPrior
 
-    log_sigma_start = 0.0
-
     @classmethod
     def of(cls, correlation: Unstructured, priors: GroupPriors) -> Self:
         [prior] = priors.correlations.values()
@@ -105,6 +112,9 @@ class VisitsTransform:
     @property
     def start(self) -> Array:
         return np.zeros(len(self._places))
+
+    def log_ratio(self, free: Array) -> tuple[float, Array]:
+        return 0.0, self.start
 
     def at(self, free: Array, sigma: float) -> ErrorValue:
         size = len(self.fitted_root)

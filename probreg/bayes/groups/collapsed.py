@@ -90,8 +90,8 @@ class ErrorTransform(Protocol):
     @property
     def start(self) -> Array: ...
 
-    @property
-    def log_sigma_start(self) -> float: ...
+    def log_ratio(self, free: Array) -> tuple[float, Array]:
+        """Give the log of σ over the scale that is sampled in its place, and its gradient."""
 
     def at(self, free: Array, sigma: float) -> ErrorValue: ...
 
@@ -182,7 +182,6 @@ class Collapsed:
             free[place] = transform.start
         if self.errors:
             free[self.error_place] = self.errors.start
-            free[self.scales.stop :] = self.errors.log_sigma_start
         distances = self.priors.rows[self.priors.mixture_rows, -1]
         free[self.scales][: len(distances)] = np.log(np.hypot(1, distances))
         return free
@@ -191,6 +190,8 @@ class Collapsed:
         """Evaluate. Variances beyond float64 raise `ArithmeticError` or `LinAlgError`."""
         numbers = free.tolist()
         log_sigma = numbers[-1] if self.sigma_prior else 0.0
+        if self.sigma_prior and self.errors:
+            log_sigma += self.errors.log_ratio(free[self.error_place])[0]
         sigma = self.unit * math.exp(log_sigma)
         log_density = -self.likelihood.nobs * log_sigma
         if self.sigma_prior:
@@ -279,6 +280,9 @@ class Collapsed:
             gradient[self.scales] = np.append(of_log_sds, of_log_tau)[: len(slopes)] + slopes
         if self.sigma_prior:
             gradient[-1] = of_log_sigma + self.sigma_prior.log_slope(given.sigma) + 1
+        if self.sigma_prior and self.errors:
+            of_ratio = self.errors.log_ratio(free[self.error_place])[1]
+            gradient[self.error_place] += gradient[-1] * of_ratio
         return gradient
 
     @cached_property

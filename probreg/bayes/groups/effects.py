@@ -1,15 +1,16 @@
 """The groups' effects under a posterior. Given a draw of all else they are normal."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from probreg.bayes.groups.likelihood import ConditionalEffects, GroupLikelihood
+from probreg.bayes.groups.likelihood import GroupLikelihood
 from probreg.bayes.model.draws import KeptEffects, Parameters, evenly
 from probreg.errors import ProbregError, counted
+from probreg.estimators.error_likelihood import ConditionalEffects
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import GroupEffects
 from probreg.numerics.arrays import Array
@@ -28,7 +29,7 @@ class JointDraws(NamedTuple):
 
 
 class EffectKeeper:
-    """Takes the effects' distribution under each draw in turn, and draws from some of them."""
+    """Is offered the effects' distribution under each draw in turn, and draws from some."""
 
     def __init__(self, total: int, random: np.random.Generator) -> None:
         self._total = total
@@ -38,20 +39,25 @@ class EffectKeeper:
         self._sums: list[Array] = []
         self._draws: list[list[Array]] = []
 
-    def add(self, given: ConditionalEffects, sigma: float) -> None:
-        if not self._seen:
+    def offer(
+        self, effects: Callable[[Array], ConditionalEffects], theta: Array, sigma: float
+    ) -> None:
+        self._seen += 1
+        if self._draws and self._seen - 1 not in self._wanted:
+            return
+        given = effects(np.append(-theta, 1))
+        if not self._draws:
             count = max(MOST_KEPT // sum(mean.size for mean in given.means), FEWEST_DRAWS)
             self._wanted = set(evenly(min(count, self._total), self._total).tolist())
             self._sums = list(map(np.zeros_like, given.means))
         for total, mean in zip(self._sums, given.means, strict=True):
             total += mean
-        if self._seen in self._wanted:
-            self._draws.append(given.draw(sigma, self._random))
-        self._seen += 1
+        self._draws.append(given.draw(sigma, self._random))
 
     def kept(self) -> KeptEffects | None:
         draws = list(map(np.array, zip(*self._draws, strict=True)))
-        return KeptEffects([total / self._seen for total in self._sums], draws) if draws else None
+        means = [total / len(self._draws) for total in self._sums]
+        return KeptEffects(means, draws) if draws else None
 
 
 @dataclass(frozen=True, eq=False)

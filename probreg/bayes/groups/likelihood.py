@@ -13,7 +13,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from probreg.errors import ProbregError
-from probreg.estimators.error_likelihood import CovarianceChange, CovarianceParameters
+from probreg.estimators.error_likelihood import (
+    ConditionalEffects,
+    CovarianceChange,
+    CovarianceParameters,
+)
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.numerics.factor import Triangle
@@ -34,18 +38,7 @@ class LikelihoodValue(NamedTuple):
     # Takes a root of the second moments of r·(-θ, 1)/σ, and gives the gradient of the expected
     # log-likelihood in each grouping's root, and in the parameters of correlated errors.
     gradients: Callable[[Array], CovarianceChange]
-    effects: Callable[[Array], "ConditionalEffects"] | None = None  # given θ, if they need rows
-
-
-class ConditionalEffects(NamedTuple):
-    """The effects given θ and the roots. Their covariance is σ² times the system's inverse."""
-
-    means: list[Array]
-    system: Shrinkage
-
-    def draw(self, sigma: float, random: np.random.Generator) -> list[Array]:
-        parts = zip(self.means, self.system.draw(random, 1), strict=True)
-        return [mean + sigma * deviation[0] for mean, deviation in parts]
+    effects: Callable[[Array], ConditionalEffects] | None = None  # as `Factored` has them
 
 
 class PooledLevels(NamedTuple):

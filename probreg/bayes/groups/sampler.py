@@ -17,6 +17,7 @@ from probreg.numerics.arrays import Array
 
 DIFFERENCE = 1e-4  # of a free number, for the curvature
 LEAST_CURVATURE = 0.1  # flatter than this, a mode says nothing of the posterior's width
+SKEWED = 0.4  # an sd of an error's free number, past which its tails are steep enough to diverge
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +101,8 @@ def draw_hierarchical(density: Collapsed, draws: int, chains: int, seed: int) ->
 
     modes = collapsed_modes(density)
     best = modes.heaviest
-    is_funnel = bool(density.priors.is_shrunk.any())
+    error_sds = np.linalg.norm(best.basis[density.error_place], axis=1)
+    is_funnel = bool(density.priors.is_shrunk.any() or (error_sds > SKEWED).any())
     standard, statistics = nuts.sample_function(
         best.with_gradient, len(best.centre), draws, chains, seed, is_funnel
     )
@@ -142,7 +144,7 @@ def _parameters(
         theta = density.draw_theta(given, random)
         draws.append(_variances(density, given, theta))
         if given.likelihood.effects:
-            keeper.add(given.likelihood.effects(theta), given.sigma)
+            keeper.offer(given.likelihood.effects, theta, given.sigma)
     parameters = Parameters.stacked(draws, len(free))
     is_shrunk = density.priors.is_shrunk
     if not is_shrunk.any():

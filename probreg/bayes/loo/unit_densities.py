@@ -14,7 +14,6 @@ import scipy  # which loads a submodule on first use
 from probreg.bayes.containers import mixing_of
 from probreg.bayes.correlated.likelihood import CorrelatedLikelihood, correlated_density
 from probreg.bayes.correlated.whitening import decorrelators, visits_of
-from probreg.bayes.groups.likelihood import ConditionalEffects
 from probreg.bayes.groups.sampler import draw_hierarchical
 from probreg.bayes.loo.group_densities import REFIT_DRAWS
 from probreg.bayes.loo.pointwise import averaged
@@ -26,7 +25,7 @@ from probreg.data.threads import workers
 from probreg.design.recipe import Batch
 from probreg.design.time.correlation import Places
 from probreg.design.time.timing import Timing
-from probreg.estimators.error_likelihood import CovarianceParameters
+from probreg.estimators.error_likelihood import ConditionalEffects, CovarianceParameters
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.sums import Members, fitted_by
 
@@ -89,7 +88,7 @@ class CorrelatedRefits:
                 value = likelihood.at(roots, self._autoregression(draw))
                 assert value.effects is not None
                 members = [m._replace(terms=decorrelate(m.values / sds)) for m in batch.members]
-                given = value.effects(draw.theta[0])
+                given = value.effects(np.append(-draw.theta, 1))
                 errors -= fitted_by(members, given.means)
                 log[place] += _of_effects(given, draw.sigma[0], members, unit, errors)
             log[place] -= np.bincount(unit, errors**2 + np.log(2 * np.pi)) / 2

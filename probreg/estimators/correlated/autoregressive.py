@@ -11,6 +11,7 @@ from probreg.design.time.correlation import Autoregression
 from probreg.estimators.correlated.columns import Uncorrelated
 from probreg.estimators.correlated.correlated import FEATURES, Correlated, refusals
 from probreg.estimators.correlated.pairs import Pairs
+from probreg.estimators.correlated.pooling import pooled
 from probreg.estimators.covariance.deviance import Deviance, Parametrisation, RhoRange
 from probreg.estimators.covariance.profile import Bounded, profile_intervals
 from probreg.estimators.description import Description, Feature, Kind
@@ -93,7 +94,8 @@ class Autoregressive(Correlated):
         scaling = root(batch.precision)
         members = [m._replace(terms=weighted(m.values, scaling)) for m in batch.members]
         chain = autoregression_of(self.recipe).chain(batch.chunk, self.recipe.scope)
-        return Pairs.of(weighted(self.columns(batch), scaling), chain, members, z)
+        pairs = Pairs.of(weighted(self.columns(batch), scaling), chain, members, z)
+        return pooled(pairs, chain.order)
 
     def error_intervals(self, alpha: float, get_rows: GetRows) -> dict[str, Interval]:
         rows = get_rows()

@@ -7,21 +7,26 @@ variance model. The gradient is that of the expected deviance of the errors (Fis
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pandas as pd
 
 from probreg.design.time.correlation import Chain, power_slopes, powers
 from probreg.estimators.correlated.columns import condensed
-from probreg.estimators.error_likelihood import CovarianceChange, CovarianceParameters, Factored
-from probreg.estimators.group_effects import left_by
+from probreg.estimators.error_likelihood import (
+    ConditionalEffects,
+    CovarianceChange,
+    CovarianceParameters,
+    Factored,
+)
 from probreg.numerics.arrays import Array, inner
 from probreg.numerics.factor import cholesky, inverse
 from probreg.numerics.groups.likelihood import Anchor, Likelihood, Profile, whitened_by
-from probreg.numerics.groups.matrices import all_times
+from probreg.numerics.groups.matrices import all_times, transformed
 from probreg.numerics.groups.shrinkage import Shrinkage
-from probreg.numerics.groups.sums import Members, PartialProducts
+from probreg.numerics.groups.sums import Members, PartialProducts, fitted_by
 
 WORTH_CONDENSING = 50  # pairs with one gap
 
@@ -37,6 +42,8 @@ class Pairs:
     members: Sequence[Members]
     z: Array  # the columns of the log-variance's slopes, which sum to zero
     z_before: Array
+    level_counts: Array | None = None  # of the levels that each stands for, if they were pooled
+    unpooled: "Pairs | None" = None
 
     @classmethod
     def of(cls, columns: Array, chain: Chain, members: Sequence[Members], z: Array) -> "Pairs":
@@ -50,16 +57,24 @@ class Pairs:
     def __call__(self, parameters: CovarianceParameters) -> Factored | None:
         try:
             whitened = WhitenedPairs(self, parameters)
-            system = whitened.system if self.members else None
-            return Factored(whitened.r, whitened.log_det, whitened.gradient, whitened.fits, system)
+            effects = partial((self.unpooled or self).effects, parameters) if self.members else None
+            return Factored(whitened.r, whitened.log_det, whitened.gradient, effects)
         except np.linalg.LinAlgError:
             return None
 
+    def effects(self, parameters: CovarianceParameters, combination: Array) -> ConditionalEffects:
+        now, before = (
+            np.vstack([combination @ values[: self.width], values[self.width :]])
+            for values in (self.now, self.before)
+        )
+        whitened = WhitenedPairs(replace(self, now=now, before=before), parameters)
+        return ConditionalEffects([fit[0] for fit in whitened.fits], whitened.system)
+
     def members_in(self, values: Array) -> list[Members]:
         """Give the groupings with the terms that end an array laid out like `now`."""
-        widths = [members.width for members in self.members]
-        terms = np.split(values, len(values) - sum(widths) + np.cumsum([0, *widths[:-1]]))[1:]
-        return [m._replace(terms=part) for m, part in zip(self.members, terms, strict=False)]
+        ends = accumulate((members.width for members in self.members), initial=self.width)
+        spans = zip(self.members, pairwise(ends), strict=True)
+        return [members._replace(terms=values[start:stop]) for members, (start, stop) in spans]
 
     @property
     def rows(self) -> int:
@@ -127,6 +142,9 @@ class WhitenedPairs:
         self.spherical = self.system.spherical(self.sums)
         self.fits = [all_times(r.matrix, u) for r, u in zip(roots, self.spherical, strict=True)]
         self.log_det += self.system.log_det
+        if (counts := self.pairs.level_counts) is not None:
+            blocks = transformed(products.diagonal[0], roots[0].matrix).T
+            self.log_det += (counts - 1) @ np.linalg.slogdet(blocks + np.eye(blocks.shape[1]))[1]
         priors = np.hstack([u.reshape(len(u), -1) for u in self.spherical])
         return inner(priors, priors)
 
@@ -152,15 +170,24 @@ class WhitenedPairs:
             products -= self._of_effects(self.whitened - before) / 4
         in_phi = 2 * phi * (squares - pairs.counts) / self.variances - 2 * products
         return CovarianceChange(
-            groups=self.profile.gradients_under(moments) if self.members else (),
+            groups=self._in_groups(moments) if self.members else (),
             rho=float(in_phi @ power_slopes(rho, pairs.steps, phi)),
             slopes=(pairs.z_before - pairs.z) @ (phi * products) - pairs.z @ squares,
         )
 
+    def _in_groups(self, moments: Array) -> list[Array]:
+        gradients = self.profile.gradients_under(moments)
+        if (counts := self.pairs.level_counts) is not None:
+            unscaling = self.parameters.roots[0].inverse
+            gradients[0] += unscaling.T @ (self.profile.information[0] @ (counts - 1)) @ unscaling
+        return gradients
+
     def _within(self, values: Array) -> Array:
         columns = values[: self.pairs.width]
-        return left_by(self.pairs.members_in(values), self.fits, columns) if self.fits else columns
+        return (
+            columns - fitted_by(self.pairs.members_in(values), self.fits) if self.fits else columns
+        )
 
     def _of_effects(self, values: Array) -> Array:
         """Give the variance that the effects' own errors add to each row."""
-        return self.system.variances(self.pairs.members_in(values))
+        return self.pairs.counts * self.system.variances(self.pairs.members_in(values))

@@ -34,7 +34,8 @@ def inverted(stack: Array) -> tuple[Array, float]:
 
 def transformed(stack: Array, change: Array) -> Array:
     """Give change'·block·change for each block."""
-    return (np.kron(change, change).T @ stack.reshape(change.size, -1)).reshape(stack.shape)
+    kronecker = (change[:, None, :, None] * change[:, None]).reshape(change.size, -1)
+    return (kronecker.T @ stack.reshape(change.size, -1)).reshape(stack.shape)
 
 
 def sandwiched(outer: Array, inner: Array) -> Array:
