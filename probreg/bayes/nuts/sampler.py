@@ -70,6 +70,7 @@ FOR_FUNNELS = _Adaptation(600, 0.97)
 FOR_HEAVY_TAILS = _Adaptation(600, 0.9)
 # Its steps are slow, and need a depth of about 3. More than 6 would only put off the warning.
 FOR_VARIANCES = _Adaptation(200, 0.9, 6)
+FOR_SKEWED_VARIANCES = _Adaptation(200, 0.96, 6)
 FOR_NEARLY_NORMAL = _Adaptation(200, 0.88)
 # With many residual df it is all but a standard normal, for which 0.6 is about the fastest.
 # With very few or many columns, that would let R-hat stray past its limit by chance.
@@ -114,10 +115,10 @@ def sample(density: Density, draws: int, chains: int, seed: int) -> Trace:
 
 
 def sample_function(
-    function: WithGradient, size: int, draws: int, chains: int, seed: int, is_funnel: bool
+    function: WithGradient, size: int, draws: int, chains: int, seed: int, adaptation: _Adaptation
 ) -> tuple[Array, dict[str, Array]]:
     """Sample a log-density that is roughly a standard normal's. Give the statistics too."""
-    run = _Run(draws, chains, seed, FOR_FUNNELS if is_funnel else FOR_VARIANCES)
+    run = _Run(draws, chains, seed, adaptation)
 
     def for_nutpie() -> _NutpieModel:
         return _nutpie_model(function, size, np.copy, {"free": (size,)})

@@ -77,6 +77,8 @@ def refuted(verdict: Verdict | str, covariance: Covariance) -> str:
     assumed = "constant variance"
     if covariance.estimate.recipe.has_precisions:
         assumed = "that the weights give the variance"
+    if covariance.estimate.kind.supports(Feature.ERROR_COV):
+        assumed = "that each time has one variance"
     sentences = [
         f"This posterior assumes {assumed}, which the data refutes, so do not rely on its "
         "intervals.",
@@ -84,8 +86,10 @@ def refuted(verdict: Verdict | str, covariance: Covariance) -> str:
     ]
     if covariance.estimate.description.resistance:
         sentences.append("Use the fit's robust intervals, or give the rows weights.")
-    elif covariance.kind == "classical":
-        sentences.append('Use fit.with_cov("robust").bayes(), or fit with variance="auto".')
+    elif covariance.is_model_based:
+        can_model = covariance.estimate.kind.supports(Feature.VARIANCE_MODEL)
+        or_model = ', or fit with variance="auto"' if can_model else ""
+        sentences.append(f'Use fit.with_cov("robust").bayes(){or_model}.')
     return " ".join(sentences)
 
 
