@@ -99,7 +99,9 @@ USES = {
     Feature.POSTERIOR: [posterior, lambda k: fit(k).pymc_model()],
     Feature.EXACT_SAMPLER: [lambda k: fit(k).bayes(sampler="exact", **FEW_DRAWS)],
     Feature.STUDENT_T: [lambda k: fit(k).bayes(likelihood="student", **FEW_DRAWS)],
-    Feature.LOO_BY_UNITS: [lambda k: posterior(k, time="era").loo()],
+    Feature.LOO_BY_UNITS: [
+        lambda k: posterior(k, time=MAKING.get(k.key, {}).get("time", "era")).loo()
+    ],
 }
 ARGUMENTS = {
     "contrasts": ["g"],

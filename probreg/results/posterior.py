@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, overload
 import pandas as pd
 
 from probreg.bayes.answers import questions as answers
-from probreg.bayes.answers.agreement import side_by_side
 from probreg.bayes.answers.prediction import interval_predictor, predict_intervals, predict_means
 from probreg.bayes.correlated.likelihood import collapsed_density
 from probreg.bayes.correlated.variables import covariance_values
@@ -103,7 +102,7 @@ class Posterior(Questions, Shown):
         >>> bool(fit.bayes(sampler="exact", seed=1).compare()["agrees"].all())
         True
         """
-        return side_by_side(self._state.record, self._state.fit.covariance, alpha)
+        return self._state.comparison(alpha)
 
     @property
     def converged(self) -> bool:
@@ -270,7 +269,7 @@ class Posterior(Questions, Shown):
             return figure(answered)
         state = self._state
         kinds = {
-            "compare": lambda: panels.comparison_panels(state.record, state.fit.covariance),
+            "compare": lambda: panels.comparison_panels(state.record, state.comparison()),
             "density": lambda: panels.density_panels(state.record, state.fit.covariance),
             "trace": lambda: panels.trace_panels(state.record),
             "check": lambda: panels.check_panels(state.checks()),

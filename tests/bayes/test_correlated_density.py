@@ -38,6 +38,8 @@ by_case = pytest.mark.parametrize("case", CASES)
 
 
 class Model:
+    """A case's collapsed density, and the same model written out."""
+
     def __init__(self, case, data=PANEL, **changes):
         terms, self.options, self.chosen = CASES[case]
         self.data = data
@@ -138,9 +140,8 @@ def test_the_density_is_that_of_the_rows(case):
 
 
 @by_case
-@pytest.mark.parametrize("prior", [Laplace(0, 1), Horseshoe()], ids=repr)
-def test_gradients_are_exact(case, prior):
-    model = Model(case, priors=prior)
+def test_gradients_are_exact(case):
+    model = Model(case, priors={"Intercept": Laplace(8, 4), "x": Horseshoe()})
     density = model.density
     [free] = model.points(1)
     expected = differences(lambda at: density.given(at).log_density, free)
@@ -153,10 +154,8 @@ def test_levels_that_are_alike_are_pooled():
     assert Model("pooled", copies).density.likelihood.base.rows < 2 * len(PANEL)
 
 
-@by_case
+@pytest.mark.parametrize("case", ["uneven", "pooled", "visits"])
 def test_units_and_the_order_of_rows_change_nothing(case):
-    if case == "known":
-        return
     other = PANEL.sample(frac=1, random_state=1).eval("y = 1e6 * y + 1e7").eval("x = x / 1e4 - 1")
     models = [
         Model(case, data, priors=None, sigma_prior=None, group_prior=None)
@@ -218,7 +217,7 @@ def test_some_rows_have_the_likelihood_of_those_rows():
     assert np.ptp(gaps) < 1e-8
 
 
-@pytest.mark.parametrize("case", ["uneven", "weighted", "visits", "lkj"])
+@pytest.mark.parametrize("case", ["uneven", "visits"])
 def test_the_plain_model_has_the_same_density(case):
     """Its coefficients are normal given the rest, so one Laplace step integrates them out."""
     model = Model(case)

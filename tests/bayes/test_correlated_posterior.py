@@ -95,7 +95,9 @@ def test_a_ridge_becomes_a_standard_normal():
 
 def test_visits_are_named_as_the_fit_names_them_and_agree_with_it(trial, unstructured):
     assert list(unstructured.error_table().index) == list(trial.error_table().index)
-    assert unstructured.compare()["agrees"].all()
+    compared = unstructured.compare()
+    assert compared["agrees"].all()
+    assert_allclose(compared["ls_upper"][-10:], trial.error_table()["upper"])
     assert unstructured.priors["cor(week)"] == Uniform()
     assert "sigma" not in unstructured.priors
     assert "unstructured errors" in str(unstructured.summary())

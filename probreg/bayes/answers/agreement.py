@@ -1,5 +1,6 @@
 """The posterior beside least squares, and why the two differ where they do."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import scipy  # which loads a submodule on first use
 
 from probreg.bayes.correlated.variables import fitted_values
 from probreg.bayes.posterior import PosteriorRecord
+from probreg.estimators.estimate import Interval
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.tables import Intervals
 from probreg.priors import Improper
@@ -42,6 +44,17 @@ def side_by_side(
         groups = _covariance_rows(posterior, alpha)
         table = pd.concat([table.drop(groups.index, errors="ignore"), groups])
         table.attrs["reasons"] = dict.fromkeys(groups.index, NO_ERROR)
+    return table
+
+
+def with_intervals(table: pd.DataFrame, intervals: Mapping[str, Interval]) -> pd.DataFrame:
+    """Give the rows that lack them the fit's intervals of its errors' parameters."""
+    reasons = table.attrs.get("reasons", {})
+    for name in reasons.keys() & intervals.keys():
+        table.loc[name, ["ls_std_error", "ls_lower", "ls_upper"]] = intervals[name][1:]
+        table.loc[name, "sd_ratio"] = table["posterior_sd"][name] / intervals[name].std_error
+        if np.isfinite(intervals[name].std_error):
+            del reasons[name]
     return table
 
 

@@ -41,8 +41,8 @@ def fit_name(posterior: PosteriorRecord) -> str:
     )
 
 
-def comparison_panels(posterior: PosteriorRecord, covariance: Covariance) -> list[Panel]:
-    table = side_by_side(posterior, covariance)
+def comparison_panels(posterior: PosteriorRecord, table: pd.DataFrame) -> list[Panel]:
+    table = table.replace(np.inf, np.nan)  # as σ's limit is, if ρ may be 1
     labels = compared_labels(posterior)
     columns = {
         fit_name(posterior): ["ls_estimate", "ls_lower", "ls_upper"],

@@ -1,9 +1,13 @@
 """All that a `Posterior` holds, and the sampling of it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
+from probreg.bayes.answers.agreement import side_by_side, with_intervals
 from probreg.bayes.answers.checks import PredictiveChecks, check
 from probreg.bayes.correlated.likelihood import correlated_step_cost
 from probreg.bayes.groups.likelihood import step_cost
@@ -83,6 +87,13 @@ class PosteriorState:
         if unit := self.unit:
             return leave_units_out(self.unadjusted, rows, unit, folds)
         return leave_one_out(self.unadjusted, rows)
+
+    def comparison(self, alpha: float = 0.05) -> pd.DataFrame:
+        table = side_by_side(self.record, self.fit.covariance, alpha)
+        if self.record.settings.correlation:
+            with suppress(ProbregError):  # a saved fit has intervals at only one level
+                return with_intervals(table, self.fit.error_intervals(alpha))
+        return table
 
     def checks(self, alpha: float = 0.05) -> PredictiveChecks:
         check_alpha(alpha)
