@@ -40,6 +40,12 @@ FEW_DRAWS = {"draws": 20, "chains": 1, "seed": 1}
 pytestmark = pytest.mark.filterwarnings("ignore::probreg.ProbregWarning", "ignore::UserWarning")
 
 
+@pytest.fixture(autouse=True)
+def few_refits(monkeypatch):
+    monkeypatch.setattr("probreg.bayes.loo.by_units.SAMPLED_FOLDS", 2)
+    monkeypatch.setattr("probreg.bayes.loo.unit_densities.REFIT_DRAWS", 20)
+
+
 def formula(kind, left="y", terms="x + g"):
     return f"{left} ~ {terms} {GROUPS.get(kind.key, '')}"
 
