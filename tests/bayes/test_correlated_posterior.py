@@ -15,7 +15,6 @@ from probreg.bayes.correlated import likelihood
 from probreg.bayes.groups import effects
 from probreg.bayes.groups.ridge import Ridge
 from probreg.bayes.loo import unit_densities
-from probreg.design.new_rows import NewRows
 from probreg.priors import LKJ, Flat, HalfNormal, Normal, Uniform
 
 VISITS = pd.read_csv(Path(__file__).parents[2] / "examples/data/visits.csv")
@@ -106,20 +105,15 @@ def test_visits_are_named_as_the_fit_names_them_and_agree_with_it(trial, unstruc
     assert_allclose(np.square(sds).mean(axis=0), unstructured.idata.posterior["sigma"] ** 2)
 
 
-def test_a_new_row_has_each_draws_variance_at_its_visit(unstructured):
-    record = unstructured._state.record
-    draws = record.draws.parameters.pooled()
-    new = VISITS.iloc[[3, 0]]
-    batches = []
-    rows = NewRows(new, observed=True)
-    rows.map(record.estimate.recipe, lambda batch: batches.append(batch.row_variance) or 0, 1, {})
-    variance, z, visits = batches[0]
-    expected = [record.named_draws[f"sd(week, {week})"].ravel() for week in new.week]
-    assert_allclose(
-        draws.row_sds(record.estimate, z, visits).T * variance[:, None] ** 0.5, expected
+def test_a_new_row_has_the_posteriors_variance_at_its_visit(trial):
+    posterior = trial.bayes(group_prior={"sd(week, 12)": HalfNormal(0.3)}, **QUICK)
+    squares = posterior.estimate(["sd(week, 2)**2", "sd(week, 12)**2"])["estimate"].to_numpy()
+    assert squares[1] < 0.7 * trial.error_cov().loc[12, 12]
+    new = VISITS.head(2).assign(week=[2, 12])
+    of_mean, of_row = (
+        posterior.predict(new, kind)["std_error"] for kind in ("mean", "observation")
     )
-    late, early = unstructured.predict(new, "observation")["std_error"]
-    assert late > 1.5 * early
+    assert_allclose(of_row**2, of_mean**2 + squares, rtol=0.08)  # 3 Monte Carlo errors
 
 
 def test_checks_see_residuals_without_their_correlation():
