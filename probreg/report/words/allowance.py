@@ -13,6 +13,11 @@ from probreg.report.words.verdict import verdict_sentence
 
 def row_likelihood_note(posterior: PosteriorRecord) -> str:
     """Say which results use the rows' likelihood, and not the robust one of the coefficients."""
+    if correlation := posterior.estimate.recipe.correlation:
+        return (
+            "The sds, the correlations, loo() and check() use the model of the rows, with its "
+            f"normal, {correlation.title} errors."
+        )
     if posterior.settings.groups:
         return (
             "Sigma, the groups' sds, loo() and check() use the model of the rows: normal effects, "
@@ -44,7 +49,7 @@ def _robust_likelihood(posterior: PosteriorRecord, covariance: Covariance) -> st
         "replaced by one with the fit's sandwich covariance, so under weak priors each 95% "
         "interval is the fit's own, on its own df"
     )
-    if posterior.settings.groups:
+    if posterior.settings.is_collapsed:
         how = (
             "widened by what the fit's robust intervals add to the model's errors, so under weak "
             "priors each 95% interval is at least as wide as the fit's own"
@@ -72,6 +77,8 @@ def refuted(verdict: Verdict | str, covariance: Covariance) -> str:
     assumed = "constant variance"
     if covariance.estimate.recipe.has_precisions:
         assumed = "that the weights give the variance"
+    if covariance.estimate.kind.supports(Feature.ERROR_COV):
+        assumed = "that each time has one variance"
     sentences = [
         f"This posterior assumes {assumed}, which the data refutes, so do not rely on its "
         "intervals.",
@@ -79,8 +86,10 @@ def refuted(verdict: Verdict | str, covariance: Covariance) -> str:
     ]
     if covariance.estimate.description.resistance:
         sentences.append("Use the fit's robust intervals, or give the rows weights.")
-    elif covariance.kind == "classical":
-        sentences.append('Use fit.with_cov("robust").bayes(), or fit with variance="auto".')
+    elif covariance.is_model_based:
+        can_model = covariance.estimate.kind.supports(Feature.VARIANCE_MODEL)
+        or_model = ', or fit with variance="auto"' if can_model else ""
+        sentences.append(f'Use fit.with_cov("robust").bayes(){or_model}.')
     return " ".join(sentences)
 
 
@@ -102,7 +111,8 @@ def unit_name(unit: Unit | None) -> str:
 def left_out_sentence(left_out: LeftOut) -> str:
     count = left_out.units.max() + 1
     turns = "one at a time" if count == left_out.folds else f"in {left_out.folds} folds"
+    rows = "their rows jointly" if left_out.scoring == "together" else "each of their rows"
     return (
-        f"LOO leaves out {unit_name(left_out.unit)} ({count:,}, {turns}), and predicts each of "
-        "their rows from the rest, under the model of the rows."
+        f"LOO leaves out {unit_name(left_out.unit)} ({count:,}, {turns}), and predicts {rows} "
+        "from the rest, under the model of the rows."
     )
