@@ -70,6 +70,7 @@ calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/simultaneous.py
 	$(BIN)/python benchmarks/posterior_calibration.py
 	$(BIN)/python benchmarks/hierarchical_calibration.py
+	$(BIN)/python benchmarks/correlated_calibration.py
 
 # The peers have their own environment: Bambi's dependencies can break PyMC 5's import.
 bench: $(PEERS)/.peers

@@ -79,6 +79,9 @@ def clusters_of(case: Case) -> list[Array]:
     sample = case.trial.sample
     if sample.recipe.clusters or not case.covariance.clusterings:
         return [sample.codes(cluster) for cluster in sample.recipe.clusters]
+    if (correlation := sample.recipe.correlation) and not sample.recipe.random:
+        assert correlation.timing.panel is not None
+        return [sample.codes(correlation.timing.panel)]
     return [min(case.trial.transform.members, key=lambda members: members.levels).codes]
 
 

@@ -126,6 +126,7 @@ def posterior_column(
     table = posterior.table(0.05)
     headings = _sd_headings(naming)
     headings[posterior.sigma_name] = "Residual scale" if settings.is_student else RESIDUAL_SD
+    headings["rho"] = "Autocorrelation"
     headings["nu (Student-t df)"] = "Student-t df"
     sampled = _entries(table.tail(1)) | _entries(posterior.error_table(0.05))
     error_parameters = {
