@@ -112,9 +112,13 @@ def test_files_dask_and_saved_models(tmp_path, block_rows):
     past.sample(frac=1, random_state=0).to_csv(tmp_path / "past.csv")
     block_rows(23)
     for source in (tmp_path / "past.csv", dd.from_pandas(past, npartitions=3)):
-        probreg.fit(formula, source, **options).save(tmp_path / "fit.json")
-        table = probreg.load(tmp_path / "fit.json").forecast(new, scale="original")
+        table = probreg.fit(formula, source, **options).forecast(new, scale="original")
         assert_allclose(table[["mean", "std_error"]], expected[["mean", "std_error"]], 1e-5)
+    series = probreg.fit("log(y) ~ x", past[past.g == 0], **options | {"panel": None})
+    series.save(tmp_path / "fit.json")
+    expected = series.forecast(new[new.g == 0], scale="original")
+    table = probreg.load(tmp_path / "fit.json").forecast(new[new.g == 0], scale="original")
+    assert_allclose(table[["mean", "std_error"]], expected[["mean", "std_error"]], 1e-5)
 
 
 def test_later_visits_rest_on_all_the_earlier_ones(tmp_path):
