@@ -45,3 +45,4 @@ class Weighting(NamedTuple):
 
     before: PlotRows
     after: PlotRows
+    verdict: Verdict  # on the variance, before weighting

@@ -1,6 +1,6 @@
 """Several responses on one design."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,6 +10,7 @@ import pandas as pd
 from probreg.data.writing import PathLike
 from probreg.errors import ProbregError, nearest
 from probreg.inference.testing.anova import manova
+from probreg.inference.topics.reading import Focus
 from probreg.numerics.arrays import Array
 from probreg.report.formats.document import Document, Shown
 from probreg.report.summaries.fit import responses_document
@@ -126,7 +127,7 @@ class MultiFit(Shown):
         self,
         path: PathLike,
         *,
-        focus: str | Sequence[str] | None = None,
+        focus: Focus = None,
         labels: Mapping[str, str] | None = None,
         bayes: bool = True,
         title: str | None = None,

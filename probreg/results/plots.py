@@ -19,7 +19,7 @@ from probreg.results.state.row_facts import RowFacts
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-KINDS = (*PLOTS, *residuals.KINDS, "weighting", "coefficients", "effects", "groups")
+KINDS = (*PLOTS, *residuals.KINDS, "weighting", "coefficients", "effects", "groups", "sensitivity")
 
 
 def figure(panels: list[Panel]) -> "Figure":
@@ -46,7 +46,8 @@ def panels_of(state: FitState, kind: str) -> list[Panel]:
             'The fit is perfect, so it has no residuals to plot. Use kind="coefficients".'
         )
     elif kind == "weighting":
-        panels = residuals.before_and_after(*_given_or_chosen_weighting(state))
+        before, after, _ = given_or_chosen_weighting(state)
+        panels = residuals.before_and_after(before, after)
     else:
         panels = residuals.KINDS[kind](state.diagnosis.plot_rows())
     if not panels:
@@ -54,7 +55,7 @@ def panels_of(state: FitState, kind: str) -> list[Panel]:
     return panels
 
 
-def weighting(state: FitState) -> Weighting:
+def _given_weighting(state: FitState) -> Weighting:
     """Give the rows to draw under a weighted fit, and under its unweighted twin."""
     rows = state.rows.unweighted()
     before = RowFacts(estimate_of(rows), rows)
@@ -64,10 +65,10 @@ def weighting(state: FitState) -> Weighting:
 def _beside(before: RowFacts, verdict: Verdict, after: PlotRows) -> Weighting:
     """Draw the unweighted rows against the same variable as the weighted ones."""
     driver = after.variables.get(residuals.driver(after) or "")
-    return Weighting(before.plot_rows(verdict, driver), after)
+    return Weighting(before.plot_rows(verdict, driver), after, verdict)
 
 
-def _given_or_chosen_weighting(state: FitState) -> Weighting:
+def given_or_chosen_weighting(state: FitState) -> Weighting:
     estimate = state.estimate
     estimate.kind.require(Feature.DIAGNOSIS)
     if estimate.recipe.is_meta_regression:  # whose studies' errors would merge with their effects
@@ -79,7 +80,7 @@ def _given_or_chosen_weighting(state: FitState) -> Weighting:
             'A resistant fit has no weighted twin to be set beside. Use kind="scale_location".'
         )
     if estimate.recipe.has_precisions:
-        return weighting(state)
+        return _given_weighting(state)
     if not (form := choose_variance(estimate, state.rows)):
         raise ProbregError('This fit has no weights and needs none. Use kind="residuals".')
     weighted = with_variance(estimate, state.rows, form)

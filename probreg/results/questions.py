@@ -16,6 +16,7 @@ from probreg.inference.questions.effects import average_effects
 from probreg.inference.questions.level_curves import grouping_named, level_curves
 from probreg.inference.questions.means import Means
 from probreg.inference.questions.question import Question, with_percents
+from probreg.inference.topics.reading import remembering
 from probreg.report.plots.answers import contrasts_panel, fit_panel, means_panel
 from probreg.report.plots.panels import Panel
 from probreg.report.words.notes import nesting_note
@@ -71,7 +72,7 @@ class Questions(ABC):
         >>> peak.loc["peak", ["estimate", "std_error"]].round().tolist()
         [5377.0, 469.0]
         """
-        return self._evaluate(expression, alpha)
+        return remembering(self._evaluate(expression, alpha), "estimate", expression=expression)
 
     def effects(
         self,
@@ -112,7 +113,8 @@ class Questions(ABC):
         fit = self._fitted
         averaging = Averaging(by, at, weighted)
         question = average_effects(fit.estimate, fit.rows, fit.row_facts.variables, averaging, of)
-        return with_percents(self._answer(question, alpha), fit.estimate)
+        table = with_percents(self._answer(question, alpha), fit.estimate)
+        return remembering(table, "effects", averaging, of=of)
 
     def means(
         self,
@@ -144,8 +146,10 @@ class Questions(ABC):
         >>> fit.means("income", at={"income": [500, 1000]})["estimate"].round(1).to_dict()
         {500: 390.1, 1000: 632.7}
         """
-        means = self._means(variable, Averaging(by, at, weighted, balanced))
-        return _with_note(self._answer(means.question(), alpha), means)
+        averaging = Averaging(by, at, weighted, balanced)
+        means = self._means(variable, averaging)
+        table = _with_note(self._answer(means.question(), alpha), means)
+        return remembering(table, "means", averaging, variable=variable)
 
     def contrasts(
         self,
@@ -180,9 +184,13 @@ class Questions(ABC):
         >>> gaps.loc[("US Steel", "IBM"), ["estimate", "lower", "upper"]].round().tolist()
         [125.0, 62.0, 188.0]
         """
-        means = self._means(variable, Averaging(by, at, weighted, balanced))
+        averaging = Averaging(by, at, weighted, balanced)
+        means = self._means(variable, averaging)
         table = self._answer(means.differences(against, adjust), alpha)
-        return _with_note(with_percents(table, means.estimate), means)
+        table = _with_note(with_percents(table, means.estimate), means)
+        return remembering(
+            table, "contrasts", averaging, variable=variable, against=against, adjust=adjust
+        )
 
     def _answer_panels(
         self, kind: str, of: str | None, by: str | None, scale: str | None

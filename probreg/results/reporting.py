@@ -7,29 +7,36 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from probreg.bayes.answers.questions import draws_of
+from probreg.bayes.answers import questions as from_draws
 from probreg.bayes.model.sandwich import why_no_sandwich
-from probreg.bayes.posterior import PosteriorRecord
 from probreg.data.writing import PathLike, check_output, replacing
 from probreg.design.variables import describe
 from probreg.diagnostics.collinearity import vif
-from probreg.errors import ProbregError
+from probreg.diagnostics.sensitivity import Checked, Variant
+from probreg.errors import ProbregError, quietly
+from probreg.estimators.estimate import Estimate
 from probreg.inference.covariances.covariance import classical
 from probreg.inference.questions.effects import average_effects
-from probreg.inference.questions.focus import Focus, focus_of
-from probreg.inference.questions.question import Question, answer
+from probreg.inference.questions.question import answer
 from probreg.inference.questions.relations import Relation, RelationInputs, relation_of
 from probreg.inference.tables import Tabulated
 from probreg.inference.testing import wald
-from probreg.report.page.analysis import Analysis, Answers, Sampled
+from probreg.inference.topics.reading import Focus
+from probreg.inference.topics.topic import Topic
+from probreg.report.page.analysis import Analysis, Answers, Judged, Sampled
 from probreg.report.page.elements import Page
-from probreg.report.page.opening import recommendation
+from probreg.report.page.reproduction import Named
 from probreg.report.page.sections import Together, fit_page
+from probreg.report.records import Weighting
+from probreg.report.words.advice import advised
 from probreg.report.words.naming import Labels, checked_labels
 from probreg.report.words.wording import Wording, warn_of_misspelt
-from probreg.results.plots import weighting
+from probreg.results.plots import given_or_chosen_weighting
+from probreg.results.sensitivity import Inquiry
 from probreg.results.state.fit import FitState
-from probreg.results.state.posterior import report_posterior
+from probreg.results.state.posterior import PosteriorState, report_posterior
+
+MOST_SHOWN = 6  # answers that are drawn under each check
 
 
 @dataclass(frozen=True)
@@ -38,20 +45,20 @@ class Request:
 
     focus: Focus
     labels: Labels | None
-    bayes: bool
+    bayes: bool | PosteriorState
     seed: int | None
     title: str | None
 
     def __post_init__(self) -> None:
-        check_bayes(self.bayes)
+        if not isinstance(self.bayes, PosteriorState):
+            check_bayes(self.bayes)
 
 
 def check_bayes(bayes: object) -> None:
     if not isinstance(bayes, bool | np.bool_):
         raise ProbregError(
-            f"bayes= must be True or False, not a value of type {type(bayes).__name__}. A report "
-            "samples its posterior itself, under the default priors. To show another, pass "
-            "bayes=False, and use that posterior's summary() and plot()."
+            "bayes= must be True, False or, in the report of one fit, a posterior of that fit; "
+            f"not a value of type {type(bayes).__name__}."
         )
 
 
@@ -63,9 +70,13 @@ def write_report(
     labels = dict(checked_labels(request.labels))
     request = replace(request, labels=labels or None)
     warn_of_misspelt(labels, first.estimate.recipe)
-    focus = focus_of(first.estimate.recipe, first.row_facts.variables, request.focus)
-    analyses = [_analysis(_quoted(state), focus, request) for state in states]
-    write_page(path, fit_page(analyses, together, request.title, vars(request)))
+    if isinstance(request.bayes, PosteriorState):
+        _check_same_fit(request.bayes.fit.estimate, first.estimate)
+    with quietly():  # the page says what there is to say
+        inquiries = [Inquiry.of(state, request.focus, as_reported=True) for state in states]
+    analyses = [_analysis(inquiry, request) for inquiry in inquiries]
+    bayes = Named("posterior") if isinstance(request.bayes, PosteriorState) else bool(request.bayes)
+    write_page(path, fit_page(analyses, together, request.title, vars(request) | {"bayes": bayes}))
 
 
 def write_page(path: PathLike, page: Page) -> None:
@@ -76,61 +87,99 @@ def write_page(path: PathLike, page: Page) -> None:
         file.write(text)
 
 
-def _analysis(state: FitState, focus: list[str], request: Request) -> Analysis:
+def _check_same_fit(sampled: Estimate, estimate: Estimate) -> None:
+    is_same = (sampled.recipe.response, sampled.names, sampled.nobs) == (
+        estimate.recipe.response,
+        estimate.names,
+        estimate.nobs,
+    )
+    if not (is_same and np.allclose(sampled.params, estimate.params, rtol=1e-9, atol=0)):
+        raise ProbregError(
+            "The posterior in bayes= is that of another fit. Pass one that this fit's bayes() gave."
+        )
+
+
+def _analysis(inquiry: Inquiry, request: Request) -> Analysis:
+    state = inquiry.state.as_reported()
     estimate = state.estimate
     facts = state.row_facts
-    answers = _answers(state, focus, request)
-    quoted = answers.fit.covariance
+    answers = _answers(state, inquiry, request)
+    quoted = state.covariance
     effects = average_effects(estimate, facts.rows, facts.variables)
     labels = effects.contrasts.labels
-    has_unweighted_twin = estimate.recipe.has_precisions and not estimate.recipe.is_meta_regression
-    has_unweighted_twin &= not estimate.description.resistance
     return Analysis(
         answers=answers,
-        findings=state.diagnosis.with_tests(),
+        findings=inquiry.state.diagnosis.with_tests(),
         effects=Tabulated(answer(effects, quoted, 0.05), labels),
         doubtful_effects=[
             label.name for label in compress(labels, quoted.is_blind_to(effects.contrasts))
         ],
         joint_tests=wald.by_variable(quoted),
         vif=vif(estimate),
-        weighting=weighting(state) if has_unweighted_twin and answers.plot_rows else None,
-        recommended=_recommended(state, answers, request),
+        weighting=_weighting(inquiry.state) if answers.plot_rows else None,
     )
 
 
-def _quoted(state: FitState) -> FitState:
-    """Take robust errors unless others were declared. Choosing by a test would cost coverage."""
-    spec = state.spec
-    if spec.cov_type or spec.covariance != "classical":
-        return state
-    return replace(state, covariance=state.facts.robust)
+def _weighting(state: FitState) -> Weighting | None:
+    if not (state.estimate.recipe.has_precisions or state.is_heteroskedastic):
+        return None
+    try:
+        return given_or_chosen_weighting(state)
+    except ProbregError:  # this kind of fit has no twin, or no model of the variance helps
+        return None
 
 
-def _answers(state: FitState, focus: list[str], request: Request) -> Answers:
+def _answers(state: FitState, inquiry: Inquiry, request: Request) -> Answers:
+    """Take the fit under the errors that are quoted."""
     facts = state.row_facts
     recipe = state.estimate.recipe
     gamma_error_root = state.variance.gamma_error_root if state.variance else None
     basis = RelationInputs(
         state.covariance, facts.rows, facts.variables, gamma_error_root, state.limits()
     )
-    relations = {name: _relation(basis, name) for name in focus if name in recipe.design.uses}
+    names = [topic.variable for topic in inquiry.topics if topic.variable]
     times = recipe.timing.time.columns if recipe.timing else ()
     others = dict.fromkeys([*recipe.responses[0].columns, *times])
     described = describe(facts.rows, [name for name in others if name not in facts.variables])
     variables = described | facts.variables
-    has_residual_plots = state.estimate.ssr and state.diagnosis.is_supported
+    diagnosis = inquiry.state.diagnosis
+    has_residual_plots = state.estimate.ssr and diagnosis.is_supported
     wording = Wording(recipe, request.labels or {})
+    causes = diagnosis.findings.causes
+    advice = advised(diagnosis.findings, state, wording.mention)
+    findings = [
+        Judged(finding, inquiry.under_finding(cause), inquiry.matters(cause))
+        for finding, cause in zip(advice, causes, strict=True)
+    ]
+    shown = _shown(inquiry.as_fitted, findings)
+    checks = [inquiry.as_fitted, *(judged.checked for judged in findings if judged.checked)]
+    if inquiry.state.is_heteroskedastic and not state.spec.variance:
+        checks.append(inquiry.under(Variant("weighted", {"variance": "auto"})))
+    checks += inquiry.usual_checks(shown)
     return Answers(
         spec=state.spec,
         fit=state.record(),
         wording=wording,
         variables={name: variables[name] for name in (*recipe.responses[0].columns, *variables)},
-        relations=relations,
-        advised=state.advised(wording.mention),
-        plot_rows=state.diagnosis.plot_rows() if has_residual_plots else None,
-        posterior=_sampled(state, relations, request.seed) if request.bayes else None,
+        topics=inquiry.topics,
+        relations={name: _relation(basis, name) for name in names},
+        findings=findings,
+        checks=checks,
+        shown=shown,
+        plot_rows=diagnosis.plot_rows() if has_residual_plots else None,
+        posterior=_sampled(state, inquiry.topics, shown, request) if request.bayes else None,
     )
+
+
+def _shown(as_fitted: Checked, findings: list[Judged]) -> list[str]:
+    """Pick answers that have an interval: those that a fix changes, and then the first ones."""
+    names = as_fitted.table.dropna(subset="lower").index
+    checks = (judged.checked for judged in findings if judged.checked)
+    is_changed = pd.Series(False, names)
+    for checked in checks:
+        is_changed |= checked.changes(as_fitted).any(axis=1)[names]
+    picked = is_changed.sort_values(ascending=False, kind="stable").index[:MOST_SHOWN]
+    return [name for name in names if name in picked]
 
 
 def _relation(basis: RelationInputs, name: str) -> Relation | None:
@@ -142,51 +191,40 @@ def _relation(basis: RelationInputs, name: str) -> Relation | None:
         return None
 
 
-def _recommended(state: FitState, answers: Answers, request: Request) -> Answers | None:
-    finding = recommendation(answers.advised)
-    if not (finding and finding.fix):
-        return None
-    try:
-        mended = state.refit(**finding.fix)
-    except ProbregError:  # a pickled fit has not the whole table, and the finding still shows
-        return None
-    if finding.fix.get("variance") and not mended.variance:
-        return None
-    return _answers(_quoted(mended), list(answers.relations), request)
-
-
 def _sampled(
-    state: FitState, relations: dict[str, Relation | None], seed: int | None
+    state: FitState, topics: list[Topic], shown: list[str], request: Request
 ) -> Sampled | str:
     """Sample under the quoted covariance, or the fit's own if only that has a posterior."""
-    is_declared = state.covariance.kind == state.spec.covariance or not state.estimate.ssr
-    is_plain = not is_declared and why_no_sandwich(state.covariance) is not None
-    if is_plain:
-        state = replace(state, covariance=classical(state.estimate))
-    posterior = report_posterior(state, seed)
+    is_plain = False
+    posterior: PosteriorState | str
+    if isinstance(request.bayes, PosteriorState):
+        posterior = PosteriorState(state, request.bayes.record)
+    else:
+        is_declared = state.covariance.kind == state.spec.covariance or not state.estimate.ssr
+        is_plain = not is_declared and why_no_sandwich(state.covariance) is not None
+        if is_plain:
+            state = replace(state, covariance=classical(state.estimate))
+        posterior = report_posterior(state, request.seed)
     if isinstance(posterior, str):
         return posterior
-    record = posterior.record
+    drawn = [_drawn(topic, posterior) for topic in topics if topic.meanings.keys() & set(shown)]
     return Sampled(
-        record=record,
-        answers={
-            name: _drawn(relation.question, record)
-            for name, relation in relations.items()
-            if relation
-        },
+        record=posterior.record,
+        answers=pd.concat(drawn).loc[shown] if drawn else pd.DataFrame(columns=["estimate"]),
         changing=posterior.changing_variance,
         unit=posterior.unit,
         checks=posterior.checks(),
         is_plain=is_plain,
+        is_given=isinstance(request.bayes, PosteriorState),
     )
 
 
-def _drawn(question: Question, record: PosteriorRecord) -> pd.DataFrame:
-    draws = pd.DataFrame(draws_of(question, record).reshape(-1, len(question.index)))
-    columns = {
-        "estimate": draws.mean(),
-        "lower": draws.quantile(0.025),
-        "upper": draws.quantile(0.975),
-        "above": (draws > 0).mean(),
-    }
-    return pd.DataFrame(columns)
+def _drawn(topic: Topic, posterior: PosteriorState) -> pd.DataFrame:
+    question, meanings = topic.posed
+    record = posterior.record
+    if functions := {meaning.name: meaning.function for meaning in meanings if meaning.function}:
+        table = from_draws.evaluate(functions, record, 0.05)
+    else:
+        table = from_draws.answer(question, record, posterior.fit.covariance, 0.05)
+    table["above"] = (from_draws.draws_of(question, record) > 0).mean(axis=(0, 1))
+    return topic.selected(table, topic.posed)

@@ -93,6 +93,7 @@ def average(
     averaging: Averaging,
     sums: FormSums,
     with_shares: bool = False,
+    is_linear: bool = True,
 ) -> Averages:
     recipe = rows.recipe
     if averaging.weighted and recipe.weights is None:
@@ -129,7 +130,7 @@ def average(
             )
         means = _means(rows, variables, averaging.weighted)
         forms = [
-            _over_grid(rows, variables, means | dict(setting), set(setting), sums)
+            _over_grid(rows, variables, means | dict(setting), set(setting), sums, is_linear)
             for setting in _settings(chosen)
         ]
     except Undefined as undefined:
@@ -244,11 +245,17 @@ def _means(rows: Rows, variables: dict[str, Variable], is_weighted: bool) -> dic
 
 
 def _over_grid(
-    rows: Rows, variables: dict[str, Variable], setting: Setting, fixed: set[str], sums: FormSums
+    rows: Rows,
+    variables: dict[str, Variable],
+    setting: Setting,
+    fixed: set[str],
+    sums: FormSums,
+    is_linear: bool,
 ) -> Array:
     """Average over the levels of the factors that are not fixed.
 
-    Each piece needs only its own factors crossed, which keeps the grids as small as the design.
+    In a sum that is linear, each piece needs only its own factors crossed, which keeps the grids
+    as small as the design.
     """
     recipe = rows.recipe
     design = recipe.design
@@ -257,12 +264,8 @@ def _over_grid(
         for name in design.uses
         if variables[name].factor and name not in fixed
     }
-    crossings: dict[tuple[str, ...], list[Piece]] = {}
-    for piece in design.pieces:
-        used = {column for name in piece.term for column in design.factors[name].expression.columns}
-        crossings.setdefault(tuple(name for name in factors if name in used), []).append(piece)
-    forms = None
-    for names, pieces in crossings.items():
+
+    def on_grid(names: Sequence[str]) -> Array:
         shape = [len(factors[name].labels) for name in names]
         size = prod(shape)
         places = dict(zip(names, np.indices(shape).reshape(len(shape), size), strict=True))
@@ -272,9 +275,21 @@ def _over_grid(
             name: choices.column.take(places.get(name, first)) for name, choices in factors.items()
         }
         grid = Batch(recipe, Chunk(columns, size, pd.RangeIndex(size)))
-        on_grid = sums(grid, np.full(size, 1 / size))
-        forms = np.zeros_like(on_grid) if forms is None else forms
+        return sums(grid, np.full(size, 1 / size))
+
+    if not is_linear:
+        if prod(len(choices.labels) for choices in factors.values()) > LONGEST:
+            raise ProbregError(f"The factors' levels have over {LONGEST:,} combinations.")
+        return on_grid(list(factors))
+    crossings: dict[tuple[str, ...], list[Piece]] = {}
+    for piece in design.pieces:
+        used = {column for name in piece.term for column in design.factors[name].expression.columns}
+        crossings.setdefault(tuple(name for name in factors if name in used), []).append(piece)
+    forms = None
+    for names, pieces in crossings.items():
+        crossed = on_grid(names)
+        forms = np.zeros_like(crossed) if forms is None else forms
         for piece in pieces:
-            forms[:, piece.columns] = on_grid[:, piece.columns]
+            forms[:, piece.columns] = crossed[:, piece.columns]
     assert forms is not None
     return forms

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from probreg.design.coding.design import Design, Label
+from probreg.design.coding.design import Design, Label, Values
 from probreg.design.coding.factors import Factor, Piece
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
@@ -20,8 +20,15 @@ from probreg.estimators.estimate import Estimate
 from probreg.formula.derivatives import derivative
 from probreg.inference.aliasing import is_arbitrary
 from probreg.inference.contrasts import Contrasts
-from probreg.inference.questions.averaging import Averaging, FormSums, average, column_sums
+from probreg.inference.questions.averaging import (
+    Averages,
+    Averaging,
+    FormSums,
+    average,
+    column_sums,
+)
 from probreg.inference.questions.main_effects import ABSORBED_MAIN_EFFECT, absorbed_variables
+from probreg.inference.questions.own_scale import OwnScale
 from probreg.inference.questions.question import NEEDS_UNKNOWN, Question, index_of
 from probreg.numerics.arrays import Array
 from probreg.numerics.block import Block
@@ -37,24 +44,36 @@ class _EffectForms:
     variable: str = ""
 
 
+@dataclass(frozen=True)
+class _Summing:
+    """What is summed: the design's columns or, on the response's own scale, predictions."""
+
+    per_log: bool
+    scale: OwnScale | None = None
+
+    def at(self, batch: Batch, pieces: list[Piece], values: Values, weights: Array) -> Array:
+        """Take values that differ from the batch's only in these pieces."""
+        if self.scale:
+            return self.scale.sums(batch, values, weights)
+        return column_sums(batch.recipe.design, pieces, values, weights)
+
+
 def average_effects(
     estimate: Estimate,
     rows: Rows,
     variables: dict[str, Variable],
     averaging: Averaging = Averaging(),  # noqa: B008  (it is frozen)
     of: str | Sequence[str] | None = None,
+    per_log: bool = False,
 ) -> Question:
-    """Give the effects of some variables, or of all, in each cell."""
+    """Give the effects of some variables, or of all, in each cell.
+
+    With `per_log`, a number's slope is that in its natural log.
+    """
     recipe = estimate.recipe
-    width = recipe.design.width
-    effects = _all_effects(recipe, _chosen(recipe, variables, of))
-
-    def sums(batch: Batch, weights: Array) -> Array:
-        by_effect = (effect.sums(batch, weights) for effect in effects)
-        return np.vstack([np.zeros((0, width)), *by_effect])
-
-    averages = average(rows, variables, averaging, sums)
-    forms = averages.forms.reshape(-1, width)
+    effects = _all_effects(recipe, _chosen(recipe, variables, of), _Summing(per_log))
+    averages = _averaged(effects, rows, variables, averaging, recipe.design.width)
+    forms = averages.forms.reshape(-1, recipe.design.width)
     cells = averages.cells
     targets = [label for effect in effects for label in effect.labels]
     labels = [label for label in targets for _ in cells.labels]
@@ -77,6 +96,35 @@ def average_effects(
     return Question(
         Contrasts.of_differences(estimate, forms, labels, reasons), index, len(cells.labels)
     )
+
+
+def effects_on_own_scale(
+    scale: OwnScale,
+    rows: Rows,
+    variables: dict[str, Variable],
+    averaging: Averaging,
+    of: str | Sequence[str] | None,
+    per_log: bool = False,
+) -> Array:
+    """Give the scale's sums for the same effects, as answers × sums."""
+    recipe = rows.recipe
+    effects = _all_effects(recipe, _chosen(recipe, variables, of), _Summing(per_log, scale))
+    width = recipe.design.width + 1
+    return _averaged(effects, rows, variables, averaging, width).forms.reshape(-1, width)
+
+
+def _averaged(
+    effects: list[_EffectForms],
+    rows: Rows,
+    variables: dict[str, Variable],
+    averaging: Averaging,
+    width: int,
+) -> Averages:
+    def sums(batch: Batch, weights: Array) -> Array:
+        by_effect = (effect.sums(batch, weights) for effect in effects)
+        return np.vstack([np.zeros((0, width)), *by_effect])
+
+    return average(rows, variables, averaging, sums)
 
 
 def _chosen(
@@ -114,7 +162,9 @@ def why_inestimable(
     return dict.fromkeys(np.flatnonzero(departs).tolist(), NEEDS_UNKNOWN)
 
 
-def _all_effects(recipe: Recipe, variables: list[Variable]) -> list[_EffectForms]:
+def _all_effects(
+    recipe: Recipe, variables: list[Variable], summing: _Summing
+) -> list[_EffectForms]:
     design = recipe.design
     pieces: dict[str, list[Piece]] = {name: [] for name in design.factors}
     for piece in design.pieces:
@@ -126,14 +176,15 @@ def _all_effects(recipe: Recipe, variables: list[Variable]) -> list[_EffectForms
         factors = design.uses[variable.name]
         of_variable = []
         if variable.factor:
-            of_variable.append(_level_effects(recipe, variable, factors, pieces))
+            of_variable.append(_level_effects(recipe, variable, factors, pieces, summing))
         elif smooth := [factor for factor in factors if factor.levels is None]:
-            of_variable.append(_slope(design, variable, smooth, pieces))
+            of_variable.append(_slope(design, variable, smooth, pieces, summing))
         # A step, such as I(x > 5), has no slope. Its levels are compared like any others.
         for factor in () if variable.factor else factors:
             if factor.levels and factor.expression.name not in stepped:
                 stepped.add(factor.expression.name)
-                of_variable.append(_step_effects(design, factor, pieces[factor.expression.name]))
+                of_factor = pieces[factor.expression.name]
+                of_variable.append(_step_effects(design, factor, of_factor, summing))
         effects += [replace(effect, variable=variable.name) for effect in of_variable]
     return effects
 
@@ -157,40 +208,57 @@ def _against_baseline(
 
 
 def _level_effects(
-    recipe: Recipe, variable: Variable, factors: list[Factor], pieces: dict[str, list[Piece]]
+    recipe: Recipe,
+    variable: Variable,
+    factors: list[Factor],
+    pieces: dict[str, list[Piece]],
+    summing: _Summing,
 ) -> _EffectForms:
     design = recipe.design
     touched = list(dict.fromkeys(p for factor in factors for p in pieces[factor.expression.name]))
     choices = choices_of(recipe, variable, variable.levels)
 
     def at_level(batch: Batch, code: int, weights: Array) -> Array:
-        return column_sums(design, touched, values_with(batch, choices.pick(code)), weights)
+        return summing.at(batch, touched, values_with(batch, choices.pick(code)), weights)
 
     baselines = (design.baseline(f.expression.name) for f in factors if f.expression.bare)
     return _against_baseline(variable.name, variable.levels, next(baselines, None), at_level)
 
 
-def _step_effects(design: Design, factor: Factor, pieces: list[Piece]) -> _EffectForms:
+def _step_effects(
+    design: Design, factor: Factor, pieces: list[Piece], summing: _Summing
+) -> _EffectForms:
     name = factor.expression.name
 
     def at_level(batch: Batch, code: int, weights: Array) -> Array:
-        return column_sums(design, pieces, batch.values | {name: np.array([code])}, weights)
+        return summing.at(batch, pieces, batch.values | {name: np.array([code])}, weights)
 
     return _against_baseline(name, factor.levels or (), design.baseline(name), at_level)
 
 
 def _slope(
-    design: Design, variable: Variable, factors: list[Factor], pieces: dict[str, list[Piece]]
+    design: Design,
+    variable: Variable,
+    factors: list[Factor],
+    pieces: dict[str, list[Piece]],
+    summing: _Summing,
 ) -> _EffectForms:
+    per_log = summing.per_log
+
     def sums(batch: Batch, weights: Array) -> Array:
+        moves = {}
+        for expression in (factor.expression for factor in factors):
+            move = derivative(expression.root, variable.name, batch.chunk, batch.recipe.scope)
+            if move is not None:
+                moves[expression.name] = move * variable.values(batch.chunk) if per_log else move
+        if summing.scale:
+            assert variable.moments is not None
+            sd = 1.0 if per_log else variable.moments.sd
+            return summing.scale.slope_sums(batch, moves, sd, weights)[None]
         total = np.zeros((1, design.width))
-        for factor in factors:  # the product rule
-            name = factor.expression.name
-            slope = derivative(
-                factor.expression.root, variable.name, batch.chunk, batch.recipe.scope
-            )
-            if slope is not None:
-                total += column_sums(design, pieces[name], batch.values | {name: slope}, weights)
+        for name, move in moves.items():  # the product rule
+            total += column_sums(design, pieces[name], batch.values | {name: move}, weights)
         return total
 
-    return _EffectForms([Label(variable.name, variable.name)], sums)
+    name = f"log({variable.name})" if per_log else variable.name
+    return _EffectForms([Label(name, variable.name)], sums)

@@ -1,30 +1,17 @@
 """The variables that a report is about."""
 
 import re
-from collections.abc import Sequence
 
 from probreg.data.calendar import DatePart
 from probreg.design.recipe import Recipe
-from probreg.design.setting import find_variable
 from probreg.design.variables import Variable
-from probreg.errors import ProbregError, is_number
+from probreg.errors import is_number
 from probreg.formula.lags import with_inputs
 
 MOST_BY_DEFAULT = 3
 FEW_LEVELS = 6  # a factor with more is taken for a control
 _PERIOD = re.compile(r"(?i)(.*[_ .])?(year|yr|quarter|month|week|period|wave)([_ .]?\d+)?")
 _YEAR_DUMMY = re.compile(r"(?i)(y|d|fy)_?\d\d|\D*(19|20)\d\d")
-Focus = str | Sequence[str] | None
-
-
-def focus_of(recipe: Recipe, variables: dict[str, Variable], focus: Focus) -> list[str]:
-    """Give the variables that were named or, with none, the first that are not mere controls."""
-    if focus is None:
-        return _default(recipe, variables)
-    names = [focus] if isinstance(focus, str) else focus
-    if not (isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names)):
-        raise ProbregError("The focus is a variable's name or a list of them, as in ['educ'].")
-    return list(dict.fromkeys(meant for name in names for meant in _meant(recipe, variables, name)))
 
 
 def made_from(recipe: Recipe, *columns: str) -> set[str]:
@@ -60,18 +47,17 @@ def _is_year(level: object) -> bool:
     return is_text_or_number and bool(re.fullmatch(r"(19|20)\d\d(\.0)?", str(level)))
 
 
-def _meant(recipe: Recipe, variables: dict[str, Variable], name: str) -> list[str]:
+def variables_meant(recipe: Recipe, name: str) -> list[str]:
     """Take a column, a factor such as log(x), or a column that enters only by its lags."""
     design = recipe.design
     if name in design.factors and name not in design.uses:
         return list(design.factors[name].expression.columns)
-    lagged = [used for used in design.uses if name in made_from(recipe, used)]
-    if lagged and name not in design.uses:
-        return lagged
-    return [find_variable(recipe, variables, name).name]
+    if name in design.uses:
+        return [name]
+    return [used for used in design.uses if name in made_from(recipe, used)]
 
 
-def _default(recipe: Recipe, variables: dict[str, Variable]) -> list[str]:
+def default_variables(recipe: Recipe, variables: dict[str, Variable]) -> list[str]:
     """Go by the formula's order. Picking the clearest effects would exaggerate them."""
     groups = {name for grouping in recipe.groupings for name in grouping.levels.columns}
     groups.update(name for cluster in recipe.clusters for name in cluster.columns)

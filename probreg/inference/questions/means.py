@@ -156,7 +156,7 @@ class Means:
         estimate = self.estimate
         labels = self.choices.original_values
         forms, cells, _ = self.averages
-        pairs = self._pairs(against)
+        pairs = self.pairs(against)
         _check_size(len(pairs) * len(cells.labels), forms.shape[-1])
         earlier, later = np.array(pairs).T
         gaps = (forms[later] - forms[earlier]).reshape(-1, forms.shape[-1])
@@ -171,7 +171,8 @@ class Means:
         is_unknown = is_unknown | self.estimate.departs(x).any(axis=0)
         return dict.fromkeys(np.flatnonzero(is_unknown).tolist(), NEEDS_UNKNOWN)
 
-    def _pairs(self, against: object) -> list[tuple[int, int]]:
+    def pairs(self, against: object) -> list[tuple[int, int]]:
+        """Give the positions of the values to compare, the one to subtract first."""
         labels = list(self.choices.labels)
         name = self.choices.name
         count = len(labels)

@@ -1,128 +1,130 @@
-"""The opening of a report: the answer, how far to trust it, and what it rests on."""
+"""The opening of a report: the answers, and what they rest on."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from probreg.design.coding.grouping import Grouping
-from probreg.diagnostics.causes import records as found
-from probreg.errors import counted, listing
+from probreg.errors import counted
 from probreg.estimators.estimate import Estimate
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.questions.focus import lags_of_response
-from probreg.inference.questions.relations import Relation
-from probreg.inference.tables import coefficients
+from probreg.inference.topics.topic import Topic
+from probreg.report.formats.document import Table
 from probreg.report.formats.numbers import significant
 from probreg.report.page.analysis import Answers
-from probreg.report.page.elements import Beside, Caution, Element, Heading
-from probreg.report.page.measure import Estimated, Measure
+from probreg.report.page.claims import Claim
+from probreg.report.page.elements import Beside, Bullets, Caution, Element, Heading
+from probreg.report.page.holding import warning
+from probreg.report.page.measure import Measure
 from probreg.report.page.relations import relation_elements, relation_panel
-from probreg.report.plots.panels import INTERVAL_COLUMNS
+from probreg.report.plots.panels import IntervalBars, Panel
 from probreg.report.records import FitRecord
-from probreg.report.words.advice import Advised
-from probreg.report.words.causes import is_slight
 from probreg.report.words.correlation import correlation_sentence
-from probreg.report.words.notes import covariance_notes, estimate_notes, lost_notes, shift_notes
+from probreg.report.words.notes import covariance_notes, estimate_notes, lost_notes
 from probreg.report.words.resistance import centre_name, resistance_notes, typical_notes
-from probreg.report.words.wording import Wording, joined, separated
+from probreg.report.words.wording import Wording, joined
 
-RECOMMENDED = "The recommended model"
-CHECKS = "What the checks found"
-NOT_THE_NUMBERS = "Do not rely on these numbers yet."
-NOT_THE_INTERVALS = "Do not quote these intervals yet."
-LARGE_SHIFT = 2.0  # in standard errors: enough to move an estimate out of its interval
-WRONG_MEAN = {
-    "response": "some values look like codes for missing data",
-    "scale": "the data follow a log scale better than this model's",
-    "curve": "the data follow a curve that this model lacks",
-    "interaction": "one variable's effect depends on another, and this model lacks that",
-}
-WRONG_INTERVALS = {
-    "dependence": "the rows are not as independent as they assume",
-    "heterogeneity": "the groups or studies differ by more than the model allows",
-}
+MOST_SENTENCES = 8  # a topic with more answers is a table
 
 
-class Doubt(NamedTuple):
-    """What a finding means for the quoted numbers."""
-
-    finding: Advised
-    lead: str
-    text: str
-    is_mild: bool = False
-
-
-def recommendation(advised: Sequence[Advised]) -> Advised | None:
-    """Give the first finding that need not wait, if it has a fix."""
-    first = next((finding for finding in advised if is_due(finding, advised)), None)
-    return first if first and first.fix else None
+def opening(answers: Answers) -> Iterator[Element]:
+    warned = warning(answers)
+    for topic in answers.topics:
+        is_warned = warned and warned.answer in topic.meanings
+        caution = [warned.caution] if warned and is_warned else []
+        if len(answers.topics) > 1 or topic.title:
+            yield Heading(_heading(topic, answers))
+        yield from _topic_elements(topic, answers, caution)
+    if warned and warned.answer is None:
+        yield warned.caution
+    yield " ".join(_scope(answers))
 
 
-def is_due(finding: Advised, advised: Sequence[Advised]) -> bool:
-    """Weights wait for a sound mean: under a wrong one, they change what is estimated."""
-    is_weighting = bool((finding.fix or {}).get("variance"))
-    return not (is_weighting and any(map(_wrong_mean, advised)))
+def _heading(topic: Topic, answers: Answers) -> str:
+    if topic.title:
+        return topic.title
+    meaning = next(iter(topic.meanings.values()))
+    names = [topic.variable] if topic.variable else [change.variable for change in meaning.changes]
+    if len(names) > 1:
+        return f"{answers.wording.names(names)} together"
+    return answers.wording.names(names or meaning.where) or next(iter(topic.meanings))
 
 
-def _wrong_mean(finding: Advised) -> str | None:
-    """Say what puts the estimates themselves in doubt, if this finding does."""
-    match finding.cause:
-        case found.Outliers(rows=[row]):
-            return f"row {listing([row])} lies far from the rest, and may distort the estimates"
-        case found.Outliers(rows=rows):
-            return f"rows {listing(rows)} lie far from the rest, and may distort the estimates"
-        case found.Omitted(variable=name, shift=shift) if shift >= LARGE_SHIFT:
-            return f"the estimates change much once {name} is allowed for"
-    return WRONG_MEAN.get(finding.kind)
-
-
-def measure_of(answers: Answers) -> Measure:
-    recipe = answers.wording.recipe
-    column = recipe.responses[0].bare
-    if not column:
-        return Measure(answers.wording, is_share=False)
-    is_share = recipe.kinds.get(column) == "bool" or answers.variables[column].is_binary
-    return Measure(answers.wording, bool(is_share))
-
-
-def opening(answers: Answers, has_recommended: bool) -> Iterator[Element]:
-    yield caution(answers, has_recommended)
-    yield from answer_elements(answers)
-    yield from typical_notes(answers.fit.estimate)
-    yield Heading("What these numbers rest on")
-    yield " ".join(model_sentences(answers))
-    yield " ".join(interval_sentences(answers))
-    yield "These are associations in this data, and need not be causes."
-
-
-def answer_elements(answers: Answers) -> Iterator[Element]:
-    measure = measure_of(answers)
+def _topic_elements(topic: Topic, answers: Answers, caution: list[Caution]) -> Iterator[Element]:
     wording = answers.wording
-    # The band for new rows needs more of the model to be right than the estimates do.
-    with_new_rows = all(finding.kind == "collinearity" for finding in answers.advised)
-    for name, relation in answers.relations.items():
-        if len(answers.relations) > 1:
-            yield Heading(wording.name(name))
-        if isinstance(relation, Relation):
-            words = list(relation_elements(relation, measure))
-            if relation.table["estimate"].notna().any():
-                words.append(_adjustment_sentence(name, answers.fit.estimate, wording))
-            yield Beside(words, relation_panel(relation, measure, with_new_rows))
-        elif answers.variables[name].is_constant:
-            yield f"The data say nothing of {wording.name(name)}, which is the same in every row."
-        else:
-            yield (
-                f"The model is undefined for some rows at other values of {wording.name(name)}, so "
-                "it cannot compare them. The table of effects has the average slope."
-            )
-    if not answers.relations:
-        yield _without_focus(answers.fit, measure)
-    elif lags_of_response(wording.recipe):
+    name = topic.variable
+    if name and (relation := answers.relations[name]):
+        words = [*relation_elements(relation, answers.measure), *caution]
+        if relation.table["estimate"].notna().any():
+            words.append(_adjustment_sentence(name, answers.fit.estimate, wording))
+        # The band for new rows needs more of the model to be right than the estimates do.
+        with_new_rows = all(judged.finding.kind == "collinearity" for judged in answers.findings)
+        yield Beside(words, relation_panel(relation, answers.measure, with_new_rows))
+    elif name and answers.variables[name].is_constant:
+        yield f"The data say nothing of {wording.name(name)}, which is the same in every row."
+    else:
+        yield Beside([*_told(topic, answers), *caution], _topic_panel(topic, answers))
+
+
+def _told(topic: Topic, answers: Answers) -> Iterator[Element]:
+    table = answers.as_fitted.table
+    claims = [answers.claims[name] for name in topic.meanings]
+    if len(claims) > MOST_SENTENCES:
+        yield f"Each row is a {claims[0].axis}:" if claims[0].is_difference else ""
+        columns = {"lower": "95% from", "upper": "to"}
+        yield Table(_converted(claims, table), columns, has_users_names=True)
+    elif len(claims) > 1:
+        yield Bullets([" ".join(claim.sentences(table)) for claim in claims])
+    else:
+        yield " ".join(claims[0].sentences(table))
+    if len(claims) > 1 and topic.posed.question.adjust:
+        yield "These intervals are widened for the number of comparisons, so that all hold together."
+    if len(claims) == 1 and len(claims[0].meaning.changes) == 2:
+        yield "That is a difference in differences."
+
+
+def _converted(claims: Sequence[Claim], table: pd.DataFrame) -> pd.DataFrame:
+    rows = [claim.converted(table.loc[[claim.name]]) for claim in claims]
+    return pd.concat(rows).set_axis([claim.title for claim in claims])
+
+
+def _topic_panel(topic: Topic, answers: Answers) -> Panel | None:
+    """Draw several answers that share their units."""
+    claims = [answers.claims[name] for name in topic.meanings]
+    if not 1 < len(claims) <= MOST_SENTENCES or claims[0].meaning.kind == "quantity":
+        return None
+    table = _converted(claims, answers.as_fitted.table).dropna(subset="estimate")
+    layer = IntervalBars({"": table}, 0.0 if claims[0].is_difference else np.nan)
+    reading = "The point is the estimate and the bar its 95% interval."
+    return (
+        Panel(_heading(topic, answers), claims[0].axis, "", [layer], reading)
+        if len(table)
+        else None
+    )
+
+
+def _scope(answers: Answers) -> Iterator[str]:
+    """Say what a reader of the answers alone must know of their limits."""
+    wording = answers.wording
+    counts = answers.fit.estimate.row_counts
+    if lacking := counts.given - counts.excluded - counts.used - counts.weightless - counts.alone:
+        share = lacking / (lacking + counts.used)
+        yield (
+            f"This leaves out {counted(lacking, 'row')} ({share:.{int(share < 0.01)}%}) with no "
+            f"{joined([wording.name(name) for name in counts.missing], 'or')}."
+        )
+    if lags_of_response(wording.recipe):
         yield (
             f"The model holds the past of {wording.response} fixed, so these are differences in "
             "the short run. They carry over to later times, and add up differently in the long run."
         )
+    yield from typical_notes(answers.fit.estimate)
+    meanings = (claim.meaning for claim in answers.claims.values())
+    if compared := dict.fromkeys(change.variable for m in meanings for change in m.changes):
+        which = wording.names(compared) if len(compared) == 1 else "a variable"
+        yield f"Unless {which} was assigned at random, this is an association and need not be a cause."
 
 
 def _adjustment_sentence(name: str, estimate: Estimate, wording: Wording) -> str:
@@ -143,79 +145,6 @@ def _adjustment_sentence(name: str, estimate: Estimate, wording: Wording) -> str
     return f"This compares rows that are alike in {wording.names(others)}."
 
 
-def _without_focus(fit: FitRecord, measure: Measure) -> str:
-    """Give what a meta-analysis, or any other model of a mean alone, is fitted for."""
-    estimate = fit.estimate
-    wording = measure.wording
-    if estimate.names != ["Intercept"]:
-        return (
-            "This model's variables all look like groups, periods or controls, so none is singled "
-            "out. The table of effects has them all."
-        )
-    values = coefficients(fit.covariance).frame[INTERVAL_COLUMNS].to_numpy()[0]
-    name, centre = estimate.recipe.response, centre_name(estimate)
-    if scale := measure.scale:
-        values = scale.inverse(values)
-        name, centre = scale.name, "median"
-    mean, low, high = (separated(significant(value, 3)) for value in values)
-    pooled = "pooled " if estimate.recipe.random or estimate.is_scale_known else ""
-    interval = f" (95% interval {low} to {high})" if Estimated(*values).has_interval else ""
-    return (
-        f"The {pooled}{centre} of {wording.name(name)} is {wording.amount(mean, name)}{interval}."
-    )
-
-
-def caution(answers: Answers, has_recommended: bool) -> Caution | str:
-    if not (doubt := gravest_doubt(answers)):
-        return ""
-    step = f"See “{CHECKS}”."
-    if has_recommended and doubt.finding is recommendation(answers.advised):
-        step = f"“{RECOMMENDED}”, below, gives the answer with that put right."
-    elif has_recommended:
-        step += f" “{RECOMMENDED}” takes the first step."
-    return Caution(doubt.lead, f"{doubt.text} {step}")
-
-
-def gravest_doubt(answers: Answers) -> Doubt | None:
-    """Give the gravest doubt: about the estimates, about their intervals, or a mild one."""
-    doubts = (_doubt(finding, answers.fit.covariance) for finding in answers.advised)
-    return min(
-        filter(None, doubts),
-        key=lambda doubt: (doubt.is_mild, doubt.lead != NOT_THE_NUMBERS),
-        default=None,
-    )
-
-
-def _doubt(finding: Advised, covariance: Covariance) -> Doubt | None:
-    if finding.kind == "response" and not finding.fix:  # shares and counts still have a mean
-        text = "A linear model suits this kind of response only roughly."
-        return Doubt(finding, "Take these numbers as approximate.", text, is_mild=True)
-    if cause := _wrong_mean(finding):
-        return Doubt(finding, NOT_THE_NUMBERS, f"The checks show that {cause}.")
-    match finding.cause:
-        case found.LoneRow(row=row):
-            text = f"Without row {listing([row])}, the answer could be different."
-            return Doubt(finding, "These numbers rest on one row.", text, is_mild=True)
-        case found.Omitted(variable=name, confounded=None):
-            text = f"The rows differ by {name}, though that moves no slope outside its interval."
-            return Doubt(finding, "The model may lack a variable.", text, is_mild=True)
-    if finding.kind == "dependence" and lags_of_response(covariance.estimate.recipe):
-        text = "The rows are not independent, which biases a model of the response's own past."
-        return Doubt(finding, NOT_THE_NUMBERS, text)
-    condition = ", if the rows are in time order or in groups" if finding.is_order_guessed else ""
-    if is_slight(finding.cause):
-        text = "The rows are not independent, though that changes the slopes' intervals little."
-        lead = f"Do not rely on the bands in the plots{condition}."
-        return Doubt(finding, lead, text, is_mild=True)
-    if cause := WRONG_INTERVALS.get(finding.kind):
-        lead = f"{NOT_THE_INTERVALS.removesuffix('.')}{condition}."
-        return Doubt(finding, lead, f"They may be too narrow, as {cause}.")
-    if finding.kind == "variance" and covariance.is_model_based:
-        text = "They may be too narrow or too wide, as the rows do not scatter as they assume."
-        return Doubt(finding, NOT_THE_INTERVALS, text)
-    return None
-
-
 def model_sentences(answers: Answers) -> Iterator[str]:
     fit = answers.fit
     wording = answers.wording
@@ -233,13 +162,14 @@ def model_sentences(answers: Answers) -> Iterator[str]:
         yield f"It allows for differences from one {groups} to the next."
     if recipe.correlation:
         yield correlation_sentence(recipe.correlation, wording.name)
-    if recipe.has_precisions:
+    if recipe.log_variance or recipe.weight_type == "known":
         yield "It gives more weight to the rows that scatter less."
-    yield from _quality(fit, measure_of(answers))
+    elif recipe.weights and recipe.has_given_precisions:
+        yield f"It weights the rows by {wording.name(recipe.weights.name)}."
+    yield from _quality(fit, answers.measure)
     yield from lost_notes(fit.lost_units, wording.name)
     yield from estimate_notes(fit.estimate)
     yield from resistance_notes(fit.estimate)[:1]
-    yield from shift_notes(fit.shift)
 
 
 def _names(groupings: Sequence[Grouping], wording: Wording) -> str:

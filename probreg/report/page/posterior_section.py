@@ -2,26 +2,20 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-import pandas as pd
-
 from probreg.bayes.answers.agreement import side_by_side
-from probreg.inference.questions.relations import Relation
 from probreg.inference.tables import Tabulated
 from probreg.report.formats.document import Table
 from probreg.report.page.analysis import Answers, Sampled
-from probreg.report.page.elements import Bullets, Caution, Element, Fold, Heading
-from probreg.report.page.measure import Measure, direction_of, estimated_rows
-from probreg.report.page.opening import gravest_doubt, measure_of
-from probreg.report.page.relations import where
-from probreg.report.plots.panels import IntervalBars, Panel
+from probreg.report.page.claims import Claim
+from probreg.report.page.elements import Bullets, Element, Fold, Heading
+from probreg.report.page.measure import direction_of
 from probreg.report.plots.posterior import check_panels, compared_labels, fit_name
 from probreg.report.summaries import posterior as words
 from probreg.report.words.allowance import allowance, refuted
 
 INTRODUCTION = (
-    "The posterior is a second, Bayesian route to the answer. It starts from weak assumptions "
-    "about each effect, and says how probable each size is, given the data and the model."
+    "The figures above come from {}. The posterior is a second, Bayesian route through the same "
+    "model: it starts from {}, and says how probable each size is."
 )
 PLAIN_LIKELIHOOD = (
     "This posterior takes all rows to scatter equally, since the data are too thin for it to allow "
@@ -38,38 +32,40 @@ COMPARED = {  # the columns of the comparison, with their headings
 }
 
 
-def posterior_elements(answers: Answers, is_introduced: bool) -> Iterator[Element]:
+def posterior_elements(answers: Answers) -> Iterator[Element]:
     sampled = answers.posterior
     if not isinstance(sampled, Sampled):
-        yield sampled or ""
+        yield from filter(None, [sampled])
         return
     record = sampled.record
-    covariance = answers.fit.covariance
-    measure = measure_of(answers)
-    if is_introduced:
-        gloss = ", a standard way to fit a multilevel model" if record.settings.groups else ""
-        yield f"The figures so far come from {fit_name(record)}{gloss}. {INTRODUCTION}"
     doubts = _doubts(answers, sampled)
-    yield from doubts
+    priors = "the analyst's own assumptions" if sampled.is_given else "weak assumptions"
+    compared = words.agreement(
+        record, answers.fit.covariance, bool(doubts), answers.wording.coefficient
+    )
+    yield " ".join([INTRODUCTION.format(fit_name(record), priors), *compared])
+    yield " ".join(doubts)
     if not record.is_converged:
-        yield Caution(
-            "The sampler failed its checks.", words.convergence_sentence(record.convergence)
-        )
-    pairs = [
-        (relation, sampled.answers[name])
-        for name, relation in answers.relations.items()
-        if isinstance(relation, Relation) and relation.table["estimate"].notna().any()
-    ]
-    if sentences := [
-        sentence for pair in pairs for sentence in posterior_sentences(*pair, measure)
-    ]:
-        yield "By the posterior:"
-        yield Bullets(sentences)
-    yield " ".join(words.agreement(record, covariance, bool(doubts), answers.wording.coefficient))
-    if gravest_doubt(answers):
-        yield "The posterior rests on the same model, so the warning about that holds here too."
-    yield [posterior_panel(*pair, measure, fit_name(record)) for pair in pairs]
+        yield f"The sampler failed its checks. {words.convergence_sentence(record.convergence)}"
+    claims = (answers.claims[name] for name in sampled.answers["estimate"].dropna().index)
+    if sentences := [" ".join(_sentences(claim, sampled, answers)) for claim in claims]:
+        yield Bullets(sentences) if len(sentences) > 1 else sentences[0]
     yield Fold("The posterior's table, priors and checks", list(_details(answers, sampled)))
+
+
+def _sentences(claim: Claim, sampled: Sampled, answers: Answers) -> Iterator[str]:
+    value = claim.value(sampled.answers)
+    yield f"By the posterior, {claim.clause(value, 'credible interval')}."
+    if not claim.is_difference:
+        return
+    direction = direction_of(value.estimate)
+    above = sampled.answers["above"][claim.name]
+    probability = above if direction == "higher" else 1 - above
+    chance = "over 99%" if probability > 0.99 else f"{probability:.0%}"
+    yield f"The probability that it is {direction} at all is {chance}."
+    quoted = claim.value(answers.as_fitted.table)
+    if quoted.has_interval and quoted.excludes_zero != value.excludes_zero:
+        yield "Only one of the two intervals includes zero, so take this as a close call."
 
 
 def _doubts(answers: Answers, sampled: Sampled) -> list[str]:
@@ -101,52 +97,3 @@ def _details(answers: Answers, sampled: Sampled) -> Iterator[Element]:
     yield Heading("Predictive checks")
     yield words.checks_sentence(sampled.checks, wording.name)
     yield check_panels(sampled.checks, wording.name)
-
-
-def posterior_sentences(
-    relation: Relation, posterior: pd.DataFrame, measure: Measure
-) -> Iterator[str]:
-    """Take the posterior's answers, with the probability that each is `above` zero."""
-    differences = estimated_rows(measure.converted(posterior))
-    for row, comparison in enumerate(relation.comparisons):
-        difference = differences[row]
-        if np.isnan(difference.estimate):
-            continue
-        direction = direction_of(difference.estimate)
-        above = posterior["above"].iloc[row]
-        probability = above if direction == "higher" else 1 - above
-        quoted = estimated_rows(relation.table)[row]
-        note = ""
-        if quoted.has_interval and quoted.excludes_zero != difference.excludes_zero:
-            note = " Only one of the two intervals includes zero, so take this as a close call."
-        yield (
-            f"{measure.subject} is {measure.change(difference)} "
-            f"{where(relation, comparison, measure.wording)} (95% credible interval "
-            f"{measure.limits(difference)}). The probability that it is {direction} at "
-            f"all is {'over 99%' if probability > 0.99 else f'{probability:.0%}'}.{note}"
-        )
-
-
-def posterior_panel(
-    relation: Relation, posterior: pd.DataFrame, measure: Measure, method: str
-) -> Panel:
-    column = relation.variable.name
-    wording = measure.wording
-    title = wording.name(column)
-    names = [""]
-    if len(relation.comparisons) == 1:
-        title = where(relation, relation.comparisons[0], wording)
-        title = title[0].upper() + title[1:]
-    else:
-        names = [
-            " vs ".join(wording.value(value, column, with_units=False) for value in (end, start))
-            for start, end in relation.comparisons
-        ]
-    series = {
-        name: measure.converted(table).iloc[: len(names)].set_axis(names)
-        for name, table in {method: relation.table, "posterior": posterior}.items()
-    }
-    reading = (
-        f"The estimate and 95% interval by {method}, which this report quotes, and the posterior's."
-    )
-    return Panel(title, measure.axis, "", [IntervalBars(series)], reading)

@@ -3,10 +3,12 @@
 import json
 import platform
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import dataclass, fields
+from datetime import date
 from importlib.metadata import distributions
 
 import numpy as np
+import pandas as pd
 
 from probreg._version import __version__
 from probreg.report.formats.document import Code
@@ -16,6 +18,16 @@ from probreg.spec import DataPath, Passed, PenaltySpec, Spec
 LONGEST_LINE = 80
 PACKAGES = ("numpy", "scipy", "pandas", "patsy")
 SAMPLING_PACKAGES = ("pymc", "nutpie", "arviz")
+
+
+@dataclass(frozen=True)
+class Named:
+    """A value that the code takes from a variable."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
 
 
 def reproduction(fit_call: str, options: dict[str, object]) -> Section:
@@ -53,9 +65,31 @@ def _keywords(options: Mapping[str, object]) -> list[str]:
 
 
 def _literal(value: object) -> str:
-    if isinstance(value, str | list | tuple | dict):
+    if isinstance(value, str):
         return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(f'{_literal(k)}: {_literal(v)}' for k, v in value.items())}}}"
+    if isinstance(value, pd.DataFrame):
+        return _question(value)
+    if isinstance(value, date):
+        return _literal(value.isoformat())
     return str(value.item() if isinstance(value, np.generic) else value)
+
+
+def _question(table: pd.DataFrame) -> str:
+    """Write the call that gave a table, and pick the rows that it has."""
+    asked = table.attrs["asked"]
+    averaging = {name: value for name, value in asked.get("averaging", {}).items() if value}
+    arguments = {
+        name: value
+        for name, value in asked["arguments"].items()
+        if name == "adjust" or value is not None
+    }
+    call = f"fit.{asked['call']}({', '.join(_keywords(arguments | averaging))})"
+    is_whole = len(table) == asked["rows"]
+    return call if is_whole else f"{call}.loc[{table.index.tolist()!r}]"
 
 
 def _data(path: DataPath | None) -> str:

@@ -6,49 +6,23 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from probreg.diagnostics.causes.records import Omitted
-from probreg.diagnostics.plot_rows import PlotRows
 from probreg.errors import counted
 from probreg.estimators.description import Feature
 from probreg.report.formats.document import Code, Table
-from probreg.report.page.analysis import Analysis, Answers, Sampled
+from probreg.report.page.analysis import Analysis, Answers, Judged, Sampled
 from probreg.report.page.data_section import data_elements
-from probreg.report.page.elements import Caution, Element, Fold, Heading, Page, Section
+from probreg.report.page.elements import Bullets, Element, Fold, Page, Section
 from probreg.report.page.group_section import group_elements
-from probreg.report.page.opening import (
-    CHECKS,
-    RECOMMENDED,
-    answer_elements,
-    gravest_doubt,
-    interval_sentences,
-    is_due,
-    model_sentences,
-    opening,
-    recommendation,
-)
+from probreg.report.page.holding import found, holding_elements
+from probreg.report.page.opening import interval_sentences, model_sentences, opening
 from probreg.report.page.posterior_section import posterior_elements
 from probreg.report.page.reproduction import call, reproduction
-from probreg.report.page.technical import details, model_fold
+from probreg.report.page.scatter import scatter_elements
+from probreg.report.page.technical import details
 from probreg.report.plots import residuals as plots
-from probreg.report.plots.panels import Panel, Words
 from probreg.report.summaries.fit import headings
-from probreg.report.words.advice import Advised
 from probreg.report.words.resistance import checked_rows_notes
 from probreg.report.words.wording import joined
-
-TOPICS = {
-    "response": "The kind of values",
-    "outlier": "Outlying rows",
-    "scale": "A log scale",
-    "curve": "A curve",
-    "interaction": "An interaction",
-    "dependence": "Rows that are not independent",
-    "variance": "Uneven scatter",
-    "heterogeneity": "Groups or studies that differ",
-    "tails": "Skewed or heavy tails",
-    "leverage": "Rows with much influence",
-    "collinearity": "Variables that move together",
-}
 
 
 class Together(NamedTuple):
@@ -81,7 +55,7 @@ def fit_page(
     seeds = (
         posterior.record.draws.seed for posterior in posteriors if isinstance(posterior, Sampled)
     )
-    seed = next(seeds, options["seed"]) if options["bayes"] else None
+    seed = next(seeds, options["seed"]) if options["bayes"] is True else None
     sections.append(reproduction(call(spec), options | {"seed": seed, "title": title}))
     rows = counted(first.answers.fit.estimate.row_counts.used, "row")
     names = joined(responses) if together else first.answers.wording.plain_response
@@ -91,20 +65,24 @@ def fit_page(
 def _sections(analysis: Analysis) -> Iterator[Section]:
     answers = analysis.answers
     estimate = answers.fit.estimate
-    has_recommended = analysis.recommended is not None
-    yield Section("The answer", list(opening(answers, has_recommended)), is_opening=True)
-    yield Section(CHECKS, list(_checks(analysis)))
-    if analysis.recommended:
-        yield Section(RECOMMENDED, list(_recommended(answers, analysis.recommended)))
+    yield Section("The answer", list(opening(answers)), is_opening=True)
+    optional = {
+        "How far it holds": holding_elements(answers),
+        "With and without weights": scatter_elements(analysis),
+        "The posterior": posterior_elements(answers),
+    }
+    for title, elements in optional.items():
+        if listed := list(elements):
+            yield Section(title, listed)
+    basis: list[Element] = [
+        " ".join(model_sentences(answers)),
+        " ".join(interval_sentences(answers)),
+    ]
+    yield Section("What it rests on", basis)
+    yield Section("What the checks found", list(_checks(analysis)))
     yield Section("The data", list(data_elements(answers)))
     if estimate.kind.supports(Feature.GROUP_EFFECTS):
         yield Section("Groups", list(group_elements(estimate, answers.wording)))
-    if answers.posterior:
-        was_introduced = analysis.recommended and isinstance(
-            analysis.recommended.posterior, Sampled
-        )
-        title = "The first model's posterior" if has_recommended else "The posterior"
-        yield Section(title, list(posterior_elements(answers, is_introduced=not was_introduced)))
     yield Section("Technical details", list(details(analysis)))
 
 
@@ -114,88 +92,32 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
     yield from checked_rows_notes(answers.fit.estimate)
     if not kind.supports(Feature.DIAGNOSIS):
         yield f"A fit by {kind.title} has no diagnosis, so nothing was checked."
-    elif not answers.advised:
+    elif not answers.findings:
         yield {
             "untestable": "Too little could be checked to give advice.",
             "inconclusive": "The checks found nothing to mend, but so few rows can hide much.",
         }.get(analysis.findings.verdict.status, "The checks found nothing to mend.")
-    for finding in answers.advised:
-        yield Heading(_topic(finding))
-        yield finding.message
-        if not is_due(finding, answers.advised):
-            yield "Weights should wait until the other findings are mended."
-        elif finding.code:
-            yield Code(finding.code)
-    if rows := answers.plot_rows:
-        words = answers.wording.with_units
-        yield Heading("The residuals")
-        yield "A residual is how far a row lies above or below the fit."
-        yield (
-            plots.against_fitted(rows, words)
-            + plots.against_time(rows, words)
-            + plots.against_groups(rows, words)
-            + plots.qq(rows)
-        )
-        if analysis.weighting:
-            yield Fold("Before and after weighting", [_weighting(*analysis.weighting, words)])
-
-
-def _topic(finding: Advised) -> str:
-    return "A missing variable" if isinstance(finding.cause, Omitted) else TOPICS[finding.kind]
-
-
-def _weighting(before: PlotRows, after: PlotRows, words: Words) -> list[Panel]:
-    return plots.before_and_after(before, after, words) + plots.sigma(after, words)
-
-
-def _recommended(first: Answers, answers: Answers) -> Iterator[Element]:
-    yield " ".join(_which_to_quote(first, answers))
-    if doubt := gravest_doubt(answers):
-        yield Caution(doubt.lead, doubt.finding.message)
-    yield from answer_elements(answers)
-    after_definition = list(interval_sentences(answers))[1:]  # the opening has defined an interval
-    yield " ".join([*model_sentences(answers), *after_definition])
-    if answers.posterior:
-        yield Heading("Its posterior")
-        yield from posterior_elements(answers, is_introduced=True)
-    yield model_fold(answers)
+    else:
+        yield Bullets([_line(judged) for judged in answers.findings])
+        yield Fold("For the analyst: each finding in full, with its code", list(_in_full(answers)))
     if rows := answers.plot_rows:
         words = answers.wording.with_units
         panels = plots.against_fitted(rows, words) + plots.against_time(rows, words)
-        panels += plots.against_groups(rows, words)
-        if first.plot_rows and answers.fit.variance and not first.fit.variance:
-            panels = _weighting(first.plot_rows, rows, words)
-        yield Fold("Its residuals", [panels])
-    yield Fold("Its code", [Code(call(answers.spec))])
+        panels += plots.against_groups(rows, words) + plots.qq(rows)
+        yield Fold("The residuals: how far each row lies from the fit", [panels])
 
 
-def _which_to_quote(first: Answers, answers: Answers) -> Iterator[str]:
-    finding = recommendation(first.advised)
-    assert finding is not None
-    yield f"This is the model with one finding put right: {_topic(finding).lower()}."
-    if (doubt := gravest_doubt(answers)) and not doubt.is_mild:
-        yield "It is a step forward, but not the last."
-        return
-    if not answers.advised:
-        yield "The checks find nothing more to mend in it."
-    if finding.kind in ("outlier", "leverage"):
-        yield (
-            "It sets some rows aside. Quote it if those are errors or do not belong; if they are "
-            "sound, report both models."
-        )
-    elif isinstance(finding.cause, Omitted):
-        yield (
-            f"It adds {finding.cause.variable}. Quote it unless that is a consequence of "
-            f"{first.wording.plain_response}, or of a variable whose whole effect you want."
-        )
-    elif finding.is_order_guessed:
-        yield "Quote its numbers in place of those at the top only if the rows are in time order."
-    elif gravest_doubt(first):
-        yield "Quote its numbers in place of those at the top."
-    else:
-        yield "The numbers at the top stand."
-        if answers.fit.variance:
-            yield "This model is the better one for predicting new rows."
+def _line(judged: Judged) -> str:
+    if judged.matters:
+        return f"{found(judged)} That matters to the answer."
+    return f"{found(judged)} That changes the answer little." if judged.checked else found(judged)
+
+
+def _in_full(answers: Answers) -> Iterator[Element]:
+    for finding, _, _ in answers.findings:
+        yield finding.message
+        if finding.code:
+            yield Code(finding.code)
 
 
 def _together(together: Together, analyses: Sequence[Analysis]) -> Iterator[Element]:

@@ -49,13 +49,13 @@ def details(analysis: Analysis) -> Iterator[Element]:
     answers = analysis.answers
     if len(analysis.effects.frame):
         yield Fold("The effect of every variable", list(_effects(analysis)))
-    yield model_fold(answers)
+    yield _model_fold(answers)
     if rows := answers.plot_rows:
         yield Fold("Tests of the variance", list(_variance(analysis, rows)))
         yield Fold("Other tests and plots", list(_other_checks(analysis, rows)))
 
 
-def model_fold(answers: Answers) -> Fold:
+def _model_fold(answers: Answers) -> Fold:
     fit = answers.fit
     table = coefficient_table(fit)
     frame, labels = answers.wording.table(Tabulated(table.frame, table.labels))

@@ -167,7 +167,7 @@ def separated(number: str) -> str:
     return re.sub(r"(?<![\d.])\d{5,}", lambda digits: f"{int(digits[0]):,}", number)
 
 
-def joined(names: Sequence[str]) -> str:
+def joined(names: Sequence[str], conjunction: str = "and") -> str:
     if len(names) > MOST_JOINED:
         names = [*names[: MOST_JOINED - 1], f"{len(names) - MOST_JOINED + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -1,11 +1,15 @@
 """All the checks on a fit, as one result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from probreg.diagnostics.findings import Findings
 from probreg.diagnostics.variance.verdict import Status
+from probreg.numerics.arrays import Array
 from probreg.report.formats.document import Document, Shown, printable
 from probreg.report.summaries.diagnosis import (
     by_variable,
@@ -34,6 +38,7 @@ class Diagnostics(Shown):
     _findings: Findings
     _advised: list[Advised]
     _remarks: list[str]
+    _which_matter: Callable[[], list[bool]]  # which takes a refit for each finding
 
     @property
     def findings(self) -> pd.DataFrame:
@@ -42,8 +47,17 @@ class Diagnostics(Shown):
         The columns are `kind`, `variable`, `message` and `fix`, a dict for `Fit.refit` or None.
         What an earlier fix would clear is left out, and a fix includes the changes that earlier
         ones make to the formula and the rows.
+
+        `matters` tells whether the fix moves an answer to the focus by over one standard error,
+        makes its interval over 1.5 times as wide, brings zero into it, or leaves it with none; all
+        under the errors that a report quotes. Without a fix, "leverage" is judged without its row,
+        "dependence" matters, and no other kind does.
         """
-        return findings_table(self._advised)
+        return findings_table(self._advised).assign(matters=self._matters.copy())
+
+    @cached_property
+    def _matters(self) -> Array:
+        return np.array(self._which_matter(), bool)
 
     @property
     def heteroskedastic(self) -> bool:

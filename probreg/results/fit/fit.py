@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, overload
 
 import pandas as pd
@@ -19,7 +20,9 @@ from probreg.inference.questions.question import Question, answer
 from probreg.inference.tables import LEAST_DF
 from probreg.inference.testing import wald
 from probreg.inference.testing.anova import anova
+from probreg.inference.topics.reading import Focus
 from probreg.report.formats.document import Document, Shown
+from probreg.report.plots.sensitivity import sensitivity_panels
 from probreg.report.summaries.fit import fit_document
 from probreg.report.words.advice import advised, remarks
 from probreg.report.words.resistance import typical_notes
@@ -32,6 +35,7 @@ from probreg.results.fit.onward import Onward
 from probreg.results.fit.predicting import predict
 from probreg.results.fit.variance import VarianceModel
 from probreg.results.questions import Questions
+from probreg.results.sensitivity import Inquiry, sensitivity, which_matter
 from probreg.results.state.fit import FitState, warn_of_covariances, warn_of_fits
 from probreg.spec import Data, IntervalKind, RowValues, ScaleKind, ShapeKind
 
@@ -273,11 +277,15 @@ class Fit(GroupStatistics, ErrorStatistics, Questions, Onward, Shown):
         """
         return forecast(self._state, new, alpha, scale)
 
-    def diagnose(self, *, order_by: str | None = None, alpha: float = 0.05) -> Diagnostics:
+    def diagnose(
+        self, *, focus: Focus = None, order_by: str | None = None, alpha: float = 0.05
+    ) -> Diagnostics:
         """Look for what is wrong with the model, and name the root cause first, with its fix.
 
         Parameters
         ----------
+        focus : optional
+            The answers by which `findings["matters"]` is judged, as in `sensitivity`.
         order_by : str, optional
             The column at whose median Goldfeld-Quandt splits the rows. By default it is the
             first numeric driver of the variance, or else the first numeric variable.
@@ -292,9 +300,46 @@ class Fit(GroupStatistics, ErrorStatistics, Questions, Onward, Shown):
         self._estimate.kind.require(Feature.DIAGNOSIS)
         findings = self._state.diagnosis.with_tests(order_by, alpha)
         state = self._state
+        if focus is not None:
+            Inquiry.of(state, focus)  # so that a mistake in it shows now
         return Diagnostics(
-            self.formula, findings, advised(findings, state), remarks(findings, state)
+            self.formula,
+            findings,
+            advised(findings, state),
+            remarks(findings, state),
+            partial(which_matter, state, focus, findings.causes),
         )
+
+    def sensitivity(self, focus: Focus = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Ask a question again under each check, to see how far its answers hold.
+
+        The checks are the fix of each finding of `diagnose`, no weights if the fit has any, robust
+        errors, a resistant fit, and leaving out the row or cluster that moves the answer most.
+        Under another formula the question is the same comparison of predictions, in the units of
+        this fit's response.
+
+        Parameters
+        ----------
+        focus : str or DataFrame, or a list or dict of them, optional
+            A variable, whose answers are its `effects`; a term; an expression that `estimate`
+            takes; or a table that `effects`, `means`, `contrasts` or `estimate` gave. A dict names
+            them. By default, the variables that a report opens with, and their interactions.
+        alpha : float
+            Intervals have the level 1 - alpha.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by `answer` and `check`, with "as fitted" first. `shift` is in that row's
+            standard errors, `width_ratio` is against its interval, and `fix` is for `refit`. What
+            cannot be asked is NaN, with its reason in ``.attrs["reasons"]``.
+
+        Examples
+        --------
+        >>> fit.sensitivity().loc["income", "estimate"].round(2).to_dict()
+        {'as fitted': 0.49, 'variance: income': 0.57, ...'without row 137': 0.55}
+        """
+        return sensitivity(self._state, focus, alpha)
 
     def influence(self) -> pd.DataFrame:
         """Give each row's leverage, externally studentized residual, Cook's distance and DFFITS.
@@ -321,7 +366,7 @@ class Fit(GroupStatistics, ErrorStatistics, Questions, Onward, Shown):
         self,
         kind: str = "diagnostics",
         *,
-        of: str | None = None,
+        of: Focus = None,
         by: str | None = None,
         scale: str | None = None,
     ) -> Figure:
@@ -333,12 +378,13 @@ class Fit(GroupStatistics, ErrorStatistics, Questions, Onward, Shown):
             "fit" is the data with the fitted curve, and bands for the mean and for a new row.
             With more variables the data is adjusted for those. "diagnostics" is a panel of
             "residuals", "scale_location", "qq" and "leverage". The others are "means",
-            "contrasts", "effects", "coefficients", "groups", "variables", "partial", "sigma" and
-            "weighting".
+            "contrasts", "effects", "coefficients", "groups", "variables", "partial", "sigma",
+            "weighting" and "sensitivity".
         of, by : str, optional
             For "fit", "means" and "contrasts": the variable to draw, and a second one whose
             levels each get a series. By default the first that suits, and none. For "fit", `by`
-            may be a grouping, whose levels then have their own effects.
+            may be a grouping, whose levels then have their own effects. For "sensitivity", `of`
+            is its focus.
         scale : {None, "original"}
             For "fit": whether to undo a log or a square root of the response. The curve is then
             the median.
@@ -350,4 +396,8 @@ class Fit(GroupStatistics, ErrorStatistics, Questions, Onward, Shown):
         """
         from probreg.results.plots import figure, panels_of
 
+        if kind == "sensitivity" and by is None and scale is None:
+            return figure(sensitivity_panels(self.sensitivity(of)))
+        if not isinstance(of, str | None):
+            raise ProbregError('of= is the name of one variable, except in plot("sensitivity").')
         return figure(self._answer_panels(kind, of, by, scale) or panels_of(self._state, kind))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from probreg.data.writing import PathLike
+from probreg.inference.topics.reading import Focus
 from probreg.results.state.fit import FitState
 
 if TYPE_CHECKING:
@@ -128,28 +129,29 @@ class Onward:
         self,
         path: PathLike,
         *,
-        focus: str | Sequence[str] | None = None,
+        focus: Focus = None,
         labels: Mapping[str, str] | None = None,
-        bayes: bool = True,
+        bayes: bool | Posterior = True,
         title: str | None = None,
         seed: int | None = 0,
     ) -> None:
         """Write one self-contained HTML file for a reader who does not code.
 
-        It opens with the answer, in words and beside a plot. Its intervals are the fit's own if a
-        covariance, clusters or random groups were declared, and otherwise robust.
+        It opens with the answers under this model, in words and beside a plot, and then shows how
+        far they hold. Its intervals are the fit's own if a covariance, clusters or random groups
+        were declared, and otherwise robust.
 
         Parameters
         ----------
         path : path
             It is replaced only once the report is whole.
-        focus : str or list of str, optional
-            The variables of interest. By default, the formula's first three that are not groups,
-            periods or factors of many levels.
+        focus : optional
+            What was asked, as in `sensitivity`. By default, the formula's first three variables
+            that are not groups, periods or factors of many levels, and their interactions.
         labels : dict, optional
             Words for columns, with any units last and in brackets: ``{"age": "Age (years)"}``.
-        bayes : bool
-            Whether to sample the posterior too.
+        bayes : bool or Posterior
+            Whether to sample the posterior too; or one that this fit's `bayes` gave.
         title : str, optional
             The heading.
         seed : int
@@ -160,9 +162,11 @@ class Onward:
         >>> labels = {"income": "Income (francs)", "foodexp": "Food spending (francs)"}
         >>> fit.report(folder / "engel.html", focus="income", labels=labels, bayes=False)
         """
+        from probreg.results.posterior import Posterior
         from probreg.results.reporting import Request, write_report
 
-        write_report([self._state], path, Request(focus, labels, bayes, seed, title))
+        wanted = bayes._state if isinstance(bayes, Posterior) else bayes
+        write_report([self._state], path, Request(focus, labels, wanted, seed, title))
 
     def save(self, path: PathLike) -> None:
         """Save as JSON with no data rows, for `probreg.load`.

@@ -101,6 +101,12 @@ class FitState(Fitted):
             raise ProbregError("refit gives the fit of one response. For several, use probreg.fit.")
         return self.fitted(origin.detached(), rows)
 
+    def as_reported(self) -> "FitState":
+        """Take robust errors unless others were declared. Choosing by a test would cost coverage."""
+        if self.spec.cov_type or self.spec.covariance != "classical":
+            return self
+        return replace(self, covariance=self.facts.robust)
+
     def advised(self, words: Words = str) -> list[Advised]:
         """Give each thing that is worth acting on, the root cause first."""
         return advised(self.diagnosis.findings, self, words)

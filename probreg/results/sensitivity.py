@@ -1,0 +1,214 @@
+"""How far the answers hold: the same questions, asked again under each check."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from probreg.diagnostics.causes.records import Cause, Fix
+from probreg.diagnostics.deletion import Omission, most_influential, row_omission
+from probreg.diagnostics.sensitivity import Checked, Variant
+from probreg.errors import ProbregError, quietly
+from probreg.estimators.description import Feature
+from probreg.formula.scales import scale_of
+from probreg.inference.questions.own_scale import OwnScale
+from probreg.inference.questions.question import answer
+from probreg.inference.topics.reading import Focus, topics_of
+from probreg.inference.topics.topic import CannotAsk, Respondent, Topic
+from probreg.numerics.distributions import check_alpha
+from probreg.results.state.fit import FitState
+from probreg.results.state.origin import with_origin
+from probreg.terminal import watched
+
+COLUMNS = ["estimate", "std_error", "lower", "upper"]
+
+
+@dataclass(frozen=True, eq=False)
+class Inquiry:
+    """A fit and its focus. If `as_reported`, every fit has the errors that a report quotes."""
+
+    state: FitState
+    topics: list[Topic]
+    alpha: float = 0.05
+    as_reported: bool = False
+    _refits: dict[str, FitState] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, state: FitState, focus: Focus, alpha: float = 0.05, as_reported: bool = False
+    ) -> "Inquiry":
+        check_alpha(alpha)
+        return cls(state, topics_of(_respondent(state), focus), alpha, as_reported)
+
+    @cached_property
+    def as_fitted(self) -> Checked:
+        covariance = self._with_errors(self.state).covariance
+        tables = [
+            topic.selected(answer(topic.posed.question, covariance, self.alpha), topic.posed)
+            for topic in self.topics
+        ]
+        return Checked(Variant("as fitted", {}), self._joined(tables))
+
+    @watched("Checking the answers")
+    def usual_checks(self, answers: Sequence[str]) -> list[Checked]:
+        """Give those that need no finding. Units are left out for these answers alone."""
+        if not self.state.origin:
+            return []
+        return [
+            *map(self.under, _usual_variants(self._with_errors(self.state))),
+            *self._without_units(answers),
+        ]
+
+    def under_finding(self, cause: Cause) -> Checked | None:
+        """Apply a finding's fix. A far row that has none is left out."""
+        fix = cause.fix
+        if not fix and cause.kind == "leverage":
+            fix = self._without_rows(cause)
+        if not fix:
+            return None
+        checked = self.under(Variant("finding", fix, cause=cause))
+        return checked if checked.is_fitted else None
+
+    def matters(self, cause: Cause) -> bool:
+        if checked := self.under_finding(cause):
+            return checked.matters(self.as_fitted)
+        return cause.kind == "dependence"
+
+    def under(self, variant: Variant) -> Checked:
+        try:
+            other = self._with_errors(self._refit(variant.fix))
+            fit = _respondent(other, self.state)
+        except ProbregError as error:
+            return Checked(variant, self._unanswered(self.topics, error), is_fitted=False)
+        return Checked(variant, self._joined([self._asked(t, fit, other) for t in self.topics]))
+
+    def _asked(self, topic: Topic, fit: Respondent, other: FitState) -> pd.DataFrame:
+        try:
+            with quietly():
+                posed = topic.ask(fit)
+            return topic.selected(answer(posed.question, other.covariance, self.alpha), posed)
+        except ProbregError as error:
+            return self._unanswered([topic], error)
+
+    def _refit(self, fix: Fix | None) -> FitState:
+        if fix is None:
+            raise CannotAsk("no condition on the model's columns can leave it out alone")
+        if not fix:
+            return self.state
+        if (key := repr(fix)) not in self._refits:
+            with quietly():
+                self._refits[key] = self.state.refit(**fix)
+        return self._refits[key]
+
+    def _with_errors(self, state: FitState) -> FitState:
+        return state.as_reported() if self.as_reported else state
+
+    def _without_units(self, answers: Sequence[str]) -> Iterator[Checked]:
+        """Leave out, for each answer, the row or the cluster that moves it most."""
+        directions = {}
+        for topic in self.topics:
+            question, meanings = topic.posed
+            by_name = dict(
+                zip((m.name for m in meanings), question.contrasts.dense().T, strict=True)
+            )
+            directions |= {name: by_name[meaning.name] for name, meaning in topic.meanings.items()}
+        is_known = self.as_fitted.table["estimate"].notna()
+        answers = [name for name in answers if is_known[name] and directions[name].any()]
+        if not answers:
+            return
+        stacked = np.array([directions[name] for name in answers]).T
+        omissions = most_influential(self.state.estimate, self.state.rows, stacked)
+        by_omission: dict[Omission, list[str]] = {}
+        for name, omission in zip(answers, omissions, strict=True):
+            by_omission.setdefault(omission, []).append(name)
+        for omission, names in by_omission.items():
+            checked = self.under(Variant("omission", self._subset([omission]), omission=omission))
+            self._refits.pop(repr(checked.variant.fix), None)  # there may be one for every answer
+            yield replace(checked, table=checked.table.loc[names])
+
+    def _without_rows(self, cause: Cause) -> Fix | None:
+        rows = self.state.rows
+        labels = list(getattr(cause, "rows", None) or [getattr(cause, "row", None)])
+        chunks = rows.masked.total(
+            lambda chunk: [
+                chunk.take(np.array([i])) for i in np.flatnonzero(chunk.index.isin(labels))
+            ]
+        )
+        return self._subset([row_omission(rows, chunk) for chunk in chunks])
+
+    def _subset(self, omissions: Sequence[Omission]) -> Fix | None:
+        conditions = [omission.condition for omission in omissions]
+        if not (conditions and all(conditions)):
+            return None
+        parts = list(filter(None, [self.state.spec.subset, *conditions]))
+        return {"subset": " and ".join(f"({part})" for part in parts) if parts[1:] else parts[0]}
+
+    @staticmethod
+    def _joined(tables: list[pd.DataFrame]) -> pd.DataFrame:
+        columns = [*COLUMNS, "reason"]
+        return pd.concat([t[columns] for t in tables]) if tables else pd.DataFrame(columns=columns)
+
+    @staticmethod
+    def _unanswered(topics: Sequence[Topic], error: ProbregError) -> pd.DataFrame:
+        names = [name for topic in topics for name in topic.meanings]
+        reason = str(error) if isinstance(error, CannotAsk) else f"it was refused: {error}"
+        return pd.DataFrame(np.nan, names, COLUMNS).assign(reason=reason.removesuffix("."))
+
+
+def _respondent(state: FitState, own: FitState | None = None) -> Respondent:
+    """Have a fit answer on the scale of the response in the analyst's `own` fit."""
+    fit = Respondent(state.estimate, state.rows, state.row_facts.variables)
+    response = state.estimate.recipe.responses[0]
+    if own is None or response.name == (wanted := own.estimate.recipe.response):
+        return fit
+    scale = scale_of(response)
+    if not (scale and scale.name in (wanted, own.estimate.recipe.responses[0].bare)):
+        raise CannotAsk(f"that model is of {response.name}, which does not give {wanted} back")
+    original = state.original()
+    assert original is not None
+    return fit._replace(scale=OwnScale(state.estimate, original))
+
+
+def _usual_variants(state: FitState) -> Iterator[Variant]:
+    spec = state.spec
+    robust = {"cov_type": "robust"} if state.covariance.is_model_based else {}
+    if state.variance:
+        yield Variant("unweighted", {"variance": None, "cov_type": spec.covariance} | robust)
+    elif state.estimate.recipe.has_given_precisions and not state.estimate.is_scale_known:
+        yield Variant("unweighted", {"weights": None} | robust)
+    yield Variant("robust", robust)
+    unweighted = {"variance": None} if spec.variance else {}
+    yield Variant("resistant", {} if spec.resistant else {"resistant": True} | unweighted)
+
+
+def which_matter(state: FitState, focus: Focus, causes: Sequence[Cause]) -> list[bool]:
+    if not causes:
+        return []
+    return list(map(Inquiry.of(state, focus, as_reported=True).matters, causes))
+
+
+def sensitivity(state: FitState, focus: Focus, alpha: float) -> pd.DataFrame:
+    """Stack the checks under each answer."""
+    state.estimate.kind.require(Feature.REFIT)
+    inquiry = Inquiry.of(state, focus, alpha)
+    with_origin(state.origin)
+    as_fitted = inquiry.as_fitted
+    answers = as_fitted.table.index
+    under_findings = filter(None, map(inquiry.under_finding, state.diagnosis.findings.causes))
+    checks = [as_fitted, *under_findings, *inquiry.usual_checks(list(answers))]
+    parts = {}
+    for checked in checks:
+        name = checked.variant.name
+        while name in parts:
+            name += " again"
+        table = checked.table.assign(**checked.against(as_fitted))
+        parts[name] = table.assign(fix=[checked.variant.fix] * len(table))
+    table = pd.concat(parts, names=["check", "answer"]).swaplevel()
+    table = table.iloc[
+        np.argsort(answers.get_indexer(table.index.get_level_values(0)), kind="stable")
+    ]
+    reasons = table.pop("reason").dropna().to_dict()
+    table.attrs = {"reasons": reasons}
+    return table
