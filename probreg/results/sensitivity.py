@@ -17,6 +17,7 @@ from probreg.inference.questions.own_scale import OwnScale
 from probreg.inference.questions.question import answer
 from probreg.inference.topics.reading import Focus, topics_of
 from probreg.inference.topics.topic import CannotAsk, Respondent, Topic
+from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import check_alpha
 from probreg.results.state.fit import FitState
 from probreg.results.state.origin import with_origin
@@ -107,7 +108,7 @@ class Inquiry:
 
     def _without_units(self, answers: Sequence[str]) -> Iterator[Checked]:
         """Leave out, for each answer, the row or the cluster that moves it most."""
-        directions = {}
+        directions: dict[str, Array] = {}
         for topic in self.topics:
             question, meanings = topic.posed
             by_name = dict(

@@ -100,7 +100,7 @@ def interaction(fit: Respondent, of: str, partners: Mapping[str, Sequence[object
     by_cell = average_effects(estimate, fit.rows, fit.variables, averaging, of)
     labels = by_cell.contrasts.labels[:: by_cell.cells]
     changes = [[_change(fit, label) for label in labels]]
-    differences = [np.eye(len(labels))]
+    differences: list[Array] = [np.eye(len(labels))]
     for name, values in partners.items():
         from_first = np.eye(len(values))[1:] - np.eye(len(values))[0]
         if _has_levels(fit.variables[name]):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,8 @@ from probreg.inference.topics import predictions
 from probreg.inference.topics.quantities import Quantities, asks_of, enters_by_log, variables_in
 from probreg.inference.topics.topic import Ask, Posed, Respondent, Topic
 
-Item = str | pd.DataFrame
-Focus = Item | Sequence[Item] | Mapping[str, Item] | None
+Item: TypeAlias = str | pd.DataFrame
+Focus: TypeAlias = Item | Sequence[Item] | Mapping[str, Item] | None
 FORMS = (
     "A focus is a variable, a term, an expression such as 'a - b', or a table that effects, means, "
     "contrasts or estimate gave; or a list of those, or a dict of them by name."
@@ -85,8 +85,8 @@ def _default(own: Respondent) -> Iterator[Topic]:
         if len(term) > 1 and len(names := set(variables_in(design, term))) > 1
         if names.issubset(chosen)
     }
-    for names, term in crossed.items():
-        if not any(names < more for more in crossed):
+    for variables, term in crossed.items():
+        if not any(variables < more for more in crossed):
             yield from (Topic.of(ask, own) for ask in asks_of(own, term))
 
 

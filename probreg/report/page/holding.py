@@ -33,7 +33,7 @@ FOUND = {
     "heterogeneity": "The groups differ by more than the model allows.",
     "variance": "Some rows scatter more than others, by more than the model allows for.",
     "tails": "The rows scatter unevenly to the two sides, or have long tails.",
-    "collinearity": "Some variables move together, so the data can hardly tell their effects apart.",
+    "collinearity": "Some variables move together, so their effects are hard to tell apart.",
 }
 
 

@@ -80,7 +80,7 @@ def _told(topic: Topic, answers: Answers) -> Iterator[Element]:
     else:
         yield " ".join(claims[0].sentences(table))
     if len(claims) > 1 and topic.posed.question.adjust:
-        yield "These intervals are widened for the number of comparisons, so that all hold together."
+        yield "The intervals are widened for the number of comparisons, so all hold together."
     if len(claims) == 1 and len(claims[0].meaning.changes) == 2:
         yield "That is a difference in differences."
 
@@ -124,7 +124,7 @@ def _scope(answers: Answers) -> Iterator[str]:
     meanings = (claim.meaning for claim in answers.claims.values())
     if compared := dict.fromkeys(change.variable for m in meanings for change in m.changes):
         which = wording.names(compared) if len(compared) == 1 else "a variable"
-        yield f"Unless {which} was assigned at random, this is an association and need not be a cause."
+        yield f"Unless {which} was assigned at random, an association with it need not be causal."
 
 
 def _adjustment_sentence(name: str, estimate: Estimate, wording: Wording) -> str:

@@ -1,4 +1,4 @@
-"""A report's section on uneven scatter: what it follows, and the answers with and without weights."""
+"""Uneven scatter in a report: what it follows, and the answers with and without weights."""
 
 from collections.abc import Iterator
 

@@ -102,7 +102,7 @@ class FitState(Fitted):
         return self.fitted(origin.detached(), rows)
 
     def as_reported(self) -> "FitState":
-        """Take robust errors unless others were declared. Choosing by a test would cost coverage."""
+        """Take robust errors unless others were declared. Choosing by a test costs coverage."""
         if self.spec.cov_type or self.spec.covariance != "classical":
             return self
         return replace(self, covariance=self.facts.robust)
