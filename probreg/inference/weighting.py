@@ -1,4 +1,4 @@
-"""Whether estimated weights move a coefficient by more than chance allows.
+"""The slopes without estimated weights, and whether those move one by more than chance allows.
 
 If the mean is right, OLS and WLS estimate the same thing, so their gap is chance. If it is wrong,
 each is an average under its own weights.
@@ -18,6 +18,7 @@ from probreg.numerics.distributions import t_critical
 from probreg.numerics.sums import GroupSums
 
 LEVEL = 0.01  # shared among the coefficients
+MOST_QUOTED = 5
 MOST_COEFFICIENTS = 100  # that are compared; dummies come last
 NEGLIGIBLE = 0.5  # a move, in standard errors of the weighted coefficient
 USUAL_PERSISTENCE = 0.5  # for HAC errors with given lags, which estimate none
@@ -32,12 +33,33 @@ class Shift(NamedTuple):
     size: float
 
 
-def shift_by_weighting(constant: Estimate, covariance: Covariance, rows: Rows) -> Shift | None:
-    estimate = covariance.estimate
+class UnweightedSlope(NamedTuple):
+    """A coefficient of the fit without estimated weights, with its robust error."""
+
+    column: str
+    estimate: float
+    std_error: float
+
+
+def unweighted_slopes(robust: Covariance) -> list[UnweightedSlope]:
+    estimate = robust.estimate
+    return [
+        UnweightedSlope(estimate.names[j], estimate.params[j], robust.standard_errors[j])
+        for j in _slopes(estimate)[:MOST_QUOTED]
+    ]
+
+
+def _slopes(estimate: Estimate) -> list[int]:
     design = estimate.recipe.design
     slopes = [j for j in estimate.coordinates.kept if design.names[j] != "Intercept"]
     dense = set(design.dense_columns.tolist())
-    columns = sorted(slopes, key=lambda j: j not in dense)[:MOST_COEFFICIENTS]
+    return sorted(slopes, key=lambda j: j not in dense)
+
+
+def shift_by_weighting(constant: Estimate, covariance: Covariance, rows: Rows) -> Shift | None:
+    estimate = covariance.estimate
+    design = estimate.recipe.design
+    columns = _slopes(estimate)[:MOST_COEFFICIENTS]
     if not columns:
         return None
     clustering = int(np.argmin([clusters for _, clusters in covariance.clusterings] or 0))

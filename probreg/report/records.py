@@ -10,7 +10,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.goodness_of_fit import Heterogeneity, UnweightedFit
-from probreg.inference.weighting import Shift
+from probreg.inference.weighting import Shift, UnweightedSlope
 from probreg.numerics.significance import Significance
 from probreg.spec import Spec
 
@@ -36,6 +36,7 @@ class FitRecord(Fitted):
     verdict: Verdict | str  # a saved model keeps only its sentence
     closing: list[str]  # the summary's last sentences, down to the first finding
     shift: Shift | None
+    unweighted_slopes: list[UnweightedSlope]
     heterogeneity: Heterogeneity | None
     lost_units: list[LostUnits]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from probreg.bayes.answers import questions as from_draws
-from probreg.bayes.model.sandwich import why_no_sandwich
+from probreg.bayes.model.sandwich import needs_sandwich, why_no_sandwich
 from probreg.data.writing import PathLike, check_output, replacing
 from probreg.design.variables import describe
 from probreg.diagnostics.collinearity import vif
@@ -195,10 +195,12 @@ def _sampled(
     state: FitState, topics: list[Topic], shown: list[str], request: Request
 ) -> Sampled | str:
     """Sample under the quoted covariance, or the fit's own if only that has a posterior."""
-    is_plain = False
     posterior: PosteriorState | str
     if isinstance(request.bayes, PosteriorState):
         posterior = PosteriorState(state, request.bayes.record)
+        is_plain = (
+            needs_sandwich(state.covariance) and not posterior.record.settings.follows_covariance
+        )
     else:
         is_declared = state.covariance.kind == state.spec.covariance or not state.estimate.ssr
         is_plain = not is_declared and why_no_sandwich(state.covariance) is not None

@@ -34,7 +34,7 @@ class Sampled(NamedTuple):
     changing: Verdict | str | None  # the verdict on the variance, if it found a change
     unit: Unit | None
     checks: PredictiveChecks
-    is_plain: bool  # whether it assumes equal variances, though the report quotes robust errors
+    is_plain: bool  # whether it has the model's own errors, though the report quotes robust ones
     is_given: bool  # by the analyst, with their priors
 
 

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 
 from probreg.diagnostics.sensitivity import Checked, Variant
-from probreg.errors import listing
 from probreg.report.page.analysis import Answers, Judged, Sampled
 from probreg.report.page.claims import Claim
 from probreg.report.page.elements import Caution, Element
 from probreg.report.plots.sensitivity import sensitivity_panel
-from probreg.report.words.wording import Wording
+from probreg.report.words.wording import Wording, joined
 
 LEADS = {  # the gravest first
     "is_lost": "This answer may not hold.",
@@ -159,9 +158,10 @@ def _outcome(answers: Answers) -> Iterator[str]:
         if checked.is_fitted and checked.matters(answers.as_fitted)
     ]
     if changing:
-        yield f"These change it notably: {listing(list(dict.fromkeys(changing)), 8)}."
+        quoted = [f"“{text}”" for text in dict.fromkeys(changing)]
+        yield f"The result differs notably under {joined(quoted)}."
     else:
-        yield "None of them changes it much."
+        yield "None of them gives a very different result."
 
 
 def _rows(name: str, answers: Answers) -> pd.DataFrame:

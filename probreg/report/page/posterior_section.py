@@ -18,8 +18,8 @@ INTRODUCTION = (
     "model: it starts from {}, and says how probable each size is."
 )
 PLAIN_LIKELIHOOD = (
-    "This posterior takes all rows to scatter equally, since the data are too thin for it to allow "
-    "for more. Its intervals may therefore differ from the robust ones, which are those to quote."
+    "Unlike the intervals above, this posterior trusts the model's account of how the rows "
+    "scatter. Where the two differ, quote those above."
 )
 COMPARED = {  # the columns of the comparison, with their headings
     "ls_estimate": "least squares",
@@ -39,7 +39,7 @@ def posterior_elements(answers: Answers) -> Iterator[Element]:
         return
     record = sampled.record
     doubts = _doubts(answers, sampled)
-    priors = "the analyst's own assumptions" if sampled.is_given else "weak assumptions"
+    priors = "the assumptions listed below" if sampled.is_given else "weak assumptions"
     compared = words.agreement(
         record, answers.fit.covariance, bool(doubts), answers.wording.coefficient
     )

@@ -32,6 +32,7 @@ from probreg.report.words.notes import (
     outcome,
     outcome_sentence,
     shift_notes,
+    unweighted_notes,
 )
 from probreg.report.words.resistance import resistance_notes
 
@@ -50,7 +51,8 @@ def fit_document(fit: FitRecord, alpha: float, standardized: bool) -> Document:
     notes = [*lost_notes(fit.lost_units), *estimate_notes(fit.estimate)]
     notes += resistance_notes(fit.estimate)
     notes += covariance_notes(fit.covariance)
-    notes += [*approximation_notes(fit), *shift_notes(fit.shift)]
+    notes += approximation_notes(fit)
+    notes += [*unweighted_notes(fit.unweighted_slopes), *shift_notes(fit.shift)]
     if standardized:
         notes.append(
             "Coefficients are standardised: sds of the response for each sd of the column."

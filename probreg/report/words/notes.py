@@ -14,7 +14,7 @@ from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Autocorrelation, Covariance
 from probreg.inference.covariances.prewhitening import independent_periods
 from probreg.inference.tables import NO_DF, NO_VARIANCE
-from probreg.inference.weighting import Shift
+from probreg.inference.weighting import Shift, UnweightedSlope
 from probreg.numerics.significance import Significance
 from probreg.report.formats.numbers import p_text, significant
 from probreg.report.words.correlation import correlation_notes
@@ -152,6 +152,14 @@ def _unknown_errors(covariance: Covariance) -> list[str]:
     if names := list(compress(estimate.names, is_zero)):
         notes.append(f"There is no standard error for {listing(names)}, as {NO_VARIANCE}.")
     return notes
+
+
+def unweighted_notes(slopes: list[UnweightedSlope]) -> list[str]:
+    listed = ", ".join(
+        f"{slope.column} {significant(slope.estimate)} ({significant(slope.std_error, 2)})"
+        for slope in slopes
+    )
+    return [f"Without the estimated weights, with robust errors: {listed}."] if slopes else []
 
 
 def shift_notes(shift: Shift | None) -> list[str]:

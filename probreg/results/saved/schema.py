@@ -20,7 +20,7 @@ from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.goodness_of_fit import Heterogeneity, UnweightedFit
 from probreg.inference.prediction.empirical import ResidualQuantiles
 from probreg.inference.prediction.smearing import Smearing
-from probreg.inference.weighting import Shift
+from probreg.inference.weighting import Shift, UnweightedSlope
 from probreg.numerics.arrays import Array
 from probreg.numerics.coordinates import WIDE, Coordinates
 from probreg.numerics.factor import inverse
@@ -79,6 +79,9 @@ COORDINATES = Fields(
 )
 ESTIMATE: Fields[Any] = Fields(
     dict, params="params", coef="coef", ssr="ssr", shifted_mean="shifted_mean", solver="solver"
+)
+UNWEIGHTED_SLOPE = Fields(
+    UnweightedSlope, column="column", estimate="estimate", std_error="std_error"
 )
 SHIFT = Fields(Shift, column="column", unweighted="unweighted", weighted="weighted", size="size")
 TEST = Fields(
@@ -292,6 +295,7 @@ def _dump_facts(state: FitState) -> Saved:
         "closing": state.closing,
         "is_heteroskedastic": state.is_heteroskedastic,
         "shift": SHIFT.dump(state.shift) if state.shift else None,
+        "unweighted_slopes": list(map(UNWEIGHTED_SLOPE.dump, state.unweighted_slopes)),
         "heterogeneity": facts.heterogeneity and HETEROGENEITY.dump(facts.heterogeneity),
         "lost_units": list(map(LOST_UNITS.dump, facts.lost_units)),
         "error_intervals": _dump_error_intervals(state),
@@ -326,6 +330,7 @@ def _read_facts(saved: Saved, covariance: Covariance) -> SavedFacts:
         closing=saved["closing"],
         is_heteroskedastic=saved["is_heteroskedastic"],
         shift=saved["shift"] and SHIFT.read(saved["shift"]),
+        unweighted_slopes=list(map(UNWEIGHTED_SLOPE.read, saved["unweighted_slopes"])),
         heterogeneity=saved["heterogeneity"] and HETEROGENEITY.read(saved["heterogeneity"]),
         lost_units=list(map(LOST_UNITS.read, saved["lost_units"])),
         smearing=read_smearing(saved),

@@ -30,6 +30,7 @@ def _fit(old: Saved, likelihood: Saved | None = None) -> Saved:
         "error_intervals": None,
         "quantiles": None,
         "past": None,
+        "unweighted_slopes": [],
     }
     return old | {"spec": _spec(old), "estimate": estimate, "facts": facts}
 

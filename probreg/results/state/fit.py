@@ -30,7 +30,12 @@ from probreg.inference.questions.effects import average_effects
 from probreg.inference.questions.question import answer
 from probreg.inference.tables import Tabulated
 from probreg.inference.testing import wald
-from probreg.inference.weighting import Shift, shift_by_weighting
+from probreg.inference.weighting import (
+    Shift,
+    UnweightedSlope,
+    shift_by_weighting,
+    unweighted_slopes,
+)
 from probreg.numerics.distributions import check_alpha
 from probreg.numerics.significance import Significance
 from probreg.report.records import FitRecord, Fitted
@@ -134,6 +139,17 @@ class FitState(Fitted):
         return shift_by_weighting(self.constant, covariance, self.rows)
 
     @cached_property
+    def unweighted_slopes(self) -> list[UnweightedSlope]:
+        """Those to set beside a variance model's, since under an inexact mean the two differ."""
+        if isinstance(self.facts, SavedFacts):
+            return list(self.facts.unweighted_slopes)
+        if not (self.constant and self.estimate.has_independent_rows):
+            return []
+        kind = self.covariance.kind if self.covariance.allows_dependence else "robust"
+        rows = self.rows.under(log_variance=None)
+        return unweighted_slopes(sandwich(self.constant, rows, kind, self.spec.lags))
+
+    @cached_property
     def smearing(self) -> Smearing | None:
         """That of a response in logs or square roots."""
         if isinstance(self.facts, SavedFacts):
@@ -235,6 +251,7 @@ class FitState(Fitted):
             verdict=self.verdict,
             closing=self.closing,
             shift=self.shift,
+            unweighted_slopes=self.unweighted_slopes,
             heterogeneity=self.facts.heterogeneity,
             lost_units=self.facts.lost_units,
         )

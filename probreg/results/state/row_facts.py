@@ -1,5 +1,6 @@
 """What several members of a fit need from its rows, each found once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +26,7 @@ from probreg.inference.goodness_of_fit import (
 )
 from probreg.inference.prediction.empirical import ResidualQuantiles, residual_quantiles
 from probreg.inference.prediction.smearing import Smearing
-from probreg.inference.weighting import Shift
+from probreg.inference.weighting import Shift, UnweightedSlope
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +128,7 @@ class SavedFacts:
     inputs: tuple[Path, ...] = ()
     error_intervals: dict[str, Interval] | None = None  # at 95%, if finding them takes the rows
     past: Chunk | None = None  # each unit's last rows
+    unweighted_slopes: Sequence[UnweightedSlope] = ()
 
 
 def with_rows(facts: RowFacts | SavedFacts) -> RowFacts:
