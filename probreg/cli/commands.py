@@ -73,7 +73,7 @@ def report(
     file: FileArgument,
     output: Annotated[Path, Option("--output", "-o", help="The HTML file to write.")],
     focus: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="A variable of interest. Repeat it.")
+        list[str] | None, Option(help="A variable, a term or an expression to answer. Repeat it.")
     ] = None,
     label: Annotated[
         list[str] | None,
