@@ -158,8 +158,61 @@ def scaled(sd):
 
 def bent(shape):
     return lambda w: w.plain(
-        0.8 * (bend := shape(w)) / np.std(bend - np.polyval(np.polyfit(w.z, bend, 1), w.z))
+        0.8 * (curve := shape(w)) / np.std(curve - np.polyval(np.polyfit(w.z, curve, 1), w.z))
     )
+
+
+def seasonal(dated):
+    def plant(w):
+        """Give quarters to short series, so that the season comes round often enough."""
+        length = 4 if w.n < 100 else 12
+        months = np.arange(w.n) * 12 // length
+        if dated:
+            w.data["when"] = (np.datetime64("1850-01") + months).astype("M8[s]")
+        else:
+            w.data["year"] = 1850 + months // 12
+            w.data["quarter" if length == 4 else "month"] = np.arange(w.n) % length + 1
+        w.e = w.persistent(0.5, w.e)
+        return w.plain(1.5 * np.sin(2 * np.pi * months / 12 + 1), shuffled=dated)
+
+    return plant
+
+
+def dummied(shuffled):
+    def plant(w):
+        length = 5 if w.n < 100 else w.size if w.n < 1000 else 40
+        w.data["state"] = [f"s{row // length}" for row in range(w.n)]
+        w.data["year"] = 1980 + np.arange(w.n) % length
+        w.e = w.persistent(0.8, w.e)
+        return w.plain(more=" + state + C(year)", shuffled=shuffled)
+
+    return plant
+
+
+def contextual(**options):
+    def plant(w):
+        level = w.by_group()
+        w.add("u", level + w.random.normal(size=w.n))
+        return w.grouped(-2.5 * level, **options)
+
+    return plant
+
+
+def fan(w):
+    return np.exp(0.5 * w.z.clip(-2, 2))
+
+
+def slip(w):
+    return 20 * (np.arange(w.n) == 7)
+
+
+def bend(w):
+    return 0.8 * w.z**2 / np.std(w.z**2 - np.polyval(np.polyfit(w.z, w.z**2, 1), w.z))
+
+
+def serial_and_fan(w):
+    w.data["t"] = np.arange(w.n)
+    return w.fit(60 + w.mean + fan(w) * w.persistent(0.6, w.e), time="t")
 
 
 CAUSES = {
@@ -194,6 +247,24 @@ CAUSES = {
     ),
     "Student-t errors, 3 df": ("tails", lambda w: w.fit(30 + w.mean + w.random.standard_t(3, w.n))),
     "a near copy of x": ("collinearity", twin),
+    "a season, by year and month": ("season", seasonal(dated=False)),
+    "a season, by shuffled dates": ("season", seasonal(dated=True)),
+    "a panel with dummies": ("dependence", dummied(shuffled=False)),
+    "a panel with dummies, shuffled": ("dependence", dummied(shuffled=True)),
+    "another slope between clusters": ("between", contextual(cluster="g")),
+    "another slope between random groups": ("between", contextual(more=" + (1 | g)")),
+}
+PAIRS = {
+    "a parabola and a typing error": ("curve outlier", lambda w: w.plain(bend(w) + slip(w))),
+    "a parabola and clusters": ("curve dependence", lambda w: w.grouped(bend(w))),
+    "a parabola and a changing sd": (
+        "curve variance",
+        lambda w: w.fit(60 + w.mean + bend(w) + fan(w) * w.e),
+    ),
+    "clusters and a typing error": ("dependence outlier", lambda w: w.grouped(slip(w))),
+    "AR(1) errors and a changing sd": ("dependence variance", serial_and_fan),
+    "a season and AR(1) errors": ("season dependence", seasonal(dated=False)),
+    "unused clusters, with another slope between": ("dependence between", contextual()),
 }
 SOUND = {
     "independent rows": lambda w: w.plain(),
@@ -249,6 +320,21 @@ def planted(runs, chosen):
         row(name, kind, *cells, percent(sum(cleared), len(cleared)), commonest(others, 4 * runs))
 
 
+def pairs(runs, chosen):
+    header("planted", "kinds", *(f"n = {n:,}" for n in SIZES))
+    for seed, (name, (kinds, plant)) in enumerate(PAIRS.items(), start=200):
+        if chosen not in f"pair {name}":
+            continue
+
+        def hits(n, errors, seed=seed, kinds=kinds, plant=plant):
+            fits = (fit for fit, _ in first_findings(plant, n, errors, runs, seed))
+            found = ({finding.kind for finding in fit._state.advised()[:2]} for fit in fits)
+            return percent(sum(first_two == set(kinds.split()) for first_two in found), runs)
+
+        cells = (" / ".join(hits(n, errors) for errors in ERRORS) for n in SIZES)
+        row(name, kinds.replace(" ", ", "), *cells)
+
+
 def sound(runs, chosen):
     sizes = (12, *SIZES)
     header("sound model", *(f"n = {n:,}" for n in sizes), "commonest")
@@ -271,5 +357,7 @@ if __name__ == "__main__":
     chosen = sys.argv[2] if sys.argv[2:] else ""
     print("Runs in which the planted cause is named first, %: normal / skewed errors")
     planted(runs, chosen)
+    print("\nRuns in which the two planted causes are the first two findings, %")
+    pairs(runs, chosen)
     print("\nRuns with any finding, %")
     sound(5 * runs, chosen)

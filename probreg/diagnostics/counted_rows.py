@@ -4,7 +4,7 @@ Wild rows would decide every check. The rest lie within 4.7 scales of the fit, a
 errors hardly feel, so the checks keep their levels (Rousseeuw and Leroy 1987, chapter 3).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from probreg.design.mask import Mask, Tally
 from probreg.design.masked import MaskedSource
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.diagnostics.causes.records import Cause, ChangingVariance, Fix, MissingCode, Outliers
-from probreg.diagnostics.findings import Findings
 from probreg.estimators.estimate import Estimate
 
 
@@ -37,24 +35,3 @@ def counted_rows(estimate: Estimate, rows: Rows) -> Rows:
     masked = MaskedSource(rows.source, _Counted(**vars(rows.masked.mask), estimate=estimate))
     masked.row_counts  # noqa: B018  (since the pass that counts may try chunks without the mask)
     return Rows(masked, rows.recipe)
-
-
-def for_resistant_fit(findings: Findings) -> Findings:
-    """Leave out what the weights have dealt with, and what holds for least squares alone."""
-    causes: list[Cause] = []
-    subset: Fix = {}  # for missing codes. Later fixes would add the outliers to it.
-    for cause in findings.causes:
-        fix = dict(cause.fix or {})
-        if "subset" in fix and isinstance(cause, MissingCode):
-            subset = {"subset": fix["subset"]}
-        fix.pop("subset", None)
-        if not isinstance(cause, Outliers):
-            causes.append(_adapted(cause, fix | subset if cause.fix else {}))
-    return replace(findings, causes=causes)
-
-
-def _adapted(cause: Cause, fix: Fix) -> Cause:
-    if isinstance(cause, ChangingVariance):
-        cause = replace(cause, gap=None)
-    is_refused = fix.get("variance") or fix.get("correlation") or "|" in fix.get("formula", "")
-    return replace(cause, fix=None if is_refused else fix or None)

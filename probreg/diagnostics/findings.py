@@ -7,21 +7,24 @@ import numpy as np
 
 from probreg.design.rows import Rows
 from probreg.design.variables import Variable
-from probreg.diagnostics.causes.allowance import Allowance
-from probreg.diagnostics.causes.case import Case
-from probreg.diagnostics.causes.mean import allowed_curvature
-from probreg.diagnostics.causes.records import Alphas, Cause, ChangingVariance, ErrorGap
+from probreg.diagnostics.causes.criterion import Case
+from probreg.diagnostics.causes.layout import Layout
+from probreg.diagnostics.causes.model import Model, standardised, written_columns
+from probreg.diagnostics.causes.records import Cause, ChangingVariance, ErrorGap
 from probreg.diagnostics.causes.sample import sample_of
 from probreg.diagnostics.causes.search import FEWEST_DF, find_causes
-from probreg.diagnostics.causes.spread import spreads
-from probreg.diagnostics.causes.trial import Trial, written_columns
+from probreg.diagnostics.causes.spread import drivers, sizes_of
+from probreg.diagnostics.design_effects import Allowance
+from probreg.diagnostics.named.on_sample import allowed_curvature, lack_of_fit
 from probreg.diagnostics.named.checks import CHECKS, run_checks
 from probreg.diagnostics.variance.candidates import Candidate
 from probreg.diagnostics.variance.verdict import Verdict, judge, std_error_ratios
+from probreg.estimators.variance.sizes import FEWEST_DF as SIZES_DF
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.groups.level_clusters import cluster_ranges
 from probreg.inference.covariances.groups.mixed import outermost
+from probreg.numerics.arrays import Array
 from probreg.numerics.significance import Significance
 from probreg.spec import Spec
 
@@ -78,23 +81,17 @@ class Examination:
         return "there are too few rows" if estimate.df_resid < FEWEST_DF else ""
 
     @cached_property
-    def _trial(self) -> Trial | None:
+    def _model(self) -> Model | None:
         estimate = self.covariance.estimate
         width = len(written_columns(estimate))
         if self._obstacle or width > MOST_COLUMNS:
             return None
-        return Trial.of(sample_of(estimate, self.rows, width), self.variables)
+        return Model.of(sample_of(estimate, self.rows, width), self.variables)
 
     def allowed_verdict(self, alpha: float) -> Verdict:
         """Judge the variance, allowing for the clusters and the time that were declared."""
-        excess = {}
         with np.errstate(all="ignore"):
-            if trial := self._trial:
-                allowance = Allowance.declared(trial.sample, self.covariance)
-                for spread in spreads(trial):
-                    inflations = spread.inflations(trial, allowance)
-                    ratio = max(inflation.ratio for inflation in inflations)
-                    excess[spread.name] = (ratio - 1) / trial.sample.thinning
+            excess = _excesses(self._model, self.covariance) if self._model else {}
         candidates = [
             replace(candidate, excess=max(candidate.excess, excess.get(candidate.name, 0)))
             for candidate in self.candidates
@@ -103,13 +100,13 @@ class Examination:
 
     def findings(self, verdict: Verdict, alpha: float) -> Findings:
         has_robust_errors = _has_robust_errors(self.rows)
-        alphas = Alphas.split(alpha)
         causes: list[Cause] = []
-        if trial := self._trial:
-            case = Case(trial, self.spec, self.covariance, alphas, has_robust_errors, {})
+        if model := self._model:
+            clusters = _clusters(model, self.covariance)
+            given = self.spec, self.covariance, verdict, alpha, has_robust_errors, clusters
             with np.errstate(all="ignore"):
-                causes = find_causes(case, verdict)
-        elif verdict.status == "changes" and verdict.scores.p_value < alphas.variance:
+                causes = find_causes(Case(model, Layout(model), *given))
+        elif verdict.status == "changes":
             causes = [ChangingVariance(variable=verdict.scores.drivers[0])]
         is_dependent = any(cause.kind == "dependence" for cause in causes)
         if is_dependent or self.covariance.allows_dependence:  # the robust errors would not do
@@ -117,9 +114,9 @@ class Examination:
         for position, cause in enumerate(causes):
             if cause.kind == "dependence":
                 break
-            if isinstance(cause, ChangingVariance) and not cause.profile:
+            if isinstance(cause, ChangingVariance) and not (cause.profile or self.spec.resistant):
                 causes[position] = replace(cause, gap=self._error_gap())
-        is_too_wide = not (trial or self._obstacle)
+        is_too_wide = not (model or self._obstacle)
         return Findings(verdict, causes, alpha, has_robust_errors, is_too_wide)
 
     def with_tests(self, findings: Findings, order_by: str | None) -> Findings:
@@ -129,9 +126,11 @@ class Examination:
             )
         estimate = self.covariance.estimate
         tests = run_checks(estimate, self.rows, self.candidates, findings.verdict, order_by)
-        if self.covariance.allows_dependence and (trial := self._trial):
-            with np.errstate(all="ignore"):
-                tests["curvature"] = allowed_curvature(trial, Allowance.of(trial, self.covariance))
+        with np.errstate(all="ignore"):
+            tests["lack_of_fit"] = lack_of_fit(self._model)
+            if self.covariance.allows_dependence and self._model:
+                tests["curvature"] = allowed_curvature(self._model, self.covariance)
+        tests = {name: tests[name] for name in CHECKS}
         return replace(findings, tests=tests)
 
     def _error_gap(self) -> ErrorGap | None:
@@ -149,6 +148,37 @@ class Examination:
             return None
         worst = int(np.nanargmax(gaps))
         return ErrorGap(estimate.names[worst], float(ratios[worst]))
+
+
+def _excesses(model: Model, covariance: Covariance) -> dict[str, float]:
+    """Give the share by which the declared dependence inflates the test of each driver."""
+    if model.df < SIZES_DF or model.rss <= model.least_rss:
+        return {}
+    declared = Allowance.declared(model.sample, covariance)
+    sizes = sizes_of(model)
+    excesses = {}
+    for driver in drivers(model):
+        basis = driver.basis()
+        # Clusters that are no finer than a factor have none to be judged by.
+        fewest = 0 if driver.is_numeric else 2 * len(basis)
+        finer = tuple(codes for codes in declared.partitions if codes.max() > fewest)
+        errors = standardised(sizes - basis @ sizes @ basis)
+        ratio, _ = max(replace(declared, partitions=finer).inflations(basis, errors))
+        excesses[driver.name] = (ratio - 1) / model.sample.thinning
+    return excesses
+
+
+def _clusters(model: Model, covariance: Covariance) -> dict[str, Array]:
+    """Give the codes of the clusters that the fit's errors allow for."""
+    sample = model.sample
+    recipe = sample.recipe
+    if recipe.clusters or not covariance.clusterings:
+        return {cluster.bare or cluster.name: sample.codes(cluster) for cluster in recipe.clusters}
+    name = covariance.clusterings[0].name
+    if recipe.random:
+        return {name: min(model.within.members, key=lambda members: members.levels).codes}
+    assert recipe.timing and recipe.timing.panel
+    return {name: sample.codes(recipe.timing.panel)}
 
 
 def _has_robust_errors(rows: Rows) -> bool:

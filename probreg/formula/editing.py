@@ -13,6 +13,18 @@ def with_term(text: str, term: str) -> str:
     return f"{text[:end]} + {term}{text[end:]}"
 
 
+def with_absorbed(text: str, name: str) -> str:
+    """Absorb one more grouping, in place of any random effects."""
+    bars = split(text, mask(Span.whole(text))).bars
+    for bar in reversed(bars):
+        if not bar.terms:
+            return f"{text.rstrip()} + {quoted(name)}"
+        before = text[: bar.terms.start - 1].rstrip()
+        before = before[:-1].rstrip() if before.endswith("+") else f"{before} 1"
+        text = before + text[bar.by.stop + 1 :]
+    return f"{text.rstrip()} | {quoted(name)}"
+
+
 def with_response(text: str, response: str) -> str:
     return f"{response} {text[mask(Span.whole(text)).index('~') :]}"
 
@@ -24,8 +36,14 @@ def with_factor(text: str, factor: str, new: str) -> str:
         swapped = f"{text[: span.start]}{new}{text[span.stop :]}"
         if (factor,) not in parse(swapped).terms:
             return swapped
+    return with_term(without_factor(text, factor), new)
+
+
+def without_factor(text: str, factor: str) -> str:
+    """Take away a factor that is a term by itself."""
+    span = parse(text).spans.get(factor)
     end = split(text, mask(Span.whole(text))).end
-    return f"{text[:end]} - {span.text if span else quoted(factor)} + {new}{text[end:]}"
+    return f"{text[:end]} - {span.text if span else quoted(factor)}{text[end:]}"
 
 
 def with_random_slope(text: str, by: Sequence[str], term: str) -> str:

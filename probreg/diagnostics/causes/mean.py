@@ -1,287 +1,313 @@
-"""Terms that the mean lacks: a curve in one variable, or the interaction of two."""
+"""Rivals for the mean: a log scale, a curve, an interaction, a season, and slopes between groups."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
-from typing import Literal, NamedTuple
+from operator import itemgetter
 
 import numpy as np
+import scipy
 
-from probreg.diagnostics.causes.allowance import Allowance
-from probreg.diagnostics.causes.case import Case, Rival
-from probreg.diagnostics.causes.dependence import suspected
-from probreg.diagnostics.causes.records import Interaction, MissingCurve
-from probreg.diagnostics.causes.spread import reweighted
-from probreg.diagnostics.causes.trial import Addition, Predictor, Trial, dummies, standardised
-from probreg.formula.editing import with_factor, with_term
+from probreg.diagnostics.causes import records
+from probreg.diagnostics.causes.criterion import Case, Rival, gain, own_variance_gain
+from probreg.diagnostics.causes.layout import FEWEST_LEVELS
+from probreg.diagnostics.causes.model import Model, Predictor, dummies, level_means, standardised
+from probreg.diagnostics.design_effects import clustered
+from probreg.formula.editing import (
+    with_absorbed,
+    with_factor,
+    with_response,
+    with_term,
+    without_factor,
+)
+from probreg.formula.scales import scale_of
+from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
-from probreg.numerics.significance import Significance
 
-DEPENDENT = "a straight mean, allowing for dependence"
-LEAST_SHARE = 0.01  # of the residual variance, that a term must explain to matter
-MOST_CURVED = 30  # variables
-MOST_CROSSED = 10
-MOST_COLUMNS = 40  # of an interaction
-MOST_CONFIRMED = 3
-SQUARE_SHARE = 0.6  # of a variable's significance level; the other forms share the rest
-SPLINES = (6, 10)  # df
-ROWS_PER_DF = 5  # that a spline needs, of residual df
-HIGHEST_POWER = 5
-WITHOUT_A_ROW = 0.05  # the level that a term must still reach without the row that favours it most
+MOST_VARIABLES = 10  # that are crossed; three times as many are bent
+SPLINES = (3, 5)  # df
+SELF_FITTED = 0.1  # a row with less of its variance left in its residual cannot check a term
+COLLINEAR = 10.0  # a VIF
 
 
-class TriedTerm(NamedTuple):
-    """Columns to try, with their share of the check's significance level."""
-
-    predictors: tuple[Predictor, ...]
-    columns: Array
-    alpha_share: float
-
-
-class _CurveForm(NamedTuple):
-    name: Literal["log", "square", "polynomial", "spline"]
-    trial: Trial
-    formula: str
-
-
-def curve(case: Case, skipped: frozenset[str] = frozenset()) -> Rival | None:
-    trial = case.trial
-    terms = [term for term in _bends(trial) if term.predictors[0].name not in skipped]
-    if not (confirmed := _confirmed(case, terms, case.alphas.curve)):
+def scale(case: Case) -> Rival | None:
+    """Try the response's log, alone and with those of all the positive predictors."""
+    model = case.model
+    sample = model.sample
+    response = sample.recipe.responses[0]
+    is_settled = sample.estimate.is_scale_known or sample.recipe.log_variance or scale_of(response)
+    if is_settled or case.has(records.LogResponse) or not model.has_constant:
         return None
-    [predictor] = confirmed.term.predictors
-
-    def penalised_llf(form: _CurveForm) -> float:
-        """Neither the noisiest rows nor errors that wander should choose the form."""
-        transform, slopes = confirmed.weighted.transform, confirmed.weighted.variance_slopes
-        weighted = replace(form.trial, transform=transform, variance_slopes=slopes)
-        return max(case.penalised_llf(weighted), case.penalised_llf(form.trial))
-
-    form = max(_forms(case, predictor), key=penalised_llf)
-    mended = case.mended(form.trial, formula=form.formula)
-    share, gain = _size(trial, form.trial, confirmed.weighted)
-    cause = MissingCurve(
-        variable=predictor.name,
-        form=form.name,
-        share=share,
-        gain=gain,
-        p_value=confirmed.p_value,
-        fix=mended.changes,
-    )
-    return Rival(cause, mended, case.penalised_llf(form.trial) - case.penalised_llf(trial))
-
-
-def interaction(case: Case) -> Rival | None:
-    trial = case.trial
-    if not (confirmed := _confirmed(case, list(_products(trial)), case.alphas.interaction)):
+    if min(model.y.min(), sample.least_response) <= 0:
         return None
-    first, second = confirmed.term.predictors
-    larger = trial.adding(confirmed.term.columns)
-    crossed = {predictor.name: predictor._replace(is_alone=False) for predictor in (first, second)}
-    mended = case.mended(
-        replace(larger, predictors=trial.predictors | crossed),
-        formula=with_term(case.formula, f"{first.text}:{second.text}"),
+    logs = np.log(model.y)
+    # Times their geometric mean, the logs have a Jacobian of 1 (Box and Cox 1964).
+    filters = {name: whiten for name, whiten in model.filters.items() if name != "variance"}
+    alone = both = replace(model, y=logs * np.exp(logs.mean()), filters=filters)
+    positive = [predictor for predictor in model.numeric if predictor.can_log]
+    for predictor in positive:
+        both = _with_log(both, predictor)
+    scores = [case.score(gain(model, alone)), case.score(gain(model, both), 2)]
+    best, score = (alone, both)[np.argmax(scores)], max(scores) - case.trivial
+    if score <= case.bar:
+        return None
+    logged = positive if best is not alone else []
+    formula = with_response(case.formula, f"log({response.span.text})")
+    for predictor in logged:
+        formula = with_factor(formula, predictor.terms[0], f"log({predictor.text})")
+    mended = case.mended(best, formula=formula)
+    names = [predictor.name for predictor in logged]
+    return Rival(
+        score, records.LogResponse(variable=response.name, logged=names, fix=mended.changes), mended
     )
-    share, gain = _size(trial, larger, confirmed.weighted)
-    cause = Interaction(
-        variable=f"{first.name}:{second.name}",
-        pair=(first.name, second.name),
-        share=share,
-        gain=gain,
-        p_value=confirmed.p_value,
-        fix=mended.changes,
+
+
+def _with_log(model: Model, predictor: Predictor) -> Model:
+    text, logs = f"log({predictor.text})", np.log(predictor.values)
+    logged = Predictor(predictor.name, text, text, logs, True, (text,))
+    return _using(model.adding(logs[None] - logs.mean(), text, predictor.terms), logged)
+
+
+def _using(model: Model, *predictors: Predictor) -> Model:
+    return replace(model, predictors=model.predictors | {new.name: new for new in predictors})
+
+
+def curve(case: Case) -> Rival | None:
+    """Find the variable that bends most, and then its best form."""
+    model = case.model
+    bent = {cause.variable for cause in case.causes if isinstance(cause, records.MissingCurve)}
+    varied = [p for p in model.numeric if p.name not in bent and _has_three_values(p.values)]
+    varied = varied[: 3 * MOST_VARIABLES]
+    screened = [
+        (_added_score(case, columns, len(varied)), predictor)
+        for predictor in varied
+        for columns in _bends(model, predictor)
+    ]
+    if not screened or (top := max(screened, key=itemgetter(0)))[0] <= 0:
+        return None
+    predictor = top[1]
+    forms = [
+        (_term_score(case, larger, len(varied)), name, larger, term)
+        for name, larger, term in _forms(model, predictor)
+    ]
+    score, name, larger, term = max(forms, key=itemgetter(0))
+    if score <= case.bar:
+        return None
+    formula = with_term(case.formula, term)
+    if name != "square":
+        formula = case.formula
+        for other in predictor.terms[1:]:
+            formula = without_factor(formula, other)
+        formula = with_factor(formula, predictor.terms[0], term)
+    mended = case.mended(larger, formula=formula)
+    share = 1 - larger.rss / model.rss
+    cause = records.MissingCurve(
+        variable=predictor.name, form=name, share=share, fix=mended.changes
     )
-    return Rival(cause, mended, case.penalised_llf(larger) - case.penalised_llf(trial))
-
-
-def allowed_curvature(trial: Trial, allowance: Allowance) -> Significance:
-    """Test the fitted values' square and cube and each variable's square, under dependence."""
-    fitted = standardised(trial.fitted)
-    numeric = [predictor.values for predictor in trial.numeric_predictors[:MOST_CURVED]]
-    columns = np.array([fitted**2, fitted**3, *(standardised(values) ** 2 for values in numeric)])
-    if trial.transform.members:  # whose effects are in the fitted values
-        columns = columns[2:]
-    addition = trial.addition(columns) if len(columns) else None
-    if addition is None or not addition.rank or addition.df <= 0:
-        return Significance(DEPENDENT, reason="no curve can be added")
-    larger = trial.adding(columns)
-    inflations = allowance.inflations(addition.basis, larger.std_residuals, larger.basis)
-    ratio, df = max(inflations, key=lambda inflation: addition.p_value(*inflation))
-    statistic = addition.explained / addition.rank / (addition.rss / addition.df) / ratio
-    p_value = addition.p_value(ratio, df)
-    return Significance(DEPENDENT, statistic, addition.rank, p_value, min(df, addition.df))
-
-
-def _size(before: Trial, after: Trial, weighted: Trial) -> tuple[float, float]:
-    """Give the share of the variance that a repair explains, and its gain, under some weights."""
-    before, after = (replace(trial, transform=weighted.transform) for trial in (before, after))
-    return max(1 - after.rss / before.rss, 0.0), (before.deviance - after.deviance) / 2
-
-
-def _bends(trial: Trial) -> list[TriedTerm]:
-    numeric = _strongest(trial, trial.numeric_predictors)
-    varied = [predictor for predictor in numeric if _has_three_values(predictor.values)]
-    varied = varied[:MOST_CURVED]
-    terms = []
-    for predictor in varied:
-        z = standardised(predictor.values)
-        others = [np.log(predictor.values)[None]] if trial.can_log(predictor) else []
-        if trial.df >= 3 * ROWS_PER_DF:
-            others.append(np.array([z * z, z * z * z]))
-        if _suits_spline(trial, predictor, SPLINES[0]):
-            others.append(_spline(z, SPLINES[0]))
-        square_share = SQUARE_SHARE if others else 1
-        terms.append(TriedTerm((predictor,), (z * z)[None], square_share / len(varied)))
-        for columns in others:
-            share = (1 - SQUARE_SHARE) / len(others) / len(varied)
-            terms.append(TriedTerm((predictor,), columns, share))
-    return terms
+    return Rival(score, cause, mended)
 
 
 def _has_three_values(values: Array) -> bool:
     return bool(((values > values.min()) & (values < values.max())).any())
 
 
-def _strongest(trial: Trial, predictors: list[Predictor]) -> list[Predictor]:
-    """Where there are too many to try, put first those with the clearest slopes."""
-    if len(predictors) <= MOST_CROSSED:
-        return predictors
-    y = trial.transform.apply(trial.y[None] - trial.y.mean())[0]
-    slopes = {name: abs(direction @ y) for name, direction in trial.directions.items()}
-    return sorted(predictors, key=lambda predictor: -slopes.get(predictor.factor or "", np.inf))
+def _bends(model: Model, predictor: Predictor) -> Iterator[Array]:
+    """Yield columns that span each form."""
+    yield np.square(standardised(predictor.values))[None]
+    if predictor.can_log and model.has_constant:
+        yield standardised(np.log(predictor.values))[None]
+    yield from _splines(model, predictor)
 
 
-def _suits_spline(trial: Trial, predictor: Predictor, df: int) -> bool:
-    if not predictor.is_alone or trial.df < ROWS_PER_DF * df or not trial.has_constant:
-        return False
-    knots = np.quantile(predictor.values, np.linspace(0, 1, 2 * df))
-    return bool(np.diff(knots).all())
-
-
-def _spline(z: Array, df: int) -> Array:
-    """Give columns that, with 1 and z, span `bs(z, df)`. Each knot faces the nearer end."""
-    knots = np.quantile(z, np.linspace(0, 1, df - 1)[1:-1])[:, None]
-    hinges = np.maximum((z - knots) * np.where(knots < 0, -1, 1), 0)
-    return np.vstack([z * z, z * z * z, hinges * hinges * hinges])
-
-
-def _forms(case: Case, predictor: Predictor) -> Iterator[_CurveForm]:
-    trial = case.trial
-    text = predictor.text
-    if trial.can_log(predictor):
-        formula = _swapped(case, predictor, f"log({text})")
-        yield _CurveForm("log", trial.with_log_of(predictor), formula)
+def _splines(model: Model, predictor: Predictor) -> Iterator[Array]:
+    """Yield natural cubic bases, with the knots of `cr` (Hastie et al. 2009, equation 5.4)."""
+    if not (predictor.terms and model.has_constant):
+        return
     z = standardised(predictor.values)
-    trial = replace(
-        trial, predictors=trial.predictors | {predictor.name: predictor._replace(is_alone=False)}
-    )
-    for df in SPLINES:
-        if _suits_spline(trial, predictor, df):
-            formula = _swapped(case, predictor, f"bs({text}, df={df})")
-            yield _CurveForm("spline", trial.adding(_spline(z, df)), formula)
-    formula = case.formula
-    for power in range(2, (3 if predictor.is_alone else HIGHEST_POWER) + 1):
-        if (power == 2 or trial.df > ROWS_PER_DF) and trial.addition(z[None] ** power).rank:
-            trial = trial.adding(z[None] ** power)
-            formula = with_term(formula, f"I(center({text})**{power})")
-            yield _CurveForm("square" if power == 2 else "polynomial", trial, formula)
+    distinct = np.unique(z)
+    for df in sorted({min(df, len(distinct) - 1) for df in SPLINES}):
+        if 2 < df < model.df / 2:
+            at = np.linspace(0, len(distinct) - 1, df + 1)
+            knots = np.interp(at, np.arange(len(distinct)), distinct)
+            past = np.maximum(z - knots[:-1, None], 0)
+            cubes = past * past * past / (knots[-1] - knots[:-1, None])
+            yield np.vstack([z, cubes[:-1] - cubes[-1]])
 
 
-def _swapped(case: Case, predictor: Predictor, text: str) -> str:
-    assert predictor.factor is not None
-    return with_factor(case.formula, predictor.factor, text)
+def _forms(model: Model, predictor: Predictor) -> Iterator[tuple[str, Model, str]]:
+    """Yield each form's name, its model and its term."""
+    term = f"I(center({predictor.text})**2)"
+    squared = predictor._replace(terms=predictor.terms and (*predictor.terms, term), can_log=False)
+    yield "square", _using(model.adding(next(_bends(model, predictor)), term), squared), term
+    if predictor.can_log and model.has_constant:
+        yield "log", _with_log(model, predictor), f"log({predictor.text})"
+    for basis in _splines(model, predictor):
+        term = f"cr({predictor.text}, df={len(basis)}, constraints='center')"
+        smooth = predictor._replace(factor=None, terms=(term,), can_log=False)
+        yield "spline", _using(model.adding(basis, term, predictor.terms), smooth), term
 
 
-def _products(trial: Trial) -> Iterator[TriedTerm]:
-    design = trial.sample.recipe.design
-    terms = design.terms
-    crossed = {
-        frozenset(column for name in term for column in design.factors[name].expression.columns)
-        for term in terms
-        if len(term) == 2
-    }
-    main = [
-        predictor
-        for predictor in trial.predictors.values()
-        if (predictor.factor,) in terms
-        or predictor.factor in (*trial.names, None)  # None, for a spline
-        if predictor.is_numeric or predictor.values.max() <= MOST_COLUMNS
+def _added_score(case: Case, columns: Array, candidates: int) -> float:
+    """Score more columns without fitting them, to choose which to fit."""
+    model = case.model
+    explained, rank = model.explained(columns)
+    if not 0 < rank < model.df - 1:
+        return -np.inf
+    added = -(model.df - rank) / 2 * np.log(max(1 - explained / model.rss, 1e-300))
+    return case.score(added, rank, candidates) - case.trivial
+
+
+def _term_score(case: Case, larger: Model, candidates: int) -> float:
+    """Score a term by the rows that can check it, over the design effect of any clusters."""
+    model = case.model
+    before, after = model.rss, larger.rss
+    row = np.where(model.has_residual, larger.one_minus_h, 1).argmin()
+    if larger.one_minus_h[row] < SELF_FITTED:
+        before -= model.variance * model.std_residuals[row] ** 2
+        after -= larger.variance * larger.std_residuals[row] ** 2
+    added = larger.df / 2 * np.log(max(before, model.least_rss) / max(after, model.least_rss))
+    change = (model.e - larger.e)[None]
+    change /= np.linalg.norm(change) + 1e-300
+    ratios = [
+        clustered(change, larger.std_residuals, codes, change).ratio
+        for codes in case.clusters.values()
     ]
-    main = _strongest(trial, main)[:MOST_CROSSED]
-    columns = {predictor.name: _columns_of(predictor) for predictor in main}
-    most_columns = min(MOST_COLUMNS, trial.df / 2)
+    return (
+        case.score(added / max(ratios, default=1), max(model.df - larger.df, 1), candidates)
+        - case.trivial
+    )
+
+
+def interaction(case: Case) -> Rival | None:
+    model = case.model
+    # A factor with many levels is a grouping, whose slopes are random effects.
+    crossable = [
+        p for p in model.predictors.values() if p.is_numeric or p.values.max() < FEWEST_LEVELS - 1
+    ]
+    columns = {
+        p.name: standardised(p.values)[None] if p.is_numeric else dummies(p.values)
+        for p in crossable[:MOST_VARIABLES]
+    }
+
+    def products(pair: tuple[Predictor, Predictor]) -> Array:
+        return (columns[pair[0].name][:, None] * columns[pair[1].name]).reshape(-1, model.n)
+
     pairs = [
         (first, second)
-        for first, second in combinations(main, 2)
-        if frozenset((first.name, second.name)) not in crossed
-        if 0 < len(columns[first.name]) * len(columns[second.name]) <= most_columns
+        for first, second in combinations(crossable[:MOST_VARIABLES], 2)
+        if (first.factor and second.factor) or (first.is_numeric and second.is_numeric)
     ]
-    for first, second in pairs:
-        products = columns[first.name][:, None] * columns[second.name]
-        yield TriedTerm((first, second), products.reshape(-1, trial.n), 1 / len(pairs))
+    scores = [_added_score(case, products(pair), len(pairs)) for pair in pairs]
+    if max(scores, default=-np.inf) <= case.bar:
+        return None
+    first, second = pair = pairs[int(np.argmax(scores))]
+    crossed = (predictor._replace(terms=(), can_log=False) for predictor in pair)
+    larger = _using(model.adding(products(pair)), *crossed)
+    mended = case.mended(larger, formula=with_term(case.formula, f"{first.text}:{second.text}"))
+    cause = records.Interaction(
+        variable=f"{first.name}:{second.name}",
+        pair=(first.name, second.name),
+        share=1 - larger.rss / model.rss,
+        fix=mended.changes,
+    )
+    return Rival(_term_score(case, larger, len(pairs)), cause, mended)
 
 
-def _columns_of(predictor: Predictor) -> Array:
-    values = predictor.values
-    return standardised(values)[None] if predictor.is_numeric else dummies(values)[1:]
+def season(case: Case) -> Rival | None:
+    """Score a season as one random effect, though its fix gives each level a coefficient."""
+    model = case.model
+    seasons = case.layout.seasons
+    gains = {
+        name: own_variance_gain(model, *model.explained(dummies(codes)))
+        for name, codes in seasons.items()
+    }
+    if not gains:
+        return None
+    name = max(gains, key=gains.__getitem__)
+    if (score := case.score(gains[name], 1, len(gains)) - case.trivial) <= case.bar:
+        return None
+    larger = model.adding(dummies(seasons[name]))
+    term = f"C({quoted(name)})" if name in case.layout.columns else name
+    formula = with_term(case.formula, term)
+    if (line := model.predictors.get(name)) and line.is_alone:  # which the levels would repeat
+        formula = with_factor(case.formula, line.terms[0], term)
+    mended = case.mended(larger, formula=formula)
+    share = 1 - larger.unfiltered.rss / model.unfiltered.rss
+    return Rival(score, records.Season(variable=name, share=share, fix=mended.changes), mended)
 
 
-class _Confirmed(NamedTuple):
-    term: TriedTerm
-    weighted: Trial
-    p_value: float  # adjusted for the terms that were tried
+def between(case: Case) -> Rival | None:
+    """Add the groups' means of the columns (Mundlak 1978), and test each with clustered errors."""
+    model = case.model.unfiltered
+    recipe = model.sample.recipe
+    known = {*case.clusters, *(grouping.name for grouping in recipe.random)}
+    groups = {name: codes for name, codes in case.layout.groupings.items() if name in known}
+    if not groups or case.has(records.Between):
+        return None
+    by, codes = max(groups.items(), key=lambda group: group[1].max())
+    alone = {
+        p.factor
+        for p in model.predictors.values()
+        if p.is_alone and (p.is_numeric or p.values.max() == 1)
+    }
+    means = {
+        j: level_means(codes, model.x[j]) for j, term in enumerate(model.terms) if term in alone
+    }
+    varied = [j for j in means if 1e-6 < np.var(means[j]) / np.var(model.x[j]) < 1 - 1e-6]
+    if not 0 < len(varied) < min(codes.max(), model.df) / 2:
+        return None
+    added = np.array([means[j] for j in varied])
+    larger = model.adding(added)
+    tests = []
+    for mean, column in enumerate(varied, start=len(model.x)):
+        if {mean, column} <= larger.directions.keys():
+            difference, error = larger.slope(mean)
+            direction = larger.directions[mean][None, : model.n]
+            ratio, df = clustered(
+                direction, larger.std_residuals, codes, larger.basis[:, : model.n]
+            )
+            wald = (df + 1) / 2 * np.log1p((difference / error) ** 2 / max(ratio, 1) / df)
+            tests.append(
+                (wald - np.log(codes.max() + 1) / 2 - np.log(len(varied)), column, difference)
+            )
+    if not tests or (best := max(tests))[0] <= case.bar:
+        return None
+    score, column, difference = best
+    within = larger.slope(column)[0]
+    mended = case.mended(case.model.adding(added), formula=with_absorbed(case.formula, by))
+    fix = (
+        mended.clustering(by)
+        if by not in case.clusters or not case.spec.cluster
+        else mended.changes
+    )
+    name = next(p.name for p in model.predictors.values() if p.factor == model.terms[column])
+    cause = records.Between(
+        variable=name,
+        by=by,
+        column=model.names[column],
+        slopes=(within, within + difference),
+        fix=None if case.spec.resistant or recipe.correlation else fix,
+    )
+    return Rival(score, cause, mended if cause.fix else case.mended(mended.model))
 
 
-def _confirmed(case: Case, terms: list[TriedTerm], level: float) -> _Confirmed | None:
-    """Screen by the classical test, and retest the best for changing variance and dependence."""
-    trial = case.trial
-    screened = [
-        (term, addition)
-        for term in terms
-        if (addition := trial.addition(term.columns)).p_value() < level * term.alpha_share
-        if addition.share - addition.rank / trial.df > LEAST_SHARE
-    ]
-    screened.sort(key=lambda pair: -_gain(trial, pair[1]))
-    for term, _ in screened[:MOST_CONFIRMED]:
-        larger = trial.adding(term.columns)
-        if larger.is_exact:
-            return _Confirmed(term, larger, 0.0)
-        weighted = reweighted(larger)
-        p_value = _allowed_p_value(case, term, weighted, weighted is not larger) / term.alpha_share
-        if p_value < level:
-            return _Confirmed(term, weighted, p_value)
-    return None
-
-
-def _gain(trial: Trial, addition: Addition) -> float:
-    return trial.df / 2 * np.log(trial.rss / addition.rss) - trial.penalty * addition.rank
-
-
-def _allowed_p_value(case: Case, term: TriedTerm, larger: Trial, is_reweighted: bool) -> float:
-    """Test under the variance and the dependence that the residuals show with the term in."""
-    smaller = replace(case.trial, transform=larger.transform)
-    addition = smaller.addition(term.columns)
-    if not addition.rank:
-        return 1.0
-    basis = addition.basis[:, : larger.n]
-    most_favourable = int(np.argmax(addition.basis @ smaller.residuals @ basis * smaller.e))
-    if smaller.with_dummies_for([most_favourable]).addition(term.columns).p_value() > WITHOUT_A_ROW:
-        return 1.0
-    inflations = suspected(case, larger).inflations(basis, larger.std_residuals, larger.basis)
-    p_value = max(addition.p_value(*inflation) for inflation in inflations)
-    if is_reweighted:  # in case the weights are wrong
-        ratio = np.square(basis * larger.std_residuals).sum() / addition.rank
-        p_value = max(p_value, addition.p_value(ratio))
-    return max(p_value, _serial_p_value(case, term))
-
-
-def _serial_p_value(case: Case, term: TriedTerm) -> float:
-    """Test by the likelihood ratio under AR(1) errors, if any persistence outlasts the term."""
-    smaller = case.trial
-    larger = smaller.adding(term.columns)
-    if not (after := case.allowance.serial_gain(larger)):
-        return 0.0
-    gain = (smaller.deviance - larger.deviance) / 2 + after - case.allowance.serial_gain(smaller)
-    addition = smaller.addition(term.columns)
-    explained = addition.rss * np.expm1(2 * max(gain, 0) / (larger.n - larger.transform.rank))
-    return addition._replace(explained=explained).p_value()
+def collinear(case: Case) -> records.Collinear | None:
+    """Find numbers whose VIF is surely over 10, unless that is only from sharing a variable."""
+    model = case.model.unfiltered
+    alone = {predictor.factor for predictor in model.numeric if predictor.is_alone}
+    columns = [j for j in model.directions if model.terms[j] in alone]
+    if not columns or len(model.basis) < 2:
+        return None
+    x = model.whitened(model.x[columns])
+    unexplained = np.einsum("ij,ij->i", x, [model.directions[j] for j in columns])
+    ones = model.unit_columns(
+        np.ones((1, model.n)) * (model.has_constant and not model.within.rank)
+    )[0]
+    vifs = (
+        np.square(x).sum(axis=1) - np.square(x @ ones) / (ones @ ones + 1e-300)
+    ) / unexplained**2
+    # What the others leave of a column is χ² on the residual df.
+    if vifs.max() <= COLLINEAR * scipy.special.fdtri(model.n, model.df, 1 - case.alpha / 8):
+        return None
+    terms = [model.terms[columns[j]] for j in np.argsort(-vifs) if vifs[j] > COLLINEAR]
+    return records.Collinear(variable=terms[0], terms=terms, widening=float(np.sqrt(vifs.max())))

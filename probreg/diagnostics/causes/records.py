@@ -1,56 +1,11 @@
-"""What each kind of cause records, and how the checks share one rate of false alarms."""
+"""What each kind of cause records."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from probreg.diagnostics.variance.profile import SdProfile
 
-Kind = Literal[
-    "response",
-    "outlier",
-    "scale",
-    "curve",
-    "interaction",
-    "dependence",
-    "variance",
-    "heterogeneity",
-    "tails",
-    "leverage",
-    "collinearity",
-]
 Fix = dict[str, Any]  # the arguments of `probreg.fit` to change
-
-
-class Alphas(NamedTuple):
-    """The significance level of each check. Those that apply to every fit add up to `overall`."""
-
-    overall: float
-    variance: float
-    curve: float
-    interaction: float
-    grouping: float
-    serial: float
-    outlier: float
-    tails: float
-    heterogeneity: float  # for groups or known weights
-    far_value: float  # for predictors with heavy tails
-    influence: float  # for few rows, where the others fall short of their levels
-
-    @classmethod
-    def split(cls, alpha: float) -> "Alphas":
-        return cls(
-            overall=alpha,
-            variance=0.36 * alpha,
-            curve=0.2 * alpha,
-            interaction=0.08 * alpha,
-            grouping=0.08 * alpha,
-            serial=0.1 * alpha,
-            outlier=0.05 * alpha,
-            tails=0.13 * alpha,
-            heterogeneity=0.2 * alpha,
-            far_value=0.1 * alpha,
-            influence=0.36 * alpha,
-        )
 
 
 class ErrorGap(NamedTuple):
@@ -64,7 +19,7 @@ class ErrorGap(NamedTuple):
 class Cause:
     """One thing worth acting on."""
 
-    kind: ClassVar[Kind]
+    kind: ClassVar[str]
     variable: str | None = None
     fix: Fix | None = None
 
@@ -92,7 +47,7 @@ class Bounded(Cause):
 class Outliers(Cause):
     """Rows far from the fit to the others."""
 
-    kind: ClassVar[Kind] = "outlier"
+    kind: ClassVar[str] = "outlier"
     rows: list[object]  # labels, worst first
     distance: float  # of the worst, as a studentized residual
     widening: float  # the residual sd with them, over that without
@@ -111,7 +66,7 @@ class LoneRow(Cause):
     """A row so far out in a predictor that the others cannot check it."""
 
     kind = "leverage"
-    row: object
+    rows: list[object]  # its label
     leverage: float
 
 
@@ -121,34 +76,42 @@ class LogResponse(Cause):
 
     kind = "scale"
     logged: list[str]  # the predictors that want one too
-    bends: bool
-    spreads: bool
-    gain: float  # in log-likelihood
 
 
 @dataclass(frozen=True, kw_only=True)
-class MissingTerm(Cause):
-    """A term that the mean lacks. Its size is under weights for any change in the variance."""
-
-    share: float  # of the residual variance
-    gain: float  # in log-likelihood
-    p_value: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class MissingCurve(MissingTerm):
+class MissingCurve(Cause):
     """A bend in the mean."""
 
     kind = "curve"
-    form: Literal["log", "square", "polynomial", "spline"]
+    form: str  # "log", "square" or "spline"
+    share: float  # of the residual variance
 
 
 @dataclass(frozen=True, kw_only=True)
-class Interaction(MissingTerm):
+class Interaction(Cause):
     """Two variables, of which each one's effect depends on the other."""
 
     kind = "interaction"
     pair: tuple[str, str]
+    share: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Season(Cause):
+    """A grouping that cycles along time."""
+
+    kind = "season"
+    share: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Between(Cause):
+    """A slope within groups that is not the slope between them."""
+
+    kind = "between"
+    by: str
+    column: str
+    slopes: tuple[float, float]  # within, and between
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,38 +121,27 @@ class SharedErrors(Cause):
     kind = "dependence"
     levels: int
     correlation: float
-    p_value: float
     gap: ErrorGap | None = None
-
-
-class Move(NamedTuple):
-    """A coefficient, before and after a fix."""
-
-    column: str
-    before: float
-    after: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Omitted(SharedErrors):
-    """The same with levels too few to cluster by, which makes it a factor that the mean lacks."""
-
-    share: float  # of the residual variance
-    shift: float  # the most that adding it moves a slope, in that slope's standard errors
-    move: Move | None  # of that slope, if the formula is still the user's own
-    confounded: str | None  # a slope that cannot be told from the levels' effects
 
 
 @dataclass(frozen=True, kw_only=True)
 class SerialErrors(Cause):
-    """Errors that follow those before them: along `variable`, or in the order of the rows."""
+    """Errors that follow those before them."""
 
     kind = "dependence"
     correlation: float
-    p_value: float
-    within: str | None = None  # the units that hold the neighbours
-    lagged: str | None = None  # a predictor that is the response's previous value
+    within: str | None  # the units that hold the neighbours
+    lagged: str | None  # a predictor that is the response's previous value
+    is_guess: bool  # whether only the order of the rows says that they are neighbours
     gap: ErrorGap | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Levels(Cause):
+    """A series whose errors wander, so that its levels may only seem to be related."""
+
+    kind = "dependence"
+    correlation: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,7 +150,6 @@ class Studies(Cause):
 
     kind = "heterogeneity"
     ratio: float  # the residual sd, where the weights say that it is 1
-    p_value: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -208,8 +159,6 @@ class Slopes(Cause):
     kind = "heterogeneity"
     by: str
     sd: float  # of the slopes
-    p_value: float
-    gap: ErrorGap | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -218,7 +167,6 @@ class ChangingVariance(Cause):
 
     kind = "variance"
     profile: SdProfile | None = None
-    p_value: float = 0.0
     gap: ErrorGap | None = None
 
 

@@ -12,23 +12,20 @@ from probreg.data.source import Chunk
 from probreg.design.masked import joined, thinned
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
-from probreg.diagnostics.causes.tail_gaps import MOST_GAPS, gap_p_value
 from probreg.errors import ProbregError, quietly
 from probreg.estimators.estimate import Estimate
 from probreg.formula.expressions import Expression
 from probreg.formula.functions import numbers
 from probreg.numerics.arrays import Array, weighted
 
-MOST_ROWS = 10_000
+ROWS = 4_000, 10_000  # of a sample, as the design is wide or narrow
 MOST_CELLS = 600_000  # of the design
-FEWEST_ROWS = 4_000  # that a wide design is cut down to
 FEWEST_UNITS = 60  # that a sample keeps; it then thins their rows
 RUN = 100  # consecutive rows
 STRETCHES = 20  # of time
 MANY_LEVELS = 50  # from here a factor is taken out as absorbed groups are
 MOST_OUTSIDE = 40  # columns; a fifth as many where the rows are sampled
 MOST_EXTREMES = 10  # rows that a sample is made to hold, as they stand far out
-EXTREME = 1e-4  # the level at which they do
 COPIES = "(copies)"  # how many of a row's observations are in the sample
 
 
@@ -86,7 +83,7 @@ def wide_factors(recipe: Recipe) -> list[str]:
 
 def sample_of(estimate: Estimate, rows: Rows, width: int) -> Sample:
     """Take a design's `width` without the wide factors."""
-    most = int(np.clip(MOST_CELLS // max(width, 1), FEWEST_ROWS, MOST_ROWS))
+    most = int(np.clip(MOST_CELLS // max(width, 1), *ROWS))
     observations = rows.recipe.observations(rows.row_counts)
     rate = min(most / observations, 1)
     if rate == 1:
@@ -186,7 +183,7 @@ class _Picker:
 
         def survey_batch(batch: Batch) -> list[_Survey]:
             sizes = np.abs(estimate.residuals(batch).e)
-            most = MOST_EXTREMES + MOST_GAPS + 1
+            most = MOST_EXTREMES + 1
             top = np.argpartition(-sizes, min(most, batch.size) - 1)[:most]
             top = np.repeat(top, np.minimum(_counts(batch)[top], most))
             y = picker._responses(batch.chunk)
@@ -263,9 +260,7 @@ def _unit(recipe: Recipe) -> Expression | None:
 
 
 def _standing_apart(parts: list[_Extremes]) -> _Extremes:
-    """Keep those of the largest residuals that stand apart even from a heavy tail."""
+    """Keep those of the largest residuals that are twice the size of all the others."""
     sizes, responses, unit_hashes = map(np.concatenate, zip(*parts, strict=True))
-    counts = range(MOST_EXTREMES, 0, -1)
-    apart = (count for count in counts if gap_p_value(sizes, count, is_heavy=True) < EXTREME)
-    kept = np.argsort(-sizes)[: next(apart, 0)]
+    kept = sizes > 2 * np.sort(sizes)[-MOST_EXTREMES - 1]
     return _Extremes(sizes[kept], responses[kept], unit_hashes[kept])

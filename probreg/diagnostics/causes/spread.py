@@ -1,17 +1,16 @@
-"""Whether a trial's variance changes, by the verdict's test, and the weights that would mend it."""
+"""Rivals for the errors' size and shape: a variance that changes, other units, and long tails."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from probreg.design.mask import WEIGHT
-from probreg.diagnostics.causes.allowance import ONE_SIDED, Allowance, Inflation
+from probreg.diagnostics.causes import records
+from probreg.diagnostics.causes.criterion import Case, Rival, gain
+from probreg.diagnostics.causes.model import Model, dummies, level_means, standardised
 from probreg.diagnostics.causes.sample import codes_of
-from probreg.diagnostics.causes.trial import Trial, WithinTransform, dummies, standardised
-from probreg.diagnostics.sharing import SHARING
 from probreg.diagnostics.variance.candidates import (
     FEWEST_ROWS,
     FITTED,
@@ -20,197 +19,204 @@ from probreg.diagnostics.variance.candidates import (
     WEIGHTS,
 )
 from probreg.diagnostics.variance.profile import SdProfile
-from probreg.estimators.variance.sizes import CLIP, FEWEST_DF
+from probreg.diagnostics.variance.verdict import REASSURING, TRIVIAL_RATIO
+from probreg.estimators.variance.sizes import CLIP, FEWEST_DF, clipped_sizes
+from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
-from probreg.numerics.distributions import chi2_score, f_p_value
+from probreg.numerics.distributions import chi2_score
 
-MOST_DRIVERS = 3
-NOTICEABLE = 0.05  # the level at which a rival is given weights
-NEWTON_STEPS = 8
-WIDEST = 12.0  # how far a log-variance may be from its mean
+WRONG_UNITS = 2.0  # a ratio of variances
+SLIGHT = 0.5, 4.0  # a skewness and a kurtosis
 
 
-class Spread(NamedTuple):
-    """The test of the sizes of the residuals against one variable."""
+class Driver(NamedTuple):
+    """Something that the variance may follow."""
 
     name: str
     values: Array
     is_numeric: bool
-    statistic: float
-    df: int
-    tried: int = 1
 
-    def p_value(self, inflation: Inflation = Inflation(1.0, np.inf)) -> float:  # noqa: B008
-        statistic = self.statistic / self.df / inflation.ratio
-        return min(self.tried * f_p_value(statistic, self.df, inflation.df), 1)
-
-    def columns(self) -> Array:
-        """Give an orthonormal basis of what is tested."""
-        if self.is_numeric:
-            return _parabola(self.values)
-        levels = dummies(self.values)[1:]
-        return np.linalg.qr(standardised(levels).T)[0].T
-
-    def inflations(self, trial: Trial, allowance: Allowance) -> list[Inflation]:
-        """Pass over clusters that are no finer than a factor: they have none to be judged by."""
+    def basis(self) -> Array:
+        """Give orthonormal columns for its levels, or for a parabola that no one row decides."""
         if not self.is_numeric:
-            finer = (codes for codes in allowance.partitions if codes.max() > 2 * self.df)
-            allowance = replace(allowance, partitions=tuple(finer))
-        basis = self.columns()
-        sizes = _sizes(trial)
-        return allowance.inflations(basis, standardised(sizes - basis @ sizes @ basis))
+            return np.linalg.qr(standardised(dummies(self.values)).T)[0].T
+        line = standardised(standardised(self.values).clip(-CLIP, CLIP))
+        bend = line * line - 1 - np.mean(line**3) * line
+        return np.array([line, standardised(bend)][: 1 + (bend.std() > 1e-6)]) / np.sqrt(len(line))
 
-    def allowed_p_value(self, trial: Trial, allowance: Allowance) -> float:
-        return max(map(self.p_value, self.inflations(trial, allowance)))
-
-    def profile(self, trial: Trial) -> SdProfile:
-        bins = self.values
+    def strength(self, sizes: Array) -> float:
+        """Give the normal score of Glejser's test."""
         if self.is_numeric:
-            count = 2 if trial.n < 30 else 3 if trial.n < 100 else 5
-            edges = np.unique(np.quantile(self.values, np.arange(1, count) / count))
-            edges = edges[edges < self.values.max()]
-            bins = np.searchsorted(edges if len(edges) else [self.values.mean()], self.values)
-        sizes = np.bincount(bins, trial.has_residual)
-        filled = np.flatnonzero(sizes)
-        sds = np.sqrt(np.bincount(bins, np.square(trial.std_residuals))[filled] / sizes[filled])
-        labels = range(len(sizes)) if self.is_numeric else _labels(trial, self.name)
-        return SdProfile([labels[code] for code in filled.tolist()], sds, self.is_numeric)
+            basis = self.basis()
+            return round(chi2_score(np.square(basis @ sizes).sum(), len(basis)), 9)
+        df = np.count_nonzero(np.bincount(self.values)) - 1
+        return round(chi2_score(np.square(level_means(self.values, sizes)).sum(), df), 9)
+
+    def forms(self) -> Iterator[Array]:
+        yield self.basis()
+        if self.is_numeric:
+            yield self.values[None]
+        if self.is_numeric and self.values.min() > 0:
+            yield np.log(self.values)[None]
 
 
-def spreads(trial: Trial) -> list[Spread]:
-    """Test each variable, and give the worst first."""
-    if trial.df < FEWEST_DF or trial.is_exact:
-        return []
-    sizes = _sizes(trial)
-    tests = []
-    for name, values, is_numeric in _drivers(trial):
-        if is_numeric:
-            basis = _parabola(values)
-            rarer = min((values < values.max()).sum(), (values > values.min()).sum())
-            if len(basis) and rarer >= min(FEWEST_ROWS, trial.n // 2):
-                is_dummy = len(basis) < 2
-                statistic = np.square(basis @ sizes).sum() / (1 + SHARING / rarer * is_dummy)
-                tests.append(Spread(name, values, True, float(statistic), len(basis)))
-        elif len(counts := np.bincount(values)) <= MOST_LEVELS:
-            # Rare levels join the commonest.
+def drivers(model: Model) -> Iterator[Driver]:
+    """Yield those that the verdict tests. Rare levels join the commonest."""
+    sample = model.sample
+    recipe = sample.recipe
+    given = [Driver(p.name, p.values, p.is_numeric) for p in model.predictors.values()]
+    for grouping, members in zip(recipe.groupings, sample.batch.members, strict=True):
+        given.append(Driver(grouping.name, codes_of(members.codes), False))
+    slopes = len(model.basis) + model.within.rank
+    is_strong = model.n * np.var(model.fitted) > STRONG_FIT * slopes**2 * np.var(
+        model.y - model.fitted
+    )
+    given += [Driver(FITTED, model.fitted, True)] * bool(is_strong and len(given) > 1)
+    if recipe.has_given_precisions:
+        given.append(Driver(WEIGHTS, 1 / sample.chunk.columns[WEIGHT].values, True))
+    for name, values, is_numeric in given:
+        if not is_numeric and len(counts := np.bincount(values)) <= MOST_LEVELS:
             values = np.where(counts[values] < FEWEST_ROWS, counts.argmax(), values)
-            counts = np.bincount(values)
-            sums = np.bincount(values, sizes)[counts > 0]
-            if len(counts := counts[counts > 0]) > 1:
-                statistic = sums @ (sums / counts) / (1 + SHARING * np.mean(1 / counts))
-                tests.append(Spread(name, values, False, float(statistic), len(counts) - 1))
-    tests.sort(key=lambda test: -round(chi2_score(test.statistic, test.df), 9))
-    return [test._replace(tried=len(tests)) for test in tests]
+        elif not is_numeric:
+            continue
+        rarer = min((values < values.max()).sum(), (values > values.min()).sum())
+        if rarer >= min(FEWEST_ROWS, model.n // 2):
+            yield Driver(name, values, is_numeric)
 
 
-def reweighted(trial: Trial) -> Trial:
-    """Give the trial with weights for any change of variance that shows, or else itself."""
-    seen: set[str] = set()
-    for _ in range(MOST_DRIVERS + 1):
-        worst = next(iter(spreads(trial)), None)
-        if not worst or worst.p_value() >= NOTICEABLE:
-            break
-        forms = [_log_variance(trial, columns) for columns in _forms(worst)]
-        best = max(forms, key=lambda form: form.gain - trial.penalty * form.slopes)
-        transform = WithinTransform(trial.sample, trial.transform.weights * np.exp(-best.values))
-        new_slopes = 0 if worst.name in seen else best.slopes
-        trial = replace(
-            trial, transform=transform, variance_slopes=trial.variance_slopes + new_slopes
-        )
-        seen.add(worst.name)
-    return trial
-
-
-class Growth(NamedTuple):
-    """The slope of the log sd on the fitted values."""
-
-    slope: float
-    std_error: float
-
-    def exceeds(self, slope: float) -> bool:
-        return self.slope - slope > ONE_SIDED * self.std_error
-
-
-def growth(trial: Trial) -> Growth:
-    fitted = trial.fitted - trial.fitted.mean()
-    sizes = _raw_sizes(trial) / np.abs(trial.std_residuals).mean()
-    squares = fitted @ fitted + 1e-300
-    return Growth(float(fitted @ sizes / squares), float(sizes.std() / np.sqrt(squares)))
-
-
-def _sizes(trial: Trial) -> Array:
-    return standardised(_raw_sizes(trial))
-
-
-def _raw_sizes(trial: Trial) -> Array:
-    """Give the sizes of the residuals, with Im's correction for skew."""
-    residuals = trial.std_residuals
-    sizes = np.minimum(np.abs(residuals), CLIP)
+def sizes_of(model: Model) -> Array:
+    """Give the standardised sizes of the residuals, with Im's (2000) correction for skew."""
+    residuals = model.std_residuals
+    sizes = clipped_sizes(residuals)
     sizes = sizes - np.mean(np.sign(residuals) * (sizes < CLIP)) * residuals
-    return np.where(trial.has_residual, sizes, sizes[trial.has_residual].mean())
+    return standardised(np.where(model.has_residual, sizes, sizes[model.has_residual].mean()))
 
 
-def _drivers(trial: Trial) -> Iterator[tuple[str, Array, bool]]:
-    sample = trial.sample
-    for predictor in trial.predictors.values():
-        yield predictor.name, predictor.values, predictor.is_numeric
-    for grouping, members in zip(sample.recipe.groupings, sample.batch.members, strict=True):
-        yield grouping.name, codes_of(members.codes), False
-    if sample.recipe.has_given_precisions:
-        yield WEIGHTS, 1 / sample.chunk.columns[WEIGHT].values, True
-    slopes = len(trial.basis) + trial.transform.rank
-    residual_variance = np.var(trial.y - trial.fitted)
-    is_strong = trial.n * np.var(trial.fitted) > STRONG_FIT * slopes**2 * residual_variance
-    if is_strong and len(trial.predictors) + len(trial.transform.members) > 1:
-        yield FITTED, trial.fitted, True
+def variance(case: Case) -> Rival | None:
+    """Let the log sd follow the strongest driver, or all the numbers together.
+
+    While the mean is the user's own, the verdict has the last word on whether there is a change.
+    """
+    model, verdict = case.model, case.verdict
+    is_own = not case.changes
+    if "variance" in model.filters or model.df < FEWEST_DF or case.has(records.KnownScale):
+        return None
+    if (is_own and verdict.status != "changes") or not (candidates := list(drivers(model))):
+        return None
+    sizes = sizes_of(model)
+    driver = max(candidates, key=lambda driver: driver.strength(sizes))
+    numbers = [other.values for other in candidates if other.is_numeric and other.name != FITTED]
+    forms = [*driver.forms(), *([np.array(numbers)] if numbers[1:] else [])]
+    fits = [(*_log_sds(model, form), len(form)) for form in forms]
+    _, log_sds, slopes = max(fits, key=lambda fit: case.score(fit[0], fit[2]))
+    weighted = model.filtering("variance", lambda columns: columns * np.exp(-log_sds))
+    score = case.score(gain(model, weighted), slopes, len(candidates)) - case.trivial
+    profile = verdict.profile if is_own else _profile(model, driver)
+    is_modelled = model.sample.recipe.log_variance  # with errors that are robust to the rest
+    least = REASSURING if is_modelled else 0 if is_own else TRIVIAL_RATIO
+    if not profile or profile.ratio < least:
+        return None
+    cause = records.ChangingVariance(
+        variable=verdict.scores.drivers[0] if is_own else driver.name,
+        profile=None if is_own else profile,
+        fix=_variance_fix(case),
+    )
+    return Rival(score, cause, case.mended(weighted))
 
 
-def _labels(trial: Trial, name: str) -> Sequence[object]:
-    """Give the levels of a driver, by its codes."""
-    sample = trial.sample
-    if (predictor := trial.predictors.get(name)) and predictor.factor:
-        return sample.recipe.design.factors[predictor.factor].levels or ()
-    position = [grouping.name for grouping in sample.recipe.groupings].index(name)
-    present = pd.unique(sample.batch.members[position].codes)
-    return sample.recipe.groupings[position].levels.labels[present].tolist()
+def _log_sds(model: Model, columns: Array) -> tuple[float, Array]:
+    """Fit log E|e| by Fisher scoring, and give its gain under the present mean too.
 
-
-def _parabola(values: Array) -> Array:
-    line = standardised(standardised(values).clip(-CLIP, CLIP)) / np.sqrt(len(values))
-    bend = line * line
-    bend -= bend.mean() + bend @ line * line
-    length = np.linalg.norm(bend) * np.sqrt(len(values))
-    basis = np.array([line, bend * np.sqrt(len(values)) / (length + 1e-300)])
-    return basis[: int(line.any()) + int(length > 1e-6)]
-
-
-def _forms(spread: Spread) -> Iterator[Array]:
-    yield spread.columns()
-    if spread.is_numeric and spread.df > 1:
-        yield spread.values[None]
-        if spread.values.min() > 0:
-            yield np.log(spread.values)[None]
-
-
-class _VarianceForm(NamedTuple):
-    values: Array  # which average zero
-    slopes: int
-    gain: float  # in log-likelihood
-
-
-def _log_variance(trial: Trial, columns: Array) -> _VarianceForm:
-    """Fit by Fisher scoring, with the mean fixed. No row gets a value beyond those fitted."""
-    kept = trial.has_residual
-    z = np.vstack([np.ones(trial.n), standardised(columns)])
-    squares = np.square(trial.std_residuals[kept])
+    The logs are centred as REML would, so that the weights leave the Jacobian as it is.
+    """
+    kept = model.has_residual
+    z = np.vstack([np.ones(model.n), standardised(columns)])
+    sizes = np.abs(model.std_residuals[kept])
     inverse = np.linalg.pinv(z[:, kept] @ z[:, kept].T, hermitian=True) @ z[:, kept]
-    logs = np.zeros(trial.n)
-    for _ in range(NEWTON_STEPS):
-        step = inverse @ (squares * np.exp(-logs[kept]) - 1) @ z
-        logs += step / max(np.abs(step[kept]).max() / 2, 1)
+    logs = np.zeros(model.n)
+    for _ in range(6):
+        step = inverse @ (sizes * np.exp(-logs[kept]) - 1) @ z
+        logs += step / max(np.abs(step[kept]).max(), 1)
     logs = logs.clip(logs[kept].min(), logs[kept].max())
-    logs = (logs - logs.mean()).clip(-WIDEST, WIDEST)
-    logs -= logs.mean()
-    scale = np.mean(squares * np.exp(-logs[kept]))
-    gain = -len(squares) / 2 * np.log(scale) - logs[kept].sum() / 2
-    return _VarianceForm(logs, len(columns), float(gain))
+    logs -= np.average(logs, weights=model.one_minus_h)
+    return -model.df * np.log(np.mean(sizes * np.exp(-logs[kept])) / sizes.mean()) * 2, logs
+
+
+def _profile(model: Model, driver: Driver) -> SdProfile:
+    bins = driver.values
+    if driver.is_numeric:
+        count = 2 if model.n < 30 else 3 if model.n < 100 else 5
+        edges = np.unique(np.quantile(bins, np.arange(1, count) / count))
+        edges = edges[edges < bins.max()]
+        bins = np.searchsorted(edges if len(edges) else [bins.mean()], bins)
+    sizes = np.bincount(bins, model.has_residual)
+    filled = np.flatnonzero(sizes)
+    sds = np.sqrt(np.bincount(bins, np.square(model.std_residuals))[filled] / sizes[filled])
+    labels = range(len(sizes)) if driver.is_numeric else _levels(model, driver.name)
+    return SdProfile([labels[code] for code in filled.tolist()], sds, driver.is_numeric)
+
+
+def _levels(model: Model, name: str) -> Sequence[object]:
+    recipe = model.sample.recipe
+    if (predictor := model.predictors.get(name)) and predictor.factor:
+        return recipe.design.factors[predictor.factor].levels or ()
+    position = [grouping.name for grouping in recipe.groupings].index(name)
+    present = pd.unique(model.sample.batch.members[position].codes)
+    return recipe.groupings[position].levels.labels[present].tolist()
+
+
+def _variance_fix(case: Case) -> records.Fix | None:
+    estimate, spec = case.model.sample.estimate, case.spec
+    absorption = estimate.groups and estimate.groups.absorption
+    is_refused = spec.resistant or spec.correlation == "unstructured" or estimate.is_scale_known
+    if is_refused or spec.variance == "auto" or (absorption and not absorption.is_inverse_exact):
+        return None
+    kind = spec.with_estimated_variance().cov_type if case.has_robust_errors else "classical"
+    return case.fix(variance="auto", cov_type=kind)
+
+
+def known_scale(case: Case) -> records.KnownScale | None:
+    """Find residuals too small for known weights, which no mending of the model would explain.
+
+    Random effects take up any true difference between studies, so beside them too large counts too.
+    """
+    model = case.model
+    recipe, ratio = model.sample.recipe, model.variance
+    is_off = ratio < 1 / WRONG_UNITS or (recipe.random and ratio > WRONG_UNITS)
+    freed = model.df * (ratio - 1 - np.log(ratio)) / 2
+    if not (model.sample.estimate.is_scale_known and is_off and case.score(freed, 2) > case.bar):
+        return None
+    fix = _inverting(case) or case.fix(weight_type="relative")
+    # Beside random effects, a free scale may be the same thing as the studies' variance.
+    return records.KnownScale(ratio=ratio**0.5, fix=None if recipe.random else fix)
+
+
+def _inverting(case: Case) -> records.Fix | None:
+    """Take the weights for variances, if that is likelier than any scale of them as they are."""
+    model = case.model
+    weights = model.sample.recipe.weights
+    if not (weights and isinstance(case.spec.weights, str)):
+        return None
+    given = np.square(model.within.root_weights)
+    inverted = model.filtering("weights", lambda columns: columns / given)
+    freed = -model.df / 2 * (np.log(model.variance) + 1)
+    if -inverted.rss / 2 - np.log(given).mean() * model.df <= case.score(freed):
+        return None
+    text = quoted(weights.bare) if weights.bare else f"({case.spec.weights})"
+    return case.fix(weights=f"1 / {text}")
+
+
+def tails(case: Case) -> records.Tails | None:
+    """Report the shape that the errors have had all along, if it is more than slight."""
+    model = case.model
+    errors = standardised((model.e / np.sqrt(1 - model.within.leverage))[model.has_residual])
+    skewness, kurtosis = float(np.mean(errors**3)), float(np.mean(errors**4))
+    is_heavy = kurtosis >= SLIGHT[1] and not case.spec.resistant
+    if not (abs(skewness) >= SLIGHT[0] or is_heavy) or case.shape - case.trivial <= case.bar:
+        return None
+    # Under skewed errors a resistant fit would estimate something other than the mean.
+    below, median, above = np.quantile(errors, [0.1, 0.5, 0.9])
+    is_symmetric = abs(above + below - 2 * median) < (above - below) / 8
+    fix = case.resisting() if is_heavy and is_symmetric else None
+    name = model.sample.recipe.response
+    return records.Tails(variable=name, skewness=skewness, kurtosis=kurtosis, fix=fix)

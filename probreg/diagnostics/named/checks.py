@@ -15,7 +15,7 @@ from probreg.estimators.estimate import Estimate
 from probreg.numerics.significance import Significance
 
 VARIANCE_CHECKS = ("breusch_pagan", "breusch_pagan_normal", "white", "goldfeld_quandt")
-OTHER_CHECKS = ("reset", "curvature", "jarque_bera", "outliers", *SERIAL_CHECKS)
+OTHER_CHECKS = ("reset", "curvature", "lack_of_fit", "jarque_bera", "outliers", *SERIAL_CHECKS)
 CHECKS = VARIANCE_CHECKS + OTHER_CHECKS
 
 
@@ -31,7 +31,7 @@ def run_checks(
     tests["goldfeld_quandt"] = _goldfeld_quandt(estimate, rows, candidates, verdict, order_by)
     tests["reset"] = curvature_tests.reset
     tests["curvature"] = curvature_tests.robust
-    return {name: tests[name] for name in CHECKS}
+    return tests
 
 
 def _goldfeld_quandt(

@@ -30,10 +30,11 @@ RECOMMENDED = "The recommended model"
 CHECKS = "What the checks found"
 NOT_THE_NUMBERS = "Do not rely on these numbers yet."
 NOT_THE_INTERVALS = "Do not quote these intervals yet."
-LARGE_SHIFT = 2.0  # in standard errors: enough to move an estimate out of its interval
 WRONG_MEAN = {
     "response": "some values look like codes for missing data",
     "scale": "the data follow a log scale better than this model's",
+    "season": "the data follow a season that this model lacks",
+    "between": "a slope within groups is not the slope between them",
     "curve": "the data follow a curve that this model lacks",
     "interaction": "one variable's effect depends on another, and this model lacks that",
 }
@@ -71,8 +72,6 @@ def _wrong_mean(finding: Advised) -> str | None:
             return f"row {listing([row])} lies far from the rest, and may distort the estimates"
         case found.Outliers(rows=rows):
             return f"rows {listing(rows)} lie far from the rest, and may distort the estimates"
-        case found.Omitted(variable=name, shift=shift) if shift >= LARGE_SHIFT:
-            return f"the estimates change much once {name} is allowed for"
     return WRONG_MEAN.get(finding.kind)
 
 
@@ -192,12 +191,9 @@ def _doubt(finding: Advised, covariance: Covariance) -> Doubt | None:
     if cause := _wrong_mean(finding):
         return Doubt(finding, NOT_THE_NUMBERS, f"The checks show that {cause}.")
     match finding.cause:
-        case found.LoneRow(row=row):
+        case found.LoneRow(rows=[row]):
             text = f"Without row {listing([row])}, the answer could be different."
             return Doubt(finding, "These numbers rest on one row.", text, is_mild=True)
-        case found.Omitted(variable=name, confounded=None):
-            text = f"The rows differ by {name}, though that moves no slope outside its interval."
-            return Doubt(finding, "The model may lack a variable.", text, is_mild=True)
     if finding.kind == "dependence" and lags_of_response(covariance.estimate.recipe):
         text = "The rows are not independent, which biases a model of the response's own past."
         return Doubt(finding, NOT_THE_NUMBERS, text)

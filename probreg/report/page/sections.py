@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from probreg.diagnostics.causes.records import Omitted
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.errors import counted
 from probreg.estimators.description import Feature
@@ -42,6 +41,8 @@ TOPICS = {
     "scale": "A log scale",
     "curve": "A curve",
     "interaction": "An interaction",
+    "season": "A season",
+    "between": "Within groups and between them",
     "dependence": "Rows that are not independent",
     "variance": "Uneven scatter",
     "heterogeneity": "Groups or studies that differ",
@@ -141,7 +142,7 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
 
 
 def _topic(finding: Advised) -> str:
-    return "A missing variable" if isinstance(finding.cause, Omitted) else TOPICS[finding.kind]
+    return TOPICS[finding.kind]
 
 
 def _weighting(before: PlotRows, after: PlotRows, words: Words) -> list[Panel]:
@@ -182,11 +183,6 @@ def _which_to_quote(first: Answers, answers: Answers) -> Iterator[str]:
         yield (
             "It sets some rows aside. Quote it if those are errors or do not belong; if they are "
             "sound, report both models."
-        )
-    elif isinstance(finding.cause, Omitted):
-        yield (
-            f"It adds {finding.cause.variable}. Quote it unless that is a consequence of "
-            f"{first.wording.plain_response}, or of a variable whose whole effect you want."
         )
     elif finding.is_order_guessed:
         yield "Quote its numbers in place of those at the top only if the rows are in time order."

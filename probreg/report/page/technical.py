@@ -36,6 +36,7 @@ _TEST_NAMES = {
     "goldfeld_quandt": "Goldfeld-Quandt",
     "reset": "RESET",
     "curvature": "Curvature (robust)",
+    "lack_of_fit": "Lack of fit",
     "jarque_bera": "Jarque-Bera",
     "outliers": "Largest residual",
     "durbin_watson": "Durbin-Watson",

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from probreg.diagnostics.causes import records
-from probreg.diagnostics.causes.records import Alphas, Cause, Fix
+from probreg.diagnostics.causes.records import Cause, Fix
 from probreg.diagnostics.findings import Findings
 from probreg.estimators.description import Feature
 from probreg.report.records import Fitted
-from probreg.report.words.causes import Words, in_words, is_order_guessed, message
+from probreg.report.words.causes import Words, in_words, joined, message
 from probreg.report.words.resistance import checked_rows_notes
 from probreg.report.words.verdict import verdict_sentence
 from probreg.spelling import per_reader, refit, with_cov
@@ -16,6 +16,16 @@ TEST_NAMES = {
     "breusch_pagan": "Breusch-Pagan",
     "white": "White",
     "goldfeld_quandt": "Goldfeld-Quandt",
+}
+CHANGES = {
+    "response": "without the coded rows",
+    "outlier": "without the outlying rows",
+    "leverage": "without the outlying rows",
+    "scale": "on the log scale",
+    "curve": "with the curve",
+    "interaction": "with the interaction",
+    "season": "with the season",
+    "between": "within the groups",
 }
 TOO_WIDE = "The design has too many columns to look for other faults."
 
@@ -35,18 +45,22 @@ class Advised:
 
 def advised(findings: Findings, fit: Fitted, words: Words = str) -> list[Advised]:
     listed = []
-    is_mended = False
     for cause in findings.causes:
         worded = in_words(cause, words)
-        text = message(worded, fit, findings.verdict, not is_mended, words)
-        if is_mended and not isinstance(cause, records.MissingCode):
-            text += " A trial with the above mended still shows this."
+        text = message(worded, fit, findings.verdict, words)
+        if cause.kind != "response" and (earlier := _earlier_changes(listed)):
+            text += f" These figures are from the model {earlier}."
         fix = dict(cause.fix) if cause.fix else None
+        is_guess = isinstance(cause, records.SerialErrors) and cause.is_guess
         code = _code(cause, fit)
-        is_guess = is_order_guessed(cause, fit)
         listed.append(Advised(cause.kind, cause.variable, text, fix, code, worded, is_guess))
-        is_mended |= bool(fix and fix.keys() & {"formula", "subset"})
     return listed
+
+
+def _earlier_changes(listed: list[Advised]) -> str:
+    """Say how the findings so far have changed the model, as in "with the curve"."""
+    kinds = (finding.kind for finding in listed if finding.fix)
+    return joined(list(dict.fromkeys(CHANGES[kind] for kind in kinds if kind in CHANGES)))
 
 
 def _code(cause: Cause, fit: Fitted) -> str:
@@ -78,8 +92,6 @@ def variance_remark(findings: Findings) -> str:
         return ""
     if verdict.is_weighted:
         return f"{sentence} Beside the weights, that is too little to act on."
-    if verdict.scores.p_value < Alphas.split(findings.alpha).variance:
-        return f"{sentence} Rows that resemble their neighbours could give that sign by chance."
     return f"{sentence} Among so many checks, that is too slight a sign to act on."
 
 

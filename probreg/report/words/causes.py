@@ -1,5 +1,6 @@
 """Each cause in plain words: what was seen, how large it is, and what it does to the answers."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ from probreg.diagnostics.causes.records import Cause, ErrorGap
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import listing
 from probreg.estimators.description import Feature
-from probreg.report.formats.numbers import digits_for, p_text, significant
+from probreg.report.formats.numbers import digits_for, significant
 from probreg.report.records import Fitted
 from probreg.report.words.verdict import course, verdict_sentence
 from probreg.spelling import option
@@ -21,7 +22,6 @@ LARGEST = 10_000  # a multiple past this is the rounding of an exact fit
 FORMS = {
     "log": "Its logarithm follows the data better.",
     "square": "Adding its square lets the line bend.",
-    "polynomial": "Adding its powers lets the line bend.",
     "spline": "A smooth curve, a spline, follows the data better.",
 }
 
@@ -29,7 +29,7 @@ FORMS = {
 Words = Callable[[str], str]  # from the name of a column or a coefficient to a reader's for it
 
 
-def message(cause: Cause, fit: Fitted, verdict: Verdict, is_first: bool, words: Words) -> str:
+def message(cause: Cause, fit: Fitted, verdict: Verdict, words: Words) -> str:
     """Describe a cause whose columns have already been renamed by `in_words`."""
     response = words(fit.estimate.recipe.response)
     drivers = list(map(words, verdict.scores.drivers))
@@ -44,17 +44,21 @@ def message(cause: Cause, fit: Fitted, verdict: Verdict, is_first: bool, words: 
         case records.LoneRow():
             sentences = _lone_row(cause)
         case records.LogResponse():
-            sentences = _scale(cause, verdict if is_first else None)
+            sentences = _scale(cause)
         case records.MissingCurve():
             sentences = _curve(cause, response)
         case records.Interaction():
             sentences = _interaction(cause)
-        case records.Omitted():
-            sentences = _omitted(cause, response)
+        case records.Season():
+            sentences = _season(cause, response)
+        case records.Between():
+            sentences = _between(cause)
+        case records.Levels():
+            sentences = _levels(cause)
         case records.SharedErrors():
             sentences = _grouped(cause)
         case records.SerialErrors():
-            sentences = _serial(cause, fit)
+            sentences = _serial(cause)
         case records.Studies() | records.KnownScale():
             sentences = _studies(cause)
         case records.Slopes():
@@ -74,11 +78,11 @@ def in_words(cause: Cause, words: Words) -> Cause:
     """Put the reader's words in place of the names of the columns that a cause mentions."""
     changes: dict[str, Any] = {}
     for field, value in vars(cause).items():
-        if value and field in ("variable", "within", "lagged", "by", "confounded"):
+        if value and field in ("variable", "within", "lagged", "by", "column"):
             changes[field] = words(value)
         elif field in ("logged", "pair", "terms"):
             changes[field] = list(map(words, value))
-        elif isinstance(value, ErrorGap | records.Move):
+        elif isinstance(value, ErrorGap):
             changes[field] = value._replace(column=words(value.column))
     return replace(cause, **changes)
 
@@ -93,12 +97,6 @@ def is_slight(cause: Cause) -> bool:
     return False
 
 
-def is_order_guessed(cause: Cause, fit: Fitted) -> bool:
-    """Tell whether a persistence rests on nothing but the order that the rows came in."""
-    is_serial = isinstance(cause, records.SerialErrors) and not (cause.variable or cause.within)
-    return is_serial and fit.spec.time is None
-
-
 def _percent(share: float) -> str:
     return f"{share:.0%}" if 0.095 <= share < 0.995 else f"{share:.1%}"
 
@@ -107,8 +105,8 @@ def _multiple(value: float) -> str:
     return f"{value:,.1f}" if value < LARGEST else f"over {LARGEST:,}"
 
 
-def _joined(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+def joined(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _code(cause: records.MissingCode) -> list[str]:
@@ -116,8 +114,7 @@ def _code(cause: records.MissingCode) -> list[str]:
     return [
         f"{cause.variable} is exactly {values} in {_percent(cause.share)} of the rows, well away "
         "from its other values, which looks like a code for a missing value.",
-        "The fit takes it for a measurement, so no estimate can be trusted.",
-        "If it is a code, leave those rows out.",
+        "The fit takes it for a measurement. If it is a code, leave those rows out.",
     ]
 
 
@@ -182,40 +179,29 @@ def _outliers(cause: records.Outliers) -> list[str]:
 
 def _lone_row(cause: records.LoneRow) -> list[str]:
     return [
-        f"Row {listing([cause.row])} is so far out in {cause.variable} that it all but sets that "
+        f"Row {listing(cause.rows)} is so far out in {cause.variable} that it all but sets that "
         f"slope by itself (its leverage is {cause.leverage:.2f}, of at most 1).",
         "The other rows cannot show whether it is right, or whether the line is straight so far.",
         "Check it, and get more rows in between if you can.",
     ]
 
 
-def _scale(cause: records.LogResponse, verdict: Verdict | None) -> list[str]:
-    seen = ["the mean bends"] if cause.bends else []
-    spread = ""
-    if verdict and verdict.status == "changes":
-        spread = verdict_sentence(verdict)
-    elif cause.spreads:
-        seen.append("the spread changes with the mean")
-    if not (seen or spread):
-        seen.append("the errors are skewed")
-    also = f", with those of {_joined(cause.logged)}," if cause.logged else ""
+def _scale(cause: records.LogResponse) -> list[str]:
+    also = f", and of {joined(cause.logged)}" if cause.logged else ""
     return [
-        f"{cause.variable} seems to change by percentages, and not by fixed amounts"
-        f"{': ' + ' and '.join(seen) if seen else ''}.",
-        spread,
-        f"Its logarithm{also} mends this better than a curve or weights do (the log-likelihood "
-        f"rises by {cause.gain:,.0f}).",
-        "Without it, the largest values rule the slopes, and intervals for single rows mislead.",
+        f"{cause.variable} seems to change by percentages, and not by fixed amounts.",
+        f"The data fit better with the logarithm of {cause.variable}{also}.",
     ]
 
 
+def _explains(share: float) -> str:
+    return f"would explain {_percent(share)} of the residual variance"
+
+
 def _curve(cause: records.MissingCurve, response: str) -> list[str]:
-    name = cause.variable
     return [
-        f"The mean of {response} bends with {name}: a curve would explain {_percent(cause.share)} "
-        f"of the residual variance ({p_text(cause.p_value)}).",
-        f"The present fit misstates the effect of {name}, and predicts too high over part of its "
-        "range and too low elsewhere.",
+        f"The mean of {response} bends with {cause.variable}: a curve {_explains(cause.share)}.",
+        "The fit is too high over part of that range, and too low elsewhere.",
         FORMS[cause.form],
     ]
 
@@ -223,9 +209,26 @@ def _curve(cause: records.MissingCurve, response: str) -> list[str]:
 def _interaction(cause: records.Interaction) -> list[str]:
     first, second = cause.pair
     return [
-        f"The effect of {first} depends on {second}: their interaction would explain "
-        f"{_percent(cause.share)} of the residual variance ({p_text(cause.p_value)}).",
-        "The present fit gives one average effect for each, which may hold for few of the rows.",
+        f"The effect of {first} depends on {second}: their interaction {_explains(cause.share)}.",
+        "The fit gives one effect for all the rows.",
+    ]
+
+
+def _season(cause: records.Season, response: str) -> list[str]:
+    return [
+        f"There is a season in {response}: an effect for each {cause.variable} "
+        f"{_explains(cause.share)}.",
+        "Adding it compares like with like.",
+    ]
+
+
+def _between(cause: records.Between) -> list[str]:
+    within, between = cause.slopes
+    digits = digits_for(within, abs(between - within), least=2)
+    return [
+        f"The coefficient of {cause.column} is {significant(within, digits)} among rows of the "
+        f"same {cause.by}, but {significant(between, digits)} from one {cause.by} to another.",
+        f"The fit mixes the two. Giving each {cause.by} a level of its own keeps only the first.",
     ]
 
 
@@ -233,78 +236,61 @@ def _understated(gap: ErrorGap | None) -> str:
     if not gap:
         return "The standard errors do not allow for that, and may be too small."
     if gap.ratio < NOTABLE_GAP:
-        return (
-            "That changes the slopes' standard errors little, but the intercept and predicted "
-            "means are less certain than they look."
-        )
+        return "That changes the slopes' standard errors little."
     return (
         f"Allowing for that, the standard error of {gap.column} is about {gap.ratio:.1f} times the "
-        "classical one, so intervals that ignore it are too narrow."
+        "classical one."
     )
 
 
-def _alike(cause: records.SharedErrors, share: float) -> str:
-    return (
-        f"Rows with the same {cause.variable} are alike: its {cause.levels:,} groups hold "
-        f"{_percent(share)} of the residual variance ({p_text(cause.p_value)})."
-    )
-
-
-def _omitted(cause: records.Omitted, response: str) -> list[str]:
-    errors = f"{_multiple(cause.shift)} standard errors"
-    moves = f"Adding it to the model moves the slopes by up to {errors}."
-    if move := cause.move:
-        digits = digits_for(move.before, abs(move.after - move.before), least=2)
-        before, after = significant(move.before, digits), significant(move.after, digits)
-        moves = f"Adding it moves the coefficient of {move.column} from about {before} to {after}."
-    if cause.shift < NOTABLE_SHIFT:
-        moves = "" if cause.confounded else "Adding it changes the estimates little."
-    confounded = (
-        f"The effect of {cause.confounded} cannot be told from theirs, so it is less certain than "
-        "it looks."
-    )
-    return [
-        _alike(cause, cause.share),
-        confounded if cause.confounded else "",
-        moves,
-        f"Give each {cause.variable} an effect of its own, unless it is a consequence of "
-        f"{response}, or of a variable whose whole effect you want.",
-    ]
+def _step(cause: Cause, by: str | None) -> str:
+    """Say what the fix for a dependence does."""
+    fix = cause.fix or {}
+    if "correlation" in fix:
+        return "Let each error carry over part of the one before (AR(1) errors)."
+    if "cluster" in fix and fix["cluster"]:
+        return f"Cluster the errors by {by}{' too' * isinstance(fix['cluster'], list)}."
+    if fix.get("cov_type") == "HAC":
+        return "Use errors that allow for correlation over time (HAC)."
+    return "Use robust errors." if fix.get("cov_type") == "robust" else ""
 
 
 def _grouped(cause: records.SharedErrors) -> list[str]:
     name = cause.variable
-    step = f"Cluster the errors by {name}."
-    if cause.fix and "cluster" not in cause.fix:
-        step = f"Give each {name} an effect of its own."
-    return [_alike(cause, cause.correlation), _understated(cause.gap), step]
+    return [
+        f"Rows with the same {name} are alike: its {cause.levels:,} groups hold about "
+        f"{_percent(cause.correlation)} of the residual variance.",
+        _understated(cause.gap),
+        _step(cause, name) or (f"Give each {name} a random effect." if cause.fix else ""),
+    ]
 
 
-def _serial(cause: records.SerialErrors, fit: Fitted) -> list[str]:
-    size = f"({cause.correlation:.2f}, {p_text(cause.p_value)})"
-    is_declared = fit.spec.time is not None
-    whose = f"Within each {cause.within}, the" if cause.within else "The"
-    if is_declared:
-        seen = f"{whose} residuals are correlated over time {size}."
-    elif cause.variable:
-        seen = f"{whose} residuals are correlated from one {cause.variable} to the next {size}."
-    else:
-        seen = f"{whose} residuals of neighbouring rows are correlated {size}."
-    if cause.lagged:
-        return [
-            seen,
-            f"As {cause.lagged} is the response's own previous value, that biases the coefficients "
-            "themselves, and no choice of standard errors mends it.",
-            "Add further lags, until the correlation goes.",
-        ]
-    step = "Use errors that allow for correlation over time (HAC)."
+def _serial(cause: records.SerialErrors) -> list[str]:
+    size = f"about {cause.correlation:.1f}" if cause.correlation < 0.95 else "nearly 1"
+    seen = f"The residuals are correlated over time ({size} from one time to the next)."
     if cause.within:
-        step = f"Cluster the errors by {cause.within}."
-    elif is_order_guessed(cause, fit):
-        step = "If the rows are in time order, use HAC errors; if in groups, cluster by those."
-    if not cause.fix:
-        step = "Try a random slope on time, or absorb the groups and cluster by one of them."
-    return [seen, _understated(cause.gap), step]
+        seen = f"Rows with the same {cause.within} are alike: each residual follows the one before (a correlation of {size})."
+    if cause.is_guess:
+        return [
+            f"Are the rows in time order? The residuals of neighbouring rows are correlated ({size}).",
+            "If so, use errors that allow for that (HAC). If they are in groups, cluster by those.",
+        ]
+    harm = _understated(cause.gap)
+    if cause.lagged:
+        harm = (
+            f"As {cause.lagged} is the response's own previous value, that biases the coefficients "
+            "themselves, and no choice of standard errors mends it."
+        )
+    return [seen, harm, _step(cause, cause.within)]
+
+
+def _levels(cause: records.Levels) -> list[str]:
+    return [
+        "The series drifts away from the fit and hardly comes back (successive residuals have a "
+        f"correlation of at least {math.floor(10 * cause.correlation) / 10}).",
+        "Series that drift can seem related when they are not, so their levels may mislead.",
+        "See whether their changes from one time to the next are related too.",
+    ]
 
 
 def _studies(cause: records.Studies | records.KnownScale) -> list[str]:
@@ -320,7 +306,7 @@ def _studies(cause: records.Studies | records.KnownScale) -> list[str]:
         step = f"Give each {cause.variable} a random effect."
     i_squared = 1 - cause.ratio**-2  # Higgins and Thompson (2002), whose H is the ratio
     return [
-        f"{seen} ({p_text(cause.p_value)}): {_percent(i_squared)} of their variance is "
+        f"{seen}: {_percent(i_squared)} of their variance is "
         "real difference between the studies, unless the weights are in the wrong units.",
         "The intervals leave that out, and are too narrow.",
         step,
@@ -328,22 +314,17 @@ def _studies(cause: records.Studies | records.KnownScale) -> list[str]:
 
 
 def _slopes(cause: records.Slopes) -> list[str]:
-    step = f"Let each {cause.by} have its own slope."
-    if cause.fix and "cluster" in cause.fix:
-        step = f"Cluster the errors by {cause.by}."
     return [
         f"The slope of {cause.variable} differs from one {cause.by} to another, with an sd of "
-        f"about {significant(cause.sd, 2)} ({p_text(cause.p_value)}).",
-        _understated(cause.gap if cause.gap and cause.gap.ratio >= NOTABLE_GAP else None),
-        step,
+        f"about {significant(cause.sd, 2)}.",
+        _understated(None),
+        _step(cause, cause.by) or (f"Let each {cause.by} have its own slope." if cause.fix else ""),
     ]
 
 
 def _variance(cause: records.ChangingVariance, fit: Fitted, verdict: Verdict) -> list[str]:
     if cause.profile:
-        seen = (
-            f"The variance {course(cause.variable or '', cause.profile)} ({p_text(cause.p_value)})."
-        )
+        seen = f"The variance {course(cause.variable or '', cause.profile)}."
     else:
         seen = verdict_sentence(verdict)
         if others := verdict.scores.drivers[1:]:
@@ -362,7 +343,7 @@ def _variance(cause: records.ChangingVariance, fit: Fitted, verdict: Verdict) ->
 
 def _variance_step(cause: records.ChangingVariance, fit: Fitted) -> str:
     if cause.fix:
-        return "A model of the variance mends that, and sharpens the estimates."
+        return "A model of the variance mends that, and gives the noisier rows less weight."
     if fit.failed_variance:
         return f"The form {fit.failed_variance!r} could not be fitted to all the rows."
     if fit.spec.variance == "auto" and not fit.variance:
@@ -382,6 +363,7 @@ def _tails(cause: records.Tails, fit: Fitted) -> list[str]:
         f"Intervals with {option('shape', 'empirical')} follow the residuals' own shape."
         if fit.estimate.kind.supports(Feature.EMPIRICAL_INTERVALS)
         else "",
+        "A resistant fit gives the wildest rows less weight." if cause.fix else "",
     ]
 
 

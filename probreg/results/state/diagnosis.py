@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from probreg.data.threads import workers
-from probreg.diagnostics.counted_rows import counted_rows, for_resistant_fit
+from probreg.diagnostics.counted_rows import counted_rows
 from probreg.diagnostics.findings import Examination, Findings
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.variance.verdict import Verdict
@@ -95,9 +95,6 @@ class _OfCountedRows(Diagnosis):
     def plot_rows(self) -> PlotRows:
         return self.resistant.plot_rows(self.verdict)
 
-    def _findings_at(self, alpha: float, verdict: Verdict) -> Findings:
-        return for_resistant_fit(super()._findings_at(alpha, verdict))
-
 
 def diagnosis_of(spec: Spec, covariance: Covariance, facts: RowFacts) -> Diagnosis:
     if not facts.estimate.description.resistance:
@@ -108,5 +105,5 @@ def diagnosis_of(spec: Spec, covariance: Covariance, facts: RowFacts) -> Diagnos
         covariance = classical(plain)
     else:
         covariance = sandwich(plain, rows, covariance.kind, spec.lags)
-    spec = replace(spec, resistant=False, cov_type=covariance.kind)
+    spec = replace(spec, cov_type=covariance.kind)
     return _OfCountedRows(spec, covariance, RowFacts(plain, rows), facts)

@@ -1,0 +1,234 @@
+"""What the data's columns say of how the study was laid out: its groups, times and seasons."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from probreg.data.calendar import local_times
+from probreg.data.columns import LABELLED, Column
+from probreg.diagnostics.causes.model import Model, level_means, standardised
+from probreg.diagnostics.causes.sample import Sample, codes_of
+from probreg.formula.words import quoted
+from probreg.numerics.arrays import Array
+
+FEWEST_LEVELS = 10  # of a grouping, unless they are equal blocks. Fewer make a predictor.
+FEWEST_PAIRS = 8  # of rows that share a level, or follow one another
+MOSTLY = 0.9
+CYCLES = {"month": 12, "quarter": 4, "qtr": 4, "week": 53, "weekday": 7, "hour": 24, "season": 4}
+TIMES = {"t", "time", "trend", "period", "date", "year", "yr", "day", "wave", "visit", *CYCLES}
+
+
+class Order(NamedTuple):
+    """Pairs of rows that follow one another."""
+
+    earlier: Array
+    later: Array
+    time: str | None = None  # as `time=` takes it
+    column: str | None = None  # the one that best names that time
+    unit: str | None = None  # within which it runs
+    is_guess: bool = False  # whether it is only the order that the rows came in
+
+    def share(self, codes: Array) -> float:
+        """Give the share of the pairs that lie within one level."""
+        return float(np.mean(codes[self.earlier] == codes[self.later]))
+
+    def correlation(self, values: Array) -> float:
+        """Give that of values about zero, over all the columns together."""
+        products = values[..., self.earlier] * values[..., self.later]
+        return float(products.mean() / (np.square(values).mean() + 1e-300))
+
+
+def declared_order(sample: Sample) -> Order | None:
+    """Pair by the fit's time or, without one, as the rows came."""
+    recipe = sample.recipe
+    earlier = np.arange(sample.size - 1)
+    if recipe.weight_type == "frequency":
+        return None
+    if not (timing := recipe.timing):
+        return Order(earlier, earlier + 1)
+    if timing.panel:
+        earlier = earlier[np.diff(sample.codes(timing.panel)) == 0]
+    if not len(earlier) or not np.diff(sample.batch.times())[earlier].all():
+        return None
+    unit = timing.panel.name if timing.panel else None
+    return Order(earlier, earlier + 1, None, timing.time.bare, unit)
+
+
+def is_nested(inner: Array, outer: Array) -> bool:
+    firsts = np.zeros(inner.max() + 1, outer.dtype)
+    firsts[inner] = outer
+    return bool((firsts[inner] == outer).all())
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Each part is read when it is first asked for."""
+
+    model: Model
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        """Those without gaps, but the response's."""
+        sample = self.model.sample
+        recipe = sample.recipe
+        taken = {*recipe.responses[0].columns, *sample.lag_names}
+        names = [name for name in (*recipe.kinds, *sample.outside) if name not in taken]
+        given = {name: sample.chunk.columns.get(name) for name in names if name[:1] != "("}
+        return {
+            name: column for name, column in given.items() if column and not column.missing().any()
+        }
+
+    @cached_property
+    def codes(self) -> dict[str, Array]:
+        """Of the columns that hold labels, dates or whole numbers, in the order of their values."""
+        return {
+            name: np.unique(column.values, return_inverse=True)[1]
+            for name, column in self.columns.items()
+            if column.kind != "float" or not (column.values % 1).any()
+        }
+
+    @cached_property
+    def labels(self) -> dict[str, Array]:
+        """The columns whose values only name sets of rows, of which none holds most."""
+        model = self.model
+        return {
+            name: codes
+            for name, codes in self.codes.items()
+            if codes.max() < model.n - FEWEST_PAIRS and np.bincount(codes).max() <= model.n / 2
+            if not (self._is_amount(name) or _are_ranges_of(model.y, codes))
+        }
+
+    def _is_amount(self, name: str) -> bool:
+        """Tell numbers whose size means something: they thin out, or the residuals follow them."""
+        recipe = self.model.sample.recipe
+        if name in recipe.labels or self.columns[name].kind in LABELLED or self._says_time(name):
+            return False
+        if name in recipe.predictors:
+            return True
+        codes = self.codes[name]
+        sizes = standardised(np.sqrt(np.bincount(codes) / np.bincount(codes).max()))
+        is_smooth = sizes[1:] @ sizes[:-1] > max(len(sizes) / 2, 2 * np.sqrt(len(sizes)))
+        means = standardised(level_means(codes, self.model.e))
+        return bool(is_smooth or np.mean(means * standardised(codes * 1.0)) ** 2 > 0.5)
+
+    def _says_time(self, name: str) -> bool:
+        column = self.columns[name]
+        if column.kind in LABELLED:
+            return False
+        are_years = 1800 <= column.values.min() < column.values.max() <= 2100
+        return bool(column.kind == "date" or are_years or TIMES & _words(name))
+
+    @cached_property
+    def groupings(self) -> dict[str, Array]:
+        """The labels that have levels enough to cluster by, and are no part of a calendar."""
+        series = {order.column for order in self.orders if not order.unit}
+        return {
+            name: codes
+            for name, codes in self.labels.items()
+            if name not in self.seasons and name not in series
+            if len(sizes := np.bincount(codes)) >= FEWEST_LEVELS / (1 if np.ptp(sizes) else 2)
+        }
+
+    def _times(self) -> Iterator[tuple[str | None, str, Array]]:
+        """Yield each time that the columns give: as `time=` takes it, its name, and its values."""
+        times = {name: self.columns[name].values for name in self.columns if self._says_time(name)}
+        for name, values in times.items():
+            yield name, name, values
+        parts = {name: CYCLES[word] for name in self.codes for word in _words(name) & set(CYCLES)}
+        for year in (name for name in times if name not in parts):
+            for part, length in parts.items():
+                if part in times and np.ptp(times[part]) < length:
+                    text = f"{length} * {quoted(year)} + {quoted(part)}"
+                    yield text, year, length * times[year] + times[part]
+                elif part not in times and (np.diff(times[year]) >= 0).all():  # months by name
+                    yield None, year, np.arange(self.model.n)
+
+    @cached_property
+    def orders(self) -> list[Order]:
+        """The declared order; or else those that columns give; or else that of the rows."""
+        model = self.model
+        sample = model.sample
+        if not (given := declared_order(sample)):
+            return []
+        if sample.recipe.timing:
+            return [given]
+        if sample.estimate.is_scale_known:  # studies have no order
+            return []
+        times = list(self._times())
+        series = [_paired(values, None, text, name) for text, name, values in times]
+        if any(series):
+            return [order for order in series if order][:1]
+        units = {name: codes for name, codes in self.labels.items() if not self._says_time(name)}
+        panels = [
+            order._replace(unit=unit)
+            for unit, codes in units.items()
+            for text, name, values in times
+            if text and (order := _paired(values, codes, text, name))
+        ]
+        if panels or _is_sorted(model.y, model.fitted):
+            return panels
+        runs = [
+            Order(earlier, earlier + 1, unit=unit, is_guess=True)
+            for unit, codes in units.items()
+            if codes.max() >= FEWEST_LEVELS - 1 and given.share(codes) >= 0.5
+            if len(earlier := np.flatnonzero(np.diff(codes) == 0))
+        ]
+        return runs or [given._replace(is_guess=True)]
+
+    @cached_property
+    def seasons(self) -> dict[str, Array]:
+        """The columns and parts of dates that come round along a time, by a formula's name."""
+        seasons = {}
+        for order in self.orders:
+            parts = {
+                name: codes
+                for name, codes in self.codes.items()
+                if _words(name) & set(CYCLES) or not (order.is_guess or order.unit)
+            }
+            if order.column in self.columns and self.columns[order.column].kind == "date":
+                clock = local_times(self.columns[order.column])
+                for part in ("quarter", "month", "weekday", "hour"):
+                    parts[f"{part}({quoted(order.column)})"] = codes_of(getattr(clock, part))
+            seasons |= {name: codes for name, codes in parts.items() if _cycles(codes, order)}
+        return seasons
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _paired(times: Array, units: Array | None, text: str | None, name: str) -> Order | None:
+    """Pair each row with the next of its unit, if no unit has a time twice."""
+    units = np.zeros(len(times), int) if units is None else units
+    rows = np.lexsort([times, units])
+    is_pair = np.diff(units[rows]) == 0
+    if is_pair.sum() < FEWEST_PAIRS or not np.diff(times[rows])[is_pair].all():
+        return None
+    return Order(rows[:-1][is_pair], rows[1:][is_pair], text, name)
+
+
+def _cycles(codes: Array, order: Order) -> bool:
+    """Tell whether each level gives way to the same next one, round and round."""
+    levels = int(codes.max()) + 1
+    before, after = codes[order.earlier], codes[order.later]
+    moves = (before * levels + after)[before != after]
+    if not 2 < levels <= max(CYCLES.values()) or len(moves) < 2 * levels - 1:
+        return False
+    counts = np.bincount(moves, minlength=levels**2).reshape(levels, levels).max(axis=1)
+    return bool(counts.all() and counts.sum() >= MOSTLY * len(moves))
+
+
+def _are_ranges_of(y: Array, codes: Array) -> bool:
+    """Tell a recoding of the response, such as a grade: along it, each level comes but once."""
+    return bool(np.count_nonzero(np.diff(codes[np.lexsort([codes, y])])) <= codes.max())
+
+
+def _is_sorted(y: Array, fitted: Array) -> bool:
+    """Tell rows in the response's order from a rising series, whose fit rises with it."""
+    steps = np.sign(np.diff(y))
+    follows = np.mean(steps * np.diff(fitted) > 0)
+    return bool(abs(steps.sum()) > np.abs(steps).sum() / 2 and follows < 0.75)
