@@ -15,8 +15,8 @@ from probreg.diagnostics.causes.sample import sample_of
 from probreg.diagnostics.causes.search import FEWEST_DF, find_causes
 from probreg.diagnostics.causes.spread import drivers, sizes_of
 from probreg.diagnostics.design_effects import Allowance
-from probreg.diagnostics.named.on_sample import allowed_curvature, lack_of_fit
 from probreg.diagnostics.named.checks import CHECKS, run_checks
+from probreg.diagnostics.named.on_sample import allowed_curvature, lack_of_fit
 from probreg.diagnostics.variance.candidates import Candidate
 from probreg.diagnostics.variance.verdict import Verdict, judge, std_error_ratios
 from probreg.estimators.variance.sizes import FEWEST_DF as SIZES_DF

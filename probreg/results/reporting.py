@@ -13,7 +13,7 @@ from probreg.data.writing import PathLike, check_output, replacing
 from probreg.design.variables import describe
 from probreg.diagnostics.collinearity import vif
 from probreg.diagnostics.sensitivity import Checked, Variant
-from probreg.errors import ProbregError, quietly
+from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
 from probreg.inference.covariances.covariance import classical
 from probreg.inference.questions.effects import average_effects
@@ -57,8 +57,8 @@ class Request:
 def check_bayes(bayes: object) -> None:
     if not isinstance(bayes, bool | np.bool_):
         raise ProbregError(
-            "bayes= must be True, False or, in the report of one fit, a posterior of that fit; "
-            f"not a value of type {type(bayes).__name__}."
+            f"bayes= must be True or False, not a value of type {type(bayes).__name__}. The report "
+            "of a single Fit also takes a posterior of that fit."
         )
 
 
@@ -72,8 +72,7 @@ def write_report(
     warn_of_misspelt(labels, first.estimate.recipe)
     if isinstance(request.bayes, PosteriorState):
         _check_same_fit(request.bayes.fit.estimate, first.estimate)
-    with quietly():  # the page says what there is to say
-        inquiries = [Inquiry.of(state, request.focus, as_reported=True) for state in states]
+    inquiries = [Inquiry.of(state, request.focus, as_reported=True) for state in states]
     analyses = [_analysis(inquiry, request) for inquiry in inquiries]
     bayes = Named("posterior") if isinstance(request.bayes, PosteriorState) else bool(request.bayes)
     write_page(path, fit_page(analyses, together, request.title, vars(request) | {"bayes": bayes}))
@@ -147,14 +146,17 @@ def _answers(state: FitState, inquiry: Inquiry, request: Request) -> Answers:
     wording = Wording(recipe, request.labels or {})
     causes = diagnosis.findings.causes
     advice = advised(diagnosis.findings, state, wording.mention)
-    findings = [
-        Judged(finding, inquiry.under_finding(cause), inquiry.matters(cause))
-        for finding, cause in zip(advice, causes, strict=True)
-    ]
+    findings = []
+    for finding, cause in zip(advice, causes, strict=True):
+        checked = inquiry.under_finding(cause)
+        fitted = checked if checked and checked.is_fitted else None
+        findings.append(Judged(finding, fitted, inquiry.matters(cause, checked)))
     shown = _shown(inquiry.as_fitted, findings)
     checks = [inquiry.as_fitted, *(judged.checked for judged in findings if judged.checked)]
-    if inquiry.state.is_heteroskedastic and not state.spec.variance:
-        checks.append(inquiry.under(Variant("weighted", {"variance": "auto"})))
+    weighted = Variant("weighted", {"variance": "auto"})
+    is_tried = any(checked.variant.fix == weighted.fix for checked in checks)
+    if inquiry.state.is_heteroskedastic and not (state.spec.variance or is_tried):
+        checks.append(inquiry.under(weighted))
     checks += inquiry.usual_checks(shown)
     return Answers(
         spec=state.spec,

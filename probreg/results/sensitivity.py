@@ -1,13 +1,14 @@
 """How far the answers hold: the same questions, asked again under each check."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from probreg.diagnostics.causes.records import Cause, Fix
+from probreg.data.source import Chunk
+from probreg.diagnostics.causes.records import Cause, FarOutliers, Fix, LoneRow
 from probreg.diagnostics.deletion import Omission, most_influential, row_omission
 from probreg.diagnostics.sensitivity import Checked, Variant
 from probreg.errors import ProbregError, quietly
@@ -23,6 +24,7 @@ from probreg.results.state.fit import FitState
 from probreg.results.state.origin import with_origin
 from probreg.terminal import watched
 
+MOST_ANSWERS = 200  # in a table, as each may take a refit
 COLUMNS = ["estimate", "std_error", "lower", "upper"]
 
 
@@ -34,14 +36,14 @@ class Inquiry:
     topics: list[Topic]
     alpha: float = 0.05
     as_reported: bool = False
-    _refits: dict[str, FitState] = field(default_factory=dict)
 
     @classmethod
     def of(
         cls, state: FitState, focus: Focus, alpha: float = 0.05, as_reported: bool = False
     ) -> "Inquiry":
         check_alpha(alpha)
-        return cls(state, topics_of(_respondent(state), focus), alpha, as_reported)
+        with quietly():  # the answers' reasons say what there is to say
+            return cls(state, topics_of(_respondent(state), focus), alpha, as_reported)
 
     @cached_property
     def as_fitted(self) -> Checked:
@@ -65,30 +67,29 @@ class Inquiry:
     def under_finding(self, cause: Cause) -> Checked | None:
         """Apply a finding's fix. A far row that has none is left out."""
         fix = cause.fix
-        if not fix and cause.kind == "leverage":
-            fix = self._without_rows(cause)
+        if not fix and isinstance(cause, LoneRow | FarOutliers):
+            fix = self._without_rows(cause.rows)
         if not fix:
             return None
-        checked = self.under(Variant("finding", fix, cause=cause))
-        return checked if checked.is_fitted else None
+        return self.under(Variant("finding", fix, cause=cause))
 
-    def matters(self, cause: Cause) -> bool:
-        if checked := self.under_finding(cause):
+    def matters(self, cause: Cause, checked: Checked | None) -> bool:
+        """Judge a finding by the answers under it, if those could be had."""
+        if checked and checked.is_fitted:
             return checked.matters(self.as_fitted)
         return cause.kind == "dependence"
 
     def under(self, variant: Variant) -> Checked:
         try:
             other = self._with_errors(self._refit(variant.fix))
-            fit = _respondent(other, self.state)
         except ProbregError as error:
             return Checked(variant, self._unanswered(self.topics, error), is_fitted=False)
-        return Checked(variant, self._joined([self._asked(t, fit, other) for t in self.topics]))
+        return Checked(variant, self._joined([self._asked(topic, other) for topic in self.topics]))
 
-    def _asked(self, topic: Topic, fit: Respondent, other: FitState) -> pd.DataFrame:
+    def _asked(self, topic: Topic, other: FitState) -> pd.DataFrame:
         try:
             with quietly():
-                posed = topic.ask(fit)
+                posed = topic.ask(_respondent(other, self.state))
             return topic.selected(answer(posed.question, other.covariance, self.alpha), posed)
         except ProbregError as error:
             return self._unanswered([topic], error)
@@ -96,12 +97,8 @@ class Inquiry:
     def _refit(self, fix: Fix | None) -> FitState:
         if fix is None:
             raise CannotAsk("no condition on the model's columns can leave it out alone")
-        if not fix:
-            return self.state
-        if (key := repr(fix)) not in self._refits:
-            with quietly():
-                self._refits[key] = self.state.refit(**fix)
-        return self._refits[key]
+        with quietly():
+            return self.state.refit(**fix) if fix else self.state
 
     def _with_errors(self, state: FitState) -> FitState:
         return state.as_reported() if self.as_reported else state
@@ -111,9 +108,8 @@ class Inquiry:
         directions: dict[str, Array] = {}
         for topic in self.topics:
             question, meanings = topic.posed
-            by_name = dict(
-                zip((m.name for m in meanings), question.contrasts.dense().T, strict=True)
-            )
+            names = [meaning.name for meaning in meanings]
+            by_name = dict(zip(names, question.contrasts.dense().T, strict=True))
             directions |= {name: by_name[meaning.name] for name, meaning in topic.meanings.items()}
         is_known = self.as_fitted.table["estimate"].notna()
         answers = [name for name in answers if is_known[name] and directions[name].any()]
@@ -126,18 +122,15 @@ class Inquiry:
             by_omission.setdefault(omission, []).append(name)
         for omission, names in by_omission.items():
             checked = self.under(Variant("omission", self._subset([omission]), omission=omission))
-            self._refits.pop(repr(checked.variant.fix), None)  # there may be one for every answer
             yield replace(checked, table=checked.table.loc[names])
 
-    def _without_rows(self, cause: Cause) -> Fix | None:
+    def _without_rows(self, labels: Sequence[object]) -> Fix | None:
         rows = self.state.rows
-        labels = list(getattr(cause, "rows", None) or [getattr(cause, "row", None)])
-        chunks = rows.masked.total(
-            lambda chunk: [
-                chunk.take(np.array([i])) for i in np.flatnonzero(chunk.index.isin(labels))
-            ]
-        )
-        return self._subset([row_omission(rows, chunk) for chunk in chunks])
+
+        def named(chunk: Chunk) -> list[Chunk]:
+            return [chunk.take(np.array([row])) for row in np.flatnonzero(chunk.index.isin(labels))]
+
+        return self._subset([row_omission(rows, row) for row in rows.masked.total(named)])
 
     def _subset(self, omissions: Sequence[Omission]) -> Fix | None:
         conditions = [omission.condition for omission in omissions]
@@ -187,7 +180,8 @@ def _usual_variants(state: FitState) -> Iterator[Variant]:
 def which_matter(state: FitState, focus: Focus, causes: Sequence[Cause]) -> list[bool]:
     if not causes:
         return []
-    return list(map(Inquiry.of(state, focus, as_reported=True).matters, causes))
+    inquiry = Inquiry.of(state, focus, as_reported=True)
+    return [inquiry.matters(cause, inquiry.under_finding(cause)) for cause in causes]
 
 
 def sensitivity(state: FitState, focus: Focus, alpha: float) -> pd.DataFrame:
@@ -197,6 +191,11 @@ def sensitivity(state: FitState, focus: Focus, alpha: float) -> pd.DataFrame:
     with_origin(state.origin)
     as_fitted = inquiry.as_fitted
     answers = as_fitted.table.index
+    if len(answers) > MOST_ANSWERS:
+        raise ProbregError(
+            f"This focus has {len(answers):,} answers, and the limit is {MOST_ANSWERS}, as each may "
+            "take a refit. Pass some rows of effects() as the focus."
+        )
     under_findings = filter(None, map(inquiry.under_finding, state.diagnosis.findings.causes))
     checks = [as_fitted, *under_findings, *inquiry.usual_checks(list(answers))]
     parts = {}
@@ -207,9 +206,8 @@ def sensitivity(state: FitState, focus: Focus, alpha: float) -> pd.DataFrame:
         table = checked.table.assign(**checked.against(as_fitted))
         parts[name] = table.assign(fix=[checked.variant.fix] * len(table))
     table = pd.concat(parts, names=["check", "answer"]).swaplevel()
-    table = table.iloc[
-        np.argsort(answers.get_indexer(table.index.get_level_values(0)), kind="stable")
-    ]
+    places = answers.get_indexer(table.index.get_level_values("answer"))
+    table = table.iloc[np.argsort(places, kind="stable")]
     reasons = table.pop("reason").dropna().to_dict()
     table.attrs = {"reasons": reasons}
     return table

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from probreg.diagnostics.causes.allowance import CORRELATIONS, Allowance
 from scipy import linalg, stats
 
 import probreg
-from probreg.diagnostics.causes.allowance import CORRELATIONS, Allowance
 
 pytestmark = pytest.mark.slow
 

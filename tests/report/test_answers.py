@@ -13,11 +13,7 @@ from scipy import stats
 import probreg
 from probreg import ProbregError, ProbregWarning
 from probreg.design.masked import MaskedSource
-from probreg.design.rows import Rows
-from probreg.diagnostics.causes.records import Cause, Outliers
 from probreg.report.page import rendering
-from probreg.report.words.advice import Advised
-from probreg.results.state.fit import FitState
 
 CLASSICAL = {"cov_type": "classical"}
 MARKUP = '<b onclick="x">$a_1$ & {{ 7 * 7 }}</b>'
@@ -68,22 +64,10 @@ def answer(report):
     return lambda fit, **options: visible(section(report(fit, **options), "The answer"))
 
 
-@pytest.fixture
-def advise(monkeypatch):
-    """Give the first model some findings, and any other none."""
-    causes = {"outlier": Outliers(rows=[3], distance=9, widening=2, shift=1)}
-
-    def plant(fit, *findings):
-        advised = [
-            Advised(kind, None, f"Seen: {kind}.", fix, f"mend_{kind}()", causes.get(kind, Cause()))
-            for kind, fix in findings
-        ]
-        monkeypatch.setattr(
-            FitState, "advised", lambda state, _: advised * (state.estimate is fit._state.estimate)
-        )
-        return fit
-
-    return plant
+def warnings_in(page):
+    return [
+        visible(text) for text in re.findall('<p class="caution".*?>(.*?)</p>', page, re.DOTALL)
+    ]
 
 
 def contrast(formula, data, form):
@@ -218,8 +202,8 @@ def test_the_default_focus_is_no_control(data, answer, formula, options, expecte
     [
         ({"focus": "xx"}, "Did you mean 'x'"),
         ({"focus": "firm"}, "is a grouping"),
-        ({"focus": []}, "a variable's name"),
-        ({"focus": 1}, "a variable's name"),
+        ({"focus": []}, "A focus is"),
+        ({"focus": 1}, "A focus is"),
         ({"labels": {"x": 1}}, "labels must map"),
     ],
 )
@@ -276,77 +260,124 @@ def test_a_declared_covariance_is_the_one_quoted(data, answer, formula, options)
     assert ends == list(fit.conf_int().loc["x"])
 
 
-def test_the_recommended_model_has_its_own_answer(data, report, advise):
-    fix = {"formula": "log(power) ~ log(x) + z"}
-    page = report(advise(probreg.fit("power ~ x + z", data), ("scale", fix)), focus="x")
-    opening = visible(section(page, "The answer"))
-    assert opening.startswith("Do not rely on these numbers yet.")
-    better = visible(section(page, "The recommended model"))
-    slope = smf.ols("np.log(power) ~ np.log(x) + z", data).fit().params.iloc[1]
-    assert figures(better, "percent, is {} ") == [slope]
-    assert "Quote its numbers in place of those at the top." in better
-    assert "<pre><code>mend_scale()</code></pre>" in page
-
-
-@pytest.mark.parametrize(
-    ("kind", "options", "warning"),
-    [
-        ("dependence", {}, "Do not quote these intervals"),
-        ("variance", CLASSICAL, "Do not quote these intervals"),
-        ("variance", {}, "On average"),
-        ("tails", {}, "On average"),
-        ("outlier", {}, "Do not rely"),
-        ("response", {}, "Take these numbers as approximate"),
-    ],
-)
-def test_a_warning_stands_first_if_it_is_due(data, answer, advise, kind, options, warning):
-    assert answer(advise(probreg.fit("y ~ x", data, **options), (kind, None))).startswith(warning)
-
-
-def test_a_mild_warning_hides_no_grave_one(data, answer, advise):
-    fit = advise(probreg.fit("y ~ x", data), ("leverage", None), ("dependence", None))
-    assert answer(fit).startswith("Do not quote these intervals")
-    advise(fit, ("dependence", None), ("curve", None))
-    assert answer(fit).startswith("Do not rely on these numbers")
-
-
-def test_weights_are_recommended_only_for_a_sound_mean(data, report, advise):
-    fit = probreg.fit("y ~ x", data.assign(y=data.x * (2 + data.noise)))
-    weights = ("variance", {"variance": "auto"})
-    assert "more weight to the rows" in section(
-        report(advise(fit, weights)), "The recommended model"
+def test_engel_has_one_story(engel, report, drawn):
+    fit = probreg.fit("foodexp ~ income", engel)
+    page = report(fit)
+    plain = 100 * smf.ols("foodexp ~ income", engel).fit().params["income"]
+    weighted = fit.refit(variance="auto")
+    under_fix = [100 * weighted.params["income"], *100 * weighted.conf_int().loc["income"]]
+    assert figures(visible(section(page, "The answer")), "On average, foodexp is {} ") == [plain]
+    [warning] = warnings_in(page)
+    sentence = (
+        "With weights, foodexp is {} higher where income is 100 higher (95% interval {} to {})"
     )
-    page = report(advise(fit, weights, ("curve", None)))
-    assert "The recommended model" not in page
-    assert "mend_variance" not in page
-    page = report(advise(fit, weights, ("curve", {"formula": "y ~ log(x)"})))
-    assert "relates y to log x" in section(page, "The recommended model")
-    assert "more weight to the rows" not in page
+    assert figures(warning, sentence + ", against {} higher") == [*under_fix, plain]
+    both = visible(section(page, "With and without weights"))
+    assert "grows with income" in both
+    assert figures(both, "Without weights, foodexp is {} ") == [plain]
+    assert figures(both, "With them, it is {} higher (95% interval {} to {})") == under_fix
+    [checks] = drawn["income 100 higher"].layers[0].series.values()
+    assert checks.index[0] == "as fitted"
+    assert_allclose(checks.loc["with weights"], under_fix)
+    without = smf.ols("foodexp ~ income", engel.drop(137)).fit().params["income"]
+    assert_allclose(checks["estimate"]["without row 137"], 100 * without)
+    assert {"Before weighting", "After weighting"} <= drawn.keys()
+
+
+def test_a_placebo_law_gets_the_one_warning_with_its_clustered_interval(report):
+    random = np.random.default_rng(3)
+    state, year = np.divmod(np.arange(600), 20)
+    data = pd.DataFrame({"state": state.astype(str), "year": 1990 + year})
+    data["law"] = 1 * ((state < 15) & (year > 9))
+    data["y"] = random.normal(size=(30, 20)).cumsum(axis=1).ravel()
+    fit = probreg.fit("y ~ law + C(state) + C(year)", data.sample(frac=1, random_state=0))
+    page = report(fit)
+    assert visible(section(page, "The answer")).startswith("On average")
+    [warning] = warnings_in(page)
+    assert warning.startswith("This may be chance.")
+    lower, upper = fit.refit(cluster="state").conf_int().loc["law"]
+    assert figures(warning, "(95% interval {} lower to {} higher)") == [-lower, upper]
+
+
+def test_a_finding_that_changes_no_answer_is_a_line_and_no_warning(report):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"arm": list("abc") * 40})
+    data["y"] = np.exp(data.arm.map({"a": 0, "b": 1, "c": 2}) + 0.4 * random.normal(size=120))
+    page = report(probreg.fit("y ~ arm", data))
+    assert not warnings_in(page)
+    assert "changes the answer little." in section(page, "What the checks found")
+    assert "Unless arm was assigned at random" in page
+
+
+def test_a_difference_in_differences_is_told(data, answer):
+    data = data.assign(treated=1 * (data.firm < 6), after=1 * (data.year > 2009))
+    data["v"] = data.noise + 2 * data.treated * data.after
+    text = answer(probreg.fit("v ~ treated * after", data, **CLASSICAL))
+    sentence = (
+        "the gap in v between treated “1” and “0” is {} higher where after is 1 than where it is 0 "
+        "(95% interval {} to {})."
+    )
+    assert figures(text, sentence) == list(contrast("v ~ treated * after", data, "treated:after"))
+
+
+def test_it_opens_with_exactly_the_answers_of_tables_and_expressions(data, report):
+    fit = probreg.fit("log(y) ~ g + x + z", data, **CLASSICAL)
+    gaps, means = fit.contrasts("g").loc[[("c", "b")]], fit.means("g", at={"x": 2})
+    page = report(fit, focus={"Gap": gaps, "Levels": means, "The ratio": "x / z"})
+    text = visible(section(page, "The answer"))
+    percents = -gaps[["percent", "percent_upper", "percent_lower"]].to_numpy()[0]
+    sentence = "y is {}% lower where g is c than where it is b (95% interval {}% to {}%)."
+    assert figures(text, sentence) == list(percents)
+    medians = np.exp(means.loc["b", ["estimate", "lower", "upper"]])
+    sentence = "The median of y where x is 2 and g is b is {} (95% interval {} to {})."
+    assert figures(text, sentence) == list(medians)
+    assert figures(text, "The ratio is {} ") == [fit.params["x"] / fit.params["z"]]
+    assert "than where it is a" not in text
+    code = visible(section(page, "To reproduce"))
+    assert """fit.contrasts(variable="g", adjust="simultaneous").loc[[('c', 'b')]]""" in code
+
+
+def test_the_answer_says_how_many_rows_lack_a_value(data, answer):
+    fit = probreg.fit("y ~ x + z", data.assign(z=data.z.where(data.index % 4 == 0)))
+    assert "This leaves out 180 rows (75%) with no z." in answer(fit)
+
+
+def test_given_weights_are_not_said_to_follow_the_scatter(data, report):
+    text = visible(report(probreg.fit("y ~ x + z + g", data.assign(w=data.x), weights="w")))
+    assert "It weights the rows by w." in text
+    assert "scatter less" not in text
 
 
 @pytest.mark.xdist_group("pymc")
-def test_each_posterior_agrees_with_the_interval_beside_it(data, report, advise):
+def test_the_posterior_agrees_with_the_interval_beside_it(data, report):
     data = data.assign(x=data.x + data.firm, y=data.y + 2 * data.firm + 6 * np.sin(data.firm))
-    fit = advise(probreg.fit("y ~ x", data), ("dependence", {"cluster": "firm"}))
-    page = report(fit, bayes=True)
-    widths = []
-    for title, quoted in {
-        "The first model&#39;s posterior": fit.with_cov("robust"),
-        "The recommended model": fit.with_cov(cluster="firm"),
-    }.items():
-        text = visible(section(page, title))
-        ends = [end.expected for end in figures(text, "credible interval {} to {})")]
-        widths.append(np.ptp(ends))
-        assert_allclose(ends, quoted.conf_int().loc["x"], atol=0.06 * widths[-1])
-        assert "agrees with least squares on every term" in text
-    assert widths[1] > 2 * widths[0]
+    fit = probreg.fit("y ~ x", data, cluster="firm")
+    text = visible(section(report(fit, bayes=True), "The posterior"))
+    ends = [end.expected for end in figures(text, "credible interval {} to {})")]
+    assert_allclose(ends, fit.conf_int().loc["x"], atol=0.06 * np.ptp(ends))
+    assert "agrees with least squares on every term" in text
+
+
+def test_a_posterior_that_is_given_is_the_one_shown(data, report):
+    fit = probreg.fit("y ~ x + z + g", data, **CLASSICAL)
+    posterior = fit.bayes(priors={"x": probreg.priors.Normal(1, 0.02)}, sampler="exact", seed=1)
+    page = report(fit, bayes=posterior, focus="x")
+    text = visible(section(page, "The posterior"))
+    drawn = posterior.table().loc["x", ["estimate", "lower", "upper"]]
+    assert figures(
+        text, "is {} higher where x is 1 higher (95% credible interval {} to {})"
+    ) == list(drawn)
+    assert "differs from least squares" in text
+    assert "bayes=posterior" in page
+    with pytest.raises(ProbregError, match="another fit"):
+        report(fit.refit(subset="x > 2"), bayes=posterior)
 
 
 @pytest.mark.xdist_group("pymc")
 def test_a_posterior_that_cannot_match_the_robust_errors_says_so(data, report):
     data = data.assign(y=data.y.where(data.g != "c", 30.5))
     text = visible(report(probreg.fit("y ~ g", data), bayes=True))
-    assert "Its intervals may therefore differ from the robust ones" in text
+    assert "this posterior trusts the model's account of how the rows scatter" in text
     assert "agrees with least squares on every term" not in text
 
 
@@ -391,20 +422,9 @@ def test_labels_stay_text_and_replace_the_names(data, tmp_path):
     assert "raw_" not in text
 
 
-def test_each_variable_in_focus_costs_no_pass(data, report, monkeypatch):
-    passes = []
-    total = Rows.total
-    monkeypatch.setattr(Rows, "total", lambda *a, **k: passes.append(1) or total(*a, **k))
-    counts = []
-    for focus in (["x"], ["x", "z"]):
-        fit = probreg.fit("y ~ x + z + g", data, **CLASSICAL)
-        passes.clear()
-        report(fit, focus=focus)
-        counts.append(len(passes))
-    assert counts[1] == counts[0] < 20
-
-
-def test_a_report_with_a_weighted_model_takes_at_most_40_passes(report, monkeypatch):
+def test_a_report_with_a_weighted_model_takes_at_most_70_passes_for_all_its_checks(
+    report, monkeypatch
+):
     random = np.random.default_rng(0)
     x, z, noise = random.normal(size=(3, 120_000))
     data = {"y": x + z + np.exp(x / 2) * noise, "x": x, "z": z, "g": list("abc") * 40_000}
@@ -419,17 +439,10 @@ def test_a_report_with_a_weighted_model_takes_at_most_40_passes(report, monkeypa
 
     monkeypatch.setattr(MaskedSource, "total", counted)
     assert "After weighting" in report(fit)
-    assert 20 < sizes.count(len(x)) <= 40
+    assert 20 < sizes.count(len(x)) <= 70
 
 
 def test_findings_use_the_readers_words(data, report):
     labels = {"hill": "Yield (kg)", "x": "Dose (mg)"}
     text = visible(report(probreg.fit("hill ~ x", data), labels=labels))
     assert "The mean of Yield bends with Dose:" in text
-
-
-def test_a_dependence_that_spares_the_slopes_is_a_mild_warning(data, answer):
-    drift = 2 * np.sin(np.arange(240) / 3)
-    text = answer(probreg.fit("y ~ x + z + g", data.assign(y=data.y + drift)))
-    assert "Do not rely on the bands in the plots." in text
-    assert "Do not quote" not in text

@@ -59,16 +59,6 @@ def test_with_the_options_of_the_command(run, awkward, tmp_path, monkeypatch, wo
     assert_made_again(tmp_path / "first.html", awkward.parent, monkeypatch)
 
 
-def test_the_recommended_model_reads_the_file_alike(engel, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    engel.to_csv("engel.csv", index=False)
-    probreg.fit("foodexp ~ income", probreg.read("engel.csv", skip_footer=5)).report(
-        "first.html", bayes=False
-    )
-    code = re.search("Its code.*?<code>(.*?)</code>", Path("first.html").read_text("utf-8"), re.S)
-    assert eval(html.unescape(code[1])).nobs == 230
-
-
 @pytest.mark.parametrize("wrap", [str, probreg.read])
 @pytest.mark.parametrize(
     ("given", "shown", "rows"),

@@ -1,5 +1,7 @@
 """What a report says, on data whose truth is known."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,9 +51,9 @@ def verdict(page):
     return visible(section(page, "The answer"))
 
 
-def test_the_opening_gives_the_quality_of_the_fit(verdict, peer):
+def test_it_gives_the_quality_of_the_fit(page, peer):
     sentence = "It accounts for {}% of the variation in y, and typically misses a row by {}."
-    assert figures(verdict, sentence) == [100 * peer.rsquared, np.sqrt(peer.ssr / 240)]
+    assert figures(visible(page), sentence) == [100 * peer.rsquared, np.sqrt(peer.ssr / 240)]
 
 
 @pytest.mark.parametrize(
@@ -75,10 +77,10 @@ def test_the_focus_is_told_in_its_own_order_and_nothing_else_is(verdict):
     assert "where idle" not in verdict
 
 
-def test_a_sound_fit_is_quoted_as_it_stands(page, verdict):
-    assert "intervals and tests for this model are classical" in verdict
+def test_a_sound_fit_is_quoted_as_it_stands(page):
+    assert "intervals and tests for this model are classical" in page
     assert "The checks found nothing to mend." in page
-    assert "Do not" not in verdict
+    assert 'class="caution"' not in page
 
 
 def test_the_tables_of_effects_joint_tests_and_coefficients(page, peer):
@@ -104,7 +106,7 @@ def test_each_check_stands_under_its_own_name(page, peer):
 def test_dependence_over_time_is_owned_by_the_answer(line, tmp_path):
     line["y"] = np.sin(line.t / 4)
     page = report(probreg.fit("y ~ z", line.assign(z=np.cos(line.t / 9)), time="t"), tmp_path)
-    assert visible(section(page, "The answer")).startswith("Do not quote these intervals yet.")
+    assert re.search('class="caution".*close in time', section(page, "The answer"))
 
 
 def test_a_penalised_report_gives_each_direction_per_sd_largest_first(data, tmp_path):

@@ -206,7 +206,7 @@ def test_a_report_of_absorbed_effects_headlines_the_slopes(data, tmp_path):
 
 def test_a_report_of_random_effects_claims_no_robust_errors(data, tmp_path):
     text = reported(probreg.fit("fan ~ x + z + (1 | g) + (1 | h)", data), tmp_path)
-    assert "Do not quote these intervals yet" in text
+    assert "The scatter about the fit changes with" in text
     assert "are robust" not in text
 
 

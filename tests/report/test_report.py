@@ -11,10 +11,12 @@ import probreg
 
 SECTIONS = [
     "The answer",
+    "How far it holds",
+    "With and without weights",
+    "The posterior",
+    "What it rests on",
     "What the checks found",
-    "The recommended model",
     "The data",
-    "The first model&#39;s posterior",
     "Technical details",
     "To reproduce",
 ]

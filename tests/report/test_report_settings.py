@@ -39,8 +39,7 @@ def test_a_theme_changes_nothing_and_is_kept(line, tmp_path):
 @pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
 def test_bayes_is_true_or_false(sample, tmp_path, function, formula):
     result = function(formula, sample)
-    posterior = probreg.fit("y ~ x", sample).bayes(sampler="exact", seed=1)
-    for bayes in (posterior, probreg.priors.Normal(0, 1), "no", {}, None, 0, 1):
+    for bayes in (probreg.priors.Normal(0, 1), "no", {}, None, 0, 1):
         with pytest.raises(ProbregError, match=f"True or False, not .* {type(bayes).__name__}"):
             result.report(tmp_path / "report.html", bayes=bayes)
     assert not list(tmp_path.iterdir())

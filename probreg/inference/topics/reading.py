@@ -1,6 +1,7 @@
 """From the forms that a focus may take to its topics."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -77,7 +78,8 @@ def _default(own: Respondent) -> Iterator[Topic]:
         return
     chosen = default_variables(own.estimate.recipe, own.variables)
     if not chosen:
-        yield Topic.of(partial(predictions.effects, averaging=Averaging(), of=None), own)
+        every_effect = partial(predictions.effects, averaging=Averaging(), of=None)
+        yield replace(Topic.of(every_effect, own), is_singled_out=False)
     yield from (_of_variable(own, name) for name in chosen)
     crossed = {
         frozenset(names): term
@@ -87,7 +89,8 @@ def _default(own: Respondent) -> Iterator[Topic]:
     }
     for variables, term in crossed.items():
         if not any(variables < more for more in crossed):
-            yield from (Topic.of(ask, own) for ask in asks_of(own, term))
+            with suppress(ProbregError):  # it has too many cells, or is undefined in some
+                yield from (Topic.of(ask, own) for ask in asks_of(own, term))
 
 
 def _titled(own: Respondent, title: str, item: object) -> list[Topic]:

@@ -67,6 +67,7 @@ class Topic:
     posed: Posed  # to the analyst's own fit
     title: str | None = None  # the analyst's words for it
     variable: str | None = None  # if it is all that one variable does
+    is_singled_out: bool = True  # unlike all the effects, which stand in for a focus
 
     @classmethod
     def of(cls, ask: Ask, own: Respondent) -> "Topic":

@@ -6,33 +6,20 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from probreg.diagnostics.sensitivity import Checked, Variant
+from probreg.diagnostics.sensitivity import Checked
 from probreg.report.page.analysis import Answers, Judged, Sampled
 from probreg.report.page.claims import Claim
 from probreg.report.page.elements import Caution, Element
 from probreg.report.plots.sensitivity import sensitivity_panel
-from probreg.report.words.wording import Wording, joined
+from probreg.report.words.causes import in_words
+from probreg.report.words.headlines import RESISTING, headline
+from probreg.report.words.wording import joined
 
 LEADS = {  # the gravest first
     "is_lost": "This answer may not hold.",
     "admits_zero": "This may be chance.",
     "widens": "This answer is less certain than it looks.",
     "moves": "This answer depends on the model.",
-}
-FOUND = {
-    "response": "Some values of {} look like codes for missing data.",
-    "outlier": "A few rows lie far from the rest.",
-    "leverage": "A few rows are far out in {}, and so have much of the say.",
-    "scale": "{} seems to change by percentages, and not by fixed amounts.",
-    "curve": "The data follow a curve in {} that the model lacks.",
-    "interaction": "One variable's effect depends on another, and the model lacks that.",
-    "season": "The data have a season that the model lacks.",
-    "between": "The relation within groups differs from that between them.",
-    "dependence": "The rows are not as independent as the model assumes.",
-    "heterogeneity": "The groups differ by more than the model allows.",
-    "variance": "Some rows scatter more than others, by more than the model allows for.",
-    "tails": "The rows scatter unevenly to the two sides, or have long tails.",
-    "collinearity": "Some variables move together, so their effects are hard to tell apart.",
 }
 
 
@@ -56,7 +43,7 @@ def warning(answers: Answers) -> Warned | None:
         return judged.finding.is_order_guessed, only_moves
 
     judged = min(mattering, key=rank)
-    seen = found(judged)
+    seen = headline(judged.finding.cause).seen
     if not (checked := judged.checked):
         text = f"{seen} No other fit here can say by how much."
         return Warned(None, Caution("These intervals may be too narrow.", text))
@@ -67,24 +54,14 @@ def warning(answers: Answers) -> Warned | None:
     return Warned(claim.name, Caution(LEADS[change], text))
 
 
-def found(judged: Judged) -> str:
-    """Say in one sentence what a finding is."""
-    cause = judged.finding.cause
-    if judged.finding.is_order_guessed:
-        return "Are the rows in time order? Neighbouring ones are alike."
-    if cause.kind == "response" and not cause.fix:
-        return f"A straight line suits values like those of {cause.variable} only roughly."
-    return FOUND[cause.kind].format(cause.variable)
-
-
 def _under_fix(claim: Claim, checked: Checked, answers: Answers) -> str:
-    how = label(checked.variant, answers.wording)
-    how = how[0].upper() + how[1:]
-    if _builds_on_others(checked, answers):
-        how += ", and with the findings before it mended"
+    how = _label(checked, answers)
     value = claim.value(checked.table)
     if np.isnan(value.estimate):
-        return f"{how}, the data give no such answer."
+        return f"A fit {how} has no answer to this question."
+    how = how[0].upper() + how[1:]
+    if _builds_on_others(checked, answers):
+        how += ", and with the other changes shown below"
     as_fitted = claim.amount(claim.value(answers.as_fitted.table))
     if not value.has_interval:
         return f"{how}, the data cannot tell whether {as_fitted} is more than chance."
@@ -92,37 +69,17 @@ def _under_fix(claim: Claim, checked: Checked, answers: Answers) -> str:
     return f"{how}, {claim.clause(value)}{'' if is_same else f', against {as_fitted} as fitted'}."
 
 
-def label(variant: Variant, wording: Wording) -> str:
+def _label(checked: Checked, answers: Answers) -> str:
     """Say in a few words how a fit differs from the analyst's."""
+    variant = checked.variant
     if omission := variant.omission:
-        unit = wording.name(omission.column) if omission.column else "row"
+        unit = answers.wording.name(omission.column) if omission.column else "row"
         return f"without {unit} {omission.label}"
-    if not (cause := variant.cause):
-        return {
-            "as fitted": "as fitted",
-            "weighted": "with weights",
-            "unweighted": "without weights",
-            "robust": "with robust intervals",
-            "resistant": "resisting outliers",
-        }[variant.kind]
-    fix = variant.fix or {}
-    name = wording.mention(cause.variable or "")
-    match cause.kind:
-        case "outlier" | "leverage":
-            return "resisting outliers" if fix.get("resistant") else "without those rows"
-        case "dependence" | "heterogeneity" if isinstance(cluster := fix.get("cluster"), str):
-            return f"allowing for {wording.name(cluster)}"
-        case "dependence" if fix.get("correlation") or fix.get("cov_type") == "HAC":
-            return "allowing for time"
-    return {
-        "response": "without those values",
-        "scale": "on a log scale",
-        "curve": "with a curve",
-        "interaction": "with an interaction",
-        "season": "with the season",
-        "between": "within groups",
-        "variance": "with weights",
-    }.get(cause.kind, f"allowing for {name or 'that'}")
+    if variant.cause:
+        return headline(in_words(variant.cause, answers.wording.mention)).how
+    return {"robust": "with robust intervals", "resistant": RESISTING}.get(
+        variant.kind, variant.name
+    )
 
 
 def _builds_on_others(checked: Checked, answers: Answers) -> bool:
@@ -153,7 +110,7 @@ def _outcome(answers: Answers) -> Iterator[str]:
     if total > len(answers.shown):
         yield f"Here are {len(answers.shown)} of the {total:,} answers."
     changing = [
-        label(checked.variant, answers.wording)
+        _label(checked, answers)
         for checked in answers.checks
         if checked.is_fitted and checked.matters(answers.as_fitted)
     ]
@@ -172,9 +129,7 @@ def _rows(name: str, answers: Answers) -> pd.DataFrame:
         fix = checked.variant.fix
         if name in checked.table["estimate"].dropna() and fix not in fixes:
             fixes.append(fix)
-            text = "+ " * _builds_on_others(checked, answers) + label(
-                checked.variant, answers.wording
-            )
+            text = "+ " * _builds_on_others(checked, answers) + _label(checked, answers)
             while text in rows:
                 text += " "
             rows[text] = checked.table.loc[name]

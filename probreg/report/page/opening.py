@@ -64,6 +64,12 @@ def _topic_elements(topic: Topic, answers: Answers, caution: list[Caution]) -> I
         yield Beside(words, relation_panel(relation, answers.measure, with_new_rows))
     elif name and answers.variables[name].is_constant:
         yield f"The data say nothing of {wording.name(name)}, which is the same in every row."
+    elif not topic.is_singled_out:
+        yield (
+            "This model's variables all look like groups, periods or controls, so none is singled "
+            "out. The table of effects has them all."
+        )
+        yield from caution
     else:
         yield Beside([*_told(topic, answers), *caution], _topic_panel(topic, answers))
 

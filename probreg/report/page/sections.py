@@ -13,7 +13,7 @@ from probreg.report.page.analysis import Analysis, Answers, Judged, Sampled
 from probreg.report.page.data_section import data_elements
 from probreg.report.page.elements import Bullets, Element, Fold, Page, Section
 from probreg.report.page.group_section import group_elements
-from probreg.report.page.holding import found, holding_elements
+from probreg.report.page.holding import holding_elements
 from probreg.report.page.opening import interval_sentences, model_sentences, opening
 from probreg.report.page.posterior_section import posterior_elements
 from probreg.report.page.reproduction import call, reproduction
@@ -21,6 +21,7 @@ from probreg.report.page.scatter import scatter_elements
 from probreg.report.page.technical import details
 from probreg.report.plots import residuals as plots
 from probreg.report.summaries.fit import headings
+from probreg.report.words.headlines import headline
 from probreg.report.words.resistance import checked_rows_notes
 from probreg.report.words.wording import joined
 
@@ -108,9 +109,10 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
 
 
 def _line(judged: Judged) -> str:
+    seen = headline(judged.finding.cause).seen
     if judged.matters:
-        return f"{found(judged)} That matters to the answer."
-    return f"{found(judged)} That changes the answer little." if judged.checked else found(judged)
+        return f"{seen} That matters to the answer."
+    return f"{seen} Allowing for that changes the answer little." if judged.checked else seen
 
 
 def _in_full(answers: Answers) -> Iterator[Element]:

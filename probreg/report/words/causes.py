@@ -248,7 +248,7 @@ def _step(cause: Cause, by: str | None) -> str:
     fix = cause.fix or {}
     if "correlation" in fix:
         return "Let each error carry over part of the one before (AR(1) errors)."
-    if "cluster" in fix and fix["cluster"]:
+    if fix.get("cluster"):
         return f"Cluster the errors by {by}{' too' * isinstance(fix['cluster'], list)}."
     if fix.get("cov_type") == "HAC":
         return "Use errors that allow for correlation over time (HAC)."
