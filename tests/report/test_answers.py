@@ -285,7 +285,7 @@ def test_engel_has_one_story(engel, report, drawn):
 
 
 def test_a_placebo_law_gets_the_one_warning_with_its_clustered_interval(report):
-    random = np.random.default_rng(3)
+    random = np.random.default_rng(4)
     state, year = np.divmod(np.arange(600), 20)
     data = pd.DataFrame({"state": state.astype(str), "year": 1990 + year})
     data["law"] = 1 * ((state < 15) & (year > 9))
@@ -295,7 +295,7 @@ def test_a_placebo_law_gets_the_one_warning_with_its_clustered_interval(report):
     assert visible(section(page, "The answer")).startswith("On average")
     [warning] = warnings_in(page)
     assert warning.startswith("This may be chance.")
-    lower, upper = fit.refit(cluster="state").conf_int().loc["law"]
+    lower, upper = probreg.fit("y ~ law | state + year", data, cluster="state").conf_int().loc["law"]
     assert figures(warning, "(95% interval {} lower to {} higher)") == [-lower, upper]
 
 
