@@ -4,19 +4,26 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
+from probreg.data.labels import level_text
 from probreg.errors import ProbregError, check_choice, listing
 from probreg.formula.scales import scale_of
 from probreg.inference.prediction.empirical import Limits
 from probreg.inference.prediction.intervals import Predictor, add_notes
 from probreg.inference.questions.averaging import Averaging
+from probreg.inference.questions.courses import crossed_course
 from probreg.inference.questions.curves import Curves, curves_of
 from probreg.inference.questions.effects import average_effects
 from probreg.inference.questions.level_curves import grouping_named, level_curves
 from probreg.inference.questions.means import Means
 from probreg.inference.questions.question import Question, with_percents
+from probreg.inference.questions.relations import level_choices
+from probreg.inference.questions.structure import arms_over_time
+from probreg.inference.questions.times import Timeline, timeline_of
 from probreg.report.plots.answers import contrasts_panel, fit_panel, means_panel
+from probreg.report.plots.over_time import contrasts_over_time, course_panel, means_over_time
 from probreg.report.plots.panels import Panel
 from probreg.report.words.notes import nesting_note
 from probreg.results.state.fit import FitState
@@ -201,17 +208,73 @@ class Questions(ABC):
                 )
             return [fit_panel(self._curves(of, by), undone)]
         if kind == "means":
-            return [means_panel(self.means(self._factor(of, by), by=by), recipe.response)]
+            return [self._means_panel(*self._factors(of, by))]
         if kind == "contrasts":
-            name = self._factor(of, by)
-            return [contrasts_panel(self.contrasts(name, by=by), name, recipe.response)]
+            return [self._event_panel(of, by) or self._contrasts_panel(*self._factors(of, by))]
         if (of, by) != (None, None):
             raise ProbregError(f"of= and by= belong to the kinds {listing(PLOTS)}. Drop them.")
         return None
 
+    def _means_panel(self, name: str, by: str | None) -> Panel:
+        table = self.means(name, by=by)
+        response = self._fitted.estimate.recipe.response
+        for along, time in enumerate([name, by]):
+            if timeline := self._timeline(time):
+                return means_over_time(table, response, along, timeline)
+        return means_panel(table, response)
+
+    def _contrasts_panel(self, name: str, by: str | None) -> Panel:
+        """Over time, compare with the baseline alone, as lines for all the pairs would tangle."""
+        recipe = self._fitted.estimate.recipe
+        for along, time in ((0, name), (2, by)):
+            if timeline := self._timeline(time):
+                baseline, *_ = level_choices(recipe, self._fitted.row_facts.variables[name]).labels
+                table = self.contrasts(name, by=by, against=baseline)
+                return contrasts_over_time(table, name, recipe.response, along, timeline)
+        return contrasts_panel(self.contrasts(name, by=by), name, recipe.response)
+
+    def _event_panel(self, of: str | None, by: str | None) -> Panel | None:
+        """Draw an event study that is written as groups times periods."""
+        fit = self._fitted
+        recipe, variables = fit.estimate.recipe, fit.row_facts.variables
+        name = of or self._factors(of, by)[0]
+        if by or name not in arms_over_time(recipe, variables):
+            return None
+        choices = level_choices(recipe, variables[self._factor(name, by)])
+        unit = np.eye(len(choices.labels))
+        course = crossed_course(fit.estimate, fit.rows, variables, choices, unit[1:] - unit[0])
+        if not course or course.reference is None:
+            return None
+        baseline, *others = map(level_text, choices.labels)
+        return course_panel(
+            course,
+            self._answer(course.question(), 0.05),
+            [f"{level} − {baseline}" for level in others],
+            f"Differences by {name}, less that in the reference period",
+            course.time.name,
+            f"difference in {recipe.response}",
+        )
+
+    def _timeline(self, name: str | None) -> Timeline | None:
+        variable = self._fitted.row_facts.variables.get(name or "")
+        return timeline_of(self._fitted.estimate.recipe, variable) if variable else None
+
+    def _followed(self) -> tuple[str, str] | None:
+        """Name the first factor that is followed over visits, and those."""
+        arms = arms_over_time(self._fitted.estimate.recipe, self._fitted.row_facts.variables)
+        return next(
+            ((arm, time.name) for arm, time in arms.items() if self._timeline(time.name)), None
+        )
+
+    def _factors(self, of: str | None, by: str | None) -> tuple[str, str | None]:
+        followed = self._followed() if of is None and by is None else None
+        return followed or (self._factor(of, by), by)
+
     def _curves(self, of: str | None, by: str | None) -> Curves:
         fit = self._fitted
         variables = fit.row_facts.variables
+        if of is None and by is None and not fit.estimate.recipe.absorbed:
+            by, of = self._followed() or (None, None)
         if (position := grouping_named(fit.estimate.recipe, variables, by)) is not None:
             return level_curves(fit.estimate, fit.rows, variables, of, position, self._predictor)
         return curves_of(

@@ -19,6 +19,7 @@ from probreg.inference.questions.effects import average_effects
 from probreg.inference.questions.focus import Focus, focus_of
 from probreg.inference.questions.question import Question, answer
 from probreg.inference.questions.relations import Relation, RelationInputs, relation_of
+from probreg.inference.studies.study import study_of
 from probreg.inference.tables import Tabulated
 from probreg.inference.testing import wald
 from probreg.report.page.analysis import Analysis, Answers, Sampled
@@ -88,6 +89,7 @@ def _analysis(state: FitState, focus: list[str], request: Request) -> Analysis:
     return Analysis(
         answers=answers,
         findings=state.diagnosis.with_tests(),
+        study=study_of(quoted, facts.rows, facts.variables),
         effects=Tabulated(answer(effects, quoted, 0.05), labels),
         doubtful_effects=[
             label.name for label in compress(labels, quoted.is_blind_to(effects.contrasts))

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial import Polynomial
 
 from probreg.data.columns import Column
+from probreg.data.source import Chunk
 from probreg.design.mask import WEIGHT, weights_of
 from probreg.design.new_rows import RowVariance
 from probreg.design.recipe import Batch
@@ -26,6 +28,7 @@ from probreg.inference.prediction.empirical import Limits
 from probreg.inference.questions.averaging import Averaging
 from probreg.inference.questions.means import Means
 from probreg.inference.questions.question import Question
+from probreg.inference.questions.times import Timeline, timeline_of
 from probreg.numerics.arrays import Array, commonest, weighted
 
 DRAWN_ROWS = 3_000
@@ -40,7 +43,7 @@ class Curve(NamedTuple):
     """For one value of the second variable. Each table has estimate, lower and upper."""
 
     label: object
-    grid: Array  # a factor's levels stand at 0, 1, 2 and so on
+    grid: Array  # a factor's levels stand at 0, 1, 2 and so on, or on its timeline
     mean: pd.DataFrame
     new_row: pd.DataFrame
     x: Array
@@ -61,6 +64,18 @@ class Curves:
     rows: int  # from which those were drawn
     averaged_groups: Sequence[str] = ()  # absorbed ones, which leave a level's curve no bands
 
+    @property
+    def timeline(self) -> Timeline | None:
+        return timeline_of(self.estimate.recipe, self.variable)
+
+
+def drawn_rows(rows: Rows) -> Chunk:
+    drawn = rows.masked.remembered(
+        ("drawn rows", *rows.recipe.kinds), lambda: rows.masked.sample(DRAWN_ROWS)
+    )
+    [chunk] = drawn.chunks(rows.row_counts.given)
+    return chunk
+
 
 def curves_of(
     estimate: Estimate,
@@ -75,10 +90,7 @@ def curves_of(
     recipe = estimate.recipe
     variable = drawn_along(estimate, variables, of, by)
     second = None if by is None else find_variable(recipe, variables, by)
-    drawn = rows.masked.remembered(
-        ("drawn rows", *recipe.kinds), lambda: rows.masked.sample(DRAWN_ROWS)
-    )
-    [chunk] = drawn.chunks(rows.row_counts.given)
+    chunk = drawn_rows(rows)
     batch = Batch(recipe, chunk)
     residuals = estimate.residuals(batch)
     axis = Axis.along(estimate, variable, variable.values(chunk))
@@ -156,6 +168,10 @@ class Axis:
 
     @classmethod
     def along(cls, estimate: Estimate, variable: Variable, values: Array) -> "Axis":
+        if timeline := timeline_of(estimate.recipe, variable):
+            places = timeline.places[list(map(timeline.levels.index, variable.levels))]
+            choices = choices_of(estimate.recipe, variable, timeline.levels)
+            return cls(choices, timeline.places, places[values])
         if variable.moments is None:
             return cls._of_levels(estimate, variable, values, MOST_LEVELS)
         grid = np.unique(values)
@@ -190,6 +206,21 @@ class Axis:
         """Give the part of the grid that spans some places, so that a curve does not stray."""
         first = np.searchsorted(self.grid, x.min(), side="right") - 1
         return slice(max(first, 0), np.searchsorted(self.grid, x.max()) + 1)
+
+
+def peak(x: Array, y: Array) -> float | None:
+    """Find where a curve is highest, unless that is at an end or along a plateau."""
+    is_apart = np.diff(x, prepend=-np.inf) > 1e-6 * np.ptp(x)
+    x, y = x[is_apart], y[is_apart]
+    if not np.isfinite(y).all():
+        return None
+    tops = np.flatnonzero(y >= y.max() - 1e-12 * np.ptp(y))
+    if len(tops) > 2 or tops[0] == 0 or tops[-1] == len(y) - 1:
+        return None
+    near = slice(tops[0] - 1, tops[0] + 2)
+    [vertex] = Polynomial.fit(x[near], y[near], 2).deriv().roots()
+    # It is known no better than the grid is spaced there.
+    return round(float(vertex), -int(np.floor(np.log10(np.ptp(x[near]) / 2))))
 
 
 def variance_along(batch: Batch, choices: Choices) -> RowVariance:

@@ -1,19 +1,23 @@
 """The variables that a report is about."""
 
-import re
 from collections.abc import Sequence
 
-from probreg.data.calendar import DatePart
 from probreg.design.recipe import Recipe
 from probreg.design.setting import find_variable
 from probreg.design.variables import Variable
-from probreg.errors import ProbregError, is_number
+from probreg.errors import ProbregError
 from probreg.formula.lags import with_inputs
+from probreg.inference.questions.structure import (
+    MOST_TREATMENTS,
+    arms_over_time,
+    has_levels,
+    is_experiment,
+)
+from probreg.inference.questions.times import is_calendar, is_event_time
 
 MOST_BY_DEFAULT = 3
 FEW_LEVELS = 6  # a factor with more is taken for a control
-_PERIOD = re.compile(r"(?i)(.*[_ .])?(year|yr|quarter|month|week|period|wave)([_ .]?\d+)?")
-_YEAR_DUMMY = re.compile(r"(?i)(y|d|fy)_?\d\d|\D*(19|20)\d\d")
+BLOCKS = ("block", "rep", "replicate", "batch", "subject")  # what an experiment is not about
 Focus = str | Sequence[str] | None
 
 
@@ -43,23 +47,6 @@ def lags_of_response(recipe: Recipe) -> list[str]:
     ]
 
 
-def is_calendar(recipe: Recipe, variable: Variable) -> bool:
-    """Tell whether a variable is the time, a date, a year, or a dummy for one year."""
-    name = variable.name
-    if recipe.kinds[name] == "date" or (recipe.timing and name in recipe.timing.time.columns):
-        return True
-    if _PERIOD.fullmatch(name) or DatePart.named(name):
-        return True
-    if variable.is_binary:
-        return bool(_YEAR_DUMMY.fullmatch(name))
-    return bool(variable.levels) and all(map(_is_year, variable.levels))
-
-
-def _is_year(level: object) -> bool:
-    is_text_or_number = isinstance(level, str) or is_number(level)
-    return is_text_or_number and bool(re.fullmatch(r"(19|20)\d\d(\.0)?", str(level)))
-
-
 def _meant(recipe: Recipe, variables: dict[str, Variable], name: str) -> list[str]:
     """Take a column, a factor such as log(x), or a column that enters only by its lags."""
     design = recipe.design
@@ -72,22 +59,37 @@ def _meant(recipe: Recipe, variables: dict[str, Variable], name: str) -> list[st
 
 
 def _default(recipe: Recipe, variables: dict[str, Variable]) -> list[str]:
-    """Go by the formula's order. Picking the clearest effects would exaggerate them."""
+    """Go by the formula's order, but with what is followed over time first, and blocks last.
+
+    Picking the clearest effects would exaggerate them.
+    """
     groups = {name for grouping in recipe.groupings for name in grouping.levels.columns}
     groups.update(name for cluster in recipe.clusters for name in cluster.columns)
     if recipe.timing and recipe.timing.panel:
         groups.update(recipe.timing.panel.columns)
     past = lags_of_response(recipe)
+    arms = arms_over_time(recipe, variables)
     others = [variables[name] for name in recipe.design.uses if name not in groups]
     others = [variable for variable in others if not variable.is_constant]
+    if events := [variable.name for variable in others if is_event_time(recipe, variable)]:
+        crossed = [name for name, time in arms.items() if time.name in events]
+        return crossed or events
+    has_factors = is_experiment(recipe, variables)
+    most_levels = MOST_TREATMENTS if has_factors and all(map(has_levels, others)) else FEW_LEVELS
+    untold = {*past, *(time.name for time in arms.values() if time.factor)}
+
+    def priority(variable: Variable) -> tuple[bool, bool]:
+        return variable.name not in arms, variable.name.lower() in BLOCKS
+
     wanted = [
         variable
-        for variable in others
-        if len(variable.levels) <= FEW_LEVELS
-        and variable.name not in past
+        for variable in sorted(others, key=priority)
+        if len(variable.levels) <= most_levels
+        and variable.name not in untold
         and not is_calendar(recipe, variable)
     ]
     trends = [variable for variable in others if variable.moments and not variable.is_binary]
     is_sole = len(recipe.design.uses) == 1  # and so it is a control for nothing
     sole = [variable for variable in others if is_sole and not is_calendar(recipe, variable)]
-    return [variable.name for variable in (wanted or trends or sole)[:MOST_BY_DEFAULT]]
+    names = [variable.name for variable in wanted or trends or sole]
+    return names if has_factors else names[:MOST_BY_DEFAULT]

@@ -27,6 +27,11 @@ def digits_for(value: float, std_error: float, least: int = 4) -> int:
     return min(max(least, decades + 2), 15)
 
 
+def decimals_for(width: float) -> int:
+    """Give the decimals that show an interval's width to two digits."""
+    return max(1 - math.floor(math.log10(width)), 0) if 0 < width < math.inf else 2
+
+
 def p_value(p: float) -> str:
     if p < 1e-300:
         return "<1e-300"

@@ -13,6 +13,7 @@ from probreg.diagnostics.findings import Findings
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.inference.questions.relations import Relation
+from probreg.inference.studies.study import Study
 from probreg.inference.tables import Tabulated
 from probreg.report.records import FitRecord, Weighting
 from probreg.report.words.advice import Advised
@@ -51,6 +52,7 @@ class Analysis:
 
     answers: Answers
     findings: Findings
+    study: Study
     effects: Tabulated
     doubtful_effects: list[str]  # whose errors the clusters cannot give
     joint_tests: pd.DataFrame

@@ -6,15 +6,20 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from probreg.errors import counted
 from probreg.inference.group_tables import group_covariance
+from probreg.inference.questions.curves import peak
 from probreg.inference.questions.relations import DATE_STEPS, RATIO, Relation, ValuePair, step_of
 from probreg.report.formats.numbers import p_text, significant
-from probreg.report.page.elements import Bullets, Element
+from probreg.report.page.courses import course_elements, differences_panel, reference_words
+from probreg.report.page.elements import Bullets, Element, Fold
 from probreg.report.page.measure import Estimated, Measure, estimated_rows
 from probreg.report.plots.answers import fit_panel
 from probreg.report.plots.panels import INTERVAL_COLUMNS, Panel
 from probreg.report.words.wording import Wording, separated
 
+MOST_REACHES = 3
+MOST_UNCLEAR = 3  # comparisons that stay in view, of levels that do not clearly differ
 Z_95 = 1.96  # sds of a normal, within which 95% lie
 WIDE_RANGE = 30  # a logged variable gets a log axis if its greatest value is this times its least
 
@@ -24,27 +29,59 @@ def relation_elements(relation: Relation, measure: Measure) -> Iterator[Element]
     name = wording.name(relation.variable.name)
     sentences = [_sentence(relation, row, measure) for row in range(len(relation.comparisons))]
     if relation.shape == "curved":
-        yield f"The relation with {name} is not a straight line, so no one slope describes it."
+        yield f"The model lets the relation with {name} bend, so no one slope describes it."
     if (test := relation.joint_test) and not test.reason:
         verdict = "clearly differ" if test.p_value < 0.05 else "do not clearly differ"
-        yield f"Taken together, the levels of {name} {verdict} ({p_text(test.p_value)})."
-    yield Bullets(sentences) if len(sentences) > 1 else sentences[0]
-    if relation.table["estimate"].isna().all():
-        return
-    notes = [
-        *_log_note(relation, measure),
-        *_turning_point(relation, wording),
-        *_untransformed_ends(relation, measure),
+        lead = "Taken together"
+        if relation.partners:
+            lead = f"Averaged over {wording.names(relation.partners)}"
+        if relation.event_study:
+            lead = "In how they changed after the reference period"
+        yield f"{lead}, the levels of {name} {verdict} ({p_text(test.p_value)})."
+    comparisons: list[Element] = [
+        Bullets(sentences) if len(sentences) > 1 else sentences[0],
+        " ".join(_level_notes(relation)),
     ]
-    shown_levels = len(relation.comparisons) + 1  # with the baseline
-    if (more := len(relation.variable.levels) - shown_levels) > 0:
-        notes.append(f"These are the commonest levels. The table of effects has {more:,} more.")
-    yield " ".join(notes)
-    yield from _by_partner(relation, measure)
-    yield from _random_slope_range(relation, measure)
+    if test and test.p_value >= 0.05 and len(sentences) > MOST_UNCLEAR:
+        comparisons = [Fold(f"Each level of {name}", comparisons)]
+    yield from comparisons
+    if relation.table["estimate"].notna().any():
+        notes = [
+            *_log_note(relation, measure),
+            *_turning_points(relation, wording),
+            *_untransformed_ends(relation, measure),
+        ]
+        yield " ".join(notes)
+        if relation.event_study:
+            yield from _at_reference(relation, measure)
+        yield from _by_partner(relation, measure)
+        yield " ".join(_extrapolation(relation, wording))
+        yield from _random_slope_range(relation, measure)
+    if relation.over_time:
+        yield from course_elements(relation, relation.over_time, measure)
+
+
+def _level_notes(relation: Relation) -> Iterator[str]:
+    if not relation.variable.factor or len(relation.comparisons) < 2:
+        return
+    yield "The intervals are not widened for the number of comparisons."
+    shown = len(relation.comparisons) + 1  # with the baseline
+    if shown < (count := len(relation.variable.levels)):
+        yield f"These are {shown} of the {count:,} levels. The table of effects has them all."
 
 
 def where(relation: Relation, comparison: ValuePair, wording: Wording) -> str:
+    """Say what a row of the relation's table compares."""
+    if not (course := relation.event_study):
+        return _compared(relation, comparison, wording)
+    after = f"in the periods after {reference_words(course, wording)}"
+    if relation.variable is course.time:
+        return f"{after} than in that reference period"
+    compared = _compared(relation, comparison, wording)
+    return f"{compared} {after}, net of the difference in that reference period"
+
+
+def _compared(relation: Relation, comparison: ValuePair, wording: Wording) -> str:
     column = relation.variable.name
     name = wording.name(column)
     if relation.shape == "log":
@@ -108,7 +145,7 @@ def _log_note(relation: Relation, measure: Measure) -> Iterator[str]:
         return
     if not (measure.scale and measure.is_percent):
         name = measure.wording.name(relation.variable.name)
-        yield f"The relation is a curve, on which equal percentages of {name} count equally."
+        yield f"In this model, equal percentages of {name} count equally."
         return
     elasticity = estimated_rows(
         relation.table[INTERVAL_COLUMNS] * measure.scale.rate / np.log(RATIO)
@@ -118,26 +155,41 @@ def _log_note(relation: Relation, measure: Measure) -> Iterator[str]:
     yield f"The elasticity, or percent for each percent, is {estimate}{interval}."
 
 
-def _turning_point(relation: Relation, wording: Wording) -> Iterator[str]:
-    """Name the top or bottom of a curve that turns once."""
-    if relation.shape != "curved" or len(relation.curves.curves) > 1:
-        return
-    [curve] = relation.curves.curves
-    signs = np.sign(np.diff(curve.mean["estimate"].to_numpy()))
-    turns = np.flatnonzero(signs[1:] * signs[:-1] < 0)
-    if len(turns) != 1:
+def _turning_points(relation: Relation, wording: Wording) -> Iterator[str]:
+    if relation.shape != "curved":
         return
     column = relation.variable.name
-    x = curve.grid[turns[0] + 1]
-    shown = round(x, 1 - int(np.floor(np.log10(np.ptp(curve.grid)))))  # two digits of the range
-    share_before = (curve.x < x).mean()
-    share_beyond = (curve.x > x).mean()
-    side = "beyond" if share_beyond < 0.5 else "before"
-    doubt = f", but few rows lie {side} that" if min(share_before, share_beyond) < 0.05 else ""
-    yield (
-        f"The fitted curve is {'highest' if signs[turns[0]] > 0 else 'lowest'} where "
-        f"{wording.name(column)} is about {wording.value(float(shown), column)}{doubt}."
-    )
+    by = relation.curves.by
+    for curve in relation.curves.curves:
+        subject = "The fitted curve"
+        if by:
+            subject += (
+                f" for {wording.name(by.name)} {wording.value(curve.label, by.name, digits=3)}"
+            )
+        for extreme, sign in (("highest", 1), ("lowest", -1)):
+            if (x := peak(curve.grid, sign * curve.mean["estimate"].to_numpy())) is None:
+                continue
+            share_before, share_beyond = (curve.x < x).mean(), (curve.x > x).mean()
+            side = "beyond" if share_beyond < 0.5 else "before"
+            is_remote = min(share_before, share_beyond) < 0.05
+            doubt = f", but few rows lie {side} that" if is_remote else ""
+            yield (
+                f"{subject} is {extreme} where {wording.name(column)} is about "
+                f"{wording.value(x, column)}{doubt}."
+            )
+
+
+def _extrapolation(relation: Relation, wording: Wording) -> Iterator[str]:
+    reaches = relation.short_reaches
+    for factor, level, number, *ends in reaches[:MOST_REACHES]:
+        low, high = (wording.value(float(end), number, digits=3) for end in ends)
+        span = f"only runs from {low} to {high}" if low != high else f"is always {low}"
+        group = f"{wording.name(factor)} is {wording.value(level, factor)}"
+        yield f"Where {group}, {wording.name(number)} {span}."
+    if (more := len(reaches) - MOST_REACHES) > 0:
+        yield f"It is much the same for {counted(more, 'more level')}."
+    if reaches:
+        yield "Beyond that there are no such rows, so these figures are partly an extrapolation."
 
 
 def _untransformed_ends(relation: Relation, measure: Measure) -> Iterator[str]:
@@ -145,7 +197,7 @@ def _untransformed_ends(relation: Relation, measure: Measure) -> Iterator[str]:
     scale = measure.scale
     if not scale or scale.kind != "sqrt" or len(relation.curves.curves) > 1:
         return
-    if relation.variable.factor:
+    if relation.variable.factor or relation.over_time:
         return
     wording = measure.wording
     [curve] = relation.curves.curves
@@ -164,7 +216,7 @@ def _random_slope_range(relation: Relation, measure: Measure) -> Iterator[str]:
     """Give the range in which 95% of the groups' slopes lie, for the same step."""
     estimate = relation.curves.estimate
     column = relation.variable.name
-    if relation.shape != "straight":
+    if relation.shape != "straight" or relation.event_study:
         return
     for position, grouping in enumerate(estimate.recipe.random):
         if column not in grouping.terms:
@@ -186,14 +238,22 @@ def _random_slope_range(relation: Relation, measure: Measure) -> Iterator[str]:
             )
 
 
+def _at_reference(relation: Relation, measure: Measure) -> Iterator[str]:
+    for difference in estimated_rows(measure.converted(relation.table))[
+        len(relation.comparisons) :
+    ]:
+        yield f"In the reference period, it is {_briefly(difference, measure)}."
+
+
 def _by_partner(relation: Relation, measure: Measure) -> Iterator[Element]:
-    if not relation.partners:
-        return
     wording = measure.wording
-    partners = wording.names(relation.partners)
+    time = relation.over_time.course.time.name if relation.over_time else None
+    if not (partners := wording.names(name for name in relation.partners if name != time)):
+        return
     lead = f"The model lets that depend on {partners}, so it is an average over these rows"
-    yield lead + (". In detail:" if relation.cells else ".")
-    if (by := relation.curves.by) and relation.cells:
+    by = relation.by if relation.cells and not relation.event_study else None
+    yield lead + (". In detail:" if by else ".")
+    if by:
         differences = estimated_rows(measure.converted(relation.table))[1:]  # after the average
         yield Bullets(
             [
@@ -215,13 +275,17 @@ def _briefly(difference: Estimated, measure: Measure) -> str:
 
 def relation_panel(relation: Relation, measure: Measure, with_new_rows: bool) -> Panel | None:
     curves = relation.curves
+    over_time = relation.over_time
+    if over_time and (relation.event_study or curves.variable is not over_time.course.time):
+        return differences_panel(relation, over_time, measure)
     if all(curve.mean["estimate"].isna().all() for curve in curves.curves):
         return None
     wording = measure.wording
     scale = measure.scale
     unnoted = replace(curves, adjusted_for=[])  # as the words beside it name them
+    with_new_rows &= not measure.is_share  # whose rows are 0 or 1, and within no band
     panel = fit_panel(unnoted, scale, words=wording.with_units, with_new_rows=with_new_rows)
-    moments = relation.variable.moments
+    moments = curves.variable.moments
     log_x = bool(relation.shape == "log" and moments and moments.high > WIDE_RANGE * moments.low)
     log_y = False
     if scale and measure.is_percent and not scale.offset:
@@ -235,5 +299,5 @@ def relation_panel(relation: Relation, measure: Measure, with_new_rows: bool) ->
     if log_x or log_y:
         axes = "Both axes have" if log_x and log_y else f"The {'x' if log_x else 'y'} axis has"
         reading += f" {axes} a log scale."
-    title = f"{wording.plain_response} against {wording.name(relation.variable.name)}"
+    title = f"{wording.plain_response} against {wording.name(curves.variable.name)}"
     return replace(panel, title=title, reading=reading, log_x=log_x, log_y=log_y)

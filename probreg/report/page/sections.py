@@ -22,12 +22,14 @@ from probreg.report.page.opening import (
     gravest_doubt,
     interval_sentences,
     is_due,
+    measure_of,
     model_sentences,
     opening,
     recommendation,
 )
 from probreg.report.page.posterior_section import posterior_elements
 from probreg.report.page.reproduction import call, reproduction
+from probreg.report.page.study import study_sections
 from probreg.report.page.technical import details, model_fold
 from probreg.report.plots import residuals as plots
 from probreg.report.plots.panels import Panel, Words
@@ -93,6 +95,7 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
     estimate = answers.fit.estimate
     has_recommended = analysis.recommended is not None
     yield Section("The answer", list(opening(answers, has_recommended)), is_opening=True)
+    yield from study_sections(analysis.study, answers.fit, measure_of(answers))
     yield Section(CHECKS, list(_checks(analysis)))
     if analysis.recommended:
         yield Section(RECOMMENDED, list(_recommended(answers, analysis.recommended)))

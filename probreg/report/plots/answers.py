@@ -12,7 +12,13 @@ from probreg.formula.scales import Scale
 from probreg.inference.questions.curves import Curve, Curves
 from probreg.numerics.arrays import Array
 from probreg.report.formats.numbers import level, significant
-from probreg.report.plots.panels import FittedCurves, FittedSeries, IntervalBars, Panel, Words
+from probreg.report.plots.panels import (
+    FittedCurves,
+    FittedSeries,
+    IntervalBars,
+    Panel,
+    Words,
+)
 from probreg.report.words.resistance import TYPICAL, centre_name
 
 MOST_ROWS = 30
@@ -35,7 +41,11 @@ def fit_panel(
     centre = "median" if scale else centre_name(curves.estimate)
     series = [_series(curve, curves, to_units) for curve in curves.curves]
     is_factor = bool(curves.levels)
-    if is_factor:
+    timeline = curves.timeline
+    if timeline:
+        mark, inner, outer = "large marker", "bar", ""
+        with_new_rows = False
+    elif is_factor:
         mark, inner, outer = "marker", "thick bar", "thin bar"
     else:
         mark = "line"
@@ -49,10 +59,11 @@ def fit_panel(
         series = [replace(line, new_row=None) for line in series]
     layer = FittedCurves(
         series,
-        list(map(str, curves.levels)),
+        list(map(level_text, curves.levels)),
         centre,
         level(alpha),
         words(curves.by.name) if curves.by else "",
+        timeline.places if timeline else None,
     )
     return Panel(
         f"{response} against {name}",
@@ -113,7 +124,7 @@ def means_panel(table: pd.DataFrame, response: str) -> Panel:
         "The point is an adjusted mean and the bar its 95% interval. Bars may overlap although "
         "the means clearly differ: plot the contrasts for that."
     )
-    names = _texts(table.index, 0)
+    names = level_texts(table.index, 0)
     title = f"Adjusted means by {table.index.names[0]}"
     return _bars(table, names, 1, Panel(title, response, "", [], reading), np.nan)
 
@@ -123,29 +134,34 @@ def contrasts_panel(table: pd.DataFrame, variable: str, response: str) -> Panel:
         "The point is a difference of adjusted means. The bars are 95% intervals that hold all "
         "together, so one that misses zero is a clear difference."
     )
-    names = _texts(table.index, 0) + " − " + _texts(table.index, 1)
+    names = level_texts(table.index, 0) + " − " + level_texts(table.index, 1)
     panel = Panel(f"Differences by {variable}", f"difference in {response}", "", [], reading)
     return _bars(table, names, 2, panel, 0.0)
 
 
-def _texts(index: pd.Index, level: int) -> pd.Index:
+def level_texts(index: pd.Index, level: int) -> pd.Index:
     return pd.Index(list(map(level_text, index.get_level_values(level))))
+
+
+def table_notes(table: pd.DataFrame) -> list[str]:
+    notes = [TYPICAL] if TYPICAL in table.attrs.get("note", "") else []
+    if table["lower"].isna().any():
+        notes.append("What has no point or no bar cannot be estimated.")
+    return notes
 
 
 def _bars(table: pd.DataFrame, names: pd.Index, depth: int, panel: Panel, neutral: float) -> Panel:
     """Give a series to each level of `by`, which follows the first `depth` levels of the index."""
     keys = np.full(len(table), "")
     if table.index.nlevels > depth:
-        keys = _texts(table.index, depth).to_numpy()
+        keys = level_texts(table.index, depth).to_numpy()
     series = dict.fromkeys(keys)
     if len(series) > MOST_SERIES:
         raise ProbregError(
             f"by= has {len(series)} levels, and a plot shows {MOST_SERIES}. Merge some."
         )
     tables = {key: table.set_axis(names)[keys == key].iloc[:MOST_ROWS] for key in series}
-    notes = [TYPICAL] if TYPICAL in table.attrs.get("note", "") else []
+    notes = table_notes(table)
     if (count := len(table) // len(series)) > MOST_ROWS:
         notes.append(f"The first {MOST_ROWS} of {count:,}.")
-    if table["lower"].isna().any():
-        notes.append("What has no point or no bar cannot be estimated.")
     return replace(panel, layers=[IntervalBars(tables, neutral)], note=" ".join(notes))

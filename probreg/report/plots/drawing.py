@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from probreg.process import LIBRARY_LOCK, ignoring
 from probreg.report.formats.document import printable
 from probreg.report.plots.layers import COLOURS, GREY, INK, LAYERS, LegendEntry, plain
-from probreg.report.plots.panels import FittedCurves, IntervalBars, Panel
+from probreg.report.plots.panels import FittedCurves, Forest, IntervalBars, IntervalsOverTime, Panel
 
 WIDTH = 4.4
 HEIGHT = 3.3
@@ -113,7 +113,7 @@ def image_source(panel: Panel) -> str:
 
 
 def _width(panel: Panel) -> float:
-    return WIDE if isinstance(panel.layers[0], FittedCurves) else WIDTH
+    return WIDE if isinstance(panel.layers[0], FittedCurves | IntervalsOverTime) else WIDTH
 
 
 def _height(panel: Panel) -> float:
@@ -121,6 +121,8 @@ def _height(panel: Panel) -> float:
         case [IntervalBars(series=series, labels=labels)]:
             legend = 0.25 if len(series) > 1 else 0
             return 1.05 + legend + len(labels) * (0.16 + 0.1 * len(series))
+        case [Forest(studies=studies)]:
+            return 1.4 + 0.19 * len(studies)
         case [FittedCurves()]:
             return TALL
     return HEIGHT
@@ -147,7 +149,7 @@ def _draw(axes: Axes, panel: Panel, is_narrow: bool) -> None:
                 axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
             axis.set_major_formatter("{x:,.12g}")
             axis.set_minor_formatter("")
-    is_bars = isinstance(panel.layers[0], IntervalBars)
+    is_bars = isinstance(panel.layers[0], IntervalBars | Forest)
     x_label = "\n".join(
         [_lines(panel.x_label, 44), *textwrap.wrap(panel.note, 40 if is_bars else 56)]
     )
@@ -161,7 +163,8 @@ def _draw(axes: Axes, panel: Panel, is_narrow: bool) -> None:
 def _draw_legend(axes: Axes, panel: Panel, legend: list[LegendEntry], is_narrow: bool) -> None:
     entries = list(zip(*legend, strict=True))
     beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-    below: Any = {"loc": "outside lower center", "ncols": 3, "columnspacing": 1}
+    columns = len(legend) if sum(len(label) + 5 for _, label in legend) < 45 else 3
+    below: Any = {"loc": "outside lower center", "ncols": columns, "columnspacing": 1}
     match panel.layers[0]:
         case IntervalBars():
             if len(legend) > 1:
@@ -175,7 +178,7 @@ def _draw_legend(axes: Axes, panel: Panel, legend: list[LegendEntry], is_narrow:
                     handletextpad=0,
                     handlelength=1.4,
                 )
-        case FittedCurves(series=series, by=by):
+        case FittedCurves(series=series, by=by) | IntervalsOverTime(series=series, by=by) if legend:
             (axes.figure if is_narrow else axes).legend(
                 *entries,
                 title=plain(by, 30) if len(series) > 1 else None,

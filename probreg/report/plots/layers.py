@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -12,12 +13,15 @@ from matplotlib.patches import Patch
 
 from probreg.numerics.arrays import Array
 from probreg.report.formats.document import printable
+from probreg.report.formats.numbers import decimals_for
 from probreg.report.plots.panels import (
     Band,
     Boxes,
     FittedCurves,
     FittedSeries,
+    Forest,
     IntervalBars,
+    IntervalsOverTime,
     Line,
     Points,
 )
@@ -29,9 +33,13 @@ BLUE = COLOURS[0]
 ORANGE = COLOURS[1]
 INK = "#222222"
 GREY = "#8a8a8a"
+MOST_TICKS = 12  # on an axis of time
+REACH = 0.5  # of the data's range: how far beyond it a band may stretch the axis
 LegendEntry = tuple[Artist, str]
 _LINES: dict[str, dict[str, Any]] = {
     "main": {"color": ORANGE, "linewidth": 1.8},
+    "data": {"color": BLUE, "linewidth": 0.4, "marker": ".", "markersize": 3.5},
+    "fit": {"color": ORANGE, "linewidth": 1},
     "series": {"linewidth": 1.5},
     "trace": {"linewidth": 0.4, "alpha": 0.7},
     "reference": {"color": INK, "linewidth": 1.3, "linestyle": "--"},
@@ -48,12 +56,14 @@ def plain(text: object, most: int = 44) -> str:
     return text.replace("$", r"\$")
 
 
-def _scatter(axes: Axes, x: Array, y: Array, colour: str, count: int, marker: str = "o") -> None:
+def _scatter(axes: Axes, x: Array, y: Array, colour: str, count: int, marker: str = "o") -> Artist:
     """Draw points, the smaller and fainter the more the panel has."""
     many = count > 400
     opacity = float(np.clip(14 / np.sqrt(count + 1), 0.22, 0.75))
     size = 7 if many else 14
-    axes.scatter(x, y, size, colour, marker=marker, alpha=opacity, linewidths=0, rasterized=many)
+    return axes.scatter(
+        x, y, size, colour, marker=marker, alpha=opacity, linewidths=0, rasterized=many
+    )
 
 
 def _points(axes: Axes, layer: Points) -> list[LegendEntry]:
@@ -105,11 +115,25 @@ def _boxes(axes: Axes, layer: Boxes) -> list[LegendEntry]:
     return []
 
 
-def _name_levels(axes: Axes, names: list[str]) -> None:
+def _name_times(axes: Axes, names: list[str], times: Array, anchor: int = 0) -> None:
+    """Name as many times as have room, and among them the one at `anchor`."""
+    widest = max(len(plain(name, 14)) for name in names)
+    least_gap = np.ptp(times) / (MOST_TICKS if widest < 4 else MOST_TICKS * 2 // 3)
+    named = [anchor]
+    for position in np.argsort(np.abs(times - times[anchor])):
+        if np.abs(times[named] - times[position]).min() >= least_gap:
+            named.append(position)
+    named.sort()
+    _name_levels(axes, [names[position] for position in named], times[named])
+    axes.set_xticks(times, minor=True)
+
+
+def _name_levels(axes: Axes, names: list[str], places: Array | None = None) -> None:
     labels = [plain(name, 14) for name in names]
     slant: Any = {"rotation": 55, "ha": "right", "rotation_mode": "anchor"}
     crowded = max(map(len, labels)) * len(labels) > 40
-    axes.set_xticks(range(len(labels)), labels, fontsize=8, **(slant if crowded else {}))
+    ticks = np.arange(len(labels)) if places is None else places
+    axes.set_xticks(ticks, labels, fontsize=8, **(slant if crowded else {}))
 
 
 def _fitted(axes: Axes, layer: FittedCurves) -> list[LegendEntry]:
@@ -119,14 +143,25 @@ def _fitted(axes: Axes, layer: FittedCurves) -> list[LegendEntry]:
     for position, series in enumerate(layer.series):
         colour = COLOURS[position]
         x = series.x
-        if layer.levels:
+        if layer.times is not None:
+            offset = _dodge(layer.times, position, count)
+            x = x + offset
+            line = _joined(axes, series.grid + offset, series.centre, series.mean, position)
+            legend.append((line, series.label if count > 1 else f"fitted {layer.centre}"))
+        elif layer.levels:
             offset = (position - (count - 1) / 2) * 0.8 / count
             jitter = np.random.default_rng(0).uniform(0.05, 0.3, len(x)) / count
             x = x + offset + jitter
             legend += _at_levels(axes, series, offset - 0.1 / count, position, layer)
         else:
             legend += _along_curve(axes, series, position, layer)
-        _scatter(axes, x, series.y, colour, rows, MARKERS[position])
+        points = _scatter(axes, x, series.y, colour, rows, MARKERS[position])
+        if layer.times is not None:  # where the rows pile up on the bars
+            points.set(alpha=0.2, sizes=[6])
+    _keep_to_data(axes, layer)
+    if layer.times is not None:
+        _name_times(axes, layer.levels, layer.times)
+        return legend
     if layer.levels:
         _name_levels(axes, layer.levels)
     if count > 1 and not all(np.isnan(series.mean).all() for series in layer.series):
@@ -140,6 +175,77 @@ def _fitted(axes: Axes, layer: FittedCurves) -> list[LegendEntry]:
         if layer.series[0].new_row is not None:
             legend.append((outer, f"{layer.level} of new rows"))
     return legend
+
+
+def _keep_to_data(axes: Axes, layer: FittedCurves) -> None:
+    """Let a band run off the plot, as it does where weights near zero, and not crush the data."""
+    scale = axes.yaxis.get_transform()
+    y = scale.transform(np.concatenate([np.r_[line.y, line.centre] for line in layer.series]))
+    y = y[np.isfinite(y)]
+    if len(y) and (reach := REACH * np.ptp(y)):
+        lowest, highest = scale.inverted().transform(np.array([y.min() - reach, y.max() + reach]))
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(low, lowest), min(high, highest))
+
+
+def _dodge(times: Array, position: int, count: int) -> float:
+    """Give the shift that keeps one series' bars off the others'."""
+    step = min(np.diff(times).min() * 0.6 / count, np.ptp(times) / 50)
+    return float((position - (count - 1) / 2) * step)
+
+
+def _joined(axes: Axes, x: Array, y: Array, limits: Array, position: int) -> Artist:
+    colour = COLOURS[position % len(COLOURS)]
+    marker = MARKERS[position % len(MARKERS)]
+    axes.vlines(x, *limits, color=colour, linewidth=1.3, zorder=3)
+    return axes.plot(x, y, marker=marker, color=colour, markersize=4, linewidth=1.2, zorder=4)[0]
+
+
+def _over_time(axes: Axes, layer: IntervalsOverTime) -> list[LegendEntry]:
+    legend: list[LegendEntry] = []
+    for position, (name, known) in enumerate(layer.series.items()):
+        table = known[["estimate", "lower", "upper"]].reindex(range(len(layer.times)))
+        if layer.reference is not None:
+            table.loc[layer.reference] = [0, np.nan, np.nan]
+        x = layer.times + _dodge(layer.times, position, len(layer.series))
+        estimates, *limits = table.to_numpy().T
+        legend.append((_joined(axes, x, estimates, np.array(limits), position), name))
+    if layer.reference is not None:
+        rule = axes.axvline(layer.times[layer.reference], color=INK, linewidth=0.8, linestyle="--")
+        legend.append((rule, "reference"))
+    _name_times(axes, layer.labels, layer.times, layer.reference or 0)
+    return legend
+
+
+def _forest(axes: Axes, layer: Forest) -> list[LegendEntry]:
+    studies, count = layer.studies, len(layer.studies)
+    widths = (studies["upper"] - studies["lower"]).to_numpy()
+    axes.hlines(range(count), studies["lower"], studies["upper"], color=BLUE, linewidth=1)
+    areas = 5 + 55 * (widths.min() / widths) ** 2
+    axes.scatter(studies["estimate"], range(count), areas, BLUE, marker="s", linewidths=0)
+    heights = np.r_[:count, count + 0.4 + np.arange(len(layer.pooled))]
+    for y, (middle, low, high) in zip(heights[count:], layer.pooled.to_numpy(), strict=True):
+        axes.fill([low, middle, high, middle], y + np.array([0, 0.4, 0, -0.4]), color=ORANGE)
+        axes.axvline(middle, color=ORANGE, linewidth=0.8, linestyle=":", zorder=0)
+    _mark_neutral(axes, 0)
+    rows = pd.concat([studies, layer.pooled])
+    form = f"z.{decimals_for(widths.min() / 2)}f"
+    figures = [f"{y:{form}} ({low:{form}}, {high:{form}})" for y, low, high in rows.to_numpy()]
+    axes.set_yticks(heights, [plain(label, 22) for label in rows.index], fontsize=7.5)
+    beside = axes.secondary_yaxis("right")
+    beside.set_yticks(heights, figures, fontsize=7.5)
+    for side, spine in ((axes, "left"), (beside, "right")):
+        side.tick_params(axis="y", length=0)
+        side.spines[spine].set_visible(False)
+    axes.set_ylim(heights[-1] + 0.8, -0.8)
+    axes.xaxis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10]))
+    return []
+
+
+def _mark_neutral(axes: Axes, neutral: float) -> None:
+    low, high = axes.get_xlim()
+    if low - (high - low) < neutral < high + (high - low):
+        axes.axvline(neutral, color=GREY, linewidth=0.8, zorder=0)
 
 
 def _along_curve(
@@ -200,9 +306,7 @@ def _intervals(axes: Axes, layer: IntervalBars) -> list[LegendEntry]:
         legend.append((points, name))
     for between in range(len(labels) - 1) if count > 1 else ():
         axes.axhline(between + 0.5, color="#e8e8e8", linewidth=0.6, zorder=0)
-    low, high = axes.get_xlim()
-    if low - (high - low) < layer.neutral < high + (high - low):
-        axes.axvline(layer.neutral, color=GREY, linewidth=0.8, zorder=0)
+    _mark_neutral(axes, layer.neutral)
     axes.set_yticks(range(len(labels)), [plain(label, 24) for label in labels], fontsize=8)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
@@ -217,4 +321,6 @@ LAYERS: dict[type, Callable[..., list[LegendEntry]]] = {
     Boxes: _boxes,
     FittedCurves: _fitted,
     IntervalBars: _intervals,
+    IntervalsOverTime: _over_time,
+    Forest: _forest,
 }

@@ -29,7 +29,7 @@ class Points:
 
 @dataclass(frozen=True)
 class Line:
-    """A line whose role sets its look: main, series, trace, reference, limit, faint or marks."""
+    """A line whose role, a key of the styles in `layers`, sets its look."""
 
     x: Array
     y: Array
@@ -82,16 +82,36 @@ class FittedSeries:
 
 @dataclass(frozen=True)
 class FittedCurves:
-    """One or more fitted series. With `levels`, x is a level's position among them."""
+    """One or more fitted series. With `levels`, x is a level's position, or its time."""
 
     series: list[FittedSeries]
     levels: list[str]
     centre: str  # what the curve is: the mean, or the median
     level: str  # of the intervals
     by: str
+    times: Array | None = None  # of the levels, which lines then join
 
 
-Layer = FittedCurves | Points | Line | Band | Boxes | IntervalBars
+@dataclass(frozen=True)
+class IntervalsOverTime:
+    """For each series, a table with estimate, lower and upper by position among the times."""
+
+    series: dict[str, pd.DataFrame]
+    labels: list[str]
+    times: Array
+    by: str = ""
+    reference: int | None = None  # the position at which every series is zero by definition
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Studies by label, and any pooled estimate. Each table has estimate, lower and upper."""
+
+    studies: pd.DataFrame
+    pooled: pd.DataFrame
+
+
+Layer = FittedCurves | Points | Line | Band | Boxes | IntervalBars | IntervalsOverTime | Forest
 
 
 @dataclass(frozen=True)

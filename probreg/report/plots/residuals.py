@@ -9,7 +9,7 @@ import scipy  # which loads a submodule on first use
 
 from probreg.diagnostics.influence import INFLUENTIAL
 from probreg.diagnostics.plot_rows import PlotRows
-from probreg.inference.questions.focus import is_calendar
+from probreg.inference.questions.times import is_calendar
 from probreg.numerics.arrays import Array, commonest
 from probreg.report.plots.panels import Band, Boxes, Layer, Line, Panel, Points, Words
 

@@ -1,0 +1,1 @@
+"""What a field shows of its kind of study. Each finder gives None for a model of another kind."""
