@@ -256,8 +256,11 @@ class Questions(ABC):
         )
 
     def _timeline(self, name: str | None) -> Timeline | None:
-        variable = self._fitted.row_facts.variables.get(name or "")
-        return timeline_of(self._fitted.estimate.recipe, variable) if variable else None
+        """Give a time's levels as the index of a table has them."""
+        recipe, variables = self._fitted.estimate.recipe, self._fitted.row_facts.variables
+        if name not in variables or not (timeline := timeline_of(recipe, variables[name])):
+            return None
+        return timeline._replace(levels=list(recipe.original_values(name, timeline.levels)))
 
     def _followed(self) -> tuple[str, str] | None:
         """Name the first factor that is followed over visits, and those."""

@@ -11,6 +11,7 @@ import probreg
 
 SECTIONS = [
     "The answer",
+    "The equation",
     "What the checks found",
     "The recommended model",
     "The data",

@@ -44,7 +44,7 @@ class Course:
         cls, estimate: Estimate, time: Variable, timeline: Timeline, gaps: Array
     ) -> "Course":
         """Take away the gaps in the period that is the formula's baseline."""
-        reference = timeline.levels.index(baseline_of(estimate.recipe, time))
+        reference = _reference(estimate.recipe, time, timeline)
         changes = gaps - gaps[:, [reference]]
         is_unknown = estimate.departs(Block(changes.reshape(-1, gaps.shape[-1]).T)).any(axis=0)
         is_known = ~is_unknown.reshape(gaps.shape[:2])
@@ -108,15 +108,23 @@ def crossed_course(
     flat = gaps.reshape(-1, gaps.shape[-1])
     is_known = np.ones(gaps.shape[:2], bool)
     is_known.flat[list(why_inestimable(estimate, rows, variables, choices.name, flat))] = False
-    has_periods_after = baseline_of(recipe, time) != timeline.levels[-1]
     is_absorbed = not is_known.any()  # so only the changes can be estimated
-    if has_periods_after and (is_absorbed or _is_event_study(recipe, time, timeline, choices)):
+    if is_absorbed or _is_event_study(recipe, time, timeline, choices):
         return Course.against(estimate, time, timeline, gaps)
-    return Course(estimate, time, timeline, gaps, is_known) if is_known.any() else None
+    return Course(estimate, time, timeline, gaps, is_known)
+
+
+def _reference(recipe: Recipe, time: Variable, timeline: Timeline) -> int:
+    """Take the first period if the baseline is the last, which nothing follows."""
+    baseline = baseline_of(recipe, time)
+    return 0 if baseline == timeline.levels[-1] else timeline.levels.index(baseline)
 
 
 def _is_event_study(recipe: Recipe, time: Variable, timeline: Timeline, choices: Choices) -> bool:
     """Tell by a reference with periods before it, or by two groups that go through the years."""
-    has_periods_before = baseline_of(recipe, time) not in (timeline.levels[0], time.levels[0])
+    is_chosen = (
+        baseline_of(recipe, time) != time.levels[0]
+    )  # and not just the first in the alphabet
+    has_periods_before = is_chosen and _reference(recipe, time, timeline) > 0
     is_dated = has_years(time) or recipe.kinds[time.name] == "date"
     return has_periods_before or (is_dated and len(choices.labels) == 2)

@@ -45,7 +45,7 @@ def _sentences(relation: Relation, over_time: OverTime, wording: Wording) -> Ite
     time = wording.name(course.time.name)
     if course.reference is None:
         if not relation.joint_test:  # whose sentence says so
-            yield f"That is averaged over {time}."
+            yield f"The difference is averaged over {time}."
         # Spread over many times, the test can miss a change that the table shows plainly.
         if test and test.p_value < 0.05:
             yield f"The differences clearly change with {time} ({p_text(test.p_value)})."

@@ -18,7 +18,7 @@ from probreg.report.plots.answers import fit_panel
 from probreg.report.plots.panels import INTERVAL_COLUMNS, Panel
 from probreg.report.words.wording import Wording, separated
 
-MOST_REACHES = 3
+MOST_TOLD = 3  # curves or levels that each get a sentence
 MOST_UNCLEAR = 3  # comparisons that stay in view, of levels that do not clearly differ
 Z_95 = 1.96  # sds of a normal, within which 95% lie
 WIDE_RANGE = 30  # a logged variable gets a log axis if its greatest value is this times its least
@@ -29,7 +29,7 @@ def relation_elements(relation: Relation, measure: Measure) -> Iterator[Element]
     name = wording.name(relation.variable.name)
     sentences = [_sentence(relation, row, measure) for row in range(len(relation.comparisons))]
     if relation.shape == "curved":
-        yield f"The model lets the relation with {name} bend, so no one slope describes it."
+        yield f"The modelled relation with {name} is not straight, so no one slope describes it."
     if (test := relation.joint_test) and not test.reason:
         verdict = "clearly differ" if test.p_value < 0.05 else "do not clearly differ"
         lead = "Taken together"
@@ -156,7 +156,7 @@ def _log_note(relation: Relation, measure: Measure) -> Iterator[str]:
 
 
 def _turning_points(relation: Relation, wording: Wording) -> Iterator[str]:
-    if relation.shape != "curved":
+    if relation.shape != "curved" or len(relation.curves.curves) > MOST_TOLD:
         return
     column = relation.variable.name
     by = relation.curves.by
@@ -181,12 +181,12 @@ def _turning_points(relation: Relation, wording: Wording) -> Iterator[str]:
 
 def _extrapolation(relation: Relation, wording: Wording) -> Iterator[str]:
     reaches = relation.short_reaches
-    for factor, level, number, *ends in reaches[:MOST_REACHES]:
+    for factor, level, number, *ends in reaches[:MOST_TOLD]:
         low, high = (wording.value(float(end), number, digits=3) for end in ends)
         span = f"only runs from {low} to {high}" if low != high else f"is always {low}"
         group = f"{wording.name(factor)} is {wording.value(level, factor)}"
         yield f"Where {group}, {wording.name(number)} {span}."
-    if (more := len(reaches) - MOST_REACHES) > 0:
+    if (more := len(reaches) - MOST_TOLD) > 0:
         yield f"It is much the same for {counted(more, 'more level')}."
     if reaches:
         yield "Beyond that there are no such rows, so these figures are partly an extrapolation."

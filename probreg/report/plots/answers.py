@@ -24,6 +24,7 @@ from probreg.report.words.resistance import TYPICAL, centre_name
 MOST_ROWS = 30
 MOST_SERIES = 7
 MOST_NAMED = 3
+VAST = 5  # times the range of the data
 
 
 def fit_panel(
@@ -42,9 +43,9 @@ def fit_panel(
     series = [_series(curve, curves, to_units) for curve in curves.curves]
     is_factor = bool(curves.levels)
     timeline = curves.timeline
+    with_new_rows = with_new_rows and not timeline and not _dwarfs_the_data(curves)
     if timeline:
         mark, inner, outer = "large marker", "bar", ""
-        with_new_rows = False
     elif is_factor:
         mark, inner, outer = "marker", "thick bar", "thin bar"
     else:
@@ -74,6 +75,13 @@ def fit_panel(
         _note(curves, words),
         dates=recipe.kinds[curves.variable.name] == "date" and not is_factor,
     )
+
+
+def _dwarfs_the_data(curves: Curves) -> bool:
+    """Tell whether the band for new rows is vast everywhere, as under a kernel's tiny weights."""
+    widths = pd.concat(curve.new_row["upper"] - curve.new_row["lower"] for curve in curves.curves)
+    y = pd.Series(np.concatenate([curve.y for curve in curves.curves]))
+    return bool(widths.min() > VAST * (y.max() - y.min()))
 
 
 def _series(curve: Curve, curves: Curves, to_units: Callable[[Array], Array]) -> FittedSeries:

@@ -180,7 +180,7 @@ def _fitted(axes: Axes, layer: FittedCurves) -> list[LegendEntry]:
 def _keep_to_data(axes: Axes, layer: FittedCurves) -> None:
     """Let a band run off the plot, as it does where weights near zero, and not crush the data."""
     scale = axes.yaxis.get_transform()
-    y = scale.transform(np.concatenate([np.r_[line.y, line.centre] for line in layer.series]))
+    y = scale.transform(np.concatenate([series.y for series in layer.series]))
     y = y[np.isfinite(y)]
     if len(y) and (reach := REACH * np.ptp(y)):
         lowest, highest = scale.inverted().transform(np.array([y.min() - reach, y.max() + reach]))

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from probreg.data.labels import level_text, plain_level
+from probreg.data.labels import level_text
 from probreg.errors import ProbregError
 from probreg.inference.questions.courses import Course
 from probreg.inference.questions.times import Timeline
@@ -14,9 +14,8 @@ def means_over_time(table: pd.DataFrame, response: str, along: int, timeline: Ti
     """Draw a table of `means`, whose index has the time at the level `along`."""
     index = table.index
     time = str(index.names[along])
-    lines, by = level_texts(index, 1 - along), str(index.names[1 - along])
-    if index.nlevels == 1:
-        lines, by = pd.Index([""] * len(index)), ""
+    by = str(index.names[1 - along]) if index.nlevels > 1 else ""
+    lines = level_texts(index, 1 - along) if by else pd.Index([""] * len(index))
     layer = _layer(table, along, lines, timeline, by)
     reading = "The point is an adjusted mean and the bar its 95% interval."
     note = " ".join(table_notes(table))
@@ -35,7 +34,7 @@ def contrasts_over_time(
         time, layer = by, _layer(table, along, lines, timeline, variable)
     else:
         lines = level_texts(index, 2) if by else pd.Index([""] * len(index))
-        reference = timeline.levels.index(plain_level(against))
+        reference = timeline.levels.index(against)
         time, layer = variable, _layer(table, along, lines, timeline, by, reference)
     together = "at each time" if along else "along each line"
     reading = (
@@ -58,7 +57,7 @@ def _layer(
     if (count := lines.nunique()) > MOST_SERIES:
         raise ProbregError(f"These are {count} lines, and a plot shows {MOST_SERIES}. Merge some.")
     times = table.index.get_level_values(along)
-    placed = table.set_axis([timeline.levels.index(plain_level(time)) for time in times])
+    placed = table.set_axis([timeline.levels.index(time) for time in times])
     series = {line: placed[lines == line] for line in lines.unique()}
     labels = list(map(level_text, timeline.levels))
     return IntervalsOverTime(series, labels, timeline.places, by, reference)
