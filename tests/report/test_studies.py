@@ -167,6 +167,12 @@ def test_levels_that_are_no_time_are_not_joined(trial):
     assert not curves(axes)
 
 
+def test_a_number_with_two_values_is_drawn_as_two_levels(panel):
+    [axes] = probreg.fit("y ~ sign", panel.assign(sign=2 * panel.treated - 1)).plot("fit").axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == ["-1", "1"]
+    assert_allclose(curves(axes, "None")[0][1], panel.groupby("treated").y.mean())
+
+
 def test_an_experiment_has_its_anova_table_and_all_its_factors(report):
     levels = [range(2), list("pq"), (-1, 1), (0, 1), list("uvw")]
     data = pd.MultiIndex.from_product(levels, names=["block", *"abcd"]).to_frame(index=False)

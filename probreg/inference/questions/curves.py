@@ -28,6 +28,7 @@ from probreg.inference.prediction.empirical import Limits
 from probreg.inference.questions.averaging import Averaging
 from probreg.inference.questions.means import Means
 from probreg.inference.questions.question import Question
+from probreg.inference.questions.structure import has_levels
 from probreg.inference.questions.times import Timeline, timeline_of
 from probreg.numerics.arrays import Array, commonest, weighted
 
@@ -56,7 +57,7 @@ class Curves:
 
     estimate: Estimate
     variable: Variable
-    levels: Sequence[object]  # that are drawn, if the variable is a factor
+    levels: Sequence[object]  # that are drawn, if the variable is a factor or has two values
     by: Variable | None
     curves: list[Curve]
     adjusted_for: list[str]
@@ -135,9 +136,8 @@ def curves_of(
             curves.append(
                 Curve(label, axis.grid[shown], mean.iloc[shown], new_row.iloc[shown], x, y)
             )
-    levels = axis.choices.labels if variable.factor else ()
     return Curves(
-        estimate, variable, levels, second, curves, others, chunk.size, rows.row_counts.used
+        estimate, variable, axis.levels, second, curves, others, chunk.size, rows.row_counts.used
     )
 
 
@@ -165,19 +165,25 @@ class Axis:
     grid: Array
     places: Array  # NaN for a row that is not drawn
     is_rounded: bool = False
+    levels: Sequence[object] = ()  # that name the places, unless the axis is one of numbers
 
     @classmethod
     def along(cls, estimate: Estimate, variable: Variable, values: Array) -> "Axis":
         if timeline := timeline_of(estimate.recipe, variable):
             places = timeline.places[list(map(timeline.levels.index, variable.levels))]
             choices = choices_of(estimate.recipe, variable, timeline.levels)
-            return cls(choices, timeline.places, places[values])
+            return cls(choices, timeline.places, places[values], levels=timeline.levels)
         if variable.moments is None:
             return cls._of_levels(estimate, variable, values, MOST_LEVELS)
-        grid = np.unique(values)
-        if len(grid) > 2:  # between a dummy's two values there is nothing
-            evenly = np.linspace(variable.moments.low, variable.moments.high, GRID)
-            grid = np.union1d(evenly, np.quantile(values, np.linspace(0, 1, GRID)))
+        low, high = variable.moments.low, variable.moments.high
+        if has_levels(variable) and estimate.recipe.kinds[variable.name] != "date":
+            ends = np.unique([low, high])  # between a dummy's two values there is nothing
+            choices = Choices(variable.name, ends.tolist(), Column("float", ends))
+            places = np.searchsorted(ends, values)
+            return cls(choices, np.arange(len(ends)), places, levels=[f"{end:g}" for end in ends])
+        grid = np.union1d(
+            np.linspace(low, high, GRID), np.quantile(values, np.linspace(0, 1, GRID))
+        )
         return cls(Choices(variable.name, grid.tolist(), Column("float", grid)), grid, values)
 
     @classmethod
@@ -200,7 +206,9 @@ class Axis:
         places = np.full(len(variable.counts), np.nan)
         places[kept] = grid = np.arange(len(kept))
         labels = [variable.levels[code] for code in kept]
-        return cls(choices_of(estimate.recipe, variable, labels), grid, places[codes])
+        return cls(
+            choices_of(estimate.recipe, variable, labels), grid, places[codes], levels=labels
+        )
 
     def covering(self, x: Array) -> slice:
         """Give the part of the grid that spans some places, so that a curve does not stray."""

@@ -100,11 +100,10 @@ def level_curves(
             Curve(labels[place], axis.grid[shown], mean.iloc[shown], new_row.iloc[shown], x, y)
         )
     by = Variable(levels.name, factor=Factor(Expression.of_column(levels.name), tuple(labels)))
-    shown_levels = axis.choices.labels if variable.factor else ()
     return Curves(
         estimate,
         variable,
-        shown_levels,
+        axis.levels,
         by,
         curves,
         others,

@@ -197,14 +197,14 @@ def _untransformed_ends(relation: Relation, measure: Measure) -> Iterator[str]:
     scale = measure.scale
     if not scale or scale.kind != "sqrt" or len(relation.curves.curves) > 1:
         return
-    if relation.variable.factor or relation.over_time:
+    if not (moments := relation.variable.moments) or relation.over_time:
         return
     wording = measure.wording
     [curve] = relation.curves.curves
     column = relation.variable.name
     ends = scale.inverse(curve.mean["estimate"].to_numpy()[[0, -1]])
     first, last = (wording.amount(separated(significant(end, 3)), scale.name) for end in ends)
-    low, high = (wording.value(float(end), column) for end in curve.grid[[0, -1]])
+    low, high = (wording.value(float(end), column) for end in (moments.low, moments.high))
     if np.isfinite(ends).all():
         yield (
             f"As {wording.name(column)} goes from {low} to {high}, the fitted median of "

@@ -25,8 +25,8 @@ from probreg.report.words.wording import Wording, joined
 
 MOST_STUDIES = 60
 _ANOVA_HEADINGS = {
-    "sum_sq": "sum of squares",
-    "mean_sq": "mean square",
+    "sum_sq": "SS",
+    "mean_sq": "MS",
     "statistic": "F",
     "df_denom": "error df",
 }
@@ -64,6 +64,8 @@ def _anova(anova: Anova, wording: Wording) -> Iterator[Element]:
         table = pd.concat([table, pd.DataFrame(residual, pd.Index(["Residual"], name="term"))])
     yield Table(table, headings() | _ANOVA_HEADINGS)
     notes = ["Each term is tested after all the others that do not contain it (type II)."]
+    if anova.residual:
+        notes.append("SS is its sum of squares, and MS its mean square.")
     if "robust_p_value" in table:
         notes.append(
             "F and p assume that all rows scatter equally. The robust p does not, and is the one "
