@@ -95,9 +95,10 @@ def test_the_mean_of_logs_is_given_as_a_median(data, page):
 
 
 def test_the_levels_that_are_not_compared_are_counted(data, page):
-    text = visible(page(probreg.fit("y ~ x + C(firm)", data), focus="firm"))
+    fit = probreg.fit("y ~ x + C(shop)", data.assign(shop=np.arange(len(data)) % 15))
+    text = visible(page(fit, focus="shop"))
     compared = text.count("than where it is 0")
-    assert figures(text, "The table of effects has {} more.") == [11 - compared]
+    assert figures(text, "These are {} of the {} levels.") == [compared + 1, 15]
 
 
 def test_the_shares_of_a_random_intercept_are_those_of_the_analysis_of_variance(data, page):

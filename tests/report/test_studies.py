@@ -98,6 +98,12 @@ def test_an_event_study_tells_its_periods_in_order(panel, report, drawn, formula
     assert vertical_rules(axes) == [first + 4]
 
 
+def test_a_code_for_the_never_treated_is_no_period(panel, report):
+    data = panel.assign(rel=panel.rel.where(panel.treated == 1, -1000))
+    answer = section(report("y ~ C(rel, Treatment(-1))", data, **CLASSICAL), "The answer")
+    assert list(cells(answer)) == [str(period) for period in range(-5, 4)]
+
+
 def test_an_event_study_says_when_the_groups_were_parting_already(panel, report):
     data = panel.assign(y=panel.y + panel.treated * (panel.year - 2004))
     text = visible(report("y ~ treated * C(year, Treatment(2004))", data))
@@ -227,6 +233,14 @@ def test_a_series_shows_its_fit_and_its_season(report, drawn, terms, peak):
     assert_allclose([observed.y, fitted.y], [data.y, peer.fittedvalues])
     [axes] = figure([drawn["Each month against their average"]]).axes
     assert_allclose(curves(axes)[0][1], [*season, -season.sum()])
+
+
+def test_a_series_whose_season_is_absorbed_is_drawn_with_it(report, drawn):
+    data = pd.DataFrame({"t": range(24), "quarter": [1, 2, 3, 4] * 6})
+    data["y"] = data.quarter**2 + np.sin(data.t)
+    report("y ~ t | quarter", data)
+    fitted = smf.ols("y ~ t + C(quarter)", data).fit().fittedvalues
+    assert_allclose([line.y for line in drawn["y over time"].layers], [data.y, fitted])
 
 
 @pytest.mark.parametrize(("terms", "first"), [("1", "row 0"), ("(1 | study)", r"\$D\$")])

@@ -84,8 +84,12 @@ def event_course(
     """Give the periods of a factor that is the time since an event."""
     recipe = estimate.recipe
     time = variables[name]
-    if not (is_event_time(recipe, time) and (timeline := timeline_of(recipe, time))):
+    if not is_event_time(recipe, time):
         return None
+    # A level far from the others is no period, but a code such as -1000 for the never treated.
+    places = np.array(time.levels, float)
+    codes = [code for code in np.argsort(places) if abs(places[code]) <= 2 * len(places)]
+    timeline = Timeline([time.levels[code] for code in codes], places[codes])
     periods = choices_of(recipe, time, timeline.levels)
     forms = Means.at(estimate, rows, variables, periods, Averaging()).averages.forms
     return Course.against(estimate, time, timeline, forms.swapaxes(0, 1))

@@ -14,7 +14,7 @@ from probreg.errors import is_number
 from probreg.numerics.arrays import Array
 
 MOST_TIMES = 100  # levels that are told one by one
-FAR = 10  # median gaps; a level as far from the next is a code, such as -1000 for "never"
+FAR = 10  # median gaps; beside a level as far from the next, all are drawn evenly spaced
 _PERIOD = re.compile(r"(?i)(.*[_ .])?(year|yr|quarter|month|week|period|wave)([_ .]?\d+)?")
 _ELAPSED = re.compile(r"(?i)(.*[_ .])?(time|timepoint|a?visitn?|days?|weeks|months|session)")
 _YEAR_DUMMY = re.compile(r"(?i)(y|d|fy)_?\d\d|\D*(19|20)\d\d")
@@ -65,7 +65,8 @@ def is_event_time(recipe: Recipe, variable: Variable) -> bool:
         return False
     periods = np.sort(np.array(levels, float))
     reference = np.array(baseline_of(recipe, variable), float)
-    return bool(np.median(np.diff(periods)) == 1 and periods[0] < reference <= 0 < periods[-1])
+    is_early = max(periods[0], -len(periods)) < reference <= 0 < periods[-1]
+    return bool(is_early and np.median(np.diff(periods)) == 1)
 
 
 def is_season(variable: Variable) -> bool:

@@ -10,7 +10,7 @@ from probreg.data.calendar import DatePart
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.setting import choices_of
-from probreg.design.variables import Variable
+from probreg.design.variables import Variable, grouped
 from probreg.estimators.estimate import Estimate
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.questions.averaging import Averaging
@@ -22,6 +22,7 @@ from probreg.inference.questions.question import answer
 from probreg.inference.questions.times import is_season, is_time, timeline_of
 from probreg.numerics.arrays import Array
 
+LONGEST_CYCLE = 24
 TRENDS = ("t", "trend")  # the usual names of a count of the periods
 
 
@@ -46,7 +47,9 @@ class Season(NamedTuple):
 def series_of(estimate: Estimate, rows: Rows, variables: dict[str, Variable]) -> Series | None:
     """Give the rows of a model with a time or a season, if no two of them share a time."""
     recipe = estimate.recipe
-    seasons = [variables[name] for name in recipe.design.uses if is_season(variables[name])]
+    few = (group.levels for group in recipe.absorbed if len(group.levels) <= LONGEST_CYCLE)
+    absorbed = grouped(rows, [name for levels in few for name in levels.columns])
+    seasons = list(filter(is_season, (variables | absorbed).values()))
     if not (seasons or recipe.timing):
         return None
     batch = Batch(recipe, drawn_rows(rows))
