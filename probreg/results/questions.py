@@ -22,7 +22,7 @@ from probreg.inference.questions.question import Question, with_percents
 from probreg.inference.questions.relations import level_choices
 from probreg.inference.questions.structure import arms_over_time
 from probreg.inference.questions.times import Timeline, timeline_of
-from probreg.report.plots.answers import contrasts_panel, fit_panel, means_panel
+from probreg.report.plots.answers import MOST_SERIES, contrasts_panel, fit_panel, means_panel
 from probreg.report.plots.over_time import contrasts_over_time, course_panel, means_over_time
 from probreg.report.plots.panels import Panel
 from probreg.report.words.notes import nesting_note
@@ -218,16 +218,16 @@ class Questions(ABC):
     def _means_panel(self, name: str, by: str | None) -> Panel:
         table = self.means(name, by=by)
         response = self._fitted.estimate.recipe.response
-        for along, time in enumerate([name, by]):
-            if timeline := self._timeline(time):
+        for along, time, lines in ((0, name, by), (1, by, name)):
+            if timeline := self._timeline(time, lines):
                 return means_over_time(table, response, along, timeline)
         return means_panel(table, response)
 
     def _contrasts_panel(self, name: str, by: str | None) -> Panel:
         """Over time, compare with the baseline alone, as lines for all the pairs would tangle."""
         recipe = self._fitted.estimate.recipe
-        for along, time in ((0, name), (2, by)):
-            if timeline := self._timeline(time):
+        for along, time, lines in ((0, name, by), (2, by, name)):
+            if timeline := self._timeline(time, lines):
                 baseline, *_ = level_choices(recipe, self._fitted.row_facts.variables[name]).labels
                 table = self.contrasts(name, by=by, against=baseline)
                 return contrasts_over_time(table, name, recipe.response, along, timeline)
@@ -255,9 +255,11 @@ class Questions(ABC):
             f"difference in {recipe.response}",
         )
 
-    def _timeline(self, name: str | None) -> Timeline | None:
-        """Give a time's levels as the index of a table has them."""
+    def _timeline(self, name: str | None, lines: str | None) -> Timeline | None:
+        """Give a time's levels as a table's index has them, unless the lines would be too many."""
         recipe, variables = self._fitted.estimate.recipe, self._fitted.row_facts.variables
+        if lines in variables and len(variables[lines].levels) > MOST_SERIES:
+            return None
         if name not in variables or not (timeline := timeline_of(recipe, variables[name])):
             return None
         return timeline._replace(levels=list(recipe.original_values(name, timeline.levels)))
@@ -266,7 +268,7 @@ class Questions(ABC):
         """Name the first factor that is followed over visits, and those."""
         arms = arms_over_time(self._fitted.estimate.recipe, self._fitted.row_facts.variables)
         return next(
-            ((arm, time.name) for arm, time in arms.items() if self._timeline(time.name)), None
+            ((arm, time.name) for arm, time in arms.items() if self._timeline(time.name, arm)), None
         )
 
     def _factors(self, of: str | None, by: str | None) -> tuple[str, str | None]:

@@ -96,7 +96,7 @@ def test_the_mean_of_logs_is_given_as_a_median(data, page):
 
 def test_the_levels_that_are_not_compared_are_counted(data, page):
     fit = probreg.fit("y ~ x + C(shop)", data.assign(shop=np.arange(len(data)) % 15))
-    text = visible(page(fit, focus="shop"))
+    text = visible(section(page(fit, focus="shop"), "The answer"))
     compared = text.count("than where it is 0")
     assert figures(text, "These are {} of the {} levels.") == [compared + 1, 15]
 

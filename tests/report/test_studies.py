@@ -168,6 +168,13 @@ def test_plots_have_time_along_x_and_a_line_for_each_arm(trial, kind, visits):
     assert legend(axes)[-1].startswith(r"c\$^{\$")
 
 
+def test_too_many_lines_give_way_to_bars(trial):
+    fit = probreg.fit("y ~ C(site) * visit", trial.assign(site=trial.index // 12))
+    for by in (None, "visit"):
+        [axes] = fit.plot("means", by=by).axes
+        assert [label.get_text() for label in axes.get_yticklabels()] == list("0123456789")
+
+
 def test_levels_that_are_no_time_are_not_joined(trial):
     [axes] = probreg.fit("y ~ arm * C(number)", trial).plot("means", of="number").axes
     assert not curves(axes)
