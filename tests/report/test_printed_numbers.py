@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from read_back import figures, table_rows, visible
+from read_back import figures, section, table_rows, visible
 from scipy import stats
 
 import probreg
