@@ -19,6 +19,7 @@ from probreg.inference.covariances.covariance import classical
 from probreg.inference.questions.effects import average_effects
 from probreg.inference.questions.question import answer
 from probreg.inference.questions.relations import Relation, RelationInputs, relation_of
+from probreg.inference.studies.study import study_of
 from probreg.inference.tables import Tabulated
 from probreg.inference.testing import wald
 from probreg.inference.topics.reading import Focus
@@ -109,6 +110,7 @@ def _analysis(inquiry: Inquiry, request: Request) -> Analysis:
     return Analysis(
         answers=answers,
         findings=inquiry.state.diagnosis.with_tests(),
+        study=study_of(quoted, facts.rows, facts.variables),
         effects=Tabulated(answer(effects, quoted, 0.05), labels),
         doubtful_effects=[
             label.name for label in compress(labels, quoted.is_blind_to(effects.contrasts))

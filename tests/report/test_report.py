@@ -12,6 +12,7 @@ import probreg
 SECTIONS = [
     "The answer",
     "How far it holds",
+    "The equation",
     "With and without weights",
     "The posterior",
     "What it rests on",

@@ -15,6 +15,7 @@ from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.sensitivity import Checked
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.inference.questions.relations import Relation
+from probreg.inference.studies.study import Study
 from probreg.inference.tables import Tabulated
 from probreg.inference.topics.topic import Topic
 from probreg.report.page.claims import Claim
@@ -91,6 +92,7 @@ class Analysis:
 
     answers: Answers
     findings: Findings
+    study: Study
     effects: Tabulated
     doubtful_effects: list[str]  # whose errors the clusters cannot give
     joint_tests: pd.DataFrame

@@ -18,6 +18,7 @@ from probreg.report.page.opening import interval_sentences, model_sentences, ope
 from probreg.report.page.posterior_section import posterior_elements
 from probreg.report.page.reproduction import call, reproduction
 from probreg.report.page.scatter import scatter_elements
+from probreg.report.page.study import study_sections
 from probreg.report.page.technical import details
 from probreg.report.plots import residuals as plots
 from probreg.report.summaries.fit import headings
@@ -67,14 +68,10 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
     answers = analysis.answers
     estimate = answers.fit.estimate
     yield Section("The answer", list(opening(answers)), is_opening=True)
-    optional = {
-        "How far it holds": holding_elements(answers),
-        "With and without weights": scatter_elements(analysis),
-        "The posterior": posterior_elements(answers),
-    }
-    for title, elements in optional.items():
-        if listed := list(elements):
-            yield Section(title, listed)
+    yield from _if_any("How far it holds", holding_elements(answers))
+    yield from study_sections(analysis.study, answers.fit, answers.measure)
+    yield from _if_any("With and without weights", scatter_elements(analysis))
+    yield from _if_any("The posterior", posterior_elements(answers))
     basis: list[Element] = [
         " ".join(model_sentences(answers)),
         " ".join(interval_sentences(answers)),
@@ -85,6 +82,11 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
     if estimate.kind.supports(Feature.GROUP_EFFECTS):
         yield Section("Groups", list(group_elements(estimate, answers.wording)))
     yield Section("Technical details", list(details(analysis)))
+
+
+def _if_any(title: str, elements: Iterator[Element]) -> list[Section]:
+    listed = list(elements)
+    return [Section(title, listed)] if listed else []
 
 
 def _checks(analysis: Analysis) -> Iterator[Element]:
