@@ -17,6 +17,7 @@ from probreg.formula.words import quoted
 from probreg.inference.questions.averaging import Averaging
 from probreg.inference.questions.focus import default_variables, variables_meant
 from probreg.inference.topics import predictions
+from probreg.inference.topics.events import after_event
 from probreg.inference.topics.quantities import Quantities, asks_of, enters_by_log, variables_in
 from probreg.inference.topics.topic import Ask, Posed, Respondent, Topic
 
@@ -80,7 +81,9 @@ def _default(own: Respondent) -> Iterator[Topic]:
     if not chosen:
         every_effect = partial(predictions.effects, averaging=Averaging(), of=None)
         yield replace(Topic.of(every_effect, own), is_singled_out=False)
-    yield from (_of_variable(own, name) for name in chosen)
+    for name in chosen:
+        event = after_event(own, name)
+        yield replace(Topic.of(event, own), variable=name) if event else _of_variable(own, name)
     crossed = {
         frozenset(names): term
         for term in design.terms
