@@ -1,6 +1,7 @@
 """An event study's question: the periods after the reference, on average, against that one."""
 
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -59,6 +60,6 @@ def _averaged(ask: Ask, meaning: Meaning, fit: Respondent) -> Posed:
         each.estimates.mean(keepdims=True),
         Block(each.dense().mean(axis=1, keepdims=True)),
         Block(each.matrix.dense.mean(axis=1, keepdims=True)),
-        reasons={0: reason for reason in each.reasons.values()},
+        reasons=dict(enumerate(islice(each.reasons.values(), 1))),
     )
     return Posed(Question(mean, pd.RangeIndex(1)), [meaning])

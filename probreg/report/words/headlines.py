@@ -62,7 +62,7 @@ def headline(cause: Cause) -> Headline:
             seen = (
                 f"{whose} that are close in time are alike, so they are not independent evidence."
             )
-            return Headline(seen, "allowing for time")
+            return Headline(seen, f"allowing for {within or 'time'}")
         case records.Levels():
             seen = "The series drift, so their levels may only seem to be related."
             return Headline(f"{seen} Their changes are safer to compare.", "of the changes")
