@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from probreg.data.threads import workers
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import ProbregError, check_choice
@@ -68,6 +69,7 @@ def _beside(before: RowFacts, verdict: Verdict, after: PlotRows) -> Weighting:
     return Weighting(before.plot_rows(verdict, driver), after, verdict)
 
 
+@workers()
 def given_or_chosen_weighting(state: FitState) -> Weighting:
     estimate = state.estimate
     estimate.kind.require(Feature.DIAGNOSIS)

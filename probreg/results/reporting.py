@@ -9,6 +9,7 @@ import pandas as pd
 
 from probreg.bayes.answers import questions as from_draws
 from probreg.bayes.model.sandwich import needs_sandwich, why_no_sandwich
+from probreg.data.threads import workers
 from probreg.data.writing import PathLike, check_output, replacing
 from probreg.design.variables import describe
 from probreg.diagnostics.collinearity import vif
@@ -186,6 +187,7 @@ def _shown(as_fitted: Checked, findings: list[Judged]) -> list[str]:
     return [name for name in names if name in picked]
 
 
+@workers()
 def _relation(basis: RelationInputs, name: str) -> Relation | None:
     if basis.variables[name].is_constant:
         return None

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from probreg.data.source import Chunk
+from probreg.data.threads import workers
 from probreg.diagnostics.causes.records import Cause, FarOutliers, Fix, LoneRow
 from probreg.diagnostics.deletion import Omission, most_influential, row_omission
 from probreg.diagnostics.sensitivity import Checked, Variant
@@ -79,6 +80,7 @@ class Inquiry:
             return checked.matters(self.as_fitted)
         return cause.kind == "dependence"
 
+    @workers()
     def under(self, variant: Variant) -> Checked:
         try:
             other = self._with_errors(self._refit(variant.fix))
