@@ -41,6 +41,12 @@ FEW_DRAWS = {"draws": 20, "chains": 1, "seed": 1}
 pytestmark = pytest.mark.filterwarnings("ignore::probreg.ProbregWarning", "ignore::UserWarning")
 
 
+@pytest.fixture(autouse=True)
+def few_refits(monkeypatch):
+    monkeypatch.setattr("probreg.bayes.loo.by_units.SAMPLED_FOLDS", 2)
+    monkeypatch.setattr("probreg.bayes.loo.unit_densities.REFIT_DRAWS", 20)
+
+
 def formula(kind, left="y", terms="x + g"):
     return f"{left} ~ {terms} {GROUPS.get(kind.key, '')}"
 
@@ -106,7 +112,9 @@ USES = {
     Feature.POSTERIOR: [posterior, lambda k: fit(k).pymc_model()],
     Feature.EXACT_SAMPLER: [lambda k: fit(k).bayes(sampler="exact", **FEW_DRAWS)],
     Feature.STUDENT_T: [lambda k: fit(k).bayes(likelihood="student", **FEW_DRAWS)],
-    Feature.LOO_BY_UNITS: [lambda k: posterior(k, time="era").loo()],
+    Feature.LOO_BY_UNITS: [
+        lambda k: posterior(k, time=MAKING.get(k.key, {}).get("time", "era")).loo()
+    ],
 }
 ARGUMENTS = {
     "contrasts": ["g"],

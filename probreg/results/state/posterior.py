@@ -1,10 +1,15 @@
 """All that a `Posterior` holds, and the sampling of it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
+from probreg.bayes.answers.agreement import side_by_side, with_intervals
 from probreg.bayes.answers.checks import PredictiveChecks, check
+from probreg.bayes.correlated.likelihood import correlated_step_cost
 from probreg.bayes.groups.likelihood import step_cost
 from probreg.bayes.loo.units import Unit, unit_of
 from probreg.bayes.model.choice import choose_settings, has_posterior, row_likelihood, why_too_large
@@ -83,6 +88,13 @@ class PosteriorState:
             return leave_units_out(self.unadjusted, rows, unit, folds)
         return leave_one_out(self.unadjusted, rows)
 
+    def comparison(self, alpha: float = 0.05) -> pd.DataFrame:
+        table = side_by_side(self.record, self.fit.covariance, alpha)
+        if self.record.settings.correlation:
+            with suppress(ProbregError):  # a saved fit has intervals at only one level
+                return with_intervals(table, self.fit.error_intervals(alpha))
+        return table
+
     def checks(self, alpha: float = 0.05) -> PredictiveChecks:
         check_alpha(alpha)
         facts = self.fit.row_facts
@@ -115,6 +127,10 @@ def report_posterior(fit: FitState, seed: int | None) -> PosteriorState | str:
     settings = choose_settings(fit.covariance, lambda: fit.rows)
     if settings.groups and step_cost(fit.estimate) > MOST_REPORT_COST:
         return words.TOO_MANY_EFFECTS
+    if settings.correlation and (
+        correlated_step_cost(fit.estimate, settings, fit.rows) > MOST_REPORT_COST
+    ):
+        return words.TOO_MANY_ROWS
     is_exact = len(fit.estimate.names) > MOST_NUTS_COLUMNS and has_closed_form(settings)
     sampler = "exact" if is_exact else "nuts"
     return sampled(fit, settings, sampler, REPORT_DRAWS, REPORT_CHAINS, seed)
