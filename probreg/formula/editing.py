@@ -41,7 +41,12 @@ def with_factor(text: str, factor: str, new: str) -> str:
 
 def without_factor(text: str, factor: str) -> str:
     """Take away a factor that is a term by itself."""
-    span = parse(text).spans.get(factor)
+    formula = parse(text)
+    span = formula.spans.get(factor)
+    if span and not formula.has_dot and (before := text[: span.start].rstrip()).endswith("+"):
+        shorter = before[:-1].rstrip() + text[span.stop :]
+        if {*parse(shorter).terms, (factor,)} == set(formula.terms) != set(parse(shorter).terms):
+            return shorter
     end = split(text, mask(Span.whole(text))).end
     return f"{text[:end]} - {span.text if span else quoted(factor)}{text[end:]}"
 

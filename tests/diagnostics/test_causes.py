@@ -12,7 +12,6 @@ from scipy import stats
 
 import probreg
 from probreg import ProbregError
-from probreg.diagnostics.causes import shape
 from probreg.formula.editing import with_factor, with_random_slope, with_response
 
 # Anscombe (1973), Graphs in Statistical Analysis, The American Statistician 27(1).

@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 from scipy import linalg, stats
 
 import probreg
-from probreg.diagnostics.causes.allowance import CORRELATIONS, Allowance
 
 pytestmark = pytest.mark.slow
 

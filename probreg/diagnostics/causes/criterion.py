@@ -21,9 +21,9 @@ from probreg.numerics.arrays import Array
 from probreg.spec import Spec
 
 BAR = 0.2  # a score must exceed log(BAR / alpha)
-FEWEST_PRICED = 40  # rows; with fewer, BIC's price would let chance through
+FEW_ROWS = 12  # at which BIC's price alone would let chance through
 TRIVIAL = 0.004  # a gain for each row: that of explaining 0.8% of the residual variance
-BINS = np.linspace(-8, 8, 321)  # of the asinh of a residual, in mean absolute deviations
+BINS = np.linspace(-8, 8, 241)  # of the asinh of a residual, in mean absolute deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +112,8 @@ class Rival(NamedTuple):
 
 
 def price(n: int) -> float:
-    """Give BIC's for one parameter."""
-    return float(np.log(max(n, FEWEST_PRICED)) / 2)
+    """Give BIC's for one parameter, and up to 1 more on few rows."""
+    return float(np.log(n) / 2 + min(FEW_ROWS / n, 1) ** 2)
 
 
 def gain(before: Model, after: Model) -> float:
@@ -147,9 +147,10 @@ def spanning(model: Model) -> Array:
 
 
 def shape_gain(errors: Array, df: int) -> float:
-    """Give what the best of Johnson's (1949) S_U distributions gains on the normal, if anything.
+    """Give what the best sinh-arcsinh distribution gains on the normal, if anything.
 
-    Under those, asinh((e - ξ)/λ) is normal. They run from heavy tails to the lognormal's skew.
+    Under those, sinh(p·asinh((e - ξ)/λ)) is normal (Jones and Pewsey 2009). As p nears 0 they have
+    heavy tails or the lognormal's skew, and at p = 1/3 the gamma's.
     """
     errors = errors - np.median(errors)
     places = np.interp(
@@ -167,9 +168,12 @@ def shape_gain(errors: Array, df: int) -> float:
 @cache
 def _shapes() -> tuple[Array, Array]:
     """Tabulate z, z² and log z' for each shape and bin, and count parameters. Normal is first."""
-    grid = np.meshgrid(np.sinh(np.arange(-10, 11) / 4), np.geomspace(0.15, 10, 10))
-    centre, width = np.r_[0, grid[0].ravel()][:, None], np.r_[1e6, grid[1].ravel()][:, None]
+    grid = np.meshgrid(np.sinh(np.arange(-20, 21) / 8), np.geomspace(0.1, 10, 11), [1e-3, 1 / 3])
+    centre, width, power = (
+        np.r_[normal, axis.ravel()][:, None] for normal, axis in zip((0, 1, 1), grid, strict=True)
+    )
     u = (np.sinh(BINS) - centre) / width
-    z = np.arcsinh(u)
-    table = np.array([z, z * z, -np.log1p(u * u) / 2 - np.log(width)])
+    turned = power * np.arcsinh(u)
+    z = np.sinh(turned) / power
+    table = np.array([z, z * z, np.log(np.cosh(turned) / np.sqrt(1 + u * u) / width)])
     return table, np.r_[0, 1 + (centre[1:, 0] != 0)]

@@ -102,6 +102,10 @@ def shared(case: Case) -> Rival | None:
         fix = case.fix(formula=with_term(case.formula, f"(1 | {quoted(name)})"))
         if not case.covariance.is_model_based:  # robust errors need clusters that hold every level
             fix = case.fix(formula=fix["formula"], cov_type="classical", cluster=None)
+    if recipe.correlation and not all(
+        order.share(effect.codes) == 1 for order in case.layout.orders
+    ):
+        fix = None  # as a level must hold whole units
     ratio = effect.ratio * np.mean(np.square(effect.column))
     cause = records.SharedErrors(
         variable=name,
@@ -216,7 +220,7 @@ def studies(case: Case) -> Rival | None:
         fix = case.fix(
             formula=with_term(case.formula, f"(1 | {quoted(name)})"), cov_type=kind, lags=None
         )
-    cause = records.Studies(variable=name, ratio=model.unfiltered.variance**0.5, fix=fix)
+    cause = records.Studies(variable=name, ratio=model.variance**0.5, fix=fix)
     return Rival(score, cause, case.mended(model.filtering("studies", effect.whiten)))
 
 
@@ -288,7 +292,7 @@ def serial(case: Case) -> Rival | None:
         correlation=found.rho,
         within=order.unit,
         lagged=lagged,
-        is_guess=is_guess and not order.unit,
+        is_guess=is_guess,
         gap=_gap(case, units) if units is not None and is_by_units else None,
         fix=fix if not lagged or "correlation" in (fix or {}) else None,
     )
@@ -365,7 +369,8 @@ def levels(case: Case) -> records.Levels | None:
     if order.unit or not (series and is_wandering):
         return None
     fix = None
-    if (order.time or recipe.timing) and all(p.is_alone for p in model.numeric):
+    others = (p for p in model.predictors.values() if p.name not in case.layout.seasons)
+    if (order.time or recipe.timing) and all(p.is_alone and p.is_numeric for p in others):
         response = case.formula.partition("~")[0].strip()
         formula = with_response(case.formula, f"diff({response})")
         for p in model.numeric:

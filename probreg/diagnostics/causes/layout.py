@@ -110,10 +110,18 @@ class Layout:
         if name in recipe.predictors:
             return True
         codes = self.codes[name]
-        sizes = standardised(np.sqrt(np.bincount(codes) / np.bincount(codes).max()))
-        is_smooth = sizes[1:] @ sizes[:-1] > max(len(sizes) / 2, 2 * np.sqrt(len(sizes)))
-        means = standardised(level_means(codes, self.model.e))
-        return bool(is_smooth or np.mean(means * standardised(codes * 1.0)) ** 2 > 0.5)
+        sizes = np.bincount(codes)
+        if sizes.max() <= 2 * sizes.min() > 2:  # as by design
+            return False
+        roots = standardised(np.sqrt(sizes))
+        e = standardised(self.model.e)
+        between = np.square(level_means(codes, e)).sum() - len(sizes) * np.var(
+            e - level_means(codes, e)
+        )
+        line = (e @ standardised(codes * 1.0)) ** 2 / len(e)
+        chance = 4 / len(sizes)  # a squared correlation that labels seldom reach
+        is_smooth = np.mean(roots[1:] * roots[:-1]) > max(0.5, chance**0.5)
+        return bool(is_smooth or line > max(0.5, chance) * between)
 
     def _says_time(self, name: str) -> bool:
         column = self.columns[name]
@@ -182,7 +190,7 @@ class Layout:
     @cached_property
     def seasons(self) -> dict[str, Array]:
         """The columns and parts of dates that come round along a time, by a formula's name."""
-        seasons = {}
+        seasons: dict[str, Array] = {}
         for order in self.orders:
             parts = {
                 name: codes

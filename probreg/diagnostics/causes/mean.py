@@ -1,4 +1,4 @@
-"""Rivals for the mean: a log scale, a curve, an interaction, a season, and slopes between groups."""
+"""Rivals for the mean: a log, a curve, an interaction, a season, and slopes between groups."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -47,7 +47,8 @@ def scale(case: Case) -> Rival | None:
     positive = [predictor for predictor in model.numeric if predictor.can_log]
     for predictor in positive:
         both = _with_log(both, predictor)
-    scores = [case.score(gain(model, alone)), case.score(gain(model, both), 2)]
+    # Box and Cox's family has a power and a shift, and the predictors' logs are one choice more.
+    scores = [case.score(gain(model, alone), 2), case.score(gain(model, both), 3)]
     best, score = (alone, both)[np.argmax(scores)], max(scores) - case.trivial
     if score <= case.bar:
         return None
@@ -100,11 +101,16 @@ def curve(case: Case) -> Rival | None:
             formula = without_factor(formula, other)
         formula = with_factor(formula, predictor.terms[0], term)
     mended = case.mended(larger, formula=formula)
-    share = 1 - larger.rss / model.rss
+    share = _share(model, larger)
     cause = records.MissingCurve(
         variable=predictor.name, form=name, share=share, fix=mended.changes
     )
     return Rival(score, cause, mended)
+
+
+def _share(model: Model, larger: Model) -> float:
+    """Give the share of the residual variance that a term explains, under the fit's own errors."""
+    return max(1 - larger.unfiltered.rss / model.unfiltered.rss, 0)
 
 
 def _has_three_values(values: Array) -> bool:
@@ -113,7 +119,8 @@ def _has_three_values(values: Array) -> bool:
 
 def _bends(model: Model, predictor: Predictor) -> Iterator[Array]:
     """Yield columns that span each form."""
-    yield np.square(standardised(predictor.values))[None]
+    if predictor.factor:
+        yield np.square(standardised(predictor.values))[None]
     if predictor.can_log and model.has_constant:
         yield standardised(np.log(predictor.values))[None]
     yield from _splines(model, predictor)
@@ -138,7 +145,9 @@ def _forms(model: Model, predictor: Predictor) -> Iterator[tuple[str, Model, str
     """Yield each form's name, its model and its term."""
     term = f"I(center({predictor.text})**2)"
     squared = predictor._replace(terms=predictor.terms and (*predictor.terms, term), can_log=False)
-    yield "square", _using(model.adding(next(_bends(model, predictor)), term), squared), term
+    if predictor.factor:
+        square = np.square(standardised(predictor.values))[None]
+        yield "square", _using(model.adding(square, term), squared), term
     if predictor.can_log and model.has_constant:
         yield "log", _with_log(model, predictor), f"log({predictor.text})"
     for basis in _splines(model, predictor):
@@ -207,7 +216,7 @@ def interaction(case: Case) -> Rival | None:
     cause = records.Interaction(
         variable=f"{first.name}:{second.name}",
         pair=(first.name, second.name),
-        share=1 - larger.rss / model.rss,
+        share=_share(model, larger),
         fix=mended.changes,
     )
     return Rival(_term_score(case, larger, len(pairs)), cause, mended)
@@ -232,7 +241,7 @@ def season(case: Case) -> Rival | None:
     if (line := model.predictors.get(name)) and line.is_alone:  # which the levels would repeat
         formula = with_factor(case.formula, line.terms[0], term)
     mended = case.mended(larger, formula=formula)
-    share = 1 - larger.unfiltered.rss / model.unfiltered.rss
+    share = _share(model, larger)
     return Rival(score, records.Season(variable=name, share=share, fix=mended.changes), mended)
 
 
@@ -286,7 +295,9 @@ def between(case: Case) -> Rival | None:
         by=by,
         column=model.names[column],
         slopes=(within, within + difference),
-        fix=None if case.spec.resistant or recipe.correlation else fix,
+        fix=None
+        if case.spec.resistant or recipe.correlation or case.spec.variance == "mean"
+        else fix,
     )
     return Rival(score, cause, mended if cause.fix else case.mended(mended.model))
 

@@ -136,6 +136,11 @@ class SerialErrors(Cause):
     gap: ErrorGap | None = None
 
 
+def is_order_guessed(cause: Cause) -> bool:
+    """Tell whether a cause holds only if the rows came in time order."""
+    return isinstance(cause, SerialErrors) and cause.is_guess and not cause.within
+
+
 @dataclass(frozen=True, kw_only=True)
 class Levels(Cause):
     """A series whose errors wander, so that its levels may only seem to be related."""

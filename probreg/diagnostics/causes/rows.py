@@ -16,16 +16,18 @@ MOST_COST = 100_000  # rows × columns², of a resistant fit
 
 
 def outliers(case: Case) -> Rival | None:
-    """Give the r rows furthest from a resistant fit a variance of their own, for the best r."""
+    """Give the r rows furthest from a resistant fit a variance or a mean of their own."""
     if case.has(Outliers) or case.spec.resistant:
         return None
     model = case.model
     sizes = _resistant_sizes(model)
     ranked = np.argsort(-sizes, kind="stable")[: min(MOST_OUTLIERS, model.df // 3) + 1]
     counts = np.arange(1, len(ranked))
-    # In a tail with no break, these are alike and independent (Rényi 1953).
-    gaps = -counts * np.diff(np.log(sizes[ranked] + 1e-300))
-    tried = [(*_scores(case, ranked[:count]), count) for count in counts[np.argsort(-gaps)[:2]]]
+    # Try the widest gap, and the least likely: gap r is 1/r of the first on average (Rényi 1953).
+    gaps = -np.diff(np.log(sizes[ranked] + 1e-300))
+    tried = [
+        (*_scores(case, ranked[:r]), r) for r in {gaps.argmax() + 1, (gaps * counts).argmax() + 1}
+    ]
     shaped, score, count = max(tried)
     if min(shaped, score) <= case.bar:
         return None
@@ -76,14 +78,25 @@ def _scores(case: Case, rows: Array) -> tuple[float, float]:
     moves = (
         np.linalg.pinv(columns @ columns.T, ROUNDING, True) @ columns @ model.residuals @ columns
     )
-    n, r = model.n / model.sample.rate, len(rows)
-    log_choices = -scipy.special.betaln(n - r + 1, r + 1) - np.log(n + 1)
-    score = case.score(own_variance_gain(model, moves @ moves, r)) - log_choices
+    r = len(rows)
+    # They are r of all the rows, or of the m with most leverage. A count c has a prior 1/(c² + c).
+    m = np.sum(model.leverage >= model.leverage[rows].min() - ROUNDING) / model.sample.rate
+    log_choices = min(
+        _log_choose(model.n / model.sample.rate, r), _log_choose(m, r) + np.log(m * m + m)
+    )
+    shift = columns.sum(axis=0)
+    shifted = (shift @ model.residuals) ** 2 / (shift @ shift + ROUNDING)
+    gains = own_variance_gain(model, moves @ moves, r), own_variance_gain(model, shifted, 1)
+    score = case.score(max(gains), 0, r * r + r) - log_choices
     if score <= case.bar:
         return -np.inf, score
     rest = (model.e - moves[: model.n]) / np.sqrt(model.one_minus_h)
     rest = np.delete(rest, np.r_[rows, np.flatnonzero(~model.has_residual)])
     return score + shape_gain(rest, model.df - r) - case.shape, score
+
+
+def _log_choose(n: float, r: int) -> float:
+    return float(-scipy.special.betaln(n - r + 1, r + 1) - np.log(n + 1))
 
 
 def _far_predictor(model: Model, rows: Array, by_range: bool = False) -> str | None:

@@ -5,7 +5,13 @@ from dataclasses import replace
 
 from probreg.diagnostics.causes import dependence, mean, response, rows, spread
 from probreg.diagnostics.causes.criterion import Case, Rival
-from probreg.diagnostics.causes.records import Cause, Season, SerialErrors
+from probreg.diagnostics.causes.records import (
+    Cause,
+    Season,
+    SerialErrors,
+    SharedErrors,
+    is_order_guessed,
+)
 
 FEWEST_DF = 3
 MOST_ROUNDS = 8
@@ -32,17 +38,18 @@ def find_causes(case: Case) -> list[Cause]:
     first = bounded or spread.known_scale(case)
     case = _searched(replace(case, causes=(*codes, *filter(None, [first]))), families)
     causes = list(case.causes)
-    guesses = [cause for cause in causes if isinstance(cause, SerialErrors) and cause.is_guess]
+    guesses = list(filter(is_order_guessed, causes))
     if _has_residuals(case):
         tails = None if bounded or guesses else spread.tails(case)
         causes += filter(
             None, [dependence.levels(case), rows.lone_row(case), mean.collinear(case), tails]
         )
-    return sorted(causes, key=guesses.__contains__)
+    return sorted(causes, key=is_order_guessed)
 
 
 def _has_residuals(case: Case) -> bool:
-    return case.model.df >= FEWEST_DF and case.model.rss > case.model.least_rss
+    model = case.model
+    return min(model.df, model.has_residual.sum()) >= FEWEST_DF and model.rss > model.least_rss
 
 
 def _searched(case: Case, families: Sequence[Family]) -> Case:
@@ -69,8 +76,17 @@ def _best(case: Case, families: Sequence[Family]) -> tuple[Family, Rival] | None
         for family, rival in rivals.items()
         if rival.score > case.bar
     }
-    best = max(scores, key=scores.__getitem__, default=None)
-    return (best, rivals[best]) if best and scores[best] > case.bar else None
+    winners = [family for family in scores if scores[family] > case.bar]
+    best = max(winners, key=lambda won: (_overstates(rivals[won].cause), scores[won]), default=None)
+    return (best, rivals[best]) if best else None
+
+
+def _overstates(cause: Cause | None) -> bool:
+    """Tell groups whose rows are so alike that every other gain is overstated until they are in."""
+    match cause:
+        case SharedErrors() | SerialErrors(within=str()):
+            return cause.correlation >= dependence.STRONG
+    return False
 
 
 def _accepted(rival: Rival) -> Case:

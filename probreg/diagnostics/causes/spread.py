@@ -49,15 +49,18 @@ class Driver(NamedTuple):
         if self.is_numeric:
             basis = self.basis()
             return round(chi2_score(np.square(basis @ sizes).sum(), len(basis)), 9)
-        df = np.count_nonzero(np.bincount(self.values)) - 1
+        df = len(np.unique(self.values)) - 1
         return round(chi2_score(np.square(level_means(self.values, sizes)).sum(), df), 9)
 
-    def forms(self) -> Iterator[Array]:
+    def forms(self, sizes: Array) -> Iterator[Array]:
         yield self.basis()
         if self.is_numeric:
             yield self.values[None]
         if self.is_numeric and self.values.min() > 0:
             yield np.log(self.values)[None]
+        if not self.is_numeric:  # the two levels that stand out most, against the rest
+            means = level_means(self.values, sizes)
+            yield np.array([means == means.max(), means == means.min()]) * 1.0
 
 
 def drivers(model: Model) -> Iterator[Driver]:
@@ -106,7 +109,7 @@ def variance(case: Case) -> Rival | None:
     sizes = sizes_of(model)
     driver = max(candidates, key=lambda driver: driver.strength(sizes))
     numbers = [other.values for other in candidates if other.is_numeric and other.name != FITTED]
-    forms = [*driver.forms(), *([np.array(numbers)] if numbers[1:] else [])]
+    forms = [*driver.forms(sizes), *([np.array(numbers)] if numbers[1:] else [])]
     fits = [(*_log_sds(model, form), len(form)) for form in forms]
     _, log_sds, slopes = max(fits, key=lambda fit: case.score(fit[0], fit[2]))
     weighted = model.filtering("variance", lambda columns: columns * np.exp(-log_sds))
@@ -212,7 +215,7 @@ def tails(case: Case) -> records.Tails | None:
     errors = standardised((model.e / np.sqrt(1 - model.within.leverage))[model.has_residual])
     skewness, kurtosis = float(np.mean(errors**3)), float(np.mean(errors**4))
     is_heavy = kurtosis >= SLIGHT[1] and not case.spec.resistant
-    if not (abs(skewness) >= SLIGHT[0] or is_heavy) or case.shape - case.trivial <= case.bar:
+    if not (abs(skewness) >= SLIGHT[0] or is_heavy) or case.shape <= case.bar:
         return None
     # Under skewed errors a resistant fit would estimate something other than the mean.
     below, median, above = np.quantile(errors, [0.1, 0.5, 0.9])

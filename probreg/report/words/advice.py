@@ -44,14 +44,14 @@ class Advised:
 
 
 def advised(findings: Findings, fit: Fitted, words: Words = str) -> list[Advised]:
-    listed = []
+    listed: list[Advised] = []
     for cause in findings.causes:
         worded = in_words(cause, words)
         text = message(worded, fit, findings.verdict, words)
         if cause.kind != "response" and (earlier := _earlier_changes(listed)):
             text += f" These figures are from the model {earlier}."
         fix = dict(cause.fix) if cause.fix else None
-        is_guess = isinstance(cause, records.SerialErrors) and cause.is_guess
+        is_guess = records.is_order_guessed(cause)
         code = _code(cause, fit)
         listed.append(Advised(cause.kind, cause.variable, text, fix, code, worded, is_guess))
     return listed

@@ -248,7 +248,7 @@ def _step(cause: Cause, by: str | None) -> str:
     fix = cause.fix or {}
     if "correlation" in fix:
         return "Let each error carry over part of the one before (AR(1) errors)."
-    if "cluster" in fix and fix["cluster"]:
+    if fix.get("cluster"):
         return f"Cluster the errors by {by}{' too' * isinstance(fix['cluster'], list)}."
     if fix.get("cov_type") == "HAC":
         return "Use errors that allow for correlation over time (HAC)."
@@ -269,10 +269,15 @@ def _serial(cause: records.SerialErrors) -> list[str]:
     size = f"about {cause.correlation:.1f}" if cause.correlation < 0.95 else "nearly 1"
     seen = f"The residuals are correlated over time ({size} from one time to the next)."
     if cause.within:
-        seen = f"Rows with the same {cause.within} are alike: each residual follows the one before (a correlation of {size})."
-    if cause.is_guess:
+        when = "" if cause.is_guess else " over time"
+        seen = (
+            f"Rows with the same {cause.within} are alike: their residuals are correlated{when} "
+            f"({size} from one row to the next)."
+        )
+    elif cause.is_guess:
         return [
-            f"Are the rows in time order? The residuals of neighbouring rows are correlated ({size}).",
+            "Are the rows in time order? The residuals of neighbouring rows are correlated "
+            f"({size}).",
             "If so, use errors that allow for that (HAC). If they are in groups, cluster by those.",
         ]
     harm = _understated(cause.gap)
