@@ -21,7 +21,7 @@ from probreg.numerics.arrays import Array
 from probreg.spec import Spec
 
 BAR = 0.2  # a score must exceed log(BAR / alpha)
-FEW_ROWS = 12  # at which BIC's price alone would let chance through
+FEW_ROWS = 12  # at which it must be 1 higher, as BIC's price alone would let chance through
 TRIVIAL = 0.004  # a gain for each row: that of explaining 0.8% of the residual variance
 BINS = np.linspace(-8, 8, 241)  # of the asinh of a residual, in mean absolute deviations
 
@@ -43,7 +43,7 @@ class Case:
 
     @property
     def bar(self) -> float:
-        return float(np.log(BAR / self.alpha))
+        return float(np.log(BAR / self.alpha) + min(FEW_ROWS / self.model.n, 1) ** 2)
 
     @property
     def formula(self) -> str:
@@ -63,7 +63,7 @@ class Case:
         return any(isinstance(cause, kind) for cause in self.causes)
 
     def score(self, gain: float, parameters: float = 1, candidates: float = 1) -> float:
-        return float(gain - parameters * price(self.model.n) - np.log(candidates))
+        return float(gain - parameters / 2 * np.log(self.model.n) - np.log(candidates))
 
     @property
     def trivial(self) -> float:
@@ -111,11 +111,6 @@ class Rival(NamedTuple):
     mended: Case
 
 
-def price(n: int) -> float:
-    """Give BIC's for one parameter, and up to 1 more on few rows."""
-    return float(np.log(n) / 2 + min(FEW_ROWS / n, 1) ** 2)
-
-
 def gain(before: Model, after: Model) -> float:
     """Compare models whose responses and weights are scaled to have the same Jacobian."""
     return float(min(before.df, after.df) / 2 * np.log(before.rss / after.rss))
@@ -142,6 +137,16 @@ def restricted_gains(model: Model, grams: Array, log_dets: Array, is_known: bool
     return (log_dets - np.log(pivots[:, :-1]).sum(axis=1) - of_fit) / 2
 
 
+def peak(grid: Array, gains: Array) -> tuple[float, float]:
+    """Give the place and height of the greatest gain, by a parabola through its neighbours."""
+    best = int(gains.argmax())
+    if not 0 < best < len(grid) - 1:
+        return float(grid[best]), float(gains[best])
+    before, top, after = gains[best - 1 : best + 2]
+    step = (after - before) / (2 * (2 * top - before - after))
+    return float(grid[best] + step * (grid[1] - grid[0])), float(top + step * (after - before) / 4)
+
+
 def spanning(model: Model) -> Array:
     return np.vstack([model.basis, model.residuals / np.sqrt(model.rss)])[:, : model.n]
 
@@ -162,7 +167,7 @@ def shape_gain(errors: Array, df: int) -> float:
     table, parameters = _shapes()
     mean, square, log_slope = table @ (shares / len(errors))
     llfs = df * (log_slope - np.log(np.maximum(square - mean**2, 1e-300)) / 2)
-    return float((llfs - llfs[0] - parameters * price(len(errors))).max())
+    return float((llfs - llfs[0] - parameters / 2 * np.log(len(errors))).max())
 
 
 @cache

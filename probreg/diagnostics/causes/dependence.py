@@ -1,4 +1,4 @@
-"""Rivals for independent errors: a random effect of a grouping, a slope or a study, and AR(1)."""
+"""Rivals for independent errors: a random effect of a grouping, a slope or a study."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,27 +7,21 @@ import numpy as np
 
 from probreg.data.columns import LABELLED
 from probreg.diagnostics.causes import records
-from probreg.diagnostics.causes.criterion import Case, Rival, restricted_gains, spanning
-from probreg.diagnostics.causes.layout import FEWEST_LEVELS, MOSTLY, Order, is_nested
+from probreg.diagnostics.causes.criterion import Case, Rival, peak, restricted_gains, spanning
+from probreg.diagnostics.causes.layout import FEWEST_LEVELS, is_nested
 from probreg.diagnostics.causes.mean import MOST_VARIABLES
 from probreg.diagnostics.causes.model import Model, level_means
 from probreg.diagnostics.causes.records import ErrorGap, Fix
 from probreg.diagnostics.design_effects import clustered
 from probreg.formula.editing import (
-    with_factor,
     with_random_slope,
-    with_response,
     with_term,
-    without_factor,
 )
 from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.sums import LevelSums
 
 RATIOS = np.geomspace(0.2, 2000, 21)  # of an effect's variance to that of its level's estimate
-CORRELATIONS = np.tanh(np.linspace(0.1, 3, 24))
-STRONG = 0.4  # a correlation that is worth mentioning even if the order is a guess
-WANDERING = 0.9  # and one that can hardly be told from a random walk's
 
 
 class Effect(NamedTuple):
@@ -41,7 +35,7 @@ class Effect(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, codes: Array, column: Array) -> "Effect":
-        """Take the ratio by moments, and the gain as if the mean were known."""
+        """Fit it as if the mean were known, which is enough to choose among effects."""
         column = left = model.filtered(model.within.whiten(column[None]))[0]
         if not model.filters and all(
             is_nested(inner.codes, codes) for inner in model.within.members
@@ -62,8 +56,8 @@ class Effect(NamedTuple):
         shrunk = ratios[:, None] / (1 + ratios[:, None] * self.sizes)
         grams = np.eye(len(rows)) - (sums * shrunk[:, None]) @ sums.T
         log_dets = -np.log1p(ratios[:, None] * self.sizes).sum(axis=1)
-        gains = restricted_gains(model, grams, log_dets, is_known)
-        return self._replace(ratio=float(ratios[gains.argmax()]), gain=float(gains.max()))
+        log_ratio, gain = peak(np.log(ratios), restricted_gains(model, grams, log_dets, is_known))
+        return self._replace(ratio=float(np.exp(log_ratio)), gain=gain)
 
     def whiten(self, columns: Array) -> Array:
         """Take off a share of each level's own fit (Fuller and Battese 1973)."""
@@ -87,7 +81,7 @@ def shared(case: Case) -> Rival | None:
     effects = {
         name: Effect.of(model, codes, np.ones(model.n))
         for name, codes in groupings.items()
-        if name not in model.filters and name not in recipe.predictors
+        if name not in (*model.filters, *recipe.predictors, *case.layout.seasons)
     }
     if not effects:
         return None
@@ -97,7 +91,7 @@ def shared(case: Case) -> Rival | None:
         return Rival(effect.gain, None, mended)
     if (score := case.score(effect.gain, 1, len(effects) / 2)) <= case.bar:
         return None
-    fix = _clustering(case, name, effect.codes)
+    fix = clustering(case, name, effect.codes)
     if case.is_mixed:
         fix = case.fix(formula=with_term(case.formula, f"(1 | {quoted(name)})"))
         if not case.covariance.is_model_based:  # robust errors need clusters that hold every level
@@ -106,12 +100,13 @@ def shared(case: Case) -> Rival | None:
         order.share(effect.codes) == 1 for order in case.layout.orders
     ):
         fix = None  # as a level must hold whole units
-    ratio = effect.ratio * np.mean(np.square(effect.column))
+    alone = Effect.of(model.unfiltered, effect.codes, np.ones(model.n)).fitted(model.unfiltered)
+    ratio = alone.ratio * np.mean(np.square(alone.column))
     cause = records.SharedErrors(
         variable=name,
         levels=len(effect.sizes),
         correlation=float(ratio / (1 + ratio)),
-        gap=_gap(case, effect.codes),
+        gap=error_gap(case, effect.codes),
         fix=fix,
     )
     return Rival(score, cause, replace(mended, clusters=case.clusters | {name: effect.codes}))
@@ -122,7 +117,7 @@ def _allows_series(case: Case) -> bool:
     return any(isinstance(c, records.SerialErrors) and not c.within for c in case.causes)
 
 
-def _clustering(case: Case, name: str, codes: Array) -> Fix | None:
+def clustering(case: Case, name: str, codes: Array) -> Fix | None:
     """Cluster by a column, and by any earlier one that crosses it."""
     crossed = [other for other, inner in case.clusters.items() if not is_nested(inner, codes)]
     can_name = all(other in case.layout.columns for other in (*crossed, name))
@@ -134,7 +129,7 @@ def _clustering(case: Case, name: str, codes: Array) -> Fix | None:
     )
 
 
-def _gap(case: Case, codes: Array) -> ErrorGap | None:
+def error_gap(case: Case, codes: Array) -> ErrorGap | None:
     """Find the slope whose classical standard error falls furthest short of a clustered one."""
     model = case.model.unfiltered
     if case.changes or case.is_mixed or model.sample.thinning < 1:
@@ -190,7 +185,7 @@ def slopes(case: Case) -> Rival | None:
     if case.is_mixed:
         fix: Fix | None = case.fix(formula=with_random_slope(case.formula, columns, predictor.text))
     elif codes.max() >= FEWEST_LEVELS - 1:
-        fix = _clustering(case, by, codes)
+        fix = clustering(case, by, codes)
         mended = replace(mended, clusters=case.clusters | {by: codes})
     else:
         levels = ":".join(f"C({quoted(name)})" for name in columns)
@@ -222,165 +217,3 @@ def studies(case: Case) -> Rival | None:
         )
     cause = records.Studies(variable=name, ratio=model.variance**0.5, fix=fix)
     return Rival(score, cause, case.mended(model.filtering("studies", effect.whiten)))
-
-
-class Autoregression(NamedTuple):
-    """AR(1) errors along an order."""
-
-    order: Order
-    rho: float
-    gain: float
-
-    @classmethod
-    def fitted(cls, model: Model, order: Order) -> "Autoregression":
-        rows = spanning(model)
-        earlier, later = rows[:, order.earlier], rows[:, order.later]
-        firsts = np.delete(rows, order.later, axis=1)
-        cross = earlier @ later.T
-        rho = CORRELATIONS[:, None, None]
-        squares = earlier @ earlier.T - firsts @ firsts.T
-        grams = np.eye(len(rows)) - rho * (cross + cross.T) + rho**2 * squares
-        gains = restricted_gains(model, grams, firsts.shape[1] * np.log1p(-(CORRELATIONS**2)))
-        # The groups' effects correlate the residuals, which REML undoes, to first order, by this.
-        gains += CORRELATIONS * _shared_leverage(model, order)
-        return cls(order, float(CORRELATIONS[gains.argmax()]), float(gains.max()))
-
-    def whiten(self, columns: Array) -> Array:
-        """Apply Prais and Winsten's transform."""
-        earlier, later = self.order[:2]
-        whitened = columns * np.sqrt(1 - self.rho**2)
-        whitened[:, later] = columns[:, later] - self.rho * columns[:, earlier]
-        return whitened
-
-
-def _shared_leverage(model: Model, order: Order) -> float:
-    """Sum the groups' hat matrix over the pairs, by Hutchinson's random probes."""
-    if not model.within.members:
-        return 0.0
-    probes = np.random.default_rng(0).choice([-1.0, 1.0], (8, model.n))
-    fits = probes - model.within.without_groups(probes)[:, : model.n]
-    earlier, later = order[:2]
-    return float(
-        np.sum(fits[:, earlier] * probes[:, later] + fits[:, later] * probes[:, earlier]) / 16
-    )
-
-
-def serial(case: Case) -> Rival | None:
-    model = case.model
-    orders = case.layout.orders
-    if not orders or "serial" in model.filters:
-        return None
-    order = max(orders, key=lambda order: order.correlation(model.e) * len(order.later) ** 0.5)
-    is_hac = bool(case.covariance.autocorrelation)
-    is_guess = order.is_guess and not is_hac
-    lagged = _lagged_response(model, order)
-    if is_guess and not lagged and order.correlation(model.e) < STRONG:
-        return None
-    found = Autoregression.fitted(model, order)
-    mended = case.mended(model.filtering("serial", found.whiten))
-    is_clustered = any(order.share(codes) >= 0.5 for codes in case.clusters.values())
-    if (is_hac or is_clustered) and not lagged:
-        return Rival(found.gain, None, mended)
-    score = case.score(found.gain, 1, len(orders) / 2) - case.trivial
-    if score <= case.bar:
-        return None
-    units = _units(case, order)
-    fix = _serial_fix(case, order, units, needs_model=bool(lagged) or found.rho >= WANDERING)
-    is_by_units = units is not None and "correlation" not in (fix or {})
-    cause = records.SerialErrors(
-        variable=order.unit or order.column,
-        correlation=found.rho,
-        within=order.unit,
-        lagged=lagged,
-        is_guess=is_guess,
-        gap=_gap(case, units) if units is not None and is_by_units else None,
-        fix=fix if not lagged or "correlation" in (fix or {}) else None,
-    )
-    if order.unit and units is not None:
-        mended = replace(mended, clusters=case.clusters | {order.unit: units})
-    return Rival(score, cause, mended)
-
-
-def _units(case: Case, order: Order) -> Array | None:
-    """Give the codes of a panel's units, if they are enough to cluster by."""
-    if not order.unit:
-        return None
-    timing = case.model.sample.recipe.timing
-    codes = (
-        case.model.sample.codes(timing.panel)
-        if timing and timing.panel
-        else case.layout.codes[order.unit]
-    )
-    return codes if codes.max() >= FEWEST_LEVELS - 1 else None
-
-
-def _serial_fix(case: Case, order: Order, units: Array | None, needs_model: bool) -> Fix | None:
-    """Keep the estimates and mend their errors where a sandwich can, or else model the errors."""
-    model = case.model
-    recipe = model.sample.recipe
-    timing = {"time": order.time} if order.time else {}
-    has_time = bool(order.time or recipe.timing)
-    holds_units = all(order.share(members.codes) == 1 for members in model.within.members)
-    is_refused = (
-        recipe.absorbed or recipe.correlation or case.spec.resistant or case.has(records.Between)
-    )
-    can_model = (
-        has_time
-        and not is_refused
-        and model.sample.rate == 1
-        and (holds_units or not recipe.random)
-    )
-    is_lagged = bool(_lagged_response(model, order))
-    if order.unit and units is not None and not (case.is_mixed or is_lagged):
-        return _clustering(case, order.unit, units)
-    if can_model and (needs_model or order.unit or case.is_mixed):
-        panel = {"panel": order.unit} if order.time and order.unit else {}
-        return case.fix(
-            correlation="ar1", cov_type=None, cluster=None, lags=None, **timing, **panel
-        )
-    if case.is_mixed:
-        return case.fix(cov_type="robust") if order.unit and case.has_robust_errors else None
-    return case.fix(cov_type="HAC", cluster=None, **timing)
-
-
-def _lagged_response(model: Model, order: Order) -> str | None:
-    """Name a predictor that is the previous row's response, however it was made."""
-    columns = model.sample.chunk.columns
-    for name in model.sample.recipe.responses[0].columns:
-        y = columns[name].values
-        if np.mean(y[order.later] == y[order.earlier]) < MOSTLY:
-            for predictor in model.numeric:
-                later = columns[predictor.name].values[order.later]
-                if np.mean(later == y[order.earlier]) > MOSTLY:
-                    return predictor.name
-    return None
-
-
-def levels(case: Case) -> records.Levels | None:
-    """Offer differences for one series whose errors all but wander (Granger and Newbold 1974)."""
-    model = case.model.unfiltered
-    recipe = model.sample.recipe
-    if "serial" not in case.model.filters or recipe.lagging or recipe.groupings:
-        return None
-    order = case.layout.orders[0]
-    series = [p for p in model.numeric if p.name != order.column]
-    rho = order.correlation(model.e)  # which understates the errors'
-    is_wandering = rho > WANDERING**2 and Autoregression.fitted(model, order).rho >= WANDERING
-    if order.unit or not (series and is_wandering):
-        return None
-    fix = None
-    others = (p for p in model.predictors.values() if p.name not in case.layout.seasons)
-    if (order.time or recipe.timing) and all(p.is_alone and p.is_numeric for p in others):
-        response = case.formula.partition("~")[0].strip()
-        formula = with_response(case.formula, f"diff({response})")
-        for p in model.numeric:
-            is_trend = p.name == order.column
-            formula = (
-                without_factor(formula, p.terms[0])
-                if is_trend
-                else with_factor(formula, p.terms[0], f"diff({p.text})")
-            )
-        fix = case.fix(formula=formula, **({"time": order.time} if order.time else {}))
-    elif order.is_guess and not case.covariance.autocorrelation:
-        return None
-    return records.Levels(variable=order.column, correlation=rho, fix=fix)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -72,15 +73,20 @@ class Layout:
 
     @cached_property
     def columns(self) -> dict[str, Column]:
-        """Those without gaps, but the response's."""
+        """Those without gaps, but the response's. Dates that are held as text are read."""
         sample = self.model.sample
         recipe = sample.recipe
         taken = {*recipe.responses[0].columns, *sample.lag_names}
-        names = [name for name in (*recipe.kinds, *sample.outside) if name not in taken]
-        given = {name: sample.chunk.columns.get(name) for name in names if name[:1] != "("}
         return {
-            name: column for name, column in given.items() if column and not column.missing().any()
+            name: _as_dates(column)
+            for name in (*recipe.kinds, *sample.outside)
+            if name not in taken and not name.startswith("(")
+            if (column := sample.chunk.columns.get(name)) and not column.missing().any()
         }
+
+    def is_text(self, name: str) -> bool:
+        """Tell whether a column is stored as labels, which neither `time=` nor `month()` takes."""
+        return self.model.sample.chunk.columns[name].kind in LABELLED
 
     @cached_property
     def codes(self) -> dict[str, Array]:
@@ -145,9 +151,9 @@ class Layout:
         """Yield each time that the columns give: as `time=` takes it, its name, and its values."""
         times = {name: self.columns[name].values for name in self.columns if self._says_time(name)}
         for name, values in times.items():
-            yield name, name, values
+            yield None if self.is_text(name) else name, name, values
         parts = {name: CYCLES[word] for name in self.codes for word in _words(name) & set(CYCLES)}
-        for year in (name for name in times if name not in parts):
+        for year in (name for name in times if name not in parts and not self.is_text(name)):
             for part, length in parts.items():
                 if part in times and np.ptp(times[part]) < length:
                     text = f"{length} * {quoted(year)} + {quoted(part)}"
@@ -175,7 +181,7 @@ class Layout:
             order._replace(unit=unit)
             for unit, codes in units.items()
             for text, name, values in times
-            if text and (order := _paired(values, codes, text, name))
+            if (order := _paired(values, codes, text, name))
         ]
         if panels or _is_sorted(model.y, model.fitted):
             return panels
@@ -207,6 +213,18 @@ class Layout:
 
 def _words(name: str) -> set[str]:
     return set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _as_dates(column: Column) -> Column:
+    """Read labels such as 1999, 1999-12 and 1999-12-31."""
+    texts = map(str, column.levels)
+    if column.kind in LABELLED and all(
+        re.fullmatch(r"(19|20)\d\d(-\d\d){0,2}", text) for text in texts
+    ):
+        with suppress(ValueError):
+            days = column.levels.astype(str).astype("M8[D]").astype(float)
+            return Column("date", days[column.values])
+    return column
 
 
 def _paired(times: Array, units: Array | None, text: str | None, name: str) -> Order | None:

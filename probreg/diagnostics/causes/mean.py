@@ -8,6 +8,7 @@ from operator import itemgetter
 import numpy as np
 import scipy
 
+from probreg.data.calendar import DatePart
 from probreg.diagnostics.causes import records
 from probreg.diagnostics.causes.criterion import Case, Rival, gain, own_variance_gain
 from probreg.diagnostics.causes.layout import FEWEST_LEVELS
@@ -240,9 +241,11 @@ def season(case: Case) -> Rival | None:
     formula = with_term(case.formula, term)
     if (line := model.predictors.get(name)) and line.is_alone:  # which the levels would repeat
         formula = with_factor(case.formula, line.terms[0], term)
-    mended = case.mended(larger, formula=formula)
-    share = _share(model, larger)
-    return Rival(score, records.Season(variable=name, share=share, fix=mended.changes), mended)
+    part = DatePart.named(name) if name not in case.layout.columns else None
+    can_write = not (part and case.layout.is_text(part.dates))
+    mended = case.mended(larger, formula=formula) if can_write else case.mended(larger)
+    fix = mended.changes if can_write else None
+    return Rival(score, records.Season(variable=name, share=_share(model, larger), fix=fix), mended)
 
 
 def between(case: Case) -> Rival | None:

@@ -190,6 +190,7 @@ class Tails(Cause):
     kind = "tails"
     skewness: float
     kurtosis: float
+    is_filtered: bool  # whether a dependence or a changing variance was taken out first
 
 
 @dataclass(frozen=True, kw_only=True)

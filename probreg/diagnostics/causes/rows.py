@@ -23,10 +23,11 @@ def outliers(case: Case) -> Rival | None:
     sizes = _resistant_sizes(model)
     ranked = np.argsort(-sizes, kind="stable")[: min(MOST_OUTLIERS, model.df // 3) + 1]
     counts = np.arange(1, len(ranked))
-    # Try the widest gap, and the least likely: gap r is 1/r of the first on average (Rényi 1953).
+    # Try the widest gap, and the two least likely: gap r averages 1/r of the first (Rényi 1953).
     gaps = -np.diff(np.log(sizes[ranked] + 1e-300))
     tried = [
-        (*_scores(case, ranked[:r]), r) for r in {gaps.argmax() + 1, (gaps * counts).argmax() + 1}
+        (*_scores(case, ranked[:r]), r)
+        for r in {gaps.argmax() + 1, *counts[np.argsort(-gaps * counts)[:2]]}
     ]
     shaped, score, count = max(tried)
     if min(shaped, score) <= case.bar:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from probreg.diagnostics.causes import dependence, mean, response, rows, spread
+from probreg.diagnostics.causes import dependence, mean, response, rows, series, spread
 from probreg.diagnostics.causes.criterion import Case, Rival
 from probreg.diagnostics.causes.records import (
     Cause,
@@ -19,7 +19,7 @@ MOST_ROUNDS = 8
 Family = Callable[[Case], Rival | None]  # gives its best member, if that clears the bar
 
 OF_MEAN = (rows.outliers, mean.scale, mean.curve, mean.interaction, mean.season, mean.between)
-OF_GROUPS = (dependence.shared, dependence.serial)
+OF_GROUPS = (dependence.shared, series.serial, series.levels)
 OF_ERRORS = (*OF_GROUPS, dependence.slopes, dependence.studies, spread.variance)
 
 
@@ -41,9 +41,7 @@ def find_causes(case: Case) -> list[Cause]:
     guesses = list(filter(is_order_guessed, causes))
     if _has_residuals(case):
         tails = None if bounded or guesses else spread.tails(case)
-        causes += filter(
-            None, [dependence.levels(case), rows.lone_row(case), mean.collinear(case), tails]
-        )
+        causes += filter(None, [rows.lone_row(case), mean.collinear(case), tails])
     return sorted(causes, key=is_order_guessed)
 
 
@@ -84,8 +82,8 @@ def _best(case: Case, families: Sequence[Family]) -> tuple[Family, Rival] | None
 def _overstates(cause: Cause | None) -> bool:
     """Tell groups whose rows are so alike that every other gain is overstated until they are in."""
     match cause:
-        case SharedErrors() | SerialErrors(within=str()):
-            return cause.correlation >= dependence.STRONG
+        case SharedErrors() | SerialErrors(within=str(), is_guess=False):
+            return cause.correlation >= series.STRONG
     return False
 
 

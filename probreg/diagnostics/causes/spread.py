@@ -114,7 +114,7 @@ def variance(case: Case) -> Rival | None:
     _, log_sds, slopes = max(fits, key=lambda fit: case.score(fit[0], fit[2]))
     weighted = model.filtering("variance", lambda columns: columns * np.exp(-log_sds))
     score = case.score(gain(model, weighted), slopes, len(candidates)) - case.trivial
-    profile = verdict.profile if is_own else _profile(model, driver)
+    profile = verdict.profile if is_own else _profile(model.unfiltered, driver)
     is_modelled = model.sample.recipe.log_variance  # with errors that are robust to the rest
     least = REASSURING if is_modelled else 0 if is_own else TRIVIAL_RATIO
     if not profile or profile.ratio < least:
@@ -222,4 +222,10 @@ def tails(case: Case) -> records.Tails | None:
     is_symmetric = abs(above + below - 2 * median) < (above - below) / 8
     fix = case.resisting() if is_heavy and is_symmetric else None
     name = model.sample.recipe.response
-    return records.Tails(variable=name, skewness=skewness, kurtosis=kurtosis, fix=fix)
+    return records.Tails(
+        variable=name,
+        skewness=skewness,
+        kurtosis=kurtosis,
+        is_filtered=bool(model.filters),
+        fix=fix,
+    )

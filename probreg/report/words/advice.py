@@ -59,7 +59,7 @@ def advised(findings: Findings, fit: Fitted, words: Words = str) -> list[Advised
 
 def _earlier_changes(listed: list[Advised]) -> str:
     """Say how the findings so far have changed the model, as in "with the curve"."""
-    kinds = (finding.kind for finding in listed if finding.fix)
+    kinds = (finding.kind for finding in listed if finding.fix or finding.kind == "season")
     return joined(list(dict.fromkeys(CHANGES[kind] for kind in kinds if kind in CHANGES)))
 
 

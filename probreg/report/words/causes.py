@@ -219,6 +219,7 @@ def _season(cause: records.Season, response: str) -> list[str]:
         f"There is a season in {response}: an effect for each {cause.variable} "
         f"{_explains(cause.share)}.",
         "Adding it compares like with like.",
+        "" if cause.fix else "The dates are held as text, so convert them first.",
     ]
 
 
@@ -361,8 +362,9 @@ def _variance_step(cause: records.ChangingVariance, fit: Fitted) -> str:
 
 
 def _tails(cause: records.Tails, fit: Fitted) -> list[str]:
+    start = "Apart from any dependence or change in variance, the" if cause.is_filtered else "The"
     return [
-        f"The residuals are not normal (skewness {cause.skewness:z.1f}, kurtosis "
+        f"{start} residuals are not normal (skewness {cause.skewness:z.1f}, kurtosis "
         f"{cause.kurtosis:.1f}, where normal ones have 0 and 3).",
         "That matters for intervals for single rows, and little for the coefficients.",
         f"Intervals with {option('shape', 'empirical')} follow the residuals' own shape."
