@@ -152,7 +152,7 @@ class Examination:
 
 def _excesses(model: Model, covariance: Covariance) -> dict[str, float]:
     """Give the share by which the declared dependence inflates the test of each driver."""
-    if model.df < SIZES_DF or model.rss <= model.least_rss:
+    if min(model.df, model.has_residual.sum()) < SIZES_DF or model.rss <= model.least_rss:
         return {}
     declared = Allowance.declared(model.sample, covariance)
     sizes = sizes_of(model)

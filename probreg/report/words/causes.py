@@ -219,6 +219,7 @@ def _season(cause: records.Season, response: str) -> list[str]:
         f"There is a season in {response}: an effect for each {cause.variable} "
         f"{_explains(cause.share)}.",
         "Adding it compares like with like.",
+        "" if cause.fix else "The dates are held as text, so convert them first.",
     ]
 
 
@@ -269,10 +270,15 @@ def _serial(cause: records.SerialErrors) -> list[str]:
     size = f"about {cause.correlation:.1f}" if cause.correlation < 0.95 else "nearly 1"
     seen = f"The residuals are correlated over time ({size} from one time to the next)."
     if cause.within:
-        seen = f"Rows with the same {cause.within} are alike: each residual follows the one before (a correlation of {size})."
-    if cause.is_guess:
+        when = "" if cause.is_guess else " over time"
+        seen = (
+            f"Rows with the same {cause.within} are alike: their residuals are correlated{when} "
+            f"({size} from one row to the next)."
+        )
+    elif cause.is_guess:
         return [
-            f"Are the rows in time order? The residuals of neighbouring rows are correlated ({size}).",
+            "Are the rows in time order? The residuals of neighbouring rows are correlated "
+            f"({size}).",
             "If so, use errors that allow for that (HAC). If they are in groups, cluster by those.",
         ]
     harm = _understated(cause.gap)
@@ -356,8 +362,9 @@ def _variance_step(cause: records.ChangingVariance, fit: Fitted) -> str:
 
 
 def _tails(cause: records.Tails, fit: Fitted) -> list[str]:
+    start = "Apart from any dependence or change in variance, the" if cause.is_filtered else "The"
     return [
-        f"The residuals are not normal (skewness {cause.skewness:z.1f}, kurtosis "
+        f"{start} residuals are not normal (skewness {cause.skewness:z.1f}, kurtosis "
         f"{cause.kurtosis:.1f}, where normal ones have 0 and 3).",
         "That matters for intervals for single rows, and little for the coefficients.",
         f"Intervals with {option('shape', 'empirical')} follow the residuals' own shape."
