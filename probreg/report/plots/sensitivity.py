@@ -8,7 +8,7 @@ from probreg.report.plots.panels import INTERVAL_COLUMNS, IntervalBars, Panel
 MOST_ANSWERS = 12
 READING = (
     "Each row is the same question, answered another way: the point is the estimate and the bar "
-    "its 95% interval. The dashed line is the answer as fitted."
+    "its 95% interval. The dashed line is the answer as fitted; a grey one is zero."
 )
 
 
