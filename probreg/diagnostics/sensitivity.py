@@ -1,7 +1,6 @@
 """A check of an answer, and whether what it finds matters."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import pandas as pd
 
@@ -16,6 +15,7 @@ _NAMES = {
     "unweighted": "without weights",
     "robust": "robust errors",
     "resistant": "resistant fit",
+    "posterior": "the posterior",
 }
 
 
@@ -23,9 +23,7 @@ _NAMES = {
 class Variant:
     """Another way to fit the same data. Its `fix` is None if no arguments can express it."""
 
-    kind: Literal[
-        "as fitted", "finding", "weighted", "unweighted", "robust", "resistant", "omission"
-    ]
+    kind: str  # "finding", "omission", or one of those that have a name of their own
     fix: Fix | None
     cause: Cause | None = None
     omission: Omission | None = None

@@ -1,6 +1,6 @@
 """Gathering what a report says, and writing its file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -30,7 +30,7 @@ from probreg.report.page.elements import Page
 from probreg.report.page.reproduction import Named
 from probreg.report.page.sections import Together, fit_page
 from probreg.report.records import Weighting
-from probreg.report.words.advice import advised
+from probreg.report.words.advice import Advised, advised
 from probreg.report.words.naming import Labels, checked_labels
 from probreg.report.words.wording import Wording, warn_of_misspelt
 from probreg.results.plots import given_or_chosen_weighting
@@ -147,20 +147,12 @@ def _answers(state: FitState, inquiry: Inquiry, request: Request) -> Answers:
     diagnosis = inquiry.state.diagnosis
     has_residual_plots = state.estimate.ssr and diagnosis.is_supported
     wording = Wording(recipe, request.labels or {})
-    causes = diagnosis.findings.causes
-    advice = advised(diagnosis.findings, state, wording.mention)
-    findings = []
-    for finding, cause in zip(advice, causes, strict=True):
-        checked = inquiry.under_finding(cause)
-        fitted = checked if checked and checked.is_fitted else None
-        findings.append(Judged(finding, fitted, inquiry.matters(cause, checked)))
+    findings = list(_judged(inquiry, advised(diagnosis.findings, state, wording.mention)))
     shown = _shown(inquiry.as_fitted, findings)
-    checks = [inquiry.as_fitted, *(judged.checked for judged in findings if judged.checked)]
-    weighted = Variant("weighted", {"variance": "auto"})
-    is_tried = any(checked.variant.fix == weighted.fix for checked in checks)
-    if inquiry.state.is_heteroskedastic and not (state.spec.variance or is_tried):
-        checks.append(inquiry.under(weighted))
-    checks += inquiry.usual_checks(shown)
+    checks = _checks(inquiry, findings, shown)
+    posterior = _sampled(state, inquiry.topics, shown, request) if request.bayes else None
+    if isinstance(posterior, Sampled) and shown:
+        checks.append(Checked(Variant("posterior", None), posterior.answers))
     return Answers(
         spec=state.spec,
         fit=state.record(),
@@ -172,8 +164,26 @@ def _answers(state: FitState, inquiry: Inquiry, request: Request) -> Answers:
         checks=checks,
         shown=shown,
         plot_rows=diagnosis.plot_rows() if has_residual_plots else None,
-        posterior=_sampled(state, inquiry.topics, shown, request) if request.bayes else None,
+        posterior=posterior,
     )
+
+
+def _judged(inquiry: Inquiry, advice: list[Advised]) -> Iterator[Judged]:
+    for finding, cause in zip(advice, inquiry.state.diagnosis.findings.causes, strict=True):
+        checked = inquiry.under_finding(cause)
+        fitted = checked if checked and checked.is_fitted else None
+        yield Judged(finding, fitted, inquiry.matters(cause, checked))
+
+
+def _checks(inquiry: Inquiry, findings: list[Judged], shown: list[str]) -> list[Checked]:
+    """Add weights wherever the variance changes, even if another finding accounts for that."""
+    state = inquiry.state
+    checks = [inquiry.as_fitted, *(judged.checked for judged in findings if judged.checked)]
+    weighted = Variant("weighted", {"variance": "auto"})
+    is_tried = any(checked.variant.fix == weighted.fix for checked in checks)
+    if state.is_heteroskedastic and not (state.spec.variance or is_tried):
+        checks.append(inquiry.under(weighted))
+    return checks + inquiry.usual_checks(shown)
 
 
 def _shown(as_fitted: Checked, findings: list[Judged]) -> list[str]:

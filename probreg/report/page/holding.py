@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from probreg.diagnostics.sensitivity import Checked
-from probreg.report.page.analysis import Answers, Judged, Sampled
+from probreg.report.page.analysis import Answers, Judged
 from probreg.report.page.claims import Claim
 from probreg.report.page.elements import Caution, Element
 from probreg.report.plots.sensitivity import sensitivity_panel
@@ -21,6 +21,7 @@ LEADS = {  # the gravest first
     "widens": "This answer is less certain than it looks.",
     "moves": "This answer depends on the model.",
 }
+PLAIN_NAMES = {"robust": "with robust intervals", "resistant": RESISTING}
 
 
 class Warned(NamedTuple):
@@ -77,9 +78,7 @@ def _label(checked: Checked, answers: Answers) -> str:
         return f"without {unit} {omission.label}"
     if variant.cause:
         return headline(in_words(variant.cause, answers.wording.mention)).how
-    return {"robust": "with robust intervals", "resistant": RESISTING}.get(
-        variant.kind, variant.name
-    )
+    return PLAIN_NAMES.get(variant.kind, variant.name)
 
 
 def _builds_on_others(checked: Checked, answers: Answers) -> bool:
@@ -133,6 +132,4 @@ def _rows(name: str, answers: Answers) -> pd.DataFrame:
             while text in rows:
                 text += " "
             rows[text] = checked.table.loc[name]
-    if isinstance(posterior := answers.posterior, Sampled) and name in posterior.answers.index:
-        rows["the posterior"] = posterior.answers.loc[name]
     return pd.DataFrame(rows).T

@@ -10,11 +10,12 @@ from probreg.errors import counted
 from probreg.estimators.description import Feature
 from probreg.report.formats.document import Code, Table
 from probreg.report.page.analysis import Analysis, Answers, Judged, Sampled
+from probreg.report.page.basis import basis_elements
 from probreg.report.page.data_section import data_elements
 from probreg.report.page.elements import Bullets, Element, Fold, Page, Section
 from probreg.report.page.group_section import group_elements
 from probreg.report.page.holding import holding_elements
-from probreg.report.page.opening import interval_sentences, model_sentences, opening
+from probreg.report.page.opening import opening
 from probreg.report.page.posterior_section import posterior_elements
 from probreg.report.page.reproduction import call, reproduction
 from probreg.report.page.scatter import scatter_elements
@@ -72,11 +73,7 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
     yield from study_sections(analysis.study, answers.fit, answers.measure)
     yield from _if_any("With and without weights", scatter_elements(analysis))
     yield from _if_any("The posterior", posterior_elements(answers))
-    basis: list[Element] = [
-        " ".join(model_sentences(answers)),
-        " ".join(interval_sentences(answers)),
-    ]
-    yield Section("What it rests on", basis)
+    yield Section("What it rests on", basis_elements(answers))
     yield Section("What the checks found", list(_checks(analysis)))
     yield Section("The data", list(data_elements(answers)))
     if estimate.kind.supports(Feature.GROUP_EFFECTS):
