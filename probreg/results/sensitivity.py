@@ -195,8 +195,8 @@ def sensitivity(state: FitState, focus: Focus, alpha: float) -> pd.DataFrame:
     answers = as_fitted.table.index
     if len(answers) > MOST_ANSWERS:
         raise ProbregError(
-            f"This focus has {len(answers):,} answers, and the limit is {MOST_ANSWERS}, as each may "
-            "take a refit. Pass some rows of effects() as the focus."
+            f"This focus has {len(answers):,} answers, and the limit is {MOST_ANSWERS}, as each "
+            "may take a refit. Pass some rows of effects() as the focus."
         )
     under_findings = filter(None, map(inquiry.under_finding, state.diagnosis.findings.causes))
     checks = [as_fitted, *under_findings, *inquiry.usual_checks(list(answers))]

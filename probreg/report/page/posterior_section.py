@@ -14,8 +14,8 @@ from probreg.report.summaries import posterior as words
 from probreg.report.words.allowance import allowance, refuted
 
 INTRODUCTION = (
-    "The figures above come from {}, a standard way to fit such a model. The posterior is a second, "
-    "Bayesian way: it starts from {}, and says how probable each size is."
+    "The figures above come from {}, a standard way to fit such a model. The posterior is a "
+    "second, Bayesian way: it starts from {}, and says how probable each size is."
 )
 PLAIN_LIKELIHOOD = (
     "Unlike the intervals above, this posterior trusts the model's account of how the rows "
