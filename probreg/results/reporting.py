@@ -104,7 +104,8 @@ def _analysis(inquiry: Inquiry, request: Request) -> Analysis:
     state = inquiry.state.as_reported()
     estimate = state.estimate
     facts = state.row_facts
-    answers = _answers(state, inquiry, request)
+    weighting = _weighting(inquiry.state)
+    answers = _answers(state, inquiry, request, weighting)
     quoted = state.covariance
     effects = average_effects(estimate, facts.rows, facts.variables)
     labels = effects.contrasts.labels
@@ -118,12 +119,14 @@ def _analysis(inquiry: Inquiry, request: Request) -> Analysis:
         ],
         joint_tests=wald.by_variable(quoted),
         vif=vif(estimate),
-        weighting=_weighting(inquiry.state) if answers.plot_rows else None,
+        weighting=weighting,
     )
 
 
 def _weighting(state: FitState) -> Weighting | None:
-    if not (state.estimate.recipe.has_precisions or state.is_heteroskedastic):
+    if not (
+        state.estimate.ssr and (state.estimate.recipe.has_precisions or state.is_heteroskedastic)
+    ):
         return None
     try:
         return given_or_chosen_weighting(state)
@@ -131,7 +134,9 @@ def _weighting(state: FitState) -> Weighting | None:
         return None
 
 
-def _answers(state: FitState, inquiry: Inquiry, request: Request) -> Answers:
+def _answers(
+    state: FitState, inquiry: Inquiry, request: Request, weighting: Weighting | None
+) -> Answers:
     """Take the fit under the errors that are quoted."""
     facts = state.row_facts
     recipe = state.estimate.recipe
@@ -149,7 +154,7 @@ def _answers(state: FitState, inquiry: Inquiry, request: Request) -> Answers:
     wording = Wording(recipe, request.labels or {})
     findings = list(_judged(inquiry, advised(diagnosis.findings, state, wording.mention)))
     shown = _shown(inquiry.as_fitted, findings)
-    checks = _checks(inquiry, findings, shown)
+    checks = _checks(inquiry, findings, shown, weighting)
     posterior = _sampled(state, inquiry.topics, shown, request) if request.bayes else None
     if isinstance(posterior, Sampled) and shown:
         checks.append(Checked(Variant("posterior", None), posterior.answers))
@@ -175,13 +180,14 @@ def _judged(inquiry: Inquiry, advice: list[Advised]) -> Iterator[Judged]:
         yield Judged(finding, fitted, inquiry.matters(cause, checked))
 
 
-def _checks(inquiry: Inquiry, findings: list[Judged], shown: list[str]) -> list[Checked]:
+def _checks(
+    inquiry: Inquiry, findings: list[Judged], shown: list[str], weighting: Weighting | None
+) -> list[Checked]:
     """Add weights wherever the variance changes, even if another finding accounts for that."""
-    state = inquiry.state
     checks = [inquiry.as_fitted, *(judged.checked for judged in findings if judged.checked)]
     weighted = Variant("weighted", {"variance": "auto"})
     is_tried = any(checked.variant.fix == weighted.fix for checked in checks)
-    if state.is_heteroskedastic and not (state.spec.variance or is_tried):
+    if weighting and not (inquiry.state.estimate.recipe.has_precisions or is_tried):
         checks.append(inquiry.under(weighted))
     return checks + inquiry.usual_checks(shown)
 

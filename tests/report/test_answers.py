@@ -295,7 +295,9 @@ def test_a_placebo_law_gets_the_one_warning_with_its_clustered_interval(report):
     assert visible(section(page, "The answer")).startswith("On average")
     [warning] = warnings_in(page)
     assert warning.startswith("This may be chance.")
-    lower, upper = probreg.fit("y ~ law | state + year", data, cluster="state").conf_int().loc["law"]
+    lower, upper = (
+        probreg.fit("y ~ law | state + year", data, cluster="state").conf_int().loc["law"]
+    )
     assert figures(warning, "(95% interval {} lower to {} higher)") == [-lower, upper]
 
 
@@ -305,7 +307,7 @@ def test_a_finding_that_changes_no_answer_is_a_line_and_no_warning(report):
     data["y"] = np.exp(data.arm.map({"a": 0, "b": 1, "c": 2}) + 0.4 * random.normal(size=120))
     page = report(probreg.fit("y ~ arm", data))
     assert not warnings_in(page)
-    assert "changes the answer little." in section(page, "What the checks found")
+    assert "leaves the answer within its uncertainty." in section(page, "What the checks found")
     assert "Unless arm was assigned at random" in page
 
 
@@ -314,7 +316,7 @@ def test_a_difference_in_differences_is_told(data, answer):
     data["v"] = data.noise + 2 * data.treated * data.after
     text = answer(probreg.fit("v ~ treated * after", data, **CLASSICAL))
     sentence = (
-        "the gap in v between treated “1” and “0” is {} higher where after is 1 than where it is 0 "
+        "the gap in v (treated 1 minus treated 0) is {} higher where after is 1 than where it is 0 "
         "(95% interval {} to {})."
     )
     assert figures(text, sentence) == list(contrast("v ~ treated * after", data, "treated:after"))
@@ -331,10 +333,24 @@ def test_it_opens_with_exactly_the_answers_of_tables_and_expressions(data, repor
     medians = np.exp(means.loc["b", ["estimate", "lower", "upper"]])
     sentence = "The median of y where x is 2 and g is b is {} (95% interval {} to {})."
     assert figures(text, sentence) == list(medians)
-    assert figures(text, "The ratio is {} ") == [fit.params["x"] / fit.params["z"]]
+    assert figures(text, "The value of “The ratio” is {} ") == [fit.params["x"] / fit.params["z"]]
     assert "than where it is a" not in text
     code = visible(section(page, "To reproduce"))
     assert """fit.contrasts(variable="g", adjust="simultaneous").loc[[('c', 'b')]]""" in code
+
+
+def test_other_answers_that_the_warning_concerns_get_a_line(data, report):
+    swapped = data.assign(x=data.x.mask(data.index == 7, 60), z=data.z.mask(data.index == 7, 20))
+    page = report(probreg.fit("y ~ x + z + g", swapped, **CLASSICAL), focus=["x", "z"])
+    assert len(warnings_in(page)) == 1
+    assert section(page, "The answer").count("The warning holds for this too.") == 1
+
+
+def test_one_comparison_in_a_family_is_not_said_to_be_widened(data, answer):
+    fit = probreg.fit("y ~ late * g + x", data.assign(late=data.year > 2009))
+    assert "widened" not in answer(fit, focus=fit.contrasts("late", by="g"))
+    one_of_three = fit.contrasts("g", by="late").head(1)
+    assert "all 3 comparisons at each late hold together" in answer(fit, focus=one_of_three)
 
 
 def test_the_answer_says_how_many_rows_lack_a_value(data, answer):
@@ -355,7 +371,7 @@ def test_the_posterior_agrees_with_the_interval_beside_it(data, report):
     text = visible(section(report(fit, bayes=True), "The posterior"))
     ends = [end.expected for end in figures(text, "credible interval {} to {})")]
     assert_allclose(ends, fit.conf_int().loc["x"], atol=0.06 * np.ptp(ends))
-    assert "agrees with least squares on every term" in text
+    assert "The two agree." in text
 
 
 def test_a_posterior_that_is_given_is_the_one_shown(data, report):
@@ -367,7 +383,8 @@ def test_a_posterior_that_is_given_is_the_one_shown(data, report):
     assert figures(
         text, "is {} higher where x is 1 higher (95% credible interval {} to {})"
     ) == list(drawn)
-    assert "differs from least squares" in text
+    assert "Those assumptions move the estimate for x." in text
+    assert "differs notably under “the posterior”" in page
     assert "bayes=posterior" in page
     with pytest.raises(ProbregError, match="another fit"):
         report(fit.refit(subset="x > 2"), bayes=posterior)

@@ -25,7 +25,7 @@ Item: TypeAlias = str | pd.DataFrame
 Focus: TypeAlias = Item | Sequence[Item] | Mapping[str, Item] | None
 FORMS = (
     "A focus is a variable, a term, an expression such as 'a - b', or a table that effects, means, "
-    "contrasts or estimate gave; or a list of those, or a dict of them by name."
+    "contrasts or estimate gave; or one flat list of those, or one dict of them by name."
 )
 _CALLS: dict[str, Callable[..., Posed]] = {
     "effects": predictions.effects,

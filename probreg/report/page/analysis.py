@@ -67,6 +67,13 @@ class Answers:
     def as_fitted(self) -> Checked:
         return self.checks[0]
 
+    @property
+    def unallowed_dependence(self) -> str:
+        """A reminder, for any further intervals that share the fault."""
+        if any(judged.matters and judged.finding.kind == "dependence" for judged in self.findings):
+            return "These intervals too ignore the likeness among rows, and may be too narrow."
+        return ""
+
     @cached_property
     def measure(self) -> Measure:
         recipe = self.wording.recipe

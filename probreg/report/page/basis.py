@@ -39,7 +39,9 @@ def _model_sentences(answers: Answers) -> Iterator[str]:
         yield f"It allows for differences from one {groups} to the next."
     if recipe.correlation:
         yield correlation_sentence(recipe.correlation, wording.name)
-    if recipe.log_variance or recipe.weight_type == "known":
+    if recipe.weight_type == "known":
+        yield "It gives more weight to the rows that are more precise."
+    elif recipe.log_variance:
         yield "It gives more weight to the rows that scatter less."
     elif recipe.weights and recipe.has_given_precisions:
         yield f"It weights the rows by {wording.name(recipe.weights.name)}."
@@ -109,6 +111,8 @@ def _allowed(covariance: Covariance, wording: Wording) -> str:
         return "allow for uneven scatter, and for likeness among rows that are close in time"
     if recipe.correlation:
         return "allow for the relation between rows over time, as the model describes it"
+    if recipe.is_meta_regression:
+        return "take each study's own variance as known"
     if groups := _names(recipe.random, wording):
         return f"allow for likeness among rows of the same {groups}, as the model describes it"
     if covariance.kind == "classical":

@@ -57,7 +57,11 @@ class Claim:
         if meaning.kind == "quantity":
             coefficient = meaning.function and meaning.function.expression.bare
             is_unnamed = coefficient == self.name
-            return f"the coefficient of {wording.mention(self.name)}" if is_unnamed else self.name
+            return (
+                f"the coefficient of {wording.mention(self.name)}"
+                if is_unnamed
+                else f"the value of “{self.name}”"
+            )
         subject = self.measure.subject
         for change in meaning.changes[:-1]:
             subject = self._gap(subject, change)
@@ -131,8 +135,7 @@ class Claim:
         else:
             lead = "On average, " if self.centre == "mean" else "Typically, "
             clause = lead * self.is_difference + self.clause(value)
-            is_users_word = clause.startswith(self.name)
-            yield f"{clause if is_users_word else clause[0].upper() + clause[1:]}."
+            yield f"{clause[0].upper()}{clause[1:]}."
             if isinstance(reason, str):
                 yield f"The data cannot tell how much of that is chance, as {reason}."
 
@@ -169,7 +172,7 @@ class Claim:
         if not change.between:
             return f"the change in {subject} that goes with {name} being {self._size(change)}"
         start, end = self._ends(change)
-        return f"the gap in {subject} between {name} “{end}” and “{start}”"
+        return f"the gap in {subject} ({name} {end} minus {name} {start})"
 
     def _briefly(self, change: Change) -> str:
         name = self.wording.name(change.variable)

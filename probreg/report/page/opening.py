@@ -8,13 +8,13 @@ import pandas as pd
 from probreg.errors import counted
 from probreg.estimators.estimate import Estimate
 from probreg.inference.questions.focus import lags_of_response
-from probreg.inference.topics.topic import Topic
+from probreg.inference.topics.topic import Meaning, Topic
 from probreg.report.formats.document import Table
 from probreg.report.page.analysis import Answers
 from probreg.report.page.claims import Claim
-from probreg.report.page.elements import Beside, Bullets, Caution, Element, Heading
-from probreg.report.page.holding import warning
+from probreg.report.page.elements import Beside, Bullets, Element, Heading
 from probreg.report.page.relations import relation_elements, relation_panel
+from probreg.report.page.warning import warnings_by_topic
 from probreg.report.plots.panels import IntervalBars, Panel
 from probreg.report.words.resistance import typical_notes
 from probreg.report.words.wording import Wording, joined
@@ -23,15 +23,12 @@ MOST_SENTENCES = 8  # a topic with more answers is a table
 
 
 def opening(answers: Answers) -> Iterator[Element]:
-    warned = warning(answers)
+    warnings = warnings_by_topic(answers)
     for topic in answers.topics:
-        is_warned = warned and warned.answer in topic.meanings
-        caution = [warned.caution] if warned and is_warned else []
         if len(answers.topics) > 1 or topic.title:
             yield Heading(_heading(topic, answers))
-        yield from _topic_elements(topic, answers, caution)
-    if warned and warned.answer is None:
-        yield warned.caution
+        yield from _topic_elements(topic, answers, warnings.get(topic, ""))
+    yield warnings.get(None, "")
     yield " ".join(_scope(answers))
 
 
@@ -39,19 +36,24 @@ def _heading(topic: Topic, answers: Answers) -> str:
     if topic.title:
         return topic.title
     meaning = next(iter(topic.meanings.values()))
-    names = [topic.variable] if topic.variable else [change.variable for change in meaning.changes]
-    if len(names) > 1:
-        return f"{answers.wording.names(names)} together"
-    return answers.wording.names(names or meaning.where) or next(iter(topic.meanings))
+    names = answers.wording.names([topic.variable] if topic.variable else _named_in(meaning))
+    if meaning.kind == "mean" and names:
+        return f"Means by {names}"
+    is_interaction = len(meaning.changes) > 1 and not topic.variable
+    return f"{names} together" if is_interaction else names or next(iter(topic.meanings))
 
 
-def _topic_elements(topic: Topic, answers: Answers, caution: list[Caution]) -> Iterator[Element]:
+def _named_in(meaning: Meaning) -> list[str]:
+    return [change.variable for change in meaning.changes] or list(meaning.where)
+
+
+def _topic_elements(topic: Topic, answers: Answers, warning: Element) -> Iterator[Element]:
     wording = answers.wording
     name = topic.variable
     if name and (relation := answers.relations[name]):
-        words = [*relation_elements(relation, answers.measure), *caution]
+        words = [*relation_elements(relation, answers.measure), warning]
         if relation.table["estimate"].notna().any():
-            words.append(_adjustment_sentence(name, answers.fit.estimate, wording))
+            words.append(_adjustment_sentence([name], answers.fit.estimate, wording))
         # The band for new rows needs more of the model to be right than the estimates do.
         with_new_rows = all(judged.finding.kind == "collinearity" for judged in answers.findings)
         yield Beside(words, relation_panel(relation, answers.measure, with_new_rows))
@@ -62,9 +64,13 @@ def _topic_elements(topic: Topic, answers: Answers, caution: list[Caution]) -> I
             "This model's variables all look like groups, periods or controls, so none is singled "
             "out. The table of effects has them all."
         )
-        yield from caution
+        yield warning
     else:
-        yield Beside([*_told(topic, answers), *caution], _topic_panel(topic, answers))
+        words = [*_told(topic, answers), warning]
+        first = next(iter(topic.meanings.values()))
+        if first.kind != "quantity" and (told := _named_in(first)):
+            words.append(_adjustment_sentence([*told, *first.where], answers.fit.estimate, wording))
+        yield Beside(words, _topic_panel(topic, answers))
 
 
 def _told(topic: Topic, answers: Answers) -> Iterator[Element]:
@@ -78,10 +84,12 @@ def _told(topic: Topic, answers: Answers) -> Iterator[Element]:
         yield Bullets([" ".join(claim.sentences(table)) for claim in claims])
     else:
         yield " ".join(claims[0].sentences(table))
-    if len(claims) > 1 and topic.posed.question.adjust:
-        yield "The intervals are widened for the number of comparisons, so all hold together."
+    question = topic.posed.question
+    if question.adjust and (family := len(question.index) // question.cells) > 1:
+        each = f" at each {answers.wording.names(claims[0].meaning.where)}" * (question.cells > 1)
+        yield f"The intervals are widened so that those of all {family} comparisons{each} hold together."
     if len(claims) == 1 and len(claims[0].meaning.changes) == 2:
-        yield "That is a difference in differences."
+        yield "That is their interaction: a difference in differences."
 
 
 def _converted(claims: Sequence[Claim], table: pd.DataFrame) -> pd.DataFrame:
@@ -119,14 +127,16 @@ def _scope(answers: Answers) -> Iterator[str]:
             f"The model holds the past of {wording.response} fixed, so these are differences in "
             "the short run. They carry over to later times, and add up differently in the long run."
         )
+    if wording.recipe.is_meta_regression:
+        yield f"This pools {counts.used:,} studies, and allows for real differences between them."
     yield from typical_notes(answers.fit.estimate)
     meanings = (claim.meaning for claim in answers.claims.values())
     if compared := dict.fromkeys(change.variable for m in meanings for change in m.changes):
-        which = wording.names(compared) if len(compared) == 1 else "a variable"
-        yield f"Unless {which} was assigned at random, an association with it need not be causal."
+        names = joined([wording.name(name) for name in compared], "or")
+        yield f"Unless {names} was assigned at random, an association with it need not be causal."
 
 
-def _adjustment_sentence(name: str, estimate: Estimate, wording: Wording) -> str:
+def _adjustment_sentence(told: list[str], estimate: Estimate, wording: Wording) -> str:
     recipe = wording.recipe
     design = recipe.design
     kept = set(estimate.coordinates.kept.tolist())
@@ -137,7 +147,7 @@ def _adjustment_sentence(name: str, estimate: Estimate, wording: Wording) -> str
         for factor in term
         for column in design.factors[factor].expression.columns
     }
-    others = [column for column in design.uses if column != name and column in fitted]
+    others = [column for column in design.uses if column not in told and column in fitted]
     others += [grouping.name for grouping in recipe.absorbed if grouping.name not in others]
     if not others:
         return ""

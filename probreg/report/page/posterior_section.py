@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from probreg.bayes.answers.agreement import side_by_side
+from probreg.bayes.answers.agreement import disagreement, side_by_side
 from probreg.inference.tables import Tabulated
 from probreg.report.formats.document import Table
 from probreg.report.page.analysis import Answers, Sampled
@@ -11,7 +11,8 @@ from probreg.report.page.elements import Bullets, Element, Fold, Heading
 from probreg.report.page.measure import direction_of
 from probreg.report.plots.posterior import check_panels, compared_labels, fit_name
 from probreg.report.summaries import posterior as words
-from probreg.report.words.allowance import allowance, refuted
+from probreg.report.words.allowance import allowance
+from probreg.report.words.wording import joined
 
 INTRODUCTION = (
     "The figures above come from {}, a standard way to fit such a model. The posterior is a "
@@ -39,18 +40,30 @@ def posterior_elements(answers: Answers) -> Iterator[Element]:
         return
     record = sampled.record
     doubts = _doubts(answers, sampled)
-    priors = "the assumptions listed below" if sampled.is_given else "weak assumptions"
-    compared = words.agreement(
-        record, answers.fit.covariance, bool(doubts), answers.wording.coefficient
-    )
-    yield " ".join([INTRODUCTION.format(fit_name(record), priors), *compared])
+    priors = "the analyst's assumptions" if sampled.is_given else "weak assumptions"
+    yield f"{INTRODUCTION.format(fit_name(record), priors)} {_comparison(answers, sampled)}"
     yield " ".join(doubts)
     if not record.is_converged:
         yield f"The sampler failed its checks. {words.convergence_sentence(record.convergence)}"
     claims = (answers.claims[name] for name in sampled.answers["estimate"].dropna().index)
     if sentences := [" ".join(_sentences(claim, sampled, answers)) for claim in claims]:
         yield Bullets(sentences) if len(sentences) > 1 else sentences[0]
-    yield Fold("The posterior's table, priors and checks", list(_details(answers, sampled)))
+        yield answers.unallowed_dependence
+    compared = words.agreement(
+        record, answers.fit.covariance, bool(doubts), answers.wording.coefficient
+    )
+    details = [" ".join(compared), *_details(answers, sampled)]
+    yield Fold("The posterior's table, priors and checks", details)
+
+
+def _comparison(answers: Answers, sampled: Sampled) -> str:
+    gaps = disagreement(sampled.record, answers.fit.covariance)
+    if gaps.informative:
+        moved = joined([answers.wording.mention(name) for name in gaps.informative])
+        return f"Those assumptions move the estimate for {moved}."
+    if gaps.by_model or gaps.by_covariance or gaps.wider:
+        return "The two differ for some terms, and the details below say why."
+    return "" if _doubts(answers, sampled) else "The two agree."
 
 
 def _sentences(claim: Claim, sampled: Sampled, answers: Answers) -> Iterator[str]:
@@ -64,18 +77,14 @@ def _sentences(claim: Claim, sampled: Sampled, answers: Answers) -> Iterator[str
     chance = "over 99%" if probability > 0.99 else f"{probability:.0%}"
     yield f"The probability that it is {direction} at all is {chance}."
     quoted = claim.value(answers.as_fitted.table)
-    if quoted.has_interval and quoted.excludes_zero != value.excludes_zero:
+    if not sampled.is_given and quoted.has_interval and quoted.excludes_zero != value.excludes_zero:
         yield "Only one of the two intervals includes zero, so take this as a close call."
 
 
 def _doubts(answers: Answers, sampled: Sampled) -> list[str]:
-    covariance = answers.fit.covariance
-    if not sampled.is_plain:
-        return words.doubts(sampled.record, covariance, sampled.changing)
-    return [
-        PLAIN_LIKELIHOOD,
-        *([refuted(sampled.changing, covariance)] if sampled.changing else []),
-    ]
+    if sampled.is_plain:
+        return [PLAIN_LIKELIHOOD]
+    return words.doubts(sampled.record, answers.fit.covariance, sampled.changing)
 
 
 def _details(answers: Answers, sampled: Sampled) -> Iterator[Element]:

@@ -42,7 +42,10 @@ def reproduction(fit_call: str, options: dict[str, object]) -> Section:
     listed = ", ".join(arguments)
     if len(listed) > LONGEST_LINE:
         listed = "".join(f"\n    {argument}," for argument in arguments) + "\n"
-    code = Code(f"import probreg\n\nfit = {fit_call}\nfit.report({listed})")
+    lines = ["import probreg", "", f"fit = {fit_call}", f"fit.report({listed})"]
+    if isinstance(bayes := options.get("bayes"), Named):
+        lines.insert(-1, f"{bayes} = fit.bayes()  # add the priors that its section lists")
+    code = Code("\n".join(lines))
     return Section("To reproduce", [code, f"Made with {', '.join(versions)}."])
 
 

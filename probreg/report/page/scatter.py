@@ -28,8 +28,7 @@ def scatter_elements(analysis: Analysis) -> Iterator[Element]:
     other = next(filter(_differs_in_weights_alone, answers.checks), None)
     if other and (lines := list(_with_and_without(answers, other))):
         yield Bullets(lines) if len(lines) > 1 else lines[0]
-        if any(judged.matters and judged.finding.kind != "variance" for judged in answers.findings):
-            yield "Weights do not mend the other findings that matter, so those hold for both fits."
+        yield answers.unallowed_dependence
     if not is_given:  # such weights may be a survey's or a kernel's, which even nothing out
         yield plots.before_and_after(weighting.before, weighting.after, wording.with_units)
 

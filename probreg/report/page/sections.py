@@ -14,7 +14,7 @@ from probreg.report.page.basis import basis_elements
 from probreg.report.page.data_section import data_elements
 from probreg.report.page.elements import Bullets, Element, Fold, Page, Section
 from probreg.report.page.group_section import group_elements
-from probreg.report.page.holding import holding_elements
+from probreg.report.page.holding import builds_on_others, holding_elements
 from probreg.report.page.opening import opening
 from probreg.report.page.posterior_section import posterior_elements
 from probreg.report.page.reproduction import call, reproduction
@@ -70,7 +70,8 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
     estimate = answers.fit.estimate
     yield Section("The answer", list(opening(answers)), is_opening=True)
     yield from _if_any("How far it holds", holding_elements(answers))
-    yield from study_sections(analysis.study, answers.fit, answers.measure)
+    is_bent = any(judged.finding.kind in ("curve", "scale") for judged in answers.findings)
+    yield from study_sections(analysis.study, answers.fit, answers.measure, is_bent)
     yield from _if_any("With and without weights", scatter_elements(analysis))
     yield from _if_any("The posterior", posterior_elements(answers))
     yield Section("What it rests on", basis_elements(answers))
@@ -98,7 +99,7 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
             "inconclusive": "The checks found nothing to mend, but so few rows can hide much.",
         }.get(analysis.findings.verdict.status, "The checks found nothing to mend.")
     else:
-        yield Bullets([_line(judged) for judged in answers.findings])
+        yield Bullets([_line(judged, answers) for judged in answers.findings])
         yield Fold("For the analyst: each finding in full, with its code", list(_in_full(answers)))
     if rows := answers.plot_rows:
         words = answers.wording.with_units
@@ -107,11 +108,17 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
         yield Fold("The residuals: how far each row lies from the fit", [panels])
 
 
-def _line(judged: Judged) -> str:
+def _line(judged: Judged, answers: Answers) -> str:
     seen = headline(judged.finding.cause).seen
-    if judged.matters:
-        return f"{seen} That matters to the answer."
-    return f"{seen} Allowing for that changes the answer little." if judged.checked else seen
+    if not judged.checked:
+        return seen
+    what = "that and the above" if builds_on_others(judged.checked, answers) else "that"
+    outcome = (
+        "notably changes the answer"
+        if judged.matters
+        else "leaves the answer within its uncertainty"
+    )
+    return f"{seen} Allowing for {what} {outcome}."
 
 
 def _in_full(answers: Answers) -> Iterator[Element]:

@@ -32,14 +32,18 @@ _ANOVA_HEADINGS = {
 }
 
 
-def study_sections(study: Study, fit: FitRecord, measure: Measure) -> Iterator[Section]:
+def study_sections(
+    study: Study, fit: FitRecord, measure: Measure, is_bent: bool
+) -> Iterator[Section]:
+    """Take whether the checks found a bend that the model lacks."""
     wording = measure.wording
     if study.studies:
         yield Section("The studies", [_forest(study.studies, fit, wording)])
     if study.anova:
         yield Section("Analysis of variance", list(_anova(study.anova, wording)))
     if study.equation:
-        yield Section("The equation", list(_equation(study.equation, fit, wording)))
+        misfit = "The data bend away from this equation, so it is off over part of that range."
+        yield Section("The equation", [*_equation(study.equation, fit, wording), misfit * is_bent])
     if study.series or study.seasons:
         panels = [_series_panel(study.series, measure)] if study.series else []
         panels += [_season_panel(season, measure) for season in study.seasons]

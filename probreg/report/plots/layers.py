@@ -1,5 +1,6 @@
 """How each kind of layer is drawn, and in what colours."""
 
+import textwrap
 from collections.abc import Callable
 from typing import Any
 
@@ -307,7 +308,8 @@ def _intervals(axes: Axes, layer: IntervalBars) -> list[LegendEntry]:
     for between in range(len(labels) - 1) if count > 1 else ():
         axes.axhline(between + 0.5, color="#e8e8e8", linewidth=0.6, zorder=0)
     _mark_neutral(axes, layer.neutral)
-    axes.set_yticks(range(len(labels)), [plain(label, 24) for label in labels], fontsize=8)
+    wrapped = [textwrap.fill(plain(label, 44), 26) for label in labels]
+    axes.set_yticks(range(len(labels)), wrapped, fontsize=8, linespacing=0.95)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.tick_params(axis="y", length=0)
     axes.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 5, 10]))

@@ -28,6 +28,10 @@ def sensitivity_panels(table: pd.DataFrame) -> list[Panel]:
 
 def sensitivity_panel(title: str, x_label: str, checks: pd.DataFrame) -> Panel:
     """Take a row for each check, with the answer as fitted first."""
-    note = "A point with no bar has no interval." if checks["lower"].isna().any() else ""
+    note = (
+        "Where there is no point or no bar, that fit cannot give one."
+        if checks["lower"].isna().any()
+        else ""
+    )
     layer = IntervalBars({"": checks[INTERVAL_COLUMNS]})
     return Panel(title, x_label, "", [layer], READING, note, marks={"": checks["estimate"].iloc[0]})

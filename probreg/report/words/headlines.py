@@ -33,12 +33,12 @@ def headline(cause: Cause) -> Headline:
                 if len(labels) == 1
                 else f"{counted(len(labels), 'row')} lie"
             )
-            how = "without that row" if len(labels) == 1 else "without those rows"
+            how = f"without row {labels[0]}" if len(labels) == 1 else "without those rows"
             is_resistant = (cause.fix or {}).get("resistant")
             return Headline(f"{which} far from the rest.", RESISTING if is_resistant else how)
         case records.LoneRow(rows=rows):
             seen = f"Row {listing(rows)} is so far out in {name} that it has most of the say."
-            return Headline(seen, "without that row")
+            return Headline(seen, f"without row {rows[0]}")
         case records.LogResponse():
             seen = f"{name} seems to change by percentages, and not by fixed amounts."
             return Headline(seen, "on a log scale")
@@ -53,7 +53,7 @@ def headline(cause: Cause) -> Headline:
             return Headline(seen, f"within each {by}")
         case records.SharedErrors():
             seen = f"Rows of the same {name} are alike, so they are not independent evidence."
-            return Headline(seen, f"allowing for {name}")
+            return Headline(seen, f"allowing for likeness within {name}")
         case records.SerialErrors(is_guess=True):
             seen = "Neighbouring rows are alike. Are they in time order?"
             return Headline(seen, "if they are in time order")
@@ -62,7 +62,9 @@ def headline(cause: Cause) -> Headline:
             seen = (
                 f"{whose} that are close in time are alike, so they are not independent evidence."
             )
-            return Headline(seen, f"allowing for {within or 'time'}")
+            return Headline(
+                seen, f"allowing for likeness {f'within {within}' if within else 'over time'}"
+            )
         case records.Levels():
             seen = "The series drift, so their levels may only seem to be related."
             return Headline(f"{seen} Their changes are safer to compare.", "of the changes")
