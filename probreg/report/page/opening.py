@@ -87,7 +87,7 @@ def _told(topic: Topic, answers: Answers) -> Iterator[Element]:
     question = topic.posed.question
     if question.adjust and (family := len(question.index) // question.cells) > 1:
         each = f" at each {answers.wording.names(claims[0].meaning.where)}" * (question.cells > 1)
-        yield f"The intervals are widened so that those of all {family} comparisons{each} hold together."
+        yield f"Intervals are widened so that all {family} comparisons{each} hold together."
     if len(claims) == 1 and len(claims[0].meaning.changes) == 2:
         yield "That is their interaction: a difference in differences."
 
