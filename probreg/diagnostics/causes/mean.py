@@ -89,14 +89,15 @@ def curve(case: Case) -> Rival | None:
         return None
     predictor = top[1]
     forms = [
-        (_term_score(case, larger, len(varied)), name, larger, term)
+        # The log has two forms, which share its prior.
+        (_term_score(case, larger, len(varied) * (1 + ("log" in name))), name, larger, term)
         for name, larger, term in _forms(model, predictor)
     ]
     score, name, larger, term = max(forms, key=itemgetter(0))
     if score <= case.bar:
         return None
     formula = with_term(case.formula, term)
-    if name != "square":
+    if name in ("log", "spline"):
         formula = case.formula
         for other in predictor.terms[1:]:
             formula = without_factor(formula, other)
@@ -150,7 +151,14 @@ def _forms(model: Model, predictor: Predictor) -> Iterator[tuple[str, Model, str
         square = np.square(standardised(predictor.values))[None]
         yield "square", _using(model.adding(square, term), squared), term
     if predictor.can_log and model.has_constant:
-        yield "log", _with_log(model, predictor), f"log({predictor.text})"
+        term = f"log({predictor.text})"
+        yield "log", _with_log(model, predictor), term
+        both = predictor._replace(terms=(*predictor.terms, term), can_log=False)
+        yield (
+            "added log",
+            _using(model.adding(standardised(np.log(predictor.values))[None], term), both),
+            term,
+        )
     for basis in _splines(model, predictor):
         term = f"cr({predictor.text}, df={len(basis)}, constraints='center')"
         smooth = predictor._replace(factor=None, terms=(term,), can_log=False)
@@ -168,7 +176,10 @@ def _added_score(case: Case, columns: Array, candidates: int) -> float:
 
 
 def _term_score(case: Case, larger: Model, candidates: int) -> float:
-    """Score a term by the rows that can check it, over the design effect of any clusters."""
+    """Score a term by the rows that can check it, over the design effect of any clusters.
+
+    One that only replaces a column pays for half a parameter.
+    """
     model = case.model
     before, after = model.rss, larger.rss
     row = np.where(model.has_residual, larger.one_minus_h, 1).argmin()
@@ -183,7 +194,7 @@ def _term_score(case: Case, larger: Model, candidates: int) -> float:
         for codes in case.clusters.values()
     ]
     return (
-        case.score(added / max(ratios, default=1), max(model.df - larger.df, 1), candidates)
+        case.score(added / max(ratios, default=1), max(model.df - larger.df, 1 / 2), candidates)
         - case.trivial
     )
 

@@ -83,7 +83,7 @@ class MissingCurve(Cause):
     """A bend in the mean."""
 
     kind = "curve"
-    form: str  # "log", "square" or "spline"
+    form: str  # "log", "added log", "square" or "spline"
     share: float  # of the residual variance
 
 

@@ -80,7 +80,7 @@ def _scores(case: Case, rows: Array) -> tuple[float, float]:
         np.linalg.pinv(columns @ columns.T, ROUNDING, True) @ columns @ model.residuals @ columns
     )
     r = len(rows)
-    # They are r of all the rows, or of the m with most leverage. A count c has a prior 1/(c² + c).
+    # They are r of all the rows, or of the m with most leverage, where m has a prior 1/(m² + m).
     m = np.sum(model.leverage >= model.leverage[rows].min() - ROUNDING) / model.sample.rate
     log_choices = min(
         _log_choose(model.n / model.sample.rate, r), _log_choose(m, r) + np.log(m * m + m)
@@ -88,7 +88,7 @@ def _scores(case: Case, rows: Array) -> tuple[float, float]:
     shift = columns.sum(axis=0)
     shifted = (shift @ model.residuals) ** 2 / (shift @ shift + ROUNDING)
     gains = own_variance_gain(model, moves @ moves, r), own_variance_gain(model, shifted, 1)
-    score = case.score(max(gains), 0, r * r + r) - log_choices
+    score = case.score(max(gains), r > 1, r) - log_choices
     if score <= case.bar:
         return -np.inf, score
     rest = (model.e - moves[: model.n]) / np.sqrt(model.one_minus_h)

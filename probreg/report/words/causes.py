@@ -21,6 +21,7 @@ NOTABLE_WIDENING = 1.05  # a ratio of residual sds
 LARGEST = 10_000  # a multiple past this is the rounding of an exact fit
 FORMS = {
     "log": "Its logarithm follows the data better.",
+    "added log": "Adding its logarithm lets the line bend.",
     "square": "Adding its square lets the line bend.",
     "spline": "A smooth curve, a spline, follows the data better.",
 }
