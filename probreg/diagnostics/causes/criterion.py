@@ -152,7 +152,7 @@ def spanning(model: Model) -> Array:
 
 
 def shape_gain(errors: Array, df: int) -> float:
-    """Give what the best sinh-arcsinh distribution gains on the normal, if anything.
+    """Give what is gained by averaging the likelihood over sinh-arcsinh distributions too.
 
     Under those, sinh(p·asinh((e - ξ)/λ)) is normal (Jones and Pewsey 2009). As p nears 0 they have
     heavy tails or the lognormal's skew, and at p = 1/3 the gamma's.
@@ -164,15 +164,18 @@ def shape_gain(errors: Array, df: int) -> float:
     low = np.minimum(places.astype(int), len(BINS) - 2)
     shares = np.bincount(low, low + 1 - places, len(BINS))
     shares += np.bincount(low + 1, places - low, len(BINS))
-    table, parameters = _shapes()
+    table, prior = _shapes()
     mean, square, log_slope = table @ (shares / len(errors))
     llfs = df * (log_slope - np.log(np.maximum(square - mean**2, 1e-300)) / 2)
-    return float((llfs - llfs[0] - parameters / 2 * np.log(len(errors))).max())
+    return float(llfs.max() - llfs[0] + np.log(prior @ np.exp(llfs - llfs.max())))
 
 
 @cache
 def _shapes() -> tuple[Array, Array]:
-    """Tabulate z, z² and log z' for each shape and bin, and count parameters. Normal is first."""
+    """Tabulate z, z² and log z' for each shape and bin, with the normal first, and give their prior.
+
+    The symmetric shapes together weigh as much as the normal, and so do the skewed ones.
+    """
     grid = np.meshgrid(np.sinh(np.arange(-20, 21) / 8), np.geomspace(0.1, 10, 11), [1e-3, 1 / 3])
     centre, width, power = (
         np.r_[normal, axis.ravel()][:, None] for normal, axis in zip((0, 1, 1), grid, strict=True)
@@ -181,4 +184,7 @@ def _shapes() -> tuple[Array, Array]:
     turned = power * np.arcsinh(u)
     z = np.sinh(turned) / power
     table = np.array([z, z * z, np.log(np.cosh(turned) / np.sqrt(1 + u * u) / width)])
-    return table, np.r_[0, 1 + (centre[1:, 0] != 0)]
+    is_symmetric = centre[1:, 0] == 0
+    return table, np.r_[
+        1, np.where(is_symmetric, 1 / is_symmetric.sum(), 1 / np.sum(~is_symmetric))
+    ]

@@ -109,7 +109,7 @@ class Layout:
         }
 
     def _is_amount(self, name: str) -> bool:
-        """Tell numbers whose size means something: they thin out, or the residuals follow them."""
+        """Tell numbers whose size means something: they thin out, or the response follows them."""
         recipe = self.model.sample.recipe
         if name in recipe.labels or self.columns[name].kind in LABELLED or self._says_time(name):
             return False
@@ -117,17 +117,13 @@ class Layout:
             return True
         codes = self.codes[name]
         sizes = np.bincount(codes)
-        if sizes.max() <= 2 * sizes.min() > 2:  # as by design
+        if "id" in _words(name) or sizes.max() <= 2 * sizes.min() > 2:  # as by design
             return False
+        least = max(0.25, 4 / len(sizes))  # a squared correlation that labels seldom reach
         roots = standardised(np.sqrt(sizes))
-        e = standardised(self.model.e)
-        between = np.square(level_means(codes, e)).sum() - len(sizes) * np.var(
-            e - level_means(codes, e)
-        )
-        line = (e @ standardised(codes * 1.0)) ** 2 / len(e)
-        chance = 4 / len(sizes)  # a squared correlation that labels seldom reach
-        is_smooth = np.mean(roots[1:] * roots[:-1]) > max(0.5, chance**0.5)
-        return bool(is_smooth or line > max(0.5, chance) * between)
+        shares = [_share_along(codes, values) for values in (self.model.e, self.model.y)]
+        thinning = np.mean(roots * standardised(np.arange(len(sizes)) * 1.0)) ** 2
+        return bool(max(*shares, thinning, max(np.mean(roots[1:] * roots[:-1]), 0) ** 2) > least)
 
     def _says_time(self, name: str) -> bool:
         column = self.columns[name]
@@ -213,6 +209,14 @@ class Layout:
 
 def _words(name: str) -> set[str]:
     return set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _share_along(codes: Array, values: Array) -> float:
+    """Give the share of the levels' true differences that a line in their rank explains."""
+    values = standardised(values)
+    means = level_means(codes, values)
+    between = means @ means - codes.max() * np.var(values - means)
+    return float((values @ standardised(codes * 1.0)) ** 2 / len(codes) / max(between, 1))
 
 
 def _as_dates(column: Column) -> Column:

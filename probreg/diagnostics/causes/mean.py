@@ -290,9 +290,7 @@ def between(case: Case) -> Rival | None:
                 direction, larger.std_residuals, codes, larger.basis[:, : model.n]
             )
             wald = (df + 1) / 2 * np.log1p((difference / error) ** 2 / max(ratio, 1) / df)
-            tests.append(
-                (wald - np.log(codes.max() + 1) / 2 - np.log(len(varied)), column, difference)
-            )
+            tests.append((case.score(wald, 1, len(varied)), column, difference))
     if not tests or (best := max(tests))[0] <= case.bar:
         return None
     score, column, difference = best

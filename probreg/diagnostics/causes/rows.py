@@ -88,7 +88,7 @@ def _scores(case: Case, rows: Array) -> tuple[float, float]:
     shift = columns.sum(axis=0)
     shifted = (shift @ model.residuals) ** 2 / (shift @ shift + ROUNDING)
     gains = own_variance_gain(model, moves @ moves, r), own_variance_gain(model, shifted, 1)
-    score = case.score(max(gains), r > 1, r) - log_choices
+    score = case.score(max(gains), r > 1, r + 1) - log_choices
     if score <= case.bar:
         return -np.inf, score
     rest = (model.e - moves[: model.n]) / np.sqrt(model.one_minus_h)

@@ -215,8 +215,7 @@ def tails(case: Case) -> records.Tails | None:
     errors = standardised((model.e / np.sqrt(1 - model.within.leverage))[model.has_residual])
     skewness, kurtosis = float(np.mean(errors**3)), float(np.mean(errors**4))
     is_heavy = kurtosis >= SLIGHT[1] and not case.spec.resistant
-    # Tails can only be longer than the normal's, so the shapes count as half a candidate.
-    if not (abs(skewness) >= SLIGHT[0] or is_heavy) or case.shape + np.log(2) <= case.bar:
+    if not (abs(skewness) >= SLIGHT[0] or is_heavy) or case.shape <= case.bar:
         return None
     # Under skewed errors a resistant fit would estimate something other than the mean.
     below, median, above = np.quantile(errors, [0.1, 0.5, 0.9])
