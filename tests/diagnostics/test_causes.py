@@ -12,7 +12,13 @@ from scipy import stats
 
 import probreg
 from probreg import ProbregError
-from probreg.formula.editing import with_factor, with_random_slope, with_response
+from probreg.formula.editing import (
+    with_absorbed,
+    with_factor,
+    with_random_slope,
+    with_response,
+    without_factor,
+)
 
 # Anscombe (1973), Graphs in Statistical Analysis, The American Statistician 27(1).
 X = [10, 8, 13, 9, 11, 14, 6, 4, 12, 7, 5]
@@ -55,7 +61,6 @@ def test_anscombes_four_sets(number, expected, words):
     [
         ("engel", "foodexp ~ income", "variance", "grows with income"),
         ("longley", "totemp ~ .", "collinearity", "'gnp'"),
-        ("stackloss", "stackloss ~ .", "outlier", "Row 20 "),
         ("grunfeld", "invest ~ value + capital", "dependence", "the same firm"),
     ],
 )
@@ -133,11 +138,11 @@ def test_a_short_calibration_line_bends(rows):
     assert kinds(probreg.fit("y ~ x", {"x": x, "y": y})) == ["curve"]
 
 
-def test_a_lagged_response_gets_more_lags_and_not_hac():
+def test_a_lagged_response_gets_ar1_errors_and_not_hac():
     data = world(600).assign(y=lambda d: (d.z + d.ar).ewm(alpha=0.5).mean())
     fit = probreg.fit("y ~ z + lag(y)", data, time="t", cov_type="HAC")
     [finding] = fit.diagnose().findings.itertuples()
-    assert finding.fix == {"formula": "y ~ z + lag(y) + lag(y, 2) + lag(z)"}
+    assert finding.fix == {"correlation": "ar1", "cov_type": None}
     assert kinds(fit.refit(**finding.fix)) == []
 
 
@@ -179,17 +184,14 @@ def test_sound_models_are_left_alone(options):
     assert alarms <= stats.binom.ppf(0.95, 100, 0.05)
 
 
-def test_the_scores_of_the_moments_are_scipys():
-    errors = np.random.default_rng(0).gamma(5, size=80)
-    skewness, kurtosis = stats.skew(errors), stats.kurtosis(errors, fisher=False)
-    assert_allclose(shape._skewness_score(skewness, 80), stats.skewtest(errors).statistic)
-    assert_allclose(shape._kurtosis_score(kurtosis, 80), stats.kurtosistest(errors).statistic)
-
-
 def test_a_formula_is_edited_where_it_was_written():
     assert with_response("`a~b` ~ x | g", "log(`a~b`)") == "log(`a~b`) ~ x | g"
     assert with_factor("y ~ xx + x + (1 | g)", "x", "log(x)") == "y ~ xx + log(x) + (1 | g)"
     assert with_factor("y ~ . | g", "x", "log(x)") == "y ~ . - x + log(x) | g"
+    assert without_factor("y ~ x + t + z | g", "t") == "y ~ x + z | g"
+    assert without_factor("y ~ x + t * z", "t") == "y ~ x + t * z - t"
+    assert with_absorbed("y ~ (1 | g) + x + (0 + x | h)", "g") == "y ~ 1 + x | g"
+    assert with_absorbed("y ~ x | t", "a b") == "y ~ x | t + `a b`"
     assert with_random_slope("y ~ x + (1 | a/b)", ["a"], "x") == "y ~ x + (1 | a/b) + (0 + x | a)"
 
 

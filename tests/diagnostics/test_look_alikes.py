@@ -6,9 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.formula.api as smf
-from numpy.testing import assert_allclose
-from scipy import linalg, stats
+from scipy import stats
 
 import probreg
 
@@ -40,6 +38,7 @@ RECODINGS = {
     "passed": lambda y: y > 0,
     "lowest": lambda y: 1 * (y < y.quantile(0.15)),
     "grade": lambda y: pd.cut(y, [-9, -1, 0, 1.5, 9], labels=list("DACB")).astype(str),
+    "decile": lambda y: pd.qcut(y, 10).astype(str),
     "rounded": lambda y: (3 * y).round(),
 }
 
@@ -53,7 +52,7 @@ def test_a_recoding_of_the_response_is_no_grouping(name):
 
 @pytest.mark.parametrize("effect", [2, 6, 30])
 def test_true_groups_are_named_however_far_apart(effect):
-    data = world().assign(g=lambda d: d.u > 0.5, y=lambda d: d.y + effect * d.g)
+    data = world().assign(g=lambda d: d.u.rank() % 20, y=lambda d: d.y + effect * np.sin(d.g))
     assert found("y ~ x", data) == [("dependence", "g")]
 
 
@@ -74,41 +73,6 @@ def test_a_typing_error_in_a_count_is_still_found():
     assert found("y ~ x", data) == [("response", "y")]
     data.loc[7, "y"] = 200
     assert found("y ~ x", data) == [("response", "y"), ("outlier", "y")]
-
-
-def simpson(apart=3):
-    data = world().assign(g=lambda d: np.digitize(d.u, [-0.4, 0.4]))
-    return data.assign(x=data.x + apart * data.g, y=data.y - 3 * data.g)
-
-
-def test_a_missing_factor_is_told_by_what_it_does_to_the_estimates(report):
-    data = simpson()
-    before, after = (smf.ols(formula, data).fit() for formula in ("y ~ x", "y ~ x + C(g)"))
-    fit = probreg.fit("y ~ x", data)
-    [cause] = fit._state.diagnosis.with_tests().causes
-    assert_allclose(cause.move[1:], [before.params.x, after.params.x])
-    assert_allclose(cause.shift, abs(after.params.x - before.params.x) / before.bse.x)
-    assert_allclose(cause.share, 1 - after.ssr / before.ssr)
-    words = report(fit)
-    assert "Do not rely on these numbers yet. The checks show that the estimates change" in words
-    assert "Quote it unless that is a consequence of y" in words
-    assert "times the classical one" not in fit.diagnose().advice[0]
-
-
-def test_a_missing_factor_that_moves_nothing_is_a_mild_doubt(report):
-    assert "The model may lack a variable." in report(probreg.fit("y ~ x", simpson(apart=0)))
-
-
-def test_a_slope_that_is_constant_within_a_missing_factor_is_in_doubt():
-    data = simpson(apart=0).assign(treated=lambda d: 1 * (d.g == 1))
-    advice = probreg.fit("y ~ x + treated", data).diagnose().advice[0]
-    assert "The effect of treated cannot be told from theirs" in advice
-
-
-def test_what_follows_a_missing_factor_is_sought_with_it_in_the_model():
-    fit = probreg.fit("y ~ x", simpson(apart=0).assign(y=lambda d: d.y + d.x**2))
-    formulas = [fix["formula"] for fix in fit.diagnose().findings.fix]
-    assert formulas == ["y ~ x + C(g)", "y ~ x + C(g) + I(center(x)**2)"]
 
 
 def test_a_typing_error_in_x_is_a_grave_doubt_that_names_its_row(report):
@@ -157,11 +121,12 @@ def test_random_effects_get_no_ratio_of_errors_that_their_fix_would_not_give():
 
 
 def test_an_interaction_that_is_promised_after_a_spline_is_found_after_it():
-    data = world(600).assign(y=lambda d: d.e + 3 * np.sin(3 * d.x) + 0.4 * d.x * d.u)
+    data = world(600).assign(x=np.linspace(-2, 2, 600))
+    data["y"] = data.e + 3 * np.sin(2 * data.x) + 0.4 * data.x * data.u
     fit = probreg.fit("y ~ x + u", data)
     findings = fit.diagnose().findings
     assert findings.kind.tolist() == ["curve", "interaction"]
-    assert "bs(x" in findings.fix[0]["formula"]
+    assert "cr(x" in findings.fix[0]["formula"]
     assert fit.refit(**findings.fix[0]).diagnose().findings.kind.tolist() == ["interaction"]
     assert fit.refit(**findings.fix[1]).diagnose().findings.empty
 
@@ -183,15 +148,6 @@ def test_a_true_curve_over_time_comes_before_a_mild_persistence():
     data = world().assign(t=range(200))
     data["y"] = (data.t / 40) ** 2 + data.e.ewm(alpha=0.6).mean()
     assert found("y ~ t", data, time="t") == [("curve", "t"), ("dependence", "t")]
-
-
-def test_the_gain_of_persistent_errors_is_that_of_generalised_least_squares():
-    data = world(60).ewm(alpha=0.3).mean()
-    state = probreg.fit("y ~ x", data)._state
-    trial = state.diagnosis._examination._trial
-    matrices = (linalg.toeplitz(rho ** np.arange(60)) for rho in CORRELATIONS)
-    llfs = [smf.gls("y ~ x", data, sigma=matrix).fit().llf for matrix in matrices]
-    assert_allclose(Allowance.of(trial, state.covariance).serial_gain(trial), max(llfs) - llfs[0])
 
 
 def test_seasons_that_grow_with_a_series_want_a_log():

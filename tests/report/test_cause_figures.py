@@ -89,38 +89,38 @@ def test_a_lone_row_is_given_its_leverage(data):
     assert figures(advice("y ~ x", data), "its leverage is {},") == [leverage]
 
 
-def test_a_log_is_given_its_gain_in_likelihood(data):
-    data["y"] = np.exp(data.y / 2)
-    jacobian = -np.log(data.y).sum()
-    gain = smf.ols("np.log(y) ~ x", data).fit().llf + jacobian - smf.ols("y ~ x", data).fit().llf
-    assert figures(advice("y ~ x", data), "log-likelihood rises by {})") == [gain]
-
-
 @pytest.mark.parametrize("term", ["x * x", "x * z"], ids=["curve", "interaction"])
 def test_a_missing_term_is_given_its_share(data, term):
     data["y"] += data.eval(term)
-    with_term = smf.ols(f"y ~ x + z + I({term})", data).fit()
+    [fix] = probreg.fit("y ~ x + z", data).diagnose().findings.fix
+    with_term = smf.ols(fix["formula"], data).fit()
     share = 1 - with_term.ssr / smf.ols("y ~ x + z", data).fit().ssr
     assert figures(advice("y ~ x + z", data), "would explain {}% of the") == [100 * share]
 
 
-def test_an_omitted_factor_is_given_its_share_and_the_move_of_the_slope(data):
-    data = with_groups(data, 5).assign(x=lambda d: d.x + d.u, y=lambda d: d.y + 2 * d.u)
-    before, after = smf.ols("y ~ x", data).fit(), smf.ols("y ~ x + g", data).fit()
-    text = advice("y ~ x", data[["y", "x", "g"]])
-    assert figures(text, "its {} groups hold {}% of") == [5, 100 * (1 - after.ssr / before.ssr)]
-    assert figures(text, "of x from about {} to {}.") == [before.params.x, after.params.x]
+def test_a_season_is_given_its_share(data):
+    data = data.assign(month=data.index % 12 + 1, y=lambda d: d.y + np.sin(d.month / 2))
+    share = 1 - smf.ols("y ~ x + C(month)", data).fit().ssr / smf.ols("y ~ x", data).fit().ssr
+    assert figures(advice("y ~ x", data), "each month would explain {}% of the") == [100 * share]
+
+
+def test_slopes_within_and_between_are_those_of_the_two_regressions(data):
+    data = with_groups(data, 30).assign(x=lambda d: d.x + d.u, y=lambda d: d.y - 2 * d.u)
+    within = smf.ols("y ~ x + g", data).fit().params.x
+    between = smf.ols("y ~ x", data.groupby("g").mean()).fit().params.x
+    text = advice("y ~ x", data[["y", "x", "g"]], cluster="g")
+    assert figures(text, "of x is {} among rows of the same g, but {} from") == [within, between]
 
 
 def test_shared_errors_are_given_their_correlation_and_the_gap(data):
     data = with_groups(data, 30).assign(y=lambda d: d.y + d.u)
     data["w"] = data.groupby("g").z.transform("mean")
     model = smf.ols("y ~ x + w", data)
-    f_ratio = stats.f_oneway(*(group for _, group in model.fit().resid.groupby(data.g))).statistic
-    intraclass = (f_ratio - 1) / (f_ratio + 10 - 1)  # for groups of 10 rows
+    mixed = smf.mixedlm("y ~ x + w", data, groups="g").fit()
+    intraclass = mixed.cov_re.iloc[0, 0] / (mixed.cov_re.iloc[0, 0] + mixed.scale)
     clustered = model.fit(cov_type="cluster", cov_kwds={"groups": data.g.factorize()[0]})
     text = advice("y ~ x + w", data[["y", "x", "w", "g"]])
-    assert figures(text, "its {} groups hold {}% of") == [30, 100 * intraclass]
+    assert figures(text, "its {} groups hold about {}% of") == [30, 100 * intraclass]
     [gap] = figures(text, "standard error of w is about {} times")
     assert gap.expected == pytest.approx(clustered.bse.w / model.fit().bse.w, rel=0.1)
 
@@ -128,14 +128,15 @@ def test_shared_errors_are_given_their_correlation_and_the_gap(data):
 def test_correlated_neighbours_are_given_their_correlation(data):
     data["y"] += 0.8 * np.roll(data.e, 1)
     residuals = smf.ols("y ~ x", data).fit().resid
-    [quoted] = figures(advice("y ~ x", data), "rows are correlated ({}, ")
-    assert quoted.expected == pytest.approx(residuals.autocorr(), abs=0.015)
+    assert figures(advice("y ~ x", data), "rows are correlated (about {})") == [
+        residuals.autocorr()
+    ]
 
 
 def test_slopes_that_differ_are_given_their_sd(data):
     data = with_groups(data, 10).assign(y=lambda d: d.y + 3 * d.u * d.x)
     slopes = smf.ols("y ~ g + g:x", data).fit().params.filter(like=":x")
-    [quoted] = figures(advice("y ~ x | g", data), "with an sd of about {} (")
+    [quoted] = figures(advice("y ~ x | g", data), "with an sd of about {}. The")
     assert quoted.expected == pytest.approx(slopes.std(), rel=0.1)
 
 

@@ -266,8 +266,9 @@ def test_correlated_neighbours_are_sized_and_sent_to_automatic_hac():
     data = drifting()[["x", "y"]]
     rho = acf(smf.ols("y ~ x", data).fit().resid, nlags=1)[1] + 1 / 600  # less the mean's share
     text = advice("y ~ x", data)
-    assert figures(text, "neighbouring rows are correlated ({}, ") == [rho]
-    assert "If the rows are in time order, use HAC errors" in text
+    assert figures(text, "neighbouring rows are correlated (about {})") == [rho]
+    assert "Are the rows in time order?" in text
+    assert 'refit(cov_type="HAC")' in text
 
 
 @pytest.mark.parametrize(
@@ -283,7 +284,7 @@ def test_correlation_in_a_declared_time_gets_one_remedy_that_works(options, reme
     assert "residuals are correlated over time" in fit.diagnose().advice[0]
     assert fit.diagnose().advice[0].endswith(remedy)
     assert "The variance grows with x" in text
-    assert "If the rows" not in text
+    assert "Are the rows" not in text
     assert 'with_cov("robust")' not in text
     assert "correlated" not in " ".join(eval(remedy).diagnose().advice)
 
@@ -298,11 +299,12 @@ def test_the_suggested_variance_model_takes_the_default_clustered_errors():
     assert 'fit.refit(variance="auto", cov_type=None)' in text
 
 
-def test_clustered_tails_are_not_sent_to_a_likelihood_that_ignores_the_clusters():
+def test_heavy_tails_are_sent_to_a_resistant_fit_and_skewed_ones_are_not():
     data = drifting()
     data["y"] = data.x + np.random.default_rng(0).laplace(size=600)
-    assert "student" in advice("y ~ x", data)
+    assert advice("y ~ x", data).count("refit(resistant=True)") == 1
     assert "student" not in advice("y ~ x", data, cluster="unit")
+    assert "resistant" not in advice("y ~ x", data.assign(y=data.x + data.noise**2))
 
 
 @pytest.mark.usefixtures("no_drawing")

@@ -172,7 +172,7 @@ def shape_gain(errors: Array, df: int) -> float:
 
 @cache
 def _shapes() -> tuple[Array, Array]:
-    """Tabulate z, z² and log z' for each shape and bin, with the normal first, and give their prior.
+    """Tabulate z, z² and log z' for each shape and bin, the normal first, and give their prior.
 
     The symmetric shapes together weigh as much as the normal, and so do the skewed ones.
     """

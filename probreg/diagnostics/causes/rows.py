@@ -5,7 +5,7 @@ import scipy
 
 from probreg.diagnostics.causes.criterion import Case, Rival, own_variance_gain, shape_gain
 from probreg.diagnostics.causes.model import ROUNDING, Model
-from probreg.diagnostics.causes.records import FarOutliers, LoneRow, Outliers
+from probreg.diagnostics.causes.records import Bounded, FarOutliers, LoneRow, Outliers
 from probreg.diagnostics.causes.response import FAR, number
 from probreg.estimators.resistant.regression import Regression
 from probreg.formula.words import quoted
@@ -23,11 +23,11 @@ def outliers(case: Case) -> Rival | None:
     sizes = _resistant_sizes(model)
     ranked = np.argsort(-sizes, kind="stable")[: min(MOST_OUTLIERS, model.df // 3) + 1]
     counts = np.arange(1, len(ranked))
-    # Try the widest gap, and the two least likely: gap r averages 1/r of the first (Rényi 1953).
+    # Cut after one row, at the widest gap, and at the two least likely (Rényi 1953).
     gaps = -np.diff(np.log(sizes[ranked] + 1e-300))
     tried = [
         (*_scores(case, ranked[:r]), r)
-        for r in {gaps.argmax() + 1, *counts[np.argsort(-gaps * counts)[:2]]}
+        for r in {1, gaps.argmax() + 1, *counts[np.argsort(-gaps * counts)[:2]]}
     ]
     shaped, score, count = max(tried)
     if min(shaped, score) <= case.bar:
@@ -74,6 +74,8 @@ def _indicators(model: Model, rows: Array) -> Array:
 def _scores(case: Case, rows: Array) -> tuple[float, float]:
     """Score some rows as outliers: with the errors' shape free, and under normal errors."""
     model = case.model
+    if case.has(Bounded) and not _lie_beyond(model.y, rows):  # its residuals have no one shape
+        return -np.inf, -np.inf
     columns = model.unit_columns(_indicators(model, rows))
     columns -= columns @ model.basis.T @ model.basis
     moves = (
@@ -101,13 +103,14 @@ def _log_choose(n: float, r: int) -> float:
 
 
 def _far_predictor(model: Model, rows: Array, by_range: bool = False) -> str | None:
-    """Name a predictor in which some rows lie several sds, or ranges, beyond all the others."""
-    for predictor in model.numeric:
-        rest = np.delete(predictor.values, rows)
-        gaps = np.maximum(predictor.values[rows] - rest.max(), rest.min() - predictor.values[rows])
-        if gaps.min() > FAR * (np.ptp(rest) if by_range else rest.std()):
-            return predictor.name
-    return None
+    return next((p.name for p in model.numeric if _lie_beyond(p.values, rows, by_range)), None)
+
+
+def _lie_beyond(values: Array, rows: Array, by_range: bool = False) -> bool:
+    """Tell whether some rows lie several sds, or ranges, beyond all the others."""
+    rest = np.delete(values, rows)
+    gaps = np.maximum(values[rows] - rest.max(), rest.min() - values[rows])
+    return bool(gaps.min() > FAR * (np.ptp(rest) if by_range else rest.std()))
 
 
 def lone_row(case: Case) -> LoneRow | None:

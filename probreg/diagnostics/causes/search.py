@@ -33,8 +33,7 @@ def find_causes(case: Case) -> list[Cause]:
         return codes
     families: list[Family] = [*OF_MEAN, *OF_ERRORS]
     if bounded := response.bounded(case):  # which bends the mean, and shapes the errors
-        families = [mean.season, mean.between, *OF_GROUPS]
-        families += [rows.outliers] * (bounded.form != "binary")
+        families = [rows.outliers, mean.season, mean.between, *OF_GROUPS]
     first = bounded or spread.known_scale(case)
     case = _searched(replace(case, causes=(*codes, *filter(None, [first]))), families)
     causes = list(case.causes)
