@@ -55,6 +55,11 @@ def test_a_panel_with_effects_is_clustered_by_its_units(arrange, effects, years)
     assert findings(f"y ~ law {effects}", data) == [("dependence", "state", {"cluster": "state"})]
 
 
+def test_a_time_that_is_declared_without_its_units_does_not_hide_them():
+    found = findings("y ~ law | state + year", panel(), time="year")
+    assert found == [("dependence", "state", {"cluster": "state"})]
+
+
 @pytest.mark.parametrize("effects", ["+ C(state) + C(year)", "| state + year", "+ (1 | state)"])
 def test_the_effects_of_a_sound_panel_are_no_dependence(effects):
     assert findings(f"y ~ law {effects}", panel(states=40, years=4, rho=0)) == []
@@ -155,6 +160,7 @@ def test_the_order_of_the_rows_is_a_last_question_and_only_if_it_is_strong():
     strong = {"x": x, "y": x + 0.3 * x**2 + persistent(shocks, 0.8)[:, 0]}
     curve, order = probreg.fit("y ~ x", strong)._state.advised()
     assert (curve.kind, order.is_order_guessed) == ("curve", True)
+    assert order.fix == curve.fix | {"cov_type": "HAC"}
     assert order.message.startswith("Are the rows in time order?")
     assert order.message.endswith("These figures are from the model with the curve.")
 

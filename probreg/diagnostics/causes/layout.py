@@ -162,11 +162,11 @@ class Layout:
         """The declared order; or else those that columns give; or else that of the rows."""
         model = self.model
         sample = model.sample
-        if not (given := declared_order(sample)):
-            return []
-        if sample.recipe.timing:
-            return [given]
-        if sample.estimate.is_scale_known:  # studies have no order
+        recipe = sample.recipe
+        given = declared_order(sample)
+        if recipe.timing and (given or recipe.timing.panel):
+            return [given] if given else []
+        if recipe.weight_type == "frequency" or sample.estimate.is_scale_known:  # which have none
             return []
         times = list(self._times())
         series = [_paired(values, None, text, name) for text, name, values in times]
@@ -179,7 +179,7 @@ class Layout:
             for text, name, values in times
             if (order := _paired(values, codes, text, name))
         ]
-        if panels or _is_sorted(model.y, model.fitted):
+        if panels or not given or _is_sorted(model.y, model.fitted):
             return panels
         runs = [
             Order(earlier, earlier + 1, unit=unit, is_guess=True)

@@ -268,50 +268,45 @@ def between(case: Case) -> Rival | None:
     if not groups or case.has(records.Between):
         return None
     by, codes = max(groups.items(), key=lambda group: group[1].max())
-    alone = {
-        p.factor
-        for p in model.predictors.values()
-        if p.is_alone and (p.is_numeric or p.values.max() == 1)
-    }
-    means = {
-        j: level_means(codes, model.x[j]) for j, term in enumerate(model.terms) if term in alone
-    }
+    names = {p.factor: p.name for p in model.predictors.values() if p.is_alone}
+    single = [
+        j for j, term in enumerate(model.terms) if term in names and model.terms.count(term) == 1
+    ]
+    means = {j: level_means(codes, model.x[j]) for j in single}
     varied = [j for j in means if 1e-6 < np.var(means[j]) / np.var(model.x[j]) < 1 - 1e-6]
     if not 0 < len(varied) < min(codes.max(), model.df) / 2:
         return None
     added = np.array([means[j] for j in varied])
     larger = model.adding(added)
-    tests = []
-    for mean, column in enumerate(varied, start=len(model.x)):
-        if {mean, column} <= larger.directions.keys():
-            difference, error = larger.slope(mean)
-            direction = larger.directions[mean][None, : model.n]
-            ratio, df = clustered(
-                direction, larger.std_residuals, codes, larger.basis[:, : model.n]
-            )
-            wald = (df + 1) / 2 * np.log1p((difference / error) ** 2 / max(ratio, 1) / df)
-            tests.append((case.score(wald, 1, len(varied)), column, difference))
+    tests = [
+        (case.score(_clustered_gain(larger, mean, codes), 1, len(varied)), column, mean)
+        for mean, column in enumerate(varied, start=len(model.x))
+        if {mean, column} <= larger.directions.keys()
+    ]
     if not tests or (best := max(tests))[0] <= case.bar:
         return None
-    score, column, difference = best
-    within = larger.slope(column)[0]
-    mended = case.mended(case.model.adding(added), formula=with_absorbed(case.formula, by))
-    fix = (
-        mended.clustering(by)
-        if by not in case.clusters or not case.spec.cluster
-        else mended.changes
-    )
-    name = next(p.name for p in model.predictors.values() if p.factor == model.terms[column])
+    score, column, mean = best
+    within, difference = larger.slope(column)[0], larger.slope(mean)[0]
+    mended, fix = case.mended(case.model.adding(added)), None
+    if not (case.spec.resistant or recipe.correlation or case.spec.variance == "mean"):
+        mended = mended.mended(mended.model, formula=with_absorbed(case.formula, by))
+        fix = mended.changes if case.spec.cluster else mended.clustering(by)
     cause = records.Between(
-        variable=name,
+        variable=names[model.terms[column]],
         by=by,
         column=model.names[column],
         slopes=(within, within + difference),
-        fix=None
-        if case.spec.resistant or recipe.correlation or case.spec.variance == "mean"
-        else fix,
+        fix=fix,
     )
-    return Rival(score, cause, mended if cause.fix else case.mended(mended.model))
+    return Rival(score, cause, mended)
+
+
+def _clustered_gain(model: Model, column: int, codes: Array) -> float:
+    """Give the gain that answers to a coefficient's clustered t."""
+    estimate, error = model.slope(column)
+    direction, basis = model.directions[column][None, : model.n], model.basis[:, : model.n]
+    ratio, df = clustered(direction, model.std_residuals, codes, basis)
+    return float((df + 1) / 2 * np.log1p((estimate / error) ** 2 / max(ratio, 1) / df))
 
 
 def collinear(case: Case) -> records.Collinear | None:
@@ -323,12 +318,11 @@ def collinear(case: Case) -> records.Collinear | None:
         return None
     x = model.whitened(model.x[columns])
     unexplained = np.einsum("ij,ij->i", x, [model.directions[j] for j in columns])
-    ones = model.unit_columns(
-        np.ones((1, model.n)) * (model.has_constant and not model.within.rank)
-    )[0]
-    vifs = (
-        np.square(x).sum(axis=1) - np.square(x @ ones) / (ones @ ones + 1e-300)
-    ) / unexplained**2
+    ones = model.whitened(np.ones((1, model.n)))[0]
+    squares = np.square(x).sum(axis=1)
+    if model.has_constant and not model.within.rank:  # absorbed groups have centred them already
+        squares -= np.square(x @ ones) / (ones @ ones)
+    vifs = squares / unexplained**2
     # What the others leave of a column is χ² on the residual df.
     if vifs.max() <= COLLINEAR * scipy.special.fdtri(model.n, model.df, 1 - case.alpha / 8):
         return None

@@ -14,7 +14,7 @@ from probreg.diagnostics.causes.records import (
 )
 
 FEWEST_DF = 3
-MOST_ROUNDS = 8
+MOST_ROUNDS = 12
 
 Family = Callable[[Case], Rival | None]  # gives its best member, if that clears the bar
 
@@ -95,16 +95,17 @@ def _with_errors_refitted(
 ) -> tuple[Case, list[tuple[Family, Cause | None]]]:
     """After a change to the mean, drop what was only its symptom. The rest keep their places.
 
-    A season is part of any model of a series, so what was found without it follows it instead.
+    What must follow the change is dropped too, and so is found anew: a guess at the order, and
+    anything that was found without the season.
     """
     before = case.causes
     earlier = {id(cause) for _, cause in taken}
     of_mean = tuple(cause for cause in before if id(cause) not in earlier)
     case = replace(case, model=case.model.unfiltered, causes=of_mean)
     kept: list[tuple[Family, Cause | None]] = []
-    if isinstance(before[-1] if before else None, Season):
-        return case, kept
     for family, cause in taken:
+        if isinstance(before[-1], Season) or (cause and is_order_guessed(cause)):
+            continue
         if _has_residuals(case) and (again := _best(case, [family])):
             case = _accepted(again[1])
             kept.append((family, cause))

@@ -11,11 +11,7 @@ from probreg.diagnostics.causes.dependence import clustering, error_gap
 from probreg.diagnostics.causes.layout import FEWEST_LEVELS, MOSTLY, Order
 from probreg.diagnostics.causes.model import Model
 from probreg.diagnostics.causes.records import Fix
-from probreg.formula.editing import (
-    with_factor,
-    with_response,
-    without_factor,
-)
+from probreg.formula.editing import with_factor, with_response, without_factor
 from probreg.numerics.arrays import Array
 
 CORRELATIONS = np.tanh(np.linspace(0.1, 3, 24))
@@ -60,12 +56,12 @@ def _shared_leverage(model: Model, order: Order) -> float:
     probes = np.random.default_rng(0).choice([-1.0, 1.0], (8, model.n))
     fits = probes - model.within.without_groups(probes)[:, : model.n]
     earlier, later = order[:2]
-    return float(
-        np.sum(fits[:, earlier] * probes[:, later] + fits[:, later] * probes[:, earlier]) / 16
-    )
+    both_ways = fits[:, earlier] * probes[:, later] + fits[:, later] * probes[:, earlier]
+    return float(both_ways.mean(axis=0).sum() / 2)
 
 
 def serial(case: Case) -> Rival | None:
+    """Try AR(1) errors along the likeliest order. They are free where the fit allows for them."""
     model = case.model
     orders = case.layout.orders
     if not orders or "serial" in model.filters:
@@ -85,16 +81,16 @@ def serial(case: Case) -> Rival | None:
     if score <= case.bar:
         return None
     units = _units(case, order)
-    fix = _serial_fix(case, order, units, needs_model=bool(lagged) or found.rho >= WANDERING)
-    is_by_units = units is not None and "correlation" not in (fix or {})
+    fix = _serial_fix(case, order, found.rho, bool(lagged))
+    has_clusters = bool(fix and fix.get("cluster"))
     cause = records.SerialErrors(
         variable=order.unit or order.column,
         correlation=found.rho,
         within=order.unit,
         lagged=lagged,
         is_guess=is_guess,
-        gap=error_gap(case, units) if units is not None and is_by_units else None,
-        fix=fix if not lagged or "correlation" in (fix or {}) else None,
+        gap=error_gap(case, units) if units is not None and has_clusters else None,
+        fix=fix,
     )
     if order.unit and units is not None:
         mended = replace(mended, clusters=case.clusters | {order.unit: units})
@@ -105,43 +101,39 @@ def _units(case: Case, order: Order) -> Array | None:
     """Give the codes of a panel's units, if they are enough to cluster by."""
     if not order.unit:
         return None
-    timing = case.model.sample.recipe.timing
-    codes = (
-        case.model.sample.codes(timing.panel)
-        if timing and timing.panel
-        else case.layout.codes[order.unit]
-    )
+    sample = case.model.sample
+    panel = sample.recipe.timing and sample.recipe.timing.panel
+    codes = sample.codes(panel) if panel else case.layout.codes[order.unit]
     return codes if codes.max() >= FEWEST_LEVELS - 1 else None
 
 
-def _serial_fix(case: Case, order: Order, units: Array | None, needs_model: bool) -> Fix | None:
+def _serial_fix(case: Case, order: Order, rho: float, is_lagged: bool) -> Fix | None:
     """Keep the estimates and mend their errors where a sandwich can, or else model the errors."""
-    model = case.model
-    recipe = model.sample.recipe
+    units = _units(case, order)
     timing = {"time": order.time} if order.time else {}
-    has_time = bool(order.time or recipe.timing)
-    holds_units = all(order.share(members.codes) == 1 for members in model.within.members)
-    is_refused = (
-        recipe.absorbed or recipe.correlation or case.spec.resistant or case.has(records.Between)
-    )
-    can_model = (
-        has_time
-        and not is_refused
-        and model.sample.rate == 1
-        and (holds_units or not recipe.random)
-    )
-    is_lagged = bool(_lagged_response(model, order))
+    has_time = bool(order.time or case.model.sample.recipe.timing)
     if order.unit and units is not None and not (case.is_mixed or is_lagged):
         return clustering(case, order.unit, units)
-    if can_model and (needs_model or order.unit or case.is_mixed):
-        panel = {"panel": order.unit} if order.time and order.unit else {}
-        return case.fix(
-            correlation="ar1", cov_type=None, cluster=None, lags=None, **timing, **panel
-        )
+    needs_model = is_lagged or rho >= WANDERING or order.unit or case.is_mixed
+    if needs_model and has_time and _can_correlate(case, order):
+        timing |= {"panel": order.unit} if order.time and order.unit else {}
+        return case.fix(correlation="ar1", cov_type=None, cluster=None, lags=None, **timing)
+    if is_lagged:
+        return None
     if case.is_mixed:
         return case.fix(cov_type="robust") if order.unit and case.has_robust_errors else None
     is_in_order = has_time or (order.later == order.earlier + 1).all()
     return case.fix(cov_type="HAC", cluster=None, **timing) if is_in_order else None
+
+
+def _can_correlate(case: Case, order: Order) -> bool:
+    """Tell whether `correlation=` would be taken. It holds the rows in memory."""
+    sample = case.model.sample
+    recipe = sample.recipe
+    if recipe.absorbed or recipe.correlation or case.spec.resistant or case.has(records.Between):
+        return False
+    random = case.model.within.members if recipe.random else []
+    return sample.rate == 1 and all(order.share(members.codes) == 1 for members in random)
 
 
 def _lagged_response(model: Model, order: Order) -> str | None:
@@ -164,9 +156,8 @@ def levels(case: Case) -> Rival | None:
     if "serial" not in case.model.filters or case.has(records.Levels) or recipe.lagging:
         return None
     order = case.layout.orders[0]
-    is_series = not (order.unit or recipe.groupings) and (
-        case.covariance.autocorrelation or not order.is_guess
-    )
+    is_in_time = case.covariance.autocorrelation or not order.is_guess
+    is_series = is_in_time and not (order.unit or recipe.groupings)
     rho = order.correlation(model.e)  # which understates the errors'
     if not is_series or rho < WANDERING**2 or all(p.name == order.column for p in model.numeric):
         return None
@@ -182,11 +173,8 @@ def _differences(case: Case, order: Order) -> Fix | None:
     predictors = [p for p in model.predictors.values() if p.name not in case.layout.seasons]
     has_time = order.time or model.sample.recipe.timing
     are_plain = all(p.is_alone and p.is_numeric for p in predictors)
-    if (
-        not (has_time and are_plain)
-        or model.sample.recipe.scope.states
-        or case.spec.variance == "mean"
-    ):
+    is_refused = model.sample.recipe.scope.states or case.spec.variance == "mean"
+    if is_refused or not (has_time and are_plain):
         return None
     formula = with_response(case.formula, f"diff({case.formula.partition('~')[0].strip()})")
     for predictor in predictors:
