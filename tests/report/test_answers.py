@@ -429,7 +429,7 @@ def test_findings_use_the_readers_words(data, report):
 
 
 def test_a_dependence_that_spares_the_slopes_is_a_mild_warning(data, answer):
-    drift = 2 * np.sin(np.arange(240) / 3)
-    text = answer(probreg.fit("y ~ x + z + g", data.assign(y=data.y + drift)))
+    site = np.arange(240) // 3
+    text = answer(probreg.fit("y ~ x + z", data.assign(y=data.y + 2 * np.sin(site), site=site)))
     assert "Do not rely on the bands in the plots." in text
     assert "Do not quote" not in text

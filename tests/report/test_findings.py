@@ -102,7 +102,7 @@ def test_each_check_stands_under_its_own_name(page, peer):
 
 
 def test_dependence_over_time_is_owned_by_the_answer(line, tmp_path):
-    line["y"] = np.sin(line.t / 4)
+    line["y"] = line.z.ewm(alpha=0.3).mean()
     page = report(probreg.fit("y ~ z", line.assign(z=np.cos(line.t / 9)), time="t"), tmp_path)
     assert visible(section(page, "The answer")).startswith("Do not quote these intervals yet.")
 

@@ -138,7 +138,7 @@ def test_control_characters_are_spelt_out(line, tmp_path):
 
 
 def test_a_model_without_a_constant_has_an_uncentred_r2(line, tmp_path):
-    fit = probreg.fit("y ~ 0 + t", line)
+    fit = probreg.fit("y ~ 0 + x", line.rename(columns={"t": "x"}))
     for text in (repr(fit), reported(fit, tmp_path)):
         assert "uncentred R" in text
         assert "about zero" not in text

@@ -76,11 +76,10 @@ def _scores(case: Case, rows: Array) -> tuple[float, float]:
     model = case.model
     if case.has(Bounded) and not _lie_beyond(model.y, rows):  # its residuals have no one shape
         return -np.inf, -np.inf
-    columns = model.unit_columns(_indicators(model, rows))
-    columns -= columns @ model.basis.T @ model.basis
-    moves = (
-        np.linalg.pinv(columns @ columns.T, ROUNDING, True) @ columns @ model.residuals @ columns
-    )
+    indicators = model.unit_columns(_indicators(model, rows))
+    columns = indicators - indicators @ model.basis.T @ model.basis
+    sizes = np.linalg.pinv(columns @ columns.T, ROUNDING, True) @ columns @ model.residuals
+    moves = sizes @ columns
     r = len(rows)
     # They are r of all the rows, or of the m with most leverage, where m has a prior 1/(m² + m).
     m = np.sum(model.leverage >= model.leverage[rows].min() - ROUNDING) / model.sample.rate
@@ -95,7 +94,11 @@ def _scores(case: Case, rows: Array) -> tuple[float, float]:
         return -np.inf, score
     rest = (model.e - moves[: model.n]) / np.sqrt(model.one_minus_h)
     rest = np.delete(rest, np.r_[rows, np.flatnonzero(~model.has_residual)])
-    return score + shape_gain(rest, model.df - r) - case.shape, score
+    # Long tails would resist these rows too, so they may take the fit to the others.
+    resisted = (model.residuals - moves + sizes @ indicators)[: model.n]
+    scale_lost = model.df / 2 * np.log(max(resisted @ resisted / (model.e @ model.e), 1))
+    tails = shape_gain(resisted[model.has_residual], model.df)
+    return score + shape_gain(rest, model.df - r) - max(case.shape, tails - scale_lost), score
 
 
 def _log_choose(n: float, r: int) -> float:

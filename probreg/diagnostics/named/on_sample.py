@@ -48,12 +48,14 @@ def allowed_curvature(model: Model, covariance: Covariance) -> Significance:
     columns = [standardised(predictor.values) ** 2 for predictor in model.numeric[:MOST_SQUARES]]
     if not model.within.members:  # whose effects would be in the fitted values
         columns += [fitted**2, fitted**3]
-    larger = model.adding(np.reshape(columns, (-1, model.n)))
+    curves = np.reshape(columns, (-1, model.n))
+    larger = model.adding(curves)
     rank = model.df - larger.df
     if rank <= 0 or larger.df <= 0:
         return Significance(DEPENDENT, reason="no curve can be added")
-    added = larger.basis - larger.basis @ model.basis.T @ model.basis
-    directions = np.linalg.eigh(added @ added.T)[1].T[-rank:] @ added
+    added = model.unit_columns(curves)
+    added -= added @ model.basis.T @ model.basis
+    directions = np.linalg.svd(added, full_matrices=False)[2][:rank]
     allowance = Allowance.declared(model.sample, covariance)
     statistic = (model.rss - larger.rss) / rank / larger.variance
     tests = [
