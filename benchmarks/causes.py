@@ -285,7 +285,7 @@ def first_findings(plant, n, errors, runs, seed):
 
 
 def clears(fit, finding):
-    return all(own.kind != finding.kind for own in fit.refit(**finding.fix)._state.advised())
+    return all(other.kind != finding.kind for other in fit.refit(**finding.fix)._state.advised())
 
 
 def percent(count, runs):
@@ -344,7 +344,9 @@ def sound(runs, chosen):
         cells = []
         kinds = Counter()
         for n in sizes:
-            found = [own.kind for _, own in first_findings(plant, n, "normal", runs, seed) if own]
+            found = [
+                first.kind for _, first in first_findings(plant, n, "normal", runs, seed) if first
+            ]
             kinds.update(found)
             cells.append(f"{100 * len(found) / runs:.1f}")
         counts = kinds.most_common(3)

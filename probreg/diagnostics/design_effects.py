@@ -5,17 +5,13 @@ variance, over that under independence, and a test must pass under every one of 
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from probreg.diagnostics.causes.layout import Order, declared_order
-from probreg.diagnostics.causes.sample import Sample, codes_of
-from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.sums import LevelSums
 
-FEWEST_STRETCHES = 10
 MOST_PERSISTENT = 0.97
 ONE_SIDED = 1.645  # standard errors, for a test at 5%
 
@@ -27,29 +23,32 @@ class Inflation(NamedTuple):
     df: float
 
 
+class Order(NamedTuple):
+    """Pairs of rows that follow one another."""
+
+    earlier: Array
+    later: Array
+    time: str | None = None  # as `time=` takes it
+    column: str | None = None  # the one that best names that time
+    unit: str | None = None  # within which it runs
+    is_guess: bool = False  # whether it is only the order that the rows came in
+
+    def share(self, codes: Array) -> float:
+        """Give the share of the pairs that lie within one level."""
+        return float(np.mean(codes[self.earlier] == codes[self.later]))
+
+    def correlation(self, values: Array) -> float:
+        """Give that of values about zero, over all the columns together."""
+        products = values[..., self.earlier] * values[..., self.later]
+        return float(products.mean() / (np.square(values).mean() + 1e-300))
+
+
 @dataclass(frozen=True, eq=False)
 class Allowance:
     """The ways in which the rows may depend."""
 
     partitions: tuple[Array, ...]  # each row's cluster
     neighbours: Order | None
-
-    @classmethod
-    def declared(cls, sample: Sample, covariance: Covariance) -> Self:
-        """Allow for the clusters and the time that the user named."""
-        recipe = sample.recipe
-        timing = recipe.timing
-        partitions = [sample.codes(cluster) for cluster in recipe.clusters]
-        if timing and timing.panel and (units := sample.codes(timing.panel)).max() >= 4:
-            partitions.append(units)
-        if covariance.autocorrelation:
-            times = sample.batch.times() if timing else np.arange(sample.size)
-            places = np.unique(times, return_inverse=True)[1]
-            periods = places.max() + 1
-            stretches = max(FEWEST_STRETCHES, int(np.sqrt(periods)))
-            partitions.append(codes_of(places * stretches // periods))
-        is_ordered = timing or covariance.autocorrelation
-        return cls(tuple(partitions), declared_order(sample) if is_ordered else None)
 
     def inflations(
         self, directions: Array, errors: Array, fitted: Array | None = None

@@ -14,9 +14,8 @@ from probreg.diagnostics.causes.records import Cause, ChangingVariance, ErrorGap
 from probreg.diagnostics.causes.sample import sample_of
 from probreg.diagnostics.causes.search import FEWEST_DF, find_causes
 from probreg.diagnostics.causes.spread import drivers, sizes_of
-from probreg.diagnostics.design_effects import Allowance
 from probreg.diagnostics.named.checks import CHECKS, run_checks
-from probreg.diagnostics.named.on_sample import allowed_curvature, lack_of_fit
+from probreg.diagnostics.named.on_sample import allowed_curvature, declared_allowance, lack_of_fit
 from probreg.diagnostics.variance.candidates import Candidate
 from probreg.diagnostics.variance.verdict import Verdict, judge, std_error_ratios
 from probreg.estimators.variance.sizes import FEWEST_DF as SIZES_DF
@@ -154,7 +153,7 @@ def _excesses(model: Model, covariance: Covariance) -> dict[str, float]:
     """Give the share by which the declared dependence inflates the test of each driver."""
     if min(model.df, model.has_residual.sum()) < SIZES_DF or model.rss <= model.least_rss:
         return {}
-    declared = Allowance.declared(model.sample, covariance)
+    declared = declared_allowance(model.sample, covariance)
     sizes = sizes_of(model)
     excesses = {}
     for driver in drivers(model):

@@ -1,5 +1,7 @@
 """From a recipe to the estimator that fits it."""
 
+import numpy as np
+
 from probreg.design.recipe import Recipe
 from probreg.design.rows import Rows
 from probreg.design.time.correlation import Unstructured
@@ -24,9 +26,11 @@ from probreg.estimators.groups.variance import GroupedFitter
 from probreg.estimators.least_squares import LEAST_SQUARES, LeastSquares, Responses
 from probreg.estimators.resistant.fitting import fit_resistant
 from probreg.estimators.resistant.mm import RESISTANT
+from probreg.estimators.resistant.regression import Regression
 from probreg.estimators.variance import search
 from probreg.estimators.variance.fitting import Weighted, with_form
 from probreg.estimators.variance.ungrouped import UngroupedFitter
+from probreg.numerics.arrays import Array
 
 KINDS = (
     LEAST_SQUARES,
@@ -68,6 +72,13 @@ def resistant_estimate(rows: Rows, solver: str, variance: str | None) -> tuple[E
     if variance:
         RESISTANT.require(Feature.VARIANCE_MODEL)
     return fit_resistant(rows, solver)
+
+
+def resistant_residuals(x: Array, y: Array, starts: Array, least_scale: float) -> Array:
+    """Give those of a rough S estimate: the best of some starts, after two steps."""
+    regression = Regression(x, y, np.ones(len(y)), len(y) - len(x), least_scale)
+    [coef] = regression.reweighted(starts, 2).best(1).coefs
+    return regression.residuals(coef)
 
 
 def estimates_of(rows: Rows, solver: str, resistant: bool = False) -> Responses:

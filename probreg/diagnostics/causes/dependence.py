@@ -8,9 +8,9 @@ import numpy as np
 from probreg.data.columns import LABELLED
 from probreg.diagnostics.causes import records
 from probreg.diagnostics.causes.criterion import Case, Rival, peak, restricted_gains, spanning
-from probreg.diagnostics.causes.layout import FEWEST_LEVELS, is_nested
+from probreg.diagnostics.causes.layout import is_nested
 from probreg.diagnostics.causes.mean import MOST_VARIABLES
-from probreg.diagnostics.causes.model import Model, level_means
+from probreg.diagnostics.causes.model import FEWEST_LEVELS, Model, level_means
 from probreg.diagnostics.causes.records import ErrorGap, Fix
 from probreg.diagnostics.design_effects import clustered
 from probreg.formula.editing import (
@@ -68,6 +68,7 @@ class Effect(NamedTuple):
 
 
 def _best_effect(model: Model, effects: dict[str, Effect]) -> tuple[str, Effect]:
+    """Fit the most promising in full, unless it has no promise at all."""
     name = max(effects, key=lambda name: effects[name].gain)
     return name, effects[name].fitted(model) if effects[name].gain > -1 else effects[name]
 
@@ -87,8 +88,9 @@ def shared(case: Case) -> Rival | None:
         return None
     name, effect = _best_effect(model, effects)
     mended = case.mended(model.filtering(name, effect.whiten))
-    if any(is_nested(effect.codes, codes) for codes in case.clusters.values()):
+    if _is_clustered(case, effect.codes):
         return Rival(effect.gain, None, mended)
+    # A variance can only be positive, so each counts as half a candidate.
     if (score := case.score(effect.gain, 1, len(effects) / 2)) <= case.bar:
         return None
     fix = clustering(case, name, effect.codes)
@@ -96,10 +98,9 @@ def shared(case: Case) -> Rival | None:
         fix = case.fix(formula=with_term(case.formula, f"(1 | {quoted(name)})"))
         if not case.covariance.is_model_based:  # robust errors need clusters that hold every level
             fix = case.fix(formula=fix["formula"], cov_type="classical", cluster=None)
-    if recipe.correlation and not all(
-        order.share(effect.codes) == 1 for order in case.layout.orders
-    ):
-        fix = None  # as a level must hold whole units
+    holds_units = all(order.share(effect.codes) == 1 for order in case.layout.orders)
+    if recipe.correlation and not holds_units:
+        fix = None
     alone = Effect.of(model.unfiltered, effect.codes, np.ones(model.n)).fitted(model.unfiltered)
     ratio = alone.ratio * np.mean(np.square(alone.column))
     cause = records.SharedErrors(
@@ -112,9 +113,15 @@ def shared(case: Case) -> Rival | None:
     return Rival(score, cause, replace(mended, clusters=case.clusters | {name: effect.codes}))
 
 
+def _is_clustered(case: Case, codes: Array) -> bool:
+    return any(is_nested(codes, clusters) for clusters in case.clusters.values())
+
+
 def _allows_series(case: Case) -> bool:
     """Tell whether the fix so far is for one series, which clusters would cut up."""
-    return any(isinstance(c, records.SerialErrors) and not c.within for c in case.causes)
+    return any(
+        isinstance(cause, records.SerialErrors) and not cause.within for cause in case.causes
+    )
 
 
 def clustering(case: Case, name: str, codes: Array) -> Fix | None:
@@ -122,11 +129,9 @@ def clustering(case: Case, name: str, codes: Array) -> Fix | None:
     crossed = [other for other, inner in case.clusters.items() if not is_nested(inner, codes)]
     can_name = all(other in case.layout.columns for other in (*crossed, name))
     is_two_way_refused = crossed and (case.spec.correlation or case.is_mixed)
-    return (
-        case.clustering(*crossed, name)
-        if can_name and len(crossed) < 2 and not is_two_way_refused
-        else None
-    )
+    if not can_name or len(crossed) > 1 or is_two_way_refused:
+        return None
+    return case.clustering(*crossed, name)
 
 
 def error_gap(case: Case, codes: Array) -> ErrorGap | None:
@@ -135,9 +140,7 @@ def error_gap(case: Case, codes: Array) -> ErrorGap | None:
     if case.changes or case.is_mixed or model.sample.thinning < 1:
         return None
     slopes = {
-        p.factor
-        for p in model.predictors.values()
-        if p.is_numeric or p.values.max() < FEWEST_LEVELS - 1
+        predictor.factor for predictor in model.predictors.values() if not predictor.is_grouping
     }
     columns = [j for j in model.directions if model.terms[j] in slopes][:MOST_VARIABLES]
     directions = {model.names[j]: model.directions[j][None] for j in columns}
@@ -156,7 +159,8 @@ def slopes(case: Case) -> Rival | None:
         name: codes for name, codes in case.layout.groupings.items() if name in recipe.predictors
     }
     groupings |= {
-        g.name: m.codes for g, m in zip(recipe.groupings, model.within.members, strict=False)
+        grouping.name: members.codes
+        for grouping, members in zip(recipe.groupings, model.within.members, strict=False)
     }
     fitted = {grouping.name: grouping for grouping in recipe.groupings}
     pairs = {
@@ -177,9 +181,7 @@ def slopes(case: Case) -> Rival | None:
     mended = case.mended(model.filtering(key, effect.whiten))
     if (score := case.score(effect.gain, 1, len(effects) / 2) - case.trivial) <= case.bar:
         return None
-    if case.covariance.autocorrelation or any(
-        is_nested(codes, outer) for outer in case.clusters.values()
-    ):
+    if case.covariance.autocorrelation or _is_clustered(case, codes):
         return Rival(score, None, mended)
     columns = fitted[by].levels.columns if by in fitted else (by,)
     if case.is_mixed:

@@ -5,42 +5,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from probreg.data.calendar import local_times
 from probreg.data.columns import LABELLED, Column
-from probreg.diagnostics.causes.model import Model, level_means, standardised
+from probreg.diagnostics.causes.model import FEWEST_LEVELS, Model, level_means, standardised
 from probreg.diagnostics.causes.sample import Sample, codes_of
+from probreg.diagnostics.design_effects import Order
 from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
 
-FEWEST_LEVELS = 10  # of a grouping, unless they are equal blocks. Fewer make a predictor.
 FEWEST_PAIRS = 8  # of rows that share a level, or follow one another
 MOSTLY = 0.9
 CYCLES = {"month": 12, "quarter": 4, "qtr": 4, "week": 53, "weekday": 7, "hour": 24, "season": 4}
 TIMES = {"t", "time", "trend", "period", "date", "year", "yr", "day", "wave", "visit", *CYCLES}
-
-
-class Order(NamedTuple):
-    """Pairs of rows that follow one another."""
-
-    earlier: Array
-    later: Array
-    time: str | None = None  # as `time=` takes it
-    column: str | None = None  # the one that best names that time
-    unit: str | None = None  # within which it runs
-    is_guess: bool = False  # whether it is only the order that the rows came in
-
-    def share(self, codes: Array) -> float:
-        """Give the share of the pairs that lie within one level."""
-        return float(np.mean(codes[self.earlier] == codes[self.later]))
-
-    def correlation(self, values: Array) -> float:
-        """Give that of values about zero, over all the columns together."""
-        products = values[..., self.earlier] * values[..., self.later]
-        return float(products.mean() / (np.square(values).mean() + 1e-300))
 
 
 def declared_order(sample: Sample) -> Order | None:
@@ -202,7 +181,8 @@ class Layout:
             if order.column in self.columns and self.columns[order.column].kind == "date":
                 clock = local_times(self.columns[order.column])
                 for part in ("quarter", "month", "weekday", "hour"):
-                    parts[f"{part}({quoted(order.column)})"] = codes_of(getattr(clock, part))
+                    values = getattr(clock, part.replace("weekday", "day_of_week"))
+                    parts[f"{part}({quoted(order.column)})"] = codes_of(values)
             seasons |= {name: codes for name, codes in parts.items() if _cycles(codes, order)}
         return seasons
 

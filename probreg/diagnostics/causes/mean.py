@@ -11,7 +11,6 @@ import scipy
 from probreg.data.calendar import DatePart
 from probreg.diagnostics.causes import records
 from probreg.diagnostics.causes.criterion import Case, Rival, gain, own_variance_gain
-from probreg.diagnostics.causes.layout import FEWEST_LEVELS
 from probreg.diagnostics.causes.model import Model, Predictor, dummies, level_means, standardised
 from probreg.diagnostics.design_effects import clustered
 from probreg.formula.editing import (
@@ -78,7 +77,11 @@ def curve(case: Case) -> Rival | None:
     """Find the variable that bends most, and then its best form."""
     model = case.model
     bent = {cause.variable for cause in case.causes if isinstance(cause, records.MissingCurve)}
-    varied = [p for p in model.numeric if p.name not in bent and _has_three_values(p.values)]
+    varied = [
+        predictor
+        for predictor in model.numeric
+        if predictor.name not in bent and _has_three_values(predictor.values)
+    ]
     varied = varied[: 3 * MOST_VARIABLES]
     screened = [
         (_added_score(case, columns, len(varied)), predictor)
@@ -201,13 +204,12 @@ def _term_score(case: Case, larger: Model, candidates: int) -> float:
 
 def interaction(case: Case) -> Rival | None:
     model = case.model
-    # A factor with many levels is a grouping, whose slopes are random effects.
-    crossable = [
-        p for p in model.predictors.values() if p.is_numeric or p.values.max() < FEWEST_LEVELS - 1
-    ]
+    crossable = [predictor for predictor in model.predictors.values() if not predictor.is_grouping]
     columns = {
-        p.name: standardised(p.values)[None] if p.is_numeric else dummies(p.values)
-        for p in crossable[:MOST_VARIABLES]
+        predictor.name: standardised(predictor.values)[None]
+        if predictor.is_numeric
+        else dummies(predictor.values)
+        for predictor in crossable[:MOST_VARIABLES]
     }
 
     def products(pair: tuple[Predictor, Predictor]) -> Array:
@@ -268,7 +270,11 @@ def between(case: Case) -> Rival | None:
     if not groups or case.has(records.Between):
         return None
     by, codes = max(groups.items(), key=lambda group: group[1].max())
-    names = {p.factor: p.name for p in model.predictors.values() if p.is_alone}
+    names = {
+        predictor.factor: predictor.name
+        for predictor in model.predictors.values()
+        if predictor.is_alone
+    }
     single = [
         j for j, term in enumerate(model.terms) if term in names and model.terms.count(term) == 1
     ]

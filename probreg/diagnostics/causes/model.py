@@ -25,6 +25,7 @@ from probreg.numerics.groups.absorption import Absorption
 from probreg.numerics.groups.shrinkage import Shrinkage
 from probreg.numerics.groups.sums import Members, PartialProducts
 
+FEWEST_LEVELS = 10  # of a grouping, unless they are equal blocks. Fewer make a predictor.
 ROUNDING = 1e-8  # a share of a length, or of a row's variance, under which nothing is left
 
 Filter = Callable[[Array], Array]  # whitens columns × rows
@@ -45,6 +46,11 @@ class Predictor(NamedTuple):
     def is_alone(self) -> bool:
         """Whether it has one term, of its own."""
         return self.terms == (self.factor,)
+
+    @property
+    def is_grouping(self) -> bool:
+        """Whether it is a factor with so many levels that they are units, and no comparison."""
+        return not self.is_numeric and self.values.max() + 1 >= FEWEST_LEVELS
 
 
 class Within:

@@ -7,7 +7,7 @@ from probreg.diagnostics.causes.criterion import Case, Rival, own_variance_gain,
 from probreg.diagnostics.causes.model import ROUNDING, Model
 from probreg.diagnostics.causes.records import Bounded, FarOutliers, LoneRow, Outliers
 from probreg.diagnostics.causes.response import FAR, number
-from probreg.estimators.resistant.regression import Regression
+from probreg.estimators.choice import resistant_residuals
 from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
 
@@ -56,13 +56,12 @@ def _resistant_sizes(model: Model) -> Array:
     basis = model.basis[:, : model.n]
     if not 0 < model.n * len(basis) ** 2 <= MOST_COST or model.within.members:
         return np.abs(model.std_residuals)
-    regression = Regression(basis, model.e, np.ones(model.n), model.df, model.least_rss**0.5)
     starts = [np.zeros(len(basis))]
     for distances in (model.leverage, np.abs(model.y - np.median(model.y))):
         half = distances <= np.median(distances)
         starts.append(np.linalg.lstsq(basis.T[half], model.e[half], rcond=None)[0])
-    [coef] = regression.reweighted(np.array(starts), 2).best(1).coefs
-    return np.abs(regression.residuals(coef)) * model.has_residual
+    residuals = resistant_residuals(basis, model.e, np.array(starts), model.least_rss**0.5)
+    return np.abs(residuals) * model.has_residual
 
 
 def _indicators(model: Model, rows: Array) -> Array:
@@ -106,7 +105,14 @@ def _log_choose(n: float, r: int) -> float:
 
 
 def _far_predictor(model: Model, rows: Array, by_range: bool = False) -> str | None:
-    return next((p.name for p in model.numeric if _lie_beyond(p.values, rows, by_range)), None)
+    return next(
+        (
+            predictor.name
+            for predictor in model.numeric
+            if _lie_beyond(predictor.values, rows, by_range)
+        ),
+        None,
+    )
 
 
 def _lie_beyond(values: Array, rows: Array, by_range: bool = False) -> bool:

@@ -8,9 +8,10 @@ import numpy as np
 from probreg.diagnostics.causes import records
 from probreg.diagnostics.causes.criterion import Case, Rival, peak, restricted_gains, spanning
 from probreg.diagnostics.causes.dependence import clustering, error_gap
-from probreg.diagnostics.causes.layout import FEWEST_LEVELS, MOSTLY, Order
-from probreg.diagnostics.causes.model import Model
+from probreg.diagnostics.causes.layout import MOSTLY
+from probreg.diagnostics.causes.model import FEWEST_LEVELS, Model
 from probreg.diagnostics.causes.records import Fix
+from probreg.diagnostics.design_effects import Order
 from probreg.formula.editing import with_factor, with_response, without_factor
 from probreg.numerics.arrays import Array
 
@@ -159,7 +160,11 @@ def levels(case: Case) -> Rival | None:
     is_in_time = case.covariance.autocorrelation or not order.is_guess
     is_series = is_in_time and not (order.unit or recipe.groupings)
     rho = order.correlation(model.e)  # which understates the errors'
-    if not is_series or rho < WANDERING**2 or all(p.name == order.column for p in model.numeric):
+    if (
+        not is_series
+        or rho < WANDERING**2
+        or all(predictor.name == order.column for predictor in model.numeric)
+    ):
         return None
     if (found := Autoregression.fitted(model, order)).rho < WANDERING:
         return None
@@ -170,9 +175,13 @@ def levels(case: Case) -> Rival | None:
 def _differences(case: Case, order: Order) -> Fix | None:
     """Take the change in the response and in each number. A trend's is in the intercept."""
     model = case.model
-    predictors = [p for p in model.predictors.values() if p.name not in case.layout.seasons]
+    predictors = [
+        predictor
+        for predictor in model.predictors.values()
+        if predictor.name not in case.layout.seasons
+    ]
     has_time = order.time or model.sample.recipe.timing
-    are_plain = all(p.is_alone and p.is_numeric for p in predictors)
+    are_plain = all(predictor.is_alone and predictor.is_numeric for predictor in predictors)
     is_refused = model.sample.recipe.scope.states or case.spec.variance == "mean"
     if is_refused or not (has_time and are_plain):
         return None

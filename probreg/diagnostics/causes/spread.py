@@ -67,7 +67,10 @@ def drivers(model: Model) -> Iterator[Driver]:
     """Yield those that the verdict tests. Rare levels join the commonest."""
     sample = model.sample
     recipe = sample.recipe
-    given = [Driver(p.name, p.values, p.is_numeric) for p in model.predictors.values()]
+    given = [
+        Driver(predictor.name, predictor.values, predictor.is_numeric)
+        for predictor in model.predictors.values()
+    ]
     for grouping, members in zip(recipe.groupings, sample.batch.members, strict=True):
         given.append(Driver(grouping.name, codes_of(members.codes), False))
     slopes = len(model.basis) + model.within.rank

@@ -3,13 +3,16 @@
 import numpy as np
 import pandas as pd
 
+from probreg.diagnostics.causes.layout import declared_order
 from probreg.diagnostics.causes.model import Model, standardised
+from probreg.diagnostics.causes.sample import Sample, codes_of
 from probreg.diagnostics.design_effects import Allowance
 from probreg.diagnostics.named.curvature import MOST_SQUARES
 from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.distributions import f_p_value
 from probreg.numerics.significance import Significance
 
+FEWEST_STRETCHES = 10
 PURE_ERROR = "the model's mean, against the scatter of rows with the same predictors"
 DEPENDENT = "a straight mean, allowing for dependence"
 
@@ -42,6 +45,23 @@ def lack_of_fit(model: Model | None) -> Significance:
     return Significance(note, statistic, df, f_p_value(statistic, df, df_pure), df_pure)
 
 
+def declared_allowance(sample: Sample, covariance: Covariance) -> Allowance:
+    """Allow for the clusters and the time that the user named."""
+    recipe = sample.recipe
+    timing = recipe.timing
+    partitions = [sample.codes(cluster) for cluster in recipe.clusters]
+    if timing and timing.panel and (units := sample.codes(timing.panel)).max() >= 4:
+        partitions.append(units)
+    if covariance.autocorrelation:
+        times = sample.batch.times() if timing else np.arange(sample.size)
+        places = np.unique(times, return_inverse=True)[1]
+        periods = places.max() + 1
+        stretches = max(FEWEST_STRETCHES, int(np.sqrt(periods)))
+        partitions.append(codes_of(places * stretches // periods))
+    is_ordered = timing or covariance.autocorrelation
+    return Allowance(tuple(partitions), declared_order(sample) if is_ordered else None)
+
+
 def allowed_curvature(model: Model, covariance: Covariance) -> Significance:
     """Test the fitted values' square and cube and each variable's square, under dependence."""
     fitted = standardised(model.fitted)
@@ -56,7 +76,7 @@ def allowed_curvature(model: Model, covariance: Covariance) -> Significance:
     added = model.unit_columns(curves)
     added -= added @ model.basis.T @ model.basis
     directions = np.linalg.svd(added, full_matrices=False)[2][:rank]
-    allowance = Allowance.declared(model.sample, covariance)
+    allowance = declared_allowance(model.sample, covariance)
     statistic = (model.rss - larger.rss) / rank / larger.variance
     tests = [
         (f_p_value(statistic / ratio, rank, min(df, larger.df)), ratio, min(df, larger.df))

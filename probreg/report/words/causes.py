@@ -288,7 +288,10 @@ def _serial(cause: records.SerialErrors) -> list[str]:
             f"As {cause.lagged} is the response's own previous value, that biases the coefficients "
             "themselves, and no choice of standard errors mends it."
         )
-    return [seen, harm, _step(cause, cause.within)]
+    step = _step(cause, cause.within)
+    if cause.within and not (step or cause.lagged):
+        step = f"Try absorbing any groups, with errors clustered by {cause.within} alone."
+    return [seen, harm, step]
 
 
 def _levels(cause: records.Levels) -> list[str]:
