@@ -5,42 +5,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from probreg.data.calendar import local_times
 from probreg.data.columns import LABELLED, Column
-from probreg.diagnostics.causes.model import Model, level_means, standardised
+from probreg.diagnostics.causes.model import FEWEST_LEVELS, Model, level_means, standardised
 from probreg.diagnostics.causes.sample import Sample, codes_of
+from probreg.diagnostics.design_effects import Order
 from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
 
-FEWEST_LEVELS = 10  # of a grouping, unless they are equal blocks. Fewer make a predictor.
 FEWEST_PAIRS = 8  # of rows that share a level, or follow one another
 MOSTLY = 0.9
 CYCLES = {"month": 12, "quarter": 4, "qtr": 4, "week": 53, "weekday": 7, "hour": 24, "season": 4}
 TIMES = {"t", "time", "trend", "period", "date", "year", "yr", "day", "wave", "visit", *CYCLES}
-
-
-class Order(NamedTuple):
-    """Pairs of rows that follow one another."""
-
-    earlier: Array
-    later: Array
-    time: str | None = None  # as `time=` takes it
-    column: str | None = None  # the one that best names that time
-    unit: str | None = None  # within which it runs
-    is_guess: bool = False  # whether it is only the order that the rows came in
-
-    def share(self, codes: Array) -> float:
-        """Give the share of the pairs that lie within one level."""
-        return float(np.mean(codes[self.earlier] == codes[self.later]))
-
-    def correlation(self, values: Array) -> float:
-        """Give that of values about zero, over all the columns together."""
-        products = values[..., self.earlier] * values[..., self.later]
-        return float(products.mean() / (np.square(values).mean() + 1e-300))
 
 
 def declared_order(sample: Sample) -> Order | None:
@@ -109,7 +88,7 @@ class Layout:
         }
 
     def _is_amount(self, name: str) -> bool:
-        """Tell numbers whose size means something: they thin out, or the residuals follow them."""
+        """Tell numbers whose size means something: they thin out, or the response follows them."""
         recipe = self.model.sample.recipe
         if name in recipe.labels or self.columns[name].kind in LABELLED or self._says_time(name):
             return False
@@ -117,17 +96,13 @@ class Layout:
             return True
         codes = self.codes[name]
         sizes = np.bincount(codes)
-        if sizes.max() <= 2 * sizes.min() > 2:  # as by design
+        if "id" in _words(name) or sizes.max() <= 2 * sizes.min() > 2:  # as by design
             return False
+        least = max(0.25, 4 / len(sizes))  # a squared correlation that labels seldom reach
         roots = standardised(np.sqrt(sizes))
-        e = standardised(self.model.e)
-        between = np.square(level_means(codes, e)).sum() - len(sizes) * np.var(
-            e - level_means(codes, e)
-        )
-        line = (e @ standardised(codes * 1.0)) ** 2 / len(e)
-        chance = 4 / len(sizes)  # a squared correlation that labels seldom reach
-        is_smooth = np.mean(roots[1:] * roots[:-1]) > max(0.5, chance**0.5)
-        return bool(is_smooth or line > max(0.5, chance) * between)
+        shares = [_share_along(codes, values) for values in (self.model.e, self.model.y)]
+        thinning = np.mean(roots * standardised(np.arange(len(sizes)) * 1.0)) ** 2
+        return bool(max(*shares, thinning, max(np.mean(roots[1:] * roots[:-1]), 0) ** 2) > least)
 
     def _says_time(self, name: str) -> bool:
         column = self.columns[name]
@@ -166,11 +141,11 @@ class Layout:
         """The declared order; or else those that columns give; or else that of the rows."""
         model = self.model
         sample = model.sample
-        if not (given := declared_order(sample)):
-            return []
-        if sample.recipe.timing:
-            return [given]
-        if sample.estimate.is_scale_known:  # studies have no order
+        recipe = sample.recipe
+        given = declared_order(sample)
+        if recipe.timing and (given or recipe.timing.panel):
+            return [given] if given else []
+        if recipe.weight_type == "frequency" or sample.estimate.is_scale_known:  # which have none
             return []
         times = list(self._times())
         series = [_paired(values, None, text, name) for text, name, values in times]
@@ -183,7 +158,7 @@ class Layout:
             for text, name, values in times
             if (order := _paired(values, codes, text, name))
         ]
-        if panels or _is_sorted(model.y, model.fitted):
+        if panels or not given or _is_sorted(model.y, model.fitted):
             return panels
         runs = [
             Order(earlier, earlier + 1, unit=unit, is_guess=True)
@@ -206,13 +181,22 @@ class Layout:
             if order.column in self.columns and self.columns[order.column].kind == "date":
                 clock = local_times(self.columns[order.column])
                 for part in ("quarter", "month", "weekday", "hour"):
-                    parts[f"{part}({quoted(order.column)})"] = codes_of(getattr(clock, part))
+                    values = getattr(clock, part.replace("weekday", "day_of_week"))
+                    parts[f"{part}({quoted(order.column)})"] = codes_of(values)
             seasons |= {name: codes for name, codes in parts.items() if _cycles(codes, order)}
         return seasons
 
 
 def _words(name: str) -> set[str]:
     return set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _share_along(codes: Array, values: Array) -> float:
+    """Give the share of the levels' true differences that a line in their rank explains."""
+    values = standardised(values)
+    means = level_means(codes, values)
+    between = means @ means - codes.max() * np.var(values - means)
+    return float((values @ standardised(codes * 1.0)) ** 2 / len(codes) / max(between, 1))
 
 
 def _as_dates(column: Column) -> Column:

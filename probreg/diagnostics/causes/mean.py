@@ -11,7 +11,6 @@ import scipy
 from probreg.data.calendar import DatePart
 from probreg.diagnostics.causes import records
 from probreg.diagnostics.causes.criterion import Case, Rival, gain, own_variance_gain
-from probreg.diagnostics.causes.layout import FEWEST_LEVELS
 from probreg.diagnostics.causes.model import Model, Predictor, dummies, level_means, standardised
 from probreg.diagnostics.design_effects import clustered
 from probreg.formula.editing import (
@@ -78,7 +77,11 @@ def curve(case: Case) -> Rival | None:
     """Find the variable that bends most, and then its best form."""
     model = case.model
     bent = {cause.variable for cause in case.causes if isinstance(cause, records.MissingCurve)}
-    varied = [p for p in model.numeric if p.name not in bent and _has_three_values(p.values)]
+    varied = [
+        predictor
+        for predictor in model.numeric
+        if predictor.name not in bent and _has_three_values(predictor.values)
+    ]
     varied = varied[: 3 * MOST_VARIABLES]
     screened = [
         (_added_score(case, columns, len(varied)), predictor)
@@ -89,14 +92,15 @@ def curve(case: Case) -> Rival | None:
         return None
     predictor = top[1]
     forms = [
-        (_term_score(case, larger, len(varied)), name, larger, term)
+        # The log has two forms, which share its prior.
+        (_term_score(case, larger, len(varied) * (1 + ("log" in name))), name, larger, term)
         for name, larger, term in _forms(model, predictor)
     ]
     score, name, larger, term = max(forms, key=itemgetter(0))
     if score <= case.bar:
         return None
     formula = with_term(case.formula, term)
-    if name != "square":
+    if name in ("log", "spline"):
         formula = case.formula
         for other in predictor.terms[1:]:
             formula = without_factor(formula, other)
@@ -150,7 +154,14 @@ def _forms(model: Model, predictor: Predictor) -> Iterator[tuple[str, Model, str
         square = np.square(standardised(predictor.values))[None]
         yield "square", _using(model.adding(square, term), squared), term
     if predictor.can_log and model.has_constant:
-        yield "log", _with_log(model, predictor), f"log({predictor.text})"
+        term = f"log({predictor.text})"
+        yield "log", _with_log(model, predictor), term
+        both = predictor._replace(terms=(*predictor.terms, term), can_log=False)
+        yield (
+            "added log",
+            _using(model.adding(standardised(np.log(predictor.values))[None], term), both),
+            term,
+        )
     for basis in _splines(model, predictor):
         term = f"cr({predictor.text}, df={len(basis)}, constraints='center')"
         smooth = predictor._replace(factor=None, terms=(term,), can_log=False)
@@ -168,7 +179,10 @@ def _added_score(case: Case, columns: Array, candidates: int) -> float:
 
 
 def _term_score(case: Case, larger: Model, candidates: int) -> float:
-    """Score a term by the rows that can check it, over the design effect of any clusters."""
+    """Score a term by the rows that can check it, over the design effect of any clusters.
+
+    One that only replaces a column pays for half a parameter.
+    """
     model = case.model
     before, after = model.rss, larger.rss
     row = np.where(model.has_residual, larger.one_minus_h, 1).argmin()
@@ -183,20 +197,19 @@ def _term_score(case: Case, larger: Model, candidates: int) -> float:
         for codes in case.clusters.values()
     ]
     return (
-        case.score(added / max(ratios, default=1), max(model.df - larger.df, 1), candidates)
+        case.score(added / max(ratios, default=1), max(model.df - larger.df, 1 / 2), candidates)
         - case.trivial
     )
 
 
 def interaction(case: Case) -> Rival | None:
     model = case.model
-    # A factor with many levels is a grouping, whose slopes are random effects.
-    crossable = [
-        p for p in model.predictors.values() if p.is_numeric or p.values.max() < FEWEST_LEVELS - 1
-    ]
+    crossable = [predictor for predictor in model.predictors.values() if not predictor.is_grouping]
     columns = {
-        p.name: standardised(p.values)[None] if p.is_numeric else dummies(p.values)
-        for p in crossable[:MOST_VARIABLES]
+        predictor.name: standardised(predictor.values)[None]
+        if predictor.is_numeric
+        else dummies(predictor.values)
+        for predictor in crossable[:MOST_VARIABLES]
     }
 
     def products(pair: tuple[Predictor, Predictor]) -> Array:
@@ -257,52 +270,49 @@ def between(case: Case) -> Rival | None:
     if not groups or case.has(records.Between):
         return None
     by, codes = max(groups.items(), key=lambda group: group[1].max())
-    alone = {
-        p.factor
-        for p in model.predictors.values()
-        if p.is_alone and (p.is_numeric or p.values.max() == 1)
+    names = {
+        predictor.factor: predictor.name
+        for predictor in model.predictors.values()
+        if predictor.is_alone
     }
-    means = {
-        j: level_means(codes, model.x[j]) for j, term in enumerate(model.terms) if term in alone
-    }
+    single = [
+        j for j, term in enumerate(model.terms) if term in names and model.terms.count(term) == 1
+    ]
+    means = {j: level_means(codes, model.x[j]) for j in single}
     varied = [j for j in means if 1e-6 < np.var(means[j]) / np.var(model.x[j]) < 1 - 1e-6]
     if not 0 < len(varied) < min(codes.max(), model.df) / 2:
         return None
     added = np.array([means[j] for j in varied])
     larger = model.adding(added)
-    tests = []
-    for mean, column in enumerate(varied, start=len(model.x)):
-        if {mean, column} <= larger.directions.keys():
-            difference, error = larger.slope(mean)
-            direction = larger.directions[mean][None, : model.n]
-            ratio, df = clustered(
-                direction, larger.std_residuals, codes, larger.basis[:, : model.n]
-            )
-            wald = (df + 1) / 2 * np.log1p((difference / error) ** 2 / max(ratio, 1) / df)
-            tests.append(
-                (wald - np.log(codes.max() + 1) / 2 - np.log(len(varied)), column, difference)
-            )
+    tests = [
+        (case.score(_clustered_gain(larger, mean, codes), 1, len(varied)), column, mean)
+        for mean, column in enumerate(varied, start=len(model.x))
+        if {mean, column} <= larger.directions.keys()
+    ]
     if not tests or (best := max(tests))[0] <= case.bar:
         return None
-    score, column, difference = best
-    within = larger.slope(column)[0]
-    mended = case.mended(case.model.adding(added), formula=with_absorbed(case.formula, by))
-    fix = (
-        mended.clustering(by)
-        if by not in case.clusters or not case.spec.cluster
-        else mended.changes
-    )
-    name = next(p.name for p in model.predictors.values() if p.factor == model.terms[column])
+    score, column, mean = best
+    within, difference = larger.slope(column)[0], larger.slope(mean)[0]
+    mended, fix = case.mended(case.model.adding(added)), None
+    if not (case.spec.resistant or recipe.correlation or case.spec.variance == "mean"):
+        mended = mended.mended(mended.model, formula=with_absorbed(case.formula, by))
+        fix = mended.changes if case.spec.cluster else mended.clustering(by)
     cause = records.Between(
-        variable=name,
+        variable=names[model.terms[column]],
         by=by,
         column=model.names[column],
         slopes=(within, within + difference),
-        fix=None
-        if case.spec.resistant or recipe.correlation or case.spec.variance == "mean"
-        else fix,
+        fix=fix,
     )
-    return Rival(score, cause, mended if cause.fix else case.mended(mended.model))
+    return Rival(score, cause, mended)
+
+
+def _clustered_gain(model: Model, column: int, codes: Array) -> float:
+    """Give the gain that answers to a coefficient's clustered t."""
+    estimate, error = model.slope(column)
+    direction, basis = model.directions[column][None, : model.n], model.basis[:, : model.n]
+    ratio, df = clustered(direction, model.std_residuals, codes, basis)
+    return float((df + 1) / 2 * np.log1p((estimate / error) ** 2 / max(ratio, 1) / df))
 
 
 def collinear(case: Case) -> records.Collinear | None:
@@ -314,12 +324,11 @@ def collinear(case: Case) -> records.Collinear | None:
         return None
     x = model.whitened(model.x[columns])
     unexplained = np.einsum("ij,ij->i", x, [model.directions[j] for j in columns])
-    ones = model.unit_columns(
-        np.ones((1, model.n)) * (model.has_constant and not model.within.rank)
-    )[0]
-    vifs = (
-        np.square(x).sum(axis=1) - np.square(x @ ones) / (ones @ ones + 1e-300)
-    ) / unexplained**2
+    ones = model.whitened(np.ones((1, model.n)))[0]
+    squares = np.square(x).sum(axis=1)
+    if model.has_constant and not model.within.rank:  # absorbed groups have centred them already
+        squares -= np.square(x @ ones) / (ones @ ones)
+    vifs = squares / unexplained**2
     # What the others leave of a column is χ² on the residual df.
     if vifs.max() <= COLLINEAR * scipy.special.fdtri(model.n, model.df, 1 - case.alpha / 8):
         return None

@@ -5,9 +5,9 @@ import scipy
 
 from probreg.diagnostics.causes.criterion import Case, Rival, own_variance_gain, shape_gain
 from probreg.diagnostics.causes.model import ROUNDING, Model
-from probreg.diagnostics.causes.records import FarOutliers, LoneRow, Outliers
+from probreg.diagnostics.causes.records import Bounded, FarOutliers, LoneRow, Outliers
 from probreg.diagnostics.causes.response import FAR, number
-from probreg.estimators.resistant.regression import Regression
+from probreg.estimators.choice import resistant_residuals
 from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
 
@@ -23,11 +23,11 @@ def outliers(case: Case) -> Rival | None:
     sizes = _resistant_sizes(model)
     ranked = np.argsort(-sizes, kind="stable")[: min(MOST_OUTLIERS, model.df // 3) + 1]
     counts = np.arange(1, len(ranked))
-    # Try the widest gap, and the two least likely: gap r averages 1/r of the first (Rényi 1953).
+    # Cut after one row, at the widest gap, and at the two least likely (Rényi 1953).
     gaps = -np.diff(np.log(sizes[ranked] + 1e-300))
     tried = [
         (*_scores(case, ranked[:r]), r)
-        for r in {gaps.argmax() + 1, *counts[np.argsort(-gaps * counts)[:2]]}
+        for r in {1, gaps.argmax() + 1, *counts[np.argsort(-gaps * counts)[:2]]}
     ]
     shaped, score, count = max(tried)
     if min(shaped, score) <= case.bar:
@@ -56,13 +56,12 @@ def _resistant_sizes(model: Model) -> Array:
     basis = model.basis[:, : model.n]
     if not 0 < model.n * len(basis) ** 2 <= MOST_COST or model.within.members:
         return np.abs(model.std_residuals)
-    regression = Regression(basis, model.e, np.ones(model.n), model.df, model.least_rss**0.5)
     starts = [np.zeros(len(basis))]
     for distances in (model.leverage, np.abs(model.y - np.median(model.y))):
         half = distances <= np.median(distances)
         starts.append(np.linalg.lstsq(basis.T[half], model.e[half], rcond=None)[0])
-    [coef] = regression.reweighted(np.array(starts), 2).best(1).coefs
-    return np.abs(regression.residuals(coef)) * model.has_residual
+    residuals = resistant_residuals(basis, model.e, np.array(starts), model.least_rss**0.5)
+    return np.abs(residuals) * model.has_residual
 
 
 def _indicators(model: Model, rows: Array) -> Array:
@@ -74,13 +73,14 @@ def _indicators(model: Model, rows: Array) -> Array:
 def _scores(case: Case, rows: Array) -> tuple[float, float]:
     """Score some rows as outliers: with the errors' shape free, and under normal errors."""
     model = case.model
-    columns = model.unit_columns(_indicators(model, rows))
-    columns -= columns @ model.basis.T @ model.basis
-    moves = (
-        np.linalg.pinv(columns @ columns.T, ROUNDING, True) @ columns @ model.residuals @ columns
-    )
+    if case.has(Bounded) and not _lie_beyond(model.y, rows):  # its residuals have no one shape
+        return -np.inf, -np.inf
+    indicators = model.unit_columns(_indicators(model, rows))
+    columns = indicators - indicators @ model.basis.T @ model.basis
+    sizes = np.linalg.pinv(columns @ columns.T, ROUNDING, True) @ columns @ model.residuals
+    moves = sizes @ columns
     r = len(rows)
-    # They are r of all the rows, or of the m with most leverage. A count c has a prior 1/(c² + c).
+    # They are r of all the rows, or of the m with most leverage, where m has a prior 1/(m² + m).
     m = np.sum(model.leverage >= model.leverage[rows].min() - ROUNDING) / model.sample.rate
     log_choices = min(
         _log_choose(model.n / model.sample.rate, r), _log_choose(m, r) + np.log(m * m + m)
@@ -88,12 +88,16 @@ def _scores(case: Case, rows: Array) -> tuple[float, float]:
     shift = columns.sum(axis=0)
     shifted = (shift @ model.residuals) ** 2 / (shift @ shift + ROUNDING)
     gains = own_variance_gain(model, moves @ moves, r), own_variance_gain(model, shifted, 1)
-    score = case.score(max(gains), 0, r * r + r) - log_choices
+    score = case.score(max(gains), r > 1, r + 1) - log_choices
     if score <= case.bar:
         return -np.inf, score
     rest = (model.e - moves[: model.n]) / np.sqrt(model.one_minus_h)
     rest = np.delete(rest, np.r_[rows, np.flatnonzero(~model.has_residual)])
-    return score + shape_gain(rest, model.df - r) - case.shape, score
+    # Long tails would resist these rows too, so they may take the fit to the others.
+    resisted = (model.residuals - moves + sizes @ indicators)[: model.n]
+    scale_lost = model.df / 2 * np.log(max(resisted @ resisted / (model.e @ model.e), 1))
+    tails = shape_gain(resisted[model.has_residual], model.df)
+    return score + shape_gain(rest, model.df - r) - max(case.shape, tails - scale_lost), score
 
 
 def _log_choose(n: float, r: int) -> float:
@@ -101,13 +105,21 @@ def _log_choose(n: float, r: int) -> float:
 
 
 def _far_predictor(model: Model, rows: Array, by_range: bool = False) -> str | None:
-    """Name a predictor in which some rows lie several sds, or ranges, beyond all the others."""
-    for predictor in model.numeric:
-        rest = np.delete(predictor.values, rows)
-        gaps = np.maximum(predictor.values[rows] - rest.max(), rest.min() - predictor.values[rows])
-        if gaps.min() > FAR * (np.ptp(rest) if by_range else rest.std()):
-            return predictor.name
-    return None
+    return next(
+        (
+            predictor.name
+            for predictor in model.numeric
+            if _lie_beyond(predictor.values, rows, by_range)
+        ),
+        None,
+    )
+
+
+def _lie_beyond(values: Array, rows: Array, by_range: bool = False) -> bool:
+    """Tell whether some rows lie several sds, or ranges, beyond all the others."""
+    rest = np.delete(values, rows)
+    gaps = np.maximum(values[rows] - rest.max(), rest.min() - values[rows])
+    return bool(gaps.min() > FAR * (np.ptp(rest) if by_range else rest.std()))
 
 
 def lone_row(case: Case) -> LoneRow | None:

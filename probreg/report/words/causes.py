@@ -21,6 +21,7 @@ NOTABLE_WIDENING = 1.05  # a ratio of residual sds
 LARGEST = 10_000  # a multiple past this is the rounding of an exact fit
 FORMS = {
     "log": "Its logarithm follows the data better.",
+    "added log": "Adding its logarithm lets the line bend.",
     "square": "Adding its square lets the line bend.",
     "spline": "A smooth curve, a spline, follows the data better.",
 }
@@ -287,7 +288,10 @@ def _serial(cause: records.SerialErrors) -> list[str]:
             f"As {cause.lagged} is the response's own previous value, that biases the coefficients "
             "themselves, and no choice of standard errors mends it."
         )
-    return [seen, harm, _step(cause, cause.within)]
+    step = _step(cause, cause.within)
+    if cause.within and not (step or cause.lagged):
+        step = f"Try absorbing any groups, with errors clustered by {cause.within} alone."
+    return [seen, harm, step]
 
 
 def _levels(cause: records.Levels) -> list[str]:
