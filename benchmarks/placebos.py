@@ -52,14 +52,13 @@ def outcome(formula, data, random):
         data = data.sample(frac=1, random_state=random)
     fit = mended = probreg.fit(formula, data)
     found = [finding for finding in fit._state.advised() if finding.fix]
-    advised = [
-        finding.fix
-        for finding in found
-        if finding.kind in ("dependence", "season") and "diff(" not in str(finding.fix)
-    ]
-    if advised:
-        mended = fit.refit(**advised[-1])  # which builds on those before it
-    return fit.pvalues["placebo"] < 0.05, bool(advised), mended.pvalues["placebo"] < 0.05
+    kinds = {finding.kind for finding in found}
+    found = [finding for finding in found if "diff(" not in str(finding.fix)]
+    dependence = [finding for finding in found if finding.kind == "dependence"]
+    if found:  # each fix has the changes to the formula before it
+        mended = fit.refit(**(dependence or found)[-1].fix)
+    is_warned = bool(kinds & {"dependence", "season"})
+    return fit.pvalues["placebo"] < 0.05, is_warned, mended.pvalues["placebo"] < 0.05
 
 
 def main(folder, runs):

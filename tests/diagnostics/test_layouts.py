@@ -176,6 +176,14 @@ def test_standards_that_miss_the_line_each_in_its_own_way_are_a_curve():
     assert [kind for kind, _, _ in findings("y ~ x", {"x": x, "y": y})] == ["curve"]
 
 
+def test_a_typing_error_shows_among_skewed_groups():
+    random = np.random.default_rng(0)
+    g, x = np.arange(2000) // 10, random.normal(size=2000)
+    y = x + random.gamma(2, size=200)[g] + random.gamma(2, size=2000) + 28 * (np.arange(2000) == 7)
+    found = findings("y ~ x", {"x": x, "y": y, "g": g})
+    assert [kind for kind, _, _ in found] == ["dependence", "outlier", "tails"]
+
+
 def test_rows_that_hide_one_another_are_found_together():
     x, e = np.random.default_rng(0).normal(size=(2, 40))
     y = x + e / 2 + 6 * (x > np.sort(x)[-12]) * (np.arange(40) % 3 > 0)

@@ -109,6 +109,7 @@ class Rival(NamedTuple):
     score: float  # under normal errors
     cause: Cause | None
     mended: Case
+    judged: Case | None = None  # whose errors' shape counts, if `mended` has lost the filters
 
 
 def gain(before: Model, after: Model) -> float:

@@ -48,7 +48,7 @@ def outliers(case: Case) -> Rival | None:
         shift=float(np.sqrt(moved @ moved * model.sample.rate / rest.variance)),
         fix=mended.changes if condition else case.resisting(),
     )
-    return Rival(score, cause, mended)
+    return Rival(score, cause, mended, case.mended(rest))
 
 
 def _resistant_sizes(model: Model) -> Array:

@@ -69,7 +69,7 @@ def _best(case: Case, families: Sequence[Family]) -> tuple[Family, Rival] | None
     """Rank by the score with the errors' shape free. A rival must also win under normal errors."""
     rivals = {family: rival for family in families if (rival := family(case))}
     scores = {
-        family: rival.score + rival.mended.shape - case.shape
+        family: rival.score + (rival.judged or rival.mended).shape - case.shape
         for family, rival in rivals.items()
         if rival.score > case.bar
     }
