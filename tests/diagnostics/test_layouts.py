@@ -55,6 +55,11 @@ def test_a_panel_with_effects_is_clustered_by_its_units(arrange, effects, years)
     assert findings(f"y ~ law {effects}", data) == [("dependence", "state", {"cluster": "state"})]
 
 
+def test_persistence_shows_in_a_short_panel_though_its_effects_hide_it():
+    found = findings("y ~ law | state", panel(states=150, years=4, rho=0.7))
+    assert found == [("dependence", "state", {"cluster": "state"})]
+
+
 def test_a_time_that_is_declared_without_its_units_does_not_hide_them():
     found = findings("y ~ law | state + year", panel(), time="year")
     assert found == [("dependence", "state", {"cluster": "state"})]

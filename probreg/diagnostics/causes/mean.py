@@ -11,7 +11,14 @@ import scipy
 from probreg.data.calendar import DatePart
 from probreg.diagnostics.causes import records
 from probreg.diagnostics.causes.criterion import Case, Rival, gain, own_variance_gain
-from probreg.diagnostics.causes.model import Model, Predictor, dummies, level_means, standardised
+from probreg.diagnostics.causes.model import (
+    Model,
+    Predictor,
+    Within,
+    dummies,
+    level_means,
+    standardised,
+)
 from probreg.diagnostics.design_effects import clustered
 from probreg.formula.editing import (
     with_absorbed,
@@ -269,6 +276,8 @@ def between(case: Case) -> Rival | None:
     groups = {name: codes for name, codes in case.layout.groupings.items() if name in known}
     if not groups or case.has(records.Between):
         return None
+    if recipe.random:  # whose fitted variance holds the very difference that is sought
+        model = replace(model, within=Within(model.sample, is_pooled=True))
     by, codes = max(groups.items(), key=lambda group: group[1].max())
     names = {
         predictor.factor: predictor.name

@@ -56,13 +56,13 @@ class Predictor(NamedTuple):
 class Within:
     """Takes the fit's weights, correlation and groups out of columns."""
 
-    def __init__(self, sample: Sample) -> None:
+    def __init__(self, sample: Sample, is_pooled: bool = False) -> None:
         self.batch = batch = sample.batch
         self.root_weights = np.sqrt(
             np.ones(sample.size) if batch.precision is None else batch.precision
         )
         wide = [Members(batch.values[name], 0) for name in wide_factors(sample.recipe)]
-        self.members = [_recoded(members) for members in (*batch.members, *wide)]
+        self.members = [] if is_pooled else list(map(_recoded, (*batch.members, *wide)))
         self.rank = 0
         self.leverage = np.zeros(sample.size)
         if not self.members:
