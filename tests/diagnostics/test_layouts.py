@@ -55,6 +55,11 @@ def test_a_panel_with_effects_is_clustered_by_its_units(arrange, effects, years)
     assert findings(f"y ~ law {effects}", data) == [("dependence", "state", {"cluster": "state"})]
 
 
+def test_persistence_shows_in_a_short_panel_though_its_effects_hide_it():
+    found = findings("y ~ law | state", panel(states=150, years=4, rho=0.7))
+    assert found == [("dependence", "state", {"cluster": "state"})]
+
+
 def test_a_time_that_is_declared_without_its_units_does_not_hide_them():
     found = findings("y ~ law | state + year", panel(), time="year")
     assert found == [("dependence", "state", {"cluster": "state"})]
@@ -174,6 +179,14 @@ def test_standards_that_miss_the_line_each_in_its_own_way_are_a_curve():
     x = np.repeat(np.arange(6), 5)
     y = 20 * x + np.array([0, -2, 2, 0, -3, 3])[x] + np.random.default_rng(0).normal(size=30)
     assert [kind for kind, _, _ in findings("y ~ x", {"x": x, "y": y})] == ["curve"]
+
+
+def test_a_typing_error_shows_among_skewed_groups():
+    random = np.random.default_rng(0)
+    g, x = np.arange(2000) // 10, random.normal(size=2000)
+    y = x + random.gamma(2, size=200)[g] + random.gamma(2, size=2000) + 28 * (np.arange(2000) == 7)
+    found = findings("y ~ x", {"x": x, "y": y, "g": g})
+    assert [kind for kind, _, _ in found] == ["dependence", "outlier", "tails"]
 
 
 def test_rows_that_hide_one_another_are_found_together():
