@@ -75,11 +75,11 @@ def test_a_typing_error_in_a_count_is_still_found():
     assert found("y ~ x", data) == [("response", "y"), ("outlier", "y")]
 
 
-def test_a_typing_error_in_x_is_a_grave_doubt_that_names_its_row(report):
+def test_a_typing_error_in_x_is_a_warning_that_names_its_row(report):
     data = world()
     data.loc[3, "x"] = 500
     words = report(probreg.fit("y ~ x", data))
-    assert "Do not rely on these numbers yet. The checks show that row 3 lies far" in words
+    assert "Row 3 lies far from the rest. Without row 3, y is" in words
 
 
 @pytest.mark.parametrize("keys", [["y"], ["block", "y"]])
@@ -101,8 +101,7 @@ def test_a_series_that_only_rises_is_still_one():
 def test_the_report_keeps_the_condition_on_an_order_that_nobody_declared(report):
     data = world().ewm(alpha=0.3).mean()
     words = report(probreg.fit("y ~ x", data))
-    assert "Do not quote these intervals yet, if the rows are in time order" in words
-    assert "only if the rows are in time order" in words
+    assert "Are they in time order? If they are in time order, y is" in words
     assert "in time order" not in report(probreg.fit("y ~ x", data.assign(t=range(200)), time="t"))
 
 
@@ -179,3 +178,11 @@ def test_robust_errors_are_urged_only_where_they_differ():
     )
     data["y"] = (0.2 + (data.x - 2) ** 2) * data.e
     assert "so quote the robust ones" in probreg.fit("y ~ x", data).diagnose().advice[0]
+
+
+def test_numbered_units_with_dropout_are_no_amount():
+    random = np.random.default_rng(0)
+    unit, time = np.divmod(np.arange(400), 10)
+    y = unit / 10 + random.normal(size=40)[unit] / 2 + random.normal(size=400)
+    data = pd.DataFrame({"chick": unit, "time": time, "y": y}).query("chick % 7 > 0 or time < 2")
+    assert found("y ~ time", data)[0] == ("dependence", "chick")

@@ -96,7 +96,8 @@ class Layout:
             return True
         codes = self.codes[name]
         sizes = np.bincount(codes)
-        if "id" in _words(name) or sizes.max() <= 2 * sizes.min() > 2:  # as by design
+        is_as_designed = sizes.max() <= 2 * sizes.min() > 2 or np.median(sizes) == sizes.max() > 2
+        if "id" in _words(name) or is_as_designed:  # with equal groups, or some that dropped out
             return False
         least = max(0.25, 4 / len(sizes))  # a squared correlation that labels seldom reach
         roots = standardised(np.sqrt(sizes))

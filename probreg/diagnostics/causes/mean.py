@@ -10,7 +10,7 @@ import scipy
 
 from probreg.data.calendar import DatePart
 from probreg.diagnostics.causes import records
-from probreg.diagnostics.causes.criterion import Case, Rival, gain, own_variance_gain
+from probreg.diagnostics.causes.criterion import BAR, Case, Rival, gain, own_variance_gain
 from probreg.diagnostics.causes.model import (
     Model,
     Predictor,
@@ -30,6 +30,7 @@ from probreg.formula.editing import (
 from probreg.formula.scales import scale_of
 from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
+from probreg.numerics.groups.sums import LevelSums
 
 MOST_VARIABLES = 10  # that are crossed; three times as many are bent
 SPLINES = (3, 5)  # df
@@ -269,7 +270,7 @@ def season(case: Case) -> Rival | None:
 
 
 def between(case: Case) -> Rival | None:
-    """Add the groups' means of the columns (Mundlak 1978), and test each with clustered errors."""
+    """Add the groups' means of the columns (Mundlak 1978), and test them with clustered errors."""
     model = case.model.unfiltered
     recipe = model.sample.recipe
     known = {*case.clusters, *(grouping.name for grouping in recipe.random)}
@@ -293,14 +294,18 @@ def between(case: Case) -> Rival | None:
         return None
     added = np.array([means[j] for j in varied])
     larger = model.adding(added)
-    tests = [
-        (case.score(_clustered_gain(larger, mean, codes), 1, len(varied)), column, mean)
+    columns = {
+        mean: column
         for mean, column in enumerate(varied, start=len(model.x))
         if {mean, column} <= larger.directions.keys()
-    ]
-    if not tests or (best := max(tests))[0] <= case.bar:
+    }
+    if not columns:
         return None
-    score, column, mean = best
+    p_value, mean = _clustered_test(larger, list(columns), codes)
+    # The test takes half of alpha, as the bar stands at log(BAR / alpha).
+    if (score := np.log(BAR / 2 / max(p_value, 1e-300))) <= case.bar:
+        return None
+    column = columns[mean]
     within, difference = larger.slope(column)[0], larger.slope(mean)[0]
     mended, fix = case.mended(case.model.adding(added)), None
     if not (case.spec.resistant or recipe.correlation or case.spec.variance == "mean"):
@@ -316,12 +321,19 @@ def between(case: Case) -> Rival | None:
     return Rival(score, cause, mended)
 
 
-def _clustered_gain(model: Model, column: int, codes: Array) -> float:
-    """Give the gain that answers to a coefficient's clustered t."""
-    estimate, error = model.slope(column)
-    direction, basis = model.directions[column][None, : model.n], model.basis[:, : model.n]
-    ratio, df = clustered(direction, model.std_residuals, codes, basis)
-    return float((df + 1) / 2 * np.log1p((estimate / error) ** 2 / max(ratio, 1) / df))
+def _clustered_test(model: Model, columns: list[int], codes: Array) -> tuple[float, int]:
+    """Give the p-value of Hotelling's test that some coefficients are zero, and the clearest."""
+    levels, count = int(codes.max()) + 1, len(columns)
+    directions = np.array([model.directions[j][: model.n] for j in columns])
+    scores = LevelSums.of(codes, directions * model.std_residuals, levels).total()
+    shares = LevelSums.of(codes, directions**2, levels).total()
+    scores /= np.sqrt(np.maximum(1 - shares, 0.1))  # by which the fit shrinks a cluster's score
+    ratios = np.array([np.divide(*model.slope(j)) for j in columns])
+    sandwich = scores @ scores.T
+    df = max(levels - 2 * count - 1, 1)  # the means and the constant have used some up
+    statistic = ratios @ np.linalg.lstsq(sandwich, ratios, rcond=None)[0] * df / (levels * count)
+    clearest = columns[int(np.argmax(ratios**2 / sandwich.diagonal()))]
+    return float(scipy.special.fdtrc(count, df, statistic)), clearest
 
 
 def collinear(case: Case) -> records.Collinear | None:
@@ -329,7 +341,7 @@ def collinear(case: Case) -> records.Collinear | None:
     model = case.model.unfiltered
     alone = {predictor.factor for predictor in model.numeric if predictor.is_alone}
     columns = [j for j in model.directions if model.terms[j] in alone]
-    if not columns or len(model.basis) < 2:
+    if not columns or len(model.basis) < 2 or case.has(records.Between):  # which adds their means
         return None
     x = model.whitened(model.x[columns])
     unexplained = np.einsum("ij,ij->i", x, [model.directions[j] for j in columns])

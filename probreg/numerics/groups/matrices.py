@@ -113,7 +113,7 @@ def entry_rows(matrix: "scipy.sparse.csr_array") -> Array:
 
 def symmetric_inverse(r: Array) -> Array:
     """Give the inverse of r'r, for an r with zeros below its diagonal."""
-    upper = lapack.dpotri(r)[0]
+    upper = lapack.dpotri(r)[0] if len(r) else r  # LAPACK prints a complaint of an empty one
     both = upper + upper.T
     np.fill_diagonal(both, upper.diagonal())
     return both

@@ -88,16 +88,6 @@ def in_words(cause: Cause, words: Words) -> Cause:
     return replace(cause, **changes)
 
 
-def is_slight(cause: Cause) -> bool:
-    """Tell whether a dependence leaves the slopes' standard errors nearly as they are."""
-    match cause:
-        case records.SharedErrors(gap=ErrorGap(ratio=ratio)):
-            return ratio < NOTABLE_GAP
-        case records.SerialErrors(gap=ErrorGap(ratio=ratio), lagged=None):
-            return ratio < NOTABLE_GAP
-    return False
-
-
 def _percent(share: float) -> str:
     return f"{share:.0%}" if 0.095 <= share < 0.995 else f"{share:.1%}"
 

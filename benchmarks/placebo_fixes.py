@@ -1,6 +1,6 @@
 """Real panels and seasonal series with a placebo treatment, fitted naively, and then as advised.
 
-Usage: placebos.py FOLDER [runs]
+Usage: placebo_fixes.py FOLDER [runs]
 
 The folder holds the data sets below as <data>.csv, from R's packages AER, plm and datasets. A time
 series has the columns x, year, and month or quarter. Half the runs shuffle the rows.
