@@ -21,7 +21,7 @@ LIMITS = ["estimate", "std_error", "lower", "upper"]
 
 
 def drawn(seed=0, n=240):
-    """A response that wants a log, with a factor, a 0/1 column, two numbers and clusters."""
+    """Give a response that wants a log, with a factor, a 0/1 column, two numbers and clusters."""
     random = np.random.default_rng(seed)
     data = pd.DataFrame(
         {
