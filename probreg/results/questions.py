@@ -4,19 +4,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
+from probreg.data.labels import level_text
 from probreg.errors import ProbregError, check_choice, listing
 from probreg.formula.scales import scale_of
 from probreg.inference.prediction.empirical import Limits
 from probreg.inference.prediction.intervals import Predictor, add_notes
 from probreg.inference.questions.averaging import Averaging
+from probreg.inference.questions.courses import crossed_course
 from probreg.inference.questions.curves import Curves, curves_of
 from probreg.inference.questions.effects import average_effects
 from probreg.inference.questions.level_curves import grouping_named, level_curves
 from probreg.inference.questions.means import Means
 from probreg.inference.questions.question import Question, with_percents
-from probreg.report.plots.answers import contrasts_panel, fit_panel, means_panel
+from probreg.inference.questions.relations import level_choices
+from probreg.inference.questions.structure import arms_over_time
+from probreg.inference.questions.times import Timeline, timeline_of
+from probreg.inference.topics.reading import remembering
+from probreg.report.plots.answers import MOST_SERIES, contrasts_panel, fit_panel, means_panel
+from probreg.report.plots.over_time import contrasts_over_time, course_panel, means_over_time
 from probreg.report.plots.panels import Panel
 from probreg.report.words.notes import nesting_note
 from probreg.results.state.fit import FitState
@@ -71,7 +79,7 @@ class Questions(ABC):
         >>> peak.loc["peak", ["estimate", "std_error"]].round().tolist()
         [5377.0, 469.0]
         """
-        return self._evaluate(expression, alpha)
+        return remembering(self._evaluate(expression, alpha), "estimate", expression=expression)
 
     def effects(
         self,
@@ -112,7 +120,8 @@ class Questions(ABC):
         fit = self._fitted
         averaging = Averaging(by, at, weighted)
         question = average_effects(fit.estimate, fit.rows, fit.row_facts.variables, averaging, of)
-        return with_percents(self._answer(question, alpha), fit.estimate)
+        table = with_percents(self._answer(question, alpha), fit.estimate)
+        return remembering(table, "effects", averaging, of=of)
 
     def means(
         self,
@@ -144,8 +153,10 @@ class Questions(ABC):
         >>> fit.means("income", at={"income": [500, 1000]})["estimate"].round(1).to_dict()
         {500: 390.1, 1000: 632.7}
         """
-        means = self._means(variable, Averaging(by, at, weighted, balanced))
-        return _with_note(self._answer(means.question(), alpha), means)
+        averaging = Averaging(by, at, weighted, balanced)
+        means = self._means(variable, averaging)
+        table = _with_note(self._answer(means.question(), alpha), means)
+        return remembering(table, "means", averaging, variable=variable)
 
     def contrasts(
         self,
@@ -180,9 +191,13 @@ class Questions(ABC):
         >>> gaps.loc[("US Steel", "IBM"), ["estimate", "lower", "upper"]].round().tolist()
         [125.0, 62.0, 188.0]
         """
-        means = self._means(variable, Averaging(by, at, weighted, balanced))
+        averaging = Averaging(by, at, weighted, balanced)
+        means = self._means(variable, averaging)
         table = self._answer(means.differences(against, adjust), alpha)
-        return _with_note(with_percents(table, means.estimate), means)
+        table = _with_note(with_percents(table, means.estimate), means)
+        return remembering(
+            table, "contrasts", averaging, variable=variable, against=against, adjust=adjust
+        )
 
     def _answer_panels(
         self, kind: str, of: str | None, by: str | None, scale: str | None
@@ -201,17 +216,78 @@ class Questions(ABC):
                 )
             return [fit_panel(self._curves(of, by), undone)]
         if kind == "means":
-            return [means_panel(self.means(self._factor(of, by), by=by), recipe.response)]
+            return [self._means_panel(*self._factors(of, by))]
         if kind == "contrasts":
-            name = self._factor(of, by)
-            return [contrasts_panel(self.contrasts(name, by=by), name, recipe.response)]
+            return [self._event_panel(of, by) or self._contrasts_panel(*self._factors(of, by))]
         if (of, by) != (None, None):
             raise ProbregError(f"of= and by= belong to the kinds {listing(PLOTS)}. Drop them.")
         return None
 
+    def _means_panel(self, name: str, by: str | None) -> Panel:
+        table = self.means(name, by=by)
+        response = self._fitted.estimate.recipe.response
+        for along, time, lines in ((0, name, by), (1, by, name)):
+            if timeline := self._timeline(time, lines):
+                return means_over_time(table, response, along, timeline)
+        return means_panel(table, response)
+
+    def _contrasts_panel(self, name: str, by: str | None) -> Panel:
+        """Over time, compare with the baseline alone, as lines for all the pairs would tangle."""
+        recipe = self._fitted.estimate.recipe
+        for along, time, lines in ((0, name, by), (2, by, name)):
+            if timeline := self._timeline(time, lines):
+                baseline, *_ = level_choices(recipe, self._fitted.row_facts.variables[name]).labels
+                table = self.contrasts(name, by=by, against=baseline)
+                return contrasts_over_time(table, name, recipe.response, along, timeline)
+        return contrasts_panel(self.contrasts(name, by=by), name, recipe.response)
+
+    def _event_panel(self, of: str | None, by: str | None) -> Panel | None:
+        """Draw an event study that is written as groups times periods."""
+        fit = self._fitted
+        recipe, variables = fit.estimate.recipe, fit.row_facts.variables
+        name = of or self._factors(of, by)[0]
+        if by or name not in arms_over_time(recipe, variables):
+            return None
+        choices = level_choices(recipe, variables[self._factor(name, by)])
+        unit = np.eye(len(choices.labels))
+        course = crossed_course(fit.estimate, fit.rows, variables, choices, unit[1:] - unit[0])
+        if not course or course.reference is None:
+            return None
+        baseline, *others = map(level_text, choices.labels)
+        return course_panel(
+            course,
+            self._answer(course.question(), 0.05),
+            [f"{level} − {baseline}" for level in others],
+            f"Differences by {name}, less that in the reference period",
+            course.time.name,
+            f"difference in {recipe.response}",
+        )
+
+    def _timeline(self, name: str | None, lines: str | None) -> Timeline | None:
+        """Give a time's levels as a table's index has them, unless the lines would be too many."""
+        recipe, variables = self._fitted.estimate.recipe, self._fitted.row_facts.variables
+        if lines in variables and len(variables[lines].levels) > MOST_SERIES:
+            return None
+        if name not in variables or not (timeline := timeline_of(recipe, variables[name])):
+            return None
+        return timeline._replace(levels=list(recipe.original_values(name, timeline.levels)))
+
+    def _followed(self) -> tuple[str, str] | None:
+        """Name the first factor that is followed over visits, and those."""
+        arms = arms_over_time(self._fitted.estimate.recipe, self._fitted.row_facts.variables)
+        return next(
+            ((arm, time.name) for arm, time in arms.items() if self._timeline(time.name, arm)), None
+        )
+
+    def _factors(self, of: str | None, by: str | None) -> tuple[str, str | None]:
+        followed = self._followed() if of is None and by is None else None
+        return followed or (self._factor(of, by), by)
+
     def _curves(self, of: str | None, by: str | None) -> Curves:
         fit = self._fitted
         variables = fit.row_facts.variables
+        if of is None and by is None and not fit.estimate.recipe.absorbed:
+            by, of = self._followed() or (None, None)
         if (position := grouping_named(fit.estimate.recipe, variables, by)) is not None:
             return level_curves(fit.estimate, fit.rows, variables, of, position, self._predictor)
         return curves_of(

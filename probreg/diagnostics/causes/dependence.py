@@ -1,315 +1,221 @@
-"""Errors that are shared within the levels of a column, or carried from one row to the next."""
+"""Rivals for independent errors: a random effect of a grouping, a slope or a study."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
-from probreg.diagnostics.causes.allowance import FEWEST_CLUSTERS, Allowance, RowPairs
-from probreg.diagnostics.causes.case import Case
-from probreg.diagnostics.causes.echoes import is_cut_from, is_sorted
-from probreg.diagnostics.causes.sample import Sample, codes_of
-from probreg.diagnostics.causes.trial import Trial, standardised
+from probreg.data.columns import LABELLED
+from probreg.diagnostics.causes import records
+from probreg.diagnostics.causes.criterion import Case, Rival, peak, restricted_gains, spanning
+from probreg.diagnostics.causes.layout import is_nested
+from probreg.diagnostics.causes.mean import MOST_VARIABLES
+from probreg.diagnostics.causes.model import FEWEST_LEVELS, Model, level_means
+from probreg.diagnostics.causes.records import ErrorGap, Fix
+from probreg.diagnostics.design_effects import clustered
+from probreg.formula.editing import (
+    with_random_slope,
+    with_term,
+)
+from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array
-from probreg.numerics.distributions import f_p_value
+from probreg.numerics.groups.sums import LevelSums
 
-LEAST_INTRACLASS = 0.03
-LEAST_DESIGN_EFFECT = 1.2  # the variance of a mean, over that of independent rows
-LEAST_CORRELATION = 0.15  # of neighbours
-NOTICEABLE = 0.05  # the level at which other checks allow for a grouping
-FEWEST_PAIRS = 8
-PROBES = 8
-MOSTLY = 0.9
-YEARS = 1500, 2200  # between which a running number is no row number or rank
+RATIOS = np.geomspace(0.2, 2000, 21)  # of an effect's variance to that of its level's estimate
 
 
-class Components(NamedTuple):
-    """A one-way analysis of variance: two mean squares, with their df."""
+class Effect(NamedTuple):
+    """A random effect: each level's own multiple of one column."""
 
-    between: float
-    df_between: float
-    within: float
-    df_within: float
-
-    @property
-    def ratio(self) -> float:
-        return self.between / (self.within + 1e-300)
-
-    def p_value(self, inflation: float = 1.0) -> float:
-        return f_p_value(self.ratio / inflation, self.df_between, self.df_within)
-
-    @property
-    def gain(self) -> float:
-        """What a variance component adds to the restricted log-likelihood."""
-        df = self.df_between + self.df_within
-        pooled = (self.df_between * self.ratio + self.df_within) / df
-        return float(df * np.log(pooled) - self.df_between * np.log(self.ratio)) / 2
-
-
-class GroupingColumn(NamedTuple):
-    """A column whose levels share errors."""
-
-    name: str
     codes: Array
-    correlation: float
-    p_value: float
-    gain: float
+    column: Array  # whitened
+    sizes: Array  # each level's sum of its squares, less what the fit's own groups explain
+    ratio: float = 0.0  # of its variance to σ²
+    gain: float = 0.0
 
-    @property
-    def levels(self) -> int:
-        return int(self.codes.max()) + 1
+    @classmethod
+    def of(cls, model: Model, codes: Array, column: Array) -> "Effect":
+        """Fit it as if the mean were known, which is enough to choose among effects."""
+        column = left = model.filtered(model.within.whiten(column[None]))[0]
+        if not model.filters and all(
+            is_nested(inner.codes, codes) for inner in model.within.members
+        ):
+            left = model.within.without_groups(column[None])[0, : model.n]
+        sizes = np.maximum(np.bincount(codes, column * left), 0)
+        effect = cls(codes, column, sizes)
+        return effect._best(model, model.e[None] / np.sqrt(model.rss))
 
+    def fitted(self, model: Model, is_known: bool = False) -> "Effect":
+        return self._best(model, spanning(model), is_known)
 
-class Persistence(NamedTuple):
-    """The correlation of neighbours, beyond what the fit itself brings about."""
+    def _best(self, model: Model, rows: Array, is_known: bool = False) -> "Effect":
+        if self.sizes.sum() <= 1e-9 * (self.column @ self.column):
+            return self
+        ratios = RATIOS / self.sizes.mean()
+        sums = LevelSums.of(self.codes, rows * self.column, len(self.sizes)).total()
+        shrunk = ratios[:, None] / (1 + ratios[:, None] * self.sizes)
+        grams = np.eye(len(rows)) - (sums * shrunk[:, None]) @ sums.T
+        log_dets = -np.log1p(ratios[:, None] * self.sizes).sum(axis=1)
+        log_ratio, gain = peak(np.log(ratios), restricted_gains(model, grams, log_dets, is_known))
+        return self._replace(ratio=float(np.exp(log_ratio)), gain=gain)
 
-    neighbours: RowPairs
-    correlation: float
-    p_value: float
-    lagged: str | None
-
-    @property
-    def gain(self) -> float:
-        return -len(self.neighbours.earlier) / 2 * np.log(max(1 - self.correlation**2, 1e-6))
-
-
-def clusters_of(case: Case) -> list[Array]:
-    """Give the codes of the clusters that the fit's errors allow for."""
-    sample = case.trial.sample
-    if sample.recipe.clusters or not case.covariance.clusterings:
-        return [sample.codes(cluster) for cluster in sample.recipe.clusters]
-    if (correlation := sample.recipe.correlation) and not sample.recipe.random:
-        assert correlation.timing.panel is not None
-        return [sample.codes(correlation.timing.panel)]
-    return [min(case.trial.transform.members, key=lambda members: members.levels).codes]
-
-
-def is_nested(inner: Array, outer: Array) -> bool:
-    firsts = np.zeros(inner.max() + 1, outer.dtype)
-    firsts[inner] = outer
-    return bool((firsts[inner] == outer).all())
-
-
-def whole_columns(sample: Sample, names: tuple[str, ...]) -> Iterator[tuple[str, Array]]:
-    """Yield those of some columns that have no gaps, and hold labels, dates or whole numbers."""
-    for name in names:
-        column = sample.chunk.columns[name]
-        is_fractional = column.kind == "float" and (column.values % 1 != 0).any()
-        if not (is_fractional or column.missing().any()):
-            yield name, column.values
+    def whiten(self, columns: Array) -> Array:
+        """Take off a share of each level's own fit (Fuller and Battese 1973)."""
+        squares = np.bincount(self.codes, np.square(self.column)) + 1e-300
+        shares = (1 - (1 + self.ratio * self.sizes) ** -0.5) / squares
+        sums = LevelSums.of(self.codes, columns * self.column, len(squares)).total()
+        return columns - (sums * shares)[:, self.codes] * self.column
 
 
-def suspected(case: Case, trial: Trial) -> Allowance:
-    """Allow also for any other column that groups a trial's residuals."""
-    column = best_grouping(case, trial, NOTICEABLE, clusters_of(case))
-    return case.allowance.within(column.codes) if column else case.allowance
+def _best_effect(model: Model, effects: dict[str, Effect]) -> tuple[str, Effect]:
+    """Fit the most promising in full, unless it has no promise at all."""
+    name = max(effects, key=lambda name: effects[name].gain)
+    return name, effects[name].fitted(model) if effects[name].gain > -1 else effects[name]
 
 
-def best_grouping(
-    case: Case, trial: Trial, level: float, clusters: list[Array]
-) -> GroupingColumn | None:
-    """Find the column that groups the residuals best, beyond some clusters."""
-    sample = trial.sample
-    timing = sample.recipe.timing
-    declared = tuple(part.bare for part in timing.expressions if part.bare) if timing else ()
-    allowed = clusters or [members.codes for members in trial.transform.members]
-    columns = {
-        name: codes
-        for name, values in whole_columns(sample, (*declared, *sample.outside))
-        if 0 < (codes := codes_of(values)).max() < trial.n - FEWEST_PAIRS
-        if not any(is_nested(codes, cluster) for cluster in clusters)
-        if not any(is_nested(codes, known) and is_nested(known, codes) for known in allowed)
+def shared(case: Case) -> Rival | None:
+    """Give a grouping's levels a random effect. It is free where the fit's errors allow for it."""
+    model = case.model
+    recipe = model.sample.recipe
+    is_hac = case.covariance.autocorrelation or _allows_series(case)
+    groupings = case.clusters | ({} if is_hac else case.layout.groupings)
+    effects = {
+        name: Effect.of(model, codes, np.ones(model.n))
+        for name, codes in groupings.items()
+        if name not in (*model.filters, *recipe.predictors, *case.layout.seasons)
     }
-    significant = []
-    for name, codes in columns.items():
-        # Rows that are known to share errors count as one.
-        inner = [*clusters, *(known for known in allowed if is_nested(known, codes))]
-        cells = codes_of(codes * trial.n + inner[0]) if inner else np.arange(trial.n)
-        if not (anova := _by_level(trial, codes, cells)):
-            continue
-        p_value = anova.p_value() * len(columns)
-        if p_value >= level or is_cut_from(trial.y, codes):
-            continue
-        if name not in declared and _is_measurement(trial, name, codes):
-            continue
-        size = np.bincount(codes)[codes].mean()
-        correlation = _intraclass(trial, codes)
-        design_effect = 1 + (size / sample.thinning - 1) * correlation
-        if correlation >= LEAST_INTRACLASS and design_effect >= LEAST_DESIGN_EFFECT:
-            significant.append(GroupingColumn(name, codes, correlation, p_value, anova.gain))
-    return max(significant, key=lambda column: column.gain, default=None)
-
-
-def _is_measurement(trial: Trial, name: str, codes: Array) -> bool:
-    """Tell whole numbers that are amounts, and no labels: the residuals follow their size."""
-    column = trial.sample.chunk.columns[name]
-    sizes = np.bincount(codes)
-    if column.kind not in ("int", "float") or len(sizes) < FEWEST_CLUSTERS or sizes.min() > 1:
-        return False
-    sums = np.bincount(codes, standardised(trial.e))
-    trend = standardised(trial.e) @ standardised(column.numbers())
-    return bool(trend**2 / trial.n > sums @ (sums / sizes) / 2)
-
-
-def _by_level(trial: Trial, codes: Array, cells: Array) -> Components | None:
-    sizes = np.bincount(cells)
-    cell_levels = np.zeros(len(sizes), int)
-    cell_levels[cells] = codes
-    means = np.bincount(cells, trial.clipped) / sizes
-    means -= means.mean()
-    counts = np.bincount(cell_levels)
-    centres = np.bincount(cell_levels, means) / counts
-    df = len(means) - len(counts)
-    if df < 3 or means @ means < 1e-12:
+    if not effects:
         return None
-    # The model has taken its share of the residuals within the levels, and may have none between.
-    is_shrunk = len(means) == trial.n or trial.transform.members
-    one_minus_h = min(float(trial.one_minus_h.mean()), 1) if is_shrunk else 1
-    within = np.square(means - centres[cell_levels]).sum() / (df * one_minus_h)
-    between = float(counts @ np.square(centres)) / (len(counts) - 1)
-    return Components(between, len(counts) - 1, within, df)
+    name, effect = _best_effect(model, effects)
+    mended = case.mended(model.filtering(name, effect.whiten))
+    if _is_clustered(case, effect.codes):
+        return Rival(effect.gain, None, mended)
+    # A variance can only be positive, so each counts as half a candidate.
+    if (score := case.score(effect.gain, 1, len(effects) / 2)) <= case.bar:
+        return None
+    fix = clustering(case, name, effect.codes)
+    if case.is_mixed:
+        fix = case.fix(formula=with_term(case.formula, f"(1 | {quoted(name)})"))
+        if not case.covariance.is_model_based:  # robust errors need clusters that hold every level
+            fix = case.fix(formula=fix["formula"], cov_type="classical", cluster=None)
+    holds_units = all(order.share(effect.codes) == 1 for order in case.layout.orders)
+    if recipe.correlation and not holds_units:
+        fix = None
+    alone = Effect.of(model.unfiltered, effect.codes, np.ones(model.n)).fitted(model.unfiltered)
+    ratio = alone.ratio * np.mean(np.square(alone.column))
+    cause = records.SharedErrors(
+        variable=name,
+        levels=len(effect.sizes),
+        correlation=float(ratio / (1 + ratio)),
+        gap=error_gap(case, effect.codes),
+        fix=fix,
+    )
+    return Rival(score, cause, replace(mended, clusters=case.clusters | {name: effect.codes}))
 
 
-def _intraclass(trial: Trial, codes: Array) -> float:
-    """Give the estimate of the analysis of variance."""
-    sizes = np.bincount(codes)
-    e = trial.e - trial.e.mean()
-    sums = np.bincount(codes, e)
-    between = sums @ (sums / sizes)
-    within = (e @ e - between) / (trial.n - len(sizes))
-    size = (trial.n - sizes @ sizes / trial.n) / (len(sizes) - 1)
-    shared = max(between / (len(sizes) - 1) - within, 0) / size
-    return float(shared / (shared + within + 1e-300))
+def _is_clustered(case: Case, codes: Array) -> bool:
+    return any(is_nested(codes, clusters) for clusters in case.clusters.values())
 
 
-def persistence(case: Case) -> Persistence | None:
-    """Find the order in which neighbours are most alike, of those that the errors ignore."""
-    trial = case.trial
-    orders = list(_orders(case))
-    clusters = clusters_of(case)
-    significant = []
-    for neighbours in orders:
-        lagged = _lagged_response(trial, neighbours)
-        if not lagged:
-            if case.covariance.autocorrelation:
-                continue
-            for codes in clusters:
-                neighbours = neighbours.where(~neighbours.share_a_level(codes))
-            if clusters and len(neighbours.earlier) < trial.n / 2:
-                continue
-        if len(neighbours.earlier) >= FEWEST_PAIRS:
-            serial = _measured(trial, neighbours, lagged)
-            p_value = serial.p_value * len(orders)
-            if p_value < case.alphas.serial and abs(serial.correlation) >= LEAST_CORRELATION:
-                significant.append(serial._replace(p_value=p_value))
-    return max(significant, key=lambda serial: serial.gain, default=None)
+def _allows_series(case: Case) -> bool:
+    """Tell whether the fix so far is for one series, which clusters would cut up."""
+    return any(
+        isinstance(cause, records.SerialErrors) and not cause.within for cause in case.causes
+    )
 
 
-def _orders(case: Case) -> Iterator[RowPairs]:
-    """Yield the declared order; or the rows' own, and that of any column that could be a time."""
-    trial = case.trial
-    sample = trial.sample
-    if not (given := RowPairs.of(sample)):
-        return
-    if sample.recipe.timing:
-        yield given
-        return
-    if sample.estimate.is_scale_known:  # studies have no order
-        return
-    numeric = tuple(predictor.name for predictor in trial.numeric_predictors)
-    is_time = bool(case.allowance.neighbours)
-    for name, values in whole_columns(sample, (*numeric, *sample.outside)):
-        kind = sample.chunk.columns[name].kind
-        if kind not in ("int", "float", "date") or len(np.unique(values)) < trial.n:
-            continue
-        order = np.argsort(values)
-        steps = np.diff(values[order])
-        if kind != "date" and np.mean(steps == steps.min()) < MOSTLY:
-            continue
-        is_calendar = kind == "date" or YEARS[0] <= values.min() <= values.max() <= YEARS[1]
-        if (np.diff(order) == 1).all():
-            is_time |= is_calendar
-            given = given._replace(by=name) if not given.by or kind == "date" else given
-        elif is_calendar or not is_sorted(trial.y[order], trial.fitted[order]):
-            yield RowPairs(order[:-1], order[1:], name)
-    if is_time:
-        yield given
+def clustering(case: Case, name: str, codes: Array) -> Fix | None:
+    """Cluster by a column, and by any earlier one that crosses it."""
+    crossed = [other for other, inner in case.clusters.items() if not is_nested(inner, codes)]
+    can_name = all(other in case.layout.columns for other in (*crossed, name))
+    is_two_way_refused = crossed and (case.spec.correlation or case.is_mixed)
+    if not can_name or len(crossed) > 1 or is_two_way_refused:
+        return None
+    return case.clustering(*crossed, name)
 
 
-def _lagged_response(trial: Trial, neighbours: RowPairs) -> str | None:
-    """Name a predictor that is the previous row's response, however it was made."""
-    sample = trial.sample
-    outcomes = [
-        trial.y,
-        *(sample.chunk.columns[n].values for n in sample.recipe.responses[0].columns),
-    ]
-    for predictor in trial.predictors.values():
-        later = predictor.values[neighbours.later]
-        for y in outcomes if predictor.is_numeric else ():
-            repeats = np.mean(y[neighbours.later] == y[neighbours.earlier])
-            if np.mean(later == y[neighbours.earlier]) > MOSTLY > repeats:
-                return predictor.name
-    return None
+def error_gap(case: Case, codes: Array) -> ErrorGap | None:
+    """Find the slope whose classical standard error falls furthest short of a clustered one."""
+    model = case.model.unfiltered
+    if case.changes or case.is_mixed or model.sample.thinning < 1:
+        return None
+    slopes = {
+        predictor.factor for predictor in model.predictors.values() if not predictor.is_grouping
+    }
+    columns = [j for j in model.directions if model.terms[j] in slopes][:MOST_VARIABLES]
+    directions = {model.names[j]: model.directions[j][None] for j in columns}
+    ratios = {
+        name: clustered(d, model.std_residuals, codes, d).ratio for name, d in directions.items()
+    }
+    worst = max(ratios, key=ratios.__getitem__, default=None)
+    return ErrorGap(worst, ratios[worst] ** 0.5) if worst else None
 
 
-def _measured(trial: Trial, neighbours: RowPairs, lagged: str | None) -> Persistence:
-    earlier, later, _ = neighbours
-    errors = trial.clipped
-    squares = np.square(errors)
-    observed = neighbours.correlation(errors)
-    correlation = observed + _mean_hat(trial, neighbours) / float(trial.one_minus_h.mean())
-    # Variances that neighbours share make their products noisier.
-    inflation = np.mean(squares[earlier] * squares[later]) / squares.mean() ** 2
-    inflation /= 1 + 2 * observed**2  # what the correlation alone would give
-    std_error = np.sqrt(max(inflation, 1) / len(earlier))
-    if groupings := trial.transform.members:  # pairs that cross levels are mutually correlated
-        shared = max(neighbours.share_a_level(members.codes).mean() for members in groupings)
-        std_error /= np.sqrt(max(1 - trial.transform.leverage.mean() * (1 - shared / 2), 0.1))
-    if not lagged:
-        p_value = scipy.special.ndtr(-correlation / std_error)
-        return Persistence(neighbours, min(correlation, 0.99), float(p_value), None)
-    # The lagged response has taken up part of the correlation (Durbin 1970).
-    previous = np.zeros(trial.n)
-    previous[later] = errors[earlier]
-    unexplained = trial.residualised(trial.transform.unwhiten(previous[None]))
-    share_left = np.square(unexplained).sum() / (previous @ previous)
-    correlation = correlation if groupings else observed
-    p_value = 2 * scipy.special.ndtr(-abs(correlation) / std_error / np.sqrt(max(share_left, 1e-6)))
-    slope = float(np.clip(correlation / max(share_left, 1e-6), -0.99, 0.99))
-    return Persistence(neighbours, slope, float(p_value), lagged)
+def slopes(case: Case) -> Rival | None:
+    """Give a slope a random effect by one of the formula's groupings."""
+    model = case.model
+    recipe = model.sample.recipe
+    groupings = {
+        name: codes for name, codes in case.layout.groupings.items() if name in recipe.predictors
+    }
+    groupings |= {
+        grouping.name: members.codes
+        for grouping, members in zip(recipe.groupings, model.within.members, strict=False)
+    }
+    fitted = {grouping.name: grouping for grouping in recipe.groupings}
+    pairs = {
+        f"{predictor.name} | {by}": (predictor, by, codes, centred)
+        for by, codes in groupings.items()
+        for predictor in model.numeric[:MOST_VARIABLES]
+        if predictor.factor and not (by in fitted and predictor.name in fitted[by].variables)
+        if np.var(centred := predictor.values - level_means(codes, predictor.values))
+        > 1e-9 * np.var(predictor.values)
+    }
+    effects = {
+        key: Effect.of(model, *pair[2:]) for key, pair in pairs.items() if key not in model.filters
+    }
+    if not effects:
+        return None
+    key, effect = _best_effect(model, effects)
+    predictor, by, codes, _ = pairs[key]
+    mended = case.mended(model.filtering(key, effect.whiten))
+    if (score := case.score(effect.gain, 1, len(effects) / 2) - case.trivial) <= case.bar:
+        return None
+    if case.covariance.autocorrelation or _is_clustered(case, codes):
+        return Rival(score, None, mended)
+    columns = fitted[by].levels.columns if by in fitted else (by,)
+    if case.is_mixed:
+        fix: Fix | None = case.fix(formula=with_random_slope(case.formula, columns, predictor.text))
+    elif codes.max() >= FEWEST_LEVELS - 1:
+        fix = clustering(case, by, codes)
+        mended = replace(mended, clusters=case.clusters | {by: codes})
+    else:
+        levels = ":".join(f"C({quoted(name)})" for name in columns)
+        fix = case.fix(formula=with_term(case.formula, f"{predictor.text}:{levels}"))
+    sd = float(np.sqrt(effect.ratio * mended.model.variance))
+    return Rival(score, records.Slopes(variable=predictor.name, by=by, sd=sd, fix=fix), mended)
 
 
-def _mean_hat(trial: Trial, neighbours: RowPairs) -> float:
-    """Give the mean entry of the hat matrix for a pair. That of the groups is by random probes."""
-    earlier, later, _ = neighbours
-    hat = np.einsum("ij,ij->", trial.basis[:, earlier], trial.basis[:, later]) / len(earlier)
-    if trial.transform.members:
-        probes = np.random.default_rng(0).choice([-1.0, 1.0], (PROBES, trial.n))
-        fits = probes - trial.transform.apply(trial.transform.unwhiten(probes))[:, : trial.n]
-        both_ways = fits[:, earlier] * probes[:, later] + fits[:, later] * probes[:, earlier]
-        hat += np.mean(both_ways) / 2
-    return float(hat)
-
-
-def is_over_time(trial: Trial, serial: Persistence, grouped: GroupingColumn) -> bool:
-    """Tell persistence from clusters, which cut it short at their borders."""
-    neighbours = serial.neighbours
-    if serial.lagged:
-        return True
-    if serial.gain <= grouped.gain:
-        return False
-    borders = neighbours.where(~neighbours.share_a_level(grouped.codes))
-    if grouped.levels < FEWEST_CLUSTERS:  # too few borders to tell, so a time must speak for it
-        return bool(neighbours.by or trial.sample.recipe.timing)
-    return not len(borders.earlier) or borders.correlation(trial.clipped) > serial.correlation / 2
-
-
-def coarsest(case: Case, column: GroupingColumn) -> GroupingColumn:
-    """Go up to the largest clusters that share errors beyond those within them."""
-    while column.levels >= FEWEST_CLUSTERS:
-        outer = best_grouping(case, case.trial, case.alphas.grouping, [column.codes])
-        if not outer or outer.levels < FEWEST_CLUSTERS or not is_nested(column.codes, outer.codes):
-            break
-        column = outer
-    return column
+def studies(case: Case) -> Rival | None:
+    """Give each row with a known variance a random effect."""
+    model = case.model
+    recipe = model.sample.recipe
+    if not model.sample.estimate.is_scale_known or recipe.random or model.variance <= 1:
+        return None
+    if "studies" in model.filters:
+        return None
+    effect = Effect.of(model, np.arange(model.n), np.ones(model.n)).fitted(model, is_known=True)
+    if (score := case.score(effect.gain, 1, 1 / 2) - case.trivial) <= case.bar:
+        return None
+    layout = case.layout
+    distinct = [name for name, codes in layout.codes.items() if codes.max() == model.n - 1]
+    labels = [name for name in distinct if layout.columns[name].kind in LABELLED]
+    name = None if recipe.absorbed or case.spec.resistant else next(iter(labels + distinct), None)
+    fix = case.fix(weight_type="relative")
+    if name:
+        kind = case.spec.cov_type if case.spec.cov_type in ("classical", "robust") else None
+        fix = case.fix(
+            formula=with_term(case.formula, f"(1 | {quoted(name)})"), cov_type=kind, lags=None
+        )
+    cause = records.Studies(variable=name, ratio=model.variance**0.5, fix=fix)
+    return Rival(score, cause, case.mended(model.filtering("studies", effect.whiten)))

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.polynomial import Polynomial
 
 from probreg.data.columns import Column
+from probreg.data.source import Chunk
 from probreg.design.mask import WEIGHT, weights_of
 from probreg.design.new_rows import RowVariance
 from probreg.design.recipe import Batch
@@ -26,6 +28,8 @@ from probreg.inference.prediction.empirical import Limits
 from probreg.inference.questions.averaging import Averaging
 from probreg.inference.questions.means import Means
 from probreg.inference.questions.question import Question
+from probreg.inference.questions.structure import has_levels
+from probreg.inference.questions.times import Timeline, timeline_of
 from probreg.numerics.arrays import Array, commonest, weighted
 
 DRAWN_ROWS = 3_000
@@ -40,7 +44,7 @@ class Curve(NamedTuple):
     """For one value of the second variable. Each table has estimate, lower and upper."""
 
     label: object
-    grid: Array  # a factor's levels stand at 0, 1, 2 and so on
+    grid: Array  # a factor's levels stand at 0, 1, 2 and so on, or on its timeline
     mean: pd.DataFrame
     new_row: pd.DataFrame
     x: Array
@@ -53,13 +57,25 @@ class Curves:
 
     estimate: Estimate
     variable: Variable
-    levels: Sequence[object]  # that are drawn, if the variable is a factor
+    levels: Sequence[object]  # that are drawn, if the variable is a factor or has two values
     by: Variable | None
     curves: list[Curve]
     adjusted_for: list[str]
     drawn_rows: int
     rows: int  # from which those were drawn
     averaged_groups: Sequence[str] = ()  # absorbed ones, which leave a level's curve no bands
+
+    @property
+    def timeline(self) -> Timeline | None:
+        return timeline_of(self.estimate.recipe, self.variable)
+
+
+def drawn_rows(rows: Rows) -> Chunk:
+    drawn = rows.masked.remembered(
+        ("drawn rows", *rows.recipe.kinds), lambda: rows.masked.sample(DRAWN_ROWS)
+    )
+    [chunk] = drawn.chunks(rows.row_counts.given)
+    return chunk
 
 
 def curves_of(
@@ -75,10 +91,7 @@ def curves_of(
     recipe = estimate.recipe
     variable = drawn_along(estimate, variables, of, by)
     second = None if by is None else find_variable(recipe, variables, by)
-    drawn = rows.masked.remembered(
-        ("drawn rows", *recipe.kinds), lambda: rows.masked.sample(DRAWN_ROWS)
-    )
-    [chunk] = drawn.chunks(rows.row_counts.given)
+    chunk = drawn_rows(rows)
     batch = Batch(recipe, chunk)
     residuals = estimate.residuals(batch)
     axis = Axis.along(estimate, variable, variable.values(chunk))
@@ -123,9 +136,8 @@ def curves_of(
             curves.append(
                 Curve(label, axis.grid[shown], mean.iloc[shown], new_row.iloc[shown], x, y)
             )
-    levels = axis.choices.labels if variable.factor else ()
     return Curves(
-        estimate, variable, levels, second, curves, others, chunk.size, rows.row_counts.used
+        estimate, variable, axis.levels, second, curves, others, chunk.size, rows.row_counts.used
     )
 
 
@@ -153,15 +165,25 @@ class Axis:
     grid: Array
     places: Array  # NaN for a row that is not drawn
     is_rounded: bool = False
+    levels: Sequence[object] = ()  # that name the places, unless the axis is one of numbers
 
     @classmethod
     def along(cls, estimate: Estimate, variable: Variable, values: Array) -> "Axis":
+        if timeline := timeline_of(estimate.recipe, variable):
+            places = timeline.places[list(map(timeline.levels.index, variable.levels))]
+            choices = choices_of(estimate.recipe, variable, timeline.levels)
+            return cls(choices, timeline.places, places[values], levels=timeline.levels)
         if variable.moments is None:
             return cls._of_levels(estimate, variable, values, MOST_LEVELS)
-        grid = np.unique(values)
-        if len(grid) > 2:  # between a dummy's two values there is nothing
-            evenly = np.linspace(variable.moments.low, variable.moments.high, GRID)
-            grid = np.union1d(evenly, np.quantile(values, np.linspace(0, 1, GRID)))
+        low, high = variable.moments.low, variable.moments.high
+        if has_levels(variable) and estimate.recipe.kinds[variable.name] != "date":
+            ends = np.unique([low, high])  # between a dummy's two values there is nothing
+            choices = Choices(variable.name, ends.tolist(), Column("float", ends))
+            places = np.searchsorted(ends, values)
+            return cls(choices, np.arange(len(ends)), places, levels=[f"{end:g}" for end in ends])
+        grid = np.union1d(
+            np.linspace(low, high, GRID), np.quantile(values, np.linspace(0, 1, GRID))
+        )
         return cls(Choices(variable.name, grid.tolist(), Column("float", grid)), grid, values)
 
     @classmethod
@@ -184,12 +206,29 @@ class Axis:
         places = np.full(len(variable.counts), np.nan)
         places[kept] = grid = np.arange(len(kept))
         labels = [variable.levels[code] for code in kept]
-        return cls(choices_of(estimate.recipe, variable, labels), grid, places[codes])
+        return cls(
+            choices_of(estimate.recipe, variable, labels), grid, places[codes], levels=labels
+        )
 
     def covering(self, x: Array) -> slice:
         """Give the part of the grid that spans some places, so that a curve does not stray."""
         first = np.searchsorted(self.grid, x.min(), side="right") - 1
         return slice(max(first, 0), np.searchsorted(self.grid, x.max()) + 1)
+
+
+def peak(x: Array, y: Array) -> float | None:
+    """Find where a curve is highest, unless that is at an end or along a plateau."""
+    is_apart = np.diff(x, prepend=-np.inf) > 1e-6 * np.ptp(x)
+    x, y = x[is_apart], y[is_apart]
+    if not np.isfinite(y).all():
+        return None
+    tops = np.flatnonzero(y >= y.max() - 1e-12 * np.ptp(y))
+    if len(tops) > 2 or tops[0] == 0 or tops[-1] == len(y) - 1:
+        return None
+    near = slice(tops[0] - 1, tops[0] + 2)
+    [vertex] = Polynomial.fit(x[near], y[near], 2).deriv().roots()
+    # It is known no better than the grid is spaced there.
+    return round(float(vertex), -int(np.floor(np.log10(np.ptp(x[near]) / 2))))
 
 
 def variance_along(batch: Batch, choices: Choices) -> RowVariance:

@@ -30,7 +30,12 @@ from probreg.inference.questions.effects import average_effects
 from probreg.inference.questions.question import answer
 from probreg.inference.tables import Tabulated
 from probreg.inference.testing import wald
-from probreg.inference.weighting import Shift, shift_by_weighting
+from probreg.inference.weighting import (
+    Shift,
+    UnweightedSlope,
+    shift_by_weighting,
+    unweighted_slopes,
+)
 from probreg.numerics.distributions import check_alpha
 from probreg.numerics.significance import Significance
 from probreg.report.records import FitRecord, Fitted
@@ -101,6 +106,12 @@ class FitState(Fitted):
             raise ProbregError("refit gives the fit of one response. For several, use probreg.fit.")
         return self.fitted(origin.detached(), rows)
 
+    def as_reported(self) -> "FitState":
+        """Take robust errors unless others were declared. Choosing by a test costs coverage."""
+        if self.spec.cov_type or self.spec.covariance != "classical":
+            return self
+        return replace(self, covariance=self.facts.robust)
+
     def advised(self, words: Words = str) -> list[Advised]:
         """Give each thing that is worth acting on, the root cause first."""
         return advised(self.diagnosis.findings, self, words)
@@ -126,6 +137,17 @@ class FitState(Fitted):
             return None
         covariance = self.covariance if self.covariance.allows_dependence else self.facts.robust
         return shift_by_weighting(self.constant, covariance, self.rows)
+
+    @cached_property
+    def unweighted_slopes(self) -> list[UnweightedSlope]:
+        """Those to set beside a variance model's, since under an inexact mean the two differ."""
+        if isinstance(self.facts, SavedFacts):
+            return list(self.facts.unweighted_slopes)
+        if not (self.constant and self.estimate.has_independent_rows):
+            return []
+        kind = self.covariance.kind if self.covariance.allows_dependence else "robust"
+        rows = self.rows.under(log_variance=None)
+        return unweighted_slopes(sandwich(self.constant, rows, kind, self.spec.lags))
 
     @cached_property
     def smearing(self) -> Smearing | None:
@@ -229,6 +251,7 @@ class FitState(Fitted):
             verdict=self.verdict,
             closing=self.closing,
             shift=self.shift,
+            unweighted_slopes=self.unweighted_slopes,
             heterogeneity=self.facts.heterogeneity,
             lost_units=self.facts.lost_units,
         )
