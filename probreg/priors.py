@@ -13,7 +13,7 @@ Examples
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass, fields
 from typing import ClassVar
 
 import numpy as np
@@ -51,23 +51,35 @@ class Prior:
     can_make_second_mode: ClassVar[bool] = False  # as a heavy tail far from the data can
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            is_signed = field.name == "mu"
+        for name, value in (self.parameters | self.bounds).items():
+            is_signed = name in ("mu", "lower", "upper")
             if not (is_number(value) and math.isfinite(value) and (is_signed or value > 0)):
                 kind = "finite" if is_signed else "finite, positive"
                 raise ProbregError(
-                    f"{type(self).__name__} needs a {kind} number for {field.name}, not {value!r}."
+                    f"{type(self).__name__} needs a {kind} number for {name}, not {value!r}."
                 )
-            object.__setattr__(self, field.name, float(value))
+            object.__setattr__(self, name, float(value))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{value:.4g}' for value in astuple(self))})"
+        parameters = [f"{value:.4g}" for value in self.parameters.values()]
+        bounds = [f"{name}={value:.4g}" for name, value in self.bounds.items()]
+        return f"{type(self).__name__}({', '.join(parameters + bounds)})"
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """Those of the family, in their order."""
+        names = [field.name for field in fields(self) if not field.kw_only]
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        """Whichever of `lower` and `upper` were given."""
+        return {}
 
     @property
     def pymc_arguments(self) -> dict[str, float]:
         """The parameters, under PyMC's names."""
-        return dict(zip(self.pymc_names, astuple(self), strict=True))
+        return dict(zip(self.pymc_names, self.parameters.values(), strict=True))
 
     def rough_shift(self, estimate: float, std_error: float) -> float:
         """Give roughly how far this moves a coefficient's estimate, in standard errors."""
@@ -77,7 +89,25 @@ class Prior:
 Priors = Prior | Mapping[str, Prior]  # one for all slopes, or some by column or term
 
 
-class Located(Prior, ABC):
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Bounded(Prior):
+    """A prior that may be cut off below `lower` and above `upper`."""
+
+    lower: float | None = None
+    upper: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.lower is not None and self.upper is not None and self.lower >= self.upper:
+            raise ProbregError(f"{self!r} allows no value. Make lower= less than upper=.")
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        given = {"lower": self.lower, "upper": self.upper}
+        return {name: value for name, value in given.items() if value is not None}
+
+
+class Located(Bounded, ABC):
     """A coefficient's prior with a centre and a scale. `z` is (coefficient - mu) / scale."""
 
     mu: float
@@ -89,7 +119,7 @@ class Located(Prior, ABC):
         """The unit of `z`."""
 
     @abstractmethod
-    def log_density(self, z: float) -> float:
+    def log_density(self, z: Floats) -> Floats:
         """Give the log-density, up to a constant."""
 
     @abstractmethod
@@ -148,7 +178,7 @@ class Normal(Located):
     def scale(self) -> float:
         return self.sd
 
-    def log_density(self, z: float) -> float:
+    def log_density(self, z: Floats) -> Floats:
         return -z * z / 2
 
     def matching_sd(self, z: float) -> float:
@@ -171,8 +201,8 @@ class StudentT(Located, ScaleMixture):
     def scale(self) -> float:
         return self.sd
 
-    def log_density(self, z: float) -> float:
-        return -(self.df + 1) / 2 * math.log1p(z * z / self.df)
+    def log_density(self, z: Floats) -> Floats:
+        return -(self.df + 1) / 2 * np.log1p(z * z / self.df)
 
     def matching_sd(self, z: float) -> float:
         return math.sqrt((1 + z * z / self.df) / (1 + 1 / self.df))
@@ -199,8 +229,8 @@ class Laplace(Located, ScaleMixture):
     def scale(self) -> float:
         return self.b
 
-    def log_density(self, z: float) -> float:
-        return -abs(z)
+    def log_density(self, z: Floats) -> Floats:
+        return -np.abs(z)
 
     def matching_sd(self, z: float) -> float:
         return math.sqrt(1 + abs(z))

@@ -1,7 +1,6 @@
 """Every key of a saved posterior. To change one, raise the version and migrate the older files."""
 
 from collections.abc import Mapping
-from dataclasses import astuple
 from typing import Any
 
 from probreg import priors
@@ -43,7 +42,7 @@ PARAMETERS = Fields(
 EFFECTS = Fields(KeptEffects, means="means", draws="draws")
 FAMILIES: dict[str, type[Prior]] = {name: getattr(priors, name) for name in priors.__all__}
 
-SavedPrior = list[str | float]  # as the user writes it: the family, then its arguments
+SavedPrior = list[Any]  # as the user writes it: the family, its parameters, a dict of any bounds
 
 
 def dump_posterior(state: PosteriorState) -> Saved:
@@ -115,9 +114,10 @@ def _read_priors(saved: Saved) -> dict[str, Any]:
 
 
 def _dump_prior(prior: Prior) -> SavedPrior:
-    return [type(prior).__name__, *astuple(prior)]
+    return [type(prior).__name__, *prior.parameters.values(), *filter(None, [prior.bounds])]
 
 
 def _read_prior(saved: SavedPrior) -> Prior:
-    family, *arguments = saved
-    return FAMILIES[str(family)](*arguments)
+    family, *parameters = saved
+    bounds = parameters.pop() if parameters and isinstance(parameters[-1], dict) else {}
+    return FAMILIES[family](*parameters, **bounds)
