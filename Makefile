@@ -62,6 +62,7 @@ calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/levels.py
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/causes.py
+	$(BIN)/python benchmarks/placebo.py 40
 	$(BIN)/python benchmarks/placebo.py
 	$(BIN)/python benchmarks/mixed_peaks.py
 	$(BIN)/python benchmarks/correlated_coverage.py

@@ -129,7 +129,7 @@ WHOLE_JOBS = {"bayes", "plot", "pymc_model", "report", "save"}  # which other te
 MEMBERS = sorted({name for name in dir(probreg.Fit) if not name.startswith("_")} - WHOLE_JOBS)
 NEED_ROWS = {
     *("resid", "wresid", "fittedvalues", "row_weights", "influence", "diagnose"),
-    *("effects", "means", "contrasts", "forecast", "refit", "to_statsmodels"),
+    *("effects", "means", "contrasts", "forecast", "refit", "sensitivity", "to_statsmodels"),
 }
 NEED_THEIR_DF = {"estimate", "forecast", "predict"}
 by_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.key)

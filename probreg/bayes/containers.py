@@ -102,6 +102,19 @@ def mixing_of(values: Array) -> Mixing:
     return mixing
 
 
+def sensitivities(values: Array, log_density: Array) -> Array:
+    """Measure how chains × draws × answers change as a factor of their density takes a power."""
+    if not (values.size and np.ptp(log_density)):  # as under flat priors
+        return np.zeros(values.shape[-1])
+    groups: dict[str, Variables] = {
+        "posterior": {"x": ((*DRAWS, "answer"), values)},
+        "log_prior": {"factor": (DRAWS, log_density - log_density.mean())},
+    }
+    with LIBRARY_LOCK:
+        measure = az.psense if IS_DATATREE else az.psens
+        return measure(_container(groups, {}))["x"].to_numpy()
+
+
 def tail_length(draws: int, efficiency: float) -> int:
     """Count the ratios to smooth as this ArviZ does, so that `az.loo` gives the same figures."""
     length = 3 * math.sqrt(draws / efficiency)

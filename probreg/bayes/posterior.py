@@ -63,6 +63,19 @@ class PosteriorRecord:
             priors |= correlation.sds | correlation.correlations
         return priors | self._gamma_priors
 
+    @property
+    def chosen_priors(self) -> dict[str, Prior]:
+        """Those that are the user's."""
+        settings = self.settings
+        names = {*settings.chosen}
+        if settings.is_sigma_chosen:
+            names |= {self.sigma_name, *(settings.correlation.sds if settings.correlation else ())}
+        if settings.variance and settings.variance.is_chosen:
+            names |= self._gamma_priors.keys()
+        for priors in filter(None, (settings.groups, settings.correlation)):
+            names |= {*priors.chosen}
+        return {name: prior for name, prior in self.priors.items() if name in names}
+
     @cached_property
     def mean_theta(self) -> Array:
         return self.draws.parameters.theta.mean(axis=(0, 1))

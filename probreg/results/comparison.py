@@ -161,12 +161,15 @@ def compare_posteriors(posteriors: dict[str, Posterior], layout: Layout) -> Comp
     table, ending = _ranking(posteriors)
     elpd = {} if isinstance(table, str) else table.get("elpd_loo", {})
     states = {name: posterior._state for name, posterior in posteriors.items()}
-    columns = {
-        name: posterior_column(state.record, state.fit.covariance, elpd.get(name), layout.labels)
-        for name, state in states.items()
-    }
+    priors = words.differing_priors({name: state.record for name, state in states.items()})
+    columns, descriptions = {}, {}
+    for name, state in states.items():
+        record, covariance = state.record, state.fit.covariance
+        columns[name] = posterior_column(
+            record, covariance, elpd.get(name), layout.labels, priors[name]
+        )
+        descriptions[name] = words.posterior_description(record, covariance, priors[name])
     paper = model_table(columns, layout, words.POSTERIORS_KEY)
-    descriptions = {name: _described(posterior) for name, posterior in posteriors.items()}
     return _comparison(posteriors, [descriptions, paper, *ending], table, ())
 
 
@@ -208,14 +211,6 @@ def _ranked(posteriors: dict[str, Posterior]) -> tuple[pd.DataFrame, LeftOut | N
     except ProbregError as error:
         raise ProbregError(f"These posteriors cannot be ranked. {error}") from None
     return ranking(loos), next(iter(loos.values())).left_out
-
-
-def _described(posterior: Posterior) -> str:
-    record = posterior._state.record
-    return words.posterior_description(
-        record.estimate.recipe,
-        "sandwich" if record.settings.sandwich else record.settings.likelihood,
-    )
 
 
 def _comparison(

@@ -1,5 +1,6 @@
 """The result of `Fit.bayes`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, overload
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 import pandas as pd
 
 from probreg.bayes.answers import questions as answers
+from probreg.bayes.answers.agreement import disagreement
 from probreg.bayes.answers.prediction import interval_predictor, predict_intervals, predict_means
 from probreg.bayes.correlated.likelihood import collapsed_density
 from probreg.bayes.correlated.variables import covariance_values
@@ -21,6 +23,7 @@ from probreg.estimators.description import Feature
 from probreg.inference.group_tables import position_of
 from probreg.inference.prediction.intervals import Predictor, new_rows
 from probreg.inference.questions.question import Question
+from probreg.inference.topics.reading import Focus
 from probreg.priors import Normal, Prior, Priors
 from probreg.report.formats.document import Document, Shown
 from probreg.report.plots import posterior as panels
@@ -31,6 +34,7 @@ from probreg.report.words.allowance import (
     row_likelihood_note,
 )
 from probreg.report.words.resistance import LEFT_THE_FIT
+from probreg.results.drawn_answers import prior_sensitivity
 from probreg.results.plots import figure
 from probreg.results.questions import PLOTS, Questions
 from probreg.results.saved import container
@@ -93,6 +97,7 @@ class Posterior(Questions, Shown):
 
         `shift` is in least-squares standard errors. A row `agrees` unless its centre moves by more
         than a tenth of one, or its interval's width by more than a tenth, beyond Monte Carlo error.
+        ``.attrs["moved_by"]`` names, for each term that your priors move, the one that does most.
 
         With random effects or correlated errors the `ls_` columns are those of REML or ML, and the
         sds and correlations follow. Their `shift` is in posterior sds, and they agree within two.
@@ -102,7 +107,11 @@ class Posterior(Questions, Shown):
         >>> bool(fit.bayes(sampler="exact", seed=1).compare()["agrees"].all())
         True
         """
-        return self._state.comparison(alpha)
+        state = self._state
+        table = state.comparison(alpha)
+        moves = disagreement(state.record, state.fit.covariance).moves
+        table.attrs["moved_by"] = {move.term: name for name in moves for move in moves[name]}
+        return table
 
     @property
     def converged(self) -> bool:
@@ -237,6 +246,51 @@ class Posterior(Questions, Shown):
         if self._state.record.settings.follows_covariance:
             table.attrs["note"] = row_likelihood_note(self._state.record)
         return table
+
+    def sensitivity(self, focus: Focus = None) -> pd.DataFrame:
+        """Tell, for each answer, whether the priors or the data decide it.
+
+        `prior` and `likelihood` are ArviZ's power-scaling sensitivities (Kallioinen et al. 2024):
+        how far an answer's posterior moves as that factor is raised to a power near 1. From 0.05
+        on, it counts. If both do, they may conflict. Only top-level priors are scaled, and the
+        likelihood is the one that was sampled. A power leaves a bound as it is, so the `diagnosis`
+        says separately where the data press against one.
+
+        Parameters
+        ----------
+        focus : optional
+            As in `Fit.sensitivity`. An expression may also name `sigma`, an sd or a correlation.
+
+        Examples
+        --------
+        >>> from probreg.priors import Normal
+        >>> doubting = fit.bayes(priors={"income": Normal(0.3, 0.02)}, sampler="exact", seed=1)
+        >>> doubting.sensitivity()["diagnosis"].to_dict()
+        {'income': 'possible prior-data conflict'}
+        """
+        return prior_sensitivity(self._state, focus)
+
+    def report(
+        self,
+        path: PathLike,
+        *,
+        focus: Focus = None,
+        labels: Mapping[str, str] | None = None,
+        title: str | None = None,
+    ) -> None:
+        """Write one self-contained HTML file that leads with this posterior.
+
+        It has the answers, the priors and what they imply, the answers beside least squares, their
+        sensitivity, and the checks. The arguments are those of `Fit.report`.
+
+        Examples
+        --------
+        >>> fit.bayes(sampler="exact", seed=1).report(folder / "posterior.html", focus="income")
+        """
+        from probreg.results.posterior_report import write_posterior_report
+        from probreg.results.reporting import Request
+
+        write_posterior_report(self._state, path, Request(focus, labels, self._state, None, title))
 
     @property
     def _fitted(self) -> FitState:

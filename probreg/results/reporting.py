@@ -7,7 +7,6 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from probreg.bayes.answers import questions as from_draws
 from probreg.bayes.model.sandwich import needs_sandwich, why_no_sandwich
 from probreg.data.threads import workers
 from probreg.data.writing import PathLike, check_output, replacing
@@ -27,12 +26,13 @@ from probreg.inference.topics.reading import Focus
 from probreg.inference.topics.topic import Topic
 from probreg.report.page.analysis import Analysis, Answers, Judged, Sampled
 from probreg.report.page.elements import Page
-from probreg.report.page.reproduction import Named
+from probreg.report.page.reproduction import Named, bayes_call
 from probreg.report.page.sections import Together, fit_page
 from probreg.report.records import Weighting
 from probreg.report.words.advice import Advised, advised
 from probreg.report.words.naming import Labels, checked_labels
 from probreg.report.words.wording import Wording, warn_of_misspelt
+from probreg.results.drawn_answers import drawn_table, moving_priors
 from probreg.results.plots import given_or_chosen_weighting
 from probreg.results.sensitivity import Inquiry
 from probreg.results.state.fit import FitState
@@ -67,17 +67,22 @@ def check_bayes(bayes: object) -> None:
 def write_report(
     states: Sequence[FitState], path: PathLike, request: Request, together: Together | None = None
 ) -> None:
-    first = states[0]
-    check_output(path, first.facts.inputs)
-    labels = dict(checked_labels(request.labels))
-    request = replace(request, labels=labels or None)
-    warn_of_misspelt(labels, first.estimate.recipe)
-    if isinstance(request.bayes, PosteriorState):
-        _check_same_fit(request.bayes.fit.estimate, first.estimate)
+    request = checked_request(request, states[0], path)
     inquiries = [Inquiry.of(state, request.focus, as_reported=True) for state in states]
     analyses = [_analysis(inquiry, request) for inquiry in inquiries]
-    bayes = Named("posterior") if isinstance(request.bayes, PosteriorState) else bool(request.bayes)
+    bayes: bool | Named = bool(request.bayes)
+    if isinstance(request.bayes, PosteriorState):
+        bayes = Named("posterior", bayes_call(request.bayes.record, request.bayes.fit.covariance))
     write_page(path, fit_page(analyses, together, request.title, vars(request) | {"bayes": bayes}))
+
+
+def checked_request(request: Request, state: FitState, path: PathLike) -> Request:
+    check_output(path, state.facts.inputs)
+    labels = dict(checked_labels(request.labels))
+    warn_of_misspelt(labels, state.estimate.recipe)
+    if isinstance(request.bayes, PosteriorState):
+        _check_same_fit(request.bayes.fit.estimate, state.estimate)
+    return replace(request, labels=labels or None)
 
 
 def write_page(path: PathLike, page: Page) -> None:
@@ -105,7 +110,7 @@ def _analysis(inquiry: Inquiry, request: Request) -> Analysis:
     estimate = state.estimate
     facts = state.row_facts
     weighting = _weighting(inquiry.state)
-    answers = _answers(state, inquiry, request, weighting)
+    answers = answers_of(state, inquiry, request, weighting)
     quoted = state.covariance
     effects = average_effects(estimate, facts.rows, facts.variables)
     labels = effects.contrasts.labels
@@ -134,7 +139,7 @@ def _weighting(state: FitState) -> Weighting | None:
         return None
 
 
-def _answers(
+def answers_of(
     state: FitState, inquiry: Inquiry, request: Request, weighting: Weighting | None
 ) -> Answers:
     """Take the fit under the errors that are quoted."""
@@ -166,6 +171,7 @@ def _answers(
         topics=inquiry.topics,
         relations={name: _relation(basis, name) for name in names},
         findings=findings,
+        status=diagnosis.findings.verdict.status,
         checks=checks,
         shown=shown,
         plot_rows=diagnosis.plot_rows() if has_residual_plots else None,
@@ -231,7 +237,8 @@ def _sampled(
         posterior = report_posterior(state, request.seed)
     if isinstance(posterior, str):
         return posterior
-    drawn = [_drawn(topic, posterior) for topic in topics if topic.meanings.keys() & set(shown)]
+    topics = [topic for topic in topics if topic.meanings.keys() & set(shown)]
+    drawn = [drawn_table(topic, posterior) for topic in topics]
     return Sampled(
         record=posterior.record,
         answers=pd.concat(drawn).loc[shown] if drawn else pd.DataFrame(columns=["estimate"]),
@@ -239,16 +246,5 @@ def _sampled(
         unit=posterior.unit,
         checks=posterior.checks(),
         is_plain=is_plain,
-        is_given=isinstance(request.bayes, PosteriorState),
+        moving_priors=moving_priors(topics, posterior),
     )
-
-
-def _drawn(topic: Topic, posterior: PosteriorState) -> pd.DataFrame:
-    question, meanings = topic.posed
-    record = posterior.record
-    if functions := {meaning.name: meaning.function for meaning in meanings if meaning.function}:
-        table = from_draws.evaluate(functions, record, 0.05)
-    else:
-        table = from_draws.answer(question, record, posterior.fit.covariance, 0.05)
-    table["above"] = (from_draws.draws_of(question, record) > 0).mean(axis=(0, 1))
-    return topic.selected(table, topic.posed)

@@ -109,10 +109,8 @@ class Inquiry:
         """Leave out, for each answer, the row or the cluster that moves it most."""
         directions: dict[str, Array] = {}
         for topic in self.topics:
-            question, meanings = topic.posed
-            names = [meaning.name for meaning in meanings]
-            by_name = dict(zip(names, question.contrasts.dense().T, strict=True))
-            directions |= {name: by_name[meaning.name] for name, meaning in topic.meanings.items()}
+            by_answer = topic.posed.question.contrasts.dense().T[topic.places]
+            directions |= zip(topic.meanings, by_answer, strict=True)
         is_known = self.as_fitted.table["estimate"].notna()
         answers = [name for name in answers if is_known[name] and directions[name].any()]
         if not answers:

@@ -229,7 +229,7 @@ def test_every_suggested_call_runs(groups, timing):
 @pytest.mark.parametrize("groups", ["| g + t", "+ (1 + w | g)"])
 def test_every_plot_has_panels(groups):
     state = probreg.fit(f"y ~ x + w {groups}", sample(power=1.5, rows=500))._state
-    assert all(panels_of(state, kind) for kind in KINDS if kind not in PLOTS)
+    assert all(panels_of(state, kind) for kind in KINDS if kind not in (*PLOTS, "sensitivity"))
 
 
 def test_a_sound_mixed_fit_draws_a_level_band_of_the_right_width():

@@ -99,7 +99,7 @@ def test_a_series_that_only_rises_is_still_one():
 
 
 def test_the_report_keeps_the_condition_on_an_order_that_nobody_declared(report):
-    data = world().ewm(alpha=0.3).mean()
+    data = world().ewm(alpha=0.15).mean()
     words = report(probreg.fit("y ~ x", data))
     assert "Are they in time order? If they are in time order, y is" in words
     assert "in time order" not in report(probreg.fit("y ~ x", data.assign(t=range(200)), time="t"))

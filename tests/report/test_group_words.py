@@ -213,5 +213,6 @@ def test_a_report_of_random_effects_claims_no_robust_errors(data, tmp_path):
 def test_a_report_of_a_meta_analysis_gives_the_pooled_mean(data, tmp_path):
     fit = probreg.fit("y ~ (1 | study)", data[:20], **KNOWN)
     text = reported(fit, tmp_path)
-    assert f"The pooled mean of y is {fit.params['Intercept']:#.3g}" in text
+    assert figures(text, "The mean of y is {} (95%") == [fit.params["Intercept"]]
+    assert "This pools 20 studies" in text
     assert "Cochran's Q" in text

@@ -289,9 +289,14 @@ def test_correlation_in_a_declared_time_gets_one_remedy_that_works(options, reme
     assert "correlated" not in " ".join(eval(remedy).diagnose().advice)
 
 
-def test_a_report_quotes_no_errors_that_ignore_correlation_over_time(tmp_path):
-    text = reported(probreg.fit("y ~ x", drifting(lambda d: np.exp(d.x)), time="t"), tmp_path)
-    assert "The answer Do not " in text
+def test_correlation_over_time_is_a_warning_only_where_it_changes_the_answer(tmp_path):
+    data = drifting(lambda d: np.exp(d.x))
+    warning = "Allowing for likeness over time, y is"
+    of_noise = reported(probreg.fit("y ~ x", data, time="t"), tmp_path)
+    assert "Rows that are close in time are alike" in of_noise
+    assert warning not in of_noise
+    smooth = data.assign(y=data.noise.ewm(alpha=0.3).mean())
+    assert warning in reported(probreg.fit("y ~ t", smooth, time="t"), tmp_path)
 
 
 def test_the_suggested_variance_model_takes_the_default_clustered_errors():

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy  # which loads a submodule on first use
 
+from probreg.bayes.answers.influence import movers
 from probreg.bayes.correlated.variables import fitted_values
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.estimators.estimate import Interval
@@ -24,6 +26,14 @@ WIDER_SHIFT = 0.5  # standard errors, up to which a wider posterior has the same
 NO_ERROR = "the fit gives no standard error for an sd or a correlation"
 
 
+class Move(NamedTuple):
+    """A term, with its estimate in the fit and its posterior mean."""
+
+    term: str
+    start: float
+    end: float
+
+
 @dataclass(frozen=True)
 class Disagreement:
     """The parameters on which a posterior and least squares differ, by cause."""
@@ -31,7 +41,8 @@ class Disagreement:
     by_covariance: list[str]  # which agree under classical standard errors
     by_model: list[str]  # the rest, for which only the priors and the likelihood are left
     largest_shift: float  # among those, in the standard errors that the likelihood assumes
-    informative: list[str]  # the parameters that the user's priors move
+    informative: list[str]  # the parameters whose priors, which are the user's, have a say
+    moves: dict[str, list[Move]]  # what each of those priors moves
     wider: list[str]  # with sampled covariances, those that differ only in being less certain
 
 
@@ -134,8 +145,25 @@ def disagreement(posterior: PosteriorRecord, covariance: Covariance) -> Disagree
         by_model=list(by_model.index),
         largest_shift=by_model["shift"].abs().max(),
         informative=informative,
+        moves=_moves(posterior, informative, as_assumed),
         wider=wider,
     )
+
+
+def _moves(
+    posterior: PosteriorRecord, informative: list[str], table: pd.DataFrame
+) -> dict[str, list[Move]]:
+    """Put each prior's own term first. A prior on an sd is taken to move that alone."""
+    coordinates = posterior.estimate.coordinates
+    names = movers(posterior, informative, coordinates.loadings[coordinates.kept].T)
+    moved_by = dict(zip(posterior.settings.coef, names, strict=True))
+    moved_by |= {name: name for name in informative if name not in moved_by}
+    moves: dict[str, list[Move]] = {}
+    for term in sorted(moved_by, key=lambda term: moved_by[term] != term):
+        if name := moved_by[term]:
+            move = Move(term, table["ls_estimate"][term], table["posterior_mean"][term])
+            moves.setdefault(name, []).append(move)
+    return moves
 
 
 def _least_squares(covariance: Covariance, index: pd.Index, df: int, alpha: float) -> pd.DataFrame:

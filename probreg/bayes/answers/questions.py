@@ -59,7 +59,7 @@ def answer(
 def evaluate(
     functions: Mapping[str, Function], posterior: PosteriorRecord, alpha: float
 ) -> pd.DataFrame:
-    values = np.dstack([_values(function, posterior) for function in functions.values()])
+    values = np.dstack([values_of(function, posterior) for function in functions.values()])
     lacks_estimate, lacks_error = _identification(functions.values(), posterior)
     undefined = np.mean(~np.isfinite(values), axis=(0, 1))
     reasons = {row: _undefined(undefined[row]) for row in np.flatnonzero(undefined).tolist()}
@@ -71,7 +71,7 @@ def evaluate(
 
 def probability(margins: Sequence[Function], posterior: PosteriorRecord) -> float:
     """Give the share of the draws in which all the margins are positive."""
-    values = np.dstack([_values(margin, posterior) for margin in margins])
+    values = np.dstack([values_of(margin, posterior) for margin in margins])
     lacks_estimate, lacks_error = _identification(margins, posterior)
     if lacks_estimate.any():
         reason = NEEDS_ALIASED
@@ -84,7 +84,7 @@ def probability(margins: Sequence[Function], posterior: PosteriorRecord) -> floa
     raise ProbregError(f"This statement has no probability, as {reason}. Restate it.")
 
 
-def _values(function: Function, posterior: PosteriorRecord) -> Array:
+def values_of(function: Function, posterior: PosteriorRecord) -> Array:
     """Give a function's value in each draw, as chains × draws."""
     shape = posterior.draws.parameters.sigma.shape
     return function.values(_arguments(function, posterior)).reshape(shape)

@@ -9,12 +9,14 @@ import numpy as np
 from probreg.bayes.correlated.transforms import AutoregressionTransform, VisitsTransform
 from probreg.bayes.groups.collapsed import Collapsed
 from probreg.bayes.groups.likelihood import LikelihoodValue, as_roots, in_roots
+from probreg.bayes.model.draws import Parameters
 from probreg.bayes.model.settings import ROWWISE_ROWS, Settings
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.design.time.correlation import Unstructured
 from probreg.errors import ProbregError
 from probreg.estimators.error_likelihood import (
+    NO_VISITS,
     CovarianceChange,
     CovarianceParameters,
     ErrorLikelihood,
@@ -86,6 +88,21 @@ def correlated_density(
         return Collapsed.of(estimate, settings, likelihood, visits)
     autoregression = AutoregressionTransform.of(estimate, correlation, settings)
     return Collapsed.of(estimate, settings, likelihood, autoregression)
+
+
+def error_parameters(
+    estimate: Estimate, settings: Settings, draws: Parameters
+) -> list[CovarianceParameters]:
+    """Give each pooled draw's ρ, slopes or visits, as the likelihood takes them."""
+    slopes = np.linalg.solve(settings.slope_basis(estimate), draws.gamma_changes(estimate).T).T
+    return [
+        CovarianceParameters(
+            rho=0.0 if draws.rho is None else draws.rho[place],
+            slopes=slopes[place],
+            visits=NO_VISITS if draws.visits is None else draws.visits[place],
+        )
+        for place in range(len(slopes))
+    ]
 
 
 def correlated_step_cost(estimate: Estimate, settings: Settings, rows: Rows) -> float:

@@ -12,7 +12,11 @@ import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.bayes.containers import mixing_of
-from probreg.bayes.correlated.likelihood import CorrelatedLikelihood, correlated_density
+from probreg.bayes.correlated.likelihood import (
+    CorrelatedLikelihood,
+    correlated_density,
+    error_parameters,
+)
 from probreg.bayes.correlated.whitening import decorrelators, visits_of
 from probreg.bayes.groups.sampler import draw_hierarchical
 from probreg.bayes.loo.group_densities import REFIT_DRAWS
@@ -25,7 +29,7 @@ from probreg.data.threads import workers
 from probreg.design.recipe import Batch
 from probreg.design.time.correlation import Places
 from probreg.design.time.timing import Timing
-from probreg.estimators.error_likelihood import ConditionalEffects, CovarianceParameters
+from probreg.estimators.error_likelihood import ConditionalEffects
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.sums import Members, fitted_by
 
@@ -76,6 +80,7 @@ class CorrelatedRefits:
         unit = Places.of(self._timing, batch.chunk, batch.recipe.scope).unit
         sizes = np.bincount(unit)
         visits = visits_of(batch)
+        parameters = error_parameters(estimate, self.posterior.settings, draws)
         log = np.empty((len(draws.sigma), len(sizes)))
         for place, decorrelate in enumerate(decorrelators(batch, draws)):
             draw = draws.take(np.array([place]))
@@ -85,7 +90,7 @@ class CorrelatedRefits:
             log[place] = -np.bincount(unit, np.log(sds[0] * decorrelate.sds))
             if batch.members:
                 roots = [root[0] / draw.sigma for root in draw.group_roots(estimate)]
-                value = likelihood.at(roots, self._autoregression(draw))
+                value = likelihood.at(roots, parameters[place])
                 assert value.effects is not None
                 members = [m._replace(terms=decorrelate(m.values / sds)) for m in batch.members]
                 given = value.effects(np.append(-draw.theta, 1))
@@ -93,14 +98,6 @@ class CorrelatedRefits:
                 log[place] += _of_effects(given, draw.sigma[0], members, unit, errors)
             log[place] -= np.bincount(unit, errors**2 + np.log(2 * np.pi)) / 2
         return (averaged(log) / sizes)[unit]
-
-    def _autoregression(self, draw: Parameters) -> CovarianceParameters:
-        """Give one draw's ρ and slopes, as the likelihood takes them."""
-        estimate = self.posterior.estimate
-        basis = self.posterior.settings.slope_basis(estimate)
-        assert draw.rho is not None
-        slopes = np.linalg.solve(basis, draw.gamma_changes(estimate)[0])
-        return CovarianceParameters(rho=draw.rho[0], slopes=slopes)
 
     @cached_property
     def _timing(self) -> Timing:

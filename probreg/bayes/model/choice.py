@@ -221,4 +221,4 @@ def _sampled_variance(
     means, basis = centred_columns(get_rows())
     sds = DEFAULT_GAMMA_SD * np.sqrt(estimate.nobs * column_squares(basis.T))
     priors = {name: prior or Normal(0, sd) for name, sd in zip(names, sds, strict=True)}
-    return SampledVariance(priors, means, basis)
+    return SampledVariance(priors, means, basis, prior is not None)

@@ -26,6 +26,7 @@ class SampledVariance:
     priors: dict[str, Normal]
     means: Array  # of the shifted z
     basis: Array | None = None  # makes the centred z orthonormal; of no use without the rows
+    is_chosen: bool = False  # whether the priors are the user's
 
 
 @dataclass(frozen=True, eq=False)

@@ -82,6 +82,12 @@ class Topic:
         }
         return replace(self, meanings=meanings, title=title)
 
+    @property
+    def places(self) -> list[int]:
+        """Where the rows that are wanted stand in the question as it was first posed."""
+        places = {meaning.name: place for place, meaning in enumerate(self.posed.meanings)}
+        return [places[meaning.name] for meaning in self.meanings.values()]
+
     def selected(self, table: pd.DataFrame, posed: Posed) -> pd.DataFrame:
         """Pick and name the rows that are wanted, with a `reason` for any that has no interval."""
         reasons = table.attrs["reasons"]

@@ -36,7 +36,7 @@ class Sampled(NamedTuple):
     unit: Unit | None
     checks: PredictiveChecks
     is_plain: bool  # whether it has the model's own errors, though the report quotes robust ones
-    is_given: bool  # by the analyst, with their priors
+    moving_priors: dict[str, str]  # for some answers, the coefficient whose prior moves them
 
 
 class Judged(NamedTuple):
@@ -58,6 +58,7 @@ class Answers:
     topics: list[Topic]
     relations: dict[str, Relation | None]  # None where the variable cannot be set to other values
     findings: list[Judged]
+    status: str  # of the verdict on the variance, which says how much could be checked
     checks: list[Checked]  # the answers as fitted, and then under each check
     shown: list[str]  # the answers that are drawn
     plot_rows: PlotRows | None  # a perfect fit has none

@@ -19,10 +19,10 @@ from probreg.report.words.wording import Wording, joined
 
 
 def basis_elements(answers: Answers) -> list[Element]:
-    return [" ".join(_model_sentences(answers)), " ".join(_interval_sentences(answers))]
+    return [" ".join(model_sentences(answers)), " ".join(_interval_sentences(answers))]
 
 
-def _model_sentences(answers: Answers) -> Iterator[str]:
+def model_sentences(answers: Answers) -> Iterator[str]:
     fit = answers.fit
     wording = answers.wording
     recipe = fit.estimate.recipe

@@ -124,17 +124,17 @@ class Claim:
             words = [self.subject, self.place, "is", self.amount(value)]
         return f"{' '.join(filter(None, words))} ({self.interval(value, kind)})"
 
-    def sentences(self, answers: pd.DataFrame) -> Iterator[str]:
+    def sentences(self, answers: pd.DataFrame, kind: str = "interval") -> Iterator[str]:
         value = self.value(answers)
         reason = answers["reason"][self.name]
         if np.isnan(value.estimate):
             yield f"The data cannot give {self.title}, as {reason}."
         elif self.is_difference and value.has_interval and not value.excludes_zero:
             yield f"It is not clear whether {self.subject} is higher or lower {self.place}."
-            yield f"The estimate is {self.amount(value)} ({self.interval(value)})."
+            yield f"The estimate is {self.amount(value)} ({self.interval(value, kind)})."
         else:
             lead = "On average, " if self.centre == "mean" else "Typically, "
-            clause = lead * self.is_difference + self.clause(value)
+            clause = lead * self.is_difference + self.clause(value, kind)
             yield f"{clause[0].upper()}{clause[1:]}."
             if isinstance(reason, str):
                 yield f"The data cannot tell how much of that is chance, as {reason}."

@@ -26,13 +26,13 @@ def opening(answers: Answers) -> Iterator[Element]:
     warnings = warnings_by_topic(answers)
     for topic in answers.topics:
         if len(answers.topics) > 1 or topic.title:
-            yield Heading(_heading(topic, answers))
+            yield Heading(heading_of(topic, answers))
         yield from _topic_elements(topic, answers, warnings.get(topic, ""))
     yield warnings.get(None, "")
-    yield " ".join(_scope(answers))
+    yield " ".join(scope_sentences(answers))
 
 
-def _heading(topic: Topic, answers: Answers) -> str:
+def heading_of(topic: Topic, answers: Answers) -> str:
     if topic.title:
         return topic.title
     meaning = next(iter(topic.meanings.values()))
@@ -66,30 +66,44 @@ def _topic_elements(topic: Topic, answers: Answers, warning: Element) -> Iterato
         )
         yield warning
     else:
-        words = [*_told(topic, answers), warning]
-        first = next(iter(topic.meanings.values()))
-        if first.kind != "quantity" and (told := _named_in(first)):
-            words.append(_adjustment_sentence([*told, *first.where], answers.fit.estimate, wording))
-        yield Beside(words, _topic_panel(topic, answers))
+        words = [*_told(topic, answers), warning, adjustment_of(topic, answers)]
+        yield Beside(words, topic_panel(topic, answers, answers.as_fitted.table))
+
+
+def adjustment_of(topic: Topic, answers: Answers) -> str:
+    first = next(iter(topic.meanings.values()))
+    if first.kind == "quantity" or not (topic.is_singled_out and (told := _named_in(first))):
+        return ""
+    return _adjustment_sentence([*told, *first.where], answers.fit.estimate, answers.wording)
 
 
 def _told(topic: Topic, answers: Answers) -> Iterator[Element]:
     table = answers.as_fitted.table
     claims = [answers.claims[name] for name in topic.meanings]
     if len(claims) > MOST_SENTENCES:
-        yield f"Each row is a {claims[0].axis}:" if claims[0].is_difference else ""
-        columns = {"lower": "95% from", "upper": "to"}
-        yield Table(_converted(claims, table), columns, has_users_names=True)
+        yield from answers_table(claims, table)
     elif len(claims) > 1:
         yield Bullets([" ".join(claim.sentences(table)) for claim in claims])
     else:
         yield " ".join(claims[0].sentences(table))
-    question = topic.posed.question
-    if question.adjust and (family := len(question.index) // question.cells) > 1:
-        each = f" at each {answers.wording.names(claims[0].meaning.where)}" * (question.cells > 1)
-        yield f"Intervals are widened so that all {family} comparisons{each} hold together."
+    yield widening_of(topic, answers)
     if len(claims) == 1 and len(claims[0].meaning.changes) == 2:
         yield "That is their interaction: a difference in differences."
+
+
+def answers_table(claims: Sequence[Claim], table: pd.DataFrame) -> Iterator[Element]:
+    yield f"Each row is a {claims[0].axis}:" if claims[0].is_difference else ""
+    columns = {"lower": "95% from", "upper": "to"}
+    yield Table(_converted(claims, table), columns, has_users_names=True)
+
+
+def widening_of(topic: Topic, answers: Answers) -> str:
+    question, (first, *_) = topic.posed
+    family = len(question.index) // question.cells
+    if not (question.adjust and family > 1):
+        return ""
+    each = f" at each {answers.wording.names(first.where)}" * (question.cells > 1)
+    return f"Intervals are widened so that all {family} comparisons{each} hold together."
 
 
 def _converted(claims: Sequence[Claim], table: pd.DataFrame) -> pd.DataFrame:
@@ -97,22 +111,22 @@ def _converted(claims: Sequence[Claim], table: pd.DataFrame) -> pd.DataFrame:
     return pd.concat(rows).set_axis([claim.title for claim in claims])
 
 
-def _topic_panel(topic: Topic, answers: Answers) -> Panel | None:
+def topic_panel(topic: Topic, answers: Answers, table: pd.DataFrame) -> Panel | None:
     """Draw several answers that share their units."""
     claims = [answers.claims[name] for name in topic.meanings]
     if not 1 < len(claims) <= MOST_SENTENCES or claims[0].meaning.kind == "quantity":
         return None
-    table = _converted(claims, answers.as_fitted.table).dropna(subset="estimate")
+    table = _converted(claims, table).dropna(subset="estimate")
     layer = IntervalBars({"": table}, 0.0 if claims[0].is_difference else np.nan)
     reading = "The point is the estimate and the bar its 95% interval."
     return (
-        Panel(_heading(topic, answers), claims[0].axis, "", [layer], reading)
+        Panel(heading_of(topic, answers), claims[0].axis, "", [layer], reading)
         if len(table)
         else None
     )
 
 
-def _scope(answers: Answers) -> Iterator[str]:
+def scope_sentences(answers: Answers) -> Iterator[str]:
     """Say what a reader of the answers alone must know of their limits."""
     wording = answers.wording
     counts = answers.fit.estimate.row_counts

@@ -11,6 +11,11 @@ import numpy as np
 import pandas as pd
 
 from probreg._version import __version__
+from probreg.bayes.model.choice import row_likelihood
+from probreg.bayes.model.sandwich import needs_sandwich
+from probreg.bayes.posterior import PosteriorRecord
+from probreg.inference.covariances.covariance import Covariance
+from probreg.priors import Prior
 from probreg.report.formats.document import Code
 from probreg.report.page.elements import Section
 from probreg.spec import DataPath, Passed, PenaltySpec, Spec
@@ -22,9 +27,10 @@ SAMPLING_PACKAGES = ("pymc", "nutpie", "arviz")
 
 @dataclass(frozen=True)
 class Named:
-    """A value that the code takes from a variable."""
+    """A value that the code takes from a variable, and any call that makes it."""
 
     name: str
+    call: str = ""
 
     def __str__(self) -> str:
         return self.name
@@ -32,20 +38,66 @@ class Named:
 
 def reproduction(fit_call: str, options: dict[str, object]) -> Section:
     """Take the call that made the fit, and the options of its `report`."""
+    lines = [f"fit = {fit_call}", _report_call("fit", options)]
+    if isinstance(bayes := options.get("bayes"), Named):
+        lines.insert(1, f"{bayes} = {bayes.call}")
+    return _section(lines, PACKAGES + SAMPLING_PACKAGES if bayes else PACKAGES)
+
+
+def posterior_reproduction(
+    spec: Spec, posterior: PosteriorRecord, covariance: Covariance, options: dict[str, object]
+) -> Section:
+    lines = [
+        f"fit = {call(spec)}",
+        f"posterior = {bayes_call(posterior, covariance)}",
+        _report_call("posterior", options),
+    ]
+    return _section(lines, PACKAGES + SAMPLING_PACKAGES)
+
+
+def bayes_call(posterior: PosteriorRecord, covariance: Covariance) -> str:
+    """Write the call that gives the same draws."""
+    settings = posterior.settings
+    draws = posterior.draws
+    chains, length = draws.parameters.sigma.shape
+    priors = posterior.priors
+    groups = filter(None, (settings.groups, settings.correlation))
+    is_default = settings.follows_covariance or (
+        settings.likelihood == row_likelihood(posterior.estimate) and not needs_sandwich(covariance)
+    )
+    variance = settings.variance
+    options = {
+        "priors": {name: priors[name] for name in settings.chosen},
+        "sigma_prior": settings.is_sigma_chosen and settings.sigma,
+        "variance_prior": variance and variance.is_chosen and next(iter(variance.priors.values())),
+        "group_prior": {name: priors[name] for group in groups for name in group.chosen},
+        "likelihood": not is_default and settings.likelihood,
+        "sampler": draws.is_exact and draws.sampler,
+    }
+    given = {name: value for name, value in options.items() if value}
+    return _call(
+        "fit.bayes", _keywords(given | {"draws": length, "chains": chains, "seed": draws.seed})
+    )
+
+
+def _report_call(result: str, options: dict[str, object]) -> str:
     given = {name: value for name, value in options.items() if value is not None}
-    arguments = ['"report.html"', *_keywords(given)]
-    packages = PACKAGES + SAMPLING_PACKAGES if options.get("bayes") else PACKAGES
+    return _call(f"{result}.report", ['"report.html"', *_keywords(given)])
+
+
+def _call(function: str, arguments: list[str]) -> str:
+    listed = ", ".join(arguments)
+    if len(listed) > LONGEST_LINE:
+        listed = "".join(f"\n    {argument}," for argument in arguments) + "\n"
+    return f"{function}({listed})"
+
+
+def _section(lines: list[str], packages: tuple[str, ...]) -> Section:
     versions = [f"probreg {__version__}", f"Python {platform.python_version()}"]
     for name in packages:
         if installed := next(iter(distributions(name=name)), None):  # nutpie may not be
             versions.append(f"{name} {installed.version}")
-    listed = ", ".join(arguments)
-    if len(listed) > LONGEST_LINE:
-        listed = "".join(f"\n    {argument}," for argument in arguments) + "\n"
-    lines = ["import probreg", "", f"fit = {fit_call}", f"fit.report({listed})"]
-    if isinstance(bayes := options.get("bayes"), Named):
-        lines.insert(-1, f"{bayes} = fit.bayes()  # add the priors that its section lists")
-    code = Code("\n".join(lines))
+    code = Code("\n".join(["import probreg", "", *lines]))
     return Section("To reproduce", [code, f"Made with {', '.join(versions)}."])
 
 
@@ -76,6 +128,9 @@ def _literal(value: object) -> str:
         return f"{{{', '.join(f'{_literal(k)}: {_literal(v)}' for k, v in value.items())}}}"
     if isinstance(value, pd.DataFrame):
         return _question(value)
+    if isinstance(value, Prior):
+        arguments = [*map(repr, value.parameters.values()), *_keywords(value.bounds)]
+        return f"probreg.priors.{type(value).__name__}({', '.join(arguments)})"
     if isinstance(value, date):
         return _literal(value.isoformat())
     return str(value.item() if isinstance(value, np.generic) else value)

@@ -75,7 +75,7 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
     yield from _if_any("With and without weights", scatter_elements(analysis))
     yield from _if_any("The posterior", posterior_elements(answers))
     yield Section("What it rests on", basis_elements(answers))
-    yield Section("What the checks found", list(_checks(analysis)))
+    yield Section("What the checks found", list(finding_elements(answers)))
     yield Section("The data", list(data_elements(answers)))
     if estimate.kind.supports(Feature.GROUP_EFFECTS):
         yield Section("Groups", list(group_elements(estimate, answers.wording)))
@@ -87,8 +87,7 @@ def _if_any(title: str, elements: Iterator[Element]) -> list[Section]:
     return [Section(title, listed)] if listed else []
 
 
-def _checks(analysis: Analysis) -> Iterator[Element]:
-    answers = analysis.answers
+def finding_elements(answers: Answers) -> Iterator[Element]:
     kind = answers.fit.estimate.kind
     yield from checked_rows_notes(answers.fit.estimate)
     if not kind.supports(Feature.DIAGNOSIS):
@@ -97,7 +96,7 @@ def _checks(analysis: Analysis) -> Iterator[Element]:
         yield {
             "untestable": "Too little could be checked to give advice.",
             "inconclusive": "The checks found nothing to mend, but so few rows can hide much.",
-        }.get(analysis.findings.verdict.status, "The checks found nothing to mend.")
+        }.get(answers.status, "The checks found nothing to mend.")
     else:
         yield Bullets([_line(judged, answers) for judged in answers.findings])
         yield Fold("For the analyst: each finding in full, with its code", list(_in_full(answers)))

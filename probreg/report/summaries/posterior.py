@@ -1,6 +1,6 @@
 """What is said of a posterior, in its summary and in a report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,20 +9,23 @@ from probreg.bayes.answers.agreement import Disagreement, disagreement, side_by_
 from probreg.bayes.answers.checks import PredictiveChecks
 from probreg.bayes.convergence import Convergence
 from probreg.bayes.loo.units import Unit
+from probreg.bayes.model.choice import row_likelihood
 from probreg.bayes.model.sandwich import needs_sandwich
-from probreg.bayes.model.settings import NU_RATE, NU_SHAPE, ROWWISE_ROWS, Settings
+from probreg.bayes.model.settings import NU_RATE, NU_SHAPE, ROWWISE_ROWS
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.design.coding.design import Label
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import counted, listing
 from probreg.inference.covariances.covariance import Covariance
+from probreg.priors import Prior
 from probreg.report.formats.document import Document, Facts, Part, Table
-from probreg.report.formats.numbers import level
+from probreg.report.formats.numbers import level, significant
 from probreg.report.plots.panels import Words
 from probreg.report.plots.posterior import fit_name
 from probreg.report.words.allowance import allowance, ignored_covariance_warning, refuted
 from probreg.report.words.notes import covariance_name
 from probreg.report.words.resistance import LEFT_THE_FIT, typical_notes
+from probreg.report.words.wording import joined
 
 NO_POSTERIOR = "The fit is perfect, so there is no posterior."
 TOO_MANY_EFFECTS = (
@@ -32,6 +35,7 @@ TOO_MANY_ROWS = (
     "With so many correlated rows, sampling takes minutes or more, so it is left to fit.bayes()."
 )
 SHORT_NAMES = {"least squares": "least sq.", "the resistant fit": "resistant"}
+MOST_TOLD = 5  # priors whose moves are put in figures
 FEW_GROUPS = 30  # with fewer, the doubt about their sd shows in the intervals
 
 
@@ -46,24 +50,23 @@ def posterior_document(
     doubted = doubts(posterior, covariance, changing)
     comparison = side_by_side(posterior, covariance, alpha)
     terms = pd.concat([posterior.table(alpha), posterior.error_table(alpha)])
-    headings = {
-        "estimate": "mean",
-        "std_error": "sd",
-        "lower": f"{level(alpha)} lower",
-        "ess_bulk": "ess",
-        "ls_estimate": SHORT_NAMES.get(fit_name(posterior), fit_name(posterior)),
-    }
+    of_fit = {"ls_estimate": SHORT_NAMES.get(fit_name(posterior), fit_name(posterior))}
     parts: list[Part] = [
         *doubted,
         convergence_sentence(posterior.convergence),
         facts(posterior, covariance),
-        Table(terms.join(comparison[["ls_estimate", "shift"]]), headings),
-        prior_table(posterior),
+        Table(terms.join(comparison[["ls_estimate", "shift"]]), headings(alpha) | of_fit),
+        prior_table(posterior.priors, posterior),
         *allowance(posterior, covariance, unit),
         *typical_notes(posterior.estimate),
         *agreement(posterior, covariance, bool(doubted)),
     ]
     return Document(f"Posterior: {posterior.estimate.recipe.formula}", parts)
+
+
+def headings(alpha: float) -> dict[str, str]:
+    lower = f"{level(alpha)} lower"
+    return {"estimate": "mean", "std_error": "sd", "lower": lower, "ess_bulk": "ess"}
 
 
 def convergence_sentence(convergence: Convergence | None) -> str:
@@ -153,15 +156,13 @@ def _likelihood(posterior: PosteriorRecord, covariance: Covariance) -> str:
     return sampled if log_variance.design else f"{sampled}, on the fitted means"
 
 
-def prior_table(posterior: PosteriorRecord) -> Table:
-    priors = posterior.priors
+def prior_table(priors: Mapping[str, Prior], posterior: PosteriorRecord) -> Table:
     frame = pd.DataFrame({"prior": list(map(repr, priors.values()))}, list(priors))
-    labels = _labelled(list(priors), posterior.estimate.recipe.design.labels)
-    return Table(frame.rename_axis("term"), labels=labels)
+    return Table(frame.rename_axis("term"), labels=labelled(list(priors), posterior))
 
 
-def _labelled(names: Sequence[str], known: Sequence[Label]) -> list[Label]:
-    by_name = {label.name: label for label in known}
+def labelled(names: Sequence[str], posterior: PosteriorRecord) -> list[Label]:
+    by_name = {label.name: label for label in posterior.estimate.recipe.design.labels}
     return [by_name.get(name, Label(name, name)) for name in names]
 
 
@@ -194,12 +195,25 @@ def agreement(
             "and the likelihood does not reflect that."
         )
     if gaps.by_model:
-        is_resistant = posterior.estimate.description.resistance is not None
-        causes = "; and ".join(_causes(gaps, posterior.settings, is_resistant))
+        causes = "; and ".join(_causes(gaps, posterior))
         yield (
             f"The posterior differs from {method} for {named(gaps.by_model)} (shifts of "
             f"up to {gaps.largest_shift:.1f} standard errors), because {causes}."
         )
+    for name, moves in list(gaps.moves.items())[:MOST_TOLD]:
+        told = [
+            f"{words(move.term)!r} from {significant(move.start)} to {significant(move.end)}"
+            for move in moves
+        ]
+        yield f"{cause_of_move(posterior, name, repr(words(name)))} {joined(told)}."
+
+
+def cause_of_move(posterior: PosteriorRecord, name: str, words: str) -> str:
+    """Write "The prior on x, Normal(0, 1), moves"."""
+    prior = f"The prior on {words}, {posterior.priors[name]!r},"
+    if posterior.settings.likelihood != row_likelihood(posterior.estimate):
+        return f"{prior} and the Student-t likelihood together move"
+    return f"{prior} moves"
 
 
 def _group_notes(posterior: PosteriorRecord, is_wider: bool, words: Words) -> Iterator[str]:
@@ -220,15 +234,13 @@ def _group_notes(posterior: PosteriorRecord, is_wider: bool, words: Words) -> It
         )
 
 
-def _causes(gaps: Disagreement, settings: Settings, is_resistant: bool) -> list[str]:
+def _causes(gaps: Disagreement, posterior: PosteriorRecord) -> list[str]:
+    settings = posterior.settings
     causes = []
     if gaps.informative:
-        causes.append(
-            f"the prior on {listing(gaps.informative)} is informative, and correlated terms move "
-            "with it"
-        )
+        causes.append(f"the prior on {listing(gaps.informative)} is informative")
     if settings.is_student:
-        how = " in its own way" if is_resistant else ""
+        how = " in its own way" if posterior.estimate.description.resistance else ""
         causes.append(
             f"the Student-t likelihood discounts outlying rows{how}, and its sigma is a scale, not "
             "an sd"
@@ -239,8 +251,7 @@ def _causes(gaps: Disagreement, settings: Settings, is_resistant: bool) -> list[
         )
     if causes:
         return causes
-    has_chosen_sds = any(p and p.chosen for p in (settings.groups, settings.correlation))
-    if settings.chosen or settings.is_sigma_chosen or has_chosen_sds:
+    if posterior.chosen_priors:
         return ["the priors are informative together"]
     if settings.correlation:
         return ["it averages over the errors' correlations, which the fit holds at their estimates"]

@@ -1,5 +1,6 @@
 """What a table of models says of each one, whether it is a fit or a posterior."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -12,9 +13,11 @@ from probreg.design.coding.grouping import Grouping
 from probreg.estimators.estimate import Estimate
 from probreg.inference.contrasts import Contrasts
 from probreg.inference.covariances.covariance import Covariance
+from probreg.priors import Prior
 from probreg.report.formats.paper import Cell, Figure
 from probreg.report.words.naming import Labels, Naming
 from probreg.report.words.resistance import TYPICAL_REMARK
+from probreg.report.words.wording import joined
 
 RESIDUAL_SD = "Residual SD"
 R_SQUARED = {
@@ -33,6 +36,13 @@ class TableEntry(NamedTuple):
     std_error: float = np.nan
     p_value: float = np.nan
     reason: str = ""  # why there is no error
+
+
+class SharedPrior(NamedTuple):
+    """The prior of some parameters in one model. A default is None."""
+
+    names: list[str]
+    prior: Prior | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,8 +88,7 @@ def fit_column(
     methods = _weights(naming) | {"Standard errors": _errors(covariance)}
     methods |= _dependence(covariance, naming)
     description = estimate.description
-    if correlation := recipe.correlation:
-        methods["Error correlation"] = correlation.title[0].upper() + correlation.title[1:]
+    methods |= _correlation(estimate)
     if description.criterion:
         methods["Estimation"] = description.criterion
     headings = _sd_headings(naming) | {"sigma": RESIDUAL_SD, "rho": "Autocorrelation"}
@@ -118,7 +127,11 @@ def fit_column(
 
 
 def posterior_column(
-    posterior: PosteriorRecord, covariance: Covariance, elpd: float | None, labels: Labels
+    posterior: PosteriorRecord,
+    covariance: Covariance,
+    elpd: float | None,
+    labels: Labels,
+    priors: Sequence[SharedPrior],
 ) -> ModelColumn:
     estimate = posterior.estimate
     settings = posterior.settings
@@ -134,10 +147,18 @@ def posterior_column(
         for name, heading in headings.items()
         if name in sampled and sampled[name].std_error > 0  # known weights fix σ
     }
-    methods = _weights(naming) | {"Likelihood": "Student-t" if settings.is_student else "Normal"}
+    methods = _weights(naming) | _correlation(estimate)
+    methods["Likelihood"] = "Student-t" if settings.is_student else "Normal"
     if settings.sandwich:
         methods["Likelihood"] = f"Sandwich ({_errors(covariance)})"
+    elif settings.follows_covariance:
+        methods["Likelihood"] = f"Normal, widened ({_errors(covariance)})"
+    if settings.follows_covariance:
         methods |= _dependence(covariance, naming)
+    words = headings | {label.name: naming.label(label) for label in naming.recipe.design.labels}
+    for names, prior in priors:
+        heading = f"Prior on {joined([words.get(name, name) for name in names])}"
+        methods[heading] = str(prior or "Default")
     measures = _counts(estimate, naming)
     if elpd is not None:
         measures["ELPD (LOO)"] = Figure(elpd, 1)
@@ -177,6 +198,12 @@ def _weights(naming: Naming) -> dict[str, str]:
     if recipe.log_variance:
         kinds.append("Variance model")
     return {"Weights": " × ".join(kinds)} if kinds else {}
+
+
+def _correlation(estimate: Estimate) -> dict[str, str]:
+    if not (correlation := estimate.recipe.correlation):
+        return {}
+    return {"Error correlation": correlation.title[0].upper() + correlation.title[1:]}
 
 
 def _errors(covariance: Covariance) -> str:

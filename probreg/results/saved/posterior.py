@@ -22,7 +22,7 @@ SETTINGS = Fields(
     is_sigma_chosen="is_sigma_chosen",
     excess="excess",
 )
-VARIANCE = Fields(SampledVariance, means="means")
+VARIANCE = Fields(SampledVariance, means="means", is_chosen="is_chosen")
 SANDWICH = Fields(Sandwich, root="root", df="df")
 DRAWS = Fields(
     Draws, sampler="sampler", seed="seed", statistics="statistics", has_rival_mode="has_rival_mode"

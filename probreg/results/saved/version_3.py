@@ -10,9 +10,11 @@ def migrated(kind: str, old: Saved) -> Saved:
         case "multi":
             return old | {"fits": list(map(_fit, old["fits"]))}
         case "posterior":
+            variance = old["settings"]["variance"]
+            added = {"correlation": None, "variance": variance and variance | {"is_chosen": False}}
             return old | {
                 "fit": _fit(old["fit"], old["group_likelihood"]),
-                "settings": old["settings"] | {"correlation": None},
+                "settings": old["settings"] | added,
                 "draws": old["draws"] | {"rho": None, "visits": None},
                 "effects": None,
             }
