@@ -84,7 +84,8 @@ def inference_data(estimate: Estimate, settings: Settings, draws: Draws, groups:
     for name, (values, dims) in variables.items():
         shape = parameters.sigma.shape + values.shape[1:]
         posterior[name] = ((*DRAWS, *dims), values.reshape(shape))
-    return _container({"posterior": posterior, "sample_stats": statistics}, labels)
+    prior = posterior if settings.is_prior_only else {}
+    return _container({"posterior": posterior, "prior": prior, "sample_stats": statistics}, labels)
 
 
 def mixing_of(values: Array) -> Mixing:

@@ -43,7 +43,7 @@ class PosteriorRecord:
     @property
     def main_values(self) -> Array:
         """Their draws, as chains × draws × names."""
-        return self._values[..., : len(self.main_names)]
+        return self.values[..., : len(self.main_names)]
 
     @property
     def priors(self) -> dict[str, Prior]:
@@ -75,7 +75,10 @@ class PosteriorRecord:
     @cached_property
     def groups(self) -> GroupDraws:
         draws = self.draws
-        return GroupDraws(self.estimate, draws.parameters.pooled(), draws.seed, draws.effects)
+        pooled = draws.parameters.pooled()
+        return GroupDraws(
+            self.estimate, pooled, draws.seed, draws.effects, self.settings.is_prior_only
+        )
 
     @cached_property
     def covariance_values(self) -> dict[str, Array]:
@@ -100,7 +103,7 @@ class PosteriorRecord:
     def mixing(self) -> Mixing:
         from probreg.bayes.containers import mixing_of  # which imports ArviZ
 
-        return mixing_of(self._values)
+        return mixing_of(self.values)
 
     @property
     def convergence(self) -> Convergence | None:
@@ -156,23 +159,26 @@ class PosteriorRecord:
         return {f"log variance: {name}": prior for name, prior in self.settings.gamma.items()}
 
     @cached_property
-    def _values(self) -> Array:
+    def values(self) -> Array:
         """All parameters, as chains × draws × (coefficients, σ, γ, ν, groups)."""
         parameters = self.draws.parameters
         parts = (parameters.coef(self.estimate), parameters.sigma, parameters.gamma, parameters.nu)
         present = [part for part in parts if part is not None]
         return np.dstack([*present, *self.covariance_values.values()])
 
+    @property
+    def names(self) -> pd.Index:
+        """The names of those."""
+        nu = ["nu (Student-t df)"] if self.settings.is_student else []
+        names = [*self.main_names, *self._gamma_priors, *nu, *self.covariance_values]
+        return pd.Index(names, name="term")
+
     def __getstate__(self) -> dict[str, object]:
         """Leave out the effects, which are large and follow from the seed."""
         return {name: value for name, value in vars(self).items() if name != "groups"}
 
     def _summaries(self, alpha: float) -> pd.DataFrame:
-        names = [*self.main_names, *self._gamma_priors]
-        if self.settings.is_student:
-            names.append("nu (Student-t df)")
-        names += self.covariance_values
-        return summarised(self._values, self.mixing, pd.Index(names, name="term"), alpha)
+        return summarised(self.values, self.mixing, self.names, alpha)
 
 
 def summarised(values: Array, mixing: Mixing, index: pd.Index, alpha: float) -> pd.DataFrame:

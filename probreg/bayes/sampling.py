@@ -9,6 +9,7 @@ from probreg.bayes.groups.sampler import draw_hierarchical
 from probreg.bayes.model.draws import Draws, Parameters
 from probreg.bayes.model.geometry import Geometry, geometry_of
 from probreg.bayes.model.settings import Settings
+from probreg.bayes.prior.draws import prior_draws
 from probreg.data.threads import workers
 from probreg.errors import ProbregError, check_choice, check_whole
 from probreg.estimators.description import Feature
@@ -31,10 +32,12 @@ def draw(
     seed: int | None,
 ) -> Draws:
     check_choice("sampler", sampler, ("nuts", "exact"))
-    seed = secrets.randbits(32) if seed is None else check_whole("seed", seed, 0, 2**63)
+    seed = seed_of(seed)
     chains = check_whole("chains", chains, 1, MOST_CHAINS)
     most_draws = MOST_VALUES // (chains * (len(settings.coef) + 1))
     draws = check_whole("draws", draws, FEWEST_DRAWS, most_draws)
+    if settings.is_prior_only:
+        return prior_draws(estimate, settings, draws, chains, seed)
     if sampler == "exact":
         estimate.kind.require(Feature.EXACT_SAMPLER)
     if settings.is_collapsed:
@@ -56,6 +59,10 @@ def draw(
         sampled, statistics = nuts.sample(geometry.density, draws, chains, seed)
     parameters = geometry.in_fit_units(sampled)
     return Draws(sampler, seed, parameters, statistics, geometry.has_rival_mode)
+
+
+def seed_of(given: int | None) -> int:
+    return secrets.randbits(32) if given is None else check_whole("seed", given, 0, 2**63)
 
 
 def has_closed_form(settings: Settings) -> bool:

@@ -158,6 +158,8 @@ def compare_posteriors(posteriors: dict[str, Posterior], layout: Layout) -> Comp
             "Stars mark p-values, which a posterior does not have. Drop stars=, and see its "
             "table() or prob()."
         )
+    for posterior in posteriors.values():
+        posterior._state.require_likelihood("compare()")
     table, ending = _ranking(posteriors)
     elpd = {} if isinstance(table, str) else table.get("elpd_loo", {})
     states = {name: posterior._state for name, posterior in posteriors.items()}

@@ -18,13 +18,17 @@ from probreg.data.writing import PathLike
 from probreg.design.coding.functions import functions_of, margins_of
 from probreg.errors import check_choice, warn
 from probreg.estimators.description import Feature
+from probreg.formula.scales import Scale
 from probreg.inference.group_tables import position_of
 from probreg.inference.prediction.intervals import Predictor, new_rows
 from probreg.inference.questions.question import Question
 from probreg.priors import Normal, Prior, Priors
 from probreg.report.formats.document import Document, Shown
 from probreg.report.plots import posterior as panels
+from probreg.report.plots import prior as prior_panels
+from probreg.report.plots.panels import Panel
 from probreg.report.summaries import posterior as words
+from probreg.report.summaries.prior import check_note, prior_document
 from probreg.report.words.allowance import (
     ignored_covariance_warning,
     left_out_sentence,
@@ -117,9 +121,15 @@ class Posterior(Questions, Shown):
     def summary(self, alpha: float = 0.05) -> Document:
         """Summarise convergence, the posterior, the priors, and any gap to least squares."""
         state = self._state
+        if self._is_prior_only:
+            return prior_document(state.record, alpha)
         return words.posterior_document(
             state.record, state.fit.covariance, state.changing_variance, state.unit, alpha
         )
+
+    @property
+    def _is_prior_only(self) -> bool:
+        return self._state.record.settings.is_prior_only
 
     def _document(self) -> Document:
         return self.summary()
@@ -131,6 +141,7 @@ class Posterior(Questions, Shown):
         It is the same object each time, so what PyMC adds to it stays. The effects of a grouping
         are in `effects(g)`, up to 50,000,000 values. Past that, absorbed ones are left out, and
         random ones are refused. Beside correlated errors, they are left out past 2,000,000.
+        Draws from the priors alone are in the group `prior` too.
         """
         from probreg.bayes.containers import inference_data  # which imports ArviZ
 
@@ -144,6 +155,7 @@ class Posterior(Questions, Shown):
         With random effects or correlated errors it has their parameters alone, as all else is
         integrated out.
         """
+        self._state.require_likelihood("The model that NUTS samples")
         from probreg.bayes.nuts.pymc_model import model_with_coefficients  # which imports PyMC
 
         record = self._state.record
@@ -227,12 +239,19 @@ class Posterior(Questions, Shown):
         A check is `flagged` if its two-sided posterior predictive p-value is under 0.01. Under
         a sandwich likelihood the draws are those of the model of the rows, with the same priors.
 
+        For the priors alone, it compares the response's own mean, sd, smallest and largest value
+        with those of 1,000 data sets simulated from them. ``.attrs["note"]`` gives the verdict.
+
         Examples
         --------
         >>> checks = fit.bayes(sampler="exact", seed=1).check()
         >>> bool(checks.loc["spread by income: high", "flagged"])
         True
         """
+        if self._is_prior_only:
+            checks = self._state.prior_checks(alpha)
+            checks.table.attrs["note"] = check_note(checks)
+            return checks.table
         table = words.check_table(self._state.checks(alpha))
         if self._state.record.settings.follows_covariance:
             table.attrs["note"] = row_likelihood_note(self._state.record)
@@ -253,9 +272,14 @@ class Posterior(Questions, Shown):
         functions = functions_of(expressions, record.known_names)
         return answers.evaluate(functions, record, alpha)
 
+    def _fit_panels(self, of: str | None, by: str | None, scale: Scale | None) -> list[Panel]:
+        if self._is_prior_only:
+            return prior_panels.line_panels(self._state.prior_lines(of, by), scale)
+        return super()._fit_panels(of, by, scale)
+
     def plot(
         self,
-        kind: str = "compare",
+        kind: str | None = None,
         *,
         of: str | None = None,
         by: str | None = None,
@@ -263,8 +287,12 @@ class Posterior(Questions, Shown):
     ) -> "Figure":
         """Draw a Matplotlib figure: "compare", "density", "trace" or "check".
 
-        "fit", "means" and "contrasts" are as in `Fit.plot`, with intervals from the draws.
+        "fit", "means" and "contrasts" are as in `Fit.plot`, with intervals from the draws. The
+        default is "compare" or, for the priors alone, "density". Their "fit" draws 40 of the lines
+        that they allow, among the data.
         """
+        if kind is None:
+            kind = "density" if self._is_prior_only else "compare"
         if answered := self._answer_panels(kind, of, by, scale):
             return figure(answered)
         state = self._state
@@ -274,6 +302,10 @@ class Posterior(Questions, Shown):
             "trace": lambda: panels.trace_panels(state.record),
             "check": lambda: panels.check_panels(state.checks()),
         }
+        if self._is_prior_only:
+            response = state.record.estimate.recipe.response
+            kinds["density"] = lambda: prior_panels.density_panels(state.record)
+            kinds["check"] = lambda: prior_panels.check_panels(state.prior_checks(), response)
         check_choice("kind", kind, (*kinds, *PLOTS))
         return figure(kinds[kind]())
 
@@ -290,6 +322,7 @@ def sample(
     variance_prior: Normal | None,
     group_prior: Priors | None,
     likelihood: str | None,
+    prior_only: bool,
     sampler: str,
     draws: int,
     chains: int,
@@ -304,6 +337,9 @@ def sample(
         likelihood,
         group_prior,
     )
+    check_choice("prior_only", prior_only, (False, True))
+    if prior_only:
+        return Posterior(sampled(fit, settings.without_likelihood(), sampler, draws, chains, seed))
     state = sampled(fit, settings, sampler, draws, chains, seed)
     if likelihood and needs_sandwich(fit.covariance):
         warn(ignored_covariance_warning(likelihood, fit.covariance))

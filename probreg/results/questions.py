@@ -9,7 +9,7 @@ import pandas as pd
 
 from probreg.data.labels import level_text
 from probreg.errors import ProbregError, check_choice, listing
-from probreg.formula.scales import scale_of
+from probreg.formula.scales import Scale, scale_of
 from probreg.inference.prediction.empirical import Limits
 from probreg.inference.prediction.intervals import Predictor, add_notes
 from probreg.inference.questions.averaging import Averaging
@@ -214,7 +214,7 @@ class Questions(ABC):
                 raise ProbregError(
                     f"Only a log or a root can be undone, not {recipe.response}. Drop scale=."
                 )
-            return [fit_panel(self._curves(of, by), undone)]
+            return self._fit_panels(of, by, undone)
         if kind == "means":
             return [self._means_panel(*self._factors(of, by))]
         if kind == "contrasts":
@@ -222,6 +222,9 @@ class Questions(ABC):
         if (of, by) != (None, None):
             raise ProbregError(f"of= and by= belong to the kinds {listing(PLOTS)}. Drop them.")
         return None
+
+    def _fit_panels(self, of: str | None, by: str | None, scale: Scale | None) -> list[Panel]:
+        return [fit_panel(self._curves(of, by), scale)]
 
     def _means_panel(self, name: str, by: str | None) -> Panel:
         table = self.means(name, by=by)

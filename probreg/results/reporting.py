@@ -73,6 +73,7 @@ def write_report(
     request = replace(request, labels=labels or None)
     warn_of_misspelt(labels, first.estimate.recipe)
     if isinstance(request.bayes, PosteriorState):
+        request.bayes.require_likelihood("A report")
         _check_same_fit(request.bayes.fit.estimate, first.estimate)
     inquiries = [Inquiry.of(state, request.focus, as_reported=True) for state in states]
     analyses = [_analysis(inquiry, request) for inquiry in inquiries]

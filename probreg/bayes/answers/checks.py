@@ -122,7 +122,7 @@ def check(
             errors = random.standard_t(draws.nu[:, None], residuals.shape)
         observed.append(_discrepancies(residuals, averaging))
         replicated.append(_discrepancies(errors, averaging))
-    table = _compared(np.hstack(observed), np.hstack(replicated), alpha)
+    table = compared(np.hstack(observed), np.hstack(replicated), alpha)
     shapes = table[: len(SHAPES)].set_axis(list(SHAPES))
     histograms = _histograms(residuals, errors)  # of the last block of draws alone
     return PredictiveChecks(shapes, list(groups), table[len(SHAPES) :], histograms)
@@ -145,11 +145,16 @@ def _sample(
     if isinstance(rows, Batch):  # of correlated rows, which have no frequencies
         return read(rows)
     sample, grouped_by = rows.total(read, width=estimate.rank)
-    counts = sample.counts.astype(np.int64)
+    repeated = repeats(sample.counts, random)
+    return sample.take(repeated), grouped_by.take(repeated)
+
+
+def repeats(counts: Array, random: np.random.Generator) -> Array:
+    """Give each row's position as often as it occurs, or a sample if that is too many."""
+    counts = counts.astype(np.int64)
     if counts.sum() > 2 * CHECKED_ROWS:
         counts = random.binomial(counts, CHECKED_ROWS / counts.sum())
-    repeated = np.repeat(np.arange(len(sample)), counts)
-    return sample.take(repeated), grouped_by.take(repeated)
+    return np.repeat(np.arange(len(counts)), counts)
 
 
 def _groups(name: str, values: Array, levels: Sequence[object]) -> Iterator[tuple[Group, Array]]:
@@ -175,9 +180,9 @@ def _discrepancies(errors: Array, averaging: Array) -> Array:
     return np.vstack([np.sqrt(variance), skewness, kurtosis, sizes.max(axis=1), by_group])
 
 
-def _compared(observed: Array, replicated: Array, alpha: float) -> pd.DataFrame:
+def compared(observed: Array, replicated: Array, alpha: float) -> pd.DataFrame:
     above = (replicated >= observed).mean(axis=1)
-    p_values = np.maximum(2 * np.minimum(above, 1 - above), 1 / observed.shape[1])
+    p_values = np.maximum(2 * np.minimum(above, 1 - above), 1 / replicated.shape[1])
     lower, median, upper = np.quantile(replicated, [alpha / 2, 0.5, 1 - alpha / 2], axis=1)
     columns = {
         "observed": np.median(observed, axis=1),

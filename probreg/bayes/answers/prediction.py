@@ -1,14 +1,15 @@
 """The posterior predictive distribution of new rows."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from probreg.bayes.model.draws import Parameters
 from probreg.bayes.posterior import PosteriorRecord
-from probreg.design.new_rows import NewBatch, NewRows
+from probreg.design.new_rows import NewBatch, NewRows, RowVariance
 from probreg.design.variables import Ranges
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
@@ -26,6 +27,38 @@ from probreg.numerics.groups.sums import fitted_by
 from probreg.terminal import watched
 
 
+@dataclass(frozen=True, eq=False)
+class DrawnMeans:
+    """Rows' means under each draw, but for absorbed effects' errors and new levels' effects."""
+
+    posterior: PosteriorRecord
+    draws: Parameters  # pooled
+    centre: Callable[[NewBatch], Array]  # the posterior mean
+    coef: Array  # columns × draws, about their means
+    effects: list[Array]  # the random ones, about their means
+
+    @classmethod
+    def of(cls, posterior: PosteriorRecord) -> Self:
+        estimate = posterior.estimate
+        draws = pooled(posterior)
+        effects = []
+        if estimate.recipe.random:
+            pairs = zip(posterior.groups.thinned.effects, posterior.groups.means, strict=True)
+            effects = [drawn - mean for drawn, mean in pairs]
+        coef = estimate.coordinates.basis @ (draws.theta - posterior.mean_theta).T
+        return cls(posterior, draws, _mean_predictor(posterior), coef, effects)
+
+    def deviations(self, batch: NewBatch) -> Array:
+        """Give draws × rows, about the centre."""
+        if self.effects:
+            return batch.x.times(self.coef) + fitted_by(known(batch.members), self.effects)
+        return self.posterior.estimate.within(batch.x, batch.members).times(self.coef)
+
+    def row_sds(self, row_variance: RowVariance) -> Array:
+        z = self.posterior.settings.centred_z(row_variance.z)
+        return self.draws.row_sds(self.posterior.estimate, z, row_variance.visits)
+
+
 def predict_means(posterior: PosteriorRecord, new: NewRows) -> pd.Series:
     recipe = posterior.estimate.recipe
     return means(recipe, new, {recipe.response: _mean_predictor(posterior)})[0]
@@ -41,7 +74,7 @@ def predict_intervals(
 ) -> pd.DataFrame:
     predictor = interval_predictor(posterior, alpha, new.observed, original)
     new = replace(new, is_on_original_scale=original is not None)
-    count = len(_pooled(posterior).sigma)
+    count = len(pooled(posterior).sigma)
     return intervals(posterior.estimate.recipe, new, [predictor], ranges, width=count)[0]
 
 
@@ -49,34 +82,21 @@ def interval_predictor(
     posterior: PosteriorRecord, alpha: float, is_observed: bool, original: Original | None
 ) -> Predictor:
     estimate = posterior.estimate
-    settings = posterior.settings
-    draws = _pooled(posterior)
-    effects: list[Array] = []  # the random ones, about their means
-    if estimate.recipe.random:
-        drawn = posterior.groups.thinned.effects
-        effects = [draw - mean for draw, mean in zip(drawn, posterior.groups.means, strict=True)]
-    deviations = estimate.coordinates.basis @ (draws.theta - posterior.mean_theta).T
-    mean_of = _mean_predictor(posterior)
-    if original and draws.nu is not None:
-        raise ProbregError(
-            "Student-t errors have tails too heavy for a mean on the original scale. Use the "
-            "normal likelihood, or transform an observation's limits back yourself."
-        )
+    drawn_means = DrawnMeans.of(posterior)
+    draws = drawn_means.draws
+    if original:
+        check_has_mean(draws)
     errors = posterior.errors(draws)
 
     def predictor(batch: NewBatch) -> Prediction:
-        mean = mean_of(batch)
-        if effects:
-            values = batch.x.times(deviations) + fitted_by(known(batch.members), effects)
-        else:
-            values = estimate.within(batch.x, batch.members).times(deviations)
+        mean = drawn_means.centre(batch)
+        values = drawn_means.deviations(batch)
         undrawn = _undrawn_variances(estimate, draws, batch)
         # Both are draws about the mean: of the mean itself, and of what is predicted.
         of_mean = values + np.sqrt(undrawn) * errors[:, None] if batch.members else values
         spread = of_mean
         if batch.row_variance:
-            z = settings.centred_z(batch.row_variance.z)
-            sds = draws.row_sds(estimate, z, batch.row_variance.visits)
+            sds = drawn_means.row_sds(batch.row_variance)
             if is_observed:
                 spread = (
                     values
@@ -85,7 +105,7 @@ def interval_predictor(
         if original is None:
             prediction = _summarised(mean, mean + spread, alpha)
             return _containing(prediction, mean + of_mean, alpha) if is_observed else prediction
-        corrections = _smearing_corrections(estimate, original, batch, sds, errors)
+        corrections = mean_corrections(posterior, original, batch, sds, np.roll(errors, 1))
         # The variances go in at their medians: with few groups, exp of one has no mean.
         sign = -1 if estimate.recipe.absorbed else 1
         from_uncertainty = normal_correction(original.scale, values.var(axis=0) + sign * undrawn)
@@ -99,7 +119,7 @@ def interval_predictor(
     return predictor
 
 
-def _pooled(posterior: PosteriorRecord) -> Parameters:
+def pooled(posterior: PosteriorRecord) -> Parameters:
     """Give the pooled draws, thinned as any random effects' are."""
     if posterior.estimate.recipe.random:
         return posterior.groups.thinned.parameters
@@ -126,19 +146,31 @@ def _limits(values: Array, alpha: float) -> Array:
     return np.quantile(by_row, [alpha / 2, 1 - alpha / 2], 1, overwrite_input=True)
 
 
-def _smearing_corrections(
-    estimate: Estimate, original: Original, batch: NewBatch, sds: Array, errors: Array
+def check_has_mean(draws: Parameters) -> None:
+    if draws.nu is not None:
+        raise ProbregError(
+            "Student-t errors have tails too heavy for a mean on the original scale. Use the "
+            "normal likelihood, or transform an observation's limits back yourself."
+        )
+
+
+def mean_corrections(
+    posterior: PosteriorRecord, original: Original, batch: NewBatch, sds: Array, errors: Array
 ) -> Array:
     """Scale the fit's smearing by each draw's variance, as draws × rows.
 
-    Those draws ignore skew and clusters, so the rest of the correction's variance is added.
+    Those draws ignore skew and clusters, so the rest of the correction's variance is added. The
+    priors alone know no residuals, so their errors are normal.
     """
     assert batch.row_variance is not None
+    if posterior.settings.is_prior_only:
+        return normal_correction(original.scale, sds**2 * batch.row_variance.variance)
+    estimate = posterior.estimate
     contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
     fitted = original.smearing.of_rows(batch.row_variance, contrasts)
     corrections = fitted.value * sds**2 / estimate.scale
     excess = np.maximum(fitted.variance - corrections.var(axis=0), 0)
-    return corrections + np.sqrt(excess) * np.roll(errors, 1)[:, None]
+    return corrections + np.sqrt(excess) * errors[:, None]
 
 
 def _mean_predictor(posterior: PosteriorRecord) -> Callable[[NewBatch], Array]:

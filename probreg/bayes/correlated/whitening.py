@@ -34,3 +34,9 @@ def decorrelated(batch: Batch, pooled: Parameters, errors: Array) -> Array:
     """Take each draw's correlation out of draws × rows that have unit variance."""
     by_draw = zip(decorrelators(batch, pooled), errors, strict=True)
     return np.vstack([decorrelate(row[None]) for decorrelate, row in by_draw])
+
+
+def correlated(batch: Batch, pooled: Parameters, errors: Array) -> Array:
+    """Put each draw's correlation into independent draws × rows."""
+    by_draw = zip(decorrelators(batch, pooled), errors, strict=True)
+    return np.vstack([decorrelator.solved(row[None]) for decorrelator, row in by_draw])

@@ -1,6 +1,6 @@
 """The groups' effects under a posterior. Given a draw of all else they are normal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +14,8 @@ from probreg.estimators.error_likelihood import ConditionalEffects
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.group_effects import GroupEffects
 from probreg.numerics.arrays import Array
-from probreg.numerics.groups.absorption import Absorption
+from probreg.numerics.groups.absorption import INVERTED, Absorption
+from probreg.numerics.groups.sums import Members
 
 MOST_VALUES = 50_000_000  # draws × effects in memory at once
 FEWEST_DRAWS = 200  # that an interval may rest on, if they must be thinned
@@ -68,6 +69,7 @@ class GroupDraws:
     parameters: Parameters  # pooled
     seed: int
     kept: KeptEffects | None = None
+    is_prior_only: bool = False
 
     @property
     def fitted(self) -> GroupEffects:
@@ -91,6 +93,8 @@ class GroupDraws:
         if self.kept:
             return self.kept.means
         totals = [np.zeros_like(effects) for effects in self.fitted.effects]
+        if self.is_prior_only:
+            return totals
         likelihood = GroupLikelihood.of(self.estimate)
         for given in conditional_effects(likelihood, self.estimate, self.parameters):
             for total, mean in zip(totals, given.means, strict=True):
@@ -118,6 +122,13 @@ class GroupDraws:
         """Draw the effects once for each of some pooled draws."""
         if absorption := self.fitted.absorption:
             return self._absorbed(absorption, parameters, random)
+        if self.is_prior_only:
+            roots = parameters.group_roots(self.estimate)
+            shapes = [(len(parameters.sigma), *fitted.shape) for fitted in self.fitted.effects]
+            return [
+                root @ random.standard_normal(shape)
+                for root, shape in zip(roots, shapes, strict=True)
+            ]
         drawn = [np.empty((len(parameters.sigma), *fitted.shape)) for fitted in self.fitted.effects]
         likelihood = GroupLikelihood.of(self.estimate)
         conditionals = conditional_effects(likelihood, self.estimate, parameters)
@@ -125,6 +136,28 @@ class GroupDraws:
             for effects, values in zip(drawn, given.draw(sigma, random), strict=True):
                 effects[draw] = values
         return drawn
+
+    def absorbed_errors(
+        self, members: Sequence[Members], count: int, random: np.random.Generator
+    ) -> Array:
+        """Draw some rows' absorbed effects about their means, over σ, as draws × rows."""
+        system = self.fitted.absorption
+        assert system is not None
+        if not system.is_inverse_exact:
+            raise ProbregError(
+                f"Joint draws of absorbed effects are limited to {INVERTED:,} levels outside the "
+                "largest grouping. Use predict(), which gives each row's own interval."
+            )
+        products = system.products
+        levels, places = np.unique(members[products.first].codes, return_inverse=True)
+        first = np.sqrt(system.pivots[0, 0, levels]) * random.standard_normal((count, len(levels)))
+        if not products.rest:
+            return first[:, places]
+        rest = self._rest_root @ random.standard_normal((products.rest_width, count))
+        errors = (first - (system.first_on_rest[levels] @ rest).T)[:, places]
+        for position, span in products.rest.items():
+            errors += rest[span][members[position].codes].T
+        return errors
 
     def _absorbed(
         self, system: Absorption, parameters: Parameters, random: np.random.Generator

@@ -34,7 +34,10 @@ class Parameters:
         """Join single draws, which come chain after chain."""
         names = [name for name, values in vars(draws[0]).items() if values is not None]
         pooled = cls(**{name: np.array([getattr(draw, name) for draw in draws]) for name in names})
-        return pooled._each(lambda values: values.reshape(chains, -1, *values.shape[1:]))
+        return pooled.in_chains(chains)
+
+    def in_chains(self, chains: int) -> "Parameters":
+        return self._each(lambda values: values.reshape(chains, -1, *values.shape[1:]))
 
     def pooled(self) -> "Parameters":
         return self._each(lambda values: values.reshape(-1, *values.shape[2:]))

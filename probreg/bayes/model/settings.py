@@ -1,6 +1,6 @@
 """What, besides the fit, defines a posterior: its likelihood and its priors."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,6 +43,7 @@ class Settings:
     groups: GroupPriors | None = None  # of random effects
     excess: Array | None = None  # a root of the covariance that a sandwich adds to a model's
     correlation: GroupPriors | None = None  # of correlated errors
+    is_prior_only: bool = False  # whether the likelihood is left out
 
     @property
     def is_collapsed(self) -> bool:
@@ -53,6 +54,13 @@ class Settings:
     def has_visit_sds(self) -> bool:
         """Whether those have the priors in place of σ, which is their root mean square."""
         return bool(self.correlation and self.correlation.sds)
+
+    @property
+    def has_defaults(self) -> bool:
+        """Whether any coefficient or sd has a default prior, which is scaled by the data."""
+        of_groups = self.groups and self.groups.sds.keys() - set(self.groups.chosen)
+        of_sigma = self.sigma and not self.is_sigma_chosen
+        return bool(len(self.chosen) < len(self.coef) or of_sigma or of_groups)
 
     @property
     def follows_covariance(self) -> bool:
@@ -76,6 +84,10 @@ class Settings:
     def shrunk(self) -> list[str]:
         """The columns under a horseshoe."""
         return [name for name, prior in self.coef.items() if isinstance(prior, Horseshoe)]
+
+    def without_likelihood(self) -> "Settings":
+        """Keep the priors, and the model of the rows from which predictions are drawn."""
+        return replace(self, is_prior_only=True, sandwich=None, excess=None)
 
     def centred_z(self, columns: Array) -> Array:
         """Centre a variance model's columns, less its intercept; give none if γ is not sampled."""

@@ -84,18 +84,26 @@ def _dwarfs_the_data(curves: Curves) -> bool:
     return bool(widths.min() > VAST * (y.max() - y.min()))
 
 
-def _series(curve: Curve, curves: Curves, to_units: Callable[[Array], Array]) -> FittedSeries:
-    label = curve.label
+def series_label(label: object) -> str:
     if isinstance(label, float):
         label = f"{label:g}" if label.is_integer() else significant(label, 3)
     elif isinstance(label, pd.Timestamp):
         label = label.date()
+    return level_text(label)
+
+
+def named_or_counted(names: list[str], words: Words) -> str:
+    is_few = len(names) <= MOST_NAMED
+    return ", ".join(map(words, names)) if is_few else counted(len(names), "variable")
+
+
+def _series(curve: Curve, curves: Curves, to_units: Callable[[Array], Array]) -> FittedSeries:
     mean, new_row = (
         to_units(table[["lower", "upper"]].to_numpy().T) for table in (curve.mean, curve.new_row)
     )
     centre = to_units(curve.mean["estimate"].to_numpy())
     return FittedSeries(
-        level_text(label) if curves.by else "",
+        series_label(curve.label) if curves.by else "",
         curve.grid,
         centre,
         mean,
@@ -107,9 +115,8 @@ def _series(curve: Curve, curves: Curves, to_units: Callable[[Array], Array]) ->
 
 def _note(curves: Curves, words: Words) -> str:
     notes = []
-    if others := list(map(words, curves.adjusted_for)):
-        named = ", ".join(others) if len(others) <= MOST_NAMED else counted(len(others), "variable")
-        notes.append(f"Adjusted for {named}.")
+    if curves.adjusted_for:
+        notes.append(f"Adjusted for {named_or_counted(curves.adjusted_for, words)}.")
     if curves.estimate.description.resistance:
         notes.append("A resistant fit: under skewed errors it is not the mean.")
     if curves.drawn_rows < curves.rows:

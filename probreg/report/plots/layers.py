@@ -18,6 +18,7 @@ from probreg.report.formats.numbers import decimals_for
 from probreg.report.plots.panels import (
     Band,
     Boxes,
+    DrawnLines,
     FittedCurves,
     FittedSeries,
     Forest,
@@ -178,6 +179,19 @@ def _fitted(axes: Axes, layer: FittedCurves) -> list[LegendEntry]:
     return legend
 
 
+def _drawn_lines(axes: Axes, layer: DrawnLines) -> list[LegendEntry]:
+    axes.set_ylim(*layer.limits)
+    band = axes.fill_between(layer.grid, *layer.band, color=ORANGE, alpha=0.1, linewidth=0)
+    line, *_ = axes.plot(layer.grid, layer.lines.T, color=ORANGE, linewidth=0.7, alpha=0.55)
+    x = layer.x
+    if layer.levels:
+        _name_times(axes, layer.levels, layer.grid)
+        x = x + np.random.default_rng(0).uniform(-0.1, 0.1, len(x)) * np.diff(layer.grid).min()
+    points = _scatter(axes, x, layer.y, BLUE, len(x))
+    points.set_zorder(3)
+    return [(line, f"{len(layer.lines)} prior draws"), (band, "95% of draws"), (points, "data")]
+
+
 def _keep_to_data(axes: Axes, layer: FittedCurves) -> None:
     """Let a band run off the plot, as it does where weights near zero, and not crush the data."""
     scale = axes.yaxis.get_transform()
@@ -322,6 +336,7 @@ LAYERS: dict[type, Callable[..., list[LegendEntry]]] = {
     Band: _band,
     Boxes: _boxes,
     FittedCurves: _fitted,
+    DrawnLines: _drawn_lines,
     IntervalBars: _intervals,
     IntervalsOverTime: _over_time,
     Forest: _forest,

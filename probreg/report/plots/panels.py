@@ -93,6 +93,19 @@ class FittedCurves:
 
 
 @dataclass(frozen=True)
+class DrawnLines:
+    """Some draws of a curve on a grid, a band of all the draws, and the data's points."""
+
+    grid: Array
+    lines: Array  # draws × grid
+    band: Array  # its lower and upper rows
+    x: Array
+    y: Array
+    levels: list[str]  # that name the grid, unless it is one of numbers
+    limits: Array  # of the y axis, which the lines may run off
+
+
+@dataclass(frozen=True)
 class IntervalsOverTime:
     """For each series, a table with estimate, lower and upper by position among the times."""
 
@@ -111,7 +124,17 @@ class Forest:
     pooled: pd.DataFrame
 
 
-Layer = FittedCurves | Points | Line | Band | Boxes | IntervalBars | IntervalsOverTime | Forest
+Layer = (
+    FittedCurves
+    | DrawnLines
+    | Points
+    | Line
+    | Band
+    | Boxes
+    | IntervalBars
+    | IntervalsOverTime
+    | Forest
+)
 
 
 @dataclass(frozen=True)

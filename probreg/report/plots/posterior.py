@@ -64,7 +64,7 @@ def comparison_panels(posterior: PosteriorRecord, table: pd.DataFrame) -> list[P
 
 def trace_panels(posterior: PosteriorRecord) -> list[Panel]:
     panels = []
-    for name, chains in _chains_to_draw(posterior).items():
+    for name, chains in chains_to_draw(posterior).items():
         lines: list[Layer] = [Line(np.arange(len(chain)), chain, "trace") for chain in chains]
         reading = "Chains that have mixed overlap as one even band."
         panels.append(Panel(name, "draw", "", lines, reading))
@@ -75,7 +75,7 @@ def density_panels(posterior: PosteriorRecord, covariance: Covariance) -> list[P
     estimates = side_by_side(posterior, covariance)["ls_estimate"]
     return [
         _density_panel(name, chains.ravel(), estimates[name], fit_name(posterior))
-        for name, chains in _chains_to_draw(posterior).items()
+        for name, chains in chains_to_draw(posterior).items()
     ]
 
 
@@ -91,7 +91,7 @@ def check_panels(checks: PredictiveChecks, words: Words = str) -> list[Panel]:
     return [shape, _groups_panel(checks, words)] if checks.groups else [shape]
 
 
-def _chains_to_draw(posterior: PosteriorRecord) -> dict[str, Array]:
+def chains_to_draw(posterior: PosteriorRecord) -> dict[str, Array]:
     """Give the chains of the first coefficients, of σ unless it is known, and of groups' sds."""
     *coefficients, sigma = zip(
         posterior.main_names, np.moveaxis(posterior.main_values, -1, 0), strict=True

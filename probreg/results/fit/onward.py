@@ -30,6 +30,7 @@ class Onward:
         variance_prior: Normal | None = None,
         group_prior: Priors | None = None,
         likelihood: str | None = None,
+        prior_only: bool = False,
         sampler: str = "nuts",
         draws: int = 1000,
         chains: int = 4,
@@ -60,6 +61,9 @@ class Onward:
             A name gives that model of independent rows, whatever the fit's covariance, with a
             warning if it ignores one. Student-t errors resist outliers. They are the default after
             `resistant=True`, and the sampler then starts at that fit.
+        prior_only : bool
+            Draw from the priors alone, independently and with no sampler, so that `predict`,
+            ``plot("fit")`` and `check` show what they imply. They must all be proper.
         sampler : {"nuts", "exact"}
             "exact" needs no MCMC and no compiler, but only suits a normal likelihood with flat
             or normal priors and fixed weights.
@@ -73,6 +77,10 @@ class Onward:
         >>> posterior = fit.bayes(sampler="exact", seed=1)
         >>> posterior.table()["estimate"].round(1)["income"].item()
         0.5
+        >>> from probreg.priors import Normal
+        >>> prior = fit.bayes(priors=Normal(0.5, 0.25, lower=0), prior_only=True, seed=1)
+        >>> prior.prob("income > 0"), bool(prior.check()["flagged"].any())
+        (1.0, False)
         """
         from probreg.results.posterior import sample
 
@@ -83,6 +91,7 @@ class Onward:
             variance_prior,
             group_prior,
             likelihood,
+            prior_only,
             sampler,
             draws,
             chains,

@@ -21,6 +21,7 @@ SETTINGS = Fields(
     is_centred="is_centred",
     is_sigma_chosen="is_sigma_chosen",
     excess="excess",
+    is_prior_only="is_prior_only",
 )
 VARIANCE = Fields(SampledVariance, means="means")
 SANDWICH = Fields(Sandwich, root="root", df="df")

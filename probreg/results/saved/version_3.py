@@ -12,7 +12,7 @@ def migrated(kind: str, old: Saved) -> Saved:
         case "posterior":
             return old | {
                 "fit": _fit(old["fit"], old["group_likelihood"]),
-                "settings": old["settings"] | {"correlation": None},
+                "settings": old["settings"] | {"correlation": None, "is_prior_only": False},
                 "draws": old["draws"] | {"rho": None, "visits": None},
                 "effects": None,
             }

@@ -16,6 +16,8 @@ from probreg.bayes.model.choice import choose_settings, has_posterior, row_likel
 from probreg.bayes.model.sandwich import needs_sandwich, why_no_sandwich
 from probreg.bayes.model.settings import Settings
 from probreg.bayes.posterior import PosteriorRecord
+from probreg.bayes.prior.checks import PriorChecks, check_priors
+from probreg.bayes.prior.lines import PriorLines, prior_lines
 from probreg.bayes.sampling import draw, has_closed_form
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import ProbregError
@@ -44,6 +46,22 @@ class PosteriorState:
     def changing_variance(self) -> Verdict | str | None:
         """The verdict on the variance, if it is that the variance changes."""
         return self.fit.verdict if self.fit.is_heteroskedastic else None
+
+    @cached_property
+    def prior(self) -> "PosteriorState":
+        """As many draws from the priors alone. Improper priors are an error."""
+        drawn = self.record.draws
+        chains, draws = drawn.parameters.sigma.shape
+        settings = self.record.settings.without_likelihood()
+        return sampled(self.fit, settings, "exact", draws, chains, drawn.seed)
+
+    def require_likelihood(self, what: str) -> None:
+        """Refuse what has no meaning for the priors alone."""
+        if self.record.settings.is_prior_only:
+            raise ProbregError(
+                f"{what} needs a posterior, and these are draws from the priors alone. Call "
+                'bayes() without prior_only=, or see what they imply by check() and plot("fit").'
+            )
 
     @cached_property
     def unadjusted(self) -> PosteriorRecord:
@@ -83,12 +101,14 @@ class PosteriorState:
         from probreg.bayes.loo.by_rows import leave_one_out
         from probreg.bayes.loo.by_units import leave_units_out  # which imports ArviZ
 
+        self.require_likelihood("LOO")
         rows = self.fit.rows
         if unit := self.unit:
             return leave_units_out(self.unadjusted, rows, unit, folds)
         return leave_one_out(self.unadjusted, rows)
 
     def comparison(self, alpha: float = 0.05) -> pd.DataFrame:
+        self.require_likelihood("The comparison with the fit")
         table = side_by_side(self.record, self.fit.covariance, alpha)
         if self.record.settings.correlation:
             with suppress(ProbregError):  # a saved fit has intervals at only one level
@@ -101,6 +121,13 @@ class PosteriorState:
         ranked = self.fit.diagnosis.verdict.scores.tests  # the variance's strongest drivers first
         variables = [facts.variables[name] for name in ranked if name in facts.variables]
         return check(self.unadjusted, facts.rows, variables, alpha)
+
+    def prior_checks(self, alpha: float = 0.05) -> PriorChecks:
+        check_alpha(alpha)
+        return check_priors(self.prior.record, self.fit.rows, alpha)
+
+    def prior_lines(self, of: str | None = None, by: str | None = None) -> PriorLines:
+        return prior_lines(self.prior.record, self.fit.rows, self.fit.row_facts.variables, of, by)
 
     def __getstate__(self) -> dict[str, object]:
         """Leave out LOO, whose labels may remember rows that are not in use."""
