@@ -51,6 +51,7 @@ def moving_priors(topics: Sequence[Topic], posterior: PosteriorState) -> dict[st
 
 
 def prior_sensitivity(posterior: PosteriorState, focus: Focus) -> pd.DataFrame:
+    posterior.require_likelihood("sensitivity()")
     return sensitivity_of(posterior, *_split(posterior, focus))
 
 

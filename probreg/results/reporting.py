@@ -81,6 +81,7 @@ def checked_request(request: Request, state: FitState, path: PathLike) -> Reques
     labels = dict(checked_labels(request.labels))
     warn_of_misspelt(labels, state.estimate.recipe)
     if isinstance(request.bayes, PosteriorState):
+        request.bayes.require_likelihood("A report")
         _check_same_fit(request.bayes.fit.estimate, state.estimate)
     return replace(request, labels=labels or None)
 

@@ -11,7 +11,8 @@ def migrated(kind: str, old: Saved) -> Saved:
             return old | {"fits": list(map(_fit, old["fits"]))}
         case "posterior":
             variance = old["settings"]["variance"]
-            added = {"correlation": None, "variance": variance and variance | {"is_chosen": False}}
+            added = {"correlation": None, "is_prior_only": False}
+            added["variance"] = variance and variance | {"is_chosen": False}
             return old | {
                 "fit": _fit(old["fit"], old["group_likelihood"]),
                 "settings": old["settings"] | added,
