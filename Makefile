@@ -71,6 +71,7 @@ calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/series.py forecasts 1000
 	$(BIN)/python benchmarks/simultaneous.py
 	$(BIN)/python benchmarks/posterior_calibration.py
+	$(BIN)/python benchmarks/prior_sensitivity.py
 	$(BIN)/python benchmarks/hierarchical_calibration.py
 	$(BIN)/python benchmarks/correlated_calibration.py
 
@@ -83,6 +84,7 @@ bench: $(PEERS)/.peers
 	$(TIMED) benchmarks/correlated.py
 	$(TIMED) benchmarks/resistant.py
 	$(TIMED) benchmarks/posterior_speed.py
+	$(TIMED) benchmarks/workflow.py
 	$(TIMED) benchmarks/memory.py
 	$(TIMED) benchmarks/calls.py
 

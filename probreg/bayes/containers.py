@@ -18,7 +18,7 @@ from probreg.errors import warn
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.numerics.psis import good_k
-from probreg.process import LIBRARY_LOCK
+from probreg.process import LIBRARY_LOCK, ignoring
 
 with importing():
     import arviz as az
@@ -111,7 +111,7 @@ def sensitivities(values: Array, log_density: Array) -> Array:
         "posterior": {"x": ((*DRAWS, "answer"), values)},
         "log_prior": {"factor": (DRAWS, log_density - log_density.mean())},
     }
-    with LIBRARY_LOCK:
+    with LIBRARY_LOCK, ignoring("DataTree.ds is deprecated"):  # which ArviZ itself uses
         measure = az.psense if IS_DATATREE else az.psens
         return measure(_container(groups, {}))["x"].to_numpy()
 

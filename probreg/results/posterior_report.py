@@ -11,42 +11,47 @@ from probreg.errors import ProbregError
 from probreg.inference.questions.curves import Curves, curves_of
 from probreg.inference.questions.relations import Relation
 from probreg.inference.topics.topic import Topic
-from probreg.report.page.analysis import Answers
-from probreg.report.page.posterior_page import Drawn, Workflow, posterior_page
+from probreg.report.page.posterior_page import Implied, Workflow, posterior_page
 from probreg.results.drawn_answers import drawn_table, sensitivity_of
 from probreg.results.reporting import Request, answers_of, checked_request, write_page
 from probreg.results.sensitivity import Inquiry
 from probreg.results.state.posterior import PosteriorState
+
+MOST_DRAWN = 3  # variables along which the priors' lines are drawn
 
 
 def write_posterior_report(posterior: PosteriorState, path: PathLike, request: Request) -> None:
     request = checked_request(request, posterior.fit, path)
     inquiry = Inquiry.of(posterior.fit, request.focus)
     answers = answers_of(posterior.fit, inquiry, request, None)
-    topics = [topic for topic in inquiry.topics if topic.is_singled_out] or inquiry.topics
-    implied: Drawn | str
-    try:
-        implied = _drawn(posterior.prior, topics, answers)
-    except ProbregError as error:  # some prior is improper
-        implied = str(error)
+    topics = inquiry.topics
+    relations = {
+        name: replace(relation, curves=_curves(posterior, relation), over_time=None)
+        for name, relation in answers.relations.items()
+        if relation and not relation.event_study
+    }
     workflow = Workflow(
         answers=answers,
-        posterior=_drawn(posterior, topics, answers),
-        implied=implied,
+        table=_table(posterior, topics),
+        relations=relations,
+        implied=_implied(posterior, topics, list(relations)),
         sensitivity=sensitivity_of(posterior, topics, {}),
     )
     options = {"focus": request.focus, "labels": request.labels, "title": request.title}
     write_page(path, posterior_page(workflow, request.title, options))
 
 
-def _drawn(state: PosteriorState, topics: list[Topic], answers: Answers) -> Drawn:
-    tables = [drawn_table(topic, state) for topic in topics]
-    relations = {
-        name: replace(relation, curves=_curves(state, relation), over_time=None)
-        for name, relation in answers.relations.items()
-        if relation and not relation.event_study
-    }
-    return Drawn(pd.concat(tables) if tables else answers.as_fitted.table, relations)
+def _table(state: PosteriorState, topics: list[Topic]) -> pd.DataFrame:
+    return pd.concat([drawn_table(topic, state) for topic in topics] or [pd.DataFrame()])
+
+
+def _implied(posterior: PosteriorState, topics: list[Topic], drawn: list[str]) -> Implied | None:
+    try:
+        prior = posterior.prior
+    except ProbregError:  # some prior is improper
+        return None
+    lines = [posterior.prior_lines(name) for name in drawn[:MOST_DRAWN]]
+    return Implied(_table(prior, topics), lines, posterior.prior_checks())
 
 
 def _curves(state: PosteriorState, relation: Relation) -> Curves:

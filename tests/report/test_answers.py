@@ -383,7 +383,10 @@ def test_a_posterior_that_is_given_is_the_one_shown(data, report):
     assert figures(
         text, "is {} higher where x is 1 higher (95% credible interval {} to {})"
     ) == list(drawn)
-    assert "Those assumptions move the estimate for x." in text
+    moved = (
+        "The prior on x, Normal(1, 0.02), moves it from {} higher, by least squares, to {} higher"
+    )
+    assert figures(text, moved) == [fit.params["x"], drawn["estimate"]]
     assert "differs notably under “the posterior”" in page
     assert "bayes=posterior" in page
     with pytest.raises(ProbregError, match="another fit"):

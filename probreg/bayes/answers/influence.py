@@ -12,7 +12,7 @@ from probreg.estimators.estimate import GetRows
 from probreg.numerics.arrays import Array
 
 SENSITIVE = 0.05  # Kallioinen et al. (2024)
-NOTABLE = 0.25  # a prior's part of a shift, in the sds that the likelihood gives the answer
+NOTABLE = 0.25  # a shift by the priors, in the sds that the likelihood gives the answer
 
 CONFLICT = "possible prior-data conflict"
 PRIOR_DECIDES = "strong prior, weak likelihood"
@@ -38,12 +38,12 @@ def movers(
     paths = covariance @ (rows / np.linalg.norm(rows, axis=1, keepdims=True)).T
     pulls = np.linalg.lstsq(paths, posterior.mean_theta)[0]
     is_named = np.isin(list(settings.coef), names)
-    parts = np.abs(directions.T @ (paths * pulls)[:, is_named])
+    parts = directions.T @ (paths * pulls)[:, is_named]
+    shifts = parts.sum(axis=1)
     sds = np.sqrt((directions * (covariance @ directions)).sum(axis=0))
-    return [
-        names[part.argmax()] if part.max() > NOTABLE * sd else None
-        for part, sd in zip(parts, sds, strict=True)
-    ]
+    largest = (parts * np.sign(shifts)[:, None]).argmax(axis=1)
+    is_moved = np.abs(shifts) > NOTABLE * sds
+    return [names[place] if moves else None for place, moves in zip(largest, is_moved, strict=True)]
 
 
 def _likelihood_covariance(posterior: PosteriorRecord) -> Array:

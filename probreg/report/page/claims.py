@@ -119,10 +119,13 @@ class Claim:
 
     def clause(self, value: Estimated, kind: str = "interval") -> str:
         """Write "y is 2 higher where x is 1 higher (95% interval 1 to 3)"."""
-        words = [self.subject, "is", self.amount(value), self.place]
+        return f"{self.stated(self.amount(value))} ({self.interval(value, kind)})"
+
+    def stated(self, amount: str) -> str:
+        words = [self.subject, "is", amount, self.place]
         if not self.is_difference:
-            words = [self.subject, self.place, "is", self.amount(value)]
-        return f"{' '.join(filter(None, words))} ({self.interval(value, kind)})"
+            words = [self.subject, self.place, "is", amount]
+        return " ".join(filter(None, words))
 
     def sentences(self, answers: pd.DataFrame, kind: str = "interval") -> Iterator[str]:
         value = self.value(answers)

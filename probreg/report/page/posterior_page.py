@@ -7,6 +7,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from probreg.bayes.answers import influence
+from probreg.bayes.prior.checks import PriorChecks
+from probreg.bayes.prior.lines import PriorLines
 from probreg.errors import counted
 from probreg.inference.questions.relations import Relation
 from probreg.inference.tables import Tabulated
@@ -36,13 +38,19 @@ from probreg.report.page.sections import finding_elements
 from probreg.report.page.warning import warnings_by_topic
 from probreg.report.plots.panels import INTERVAL_COLUMNS, IntervalBars, Panel
 from probreg.report.plots.posterior import check_panels, fit_name
+from probreg.report.plots.prior import line_panels
 from probreg.report.summaries import posterior as words
+from probreg.report.summaries.prior import check_note
 from probreg.report.words.allowance import allowance
 
 INTRODUCTION = (
     "These figures are Bayesian. They join the data with priors: assumptions, made beforehand, "
     "about what sizes are plausible. Given those and the model, a 95% credible interval holds the "
     "true value with 95% probability."
+)
+IGNORES_ERRORS = (
+    "The analyst's fit allows for uneven scatter or for likeness among rows, and this posterior "
+    "does not."
 )
 SCALING = (
     "The priors, and then the data, were given a little more and a little less say. A figure of "
@@ -56,11 +64,12 @@ DIAGNOSES = {
 }
 
 
-class Drawn(NamedTuple):
-    """What some draws say of a focus."""
+class Implied(NamedTuple):
+    """What the priors alone say: of the answers, of the fitted lines, and of the data."""
 
-    table: pd.DataFrame  # with the probability that each answer is `above` zero
-    relations: dict[str, Relation]
+    table: pd.DataFrame
+    lines: list[PriorLines]
+    checks: PriorChecks
 
 
 @dataclass(frozen=True)
@@ -68,8 +77,9 @@ class Workflow:
     """All that the report of a posterior says."""
 
     answers: Answers  # those of its fit, under the fit's own errors
-    posterior: Drawn
-    implied: Drawn | str  # by the priors alone, or why they imply nothing
+    table: pd.DataFrame  # the posterior's, with the probability that each is `above` zero
+    relations: dict[str, Relation]  # with the posterior's curves
+    implied: Implied | None  # unless some prior is improper
     sensitivity: pd.DataFrame
 
     @property
@@ -105,12 +115,12 @@ def posterior_page(workflow: Workflow, title: str | None, options: dict[str, obj
 
 def _opening(workflow: Workflow) -> Iterator[Element]:
     answers = workflow.answers
-    yield from _warning(workflow)
     for topic in answers.topics:
         if len(answers.topics) > 1 or topic.title:
             yield Heading(opening.heading_of(topic, answers))
         told = [*_told(topic, workflow), opening.adjustment_of(topic, answers)]
-        yield Beside(told, _panel(topic, workflow.posterior, answers))
+        yield Beside(told, _panel(topic, workflow))
+    yield from _warning(workflow)
     yield " ".join([INTRODUCTION, *opening.scope_sentences(answers)])
 
 
@@ -122,13 +132,15 @@ def _warning(workflow: Workflow) -> Iterator[Element]:
         yield Caution(
             "The sampler failed its checks.", words.convergence_sentence(record.convergence)
         )
+    elif workflow.sampled.is_plain:
+        yield Caution("These intervals may be too narrow.", IGNORES_ERRORS)
     elif caution := next((element for element in placed if isinstance(element, Caution)), None):
         text = f"{caution.text} Those figures are by {fit_name(record)}, without the priors."
         yield replace(caution, text=text)
 
 
 def _told(topic: Topic, workflow: Workflow) -> Iterator[Element]:
-    table = workflow.posterior.table
+    table = workflow.table
     claims = [workflow.answers.claims[name] for name in topic.meanings]
     if len(claims) > opening.MOST_SENTENCES:
         yield from opening.answers_table(claims, table)
@@ -139,63 +151,69 @@ def _told(topic: Topic, workflow: Workflow) -> Iterator[Element]:
 
 
 def _sentences(claim: Claim, workflow: Workflow) -> Iterator[str]:
-    table = workflow.posterior.table
+    table = workflow.table
     value = claim.value(table)
     yield from claim.sentences(table, "credible interval")
     if not (claim.is_difference and value.has_interval):
         return
     implied = workflow.implied
-    if isinstance(implied, Drawn) and implied.table["above"][claim.name] in (0, 1):
+    has_bounds = any(prior.bounds for prior in workflow.sampled.record.priors.values())
+    if implied and implied.table["above"][claim.name] in (0, 1):
         yield f"That it is {direction_of(value.estimate)} at all was assumed in the priors."
-    else:
+    elif implied or not has_bounds:  # one of which might leave it no other sign
         yield section.probability_sentence(claim, table)
     yield section.movement_sentence(claim, workflow.sampled, workflow.answers)
 
 
-def _panel(topic: Topic, drawn: Drawn, answers: Answers) -> Panel | None:
-    if relation := drawn.relations.get(topic.variable or ""):
-        return relation_panel(relation, answers.measure, with_new_rows=False)
-    return opening.topic_panel(topic, answers, drawn.table)
+def _panel(topic: Topic, workflow: Workflow) -> Panel | None:
+    if relation := workflow.relations.get(topic.variable or ""):
+        return relation_panel(relation, workflow.answers.measure, with_new_rows=False)
+    return opening.topic_panel(topic, workflow.answers, workflow.table)
 
 
 def _priors(workflow: Workflow) -> Iterator[Element]:
     answers = workflow.answers
     record = workflow.sampled.record
-    chosen = record.chosen_priors
-    if chosen:
+    implications = list(_implications(workflow))
+    every_prior = section.prior_table(record.priors, record, answers.wording)
+    if chosen := record.chosen_priors:
         rest = " The rest are weak defaults." if len(chosen) < len(record.priors) else ""
         yield f"The analyst chose these priors.{rest}"
         yield section.prior_table(chosen, record, answers.wording)
+        yield from implications
+        yield Fold("All the priors", [every_prior])
     else:
-        yield "All the priors are defaults, which are weak and scale with the data."
-    implied = workflow.implied
-    if isinstance(implied, str):
-        yield "Some priors give no range at all, so what they imply cannot be drawn."
-    else:
-        yield "Before the data, the priors alone gave 95% probability to these ranges:"
-        yield Bullets([_implied_range(claim, implied.table) for claim in workflow.shown])
-        panels = (_panel(topic, implied, answers) for topic in answers.topics)
-        reading = "The band holds 95% of the lines that the priors allow. The points are the data."
-        yield [
-            replace(panel, title=f"By the priors alone: {panel.title}", reading=reading)
-            for topic, panel in zip(answers.topics, panels, strict=True)
-            if panel and topic.variable in implied.relations
-        ] or ""
-    yield Fold("All the priors", [section.prior_table(record.priors, record, answers.wording)])
+        yield "All the priors are defaults, which are far wider than anything that the data show."
+        yield Fold("The default priors", [every_prior, *implications])
+
+
+def _implications(workflow: Workflow) -> Iterator[Element]:
+    if not (implied := workflow.implied):
+        yield "Some terms or groups have flat priors, which allow anything, so nothing is implied."
+        return
+    measure = workflow.answers.measure
+    if ranges := [_implied_range(claim, implied.table) for claim in workflow.shown]:
+        yield "By the priors alone, with 95% probability:"
+        yield Bullets(ranges)
+    yield check_note(implied.checks)
+    yield [
+        panel
+        for lines in implied.lines
+        for panel in line_panels(lines, measure.scale, measure.wording.with_units)
+    ] or ""
 
 
 def _implied_range(claim: Claim, table: pd.DataFrame) -> str:
     value = claim.value(table)
     lower, upper = (claim.amount(value._replace(estimate=end)) for end in value[1:])
-    subject = " ".join(filter(None, [claim.subject, claim.place]))
-    return f"{subject[0].upper()}{subject[1:]}: from {lower} to {upper}."
+    return claim.stated(f"from {lower} to {upper}")
 
 
 def _beside(workflow: Workflow) -> Iterator[Element]:
     answers = workflow.answers
     sampled = workflow.sampled
     method = fit_name(sampled.record)
-    yield f"The same model, fitted by {method}, uses no priors. {section.verdict(answers, sampled)}"
+    yield f"The figures of {method} use no priors. {section.verdict(answers, sampled)}"
     reading = "The point is the estimate and the bar its 95% interval."
     panels = []
     for claim in workflow.shown:
@@ -211,20 +229,22 @@ def _sensitivity(workflow: Workflow) -> Iterator[Element]:
     table = workflow.sensitivity.dropna()
     if len(table):
         titles = [workflow.answers.claims[name].title for name in table.index]
-        table = table.set_axis(pd.Index(titles, name="answer")).round(2)
-        headings = {"prior": "to the priors", "likelihood": "to the data", "diagnosis": "so"}
+        columns = {
+            "follows the priors": table["prior"].map("{:.2f}".format),
+            "follows the data": table["likelihood"].map("{:.2f}".format),
+            "reading": table["diagnosis"].map(DIAGNOSES),
+        }
         yield SCALING
-        yield Table(table.assign(diagnosis=table["diagnosis"].map(DIAGNOSES)), headings)
+        yield Table(pd.DataFrame(columns).set_axis(pd.Index(titles, name="answer")))
 
 
 def _checks(workflow: Workflow) -> Iterator[Element]:
     answers = workflow.answers
     sampled = workflow.sampled
-    method = fit_name(sampled.record)
     yield words.checks_sentence(sampled.checks, answers.wording.name)
     yield check_panels(sampled.checks, answers.wording.name)
-    yield " ".join(section.doubts(answers, sampled))
-    yield Heading(f"The model, as fitted by {method}")
+    yield " ".join(words.doubts(sampled.record, answers.fit.covariance, sampled.changing))
+    yield Heading("The model, apart from its priors")
     yield from finding_elements(answers)
     if holding := list(holding_elements(answers)):
         yield Fold("The answer under other models", holding)

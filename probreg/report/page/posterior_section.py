@@ -60,7 +60,8 @@ def verdict(answers: Answers, sampled: Sampled) -> str:
     gaps = disagreement(sampled.record, answers.fit.covariance)
     if gaps.informative:
         names = joined([answers.wording.mention(name) for name in gaps.informative])
-        return f"The two differ, as the prior on {names} has a say."
+        priors = "priors" if len(gaps.informative) > 1 else "prior"
+        return f"The two differ, because of the {priors} on {names}."
     if gaps.by_model or gaps.by_covariance or gaps.wider:
         return "The two differ for some terms, and the details below say why."
     return "" if doubts(answers, sampled) else "The two agree."

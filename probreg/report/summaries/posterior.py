@@ -9,7 +9,6 @@ from probreg.bayes.answers.agreement import Disagreement, disagreement, side_by_
 from probreg.bayes.answers.checks import PredictiveChecks
 from probreg.bayes.convergence import Convergence
 from probreg.bayes.loo.units import Unit
-from probreg.bayes.model.choice import row_likelihood
 from probreg.bayes.model.sandwich import needs_sandwich
 from probreg.bayes.model.settings import NU_RATE, NU_SHAPE, ROWWISE_ROWS
 from probreg.bayes.posterior import PosteriorRecord
@@ -210,10 +209,12 @@ def agreement(
 
 def cause_of_move(posterior: PosteriorRecord, name: str, words: str) -> str:
     """Write "The prior on x, Normal(0, 1), moves"."""
-    prior = f"The prior on {words}, {posterior.priors[name]!r},"
-    if posterior.settings.likelihood != row_likelihood(posterior.estimate):
-        return f"{prior} and the Student-t likelihood together move"
-    return f"{prior} moves"
+    prior = f"on {words}, {posterior.priors[name]!r},"
+    if posterior.settings.is_student and not posterior.estimate.description.resistance:
+        return f"The Student-t likelihood and the priors, chiefly that {prior} move"
+    if len(posterior.chosen_priors) > 1:
+        return f"The priors, chiefly that {prior} move"
+    return f"The prior {prior} moves"
 
 
 def _group_notes(posterior: PosteriorRecord, is_wider: bool, words: Words) -> Iterator[str]:

@@ -28,7 +28,7 @@ def prior_document(prior: PosteriorRecord, alpha: float) -> Document:
     parts: list[Part] = [
         "These are the priors alone, with no likelihood: what the model allows before the data.",
         facts,
-        prior_table(prior),
+        prior_table(prior.priors, prior),
         Table(terms, {"estimate": "median", "lower": f"{level(alpha)} lower"}),
         *_notes(prior),
     ]
