@@ -130,6 +130,7 @@ MEMBERS = sorted({name for name in dir(probreg.Fit) if not name.startswith("_")}
 NEED_ROWS = {
     *("resid", "wresid", "fittedvalues", "row_weights", "influence", "diagnose"),
     *("effects", "means", "contrasts", "forecast", "refit", "to_statsmodels"),
+    "design_matrix",
 }
 NEED_THEIR_DF = {"estimate", "forecast", "predict"}
 by_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.key)

@@ -48,6 +48,7 @@ class NewBatch(NamedTuple):
     x: Block  # shifted
     row_variance: RowVariance | None  # only for observations and the original scale
     members: list[Members]  # of each grouping, with the code -1 for a new level
+    chunk: Chunk | None = None  # the rows themselves, unless they are averages
 
 
 class Mapped(NamedTuple):
@@ -67,6 +68,7 @@ class NewRows:
     observed: bool = False
     weights: RowValues = None
     is_on_original_scale: bool = False
+    most_together: int | None = None  # if given, up to so many rows make one batch, with any times
 
     def map(
         self,
@@ -85,8 +87,11 @@ class NewRows:
         of_variance = recipe.variance_columns if needs_variance else ()
         needed = tuple(dict.fromkeys(predictors + of_variance))
         binder = _binder_for(recipe, source, needed)
+        dated = needed
         weights = _new_weights(recipe, binder, self.weights) if needs_variance else None
         recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")
+        if self.most_together and self.observed:
+            dated += _bind_timing(recipe, binder)
         limits = {name: ends for name, ends in ranges.items() if name in needed}
         mask = Mask(predictors, recipe.scope)
         source = _with_lags(recipe, binder)
@@ -98,12 +103,14 @@ class NewRows:
             with np.errstate(all="ignore"):
                 usable, rows = mask.usable(chunk)
                 if usable.size:
-                    usable = _with_dates(recipe, usable, needed)
+                    usable = _with_dates(recipe, usable, dated)
                     row_variance = (
                         None if weights is None else _row_variance(recipe, usable, needed, weights)
                     )
                     batch = Batch(recipe, _with_codes(recipe, usable))
-                    values[:, rows] = function(NewBatch(batch.x, row_variance, batch.members))
+                    values[:, rows] = function(
+                        NewBatch(batch.x, row_variance, batch.members, usable)
+                    )
                     for grouping, members in zip(recipe.groupings, batch.members, strict=True):
                         new_levels[grouping.name] = int((members.codes < 0).sum())
                     extrapolated[rows] = _outside(usable, limits)
@@ -112,7 +119,10 @@ class NewRows:
         stored = len(recipe.design.dense_columns) if recipe.sparse else recipe.design.width
         size = min(CHUNK_ROWS, BLOCK_CELLS // max(stored, width, 1))
         try:
-            parts = source.total(summarise, size)
+            if self.most_together:
+                parts = _together(source, summarise, self.most_together)
+            else:
+                parts = source.total(summarise, size)
         except Undefined as undefined:
             raise MaskedSource(source, mask).explain(undefined) from None
         if not parts:
@@ -152,6 +162,31 @@ def new_batch(recipe: Recipe, chunk: Chunk) -> NewBatch:
     row_variance = _row_variance(recipe, chunk, tuple(chunk.columns), weights)
     batch = Batch(recipe, _with_codes(recipe, chunk), sparse=False)
     return NewBatch(batch.x, row_variance, batch.members)
+
+
+def _together(
+    source: Source, summarise: Callable[[Chunk], list[Mapped]], most: int
+) -> list[Mapped]:
+    """Summarise all the rows at once. Too many are refused before the rest are read."""
+    chunks: list[Chunk] = []
+    for chunk in source.chunks(CHUNK_ROWS):
+        chunks.append(chunk)
+        if sum(read.size for read in chunks) > most:
+            raise ProbregError(
+                f"With this many draws, joint draws are limited to {most:,} new rows. Give fewer "
+                "rows, take fewer draws in bayes(), or use predict(), which has no limit."
+            )
+    return summarise(joined(chunks)) if chunks else []
+
+
+def _bind_timing(recipe: Recipe, binder: Binder) -> tuple[str, ...]:
+    """Read the unit and time of correlated errors, if the new rows have them."""
+    timing = recipe.correlation.timing if recipe.correlation else None
+    if not timing or not all(map(binder.source.find, timing.columns)):
+        return ()
+    binder.columns.update(dict.fromkeys(timing.columns))
+    binder.labels.update(timing.panel.columns if timing.panel else ())
+    return tuple(name for name in timing.time.columns if name in recipe.kinds)
 
 
 def _ungiven_groups(recipe: Recipe, source: Source) -> set[str]:

@@ -1,5 +1,6 @@
 """Which new rows share a new level's effect, or a unit's error. A row with no label shares none."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from probreg.design.coding.grouping import Levels
 from probreg.design.mask import shown_name
 from probreg.design.recipe import Recipe
 from probreg.design.time.correlation import Autoregression, Places
-from probreg.errors import ProbregError
+from probreg.design.time.timing import Timing
+from probreg.errors import ProbregError, counted
 from probreg.numerics.arrays import Array
 
 
@@ -33,9 +35,7 @@ def occasions_of(recipe: Recipe, chunk: Chunk) -> Occasions | None:
     """Place rows as the fit's correlated errors do, unless none has a unit and a time."""
     assert recipe.correlation is not None
     timing = recipe.correlation.timing
-    if not chunk.columns.keys() >= set(timing.columns):
-        return None
-    if not len(rows := chunk.complete_rows(timing.columns)):
+    if not len(rows := _placed(timing, chunk)):
         return None
     places = Places.of(timing, chunk.take(rows), recipe.scope)
     keys = places.unit * len(places.times) + places.time
@@ -43,6 +43,24 @@ def occasions_of(recipe: Recipe, chunk: Chunk) -> Occasions | None:
     if isinstance(recipe.correlation, Autoregression):
         _check_steps(recipe.correlation, Places.of(timing, chunk.take(rows[first]), recipe.scope))
     return Occasions(rows, numbers, rows[first])
+
+
+def unplaced_notes(recipe: Recipe, chunk: Chunk) -> Iterator[str]:
+    """Say which rows' errors cannot be correlated, although the fit's are."""
+    if not recipe.correlation:
+        return
+    timing = recipe.correlation.timing
+    if count := chunk.size - len(_placed(timing, chunk)):
+        yield (
+            f"The errors are correlated along {timing.name}, which is not given for "
+            f"{counted(count, 'new row')}. Each of those is drawn as a unit of its own."
+        )
+
+
+def _placed(timing: Timing, chunk: Chunk) -> Array:
+    """Find the rows that have a unit and a time."""
+    is_given = chunk.columns.keys() >= set(timing.columns)
+    return chunk.complete_rows(timing.columns) if is_given else np.empty(0, int)
 
 
 def _check_steps(correlation: Autoregression, places: Places) -> None:

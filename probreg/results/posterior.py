@@ -8,15 +8,18 @@ import pandas as pd
 
 from probreg.bayes.answers import questions as answers
 from probreg.bayes.answers.prediction import interval_predictor, predict_intervals, predict_means
+from probreg.bayes.answers.simulation import predictive_draws
 from probreg.bayes.correlated.likelihood import collapsed_density
 from probreg.bayes.correlated.variables import covariance_values
 from probreg.bayes.groups.sampler import collapsed_model
 from probreg.bayes.model.choice import choose_settings, row_likelihood
 from probreg.bayes.model.geometry import geometry_of
 from probreg.bayes.model.sandwich import needs_sandwich
+from probreg.bayes.sampling import seed_of
 from probreg.data.writing import PathLike
 from probreg.design.coding.functions import functions_of, margins_of
-from probreg.errors import check_choice, warn
+from probreg.design.new_rows import NewRows
+from probreg.errors import ProbregError, check_choice, warn
 from probreg.estimators.description import Feature
 from probreg.formula.scales import Scale
 from probreg.inference.group_tables import position_of
@@ -206,6 +209,49 @@ class Posterior(Questions, Shown):
             return predict_means(self._state.record, rows)
         table = predict_intervals(self._state.record, rows, fit.facts.ranges, alpha, original)
         return table["mean"].rename(original.scale.name) if original and not interval else table
+
+    def predictive_draws(
+        self,
+        new: Data,
+        kind: IntervalKind = "observation",
+        *,
+        weights: RowValues = None,
+        scale: ScaleKind = "model",
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Draw new rows jointly, for their total, their largest, or any other function of them.
+
+        Rows share each draw's parameters, the effect of their level whether or not it is new, and
+        any correlation of the errors within their unit. As in `predict`, no residual is used.
+
+        Parameters
+        ----------
+        new, weights, scale
+            As for `predict`. Draws times rows may be up to 50,000,000.
+        kind : {"observation", "mean"}
+            "mean" leaves out the rows' own errors, and so draws the line.
+        seed : int, optional
+            For the errors, and the effects of new levels.
+
+        Returns
+        -------
+        DataFrame
+            A row for each draw, chain after chain, and a column for each row of `new`.
+
+        Examples
+        --------
+        >>> posterior = fit.bayes(sampler="exact", seed=1)
+        >>> draws = posterior.predictive_draws({"income": [500, 1000, 1500]}, seed=1)
+        >>> draws.shape, draws.sum(axis=1).quantile([0.025, 0.975]).round(-2).tolist()
+        ((4000, 3), [1500.0, 2300.0])
+        """
+        check_choice("kind", kind, ("observation", "mean"))
+        if weights is not None and (kind, scale) == ("mean", "model"):
+            raise ProbregError("weights= sets the variance of new rows, not their mean. Drop it.")
+        check_choice("scale", scale, ("model", "original"))
+        original = self._state.fit.original() if scale == "original" else None
+        rows = NewRows(new, kind == "observation", weights)
+        return predictive_draws(self._state.record, rows, original, seed_of(seed))
 
     def prob(self, statement: str) -> float:
         """Give the posterior probability of inequalities, such as ``"0 < x1 < x2"``.

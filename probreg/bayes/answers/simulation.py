@@ -1,28 +1,60 @@
 """Joint draws of new rows. `prediction` needs each row's margin alone, and draws less."""
 
-import numpy as np
+from dataclasses import replace
 
-from probreg.bayes.answers.prediction import DrawnMeans, check_has_mean, mean_corrections
+import numpy as np
+import pandas as pd
+
+from probreg.bayes.answers.prediction import DrawnMeans, check_has_mean, mean_corrections, pooled
 from probreg.bayes.correlated.whitening import correlated
 from probreg.bayes.model.draws import Parameters
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.data.source import Chunk
-from probreg.design.new_rows import NewBatch
+from probreg.design.new_rows import NewBatch, NewRows
 from probreg.design.recipe import Batch, Recipe
-from probreg.design.sharing import new_level_numbers, occasions_of
+from probreg.design.sharing import new_level_numbers, occasions_of, unplaced_notes
+from probreg.inference.prediction.intervals import add_notes
 from probreg.inference.prediction.original import Original, original_mean
 from probreg.numerics.arrays import Array
+from probreg.terminal import watched
+
+MOST_CELLS = 50_000_000  # draws × rows
+STREAM = 4  # apart from those of a posterior with the same seed
+
+
+@watched("Predicting")
+def predictive_draws(
+    posterior: PosteriorRecord, new: NewRows, original: Original | None, seed: int
+) -> pd.DataFrame:
+    """Give draws × rows, with NaN for a row that lacks a value."""
+    recipe = posterior.estimate.recipe
+    count = len(pooled(posterior).sigma)
+    random = np.random.default_rng([seed, STREAM])
+    most_rows = max(MOST_CELLS // count, 1)
+    new = replace(new, is_on_original_scale=original is not None, most_together=most_rows)
+    notes: list[str] = []
+
+    def draw(batch: NewBatch) -> Array:
+        if new.observed and batch.chunk:
+            notes.extend(unplaced_notes(recipe, batch.chunk))
+        return simulate(posterior, batch, new.observed, original, random)
+
+    mapped = new.map(recipe, draw, count, {})
+    table = pd.DataFrame(mapped.values, pd.RangeIndex(count, name="draw"), mapped.index, copy=False)
+    add_notes(table, notes)
+    return table
 
 
 def simulate(
     posterior: PosteriorRecord,
     batch: NewBatch,
-    chunk: Chunk,
     is_observed: bool,
     original: Original | None,
     random: np.random.Generator,
 ) -> Array:
-    """Give draws × rows of the response, or of its mean. `chunk` has the rows' labels and times."""
+    """Give draws × rows of the response, or of its mean."""
+    chunk = batch.chunk
+    assert chunk is not None
     means = DrawnMeans.of(posterior)
     draws = means.draws
     values = means.deviations(batch)

@@ -9,10 +9,12 @@ from probreg.bayes.groups.parametrisation import beta_shape, pairs
 from probreg.bayes.groups.variables import xarray_name
 from probreg.bayes.importing import importing
 from probreg.bayes.model.group_priors import GroupPriors
+from probreg.bayes.nuts.pymc_model import double_precision
 from probreg.bayes.plain.groups import correlation_factor
 from probreg.bayes.pymc_priors import Tensor, random_variable
 from probreg.design.recipe import Batch
 from probreg.design.time.correlation import Autoregression, Unstructured
+from probreg.numerics.arrays import Array
 from probreg.priors import LKJ
 
 with importing():
@@ -38,12 +40,34 @@ def given_earlier(batch: Batch, priors: GroupPriors, errors: Tensor) -> Conditio
     if isinstance(correlation, Unstructured):
         return _given_visits(correlation, batch, _matrix(correlation, priors), errors)
     assert isinstance(correlation, Autoregression)
-    rho = pm.Uniform("rho", correlation.least_rho, 1)
-    if power := priors.eta("rho") - 1:
-        pm.Potential("lkj(rho)", power * pt.log1p(-(rho**2)))
+    rho = _rho(correlation.least_rho, priors.eta("rho"))
     chain = correlation.chain(batch.chunk, batch.recipe.scope)
     phi = (chain.steps > 0) * rho ** np.where(chain.steps > 0, chain.steps, 1)
     return Conditional(phi * errors[chain.previous], pt.sqrt(1 - phi**2))
+
+
+def _rho(least: float, eta: float) -> Tensor:
+    """State the whole prior in the variable, as PyMC's draws and log-priors skip a potential."""
+    if eta == 1:
+        return pm.Uniform("rho", least, 1)
+
+    @double_precision()  # PyMC calls these later, under the user's settings
+    def dist(size: Tensor) -> Tensor:
+        rho = 2 * pm.Beta.dist(eta, eta, size=size) - 1
+        return rho if least else pt.abs(rho)
+
+    @double_precision()
+    def logp(rho: Tensor) -> Tensor:
+        of_beta = pm.logp(pm.Beta.dist(eta, eta), (rho + 1) / 2)
+        return pt.where(rho < least, -np.inf, of_beta - np.log(1 - least))
+
+    return pm.CustomDist(
+        "rho",
+        dist=dist,
+        logp=logp,
+        support_point=lambda rho, *_: pt.full_like(rho, (least + 1) / 2),
+        default_transform=pm.distributions.transforms.Interval(least, 1),
+    )
 
 
 def _matrix(correlation: Unstructured, priors: GroupPriors) -> Tensor:
@@ -54,16 +78,49 @@ def _matrix(correlation: Unstructured, priors: GroupPriors) -> Tensor:
     shapes = np.array([beta_shape(eta, size, column) for _, column in pairs(size)])
     pair = visits_name("pair", correlation)
     pm.modelcontext(None).add_coord(pair, np.arange(len(shapes)))
-    betas = pm.Beta(visits_name("lkj", correlation), shapes, shapes, dims=pair)
+    name = visits_name("lkj", correlation)
+    if isinstance(prior, LKJ):
+        betas = pm.Beta(name, shapes, shapes, dims=pair)
+    else:
+        betas = _marginally_uniform(name, shapes, size, pair)
     factor = correlation_factor(2 * betas - 1, size)
     matrix = factor @ factor.T
-    for place, name in correlation.cor_names.items():
-        pm.Deterministic(xarray_name(name), matrix[place])
-    if not isinstance(prior, LKJ):  # Barnard et al. (2000), equation 8
-        precisions = pt.square(pt.linalg.solve_triangular(factor, pt.eye(size), lower=True)).sum(0)
-        log_density = -(size + 1) * (2 * pt.log(pt.diag(factor)) + pt.log(precisions) / 2).sum()
-        pm.Potential(visits_name("uniform", correlation), log_density)
+    for place, cor_name in correlation.cor_names.items():
+        pm.Deterministic(xarray_name(cor_name), matrix[place])
     return matrix
+
+
+def _marginally_uniform(name: str, flat_shapes: Array, size: int, pair: str) -> Tensor:
+    """Give the betas of an inverse Wishart's correlations (Barnard et al. 2000, equation 8).
+
+    `flat_shapes` are those of the betas under which all matrices are equally likely.
+    """
+
+    @double_precision()
+    def dist(*_: Tensor) -> Tensor:
+        normals = pm.Normal.dist(shape=(size + 1, size))
+        factor = pt.linalg.cholesky(pt.linalg.inv(normals.T @ normals))
+        remainders = pt.square(factor) @ np.tri(size)  # of each row, from each column on
+        below = np.tril_indices(size, -1)
+        return (factor[below] / pt.sqrt(remainders[below]) + 1) / 2
+
+    @double_precision()
+    def logp(betas: Tensor, shapes: Tensor) -> Tensor:
+        factor = correlation_factor(2 * betas - 1, size)
+        precisions = pt.square(pt.linalg.solve_triangular(factor, pt.eye(size), lower=True)).sum(0)
+        of_matrix = -(size + 1) * (2 * pt.log(pt.diag(factor)) + pt.log(precisions) / 2).sum()
+        return of_matrix + pm.logp(pm.Beta.dist(shapes, shapes), betas).sum()
+
+    return pm.CustomDist(
+        name,
+        flat_shapes,
+        dist=dist,
+        logp=logp,
+        support_point=lambda *_: pt.as_tensor(np.full(len(flat_shapes), 0.5)),
+        signature="(k)->(k)",
+        default_transform=pm.distributions.transforms.logodds,
+        dims=pair,
+    )
 
 
 def _given_visits(

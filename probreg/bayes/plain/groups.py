@@ -70,7 +70,14 @@ def _flat_effects(estimate: Estimate, position: int) -> Tensor:
     grouping = estimate.recipe.groupings[position]
     fitted = as_dummies(estimate, estimate.groups.effects, estimate.coef)[position]
     start = fitted.T[shown_codes(estimate, position)]
-    return pm.Flat(variable_name("effects", grouping), dims=effect_dims(grouping), initval=start)
+    # PyMC computes no log-likelihood for a model that has an `initval`, as `pm.Flat` would need.
+    return pm.CustomDist(
+        variable_name("effects", grouping),
+        logp=lambda effects: pt.zeros_like(effects),
+        support_point=lambda *_: pt.as_tensor(start),
+        dtype="float64",
+        dims=effect_dims(grouping),
+    )
 
 
 def _random_effects(grouping: Grouping, sets: list[CorrelatedTerms], priors: GroupPriors) -> Tensor:

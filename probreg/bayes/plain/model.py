@@ -77,7 +77,7 @@ def plain_model(estimate: Estimate, settings: Settings, rows: Rows) -> pm.Model:
     check_proper(estimate)
     check_repeatable(rows, "PyMC")
     data = _plain_rows(estimate, settings, rows)
-    coords = {"term": list(settings.coef), "row": np.arange(len(data.y))}
+    coords = {"term": list(settings.coef)}  # rows have no labels, so that set_data needs none
     with double_precision(), pm.Model(coords=coords, model=None) as model:
         sd, by_visit = _error_sds(settings)
         coef = _coefficients(estimate, settings, _shrunk_sds(estimate, settings, sd))

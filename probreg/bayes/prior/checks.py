@@ -19,7 +19,7 @@ from probreg.design.rows import Rows
 from probreg.numerics.arrays import Array
 
 STATISTICS = ("mean", "sd", "smallest", "largest")
-TAME_SIDES = (0, -1, 1, -1)  # where each lies, if the data is less spread out than the priors' is
+TAME_SIDES = np.array([0, -1, 1, -1])  # on which each lies, if the priors expect more spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ def check_priors(prior: PosteriorRecord, rows: Rows, alpha: float) -> PriorCheck
     prior = replace(
         prior, draws=prior_draws(prior.estimate, prior.settings, CHECKED_DRAWS, 1, seed)
     )
-    simulated = _statistics(simulate(prior, _as_new(batch), batch.chunk, True, None, random))
+    simulated = _statistics(simulate(prior, _as_new(batch), True, None, random))
     table = compared(_statistics(response_of(batch)[None]), simulated, alpha)
     is_sample = batch.size != prior.estimate.nobs
     return PriorChecks(
@@ -61,7 +61,7 @@ def _as_new(batch: Batch) -> NewBatch:
     log_variance = batch.recipe.log_variance
     z = log_variance.columns(batch) if log_variance else np.empty((0, batch.size))
     variance = 1 / or_ones(batch.precision, batch.size)
-    return NewBatch(batch.x, RowVariance(variance, z, visits_of(batch)), batch.members)
+    return NewBatch(batch.x, RowVariance(variance, z, visits_of(batch)), batch.members, batch.chunk)
 
 
 def _statistics(responses: Array) -> Array:

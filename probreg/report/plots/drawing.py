@@ -17,7 +17,14 @@ from matplotlib.figure import Figure
 from probreg.process import LIBRARY_LOCK, ignoring
 from probreg.report.formats.document import printable
 from probreg.report.plots.layers import COLOURS, GREY, INK, LAYERS, LegendEntry, plain
-from probreg.report.plots.panels import FittedCurves, Forest, IntervalBars, IntervalsOverTime, Panel
+from probreg.report.plots.panels import (
+    DrawnLines,
+    FittedCurves,
+    Forest,
+    IntervalBars,
+    IntervalsOverTime,
+    Panel,
+)
 
 WIDTH = 4.4
 HEIGHT = 3.3
@@ -187,6 +194,9 @@ def _draw_legend(axes: Axes, panel: Panel, legend: list[LegendEntry], is_narrow:
                 alignment="left",
                 **(below if is_narrow else beside),
             )
+        case DrawnLines():
+            if not axes.figure.legends:  # one serves all the panels
+                axes.figure.legend(*entries, **below | {"ncols": len(legend)})
         case _ if len(legend) > 3:
             axes.legend(*entries, handlelength=1.2, **beside)
         case _ if legend:

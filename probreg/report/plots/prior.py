@@ -67,7 +67,7 @@ def check_panels(checks: PriorChecks, response: str) -> list[Panel]:
     reading = "The histogram is of data sets simulated from the priors. The data's own is dashed."
     observed = checks.table["observed"]
     return [
-        _histogram(f"{name.capitalize()} {response}, by data set", response, values, reading, own)
+        _histogram(f"Simulated data sets: {name}", response, values, reading, own)
         for name, own, values in zip(observed.index, observed, checks.simulated, strict=True)
     ]
 
@@ -82,7 +82,8 @@ def density_panels(prior: PosteriorRecord) -> list[Panel]:
 def _histogram(
     title: str, x_label: str, values: Array, reading: str, observed: float | None = None
 ) -> Panel:
-    edges = np.linspace(*np.quantile(values, SHOWN), BINS + 1)
+    low, high = np.quantile(values, SHOWN)
+    edges = np.linspace(low, high, BINS + 1)
     density = np.histogram(values, edges)[0] / (len(values) * np.diff(edges))
     steps = Band(edges.repeat(2)[1:-1], np.zeros(2 * BINS), density.repeat(2))
     marks = {} if observed is None else {"data": observed}

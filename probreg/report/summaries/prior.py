@@ -53,7 +53,7 @@ def check_note(checks: PriorChecks) -> str:
 
 def _notes(prior: PosteriorRecord) -> Iterator[str]:
     if prior.settings.has_defaults:
-        yield "The default priors take their centres and scales from the data, and are meant to be wide."
+        yield "Default priors take their centres and scales from the data, and are wide on purpose."
     log_variance = prior.estimate.recipe.log_variance
     if log_variance and not prior.settings.variance:
         yield "The variance weights have no prior: as in the posterior, they are the fit's."

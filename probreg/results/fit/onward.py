@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from probreg.data.writing import PathLike
+from probreg.inference.design_matrix import fitted_design, new_design
 from probreg.inference.topics.reading import Focus
 from probreg.results.state.fit import FitState
+from probreg.spec import Data
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -112,6 +116,11 @@ class Onward:
         Its rows are independent, whatever the fit's covariance. Under `correlation=`, each is
         given the earlier rows of its unit, so that its predictive draws are one step ahead.
 
+        To predict, call ``pm.set_data({"X": fit.design_matrix(new)})``, and set any other data
+        that the model has: "weights"; a variance model's columns "Z", less their means in the
+        fit; and for a grouping g, the position of each row's level, "index(g)", and its random
+        terms, "Z(g)". For new levels or correlated errors, use `Posterior.predictive_draws`.
+
         Examples
         --------
         >>> fit.pymc_model().observed_RVs
@@ -122,6 +131,24 @@ class Onward:
         return plain_model(
             self._state, priors, sigma_prior, variance_prior, group_prior, likelihood
         )
+
+    def design_matrix(self, new: Data | None = None) -> pd.DataFrame:
+        """Give the design of the rows in use, or of new rows under the fit's coding.
+
+        It has a column for each coefficient that is estimated, so none for `aliased` columns or
+        for groups' effects. It is not weighted. A new row that lacks a value is NaN.
+
+        Examples
+        --------
+        >>> fit.design_matrix({"income": [500, 1000]})
+        term  Intercept  income
+        0           1.0   500.0
+        1           1.0  1000.0
+        """
+        state = self._state
+        if new is None:
+            return fitted_design(state.estimate, state.rows)
+        return new_design(state.estimate, new)
 
     def to_statsmodels(self) -> RegressionResultsWrapper:
         """Give the same model as a statsmodels result, with this fit's covariance.
