@@ -62,6 +62,7 @@ calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/levels.py
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/causes.py
+	$(BIN)/python benchmarks/placebo.py 40
 	$(BIN)/python benchmarks/placebo.py
 	$(BIN)/python benchmarks/mixed_peaks.py
 	$(BIN)/python benchmarks/correlated_coverage.py
@@ -70,6 +71,7 @@ calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/series.py forecasts 1000
 	$(BIN)/python benchmarks/simultaneous.py
 	$(BIN)/python benchmarks/posterior_calibration.py
+	$(BIN)/python benchmarks/prior_sensitivity.py
 	$(BIN)/python benchmarks/hierarchical_calibration.py
 	$(BIN)/python benchmarks/correlated_calibration.py
 	$(BIN)/python benchmarks/predictive_totals.py
@@ -83,6 +85,7 @@ bench: $(PEERS)/.peers
 	$(TIMED) benchmarks/correlated.py
 	$(TIMED) benchmarks/resistant.py
 	$(TIMED) benchmarks/posterior_speed.py
+	$(TIMED) benchmarks/workflow.py
 	$(TIMED) benchmarks/memory.py
 	$(TIMED) benchmarks/calls.py
 

@@ -18,7 +18,7 @@ from probreg.errors import warn
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
 from probreg.numerics.psis import good_k
-from probreg.process import LIBRARY_LOCK
+from probreg.process import LIBRARY_LOCK, ignoring
 
 with importing():
     import arviz as az
@@ -101,6 +101,19 @@ def mixing_of(values: Array) -> Mixing:
         mixing.ess_bulk[is_moving] = az.ess(dataset, method="bulk")["x"]
         mixing.ess_tail[is_moving] = az.ess(dataset, method="tail", prob=TAILS)["x"]
     return mixing
+
+
+def sensitivities(values: Array, log_density: Array) -> Array:
+    """Measure how chains × draws × answers change as a factor of their density takes a power."""
+    if not (values.size and np.ptp(log_density)):  # as under flat priors
+        return np.zeros(values.shape[-1])
+    groups: dict[str, Variables] = {
+        "posterior": {"x": ((*DRAWS, "answer"), values)},
+        "log_prior": {"factor": (DRAWS, log_density - log_density.mean())},
+    }
+    with LIBRARY_LOCK, ignoring("DataTree.ds is deprecated"):  # which ArviZ itself uses
+        measure = az.psense if IS_DATATREE else az.psens
+        return measure(_container(groups, {}))["x"].to_numpy()
 
 
 def tail_length(draws: int, efficiency: float) -> int:

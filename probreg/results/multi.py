@@ -89,6 +89,10 @@ class MultiFit(Shown):
             )
         return manova([state.estimate for state in self._states], self._products, type)
 
+    def design_matrix(self, new: Data | None = None) -> pd.DataFrame:
+        """Give the design that the responses share, as `Fit.design_matrix` does."""
+        return Fit(self._states[0]).design_matrix(new)
+
     def with_cov(
         self,
         cov_type: str | None = None,

@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import numpy as np
 import pandas as pd
 
+from probreg.errors import ProbregError
 from probreg.estimators.point import PointEstimate
+from probreg.inference.design_matrix import new_design
 from probreg.inference.prediction.intervals import new_rows, predict_point
 from probreg.inference.prediction.original import original_of
 from probreg.inference.prediction.smearing import Smearing
@@ -50,6 +53,13 @@ class PointFit(Shown, Generic[Kind]):
         recipe = self._estimate.recipe
         original = original_of(recipe, self._smearing) if scale == "original" else None
         return predict_point(self._estimate, rows, original)
+
+    def design_matrix(self, new: Data | None = None) -> pd.DataFrame:
+        """Give the design of some rows, with a column for each of `params`."""
+        if new is None:
+            raise ProbregError("This kind of fit keeps no rows. Pass the data to design_matrix().")
+        recipe = self._estimate.recipe
+        return new_design(recipe, np.arange(recipe.design.width), new)
 
     def summary(self) -> Document:
         """Summarise the fit. The result prints, and has `to_html`, `to_markdown` and `to_latex`."""

@@ -143,6 +143,21 @@ def test_the_design_is_patsys(data, groups):
     pd.testing.assert_frame_equal(fit.design_matrix(new), fit.design_matrix().reindex(new.index))
 
 
+def test_other_kinds_of_fit_give_their_design(data):
+    multi = probreg.fit("y + v ~ x + g", data)
+    ridge = probreg.ridge("y ~ x + g", data, penalty=1)
+    pd.testing.assert_frame_equal(multi.design_matrix(), ridge.design_matrix(data))
+    np.testing.assert_allclose(ridge.design_matrix(data) @ ridge.params, ridge.predict(data))
+    with pytest.raises(ProbregError, match="keeps no rows"):
+        ridge.design_matrix()
+
+
+def test_draws_say_that_they_leave_out_a_clusters_shared_error(data):
+    posterior = probreg.fit("y ~ x", data, cluster="firm").bayes(sampler="exact", seed=1)
+    assert "independently" in posterior.predictive_draws(data.head()).attrs["note"]
+    assert not posterior.predictive_draws(data.head(), "mean").attrs
+
+
 def test_a_design_with_many_dummies_gives_the_fitted_values():
     data = pd.DataFrame({"g": np.arange(800) % 400, "x": np.sin(np.arange(800.0) ** 2)})
     fit = probreg.fit("I(x**2) ~ x + C(g)", data)
@@ -184,3 +199,21 @@ def test_pymc_gives_the_log_likelihood_under_absorbed_effects(data):
     mean = fit.design_matrix() @ first["coef"].values + effects
     expected = stats.norm.logpdf(data.y, mean, first["sigma"].item())
     np.testing.assert_allclose(idata.log_likelihood["y"][0, 0], expected)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("y ~ x + (1 + x | firm)", {"weights": "w"}), ("y ~ x", {"variance": "~ log(x)"})],
+)
+@pytest.mark.slow
+def test_the_models_other_data_is_what_the_manual_says(data, formula, options):
+    model = probreg.fit(formula, data, **options).pymc_model()
+    described = {
+        "X": np.column_stack([np.ones(len(data)), data.x]),
+        "weights": data.w if "weights" in options else np.ones(len(data)),
+        "Z": (np.log(data.x) - np.log(data.x).mean()).to_frame(),
+        "index(firm)": pd.Index(model.coords.get("level(firm)", [])).get_indexer(data.firm),
+        "Z(firm)": np.column_stack([np.ones(len(data)), data.x]),
+    }
+    for variable in model.data_vars:
+        np.testing.assert_allclose(variable.get_value(), described[variable.name], atol=1e-12)

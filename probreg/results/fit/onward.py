@@ -148,7 +148,7 @@ class Onward:
         state = self._state
         if new is None:
             return fitted_design(state.estimate, state.rows)
-        return new_design(state.estimate, new)
+        return new_design(state.estimate.recipe, state.estimate.coordinates.kept, new)
 
     def to_statsmodels(self) -> RegressionResultsWrapper:
         """Give the same model as a statsmodels result, with this fit's covariance.

@@ -23,7 +23,7 @@ SETTINGS = Fields(
     excess="excess",
     is_prior_only="is_prior_only",
 )
-VARIANCE = Fields(SampledVariance, means="means")
+VARIANCE = Fields(SampledVariance, means="means", is_chosen="is_chosen")
 SANDWICH = Fields(Sandwich, root="root", df="df")
 DRAWS = Fields(
     Draws, sampler="sampler", seed="seed", statistics="statistics", has_rival_mode="has_rival_mode"
