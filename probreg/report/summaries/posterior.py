@@ -33,6 +33,10 @@ TOO_MANY_EFFECTS = (
 TOO_MANY_ROWS = (
     "With so many correlated rows, sampling takes minutes or more, so it is left to fit.bayes()."
 )
+INDEPENDENT_ERRORS = (
+    "The rows' errors are drawn independently. If those of one cluster, or of nearby times, go "
+    "together, a total varies more than these draws do: fit random effects or correlation=."
+)
 SHORT_NAMES = {"least squares": "least sq.", "the resistant fit": "resistant"}
 MOST_TOLD = 5  # priors whose moves are put in figures
 FEW_GROUPS = 30  # with fewer, the doubt about their sd shows in the intervals
