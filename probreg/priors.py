@@ -17,6 +17,7 @@ from dataclasses import dataclass, fields
 from typing import ClassVar
 
 import numpy as np
+import scipy  # which loads a submodule on first use
 from numpy.typing import NDArray
 
 from probreg.errors import ProbregError, is_number
@@ -128,7 +129,12 @@ class Located(Bounded, ABC):
 
     def rough_shift(self, estimate: float, std_error: float) -> float:
         slope = max(abs(estimate - self.mu) / self.scale, self.least_slope)
-        return slope * std_error / self.scale
+        shift = slope * std_error / self.scale
+        for side, bound in self.bounds.items():
+            inside = (estimate - bound if side == "lower" else bound - estimate) / std_error
+            # That of a truncated normal's mean, φ/Φ.
+            shift += math.sqrt(2 / math.pi) / scipy.special.erfcx(-inside / math.sqrt(2))
+        return shift
 
 
 class ScaleMixture(Prior, ABC):

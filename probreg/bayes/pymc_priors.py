@@ -41,8 +41,10 @@ def random_vector(name: str, priors: Sequence[Prior], dims: str) -> Tensor:
 
 
 def vector_distribution(priors: Sequence[Prior]) -> Tensor:
-    """Give the distribution of such a vector, outside any model."""
-    return _in_pymc(type(priors[0])).dist(**_stacked_arguments(priors), shape=len(priors))
+    """Give the distribution of such a vector, outside any model. Any bounds are on the same sides."""
+    unbounded = _in_pymc(type(priors[0])).dist(**_stacked_arguments(priors), shape=len(priors))
+    bounds = {side: np.array([prior.bounds[side] for prior in priors]) for side in priors[0].bounds}
+    return pm.Truncated.dist(unbounded, **bounds, shape=len(priors)) if bounds else unbounded
 
 
 def log_prior(prior: Prior, values: Tensor) -> Tensor:

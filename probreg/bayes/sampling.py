@@ -43,8 +43,8 @@ def draw(
             return draw_hierarchical(density, draws, chains, seed)
     if sampler == "exact" and not has_closed_form(settings):
         raise ProbregError(
-            'sampler="exact" needs a normal likelihood, flat or normal priors on the coefficients, '
-            'and fixed weights. Use sampler="nuts".'
+            'sampler="exact" needs a normal likelihood, flat or normal priors on the coefficients '
+            'with no bounds, and fixed weights. Use sampler="nuts".'
         )
     geometry = geometry_of(estimate, settings, get_rows)
     statistics: dict[str, Array] = {}
@@ -60,7 +60,7 @@ def draw(
 
 def has_closed_form(settings: Settings) -> bool:
     priors = settings.coef.values()
-    is_normal = all(isinstance(prior, Flat | Normal) for prior in priors)
+    is_normal = all(isinstance(prior, Flat | Normal) and not prior.bounds for prior in priors)
     return is_normal and not (settings.is_rowwise or settings.is_collapsed)
 
 

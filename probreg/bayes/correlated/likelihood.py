@@ -44,8 +44,8 @@ class CorrelatedLikelihood:
         if (factored := self.base(errors._replace(roots=as_roots(roots)))) is None:
             raise np.linalg.LinAlgError
 
-        def gradients(root_of_moments: Array) -> CovarianceChange:
-            change = factored.gradient(root_of_moments @ root_of_moments.T)  # of the deviance
+        def gradients(moments: Array) -> CovarianceChange:
+            change = factored.gradient(moments)  # of the deviance
             return CovarianceChange(
                 in_roots(change.groups, roots),
                 -change.rho / 2,

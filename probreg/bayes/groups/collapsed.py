@@ -3,7 +3,7 @@
 Every prior of a coefficient is normal given its sd: Student-t, Laplace and the horseshoe give that
 sd a prior of its own. So the coefficients are integrated out with the group effects, and NUTS is
 left with log σ, the groups' covariances, any correlations of the errors, and those sds. No funnel
-remains.
+remains. Coefficients with bounds are not normal, so NUTS has those too.
 
 Given them, the priors' rows and the likelihood's factor are one least-squares problem in θ. A
 gradient is the mean, over that problem's normal posterior, of the gradient with θ fixed.
@@ -11,7 +11,7 @@ gradient is the mean, over that problem's normal posterior, of the gradient with
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, Protocol
@@ -21,6 +21,7 @@ from scipy.linalg import lapack
 
 from probreg.bayes.groups.likelihood import INDEPENDENT, GroupLikelihood, LikelihoodValue
 from probreg.bayes.groups.parametrisation import CovarianceRoot, CovarianceTransform
+from probreg.bayes.groups.truncation import Truncated, Truncation
 from probreg.bayes.model.geometry import horseshoe_scales, prior_targets
 from probreg.bayes.model.group_priors import correlated_sets
 from probreg.bayes.model.settings import Settings
@@ -42,12 +43,14 @@ class PriorRows:
     mixture_rows: Array  # the rows whose sd is sampled; that of the others is 1
     mixtures: list[ScaleMixture]  # their priors
     is_shrunk: Array  # which of those are under a horseshoe, whose sd is also times τ and σ
+    truncation: Truncation | None  # if any has a bound
 
     @classmethod
     def of(cls, estimate: Estimate, settings: Settings) -> "PriorRows":
         excess = np.empty((estimate.rank, 0)) if settings.excess is None else settings.excess
         values, loadings = prior_targets(estimate, settings, np.zeros(estimate.rank))
         shrunk_scales = horseshoe_scales(estimate) * np.sqrt(estimate.scale)
+        coefficients = np.c_[loadings, -loadings @ excess, values]
         rows: list[Array] = []
         mixtures = {}
         for column, prior in enumerate(settings.coef.values()):
@@ -58,8 +61,7 @@ class PriorRows:
             centre, scale = 0.0, shrunk_scales[column]
             if isinstance(prior, Located):
                 centre, scale = prior.mu, prior.scale
-            loading = loadings[column]
-            rows.append(np.r_[loading, -loading @ excess, values[column] - centre] / scale)
+            rows.append(np.r_[coefficients[column, :-1], values[column] - centre] / scale)
         delta_rows = np.eye(sum(excess.shape) + 1)[estimate.rank : -1]
         return cls(
             rows=np.vstack([*rows, delta_rows]),
@@ -67,6 +69,7 @@ class PriorRows:
             mixture_rows=np.array(list(mixtures), int),
             mixtures=list(mixtures.values()),
             is_shrunk=np.array([isinstance(prior, Horseshoe) for prior in mixtures.values()], bool),
+            truncation=Truncation.of(list(settings.coef.values()), coefficients),
         )
 
     @cached_property
@@ -122,11 +125,12 @@ class Conditional(NamedTuple):
     stacked: Array  # the rows of the priors, then the likelihood's
     factor: Array  # its triangle
     log_density: float
+    truncated: Truncated | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Collapsed:
-    """The free vector holds the groups' numbers, the errors', priors' log-sds and log(σ/unit)."""
+    """The free vector's parts are for the groups, errors, priors' sds, bounds and log(σ/unit)."""
 
     likelihood: Likelihood
     transforms: list[CovarianceTransform]
@@ -174,10 +178,17 @@ class Collapsed:
         """Where the priors' log-sds are in it."""
         return slice(self.error_place.stop, self.error_place.stop + len(self.priors.scale_priors))
 
+    @cached_property
+    def bounded(self) -> slice:
+        """Where the bounded coefficients' numbers are in it."""
+        truncation = self.priors.truncation
+        count = len(truncation.rows) if truncation else 0
+        return slice(self.scales.stop, self.scales.stop + count)
+
     @property
     def start(self) -> Array:
         """The fit's own variances, with each prior's sd wide enough to reach its estimate."""
-        free = np.zeros(self.scales.stop + (self.sigma_prior is not None))
+        free = np.zeros(self.bounded.stop + (self.sigma_prior is not None))
         for transform, place in zip(self.transforms, self.places, strict=True):
             free[place] = transform.start
         if self.errors:
@@ -186,8 +197,23 @@ class Collapsed:
         free[self.scales][: len(distances)] = np.log(np.hypot(1, distances))
         return free
 
+    def fitted_to(self, free: Array) -> "Collapsed":
+        """Tune the map of any bounded coefficients to these variances."""
+        if not (truncation := self.priors.truncation):
+            return self
+        truncation = truncation.fitted_to(self._without_bounds(free).factor)
+        return replace(self, priors=replace(self.priors, truncation=truncation))
+
     def given(self, free: Array) -> Conditional:
         """Evaluate. Variances beyond float64 raise `ArithmeticError` or `LinAlgError`."""
+        given = self._without_bounds(free)
+        if not (truncation := self.priors.truncation):
+            return given
+        truncated = truncation.given(given.factor, free[self.bounded])
+        log_density = given.log_density + truncated.log_density
+        return given._replace(log_density=log_density, truncated=truncated)
+
+    def _without_bounds(self, free: Array) -> Conditional:
         numbers = free.tolist()
         log_sigma = numbers[-1] if self.sigma_prior else 0.0
         if self.sigma_prior and self.errors:
@@ -245,6 +271,8 @@ class Collapsed:
     def draw_theta(self, given: Conditional, random: np.random.Generator) -> Array:
         factor = given.factor
         normals = random.standard_normal(len(factor) - 1)
+        if given.truncated:
+            normals = given.truncated.confined(normals)
         drawn = lapack.dtrtrs(factor[:-1, :-1], normals - factor[:-1, -1])[0]
         excess = self.priors.excess
         return drawn[: len(excess)] - excess @ drawn[len(excess) :]
@@ -253,16 +281,22 @@ class Collapsed:
         """Apply the chain rule backwards through `given`. Each `of_x` is the gradient in x."""
         numbers = free.tolist()
         priors = self.priors
-        moments = lapack.dtrtri(given.factor)[0]  # a root of the second moments of (θ, δ, 1)
-        moments[:, -1] *= given.factor[-1, -1]
-        errors = given.stacked[len(priors.rows) :] @ moments
-        of_parameters = given.likelihood.gradients(errors)
+        gradient = np.empty(len(free))
+        basis = lapack.dtrtri(given.factor)[
+            0
+        ]  # gives (θ, δ, 1) from (z, 1), with z standard normal
+        basis[:, -1] *= given.factor[-1, -1]
+        errors = weighted = given.stacked @ basis
+        if given.truncated:
+            gradient[self.bounded], gained = given.truncated.gradient()
+            weighted = errors + errors @ gained
+        moments = weighted[len(priors.rows) :] @ errors[len(priors.rows) :].T
+        of_parameters = given.likelihood.gradients(moments)
         of_roots = of_parameters.groups
-        of_log_sigma = np.vdot(errors, errors) - self.likelihood.nobs
+        of_log_sigma = moments.trace() - self.likelihood.nobs
         for root, of_root in zip(given.roots, of_roots, strict=True):
             of_log_sigma -= np.vdot(root, of_root)
 
-        gradient = np.empty(len(free))
         parts = zip(self.transforms, self.places, given.covariances, strict=True)
         for transform, place, covariance in parts:
             terms = transform.correlated
@@ -272,7 +306,7 @@ class Collapsed:
             gradient[self.error_place], through_priors = given.errors.gradient(of_parameters)
             of_log_sigma += through_priors
         if priors.mixtures:
-            of_log_sds = np.square(given.stacked[priors.mixture_rows] @ moments).sum(axis=1) - 1
+            of_log_sds = (weighted * errors)[priors.mixture_rows].sum(axis=1) - 1
             of_log_tau = of_log_sds @ priors.is_shrunk
             of_log_sigma += of_log_tau
             scales = zip(priors.scale_priors, numbers[self.scales], strict=True)

@@ -35,7 +35,7 @@ class LikelihoodValue(NamedTuple):
 
     r: Array  # the factor of A'V⁻¹A
     log_det: float  # of V
-    # Takes a root of the second moments of r·(-θ, 1)/σ, and gives the gradient of the expected
+    # Takes the second moments of r·(-θ, 1)/σ, and gives the gradient of the expected
     # log-likelihood in each grouping's root, and in the parameters of correlated errors.
     gradients: Callable[[Array], CovarianceChange]
     effects: Callable[[Array], ConditionalEffects] | None = None  # as `Factored` has them
@@ -101,9 +101,8 @@ class GroupLikelihood:
         if (profile := self.base.at(as_roots(roots))) is None:
             raise np.linalg.LinAlgError
 
-        def gradients(errors: Array) -> CovarianceChange:
-            of_deviance = profile.gradients_under(errors @ errors.T)
-            return CovarianceChange(in_roots(of_deviance, roots))
+        def gradients(moments: Array) -> CovarianceChange:
+            return CovarianceChange(in_roots(profile.gradients_under(moments), roots))
 
         return LikelihoodValue(profile.r, profile.system.log_det, gradients)
 
@@ -135,10 +134,10 @@ class GroupLikelihood:
         if failed:
             raise np.linalg.LinAlgError
 
-        def gradients(errors: Array) -> CovarianceChange:
-            level_scores = lapack.dtrtrs(relative, errors)[0].T @ scores
+        def gradients(moments: Array) -> CovarianceChange:
+            level_scores = lapack.dtrtri(relative)[0].T @ scores
             trace = counts @ (weights / inflation)
-            of_root = root * (np.vdot(level_scores, level_scores) - trace)
+            of_root = root * (np.vdot(level_scores, moments @ level_scores) - trace)
             return CovarianceChange([np.array([[of_root]])])
 
         return LikelihoodValue(relative @ anchor.r, float(counts @ np.log(inflation)), gradients)

@@ -16,6 +16,7 @@ from probreg.bayes.model.modes import APART, CONFLICT, Modes, search_modes
 from probreg.numerics.arrays import Array
 
 SKEWED = 0.4  # an sd of an error's free number, past which its tails are steep enough to diverge
+RETUNINGS = 2  # of the map of bounded coefficients, as the variances take up a bound's pressure
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,10 @@ class CollapsedMode:
 
     @classmethod
     def near(cls, density: Collapsed, start: Array) -> Self:
+        for _ in range(RETUNINGS if density.priors.truncation else 0):
+            start, _ = maximise(density.fitted_to(start).with_gradient, start)
+            start[density.bounded] = 0
+        density = density.fitted_to(start)
         return cls(density, *Laplace.near(density.with_gradient, start))
 
     def free(self, standard: Array) -> Array:
@@ -79,9 +84,11 @@ def draw_hierarchical(density: Collapsed, draws: int, chains: int, seed: int) ->
     from probreg.bayes.nuts import sampler as nuts  # which imports PyMC
 
     modes = collapsed_modes(density)
-    best = modes.heaviest.straightened()
+    density, best = modes.heaviest.density, modes.heaviest.straightened()
     is_skewed = (best.spreads[density.error_place] > SKEWED).any()
     adaptation = nuts.FOR_SKEWED_VARIANCES if is_skewed else nuts.FOR_VARIANCES
+    if density.priors.truncation:
+        adaptation = nuts.FOR_BOUNDS
     if density.priors.is_shrunk.any():
         adaptation = nuts.FOR_FUNNELS
     standard, statistics = nuts.sample_function(
@@ -98,7 +105,8 @@ def collapsed_model(density: Collapsed, named: Callable[[Parameters], dict[str, 
     """Give what NUTS samples as a `pm.Model`, with σ and the values that `named` gives."""
     from probreg.bayes.nuts.black_box import black_box_model  # which imports PyMC
 
-    best = collapsed_modes(density).heaviest.straightened()
+    heaviest = collapsed_modes(density).heaviest
+    density, best = heaviest.density, heaviest.straightened()
 
     def deterministics(standard: Array) -> dict[str, Array]:
         drawn = _variances(density, density.given(best.free(standard)), np.empty(0))

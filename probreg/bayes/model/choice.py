@@ -5,6 +5,7 @@ from typing import get_args
 
 import numpy as np
 
+from probreg.bayes.model.bounds import check_room
 from probreg.bayes.model.correlation_priors import (
     choose_correlation_priors,
     correlation_families,
@@ -79,6 +80,9 @@ def choose_settings(
     if reason := why_too_large(estimate, likelihood):
         raise ProbregError(reason)
     chosen = _chosen_priors(estimate, priors)
+    for name, prior in chosen.items():
+        if prior.bounds:
+            check_room(name, prior, covariance.standard_errors[estimate.names.index(name)])
     defaults = _default_priors(estimate)
     sigma = _sigma_prior(estimate, sigma_prior)
     variance = _sampled_variance(estimate, get_rows, variance_prior, follows_covariance)

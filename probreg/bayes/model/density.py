@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from probreg.bayes.model.bounds import Fold, Walls
 from probreg.bayes.model.gaussian import Gaussian
 from probreg.numerics.arrays import Array
 from probreg.priors import Located, Prior
@@ -87,6 +88,14 @@ class VarianceFactor:
     prior_sds: Array
 
 
+@dataclass(frozen=True, eq=False)
+class BoundsFactor:
+    """The priors' bounds, around θ along the Gaussian's axes, and the map that keeps within them."""
+
+    walls: Walls
+    fold: Fold
+
+
 Likelihood = SummaryLikelihood | RowLikelihood | SandwichLikelihood
 
 
@@ -110,6 +119,7 @@ class Density:
     families: dict[str, FamilyFactor]
     horseshoe: HorseshoeFactor | None
     variance: VarianceFactor | None
+    bounds: BoundsFactor | None
 
     @property
     def layout(self) -> FreeLayout:

@@ -34,7 +34,7 @@ class Gaussian:
     def of(cls, offset: Array, rows: Array) -> "Gaussian":
         u, values, vt = np.linalg.svd(rows)
         padding = (0, rows.shape[1] - len(values))  # for the axes with a flat prior
-        return cls(vt.T, np.pad(values, padding), np.pad(-offset @ u, padding))
+        return cls(vt.T, np.pad(values, padding), np.pad(-offset @ u[:, : len(values)], padding))
 
     @classmethod
     def flat(cls, size: int) -> "Gaussian":

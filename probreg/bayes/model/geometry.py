@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from probreg.bayes.model.bounds import Walls
 from probreg.bayes.model.density import (
     Density,
     FamilyFactor,
@@ -91,6 +92,7 @@ def geometry_of_rows(estimate: Estimate, settings: Settings, rows: Observations 
         families=_family_factors(standard),
         horseshoe=_horseshoe_factor(estimate, settings, coefficients, rough.scale),
         variance=_variance_factor(estimate, settings.variance, rows),
+        bounds=best.bounds,
     )
     return Geometry(
         density, best.log_sigma, rough.centre, float(rough.scale), modes.has_rival, standard
@@ -121,6 +123,7 @@ def _sandwich_geometry(estimate: Estimate, settings: Settings, sandwich: Sandwic
         families=_family_factors(standard),
         horseshoe=_horseshoe_factor(estimate, settings, coefficients, unit),
         variance=None,
+        bounds=best.bounds,
     )
     return Geometry(
         density=density,
@@ -191,7 +194,9 @@ def _standardised(settings: Settings, coefficients: PriorTargets) -> StandardPri
     centres = np.array([prior.mu for prior in priors])
     scales = np.array([prior.scale for prior in priors])
     offset = (coefficients.values[is_located] - centres) / scales
-    return StandardPriors(priors, offset, coefficients.rows[is_located] / scales[:, None])
+    rows = coefficients.rows[is_located] / scales[:, None]
+    walls = Walls.of(list(settings.coef.values()))
+    return StandardPriors(priors, offset, rows, walls and walls.through(*coefficients))
 
 
 def _family_factors(standard: StandardPriors) -> dict[str, FamilyFactor]:

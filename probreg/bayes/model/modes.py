@@ -13,6 +13,8 @@ from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
+from probreg.bayes.model.bounds import Fold, Walls
+from probreg.bayes.model.density import BoundsFactor
 from probreg.bayes.model.gaussian import Gaussian, GriddedCdf, SigmaMarginal
 from probreg.numerics.arrays import Array, column_squares
 from probreg.priors import Located, Normal
@@ -70,6 +72,7 @@ class StandardPriors:
     priors: list[Located]
     offset: Array
     rows: Array
+    walls: Walls | None  # around θ, if any has a bound
 
     def matching_sds(self, z: Array) -> Array:
         return np.array([prior.matching_sd(z[row]) for row, prior in enumerate(self.priors)])
@@ -82,7 +85,8 @@ class StandardPriors:
 class GaussianMode:
     """A normal approximation around one mode."""
 
-    gaussian: Gaussian
+    gaussian: Gaussian  # which ignores any bounds
+    bounds: BoundsFactor | None
     log_sigma: GriddedCdf | None  # None if σ is known
     z: Array  # the posterior mean of each prior's standardised value
     sds: Array
@@ -112,10 +116,17 @@ def _climb(standard: StandardPriors, marginal: SigmaMarginal, z: Array) -> Gauss
     """Replace each prior by the normal with the same slope at the mean, and repeat (EM)."""
     sigma = np.ones(1)
     log_sigma = None
-    is_exact = all(isinstance(prior, Normal) for prior in standard.priors)
+    walls = standard.walls
+    is_exact = not walls and all(isinstance(prior, Normal) for prior in standard.priors)
     for _ in range(MOST_STEPS):
         prior_sds = standard.matching_sds(z)
-        gaussian = Gaussian.of(standard.offset / prior_sds, standard.rows / prior_sds[:, None])
+        offset, rows = standard.offset / prior_sds, standard.rows / prior_sds[:, None]
+        gaussian = unbounded = Gaussian.of(offset, rows)
+        if walls:
+            # A wall acts like a normal prior on its slack, with a mean of 2 typical ones ± 1.
+            slacks = _given(walls, unbounded, sigma).typical_slacks()
+            offset = np.r_[offset, walls.offset / slacks - 2]
+            gaussian = Gaussian.of(offset, np.vstack([rows, walls.rows / slacks[:, None]]))
         if marginal.prior:
             log_sigma = marginal.tabulated(gaussian)
             sigma = np.exp(log_sigma.quantiles([0.5]))
@@ -129,4 +140,14 @@ def _climb(standard: StandardPriors, marginal: SigmaMarginal, z: Array) -> Gauss
     # Put the true priors in the place of their normal approximations.
     correction = standard.log_densities(z) + np.square(z / prior_sds) / 2
     log_mass = marginal.log_density(gaussian, sigma)[0] + correction.sum()
-    return GaussianMode(gaussian, log_sigma, z, sds, float(log_mass))
+    bounds = None
+    if walls:
+        along_axes = Walls(walls.offset, walls.rows @ unbounded.axes)
+        bounds = BoundsFactor(along_axes, Fold.fitted_to(_given(walls, unbounded, sigma)))
+    return GaussianMode(unbounded, bounds, log_sigma, z, sds, float(log_mass))
+
+
+def _given(walls: Walls, gaussian: Gaussian, sigma: Array) -> Walls:
+    """Give the walls around standard normal numbers."""
+    mean, variance = gaussian.given(sigma)
+    return walls.through(gaussian.axes @ mean, gaussian.axes * np.sqrt(variance))

@@ -27,6 +27,7 @@ from probreg.bayes.model.density import (
 )
 from probreg.bayes.model.geometry import Geometry
 from probreg.bayes.model.settings import Settings
+from probreg.bayes.pymc_bounds import folded
 from probreg.bayes.pymc_priors import (
     HORSESHOE_SCALE_PRIOR,
     NU_PRIOR,
@@ -89,7 +90,12 @@ def sampled_model(density: Density) -> pm.Model:
             scale = pt.exp(log_scale)
 
         mean, variance = symbolic.gaussian.given(scale)
-        theta = symbolic.gaussian.axes @ (mean + pt.sqrt(variance) * free[: stops.theta])
+        normals = free[: stops.theta]
+        if bounds := symbolic.bounds:
+            walls = bounds.walls.given(mean, pt.sqrt(variance))
+            normals, log_jacobian = folded(bounds.fold, walls, normals)
+            terms.append(log_jacobian)
+        theta = symbolic.gaussian.axes @ (mean + pt.sqrt(variance) * normals)
         terms.append(pt.log(variance).sum() / 2)  # the Jacobian
         if symbolic.horseshoe:
             log_scales = free[stops.gamma : stops.horseshoe]

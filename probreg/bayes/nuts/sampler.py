@@ -67,6 +67,7 @@ class _Adaptation(NamedTuple):
 
 
 FOR_FUNNELS = _Adaptation(600, 0.97)
+FOR_BOUNDS = _Adaptation(300, 0.95)  # the log of a slack has one steep tail
 FOR_HEAVY_TAILS = _Adaptation(600, 0.9)
 # Its steps are slow, and need a depth of about 3. More than 6 would only put off the warning.
 FOR_VARIANCES = _Adaptation(200, 0.9, 6)
@@ -148,6 +149,8 @@ def _sample(
 def _adaptation(density: Density) -> _Adaptation:
     if density.horseshoe:
         return FOR_FUNNELS
+    if density.bounds:
+        return FOR_BOUNDS
     has_normal_priors = all(factor.family is Normal for factor in density.families.values())
     if not isinstance(density.likelihood, SummaryLikelihood) or not has_normal_priors:
         return FOR_HEAVY_TAILS

@@ -19,6 +19,7 @@ from probreg.bayes.model.settings import Settings
 from probreg.bayes.nuts.pymc_model import double_precision
 from probreg.bayes.plain.correlation import given_earlier, visit_sds
 from probreg.bayes.plain.groups import check_proper, effects_by_row
+from probreg.bayes.plain.whitening import whitening_of
 from probreg.bayes.pymc_priors import (
     HORSESHOE_SCALE_PRIOR,
     NU_PRIOR,
@@ -31,12 +32,11 @@ from probreg.design.recipe import Batch
 from probreg.design.rows import Rows, check_repeatable
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
-from probreg.priors import Horseshoe, Improper, Prior, SigmaPrior
+from probreg.priors import Horseshoe, Improper, SigmaPrior
 
 with importing():
     import pymc as pm
     import pytensor.tensor as pt
-    from pymc.logprob.transforms import Transform
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,27 +49,6 @@ class _PlainRows(ByRow):
     precision: Array  # without the part that a sampled variance model gives
     codes: Array  # of the groups
     terms: Array  # that the groups' effects multiply
-
-
-class _Whitening(Transform):
-    """Lets `pm.sample` move in least-squares standard errors, whatever the columns' units."""
-
-    name = "whitened"
-    ndim_supp = 1
-
-    def __init__(self, estimate: Estimate) -> None:
-        kept = estimate.coordinates.kept
-        self.centre = estimate.params[kept]
-        self.matrix = estimate.coordinates.loadings[kept] * np.sqrt(estimate.scale)
-
-    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return (value - self.centre) @ np.linalg.inv(self.matrix).T
-
-    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return self.centre + value @ self.matrix.T
-
-    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
-        return pt.full(value.shape[:-1], np.linalg.slogdet(self.matrix)[1])
 
 
 def plain_model(estimate: Estimate, settings: Settings, rows: Rows) -> pm.Model:
@@ -163,35 +142,34 @@ def _coefficients(estimate: Estimate, settings: Settings, shrunk_sds: Tensor) ->
     """Make `coef` one free variable, so that a posterior's `idata` fits this model."""
     coordinates = estimate.coordinates
     priors = list(settings.coef.values())
-    families: dict[type[Prior], list[int]] = {}
+    alike: dict[object, list[int]] = {}  # in their family, and in the sides that have bounds
     for column, prior in enumerate(priors):
-        families.setdefault(type(prior), []).append(column)
-    order = np.argsort(np.concatenate(list(families.values())))  # from families back to columns
+        alike.setdefault((type(prior), *prior.bounds), []).append(column)
+    families = list(alike.values())
+    order = np.argsort(np.concatenate(families))  # from families back to columns
+    whitening = whitening_of(estimate, settings)
     means = np.zeros(len(priors))  # the intercept's prior is on coef[0] + means·coef
     if settings.is_centred:
         means[1:] = (coordinates.shift + coordinates.means)[coordinates.kept[1:]]
 
-    def prior_of(family: type[Prior], sds: Tensor) -> Tensor:
-        columns = families[family]
-        if family is Horseshoe:
+    def prior_of(columns: list[int], sds: Tensor) -> Tensor:
+        if isinstance(priors[columns[0]], Horseshoe):
             return pm.Normal.dist(0, sds, shape=len(columns))
         return vector_distribution([priors[column] for column in columns])
 
     @double_precision()  # PyMC calls these later, under the user's settings
     def dist(sds: Tensor, size: Tensor) -> Tensor:
-        values = pt.concatenate([prior_of(family, sds) for family in families])[order]
+        values = pt.concatenate([prior_of(columns, sds) for columns in families])[order]
         return values[0].inc(-means @ values)
 
     @double_precision()
     def logp(coef: Tensor, sds: Tensor) -> Tensor:
         values = coef[0].inc(means @ coef)
-        terms = [
-            pm.logp(prior_of(family, sds), values[columns]) for family, columns in families.items()
-        ]
+        terms = [pm.logp(prior_of(columns, sds), values[columns]) for columns in families]
         return pt.add(*(term.sum() for term in terms))
 
     def start(*_: Tensor) -> Tensor:
-        return pt.as_tensor(estimate.params[coordinates.kept])
+        return pt.as_tensor(whitening.start)
 
     return pm.CustomDist(
         "coef",
@@ -200,6 +178,6 @@ def _coefficients(estimate: Estimate, settings: Settings, shrunk_sds: Tensor) ->
         logp=logp,
         support_point=start,
         signature="(h)->(k)",  # from the horseshoe's sds to all the coefficients
-        default_transform=_Whitening(estimate),
+        default_transform=whitening,
         dims="term",
     )
