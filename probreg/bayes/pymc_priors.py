@@ -41,7 +41,7 @@ def random_vector(name: str, priors: Sequence[Prior], dims: str) -> Tensor:
 
 
 def vector_distribution(priors: Sequence[Prior]) -> Tensor:
-    """Give the distribution of such a vector, outside any model. Any bounds are on the same sides."""
+    """Give the distribution of such a vector, with bounds on the same sides, outside any model."""
     unbounded = _in_pymc(type(priors[0])).dist(**_stacked_arguments(priors), shape=len(priors))
     bounds = {side: np.array([prior.bounds[side] for prior in priors]) for side in priors[0].bounds}
     return pm.Truncated.dist(unbounded, **bounds, shape=len(priors)) if bounds else unbounded

@@ -9,6 +9,7 @@ from probreg.bayes.groups.sampler import draw_hierarchical
 from probreg.bayes.model.draws import Draws, Parameters
 from probreg.bayes.model.geometry import Geometry, geometry_of
 from probreg.bayes.model.settings import Settings
+from probreg.bayes.model.student import has_left
 from probreg.data.threads import workers
 from probreg.errors import ProbregError, check_choice, check_whole
 from probreg.estimators.description import Feature
@@ -55,7 +56,16 @@ def draw(
 
         sampled, statistics = nuts.sample(geometry.density, draws, chains, seed)
     parameters = geometry.in_fit_units(sampled)
-    return Draws(sampler, seed, parameters, statistics, geometry.has_rival_mode)
+    majority, theta = geometry.majority, parameters.pooled().theta
+    return Draws(
+        sampler,
+        seed,
+        parameters,
+        statistics,
+        geometry.has_rival_mode,
+        has_rival_line=geometry.has_rival_line,
+        has_left_majority=bool(majority and has_left(majority, theta, estimate.nobs)),
+    )
 
 
 def has_closed_form(settings: Settings) -> bool:

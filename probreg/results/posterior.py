@@ -30,7 +30,6 @@ from probreg.report.words.allowance import (
     left_out_sentence,
     row_likelihood_note,
 )
-from probreg.report.words.resistance import LEFT_THE_FIT
 from probreg.results.plots import figure
 from probreg.results.questions import PLOTS, Questions
 from probreg.results.saved import container
@@ -307,8 +306,8 @@ def sample(
     state = sampled(fit, settings, sampler, draws, chains, seed)
     if likelihood and needs_sandwich(fit.covariance):
         warn(ignored_covariance_warning(likelihood, fit.covariance))
-    if state.record.has_left_resistant_fit:
-        warn(LEFT_THE_FIT)
+    for doubt in words.wild_row_doubts(state.record):
+        warn(doubt)
     if not state.record.is_converged:
         warn(words.convergence_sentence(state.record.convergence))
     return Posterior(state)

@@ -1,4 +1,4 @@
-"""Bounded coefficients in a collapsed posterior. NUTS samples them, and the rest stay integrated out.
+"""Bounded coefficients in a collapsed posterior: NUTS samples them, and no other coefficient.
 
 Given the variances, (θ, δ) is normal, with whitened numbers z. The bounds cut off only a few
 directions of z, whose numbers come from the sampler by `model.bounds`.

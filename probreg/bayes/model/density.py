@@ -90,7 +90,7 @@ class VarianceFactor:
 
 @dataclass(frozen=True, eq=False)
 class BoundsFactor:
-    """The priors' bounds, around θ along the Gaussian's axes, and the map that keeps within them."""
+    """The priors' bounds, along the Gaussian's axes, and the map that keeps θ within them."""
 
     walls: Walls
     fold: Fold

@@ -100,6 +100,8 @@ class Draws:
     statistics: dict[str, Array]  # of NUTS, by nutpie's names
     has_rival_mode: bool  # a second one, which these draws miss
     effects: KeptEffects | None = None
+    has_rival_line: bool = False  # such a mode, but from wild rows and not from a prior
+    has_left_majority: bool = False  # whether these are far from the line that most rows follow
 
     @property
     def is_exact(self) -> bool:

@@ -2,7 +2,8 @@
 
 θ is the whitened coefficients' distance from a centre, in units of a rough σ. Each prior is a
 standard one on offset + rows·θ. With a normal likelihood and fixed weights, nothing here grows
-with the rows. Under a sandwich, θ is also transformed so that its likelihood is spherical.
+with the rows. Under a sandwich or Student-t errors, θ is also transformed so that its likelihood is
+spherical.
 """
 
 from dataclasses import dataclass, replace
@@ -23,12 +24,13 @@ from probreg.bayes.model.density import (
 )
 from probreg.bayes.model.draws import Parameters
 from probreg.bayes.model.gaussian import Gaussian, GriddedCdf, SigmaMarginal
-from probreg.bayes.model.modes import StandardPriors, gaussian_modes
+from probreg.bayes.model.modes import StandardPriors, gaussian_modes, weighed
 from probreg.bayes.model.observations import Observations
 from probreg.bayes.model.sandwich import Sandwich, models_dependence
 from probreg.bayes.model.settings import SampledVariance, Settings, free_rows
-from probreg.bayes.model.student import RoughFit, check_ties, nearest_mode, resistant_fit
+from probreg.bayes.model.student import StudentMode, student_modes
 from probreg.estimators.estimate import Estimate, GetRows
+from probreg.estimators.resistant.majority import Line
 from probreg.numerics.arrays import Array, column_squares
 from probreg.priors import Horseshoe, Improper, Jeffreys, Located, SigmaPrior
 
@@ -46,17 +48,29 @@ class Geometry:
     unit: float
     has_rival_mode: bool  # one that matters, and that the sampler will not reach
     standard: StandardPriors  # the priors that have a centre and a scale
-    root: Array | None = None  # a sandwich's, which takes the place of `unit` for θ
+    log_evidence: float  # roughly the log of the priors' mean under the likelihood
+    root: Array | None = None  # takes the place of `unit` for θ
     log_scale: GriddedCdf | None = None  # of a sandwich's s, under the density's `gaussian`
+    has_rival_line: bool = False  # a mode like that, but of a Student-t likelihood
+    majority: Line | None = None  # the rows', where that likelihood may leave it
 
     def whitened(self, theta: Array) -> Array:
         """Map θ to the fit's coordinates. This serves arrays and tensors alike."""
         if self.root is None:
             return self.centre + self.unit * theta
-        return theta @ self.root.T
+        return self.centre + theta @ self.root.T
 
     def in_fit_units(self, sampled: Parameters) -> Parameters:
         return replace(sampled, theta=self.whitened(sampled.theta), sigma=self.unit * sampled.sigma)
+
+
+class RoughFit(NamedTuple):
+    """Whitened coefficients, less the fit's, and the scale and the tails of the errors."""
+
+    centre: Array
+    scale: float
+    root: Array | None = None  # of their covariance, if that is not scale²·I
+    nu: float = 1.0
 
 
 class PriorTargets(NamedTuple):
@@ -79,9 +93,42 @@ def geometry_of(estimate: Estimate, settings: Settings, get_rows: GetRows) -> Ge
 
 def geometry_of_rows(estimate: Estimate, settings: Settings, rows: Observations | None) -> Geometry:
     """Give the geometry with no sandwich. `rows` is None unless each step reads the rows."""
-    rough = _rough_fit(estimate, rows if settings.is_student else None)
-    unscaled = prior_targets(estimate, settings, rough.centre)
-    coefficients = PriorTargets(unscaled.values, unscaled.rows * rough.scale)
+    if rows is None or not settings.is_student:
+        return _around(_least_squares(estimate), estimate, settings, rows)
+    search = student_modes(estimate, rows)
+    candidates = []
+    for mode in search.modes:
+        rough = RoughFit(mode.centre, mode.scale, mode.root, mode.nu)
+        geometry = _around(rough, estimate, settings, rows)
+        log_mass = mode.log_mass + geometry.log_evidence
+        candidates.append(_Candidate(replace(mode, log_mass=log_mass), geometry))
+    modes = weighed(candidates)
+    return replace(
+        modes.heaviest.geometry, has_rival_line=modes.has_rival, majority=search.majority
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    """A mode of a Student-t likelihood, weighed under the priors, and the geometry around it."""
+
+    mode: StudentMode
+    geometry: Geometry
+
+    @property
+    def log_mass(self) -> float:
+        return self.mode.log_mass
+
+    def is_apart_from(self, other: "_Candidate") -> bool:
+        return self.mode.is_apart_from(other.mode)
+
+
+def _around(
+    rough: RoughFit, estimate: Estimate, settings: Settings, rows: Observations | None
+) -> Geometry:
+    values, loadings = prior_targets(estimate, settings, rough.centre)
+    loadings = loadings * rough.scale if rough.root is None else loadings @ rough.root
+    coefficients = PriorTargets(values, loadings)
     standard = _standardised(settings, coefficients)
     modes = gaussian_modes(standard, _sigma_marginal(estimate, settings, rough.scale))
     best = modes.heaviest
@@ -95,13 +142,20 @@ def geometry_of_rows(estimate: Estimate, settings: Settings, rows: Observations 
         bounds=best.bounds,
     )
     return Geometry(
-        density, best.log_sigma, rough.centre, float(rough.scale), modes.has_rival, standard
+        density=density,
+        log_sigma=best.log_sigma,
+        centre=rough.centre,
+        unit=float(rough.scale),
+        has_rival_mode=modes.has_rival,
+        standard=standard,
+        log_evidence=best.log_mass,
+        root=rough.root,
     )
 
 
 def _sandwich_geometry(estimate: Estimate, settings: Settings, sandwich: Sandwich) -> Geometry:
     """Give the sandwich's scale s the part that σ has in a plain posterior, and set σ apart."""
-    centre, unit, _ = _rough_fit(estimate, None)
+    centre, unit, *_ = _least_squares(estimate)
     unscaled = prior_targets(estimate, settings, centre)
     coefficients = PriorTargets(unscaled.values, unscaled.rows @ sandwich.root)
     standard = _standardised(settings, coefficients)
@@ -132,6 +186,7 @@ def _sandwich_geometry(estimate: Estimate, settings: Settings, sandwich: Sandwic
         unit=float(unit),
         has_rival_mode=modes.has_rival,
         standard=standard,
+        log_evidence=best.log_mass,
         root=sandwich.root,
         log_scale=best.log_sigma,
     )
@@ -149,15 +204,9 @@ def _sigma_marginal(estimate: Estimate, settings: Settings, unit: float) -> Sigm
     return SigmaMarginal(settings.sigma, free_rows(estimate), ssr=free_rows(estimate), unit=unit)
 
 
-def _rough_fit(estimate: Estimate, student_rows: Observations | None) -> RoughFit:
-    if student_rows is None:
-        scale = 1.0 if estimate.is_scale_known else np.sqrt(estimate.ssr / free_rows(estimate))
-        return RoughFit(np.zeros(estimate.rank), scale)
-    if estimate.description.resistance:
-        return nearest_mode(estimate, student_rows)
-    if not estimate.is_scale_known:
-        check_ties(estimate, student_rows)
-    return resistant_fit(student_rows, estimate.is_scale_known)
+def _least_squares(estimate: Estimate) -> RoughFit:
+    scale = 1.0 if estimate.is_scale_known else np.sqrt(estimate.ssr / free_rows(estimate))
+    return RoughFit(np.zeros(estimate.rank), scale)
 
 
 def _likelihood(
@@ -167,7 +216,8 @@ def _likelihood(
     if rows is None:
         return SummaryLikelihood(nobs, estimate.ssr / rough.scale**2)
     e = (rows.e - rough.centre @ rows.q) / rough.scale
-    return RowLikelihood(nobs, rows.counts, e, rows.q, settings.is_student, rough.log_nu)
+    q = rows.q if rough.root is None else (rough.root.T / rough.scale) @ rows.q
+    return RowLikelihood(nobs, rows.counts, e, q, settings.is_student, float(np.log(rough.nu)))
 
 
 def prior_targets(estimate: Estimate, settings: Settings, centre: Array) -> PriorTargets:

@@ -58,9 +58,12 @@ def search_modes(
     """
     modes = [from_data]
     for conflict in conflicts[:MOST_CONFLICTS]:
-        modes.append(climb_from_prior(modes[0], conflict))
-        modes.sort(key=lambda mode: -mode.log_mass)
-    heaviest, *others = modes
+        modes.append(climb_from_prior(weighed(modes).heaviest, conflict))
+    return weighed(modes)
+
+
+def weighed(modes: Sequence[ModeT]) -> Modes[ModeT]:
+    heaviest, *others = sorted(modes, key=lambda mode: -mode.log_mass)
     heavy_enough = [mode for mode in others if mode.log_mass > heaviest.log_mass - RIVAL]
     return Modes(heaviest, any(mode.is_apart_from(heaviest) for mode in heavy_enough))
 

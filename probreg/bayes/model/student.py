@@ -1,36 +1,59 @@
-"""Student-t errors: their density, a fit that resists outliers, and the ties that defeat them.
+"""Student-t errors: their density, their likelihood's modes, and the ties that defeat them.
+
+Wild rows give two modes. One follows the majority, with a small σ and ν. The other is near least
+squares, and takes them for ordinary scatter. Either can be the heavier, so both are sought.
 
 If k of n rows lie exactly on one plane of p columns, the density of log σ goes as σ to the power
 (n - k)·ν - (k - p) near zero. As ν is free to fall, many ties draw both σ and ν towards zero.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy  # which loads a submodule on first use
 
+from probreg.bayes.model.modes import APART
 from probreg.bayes.model.observations import Observations
 from probreg.bayes.model.settings import NU_RATE, NU_SHAPE
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
+from probreg.estimators.resistant.majority import Line, majority_line
 from probreg.numerics.arrays import Array
 
-RESISTANT_DF = 4  # the usual choice for a robust fit (Lange, Little and Taylor 1989)
-RESISTANT_STEPS = 50
-LEAST_SCALE = 1e-8  # of a resistant fit, against that of least squares
-NU_GRID = np.geomspace(0.05, 100, 30)
+LOG_NU_RANGE = np.log([0.05, 100])
 MOST_STEPS = 300
-CONVERGED = 1e-4  # a relative change in σ
+CONVERGED = 1e-4  # a step, relative to σ
 ROUNDING = 1e-13  # of a residual, relative to the response
+LEAST_INFORMATION = 1e-12  # in a direction, as a share of least squares'
 TIED = 100  # times that rounding
 
 
-class RoughFit(NamedTuple):
-    """Whitened coefficients, less the fit's, and the scale and the tails of the errors."""
+@dataclass(frozen=True, eq=False)
+class StudentMode:
+    """A normal approximation to the likelihood, times ν's prior, around one mode."""
 
-    centre: Array
+    centre: Array  # the whitened coefficients, less the fit's
     scale: float
-    log_nu: float = 2.0
+    nu: float
+    root: Array  # of their covariance
+    log_scale_sd: float
+    log_mass: float
+
+    def is_apart_from(self, other: Self) -> bool:
+        return min(self._distance_to(other), other._distance_to(self)) > APART
+
+    def _distance_to(self, other: Self) -> float:
+        of_centre = np.linalg.solve(self.root, other.centre - self.centre)
+        of_scale = np.log(other.scale / self.scale) / self.log_scale_sd
+        return float(np.linalg.norm(np.r_[of_centre, of_scale]))
+
+
+class StudentSearch(NamedTuple):
+    """The likelihood's modes, and the line of the majority if the fit is not that itself."""
+
+    modes: list[StudentMode]
+    majority: Line | None
 
 
 def log_density(squares: Array, nu: Array | float) -> Array:
@@ -40,35 +63,24 @@ def log_density(squares: Array, nu: Array | float) -> Array:
     )
 
 
-def resistant_fit(rows: Observations, is_scale_known: bool) -> RoughFit:
-    """Fit by reweighting, so that outliers do not mislead the sampler's coordinates."""
-    floor = LEAST_SCALE * np.sqrt(np.mean(rows.e * rows.e))
-    weights = rows.counts
-    scale = 1.0
-    for _ in range(RESISTANT_STEPS):
-        centre = _weighted_fit(rows.q, rows.e, weights)
-        squares = np.square(rows.e - centre @ rows.q)
-        if not is_scale_known:
-            df = max(weights.sum() - len(rows.q), 1)
-            scale = max(np.sqrt(weights @ squares / df), floor)
-        weights = rows.counts * (RESISTANT_DF + 1) / (RESISTANT_DF + squares / scale**2)
-    return RoughFit(centre, scale)
+def student_modes(estimate: Estimate, rows: Observations) -> StudentSearch:
+    """Climb from the fit, and from the majority's line. A resistant fit asks for that alone."""
+    starts = [Line(np.zeros(estimate.rank), np.sqrt(estimate.scale))]
+    majority = None
+    if not estimate.description.resistance:
+        if not estimate.is_scale_known:
+            _refuse_ties(estimate, rows, _tied_responses(rows))
+        majority = majority_line(rows.q, rows.e, rows.counts)
+        starts += filter(None, [majority])
+    return StudentSearch([_climb(estimate, rows, start) for start in starts], majority)
 
 
-def check_ties(estimate: Estimate, rows: Observations) -> None:
-    """Refuse rows whose ties would take σ to zero."""
-    tied = _tied_responses(rows)
-    if not tied.any():
-        df = rows.counts.sum() - len(rows.q)
-        _, tied = _climb(estimate, rows, np.sqrt(rows.counts @ np.square(rows.e) / df))
-    _refuse_ties(estimate, rows, tied)
-
-
-def nearest_mode(estimate: Estimate, rows: Observations) -> RoughFit:
-    """Climb from a resistant fit. Wild rows make other modes, which ν = 4 could slide into."""
-    mode, tied = _climb(estimate, rows, np.sqrt(estimate.scale))
-    _refuse_ties(estimate, rows, tied)
-    return mode
+def has_left(majority: Line, theta: Array, nobs: int) -> bool:
+    """Tell whether pooled draws are far from that line, in their own sds and in the rows' scale."""
+    gap = theta.mean(axis=0) - majority.coef
+    length = np.linalg.norm(gap)
+    is_certain = length**2 > APART * (theta @ gap).std()
+    return bool(is_certain and length > majority.scale * np.sqrt(nobs))
 
 
 def _refuse_ties(estimate: Estimate, rows: Observations, tied: Array) -> None:
@@ -100,11 +112,12 @@ def _tied_responses(rows: Observations) -> Array:
     return np.zeros_like(tied)
 
 
-def _climb(estimate: Estimate, rows: Observations, sigma: float) -> tuple[RoughFit, Array]:
-    """Climb from the fit by EM, and mark the rows that are fitted exactly if σ vanishes."""
+def _climb(estimate: Estimate, rows: Observations, start: Line) -> StudentMode:
+    """Climb by EM. Rows that are fitted exactly, as σ vanishes, are refused."""
     mean_squares = estimate.coordinates.weight * estimate.mean_response**2
     floor = ROUNDING * np.sqrt((mean_squares + estimate.ess + estimate.ssr) / estimate.nobs)
-    e, centre = rows.e, np.zeros(len(rows.q))
+    centre, sigma = start.coef, 1.0 if estimate.is_scale_known else max(start.scale, floor / 2)
+    e = rows.e - centre @ rows.q
     df = rows.counts.sum() - len(rows.q)
     for _ in range(MOST_STEPS):
         squares = np.square(e / sigma)
@@ -115,13 +128,43 @@ def _climb(estimate: Estimate, rows: Observations, sigma: float) -> tuple[RoughF
         previous = sigma
         if not estimate.is_scale_known:
             sigma = np.sqrt(weights @ np.square(e) / df)
-        if sigma < floor or abs(sigma / previous - 1) < CONVERGED:
+        if sigma < floor:
+            _refuse_ties(estimate, rows, np.abs(e) < TIED * floor)
+        if max(abs(sigma - previous), np.linalg.norm(step) / np.sqrt(df + 1)) < CONVERGED * sigma:
             break
-    tied = (np.abs(e) < TIED * floor) & (sigma < floor)
-    return RoughFit(centre, sigma, float(np.log(nu))), tied
+    return _mode_at(rows, centre, sigma, nu)
+
+
+def _mode_at(rows: Observations, centre: Array, sigma: float, nu: float) -> StudentMode:
+    """Take the curvature from the information (Lange, Little and Taylor 1989), as rows count."""
+    squares = np.square((rows.e - centre @ rows.q) / sigma)
+    weights = rows.counts * (nu + 1) / (nu + squares)
+    values, vectors = np.linalg.eigh((rows.q * weights) @ rows.q.T * (nu + 1) / (nu + 3))
+    sds = sigma / np.sqrt(np.maximum(values, LEAST_INFORMATION))
+
+    nobs = rows.counts.sum()
+    trigammas = scipy.special.polygamma(1, [nu / 2, (nu + 1) / 2]) @ [1, -1]
+    of_log_nu = nu * nu * trigammas / 4 - nu * (nu + 5) / (2 * (nu + 1) * (nu + 3))
+    shared = -2 * nu / ((nu + 1) * (nu + 3))
+    information = nobs * np.array([[2 * nu / (nu + 3), shared], [shared, of_log_nu]])
+    information[1, 1] += NU_RATE * nu
+
+    height = _log_nu_density(np.log(nu), squares, rows.counts) - nobs * np.log(sigma)
+    log_mass = height + np.log(sds).sum() - np.linalg.slogdet(information)[1] / 2
+    log_scale_sd = np.sqrt(np.linalg.inv(information)[0, 0])
+    return StudentMode(centre, sigma, nu, vectors * sds @ vectors.T, log_scale_sd, log_mass)
+
+
+def _log_nu_density(log_nu: float, squares: Array, counts: Array) -> float:
+    """Give that of log ν's posterior, given the squares of the standardised residuals."""
+    nu = np.exp(log_nu)
+    return float(NU_SHAPE * log_nu - NU_RATE * nu + counts @ log_density(squares, nu))
 
 
 def _likeliest_nu(squares: Array, counts: Array) -> float:
-    """Give the mode of log ν's posterior, given the squares of the standardised residuals."""
-    prior = NU_SHAPE * np.log(NU_GRID) - NU_RATE * NU_GRID
-    return NU_GRID[np.argmax(prior + [counts @ log_density(squares, nu) for nu in NU_GRID])]
+    found = scipy.optimize.minimize_scalar(
+        lambda log_nu: -_log_nu_density(log_nu, squares, counts),
+        bounds=LOG_NU_RANGE,
+        options={"xatol": CONVERGED},
+    )
+    return float(np.exp(found.x))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,34 +15,18 @@ from probreg.estimators.description import Resistance
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.least_squares import least_squares
 from probreg.estimators.resistant import bisquare
+from probreg.estimators.resistant.majority import MOST_COLUMNS, Gathered, has_two_values, search_of
 from probreg.estimators.resistant.mm import Resistant
-from probreg.estimators.resistant.regression import Regression
 from probreg.estimators.resistant.sandwich import errors_of
-from probreg.estimators.resistant.search import Search
 from probreg.numerics.arrays import Array, column_squares, root, weighted
 from probreg.numerics.block import Block
-from probreg.numerics.factor import Form, Triangle, inverse
+from probreg.numerics.factor import Form, inverse
 from probreg.numerics.solve import Solution, first_gram, solve
 from probreg.numerics.sums import Sum
 from probreg.spelling import option
 
 MOST_CELLS = 50_000_000
-MOST_COLUMNS = 500
 MOST_NAMED = 20
-MEDIAN_ROWS = 2_000  # about so many give the columns' medians
-FAR = 3.0  # median deviations, past which a predictor damps its row
-ROUNDING = 1e-13  # of a residual, relative to the response
-
-
-class _Gathered(NamedTuple):
-    """The rows as they were given, without the aliased columns."""
-
-    x: Array
-    y: Array
-    root_precision: Array
-    counts: Array
-    order: Array
-    labels: pd.Index
 
 
 def fit_resistant(rows: Rows, solver: str) -> tuple[Resistant, Rows]:
@@ -58,15 +41,14 @@ def fit_resistant(rows: Rows, solver: str) -> tuple[Resistant, Rows]:
     kept = plain.coordinates.kept
     given = _gathered(plain, rows)
     _check_ties(rows.recipe, given)
-    few = given.order[:: len(given.y) // MEDIAN_ROWS + 1]
-    medians = np.median(np.vstack([given.x[:, few], given.y[few]]), axis=1)
+    medians = np.median(np.vstack([given.x[:, given.few], given.y[given.few]]), axis=1)
     shift = rows.recipe.shift.copy()
     shifted = np.append(kept, -1)
     shift[shifted] = np.where(shift[shifted], medians, 0)
     rows = rows.under(shift=shift)
 
     with workers(), np.errstate(all="ignore"):
-        search, r = _search(given, shift[shifted], few, plain.df_resid)
+        search, r = search_of(given, shift[shifted], plain.df_resid)
         regression = search.regression
         start, scale = search.minimum()
         if scale <= 2 * regression.floor:
@@ -121,7 +103,7 @@ def _check_design(rows: Rows) -> None:
         )
 
 
-def _gathered(plain: Estimate, rows: Rows) -> _Gathered:
+def _gathered(plain: Estimate, rows: Rows) -> Gathered:
     """Order the rows by a mix of their whitened values, which no change of units alters."""
     wanted = np.append(plain.coordinates.kept, plain.coordinates.width)
     mix = np.sqrt(np.arange(plain.rank + 1) + np.pi)
@@ -139,15 +121,15 @@ def _gathered(plain: Estimate, rows: Rows) -> _Gathered:
     table = rows.labelled(columns, width=len(wanted) + 3)
     values = np.ascontiguousarray(table.to_numpy().T)
     y, root_precision, counts, keys = values[-4:]
-    return _Gathered(values[:-4], y, root_precision, counts, np.argsort(keys), table.index)
+    return Gathered(values[:-4], y, root_precision, counts, np.argsort(keys), table.index)
 
 
-def _check_ties(recipe: Recipe, given: _Gathered) -> None:
+def _check_ties(recipe: Recipe, given: Gathered) -> None:
     """Refuse a response that is mostly one value. One of two values is, or all but."""
     y, counts = given.y, given.counts
     is_tied = max(y == y.min(), y == y.max(), y == np.median(y), key=counts.dot)
     is_mostly_tied = counts @ is_tied > (counts.sum() + len(given.x)) / 2
-    if _has_two_values(y) or (is_mostly_tied and recipe.design.constant.any()):
+    if has_two_values(y) or (is_mostly_tied and recipe.design.constant.any()):
         raise _zero_scale(counts, is_tied, f"have {recipe.response} = {y[is_tied][0]:g}")
 
 
@@ -157,44 +139,6 @@ def _zero_scale(counts: Array, is_exact: Array, how: str) -> ProbregError:
         "zero, and every other row would count as wild. Use least squares with "
         f"{option('cov_type', 'robust')}, or model those rows apart from the rest."
     )
-
-
-def _search(given: _Gathered, shift: Array, few: Array, df: int) -> tuple[Search, Array]:
-    """Whiten the columns as the central rows have them, and give the triangle that undoes that."""
-    is_dummy = np.array([_has_two_values(column) for column in given.x])
-    furthest, squares = np.zeros(len(given.y)), np.square(_deviations(given.y, few))
-    for column in np.flatnonzero(~is_dummy):
-        deviations = _deviations(given.x[column], few)
-        furthest = np.maximum(furthest, deviations)
-        squares += np.square(deviations)
-    damping = FAR / np.maximum(furthest, FAR)
-    is_central = squares <= np.median(squares[few]) * (1 + 1e-9)
-    x = given.x - shift[:-1, None]
-    x *= given.root_precision
-    r = Triangle.quickly((x * (damping * np.sqrt(given.counts))).T).r
-    r *= np.sign(r.diagonal())[:, None]
-    floor = ROUNDING * _typical(np.abs(given.y * given.root_precision), few)
-    y = (given.y - shift[-1]) * given.root_precision
-    regression = Regression(inverse(r).T @ x, y, given.counts, df, floor)
-    dummies = np.linalg.qr(r[:, is_dummy])[0]
-    return Search(regression, given.order, damping, is_central, dummies), r
-
-
-def _has_two_values(values: Array) -> bool:
-    """Tell whether they are two at most."""
-    return bool(((values == values.min()) | (values == values.max())).all())
-
-
-def _deviations(values: Array, few: Array) -> Array:
-    """Give distances from the median, in units of a typical one."""
-    deviations = np.abs(values - np.median(values[few]))
-    return deviations / _typical(deviations, few)
-
-
-def _typical(sizes: Array, few: Array) -> float:
-    """Give the median of those that are not zero."""
-    sample = sizes[few]
-    return float(np.median(sample[sample > 0]) if sample.any() else sizes.max())
 
 
 def _weighted_solution(rows: Rows, coef: Array, scale: float, solver: str) -> Solution:

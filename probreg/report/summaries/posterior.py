@@ -22,7 +22,12 @@ from probreg.report.plots.panels import Words
 from probreg.report.plots.posterior import fit_name
 from probreg.report.words.allowance import allowance, ignored_covariance_warning, refuted
 from probreg.report.words.notes import covariance_name
-from probreg.report.words.resistance import LEFT_THE_FIT, typical_notes
+from probreg.report.words.resistance import (
+    FOLLOW_THE_MAJORITY,
+    LEFT_THE_FIT,
+    LEFT_THE_MAJORITY,
+    typical_notes,
+)
 
 NO_POSTERIOR = "The fit is perfect, so there is no posterior."
 TOO_MANY_EFFECTS = (
@@ -74,10 +79,29 @@ def convergence_sentence(convergence: Convergence | None) -> str:
             f"Converged: R-hat at most {convergence.r_hat:.3f}, effective sample size at least "
             f"{convergence.ess:,.0f}, no divergences."
         )
-    return (
-        f"NOT CONVERGED: {', '.join(_troubles(convergence))}. Do not rely on these draws: take "
-        "more, in several chains, or choose priors nearer the data's scale."
-    )
+    troubles = ", ".join(_troubles(convergence))
+    return f"NOT CONVERGED: {troubles}. Do not rely on these draws{_remedy(convergence)}"
+
+
+def _remedy(convergence: Convergence) -> str:
+    if convergence.has_rival_line:
+        return (
+            ", as more would not help: one mode sets the wild rows aside, and the other takes them "
+            f"for ordinary scatter. {FOLLOW_THE_MAJORITY}"
+        )
+    if convergence.has_wild_rows and not convergence.is_only_short:
+        return (
+            ": wild rows give a Student-t likelihood ridges and lesser modes, in which chains "
+            f"stick. {FOLLOW_THE_MAJORITY}"
+        )
+    return ": take more, in several chains, or choose priors nearer the data's scale."
+
+
+def wild_row_doubts(posterior: PosteriorRecord) -> list[str]:
+    """Say so if a Student-t posterior does not follow the majority of the rows."""
+    if posterior.has_left_resistant_fit:
+        return [LEFT_THE_FIT]
+    return [LEFT_THE_MAJORITY] if posterior.draws.has_left_majority else []
 
 
 def check_table(checks: PredictiveChecks) -> pd.DataFrame:
@@ -97,6 +121,8 @@ def _troubles(convergence: Convergence) -> Iterator[str]:
         yield f"{counted(convergence.divergences, 'step')} diverged"
     if convergence.has_rival_mode:
         yield "a prior and the data conflict, giving a second mode that was not sampled"
+    if convergence.has_rival_line:
+        yield "wild rows give the posterior two modes, which chains seldom or never cross"
 
 
 def doubts(
@@ -105,7 +131,7 @@ def doubts(
     """Say what the likelihood assumes that the fit or the data denies."""
     if posterior.settings.follows_covariance:
         return []
-    sentences = [LEFT_THE_FIT] if posterior.has_left_resistant_fit else []
+    sentences = wild_row_doubts(posterior)
     if changing and posterior.estimate.recipe.log_variance is None:
         sentences.append(refuted(changing, covariance))
     if needs_sandwich(covariance):

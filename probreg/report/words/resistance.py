@@ -17,6 +17,11 @@ LEFT_THE_FIT = (
     "This posterior has left the resistant fit: it takes the wild rows for ordinary scatter, as "
     "Student-t errors do when those are many and on one side. Use the fit's own intervals."
 )
+FOLLOW_THE_MAJORITY = "Use the line and intervals of the fit with resistant=True."
+LEFT_THE_MAJORITY = (
+    "Most rows follow a line far from this posterior's. Student-t errors do not resist wild rows "
+    f"that are many and on one side, or whose predictors are far out too. {FOLLOW_THE_MAJORITY}"
+)
 
 
 def typical_notes(estimate: Estimate) -> list[str]:

@@ -25,7 +25,13 @@ SETTINGS = Fields(
 VARIANCE = Fields(SampledVariance, means="means")
 SANDWICH = Fields(Sandwich, root="root", df="df")
 DRAWS = Fields(
-    Draws, sampler="sampler", seed="seed", statistics="statistics", has_rival_mode="has_rival_mode"
+    Draws,
+    sampler="sampler",
+    seed="seed",
+    statistics="statistics",
+    has_rival_mode="has_rival_mode",
+    has_rival_line="has_rival_line",
+    has_left_majority="has_left_majority",
 )
 PARAMETERS = Fields(
     Parameters,

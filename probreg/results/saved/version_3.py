@@ -13,7 +13,13 @@ def migrated(kind: str, old: Saved) -> Saved:
             return old | {
                 "fit": _fit(old["fit"], old["group_likelihood"]),
                 "settings": old["settings"] | {"correlation": None},
-                "draws": old["draws"] | {"rho": None, "visits": None},
+                "draws": old["draws"]
+                | {
+                    "rho": None,
+                    "visits": None,
+                    "has_rival_line": False,
+                    "has_left_majority": False,
+                },
                 "effects": None,
             }
         case "penalised":
