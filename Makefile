@@ -72,6 +72,8 @@ calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/posterior_calibration.py
 	$(BIN)/python benchmarks/hierarchical_calibration.py
 	$(BIN)/python benchmarks/correlated_calibration.py
+	$(BIN)/python benchmarks/bounded_calibration.py
+	$(BIN)/python benchmarks/student_modes.py
 
 # The peers have their own environment: Bambi's dependencies can break PyMC 5's import.
 bench: $(PEERS)/.peers

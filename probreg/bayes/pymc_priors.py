@@ -1,14 +1,14 @@
 """Priors as PyMC's distributions. Every PyMC model here states its priors through these."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from probreg.bayes.importing import importing
 from probreg.bayes.model.settings import NU_RATE, NU_SHAPE
-from probreg.priors import HalfCauchy, Prior
+from probreg.priors import HalfCauchy, Located, Prior
 
 with importing():
     import pymc as pm
@@ -40,8 +40,15 @@ def random_vector(name: str, priors: Sequence[Prior], dims: str) -> Tensor:
     return _in_pymc(type(priors[0]))(name, **_stacked_arguments(priors), dims=dims)
 
 
+def form_of(prior: Prior) -> Hashable:
+    """Give a key that priors share if one of PyMC's distributions can hold them all."""
+    return type(prior), *prior.bounds, _is_upper_tail(prior)
+
+
 def vector_distribution(priors: Sequence[Prior]) -> Tensor:
-    """Give the distribution of such a vector, with bounds on the same sides, outside any model."""
+    """Give the distribution of a vector whose priors have one form, outside any model."""
+    if _is_upper_tail(priors[0]):  # in which PyMC's distribution functions round to 1
+        return -vector_distribution([_mirrored(prior) for prior in priors])
     unbounded = _in_pymc(type(priors[0])).dist(**_stacked_arguments(priors), shape=len(priors))
     bounds = {side: np.array([prior.bounds[side] for prior in priors]) for side in priors[0].bounds}
     return pm.Truncated.dist(unbounded, **bounds, shape=len(priors)) if bounds else unbounded
@@ -55,6 +62,15 @@ def log_prior(prior: Prior, values: Tensor) -> Tensor:
 def standard_log_prior(family: type[Prior], values: Tensor, **shapes: Tensor) -> Tensor:
     """Sum their log-density under the family's member with centre 0 and scale 1."""
     return pm.logp(_in_pymc(family).dist(**family.standard, **shapes), values).sum()
+
+
+def _is_upper_tail(prior: Prior) -> bool:
+    return isinstance(prior, Located) and prior.lower is not None and prior.lower > prior.mu
+
+
+def _mirrored(prior: Any) -> Prior:
+    lower = None if prior.upper is None else -prior.upper
+    return replace(prior, mu=-prior.mu, lower=lower, upper=-prior.lower)
 
 
 def _in_pymc(family: type[Prior]) -> Any:

@@ -24,6 +24,7 @@ from probreg.bayes.pymc_priors import (
     HORSESHOE_SCALE_PRIOR,
     NU_PRIOR,
     Tensor,
+    form_of,
     random_variable,
     random_vector,
     vector_distribution,
@@ -142,9 +143,9 @@ def _coefficients(estimate: Estimate, settings: Settings, shrunk_sds: Tensor) ->
     """Make `coef` one free variable, so that a posterior's `idata` fits this model."""
     coordinates = estimate.coordinates
     priors = list(settings.coef.values())
-    alike: dict[object, list[int]] = {}  # in their family, and in the sides that have bounds
+    alike: dict[object, list[int]] = {}
     for column, prior in enumerate(priors):
-        alike.setdefault((type(prior), *prior.bounds), []).append(column)
+        alike.setdefault(form_of(prior), []).append(column)
     families = list(alike.values())
     order = np.argsort(np.concatenate(families))  # from families back to columns
     whitening = whitening_of(estimate, settings)

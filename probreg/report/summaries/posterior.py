@@ -89,7 +89,7 @@ def _remedy(convergence: Convergence) -> str:
             ", as more would not help: one mode sets the wild rows aside, and the other takes them "
             f"for ordinary scatter. {FOLLOW_THE_MAJORITY}"
         )
-    if convergence.has_wild_rows and not convergence.is_only_short:
+    if convergence.has_wild_rows and not (convergence.is_only_short or convergence.has_rival_mode):
         return (
             ": wild rows give a Student-t likelihood ridges and lesser modes, in which chains "
             f"stick. {FOLLOW_THE_MAJORITY}"
