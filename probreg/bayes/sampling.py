@@ -9,6 +9,7 @@ from probreg.bayes.groups.sampler import draw_hierarchical
 from probreg.bayes.model.draws import Draws, Parameters
 from probreg.bayes.model.geometry import Geometry, geometry_of
 from probreg.bayes.model.settings import Settings
+from probreg.bayes.model.student import has_left
 from probreg.bayes.prior.draws import prior_draws
 from probreg.data.threads import workers
 from probreg.errors import ProbregError, check_choice, check_whole
@@ -46,8 +47,8 @@ def draw(
             return draw_hierarchical(density, draws, chains, seed)
     if sampler == "exact" and not has_closed_form(settings):
         raise ProbregError(
-            'sampler="exact" needs a normal likelihood, flat or normal priors on the coefficients, '
-            'and fixed weights. Use sampler="nuts".'
+            'sampler="exact" needs a normal likelihood, flat or normal priors on the coefficients '
+            'with no bounds, and fixed weights. Use sampler="nuts".'
         )
     geometry = geometry_of(estimate, settings, get_rows)
     statistics: dict[str, Array] = {}
@@ -58,7 +59,16 @@ def draw(
 
         sampled, statistics = nuts.sample(geometry.density, draws, chains, seed)
     parameters = geometry.in_fit_units(sampled)
-    return Draws(sampler, seed, parameters, statistics, geometry.has_rival_mode)
+    majority, theta = geometry.majority, parameters.pooled().theta
+    return Draws(
+        sampler,
+        seed,
+        parameters,
+        statistics,
+        geometry.has_rival_mode,
+        has_rival_line=geometry.has_rival_line,
+        has_left_majority=bool(majority and has_left(majority, theta, estimate.nobs)),
+    )
 
 
 def seed_of(given: int | None) -> int:
@@ -67,7 +77,7 @@ def seed_of(given: int | None) -> int:
 
 def has_closed_form(settings: Settings) -> bool:
     priors = settings.coef.values()
-    is_normal = all(isinstance(prior, Flat | Normal) for prior in priors)
+    is_normal = all(isinstance(prior, Flat | Normal) and not prior.bounds for prior in priors)
     return is_normal and not (settings.is_rowwise or settings.is_collapsed)
 
 
