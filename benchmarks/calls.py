@@ -97,6 +97,11 @@ def calls(shape, folder):
         "`predict`, original scale": lambda: fit(response="log(price)").predict(
             data, "mean", scale="original"
         ),
+        "`evaluate`": lambda: fit().evaluate(),
+        "`evaluate`, new rows": lambda: fit().evaluate(data),
+        "`evaluate`, by clusters": lambda: fit(cluster="state", cov_type="cluster").evaluate(),
+        "`evaluate`, `(1 | firm)` by stretches": lambda: fit(" + (1 | firm)", time="t").evaluate(),
+        "posterior `evaluate`": lambda: fit().bayes(sampler="exact", seed=0).evaluate(),
         "`compare`": lambda: probreg.compare(probreg.fit("y ~ x0", data), fit()).to_latex(),
         "`save` and `load`": lambda: fit().save(model) or probreg.load(model),
         "`plot`, drawn": lambda: fit().plot().savefig(io.BytesIO()),

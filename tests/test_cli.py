@@ -19,6 +19,16 @@ def test_fit_prints_the_summary(run, sample):
     assert "breusch_pagan" in run("fit", "y + v ~ x", "data.csv", "--diagnose")[1]
 
 
+def test_evaluate_scores_the_file_or_new_rows(run, sample):
+    words = ("evaluate", "y + v ~ x", "data.csv", "--cluster", "firm")
+    assert run(*words)[1].count("whole clusters of firm") == 2
+    printed = json.loads(run(*words, "--new", "data.csv", "--alpha", "0.5", "--json")[1])["v"]
+    expected = probreg.fit("v ~ x", sample, cluster="firm").evaluate(sample, 0.5)
+    assert_allclose([printed[name] for name in expected.index], expected)
+    shrunk = run("evaluate", "y ~ x", "data.csv", "--method", "ridge")[1]
+    assert "log_score is unknown, as this kind of fit has no model of its errors" in shrunk
+
+
 @pytest.mark.parametrize(
     ("words", "function", "options"),
     [

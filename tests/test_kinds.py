@@ -128,7 +128,7 @@ ARGUMENTS = {
 WHOLE_JOBS = {"bayes", "plot", "pymc_model", "report", "save"}  # which other tests here try
 MEMBERS = sorted({name for name in dir(probreg.Fit) if not name.startswith("_")} - WHOLE_JOBS)
 NEED_ROWS = {
-    *("resid", "wresid", "fittedvalues", "row_weights", "influence", "diagnose"),
+    *("resid", "wresid", "fittedvalues", "row_weights", "influence", "diagnose", "evaluate"),
     *("effects", "means", "contrasts", "forecast", "refit", "sensitivity", "to_statsmodels"),
 }
 NEED_THEIR_DF = {"estimate", "forecast", "predict"}

@@ -87,7 +87,9 @@ def elastic_net(
     for note in edge_notes(estimate):
         warn(note)
     smearing = smear_point(estimate, rows)
-    return PenalisedFit(estimate, rows.source.paths, smearing, spec.without_data(), penalty_spec)
+    return PenalisedFit(
+        estimate, rows.source.paths, smearing, spec.without_data(), penalty_spec, _rows=rows
+    )
 
 
 def ridge(
@@ -216,4 +218,4 @@ def gradient_descent(
     descent = descend(exact, rows, rate, batch_size, epochs, seed)
     if epochs is None and not descent.converged:
         warn(shortfall(descent))
-    return DescentFit(descent, rows.source.paths, smear_point(descent, rows))
+    return DescentFit(descent, rows.source.paths, smear_point(descent, rows), _rows=rows)

@@ -3,11 +3,12 @@
 import csv
 import json
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, cast
 
 import pandas as pd
 from typer import Option
 
+from probreg.cli.commands import Scale
 from probreg.cli.options import (
     FileArgument,
     FormulaArgument,
@@ -18,10 +19,14 @@ from probreg.cli.options import (
     reading_options,
 )
 from probreg.cli.output import plain, printing, say
+from probreg.data.files import read
 from probreg.data.labels import plain_level
 from probreg.errors import ProbregError, check_choice
 from probreg.report.formats.document import Document, Table
+from probreg.report.words.evaluation import evaluation_document
 from probreg.results.fit.fit import Fit
+from probreg.results.multi import MultiFit
+from probreg.spec import ScaleKind
 
 Of = Annotated[str, Option(help="A factor; or a number, with its values in --at.")]
 By = Annotated[str | None, Option(help="A column within whose levels to average.")]
@@ -132,6 +137,34 @@ def estimate(
     """Print any function of the coefficients, with its interval."""
     fit = _one_fit(formula, file, model, reading)
     _show(f"Estimates: {fit.formula}", fit.estimate(of, alpha=alpha), alpha, as_json)
+
+
+@question
+def evaluate(
+    formula: FormulaArgument,
+    file: FileArgument,
+    new: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Held-out rows. By default, the file's own are left out."),
+    ] = None,
+    scale: Scale = "model",
+    alpha: Alpha = 0.05,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object instead.")] = False,
+    *,
+    model: Given,
+    reading: Given,
+) -> None:
+    """Print how well a model predicts rows that it has not seen."""
+    result = fitted(formula, file, model, reading)
+    held_out = None if new is None else read(new, **reading)
+    fits = [result[name] for name in result] if isinstance(result, MultiFit) else [result]
+    scores = [fit.evaluate(held_out, alpha, scale=cast(ScaleKind, scale)) for fit in fits]
+    if as_json:
+        text = json.dumps(plain({part.name: part.to_dict() | part.attrs for part in scores}))
+    else:
+        text = "\n\n".join(repr(evaluation_document(part, alpha)) for part in scores)
+    with printing():
+        print(text)
 
 
 def _one_fit(formula: str, file: str, model: Given, reading: Given) -> Fit:

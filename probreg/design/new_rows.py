@@ -42,12 +42,20 @@ class RowVariance(NamedTuple):
     visits: Array | None = None  # of each row, if those have their own variances
 
 
+class Outcomes(NamedTuple):
+    """For new rows that are to be scored: the response, and how often each occurs."""
+
+    response: Array
+    counts: Array
+
+
 class NewBatch(NamedTuple):
     """New rows that have every value."""
 
     x: Block  # shifted
     row_variance: RowVariance | None  # only for observations and the original scale
     members: list[Members]  # of each grouping, with the code -1 for a new level
+    outcomes: Outcomes | None = None
 
 
 class Mapped(NamedTuple):
@@ -67,6 +75,7 @@ class NewRows:
     observed: bool = False
     weights: RowValues = None
     is_on_original_scale: bool = False
+    is_scored: bool = False  # if so they have the response, and any frequencies count
 
     def map(
         self,
@@ -77,18 +86,24 @@ class NewRows:
         width: int = 0,
     ) -> Mapped:
         """Apply a function in one pass. `width` is that of the widest array that it makes."""
+        fitted = recipe
         recipe = recipe.without_response()
         needs_variance = self.observed or self.is_on_original_scale
         source = open_source(self.data, _text_columns(recipe))
         ungiven = _ungiven_groups(recipe, WithCalendar(source))
         predictors = tuple(name for name in recipe.predictors if name not in ungiven)
         of_variance = recipe.variance_columns if needs_variance else ()
-        needed = tuple(dict.fromkeys(predictors + of_variance))
+        responses = fitted.responses[0].columns if self.is_scored else ()
+        needed = tuple(dict.fromkeys(predictors + of_variance + responses))
         binder = _binder_for(recipe, source, needed)
-        weights = _new_weights(recipe, binder, self.weights) if needs_variance else None
+        is_counted = self.is_scored and recipe.weight_type == "frequency"
+        counts = _new_counts(recipe, binder, self.weights) if is_counted else 1.0
+        given = None if is_counted else self.weights
+        weights = _new_weights(recipe, binder, given) if needs_variance else None
         recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")
         limits = {name: ends for name, ends in ranges.items() if name in needed}
-        mask = Mask(predictors, recipe.scope)
+        of_counts = counts.columns if isinstance(counts, Expression) else ()
+        mask = Mask(predictors + responses + of_counts, recipe.scope)
         source = _with_lags(recipe, binder)
 
         def summarise(chunk: Chunk) -> list[Mapped]:
@@ -103,7 +118,9 @@ class NewRows:
                         None if weights is None else _row_variance(recipe, usable, needed, weights)
                     )
                     batch = Batch(recipe, _with_codes(recipe, usable))
-                    values[:, rows] = function(NewBatch(batch.x, row_variance, batch.members))
+                    outcomes = _outcomes(fitted, usable, counts) if self.is_scored else None
+                    new = NewBatch(batch.x, row_variance, batch.members, outcomes)
+                    values[:, rows] = function(new)
                     for grouping, members in zip(recipe.groupings, batch.members, strict=True):
                         new_levels[grouping.name] = int((members.codes < 0).sum())
                     extrapolated[rows] = _outside(usable, limits)
@@ -261,11 +278,35 @@ def _new_weights(recipe: Recipe, binder: Binder, weights: RowValues) -> Expressi
         raise ProbregError(
             "An observation's interval, and a mean on the original scale, depend on the row's "
             f"weight, and the new rows do not have {listing(absent)}. Pass {option('weights')}, or "
-            f"ask for {option('interval', 'mean')} on the scale of the model."
+            f"predict with {option('interval', 'mean')} on the scale of the model."
         )
     for column in columns:
         binder.argument("column", column)
     return recipe.weights
+
+
+def _new_counts(recipe: Recipe, binder: Binder, weights: RowValues) -> Expression | float:
+    """Take the frequencies that are given, or else the fit's, if the new rows have them."""
+    if weights is None and recipe.weights and all(map(binder.source.find, recipe.weights.columns)):
+        recipe = replace(recipe, weight_type="relative")
+    return _new_weights(recipe, binder, weights)
+
+
+def _outcomes(recipe: Recipe, chunk: Chunk, counts: Expression | float) -> Outcomes:
+    values = _weight_values(recipe, chunk, counts)
+    if (values % 1).any():
+        raise ProbregError("The new rows' frequencies must be whole numbers. Correct them.")
+    return Outcomes(recipe.response_of(chunk), values)
+
+
+def _weight_values(recipe: Recipe, chunk: Chunk, weights: Expression | float) -> Array:
+    if isinstance(weights, Expression):
+        values = weights_of(weights, chunk, recipe.scope)
+    else:
+        values = np.full(chunk.size, weights)
+    if not (np.isfinite(values) & (values >= 0)).all():
+        raise ProbregError("The new rows' weights must be finite, and not negative. Correct them.")
+    return values
 
 
 def _row_variance(
@@ -280,14 +321,7 @@ def _row_variance(
         needed += weights.columns
     chunk, rows = Mask(needed, recipe.scope).usable(chunk)
     if chunk.size:
-        if isinstance(weights, Expression):
-            values = weights_of(weights, chunk, recipe.scope)
-        else:
-            values = np.full(chunk.size, weights)
-        if not (np.isfinite(values) & (values >= 0)).all():
-            raise ProbregError(
-                "The new rows' weights must be finite, and not negative. Correct them."
-            )
+        values = _weight_values(recipe, chunk, weights)
         batch = Batch(recipe, chunk.with_columns({WEIGHT: Column("float", values)}))
         precision[rows] = batch.precision
         if log_variance:

@@ -138,6 +138,9 @@ class Recipe:
     def response(self) -> str:
         return self.responses[0].name
 
+    def response_of(self, chunk: Chunk) -> Array:
+        return np.array(numbers(self.responses[0].evaluate(chunk, self.scope)), float)
+
     @property
     def labels(self) -> set[str]:
         """The columns that were fitted as labels."""
@@ -232,6 +235,11 @@ class Batch:
         """The shifted responses, as responses × rows."""
         first = self._dense_x_width
         return self.block.dense[first : first + len(self.recipe.responses)]
+
+    @property
+    def response(self) -> Array:
+        """The first response itself. Shifting it and back would round, and break its ties."""
+        return self.recipe.response_of(self.chunk)
 
     @property
     def counts(self) -> Array | None:

@@ -15,7 +15,7 @@ from probreg.design.masked import CHUNK_ROWS
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
-from probreg.estimators.least_squares import LeastSquares
+from probreg.estimators.least_squares import LeastSquares, least_squares
 from probreg.estimators.point import PointEstimate, has_intercept
 from probreg.numerics.arrays import EPSILON, Array, column_squares, weighted
 from probreg.terminal import watched
@@ -47,6 +47,15 @@ class Descent(PointEstimate):
     @property
     def converged(self) -> bool:
         return self.distance <= (CLOSE if self.batch_size else 1e-6)
+
+    def basis(self, rows: Rows) -> Array:
+        """Give the whitening of least squares, which a descent is once it has converged."""
+        if not self.converged:
+            raise ProbregError(
+                "This descent stopped short, and where it would stop without a row has no closed "
+                "form. Pass held-out rows as new=, or let it converge."
+            )
+        return least_squares(rows).coordinates.basis
 
 
 class _ScaledRows(NamedTuple):

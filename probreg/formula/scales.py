@@ -31,6 +31,12 @@ class Scale:
                 return self.unit * np.expm1(self.rate * values)
             return self.unit * np.exp(self.rate * values) - self.offset
 
+    def log_jacobian(self, values: Array) -> Array:
+        """Give the log of the transform's slope in y, where the transform has these values."""
+        if self.kind == "sqrt":
+            return -np.log(2 * self.unit * values)
+        return -np.log(self.rate * self.unit) - self.rate * values
+
 
 def scale_of(response: Expression) -> Scale | None:
     """Recognise a response whose outermost call is a logarithm or a square root."""

@@ -80,3 +80,7 @@ def quantiles(values: Array, counts: Array | None, probabilities: Array) -> Arra
         for rank in (np.floor, np.ceil)
     )
     return low + (high - low) * (position % 1)
+
+
+def or_ones(weights: Array | None, size: int) -> Array:
+    return np.ones(size) if weights is None else weights.astype(float)

@@ -36,6 +36,13 @@ def t_critical(alpha: float, df: Array | float) -> Array:
     return np.exp(fitted(inverse))
 
 
+def t_log_density(squares: Array, nu: Array | float) -> Array:
+    """Give the log-density of standard Student-t errors, from their squares."""
+    return (
+        -scipy.special.betaln(0.5, nu / 2) - np.log(nu) / 2 - (nu + 1) / 2 * np.log1p(squares / nu)
+    )
+
+
 def t_p_value(statistic: Array | float, df: Array | float) -> Array:
     return 2 * scipy.special.stdtr(df, -np.abs(statistic))
 

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from probreg.data.writing import PathLike
+from probreg.design.rows import Rows
 from probreg.estimators.descent import Descent
+from probreg.numerics.arrays import Array
 from probreg.report.descent import descent_document, descent_panels
 from probreg.report.formats.document import Document
 from probreg.results.plots import figure
@@ -41,6 +43,9 @@ class DescentFit(PointFit[Descent]):
         """The mean squared error after each epoch."""
         mse = self._estimate.mse
         return pd.DataFrame({"mse": mse}, pd.RangeIndex(1, len(mse) + 1, name="epoch"))
+
+    def _basis(self, rows: Rows) -> Array:
+        return self._estimate.basis(rows)
 
     def _document(self) -> Document:
         return descent_document(self._estimate)

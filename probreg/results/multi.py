@@ -116,6 +116,26 @@ class MultiFit(Shown):
         parts = predict(self._states, new, interval, alpha, weights, scale, shape)
         return pd.concat(parts, axis=1, keys=list(self))
 
+    def evaluate(
+        self,
+        new: Data | None = None,
+        alpha: float = 0.05,
+        *,
+        weights: RowValues = None,
+        scale: ScaleKind = "model",
+    ) -> pd.DataFrame:
+        """Score as `Fit.evaluate` does, with a column for each response.
+
+        Each entry of ``.attrs`` is a dict by response.
+        """
+        parts = {
+            name: self[name].evaluate(new, alpha, weights=weights, scale=scale) for name in self
+        }
+        table = pd.DataFrame(parts)
+        keys = next(iter(parts.values())).attrs
+        table.attrs = {key: {name: part.attrs[key] for name, part in parts.items()} for key in keys}
+        return table
+
     def summary(self, alpha: float = 0.05) -> Document:
         """Summarise each response in turn."""
         return responses_document(self._formula, [state.record() for state in self._states], alpha)

@@ -6,10 +6,14 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from probreg.data.writing import PathLike, check_output
+from probreg.design.rows import Rows
 from probreg.errors import ProbregError, check_choice
 from probreg.estimators.penalised.fitting import Penalised
+from probreg.estimators.penalised.held import held_basis
+from probreg.numerics.arrays import Array
 from probreg.report.formats.document import Document
 from probreg.report.penalised import penalised_document, penalised_page, penalised_panels, selected
+from probreg.report.words.evaluation import HELD_PENALTY
 from probreg.results.plots import figure
 from probreg.results.point import PointFit
 from probreg.results.reporting import check_bayes, write_page
@@ -34,6 +38,7 @@ class PenalisedFit(PointFit[Penalised]):
 
     _spec: Spec
     _penalty: PenaltySpec
+    _held_notes = (HELD_PENALTY,)
 
     @property
     def penalty(self) -> float:
@@ -68,6 +73,9 @@ class PenalisedFit(PointFit[Penalised]):
     @property
     def _penalties(self) -> pd.Index:
         return pd.Index(self._estimate.penalties, name="penalty", copy=True)
+
+    def _basis(self, rows: Rows) -> Array:
+        return held_basis(self._estimate, rows, self._penalty.l1_ratio)
 
     def _document(self) -> Document:
         return penalised_document(self._estimate, self._spec, self._penalty)

@@ -38,6 +38,7 @@ from probreg.report.words.allowance import (
     row_likelihood_note,
 )
 from probreg.report.words.resistance import LEFT_THE_FIT
+from probreg.results import evaluation
 from probreg.results.drawn_answers import prior_sensitivity
 from probreg.results.plots import figure
 from probreg.results.questions import PLOTS, Questions
@@ -241,6 +242,29 @@ class Posterior(Questions, Shown):
         loo = self._state.loo
         note = left_out_sentence(loo.left_out) if loo.left_out else ""
         return loo.result(self._state.record.draws.parameters.sigma.size, note)
+
+    def evaluate(
+        self,
+        new: Data | None = None,
+        alpha: float = 0.05,
+        *,
+        weights: RowValues = None,
+        scale: ScaleKind = "model",
+    ) -> pd.Series:
+        """Score the posterior predictive distribution, as `Fit.evaluate` does.
+
+        Without `new`, rows are left out as `loo` leaves them, and `log_score` is its elpd for each
+        row. Under correlated errors it differs, as each row is scored by itself.
+
+        Examples
+        --------
+        >>> import probreg
+        >>> logged = probreg.fit("log(foodexp) ~ log(income)", "examples/data/engel.csv")
+        >>> logged.bayes(sampler="exact", seed=1).evaluate()["rsquared"].round(2).item()
+        0.88
+        """
+        request = evaluation.Request.checked(new, alpha, weights, scale)
+        return evaluation.evaluate_posterior(self._state, request)
 
     def check(self, alpha: float = 0.05) -> pd.DataFrame:
         """Compare the standardised residuals with replicates, in shape and spread by group.

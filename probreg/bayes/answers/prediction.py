@@ -91,7 +91,7 @@ def interval_predictor(
     def predictor(batch: NewBatch) -> Prediction:
         mean = drawn_means.centre(batch)
         values = drawn_means.deviations(batch)
-        undrawn = _undrawn_variances(estimate, draws, batch)
+        undrawn = undrawn_variances(estimate, draws, batch)
         # Both are draws about the mean: of the mean itself, and of what is predicted.
         of_mean = values + np.sqrt(undrawn) * errors[:, None] if batch.members else values
         spread = of_mean
@@ -182,7 +182,7 @@ def _mean_predictor(posterior: PosteriorRecord) -> Callable[[NewBatch], Array]:
     return lambda batch: estimate.means(batch.x, coef) + fitted_by(known(batch.members), effects)
 
 
-def _undrawn_variances(estimate: Estimate, draws: Parameters, batch: NewBatch) -> Array | float:
+def undrawn_variances(estimate: Estimate, draws: Parameters, batch: NewBatch) -> Array | float:
     """Give, as draws × rows, the variance of absorbed effects, or of new levels' random ones."""
     if estimate.recipe.absorbed:
         assert estimate.groups is not None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from probreg.bayes.containers import LooFigures, grouped_result, loo_result, tail_length
-from probreg.bayes.loo.group_densities import densities, observations_class
+from probreg.bayes.loo.group_densities import MIXED_CELLS, densities, observations_class
 from probreg.bayes.loo.pairing import Identities, RowOrder, matching
 from probreg.bayes.loo.units import LeftOut, are_same_units
 from probreg.bayes.model.observations import Observations
@@ -24,7 +24,6 @@ from probreg.numerics.psis import good_k, smoothed
 
 MOST_ROWS = 200_000
 BLOCK_CELLS = 200_000  # which stay in cache
-MIXED_CELLS = 10_000_000  # each block solves for the random effects again, at every draw
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +72,23 @@ def check_size(estimate: Estimate) -> None:
 
 
 def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
+    observations, identities = read_rows(posterior, rows)
+    size = len(observations)
+    elpd, pareto_k, in_sample = (np.empty(size) for _ in range(3))
+    length = tail_length_of(posterior)
+
+    def leave_out(block: Array) -> None:
+        log, in_sample[block] = densities(posterior, observations.take(block))
+        elpd[block], pareto_k[block] = smoothed(log, length)
+
+    side_by_side(leave_out, row_blocks(posterior, size), "Leaving rows out")
+    warn_of_shapes(posterior, pareto_k)
+    counts = observations.counts
+    p = float(counts @ (in_sample - elpd))
+    return Loo(elpd, counts, p, RowOrder(rows, identities), pareto_k=pareto_k)
+
+
+def read_rows(posterior: PosteriorRecord, rows: Rows) -> tuple[Observations, Identities]:
     estimate = posterior.estimate
     settings = posterior.settings
     check_size(estimate)
@@ -81,30 +97,29 @@ def leave_one_out(posterior: PosteriorRecord, rows: Rows) -> Loo:
     def read(batch: Batch) -> tuple[Observations, Identities]:
         return record.of(estimate, settings, batch), Identities.of(batch)
 
-    observations, identities = rows.total(read, width=estimate.rank)
-    chains, draws = posterior.draws.parameters.sigma.shape
-    efficiency = min(np.nanmean(posterior.mixing.ess_bulk) / (chains * draws), 1.0)
-    size = len(observations)
-    elpd, pareto_k, in_sample = (np.empty(size) for _ in range(3))
-    cells = MIXED_CELLS if estimate.recipe.random else BLOCK_CELLS
-    blocks = min(math.ceil(size * chains * draws / cells), size)
+    return rows.total(read, width=estimate.rank)
 
-    def leave_out(block: Array) -> None:
-        log, in_sample[block] = densities(posterior, observations.take(block))
-        elpd[block], pareto_k[block] = smoothed(log, tail_length(chains * draws, efficiency))
 
-    side_by_side(leave_out, np.array_split(np.arange(size), blocks), "Leaving rows out")
-    limit = good_k(chains * draws)
+def tail_length_of(posterior: PosteriorRecord) -> int:
+    draws = posterior.draws.parameters.sigma.size
+    return tail_length(draws, min(np.nanmean(posterior.mixing.ess_bulk) / draws, 1.0))
+
+
+def row_blocks(posterior: PosteriorRecord, size: int) -> list[Array]:
+    cells = MIXED_CELLS if posterior.estimate.recipe.random else BLOCK_CELLS
+    blocks = min(math.ceil(size * posterior.draws.parameters.sigma.size / cells), size)
+    return np.array_split(np.arange(size), blocks)
+
+
+def warn_of_shapes(posterior: PosteriorRecord, pareto_k: Array) -> None:
+    limit = good_k(posterior.draws.parameters.sigma.size)
     if doubtful := int((pareto_k > limit).sum()):
-        allows_student = estimate.kind.supports(Feature.STUDENT_T)
+        allows_student = posterior.estimate.kind.supports(Feature.STUDENT_T)
         or_student = ', or try likelihood="student"' if allows_student else ""
         warn(
             f"LOO is unreliable for {counted(doubtful, 'row')} with Pareto k over "
             f"{limit:.2f}. Such rows move the fit alone: see fit.influence(){or_student}."
         )
-    counts = observations.counts
-    p = float(counts @ (in_sample - elpd))
-    return Loo(elpd, counts, p, RowOrder(rows, identities), pareto_k=pareto_k)
 
 
 def ranking(models: dict[str, Loo]) -> pd.DataFrame:

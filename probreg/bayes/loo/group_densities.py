@@ -18,6 +18,7 @@ from probreg.bayes.groups.effects import conditional_effects
 from probreg.bayes.groups.likelihood import GroupLikelihood
 from probreg.bayes.groups.sampler import draw_hierarchical
 from probreg.bayes.loo import pointwise
+from probreg.bayes.loo.mixtures import Mixture
 from probreg.bayes.loo.pointwise import normal_log_density
 from probreg.bayes.loo.refits import CHAINS, MOST_R_HAT, UNIDENTIFIED, FoldPrediction
 from probreg.bayes.model.draws import Parameters
@@ -37,6 +38,7 @@ from probreg.numerics.groups.shrinkage import Shrinkage
 from probreg.numerics.groups.sums import PartialProducts, fitted_by
 
 REFIT_DRAWS = 500
+MIXED_CELLS = 10_000_000  # each block solves for the random effects again, at every draw
 
 
 class Densities(NamedTuple):
@@ -85,18 +87,35 @@ def densities(posterior: PosteriorRecord, rows: Observations) -> Densities:
     return Densities(log, pointwise.averaged(log))
 
 
-def _given_absorbed(posterior: PosteriorRecord, rows: AbsorbedObservations) -> Densities:
+def left_out_mixture(posterior: PosteriorRecord, rows: Observations) -> Mixture:
+    """Give the rows' distribution under each draw, each given the other rows of its groups."""
     estimate = posterior.estimate
     parameters = posterior.draws.parameters
+    if isinstance(rows, AbsorbedObservations):
+        mixture = pointwise.mixture(estimate, parameters, _without_own_effects(rows))
+        return mixture._replace(mean_variances=-rows.leverage * mixture.sds**2)
+    if not isinstance(rows, GroupedObservations):
+        return pointwise.mixture(estimate, parameters, rows)
+    draws = parameters.pooled()
+    errors, leverage = _stacked_errors(GroupLikelihood.of(estimate), estimate, draws, rows)
+    return _about_effects(draws, rows, errors / (1 - leverage), leverage / (1 - leverage))
+
+
+def _without_own_effects(rows: AbsorbedObservations) -> Observations:
     if (rows.leverage > SATURATED).any():
         raise ProbregError(
             "LOO cannot predict a row on which an absorbed effect rests alone. Drop the rows with "
             "a leverage of 1 in fit.influence(), or make the effects random."
         )
     one_minus_h = 1 - rows.leverage
-    left_out = replace(rows, e=rows.e / one_minus_h, q=rows.q / one_minus_h).scaled(one_minus_h)
+    return replace(rows, e=rows.e / one_minus_h, q=rows.q / one_minus_h).scaled(one_minus_h)
+
+
+def _given_absorbed(posterior: PosteriorRecord, rows: AbsorbedObservations) -> Densities:
+    estimate = posterior.estimate
+    parameters = posterior.draws.parameters
     return Densities(
-        pointwise.log_likelihood(estimate, parameters, left_out),
+        pointwise.log_likelihood(estimate, parameters, _without_own_effects(rows)),
         pointwise.log_predictive(estimate, parameters, rows.scaled(1 / (1 + rows.leverage))),
     )
 
@@ -150,8 +169,18 @@ class GroupRefits:
         sampled = draw_hierarchical(density, REFIT_DRAWS, CHAINS, posterior.draws.seed).parameters
         assert sampled.roots is not None
         r_hat = mixing_of(np.dstack([sampled.theta, sampled.roots])).r_hat
-        elpd = log_predictive(likelihood, estimate, sampled, self.rows.take(held_out))
-        return FoldPrediction(elpd, bool(np.nanmax(r_hat) < MOST_R_HAT))
+        rows, draws = self.rows.take(held_out), sampled.pooled()
+
+        def mixture_of(block: GroupedObservations) -> Mixture:
+            return _about_effects(
+                draws, block, *_stacked_errors(likelihood, estimate, draws, block)
+            )
+
+        return FoldPrediction(
+            log_predictive(likelihood, estimate, sampled, rows),
+            lambda: map(mixture_of, pointwise.blocks_of(rows, len(draws.sigma), MIXED_CELLS)),
+            bool(np.nanmax(r_hat) < MOST_R_HAT),
+        )
 
     def in_sample(self) -> Array:
         estimate = self.posterior.estimate
@@ -177,6 +206,22 @@ class GroupRefits:
         anchor = Anchor.of(Triangle.of(stacked.T).r, roots, sums, spherical)
         nobs = round(counts.sum())
         return GroupLikelihood(replace(whole, products=products, anchor=anchor, nobs=nobs))
+
+
+def _about_effects(
+    draws: Parameters, rows: Observations, errors: Array, variances: Array
+) -> Mixture:
+    """Take the weighted errors about the effects' means, and those effects' variances over σ²."""
+    root = np.sqrt(rows.precision)
+    sds = draws.sigma[:, None] / root
+    return Mixture(errors / root, sds * np.sqrt(1 + variances), sds**2 * variances)
+
+
+def _stacked_errors(
+    likelihood: GroupLikelihood, estimate: Estimate, draws: Parameters, rows: GroupedObservations
+) -> Array:
+    """Give both of `_errors`' arrays, as draws × rows."""
+    return np.stack(list(map(np.array, _errors(likelihood, estimate, draws, rows))), axis=1)
 
 
 def _errors(

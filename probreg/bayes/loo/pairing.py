@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from probreg.bayes.model.observations import ByRow, or_ones, response_of
+from probreg.bayes.model.observations import ByRow
 from probreg.data.columns import LABELLED, Column
 from probreg.design.masked import MaskedSource
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, or_ones
 
 SAME_RESPONSE = 1e-11  # a relative difference that is rounding error
 MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it loses no bit
@@ -33,7 +33,7 @@ class Identities:
 
     @classmethod
     def of(cls, batch: Batch) -> "Identities":
-        return cls(batch.chunk.index, response_of(batch), _contents(batch))
+        return cls(batch.chunk.index, batch.response, _contents(batch))
 
     def __add__(self, other: "Identities") -> "Identities":
         return Identities(
@@ -120,7 +120,7 @@ def _checksums(rows: Rows, names: Sequence[str]) -> dict[str, int]:
     """Give for each column a number that depends on its values and responses, in any order."""
 
     def summarise(batch: Batch) -> dict[str, int]:
-        response = response_of(batch)
+        response = batch.response
         columns = batch.chunk.columns
         return {name: int(_hashed([response, _as_numbers(columns[name])]).sum()) for name in names}
 
@@ -133,7 +133,7 @@ def _sorted_keys(rows: Rows, names: Sequence[str], has_labels: bool) -> _SortKey
         parts += [_as_numbers(batch.chunk.columns[name]) for name in names]
         if has_labels:
             parts.append(pd.util.hash_pandas_object(batch.chunk.index).to_numpy())
-        return _SortKeys(_hashed(parts), response_of(batch), _contents(batch))
+        return _SortKeys(_hashed(parts), batch.response, _contents(batch))
 
     keys = rows.total(read)
     return keys.take(np.lexsort((keys.response, keys.shared)))
@@ -158,7 +158,7 @@ def _positions(keys: _SortKeys, identities: Identities) -> Array:
 def _contents(batch: Batch) -> Array:
     weights = [or_ones(values, batch.size) for values in (batch.counts, batch.given_precision)]
     variables = [_as_numbers(batch.chunk.columns[name]) for name in _modelled(batch.recipe)]
-    return _hashed([response_of(batch), *weights, *variables])
+    return _hashed([batch.response, *weights, *variables])
 
 
 def _as_numbers(column: Column) -> Array:

@@ -1,16 +1,19 @@
 """The density of each row under some draws."""
 
 import math
+from typing import TypeVar
 
 import numpy as np
 
-from probreg.bayes.model import student
+from probreg.bayes.loo.mixtures import Mixture
 from probreg.bayes.model.draws import Parameters
 from probreg.bayes.model.observations import Observations
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import t_log_density
 
 BLOCK_CELLS = 2_000_000  # draws × rows
+SomeRows = TypeVar("SomeRows", bound=Observations)
 
 
 def log_likelihood(estimate: Estimate, parameters: Parameters, rows: Observations) -> Array:
@@ -25,9 +28,18 @@ def log_likelihood(estimate: Estimate, parameters: Parameters, rows: Observation
         log = np.multiply(squares, -0.5, out=squares)
         log -= np.log(np.sqrt(2 * np.pi) * sds)
     else:
-        log = student.log_density(squares, draws.nu[:, None]) - np.log(sds)
+        log = t_log_density(squares, draws.nu[:, None]) - np.log(sds)
     log += np.log(rows.precision) / 2
     return log
+
+
+def mixture(estimate: Estimate, parameters: Parameters, rows: Observations) -> Mixture:
+    """Give the rows' distribution under each draw."""
+    draws = parameters.pooled()
+    root = np.sqrt(rows.precision)
+    errors = (rows.e - draws.theta @ rows.q) / root
+    nu = None if draws.nu is None else draws.nu[:, None]
+    return Mixture(errors, draws.row_sds(estimate, rows.z) / root, nu=nu)
 
 
 def normal_log_density(errors: Array, variances: Array) -> Array:
@@ -48,6 +60,6 @@ def log_predictive(estimate: Estimate, parameters: Parameters, rows: Observation
     return np.concatenate(by_block)
 
 
-def blocks_of(rows: Observations, width: int) -> list[Observations]:
-    count = min(math.ceil(len(rows) * width / BLOCK_CELLS), len(rows))
+def blocks_of(rows: SomeRows, width: int, cells: int = BLOCK_CELLS) -> list[SomeRows]:
+    count = min(math.ceil(len(rows) * width / cells), len(rows))
     return [rows.take(block) for block in np.array_split(np.arange(len(rows)), count)]

@@ -5,15 +5,17 @@ in closed form if there is one, and otherwise by NUTS. Each row is scored on its
 density would reward junk, whose uncertain coefficients mimic a cluster's shared error.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.bayes.containers import mixing_of
-from probreg.bayes.loo.pointwise import blocks_of, log_predictive, normal_log_density
+from probreg.bayes.loo.mixtures import Mixture
+from probreg.bayes.loo.pointwise import blocks_of, log_predictive, mixture
 from probreg.bayes.model.density import RowLikelihood
 from probreg.bayes.model.gaussian import Gaussian, SigmaMarginal
 from probreg.bayes.model.geometry import Geometry
@@ -29,9 +31,10 @@ MOST_R_HAT = 1.05
 
 
 class FoldPrediction(NamedTuple):
-    """The log predictive density of each row that was left out."""
+    """The log predictive density of each row that was left out, and their distributions."""
 
     elpd: Array
+    mixtures: Callable[[], Iterable[Mixture]]  # of blocks of those rows, each row by itself
     is_converged: bool = True
 
 
@@ -66,16 +69,17 @@ class Refits:
         sigma, shares = self._sigma_nodes(gaussian, self._nobs_without(held_out), ssr)
         mean, variance = gaussian.given(sigma[:, None])
 
-        def score(rows: Observations) -> Array:
+        def mixture_of(rows: Observations) -> Mixture:
             along = (root @ gaussian.axes).T @ rows.q
             errors = rows.e / self.geometry.unit - centre @ rows.q - mean @ along
-            variances = np.square(sigma[:, None]) + variance @ np.square(along)
-            log = normal_log_density(errors, variances)
-            averaged = scipy.special.logsumexp(log + np.log(shares)[:, None], axis=0)
-            return averaged - np.log(self.geometry.unit) + np.log(rows.precision) / 2
+            of_mean = variance @ np.square(along)
+            sds = np.sqrt(np.square(sigma[:, None]) + of_mean)
+            unit = self.geometry.unit / np.sqrt(rows.precision)
+            return Mixture(unit * errors, unit * sds, unit**2 * of_mean, shares=shares[:, None])
 
         blocks = blocks_of(self.rows.take(held_out), max(len(sigma), len(root)))
-        return FoldPrediction(np.concatenate([score(block) for block in blocks]))
+        elpd = np.concatenate([mixture_of(block).log_density() for block in blocks])
+        return FoldPrediction(elpd, lambda: map(mixture_of, blocks))
 
     def by_nuts(self, held_out: Array) -> FoldPrediction:
         from probreg.bayes.nuts import sampler as nuts  # which imports PyMC
@@ -84,8 +88,14 @@ class Refits:
         density = replace(self.geometry.density, likelihood=self._likelihood_without(held_out))
         sampled, _ = nuts.sample(density, draws.parameters.sigma.shape[1], CHAINS, draws.seed)
         parameters = self.geometry.in_fit_units(sampled)
-        elpd = log_predictive(self.posterior.estimate, parameters, self.rows.take(held_out))
-        return FoldPrediction(elpd, bool(mixing_of(sampled.theta).r_hat.max() < MOST_R_HAT))
+        estimate, rows = self.posterior.estimate, self.rows.take(held_out)
+        return FoldPrediction(
+            log_predictive(estimate, parameters, rows),
+            lambda: map(
+                partial(mixture, estimate, parameters), blocks_of(rows, sampled.sigma.size)
+            ),
+            bool(mixing_of(sampled.theta).r_hat.max() < MOST_R_HAT),
+        )
 
     @cached_property
     def _whole_gram(self) -> Array:

@@ -4,6 +4,7 @@ A unit's rows are scored together, since their own densities would not show the 
 series has no units, and each stretch of it counts as one.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -19,7 +20,8 @@ from probreg.bayes.correlated.likelihood import (
 )
 from probreg.bayes.correlated.whitening import decorrelators, visits_of
 from probreg.bayes.groups.sampler import draw_hierarchical
-from probreg.bayes.loo.group_densities import REFIT_DRAWS
+from probreg.bayes.loo.group_densities import MIXED_CELLS, REFIT_DRAWS
+from probreg.bayes.loo.mixtures import Mixture
 from probreg.bayes.loo.pointwise import averaged
 from probreg.bayes.loo.refits import CHAINS, MOST_R_HAT, UNIDENTIFIED, FoldPrediction
 from probreg.bayes.model.draws import Parameters
@@ -55,8 +57,13 @@ class CorrelatedRefits:
         density = correlated_density(posterior.estimate, posterior.settings, likelihood)
         sampled = draw_hierarchical(density, REFIT_DRAWS, CHAINS, posterior.draws.seed).parameters
         r_hat = mixing_of(np.dstack([sampled.theta, sampled.sigma])).r_hat
-        elpd = self._log_predictive(likelihood, sampled.pooled(), self._part(held_out))
-        return FoldPrediction(elpd, bool(np.nanmax(r_hat) < MOST_R_HAT))
+        draws = sampled.pooled()
+        blocks = np.array_split(held_out, math.ceil(len(held_out) * len(draws.sigma) / MIXED_CELLS))
+        return FoldPrediction(
+            self._log_predictive(likelihood, draws, self._part(held_out)),
+            lambda: (self._mixture(likelihood, draws, self._part(block)) for block in blocks),
+            bool(np.nanmax(r_hat) < MOST_R_HAT),
+        )
 
     @workers()
     def in_sample(self) -> Array:
@@ -80,7 +87,6 @@ class CorrelatedRefits:
         unit = Places.of(self._timing, batch.chunk, batch.recipe.scope).unit
         sizes = np.bincount(unit)
         visits = visits_of(batch)
-        parameters = error_parameters(estimate, self.posterior.settings, draws)
         log = np.empty((len(draws.sigma), len(sizes)))
         for place, decorrelate in enumerate(decorrelators(batch, draws)):
             draw = draws.take(np.array([place]))
@@ -89,15 +95,37 @@ class CorrelatedRefits:
             errors = decorrelate(errors / sds)[0]
             log[place] = -np.bincount(unit, np.log(sds[0] * decorrelate.sds))
             if batch.members:
-                roots = [root[0] / draw.sigma for root in draw.group_roots(estimate)]
-                value = likelihood.at(roots, parameters[place])
-                assert value.effects is not None
                 members = [m._replace(terms=decorrelate(m.values / sds)) for m in batch.members]
-                given = value.effects(np.append(-draw.theta, 1))
+                given = self._effects(likelihood, draw)
                 errors -= fitted_by(members, given.means)
                 log[place] += _of_effects(given, draw.sigma[0], members, unit, errors)
             log[place] -= np.bincount(unit, errors**2 + np.log(2 * np.pi)) / 2
         return (averaged(log) / sizes)[unit]
+
+    @workers()
+    def _mixture(
+        self, likelihood: CorrelatedLikelihood, draws: Parameters, batch: Batch
+    ) -> Mixture:
+        """Give each row's own distribution, which the correlation does not enter."""
+        estimate = self.posterior.estimate
+        rows = self._rows(batch)
+        errors = (rows.e - draws.theta @ rows.q) / np.sqrt(rows.precision)
+        of_effects = np.zeros_like(errors)
+        for place in range(len(errors)) if batch.members else ():
+            draw = draws.take(np.array([place]))
+            given = self._effects(likelihood, draw)
+            errors[place] -= fitted_by(batch.members, given.means)
+            of_effects[place] = draw.sigma**2 * given.system.variances(batch.members)
+        variances = draws.row_sds(estimate, rows.z, visits_of(batch)) ** 2 / rows.precision
+        return Mixture(errors, np.sqrt(variances + of_effects), of_effects)
+
+    def _effects(self, likelihood: CorrelatedLikelihood, draw: Parameters) -> ConditionalEffects:
+        estimate = self.posterior.estimate
+        roots = [root[0] / draw.sigma for root in draw.group_roots(estimate)]
+        [parameters] = error_parameters(estimate, self.posterior.settings, draw)
+        value = likelihood.at(roots, parameters)
+        assert value.effects is not None
+        return value.effects(np.append(-draw.theta, 1))
 
     @cached_property
     def _timing(self) -> Timing:

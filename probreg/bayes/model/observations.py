@@ -11,8 +11,7 @@ import numpy as np
 from probreg.bayes.model.settings import Settings
 from probreg.design.recipe import Batch
 from probreg.estimators.estimate import Estimate
-from probreg.formula.functions import numbers
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, or_ones
 from probreg.numerics.groups.sums import Members
 
 
@@ -48,7 +47,7 @@ class Observations(ByRow):
         residuals = estimate.residuals(batch)
         return cls(
             counts=or_ones(batch.counts, batch.size),
-            response=response_of(batch),
+            response=batch.response,
             precision=or_ones(batch.precision, batch.size),
             e=residuals.e,
             q=np.ascontiguousarray(residuals.in_likelihood()),
@@ -78,7 +77,7 @@ class GroupedObservations(Observations):
         codes, terms = stacked_members(batch)
         return cls(
             counts=or_ones(batch.counts, batch.size),
-            response=response_of(batch),
+            response=batch.response,
             precision=precision,
             e=root * (batch.y[0] - batch.x.times(estimate.coef)),
             q=root * batch.x.times(estimate.coordinates.basis),
@@ -109,13 +108,3 @@ def split_members(estimate: Estimate, codes: Array, terms: Array) -> list[Member
     groupings = estimate.recipe.groupings
     parts = np.split(terms, np.cumsum([len(grouping.terms) for grouping in groupings])[:-1])
     return list(map(Members, codes, [len(grouping.levels) for grouping in groupings], parts))
-
-
-def or_ones(weights: Array | None, size: int) -> Array:
-    return np.ones(size) if weights is None else weights.astype(float)
-
-
-def response_of(batch: Batch) -> Array:
-    """Give the response itself. Shifting it and back would round, and break its ties."""
-    recipe = batch.recipe
-    return np.array(numbers(recipe.responses[0].evaluate(batch.chunk, recipe.scope)), float)

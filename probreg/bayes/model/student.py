@@ -7,13 +7,13 @@ If k of n rows lie exactly on one plane of p columns, the density of log σ goes
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # which loads a submodule on first use
 
 from probreg.bayes.model.observations import Observations
 from probreg.bayes.model.settings import NU_RATE, NU_SHAPE
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import t_log_density
 
 RESISTANT_DF = 4  # the usual choice for a robust fit (Lange, Little and Taylor 1989)
 RESISTANT_STEPS = 50
@@ -31,13 +31,6 @@ class RoughFit(NamedTuple):
     centre: Array
     scale: float
     log_nu: float = 2.0
-
-
-def log_density(squares: Array, nu: Array | float) -> Array:
-    """Give the log-density of standard Student-t errors, from their squares."""
-    return (
-        -scipy.special.betaln(0.5, nu / 2) - np.log(nu) / 2 - (nu + 1) / 2 * np.log1p(squares / nu)
-    )
 
 
 def resistant_fit(rows: Observations, is_scale_known: bool) -> RoughFit:
@@ -124,4 +117,4 @@ def _climb(estimate: Estimate, rows: Observations, sigma: float) -> tuple[RoughF
 def _likeliest_nu(squares: Array, counts: Array) -> float:
     """Give the mode of log ν's posterior, given the squares of the standardised residuals."""
     prior = NU_SHAPE * np.log(NU_GRID) - NU_RATE * NU_GRID
-    return NU_GRID[np.argmax(prior + [counts @ log_density(squares, nu) for nu in NU_GRID])]
+    return NU_GRID[np.argmax(prior + [counts @ t_log_density(squares, nu) for nu in NU_GRID])]

@@ -10,8 +10,6 @@ from probreg.bayes.importing import importing
 from probreg.bayes.model.geometry import horseshoe_scales
 from probreg.bayes.model.observations import (
     ByRow,
-    or_ones,
-    response_of,
     split_members,
     stacked_members,
 )
@@ -30,7 +28,7 @@ from probreg.bayes.pymc_priors import (
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows, check_repeatable
 from probreg.estimators.estimate import Estimate
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, or_ones
 from probreg.priors import Horseshoe, Improper, Prior, SigmaPrior
 
 with importing():
@@ -109,7 +107,7 @@ def _plain_rows(estimate: Estimate, settings: Settings, rows: Rows) -> _PlainRow
         precision = batch.given_precision if is_sampled else batch.precision
         codes, terms = stacked_members(batch)
         distinct = _PlainRows(
-            y=response_of(batch),
+            y=batch.response,
             x=batch.unshifted().dense[estimate.coordinates.kept],
             z=settings.z_of(batch),
             precision=or_ones(precision, batch.size),

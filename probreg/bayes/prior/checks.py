@@ -9,14 +9,13 @@ from probreg.bayes.answers.checks import CHECKED_DRAWS, CHECKED_ROWS, compared, 
 from probreg.bayes.answers.simulation import simulate
 from probreg.bayes.correlated.likelihood import all_rows
 from probreg.bayes.correlated.whitening import visits_of
-from probreg.bayes.model.observations import or_ones, response_of
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.prior.draws import prior_draws
 from probreg.data.threads import workers
 from probreg.design.new_rows import NewBatch, RowVariance
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, or_ones
 
 STATISTICS = ("mean", "sd", "smallest", "largest")
 TAME_SIDES = (0, -1, 1, -1)  # where each lies, if the data is less spread out than the priors' is
@@ -50,7 +49,7 @@ def check_priors(prior: PosteriorRecord, rows: Rows, alpha: float) -> PriorCheck
         prior, draws=prior_draws(prior.estimate, prior.settings, CHECKED_DRAWS, 1, seed)
     )
     simulated = _statistics(simulate(prior, _as_new(batch), batch.chunk, True, None, random))
-    table = compared(_statistics(response_of(batch)[None]), simulated, alpha)
+    table = compared(_statistics(batch.response[None]), simulated, alpha)
     is_sample = batch.size != prior.estimate.nobs
     return PriorChecks(
         table.set_axis(pd.Index(STATISTICS, name="check")), simulated, batch.size, is_sample

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from probreg.bayes.answers.questions import draws_of
-from probreg.bayes.model.observations import response_of
 from probreg.bayes.posterior import PosteriorRecord
-from probreg.design.recipe import Batch, Recipe
+from probreg.design.recipe import Recipe
 from probreg.design.rows import Rows
 from probreg.design.setting import find_variable
 from probreg.design.variables import Variable
@@ -60,7 +59,7 @@ def prior_lines(
     variable = drawn_along(estimate, variables, of, by)
     second = None if by is None else find_variable(recipe, variables, by)
     chunk = drawn_rows(rows)
-    response = response_of(Batch(recipe, chunk))
+    response = recipe.response_of(chunk)
     axis = Axis.along(estimate, variable, variable.values(chunk))
     split = Axis.across(estimate, second, second.values(chunk)) if second else None
     sets = []

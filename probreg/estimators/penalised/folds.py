@@ -12,6 +12,7 @@ from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.factor import Form
 from probreg.numerics.sums import GroupSums
 from probreg.spelling import option
 
@@ -32,14 +33,20 @@ def fold_rule(rows: Rows, folds: int, seed: int) -> RowLabeller:
     return _dealt_rows(rows, folds, salt)
 
 
+def row_numbers(rows: Rows, form: Form, width: int = 0) -> RowLabeller:
+    """Give the rows in use consecutive numbers, in passes of the same form and width."""
+    sizes = rows.total(lambda batch: {batch.chunk.key: batch.size}, form, width)
+    starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+    return lambda batch: starts.get(batch.chunk.key, 0) + np.arange(batch.size)
+
+
 def _dealt_rows(rows: Rows, folds: int, salt: Array) -> RowLabeller:
     """Deal each run of `folds` rows in use to the folds, starting from a random one."""
     # Rows are numbered first, so that the folds depend neither on blocks nor on dropped rows.
-    sizes = rows.total(lambda batch: {batch.chunk.key: batch.size}, "dense")
-    starts = dict(zip(sizes, accumulate(sizes.values(), initial=0), strict=False))
+    number_of = row_numbers(rows, "dense")
 
     def fold_of(batch: Batch) -> Array:
-        numbers = (starts.get(batch.chunk.key, 0) + np.arange(batch.size)).astype(np.uint64)
+        numbers = number_of(batch).astype(np.uint64)
         return (numbers + pd.util.hash_array(numbers // folds + salt) % folds) % folds
 
     return fold_of

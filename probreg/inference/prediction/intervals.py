@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +29,13 @@ from probreg.spelling import option
 
 MOST_REASONS = 1000
 Predictor = Callable[[NewBatch], Prediction]
+
+
+class Modelled(NamedTuple):
+    """A prediction on the model's own scale, with the df of its standard error."""
+
+    prediction: Prediction
+    df: Array | float
 
 
 def new_rows(
@@ -110,15 +119,16 @@ def _new_level_notes(mapped: Mapped) -> Iterator[str]:
         )
 
 
+def point_mean(estimate: PointEstimate, original: Original | None, batch: NewBatch) -> Array:
+    fitted = batch.x.times(estimate.coef) + estimate.recipe.shift[-1]
+    if not (original and batch.row_variance):
+        return fitted
+    return original.mean(fitted, original.smearing.corrections(batch.row_variance))
+
+
 def predict_point(estimate: PointEstimate, new: NewRows, original: Original | None) -> pd.Series:
     recipe = estimate.recipe
-
-    def predictor(batch: NewBatch) -> Array:
-        fitted = batch.x.times(estimate.coef) + recipe.shift[-1]
-        if not (original and batch.row_variance):
-            return fitted
-        return original.mean(fitted, original.smearing.corrections(batch.row_variance))
-
+    predictor = partial(point_mean, estimate, original)
     name = original.scale.name if original else recipe.response
     return means(recipe, replace(new, is_on_original_scale=bool(original)), {name: predictor})[0]
 
@@ -131,7 +141,7 @@ def predict_means(
     def predictor(estimate: Estimate, original: Original | None) -> Callable[[NewBatch], Array]:
         if original is None:
             return lambda batch: estimate.means(batch.x, members=batch.members)
-        return lambda batch: _corrected_mean(estimate, original, batch)[0]
+        return lambda batch: corrected_mean(estimate, original, batch)[0]
 
     pairs = list(zip(estimates, originals, strict=True))
     predictors = {
@@ -145,7 +155,7 @@ def predict_means(
     return predictions
 
 
-def _corrected_mean(
+def corrected_mean(
     estimate: Estimate, original: Original, batch: NewBatch
 ) -> tuple[Array, Correction]:
     """Give the mean in the original units, and the correction for the rows' own errors.
@@ -224,40 +234,52 @@ def interval_predictor(
     estimate = covariance.estimate
 
     def predictor(batch: NewBatch) -> Prediction:
-        modelled = as_modelled(batch if is_observed else batch._replace(row_variance=None))
+        asked = batch if is_observed else batch._replace(row_variance=None)
+        modelled = on_model_scale(covariance, asked, alpha, gamma_error_root, limits).prediction
         if original is None:
             return modelled
-        mean, correction = _corrected_mean(estimate, original, batch)
+        mean, correction = corrected_mean(estimate, original, batch)
         if is_observed:
             return original.observation(modelled, mean)
         return original.interval(modelled, mean, correction, t_critical(alpha, correction.df))
 
-    def as_modelled(batch: NewBatch) -> Prediction:
-        contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
-        variances = covariance.variances(contrasts, pooling=batch.row_variance is not None)
-        sums = [Variance(variances, covariance.degrees.of(contrasts))]
-        allowance: Array | float = 0.0
-        if groups := estimate.groups:
-            effects = groups.variance(batch.members, estimate.df_scale)
-            sums.append(sums[-1].with_linked(effects.times(estimate.scale)))
-            if estimate.recipe.random:
-                cautious = groups.cautious_variance(batch.members)
-                allowance = estimate.scale * (cautious - effects.variance)
-        if batch.row_variance:
-            noise_df = df_of_row_variance(estimate, batch.row_variance.z, gamma_error_root)
-            noise = Variance(batch.row_variance.variance, noise_df)
-            sums.append(sums[-1].with_independent(noise.times(estimate.scale)))
-        total = sums[-1].variance
-        mean = contrasts.estimates
-        if limits and batch.row_variance:
-            of_mean = np.maximum(sums[0].margin(alpha), sums[-2].margin(alpha))
-            return Prediction(mean, np.sqrt(total), *limits.around(mean, np.sqrt(total), of_mean))
-        if covariance.has_one_scale:
-            sums = [Variance(total, estimate.df_scale)]
-        # Satterthwaite's df rise so fast from a few that a further variance could narrow a margin.
-        margins = sums[0].margin(alpha)
-        for variance, df in sums[1:]:
-            margins = np.maximum(margins, Variance(variance + allowance, df).margin(alpha))
-        return Prediction(mean, np.sqrt(total), mean - margins, mean + margins)
-
     return predictor
+
+
+def on_model_scale(
+    covariance: Covariance,
+    batch: NewBatch,
+    alpha: float,
+    gamma_error_root: Array | None,
+    limits: Limits | None,
+) -> Modelled:
+    """Predict observations if the batch has their variances, and else their means."""
+    estimate = covariance.estimate
+    contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
+    variances = covariance.variances(contrasts, pooling=batch.row_variance is not None)
+    sums = [Variance(variances, covariance.degrees.of(contrasts))]
+    allowance: Array | float = 0.0
+    if groups := estimate.groups:
+        effects = groups.variance(batch.members, estimate.df_scale)
+        sums.append(sums[-1].with_linked(effects.times(estimate.scale)))
+        if estimate.recipe.random:
+            cautious = groups.cautious_variance(batch.members)
+            allowance = estimate.scale * (cautious - effects.variance)
+    if batch.row_variance:
+        noise_df = df_of_row_variance(estimate, batch.row_variance.z, gamma_error_root)
+        noise = Variance(batch.row_variance.variance, noise_df)
+        sums.append(sums[-1].with_independent(noise.times(estimate.scale)))
+    total = sums[-1].variance
+    mean = contrasts.estimates
+    df = estimate.df_scale if covariance.has_one_scale else sums[-1].df
+    if limits and batch.row_variance:
+        of_mean = np.maximum(sums[0].margin(alpha), sums[-2].margin(alpha))
+        ends = limits.around(mean, np.sqrt(total), of_mean)
+        return Modelled(Prediction(mean, np.sqrt(total), *ends), df)
+    if covariance.has_one_scale:
+        sums = [Variance(total, df)]
+    # Satterthwaite's df rise so fast from a few that a further variance could narrow a margin.
+    margins = sums[0].margin(alpha)
+    for part in sums[1:]:
+        margins = np.maximum(margins, Variance(part.variance + allowance, part.df).margin(alpha))
+    return Modelled(Prediction(mean, np.sqrt(total), mean - margins, mean + margins), df)

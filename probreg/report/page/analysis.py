@@ -7,13 +7,13 @@ from typing import NamedTuple
 import pandas as pd
 
 from probreg.bayes.answers.checks import PredictiveChecks
-from probreg.bayes.loo.units import Unit
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.design.variables import Variable
 from probreg.diagnostics.findings import Findings
 from probreg.diagnostics.plot_rows import PlotRows
 from probreg.diagnostics.sensitivity import Checked
 from probreg.diagnostics.variance.verdict import Verdict
+from probreg.inference.evaluation.units import Unit
 from probreg.inference.questions.relations import Relation
 from probreg.inference.studies.study import Study
 from probreg.inference.tables import Tabulated

@@ -8,7 +8,6 @@ import pandas as pd
 from probreg.bayes.answers.agreement import Disagreement, disagreement, side_by_side
 from probreg.bayes.answers.checks import PredictiveChecks
 from probreg.bayes.convergence import Convergence
-from probreg.bayes.loo.units import Unit
 from probreg.bayes.model.choice import row_likelihood
 from probreg.bayes.model.sandwich import needs_sandwich
 from probreg.bayes.model.settings import NU_RATE, NU_SHAPE, ROWWISE_ROWS
@@ -17,6 +16,7 @@ from probreg.design.coding.design import Label
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import counted, listing
 from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.evaluation.units import Unit
 from probreg.priors import Prior
 from probreg.report.formats.document import Document, Facts, Part, Table
 from probreg.report.formats.numbers import level, significant

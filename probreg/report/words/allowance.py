@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from probreg.bayes.loo.units import LeftOut, Unit
+from probreg.bayes.loo.units import LeftOut
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.estimators.description import Feature
 from probreg.inference.covariances.covariance import Covariance
+from probreg.inference.evaluation.units import Unit
 from probreg.report.words.resistance import posterior_notes
 from probreg.report.words.verdict import verdict_sentence
 

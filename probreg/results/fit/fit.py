@@ -28,6 +28,7 @@ from probreg.report.words.advice import advised, remarks
 from probreg.report.words.resistance import typical_notes
 from probreg.results.fit.diagnostics import Diagnostics
 from probreg.results.fit.errors import ErrorStatistics
+from probreg.results.fit.evaluating import Evaluating
 from probreg.results.fit.forecasting import forecast
 from probreg.results.fit.groups import GroupStatistics
 from probreg.results.fit.hypothesis import Test
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(GroupStatistics, ErrorStatistics, Questions, Onward, Shown):
+class Fit(GroupStatistics, ErrorStatistics, Evaluating, Questions, Onward, Shown):
     """An OLS or WLS fit, or one with absorbed or random effects, made by `probreg.fit`.
 
     Examples

@@ -23,6 +23,7 @@ from probreg.formula.scales import scale_of
 from probreg.inference.covariances.choice import sandwich
 from probreg.inference.covariances.covariance import Covariance, classical
 from probreg.inference.covariances.kenward_roger import kenward_roger
+from probreg.inference.evaluation.units import Unit, unit_of
 from probreg.inference.prediction.empirical import Limits
 from probreg.inference.prediction.original import Original, original_of
 from probreg.inference.prediction.smearing import Smearing, smear
@@ -123,6 +124,12 @@ class FitState(Fitted):
     @property
     def rows(self) -> Rows:
         return self.row_facts.rows
+
+    @property
+    def unit(self) -> Unit | None:
+        """What validation leaves out, if not single rows. `with_cov` may have changed the time."""
+        recipe = self.rows.recipe if isinstance(self.facts, RowFacts) else self.estimate.recipe
+        return unit_of(recipe, self.covariance, self.spec.cluster is not None)
 
     @cached_property
     def overall_test(self) -> Significance:

@@ -11,7 +11,6 @@ from probreg.bayes.answers.agreement import side_by_side, with_intervals
 from probreg.bayes.answers.checks import PredictiveChecks, check
 from probreg.bayes.correlated.likelihood import correlated_step_cost
 from probreg.bayes.groups.likelihood import step_cost
-from probreg.bayes.loo.units import Unit, unit_of
 from probreg.bayes.model.choice import choose_settings, has_posterior, row_likelihood, why_too_large
 from probreg.bayes.model.sandwich import needs_sandwich, why_no_sandwich
 from probreg.bayes.model.settings import Settings
@@ -22,11 +21,13 @@ from probreg.bayes.sampling import draw, has_closed_form
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import ProbregError
 from probreg.estimators.description import Feature
+from probreg.inference.evaluation.units import Unit
 from probreg.numerics.distributions import check_alpha
 from probreg.report.summaries import posterior as words
 from probreg.results.state.fit import FitState
 
 if TYPE_CHECKING:
+    from probreg.bayes.answers.evaluation import LeftOutRows
     from probreg.bayes.loo.by_rows import Loo
 
 REPORT_DRAWS = 1_000  # these two are the defaults of `Fit.bayes`
@@ -80,7 +81,7 @@ class PosteriorState:
     @property
     def unit(self) -> Unit | None:
         """What LOO leaves out, if not single rows."""
-        return unit_of(self.fit.covariance, self.fit.spec.cluster is not None)
+        return self.fit.unit
 
     @property
     def most_folds(self) -> int:
@@ -106,6 +107,19 @@ class PosteriorState:
         if unit := self.unit:
             return leave_units_out(self.unadjusted, rows, unit, folds)
         return leave_one_out(self.unadjusted, rows)
+
+    @cached_property
+    def left_out_rows(self) -> "LeftOutRows":
+        """Each row's prediction, when it is left out as LOO leaves it."""
+        from probreg.bayes.answers.evaluation import (  # which imports ArviZ
+            predict_rows,
+            predict_units,
+        )
+
+        self.require_likelihood("Leaving rows out")
+        if unit := self.unit:
+            return predict_units(self.unadjusted, self.fit.rows, unit, self.most_folds)
+        return predict_rows(self.unadjusted, self.fit.rows)
 
     def comparison(self, alpha: float = 0.05) -> pd.DataFrame:
         self.require_likelihood("The comparison with the fit")
