@@ -34,7 +34,8 @@ def test_it_leads_with_the_posterior_in_the_readers_units(engel, page):
     markup = page(posterior, labels={"income": "Income (francs)", "foodexp": "Food (francs)"})
     answer = visible(section(markup, "The answer"))
     drawn = 100 * posterior.table().loc["income", ["estimate", "lower", "upper"]]
-    first = "Food is {} francs higher where Income is 100 francs higher (95% credible interval {} to {})"
+    first = "Food is {} francs higher where Income is 100 francs higher"
+    first += " (95% credible interval {} to {})"
     assert figures(answer, first) == list(drawn)
     moved = "The prior on Income, Normal(0.3, 0.02), moves it from {} francs higher, by least"
     assert figures(answer, moved) == [100 * fit.params["income"]]

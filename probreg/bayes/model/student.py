@@ -20,6 +20,7 @@ from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
 from probreg.estimators.resistant.majority import Line, majority_line
 from probreg.numerics.arrays import Array
+from probreg.numerics.distributions import t_log_density
 
 LOG_NU_RANGE = np.log([0.05, 100])
 MOST_STEPS = 300
@@ -54,13 +55,6 @@ class StudentSearch(NamedTuple):
 
     modes: list[StudentMode]
     majority: Line | None
-
-
-def log_density(squares: Array, nu: Array | float) -> Array:
-    """Give the log-density of standard Student-t errors, from their squares."""
-    return (
-        -scipy.special.betaln(0.5, nu / 2) - np.log(nu) / 2 - (nu + 1) / 2 * np.log1p(squares / nu)
-    )
 
 
 def student_modes(estimate: Estimate, rows: Observations) -> StudentSearch:
@@ -158,7 +152,7 @@ def _mode_at(rows: Observations, centre: Array, sigma: float, nu: float) -> Stud
 def _log_nu_density(log_nu: float, squares: Array, counts: Array) -> float:
     """Give that of log ν's posterior, given the squares of the standardised residuals."""
     nu = np.exp(log_nu)
-    return float(NU_SHAPE * log_nu - NU_RATE * nu + counts @ log_density(squares, nu))
+    return float(NU_SHAPE * log_nu - NU_RATE * nu + counts @ t_log_density(squares, nu))
 
 
 def _likeliest_nu(squares: Array, counts: Array) -> float:

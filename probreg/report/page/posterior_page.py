@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from probreg.bayes.answers import influence
-from probreg.bayes.prior.checks import PriorChecks
-from probreg.bayes.prior.lines import PriorLines
+from probreg.bayes.answers.prior_checks import PriorChecks
+from probreg.bayes.answers.prior_lines import PriorLines
 from probreg.errors import counted
 from probreg.inference.questions.relations import Relation
 from probreg.inference.tables import Tabulated

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from probreg.bayes.answers.prior_checks import PriorChecks
+from probreg.bayes.answers.prior_lines import LineSet, PriorLines
 from probreg.bayes.posterior import PosteriorRecord
-from probreg.bayes.prior.checks import PriorChecks
-from probreg.bayes.prior.lines import LineSet, PriorLines
 from probreg.data.labels import level_text
 from probreg.formula.scales import Scale
 from probreg.numerics.arrays import Array

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from probreg.bayes.answers.prior_checks import PriorChecks
 from probreg.bayes.model.settings import NU_RATE, NU_SHAPE
 from probreg.bayes.posterior import PosteriorRecord
-from probreg.bayes.prior.checks import PriorChecks
 from probreg.errors import counted, listing
 from probreg.numerics.distributions import check_alpha
 from probreg.priors import HalfCauchy, Horseshoe, Prior, StudentT
