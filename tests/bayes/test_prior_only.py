@@ -98,7 +98,7 @@ def test_draws_are_those_of_the_pymc_model(data, name):
         (Laplace(1, 2, lower=0, upper=9), stats.laplace(1, 2)),
         (Laplace(0, 1, upper=-500), stats.laplace()),
     ],
-    ids=repr,
+    ids=lambda value: repr(value) if hasattr(value, "bounds") else "",
 )
 def test_a_bounded_prior_is_its_density_cut_off(line, prior, whole):
     drawn = probreg.fit("y ~ t", line).bayes(priors={"t": prior}, prior_only=True, seed=1)

@@ -182,12 +182,15 @@ def _least_squares(covariance: Covariance, index: pd.Index, df: int, alpha: floa
 
 def _informative(posterior: PosteriorRecord, table: pd.DataFrame) -> list[str]:
     settings = posterior.settings
-    names = []
-    for name in settings.chosen:
-        prior = settings.coef[name]
-        shift = prior.rough_shift(table["ls_estimate"][name], table["ls_std_error"][name])
-        if shift > NEGLIGIBLE / 2:
-            names.append(name)
+    # Student-t errors can lie far from least squares, and a prior acts where they lie.
+    likely = table[["ls_estimate", "ls_std_error"]]
+    if settings.is_student:
+        likely = table[["posterior_mean", "posterior_sd"]]
+    names = [
+        name
+        for name in settings.chosen
+        if settings.coef[name].rough_shift(*likely.loc[name]) > NEGLIGIBLE / 2
+    ]
     chose_proper_sigma = settings.is_sigma_chosen and not isinstance(settings.sigma, Improper)
     if chose_proper_sigma and not table["agrees"][posterior.sigma_name]:
         names.append(posterior.sigma_name)

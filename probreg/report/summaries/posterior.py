@@ -27,6 +27,7 @@ from probreg.report.words.resistance import (
     FOLLOW_THE_MAJORITY,
     LEFT_THE_FIT,
     LEFT_THE_MAJORITY,
+    WILD_OR_CHANGING,
     typical_notes,
 )
 from probreg.report.words.wording import joined
@@ -139,10 +140,15 @@ def doubts(
         return []
     sentences = wild_row_doubts(posterior)
     if changing and posterior.estimate.recipe.log_variance is None:
-        sentences.append(refuted(changing, covariance))
+        is_bent = _has_wild_rows(posterior) and not posterior.estimate.description.resistance
+        sentences.append(WILD_OR_CHANGING if is_bent else refuted(changing, covariance))
     if needs_sandwich(covariance):
         sentences.append(ignored_covariance_warning(posterior.settings.likelihood, covariance))
     return sentences
+
+
+def _has_wild_rows(posterior: PosteriorRecord) -> bool:
+    return bool(posterior.convergence and posterior.convergence.has_wild_rows)
 
 
 def facts(posterior: PosteriorRecord, covariance: Covariance) -> Facts:

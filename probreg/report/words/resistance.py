@@ -22,6 +22,10 @@ LEFT_THE_MAJORITY = (
     "Most rows follow a line far from this posterior's. Student-t errors do not resist wild rows "
     f"that are many and on one side, or whose predictors are far out too. {FOLLOW_THE_MAJORITY}"
 )
+WILD_OR_CHANGING = (
+    "Least squares' residuals change in size, which may be the wild rows alone. This posterior "
+    "assumes that the other rows scatter alike; the fit with resistant=True does not."
+)
 
 
 def typical_notes(estimate: Estimate) -> list[str]:
