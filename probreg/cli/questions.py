@@ -72,6 +72,7 @@ def means(
     at: At = None,
     balanced: Balanced = False,
     weighted: Weighted = False,
+    scale: Scale = "model",
     alpha: Alpha = 0.05,
     as_json: AsJson = False,
     *,
@@ -81,7 +82,13 @@ def means(
     """Print adjusted means: the average prediction at each level of a variable."""
     fit = _one_fit(formula, file, model, reading)
     table = fit.means(
-        of, by=by, at=_settings(fit, at), balanced=balanced, weighted=weighted, alpha=alpha
+        of,
+        by=by,
+        at=_settings(fit, at),
+        balanced=balanced,
+        weighted=weighted,
+        alpha=alpha,
+        scale=cast(ScaleKind, scale),
     )
     _show(f"Adjusted means: {fit.formula}", table, alpha, as_json)
 
@@ -126,17 +133,19 @@ def estimate(
     formula: FormulaArgument,
     file: FileArgument,
     of: Annotated[
-        list[str], Option(help='A function of the coefficients, such as "x / z". Repeat it.')
+        list[str], Option(help='Such as "x / z", or "mean(x=2) / mean(x=1)". Repeat it.')
     ],
+    balanced: Balanced = False,
     alpha: Alpha = 0.05,
     as_json: AsJson = False,
     *,
     model: Given,
     reading: Given,
 ) -> None:
-    """Print any function of the coefficients, with its interval."""
+    """Print any function of the coefficients and adjusted means, with its interval."""
     fit = _one_fit(formula, file, model, reading)
-    _show(f"Estimates: {fit.formula}", fit.estimate(of, alpha=alpha), alpha, as_json)
+    table = fit.estimate(of, balanced=balanced, alpha=alpha)
+    _show(f"Estimates: {fit.formula}", table, alpha, as_json)
 
 
 @question

@@ -32,7 +32,7 @@ def drawn_table(topic: Topic, posterior: PosteriorState) -> pd.DataFrame:
     """Summarise a topic's answers, with the probability that each is `above` zero."""
     record = posterior.record
     if functions := _functions(topic):
-        table = from_draws.evaluate(functions, record, 0.05)
+        table = posterior.drawn(functions.values()).table(functions, 0.05)
     else:
         table = from_draws.answer(topic.posed.question, record, posterior.fit.covariance, 0.05)
     table["above"] = (_all_draws(topic, posterior) > 0).mean(axis=0)
@@ -65,7 +65,8 @@ def sensitivity_of(
             "of effects() as the focus."
         )
     draws = dict(_named_draws(topics, posterior))
-    draws |= {name: from_draws.values_of(f, record).ravel() for name, f in of_errors.items()}
+    drawn = posterior.drawn(of_errors.values())
+    draws |= {name: drawn.values(function).ravel() for name, function in of_errors.items()}
     movers = moving_priors(topics, posterior)
     pressed = [answer for answer, name in movers.items() if record.settings.coef[name].bounds]
     return influence.power_scaling(record, lambda: posterior.fit.rows, draws, pressed)
@@ -79,7 +80,8 @@ def _all_draws(topic: Topic, posterior: PosteriorState) -> Array:
     """Give pooled draws × the rows of the topic's question, wanted or not."""
     record = posterior.record
     if functions := _functions(topic).values():
-        return np.column_stack([from_draws.values_of(f, record).ravel() for f in functions])
+        drawn = posterior.drawn(functions)
+        return np.column_stack([drawn.values(function).ravel() for function in functions])
     return np.concatenate(from_draws.draws_of(topic.posed.question.as_modelled(), record))
 
 
@@ -114,6 +116,6 @@ def _of_errors(posterior: PosteriorState, item: object) -> Function | None:
     if isinstance(item, str):
         with suppress(ProbregError):  # it is a variable or a term, or the fit says what is wrong
             [function] = functions_of(item, record.known_names).values()
-            if not set(function.names) <= set(record.estimate.names):
+            if not set(function.names) <= {*record.estimate.names, *function.means}:
                 return function
     return None

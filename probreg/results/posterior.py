@@ -10,7 +10,12 @@ import pandas as pd
 
 from probreg.bayes.answers import questions as answers
 from probreg.bayes.answers.agreement import disagreement
-from probreg.bayes.answers.prediction import interval_predictor, predict_intervals, predict_means
+from probreg.bayes.answers.prediction import (
+    drawn_original_means,
+    interval_predictor,
+    predict_intervals,
+    predict_means,
+)
 from probreg.bayes.answers.simulation import predictive_draws
 from probreg.bayes.correlated.likelihood import collapsed_density
 from probreg.bayes.correlated.variables import covariance_values
@@ -27,6 +32,9 @@ from probreg.estimators.description import Feature
 from probreg.formula.scales import Scale
 from probreg.inference.group_tables import position_of
 from probreg.inference.prediction.intervals import Predictor, add_notes, new_rows
+from probreg.inference.prediction.original import Original
+from probreg.inference.questions.means import Means
+from probreg.inference.questions.original_means import Averager
 from probreg.inference.questions.question import Question
 from probreg.inference.topics.reading import Focus
 from probreg.priors import Normal, Prior, Priors
@@ -277,8 +285,8 @@ class Posterior(Questions, Shown):
         >>> fit.bayes(sampler="exact", seed=1).prob("income > 0.4")
         1.0
         """
-        record = self._state.record
-        return answers.probability(margins_of(statement, record.known_names), record)
+        margins = margins_of(statement, self._state.record.known_names)
+        return self._state.drawn(margins).probability(margins)
 
     def loo(self) -> Any:
         """Give ArviZ's LOO result, on the scale of the response, under the model of the rows.
@@ -392,13 +400,18 @@ class Posterior(Questions, Shown):
     def _answer(self, question: Question, alpha: float) -> pd.DataFrame:
         return answers.answer(question, self._state.record, self._state.fit.covariance, alpha)
 
+    def _original_means(
+        self, means: Means, averaged: Averager, original: Original, alpha: float
+    ) -> pd.DataFrame:
+        draws = drawn_original_means(self._state.record, averaged, original)
+        return answers.skewed_table(draws, means.question(), alpha)
+
     def _predictor(self, is_observed: bool) -> Predictor:
         return interval_predictor(self._state.record, 0.05, is_observed, None)
 
-    def _evaluate(self, expressions: object, alpha: float) -> pd.DataFrame:
-        record = self._state.record
-        functions = functions_of(expressions, record.known_names)
-        return answers.evaluate(functions, record, alpha)
+    def _evaluate(self, expressions: object, balanced: bool, alpha: float) -> pd.DataFrame:
+        functions = functions_of(expressions, self._state.record.known_names, balanced)
+        return self._state.drawn(functions.values()).table(functions, alpha)
 
     def _fit_panels(self, of: str | None, by: str | None, scale: Scale | None) -> list[Panel]:
         if self._is_prior_only:

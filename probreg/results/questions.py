@@ -12,12 +12,14 @@ from probreg.errors import ProbregError, check_choice, listing
 from probreg.formula.scales import Scale, scale_of
 from probreg.inference.prediction.empirical import Limits
 from probreg.inference.prediction.intervals import Predictor, add_notes
+from probreg.inference.prediction.original import Original
 from probreg.inference.questions.averaging import Averaging
 from probreg.inference.questions.courses import crossed_course
 from probreg.inference.questions.curves import Curves, curves_of
 from probreg.inference.questions.effects import average_effects
 from probreg.inference.questions.level_curves import grouping_named, level_curves
 from probreg.inference.questions.means import Means
+from probreg.inference.questions.original_means import Averager, averager
 from probreg.inference.questions.question import Question, with_percents
 from probreg.inference.questions.relations import level_choices
 from probreg.inference.questions.structure import arms_over_time
@@ -26,8 +28,10 @@ from probreg.inference.topics.reading import remembering
 from probreg.report.plots.answers import MOST_SERIES, contrasts_panel, fit_panel, means_panel
 from probreg.report.plots.over_time import contrasts_over_time, course_panel, means_over_time
 from probreg.report.plots.panels import Panel
-from probreg.report.words.notes import nesting_note
+from probreg.report.words.notes import UNEVEN_SMEARING_NOTE, nesting_note
+from probreg.report.words.resistance import typical_notes
 from probreg.results.state.fit import FitState
+from probreg.spec import ScaleKind
 
 PLOTS = ("fit", "means", "contrasts")
 At = Mapping[str, object] | None
@@ -47,7 +51,12 @@ class Questions(ABC):
     def _answer(self, question: Question, alpha: float) -> pd.DataFrame: ...
 
     @abstractmethod
-    def _evaluate(self, expressions: object, alpha: float) -> pd.DataFrame: ...
+    def _evaluate(self, expressions: object, balanced: bool, alpha: float) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def _original_means(
+        self, means: Means, averaged: Averager, original: Original, alpha: float
+    ) -> pd.DataFrame: ...
 
     @abstractmethod
     def _predictor(self, is_observed: bool) -> Predictor: ...
@@ -57,17 +66,24 @@ class Questions(ABC):
         return None
 
     def estimate(
-        self, expression: str | Sequence[str] | Mapping[str, str], *, alpha: float = 0.05
+        self,
+        expression: str | Sequence[str] | Mapping[str, str],
+        *,
+        balanced: bool = False,
+        alpha: float = 0.05,
     ) -> pd.DataFrame:
-        """Estimate any function of the coefficients.
+        """Estimate any function of the coefficients and the adjusted means.
 
         A fit uses the delta method where it is not linear, and a posterior its draws.
 
         Parameters
         ----------
         expression : str, or list or dict of str
-            Arithmetic on coefficients, named as in `table`, with functions such as `exp`. A list
-            gives a row for each, and a dict names those rows.
+            Arithmetic on coefficients, named as in `table`, and on means such as
+            ``mean(arm='b', visit=3)``, with functions such as `exp`. A list gives a row for each,
+            and a dict names those rows.
+        balanced : bool
+            As for `means`.
         alpha : float
             Intervals have the level 1 - alpha.
 
@@ -78,8 +94,11 @@ class Questions(ABC):
         >>> peak = curved.estimate({"peak": "-income / (2 * I(income**2))"})
         >>> peak.loc["peak", ["estimate", "std_error"]].round().tolist()
         [5377.0, 469.0]
+        >>> curved.estimate("mean(income=2000) / mean(income=1000)")["estimate"].round(2).item()
+        1.78
         """
-        return remembering(self._evaluate(expression, alpha), "estimate", expression=expression)
+        table = self._evaluate(expression, balanced, alpha)
+        return remembering(table, "estimate", expression=expression, balanced=balanced or None)
 
     def effects(
         self,
@@ -132,6 +151,7 @@ class Questions(ABC):
         balanced: bool = False,
         weighted: bool = False,
         alpha: float = 0.05,
+        scale: ScaleKind = "model",
     ) -> pd.DataFrame:
         """Give adjusted means: the average prediction with every row set to each level.
 
@@ -147,6 +167,10 @@ class Questions(ABC):
         balanced : bool
             Give the other factors' levels equal weight, and put the numbers at their means, as
             R's emmeans does. By default the other variables stay as they are in the rows.
+        scale : {"model", "original"}
+            "original" averages what `predict` gives on that scale, so these are means of y itself
+            under a model of its log or root. The columns are `estimate`, `std_error`, `lower` and
+            `upper`. Random effects are then averaged over their population.
 
         Examples
         --------
@@ -154,7 +178,14 @@ class Questions(ABC):
         {500: 390.1, 1000: 632.7}
         """
         averaging = Averaging(by, at, weighted, balanced)
+        check_choice("scale", scale, ("model", "original"))
         means = self._means(variable, averaging)
+        fit = self._fitted
+        if scale == "original" and (original := fit.original()):
+            averaged = averager(means, fit.rows, fit.row_facts.variables, averaging)
+            table = self._original_means(means, averaged, original, alpha)
+            add_notes(table, smearing_notes(fit))
+            return table
         table = _with_note(self._answer(means.question(), alpha), means)
         return remembering(table, "means", averaging, variable=variable)
 
@@ -321,6 +352,11 @@ class Questions(ABC):
     def _means(self, variable: str, averaging: Averaging) -> Means:
         fit = self._fitted
         return Means.of(fit.estimate, fit.rows, fit.row_facts.variables, variable, averaging)
+
+
+def smearing_notes(fit: FitState) -> list[str]:
+    """Say what a mean on the original scale is not."""
+    return typical_notes(fit.estimate) or [UNEVEN_SMEARING_NOTE] * fit.is_heteroskedastic
 
 
 def _with_note(table: pd.DataFrame, means: Means) -> pd.DataFrame:

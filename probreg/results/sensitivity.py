@@ -153,7 +153,7 @@ class Inquiry:
 
 def _respondent(state: FitState, own: FitState | None = None) -> Respondent:
     """Have a fit answer on the scale of the response in the analyst's `own` fit."""
-    fit = Respondent(state.estimate, state.rows, state.row_facts.variables)
+    fit = state.respondent
     response = state.estimate.recipe.responses[0]
     if own is None or response.name == (wanted := own.estimate.recipe.response):
         return fit

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.xdist_group("pymc")
 
 
 def spoilt(wild_x, wild_y):
-    """A slope of 1, with the six largest x moved."""
+    """Fit a slope of 1, with the six largest x moved."""
     random = np.random.default_rng(0)
     x = np.sort(random.normal(size=60))
     y = x + 0.3 * random.normal(size=60)

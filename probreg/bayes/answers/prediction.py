@@ -22,6 +22,7 @@ from probreg.inference.prediction.original import (
     normal_correction,
     original_mean,
 )
+from probreg.inference.questions.original_means import Averager
 from probreg.numerics.arrays import Array
 from probreg.numerics.groups.sums import fitted_by
 from probreg.terminal import watched
@@ -117,6 +118,32 @@ def interval_predictor(
         return _summarised(centre, drawn, alpha)
 
     return predictor
+
+
+def drawn_original_means(
+    posterior: PosteriorRecord, averaged: Averager, original: Original
+) -> Array:
+    """Give means × pooled draws, of rows' average in the response's own units."""
+    estimate = posterior.estimate
+    drawn_means = DrawnMeans.of(posterior)
+    draws = drawn_means.draws
+    check_has_mean(draws)
+    if estimate.recipe.absorbed:
+        raise ProbregError(
+            "A posterior draws no absorbed effects, so its means cannot be put on the original "
+            "scale. Use the fit's, or write the grouping as a term."
+        )
+    errors = posterior.errors(draws)
+
+    def sums(batch: NewBatch, weights: Array) -> Array:
+        assert batch.row_variance is not None
+        sds = drawn_means.row_sds(batch.row_variance)
+        corrections = mean_corrections(posterior, original, batch, sds, errors)
+        of_groups = normal_correction(original.scale, undrawn_variances(estimate, draws, batch))
+        values = drawn_means.centre(batch) + drawn_means.deviations(batch)
+        return original_mean(original.scale, values, corrections + of_groups) @ weights
+
+    return averaged(sums, len(errors))
 
 
 def pooled(posterior: PosteriorRecord) -> Parameters:

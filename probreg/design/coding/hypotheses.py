@@ -1,7 +1,9 @@
 """From hypotheses in words, such as "x1 = x2, g", to linear forms in the coefficients."""
 
+import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +15,19 @@ from probreg.formula.words import Span
 from probreg.numerics.arrays import Array
 
 _SYNTAX = re.compile(r"\s+|\d*\.?\d+(?:[eE][-+]?\d+)?\.?|[=<>]=?|[-+*/=(),]")
+_QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`"""
+_MEAN = re.compile(rf"""mean\s*\(((?:{_QUOTED}|[^()'"`])*)\)""")
+_HELD = re.compile(rf"""\s*(`[^`]+`|[\w.]+)\s*=\s*({_QUOTED}|[^,'"]+)\s*(?:,|$)""")
+Held = Mapping[str, object]  # the value to which a mean sets each of some variables
 
 
 class Constraints(NamedTuple):
-    """L and c of the hypothesis L·β = c."""
+    """L and c of the hypothesis L·(β, means) = c."""
 
     forms: Array
     values: Array
     implied: Array  # for each row, whether a bare name stood for it
+    means: dict[str, Held]
 
 
 def constraints(text: str, design: Design) -> Constraints:
@@ -29,7 +36,10 @@ def constraints(text: str, design: Design) -> Constraints:
     forms = []
     values = []
     implied = []
-    for clause in _clauses(text, [*design.names, *groups]):
+    clauses = list(_clauses(text, [*design.names, *groups]))
+    means = means_among((token for clause in clauses for token in clause), [*design.names, *groups])
+    names = [*design.names, *means]
+    for clause in clauses:
         if any(not token.is_name and token.text[0] in "<>" for token in clause):
             raise ProbregError(
                 f"{text!r} holds an inequality, and tests are of equations. Use =, or a "
@@ -37,14 +47,14 @@ def constraints(text: str, design: Design) -> Constraints:
             )
         is_bare_name = len(clause) == 1 and clause[0].is_name and clause[0].text in groups
         if is_bare_name:
-            form = np.equal.outer(groups[clause[0].text], np.arange(design.width)) * 1.0
+            form = np.equal.outer(groups[clause[0].text], np.arange(len(names))) * 1.0
             value = np.zeros(len(form))
         else:
-            form, value = _solved(clause, design.names, text)
+            form, value = _solved(clause, names, text)
         forms.append(form)
         values.append(value)
         implied += [is_bare_name] * len(form)
-    return Constraints(np.vstack(forms), np.concatenate(values), np.array(implied))
+    return Constraints(np.vstack(forms), np.concatenate(values), np.array(implied), means)
 
 
 class Token(NamedTuple):
@@ -55,7 +65,10 @@ class Token(NamedTuple):
 
 
 def tokens(text: str, names: Sequence[str], syntax: re.Pattern[str]) -> Iterator[Token]:
-    """Split a text into names and matches of `syntax`. The longest wins, and a name loses ties."""
+    """Split a text into names and matches of `syntax`. The longest wins, and a name loses ties.
+
+    A call of `mean` counts as a name.
+    """
     if not isinstance(text, str) or len(text) > 100_000:
         raise ProbregError("A hypothesis is a short text, such as 'x1 = x2, x3 = 0'.")
     squeezed = "".join(text.split())
@@ -67,6 +80,8 @@ def tokens(text: str, names: Sequence[str], syntax: re.Pattern[str]) -> Iterator
     position = 0
     while position < len(text):
         name, name_end = _name_at(text, position, patterns)
+        if (mean := _MEAN.match(text, position)) and mean.end() > name_end:
+            name, name_end = mean[0], mean.end()
         sign = syntax.match(text, position)
         if sign and sign.end() >= name_end:
             yield Token(sign[0], is_name=False)
@@ -79,6 +94,25 @@ def tokens(text: str, names: Sequence[str], syntax: re.Pattern[str]) -> Iterator
             raise Span(text, position, position + len(word)).error(
                 f"This is not a coefficient. {nearest(word, names)}"
             )
+
+
+def means_among(read: Iterable[Token], names: Sequence[str]) -> dict[str, Held]:
+    """Give what each call of `mean` holds, by its text."""
+    return {text: _held(text) for text, is_name in read if is_name and text not in names}
+
+
+def _held(call: str) -> Held:
+    inside = call[call.index("(") + 1 : -1].strip()
+    pairs = _HELD.findall(inside)
+    with suppress(SyntaxError, ValueError):
+        held = {name.strip("`"): ast.literal_eval(value) for name, value in pairs}
+        are_single = all(isinstance(value, str | int | float) for value in held.values())
+        if pairs and len(held) == len(pairs) and are_single and not _HELD.sub("", inside):
+            return held
+    raise ProbregError(
+        f"{call} must set each of some variables to one value, with text in quotes, as in "
+        "mean(arm='b', visit=3)."
+    )
 
 
 def _name_at(text: str, position: int, patterns: dict[str, re.Pattern[str]]) -> tuple[str, int]:

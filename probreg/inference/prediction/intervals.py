@@ -158,22 +158,27 @@ def predict_means(
 def corrected_mean(
     estimate: Estimate, original: Original, batch: NewBatch
 ) -> tuple[Array, Correction]:
-    """Give the mean in the original units, and the correction for the rows' own errors.
+    """Give the mean in the original units, and the correction for the rows' own errors."""
+    assert batch.row_variance is not None
+    contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
+    correction = original.smearing.of_rows(batch.row_variance, contrasts)
+    total = correction.value + groups_correction(estimate, original, batch)
+    return original.mean(contrasts.estimates, total), correction
+
+
+def groups_correction(estimate: Estimate, original: Original, batch: NewBatch) -> Array | float:
+    """Give what the doubt about the rows' effects adds to their correction.
 
     A random effect varies about its estimate, which raises the mean. An absorbed one's estimate
     varies about the effect, which has raised it too far.
     """
-    assert batch.row_variance is not None
-    contrasts = Contrasts.of_rows(estimate, batch.x, batch.members)
-    correction = original.smearing.of_rows(batch.row_variance, contrasts)
-    total = correction.value
-    if estimate.groups:
-        variance = estimate.groups.variance(batch.members, np.inf).variance
-        if estimate.recipe.random:
-            total = total + normal_correction(original.scale, estimate.scale * variance)
-        else:  # by the residuals' own variance, as the smearing is, even if another is known
-            total = total - normal_correction(original.scale, estimate.variance * variance)
-    return original.mean(contrasts.estimates, total), correction
+    if not estimate.groups:
+        return 0.0
+    variance = estimate.groups.variance(batch.members, np.inf).variance
+    if estimate.recipe.random:
+        return normal_correction(original.scale, estimate.scale * variance)
+    # By the residuals' own variance, as the smearing is, even if another is known.
+    return -normal_correction(original.scale, estimate.variance * variance)
 
 
 def predict_intervals(

@@ -66,6 +66,21 @@ class Original:
     def mean(self, fitted: Array, correction: Array) -> Array:
         return np.maximum(original_mean(self.scale, fitted, correction), -self.scale.offset)
 
+    def fitted(self, mean: Array, correction: Array) -> Array:
+        """Give the value on the model's scale that has this mean."""
+        scale = self.scale
+        relative = (mean + scale.offset) / scale.unit
+        if scale.kind == "log":
+            return (np.log(relative) - correction) / scale.rate
+        return np.sqrt(np.maximum(relative - correction, 0))
+
+    def slope(self, fitted: Array, mean: Array) -> Array:
+        """Give that of the mean in the fitted value."""
+        scale = self.scale
+        if scale.kind == "log":
+            return scale.rate * (mean + scale.offset)
+        return 2 * scale.unit * np.maximum(fitted, 0)
+
     def observation(self, modelled: Prediction, mean: Array) -> Prediction:
         """Transform limits back, which keeps their coverage. The sd assumes a normal error."""
         scale = self.scale

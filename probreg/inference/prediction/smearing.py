@@ -51,18 +51,22 @@ class Smearing:
     df: float
 
     def corrections(self, row_variance: RowVariance) -> Array:
-        return self.ratios @ self._loadings(row_variance)
+        return self.ratios @ self._of_ratios(row_variance)
 
-    def _loadings(self, row_variance: RowVariance) -> Array:
+    def loadings(self, row_variance: RowVariance) -> Array:
+        """Give each correction's slopes in what `matrix` is the covariance of."""
+        of_slopes = self.corrections(row_variance) * (self.slopes.T @ row_variance.z)
+        return np.vstack([self._of_ratios(row_variance), of_slopes])
+
+    def _of_ratios(self, row_variance: RowVariance) -> Array:
         sds = np.sqrt(row_variance.variance)
         shares = [np.interp(sds, self.sds, unit) for unit in np.eye(len(self.sds))]
         return np.array(shares) * row_variance.variance
 
     def of_rows(self, row_variance: RowVariance, means: Contrasts) -> Correction:
-        value = self.corrections(row_variance)
-        loadings = np.vstack(
-            [self._loadings(row_variance), value * (self.slopes.T @ row_variance.z)]
-        )
+        return self.with_error(self.corrections(row_variance), self.loadings(row_variance), means)
+
+    def with_error(self, value: Array, loadings: Array, means: Contrasts) -> Correction:
         cross = means.whitener.for_rows(self.cross) if means.whitener else self.cross
         return Correction(
             value,

@@ -71,11 +71,11 @@ class LevelAverages:
         return np.square(self._directions.coordinates).sum(axis=0)
 
     def extended(
-        self, contrasts: Contrasts, covariance: Covariance
+        self, contrasts: Contrasts, covariance: Covariance, multiples: Array | float
     ) -> tuple[Contrasts, Covariance]:
         """Give some means, and the same kind of covariance, with the averages' directions too."""
         of_cells = self._directions.coordinates
-        of_means = np.tile(of_cells, len(contrasts) // of_cells.shape[1])
+        of_means = np.tile(of_cells, len(contrasts) // of_cells.shape[1]) * multiples
         directions = np.vstack([contrasts.dense(), of_means])
         return replace(contrasts, directions=Block(directions)), self._sandwich(covariance)
 

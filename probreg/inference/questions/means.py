@@ -120,20 +120,31 @@ class Means:
         is_absorbed = choices.name in absorbed_variables(rows, variables)
         return cls(estimate, variables[choices.name], choices, averages, levels, is_absorbed)
 
-    def question(self) -> Question:
+    @property
+    def values(self) -> Array:
+        """Those of all the means, estimable or not. The cells vary fastest."""
         estimate = self.estimate
+        values = self._shifted @ estimate.coef + estimate.response_shift
+        return (values + self.levels.effects if self.levels else values).ravel()
+
+    @property
+    def within(self) -> Array:
+        """Their shifted rows, less any absorbed levels' fit to each column."""
+        x = self._shifted - self.levels.columns if self.levels else self._shifted
+        return x.reshape(prod(x.shape[:-1]), -1)
+
+    @property
+    def _shifted(self) -> Array:
+        return np.nan_to_num(self.averages.forms) - self.estimate.coordinates.shift
+
+    def question(self) -> Question:
+        estimate, levels = self.estimate, self.levels
         forms, cells, _ = self.averages
-        is_empty = np.isnan(forms).any(axis=-1).ravel()
+        is_unknown = np.isnan(forms).any(axis=-1).ravel()
+        is_unknown |= bool(levels and not levels.are_estimable)
         forms = np.nan_to_num(forms)
-        x = forms - estimate.coordinates.shift
-        estimates = x @ estimate.coef + estimate.response_shift
-        levels = self.levels
-        if levels:
-            estimates += levels.effects if levels.are_estimable else np.nan
-            x = x - levels.columns
-        estimates = estimates.ravel()
-        within = Block(x.reshape(len(estimates), -1).T)
-        reasons = self._reasons(within, is_empty | np.isnan(estimates))
+        estimates, within = self.values, Block(self.within.T)
+        reasons = self._reasons(within, is_unknown)
         estimates[list(reasons)] = np.nan
         contrasts = Contrasts(
             estimates,

@@ -35,6 +35,7 @@ class Question:
     adjust: str | None = None
     unshared: Variance | None = None  # over σ²: what a new row adds to each
     levels: LevelAverages | None = None  # the absorbed ones that each includes
+    multiples: Array | float = 1.0  # of those, in each
 
     def __post_init__(self) -> None:
         check_choice("adjust", self.adjust, ADJUSTMENTS)
@@ -43,7 +44,7 @@ class Question:
         """Give the absorbed levels' part the variance that the model gives it."""
         if not (levels := self.levels):
             return self
-        variances = np.tile(levels.variances, len(self.index) // self.cells)
+        variances = np.tile(levels.variances, len(self.index) // self.cells) * self.multiples**2
         unshared = Variance(variances, levels.estimate.df_scale)
         if self.unshared:
             unshared = self.unshared._replace(variance=self.unshared.variance + variances)
@@ -71,7 +72,7 @@ def answer(question: Question, covariance: Covariance, alpha: float) -> pd.DataF
     """Give the columns of a coefficient table."""
     contrasts = question.contrasts
     if question.levels and covariance.kind != "classical" and not question.unshared:
-        contrasts, covariance = question.levels.extended(contrasts, covariance)
+        contrasts, covariance = question.levels.extended(contrasts, covariance, question.multiples)
     else:
         question = question.as_modelled()
     variances = covariance.variances(contrasts)

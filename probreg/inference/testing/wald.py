@@ -9,12 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
-from probreg.design.coding.hypotheses import constraints
-from probreg.errors import ProbregError, counted, listing
+from probreg.errors import counted
 from probreg.estimators.estimate import Estimate
-from probreg.inference.aliasing import NOT_IDENTIFIED, identification, testable_forms
+from probreg.inference.aliasing import testable_forms
 from probreg.inference.contrasts import Contrasts, orthonormal
 from probreg.inference.covariances.covariance import MOST_BLIND, Covariance
 from probreg.inference.covariances.degrees import Reference
@@ -111,44 +109,6 @@ def all_slopes(estimate: Estimate) -> Contrasts:
         slopes = slopes[coordinates.constant[slopes] == 0]
     gaps = estimate.whitened_fit @ basis
     return Contrasts.of_subspace(basis, gaps, slopes, coordinates.width)
-
-
-def joint(covariance: Covariance, hypothesis: str) -> Significance:
-    """Test a hypothesis in words. A bare name stands for what its columns add to the others."""
-    estimate = covariance.estimate
-    coordinates = estimate.coordinates
-    forms, values, implied = constraints(hypothesis, estimate.recipe.design)
-    lacks_estimate, lacks_error = identification(estimate, forms)
-    if lacks_estimate[~implied].any() or lacks_estimate.all():
-        names = [estimate.names[j] for j in coordinates.aliased if forms[:, j].any()]
-        raise ProbregError(
-            f"{listing(names)} is aliased, so it has no estimate to test. Leave it out."
-        )
-    if lacks_error[~implied].any():
-        raise ProbregError(
-            f"{hypothesis!r} cannot be tested, as {NOT_IDENTIFIED}. Test the whole term by its "
-            "name, or change the formula so that nothing is aliased."
-        )
-    named = testable_forms(estimate, np.flatnonzero(forms[implied].any(axis=0))).toarray()
-    forms = np.vstack([forms[~implied], named])
-    values = np.append(values[~implied], np.zeros(len(named)))
-    if not len(forms):
-        raise ProbregError(
-            f"Other terms explain all of {hypothesis!r}, so it cannot be tested beside them. Test "
-            "them together, or leave them out."
-        )
-    lengths = np.linalg.norm(forms, axis=1)
-    _, triangle, order = linalg.qr(forms.T / lengths, mode="economic", pivoting=True)
-    needed = order[: np.count_nonzero(np.abs(triangle.diagonal()) > 1e-12)]
-    satisfying = linalg.lstsq(forms[needed], values[needed])[0]
-    if not np.allclose(forms @ satisfying, values, atol=1e-12 * np.abs(values).max()):
-        raise ProbregError(f"The parts of {hypothesis!r} contradict each other. Remove one.")
-    gaps = forms[needed] @ estimate.params - values[needed]
-    basis, gaps = orthonormal(forms[needed] @ coordinates.loadings, gaps)
-    contrasts = Contrasts.of_subspace(
-        basis, gaps, np.count_nonzero(forms, axis=0) > 0, coordinates.width
-    )
-    return f_test(hypothesis, contrasts, covariance)
 
 
 def by_variable(covariance: Covariance) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Functions of the coefficients. Under another formula, each coefficient has to be found again."""
+"""Functions of coefficients and means. Under another formula, each has to be found again."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -37,19 +37,21 @@ class Quantities:
 
     def __call__(self, fit: Respondent) -> Posed:
         if not fit.scale and self._keep_their_meaning(fit.estimate.recipe.design):
-            question = linearised(fit.estimate, self.functions)
+            question = linearised(
+                fit.estimate, self.functions, fit.means_in(self.functions.values())
+            )
         else:
             question = self._through_predictions(fit)
         return Posed(question, [self._meaning(name) for name in self.functions])
 
     @cached_property
-    def _coefficients(self) -> list[str]:
+    def _names(self) -> list[str]:
         return list(dict.fromkeys(name for f in self.functions.values() for name in f.names))
 
     @cached_property
     def _terms(self) -> list[Term]:
         design = self.own.estimate.recipe.design
-        positions = {design.names.index(name) for name in self._coefficients}
+        positions = {design.names.index(name) for name in self._names if name in design.names}
         return [term for term, columns in design.term_columns.items() if positions & set(columns)]
 
     def _keep_their_meaning(self, other: Design) -> bool:
@@ -73,7 +75,7 @@ class Quantities:
 
     @cached_property
     def _equivalents(self) -> dict[str, _Equivalent]:
-        """Find each coefficient that is by itself an effect or an interaction."""
+        """Find each coefficient that is by itself an effect or an interaction, and each mean."""
         names = self.own.estimate.names
         equivalents = {}
         for ask in (ask for term in filter(None, self._terms) for ask in asks_of(self.own, term)):
@@ -82,13 +84,18 @@ class Quantities:
                 column = int(form.argmax())
                 if np.allclose(form, np.arange(len(form)) == column, rtol=0, atol=1e-9):
                     equivalents[names[column]] = _Equivalent(ask, meaning)
+        for function in self.functions.values():
+            for name, at in function.means.items():
+                averaging = Averaging(at=at, balanced=function.is_balanced)
+                ask = partial(predictions.means, averaging=averaging, variable=next(iter(at)))
+                equivalents[name] = _Equivalent(ask, ask(self.own).meanings[0])
         return equivalents
 
     def _through_predictions(self, fit: Respondent) -> Question:
         """Ask each coefficient's equivalent, and join those by the delta method."""
         asked: dict[Ask, Posed] = {}
         point, directions, forms = {}, {}, {}
-        for name in self._coefficients:
+        for name in self._names:
             if not (equivalent := self._equivalents.get(name)):
                 raise CannotAsk(f"the coefficient {name!r} means something else in that model")
             if equivalent.ask not in asked:

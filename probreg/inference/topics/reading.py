@@ -138,7 +138,8 @@ def _of_table(own: Respondent, table: pd.DataFrame) -> Topic:
         raise ProbregError(f"This table does not say what was asked. {FORMS}")
     ask: Ask
     if asked["call"] == "estimate":
-        ask = Quantities(own, functions_of(asked["arguments"]["expression"], own.estimate.names))
+        expression, balanced = asked["arguments"]["expression"], asked["arguments"]["balanced"]
+        ask = Quantities(own, functions_of(expression, own.estimate.names, bool(balanced)))
     else:
         averaging = Averaging(**asked["averaging"])
         ask = partial(_CALLS[asked["call"]], averaging=averaging, **asked["arguments"])

@@ -1,17 +1,19 @@
 """A topic, and what each of its answers means."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from probreg.design.coding.functions import Function
+from probreg.design.coding.functions import Function, means_in
+from probreg.design.coding.hypotheses import Held
 from probreg.design.rows import Rows
 from probreg.design.variables import Variable
 from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
+from probreg.inference.questions.named_means import NamedMeans
 from probreg.inference.questions.own_scale import OwnScale
 from probreg.inference.questions.question import Question
 
@@ -27,6 +29,13 @@ class Respondent(NamedTuple):
     rows: Rows
     variables: dict[str, Variable]
     scale: OwnScale | None = None
+
+    def means(self, held: Mapping[str, Held], balanced: bool = False) -> NamedMeans:
+        return NamedMeans.of(self.estimate, self.rows, self.variables, held, balanced)
+
+    def means_in(self, functions: Collection[Function]) -> NamedMeans | None:
+        held = means_in(functions)
+        return self.means(held, any(f.is_balanced for f in functions)) if held else None
 
 
 class Change(NamedTuple):

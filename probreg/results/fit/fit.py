@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -15,10 +16,13 @@ from probreg.errors import ProbregError
 from probreg.estimators.description import Feature
 from probreg.inference.prediction.empirical import Limits
 from probreg.inference.prediction.intervals import Predictor, add_notes, interval_predictor
+from probreg.inference.prediction.original import Original
 from probreg.inference.questions.delta import linearised
+from probreg.inference.questions.means import Means
+from probreg.inference.questions.original_means import Averager, original_means
 from probreg.inference.questions.question import Question, answer
+from probreg.inference.questions.stated_test import joint
 from probreg.inference.tables import LEAST_DF
-from probreg.inference.testing import wald
 from probreg.inference.testing.anova import anova
 from probreg.inference.topics.reading import Focus
 from probreg.report.formats.document import Document, Shown
@@ -115,27 +119,29 @@ class Fit(GroupStatistics, ErrorStatistics, Evaluating, Questions, Onward, Shown
         warn_of_fits([state])
         return type(self)(state)
 
-    def test(self, hypothesis: str) -> Test:
+    def test(self, hypothesis: str | Sequence[str]) -> Test:
         """Test linear hypotheses jointly, by a Wald F test under this fit's covariance.
 
         Under "robust" errors it is the HTZ test, which allows for the noise in that covariance.
 
         Parameters
         ----------
-        hypothesis : str
-            Equations in the coefficients, such as ``"x1 = x2, x3 = 0"``. The bare name of a
-            variable stands for all of its terms.
+        hypothesis : str or list of str
+            Equations in the coefficients, such as ``"x1 = x2, x3 = 0"``, or in adjusted means, such
+            as ``"mean(arm='b') = mean(arm='a')"``. The bare name of a variable stands for all of
+            its terms.
 
         Examples
         --------
         >>> fit.test("income = 0.5")
         Test of income = 0.5: F(1, 233) = 1.064, p = 0.303
         """
-        test = wald.joint(self._state.covariance, hypothesis)
+        state = self._state
+        test = joint(state.covariance, hypothesis, lambda held: state.respondent.means(held))
         if test.reason:
             raise ProbregError(
-                f"{hypothesis!r} cannot be tested, as {test.reason}. Test fewer coefficients, or "
-                "use another covariance."
+                f"{test.hypothesis!r} cannot be tested, as {test.reason}. Test fewer "
+                "coefficients, or use another covariance."
             )
         return Test.of(test)
 
@@ -166,6 +172,11 @@ class Fit(GroupStatistics, ErrorStatistics, Evaluating, Questions, Onward, Shown
         add_notes(table, typical_notes(self._estimate))
         return table
 
+    def _original_means(
+        self, means: Means, averaged: Averager, original: Original, alpha: float
+    ) -> pd.DataFrame:
+        return original_means(means, averaged, original, self._state.covariance, alpha)
+
     def _predictor(self, is_observed: bool) -> Predictor:
         state = self._state
         gamma_error_root = state.variance.gamma_error_root if state.variance else None
@@ -176,9 +187,10 @@ class Fit(GroupStatistics, ErrorStatistics, Evaluating, Questions, Onward, Shown
     def _limits(self) -> Limits | None:
         return self._state.limits()
 
-    def _evaluate(self, expressions: object, alpha: float) -> pd.DataFrame:
-        functions = functions_of(expressions, self._estimate.names)
-        table = self._answer(linearised(self._estimate, functions), alpha)
+    def _evaluate(self, expressions: object, balanced: bool, alpha: float) -> pd.DataFrame:
+        functions = functions_of(expressions, self._estimate.names, balanced)
+        means = self._state.means_in(functions.values())
+        table = self._answer(linearised(self._estimate, functions, means), alpha)
         if self._state.covariance.bounds_df:
             add_notes(table, [LEAST_DF])
         return table

@@ -1,11 +1,12 @@
 """All that a `Fit` holds, and the steps from a constant-variance estimate to it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from probreg.data.threads import workers
+from probreg.design.coding.functions import Function, means_in
 from probreg.design.preparing.extending import with_clusters, with_time
 from probreg.design.preparing.prepare import prepare
 from probreg.design.rows import Rows
@@ -28,9 +29,11 @@ from probreg.inference.prediction.empirical import Limits
 from probreg.inference.prediction.original import Original, original_of
 from probreg.inference.prediction.smearing import Smearing, smear
 from probreg.inference.questions.effects import average_effects
+from probreg.inference.questions.named_means import NamedMeans
 from probreg.inference.questions.question import answer
 from probreg.inference.tables import Tabulated
 from probreg.inference.testing import wald
+from probreg.inference.topics.topic import Respondent
 from probreg.inference.weighting import (
     Shift,
     UnweightedSlope,
@@ -163,6 +166,14 @@ class FitState(Fitted):
             return self.facts.smearing
         scale = scale_of(self.estimate.recipe.responses[0])
         return smear(self.covariance, self.rows, scale) if scale else None
+
+    @property
+    def respondent(self) -> Respondent:
+        return Respondent(self.estimate, self.rows, self.row_facts.variables)
+
+    def means_in(self, functions: Collection[Function]) -> NamedMeans | None:
+        """Average those that the functions name. Without any, this needs no rows."""
+        return self.respondent.means_in(functions) if means_in(functions) else None
 
     def original(self) -> Original | None:
         """Give the way back to the response's own units, unless it is in them."""

@@ -1,5 +1,6 @@
 """All that a `Posterior` holds, and the sampling of it."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ import pandas as pd
 
 from probreg.bayes.answers.agreement import side_by_side, with_intervals
 from probreg.bayes.answers.checks import PredictiveChecks, check
+from probreg.bayes.answers.functions import DrawnFunctions
 from probreg.bayes.answers.prior_checks import PriorChecks, check_priors
 from probreg.bayes.answers.prior_lines import PriorLines, prior_lines
 from probreg.bayes.correlated.likelihood import correlated_step_cost
@@ -18,6 +20,7 @@ from probreg.bayes.model.sandwich import needs_sandwich, why_no_sandwich
 from probreg.bayes.model.settings import Settings
 from probreg.bayes.posterior import PosteriorRecord
 from probreg.bayes.sampling import draw, has_closed_form
+from probreg.design.coding.functions import Function
 from probreg.diagnostics.variance.verdict import Verdict
 from probreg.errors import ProbregError
 from probreg.estimators.description import Feature
@@ -120,6 +123,9 @@ class PosteriorState:
         if unit := self.unit:
             return predict_units(self.unadjusted, self.fit.rows, unit, self.most_folds)
         return predict_rows(self.unadjusted, self.fit.rows)
+
+    def drawn(self, functions: Collection[Function]) -> DrawnFunctions:
+        return DrawnFunctions(self.record, self.fit.covariance, self.fit.means_in(functions))
 
     def comparison(self, alpha: float = 0.05) -> pd.DataFrame:
         self.require_likelihood("The comparison with the fit")
