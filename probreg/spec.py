@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
@@ -24,7 +25,7 @@ MODEL_BASED = ("classical", "kenward-roger")  # the covariances that trust the m
 COV_TYPES = (*MODEL_BASED, "HC0", "HC1", "HC2", "HC3", "HC4", "HAC", "cluster", "robust")
 CORRELATIONS = ("ar1", "unstructured")
 SOLVERS = ("auto", "qr", "svd", "normal")
-WEIGHT_TYPES = ("relative", "known", "frequency")
+WEIGHT_TYPES = ("relative", "known", "frequency", "sampling")
 MOST_FOLDS = 1_000
 
 
@@ -57,6 +58,7 @@ class Spec:
     weights: RowValues = None
     weight_type: str = "relative"
     cluster: RowValues = None
+    strata: RowValues = None
     subset: str | None = None
     context: Context | Passed | None = None
     missing: str = "drop"
@@ -91,6 +93,7 @@ class Spec:
                 f"{option('time')}. For errors that are correlated within units, use "
                 f"{option('cluster')}."
             )
+        self._check_survey()
         self._check_variance()
         self._check_correlation()
         self._check_covariance()
@@ -100,8 +103,14 @@ class Spec:
         return None if self.variance in ("mean", "auto") else self.variance
 
     @property
+    def is_survey(self) -> bool:
+        return self.weight_type == "sampling" or self.strata is not None
+
+    @property
     def covariance(self) -> str:
         """The `cov_type`, with its default filled in."""
+        if self.is_survey:
+            return "survey"
         if self.cov_type is not None:
             return self.cov_type
         if self.correlation and self.cluster is None:
@@ -116,17 +125,48 @@ class Spec:
 
     def without_data(self) -> Self:
         """Keep the names of columns, but none of the user's arrays or functions."""
-        given = (self.weights, self.cluster, self.context, self.time)
+        given = (self.weights, self.cluster, self.strata, self.context, self.time)
         if all(argument is None for argument in given):
             return self
         return replace(
             self,
             weights=_names_only(self.weights),
             cluster=_names_only(self.cluster),
+            strata=_names_only(self.strata),
             context=None if self.context is None else Passed.VALUES,
             time=_names_only(self.time),
             panel=_names_only(self.panel),
         )
+
+    def _check_survey(self) -> None:
+        if not self.is_survey:
+            return
+        sampling = option("weight_type", "sampling")
+        if self.weights is not None and self.weight_type != "sampling":
+            raise ProbregError(
+                f"{option('strata')} describes a survey, and these weights are {self.weight_type} "
+                f"ones. If they say how many each row stands for, add {sampling}."
+            )
+        if is_empty_list(self.strata) or isinstance(_names_only(self.strata), list):
+            raise ProbregError(
+                f"{option('strata')} is one column. For the combinations of two, write "
+                f"{option('strata', 'a:b')}."
+            )
+        if self.cov_type not in (None, "survey"):
+            raise ProbregError(
+                f"{as_given('cov_type', self.cov_type)} would ignore the survey's design, whose "
+                f"errors are robust already. Drop it, and name any units in {option('cluster')}."
+            )
+        instead = {
+            "variance": "its errors allow for any variance",
+            "correlation": f"its errors allow for any correlation within {option('cluster')}",
+            "resistant": "sensitivity() shows what the row or unit that matters most does",
+        }
+        for name in filter(partial(getattr, self), instead):
+            raise ProbregError(
+                f"{option(name)} would weigh a survey's rows otherwise than its design does, and "
+                f"no longer describe the population. Drop it: {instead[name]}."
+            )
 
     def _check_variance(self) -> None:
         if (variance := self.variance) is None:
@@ -175,8 +215,10 @@ class Spec:
             )
 
     def _check_covariance(self) -> None:
-        check_choice("cov_type", kind := self.covariance, COV_TYPES)
-        if self.cluster is not None and kind not in ("cluster", "robust"):
+        kind = self.covariance
+        if not self.is_survey:
+            check_choice("cov_type", kind, COV_TYPES)
+        if self.cluster is not None and kind not in ("cluster", "robust", "survey"):
             raise ProbregError(
                 f'{as_given("cov_type", kind)} would ignore {option("cluster")}. Use "cluster" '
                 f'or "robust", or drop {option("cluster")}.'

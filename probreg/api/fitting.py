@@ -29,6 +29,7 @@ def fit(
     resistant: bool = False,
     cov_type: str | None = None,
     cluster: RowValues = None,
+    strata: RowValues = None,
     lags: int | None = None,
     reml: bool = True,
     solver: str = "auto",
@@ -48,8 +49,9 @@ def fit(
         A pandas, Polars, PyArrow or Dask table, or files: CSV, Parquet, Excel, Stata, SPSS, SAS.
     weights : str, Series or array, optional
         A column, an expression such as ``"1 / sd**2"``, or values. A Series is aligned by index.
-    weight_type : {"relative", "known", "frequency"}
-        Whether a row's variance is σ²/w, or is 1/w exactly, or the row occurs w times.
+    weight_type : {"relative", "known", "frequency", "sampling"}
+        Whether a row's variance is σ²/w, or is 1/w exactly, or the row occurs w times, or it stands
+        for w of a surveyed population. A survey's errors are those of its design, as in R's svyglm.
     variance : str, optional
         Estimate the weights: a formula for the log-variance, such as ``"~ log(x)"``; ``"mean"``,
         for an sd that is a power of the mean; or ``"auto"``, to choose by an extended BIC.
@@ -68,6 +70,10 @@ def fit(
     cluster : str, list of two, Series or array, optional
         What groups the rows whose errors may be correlated. Two give the sum of their
         covariances, which is conservative. An estimate that rests on one cluster has a NaN error.
+        ``"a:b"`` clusters by pairs. In a survey it is the primary unit, within its stratum.
+    strata : str, Series or array, optional
+        Those of a survey. Without `weights`, every row stands for as many. The design is that of
+        all the rows, so pass them all, and choose a part with `subset`.
     lags : int, optional
         For ``cov_type="HAC"``: plain Newey-West. By default the scores are prewhitened, and the
         lags and df are chosen. If rows share a `time`, either is Driscoll-Kraay.
@@ -106,6 +112,7 @@ def fit(
         weights=weights,
         weight_type=weight_type,
         cluster=cluster,
+        strata=strata,
         subset=subset,
         context=context,
         missing=missing,

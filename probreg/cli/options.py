@@ -53,7 +53,7 @@ def modelling_options(
     weights: Annotated[
         str | None, _model('A column, or an expression such as "1 / sd**2".')
     ] = None,
-    weight_type: Annotated[str | None, _model("relative, known or frequency.")] = None,
+    weight_type: Annotated[str | None, _model("relative, known, frequency or sampling.")] = None,
     variance: Annotated[
         str | None, _model('Estimate the weights: auto, mean or "~ log(x)".')
     ] = None,
@@ -71,8 +71,9 @@ def modelling_options(
         ),
     ] = None,
     cluster: Annotated[
-        list[str] | None, _model("A column that groups the rows. Give it twice for two.")
+        list[str] | None, _model("A column, or a:b, that groups the rows. Give it twice for two.")
     ] = None,
+    strata: Annotated[str | None, _model("The column of a survey's strata.")] = None,
     lags: Annotated[
         int | None,
         _model("For plain Newey-West under --cov-type HAC. By default, prewhitened and chosen."),

@@ -37,7 +37,9 @@ At = Annotated[
 Balanced = Annotated[
     bool, Option("--balanced", help="Weigh factors' levels equally; put numbers at their means.")
 ]
-Weighted = Annotated[bool, Option("--weighted", help="Average with the fit's weights.")]
+Weighted = Annotated[
+    bool | None, Option(help="Average with the fit's weights. By default, only with sampling ones.")
+]
 Alpha = Annotated[float, Option(help="Intervals have the level 1 - alpha.")]
 AsJson = Annotated[bool, Option("--json", help="Print a JSON list, with an object for each row.")]
 question = command_with(model=modelling_options, reading=reading_options)
@@ -50,7 +52,7 @@ def effects(
     of: Annotated[list[str] | None, Option(help="A variable; by default, all. Repeat it.")] = None,
     by: By = None,
     at: At = None,
-    weighted: Weighted = False,
+    weighted: Weighted = None,
     alpha: Alpha = 0.05,
     as_json: AsJson = False,
     *,
@@ -71,7 +73,7 @@ def means(
     by: By = None,
     at: At = None,
     balanced: Balanced = False,
-    weighted: Weighted = False,
+    weighted: Weighted = None,
     alpha: Alpha = 0.05,
     as_json: AsJson = False,
     *,
@@ -98,7 +100,7 @@ def contrasts(
     by: By = None,
     at: At = None,
     balanced: Balanced = False,
-    weighted: Weighted = False,
+    weighted: Weighted = None,
     alpha: Alpha = 0.05,
     as_json: AsJson = False,
     *,

@@ -182,7 +182,9 @@ def shown_name(column: str) -> str:
     return _ARGUMENTS.get(column, column)
 
 
-_ARGUMENTS = {f"({name})": name for name in ("weights", "cluster", "cluster 2", "time", "panel")}
+_ARGUMENTS = {
+    f"({name})": name for name in ("weights", "cluster", "cluster 2", "strata", "time", "panel")
+}
 
 
 def _may_be_missing(column: Column) -> bool:

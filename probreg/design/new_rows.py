@@ -99,9 +99,14 @@ class NewRows:
         needed = tuple(dict.fromkeys(predictors + of_variance + responses))
         binder = _binder_for(recipe, source, needed)
         dated = needed
-        is_counted = self.is_scored and recipe.weight_type == "frequency"
+        is_counted = self.is_scored and recipe.weight_type in ("frequency", "sampling")
         counts = _new_counts(recipe, binder, self.weights) if is_counted else 1.0
         given = None if is_counted else self.weights
+        if given is not None and recipe.has_sampling_weights:
+            raise ProbregError(
+                "A sampling weight says how many a row stands for, and nothing of its variance. "
+                f"Drop {option('weights')}."
+            )
         weights = _new_weights(recipe, binder, given) if needs_variance else None
         recipe = replace(recipe, weights=Expression.of_column(WEIGHT), weight_type="relative")
         if self.most_together and self.observed:
@@ -304,7 +309,7 @@ def _new_weights(recipe: Recipe, binder: Binder, weights: RowValues) -> Expressi
         return float(weights)
     if weights is not None:
         return binder.argument("weights", weights)
-    if recipe.weights is None or recipe.weight_type == "frequency":
+    if not (recipe.weights and recipe.has_given_precisions):
         return 1.0
     columns = recipe.weights.columns
     if absent := [shown_name(column) for column in columns if not binder.source.find(column)]:
@@ -327,7 +332,7 @@ def _new_counts(recipe: Recipe, binder: Binder, weights: RowValues) -> Expressio
 
 def _outcomes(recipe: Recipe, chunk: Chunk, counts: Expression | float) -> Outcomes:
     values = _weight_values(recipe, chunk, counts)
-    if (values % 1).any():
+    if (values % 1).any() and not recipe.has_sampling_weights:
         raise ProbregError("The new rows' frequencies must be whole numbers. Correct them.")
     return Outcomes(recipe.response_of(chunk), values)
 

@@ -13,6 +13,7 @@ from probreg.data.source import Chunk
 from probreg.design.coding.design import Design, Values
 from probreg.design.coding.grouping import Grouping
 from probreg.design.mask import WEIGHT, RowCounts
+from probreg.design.survey import Survey
 from probreg.design.time.correlation import Correlation, Decorrelator
 from probreg.design.time.timing import Lagging, Timing
 from probreg.formula.expressions import Expression, Scope, labels_in
@@ -73,6 +74,7 @@ class Recipe:
     weights: Expression | None = None
     weight_type: str = "relative"
     clusters: tuple[Expression, ...] = ()
+    survey: Survey | None = None
     log_variance: LogVariance | None = None
     timing: Timing | None = None
     lagging: Lagging | None = None
@@ -150,9 +152,13 @@ class Recipe:
         return declared | {name for name, kind in self.kinds.items() if kind in LABELLED}
 
     @property
+    def has_sampling_weights(self) -> bool:
+        return self.weight_type == "sampling"
+
+    @property
     def has_given_precisions(self) -> bool:
         """Whether the user gave weights other than counts."""
-        return self.weights is not None and self.weight_type != "frequency"
+        return self.weights is not None and self.weight_type not in ("frequency", "sampling")
 
     @property
     def has_precisions(self) -> bool:
@@ -242,9 +248,22 @@ class Batch:
         return self.recipe.response_of(self.chunk)
 
     @property
-    def counts(self) -> Array | None:
-        """How often each row occurs."""
+    def frequencies(self) -> Array | None:
+        """How often each row was observed."""
         return self.chunk.columns[WEIGHT].values if self.recipe.weight_type == "frequency" else None
+
+    @property
+    def sampling_weights(self) -> Array | None:
+        """What each row stands for, scaled so that the population is as large as the sample."""
+        survey = self.recipe.survey
+        if not (survey and self.recipe.has_sampling_weights):
+            return None
+        return self.chunk.columns[WEIGHT].values / survey.mean_weight
+
+    @property
+    def counts(self) -> Array | None:
+        """How often each row occurs, in the sample or in a survey's population."""
+        return self.sampling_weights if self.recipe.has_sampling_weights else self.frequencies
 
     @property
     def given_precision(self) -> Array | None:

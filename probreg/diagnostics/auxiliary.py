@@ -85,7 +85,8 @@ def without_groups_share(residuals: Residuals) -> tuple[Array, Array | None]:
     """Give e / √(1 - h), for the leverage h of the groups alone, and how often each row counts."""
     if not residuals.estimate.groups:
         return residuals.e, residuals.counts
-    one_minus_h = np.ones(residuals.batch.size) - residuals.group_leverage()
+    h = np.broadcast_to(residuals.group_leverage(), residuals.e.shape)
+    one_minus_h = 1 - weighted(h, residuals.batch.sampling_weights)
     has_residual = one_minus_h > 1 - SATURATED
     e = residuals.e * has_residual / np.sqrt(np.maximum(one_minus_h, 1 - SATURATED))
     if has_residual.all():

@@ -7,9 +7,11 @@ import pandas as pd
 
 from probreg.data.columns import LABELLED, Column, keys_of
 from probreg.data.source import Chunk
+from probreg.design.crossed import crossed
 from probreg.design.recipe import Batch, Recipe
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate
+from probreg.formula.expressions import Expression
 from probreg.formula.words import quoted
 from probreg.numerics.arrays import Array, weighted
 from probreg.numerics.sums import GroupSums
@@ -26,8 +28,8 @@ class Omission(NamedTuple):
 def most_influential(estimate: Estimate, rows: Rows, directions: Array) -> list[Omission]:
     """Give one for each whitened direction: a cluster if the fit has any, and else a row."""
     along = estimate.whitener.for_rows(directions / np.linalg.norm(directions, axis=0))
-    if column := unit_column(rows.recipe):
-        return _clusters(estimate, rows, along, column)
+    if columns := _unit_columns(rows.recipe):
+        return _clusters(estimate, rows, along, columns)
 
     def summarise(batch: Batch) -> list[list[tuple[float, Chunk]]]:
         residuals = estimate.residuals(batch)
@@ -42,21 +44,25 @@ def most_influential(estimate: Estimate, rows: Rows, directions: Array) -> list[
     return [omissions[row.index[0]] for row in worst]
 
 
-def unit_column(recipe: Recipe) -> str | None:
-    """Name the column of the units that the errors take to be independent, if not rows."""
+def _unit_columns(recipe: Recipe) -> tuple[str, ...]:
+    """Name the columns of the units that the errors take to be independent, if not rows."""
     panel = recipe.correlation.timing.panel if recipe.correlation else None
     declared = [unit.columns for unit in (*recipe.clusters, panel) if unit]
     widest_first = sorted(recipe.random, key=lambda grouping: len(grouping.levels))
     candidates = declared + [grouping.levels.columns for grouping in widest_first]
-    return next((columns[0] for columns in candidates if len(columns) == 1), None)
+    return next(iter(candidates), ())
 
 
-def _clusters(estimate: Estimate, rows: Rows, along: Array, name: str) -> list[Omission]:
+def _clusters(
+    estimate: Estimate, rows: Rows, along: Array, names: tuple[str, ...]
+) -> list[Omission]:
     """Divide each cluster's score by what the others hold of the information in that direction."""
     count = along.shape[1]
+    scope = rows.recipe.scope
+    unit = crossed(list(map(Expression.of_column, names)))
 
     def keys(chunk: Chunk) -> Array:
-        return keys_of(chunk.columns[name], shared_codes=False)
+        return keys_of(unit.evaluate(chunk, scope), shared_codes=False)
 
     def summarise(batch: Batch) -> GroupSums:
         residuals = estimate.residuals(batch)
@@ -70,23 +76,25 @@ def _clusters(estimate: Estimate, rows: Rows, along: Array, name: str) -> list[O
     moves = np.abs(scores) / np.maximum(1 - shares, 1 - SATURATED)
     worst = total.keys[moves.argmax(axis=0)]
 
-    def values(chunk: Chunk) -> list[dict[int, object]]:
+    def values(chunk: Chunk) -> list[dict[int, list[object]]]:
         found, first = np.unique(keys(chunk), return_index=True)
         wanted = np.isin(found, worst)
-        column = chunk.columns[name]
         return [
             {
-                key: _value(column, row)
+                key: [_value(chunk.columns[name], row) for name in names]
                 for key, row in zip(found[wanted], first[wanted], strict=True)
             }
         ]
 
     labels = {key: label for part in rows.masked.total(values) for key, label in part.items()}
-    is_named = not name.startswith("(")  # as values that were passed in place of a column are
-    return [
-        Omission(labels[key], name, _differs(name, labels[key]) if is_named else None)
-        for key in worst
-    ]
+    return [_cluster_omission(unit, labels[key]) for key in worst]
+
+
+def _cluster_omission(unit: Expression, values: list[object]) -> Omission:
+    label = ":".join(map(str, values)) if values[1:] else values[0]
+    if any(name.startswith("(") for name in unit.columns):  # values passed in place of a column
+        return Omission(label, unit.name, None)
+    return Omission(label, unit.name, " or ".join(map(_differs, unit.columns, values)))
 
 
 def row_omission(rows: Rows, row: Chunk) -> Omission:

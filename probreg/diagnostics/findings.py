@@ -135,7 +135,7 @@ class Examination:
     def _error_gap(self) -> ErrorGap | None:
         """Set the fit's own errors, or else robust ones, against the classical ones."""
         covariance = self.robust if self.covariance.is_model_based else self.covariance
-        if covariance.kind == "classical":
+        if covariance.kind in ("classical", "survey"):
             return None
         estimate = covariance.estimate
         ratios = std_error_ratios(covariance)

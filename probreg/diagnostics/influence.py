@@ -7,7 +7,7 @@ import pandas as pd
 
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate, Residuals
-from probreg.numerics.arrays import Array
+from probreg.numerics.arrays import Array, or_ones, weighted
 from probreg.numerics.distributions import t_p_value
 from probreg.numerics.significance import Significance
 
@@ -28,8 +28,9 @@ class Influence(NamedTuple):
 
         The leverage is then a share of what the groups leave of the row.
         """
-        design_h = residuals.design_leverage()
-        left_by_groups = 1 - residuals.group_leverage()
+        weights = residuals.batch.sampling_weights
+        design_h = weighted(residuals.design_leverage(), weights)
+        left_by_groups = 1 - or_ones(weights, len(design_h)) * residuals.group_leverage()
         h = np.minimum(design_h / np.maximum(left_by_groups, 1 - SATURATED), 1)
         return cls._of(residuals, h, left_by_groups - design_h, design_h, residuals.estimate.rank)
 
@@ -63,6 +64,7 @@ class Influence(NamedTuple):
             df = estimate.df_resid
             moved = external = internal * np.sqrt((df - 1) / np.maximum(df - internal**2, 0))
         h_ratio = coefficients_h / one_minus_h  # h / (1 - h), without groups
+        h_ratio = weighted(h_ratio, residuals.batch.sampling_weights)  # as its residual's square is
         return cls(
             leverage=h,
             studentized=external,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from probreg.design.coding.design import piece_values
+from probreg.design.crossed import labels_of
 from probreg.design.masked import thinned
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
@@ -131,8 +132,7 @@ def _group_labels(batch: Batch, kept: Array) -> dict[str, Array]:
         for grouping in recipe.groupings
     }
     for expression in (*recipe.clusters, *panels):
-        column = expression.evaluate(chunk, recipe.scope)
-        labels.setdefault(expression.name, column.to_pandas().to_numpy(object))
+        labels.setdefault(expression.name, labels_of(expression, chunk, recipe.scope))
     return labels
 
 

@@ -371,4 +371,6 @@ class Residuals:
         return 0.0
 
     def leverage(self) -> Array:
-        return np.minimum(self.design_leverage() + self.group_leverage(), 1)
+        """Give that of one observation, which in a survey has all of its row's weight."""
+        leverage = self.design_leverage() + self.group_leverage()
+        return np.minimum(weighted(leverage, self.batch.sampling_weights), 1)

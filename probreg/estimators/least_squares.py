@@ -46,7 +46,8 @@ class LeastSquares(Estimate):
     def description(self) -> Description:
         name = "rsquared" if self.coordinates.has_constant else "rsquared_uncentred"
         figures = {name: self.rsquared, "rsquared_adj": self.rsquared_adj, "sigma": self.sigma}
-        return Description("WLS" if self.recipe.has_precisions else "OLS", figures)
+        method = "WLS" if self.recipe.has_precisions else "OLS"
+        return Description("Survey regression" if self.recipe.survey else method, figures)
 
     @property
     def rsquared_adj(self) -> float:
@@ -57,6 +58,8 @@ class LeastSquares(Estimate):
     @property
     def llf(self) -> float:
         """The log-likelihood. Precise rows raise it, by ½·log|Λ|."""
+        if self.recipe.has_sampling_weights:  # its rows were not drawn from the model
+            return np.nan
         if self.maximised_llf is not None:
             return self.maximised_llf
         n = self.nobs

@@ -13,11 +13,15 @@ from probreg.estimators.variance.fitting import VarianceEstimate
 from probreg.numerics.distributions import t_critical
 
 AT_BOUND = "it is at the end of its range, where only its interval says how well it is known"
+IGNORES_DESIGN = "its usual interval would ignore the survey's weights and design"
 NO_CORRELATION = "one of its sds is zero"
 
 
 def error_table(
-    intervals: Mapping[str, Interval], variance: VarianceEstimate | None, alpha: float
+    intervals: Mapping[str, Interval],
+    variance: VarianceEstimate | None,
+    alpha: float,
+    is_sample: bool,
 ) -> pd.DataFrame:
     rows = dict(intervals)
     if variance:
@@ -34,6 +38,9 @@ def error_table(
         for name, row in rows.items()
         if np.isnan(row.std_error)
     }
+    if is_sample:
+        table.iloc[:, 1:] = np.nan
+        table.attrs["reasons"] = dict.fromkeys(rows, IGNORES_DESIGN)
     return table
 
 

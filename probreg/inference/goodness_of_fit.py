@@ -26,12 +26,12 @@ def unweighted_fit(estimate: Estimate, rows: Rows) -> UnweightedFit:
     is_ssr_plain = not (
         recipe.has_unequal_variances or description.error_parameters or description.resistance
     )
-    if is_ssr_plain or not estimate.ssr:
+    if (is_ssr_plain and not recipe.has_sampling_weights) or not estimate.ssr:
         return UnweightedFit(estimate.rsquared, float(np.sqrt(estimate.ssr / estimate.nobs)))
 
     def measure(batch: Batch) -> tuple[Moments, Moments]:
         raw = estimate.residuals(batch).raw
-        return Moments.of(raw, batch.counts), Moments.of(batch.y[0], batch.counts)
+        return Moments.of(raw, batch.frequencies), Moments.of(batch.y[0], batch.frequencies)
 
     residuals, response = rows.total(measure)
     unexplained = residuals.sd**2 + residuals.mean**2

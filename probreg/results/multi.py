@@ -82,6 +82,8 @@ class MultiFit(Shown):
         The columns are Pillai's, Wilks', Hotelling and Lawley's and Roy's statistics, then the
         F test of Pillai's. They assume a constant covariance of independent rows.
         """
+        if self._states[0].spec.is_survey:
+            raise ProbregError("MANOVA has no form for a survey. Test each response with anova().")
         if (cov_type := self._states[0].covariance.kind) != "classical":
             raise ProbregError(
                 f"MANOVA has no form for {as_given('cov_type', cov_type)}. Use "

@@ -81,6 +81,10 @@ def given_or_chosen_weighting(state: FitState) -> Weighting:
         raise ProbregError(
             'A resistant fit has no weighted twin to be set beside. Use kind="scale_location".'
         )
+    if estimate.recipe.survey:
+        raise ProbregError(
+            'A survey\'s weights are not meant to even out its scatter. Use kind="scale_location".'
+        )
     if estimate.recipe.has_precisions:
         return _given_weighting(state)
     if not (form := choose_variance(estimate, state.rows)):

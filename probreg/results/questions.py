@@ -88,7 +88,7 @@ class Questions(ABC):
         *,
         of: str | Sequence[str] | None = None,
         at: At = None,
-        weighted: bool = False,
+        weighted: bool | None = None,
     ) -> pd.DataFrame:
         """Give each variable's average effect, through all its transforms and interactions.
 
@@ -105,8 +105,8 @@ class Questions(ABC):
             The variables. By default, all of them.
         at : dict, optional
             Values to give variables in every row. A list of values gives an answer for each.
-        weighted : bool
-            Whether to average with the fit's weights, as for a survey.
+        weighted : bool, optional
+            Whether to average with the fit's weights. By default, only with sampling weights.
 
         Examples
         --------
@@ -130,7 +130,7 @@ class Questions(ABC):
         by: str | None = None,
         at: At = None,
         balanced: bool = False,
-        weighted: bool = False,
+        weighted: bool | None = None,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
         """Give adjusted means: the average prediction with every row set to each level.
@@ -167,7 +167,7 @@ class Questions(ABC):
         by: str | None = None,
         at: At = None,
         balanced: bool = False,
-        weighted: bool = False,
+        weighted: bool | None = None,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
         """Give the differences between `means`, indexed by `level` and `against`.

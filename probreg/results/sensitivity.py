@@ -167,6 +167,8 @@ def _respondent(state: FitState, own: FitState | None = None) -> Respondent:
 
 def _usual_variants(state: FitState) -> Iterator[Variant]:
     spec = state.spec
+    if spec.is_survey:  # whose weights and errors are not a choice
+        return
     robust = {"cov_type": "robust"} if state.covariance.is_model_based else {}
     if state.variance:
         yield Variant("unweighted", {"variance": None, "cov_type": spec.covariance} | robust)

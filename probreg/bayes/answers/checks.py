@@ -145,7 +145,8 @@ def _sample(
     if isinstance(rows, Batch):  # of correlated rows, which have no frequencies
         return read(rows)
     sample, grouped_by = rows.total(read, width=estimate.rank)
-    repeated = repeats(sample.counts, random)
+    is_each_once = estimate.recipe.has_sampling_weights  # copies would seem to be evidence
+    repeated = repeats(np.ones(len(sample)) if is_each_once else sample.counts, random)
     return sample.take(repeated), grouped_by.take(repeated)
 
 

@@ -43,8 +43,8 @@ def check_priors(prior: PosteriorRecord, rows: Rows, alpha: float) -> PriorCheck
     seed = prior.draws.seed
     random = np.random.default_rng([seed, 2])
     batch = all_rows(rows.sample(CHECKED_ROWS))
-    if batch.counts is not None:
-        batch = Batch(batch.recipe, batch.chunk.take(repeats(batch.counts, random)))
+    if batch.frequencies is not None:
+        batch = Batch(batch.recipe, batch.chunk.take(repeats(batch.frequencies, random)))
     prior = replace(
         prior, draws=prior_draws(prior.estimate, prior.settings, CHECKED_DRAWS, 1, seed)
     )

@@ -29,6 +29,7 @@ from probreg.bayes.pymc_priors import (
 )
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows, check_repeatable
+from probreg.errors import ProbregError
 from probreg.estimators.estimate import Estimate
 from probreg.numerics.arrays import Array, or_ones
 from probreg.priors import Horseshoe, Improper, SigmaPrior
@@ -53,6 +54,11 @@ class _PlainRows(ByRow):
 def plain_model(estimate: Estimate, settings: Settings, rows: Rows) -> pm.Model:
     """Build y ~ Normal(X·coef + effects, σ/√w). Rows with frequency weights are repeated."""
     check_proper(estimate)
+    if estimate.recipe.has_sampling_weights:
+        raise ProbregError(
+            "A model of the rows would ignore the survey's weights and design. Use bayes(), which "
+            "allows for them, or build your own model on design_matrix()."
+        )
     check_repeatable(rows, "PyMC")
     data = _plain_rows(estimate, settings, rows)
     coords = {"term": list(settings.coef)}  # rows have no labels, so that set_data needs none

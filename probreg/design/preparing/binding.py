@@ -1,5 +1,6 @@
 """Which of a source's columns the formulas and arguments of a call mean."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 
@@ -8,13 +9,14 @@ from probreg.data.codebook import Codebook
 from probreg.data.columns import Column
 from probreg.data.derived import derive
 from probreg.data.source import Chunk, Source
+from probreg.design.crossed import crossed
 from probreg.design.time.timing import Timing
 from probreg.errors import ProbregError, warn
 from probreg.formula.compiler import Compiler
 from probreg.formula.expressions import Expression, Name, Node, calls, is_transform, labels_in
 from probreg.formula.lags import Lag, inputs_of, lags_behind, with_originals
 from probreg.formula.parsing import Formula
-from probreg.formula.words import Span
+from probreg.formula.words import Span, mask
 from probreg.spec import RowValues
 from probreg.spelling import option
 
@@ -126,7 +128,17 @@ class Binder:
         if several and len(cluster) not in (1, 2):
             raise ProbregError(f"{option('cluster')} takes one column or two, not {len(cluster)}.")
         items = cluster if several else [cluster]
-        return tuple(map(self.grouping, ("cluster", "cluster 2"), items))
+        return tuple(map(self.crossing, ("cluster", "cluster 2"), items))
+
+    def crossing(self, name: str, value: RowValues) -> Expression:
+        """Bind a grouping that may be several, joined by colons."""
+        if not isinstance(value, str) or ":" not in value or self.source.find(value):
+            return self.grouping(name, value)
+        whole = Span.whole(value)
+        parts = [whole.within(*part.span()) for part in re.finditer("[^:]+", mask(whole))]
+        if len(parts) <= mask(whole).count(":"):
+            raise whole.error(f"A colon in {option(name)} stands between two columns, as in a:b.")
+        return crossed([self.grouping(name, part.text.strip()) for part in parts])
 
     def timing(self, time: RowValues, panel: RowValues) -> Timing | None:
         if time is None:

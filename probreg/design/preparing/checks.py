@@ -15,6 +15,7 @@ from probreg.errors import ProbregError, listing, warn
 from probreg.formula.expressions import Expression
 from probreg.formula.parsing import Formula
 from probreg.formula.words import Span, quoted
+from probreg.spec import Spec
 from probreg.spelling import option
 
 # For rows of totals.
@@ -78,6 +79,15 @@ def check_variance_formula(formula: Formula) -> None:
     if formula.responses or len(formula.terms) < 2 or () not in formula.terms:
         raise Span.whole(formula.text).error(
             "A variance formula has no response, keeps its intercept and has a term, as in '~ x'."
+        )
+
+
+def check_survey_groups(formula: Formula, spec: Spec) -> None:
+    if spec.is_survey and formula.groups and not formula.absorbs:
+        raise Span.whole(formula.text).error(
+            "Random effects need a survey's weights at each level, which one column cannot give. "
+            f"Drop them, and name the primary unit in {option('cluster')}; or absorb the groups, "
+            "as in 'y ~ x | g'."
         )
 
 

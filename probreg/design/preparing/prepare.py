@@ -9,12 +9,14 @@ from probreg.data.source import Chunk, Source
 from probreg.design.coding.design import Design, recent_design
 from probreg.design.coding.factors import Factor
 from probreg.design.coding.grouping import Levels
+from probreg.design.crossed import parts_of
 from probreg.design.mask import Mask
 from probreg.design.masked import MaskedSource
 from probreg.design.preparing.binding import Binder, recoded
 from probreg.design.preparing.checks import (
     check_not_the_response,
     check_response,
+    check_survey_groups,
     check_times,
     check_totals,
     check_variance_formula,
@@ -27,6 +29,7 @@ from probreg.design.preparing.group_terms import BoundGroups
 from probreg.design.preparing.learning import first_values, learn_factors, learn_states
 from probreg.design.recipe import Batch, LogVariance, Recipe
 from probreg.design.rows import Rows
+from probreg.design.survey import learn_survey, within_strata
 from probreg.design.time.lagging import learn_lags
 from probreg.formula.expressions import Scope
 from probreg.formula.lags import inputs_of
@@ -45,17 +48,21 @@ def prepare(spec: Spec, data: Data) -> Rows:
     if not formula.responses:
         raise Span.whole(spec.formula).error("The formula has no response. Write it as 'y ~ x'.")
     check_correlated_groups(formula, spec)
+    check_survey_groups(formula, spec)
     binder = Binder(open_source(data), spec.context, has_time=spec.time is not None)
     responses = binder.responses(formula)
     lagged_outcomes = inputs_of(binder.lags)  # only the responses are bound so far
     weights = None if spec.weights is None else binder.argument("weights", spec.weights)
     clusters = binder.clusters(spec.cluster)
+    strata = None if spec.strata is None else binder.crossing("strata", spec.strata)
     timing = binder.timing(spec.time, spec.panel)
-    arguments = (weights, *clusters, *(timing.expressions if timing else ()))
+    arguments = (weights, strata, *clusters, *(timing.expressions if timing else ()))
     groups = BoundGroups.of(formula, binder)
     not_in_dot = [column for response in responses for column in response.columns]
     not_in_dot += [*lagged_outcomes, *groups.columns]
-    not_in_dot += [argument.bare for argument in arguments if argument and argument.bare]
+    not_in_dot += [
+        part.bare for given in arguments if given for part in parts_of(given) if part.bare
+    ]
 
     formula = _expanded(spec.formula, binder.source, not_in_dot)
     predictors = binder.predictors(formula)
@@ -65,7 +72,7 @@ def prepare(spec: Spec, data: Data) -> Rows:
         variance = _expanded(spec.variance_formula, binder.source, not_in_dot)
         check_variance_formula(variance)
     variance_terms = binder.predictors(variance) if variance else {}
-    check_weighting(responses, predictors, variance_terms, weights)
+    check_weighting(responses, predictors, variance_terms, None if spec.is_survey else weights)
     subset = None if spec.subset is None else binder.condition(spec.subset)
 
     scope = Scope(binder.compiler.used)
@@ -110,7 +117,8 @@ def prepare(spec: Spec, data: Data) -> Rows:
         codebooks=codebooks,
         weights=weights,
         weight_type=spec.weight_type,
-        clusters=clusters,
+        clusters=within_strata(clusters, strata),
+        survey=learn_survey(masked, strata, clusters) if spec.is_survey else None,
         timing=timing,
         lagging=lagging,
         correlation=correlation,

@@ -93,7 +93,9 @@ class Case:
         model = self.model
         recipe = model.sample.recipe
         is_tied = 2 * np.unique(model.y, return_counts=True)[1].max() >= model.df
-        has_more = model.within.members or recipe.correlation or recipe.log_variance
+        has_more = (
+            model.within.members or recipe.correlation or recipe.log_variance or recipe.survey
+        )
         if is_tied or has_more or model.sample.rate < 1 or self.has(Between) or self.spec.variance:
             return None
         return self.fix(resistant=True)

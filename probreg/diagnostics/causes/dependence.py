@@ -78,7 +78,7 @@ def shared(case: Case) -> Rival | None:
     model = case.model
     recipe = model.sample.recipe
     is_hac = case.covariance.autocorrelation or _allows_series(case)
-    groupings = case.clusters | ({} if is_hac else case.layout.groupings)
+    groupings = case.clusters | ({} if is_hac else _undeclared_groupings(case))
     effects = {
         name: Effect.of(model, codes, np.ones(model.n))
         for name, codes in groupings.items()
@@ -113,6 +113,18 @@ def shared(case: Case) -> Rival | None:
     return Rival(score, cause, replace(mended, clusters=case.clusters | {name: effect.codes}))
 
 
+def _undeclared_groupings(case: Case) -> dict[str, Array]:
+    """Give those that might be clusters. A survey may have forgotten its units, but no more."""
+    sample = case.model.sample
+    groupings = case.layout.groupings
+    if not (survey := sample.recipe.survey):
+        return groupings
+    if case.clusters or not survey.strata:
+        return {}
+    strata = survey.strata.codes(sample.chunk, sample.recipe.scope)
+    return {name: codes for name, codes in groupings.items() if not is_nested(strata, codes)}
+
+
 def _is_clustered(case: Case, codes: Array) -> bool:
     return any(is_nested(codes, clusters) for clusters in case.clusters.values())
 
@@ -137,7 +149,7 @@ def clustering(case: Case, name: str, codes: Array) -> Fix | None:
 def error_gap(case: Case, codes: Array) -> ErrorGap | None:
     """Find the slope whose classical standard error falls furthest short of a clustered one."""
     model = case.model.unfiltered
-    if case.changes or case.is_mixed or model.sample.thinning < 1:
+    if case.changes or case.is_mixed or case.spec.is_survey or model.sample.thinning < 1:
         return None
     slopes = {
         predictor.factor for predictor in model.predictors.values() if not predictor.is_grouping

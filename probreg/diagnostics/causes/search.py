@@ -21,6 +21,7 @@ Family = Callable[[Case], Rival | None]  # gives its best member, if that clears
 OF_MEAN = (rows.outliers, mean.scale, mean.curve, mean.interaction, mean.season, mean.between)
 OF_GROUPS = (dependence.shared, series.serial, series.levels)
 OF_ERRORS = (*OF_GROUPS, dependence.slopes, dependence.studies, spread.variance)
+SETTLED_BY_DESIGN = (mean.between, series.serial, series.levels, dependence.slopes)  # of a survey
 
 
 def find_causes(case: Case) -> list[Cause]:
@@ -34,6 +35,8 @@ def find_causes(case: Case) -> list[Cause]:
     families: list[Family] = [*OF_MEAN, *OF_ERRORS]
     if bounded := response.bounded(case):  # which bends the mean, and shapes the errors
         families = [rows.outliers, mean.season, mean.between, *OF_GROUPS]
+    if case.spec.is_survey:
+        families = [family for family in families if family not in SETTLED_BY_DESIGN]
     first = bounded or spread.known_scale(case)
     case = _searched(replace(case, causes=(*codes, *filter(None, [first]))), families)
     causes = list(case.causes)

@@ -173,6 +173,8 @@ def _levels(model: Model, name: str) -> Sequence[object]:
 
 def _variance_fix(case: Case) -> records.Fix | None:
     estimate, spec = case.model.sample.estimate, case.spec
+    if spec.is_survey:
+        return None
     absorption = estimate.groups and estimate.groups.absorption
     is_refused = spec.resistant or spec.correlation == "unstructured" or estimate.is_scale_known
     if is_refused or spec.variance == "auto" or (absorption and not absorption.is_inverse_exact):

@@ -73,8 +73,10 @@ def judge(
 
     driver = next(candidate for candidate in candidates if candidate.name == scores.drivers[0])
     sds = profile(estimate, rows, driver)
-    # With random effects, robust errors take passes of their own, if they exist.
-    gap = np.nan if estimate.recipe.random else _error_gap(estimate, robust)
+    # With random effects, robust errors take passes of their own; a survey has no classical ones.
+    gap = (
+        np.nan if estimate.recipe.random or estimate.recipe.survey else _error_gap(estimate, robust)
+    )
     are_errors_off = gap >= TRIVIAL_ERROR  # and not if it is NaN
     is_trivial = max(sds.ratio, scores.joint_ratio) < TRIVIAL_RATIO and not are_errors_off
     status = "trivial" if is_trivial else "changes"

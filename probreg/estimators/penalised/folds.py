@@ -85,7 +85,9 @@ def _key_counts(rows: Rows, key_of: RowLabeller, name: str) -> tuple[Array, Arra
     """Give the distinct keys in order, and how many observations have each."""
 
     def count(batch: Batch) -> GroupSums:
-        return GroupSums.of(key_of(batch), weighted(np.ones(batch.size), batch.counts)[:, None])
+        return GroupSums.of(
+            key_of(batch), weighted(np.ones(batch.size), batch.frequencies)[:, None]
+        )
 
     groups = rows.total(count)
     if len(groups.keys) < 2:

@@ -17,6 +17,7 @@ from probreg.inference.covariances.groups.dummies import can_write_out, with_dum
 from probreg.inference.covariances.groups.level_clusters import nested_groupings
 from probreg.inference.covariances.hac import hac
 from probreg.inference.covariances.satterthwaite import EXACT_COST
+from probreg.inference.covariances.survey import of_design
 from probreg.inference.covariances.units import check_whole_units, independent_units, is_one_series
 
 
@@ -45,6 +46,8 @@ def _of_scores(estimate: Estimate, rows: Rows, kind: str, lags: int | None) -> C
             keys = independent_units(rows)
             first, *others = (_clustered(estimate, rows, keys_of) for keys_of in keys)
             return two_way(first, *others) if others else first
+        case "survey":
+            return of_design(estimate, rows)
         case "cluster":
             return cr1(estimate, rows)
         case "HAC":

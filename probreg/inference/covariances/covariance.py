@@ -52,6 +52,7 @@ class Covariance:
     allows_for_weights: bool = False  # having been estimated
     saturated: tuple[object, ...] = ()  # the labels of rows with leverage 1
     remarks: tuple[str, ...] = ()  # as a model saved in format 1 worded them
+    effective_df: Array | None = None  # of a survey's first coefficients
 
     @property
     def clusters(self) -> int:
@@ -70,9 +71,9 @@ class Covariance:
 
     @property
     def is_calibrated(self) -> bool:
-        """Whether this has small-sample df, unlike those named to match other software."""
+        """Whether this allows for few units, unlike those named to match other software."""
         is_automatic = self.autocorrelation and self.autocorrelation.persistence is not None
-        return self.kind == "robust" or bool(is_automatic)
+        return self.kind in ("robust", "survey") or bool(is_automatic)
 
     @property
     def is_own_sandwich(self) -> bool:
@@ -96,7 +97,7 @@ class Covariance:
 
     @property
     def blind_reason(self) -> str:
-        unit = "cluster"
+        unit = "cluster" if self.clusterings else "row"
         if self.autocorrelation:
             unit = "time" if self.autocorrelation.is_pooled else "row"
         return f"it rests on one {unit}, whose own error no residual shows"

@@ -44,7 +44,7 @@ def cr1(estimate: Estimate, rows: Rows) -> Covariance:
         estimate.whitener.whitened_gram(meat) * small_sample,
         Fixed(min(len(by_cluster.keys) for by_cluster in sums) - 1),
         clusterings,
-        blind=sum_of_blind(map(partial(_blind, estimate, rows), keys, sums, nested)),
+        blind=sum_of_blind(map(partial(blind_beside_groups, estimate, rows), keys, sums, nested)),
     )
 
 
@@ -57,7 +57,7 @@ def _counted_parameters(estimate: Estimate, nested: set[int]) -> int:
     return min(estimate.rank + 1 + others, estimate.parameters)
 
 
-def _blind(
+def blind_beside_groups(
     estimate: Estimate, rows: Rows, keys_of: Keys, sums: ClusterSums, nested: list[int]
 ) -> Array | None:
     """Count the dummies' leverage too: one treated cluster's reaches 1 only with the years'."""

@@ -73,6 +73,13 @@ class Fixed(Degrees):
         return self.df
 
 
+class Wishart(Fixed):
+    """The same, but joint tests allow for the covariance's noise (Korn and Graubard 1990)."""
+
+    def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
+        return [Reference.hotelling(self.df, len(contrasts)) for contrasts in hypotheses]
+
+
 @dataclass(frozen=True, eq=False)
 class OfModel(Degrees):
     """The df that the estimator's own model gives."""

@@ -51,6 +51,7 @@ def _rows(smoother: Smoother, batch: Batch) -> Deleted:
     weights = weighted(or_ones(batch.precision, batch.size), fitted.row_weights)
     of_effects = smoother.groups.system.variances(batch.members) if smoother.groups else 0.0
     variance = whitener.squares(whitener.rows(fitted.x)) + of_effects
+    weights = weighted(weights, batch.sampling_weights)
     h = weights * variance
     one_minus_h = np.where(h > SATURATED, np.nan, 1 - h)
     errors = fitted.errors / one_minus_h

@@ -30,7 +30,9 @@ def score_new(recipe: Recipe, new: NewRows, judge: Judge, width: int = 0) -> Eva
     values = new.map(recipe, predict, len(Predicted._fields), {}, width).values
     is_used = Predicted(*values).counts > 0
     with np.errstate(all="ignore"):
-        scores = Scores.of(Predicted(*values.compress(is_used, axis=1)))
+        scores = Scores.of(
+            Predicted(*values.compress(is_used, axis=1)), recipe.has_sampling_weights
+        )
     return Evaluation(scores, missing=int((~is_used).sum()))
 
 

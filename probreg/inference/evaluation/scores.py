@@ -54,11 +54,14 @@ class Scores(NamedTuple):
     distances: float = 0.0
     log_density: float = 0.0
     covered: float = 0.0
+    nobs: float = 0.0
 
     @classmethod
-    def of(cls, predicted: Predicted) -> Self:
+    def of(cls, predicted: Predicted, is_sample: bool = False) -> Self:
+        """If the rows are a survey's sample, each is one observation whatever it stands for."""
         is_unpredicted = np.isnan(predicted.mean)
-        unpredicted = float(predicted.counts @ is_unpredicted)
+        observations = np.ones(len(is_unpredicted)) if is_sample else predicted.counts
+        unpredicted = float(observations @ is_unpredicted)
         if is_unpredicted.all():
             return cls(unpredicted)
         if is_unpredicted.any():
@@ -72,20 +75,21 @@ class Scores(NamedTuple):
             distances=float(counts @ np.abs(errors)),
             log_density=float(counts @ predicted.log_density),
             covered=float(counts @ predicted.is_covered),
+            nobs=float(observations @ ~is_unpredicted),
         )
 
     def figures(self) -> dict[str, float]:
         response = self.response
         assert response is not None
-        nobs = response.count
+        weight = response.count
         varies = response.low < response.high
         return {
-            "rmse": np.sqrt(self.squares / nobs),
-            "mae": self.distances / nobs,
+            "rmse": np.sqrt(self.squares / weight),
+            "mae": self.distances / weight,
             "rsquared": 1 - self.squares / response.squares if varies else np.nan,
-            "log_score": self.log_density / nobs,
-            "coverage": self.covered / nobs,
-            "nobs": nobs,
+            "log_score": self.log_density / weight,
+            "coverage": self.covered / weight,
+            "nobs": self.nobs,
         }
 
 

@@ -118,7 +118,7 @@ class Scorer:
             correction = original.smearing.corrections(RowVariance(noise, np.empty(0)))
             correction += sign * normal_correction(original.scale, np.nan_to_num(effects_variance))
             predicted = predicted.on_original_scale(original.scale, original.mean(mean, correction))
-        return Scores.of(predicted)
+        return Scores.of(predicted, batch.recipe.has_sampling_weights)
 
     def _limits(
         self, mean: Array, std_error: Array, of_mean: Array, df: Array | float

@@ -86,5 +86,6 @@ def residual_quantiles(estimate: Estimate, rows: Rows) -> ResidualQuantiles:
     errors, last_ranks = errors[order], np.cumsum(counts[order])
     count = float(last_ranks[-1])
     ranks = (PROBABILITIES * (count + 1)).clip(1, count)
-    below, above = (errors[np.searchsorted(last_ranks, at(ranks))] for at in (np.floor, np.ceil))
+    ends = np.floor(ranks), np.minimum(np.ceil(ranks), count)  # a survey's count need not be whole
+    below, above = errors[np.searchsorted(last_ranks, ends)]
     return ResidualQuantiles(below + ranks % 1 * (above - below), count)

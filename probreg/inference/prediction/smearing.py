@@ -155,7 +155,8 @@ class _Deleted(NamedTuple):
 
     @classmethod
     def of(cls, residuals: Residuals) -> "_Deleted":
-        one_minus_h = 1 - np.broadcast_to(residuals.group_leverage(), residuals.e.shape)
+        h = np.broadcast_to(residuals.group_leverage(), residuals.e.shape)
+        one_minus_h = 1 - weighted(h, residuals.batch.sampling_weights)
         is_unsaturated = one_minus_h > 1 - SATURATED
         one_minus_h = np.where(is_unsaturated, one_minus_h, 1)
         weights = one_minus_h * is_unsaturated
@@ -250,8 +251,8 @@ def _errors(
 
     def by_row(batch: Batch) -> tuple[Array, Array]:
         residuals = estimate.residuals(batch)
-        influences = influence(residuals)
-        gram = inner(weighted(influences, batch.counts), influences)
+        influences = weighted(influence(residuals), batch.sampling_weights)
+        gram = inner(weighted(influences, batch.frequencies), influences)
         return gram, residuals.scores().against(influences)
 
     def by_unit(batch: Batch) -> tuple[GroupSums, GroupSums]:

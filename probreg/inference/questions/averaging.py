@@ -40,11 +40,11 @@ class Averaging:
 
     by: str | None = None
     at: Mapping[str, object] | None = None
-    weighted: bool = False
+    weighted: bool | None = None  # None is true for sampling weights, and false for others
     balanced: bool = False
 
     def __post_init__(self) -> None:
-        check_choice("weighted", self.weighted, (True, False))
+        check_choice("weighted", self.weighted, (None, True, False))
         check_choice("balanced", self.balanced, (True, False))
         if not isinstance(self.at, Mapping | None):
             raise ProbregError(
@@ -61,7 +61,7 @@ class Averaging:
 
     @property
     def is_plain(self) -> bool:
-        return not (self.by or self.at or self.weighted or self.balanced)
+        return self.weighted is None and not (self.by or self.at or self.balanced)
 
     @property
     def values(self) -> dict[str, list[object]]:
@@ -158,7 +158,7 @@ def column_means(rows: Rows, variables: dict[str, Variable]) -> Averages:
     def sums(batch: Batch, weights: Array) -> Array:
         return column_sums(design, design.pieces, batch.values, weights)[None]
 
-    key = ("column means", design)
+    key = ("column means", design, rows.recipe.has_sampling_weights)
     return rows.masked.remembered(key, lambda: average(rows, variables, Averaging(), sums))
 
 
@@ -189,8 +189,9 @@ def _settings(chosen: Sequence[Choices]) -> list[Setting]:
     return [{name: column for pick in cell for name, column in pick.items()} for cell in cells]
 
 
-def row_weights(batch: Batch, is_weighted: bool) -> Array:
-    weights = weighted(np.ones(batch.size), batch.counts)
+def row_weights(batch: Batch, is_weighted: bool | None) -> Array:
+    counts = batch.counts if is_weighted is None or is_weighted else batch.frequencies
+    weights = weighted(np.ones(batch.size), counts)
     return weighted(weights, batch.given_precision) if is_weighted else weights
 
 
@@ -204,7 +205,7 @@ def _over_rows(
     rows: Rows,
     group: Variable | None,
     settings: list[Setting],
-    is_weighted: bool,
+    is_weighted: bool | None,
     sums: FormSums,
     cells: CellLabels,
     with_shares: bool,
@@ -228,7 +229,9 @@ def _over_rows(
     )
 
 
-def _means(rows: Rows, variables: dict[str, Variable], is_weighted: bool) -> dict[str, Column]:
+def _means(
+    rows: Rows, variables: dict[str, Variable], is_weighted: bool | None
+) -> dict[str, Column]:
     names = [name for name in rows.recipe.design.uses if variables[name].moments]
 
     def summarise(batch: Batch) -> Array:

@@ -48,7 +48,7 @@ def default_variables(recipe: Recipe, variables: dict[str, Variable]) -> list[st
     Picking the clearest effects would exaggerate them.
     """
     groups = {name for grouping in recipe.groupings for name in grouping.levels.columns}
-    groups.update(name for cluster in recipe.clusters for name in cluster.columns)
+    groups.update(cluster.columns[0] for cluster in recipe.clusters if len(cluster.columns) == 1)
     if recipe.timing and recipe.timing.panel:
         groups.update(recipe.timing.panel.columns)
     past = lags_of_response(recipe)

@@ -52,7 +52,7 @@ class Nest:
 
 
 def nests_of(
-    estimate: Estimate, rows: Rows, variables: dict[str, Variable], is_weighted: bool
+    estimate: Estimate, rows: Rows, variables: dict[str, Variable], is_weighted: bool | None
 ) -> list[Nest]:
     """Find each set of factors that nesting ties together. They always have aliased columns."""
     design = estimate.recipe.design

@@ -25,7 +25,7 @@ def anova_of(covariance: Covariance, variables: dict[str, Variable]) -> Anova | 
     if has_one_test or not (estimate.ssr and is_experiment(recipe, variables)):
         return None
     quoted = anova(covariance, 2)
-    has_own_errors = recipe.random or recipe.correlation or recipe.has_precisions
+    has_own_errors = recipe.random or recipe.correlation or recipe.has_precisions or recipe.survey
     if has_own_errors or covariance.allows_dependence or estimate.description.resistance:
         quoted.insert(2, "df_denom", pd.Series(quoted.attrs["df_denom"]))
         return Anova(quoted.drop(columns="sum_sq"), None)

@@ -73,7 +73,7 @@ def _fingerprint(rows: Rows, by_label: bool) -> _Fingerprint:
         y = batch.y[0] + batch.recipe.shift[-1]
         sizes = np.abs(y)
         summands = (sizes, sizes * hashes, np.sign(y) + 2)
-        sums = np.array([weighted_sum(values, batch.counts) for values in summands])
+        sums = np.array([weighted_sum(values, batch.frequencies) for values in summands])
         return _Fingerprint(int(hashes.sum()) + batch.size, sums)
 
     return rows.total(summarise)

@@ -15,6 +15,7 @@ from probreg.report.records import FitRecord
 from probreg.report.words.correlation import correlation_sentence
 from probreg.report.words.notes import covariance_notes, estimate_notes, lost_notes
 from probreg.report.words.resistance import centre_name, resistance_notes
+from probreg.report.words.survey import design_name
 from probreg.report.words.wording import Wording, joined
 
 
@@ -41,6 +42,11 @@ def model_sentences(answers: Answers) -> Iterator[str]:
         yield correlation_sentence(recipe.correlation, wording.name)
     if recipe.weight_type == "known":
         yield "It gives more weight to the rows that are more precise."
+    elif recipe.weights and recipe.has_sampling_weights:
+        yield (
+            f"Each row stands for as many as its {wording.name(recipe.weights.name)} says, so the "
+            "answers describe the population, and not the sample."
+        )
     elif recipe.log_variance:
         yield "It gives more weight to the rows that scatter less."
     elif recipe.weights and recipe.has_given_precisions:
@@ -78,9 +84,12 @@ def _quality(fit: FitRecord, measure: Measure) -> Iterator[str]:
         )
     else:
         kind = "" if estimate.coordinates.has_constant else " (uncentred R², as it has no constant)"
-        miss = _typical_miss(fit.unweighted.rmse, measure)
+        rsquared, rmse = fit.unweighted
+        if estimate.recipe.has_sampling_weights:
+            rsquared, rmse = share, np.sqrt(estimate.ssr / estimate.nobs)
+        miss = _typical_miss(rmse, measure)
         yield (
-            f"It accounts for {fit.unweighted.rsquared:.1%} of the variation in {response}{kind}, "
+            f"It accounts for {rsquared:.1%} of the variation in {response}{kind}, "
             f"and typically misses a row by {miss}."
         )
 
@@ -99,12 +108,17 @@ def _interval_sentences(answers: Answers) -> Iterator[str]:
     covariance = answers.fit.covariance
     yield "A 95% interval is the range of values that the data support."
     yield f"All intervals and tests for this model {_allowed(covariance, answers.wording)}."
+    if estimate.recipe.has_sampling_weights and len(estimate.recipe.predictors) > 1:
+        yield "An adjusted average takes the population's mix of the other variables as known."
     yield from covariance_notes(covariance)
 
 
 def _allowed(covariance: Covariance, wording: Wording) -> str:
     """Say what the intervals allow for, and what they assume."""
     recipe = covariance.estimate.recipe
+    if survey := recipe.survey:
+        design = design_name(survey, wording.name)
+        return f"allow for uneven scatter, and for how the sample was drawn: {design}"
     if clusters := wording.names(clustering.name for clustering in covariance.clusterings):
         return f"allow for uneven scatter, and for likeness among rows of the same {clusters}"
     if covariance.autocorrelation:

@@ -140,6 +140,8 @@ def _question(table: pd.DataFrame) -> str:
     """Write the call that gave a table, and pick the rows that it has."""
     asked = table.attrs["asked"]
     averaging = {name: value for name, value in asked.get("averaging", {}).items() if value}
+    if asked.get("averaging", {}).get("weighted") is False:
+        averaging["weighted"] = False
     arguments = {
         name: value
         for name, value in asked["arguments"].items()

@@ -85,9 +85,10 @@ def _effects(analysis: Analysis) -> Iterator[Element]:
     fit = analysis.answers.fit
     wording = analysis.answers.wording
     frame, labels = wording.table(analysis.effects)
+    over = "the population" if wording.recipe.has_sampling_weights else "these rows"
     yield (
         f"The change in {wording.with_units(fit.estimate.recipe.response)} for one unit more of a "
-        "variable, or for a level against its baseline, averaged over these rows. Where a variable "
+        f"variable, or for a level against its baseline, averaged over {over}. Where a variable "
         "enters by a curve or an interaction, the slope differs from row to row."
     )
     frame = with_percents(frame.drop(columns=["statistic", "df"]), fit.estimate)
@@ -122,7 +123,7 @@ def _variance(analysis: Analysis, rows: PlotRows) -> Iterator[Element]:
     words = wording.with_units
     yield plots.against_variables(rows, words)[:3] + plots.scale_location(rows, words)
     covariance = analysis.answers.fit.covariance
-    if not covariance.is_model_based:
+    if not (covariance.is_model_based or covariance.kind == "survey"):
         yield Heading("Classical standard errors")
         yield "Other software prints these by default. They are here to compare, and not to quote."
         errors = {

@@ -143,6 +143,8 @@ def _rows(recipe: Recipe, counts: RowCounts) -> str:
         causes.append(f"weight 0 in {counts.weightless:,}")
     if counts.alone:
         causes.append(f"{counts.alone:,} alone in an absorbed level")
+    if recipe.has_sampling_weights:
+        text += f", whose weights sum to {significant(counts.weight)}"
     if counts.given > counts.used:
         text += f"; {counts.given - counts.used:,} dropped ({named(causes)})"
     return text
@@ -207,7 +209,7 @@ def fit_facts(fit: FitRecord) -> Facts:
         facts["Heterogeneity"] = heterogeneity_text(fit.heterogeneity, is_modelled)
     if estimate.df_model:
         facts["All slopes"] = outcome(fit.overall_test)
-    if estimate.kind.supports(Feature.LIKELIHOOD):
+    if estimate.kind.supports(Feature.LIKELIHOOD) and not estimate.recipe.has_sampling_weights:
         facts["Likelihood"] = _likelihood(estimate)
     condition = estimate.coordinates.condition_number
     return facts | {"Solver": f"{estimate.solver}; condition number {condition:.3g}"}

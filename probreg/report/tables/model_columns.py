@@ -106,7 +106,7 @@ def fit_column(
         coefficients = Contrasts.of_coefficients(estimate, labelled=False)
         rests_on_one_cluster = covariance.is_blind_to(coefficients)
         doubtful = frozenset(table.index[rests_on_one_cluster & table["std_error"].notna()])
-    remarks = ["R² is weighted"] if recipe.has_precisions else []
+    remarks = ["R² is weighted"] if recipe.has_precisions or recipe.has_sampling_weights else []
     if description.resistance:
         methods["Estimation"] = description.method
         remarks = ["R² is weighted", TYPICAL_REMARK]
@@ -213,6 +213,8 @@ def _errors(covariance: Covariance) -> str:
         return "Model-based" if covariance.estimate.description.df_rule else "Classical"
     if covariance.kind == "kenward-roger":
         return "Kenward–Roger"
+    if covariance.kind == "survey":
+        return "Design-based"
     if covariance.clusterings:
         return "Clustered" if covariance.kind == "cluster" else "CR2"
     if covariance.is_own_sandwich:
@@ -223,6 +225,8 @@ def _errors(covariance: Covariance) -> str:
 
 
 def _df_rule(covariance: Covariance) -> str:
+    if covariance.kind == "survey":
+        return "the design's"
     if covariance.is_calibrated and not covariance.is_own_sandwich:
         return "small-sample" if covariance.autocorrelation else "Bell–McCaffrey"
     if covariance.kind == "kenward-roger":
@@ -234,9 +238,11 @@ def _dependence(covariance: Covariance, naming: Naming) -> dict[str, str]:
     if autocorrelation := covariance.autocorrelation:
         prewhitened = "" if autocorrelation.persistence is None else ", prewhitened"
         return {"Lags": f"{autocorrelation.lags:,}{prewhitened}"}
+    recipe = covariance.estimate.recipe
+    if survey := recipe.survey:
+        return {"Strata": f"{survey.strata_count:,}", "Primary units": f"{survey.unit_count:,}"}
     if not covariance.clusterings:
         return {}
-    recipe = covariance.estimate.recipe
     words = {grouping.name: _grouping_words(grouping, naming) for grouping in recipe.groupings}
     words |= {cluster.name: naming.expression(cluster) for cluster in recipe.clusters}
     names = [words.get(name) or naming.variable(name) for name, _ in covariance.clusterings]

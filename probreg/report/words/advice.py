@@ -9,6 +9,7 @@ from probreg.estimators.description import Feature
 from probreg.report.records import Fitted
 from probreg.report.words.causes import Words, in_words, joined, message
 from probreg.report.words.resistance import checked_rows_notes
+from probreg.report.words.survey import checked_sample_notes
 from probreg.report.words.verdict import verdict_sentence
 from probreg.spelling import per_reader, refit, with_cov
 
@@ -67,7 +68,8 @@ def _code(cause: Cause, fit: Fitted) -> str:
     """Write the fix or, where there is none, the call that helps most."""
     if cause.fix:
         return refit(cause.fix)
-    are_rows_independent = not (fit.covariance.allows_dependence or fit.estimate.groups)
+    has_structure = fit.estimate.groups or fit.spec.is_survey
+    are_rows_independent = not (fit.covariance.allows_dependence or has_structure)
     match cause:
         case records.Bounded() if are_rows_independent and fit.covariance.kind == "classical":
             return with_cov("robust")
@@ -98,9 +100,11 @@ def variance_remark(findings: Findings) -> str:
 def closing(findings: Findings, fit: Fitted) -> list[str]:
     """Give a summary's last lines, which end with the first finding."""
     first = [finding.message for finding in advised(findings, fit)[:1]]
-    return list(
-        filter(None, [*checked_rows_notes(fit.estimate), variance_remark(findings), *first])
-    )
+    return list(filter(None, [*_what_is_checked(fit), variance_remark(findings), *first]))
+
+
+def _what_is_checked(fit: Fitted) -> list[str]:
+    return checked_rows_notes(fit.estimate) + checked_sample_notes(fit.estimate.recipe)
 
 
 def remarks(findings: Findings, fit: Fitted) -> list[str]:
@@ -114,7 +118,7 @@ def remarks(findings: Findings, fit: Fitted) -> list[str]:
     if verdict.status == "inconclusive" and could_be_robust and not findings.dependence:
         remark += " Robust errors cost little, and hold either way."
     sentences = [remark, alarms(findings), TOO_WIDE if findings.is_too_wide else ""]
-    return list(filter(None, [*sentences, *checked_rows_notes(fit.estimate)]))
+    return list(filter(None, [*sentences, *_what_is_checked(fit)]))
 
 
 def alarms(findings: Findings) -> str:

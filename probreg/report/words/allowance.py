@@ -24,6 +24,8 @@ def row_likelihood_note(posterior: PosteriorRecord) -> str:
             "Sigma, the groups' sds, loo() and check() use the model of the rows: normal effects, "
             "and independent, normal errors."
         )
+    if posterior.estimate.recipe.has_sampling_weights:
+        return "Sigma and check() use the model of the rows: independent, normal errors."
     if posterior.estimate.description.resistance:
         return "loo() and check() use the model of the rows: independent, Student-t errors."
     return "Sigma, loo() and check() use the model of the rows: independent, normal errors."
@@ -39,6 +41,8 @@ def allowance(
         yield _robust_likelihood(posterior, covariance)
     else:
         yield from posterior_notes(posterior.estimate)
+    if recipe.has_sampling_weights:  # which have no loo()
+        return
     if unit and posterior.estimate.kind.supports(Feature.LOO_BY_UNITS):
         yield f"loo() leaves out {unit_name(unit)}."
     elif recipe.groupings and not unit:
@@ -95,6 +99,8 @@ def refuted(verdict: Verdict | str, covariance: Covariance) -> str:
 
 
 def _allowed_for(covariance: Covariance) -> str:
+    if covariance.kind == "survey":
+        return "the survey's design"
     if covariance.clusterings:
         names = " and ".join(clustering.name for clustering in covariance.clusterings)
         return f"dependence within the clusters of {names}"

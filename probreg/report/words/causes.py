@@ -344,6 +344,8 @@ def _variance(cause: records.ChangingVariance, fit: Fitted, verdict: Verdict) ->
 def _variance_step(cause: records.ChangingVariance, fit: Fitted) -> str:
     if cause.fix:
         return "A model of the variance mends that, and gives the noisier rows less weight."
+    if fit.spec.is_survey:
+        return "The design's errors allow for it, so the estimates need no change."
     if fit.failed_variance:
         return f"The form {fit.failed_variance!r} could not be fitted to all the rows."
     if fit.spec.variance == "auto" and not fit.variance:

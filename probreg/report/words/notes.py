@@ -18,6 +18,7 @@ from probreg.inference.weighting import Shift, UnweightedSlope
 from probreg.numerics.significance import Significance
 from probreg.report.formats.numbers import p_text, significant
 from probreg.report.words.correlation import correlation_notes
+from probreg.report.words.survey import design_name, few_units_notes
 from probreg.spelling import per_reader
 
 MOST_ALIASES = 5
@@ -57,7 +58,9 @@ def covariance_name(covariance: Covariance) -> str:
     )
     df = "approximate Bell-McCaffrey df" if covariance.is_df_approximate else "Bell-McCaffrey df"
     name = covariance.kind
-    if covariance.autocorrelation:
+    if survey := covariance.estimate.recipe.survey:
+        name = f"design-based, from {design_name(survey)}, with {survey.df:,} df"
+    elif covariance.autocorrelation:
         name = _hac_name(covariance.autocorrelation)
     elif covariance.kind == "classical" and (rule := covariance.estimate.description.df_rule):
         name = f"model-based, with {rule} df"
@@ -101,7 +104,7 @@ def covariance_notes(covariance: Covariance) -> list[str]:
             f"Leverage is 1 in {counted(len(rows), 'row')} ({listing(rows)}), which the model fits "
             "exactly. Robust errors take the pooled variance there."
         )
-    notes += _unknown_errors(covariance)
+    notes += _unknown_errors(covariance) + few_units_notes(covariance)
     autocorrelation = covariance.autocorrelation
     if autocorrelation and autocorrelation.persistence is not None:
         periods = autocorrelation.periods

@@ -46,7 +46,8 @@ def _model(state: FitState) -> "RegressionModel":
     def columns(batch: Batch) -> Array:
         ones = np.ones(batch.size)
         values = batch.unshifted().dense[wanted]
-        return np.vstack([values, weighted(ones, batch.precision), weighted(ones, batch.counts)])
+        weights = weighted(weighted(ones, batch.precision), batch.sampling_weights)
+        return np.vstack([values, weights, weighted(ones, batch.frequencies)])
 
     table = state.rows.labelled(columns, width=coordinates.width)
     counts = table.pop(table.columns[-1]).astype(int)
@@ -55,7 +56,8 @@ def _model(state: FitState) -> "RegressionModel":
     weights = table.pop(table.columns[-1]).to_numpy()
     y = table.pop(table.columns[-1]).rename(recipe.response)
     x = table.set_axis([recipe.design.names[column] for column in coordinates.kept], axis=1)
-    model = WLS(y, x, weights) if recipe.has_precisions else OLS(y, x)
+    is_weighted = recipe.has_precisions or recipe.has_sampling_weights
+    model = WLS(y, x, weights) if is_weighted else OLS(y, x)
     if not len(coordinates.aliased):  # or the formula would give more columns than coefficients
         model.formula = recipe.formula
         model.data.model_spec = model.data.design_info = design_info(recipe)  # 0.15, and 0.14

@@ -31,7 +31,9 @@ class ErrorStatistics(FitStatistics):
         sigma        82.65       4.07  75.27   91.31
         icc           0.49       0.14   0.27    0.76
         """
-        return error_table(self._state.error_intervals(alpha), self._state.variance, alpha)
+        state = self._state
+        is_sample = self._estimate.recipe.has_sampling_weights
+        return error_table(state.error_intervals(alpha), state.variance, alpha, is_sample)
 
     def error_cov(self) -> pd.DataFrame:
         """Give the residual covariance by time, under ``correlation="unstructured"``.

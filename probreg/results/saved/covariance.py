@@ -31,7 +31,9 @@ REFERENCE = Fields(degrees.Reference, df_denom="df_denom", factor="factor")
 def dump_covariance(covariance: Covariance, with_tests: bool) -> Saved:
     tests = known_tests(covariance) if with_tests and covariance.is_calibrated else []
     order = covariance.autocorrelation
+    of_survey = {"effective_df": covariance.effective_df} if covariance.kind == "survey" else {}
     return COVARIANCE.dump(covariance) | {
+        **of_survey,
         "df": covariance.df,
         "changes": covariance.degrees.changes
         if isinstance(covariance.degrees, KenwardRoger)
@@ -49,6 +51,8 @@ def read_covariance(saved: Saved, estimate: Estimate) -> Covariance:
     is_own_sandwich = estimate.own_errors and saved["kind"] == "robust" and not saved["clusterings"]
     if saved["kind"] == "classical" or is_own_sandwich:
         rule = degrees.OfModel(estimate)
+    elif saved["kind"] == "survey":
+        rule = degrees.Wishart(float(saved["df"][0]))
     elif saved["kind"] == "kenward-roger":
         rule = KenwardRoger(saved["changes"], estimate.df_resid)
     elif saved["kind"] == "robust" or (order and order.persistence is not None):
@@ -62,6 +66,7 @@ def read_covariance(saved: Saved, estimate: Estimate) -> Covariance:
         degrees=rule,
         clusterings=tuple(map(CLUSTERING.read, saved["clusterings"])),
         autocorrelation=order,
+        effective_df=saved.get("effective_df"),
         saturated=tuple(tuple(row) if isinstance(row, list) else row for row in saved["saturated"]),
     )
 

@@ -8,6 +8,7 @@ from probreg.design.coding.design import Design
 from probreg.design.coding.factors import Factor
 from probreg.design.coding.grouping import Grouping, Levels, label_index
 from probreg.design.recipe import LogVariance, Recipe
+from probreg.design.survey import Survey
 from probreg.design.time.correlation import Autoregression, Correlation, Unstructured
 from probreg.design.time.steps import Step
 from probreg.design.time.timing import Lagging, Timing
@@ -28,6 +29,14 @@ RECIPE = Fields(
     kinds="kinds",
     dtypes="dtypes",
     shift="shift",
+)
+SURVEY = Fields(
+    Survey,
+    strata_name="strata_name",
+    strata_count="strata_count",
+    unit_name="unit_name",
+    unit_count="unit_count",
+    mean_weight="mean_weight",
 )
 LOG_VARIANCE = Fields(LogVariance, formula="formula", shift="shift", gamma="gamma", mean="mean")
 AUTOREGRESSION = Fields(Autoregression, units="units", median_gap="median_gap", rho="rho")
@@ -54,6 +63,7 @@ def dump_recipe(recipe: Recipe) -> Saved:
         "design": _dump_design(recipe.design),
         "responses": list(map(_dump_expression, recipe.responses)),
         "weights": _dump_expression(recipe.weights) if recipe.weights else None,
+        "survey": recipe.survey and SURVEY.dump(recipe.survey),
         "constants": {name: value for name, value in context.items() if not callable(value)},
         "functions": [name for name, value in context.items() if callable(value)],
         "states": recipe.scope.states,
@@ -98,6 +108,7 @@ def read_recipe(saved: Saved, context: Context | None) -> Recipe:
         design=_read_design(compiler, saved["design"], absorbs),
         responses=tuple(_read_expression(compiler, *response) for response in saved["responses"]),
         weights=_read_expression(compiler, *saved["weights"]) if saved["weights"] else None,
+        survey=saved["survey"] and SURVEY.read(saved["survey"]),
         scope=Scope(compiler.used, saved["states"]),
         log_variance=log_variance,
         timing=_read_timing(compiler, saved["timing"]) if saved["timing"] else None,

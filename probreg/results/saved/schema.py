@@ -40,6 +40,7 @@ SPEC = Fields(
     weights="weights",
     weight_type="weight_type",
     cluster="cluster",
+    strata="strata",
     subset="subset",
     context="context",
     missing="missing",

@@ -46,13 +46,14 @@ def _fit(old: Saved, likelihood: Saved | None = None) -> Saved:
 
 
 def _spec(old: Saved) -> Saved:
-    return dict(old["spec"], correlation=None, resistant=False)
+    return dict(old["spec"], correlation=None, resistant=False, strata=None)
 
 
 def _rows(old: Saved) -> Saved:
     recipe = old["recipe"]
-    added = {
+    added: Saved = {
         "codebooks": {},
+        "survey": None,
         "rounds_dates": True,
         "correlation": None,
         "groupings": [grouping | {"widths": None} for grouping in recipe["groupings"]],

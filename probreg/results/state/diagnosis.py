@@ -87,23 +87,29 @@ class Diagnosis:
 
 
 @dataclass(frozen=True, eq=False)
-class _OfCountedRows(Diagnosis):
-    """That of least squares on the rows that count in a resistant fit. Plots have all the rows."""
+class _OfPlainFit(Diagnosis):
+    """That of least squares on a survey's sample, or on the rows that count in a resistant fit.
 
-    resistant: RowFacts
+    The plots are of the fit itself.
+    """
+
+    original: RowFacts
 
     def plot_rows(self) -> PlotRows:
-        return self.resistant.plot_rows(self.verdict)
+        return self.original.plot_rows(self.verdict)
 
 
 def diagnosis_of(spec: Spec, covariance: Covariance, facts: RowFacts) -> Diagnosis:
-    if not facts.estimate.description.resistance:
+    if facts.estimate.recipe.has_sampling_weights:  # the checks would take those for observations
+        rows = facts.rows.unweighted()
+    elif facts.estimate.description.resistance:
+        rows = counted_rows(facts.estimate, facts.rows)
+    else:
         return Diagnosis(spec, covariance, facts)
-    rows = counted_rows(facts.estimate, facts.rows)
     plain = estimate_of(rows)
     if covariance.kind == "classical":
         covariance = classical(plain)
     else:
         covariance = sandwich(plain, rows, covariance.kind, spec.lags)
     spec = replace(spec, cov_type=covariance.kind)
-    return _OfCountedRows(spec, covariance, RowFacts(plain, rows), facts)
+    return _OfPlainFit(spec, covariance, RowFacts(plain, rows), facts)

@@ -176,6 +176,11 @@ class FitState(Fitted):
     def with_cov(
         self, cov_type: str | None, cluster: RowValues, lags: int | None, time: str | None
     ) -> "FitState":
+        if self.spec.is_survey:
+            raise ProbregError(
+                "A survey's errors are those of its design. For another design, use "
+                "refit(cluster=..., strata=...)."
+            )
         keeps_clusters = cluster is None and cov_type in ("cluster", "robust")
         has_new_clusters = not (cluster is None or is_empty_list(cluster))
         if cov_type is None and not (has_new_clusters or self.spec.correlation):
@@ -269,7 +274,8 @@ def _covariance(spec: Spec, estimate: Estimate, facts: RowFacts | SavedFacts) ->
         return classical(estimate)
     if spec.covariance == "kenward-roger":
         return kenward_roger(estimate, lambda: with_rows(facts).rows)
-    if spec.covariance == "robust" and spec.cluster is None and estimate.has_independent_rows:
+    is_by_row = spec.cluster is None and estimate.has_independent_rows
+    if spec.is_survey or (spec.covariance == "robust" and is_by_row):
         return facts.robust
     return sandwich(estimate, with_rows(facts).rows, spec.covariance, spec.lags)
 

@@ -10,7 +10,7 @@ from probreg.errors import ProbregError, nearest
 from probreg.spec import Spec
 
 ARGUMENTS = tuple(field.name for field in fields(Spec) if field.name != "path")
-HOLDING_VALUES = ("weights", "cluster", "time", "panel", "context")
+HOLDING_VALUES = ("weights", "cluster", "strata", "time", "panel", "context")
 
 
 @dataclass(frozen=True, eq=False)

@@ -64,6 +64,14 @@ class PosteriorState:
                 'bayes() without prior_only=, or see what they imply by check() and plot("fit").'
             )
 
+    def _require_rows_likelihood(self, what: str) -> None:
+        self.require_likelihood(what)
+        if self.fit.estimate.recipe.has_sampling_weights:
+            raise ProbregError(
+                f"{what} needs each row's likelihood, and a survey's rows were not drawn from the "
+                "model. Use the fit's evaluate(), which leaves out whole units under their weights."
+            )
+
     @cached_property
     def unadjusted(self) -> PosteriorRecord:
         """The posterior without any sandwich, since LOO and checks need each row's likelihood."""
@@ -102,7 +110,7 @@ class PosteriorState:
         from probreg.bayes.loo.by_rows import leave_one_out
         from probreg.bayes.loo.by_units import leave_units_out  # which imports ArviZ
 
-        self.require_likelihood("LOO")
+        self._require_rows_likelihood("LOO")
         rows = self.fit.rows
         if unit := self.unit:
             return leave_units_out(self.unadjusted, rows, unit, folds)
@@ -116,7 +124,7 @@ class PosteriorState:
             predict_units,
         )
 
-        self.require_likelihood("Leaving rows out")
+        self._require_rows_likelihood("Leaving rows out")
         if unit := self.unit:
             return predict_units(self.unadjusted, self.fit.rows, unit, self.most_folds)
         return predict_rows(self.unadjusted, self.fit.rows)

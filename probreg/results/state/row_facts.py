@@ -56,6 +56,8 @@ class RowFacts:
     @cached_property
     def robust(self) -> Covariance:
         """The robust covariance of independent rows, if the model takes them to be so."""
+        if self.rows.recipe.survey:  # which has no other errors than its design's
+            return sandwich(self.estimate, self.rows, "survey")
         if not self.estimate.has_independent_rows:
             return classical(self.estimate)
         rows = self.rows.under(clusters=()) if self.rows.recipe.clusters else self.rows
