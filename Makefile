@@ -70,6 +70,7 @@ calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/series.py hac 1000
 	$(BIN)/python benchmarks/series.py forecasts 1000
 	$(BIN)/python benchmarks/simultaneous.py
+	$(BIN)/python benchmarks/surveys.py
 	$(BIN)/python benchmarks/held_out.py
 	$(BIN)/python benchmarks/posterior_calibration.py
 	$(BIN)/python benchmarks/prior_sensitivity.py

@@ -88,7 +88,25 @@ def sales(random, months=96):
     return {"date": date, "sales": np.exp(log_sales).round(), "refitted": is_refitted}
 
 
+def households(random, regions=8, districts=5, size=12):
+    """A survey in which half of those asked are rural, against a fifth of the population."""
+    district = np.repeat(np.arange(regions * districts), size)
+    region = district // districts
+    is_rural = region >= regions / 2
+    income = random.gamma(9, np.where(is_rural, 3.5, 5)).round()
+    shared = random.normal(0, 1.5, regions * districts)[district]
+    spending = 8 + region % 4 + np.where(is_rural, 0.6, 0.4) * income + shared
+    return {
+        "region": region + 1,
+        "district": district % districts + 1,
+        "area": np.where(is_rural, "rural", "urban"),
+        "weight": (np.where(is_rural, 500, 2000) * random.uniform(0.8, 1.2, len(region))).round(),
+        "income": income,
+        "spending": (spending + random.normal(0, 3, len(region))).round(1),
+    }
+
+
 if __name__ == "__main__":
-    for make in (wages, trial, houses, schools, visits, sales):
+    for make in (wages, trial, houses, schools, visits, sales, households):
         table = pd.DataFrame(make(np.random.default_rng(1)))
         table.to_csv(f"examples/data/{make.__name__}.csv", index=False, float_format="%g")

@@ -29,6 +29,7 @@ OPTIONS = {
     "weighted": {"weights": "w"},
     "known": {"weights": "w", "weight_type": "known"},
     "frequency": {"weights": "f", "weight_type": "frequency"},
+    "survey": {"weights": "w", "weight_type": "sampling", "strata": "g", "cluster": "firm"},
     "clustered": {"cluster": "firm"},
     "variance": {"variance": "~ log(x)"},
 }
@@ -184,6 +185,10 @@ def test_each_member_answers_or_refuses_clearly_and_saved_equals_live(kind, opti
         "unstructured",
     ):
         with pytest.raises(ProbregError, match="correlation="):
+            fit(kind, **OPTIONS[options])
+        return
+    if options == "survey" and kind.key not in ("least_squares", "absorbed"):
+        with pytest.raises(ProbregError, match="survey"):
             fit(kind, **OPTIONS[options])
         return
     live = fit(kind, **OPTIONS[options])

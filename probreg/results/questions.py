@@ -27,6 +27,7 @@ from probreg.report.plots.answers import MOST_SERIES, contrasts_panel, fit_panel
 from probreg.report.plots.over_time import contrasts_over_time, course_panel, means_over_time
 from probreg.report.plots.panels import Panel
 from probreg.report.words.notes import nesting_note
+from probreg.report.words.survey import known_mix_notes
 from probreg.results.state.fit import FitState
 
 PLOTS = ("fit", "means", "contrasts")
@@ -326,4 +327,5 @@ class Questions(ABC):
 def _with_note(table: pd.DataFrame, means: Means) -> pd.DataFrame:
     if means.nested:
         add_notes(table, [nesting_note(means.nested)])
+    add_notes(table, known_mix_notes(means.estimate.recipe))
     return table

@@ -15,7 +15,7 @@ from probreg.report.records import FitRecord
 from probreg.report.words.correlation import correlation_sentence
 from probreg.report.words.notes import covariance_notes, estimate_notes, lost_notes
 from probreg.report.words.resistance import centre_name, resistance_notes
-from probreg.report.words.survey import design_name
+from probreg.report.words.survey import design_name, known_mix_notes
 from probreg.report.words.wording import Wording, joined
 
 
@@ -108,8 +108,7 @@ def _interval_sentences(answers: Answers) -> Iterator[str]:
     covariance = answers.fit.covariance
     yield "A 95% interval is the range of values that the data support."
     yield f"All intervals and tests for this model {_allowed(covariance, answers.wording)}."
-    if estimate.recipe.has_sampling_weights and len(estimate.recipe.predictors) > 1:
-        yield "An adjusted average takes the population's mix of the other variables as known."
+    yield from known_mix_notes(estimate.recipe)
     yield from covariance_notes(covariance)
 
 

@@ -16,6 +16,7 @@ from probreg.report.page.elements import Bullets, Element, Fold
 from probreg.report.page.measure import Estimated, Measure, estimated_rows
 from probreg.report.plots.answers import fit_panel
 from probreg.report.plots.panels import INTERVAL_COLUMNS, Panel
+from probreg.report.words.survey import averaged_over
 from probreg.report.words.wording import Wording, separated
 
 MOST_TOLD = 3  # curves or levels that each get a sentence
@@ -250,7 +251,8 @@ def _by_partner(relation: Relation, measure: Measure) -> Iterator[Element]:
     time = relation.over_time.course.time.name if relation.over_time else None
     if not (partners := wording.names(name for name in relation.partners if name != time)):
         return
-    lead = f"The model lets that depend on {partners}, so it is an average over these rows"
+    over = averaged_over(wording.recipe)
+    lead = f"The model lets that depend on {partners}, so it is an average over {over}"
     by = relation.by if relation.cells and not relation.event_study else None
     yield lead + (". In detail:" if by else ".")
     if by:

@@ -25,6 +25,7 @@ from probreg.report.plots import residuals as plots
 from probreg.report.summaries.fit import headings
 from probreg.report.words.headlines import headline
 from probreg.report.words.resistance import checked_rows_notes
+from probreg.report.words.survey import checked_sample_notes
 from probreg.report.words.wording import joined
 
 
@@ -90,6 +91,7 @@ def _if_any(title: str, elements: Iterator[Element]) -> list[Section]:
 def finding_elements(answers: Answers) -> Iterator[Element]:
     kind = answers.fit.estimate.kind
     yield from checked_rows_notes(answers.fit.estimate)
+    yield from checked_sample_notes(answers.wording.recipe)
     if not kind.supports(Feature.DIAGNOSIS):
         yield f"A fit by {kind.title} has no diagnosis, so nothing was checked."
     elif not answers.findings:

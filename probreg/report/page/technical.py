@@ -27,6 +27,7 @@ from probreg.report.summaries.fit import (
 )
 from probreg.report.summaries.groups import approximation_notes, error_parameters
 from probreg.report.words.notes import covariance_name, equation, outcome
+from probreg.report.words.survey import averaged_over
 from probreg.report.words.verdict import verdict_sentence
 
 _TEST_NAMES = {
@@ -85,7 +86,7 @@ def _effects(analysis: Analysis) -> Iterator[Element]:
     fit = analysis.answers.fit
     wording = analysis.answers.wording
     frame, labels = wording.table(analysis.effects)
-    over = "the population" if wording.recipe.has_sampling_weights else "these rows"
+    over = averaged_over(wording.recipe)
     yield (
         f"The change in {wording.with_units(fit.estimate.recipe.response)} for one unit more of a "
         f"variable, or for a level against its baseline, averaged over {over}. Where a variable "

@@ -11,6 +11,7 @@ from probreg.report.page.claims import Claim
 from probreg.report.page.elements import Caution, Element
 from probreg.report.page.holding import builds_on_others, label_of
 from probreg.report.words.headlines import headline
+from probreg.report.words.survey import averaged_over
 
 LEADS = {  # the gravest first
     "is_lost": "This answer may not hold.",
@@ -67,7 +68,7 @@ def _under_fix(claim: Claim, checked: Checked, answers: Answers) -> str:
     if builds_on_others(checked, answers):
         how += ", and with the other changes shown below"
     if checked.variant.cause and checked.variant.cause.kind in UNEVEN_EFFECTS:
-        how += ", and on average over these rows"
+        how += f", and on average over {averaged_over(answers.wording.recipe)}"
     as_fitted = claim.amount(claim.value(answers.as_fitted.table))
     if not value.has_interval:
         return f"{how}, the data cannot tell whether {as_fitted} is more than chance."

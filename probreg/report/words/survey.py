@@ -13,6 +13,10 @@ from probreg.inference.covariances.covariance import Covariance
 from probreg.numerics.distributions import t_critical
 
 LEAST_COVERAGE = 0.925  # that a 95% interval may be expected to have without a note
+KNOWN_MIX = (
+    "Averages over the other variables are at the weighted sample's mix of them. The intervals "
+    "leave out the error of that mix."
+)
 CHECKS_OF_SAMPLE = (
     "The checks count each row once, so they describe the sample. The estimates and their errors "
     "need neither a constant variance nor normal residuals."
@@ -32,6 +36,14 @@ def design_name(survey: Survey, words: Callable[[str], str] = str) -> str:
 
 def checked_sample_notes(recipe: Recipe) -> list[str]:
     return [CHECKS_OF_SAMPLE] if recipe.has_sampling_weights else []
+
+
+def known_mix_notes(recipe: Recipe) -> list[str]:
+    return [KNOWN_MIX] if recipe.has_sampling_weights and len(recipe.predictors) > 1 else []
+
+
+def averaged_over(recipe: Recipe) -> str:
+    return "the population" if recipe.has_sampling_weights else "these rows"
 
 
 def few_units_notes(covariance: Covariance) -> list[str]:

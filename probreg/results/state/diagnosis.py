@@ -111,5 +111,6 @@ def diagnosis_of(spec: Spec, covariance: Covariance, facts: RowFacts) -> Diagnos
         covariance = classical(plain)
     else:
         covariance = sandwich(plain, rows, covariance.kind, spec.lags)
-    spec = replace(spec, cov_type=covariance.kind)
+    if spec.resistant:  # whose default errors are not those of least squares
+        spec = replace(spec, cov_type=covariance.kind)
     return _OfPlainFit(spec, covariance, RowFacts(plain, rows), facts)
