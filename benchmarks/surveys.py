@@ -23,6 +23,7 @@ class Design(NamedTuple):
     units: int
     rows: int = 1
     domain: float = 1.0  # the share of the units that are in the subset
+    is_by_strata: bool = False  # whether that takes whole strata
 
 
 DESIGNS = {
@@ -35,6 +36,7 @@ DESIGNS = {
     "a tenth of 4 strata × 100 rows": Design(4, 100, domain=0.1),
     "a third of 50 strata × 2 units": Design(50, 2, 10, domain=1 / 3),
     "a tenth of 50 strata × 2 units": Design(50, 2, 10, domain=0.1),
+    "3 whole strata of 15 × 2 units": Design(15, 2, 20, domain=0.2, is_by_strata=True),
 }
 
 
@@ -43,7 +45,7 @@ def draw(design, random):
     unit = np.repeat(np.arange(count), design.rows)
     stratum = unit // design.units
     shares = np.linspace(1, 3, design.strata)
-    effects = np.cos(np.arange(design.strata))
+    effects = np.cos(np.arange(design.strata)) * (not design.is_by_strata)
     effects -= np.average(effects, weights=shares)
     # A normal error, drawn with a chance in proportion to exp(0.3·error), has its mean moved.
     error = random.normal(0.3, 1, len(unit))
@@ -56,8 +58,9 @@ def draw(design, random):
         "w": shares[stratum] * np.exp(-0.3 * error),
         "stratum": stratum,
         "unit": unit % design.units,
-        "is_in": (random.permutation(count) < design.domain * count)[unit],
     }
+    places = np.arange(count) if design.is_by_strata else random.permutation(count)
+    columns["is_in"] = (places < design.domain * count)[unit]
     return pd.DataFrame(columns | dict(zip("abc", junk, strict=True)))
 
 
@@ -77,39 +80,35 @@ def covers(table, name):
     return table.lower[name] < 1 < table.upper[name]
 
 
+def has_note(fit):
+    return bool(few_units_notes(fit._state.covariance))
+
+
+def rejects(fit):
+    try:
+        return fit.test("a = 0, b = 0, c = 0").p_value < 0.05
+    except probreg.ProbregError:  # too few units
+        return False
+
+
 def outcomes(design, random):
     data = draw(design, random)
-    mean = fit_of("y ~ 1", data, design)
-    line = fit_of("y ~ x", data, design)
-    larger = fit_of("y ~ x + a + b + c", data, design)
-    is_noted = bool(few_units_notes(mean._state.covariance))
-    return {
-        "mean": covers(mean.table(), "Intercept"),
-        "slope": covers(line.table(), "x"),
-        "joint": larger.test("a = 0, b = 0, c = 0").p_value < 0.05,
-        "noted": is_noted,
-        "unnoted": np.nan if is_noted else covers(mean.table(), "Intercept"),
-        "adjusted": covers(fit_of("y ~ g + x", data, design).means("g"), "a"),
-        "unweighted": covers(probreg.fit("y ~ 1", data).table(), "Intercept"),
-    }
+    mean, line, larger, adjusted = (
+        fit_of(f"y ~ {terms}", data, design) for terms in ("1", "x", "x + a + b + c", "g + x")
+    )
+    return [
+        [covers(mean.table(), "Intercept"), has_note(mean)],
+        [covers(line.table(), "x"), has_note(line)],
+        [rejects(larger), has_note(larger)],
+        [covers(adjusted.means("g"), "a"), has_note(adjusted)],
+    ]
 
 
 if __name__ == "__main__":
     runs = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    header(
-        "design",
-        "mean",
-        "slope",
-        "size of a joint test",
-        "means with a note",
-        "mean, if none",
-        "adjusted mean",
-        "unweighted mean",
-    )
+    header("design", "mean", "slope", "size of a test of 3", "adjusted mean")
     for name, design in DESIGNS.items():
         random = np.random.default_rng(1)
         with quietly():
-            shares = pd.DataFrame(
-                [outcomes(design, random) for _ in range(runs)], dtype=float
-            ).mean()
-        row(name, *("" if np.isnan(share) else f"{100 * share:.1f}" for share in shares))
+            shares = 100 * np.mean([outcomes(design, random) for _ in range(runs)], axis=0)
+        row(name, *(f"{share:.1f} ({noted:.0f})" for share, noted in shares))

@@ -89,7 +89,7 @@ def sales(random, months=96):
 
 
 def households(random, regions=8, districts=5, size=12):
-    """A survey in which half of those asked are rural, against a fifth of the population."""
+    """Half of those surveyed are rural, against a fifth of the population."""
     district = np.repeat(np.arange(regions * districts), size)
     region = district // districts
     is_rural = region >= regions / 2

@@ -43,7 +43,7 @@ def crossed(expressions: Sequence[Expression]) -> Expression:
 def labels_of(groups: Expression, chunk: Chunk, scope: Scope) -> Array:
     """Name each row's group as its user would."""
     if not isinstance(groups, Crossed):
-        return groups.evaluate(chunk, scope).to_pandas().to_numpy(object)
+        return groups.evaluate(chunk, scope).labelled().to_pandas().to_numpy(object)
     parts = (part.evaluate(chunk, scope).labelled().to_pandas() for part in groups.parts)
     return np.array([":".join(map(level_text, row)) for row in zip(*parts, strict=True)], object)
 

@@ -118,8 +118,7 @@ def _check_sizes(masked: MaskedSource, strata: Strata, unit: Expression | None) 
 
     def lone_strata(chunk: Chunk) -> list[object]:
         lone = chunk.take(np.flatnonzero(strata.sizes[strata.codes(chunk, scope)] == 1))
-        column = labels_of(expression, lone, scope)
-        return list(dict.fromkeys(column))
+        return list(dict.fromkeys(labels_of(expression, lone, scope)))
 
     if not (labels := list(dict.fromkeys(masked.total(lone_strata)))):
         return

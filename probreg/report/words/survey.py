@@ -61,6 +61,6 @@ def few_units_notes(covariance: Covariance) -> list[str]:
     return [
         f"Few units carry the estimate of {listing(names)}: the error has as few as "
         f"{effective[worst]:.0f} effective df, where the design has {covariance.df[0]:,.0f}. Its "
-        f"95% interval may cover only about {coverage[worst]:.0%} of the time. Merge small groups, "
-        "or use fewer terms."
+        f"95% interval may cover only about {coverage[worst]:.0%} of the time, and joint tests "
+        "may reject too often. Merge small groups, or use fewer terms."
     ]
