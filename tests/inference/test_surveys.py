@@ -76,6 +76,13 @@ def test_joint_tests_are_korn_and_graubards():
     assert probreg.compare(survey("y ~ x + g"), fit).tests[0].p_value == pytest.approx(test.p_value)
 
 
+def test_a_domains_joint_test_counts_only_the_df_that_its_units_give():
+    condition = "stratum in ['e', 'g']"
+    domain, alone = survey(subset=condition), survey(data=DATA.query(condition))
+    assert domain.test("g").p_value == pytest.approx(alone.test("g").p_value)
+    assert domain.test("x = 0").p_value == pytest.approx(domain.pvalues["x"])
+
+
 @DESIGNS
 def test_absorbed_effects_are_dummies(cluster):
     absorbed = survey("y ~ x + stratum | g", cluster=cluster)

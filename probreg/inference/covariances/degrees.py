@@ -73,11 +73,17 @@ class Fixed(Degrees):
         return self.df
 
 
-class Wishart(Fixed):
-    """The same, but joint tests allow for the covariance's noise (Korn and Graubard 1990)."""
+@dataclass(frozen=True)
+class OfDesign(Fixed):
+    """A survey's. Joint tests allow for the covariance's noise (Korn and Graubard 1990)."""
+
+    df_in_use: float  # which a domain's units leave, and which bounds the covariance's rank
 
     def joint(self, hypotheses: Sequence[Contrasts]) -> list[Reference]:
-        return [Reference.hotelling(self.df, len(contrasts)) for contrasts in hypotheses]
+        return [
+            Reference.hotelling(self.df_in_use if count > 1 else self.df, count)
+            for count in map(len, hypotheses)
+        ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from probreg.estimators.estimate import SATURATED, Estimate, Residuals
 from probreg.inference.covariances.clusters import cluster_keys, cluster_sums
 from probreg.inference.covariances.covariance import Clustering, Covariance
 from probreg.inference.covariances.cr1 import blind_beside_groups
-from probreg.inference.covariances.degrees import Wishart
+from probreg.inference.covariances.degrees import OfDesign
 from probreg.inference.covariances.groups.level_clusters import nested_groupings
 from probreg.inference.covariances.leverage import Matrix, gram_of_rows
 from probreg.numerics.arrays import Array, weighted
@@ -28,6 +28,7 @@ class _StratumSums(NamedTuple):
     """Sums over some units."""
 
     gram: Array  # of their scores, each times n/(n - 1)
+    units: GroupSums  # how many they are, by stratum like the rest
     scores: GroupSums
     variances: GroupSums  # that they would give each coefficient, if all errors were alike
     squared_variances: GroupSums
@@ -37,6 +38,7 @@ class _StratumSums(NamedTuple):
         n = sizes[strata]
         return cls(
             gram_of_rows(_scaled(scores, n / (n - 1))),
+            GroupSums.of(strata, np.ones((len(strata), 1))),
             GroupSums.of(strata, scores),
             GroupSums.of(strata, variances),
             GroupSums.of(strata, variances**2),
@@ -85,7 +87,7 @@ def of_design(estimate: Estimate, rows: Rows) -> Covariance:
         estimate,
         "survey",
         whitener.whitened_gram(meat),
-        Wishart(survey.df),
+        OfDesign(survey.df, float(np.minimum(sums.units.sums[:, 0], n - 1).sum())),
         tuple(clusterings),
         blind=blind,
         effective_df=_effective_df(sums, n[:, None]),

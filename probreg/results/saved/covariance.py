@@ -31,7 +31,9 @@ REFERENCE = Fields(degrees.Reference, df_denom="df_denom", factor="factor")
 def dump_covariance(covariance: Covariance, with_tests: bool) -> Saved:
     tests = known_tests(covariance) if with_tests and covariance.is_calibrated else []
     order = covariance.autocorrelation
-    of_survey = {"effective_df": covariance.effective_df} if covariance.kind == "survey" else {}
+    of_survey = {}
+    if isinstance(rule := covariance.degrees, degrees.OfDesign):
+        of_survey = {"df_in_use": rule.df_in_use, "effective_df": covariance.effective_df}
     return COVARIANCE.dump(covariance) | {
         **of_survey,
         "df": covariance.df,
@@ -52,7 +54,7 @@ def read_covariance(saved: Saved, estimate: Estimate) -> Covariance:
     if saved["kind"] == "classical" or is_own_sandwich:
         rule = degrees.OfModel(estimate)
     elif saved["kind"] == "survey":
-        rule = degrees.Wishart(float(saved["df"][0]))
+        rule = degrees.OfDesign(float(saved["df"][0]), saved["df_in_use"])
     elif saved["kind"] == "kenward-roger":
         rule = KenwardRoger(saved["changes"], estimate.df_resid)
     elif saved["kind"] == "robust" or (order and order.persistence is not None):
