@@ -30,6 +30,7 @@ from probreg.report.plots.over_time import contrasts_over_time, course_panel, me
 from probreg.report.plots.panels import Panel
 from probreg.report.words.notes import UNEVEN_SMEARING_NOTE, nesting_note
 from probreg.report.words.resistance import typical_notes
+from probreg.report.words.survey import known_mix_notes
 from probreg.results.state.fit import FitState
 from probreg.spec import ScaleKind
 
@@ -107,7 +108,7 @@ class Questions(ABC):
         *,
         of: str | Sequence[str] | None = None,
         at: At = None,
-        weighted: bool = False,
+        weighted: bool | None = None,
     ) -> pd.DataFrame:
         """Give each variable's average effect, through all its transforms and interactions.
 
@@ -124,8 +125,8 @@ class Questions(ABC):
             The variables. By default, all of them.
         at : dict, optional
             Values to give variables in every row. A list of values gives an answer for each.
-        weighted : bool
-            Whether to average with the fit's weights, as for a survey.
+        weighted : bool, optional
+            Whether to average with the fit's weights. By default, only with sampling weights.
 
         Examples
         --------
@@ -149,7 +150,7 @@ class Questions(ABC):
         by: str | None = None,
         at: At = None,
         balanced: bool = False,
-        weighted: bool = False,
+        weighted: bool | None = None,
         alpha: float = 0.05,
         scale: ScaleKind = "model",
     ) -> pd.DataFrame:
@@ -198,7 +199,7 @@ class Questions(ABC):
         by: str | None = None,
         at: At = None,
         balanced: bool = False,
-        weighted: bool = False,
+        weighted: bool | None = None,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
         """Give the differences between `means`, indexed by `level` and `against`.
@@ -362,4 +363,5 @@ def smearing_notes(fit: FitState) -> list[str]:
 def _with_note(table: pd.DataFrame, means: Means) -> pd.DataFrame:
     if means.nested:
         add_notes(table, [nesting_note(means.nested)])
+    add_notes(table, known_mix_notes(means.estimate.recipe))
     return table
