@@ -70,6 +70,8 @@ calibration: $(VENV)/.product
 	$(BIN)/python benchmarks/series.py hac 1000
 	$(BIN)/python benchmarks/series.py forecasts 1000
 	$(BIN)/python benchmarks/simultaneous.py
+	$(BIN)/python benchmarks/permutation_size.py
+	$(BIN)/python benchmarks/inversion_coverage.py
 	$(BIN)/python benchmarks/held_out.py
 	$(BIN)/python benchmarks/posterior_calibration.py
 	$(BIN)/python benchmarks/prior_sensitivity.py
@@ -86,6 +88,7 @@ bench: $(PEERS)/.peers
 	$(TIMED) benchmarks/groups.py
 	$(TIMED) benchmarks/correlated.py
 	$(TIMED) benchmarks/resistant.py
+	$(TIMED) benchmarks/permutation.py
 	$(TIMED) benchmarks/posterior_speed.py
 	$(TIMED) benchmarks/workflow.py
 	$(TIMED) benchmarks/memory.py

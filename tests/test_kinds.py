@@ -107,6 +107,7 @@ USES = {
         lambda k: fit(k).plot("qq"),
     ],
     Feature.FORECAST: [forecast],
+    Feature.PERMUTATION: [lambda k: fit(k).permutation_test("x", draws=19)],
     Feature.REFIT: [lambda k: fit(k).refit(weights="w")],
     Feature.STATSMODELS: [lambda k: fit(k).to_statsmodels()],
     Feature.POSTERIOR: [posterior, lambda k: fit(k).pymc_model()],
@@ -120,7 +121,9 @@ ARGUMENTS = {
     "contrasts": ["g"],
     "estimate": ["x**2"],
     "forecast": [DATA.head().assign(visit=4)],
+    "invert": [DATA.head(), "x"],
     "means": ["g"],
+    "permutation_test": ["x", None, 19],
     "predict": [DATA.head(), "observation"],
     "test": ["g"],
     "with_cov": ["classical"],
@@ -129,7 +132,7 @@ WHOLE_JOBS = {"bayes", "plot", "pymc_model", "report", "save"}  # which other te
 MEMBERS = sorted({name for name in dir(probreg.Fit) if not name.startswith("_")} - WHOLE_JOBS)
 NEED_ROWS = {
     *("resid", "wresid", "fittedvalues", "row_weights", "influence", "diagnose"),
-    *("design_matrix", "evaluate"),
+    *("design_matrix", "evaluate", "permutation_test"),
     *("effects", "means", "contrasts", "forecast", "refit", "sensitivity", "to_statsmodels"),
 }
 NEED_THEIR_DF = {"estimate", "forecast", "predict"}

@@ -91,7 +91,9 @@ def modelling_options(
         float | None, _shrink("For elastic-net: from 0 (ridge) to 1 (lasso).")
     ] = None,
     folds: Annotated[int | None, _shrink("Of the cross-validation.")] = None,
-    seed: Annotated[int | None, _model("For the folds, or a report's sampler.")] = None,
+    seed: Annotated[
+        int | None, _model("For the folds, permutations or a report's sampler.")
+    ] = None,
 ) -> None: ...
 
 

@@ -167,6 +167,53 @@ def evaluate(
         print(text)
 
 
+@question
+def permutation_test(
+    formula: FormulaArgument,
+    file: FileArgument,
+    of: Annotated[str, Option(help="The variable to reassign, among rows or any clusters.")],
+    within: Annotated[
+        list[str] | None, Option(help="A column of blocks within which to do so. Repeat it.")
+    ] = None,
+    draws: Annotated[int, Option(help="Assignments to draw, if there are more.")] = 9999,
+    alpha: Alpha = 0.05,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object instead.")] = False,
+    *,
+    model: Given,
+    reading: Given,
+) -> None:
+    """Test a variable by reassigning it, which holds however few units are treated."""
+    fit = _one_fit(formula, file, model, reading)
+    test = fit.permutation_test(of, within or None, draws, alpha, model.get("seed", 0))
+    figures = {name: value for name, value in vars(test).items() if name != "swapping"}
+    with printing():
+        print(json.dumps(plain(figures)) if as_json else repr(test))
+
+
+@question
+def invert(
+    formula: FormulaArgument,
+    file: FileArgument,
+    y: Annotated[list[float] | None, Option("--y", help="A measurement. Repeat it.")] = None,
+    new: Annotated[
+        str | None, Option(metavar="FILE", help="The unknowns as a table, in place of --y.")
+    ] = None,
+    of: Annotated[str | None, Option(help="The number to find; by default, the only one.")] = None,
+    replicates: Annotated[int, Option(help="How many each measurement is the mean of.")] = 1,
+    alpha: Alpha = 0.05,
+    as_json: AsJson = False,
+    *,
+    model: Given,
+    reading: Given,
+) -> None:
+    """Print the x of measured unknowns, from a calibration curve fitted to the file."""
+    if bool(y) == bool(new):
+        raise ProbregError("The unknowns come from either --y or --new. Give one of them.")
+    fit = _one_fit(formula, file, model, reading)
+    table = fit.invert(read(new, **reading) if new else y, of, replicates, alpha)
+    _show(f"Unknowns: {fit.formula}", table, alpha, as_json)
+
+
 def _one_fit(formula: str, file: str, model: Given, reading: Given) -> Fit:
     if model.get("method", "ols") != "ols":
         raise ProbregError("This needs standard errors, which only --method ols gives. Use that.")

@@ -168,13 +168,14 @@ def read_new(recipe: Recipe, data: Data, names: list[str], optional: list[str]) 
     return joined(chunks)
 
 
-def new_batch(recipe: Recipe, chunk: Chunk) -> NewBatch:
+def new_batch(recipe: Recipe, chunk: Chunk, with_variance: bool = True) -> NewBatch:
     """Give the dense arrays of new rows that lack nothing, under the fit's own weights."""
     weights = recipe.weights if recipe.weights and recipe.has_given_precisions else 1.0
     recipe = replace(
         recipe.without_response(), weights=Expression.of_column(WEIGHT), weight_type="relative"
     )
-    row_variance = _row_variance(recipe, chunk, tuple(chunk.columns), weights)
+    needed = tuple(chunk.columns)
+    row_variance = _row_variance(recipe, chunk, needed, weights) if with_variance else None
     batch = Batch(recipe, _with_codes(recipe, chunk), sparse=False)
     return NewBatch(batch.x, row_variance, batch.members)
 

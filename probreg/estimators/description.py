@@ -30,6 +30,7 @@ class Feature(Enum):
     EMPIRICAL_INTERVALS = '`predict(shape="empirical")`'
     DIAGNOSIS = "`diagnose`, `influence` and plots of the residuals"
     FORECAST = "`forecast`"
+    PERMUTATION = "`permutation_test`"
     REFIT = "`refit`"
     STATSMODELS = "`to_statsmodels`"
     POSTERIOR = "`bayes` and `pymc_model`"
@@ -62,6 +63,11 @@ _REFUSALS = {
     Feature.ROW_WEIGHTS: (
         "row_weights belongs to a resistant fit, and this one counts every row in full. Fit with "
         "resistant=True, or see influence()."
+    ),
+    Feature.PERMUTATION: (
+        "A permutation test refits thousands of times, which only least squares can afford. It "
+        "needs no model of the errors: fit without random effects, correlation or resistance, "
+        "cluster by the units that were assigned, and test that fit."
     ),
     Feature.EMPIRICAL_INTERVALS: (
         "Empirical intervals need rows whose errors are independent, as no residual shows the "

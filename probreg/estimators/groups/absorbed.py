@@ -55,6 +55,7 @@ _FEATURES = {
     Feature.RSQUARED_WITHIN,
     Feature.EXACT_SAMPLER,
     Feature.EMPIRICAL_INTERVALS,
+    Feature.PERMUTATION,
 }
 ABSORBED = Kind("absorbed", "absorbed effects", grouped.FEATURES | _FEATURES, _refusals)
 

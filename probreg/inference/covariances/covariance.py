@@ -11,6 +11,7 @@ from probreg.inference.contrasts import Contrasts, QuadraticForm
 from probreg.inference.covariances.degrees import Degrees, Kept, OfModel
 from probreg.numerics.arrays import Array
 from probreg.spec import MODEL_BASED
+from probreg.spelling import per_reader
 
 NO_VARIANCE = 1e-14  # of the classical one; a sandwich's variance below it is rounding error
 MOST_BLIND = 0.02  # of a contrast's squared length, that may lie where the residuals show nothing
@@ -96,10 +97,14 @@ class Covariance:
 
     @property
     def blind_reason(self) -> str:
-        unit = "cluster"
         if self.autocorrelation:
             unit = "time" if self.autocorrelation.is_pooled else "row"
-        return f"it rests on one {unit}, whose own error no residual shows"
+            return f"it rests on one {unit}, whose own error no residual shows"
+        way_on = per_reader("permutation_test", "probreg permutation-test")
+        return (
+            "it rests on one cluster, whose own error no residual shows (a treatment can still "
+            f"have a permutation test: see {way_on})"
+        )
 
     @property
     def df_vary(self) -> bool:

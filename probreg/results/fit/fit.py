@@ -32,7 +32,9 @@ from probreg.results.fit.evaluating import Evaluating
 from probreg.results.fit.forecasting import forecast
 from probreg.results.fit.groups import GroupStatistics
 from probreg.results.fit.hypothesis import Test
+from probreg.results.fit.inverting import Inverting
 from probreg.results.fit.onward import Onward
+from probreg.results.fit.permutation import Permuting
 from probreg.results.fit.predicting import predict
 from probreg.results.fit.variance import VarianceModel
 from probreg.results.questions import Questions
@@ -45,7 +47,9 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(GroupStatistics, ErrorStatistics, Evaluating, Questions, Onward, Shown):
+class Fit(
+    GroupStatistics, ErrorStatistics, Evaluating, Permuting, Inverting, Questions, Onward, Shown
+):
     """An OLS or WLS fit, or one with absorbed or random effects, made by `probreg.fit`.
 
     Examples
