@@ -86,6 +86,7 @@ bench: $(PEERS)/.peers
 	$(TIMED) benchmarks/groups.py
 	$(TIMED) benchmarks/correlated.py
 	$(TIMED) benchmarks/resistant.py
+	$(TIMED) benchmarks/each.py
 	$(TIMED) benchmarks/posterior_speed.py
 	$(TIMED) benchmarks/workflow.py
 	$(TIMED) benchmarks/memory.py

@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from probreg._version import __version__
-from probreg.api import compare, elastic_net, fit, gradient_descent, lasso, load, ridge
+from probreg.api import compare, elastic_net, fit, fit_each, gradient_descent, lasso, load, ridge
 from probreg.errors import ProbregError, ProbregWarning
 from probreg.results.fit.diagnostics import Diagnostics
 from probreg.results.fit.fit import Fit
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from probreg.data.files import read
     from probreg.results.comparison import Comparison
     from probreg.results.descent import DescentFit
+    from probreg.results.fits import Fits
     from probreg.results.penalised import PenalisedFit
     from probreg.results.posterior import Posterior
 
@@ -30,6 +31,7 @@ __all__ = [
     "DescentFit",
     "Diagnostics",
     "Fit",
+    "Fits",
     "MultiFit",
     "PenalisedFit",
     "Posterior",
@@ -39,6 +41,7 @@ __all__ = [
     "compare",
     "elastic_net",
     "fit",
+    "fit_each",
     "gradient_descent",
     "lasso",
     "load",
@@ -50,6 +53,7 @@ __all__ = [
 _IMPORTED_ON_USE = {
     "Comparison": "results.comparison",
     "DescentFit": "results.descent",
+    "Fits": "results.fits",
     "PenalisedFit": "results.penalised",
     "Posterior": "results.posterior",
     "read": "data.files",

@@ -12,11 +12,17 @@ from typing import Any
 
 from probreg.spelling import as_given, per_reader
 
-_is_quiet = ContextVar("is_quiet", default=False)
+_held_back: ContextVar[list[str] | None] = ContextVar("held_back", default=None)
 
 
 class ProbregError(ValueError):
     """Input that cannot give a right answer. The message names the cause and the next step."""
+
+
+class NoSuchKey(ProbregError, KeyError):
+    """A key that a result does not have."""
+
+    __str__ = ProbregError.__str__
 
 
 class ProbregWarning(UserWarning):
@@ -24,18 +30,20 @@ class ProbregWarning(UserWarning):
 
 
 @contextmanager
-def quietly() -> Iterator[None]:
+def quietly() -> Iterator[list[str]]:
     """Hold back our warnings in this thread alone. A filter would hide those of every thread."""
-    token = _is_quiet.set(True)
+    messages: list[str] = []
+    token = _held_back.set(messages)
     try:
-        yield
+        yield messages
     finally:
-        _is_quiet.reset(token)
+        _held_back.reset(token)
 
 
 def warn(message: str) -> None:
     """Warn from the first line outside this package."""
-    if _is_quiet.get():
+    if (messages := _held_back.get()) is not None:
+        messages.append(message)
         return
     frame = currentframe()
     level = 1

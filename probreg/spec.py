@@ -48,12 +48,23 @@ class DataPath:
         return cls(path.relative_to(folder).as_posix(), options)
 
 
+@dataclass(frozen=True)
+class Group:
+    """The rows that `fit_each` gave to one fit: a level of each column, as JSON can hold it."""
+
+    levels: Mapping[str, object]
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} = {level}" for name, level in self.levels.items())
+
+
 @dataclass(frozen=True, eq=False)
 class Spec:
     """The arguments of `probreg.fit`. Other estimators take those that concern the rows."""
 
     formula: str
     path: DataPath | None = None  # of the data, if it was in files
+    group: Group | None = None  # of the data's rows, if the fit is one of several
     weights: RowValues = None
     weight_type: str = "relative"
     cluster: RowValues = None

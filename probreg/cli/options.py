@@ -161,8 +161,7 @@ def _program(
 
 
 def fitted(formula: str, file: str, model: Given, reading: Given) -> AnyFit:
-    options = dict(model)
-    method = options.pop("method", "ols").replace("_", "-")
+    method = model.get("method", "ols").replace("_", "-")
     functions: dict[str, Callable[..., AnyFit]] = {
         "ols": api.fit,
         "ridge": api.ridge,
@@ -170,9 +169,17 @@ def fitted(formula: str, file: str, model: Given, reading: Given) -> AnyFit:
         "elastic-net": api.elastic_net,
     }
     check_choice("method", method, functions)
+    function = functions[method]
+    data = read(file, **reading) if reading else file
+    return function(formula, data, **arguments_of(function, method, model))
+
+
+def arguments_of(function: Callable[..., object], method: str, model: Given) -> Given:
+    """Turn the options that were typed into a function's arguments."""
+    options = {name: value for name, value in model.items() if name != "method"}
     if method == "ols":
         options.pop("seed", None)
-    for name in options.keys() - signature(functions[method]).parameters.keys():
+    for name in options.keys() - signature(function).parameters.keys():
         raise ProbregError(
             f"--{name.replace('_', '-')} does not apply to --method {method}. Change one of them."
         )
@@ -181,4 +188,4 @@ def fitted(formula: str, file: str, model: Given, reading: Given) -> AnyFit:
         options["cluster"] = cluster.split(",") if re.fullmatch(r"\w+,\w+", cluster) else cluster
     with suppress(KeyError, ValueError):
         options["penalty"] = float(options["penalty"])
-    return functions[method](formula, read(file, **reading) if reading else file, **options)
+    return options

@@ -8,11 +8,13 @@ from typing import Annotated, cast
 import pandas as pd
 from typer import Option
 
+from probreg import api
 from probreg.cli.commands import Scale
 from probreg.cli.options import (
     FileArgument,
     FormulaArgument,
     Given,
+    arguments_of,
     command_with,
     fitted,
     modelling_options,
@@ -167,9 +169,39 @@ def evaluate(
         print(text)
 
 
-def _one_fit(formula: str, file: str, model: Given, reading: Given) -> Fit:
+@question
+def fit_each(
+    formula: FormulaArgument,
+    file: FileArgument,
+    by: Annotated[
+        list[str] | None, Option(help="A column whose levels each get a fit. Repeat it.")
+    ] = None,
+    focus: Annotated[
+        list[str] | None, Option(help="A variable, a term or an expression to answer. Repeat it.")
+    ] = None,
+    adjust: Annotated[str, Option(help="Across the fits: holm, fdr or none.")] = "none",
+    alpha: Alpha = 0.05,
+    as_json: AsJson = False,
+    *,
+    model: Given,
+    reading: Given,
+) -> None:
+    """Fit each group and each response apart, and print their answers in one table."""
+    check_choice("adjust", adjust, ("holm", "fdr", "none"))
+    _check_has_errors(model)
+    arguments = arguments_of(api.fit_each, "ols", model)
+    fits = api.fit_each(formula, read(file, **reading), by, **arguments)
+    table = fits.table(focus or None, None if adjust == "none" else adjust, alpha)
+    _show(f"Separate fits: {formula}", table, alpha, as_json)
+
+
+def _check_has_errors(model: Given) -> None:
     if model.get("method", "ols") != "ols":
         raise ProbregError("This needs standard errors, which only --method ols gives. Use that.")
+
+
+def _one_fit(formula: str, file: str, model: Given, reading: Given) -> Fit:
+    _check_has_errors(model)
     result = fitted(formula, file, model, reading)
     if not isinstance(result, Fit):
         raise ProbregError("This answers for one response. Run it for each in turn.")

@@ -130,6 +130,8 @@ def stacked(parts: list[Column]) -> Column:
 
 def to_column(values: RowValues, name: str) -> Column:
     """Convert a Series, an array or a list, sharing its memory where the form allows."""
+    if isinstance(values, Column):
+        return values
     if isinstance(values, pd.Series):
         return _from_pandas(values, name)
     if isinstance(values, pa.Array | pa.ChunkedArray):
@@ -181,7 +183,7 @@ def _from_polars(series: RowValues, name: str) -> Column:
         return _from_objects(pd.Series(series.to_list(), dtype=object), name)
     column = _from_arrow(series.to_arrow(), name)
     # Only an Enum declares an order. That of a Categorical is an accident of the rows.
-    return _sorted(column) if dtype == "Categorical" else column
+    return with_sorted_levels(column) if dtype == "Categorical" else column
 
 
 def _from_pandas(series: pd.Series, name: str) -> Column:
@@ -305,7 +307,7 @@ def _from_dictionary(values: pa.Array | pa.ChunkedArray) -> Column:
     )
 
 
-def _sorted(column: Column) -> Column:
+def with_sorted_levels(column: Column) -> Column:
     order = np.argsort(column.levels)
     codes = np.append(np.argsort(order), -1)[column.values]
     return column._replace(values=codes, levels=column.levels[order])

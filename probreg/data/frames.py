@@ -14,6 +14,7 @@ from probreg.data.columns import Column, as_written, to_column
 from probreg.data.source import Chunk, Source
 from probreg.data.threads import in_parallel, side_by_side, workers
 from probreg.errors import ProbregError, counted, listing
+from probreg.numerics.arrays import Array
 from probreg.numerics.sums import Sum, tree_sum
 from probreg.spec import Data, RowValues
 
@@ -89,12 +90,16 @@ class Frame(Source):
         convert = side_by_side if self.rows.size >= THREADED_ROWS else map
         return self._with(dict(zip(new, convert(self._column, new), strict=True)), copying)
 
-    def cells(self, position: int) -> dict[str, object]:
-        """Give one row of the user's table, with the columns that are not in use too."""
+    def cells(self, positions: Array) -> dict[str, list[object]]:
+        """Give some rows of the user's table, in every column that may hold text."""
         if self._table is None:
             return {}
         columns = {name: self._table[label] for name, label in self._labels.items()}
-        return {name: _cell(values, position) for name, values in columns.items()}
+        return {
+            name: [_cell(values, position) for position in positions.tolist()]
+            for name, values in columns.items()
+            if getattr(getattr(values, "dtype", None), "kind", "O") not in "fiub"
+        }
 
     def attach(self, name: str, values: RowValues) -> Self:
         return self._with({name: self._matched(values, name)}, copying=True)

@@ -77,6 +77,7 @@ class Source(ABC):
     rows: Chunk | None = None  # all of them, if they are in memory
     paths: tuple[Path, ...] = ()  # the files that hold it
     keeps_order = True  # whether every pass gives the rows in one order, under the same labels
+    is_part = False  # of a larger table, whose levels its columns keep
 
     @property
     def in_memory(self) -> bool:

@@ -20,6 +20,14 @@ WEIGHT = "(weight)"  # the name of the column of evaluated weights, which each c
 WEIGHT_SUMS = 1e-60, 1e60  # within which sums of squares stay in float64's range
 
 
+class MissingValues(ProbregError):
+    """Values are missing, and the user asked for that to be an error."""
+
+
+class EmptySubset(ProbregError):
+    """No row meets the subset's condition."""
+
+
 @dataclass(frozen=True)
 class RowCounts:
     """How many rows there were, and why some are not in use."""
@@ -121,16 +129,18 @@ class Mask:
             f"{name!r} in {counted(count, 'row')}" for name, count in list(missing.items())[:8]
         )
         if missing and strict:
-            raise ProbregError(
+            raise MissingValues(
                 f"Values are missing: {gaps}. Fill them, or use {option('missing', 'drop')}."
             )
         if not tally.used:
             cause = f"values are missing: {gaps}" if missing else "every weight is zero"
+            refusal = ProbregError
             if not tally.given:
                 cause = "the data is empty"
             elif self.subset and tally.excluded == tally.given:
                 cause = f"none meets {as_given('subset', self.subset.name)}"
-            raise ProbregError(f"No rows are left to fit: {cause}. Check the data.")
+                refusal = EmptySubset
+            raise refusal(f"No rows are left to fit: {cause}. Check the data.")
         return RowCounts(
             given=tally.given,
             used=tally.used,

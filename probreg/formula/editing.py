@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from probreg.formula.bars import split
-from probreg.formula.parsing import parse
+from probreg.formula.parsing import Formula, parse
 from probreg.formula.words import Span, mask, quoted
 
 
@@ -27,6 +27,17 @@ def with_absorbed(text: str, name: str) -> str:
 
 def with_response(text: str, response: str) -> str:
     return f"{response} {text[mask(Span.whole(text)).index('~') :]}"
+
+
+def written_out(formula: Formula) -> str:
+    """Put the columns that `.` stands for in its place."""
+    text = formula.text
+    columns = " + ".join(map(quoted, formula.dot)) or "1"
+    for span in reversed(formula.dots):
+        before, after = text[: span.start], text[span.stop :]
+        is_alone = before.rstrip().endswith("~") and not after.strip()
+        text = before + (columns if is_alone else f"({columns})") + after
+    return text
 
 
 def with_factor(text: str, factor: str, new: str) -> str:

@@ -32,8 +32,13 @@ class Formula(NamedTuple):
     terms: tuple[Term, ...]
     spans: dict[str, Span]  # where each factor is written, those taken out again included
     doubts: tuple[str, ...]  # warnings of what is legal but seldom meant
-    has_dot: bool
+    dots: tuple[Span, ...]  # where `.` is written
+    dot: tuple[str, ...]  # the columns that it stands for
     groups: tuple["GroupTerm", ...] = ()
+
+    @property
+    def has_dot(self) -> bool:
+        return bool(self.dots)
 
     @property
     def absorbs(self) -> bool:
@@ -113,7 +118,7 @@ def _parsed(text: str, masked: str, dot: tuple[str, ...]) -> Formula:
     if right.intercept is not False:
         terms.insert(0, ())
     doubts = tuple(reader.doubts)
-    return Formula(text, responses, tuple(terms), reader.spans, doubts, reader.has_dot)
+    return Formula(text, responses, tuple(terms), reader.spans, doubts, tuple(reader.dots), dot)
 
 
 class _Reader:
@@ -125,7 +130,7 @@ class _Reader:
         self.dot = dot
         self.spans: dict[str, Span] = {}
         self.doubts: list[str] = []
-        self.has_dot = False
+        self.dots: list[Span] = []
         self.pairings = 0  # the work done in crossing terms, where a long term counts for more
 
     def span(self, node: ParseNode) -> Span:
@@ -168,7 +173,7 @@ class _Reader:
             case "+", _:
                 return self.read(node.args[0], depth + 1)
             case "PYTHON_EXPR", _ if span.text == ".":
-                self.has_dot = True
+                self.dots.append(span)
                 names = [self._factor(quoted(name), Span.whole(quoted(name))) for name in self.dot]
             case "PYTHON_EXPR", _:
                 names = [self._factor(unmask(node.token.extra, span), span)]

@@ -60,7 +60,11 @@ def weighted_sum(values: Array, weights: Array | None) -> Array:
 
 def column_squares(matrix: Array) -> Array:
     """Sum the squares down each column, with no temporary."""
-    return np.einsum("ij,ij->j", matrix, matrix)
+    return np.einsum("...ij,...ij->...j", matrix, matrix)
+
+
+def row_squares(matrix: Array) -> Array:
+    return np.einsum("...ij,...ij->...i", matrix, matrix)
 
 
 def commonest(counts: Array, most: int) -> Array:

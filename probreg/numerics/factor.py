@@ -85,6 +85,24 @@ def inverse(r: Array) -> Array:
     return lapack.dtrtri(r)[0]
 
 
+def stacked_cholesky(grams: Array) -> Array:
+    """Factorise many small Gram matrices at once. One that is singular gets NaN or infinity."""
+    r = np.zeros_like(grams)
+    for j in range(grams.shape[-1]):
+        rest = grams[:, j, j:] - np.einsum("gi,gij->gj", r[:, :j, j], r[:, :j, j:])
+        r[:, j, j:] = rest / np.sqrt(rest[:, :1])
+    return r
+
+
+def stacked_inverse(r: Array) -> Array:
+    """Invert many small triangles at once, a column at a time."""
+    basis = np.zeros_like(r)
+    for j in range(r.shape[-1]):
+        basis[:, j, j] = 1 / r[:, j, j]
+        basis[:, :j, j] = -np.einsum("gik,gk->gi", basis[:, :j, :j], r[:, :j, j]) / r[:, j, [j]]
+    return basis
+
+
 def cholesky_twice(scan: Scan, gram: Array) -> Array | None:
     """Factorise as accurately as Householder does, and leave the dummies sparse.
 

@@ -36,3 +36,10 @@ def holm(p_values: Array) -> Array:
     order = np.argsort(p_values, kind="stable")
     steps = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
     return np.minimum(steps, 1)[np.argsort(order)]
+
+
+def fdr(p_values: Array) -> Array:
+    """Adjust p-values for the false discovery rate, by Benjamini and Hochberg (1995)."""
+    order = np.argsort(-p_values, kind="stable")
+    steps = np.minimum.accumulate(p_values[order] * len(order) / np.arange(len(order), 0, -1))
+    return steps[np.argsort(order)]

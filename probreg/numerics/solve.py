@@ -6,11 +6,12 @@
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from probreg.errors import ProbregError
-from probreg.numerics.arrays import EPSILON, Array, column_squares
+from probreg.numerics.arrays import EPSILON, Array, column_squares, row_squares
 from probreg.numerics.coordinates import Coordinates
 from probreg.numerics.extended import product
 from probreg.numerics.factor import (
@@ -21,6 +22,8 @@ from probreg.numerics.factor import (
     gram_of,
     householder,
     inverse,
+    stacked_cholesky,
+    stacked_inverse,
 )
 from probreg.numerics.rank import drop_aliased
 from probreg.numerics.refine import refine
@@ -63,8 +66,19 @@ class Solution:
     means: Array  # m weighted means of the shifted responses
 
 
+class Stack(NamedTuple):
+    """Least squares in many problems. Where one is not solved, its figures mean nothing."""
+
+    is_solved: Array
+    params: Array  # problems × k
+    unit_variances: Array  # problems × k: the diagonal of (X'WX)⁻¹
+    ssr: Array
+
+
 @dataclass
 class _Attempt:
+    """One solution or, along a first axis, a stack of them. The same rules judge both."""
+
     method: str
     kept: Array
     columns: Array  # the factor of all columns, before any were dropped
@@ -89,9 +103,14 @@ class _Attempt:
         return cls(method, kept, columns, r, basis, coef, rest.T @ rest)
 
     @property
-    def inflation(self) -> float:
+    def squares(self) -> Array:
+        """Each response's sum of squared residuals."""
+        return self.products.diagonal(axis1=-2, axis2=-1)
+
+    @property
+    def inflation(self) -> Array:
         """The greatest ratio of a column's length to that of its residual on the others."""
-        return float(np.sqrt((column_squares(self.basis.T) * column_squares(self.r)).max()))
+        return np.sqrt((row_squares(self.basis) * column_squares(self.r)).max(axis=-1))
 
 
 def solve(problem: Problem, solver: str, gram: Array | None, rows: int) -> Solution:
@@ -129,26 +148,42 @@ def first_gram(problem: Problem, solver: str) -> Array | None:
     return problem.scan(gram_of, "compact") if solver in ("auto", "normal") else None
 
 
+def solve_stack(problem: Problem, grams: Array, rows: Array) -> Stack:
+    """Take the first route for many problems of one response, which differ in `shift` and rows."""
+    k = len(problem.constant)
+    columns = stacked_cholesky(grams)
+    r = columns[:, :k, :k]
+    basis = stacked_inverse(r)
+    rest = columns[:, k:, k:]
+    coef = basis @ columns[:, :k, k:]
+    attempt = _Attempt("normal", np.arange(k), columns, r, basis, coef, rest.swapaxes(1, 2) @ rest)
+    is_solved = _gram_is_safe(problem, attempt) & _is_accurate(problem, attempt, rows)
+    is_solved &= ~_is_exact_fit(problem, attempt, coef)[:, 0]
+    params, loadings = _unshifted(problem, attempt)
+    return Stack(is_solved, params[..., 0], row_squares(loadings), attempt.products[:, 0, 0])
+
+
 def _ones(problem: Problem, columns: Array) -> Array:
     """Give the column of ones, in the coordinates of a factor."""
     k = len(problem.constant)
-    return columns[:, :k] @ problem.constant if problem.constant.any() else columns[:, -1]
+    return columns[..., :k] @ problem.constant if problem.constant.any() else columns[..., -1]
 
 
 def _lengths(problem: Problem, columns: Array) -> tuple[Array, Array]:
     """Give the weighted length of each column: shifted, and as it was stored."""
-    raw = columns + _ones(problem, columns)[:, None] * problem.shift
+    raw = columns + _ones(problem, columns)[..., None] * problem.shift[..., None, :]
     return np.sqrt(column_squares(columns)), np.sqrt(column_squares(raw))
 
 
-def _gram_is_safe(problem: Problem, attempt: _Attempt) -> bool:
+def _gram_is_safe(problem: Problem, attempt: _Attempt) -> Array:
     k = len(problem.constant)
     lengths, raw = _lengths(problem, attempt.columns)
-    if not 1 / MAGNITUDE < lengths.min() <= raw.max() < MAGNITUDE:
-        return False
+    is_in_range = (lengths.min(axis=-1) > 1 / MAGNITUDE) & (raw.max(axis=-1) < MAGNITUDE)
+    if not is_in_range.any():
+        return is_in_range
     inflation = attempt.inflation
-    rounding = ((problem.precision * raw[:k] + problem.floor[:k]) / lengths[:k]).max()
-    return inflation < GRAM_LIMIT and inflation * rounding * k < 0.1
+    rounding = (problem.precision * raw[..., :k] + problem.floor[:k]) / lengths[..., :k]
+    return is_in_range & (inflation < GRAM_LIMIT) & (inflation * rounding.max(axis=-1) * k < 0.1)
 
 
 def _stable_attempt(problem: Problem, method: str, columns: Array) -> _Attempt:
@@ -176,26 +211,31 @@ def _stable_attempt(problem: Problem, method: str, columns: Array) -> _Attempt:
     return _Attempt.of(method, columns, reduced, kept)
 
 
-def _is_accurate(problem: Problem, attempt: _Attempt, rows: int) -> bool:
+def _unshifted(problem: Problem, attempt: _Attempt) -> tuple[Array, Array]:
+    """Give the coefficients and R⁻¹ for the user's columns, in plain arithmetic."""
+    responses = slice(len(problem.constant), len(problem.names))
+    coef = attempt.coef[..., : responses.stop - responses.start]
+    constant = problem.constant[attempt.kept, None]
+    shift = problem.shift[..., None, attempt.kept]
+    params = coef - constant * (shift @ coef - problem.shift[..., None, responses])
+    return params, attempt.basis - constant * (shift @ attempt.basis)
+
+
+def _is_accurate(problem: Problem, attempt: _Attempt, rows: Array | int) -> Array:
     """Estimate errors to first order (Higham 2002, section 20.1), on columns of unit length."""
-    kept = attempt.kept
-    m = len(problem.names) - len(problem.constant)
+    k = len(problem.constant)
+    m = len(problem.names) - k
     lengths = np.sqrt(column_squares(attempt.columns))
-    responses = lengths[len(problem.constant) :][:m]
-    scale = lengths[kept]
-    coef = attempt.coef[:, :m]
-    residual_lengths = np.sqrt(attempt.products.diagonal()[:m])
-    size = responses + np.sqrt(column_squares(coef * scale[:, None]))
-    constant = problem.constant[kept, None]
-    shift = problem.shift[kept]
-    loadings = attempt.basis - constant * (shift @ attempt.basis)
-    params = coef - constant * (shift @ coef - problem.shift[len(problem.constant) :][:m])
+    scale = lengths[..., attempt.kept, None]
+    residual_lengths = np.sqrt(attempt.squares[..., None, :m])
+    fitted_lengths = np.sqrt(column_squares(attempt.coef[..., :m] * scale))
+    size = (lengths[..., k : k + m] + fitted_lengths)[..., None, :]
+    params, loadings = _unshifted(problem, attempt)
     # How far an error of unit length moves each coefficient, through R⁻¹ and through (R'R)⁻¹
-    of_inverse = np.sqrt(column_squares(loadings.T))[:, None]
-    of_gram_inverse = np.sqrt(column_squares((attempt.basis * scale[:, None]) @ loadings.T))[
-        :, None
-    ]
-    standard_errors = of_inverse * residual_lengths / np.sqrt(rows)
+    of_inverse = np.sqrt(row_squares(loadings))[..., None]
+    through_gram = (attempt.basis * scale) @ loadings.swapaxes(-1, -2)
+    of_gram_inverse = np.sqrt(column_squares(through_gram))[..., None]
+    standard_errors = of_inverse * residual_lengths / np.sqrt(rows)[..., None, None]
     # A coefficient lost in its own standard error is held to a share of that instead.
     if attempt.method == "normal":
         power = 2
@@ -207,10 +247,18 @@ def _is_accurate(problem: Problem, attempt: _Attempt, rows: int) -> bool:
         # Refinement would write out the dummies, so they are held to the same as above.
         floor = standard_errors if problem.sparse else standard_errors / 100
     allowed = TOLERANCE / EPSILON
-    holds_coefficients = (errors <= allowed * np.maximum(np.abs(params), floor)).all()
-    holds_sigma = (size**power <= allowed * residual_lengths**power).all()
-    holds_standard_errors = (of_gram_inverse / of_inverse).max() ** power <= allowed
-    return bool(holds_coefficients and holds_sigma and holds_standard_errors)
+    holds_coefficients = errors <= allowed * np.maximum(np.abs(params), floor)
+    holds_sigma = size**power <= allowed * residual_lengths**power
+    holds_standard_errors = of_gram_inverse / of_inverse <= allowed ** (1 / power)
+    return (holds_coefficients & holds_sigma & holds_standard_errors).all(axis=(-2, -1))
+
+
+def _is_exact_fit(problem: Problem, attempt: _Attempt, coef: Array) -> Array:
+    """Tell for each response whether its residuals are only rounding error."""
+    lengths, raw = _lengths(problem, attempt.columns)
+    rounding = EPSILON * (raw + 16 * lengths) + problem.floor
+    of_fitted = (rounding[..., None, attempt.kept] @ np.abs(coef))[..., 0, :]
+    return attempt.squares <= (rounding[..., len(problem.constant) :] + of_fitted) ** 2
 
 
 def _refined(problem: Problem, old: _Attempt) -> _Attempt:
@@ -235,11 +283,7 @@ def _finish(problem: Problem, attempt: _Attempt) -> Solution:
     m = len(problem.names) - k
     rank = len(kept)
     coef = attempt.coef + attempt.low
-    lengths, raw = _lengths(problem, attempt.columns)
-    rounding = EPSILON * (raw + 16 * lengths) + problem.floor
-    is_exact_fit = (
-        attempt.products.diagonal() <= (rounding[k:] + rounding[kept] @ np.abs(coef)) ** 2
-    )
+    is_exact_fit = _is_exact_fit(problem, attempt, coef)
     products = attempt.products * np.outer(~is_exact_fit, ~is_exact_fit)
 
     r = np.empty((rank, k))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from probreg.data.writing import PathLike
-from probreg.errors import ProbregError, nearest
+from probreg.errors import NoSuchKey, ProbregError, nearest
 from probreg.inference.testing.anova import manova
 from probreg.inference.topics.reading import Focus
 from probreg.numerics.arrays import Array
@@ -19,10 +19,6 @@ from probreg.results.fit.predicting import predict
 from probreg.results.state.fit import FitState, warn_of_covariances
 from probreg.spec import Data, IntervalKind, RowValues, ScaleKind, ShapeKind
 from probreg.spelling import as_given
-
-
-class _NoSuchResponse(ProbregError, KeyError):
-    __str__ = ProbregError.__str__
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +43,7 @@ class MultiFit(Shown):
         for state in self._states:
             if state.estimate.recipe.response == response:
                 return Fit(state)
-        raise _NoSuchResponse(f"There is no response {response!r}. {nearest(response, self)}")
+        raise NoSuchKey(f"There is no response {response!r}. {nearest(response, self)}")
 
     def __iter__(self) -> Iterator[str]:
         return (state.estimate.recipe.response for state in self._states)

@@ -15,6 +15,7 @@ from probreg.errors import ProbregError, listing, warn
 from probreg.formula.expressions import Expression
 from probreg.formula.parsing import Formula
 from probreg.formula.words import Span, quoted
+from probreg.numerics.arrays import Array
 from probreg.spelling import option
 
 # For rows of totals.
@@ -99,18 +100,30 @@ def check_totals(masked: MaskedSource, response: str) -> None:
         return
     values = frame.rows.columns[response].numbers()
     with np.errstate(all="ignore"):
-        multiples = np.nansum(values) / values
-        # The column holds its own sum twice, or three times with subtotals.
-        is_sum = (np.abs(multiples - 2) < ROUNDING) | (np.abs(multiples - 3) < ROUNDING)
-        for position in np.flatnonzero(is_sum)[:MOST_CANDIDATES].tolist():
+        for position in like_totals(values, np.nansum(values))[:MOST_CANDIDATES].tolist():
             if masked.mask.apply(frame.rows.take(np.array([position])))[0].size:
                 _check_total_label(frame, position, response)
+
+
+def like_totals(values: Array, sums: Array | float) -> Array:
+    """Find the values that their column's sum holds twice, or three times with subtotals."""
+    return np.flatnonzero(np.abs(np.abs(sums / values - 2.5) - 0.5) < ROUNDING)
+
+
+def are_called_totals(frame: Frame, positions: Array) -> Array:
+    """Tell for some rows whether a cell or a label says that they are totals."""
+    labels = frame.rows.labels[positions]
+    columns = [
+        *frame.cells(positions).values(),
+        *map(labels.get_level_values, range(labels.nlevels)),
+    ]
+    return np.array([any(map(_says_total, row)) for row in zip(*columns, strict=True)], bool)
 
 
 def _check_total_label(frame: Frame, position: int, response: str) -> None:
     row = frame.rows.labels[position]
     cause = f"and its {response!r} is the sum of the other rows'. Leave it out with"
-    for name, cell in frame.cells(position).items():
+    for name, [cell] in frame.cells(np.array([position])).items():
         if _says_total(cell):
             others = f"{quoted(name)} != {cell!r}"
             raise ProbregError(

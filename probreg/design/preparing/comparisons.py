@@ -149,6 +149,8 @@ def _explain_absence(comparison: _RowComparison, source: Source, scope: Scope) -
         is_declared |= text in column.levels.tolist()
         near |= dict.fromkeys(resembling(text, levels))
         shown |= dict.fromkeys(levels[:SHOWN_LEVELS] if len(shown) < SHOWN_LEVELS else ())
+    if is_declared and source.is_part:  # other parts have it
+        return
     if near and not is_declared:
         meant = " or ".join(map(repr, resembling(text, near)[:3]))
         raise span.error(f"{absence} Did you mean {meant}? Spell it as the data does.")

@@ -1,6 +1,8 @@
 """From a user's arguments to rows that are ready to be fitted."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,7 +30,8 @@ from probreg.design.preparing.learning import first_values, learn_factors, learn
 from probreg.design.recipe import Batch, LogVariance, Recipe
 from probreg.design.rows import Rows
 from probreg.design.time.lagging import learn_lags
-from probreg.formula.expressions import Scope
+from probreg.design.time.timing import Timing
+from probreg.formula.expressions import Expression, Scope
 from probreg.formula.lags import inputs_of
 from probreg.formula.parsing import Formula, parse
 from probreg.formula.words import Span
@@ -36,11 +39,23 @@ from probreg.numerics.arrays import Array
 from probreg.spec import Data, Spec
 
 
-def prepare(spec: Spec, data: Data) -> Rows:
-    """Bind the arguments to the data, mask the rows and learn the design.
+class Bound(NamedTuple):
+    """A call's formulas and arguments, bound to columns of which none has yet been read."""
 
-    A `variance` formula or a `correlation` gives a recipe in which its parameters are still zero.
-    """
+    binder: Binder
+    formula: Formula
+    variance: Formula | None
+    responses: tuple[Expression, ...]
+    factors: dict[str, Expression]  # of the mean, the variance and the random slopes
+    groups: BoundGroups
+    weights: Expression | None
+    clusters: tuple[Expression, ...]
+    timing: Timing | None
+    subset: Expression | None
+
+
+def bind(spec: Spec, data: Data, by: Sequence[str] = ()) -> Bound:
+    """Find every mistake that shows without the rows. `.` does not stand for the columns `by`."""
     formula = parse(spec.formula)
     if not formula.responses:
         raise Span.whole(spec.formula).error("The formula has no response. Write it as 'y ~ x'.")
@@ -54,7 +69,7 @@ def prepare(spec: Spec, data: Data) -> Rows:
     arguments = (weights, *clusters, *(timing.expressions if timing else ()))
     groups = BoundGroups.of(formula, binder)
     not_in_dot = [column for response in responses for column in response.columns]
-    not_in_dot += [*lagged_outcomes, *groups.columns]
+    not_in_dot += [*lagged_outcomes, *groups.columns, *by]
     not_in_dot += [argument.bare for argument in arguments if argument and argument.bare]
 
     formula = _expanded(spec.formula, binder.source, not_in_dot)
@@ -67,7 +82,21 @@ def prepare(spec: Spec, data: Data) -> Rows:
     variance_terms = binder.predictors(variance) if variance else {}
     check_weighting(responses, predictors, variance_terms, weights)
     subset = None if spec.subset is None else binder.condition(spec.subset)
+    factors = predictors | variance_terms | groups.slopes
+    return Bound(
+        binder, formula, variance, responses, factors, groups, weights, clusters, timing, subset
+    )
 
+
+def prepare(spec: Spec, data: Data) -> Rows:
+    """Bind the arguments to the data, mask the rows and learn the design.
+
+    A `variance` formula or a `correlation` gives a recipe in which its parameters are still zero.
+    """
+    bound = bind(spec, data)
+    binder, formula, responses = bound.binder, bound.formula, bound.responses
+    groups, weights, clusters = bound.groups, bound.weights, bound.clusters
+    variance, timing, subset = bound.variance, bound.timing, bound.subset
     scope = Scope(binder.compiler.used)
     mask = Mask(tuple(binder.columns), scope, weights, spec.weight_type == "frequency", subset)
     codebooks = binder.codebooks
@@ -85,7 +114,7 @@ def prepare(spec: Spec, data: Data) -> Rows:
     if timing and spec.correlation != "unstructured":  # whose times may be labels
         check_times(masked, head, timing)
     check_totals(masked, responses[0].columns[0])
-    expressions = (predictors | variance_terms | groups.slopes).values()
+    expressions = bound.factors.values()
     learn_states(masked, [*responses, *expressions])
     for response in responses:
         check_response(response, first_values(masked, head, response))

@@ -63,7 +63,7 @@ def cell(value: object, column: str, std_error: float = math.nan, digits: int = 
         return ""
     if column.endswith("p_value"):
         return p_value(value)
-    if column.endswith(("df", "df_denom")) or column == "ess_bulk":
+    if column.endswith(("df", "df_denom")) or column in ("ess_bulk", "nobs"):
         return f"{value:,.0f}" if value >= 100 or value.is_integer() else f"{value:.1f}"
     if column == "r_hat":
         return f"{value:.3f}"

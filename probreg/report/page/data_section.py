@@ -46,6 +46,8 @@ def _rows(answers: Answers) -> Iterator[str]:
     wording = answers.wording
     recipe = wording.recipe
     counts = answers.fit.estimate.row_counts
+    if group := answers.fit.spec.group:
+        yield f"This is the fit of one group, the rows with {group}."
     causes = [f"{counts.excluded:,} outside the chosen subset"] if counts.excluded else []
     causes += [f"{count:,} with no {wording.name(name)}" for name, count in counts.missing.items()]
     if counts.weightless:

@@ -106,9 +106,14 @@ def call(spec: Spec, penalty: PenaltySpec | None = None) -> str:
     options = _penalty_options(penalty) if penalty else {}
     for field in fields(spec):
         value = getattr(spec, field.name)
-        if field.name not in ("formula", "path") and value != field.default:
+        if field.name not in ("formula", "path", "group") and value != field.default:
             options[field.name] = value
     arguments = [_literal(spec.formula), _data(spec.path), *_keywords(options)]
+    if spec.group:
+        names = list(spec.group.levels)
+        arguments.insert(2, f"by={_literal(names if names[1:] else names[0])}")
+        key = ", ".join(map(_literal, spec.group.levels.values()))
+        return f"probreg.fit_each({', '.join(arguments)})[{key}]"
     return f"probreg.{penalty.function if penalty else 'fit'}({', '.join(arguments)})"
 
 

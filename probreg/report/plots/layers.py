@@ -26,6 +26,7 @@ from probreg.report.plots.panels import (
     IntervalsOverTime,
     Line,
     Points,
+    RankedIntervals,
 )
 
 # Okabe and Ito's palette. Series differ in marker too, for print.
@@ -257,6 +258,22 @@ def _forest(axes: Axes, layer: Forest) -> list[LegendEntry]:
     return []
 
 
+def _ranked(axes: Axes, layer: RankedIntervals) -> list[LegendEntry]:
+    estimates, lower, upper = layer.table.to_numpy().T
+    count = len(estimates)
+    ranks = np.arange(1, count + 1)
+    width = float(np.clip(150 / count, 0.15, 1.2))
+    axes.vlines(ranks, lower, upper, color=BLUE, alpha=0.35, linewidth=width, rasterized=True)
+    extremes = {position: layer.table.index[position] for position in (0, count - 1)}
+    _points(axes, Points(ranks, estimates, extremes))
+    # A few fits with hardly any df would leave the others no room.
+    low, high = np.nanquantile(np.r_[estimates, lower, upper], [0.02, 0.98])
+    low, high = min(low, estimates[0]), max(high, estimates[-1])
+    if margin := 0.15 * (high - low):
+        axes.set_ylim(low - margin, high + margin)
+    return []
+
+
 def _mark_neutral(axes: Axes, neutral: float) -> None:
     low, high = axes.get_xlim()
     if low - (high - low) < neutral < high + (high - low):
@@ -340,4 +357,5 @@ LAYERS: dict[type, Callable[..., list[LegendEntry]]] = {
     IntervalBars: _intervals,
     IntervalsOverTime: _over_time,
     Forest: _forest,
+    RankedIntervals: _ranked,
 }

@@ -124,6 +124,13 @@ class Forest:
     pooled: pd.DataFrame
 
 
+@dataclass(frozen=True)
+class RankedIntervals:
+    """Too many intervals to name: estimate, lower and upper by label, in order of the estimate."""
+
+    table: pd.DataFrame
+
+
 Layer = (
     FittedCurves
     | DrawnLines
@@ -134,6 +141,7 @@ Layer = (
     | IntervalBars
     | IntervalsOverTime
     | Forest
+    | RankedIntervals
 )
 
 

@@ -66,7 +66,8 @@ def fit_document(fit: FitRecord, alpha: float, standardized: bool) -> Document:
         *notes,
         *fit.closing,
     ]
-    return Document(f"{fit.estimate.description.method}: {shortened(fit.spec.formula)}", parts)
+    title = f"{fit.estimate.description.method}: {shortened(fit.spec.formula)}"
+    return Document(f"{title}, where {fit.spec.group}" if fit.spec.group else title, parts)
 
 
 def responses_document(formula: str, fits: Sequence[FitRecord], alpha: float) -> Document:

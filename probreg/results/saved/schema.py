@@ -31,7 +31,7 @@ from probreg.results.saved.past import dump_past, read_past
 from probreg.results.saved.recipe import dump_recipe, read_recipe
 from probreg.results.state.fit import FitState
 from probreg.results.state.row_facts import SavedFacts
-from probreg.spec import Context, Passed, PenaltySpec, Spec
+from probreg.spec import Context, Group, Passed, PenaltySpec, Spec
 from probreg.terminal import watched
 
 SPEC = Fields(
@@ -225,12 +225,13 @@ def read_smearing(saved: Saved) -> Smearing | None:
 
 def _dump_spec(spec: Spec) -> Saved:
     arguments = SPEC.dump(spec).items()
-    return {key: PASSED if value is Passed.VALUES else value for key, value in arguments}
+    saved = {key: PASSED if value is Passed.VALUES else value for key, value in arguments}
+    return saved | ({"group": spec.group.levels} if spec.group else {})
 
 
 def _read_spec(saved: Saved) -> Spec:
     arguments = {key: Passed.VALUES if value == PASSED else value for key, value in saved.items()}
-    return SPEC.read(arguments)
+    return SPEC.read(arguments, group=Group(saved["group"]) if "group" in saved else None)
 
 
 def _dump_rows(estimate: Estimate | PointEstimate) -> Saved:

@@ -9,7 +9,7 @@ from probreg.data.source import Source
 from probreg.errors import ProbregError, nearest
 from probreg.spec import Spec
 
-ARGUMENTS = tuple(field.name for field in fields(Spec) if field.name != "path")
+ARGUMENTS = tuple(field.name for field in fields(Spec) if field.name not in ("path", "group"))
 HOLDING_VALUES = ("weights", "cluster", "time", "panel", "context")
 
 
