@@ -12,6 +12,7 @@ from probreg.data.frames import Frame
 from probreg.data.labels import original_values, plain_level
 from probreg.data.parts import Rearranged, gathered
 from probreg.data.source import Source
+from probreg.design.coding.levels import ID_SHARE
 from probreg.design.preparing.binding import Binder, recoded
 from probreg.design.preparing.comparisons import check_comparisons
 from probreg.errors import ProbregError, counted, nearest
@@ -21,6 +22,7 @@ from probreg.spec import Group, RowValues
 from probreg.spelling import as_given, option
 
 MOST_FITS = 100_000
+MANY_GROUPS = 1_000  # fewer are quick to try, even if nearly all have one row
 
 
 class _Coded(NamedTuple):
@@ -57,7 +59,7 @@ class Split:
         codes = _crossed(coded)
         sizes = np.bincount(codes + 1)[1:]
         sizes = sizes[sizes > 0]
-        _check_count(len(sizes), fits_each)
+        _check_count(len(sizes), sizes.sum(), fits_each)
         # A stable sort of 16 bits goes by radix, which is several times quicker.
         order = np.argsort(codes.astype(np.min_scalar_type(-1 - codes.max())), kind="stable")
         order = order[rows.size - sizes.sum() :]
@@ -138,11 +140,16 @@ def _crossed(columns: list[_Coded]) -> Array:
     return codes
 
 
-def _check_count(groups: int, fits_each: int) -> None:
+def _check_count(groups: int, rows: int, fits_each: int) -> None:
     if not groups:
         raise ProbregError("No rows are left to fit: none belongs to a group. Check the data.")
+    if groups > max(MANY_GROUPS, ID_SHARE * rows):
+        raise ProbregError(
+            f"{option('by')} looks like an amount or an id: it has {groups:,} levels in "
+            f"{counted(rows, 'row')}. Group its values first, as with pd.cut."
+        )
     if groups * fits_each > MOST_FITS:
         raise ProbregError(
             f"This would make {counted(groups * fits_each, 'fit')}, and the limit is "
-            f"{MOST_FITS:,}. If {option('by')} is an amount or an id, group its values first."
+            f"{MOST_FITS:,}. Fit some of the groups or responses at a time."
         )

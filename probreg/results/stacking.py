@@ -24,6 +24,7 @@ from probreg.results.state.fits import FitsState
 from probreg.terminal import progress
 
 COLUMNS = ["estimate", "std_error", "statistic", "df", "p_value", "lower", "upper"]
+MOST_REFUSALS = 20  # from fits of one design, before the fault is taken to be in the focus
 ADJUSTMENTS = {"holm": holm, "fdr": fdr}
 ADJUSTED = {"holm": "by Holm's method", "fdr": "for the false discovery rate"}
 
@@ -116,6 +117,8 @@ def _focused(fits: FitsState, numbers: list[int], focus: Focus, alpha: float) ->
             tables = [_answered(topic, topic.posed, state, alpha) for topic in topics]
         except ProbregError as error:
             refusals[number] = error
+            if not example and len(refusals) > MOST_REFUSALS and fits.is_solved[number]:
+                raise
         else:
             parts.append(_of_tables(tables, number, state))
             example = example or topics

@@ -341,6 +341,12 @@ def test_bad_questions_and_limits(data, monkeypatch):
     for options in {"focus": "xx"}, {"focus": []}, {"adjust": "BY"}, {"alpha": 5}:
         with pytest.raises(ProbregError):
             fits.table(**options)
+    many = probreg.fit_each("v ~ x", data, by="unit")
+    with pytest.raises(ProbregError, match="Did you mean 'x'"):
+        many.table("xx")
+    assert len(many._state.made) < len(many)
+    with pytest.raises(ProbregError, match="amount or an id"):
+        probreg.fit_each("y ~ x", {"y": range(1001), "x": range(1001)}, by="x")
     with pytest.raises(ProbregError, match="No rows"):
         probreg.fit_each("y ~ x", data[:0], by="site")
     monkeypatch.setattr("probreg.data.parts.MOST_CELLS", 400)
