@@ -90,6 +90,7 @@ bench: $(PEERS)/.peers
 	$(TIMED) benchmarks/correlated.py
 	$(TIMED) benchmarks/resistant.py
 	$(TIMED) benchmarks/permutation.py
+	$(TIMED) benchmarks/each.py
 	$(TIMED) benchmarks/posterior_speed.py
 	$(TIMED) benchmarks/workflow.py
 	$(TIMED) benchmarks/memory.py

@@ -51,9 +51,9 @@ def original_mean(scale: Scale, fitted: Array, correction: Array) -> Array:
     return scale.inverse(fitted) + scale.unit * correction
 
 
-def normal_correction(scale: Scale, variance: Array) -> Array:
+def normal_correction(scale: Scale, variance: Array | float) -> Array:
     """Give what a normal error adds to the log of the mean or, for a root, to the mean."""
-    return scale.rate**2 * variance / 2 if scale.kind == "log" else variance
+    return np.multiply(variance, scale.rate**2 / 2 if scale.kind == "log" else 1)
 
 
 @dataclass(frozen=True, eq=False)
