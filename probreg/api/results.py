@@ -7,23 +7,29 @@ from typing import TYPE_CHECKING
 
 from probreg.data.writing import PathLike
 from probreg.errors import ProbregError
+from probreg.inference.topics.reading import Focus
 from probreg.results.fit.fit import Fit
 from probreg.spec import Context
 
 if TYPE_CHECKING:
     from probreg.results.comparison import Comparison
+    from probreg.results.fits import Fits
     from probreg.results.loading import Result
     from probreg.results.posterior import Posterior
 
+MOST_MODELS = 500
+
 
 def compare(
-    *fits: Fit | Posterior,
+    *fits: Fit | Fits | Posterior,
     names: Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
     keep: Sequence[str] | None = None,
     drop: Sequence[str] | None = None,
     digits: int | None = None,
-    stars: bool = False,
+    stars: bool | Sequence[float] = False,
+    focus: Focus = None,
+    extra: Mapping[str, Sequence[object]] | None = None,
 ) -> Comparison:
     """Set fits, or posteriors, side by side in a table to publish.
 
@@ -32,10 +38,10 @@ def compare(
 
     Parameters
     ----------
-    *fits : Fit or Posterior
-        One or more, all of one kind.
+    *fits : Fit, Fits or Posterior
+        One or more fits, or one or more posteriors.
     names : list of str, optional
-        A heading for each. By default, "(1)", "(2)" and so on.
+        A heading for each. By default, "(1)", "(2)" and so on, or the keys of `Fits`.
     labels : dict, optional
         Words for columns of the data, which carry into their levels, transforms and interactions.
         A key may also name a term or a coefficient. Keys that no model has are passed over.
@@ -44,8 +50,13 @@ def compare(
         every coefficient that it has a part in.
     digits : int, optional
         Decimal places. By default three, but never under two digits of an error, nor over four.
-    stars : bool
-        Mark p-values under 0.05, 0.01 and 0.001, each from its own fit's `table`.
+    stars : bool or sequence of float
+        Mark p-values under 0.05, 0.01 and 0.001, or under the given levels.
+    focus : optional
+        As in `Fit.sensitivity`. Its answers take the place of the coefficients. Each model answers
+        on its own rows, and is blank where it lacks what is asked about.
+    extra : dict, optional
+        Rows of your own, with a cell for each model: ``{"Controls": ["No", "Yes"]}``.
 
     Examples
     --------
@@ -57,21 +68,31 @@ def compare(
     >>> both.to_markdown().splitlines()[4]
     '| Income | 0.485 | 0.584 |'
     """
-    from probreg.results import comparison
+    from probreg.results import comparison, comparison_options
+    from probreg.results.fits import Fits
     from probreg.results.posterior import Posterior
 
-    plain = [model for model in fits if isinstance(model, Fit)]
-    posteriors = [model for model in fits if isinstance(model, Posterior)]
-    if not fits or len(fits) not in (len(plain), len(posteriors)):
+    groups = [given if isinstance(given, Fits) else {None: given} for given in fits]
+    keys = [key for group in groups for key in group]
+    if len(keys) > MOST_MODELS:
+        raise ProbregError(
+            f"These are {len(keys):,} models, and a table has room for {MOST_MODELS}. Use the "
+            "table() of fit_each's result, which stacks them."
+        )
+    models = [model for group in groups for model in group.values()]
+    plain = [model for model in models if isinstance(model, Fit)]
+    posteriors = [model for model in models if isinstance(model, Posterior)]
+    if not models or len(models) not in (len(plain), len(posteriors)):
         raise ProbregError(
             "compare takes one or more fits, or one or more posteriors, but not both kinds. To set "
             "a posterior beside its fit, use posterior.compare()."
         )
-    names = comparison.model_names(names, len(fits))
-    layout = comparison.checked_layout(labels, keep, drop, digits, stars)
+    names = comparison_options.model_names(names, keys)
+    own_rows = {} if extra is None else comparison_options.extra_rows(extra, len(models))
+    layout = comparison_options.checked_layout(labels, keep, drop, digits, stars, own_rows)
     if plain:
-        return comparison.compare_fits(dict(zip(names, plain, strict=True)), layout)
-    return comparison.compare_posteriors(dict(zip(names, posteriors, strict=True)), layout)
+        return comparison.compare_fits(dict(zip(names, plain, strict=True)), focus, layout)
+    return comparison.compare_posteriors(dict(zip(names, posteriors, strict=True)), focus, layout)
 
 
 def load(path: PathLike, context: Context | None = None) -> Result:

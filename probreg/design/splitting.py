@@ -59,7 +59,7 @@ class Split:
         codes = _crossed(coded)
         sizes = np.bincount(codes + 1)[1:]
         sizes = sizes[sizes > 0]
-        _check_count(len(sizes), sizes.sum(), fits_each)
+        _check_count(len(sizes), int(sizes.sum()), fits_each)
         # A stable sort of 16 bits goes by radix, which is several times quicker.
         order = np.argsort(codes.astype(np.min_scalar_type(-1 - codes.max())), kind="stable")
         order = order[rows.size - sizes.sum() :]

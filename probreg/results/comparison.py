@@ -1,23 +1,27 @@
 """The result of `probreg.compare`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from probreg.bayes.loo.units import LeftOut
-from probreg.errors import ProbregError, check_whole
+from probreg.errors import ProbregError
 from probreg.estimators.description import Feature
 from probreg.inference.testing.nesting import nested_test, why_not_alike
+from probreg.inference.topics.reading import Focus
 from probreg.numerics import significance
 from probreg.report.formats.document import Document, Part
 from probreg.report.formats.paper import PaperTable
 from probreg.report.tables import comparison as words
-from probreg.report.tables.model_columns import fit_column, posterior_column
+from probreg.report.tables.estimate_lines import Columns, Estimates, coefficient_estimates
+from probreg.report.tables.model_columns import TableEntry, fit_column, posterior_column
 from probreg.report.tables.model_table import Layout, model_table
 from probreg.report.words.allowance import unit_name
-from probreg.report.words.naming import Labels, checked_labels
+from probreg.results.compared_answers import answer_lines
 from probreg.results.fit.fit import Fit
 from probreg.results.fit.hypothesis import Test
 from probreg.results.posterior import Posterior
@@ -26,7 +30,6 @@ from probreg.results.state.row_facts import RowFacts
 from probreg.terminal import watched
 
 MEASURES = ("nobs", "rsquared_unweighted", "rmse", "llf", "aic", "bic")
-MOST_DIGITS = 15
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,7 +42,8 @@ class Comparison(Document):
     Attributes
     ----------
     params, bse : DataFrame
-        By term, with a column for each model. `keep`, `drop` and `labels` do not change them.
+        By term, or by answer to a focus, with a column for each model. `keep`, `drop` and `labels`
+        do not change them.
     table : DataFrame
         By model: how well each fits. Two or more posteriors are ranked by LOO, best first. If
         they cannot be, the printed comparison says why, and this raises an error.
@@ -92,44 +96,16 @@ class Comparison(Document):
         return next(part for part in self.parts if isinstance(part, PaperTable))
 
 
-def model_names(names: Sequence[str] | None, count: int) -> list[str]:
-    if names is None:
-        return [f"({number})" for number in range(1, count + 1)]
-    names = _texts("names", names)
-    if not count == len(names) == len(set(names)):
-        raise ProbregError(
-            f"names must have a different name for each model, {count} in all, not {names!r}."
-        )
-    return names
+class _Shown(NamedTuple):
+    """The estimates, for the paper and for programs."""
 
-
-def checked_layout(
-    labels: Labels | None,
-    keep: Sequence[str] | None,
-    drop: Sequence[str] | None,
-    digits: int | None,
-    stars: bool,
-) -> Layout:
-    if stars not in (True, False):
-        raise ProbregError(f"stars must be True or False, not {stars!r}.")
-    return Layout(
-        checked_labels(labels),
-        None if keep is None else _texts("keep", keep),
-        () if drop is None else _texts("drop", drop),
-        None if digits is None else check_whole("digits", digits, 0, MOST_DIGITS),
-        stars,
-    )
-
-
-def _texts(argument: str, given: object) -> list[str]:
-    items = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not all(isinstance(item, str) for item in items):
-        raise ProbregError(f"{argument} must be a name or a list of names, not {given!r}.")
-    return list(map(str, items))
+    estimates: Estimates
+    params: pd.DataFrame
+    bse: pd.DataFrame
 
 
 @watched("Comparing")
-def compare_fits(fits: dict[str, Fit], layout: Layout) -> Comparison:
+def compare_fits(fits: dict[str, Fit], focus: Focus, layout: Layout) -> Comparison:
     states = {name: fit._state for name, fit in fits.items()}
     columns = {
         name: fit_column(
@@ -137,7 +113,8 @@ def compare_fits(fits: dict[str, Fit], layout: Layout) -> Comparison:
         )
         for name, state in states.items()
     }
-    paper = model_table(columns, layout, words.FITS_KEY)
+    shown = _estimates(fits, columns, focus, layout)
+    paper = model_table(columns, shown.estimates, layout, words.FITS_KEY)
     table = pd.DataFrame(
         {measure: [getattr(fit, measure) for fit in fits.values()] for measure in MEASURES},
         pd.Index(fits, name="model"),
@@ -149,10 +126,13 @@ def compare_fits(fits: dict[str, Fit], layout: Layout) -> Comparison:
     covariances = {name: state.covariance for name, state in states.items()}
     descriptions = {name: words.fit_description(covariances[name]) for name in fits}
     ending = words.fits_compared(table, tests, covariances)
-    return _comparison(fits, [descriptions, paper, *ending], table, tests)
+    parts: list[Part] = [descriptions, paper, *ending]
+    return Comparison("Comparison", parts, shown.params, shown.bse, table, tests)
 
 
-def compare_posteriors(posteriors: dict[str, Posterior], layout: Layout) -> Comparison:
+def compare_posteriors(
+    posteriors: dict[str, Posterior], focus: Focus, layout: Layout
+) -> Comparison:
     if layout.stars:
         raise ProbregError(
             "Stars mark p-values, which a posterior does not have. Drop stars=, and see its "
@@ -171,8 +151,10 @@ def compare_posteriors(posteriors: dict[str, Posterior], layout: Layout) -> Comp
             record, covariance, elpd.get(name), layout.labels, priors[name]
         )
         descriptions[name] = words.posterior_description(record, covariance, priors[name])
-    paper = model_table(columns, layout, words.POSTERIORS_KEY)
-    return _comparison(posteriors, [descriptions, paper, *ending], table, ())
+    shown = _estimates(posteriors, columns, focus, layout)
+    paper = model_table(columns, shown.estimates, layout, words.POSTERIORS_KEY)
+    parts: list[Part] = [descriptions, paper, *ending]
+    return Comparison("Comparison", parts, shown.params, shown.bse, table, ())
 
 
 def _ranking(posteriors: dict[str, Posterior]) -> tuple[pd.DataFrame | str, list[Part]]:
@@ -215,16 +197,25 @@ def _ranked(posteriors: dict[str, Posterior]) -> tuple[pd.DataFrame, LeftOut | N
     return ranking(loos), next(iter(loos.values())).left_out
 
 
-def _comparison(
-    models: Mapping[str, Fit | Posterior],
-    parts: list[Part],
-    table: pd.DataFrame | str,
-    tests: tuple[Test, ...],
-) -> Comparison:
-    tables = {name: model.table() for name, model in models.items()}
-    params = pd.concat({name: tables[name]["estimate"] for name in models}, axis=1)
-    bse = pd.concat({name: tables[name]["std_error"] for name in models}, axis=1)
-    return Comparison("Comparison", parts, params, bse, table, tests)
+def _estimates(
+    models: Mapping[str, Fit | Posterior], columns: Columns, focus: Focus, layout: Layout
+) -> _Shown:
+    if focus is None:
+        tables = {name: model.table() for name, model in models.items()}
+        params = pd.concat({name: tables[name]["estimate"] for name in models}, axis=1)
+        bse = pd.concat({name: tables[name]["std_error"] for name in models}, axis=1)
+        estimates = coefficient_estimates(columns, layout.labels, layout.keep, layout.drop)
+        return _Shown(estimates, params, bse)
+    if layout.keep is not None or layout.drop:
+        raise ProbregError("keep= and drop= choose coefficients, which focus= replaces. Use one.")
+    states = {name: model._state for name, model in models.items()}
+    lines = answer_lines(states, focus, layout.labels)
+    missing = TableEntry(np.nan)
+    entries = [[line.entries.get(name, missing) for name in models] for line in lines.values()]
+    index = pd.Index(list(lines), name="answer")
+    params = pd.DataFrame([[cell.value for cell in row] for row in entries], index, list(models))
+    bse = pd.DataFrame([[cell.std_error for cell in row] for row in entries], index, list(models))
+    return _Shown(Estimates(list(lines.values()), [], are_coefficients=False), params, bse)
 
 
 def _test(hypothesis: str, first: FitState, second: FitState) -> significance.Significance:

@@ -29,7 +29,6 @@ from probreg.report.plots.answers import MOST_SERIES, contrasts_panel, fit_panel
 from probreg.report.plots.over_time import contrasts_over_time, course_panel, means_over_time
 from probreg.report.plots.panels import Panel
 from probreg.report.words.notes import UNEVEN_SMEARING_NOTE, nesting_note
-from probreg.report.words.resistance import typical_notes
 from probreg.report.words.survey import known_mix_notes
 from probreg.results.state.fit import FitState
 from probreg.spec import ScaleKind
@@ -185,8 +184,8 @@ class Questions(ABC):
         if scale == "original" and (original := fit.original()):
             averaged = averager(means, fit.rows, fit.row_facts.variables, averaging)
             table = self._original_means(means, averaged, original, alpha)
-            add_notes(table, smearing_notes(fit))
-            return table
+            add_notes(table, [UNEVEN_SMEARING_NOTE] if fit.is_heteroskedastic else [])
+            return remembering(table, "means", averaging, variable=variable, scale=scale)
         table = _with_note(self._answer(means.question(), alpha), means)
         return remembering(table, "means", averaging, variable=variable)
 
@@ -353,11 +352,6 @@ class Questions(ABC):
     def _means(self, variable: str, averaging: Averaging) -> Means:
         fit = self._fitted
         return Means.of(fit.estimate, fit.rows, fit.row_facts.variables, variable, averaging)
-
-
-def smearing_notes(fit: FitState) -> list[str]:
-    """Say what a mean on the original scale is not."""
-    return typical_notes(fit.estimate) or [UNEVEN_SMEARING_NOTE] * fit.is_heteroskedastic
 
 
 def _with_note(table: pd.DataFrame, means: Means) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from probreg.formula.expressions import Name
 from probreg.inference.questions.question import answer
 from probreg.inference.tables import Intervals, coefficients
 from probreg.inference.topics.reading import Focus, topics_of
-from probreg.inference.topics.topic import CannotAsk, Posed, Respondent, Topic
+from probreg.inference.topics.topic import CannotAsk, Posed, Topic
 from probreg.numerics.arrays import Array
 from probreg.numerics.distributions import check_alpha
 from probreg.numerics.significance import fdr, holm
@@ -113,7 +113,7 @@ def _focused(fits: FitsState, numbers: list[int], focus: Focus, alpha: float) ->
     for number in progress(numbers, "Asking", "fits", len(numbers)):
         state = fits.state(number)
         try:
-            topics = topics_of(_respondent(state), focus)
+            topics = topics_of(state.respondent, focus)
             tables = [_answered(topic, topic.posed, state, alpha) for topic in topics]
         except ProbregError as error:
             refusals[number] = error
@@ -130,17 +130,13 @@ def _focused(fits: FitsState, numbers: list[int], focus: Focus, alpha: float) ->
     return parts
 
 
-def _respondent(state: FitState) -> Respondent:
-    return Respondent(state.estimate, state.rows, state.row_facts.variables)
-
-
 def _answered(topic: Topic, posed: Posed, state: FitState, alpha: float) -> pd.DataFrame:
     return topic.selected(answer(posed.question, state.covariance, alpha), posed)
 
 
 def _asked(topic: Topic, state: FitState, alpha: float) -> pd.DataFrame:
     try:
-        return _answered(topic, topic.ask(_respondent(state)), state, alpha)
+        return _answered(topic, topic.ask(state.respondent), state, alpha)
     except ProbregError as error:
         return pd.DataFrame(np.nan, list(topic.meanings), COLUMNS).assign(reason=_reason(error))
 

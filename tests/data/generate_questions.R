@@ -29,6 +29,19 @@ simultaneous <- function(contrasts) {
 # Each later level against the earlier, in multcomp's order.
 later <- function(levels, ...) as.data.frame(t(unclass(contrMat(setNames(rep(1, length(levels)), levels), "Tukey"))))
 
+# A trend over g where h is p, and a difference in differences.
+custom <- function(grid) {
+  contrasts <- contrast(grid, list(
+    trend = c(-3, -1, 1, 3, rep(0, 8)),
+    did = c(1, 0, -1, 0, -1, 0, 1, 0, rep(0, 4))
+  ))
+  list(each = columns(contrasts, adjust = "none"), joint = test(contrasts, joint = TRUE)$p.value)
+}
+lift <- function(grid) {
+  means <- setNames(predict(grid), c("a", "b", "c", "d"))
+  unname(unlist(deltaMethod(means, "b / a - 1", vcov. = unname(vcov(grid)))[1:2]))
+}
+
 answers <- function(model, covariance) {
   means <- function(...) suppressMessages(emmeans(model, ..., vcov. = covariance))
   pairs <- contrast(means("g"), later)
@@ -51,6 +64,8 @@ answers <- function(model, covariance) {
     dunnett = simultaneous(contrast(means("g"), "trt.vs.ctrl", ref = 2)),
     dunnett_in_q = simultaneous(contrast(means("g", at = list(h = "q")), "trt.vs.ctrl", ref = 1)),
     slopes = columns(emtrends(model, "g", "x", at = list(x = 2), delta.var = 1e-7, vcov. = covariance)),
+    custom = custom(means(~ g * h)),
+    lift = lift(means("g")),
     peak = delta(sprintf("-%s / (2 * %s)", at("x"), at("I(x^2)"))),
     growth = delta(sprintf("100 * (exp(%s - %s) - 1)", at("gb"), at("gc")))
   )
@@ -62,8 +77,10 @@ weighted <- lm(formula, d, weights = w)
 mixed <- lmer(y ~ g * h + x + (1 | site), d, control = lmerControl(optCtrl = list(xtol_abs = 1e-12, ftol_abs = 1e-14)))
 of_mixed <- suppressMessages(emmeans(mixed, "g", lmer.df = "satterthwaite"))
 write_json(list(
+  cells = custom(emmeans(lm(y ~ g * h, d), ~ g * h)),
   plain = answers(plain, vcov(plain)),
   weighted = answers(weighted, vcov(weighted)),
   robust = answers(weighted, vcovHC(weighted, "HC3")),
-  mixed = list(balanced = columns(of_mixed), unadjusted = columns(contrast(of_mixed, later), adjust = "none"))
+  mixed = list(custom = custom(emmeans(mixed, ~ g * h, lmer.df = "satterthwaite")),
+               balanced = columns(of_mixed), unadjusted = columns(contrast(of_mixed, later), adjust = "none"))
 ), "r_questions.json", digits = NA, auto_unbox = TRUE)

@@ -70,6 +70,14 @@ def index_of(
 @watched("Finding the intervals")
 def answer(question: Question, covariance: Covariance, alpha: float) -> pd.DataFrame:
     """Give the columns of a coefficient table."""
+    frame = _answered(question, covariance, alpha)
+    if question.levels and (is_free := np.equal(question.multiples, 0)).any():
+        # Where the absorbed levels cancel, an answer is what it would be if it were asked alone.
+        frame[is_free] = _answered(replace(question, levels=None), covariance, alpha)[is_free]
+    return frame
+
+
+def _answered(question: Question, covariance: Covariance, alpha: float) -> pd.DataFrame:
     contrasts = question.contrasts
     if question.levels and covariance.kind != "classical" and not question.unshared:
         contrasts, covariance = question.levels.extended(contrasts, covariance, question.multiples)

@@ -70,6 +70,17 @@ def topics_of(own: Respondent, focus: Focus) -> list[Topic]:
     return _without_repeats(topics)
 
 
+def items_of(focus: Focus) -> list[Focus]:
+    """Split a focus into several of one item each."""
+    if isinstance(focus, Mapping):
+        items: list[Focus] = [{title: item} for title, item in focus.items()]
+    else:
+        items = [[item] for item in (focus if isinstance(focus, list | tuple) else [focus])]
+    if not items:
+        raise ProbregError(FORMS)
+    return items
+
+
 def _default(own: Respondent) -> Iterator[Topic]:
     """Take the chosen variables and their highest interactions or, with none, all effects."""
     design = own.estimate.recipe.design
@@ -136,6 +147,10 @@ def _of_table(own: Respondent, table: pd.DataFrame) -> Topic:
     asked: dict[str, Any] | None = table.attrs.get("asked")
     if not asked:
         raise ProbregError(f"This table does not say what was asked. {FORMS}")
+    if asked["arguments"].get("scale"):
+        raise ProbregError(
+            "Means on the original scale cannot be a focus. Pass those on the model's scale."
+        )
     ask: Ask
     if asked["call"] == "estimate":
         expression, balanced = asked["arguments"]["expression"], asked["arguments"]["balanced"]

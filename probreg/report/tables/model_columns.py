@@ -36,6 +36,7 @@ class TableEntry(NamedTuple):
     std_error: float = np.nan
     p_value: float = np.nan
     reason: str = ""  # why there is no error
+    is_doubtful: bool = False  # as its error is far too small
 
 
 class SharedPrior(NamedTuple):
@@ -55,7 +56,6 @@ class ModelColumn:
     methods: dict[str, str]
     measures: dict[str, Cell]
     remarks: list[str]  # each to be followed by the models that it is true of
-    doubtful: frozenset[str] = frozenset()  # whose errors are far too small
     df_rule: str = ""  # behind the p-values, if a reader would not assume it
 
     @property
@@ -101,11 +101,11 @@ def fit_column(
         if (share := description.figures.get(name)) is not None:
             figure = Figure(share, 3 if digits is None else digits)
             measures[heading] = "n/a" if np.isnan(share) else figure
-    doubtful: frozenset[str] = frozenset()
+    entries = _entries(table)
     if covariance.can_lack_errors:
         coefficients = Contrasts.of_coefficients(estimate, labelled=False)
-        rests_on_one_cluster = covariance.is_blind_to(coefficients)
-        doubtful = frozenset(table.index[rests_on_one_cluster & table["std_error"].notna()])
+        for name in table.index[covariance.is_blind_to(coefficients)]:
+            entries[name] = entries[name]._replace(is_doubtful=True)
     remarks = ["R² is weighted"] if recipe.has_precisions or recipe.has_sampling_weights else []
     if description.resistance:
         methods["Estimation"] = description.method
@@ -115,14 +115,7 @@ def fit_column(
     if covariance.kind == "robust" and len(covariance.clusterings) == 2:
         remarks.append("Two-way errors add the one-way variances")
     return ModelColumn(
-        naming,
-        _entries(table),
-        error_parameters,
-        methods,
-        measures,
-        remarks,
-        doubtful,
-        _df_rule(covariance),
+        naming, entries, error_parameters, methods, measures, remarks, _df_rule(covariance)
     )
 
 

@@ -179,7 +179,9 @@ class Fit(
     def _original_means(
         self, means: Means, averaged: Averager, original: Original, alpha: float
     ) -> pd.DataFrame:
-        return original_means(means, averaged, original, self._state.covariance, alpha)
+        table = original_means(means, averaged, original, self._state.covariance, alpha)
+        add_notes(table, typical_notes(self._estimate))
+        return table
 
     def _predictor(self, is_observed: bool) -> Predictor:
         state = self._state
