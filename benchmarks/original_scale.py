@@ -71,7 +71,10 @@ DESIGNS = {
 
 
 def trial(design: Design, errors: Errors, random: np.random.Generator) -> tuple[float, ...]:
-    """Give the estimate at x = 1, the true mean, and the coverage, over any known levels."""
+    """Give the estimate at x = 1, the true mean, and the coverage, over any known levels.
+
+    Last is whether the adjusted mean there holds the truth, averaged over the rows.
+    """
     x = random.uniform(-1.7, 1.7, design.rows)
     g = np.arange(design.rows) // design.size
     effects = design.group_sd * random.normal(size=g[-1] + 2)
@@ -93,11 +96,16 @@ def trial(design: Design, errors: Errors, random: np.random.Generator) -> tuple[
     mean = base * np.exp(design.group_sd**2 / 2) if design.is_new else own
     target = own if "|" in design.formula else mean
     covers = (found["lower"] <= target) & (target <= found["upper"])
-    return found["mean"].mean(), np.mean(mean), covers.mean()
+    adjusted = fit.means("x", at={"x": 1.0}, scale="original").iloc[0]
+    row_sds = np.full(design.rows, sd) if "variance" in (design.options or {}) else sds
+    bases = 4.5**2 + row_sds**2 if is_root else np.exp(4.5) * errors.factor(row_sds)
+    of_groups = np.exp(effects[g] if "x | g" in design.formula else design.group_sd**2 / 2)
+    is_held = adjusted["lower"] <= np.mean(bases * of_groups) <= adjusted["upper"]
+    return found["mean"].mean(), np.mean(mean), covers.mean(), is_held
 
 
 def main(repeats: str = "1000", words: str = "") -> None:
-    print("| design |", " | ".join(f"{name}: bias | coverage" for name in ERRORS), "|")
+    print("| design |", " | ".join(f"{name}: bias | coverage | of `means`" for name in ERRORS), "|")
     for name, design in DESIGNS.items():
         if words not in name:
             continue
@@ -105,8 +113,8 @@ def main(repeats: str = "1000", words: str = "") -> None:
         for errors in ERRORS.values():
             random = np.random.default_rng(1)
             trials = [trial(design, errors, random) for _ in range(int(repeats))]
-            estimate, truth, coverage = np.mean(trials, axis=0)
-            cells += [f"{estimate / truth - 1:+.1%}", f"{coverage:.1%}"]
+            estimate, truth, coverage, of_means = np.mean(trials, axis=0)
+            cells += [f"{estimate / truth - 1:+.1%}", f"{coverage:.1%}", f"{of_means:.1%}"]
         print(f"| {name} |", " | ".join(cells), "|", flush=True)
 
 

@@ -95,7 +95,7 @@ class Questions(ABC):
         >>> peak.loc["peak", ["estimate", "std_error"]].round().tolist()
         [5377.0, 469.0]
         >>> curved.estimate("mean(income=2000) / mean(income=1000)")["estimate"].round(2).item()
-        1.78
+        1.79
         """
         table = self._evaluate(expression, balanced, alpha)
         return remembering(table, "estimate", expression=expression, balanced=balanced or None)

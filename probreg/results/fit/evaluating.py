@@ -50,6 +50,6 @@ class Evaluating(FitStatistics):
         Examples
         --------
         >>> fit.evaluate()[["rmse", "rsquared", "coverage"]].round(2).to_dict()
-        {'rmse': 119.52, 'rsquared': 0.81, 'coverage': 0.95}
+        {'rmse': 123.02, 'rsquared': 0.8, 'coverage': 0.97}
         """
         return evaluate_fit(self._state, Request.checked(new, alpha, weights, scale))

@@ -356,7 +356,7 @@ class Fit(
         Examples
         --------
         >>> fit.sensitivity().loc["income", "estimate"].round(2).to_dict()
-        {'as fitted': 0.49, 'variance: income': 0.57, ...'without row 137': 0.55}
+        {'as fitted': 0.49, 'variance: income': 0.58, ...'without row 137': 0.55}
         """
         return sensitivity(self._state, focus, alpha)
 

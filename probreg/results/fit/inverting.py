@@ -66,7 +66,8 @@ class Inverting(FitStatistics):
 
         Examples
         --------
-        >>> fit.invert([500, 800]).round(1)
+        >>> fit.invert(500).round(1).iloc[0].to_dict()
+        {'estimate': 726.6, 'lower': 260.3, 'upper': 1191.1}
         """
         check_alpha(alpha)
         return _invert(self._state, y, of, check_whole("replicates", replicates, 1, 10**9), alpha)

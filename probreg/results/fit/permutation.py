@@ -69,6 +69,7 @@ class Permuting(FitStatistics):
         >>> schools = probreg.fit("score ~ tutoring + hours", pupils, cluster="school")
         >>> test = schools.permutation_test("tutoring")
         >>> test.p_value, round(test.lower, 1), round(test.upper, 1)
+        (0.2568, -2.6, 8.7)
         """
         state = self._state
         state.estimate.kind.require(Feature.PERMUTATION)
