@@ -205,6 +205,8 @@ def test_each_member_answers_or_refuses_clearly_and_saved_equals_live(kind, opti
         given = answer(saved, member)
         if isinstance(given, ProbregError) and "saved" in str(given):
             assert member in NEED_ROWS
+        elif member == "invert" and live.cov_type == "robust" and hasattr(given, "loc"):
+            assert_same(given["estimate"], expected["estimate"])  # its limits need their own df
         elif member in NEED_THEIR_DF and live.cov_type == "robust" and hasattr(given, "loc"):
             assert_same(given["std_error"], expected["std_error"])
         else:

@@ -97,7 +97,7 @@ def _is_repetition(estimate: Estimate, columns: list[int]) -> bool:
     return not any(is_number) or (all(is_number) and not needs_groups)
 
 
-def testable_forms(estimate: Estimate, columns: Sequence[int] | Array) -> sparse.csr_array:
+def estimable_part(estimate: Estimate, columns: Sequence[int] | Array) -> sparse.csr_array:
     """Give the combinations of some coefficients that no other column could stand in for.
 
     There are as many as the rank that these columns add. The rest would depend on which of

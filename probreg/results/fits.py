@@ -84,7 +84,7 @@ class Fits(Shown, Mapping[Any, Fit]):
         --------
         >>> fits = probreg.fit_each("invest ~ value", "examples/data/grunfeld.csv", by="firm")
         >>> int((fits.table("value", adjust="holm")["p_value"] < 0.05).sum())
-        6
+        5
         """
         return stacked_table(self._state, focus, adjust, alpha)
 

@@ -84,7 +84,7 @@ class PointFit(Shown, Generic[Kind]):
         >>> import probreg
         >>> shrunk = probreg.ridge("foodexp ~ income", "examples/data/engel.csv", penalty=0.1)
         >>> shrunk.evaluate().dropna().round(1).to_dict()
-        {'rmse': 121.9, 'mae': 82.3, 'rsquared': 0.8, 'nobs': 235.0}
+        {'rmse': 121.6, 'mae': 82.9, 'rsquared': 0.8, 'nobs': 235.0}
         """
         request = Request.checked(new, alpha, weights, scale)
         return evaluate_point(

@@ -15,7 +15,7 @@ from probreg.errors import ProbregError
 from probreg.estimators.choice import estimate_of
 from probreg.formula.expressions import Expression
 from probreg.formula.parsing import Term
-from probreg.inference.aliasing import testable_forms
+from probreg.inference.aliasing import estimable_part
 
 ABSORBED_MAIN_EFFECT = "the model's groups or factors absorb the main effect of its variable"
 
@@ -67,7 +67,7 @@ def _absorbed_variables(rows: Rows, variables: dict[str, Variable]) -> set[str]:
     return {
         name
         for name in missing
-        if testable_forms(estimate, columns[name]).shape[0] < len(columns[name])
+        if estimable_part(estimate, columns[name]).shape[0] < len(columns[name])
     }
 
 

@@ -7,7 +7,7 @@ from scipy import linalg
 
 from probreg.design.coding.hypotheses import Held, constraints
 from probreg.errors import ProbregError, listing
-from probreg.inference.aliasing import NOT_IDENTIFIED, identification, testable_forms
+from probreg.inference.aliasing import NOT_IDENTIFIED, estimable_part, identification
 from probreg.inference.contrasts import Contrasts, orthonormal
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.questions.named_means import NamedMeans
@@ -39,7 +39,7 @@ def joint(covariance: Covariance, asked: str | Sequence[str], means_of: MeansOf)
             f"{hypothesis!r} cannot be tested, as {NOT_IDENTIFIED}. Test the whole term by its "
             "name, or change the formula so that nothing is aliased."
         )
-    named = testable_forms(estimate, np.flatnonzero(forms[implied].any(axis=0))).toarray()
+    named = estimable_part(estimate, np.flatnonzero(forms[implied].any(axis=0))).toarray()
     forms = np.vstack([forms[~implied], named])
     values = np.append(values[~implied], np.zeros(len(named)))
     if not len(forms):

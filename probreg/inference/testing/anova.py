@@ -12,7 +12,7 @@ from probreg.design.coding.design import term_name
 from probreg.errors import ProbregError, check_choice
 from probreg.estimators.estimate import Estimate
 from probreg.formula.parsing import Term
-from probreg.inference.aliasing import dependencies, testable_forms
+from probreg.inference.aliasing import dependencies, estimable_part
 from probreg.inference.contrasts import Contrasts, orthonormal
 from probreg.inference.covariances.covariance import Covariance
 from probreg.inference.covariances.degrees import Kept, KnownTest, signature
@@ -195,9 +195,9 @@ def _after_the_others(
     loadings = estimate.coordinates.loadings
     columns = estimate.recipe.design.term_columns
     earlier = [j for other in above for j in columns[other]]
-    forms = testable_forms(estimate, [*earlier, *columns[term]])
+    forms = estimable_part(estimate, [*earlier, *columns[term]])
     basis, gaps = orthonormal(forms @ loadings, forms @ params)
-    directions = testable_forms(estimate, earlier) @ loadings
+    directions = estimable_part(estimate, earlier) @ loadings
     if len(directions):
         rotation = np.linalg.qr((directions @ basis).T, mode="complete")[0]
         basis = basis @ rotation

@@ -12,7 +12,7 @@ import pandas as pd
 
 from probreg.errors import counted
 from probreg.estimators.estimate import Estimate
-from probreg.inference.aliasing import testable_forms
+from probreg.inference.aliasing import estimable_part
 from probreg.inference.contrasts import Contrasts, orthonormal
 from probreg.inference.covariances.covariance import MOST_BLIND, Covariance
 from probreg.inference.covariances.degrees import Reference
@@ -124,7 +124,7 @@ def each_variable(estimate: Estimate) -> dict[str, Contrasts]:
 def of_columns(estimate: Estimate, columns: list[int]) -> Contrasts:
     """Take what some columns add to all the others."""
     coordinates = estimate.coordinates
-    forms = testable_forms(estimate, columns)
+    forms = estimable_part(estimate, columns)
     basis, gaps = orthonormal(forms @ coordinates.loadings, forms @ estimate.params)
     return Contrasts.of_subspace(basis, gaps, np.unique(forms.indices), coordinates.width)
 
