@@ -1,5 +1,5 @@
 # R's side of groups.py, resistant.py and correlated.py:
-# Rscript groups.R PACKAGE FORMULA FOLDER, where FOLDER has a file a column.
+# Rscript groups.R PACKAGE FORMULA FOLDER [CLUSTER], where FOLDER has a file a column.
 # For each line of input, it fits once and writes the seconds and then the slopes.
 arguments <- commandArgs(trailingOnly = TRUE)
 suppressMessages(library(arguments[1], character.only = TRUE))
@@ -12,9 +12,11 @@ column <- function(path) {
 paths <- list.files(arguments[3], full.names = TRUE)
 data <- as.data.frame(setNames(lapply(paths, column), tools::file_path_sans_ext(basename(paths))))
 
+errors <- if (is.na(arguments[4])) "iid" else as.formula(paste("~", arguments[4]))
+
 fit <- switch(arguments[1],
   fixest = function() {
-    model <- feols(formula, data, vcov = "iid", lean = TRUE, nthreads = 0, notes = FALSE)  # 0 is every core
+    model <- feols(formula, data, vcov = errors, lean = TRUE, nthreads = 0, notes = FALSE)  # 0 is every core
     se(model)
     coef(model)
   },

@@ -62,6 +62,15 @@ def panel_with_slopes(share):
     return data.assign(y=data.y + slopes[data.worker] * (data.x0 - data.x0.mean()))
 
 
+def scattered(share, **levels):
+    """Give 600,000 rows of 40,000 ids, to which all the groupings are assigned at random."""
+    random = np.random.default_rng(0)
+    levels = {"id": int(40_000 * share)} | levels
+    rows = int(600_000 * share)
+    groups = pd.DataFrame({name: random.integers(levels[name], size=rows) for name in levels})
+    return with_effects(groups, random)
+
+
 def ratings(share):
     """Give data of InstEval's sizes: students rate lecturers, some far more often than others."""
     random = np.random.default_rng(0)
@@ -106,6 +115,8 @@ class Case:
     rtol: float = 1e-6
     exact: Callable | None = None
     varying: str = "~1"  # the random terms, as mixedlm-rs takes them
+    cluster: str | None = None
+    cov_type: str | None = None
 
     @property
     def is_absorbed(self):
@@ -117,6 +128,7 @@ class Case:
 
 
 ABSORBED, RANDOM = {"fixest": 2, "pyfixest": 3.5}, {"mixedlm-rs": 2, "lme4": 20}
+MONTHS, SHOPS = partial(scattered, month=36), partial(scattered, shop=500)
 CASES = {
     "workers": Case("| worker", panel, ABSORBED),
     "years": Case("| worker + year", panel, ABSORBED),
@@ -130,6 +142,13 @@ CASES = {
         rtol=1e-2,  # fixest stops early here
         exact=direct_slopes,
     ),
+    "months": Case("| id + month", MONTHS, {"fixest": 2}),
+    "months-cr2": Case("| id + month", MONTHS, {"fixest": 1}, cluster="id"),
+    "months-cr1": Case("| id + month", MONTHS, {"fixest": 2}, cluster="id", cov_type="cluster"),
+    "ids-cr2": Case("| id", scattered, {"fixest": 1.5}, cluster="id"),
+    "shops": Case("| id + shop", SHOPS, {"fixest": 2}),
+    "shops-cr2": Case("| id + shop", SHOPS, {"fixest": 1.5}, cluster="id"),
+    "firms-cr2": Case("| worker + firm", panel, {"fixest": 1}, rtol=1e-5, cluster="worker"),
     "intercepts": Case("(1 | worker)", panel, RANDOM | {"mixedlm": None}, rtol=1e-4),
     "slopes": Case(
         "(1 + x0 | worker)", panel_with_slopes, RANDOM | {"mixedlm": None}, rtol=1e-4, varying="~x0"
@@ -155,10 +174,9 @@ class MissingPeer(Exception):
 
 
 def ours(case, data):
-    fit = probreg.fit(case.formula, data)
+    fit = probreg.fit(case.formula, data, cluster=case.cluster, cov_type=case.cov_type)
     assert fit.bse.notna().all()
-    if not case.is_absorbed:
-        fit.table()
+    fit.table()
     return fit.params[SLOPES]
 
 
@@ -218,6 +236,7 @@ def in_r(package, case, data):
     with tempfile.TemporaryDirectory() as folder:
         write_columns(data, Path(folder))
         command = [rscript, Path(__file__).with_suffix(".R"), package, case.formula, folder]
+        command += filter(None, [getattr(case, "cluster", None)])
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as r:
             r.stdout.readline()  # the data is read
 

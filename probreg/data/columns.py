@@ -1,5 +1,7 @@
 """One plain form for a column, whatever library and dtype it came in."""
 
+import weakref
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -104,12 +106,15 @@ def stacked(parts: list[Column]) -> Column:
     """Join the parts of a column, which may differ in their codes and in how they hold numbers."""
     kinds = {part.kind for part in parts}
     dtype = next((part.dtype for part in parts if part.dtype), "")
+    if kinds.issubset(LABELLED) and all(part.levels is parts[0].levels for part in parts):
+        return parts[0]._replace(values=np.concatenate([part.values for part in parts]))
     if kinds.intersection(LABELLED):
         parts = [part.labelled() for part in parts]
         places, levels = pd.factorize(np.concatenate([part.levels for part in parts]))
+        places = _narrowed(places, len(levels))
         ends = np.cumsum([len(part.levels) for part in parts])
         codes = [
-            np.append(new_codes, -1)[part.values]  # so that the code -1 stays missing
+            np.append(new_codes, np.int8(-1))[part.values]  # so that -1 stays missing
             for new_codes, part in zip(np.split(places, ends[:-1]), parts, strict=True)
         ]
         kind: Kind = "category" if "category" in kinds else "text"
@@ -249,10 +254,14 @@ def _from_objects(series: pd.Series, name: str) -> Column:
             f"{name!r} holds values such as {series.dropna().iloc[0]!r}, which are not real "
             "numbers, dates or labels. Convert the column first."
         ) from None
-    codes = codes.astype(np.min_scalar_type(-len(levels) - 1))
+    codes = _narrowed(codes, len(levels))
     if inferred == "string":
         return Column("text", codes, levels.to_numpy(object))
     return _of_levels("text", codes, levels.infer_objects())
+
+
+def _narrowed(codes: Array, levels: int) -> Array:
+    return codes.astype(np.min_scalar_type(-levels - 1), copy=False)
 
 
 def _are_long_ids(decimals: pd.Series) -> bool:
@@ -276,6 +285,8 @@ def _from_arrow(values: pa.Array | pa.ChunkedArray, name: str) -> Column:
         return _from_dictionary(values)
     if pa.types.is_string_view(values.type):
         values = values.cast(pa.large_string())
+    if values.type in (pa.string(), pa.large_string()) and values.null_count < len(values):
+        return _from_text(values)
     if pa.types.is_floating(values.type):
         return Column("float", values.to_numpy(zero_copy_only=False))
     if pa.types.is_integer(values.type) and values.null_count:
@@ -283,6 +294,14 @@ def _from_arrow(values: pa.Array | pa.ChunkedArray, name: str) -> Column:
         return Column("int", values.fill_null(0).to_numpy(), absent=absent)
     column = _from_pandas(values.to_pandas(date_as_object=False), name)
     return column._replace(dtype=DATE) if pa.types.is_date(values.type) else column
+
+
+def _from_text(values: pa.Array | pa.ChunkedArray) -> Column:
+    coded = values.dictionary_encode()
+    if isinstance(coded, pa.ChunkedArray):
+        coded = coded.combine_chunks()
+    levels = coded.dictionary.to_numpy(zero_copy_only=False)
+    return Column("text", _narrowed(coded.indices.fill_null(-1).to_numpy(), len(levels)), levels)
 
 
 def _from_dictionary(values: pa.Array | pa.ChunkedArray) -> Column:
@@ -321,12 +340,32 @@ def _plain(levels: pd.Index | pd.Series) -> Array:
     return np.array(list(map(plain_level, levels.tolist())), dtype=object)
 
 
+class OncePerLevels:
+    """A function of a column's levels, which is found once for all the chunks that share them."""
+
+    def __init__(self, function: Callable[[Array], Array]) -> None:
+        self._function = function
+        self._found: dict[int, Array] = {}
+
+    def __call__(self, levels: Array) -> Array:
+        if (found := self._found.get(id(levels))) is None:
+            found = self._found[id(levels)] = self._function(levels)
+            weakref.finalize(levels, self._found.pop, id(levels), None)
+        return found
+
+
+@OncePerLevels
+def _hashes(levels: Array) -> Array:
+    """Give one more at the end, for the code -1."""
+    texts = np.array([*map(str, levels), ""], object)
+    return pd.util.hash_array(texts, categorize=False)
+
+
 def keys_of(column: Column, shared_codes: bool) -> Array:
     """Give each value an integer that is the same for it in every chunk."""
     values = column.values
     if column.kind in LABELLED and not shared_codes:
-        codes, present = pd.factorize(values)
-        return pd.util.hash_array(column.levels[present].astype(str).astype(object))[codes]
+        return _hashes(column.levels).take(values)
     if values.dtype.kind == "f":  # a whole number may come as an integer in another chunk
         values = values.astype(np.float64)
         values = np.where(

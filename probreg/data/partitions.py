@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Generic, Self
 
 import dask
 import dask.dataframe as dd
@@ -13,7 +13,7 @@ from dask.delayed import Delayed
 from probreg.data.columns import to_column
 from probreg.data.source import Chunk, Source
 from probreg.errors import ProbregError, listing
-from probreg.numerics.sums import Sum, tree_sum
+from probreg.numerics.sums import Sum, compacted, tree_sum
 
 FAN_IN = 8
 
@@ -45,17 +45,34 @@ class Partitions(Source):
             yield from _chunks(part.compute(), number, size)
 
     def total(self, function: Callable[[Chunk], Sum], size: int) -> Sum:
-        def summarise(part: pd.DataFrame, number: int) -> Sum:
-            return tree_sum(map(function, _chunks(part, number, size)))
-
-        sums = [dask.delayed(summarise)(part, number) for number, part in enumerate(self._parts)]
+        # It may hold millions of levels. As one node of the graph, each worker fetches it once.
+        shared = dask.delayed(_Shared(function), traverse=False)
+        sums = [
+            dask.delayed(_summarised)(shared, part, number, size)
+            for number, part in enumerate(self._parts)
+        ]
         while len(sums) > 1:
             groups = (sums[start : start + FAN_IN] for start in range(0, len(sums), FAN_IN))
-            sums = [dask.delayed(tree_sum)(group) for group in groups]
+            sums = [dask.delayed(_merged)(group) for group in groups]
         return sums[0].compute()
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_parts"}
+
+
+@dataclass(frozen=True)
+class _Shared(Generic[Sum]):
+    """A function as data, which Dask would otherwise copy into each task that calls it."""
+
+    function: Callable[[Chunk], Sum]
+
+
+def _summarised(shared: _Shared[Sum], part: pd.DataFrame, number: int, size: int) -> Sum:
+    return _merged(map(shared.function, _chunks(part, number, size)))
+
+
+def _merged(sums: Iterable[Sum]) -> Sum:
+    return compacted(tree_sum(sums))
 
 
 def _chunks(part: pd.DataFrame, number: int, size: int) -> Iterator[Chunk]:

@@ -2,33 +2,40 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from typing import Self
 
 import pandas as pd
 import pyarrow as pa
 
 from probreg.data.codebook import Codebook
-from probreg.data.columns import to_column
+from probreg.data.columns import Column, stacked, to_column
 from probreg.data.files import Files
 from probreg.data.frames import Frame
 from probreg.data.source import Chunk, Source
-from probreg.data.threads import workers
+from probreg.data.threads import Item, workers
 from probreg.numerics.sums import Sum, tree_sum
 from probreg.terminal import Progress
 
 LOADED_BYTES = 256 * 2**20  # of the columns in use; past this, files are streamed
 READ_AHEAD = 8  # chunks that may wait for their turn
+MANY_LEVELS = 10_000  # in a first batch
+MOST_CODED_ROWS = 250_000_000  # whose codes take a gigabyte
+BYTES_A_ROW = 32  # taken for a text file, which does not state its rows
+CODED_TOGETHER = 2**22  # rows
 
 
 @dataclass
 class Stream(Source):
-    """Files that are read on every pass, in memory that does not depend on their rows."""
+    """Files that are read on every pass. Only the codes of text with many levels are held."""
 
     files: Files
     text: tuple[str, ...] = ()  # columns to read as text, whatever they look like
     selected: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()  # those of them that are used as labels
+    coded: dict[str, Column | None] = field(default_factory=dict)  # None if it was not worth it
 
     def __post_init__(self) -> None:
         self.names = self.files.names
@@ -59,16 +66,39 @@ class Stream(Source):
             yield pa.table(columns or {"": pa.nulls(len(table))})  # only a column counts rows
 
     def chunks(self, size: int) -> Iterator[Chunk]:
+        held = {name: column for name in self.labels if (column := self.coded.get(name))}
+        unread = replace(self, selected=tuple(name for name in self.selected if name not in held))
         start = 0
-        for table in self.tables():
-            columns = {name: to_column(table[name], name) for name in self.selected}
-            index = pd.RangeIndex(start, start + len(table))
+        for table in unread.tables():
+            rows = slice(start, start + len(table))
+            columns = {
+                name: held[name].take(rows) if name in held else to_column(table[name], name)
+                for name in self.selected
+            }
+            index = pd.RangeIndex(rows.start, rows.stop)
             yield from Chunk(columns, len(table), index, part=start).split(size)
-            start += len(table)
+            start = rows.stop
 
     def total(self, function: Callable[[Chunk], Sum], size: int) -> Sum:
         with workers():
-            return tree_sum(_overlapped(function, self._with_progress(size)))
+            for name in self.labels:
+                if name not in self.coded:
+                    self.coded[name] = self._coded(name)
+            return tree_sum(_overlapped(function, self._with_progress(size), READ_AHEAD))
+
+    def _coded(self, name: str) -> Column | None:
+        """Code a column in full, if its labels would be slow to look up on every pass."""
+        if (self.files.rows or self.files.nbytes / BYTES_A_ROW) > MOST_CODED_ROWS:
+            return None
+        batches = (table[name] for table in replace(self, selected=(name,)).tables())
+        first = next(batches)
+        if len(to_column(first, name).levels) < MANY_LEVELS:
+            return None
+        pieces = _joined(chain([first], batches))
+        return stacked(list(_overlapped(partial(to_column, name=name), pieces, ahead=1)))
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"coded": {}}
 
     def _with_progress(self, size: int) -> Iterator[Chunk]:
         with Progress("Reading", "rows", self.files.rows) as bar:
@@ -111,12 +141,25 @@ def _whole(stream: Stream) -> pa.Table:
     return pa.concat_tables(table.cast(schema, safe=False) for table in tables)
 
 
-def _overlapped(function: Callable[[Chunk], Sum], chunks: Iterator[Chunk]) -> Iterator[Sum]:
-    """Work on each chunk while the next is read."""
+def _joined(batches: Iterator[pa.ChunkedArray]) -> Iterator[pa.ChunkedArray]:
+    """Give long pieces, since each costs a Python string for every level in it."""
+    piece: list[pa.Array] = []
+    for batch in batches:
+        if piece and (sum(map(len, piece)) >= CODED_TOGETHER or batch.type != piece[0].type):
+            yield pa.chunked_array(piece)
+            piece = []
+        piece += batch.chunks
+    yield pa.chunked_array(piece)
+
+
+def _overlapped(
+    function: Callable[[Item], Sum], items: Iterator[Item], ahead: int
+) -> Iterator[Sum]:
+    """Work on each item while the next is read."""
     with ThreadPoolExecutor(1) as pool:
         running = []
-        for chunk in chunks:
-            running.append(pool.submit(function, chunk))
-            if len(running) > READ_AHEAD:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > ahead:
                 yield running.pop(0).result()
         yield from (future.result() for future in running)

@@ -7,13 +7,16 @@ row order. That one rule serves threads, files and Dask alike.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.numerics.arrays import Array, weighted_sum
+from probreg.numerics.codes import Coded, coded, membership
 
+SHRINKAGE = 3
 Sum = TypeVar("Sum")  # any summary that `add` can merge
 Along = Any  # a number, or an array of them if the values had more than one axis
 
@@ -27,6 +30,17 @@ def add(left: Any, right: Any) -> Any:
     if isinstance(left, dict):
         return {key: add(left.get(key), right.get(key)) for key in left | right}
     return left + right
+
+
+def compacted(summary: Any) -> Any:
+    """Give a summary in its smallest form, to be sent to another machine."""
+    if isinstance(summary, tuple):
+        return getattr(summary, "_make", tuple)(map(compacted, summary))
+    if isinstance(summary, dict):
+        return {key: compacted(part) for key, part in summary.items()}
+    if scipy.sparse.issparse(summary):
+        return summary.tocoo()  # which has no entry for an empty row
+    return summary.compacted() if hasattr(summary, "compacted") else summary
 
 
 def tree_sum(summaries: Iterable[Any]) -> Any:
@@ -77,24 +91,65 @@ class Moments:
         return np.sqrt(self.squares / self.count)
 
 
+class _Keyed(NamedTuple):
+    keys: Array
+    rows: "Array | scipy.sparse.csr_array"  # keys × columns, dense or sparse
+
+
 @dataclass(frozen=True)
 class GroupSums:
-    """The sum of the rows that share a key, for each key."""
+    """The sum of the rows that share a key, for each key in ascending order.
 
-    keys: Array
-    sums: "Array | scipy.sparse.csr_array"  # groups × columns, dense or sparse
+    Rows wait unsummed until that would shrink them severalfold, so few are added more than once.
+    """
+
+    parts: tuple[_Keyed, ...]
 
     @classmethod
-    def of(cls, keys: Array, rows: "Array | scipy.sparse.csr_array") -> Self:
-        order = np.argsort(keys)
-        ordered = keys[order]
-        starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
-        members = scipy.sparse.csr_array((np.ones(len(keys)), order, np.r_[starts, len(keys)]))
-        return cls(ordered[starts], members @ rows)
+    def of(cls, keys: Array, rows: "Array | scipy.sparse.csr_array") -> "GroupSums":
+        return cls((_Keyed(keys, rows),))._settled()
 
     def __add__(self, other: "GroupSums") -> "GroupSums":
-        stack = scipy.sparse.vstack if scipy.sparse.issparse(self.sums) else np.vstack
-        return GroupSums.of(np.r_[self.keys, other.keys], stack([self.sums, other.sums]))
+        return GroupSums(self.parts + other.parts)._settled()
+
+    @property
+    def keys(self) -> Array:
+        return self._total.keys
+
+    @property
+    def sums(self) -> "Array | scipy.sparse.csr_array":
+        return self._total.rows
+
+    def compacted(self) -> "GroupSums":
+        return GroupSums((self._total,))
+
+    @cached_property
+    def _total(self) -> _Keyed:
+        return self._summed(coded(self._keys, sort=True))
+
+    @property
+    def _keys(self) -> Array:
+        return np.concatenate([part.keys for part in self.parts])
+
+    def _settled(self) -> "GroupSums":
+        keys = coded(self._keys)
+        is_worthwhile = len(keys.codes) >= SHRINKAGE * len(keys.distinct)
+        return GroupSums((self._summed(keys),)) if is_worthwhile else self
+
+    def _summed(self, keys: Coded) -> _Keyed:
+        codes, distinct = keys
+        parts = [part.rows for part in self.parts]
+        is_sparse = scipy.sparse.issparse(parts[0])
+        if not is_sparse and parts[0].strides[0] < parts[0].strides[1]:  # column by column
+            sums = np.empty((parts[0].shape[1], len(distinct)))
+            for column, total in enumerate(sums):
+                values = [rows[:, column] for rows in parts]
+                total[:] = np.bincount(codes, np.concatenate(values) if parts[1:] else values[0])
+            return _Keyed(distinct, sums.T)
+        members = membership(codes, len(distinct))
+        if is_sparse:
+            return _Keyed(distinct, members.tocsr() @ scipy.sparse.vstack(parts, "csr"))
+        return _Keyed(distinct, members @ np.vstack(parts))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pandas as pd
 
-from probreg.data.columns import LABELLED, Column
+from probreg.data.columns import LABELLED, Column, OncePerLevels
 from probreg.data.labels import level_text, zone_of
 from probreg.data.source import Chunk
 from probreg.design.coding.design import Design
@@ -60,8 +60,8 @@ class Levels:
         if len(columns) > 1:
             return self._lookup.get_indexer(pd.MultiIndex.from_arrays(list(map(_values, columns))))
         [column] = columns
-        if column.kind in LABELLED and len(column.levels) <= chunk.size:
-            return self._lookup.get_indexer(_index(column.levels)).take(column.values)
+        if column.kind in LABELLED:
+            return self._codes_of_levels(column.levels).take(column.values)
         return self._lookup.get_indexer(_values(column))
 
     def labels_of(self, chunk: Chunk) -> list[object]:
@@ -118,6 +118,11 @@ class Levels:
             Spellings(name, self.labels.unique(position).tolist())
             for position, name in enumerate(self.columns)
         ]
+
+    @cached_property
+    def _codes_of_levels(self) -> OncePerLevels:
+        lookup = self._lookup
+        return OncePerLevels(lambda levels: lookup.get_indexer(_index(levels)))
 
     @cached_property
     def _lookup(self) -> pd.Index:

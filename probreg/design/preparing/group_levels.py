@@ -7,22 +7,22 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from probreg.data.columns import LABELLED, Column
+from probreg.data.columns import LABELLED, Column, stacked
 from probreg.data.derived import derive
 from probreg.data.source import Chunk
 from probreg.design.coding.grouping import Levels, as_labels, label_index
 from probreg.design.coding.levels import check_spelling
 from probreg.design.mask import Mask
-from probreg.design.masked import MaskedSource, joined, pruned
+from probreg.design.masked import MaskedSource, pruned
 from probreg.errors import ProbregError, listing
 from probreg.formula.expressions import Expression, Name
 from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.codes import coded
 from probreg.numerics.groups.sums import LevelSums
 
 LONG_CHUNK = 2**19  # rows; sums by level cost an array of all the levels for each chunk
 MOST_SPELT = 2_000  # levels whose spelling is checked; more are ids, in which case may matter
 _COUNT = "(count)"
-TABLE_SPAN = 4  # whole numbers are coded through a table, if it has no more entries for each row
 
 
 class _Coded(NamedTuple):
@@ -41,11 +41,11 @@ def learn_levels(
     codes = {}
     for name, crossed in columns.items():
         parts = [as_labels(tables[name].columns[column]) for column in crossed]
-        coded = _coded(parts)
+        cells = _coded(parts)
         is_ordered = whole is not None and [part.kind for part in parts] == ["category"]
-        levels = Levels(name, crossed, label_index(coded.labels), is_ordered)
+        levels = Levels(name, crossed, label_index(cells.labels), is_ordered)
         learned.append(levels)
-        codes[levels.key] = coded.codes
+        codes[levels.key] = cells.codes
     if whole:
         masked = _with_codes(masked, codes)
         counts = level_counts(masked, learned)
@@ -79,28 +79,21 @@ def _with_codes(masked: MaskedSource, codes: dict[str, Array]) -> MaskedSource:
 
 def _coded(columns: Sequence[Column]) -> _Coded:
     """Code the combinations of some columns that occur, crossing one column at a time."""
-    coded = _of_column(columns[0])
+    so_far = _of_column(columns[0])
     for column in columns[1:]:
         other = _of_column(column)
         [labels] = other.labels
-        cells = _of_column(Column("int", coded.codes * len(labels) + other.codes))
-        outer, inner = np.divmod(cells.labels[0], len(labels))
-        coded = _Coded(cells.codes, [*(part[outer] for part in coded.labels), labels[inner]])
-    return coded
+        cells = coded(so_far.codes * len(labels) + other.codes)
+        outer, inner = np.divmod(cells.distinct, len(labels))
+        so_far = _Coded(cells.codes, [*(part[outer] for part in so_far.labels), labels[inner]])
+    return so_far
 
 
 def _of_column(column: Column) -> _Coded:
     values = column.identities()
     if column.kind in LABELLED:
         return _Coded(np.maximum(values, 0, dtype=np.intp), [column.levels])
-    if values.dtype.kind == "i":
-        low = int(values.min())
-        if int(values.max()) - low <= TABLE_SPAN * len(values):
-            offsets = np.subtract(values, low, dtype=np.intp)
-            is_present = np.bincount(offsets) > 0
-            codes = offsets if is_present.all() else (is_present.cumsum() - 1).take(offsets)
-            return _Coded(codes, [np.flatnonzero(is_present) + low])
-    codes, labels = pd.factorize(values, use_na_sentinel=False)
+    codes, labels = coded(values)
     return _Coded(codes, [labels])
 
 
@@ -113,23 +106,34 @@ class _Distinct:
     @classmethod
     def of(cls, chunk: Chunk, names: Sequence[str], copies: Array) -> "_Distinct":
         columns = {name: chunk.columns[name] for name in names} | {_COUNT: Column("float", copies)}
-        return cls([Chunk(columns, chunk.size, pd.RangeIndex(chunk.size))]).merged()
+        return cls([_merged([Chunk(columns, chunk.size, pd.RangeIndex(chunk.size))])])
 
     def __add__(self, other: "_Distinct") -> "_Distinct":
-        both = _Distinct(self.chunks + other.chunks)
-        sizes = [chunk.size for chunk in both.chunks]
-        return both.merged() if sum(sizes) > max(2 * max(sizes), LONG_CHUNK) else both
+        chunks = self.chunks + other.chunks
+        sizes = [chunk.size for chunk in chunks]
+        has_doubled = sum(sizes) > max(2 * max(sizes), LONG_CHUNK)
+        return _Distinct([_merged(chunks)] if has_doubled else chunks)
 
-    def merged(self) -> "_Distinct":
-        chunk = joined(self.chunks) if len(self.chunks) > 1 else self.chunks[0]
-        *labels, copies = chunk.columns.values()
-        codes = _coded(labels).codes
-        examples = np.full(codes.max() + 1, -1)
-        examples[codes] = np.arange(chunk.size)
-        rows = examples[examples >= 0]
-        columns = {name: column.take(rows) for name, column in chunk.columns.items()}
-        columns[_COUNT] = Column("float", np.bincount(codes, copies.values)[examples >= 0])
-        return _Distinct([Chunk(columns, len(rows), pd.RangeIndex(len(rows)))])
+    def compacted(self) -> "_Distinct":
+        return _Distinct([_without_absent_levels(_merged(self.chunks))])
+
+
+def _merged(chunks: list[Chunk]) -> Chunk:
+    columns = chunks[0].columns
+    if len(chunks) > 1:
+        columns = {name: stacked([chunk.columns[name] for chunk in chunks]) for name in columns}
+    *labels, copies = columns.values()
+    codes = _coded(labels).codes
+    examples = np.full(codes.max() + 1, -1)
+    examples[codes] = np.arange(len(codes))
+    rows = examples[examples >= 0]
+    columns = {name: column.take(rows) for name, column in columns.items()}
+    columns[_COUNT] = Column("float", np.bincount(codes, copies.values)[examples >= 0])
+    return Chunk(columns, len(rows), pd.RangeIndex(len(rows)))
+
+
+def _without_absent_levels(chunk: Chunk) -> Chunk:
+    return chunk.with_columns({name: column.compacted() for name, column in chunk.columns.items()})
 
 
 def _distinct_rows(masked: MaskedSource, columns: dict[str, tuple[str, ...]]) -> dict[str, Chunk]:
@@ -140,7 +144,7 @@ def _distinct_rows(masked: MaskedSource, columns: dict[str, tuple[str, ...]]) ->
         return {name: _Distinct.of(chunk, crossed, copies) for name, crossed in columns.items()}
 
     total = masked.total(summarise, LONG_CHUNK)
-    return {name: distinct.merged().chunks[0] for name, distinct in total.items()}
+    return {name: _merged(distinct.chunks) for name, distinct in total.items()}
 
 
 def _copies(mask: Mask, chunk: Chunk) -> Array:

@@ -12,9 +12,9 @@ from probreg.inference.covariances.cr1 import cr1
 from probreg.inference.covariances.cr2 import cr2, two_way
 from probreg.inference.covariances.degrees import OfModel
 from probreg.inference.covariances.estimated_weights import allowing_for_weights, inflated_columns
-from probreg.inference.covariances.groups import crossing, mixed
+from probreg.inference.covariances.groups import crossing, mixed, panels
 from probreg.inference.covariances.groups.dummies import can_write_out, with_dummies
-from probreg.inference.covariances.groups.level_clusters import nested_groupings
+from probreg.inference.covariances.groups.level_clusters import cluster_ranges, nested_among
 from probreg.inference.covariances.hac import hac
 from probreg.inference.covariances.satterthwaite import EXACT_COST
 from probreg.inference.covariances.survey import of_design
@@ -77,9 +77,14 @@ def _clustered(estimate: Estimate, rows: Rows, keys_of: ClusterKeys) -> Covarian
     """Give CR2. Beside absorbed effects, it is that of the fit with dummies."""
     if rows.recipe.random:
         return mixed.clustered(estimate, rows, keys_of)
-    nested = nested_groupings(rows, keys_of)
-    if len(nested) == len(rows.recipe.groupings):
+    ranges = cluster_ranges(rows, keys_of)
+    nested = nested_among(ranges)
+    if len(nested) == len(ranges):
         return allowing_for_weights(cr2(estimate, rows, keys_of), rows)
+    assert estimate.groups is not None
+    largest = ranges[estimate.groups.system.products.first]
+    if largest.is_one_to_one and panels.has_short_units(estimate, largest.sizes):
+        return panels.cr2(estimate, rows, keys_of, inflated_columns(estimate, rows))
     if can_write_out(estimate, nested):
         extended = with_dummies(estimate, nested)
         covariance = allowing_for_weights(cr2(extended, rows, keys_of), rows, estimate)

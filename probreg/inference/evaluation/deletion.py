@@ -125,7 +125,7 @@ def _independent_folds(smoother: Smoother, rows: Rows, unit: Unit, scorer: Score
             of_folds = columns[:, places].transpose(1, 0, 2)
             sums[chosen, :-1] = (of_folds @ of_folds.mT).reshape(len(chosen), -1)
         sums[:, -1] = np.bincount(folds, batch.counts)
-        return GroupSums(keys, sums)
+        return GroupSums.of(keys, sums)
 
     total = rows.total(summarise, width=width)
     keys, sums = total.keys, np.asarray(total.sums)

@@ -10,6 +10,7 @@ import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.numerics.arrays import Array, weighted
+from probreg.numerics.codes import coded
 from probreg.numerics.groups.bordered import Fill
 from probreg.numerics.groups.coupling import Coupling
 from probreg.numerics.groups.matrices import (
@@ -110,6 +111,17 @@ class LevelSums:
             total += self.summed
         return total
 
+    def compacted(self) -> "LevelSums":
+        """Keep one sum for each level that has any."""
+        if self.summed is not None:
+            sums = self.total()
+            present = np.flatnonzero(sums.reshape(-1, self.levels).any(axis=0))
+            return LevelSums(self.levels, None, ((present, sums[..., present]),))
+        codes, present = coded(np.concatenate([codes for codes, _ in self.waiting]))
+        values = np.concatenate([values for _, values in self.waiting], axis=-1)
+        sums = LevelSums(len(present), None, ((codes, values),)).total()
+        return LevelSums(self.levels, None, ((present, sums),))
+
     def _settled(self) -> "LevelSums":
         if sum(len(codes) for codes, _ in self.waiting) < self.levels:
             return self
@@ -140,7 +152,7 @@ class PartialProducts(NamedTuple):
         for (i, j), table in self.shared.items():
             height = diagonal[i][0].size
             shared[i, j] = (
-                table.total().reshape(height, -1) if isinstance(table, LevelSums) else table
+                table.total().reshape(height, -1) if isinstance(table, LevelSums) else table.tocsr()
             )
         return Crossproducts(diagonal, shared)
 

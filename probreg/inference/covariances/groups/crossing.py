@@ -5,7 +5,7 @@ series serves the clusters in which it soon converges. The others are decomposed
 space of those columns (block Lanczos).
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -13,12 +13,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import SATURATED, Estimate
 from probreg.inference.covariances.clusters import ClusterKeys, clustering
 from probreg.inference.covariances.covariance import Covariance
-from probreg.inference.covariances.cr2 import LOW_LEVERAGE
 from probreg.inference.covariances.extended import Combinations, PaddedDegrees, level_products
 from probreg.inference.covariances.groups.cluster_blocks import (
     Product,
@@ -27,16 +25,17 @@ from probreg.inference.covariances.groups.cluster_blocks import (
     by_solving,
     level_sums,
 )
-from probreg.inference.covariances.leverage import STACKED_CELLS, Leverages, blind_directions
+from probreg.inference.covariances.groups.cluster_stacks import crossed_rows, stacks
+from probreg.inference.covariances.leverage import Leverages, blind_directions
+from probreg.inference.covariances.low_leverage import LOW_LEVERAGE
 from probreg.inference.covariances.satterthwaite import SEEN, Satterthwaite, Undecomposed
-from probreg.numerics.arrays import EPSILON, Array, root, weighted
+from probreg.numerics.arrays import EPSILON, Array
 from probreg.numerics.block import Block
 from probreg.numerics.coordinates import Whitener
 from probreg.numerics.groups.absorption import Absorption
 
 TOLERANCE = 1e-3  # of the corrected columns; the errors are closer than that
 LOW_LEVERAGE_TOLERANCE = 1e-2  # where many clusters average it out
-PADDING = 1.4  # how many times longer a cluster may be made, to join a stack
 MOST_TERMS = 8
 MOST_STEPS = 40
 EXHAUSTED = 1e-12  # the squared length of what a step adds to the space, if it adds nothing
@@ -45,20 +44,6 @@ PAIRED_CELLS = 2e7  # those × levels
 LARGE_SHARE = 0.004  # of a column in one cluster, from which a bound on its leverage will not do
 SOLVED_PER_ROW = 20  # clusters × levels, for each row
 DENSE_SPEED = 30  # entries of a dense table, that take as long as one level
-
-
-class _CrossedRows(NamedTuple):
-    """Arrays that start with the rows, or in a stack with clusters × rows."""
-
-    keys: Array
-    codes: Array
-    roots: Array
-    columns: Array  # the whitened slopes', and then any others whose scores are wanted
-    residuals: Array
-
-    @property
-    def row_levels(self) -> RowLevels:
-        return RowLevels(self.codes, self.roots)
 
 
 class _Decomposed(NamedTuple):
@@ -74,9 +59,7 @@ def cr2(
     absorption = estimate.groups and estimate.groups.absorption
     assert absorption
     rank = estimate.rank
-    parts = rows.total(lambda batch: [_gathered(estimate, keys_of, inflated, batch)], width=rank)
-    gathered = _CrossedRows(*map(np.concatenate, zip(*parts, strict=True)))
-    del parts
+    gathered = crossed_rows(estimate, rows, keys_of, inflated)
     cluster_of = pd.factorize(gathered.keys)[0]
     shares = np.array([np.bincount(cluster_of, column**2) for column in gathered.columns.T[:rank]])
     are_low = shares.sum(axis=0) <= LOW_LEVERAGE
@@ -86,7 +69,7 @@ def cr2(
     scores = []
     decomposed = []
     by_series = []
-    for chosen, stack in _stacks(gathered, cluster_of, 2 * are_solved + are_low):
+    for chosen, stack in stacks(gathered, cluster_of, 2 * are_solved + are_low):
         is_solved = are_solved[chosen].all()
         is_low = are_low[chosen].all()
         q = stack.columns[..., :rank]
@@ -102,9 +85,7 @@ def cr2(
         scores.append(np.einsum("gr,grk->gk", stack.residuals, corrected[..., -rank:]))
 
     all_leverages = [part.leverages for part in decomposed]
-    blind = blind_directions(all_leverages)
-    if blind is not None and np.trace(blind) < SEEN:  # levels that lie inside one cluster
-        blind = None
+    blind = blind_slopes(all_leverages)
     undecomposed = _SeriesClusters(by_series) if by_series else None
     bounded = Satterthwaite(
         estimate.whitener, all_leverages, undecomposed, blind, clusters, has_all_columns=False
@@ -122,6 +103,12 @@ def cr2(
         is_leverage_approximate=not (are_solved.all() or _is_exact(absorption)),
         allows_for_weights=inflated is not None,
     )
+
+
+def blind_slopes(leverages: list[Leverages]) -> Array | None:
+    """Pass over levels that lie inside one cluster, which hide nothing of the slopes."""
+    blind = blind_directions(leverages)
+    return None if blind is None or np.trace(blind) < SEEN else blind
 
 
 def _paired(
@@ -152,43 +139,6 @@ def _paired(
     identity = Whitener(np.eye(rank + count), is_deferred=False)
     saturated = None if bounded.saturated is None else np.pad(bounded.saturated, (0, count))
     return Satterthwaite(identity, linked, None, saturated, bounded.most)
-
-
-def _gathered(
-    estimate: Estimate, keys_of: ClusterKeys, inflated: Combinations | None, batch: Batch
-) -> _CrossedRows:
-    residuals = estimate.residuals(batch)
-    columns = residuals.whitened()
-    if inflated:
-        columns = np.vstack([columns, inflated.of(residuals)])
-    copies = root(batch.counts)
-    return _CrossedRows(
-        keys_of(batch),
-        np.column_stack([members.codes for members in batch.members]),
-        weighted(np.ones(batch.size), root(batch.weights)),
-        np.ascontiguousarray(weighted(columns, copies).T),
-        weighted(residuals.working(), copies),
-    )
-
-
-def _stacks(
-    rows: _CrossedRows, cluster_of: Array, kinds: Array
-) -> Iterator[tuple[Array, _CrossedRows]]:
-    """Yield clusters of one kind and like size, with their rows, padded by rows of no weight."""
-    order = np.argsort(cluster_of)
-    sizes = np.bincount(cluster_of)
-    starts = np.cumsum(sizes) - sizes
-    kinds = kinds + (kinds.max() + 1) * (np.log(sizes) // np.log(PADDING))
-    for kind in np.unique(kinds):
-        alike = np.flatnonzero(kinds == kind)
-        places = np.arange(sizes[alike].max())
-        step = max(1, STACKED_CELLS // (len(places) * rows.columns.shape[1]))
-        for chosen in np.split(alike[:, None], range(step, len(alike), step)):
-            is_padding = places >= sizes[chosen]
-            positions = order[starts[chosen] + places * ~is_padding]
-            stack = _CrossedRows(*(values.take(positions, axis=0) for values in rows))
-            stack.roots[is_padding] = stack.columns[is_padding] = 0
-            yield chosen[:, 0], stack
 
 
 def _is_exact(absorption: Absorption) -> bool:
