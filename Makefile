@@ -5,19 +5,22 @@ PINS ?=
 BIN = $(VENV)/bin
 PEERS = .venv-peers
 FLOORS ?= .venv-floors
-TESTS ?=
+TESTS ?= -m 'not slow'
 # Idle BLAS threads would spin on the cores that the other test processes need.
 BRIEF_SPIN = OPENBLAS_THREAD_TIMEOUT=4
 # These two variables can hold OpenBLAS to an old, slow kernel.
 TIMED = env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(PEERS)/bin/python
 
-.PHONY: demo test lint pytest floors reports notebooks accuracy calibration bench
+.PHONY: demo test test-all lint pytest floors reports notebooks accuracy calibration bench
 
 demo: $(VENV)/.product
 	mkdir -p build
 	$(BIN)/probreg report "foodexp ~ income" examples/data/engel.csv --diagnose -o build/engel.html
 
 test: lint pytest
+
+test-all: TESTS =
+test-all: test
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -93,6 +96,7 @@ bench: $(PEERS)/.peers
 	$(TIMED) benchmarks/each.py
 	$(TIMED) benchmarks/posterior_speed.py
 	$(TIMED) benchmarks/workflow.py
+	$(TIMED) benchmarks/large.py
 	$(TIMED) benchmarks/memory.py
 	$(TIMED) benchmarks/calls.py
 

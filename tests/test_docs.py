@@ -21,7 +21,7 @@ PAGES = [
     if "```py" in page.read_text(encoding="utf-8")
 ]
 pytestmark = [
-    pytest.mark.xdist_group("docs"),
+    pytest.mark.xdist_group("pymc"),
     pytest.mark.filterwarnings("ignore::probreg.ProbregWarning"),
 ]
 
@@ -52,7 +52,6 @@ def test_a_page(page, elsewhere):
     assert "probreg" in names
 
 
-@pytest.mark.slow
 def test_the_commands_in_the_readme(elsewhere):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     for command in re.findall("^probreg .*", readme, re.MULTILINE):
@@ -63,7 +62,6 @@ def test_the_commands_in_the_readme(elsewhere):
 
 
 @pytest.mark.usefixtures("no_drawing")
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "notebook", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.stem
 )

@@ -214,7 +214,6 @@ def test_each_member_answers_or_refuses_clearly_and_saved_equals_live(kind, opti
 
 
 @pytest.mark.usefixtures("no_drawing")
-@pytest.mark.slow
 @by_kind
 def test_a_report_tells_the_method(kind, tmp_path):
     live = fit(kind, terms="x")

@@ -79,7 +79,6 @@ def test_known_weights_give_the_conjugate_normal(sample, sampler):
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 @pytest.mark.parametrize("name", POSTERIORDB)
-@pytest.mark.slow
 def test_posteriordb(reference, name, sampler):
     case = json.loads((reference / "posteriordb/reference.json").read_text())[name]
     coef, sigma, expected = (
@@ -185,7 +184,6 @@ def test_the_sampled_and_plain_models_have_one_density(sample, fitting, sampling
     assert np.ptp(gaps) < 1e-6
 
 
-@pytest.mark.slow
 def test_a_student_likelihood_resists_outliers(line):
     line.loc[57:, "y"] += 1e4
     posterior = probreg.fit("y ~ t", line).bayes(likelihood="student", seed=1)
@@ -193,7 +191,6 @@ def test_a_student_likelihood_resists_outliers(line):
     assert "discounts outlying rows" in " ".join(repr(posterior).split())
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 def test_the_horseshoe_shrinks_noise_and_spares_signal():
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 16))).add_prefix("x")
@@ -323,7 +320,6 @@ def test_a_script_with_no_main_guard_runs_once_and_quietly(root, tmp_path, monke
 
 
 @pytest.mark.parametrize("prior", [StudentT(10, 0, 0.01), StudentT(3, 0, 0.05), Laplace(0, 0.01)])
-@pytest.mark.slow
 def test_a_heavy_tailed_prior_in_conflict_with_the_data_equals_quadrature(prior):
     x, noise = np.random.default_rng(0).normal(size=(2, 50))
     fit = probreg.fit("y ~ x", {"x": x, "y": 1 + 2 * x + noise})
@@ -340,7 +336,6 @@ def test_a_heavy_tailed_prior_in_conflict_with_the_data_equals_quadrature(prior)
     assert abs(row["estimate"] - mean) < 0.1 * sd
 
 
-@pytest.mark.slow
 def test_two_modes_are_not_called_converged():
     x, noise = np.random.default_rng(0).normal(size=(2, 50))
     with pytest.warns(ProbregWarning, match="second mode"):

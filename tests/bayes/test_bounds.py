@@ -60,13 +60,14 @@ def test_known_weights_and_two_bounds_give_a_truncated_normal(data):
     assert_quantiles(drawn(posterior, "x"), expected.ppf(QUANTILES))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("terms", "options"),
     [
         ("+ (1 | unit)", {}),
-        ("", {"correlation": "ar1", "time": "time", "panel": "unit"}),
-        ("", {"cluster": "unit"}),
+        pytest.param(
+            "", {"correlation": "ar1", "time": "time", "panel": "unit"}, marks=pytest.mark.slow
+        ),
+        pytest.param("", {"cluster": "unit"}, marks=pytest.mark.slow),
     ],
 )
 def test_a_bound_keeps_the_unbounded_draws_that_obey_it(data, terms, options):
@@ -102,14 +103,14 @@ def test_the_map_into_the_bounds_has_the_jacobian_that_it_states():
 
 def test_a_pressed_bound_is_named_and_an_idle_one_is_not(data, tmp_path):
     fit = probreg.fit("y ~ x + z", data)
-    pressed = fit.bayes(priors={"z": Normal(0, 10, upper=0)}, seed=1)
+    pressed = fit.bayes(priors={"z": Normal(0, 10, upper=0)}, sigma_prior=Jeffreys(), seed=1)
     assert pressed.sensitivity("z")["diagnosis"].item() == "the data press against a prior's bound"
     assert pressed.compare().attrs["moved_by"]["x"] == "z"
     assert pressed.prob("z < 0") == 1
     pressed.save(tmp_path / "pressed.json")
     assert probreg.load(tmp_path / "pressed.json").priors == pressed.priors
 
-    idle = fit.bayes(priors={"z": Normal(0, 10, upper=5)}, seed=1)
+    idle = fit.bayes(priors={"z": Normal(0, 10, upper=5)}, sigma_prior=Jeffreys(), seed=1)
     assert idle.sensitivity("z")["diagnosis"].item() == "the data decide it"
     assert idle.compare()["agrees"].all()
 

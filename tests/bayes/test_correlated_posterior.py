@@ -151,7 +151,6 @@ def test_a_sandwich_widens_the_posterior_but_kenward_and_roger_do_not():
     assert (fit.bse / table["ls_std_error"]).min() < 0.7
 
 
-@pytest.mark.slow
 def test_loo_leaves_out_units_and_prefers_their_correlation(monkeypatch):
     monkeypatch.setattr(unit_densities, "REFIT_DRAWS", 50)
     monkeypatch.setattr("probreg.bayes.loo.by_units.SAMPLED_FOLDS", 2)

@@ -11,7 +11,7 @@ import probreg
 from probreg import ProbregError, ProbregWarning
 from probreg.priors import Flat, Jeffreys, Laplace, Normal
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("pymc")]
+pytestmark = pytest.mark.xdist_group("pymc")
 EXACT = {"sampler": "exact", "seed": 1}
 FLAT = {"priors": Flat(), "sigma_prior": Jeffreys()}
 
@@ -83,6 +83,7 @@ def test_a_prior_counts(clustered):
     assert_allclose(points(fit.bayes(priors=Normal(0.5, 0.1), **EXACT).loo()), expected)
 
 
+@pytest.mark.slow
 def test_refits_by_nuts_match_the_closed_form(clustered):
     data = clustered(0)
     fit = probreg.fit("y ~ x", data, cluster="g")
@@ -90,6 +91,7 @@ def test_refits_by_nuts_match_the_closed_form(clustered):
     assert_allclose(points(wide.loo()), by_hand(data, data.g), rtol=0.01)
 
 
+@pytest.mark.slow
 def test_a_student_t_fold_is_the_posterior_of_the_rest(clustered):
     data = clustered(0, [30] * 4)
     options = {"likelihood": "student", "seed": 1} | FLAT

@@ -76,7 +76,6 @@ def assert_close(row, mean, sd):
     assert row.iloc[1] == pytest.approx(sd, rel=0.1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("prior", "reference"),
     [(Laplace(-0.3, 0.2), stats.laplace(-0.3, 0.2)), (StudentT(3, 1, 0.2), stats.t(3, 1, 0.2))],
@@ -117,7 +116,6 @@ def test_a_meta_analysis_matches_integration(studies):
     assert posterior._state.loo.elpd.sum() == pytest.approx(elpd, abs=0.15)
 
 
-@pytest.mark.slow
 def test_clusters_are_left_out_whole(data, monkeypatch):
     """With known weights, each fold is one integral over τ."""
     rows = data[data["g"] > 2]
@@ -236,7 +234,6 @@ def test_levels_of_one_size_are_pooled_exactly(sd):
     assert_allclose(density.with_gradient(free)[1], np.array(rises) / 2e-5, atol=1e-5)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", ["slopes", "three", "shrunk"])
 def test_the_draws_solve_the_plain_model(data, case, monkeypatch):
     """Stein: a log-density's gradient has mean 0, and covariance -I with its own draws."""
@@ -312,7 +309,6 @@ def test_units_origin_and_row_order_change_nothing(data):
     assert np.ptp(gaps) < 1e-3
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("terms", ["1", "1 + x"])
 def test_a_singular_fit_samples_without_divergence(terms):
     random = np.random.default_rng(1)
@@ -330,7 +326,6 @@ def test_a_singular_fit_samples_without_divergence(terms):
 
 
 @pytest.mark.parametrize("options", [{"cluster": "g"}, {"variance": "~ u"}])
-@pytest.mark.slow
 def test_it_is_no_more_certain_than_robust_errors(data, options):
     fit = probreg.fit("y ~ x + u + (1 | g)", data, **options)
     posterior = fit.bayes(chains=2, seed=1)

@@ -68,13 +68,16 @@ def test_random_effects_by_rows():
     assert_allclose(posterior.evaluate()["log_score"] * len(DATA), elpd(posterior))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("terms", "options"),
     [
         ("x + (1 | firm)", {"cluster": "firm"}),
         ("x", {"correlation": "unstructured", "time": "year", "panel": "firm"}),
-        ("x + (1 | firm)", {"correlation": "ar1", "time": "year", "panel": "firm"}),
+        pytest.param(
+            "x + (1 | firm)",
+            {"correlation": "ar1", "time": "year", "panel": "firm"},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_sampled_refits(terms, options, monkeypatch):
@@ -97,7 +100,6 @@ def test_frequencies_give_the_figures_of_the_repeated_rows():
     assert_near(counted.bayes(**EXACT), repeated)
 
 
-@pytest.mark.slow
 def test_student_t_errors(monkeypatch):
     posterior = probreg.fit("log(y) ~ x", DATA).bayes(likelihood="student", **FEW)
     draws = {name: np.ravel(values) for name, values in posterior._state.record.named_draws.items()}

@@ -92,9 +92,9 @@ def test_errors_of_one_unit_follow_each_draws_visits(data):
     [
         ("log(y) ~ x", {"cluster": "firm"}, "original"),
         ("sqrt(y) ~ x | firm", {}, "original"),
-        pytest.param("log(y) ~ x", {"variance": "~ x"}, "original", marks=pytest.mark.slow),
-        pytest.param("y ~ x", {"resistant": True}, "model", marks=pytest.mark.slow),
-        pytest.param("y ~ x + (1 | firm)", {}, "model", marks=pytest.mark.slow),
+        ("log(y) ~ x", {"variance": "~ x"}, "original"),
+        ("y ~ x", {"resistant": True}, "model"),
+        ("y ~ x + (1 | firm)", {}, "model"),
     ],
 )
 @pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
@@ -165,7 +165,6 @@ def test_a_design_with_many_dummies_gives_the_fitted_values():
         np.testing.assert_allclose(design @ fit.params, fit.fittedvalues, atol=1e-10)
 
 
-@pytest.mark.slow
 def test_pymc_predicts_new_rows_from_the_design_alone(data):
     import pymc as pm
 
@@ -184,7 +183,6 @@ def test_pymc_predicts_new_rows_from_the_design_alone(data):
     assert_covariance(ours, np.cov(theirs.T), 0.1)
 
 
-@pytest.mark.slow
 def test_pymc_gives_the_log_likelihood_under_absorbed_effects(data):
     import pymc as pm
     from scipy import stats
@@ -205,7 +203,6 @@ def test_pymc_gives_the_log_likelihood_under_absorbed_effects(data):
     ("formula", "options"),
     [("y ~ x + (1 + x | firm)", {"weights": "w"}), ("y ~ x", {"variance": "~ log(x)"})],
 )
-@pytest.mark.slow
 def test_the_models_other_data_is_what_the_manual_says(data, formula, options):
     model = probreg.fit(formula, data, **options).pymc_model()
     described = {

@@ -63,7 +63,6 @@ def assert_alike(ours, theirs, name):
     assert stats.ks_2samp(ours, theirs, method="asymp").pvalue.min() > LEAST_P, name
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Aliased")
 @pytest.mark.parametrize("name", MODELS)
 def test_draws_are_those_of_the_pymc_model(data, name):
@@ -242,7 +241,6 @@ def test_the_plot_has_lines_and_the_raw_data_with_a_close_up_at_need(data):
     assert len(tight.plot().axes) == 5
 
 
-@pytest.mark.slow
 def test_the_priors_need_no_pymc(root):
     program = (
         "import sys, probreg;"

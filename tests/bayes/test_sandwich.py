@@ -11,7 +11,7 @@ from probreg import ProbregError, ProbregWarning
 from probreg.bayes.model import sandwich
 from probreg.priors import Flat, Horseshoe, Jeffreys, Laplace, Normal, StudentT
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("pymc")]
+pytestmark = pytest.mark.xdist_group("pymc")
 EXACT = {"sampler": "exact", "seed": 1}
 COVARIANCES = [
     {"cluster": "g"},
@@ -78,6 +78,7 @@ def test_a_prior_multiplies_the_t(clustered, prior, density, sampler):
     assert stats.kstest(ranks, "uniform").pvalue > 0.001
 
 
+@pytest.mark.slow
 def test_a_horseshoe_multiplies_the_t(clustered):
     data = clustered(0)
     fit = probreg.fit("y ~ junk", data, cluster="g", cov_type="cluster")
@@ -143,6 +144,7 @@ def spreading(seed):
 
 @pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
 @pytest.mark.parametrize("line", ["clustered", "HAC", "robust"])
+@pytest.mark.slow
 def test_intervals_cover(clustered, line):
     make, options = {
         "clustered": (clustered, {"cluster": "g"}),

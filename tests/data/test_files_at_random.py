@@ -14,8 +14,6 @@ from numpy.testing import assert_allclose
 import probreg
 from probreg.data.files import delimited
 
-pytestmark = pytest.mark.slow
-
 SEEDS = int(os.environ.get("PROBREG_FILE_SEEDS", 300))
 FORMULA = "y ~ x + g"
 MOST_FAULTS = 7

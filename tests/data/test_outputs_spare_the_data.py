@@ -71,7 +71,6 @@ def test_a_file_object_is_not_a_path(sample):
             function(io.StringIO())
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_disk_is_named(sample, root, tmp_path):
     fit = probreg.fit("y ~ x", sample)

@@ -1,6 +1,7 @@
 """Streamed files and Dask give the fit of the same rows in memory."""
 
 import os
+from unittest import mock
 
 import dask
 import dask.dataframe as dd
@@ -11,6 +12,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 
 import probreg
+from probreg.data import streams
 
 FORMULA = "y ~ g + center(z) + poly(u, 2) + bs(x, df=4)"
 pytestmark = pytest.mark.xdist_group("dask")
@@ -59,7 +61,6 @@ def same(ask, source, parts, rtol=1e-10):
     assert_allclose(*(np.asarray(ask(data), float) for data in (source, pd.concat(parts))), rtol)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -79,6 +80,11 @@ def test_fits(source, parts, options):
 
 
 @pytest.mark.usefixtures("no_drawing")
+@pytest.mark.parametrize(
+    "source",
+    ["parquet", "csv", "threads", pytest.param("cluster", marks=pytest.mark.slow)],
+    indirect=True,
+)
 def test_what_follows_a_fit(source, parts, tmp_path):
     fit, expected = (probreg.fit("y ~ g + z + x", data) for data in (source, pd.concat(parts)))
     assert fit.dropped.to_dict() == {"y": 10}
@@ -204,3 +210,21 @@ def test_dates_without_separators(line, tmp_path):
     data = line.assign(day=pd.date_range("2020-01-01", periods=60, freq="5D"))
     data.to_csv(tmp_path / "data.csv", index=False, date_format="%Y%m%d")
     same(lambda data: probreg.fit("y ~ day", data).table(), tmp_path / "data.csv", [data])
+
+
+@pytest.mark.parametrize("form", ["parquet", "csv"])
+def test_text_of_many_levels_is_coded_once(parts, form, tmp_path, monkeypatch):
+    monkeypatch.setattr("probreg.data.streams.LOADED_BYTES", 0)
+    monkeypatch.setattr("probreg.data.streams.MANY_LEVELS", 2)
+    monkeypatch.setattr("probreg.data.streams.CODED_TOGETHER", 45)
+    parts[1] = parts[1].assign(firm=parts[1].firm.mask(parts[1].index == 20))
+    for number, part in enumerate(parts):
+        getattr(part, f"to_{form}")(tmp_path / f"{number}.{form}", index=False)
+
+    def ask(data):
+        fit = probreg.fit("y ~ x + z | firm", data, cluster="firm")
+        return np.r_[fit.params, fit.bse, fit.resid, fit.predict(data).dropna()]
+
+    with mock.patch.object(streams, "_joined", side_effect=streams._joined) as joined:
+        same(ask, tmp_path, parts, 1e-9)
+    assert 1 <= joined.call_count <= 2  # for the fit, and perhaps for the predictions

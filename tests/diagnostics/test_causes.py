@@ -173,7 +173,6 @@ def test_slopes_that_differ(groups, fix):
     assert (first["kind"], first["fix"]) == ("heterogeneity", fix)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"cluster": "g"}], ids=["independent", "clustered"])
 def test_sound_models_are_left_alone(options):
     alarms = 0

@@ -16,8 +16,6 @@ from probreg.diagnostics.named.residual_tests import residual_tests
 from probreg.results.plots import KINDS, panels_of
 from probreg.results.questions import PLOTS
 
-pytestmark = pytest.mark.slow
-
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/grouped_checks.py"))
 CASES = SIMULATION["CASES"]
 UNBALANCED = CASES["absorbed, 2 to 20 rows, weights"]
@@ -243,6 +241,7 @@ def test_a_sound_mixed_fit_draws_a_level_band_of_the_right_width():
 
 
 @pytest.mark.parametrize("name", ["two-way, T = 2", "two-way, T = 3", "intercepts, T = 2"])
+@pytest.mark.slow
 def test_false_alarms_are_rare(name):
     runs = 100
     rates = SIMULATION["rates"](SIMULATION["false_alarms"], name, "normal", runs)

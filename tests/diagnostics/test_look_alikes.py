@@ -10,8 +10,6 @@ from scipy import stats
 
 import probreg
 
-pytestmark = pytest.mark.slow
-
 
 def world(rows=200, seed=0):
     random = np.random.default_rng(seed)

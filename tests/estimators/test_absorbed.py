@@ -76,7 +76,6 @@ def test_the_fit_is_that_with_dummies(panel, groups, weights):
     assert_allclose(standardized, dummies.table(standardized=True).loc[standardized.index], **TIGHT)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("groups", GROUPS[:4])
 @pytest.mark.parametrize("weights", WEIGHTS)
 @pytest.mark.parametrize(
@@ -169,7 +168,6 @@ def by_brute_force(data, groups):
     return inverse[0] @ data.y, round(leverage.sum()), leverage
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "groups",
     [

@@ -98,7 +98,6 @@ def test_source_order_and_blocks_change_nothing(data, options, block_rows, tmp_p
         (lambda rng: trending(rng, rho=1), {"time": "t"}),
     ],
 )
-@pytest.mark.slow
 def test_junk_gets_less_weight_than_under_folds_of_rows(simulate, options):
     def junk(sample, **options):
         shrunk = probreg.lasso(WITH_JUNK, sample, **options)

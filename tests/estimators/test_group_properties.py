@@ -8,8 +8,6 @@ from numpy.testing import assert_allclose
 
 import probreg
 
-pytestmark = pytest.mark.slow
-
 MODELS = [
     ("y ~ x + z | g + h", {"cluster": "top"}),
     ("y ~ x + z | top:h + g", {"cov_type": "robust"}),

@@ -13,8 +13,6 @@ from numpy.testing import assert_allclose
 
 import probreg
 
-pytestmark = pytest.mark.slow
-
 DATA = Path(__file__).parent.parent / "data"
 ANSWERS = json.loads((DATA / "r_groups.json").read_text())
 ANSWERS["fixest"] = json.loads((DATA / "r_absorbed.json").read_text())

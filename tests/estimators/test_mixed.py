@@ -73,7 +73,6 @@ def route(request, monkeypatch):
         monkeypatch.setattr("probreg.estimators.groups.starts.FEW_LEVELS", 0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("terms", "names"),
     [

@@ -23,7 +23,6 @@ def simulate(rows, columns):
     return pd.DataFrame(x).add_prefix("x").assign(y=y), random.uniform(0.2, 3, rows)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("l1_ratio", [0, 0.3, 1])
 @pytest.mark.parametrize("shape", [(200, 8), (30, 70), (40, 160)])
 @pytest.mark.parametrize("weighted", [False, True])

@@ -66,7 +66,6 @@ def test_the_fit(case, sample):
         by_term(fit.vif()["gvif"], expected["gvif"])
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:There is no standard error")
 def test_every_covariance(case, sample):
     expected, data, options = case

@@ -11,7 +11,7 @@ import probreg
 from probreg.design.coding import design
 from probreg.inference.covariances import cr2, heteroskedastic, leverage, satterthwaite
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:These 40 times are")]
+pytestmark = pytest.mark.filterwarnings("ignore:These 40 times are")
 
 FORMULA = "y ~ x + z + g"
 DUMMIES = "y ~ x + z + g + shop"  # enough of them to be held sparse
@@ -94,7 +94,7 @@ def test_the_series_for_light_clusters_is_cr2(formula, firms, has_heavy, weights
         data = data.assign(firm=data.index // (1 if formula == DUMMIES else 4))
     exact = answers(probreg.fit(formula, data, cluster="firm", **weights), data)
     monkeypatch.setattr(cr2, "DECOMPOSED_CELLS", 0)
-    monkeypatch.setattr(cr2, "SUMMED_CELLS", 3 * firms)
+    monkeypatch.setattr("probreg.inference.covariances.low_leverage.SUMMED_CELLS", 3 * firms)
     fit = probreg.fit(formula, data, cluster="firm", **weights)
     assert fit._state.covariance.degrees.undecomposed
     assert "approximate" in repr(fit)

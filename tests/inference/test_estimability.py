@@ -168,7 +168,6 @@ def test_a_variable_whose_main_effect_is_absorbed_has_no_effect(events, terms, e
             assert table["estimate"].notna().all() == ("treated" in estimable)
 
 
-@pytest.mark.slow
 def test_a_report_claims_nothing_that_is_not_identified(events, tmp_path):
     fit = probreg.fit("y ~ C(rel, Treatment(-1)) | id + t", events, cluster="id")
     fit.report(tmp_path / "report.html", bayes=False)

@@ -7,8 +7,6 @@ from numpy.testing import assert_allclose
 
 import probreg
 
-pytestmark = pytest.mark.slow
-
 MOVED = "OLS and WLS then estimate different things"
 
 
@@ -35,6 +33,7 @@ def test_a_wrong_mean_is_said_to_move_the_slope():
 
 
 @pytest.mark.parametrize(("clusters", "cluster"), [(500, None), (20, "g")])
+@pytest.mark.slow
 def test_a_right_mean_seldom_is(clusters, cluster):
     assert sum(says_moved(linear(seed, clusters), cluster=cluster) for seed in range(150)) <= 5
 

@@ -84,7 +84,6 @@ def test_a_mixed_model_has_the_means_and_df_of_emmeans(data, of_r):
         assert_columns(table, of_r["mixed"][name], 1e-4, 1e-9)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("levels", "df"), [(3, 4), (5, 30), (12, 100), (30, np.inf)])
 def test_equal_groups_give_the_studentized_range(levels, df):
     first, second = np.triu_indices(levels, 1)

@@ -111,7 +111,6 @@ def ratios(threshold, seed):
     return past[np.isfinite(exact)] / exact[np.isfinite(exact)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("threshold", THRESHOLDS)
 def test_no_interval_is_narrower_past_a_threshold(threshold):
     cases = 3 * len(THRESHOLDS[threshold][1])

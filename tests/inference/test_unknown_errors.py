@@ -12,8 +12,6 @@ import probreg
 from probreg import ProbregError, ProbregWarning
 from probreg.inference.covariances import cr2, heteroskedastic, leverage
 
-pytestmark = pytest.mark.slow
-
 REASON = "rests on one cluster"
 UNKNOWN = ["std_error", "statistic", "df", "p_value", "lower", "upper"]
 # Each design's formula, and its term, coefficient and effect that have no error

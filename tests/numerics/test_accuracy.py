@@ -66,7 +66,6 @@ def test_nist(reference, name, solver):
     assert digits(fit.bse, certified["se"]) >= CEILINGS[name][1] - 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "noise"),
     [

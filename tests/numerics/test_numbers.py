@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import probreg
 from probreg import ProbregError, ProbregWarning
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:with_cov.*leaves out")]
+pytestmark = pytest.mark.filterwarnings("ignore:with_cov.*leaves out")
 
 
 def findings(fit, ordered=True):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import probreg
 from probreg import ProbregError
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")]
+pytestmark = pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
 
 
 @pytest.fixture(scope="module")

@@ -16,8 +16,6 @@ from probreg import ProbregError, ProbregWarning
 from probreg.numerics.groups import absorption
 from probreg.report.plots.groups import group_panels
 
-pytestmark = pytest.mark.slow
-
 KNOWN = {"weights": "1 / v", "weight_type": "known"}
 AWKWARD = ["<b>$x^$</b>", "a" * 80, "_x\n", "a&b", "\\frac{"]
 

@@ -35,7 +35,6 @@ def labelled(sample, label):
 
 
 @needs_pdflatex
-@pytest.mark.slow
 def test_every_character_compiles_unless_the_engine_is_named(tmp_path):
     by_preamble = defaultdict(list)
     for code in (*range(0xD800), *range(0xE000, 0x10000), 0x1D465, 0x1F600):

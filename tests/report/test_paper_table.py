@@ -183,7 +183,7 @@ def test_a_saved_fit_gives_the_same_table(data, tmp_path, formula, options):
         ({"drop": [1]}, "list of names"),
         ({"keep": "x", "drop": "x"}, "leave no estimate"),
         ({"digits": -1}, "whole number"),
-        ({"stars": [0.1]}, "True or False"),
+        ({"stars": "yes"}, "stars"),
     ],
 )
 def test_bad_arguments_are_named(data, options, message):

@@ -48,7 +48,6 @@ def test_the_report_on_engel(root, tmp_path):
     assert str(root) not in page
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::probreg.ProbregWarning")
 @pytest.mark.parametrize(
     ("formula", "rows", "options"),
@@ -78,7 +77,6 @@ def test_five_hundred_terms_stay_readable(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-@pytest.mark.slow
 def test_in_a_browser(sample, tmp_path):
     from playwright.sync_api import sync_playwright
 

@@ -12,8 +12,6 @@ from statsmodels.tsa.stattools import acf
 
 import probreg
 
-pytestmark = pytest.mark.slow
-
 
 def simulate(sd=lambda d: 1, mean=lambda d: 0, rows=600, seed=1):
     random = np.random.default_rng(seed)

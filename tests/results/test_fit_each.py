@@ -449,3 +449,12 @@ def test_the_command(run, sample):
     assert "Separate fits: y + v ~ x" in run(*words)[1]
     assert "--by" in run(*words, "--by", "gg")[2]
     assert run(*words, "--method", "ridge")[0] == 2
+
+
+def test_the_groups_of_a_survey_are_its_domains(data):
+    design = {"weights": "w", "weight_type": "sampling", "strata": "site", "cluster": "unit"}
+    fits = probreg.fit_each("y ~ x", data, by="arm", **design)
+    for arm in "abc":
+        domain = probreg.fit("y ~ x", data, subset=f"arm == '{arm}'", **design)
+        assert_frame_equal(fits[arm].table(), domain.table())
+        assert (fits.table().loc[arm, "df"] == domain.table()["df"]).all()
