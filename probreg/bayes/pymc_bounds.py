@@ -1,7 +1,15 @@
 """The map into a region with bounds, as tensors that PyMC can differentiate."""
 
 from probreg.bayes.importing import importing
-from probreg.bayes.model.bounds import CONVERGED, MOST_STEPS, Fold, Folded, FoldEquations, Walls
+from probreg.bayes.model.bounds import Fold, Walls
+from probreg.bayes.model.fold_equations import (
+    CONVERGED,
+    MOST_STEPS,
+    Equations,
+    Folded,
+    folded_at,
+    newton_step,
+)
 from probreg.bayes.pymc_priors import Tensor
 
 with importing():
@@ -13,21 +21,21 @@ with importing():
 
 def folded(fold: Fold, walls: Walls, free: Tensor) -> Folded:
     """Solve in a loop. One more of Newton's steps, outside it, has the solution's gradient."""
-    equations = fold.at(walls, free, pt)
+    equations = Equations(*map(pt.as_tensor, fold.at(walls, free)))
 
-    def improve(logs: Tensor, weights: Tensor, normals: Tensor, slacks: Tensor) -> Tensor:
-        step = FoldEquations(weights, Walls(slacks, normals), slacks, slacks, pt).step(logs)
+    def improve(logs: Tensor, *given: Tensor) -> Tensor:
+        step = newton_step(Equations(*given), logs, pt)
         return logs + step, until(~(abs(step).max() >= CONVERGED))
 
-    given = [equations.weights, equations.walls.rows, equations.target_slacks]
     steps = pytensor.scan(
         improve,
-        outputs_info=[pt.zeros_like(equations.target_slacks)],
-        non_sequences=[disconnected_grad(pt.as_tensor(values)) for values in given],
+        outputs_info=[pt.zeros_like(equations.distances)],
+        non_sequences=list(map(disconnected_grad, equations)),
         n_steps=MOST_STEPS,
         return_updates=False,
     )
     logs = disconnected_grad(steps[-1])
-    step = equations.step(logs)
-    z, log_jacobian = equations.folded(logs + step)
-    return Folded(z, pt.where(abs(step).max() < CONVERGED, log_jacobian, -float("inf")))
+    step = newton_step(equations, logs, pt)
+    point = folded_at(equations, logs + step, pt)
+    is_solved = abs(step).max() < CONVERGED
+    return point._replace(log_jacobian=pt.where(is_solved, point.log_jacobian, -float("inf")))

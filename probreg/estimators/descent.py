@@ -6,7 +6,6 @@ above its least value is ‖Rθ - z‖², so a full gradient costs nothing for e
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from probreg.errors import ProbregError
 from probreg.estimators.least_squares import LeastSquares, least_squares
 from probreg.estimators.point import PointEstimate, has_intercept
 from probreg.numerics.arrays import EPSILON, Array, column_squares, weighted
+from probreg.numerics.compiled import compiled
 from probreg.terminal import watched
 
 MOST_EPOCHS = 500_000
@@ -153,7 +153,8 @@ def descend(
         moved = origin.copy()
         for x, y, weights in blocks():
             order = random.permutation(len(y))
-            _compiled_steps()(x, y * is_textbook, weights, order, size, rate, moved, full_gradient)
+            steps = compiled(_steps, may_reorder=True)
+            steps(x, y * is_textbook, weights, order, size, rate, moved, full_gradient)
         return moved - origin
 
     least = exact.ssr / exact.coordinates.weight
@@ -230,18 +231,6 @@ def _steps(
                 gradient[j] += residual * x[row, j]
         for j in range(len(theta)):
             theta[j] -= rate * (gradient[j] + offset[j])
-
-
-@cache
-def _compiled_steps() -> Callable[..., None]:
-    """Compile the inner loop, since NumPy's calls would cost more than its sums."""
-    import numba
-
-    fastmath = {"reassoc", "contract"}
-    try:
-        return numba.njit(_steps, cache=True, fastmath=fastmath)
-    except RuntimeError:  # Numba found no folder that it can write to
-        return numba.njit(_steps, fastmath=fastmath)
 
 
 def _diverged(rate: float, safe: float) -> ProbregError:

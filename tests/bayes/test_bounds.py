@@ -8,6 +8,7 @@ from scipy import stats
 import probreg
 from probreg import ProbregError
 from probreg.bayes.model.bounds import Fold, Walls
+from probreg.bayes.model.fold_equations import folded_at, newton_step, solution
 from probreg.priors import Flat, Jeffreys, Normal
 
 pytestmark = pytest.mark.xdist_group("pymc")
@@ -89,8 +90,8 @@ def test_the_map_into_the_bounds_has_the_jacobian_that_it_states():
 
     def folded(free):
         equations = fold.at(walls, free)
-        logs = equations.solved()
-        return equations.folded(logs + equations.step(logs))
+        logs = solution(equations).logs
+        return folded_at(equations, logs + newton_step(equations, logs, np), np)
 
     for free in 2 * random.normal(size=(5, 3)):
         point = folded(free)
@@ -101,16 +102,38 @@ def test_the_map_into_the_bounds_has_the_jacobian_that_it_states():
         assert np.linalg.slogdet(slopes)[1] == pytest.approx(stated, abs=1e-4)
 
 
+@pytest.mark.parametrize("options", [{}, {"cluster": "unit"}])
+@pytest.mark.slow
+def test_the_sampler_has_the_density_and_gradient_of_its_pymc_model(data, options, monkeypatch):
+    from probreg.bayes.nuts import sampler
+
+    functions = []
+    build = sampler._nutpie_model
+    monkeypatch.setattr(
+        sampler, "_nutpie_model", lambda *given: functions.append(given[0]) or build(*given)
+    )
+    priors = {"x": Normal(1, 0.3, lower=0), "z": Normal(0, 1, upper=0.5)}
+    with pytest.warns(probreg.ProbregWarning, match="NOT CONVERGED"):
+        posterior = probreg.fit("y ~ x + z", data, **options).bayes(
+            priors=priors, draws=9, chains=1
+        )
+    model = posterior.model
+    [free] = model.value_vars
+    expected = sampler.pytensor.function([free], [model.logp(), model.dlogp()], "FAST_COMPILE")
+    for point in np.random.default_rng(0).normal(size=(3, 4 + len(options))):
+        assert np.hstack(functions[0](point)) == pytest.approx(np.hstack(expected(point)), 1e-5)
+
+
 def test_a_pressed_bound_is_named_and_an_idle_one_is_not(data, tmp_path):
     fit = probreg.fit("y ~ x + z", data)
-    pressed = fit.bayes(priors={"z": Normal(0, 10, upper=0)}, sigma_prior=Jeffreys(), seed=1)
+    pressed = fit.bayes(priors={"z": Normal(0, 10, upper=0)}, seed=1)
     assert pressed.sensitivity("z")["diagnosis"].item() == "the data press against a prior's bound"
     assert pressed.compare().attrs["moved_by"]["x"] == "z"
     assert pressed.prob("z < 0") == 1
     pressed.save(tmp_path / "pressed.json")
     assert probreg.load(tmp_path / "pressed.json").priors == pressed.priors
 
-    idle = fit.bayes(priors={"z": Normal(0, 10, upper=5)}, sigma_prior=Jeffreys(), seed=1)
+    idle = fit.bayes(priors={"z": Normal(0, 10, upper=5)}, seed=1)
     assert idle.sensitivity("z")["diagnosis"].item() == "the data decide it"
     assert idle.compare()["agrees"].all()
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from probreg.bayes.model.bounds import Fold, Folded, FoldEquations, Walls
+from probreg.bayes.model.bounds import Fold, Walls
+from probreg.bayes.model.fold_equations import Equations, Folded, solution
 from probreg.numerics.arrays import Array
 from probreg.priors import Prior
 
@@ -46,8 +47,7 @@ class Truncation:
     def given(self, factor: Array, free: Array) -> "Truncated":
         marginal = self._marginal(factor)
         equations = self.fold.at(self.walls.through(marginal.mean, marginal.root), free)
-        logs = equations.solved()
-        return Truncated(self, marginal, equations, logs, equations.folded(logs))
+        return Truncated(self, marginal, equations, solution(equations))
 
     def _marginal(self, factor: Array) -> Marginal:
         loadings = lapack.dtrtrs(factor[:-1, :-1], self.rows[:, :-1].T, trans=1)[0]
@@ -69,13 +69,12 @@ class Truncated(NamedTuple):
 
     truncation: Truncation
     marginal: Marginal
-    equations: FoldEquations
-    logs: Array
+    equations: Equations
     folded: Folded
 
     @property
     def log_density(self) -> float:
-        z, log_jacobian = self.folded
+        z, log_jacobian, _ = self.folded
         return float(log_jacobian + self.truncation.fold.log_determinant - z @ z / 2)
 
     def confined(self, normals: Array) -> Array:
@@ -88,7 +87,7 @@ class Truncated(NamedTuple):
         mean, root, axes = self.marginal
         walls = self.truncation.walls
         of_free, of_walls = self.truncation.fold.gradient(
-            walls.through(mean, root), self.equations, self.logs
+            walls.through(mean, root), self.equations, self.folded.logs, -self.folded.z
         )
         lower = np.tril((walls.rows @ root).T @ of_walls.rows)
         moments = np.zeros((len(axes) + 1, len(axes) + 1))

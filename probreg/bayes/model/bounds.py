@@ -10,8 +10,6 @@ as the left side is the gradient of a convex function. Far from a wall that is l
 against one, u is the log of the slack. Each wall acts along its own normal, so correlation bends
 nothing, as it would under the log of each coefficient. The weights w and the root only help the
 sampler: with the Jacobian, any would give the same posterior.
-
-The map is written once, for an `xp` that is NumPy or `pytensor.tensor`.
 """
 
 from collections.abc import Sequence
@@ -21,13 +19,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from probreg.bayes.model.fold_equations import (
+    CONVERGED,
+    MOST_STEPS,
+    Equations,
+    pulled_back,
+    solution,
+)
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
 from probreg.priors import Prior
 
-MOST_STEPS = 200
-CONVERGED = 1e-4  # in the log of a slack; after such a step of Newton's, about its square is left
-NARROWEST = 1e-5  # of the room between bounds, in sds, for which float64 can still take that step
+NARROWEST = 1e-5  # of the room between bounds, in sds, for which float64 can still solve the map
 SIGNS = {"lower": 1, "upper": -1}
 
 
@@ -59,7 +62,7 @@ class Walls:
     def slacks(self, z: Array) -> Array:
         return self.offset + self.rows @ z
 
-    @property
+    @cached_property
     def sds(self) -> Array:
         """Those of the slacks, if z is standard normal."""
         return (self.rows * self.rows).sum(axis=1) ** 0.5
@@ -83,15 +86,8 @@ class Walls:
         return self.sds / weights
 
 
-class Folded(NamedTuple):
-    """A point inside the walls."""
-
-    z: Array
-    log_jacobian: Array  # in root·u
-
-
 class FoldGradient(NamedTuple):
-    """A gradient in all that such a point depends on."""
+    """A gradient in all that a point inside the walls depends on."""
 
     free: Array
     walls: Walls
@@ -118,13 +114,11 @@ class Fold:
 
     def centre(self, walls: Walls) -> Array:
         """Give the z of u = 0."""
-        equations = self.at(walls, np.zeros(len(self.root)))
-        return equations.folded(equations.solved()).z
+        return solution(self.at(walls, np.zeros(len(self.root)))).z
 
-    def at(self, walls: Walls, free: Array, xp: Any = np) -> "FoldEquations":
+    def at(self, walls: Walls, free: Array) -> Equations:
         walls = walls.standardised()
-        target = self.root @ free
-        return FoldEquations(self.weights, walls, target, walls.slacks(target), xp)
+        return Equations(self.weights, walls.offset, walls.rows, self.root @ free)
 
     def unfolded(self, walls: Walls, z: Array, xp: Any = np) -> Array:
         """Give the free numbers of a point inside the walls."""
@@ -132,65 +126,13 @@ class Fold:
         pulls = self.weights * (xp.log(self.weights * walls.slacks(z)) - 1)
         return np.linalg.inv(self.root) @ (z + pulls @ walls.rows)
 
-    def gradient(self, walls: Walls, equations: "FoldEquations", logs: Array) -> FoldGradient:
-        """Differentiate the log of N(z) times the Jacobian. Each `of_x` is the gradient in x."""
-        distances, normals = equations.walls.offset, equations.walls.rows
-        pulls = equations.pulls(logs)
-        of_z = pulls @ normals - equations.target
-        inverse = np.linalg.inv(equations.slopes(logs))
-        of_logs = 1 - equations.give(logs) * inverse.diagonal()
-        of_slacks = inverse @ (of_logs / self.weights - normals @ of_z)  # as the equations hold
-        of_normals = -np.outer(of_slacks, of_z) - np.outer(pulls, of_z + of_slacks @ normals)
-        of_normals -= 2 * inverse @ normals
-        of_log_sds = -(of_normals * normals).sum(axis=1) - of_slacks * distances
+    def gradient(
+        self, walls: Walls, equations: Equations, logs: Array, of_z: Array
+    ) -> FoldGradient:
+        """Differentiate a log-density with the Jacobian, given its gradient in z."""
+        of_target, of_offset, of_rows = pulled_back(equations, logs, of_z)
         sds = walls.sds
-        of_rows = (of_normals + of_log_sds[:, None] * normals) / sds[:, None]
-        of_free = (of_z + of_slacks @ normals) @ self.root
-        return FoldGradient(of_free, Walls(of_slacks / sds, of_rows))
-
-
-class FoldEquations(NamedTuple):
-    """The map's equations at some free numbers. Their unknowns are `logs`, each log(w·s)."""
-
-    weights: Array
-    walls: Walls  # standardised
-    target: Array  # root·u
-    target_slacks: Array
-    xp: Any
-
-    def pulls(self, logs: Array) -> Array:
-        return self.weights * (logs - 1)
-
-    def give(self, logs: Array) -> Array:
-        """Give each slack's derivative in its pull."""
-        return self.xp.exp(logs) / self.weights**2
-
-    def slopes(self, logs: Array) -> Array:
-        return self.xp.diag(self.give(logs)) + self.walls.rows @ self.walls.rows.T
-
-    def step(self, logs: Array) -> Array:
-        """Give Newton's step. A slack that grows takes it in itself, so as not to overshoot."""
-        xp, normals = self.xp, self.walls.rows
-        slacks = self.target_slacks - normals @ (self.pulls(logs) @ normals)
-        errors = slacks - xp.exp(logs) / self.weights
-        change = xp.linalg.solve(self.slopes(logs), errors[:, None])[:, 0] / self.weights
-        return xp.where(change > 0, xp.log1p(abs(change)), change)
-
-    def solved(self) -> Array:
-        """Give the logs, in NumPy."""
-        logs = np.zeros(len(self.weights))
-        for _ in range(MOST_STEPS):
-            step = self.step(logs)
-            logs += step
-            if np.abs(step).max() < CONVERGED:
-                return logs
-        raise np.linalg.LinAlgError
-
-    def folded(self, logs: Array) -> Folded:
-        xp = self.xp
-        log_gives = logs - 2 * xp.log(self.weights)
-        log_jacobian = log_gives.sum() - xp.linalg.slogdet(self.slopes(logs))[1]
-        return Folded(self.target - self.pulls(logs) @ self.walls.rows, log_jacobian)
+        return FoldGradient(of_target @ self.root, Walls(of_offset / sds, of_rows / sds[:, None]))
 
 
 def check_room(name: str, prior: Prior, std_error: float) -> None:

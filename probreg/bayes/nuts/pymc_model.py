@@ -93,7 +93,7 @@ def sampled_model(density: Density) -> pm.Model:
         normals = free[: stops.theta]
         if bounds := symbolic.bounds:
             walls = bounds.walls.given(mean, pt.sqrt(variance))
-            normals, log_jacobian = folded(bounds.fold, walls, normals)
+            normals, log_jacobian, _ = folded(bounds.fold, walls, normals)
             terms.append(log_jacobian)
         theta = symbolic.gaussian.axes @ (mean + pt.sqrt(variance) * normals)
         terms.append(pt.log(variance).sum() / 2)  # the Jacobian

@@ -12,7 +12,8 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from probreg.bayes.importing import importing
 from probreg.bayes.model.density import Density, SummaryLikelihood
 from probreg.bayes.model.draws import Parameters
 from probreg.bayes.nuts.black_box import WithGradient, black_box_model
+from probreg.bayes.nuts.bounded import Bounded
 from probreg.bayes.nuts.pymc_model import double_precision, model_data, sampled_model
 from probreg.errors import ProbregError
 from probreg.numerics.arrays import Array
@@ -190,10 +192,11 @@ def _compile(model: pm.Model, data_names: list[str]) -> _Compiled:
 @double_precision()
 def _for_nutpie(density: Density) -> _NutpieModel:
     size = density.layout.tails
-    arguments = model_data(density)
-    key = density.structure()
+    unbounded = replace(density, bounds=None)
+    arguments = model_data(unbounded)
+    key = unbounded.structure()
     if key not in _compiled:
-        _compiled[key] = _compile(sampled_model(density), list(arguments))
+        _compiled[key] = _compile(sampled_model(unbounded), list(arguments))
     function = _compiled[key].function
     values = tuple(arguments.values())
 
@@ -206,7 +209,11 @@ def _for_nutpie(density: Density) -> _NutpieModel:
 
     examples = function(np.zeros(size), *values)[2:]
     shapes = dict(zip(_compiled[key].names, map(np.shape, examples), strict=True))
-    return _nutpie_model(with_gradient, size, parameters, shapes)
+    if not density.bounds:
+        return _nutpie_model(with_gradient, size, parameters, shapes)
+    bounded = Bounded.of(density, density.bounds)
+    within = np.errstate(all="ignore")(partial(bounded.with_gradient, with_gradient))
+    return _nutpie_model(within, size, lambda free: parameters(bounded.unbounded(free)), shapes)
 
 
 def _nutpie_model(
