@@ -11,13 +11,13 @@ import warnings
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import polars as pl
 import polars_ds
 import pyfixest
 import statsmodels.formula.api as smf
 from common import GENERATORS, LONG_ENOUGH, duration, header, machine, row, seconds, simulate
 from numpy.testing import assert_allclose
+from pyarrow import csv
 from sklearn.linear_model import LassoCV, RidgeCV, SGDRegressor
 from sklearn.preprocessing import StandardScaler
 from statsmodels.stats.diagnostic import het_breuschpagan, het_white
@@ -95,6 +95,20 @@ def small():
     race("200 × 4, a new formula", "statsmodels", new, (200, 3), calls=50)
 
 
+def printed():
+    def sides(data, formula):
+        def ours():
+            return str(fit := probreg.fit(formula, data)) and fit.bse
+
+        def theirs():
+            return str((fit := smf.ols(formula, data).fit()).summary()) and fit.bse
+
+        return ours, theirs
+
+    for rows in 200, 2_000, 20_000:
+        race(f"{rows:,} × 5, fitted and printed", "statsmodels", sides, (rows, 5), calls=5)
+
+
 def checks():
     def sides(data, formula):
         fits = [probreg.fit(formula, data) for _ in range(4)]
@@ -140,14 +154,11 @@ def after_the_fit():
 def files():
     def sides(data, formula):
         data.to_csv(path := f"{folder}/data.csv", index=False)
-        return (
-            lambda: probreg.fit(formula, path).bse,
-            lambda: probreg.fit(formula, pd.read_csv(path)).bse,
-        )
+        return lambda: probreg.fit(formula, path).nobs, lambda: len(csv.read_csv(path))
 
     with tempfile.TemporaryDirectory() as folder:
         work = "500,000 × 10 from a CSV file of full-length floats"
-        race(work, "`pandas.read_csv`, then probreg", sides, (500_000, 10))
+        race(work, "PyArrow's reader alone", sides, (500_000, 10))
 
 
 def importing():
@@ -205,7 +216,18 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     machine("polars-ds", "pyfixest", "statsmodels", "scikit-learn")
     header("work", "probreg", "peer", "its time", "worst ratio", "best")
-    groups = (dense, factors, small, checks, after_the_fit, files, importing, penalised, descent)
+    groups = (
+        dense,
+        factors,
+        small,
+        printed,
+        checks,
+        after_the_fit,
+        files,
+        importing,
+        penalised,
+        descent,
+    )
     for group in groups:
         if group.__name__ in sys.argv or len(sys.argv) == 1:
             group()

@@ -331,7 +331,7 @@ def test_the_sampler_starts_at_the_fit_and_says_if_it_has_left():
     with pytest.warns(probreg.ProbregWarning, match="NOT CONVERGED"):  # as one chain cannot show
         assert abs(centre(60)["Intercept"]) < 0.5
     with pytest.warns(probreg.ProbregWarning) as warned:
-        centre(9)
+        centre(11)
     assert "has left the resistant fit" in str(warned[0].message)
 
 

@@ -176,11 +176,11 @@ def _without_lone_rows(
         values = codes * _copies(mask, chunk)
         return tuple(map(LevelSums.of, codes, [values] * len(codes), map(len, groupings)))
 
+    suspects = [np.flatnonzero(sizes == 1) for sizes in counts]  # levels that may have one row
     if len(groupings) == 1:
-        counts = [np.where(counts[0] == 1, 0, counts[0])]
-    else:
+        counts[0][suspects[0]] = 0
+    elif any(map(len, suspects)):
         code_sums = [sums.total().astype(np.int64) for sums in masked.total(add_codes, LONG_CHUNK)]
-        suspects = [np.flatnonzero(sizes == 1) for sizes in counts]  # levels that may have one row
         while any(map(len, suspects)):
             lone = [
                 sums[:, codes[sizes[codes] == 1]]

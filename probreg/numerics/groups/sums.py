@@ -10,7 +10,7 @@ import numpy as np
 import scipy  # which loads a submodule on first use
 
 from probreg.numerics.arrays import Array, weighted
-from probreg.numerics.codes import coded
+from probreg.numerics.codes import coded, membership
 from probreg.numerics.groups.bordered import Fill
 from probreg.numerics.groups.coupling import Coupling
 from probreg.numerics.groups.matrices import (
@@ -19,13 +19,12 @@ from probreg.numerics.groups.matrices import (
     assembled,
     block_diagonal,
     dense,
-    entry_rows,
 )
 
 Pair = tuple[int, int]  # the positions of two groupings, the larger one first
 # A table of two groupings is dense up to so many cells in all, or for each row of the data.
 DENSE_CELLS = 20_000
-CELLS_PER_ROW = 2
+CELLS_PER_ROW = 4
 
 
 class Members(NamedTuple):
@@ -269,7 +268,6 @@ class Crossproducts:
             graph = scipy.sparse.csr_array(table.T @ table)
         else:
             partners = table.indices[table.indptr[:-1]]
-            edges = (partners[entry_rows(table)], table.indices)
-            graph = scipy.sparse.coo_array((table.data, edges), shape=(table.shape[1],) * 2)
+            graph = membership(partners, table.shape[1]).tocsr() @ table
         labels = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
         return labels[partners], labels
