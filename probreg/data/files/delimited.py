@@ -62,21 +62,23 @@ class Delimited(File):
             self.names.insert(0, "")
 
     def batches(self, positions: Collection[int]) -> Iterator[CellBatch]:
-        pieces = self._pieces()
-        blocks = iter(lambda: b"".join(islice(pieces, _PIECES)), b"")
-        line = self.start
+        batches = self._batches()
         with ThreadPoolExecutor(1) as thread:
-            jobs = ((b, thread.submit(_parse, b, self.sep, len(self.names))) for b in blocks)
-            upcoming = next(jobs, None)
-            while current := upcoming:
-                upcoming = next(jobs, None)  # it is split while the current one is used
-                data, job = current
-                table, counts = job.result()
-                heights = _heights(data, table)
-                if heights.max() > 1:
-                    self._check_quotes(data.decode(), line)
-                yield self._batch(table, counts, line + np.cumsum(heights) - heights)
-                line += int(heights.sum())
+            upcoming = thread.submit(next, batches, None)
+            while (cells := upcoming.result()) is not None:
+                upcoming = thread.submit(next, batches, None)  # it is split while these are used
+                yield cells
+
+    def _batches(self) -> Iterator[CellBatch]:
+        pieces = self._pieces()
+        line = self.start
+        while data := b"".join(islice(pieces, _PIECES)):
+            table, counts = _parse(data, self.sep, len(self.names))
+            heights = _heights(data, table)
+            if heights.max() > 1:
+                self._check_quotes(data.decode(), line)
+            yield self._batch(table, counts, line + np.cumsum(heights) - heights)
+            line += int(heights.sum())
 
     def _pieces(self) -> Iterator[bytes]:
         """Cut the data at ends of lines that lie outside quotes."""
