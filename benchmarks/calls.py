@@ -38,6 +38,11 @@ def calls(shape, folder):
         firm=firm,
         state=random.integers(shape.clusters, size=rows),
         t=np.arange(rows),
+        unit=np.arange(rows) // 5,
+        visit=np.arange(rows) % 5,
+        weight=random.uniform(1, 3, rows),
+        stratum=random.integers(4, size=rows),
+        treated=random.integers(2, size=rows),
     )
     data["price"] = np.exp(data.y / 40)
     data.to_csv(csv := folder / "data.csv", index=False, float_format="%.8g")
@@ -51,6 +56,14 @@ def calls(shape, folder):
     def command(*words):
         installed = [sys.executable, "-P", "-m", "probreg"]
         subprocess.run([*installed, *words], check=True, capture_output=True)
+
+    panel = {"panel": "unit", "time": "visit"}
+    survey = {
+        "weights": "weight",
+        "weight_type": "sampling",
+        "strata": "stratum",
+        "cluster": "firm",
+    }
 
     def loo():  # which keeps its answer
         return fit().bayes(sampler="exact", seed=0).loo()
@@ -97,6 +110,27 @@ def calls(shape, folder):
         "`predict`, original scale": lambda: fit(response="log(price)").predict(
             data, "mean", scale="original"
         ),
+        "AR(1) errors": lambda: fit(correlation="ar1", **panel).table(),
+        "the same from Parquet": lambda: probreg.fit(formula, parquet, correlation="ar1", **panel),
+        "`forecast`, every unit": lambda: fit(correlation="ar1", **panel).forecast(
+            data[::5].assign(visit=5)
+        ),
+        "unstructured errors": lambda: fit(correlation="unstructured", **panel).table(),
+        "`resistant=True`": lambda: fit(resistant=True).table(),
+        "`error_table`, `(1 | firm)`": lambda: fit(" + (1 | firm)").error_table(),
+        "a survey": lambda: fit(**survey).table(),
+        "a survey from CSV": lambda: probreg.fit(formula, csv, **survey).table(),
+        "`fit_each`, by groups": lambda: probreg.fit_each("y ~ x0 + x1", data, by="firm").table(),
+        "`fit_each` from Parquet": lambda: probreg.fit_each("y ~ x0", parquet, by="firm").table(),
+        "a lift of means": lambda: fit().estimate("mean(f0='level 1') / mean(f0='level 0') - 1"),
+        "`permutation_test`, 999 draws": lambda: fit(" + treated").permutation_test(
+            "treated", draws=999
+        ),
+        "`invert`, 1% of the rows": lambda: probreg.fit("y ~ x0", data).invert(data.y[::100]),
+        "`sensitivity`": lambda: fit().sensitivity("x0"),
+        "`prior_only=True`": lambda: fit().bayes(prior_only=True, seed=0).table(),
+        "posterior `sensitivity`": lambda: posterior.sensitivity("x0"),
+        "`predictive_draws`, 1% of the rows": lambda: posterior.predictive_draws(data[::100]),
         "`evaluate`": lambda: fit().evaluate(),
         "`evaluate`, new rows": lambda: fit().evaluate(data),
         "`evaluate`, by clusters": lambda: fit(cluster="state", cov_type="cluster").evaluate(),
@@ -121,6 +155,7 @@ def calls(shape, folder):
         ),
         "`report`, no posterior": lambda: fit().report(folder / "report.html", bayes=False),
         "`probreg fit`": lambda: command("fit", formula, csv),
+        "`probreg fit --resistant`": lambda: command("fit", formula, parquet, "--resistant"),
         "`probreg means`": lambda: command("means", formula, parquet, "--of", "f0"),
         "`probreg predict`": lambda: command(
             "predict", model, csv, "--interval", "mean", "-o", folder / "p.csv"

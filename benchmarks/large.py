@@ -80,7 +80,7 @@ class Ledger(WorkerPlugin):
 
     def transition(self, key, start, finish, **_):
         worker = self.worker
-        if finish == "executing":
+        if finish == "executing" and "Shared" not in str(key):
             worker.ledger.append(("task", len(cloudpickle.dumps(worker.state.tasks[key].run_spec))))
         elif finish == "memory" and not isinstance(value := worker.data[key], pd.DataFrame):
             kind = "shared" if "Shared" in str(key) else "result" * ("summarised" in str(key))

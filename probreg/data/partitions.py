@@ -14,6 +14,7 @@ from probreg.data.columns import to_column
 from probreg.data.source import Chunk, Source
 from probreg.errors import ProbregError, listing
 from probreg.numerics.sums import Sum, compacted, tree_sum
+from probreg.process import ignoring
 
 FAN_IN = 8
 
@@ -54,7 +55,8 @@ class Partitions(Source):
         while len(sums) > 1:
             groups = (sums[start : start + FAN_IN] for start in range(0, len(sums), FAN_IN))
             sums = [dask.delayed(_merged)(group) for group in groups]
-        return sums[0].compute()
+        with ignoring("Sending large graph"):  # which is that node
+            return sums[0].compute()
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_parts"}

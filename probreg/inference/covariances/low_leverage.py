@@ -13,6 +13,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
+from probreg.design.preparing.group_levels import LONG_CHUNK
 from probreg.design.recipe import Batch
 from probreg.design.rows import Rows
 from probreg.estimators.estimate import Estimate
@@ -98,7 +99,7 @@ def scores_and_grams(estimate: Estimate, rows: Rows, keys_of: Keys) -> tuple[Clu
         _pair_products(q, out=columns[1 + rank :])
         return GroupSums.of(keys_of(batch), columns.T)
 
-    total = rows.total(summarise)
+    total = rows.total(summarise, longest=LONG_CHUNK)
     sizes, scores, products = np.split(total.sums.T, [1, 1 + rank])
     grams = HeldGrams(products, rank)
     return ClusterSums(total.keys, scores.T, grams.traces([np.eye(rank)])[0], sizes[0]), grams
