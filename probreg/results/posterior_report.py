@@ -58,9 +58,7 @@ def _curves(state: PosteriorState, relation: Relation) -> Curves:
     """Draw from the posterior what the fit's report would."""
     fit = state.fit
     by = relation.curves.by.name if relation.curves.by else None
-    answer = partial(
-        from_draws.answer, posterior=state.record, covariance=fit.covariance, alpha=0.05
-    )
+    answer = partial(from_draws.band, posterior=state.record, covariance=fit.covariance)
     variables = fit.row_facts.variables
     of = relation.curves.variable.name
     return curves_of(fit.estimate, fit.rows, variables, of, by, answer, None, None)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from probreg.bayes.convergence import Mixing
 from probreg.bayes.model.sandwich import MATCHED_ALPHA
 from probreg.bayes.posterior import PosteriorRecord, summarised, with_reasons
 from probreg.errors import ProbregError
@@ -48,6 +49,13 @@ def answer(
         limits = np.quantile(draws, [tail, 1 - tail], axis=0).T
         table.iloc[family, table.columns.get_indexer(["lower", "upper"])] = limits
     return table
+
+
+def band(question: Question, posterior: PosteriorRecord, covariance: Covariance) -> pd.DataFrame:
+    """Give a curve's means and 95% limits, without the R-hats, which would take far longer."""
+    values = draws_of(as_drawn(question, posterior, covariance), posterior)
+    unmeasured = Mixing(*np.full((len(Mixing._fields), values.shape[-1]), np.nan))
+    return summarised(values, unmeasured, question.index, 0.05)
 
 
 def skewed_table(draws: Array, question: Question, alpha: float) -> pd.DataFrame:
