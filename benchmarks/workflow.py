@@ -11,21 +11,20 @@ import sys
 import tempfile
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from common import duration, header, machine, row
 
-MODELS = {
-    "y ~ x + z": 2_000,
-    "y ~ x + z + (1 | g)": 2_000,
-}
+ROWS = 2_000
+FORMULAS = ["y ~ x + z", "y ~ x + z + (1 | g)"]
 
 
-def with_probreg(formula, data, folder):
+def with_probreg(formula, lower, data, folder):
     fit = probreg.fit(formula, data)
-    priors = {"x": Normal(0, 1, lower=0), "z": Normal(0, 0.5)}
+    priors = {"x": Normal(0, 1, lower=lower), "z": Normal(0, 0.5)}
     fit.bayes(priors=priors, prior_only=True, seed=1).check()
     posterior = fit.bayes(priors=priors, seed=1)
     probreg.compare(posterior, fit.bayes(seed=1))
@@ -33,9 +32,12 @@ def with_probreg(formula, data, folder):
     return posterior.table()["estimate"]["x"]
 
 
-def with_bambi(formula, data, folder):
-    positive = bambi.Prior("TruncatedNormal", mu=0, sigma=1, lower=0)
-    priors = {"x": positive, "z": bambi.Prior("Normal", mu=0, sigma=0.5)}
+def with_bambi(formula, lower, data, folder):
+    family, bounds = ("Normal", {}) if lower is None else ("TruncatedNormal", {"lower": lower})
+    priors = {
+        "x": bambi.Prior(family, mu=0, sigma=1, **bounds),
+        "z": bambi.Prior("Normal", mu=0, sigma=0.5),
+    }
     model, plain = bambi.Model(formula, data, priors=priors), bambi.Model(formula, data)
     model.build()
     az.plot_ppc_dist(model.prior_predictive(), group="prior_predictive").savefig(folder / "a.png")
@@ -59,9 +61,9 @@ def simulate(rows):
     return pd.DataFrame({"y": y, "x": x, "z": z, "g": g.astype(str)})
 
 
-def run(side, formula):
+def run(side, formula, prior):
     for _ in range(2):
-        command = [sys.executable, __file__, side, formula]
+        command = [sys.executable, __file__, side, formula, prior]
         printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return [float(word) for word in printed.split()[-2:]]
 
@@ -84,14 +86,16 @@ if __name__ == "__main__" and sys.argv[1:]:
     workflow = with_probreg if sys.argv[1] == "probreg" else with_bambi
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
-        slope = workflow(sys.argv[2], simulate(MODELS[sys.argv[2]]), Path(folder))
+        lower = 0 if sys.argv[3] == "bounded" else None
+        slope = workflow(sys.argv[2], lower, simulate(ROWS), Path(folder))
         print(time.perf_counter() - start, slope)
 elif __name__ == "__main__":
     machine("pymc", "arviz", "bambi")
     print(f"Lines: probreg {lines(with_probreg)}, Bambi with ArviZ {lines(with_bambi)}")
-    header("model", "rows", "probreg", "Bambi with ArviZ", "ratio")
-    for formula, rows in MODELS.items():
-        (ours, slope), (theirs, their_slope) = run("probreg", formula), run("bambi", formula)
+    header("model", "prior", "probreg", "Bambi with ArviZ", "ratio")
+    for formula, prior in product(FORMULAS, ["normal", "bounded"]):
+        ours, slope = run("probreg", formula, prior)
+        theirs, their_slope = run("bambi", formula, prior)
         assert abs(slope - their_slope) < 0.01
         name = formula.replace("|", r"\|")
-        row(f"`{name}`", f"{rows:,}", duration(ours), duration(theirs), f"{theirs / ours:.1f}×")
+        row(f"`{name}`", prior, duration(ours), duration(theirs), f"{theirs / ours:.1f}×")
