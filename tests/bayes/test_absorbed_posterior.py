@@ -101,6 +101,7 @@ def test_loo_is_that_of_refits(panel):
     assert not checks["flagged"].any()
 
 
+@pytest.mark.slow
 def test_the_plain_model_has_the_dummies_likelihood(panel):
     fit = probreg.fit("y ~ x | firm + year", panel)
     model = fit.pymc_model()

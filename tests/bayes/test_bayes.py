@@ -192,6 +192,7 @@ def test_a_student_likelihood_resists_outliers(line):
 
 
 @pytest.mark.filterwarnings("ignore:NOT CONVERGED")
+@pytest.mark.slow
 def test_the_horseshoe_shrinks_noise_and_spares_signal():
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 16))).add_prefix("x")
     fit = probreg.fit("y ~ . - x0", data.assign(y=data.x0 + 3 * data.x1))

@@ -93,6 +93,7 @@ print(signal.getsignal(signal.SIGINT) is signal.default_int_handler)
 
 @posix_only
 @needs_nutpie
+@pytest.mark.slow
 def test_ctrl_c_in_the_report_command_leaves_nothing(child, tmp_path):
     script = """
 from probreg.cli import main
@@ -148,6 +149,7 @@ def test_without_an_internal_pymc_samples_the_same_posterior(line, monkeypatch, 
     assert set(posterior.idata.sample_stats) == {"diverging", "energy", "depth", "step_size"}
 
 
+@pytest.mark.slow
 def test_a_report_without_nutpie(line, monkeypatch, tmp_path, caplog):
     installed = Distribution.discover
 

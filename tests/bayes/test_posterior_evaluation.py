@@ -100,6 +100,7 @@ def test_frequencies_give_the_figures_of_the_repeated_rows():
     assert_near(counted.bayes(**EXACT), repeated)
 
 
+@pytest.mark.slow
 def test_student_t_errors(monkeypatch):
     posterior = probreg.fit("log(y) ~ x", DATA).bayes(likelihood="student", **FEW)
     draws = {name: np.ravel(values) for name, values in posterior._state.record.named_draws.items()}

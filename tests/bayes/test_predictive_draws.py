@@ -183,6 +183,7 @@ def test_pymc_predicts_new_rows_from_the_design_alone(data):
     assert_covariance(ours, np.cov(theirs.T), 0.1)
 
 
+@pytest.mark.slow
 def test_pymc_gives_the_log_likelihood_under_absorbed_effects(data):
     import pymc as pm
     from scipy import stats
