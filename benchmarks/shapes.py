@@ -96,7 +96,7 @@ def others(folder):
     sound, formula = simulate(10**6, 5, [8])
     for name, data in {
         "a sound model": sound,
-        "with a second, weighted one": fanned(sound),
+        "whose variance changes": fanned(sound),
     }.items():
         report = partial(write_report, formula, data, folder / "report.html")
         with mock.patch.object(MaskedSource, "total", autospec=True, side_effect=TOTAL) as total:
